@@ -1,0 +1,1 @@
+//! The praetor runtime: sessions, workspaces, checks and merges over a task graph.

@@ -1,0 +1,1 @@
+//! Validates a task graph and decides what runs next.

@@ -1,0 +1,1 @@
+//! A kernel sandbox for untrusted commands, with a credential broker.

@@ -1,0 +1,1 @@
+//! TypeScript hooks for praetor turns.

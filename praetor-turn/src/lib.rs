@@ -1,0 +1,1 @@
+//! Conversations, the turn phase machine and the traits that a praetor agent implements.
