@@ -1,1 +1,55 @@
-//! Conversations, the turn phase machine and the traits that a praetor agent implements.
+//! Conversations, the phase machine that every turn walks, and the traits that join praetor's
+//! layers. A crate that adds an agent needs only this one.
+//!
+//! ```text
+//! accept → prepare → preflight → stream → handle → execute → (recover) → persist → finalize
+//! ```
+//!
+//! An [`Agent`] supplies the `stream` phase. It starts processes through a [`Launcher`], which
+//! confines them, and it never learns how.
+//!
+//! ```
+//! use praetor_turn::{Agent, AgentError, Conversation, Reply, Turn, TurnBuilder, async_trait};
+//!
+//! struct Echo;
+//!
+//! #[async_trait]
+//! impl Agent for Echo {
+//!     async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
+//!         Ok(Reply::text(turn.prompt().to_uppercase()))
+//!     }
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), AgentError> {
+//! let mut conversation = Conversation::new();
+//! let answer = TurnBuilder::new("hello").run(&Echo, &mut conversation).await?;
+//! assert_eq!(answer, "HELLO");
+//! assert_eq!(conversation.messages().len(), 2);
+//! # Ok(()) }
+//! ```
+
+mod agent;
+mod cancel;
+mod conversation;
+mod error;
+mod event;
+mod hooks;
+mod launcher;
+mod phase;
+mod route;
+mod tool;
+mod turn;
+
+pub use agent::{Agent, Needs, Reply};
+/// The attribute that implementations of this crate's traits need.
+pub use async_trait::async_trait;
+pub use cancel::{Cancel, Urgency};
+pub use conversation::{Conversation, Message};
+pub use error::{AgentError, ErrorKind};
+pub use event::{Recorder, TurnEvent, Usage, Usd};
+pub use hooks::{HookContext, Hooks, Subject};
+pub use launcher::{Command, Control, Launcher, Output, Process};
+pub use phase::Phase;
+pub use route::{Endpoint, Inspector, Observer, Route};
+pub use tool::{Tool, ToolCall, ToolResult, ToolSpec};
+pub use turn::{Turn, TurnBuilder};

@@ -1,0 +1,82 @@
+//! The trait that a provider implements.
+
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+
+use crate::{AgentError, Launcher, ToolCall, Turn};
+
+/// Something that answers a prompt and may work on files while it does.
+///
+/// One value serves every session at once, so what belongs to a conversation goes in
+/// [`Turn::set_state`], not in `self`.
+#[async_trait]
+pub trait Agent: Send + Sync {
+    /// Says whether the agent can run on this host, and what its sandbox must show.
+    ///
+    /// A runtime calls it once, before the agent's first turn, so that a missing program or key
+    /// stops the run instead of failing every task.
+    async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
+        let _ = host;
+        Ok(Needs::new())
+    }
+
+    /// Produces the model's next reply.
+    ///
+    /// An agent that only talks to a model returns the calls that the model asked for; the turn
+    /// runs them and calls this again. An agent that runs tools itself reports each with
+    /// [`Turn::call_started`] and [`Turn::call_finished`], and returns when it is through.
+    async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError>;
+}
+
+/// What an agent asks of its sandbox, and how it will sign in.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Needs {
+    /// Programs on the host that must be runnable inside.
+    pub programs: Vec<PathBuf>,
+    /// A short label for people, such as `api-key` or `login`.
+    pub auth: Option<String>,
+}
+
+impl Needs {
+    /// Nothing beyond what every sandbox has.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Makes a program visible at its own path, with the package that it belongs to.
+    pub fn program(mut self, path: impl Into<PathBuf>) -> Self {
+        self.programs.push(path.into());
+        self
+    }
+
+    /// Names the way in which the agent signs in.
+    pub fn auth(mut self, label: impl Into<String>) -> Self {
+        self.auth = Some(label.into());
+        self
+    }
+}
+
+/// What one `stream` phase produced.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Reply {
+    /// The answer. With no `calls` it ends the turn.
+    pub text: String,
+    /// Calls for the turn to run before it asks again.
+    pub calls: Vec<ToolCall>,
+}
+
+impl Reply {
+    /// A reply that holds only text.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { text: text.into(), calls: Vec::new() }
+    }
+
+    /// Asks the turn to run one of its [`Tool`](crate::Tool)s.
+    pub fn call(mut self, call: ToolCall) -> Self {
+        self.calls.push(call);
+        self
+    }
+}

@@ -1,0 +1,69 @@
+//! Failures, classified so that the runtime can decide what follows.
+
+use std::io;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+/// The class of an [`AgentError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The agent cannot run here: its program or a setting is missing.
+    Unavailable,
+    /// The provider did not accept the credentials, or there are none.
+    Auth,
+    /// The provider asks to wait; see [`AgentError::resets_at`].
+    RateLimit,
+    /// A fault of the network or the provider that may pass.
+    Transient,
+    /// The conversation does not fit the model.
+    Overflow,
+    /// A hook refused the phase.
+    Hook,
+    /// The turn was cancelled.
+    Cancelled,
+    /// The agent ran and did not succeed.
+    Failed,
+}
+
+/// Why a turn ended without an answer.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct AgentError {
+    /// The class.
+    pub kind: ErrorKind,
+    /// What happened.
+    pub message: String,
+    /// What the user can do about it.
+    pub hint: Option<String>,
+    /// When a rate limit ends, if the provider said.
+    pub resets_at: Option<SystemTime>,
+}
+
+impl AgentError {
+    /// An error of the given class.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), hint: None, resets_at: None }
+    }
+
+    /// Adds the remedy.
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    /// Adds the time at which a rate limit ends.
+    pub fn with_reset(mut self, time: SystemTime) -> Self {
+        self.resets_at = Some(time);
+        self
+    }
+}
+
+impl From<io::Error> for AgentError {
+    fn from(error: io::Error) -> Self {
+        Self::new(ErrorKind::Failed, error.to_string())
+    }
+}
