@@ -1,0 +1,73 @@
+//! What goes into a graph.
+
+/// Names a task within the [`Graph`](crate::Graph) that gave it out. Using it with another graph
+/// is a mistake, like indexing the wrong slice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key(pub(crate) usize);
+
+/// Where a task stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum State {
+    /// Not started. It starts once its dependencies are done and its turn comes.
+    #[default]
+    Pending,
+    /// It occupies a session.
+    Running,
+    /// Its session is free again, but its result is still on the way. Tasks that run alone wait
+    /// for this too.
+    Settling,
+    /// It waits for something outside the graph. Its dependents wait with it.
+    Parked,
+    /// Its dependents may start.
+    Done,
+    /// Its dependents are blocked.
+    Failed,
+}
+
+/// A task, before it joins a graph.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Node<T> {
+    pub(crate) id: String,
+    pub(crate) payload: T,
+    pub(crate) depends_on: Vec<String>,
+    pub(crate) priority: i32,
+    pub(crate) alone: bool,
+    pub(crate) state: State,
+}
+
+impl<T> Node<T> {
+    /// A pending task with no dependencies and priority 0.
+    pub fn new(id: impl Into<String>, payload: T) -> Self {
+        Self {
+            id: id.into(),
+            payload,
+            depends_on: Vec::new(),
+            priority: 0,
+            alone: false,
+            state: State::Pending,
+        }
+    }
+
+    /// Adds dependencies, by id.
+    pub fn after(mut self, ids: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.depends_on.extend(ids.into_iter().map(Into::into));
+        self
+    }
+
+    /// Higher starts first.
+    pub fn priority(self, priority: i32) -> Self {
+        Self { priority, ..self }
+    }
+
+    /// When its turn comes, nothing else starts until it has run with no other task under way.
+    pub fn alone(self, alone: bool) -> Self {
+        Self { alone, ..self }
+    }
+
+    /// The state that it begins in, for work that is resumed.
+    pub fn state(self, state: State) -> Self {
+        Self { state, ..self }
+    }
+}

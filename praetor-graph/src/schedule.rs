@@ -1,0 +1,257 @@
+//! The scheduler.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use petgraph::Direction::{self, Incoming, Outgoing};
+use petgraph::graph::NodeIndex;
+
+use crate::validate::{Shape, validate};
+use crate::{Invalid, Key, Node, State};
+
+/// Why a pending task has not started.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Wait {
+    /// These dependencies failed, or are blocked themselves.
+    Blocked(Vec<Key>),
+    /// These dependencies are not done.
+    Dependencies(Vec<Key>),
+    /// This task runs alone, now or next.
+    Alone(Key),
+    /// It runs alone, and other tasks are still under way.
+    Drain,
+    /// Only for a free session.
+    Session,
+}
+
+struct Task<T> {
+    id: String,
+    payload: T,
+    priority: i32,
+    alone: bool,
+    state: State,
+    /// Tasks on the longest chain that starts here.
+    chain: usize,
+    /// Dependencies that are not done.
+    unmet: usize,
+    /// Dependencies that failed or are blocked.
+    broken: usize,
+}
+
+impl<T> Task<T> {
+    fn blocked(&self) -> bool {
+        self.state == State::Pending && self.broken > 0
+    }
+
+    fn blocks(&self) -> bool {
+        self.state == State::Failed || self.blocked()
+    }
+
+    fn ready(&self) -> bool {
+        self.state == State::Pending && self.unmet == 0
+    }
+}
+
+/// Sorts the task that should start first to the front.
+type Rank = (Reverse<i32>, Reverse<usize>, Key);
+
+/// Tasks, their dependencies and their states.
+pub struct Graph<T> {
+    shape: Shape,
+    tasks: Vec<Task<T>>,
+    ready: BTreeSet<Rank>,
+    running: usize,
+    /// Tasks that are running or settling.
+    under_way: usize,
+    /// Those of them that run alone.
+    alone: BTreeSet<Key>,
+}
+
+impl<T> Graph<T> {
+    /// Checks the nodes and reports every duplicate id, unknown dependency and cycle at once.
+    pub fn new(nodes: impl IntoIterator<Item = Node<T>>) -> Result<Self, Invalid> {
+        let nodes: Vec<_> = nodes.into_iter().collect();
+        let shape = validate(&nodes)?;
+        let tasks =
+            nodes.into_iter().map(|Node { id, payload, priority, alone, state, .. }| Task {
+                id,
+                payload,
+                priority,
+                alone,
+                state,
+                chain: 0,
+                unmet: 0,
+                broken: 0,
+            });
+        let mut graph = Self {
+            shape,
+            tasks: tasks.collect(),
+            ready: BTreeSet::new(),
+            running: 0,
+            under_way: 0,
+            alone: BTreeSet::new(),
+        };
+        let order = graph.shape.order.clone();
+        for &key in order.iter().rev() {
+            let open = graph.dependents(key).filter(|&child| graph.state(child) != State::Done);
+            let longest = open.map(|child| graph.tasks[child.0].chain).max();
+            graph.tasks[key.0].chain = 1 + longest.unwrap_or(0);
+        }
+        for key in order {
+            let parents = || graph.dependencies(key).map(|parent| &graph.tasks[parent.0]);
+            let unmet = parents().filter(|parent| parent.state != State::Done).count();
+            let broken = parents().filter(|parent| parent.blocks()).count();
+            (graph.tasks[key.0].unmet, graph.tasks[key.0].broken) = (unmet, broken);
+            graph.tally(key, true);
+        }
+        Ok(graph)
+    }
+
+    /// Marks the next task as running and returns it, unless `sessions` tasks run already or
+    /// nothing may start.
+    pub fn start_next(&mut self, sessions: usize) -> Option<Key> {
+        let &(.., key) = self.ready.first()?;
+        if self.running >= sessions || self.wait(key) != Some(Wait::Session) {
+            return None;
+        }
+        self.set(key, State::Running);
+        Some(key)
+    }
+
+    /// Changes a task's state, and returns the other tasks that this blocked or unblocked.
+    pub fn set(&mut self, key: Key, state: State) -> Vec<Key> {
+        let was_done = self.state(key) == State::Done;
+        let blocked_before = self.tasks[key.0].blocks();
+        self.update(key, |task| task.state = state);
+        if was_done != (state == State::Done) {
+            for child in self.dependents(key).collect::<Vec<_>>() {
+                self.update(child, |task| step(&mut task.unmet, was_done));
+            }
+        }
+        let blocks = self.tasks[key.0].blocks();
+        let mut changed = Vec::new();
+        let mut spreading = if blocks == blocked_before { Vec::new() } else { vec![key] };
+        while let Some(parent) = spreading.pop() {
+            for child in self.dependents(parent).collect::<Vec<_>>() {
+                let task = &mut self.tasks[child.0];
+                let before = task.blocked();
+                step(&mut task.broken, blocks);
+                if task.blocked() != before {
+                    changed.push(child);
+                    spreading.push(child);
+                }
+            }
+        }
+        changed
+    }
+
+    /// Why a task has not started; `None` unless it is pending.
+    pub fn wait(&self, key: Key) -> Option<Wait> {
+        let task = &self.tasks[key.0];
+        let parents = |matter: fn(&Task<T>) -> bool| {
+            self.dependencies(key).filter(|parent| matter(&self.tasks[parent.0])).collect()
+        };
+        let next = self.ready.first().map(|&(.., next)| next);
+        let next_alone = next.filter(|&next| next != key && self.tasks[next.0].alone);
+        Some(if task.state != State::Pending {
+            return None;
+        } else if task.blocked() {
+            Wait::Blocked(parents(Task::blocks))
+        } else if !task.ready() {
+            Wait::Dependencies(parents(|parent| parent.state != State::Done))
+        } else if let Some(other) = self.alone.first().copied().or(next_alone) {
+            Wait::Alone(other)
+        } else if task.alone && self.under_way > 0 {
+            Wait::Drain
+        } else {
+            Wait::Session
+        })
+    }
+
+    /// The task with this id.
+    pub fn key(&self, id: &str) -> Option<Key> {
+        self.shape.keys.get(id).copied()
+    }
+
+    /// Every task, in the order given.
+    pub fn keys(&self) -> impl Iterator<Item = Key> + use<T> {
+        (0..self.tasks.len()).map(Key)
+    }
+
+    /// A task's id.
+    pub fn id(&self, key: Key) -> &str {
+        &self.tasks[key.0].id
+    }
+
+    /// A task's state.
+    pub fn state(&self, key: Key) -> State {
+        self.tasks[key.0].state
+    }
+
+    /// Whether a pending task depends, directly or through other pending tasks, on a failed one.
+    pub fn is_blocked(&self, key: Key) -> bool {
+        self.tasks[key.0].blocked()
+    }
+
+    /// A task's payload.
+    pub fn payload(&self, key: Key) -> &T {
+        &self.tasks[key.0].payload
+    }
+
+    /// A task's payload, to change.
+    pub fn payload_mut(&mut self, key: Key) -> &mut T {
+        &mut self.tasks[key.0].payload
+    }
+
+    /// The tasks that this one waits for.
+    pub fn dependencies(&self, key: Key) -> impl Iterator<Item = Key> {
+        self.neighbours(key, Incoming)
+    }
+
+    /// The tasks that wait for this one.
+    pub fn dependents(&self, key: Key) -> impl Iterator<Item = Key> {
+        self.neighbours(key, Outgoing)
+    }
+
+    fn neighbours(&self, key: Key, direction: Direction) -> impl Iterator<Item = Key> {
+        let nodes = self.shape.edges.neighbors_directed(NodeIndex::new(key.0), direction);
+        nodes.map(|node| Key(node.index()))
+    }
+
+    /// The only way in which a task's state or readiness changes, so that the totals follow.
+    fn update(&mut self, key: Key, change: impl FnOnce(&mut Task<T>)) {
+        self.tally(key, false);
+        change(&mut self.tasks[key.0]);
+        self.tally(key, true);
+    }
+
+    /// Adds a task to the totals, or takes it out of them.
+    fn tally(&mut self, key: Key, add: bool) {
+        let task = &self.tasks[key.0];
+        if task.ready() {
+            toggle(&mut self.ready, (Reverse(task.priority), Reverse(task.chain), key), add);
+        }
+        if task.state == State::Running {
+            step(&mut self.running, add);
+        }
+        if matches!(task.state, State::Running | State::Settling) {
+            step(&mut self.under_way, add);
+            if task.alone {
+                toggle(&mut self.alone, key, add);
+            }
+        }
+    }
+}
+
+fn step(count: &mut usize, up: bool) {
+    *count = if up { *count + 1 } else { *count - 1 };
+}
+
+fn toggle<K: Ord>(set: &mut BTreeSet<K>, item: K, add: bool) {
+    if add {
+        set.insert(item);
+    } else {
+        set.remove(&item);
+    }
+}

@@ -1,0 +1,132 @@
+//! Turns a list of nodes into edges, or into everything that is wrong with it.
+
+use std::collections::hash_map::{Entry, HashMap};
+use std::fmt;
+
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::{DiGraph, NodeIndex};
+
+use crate::{Key, Node};
+
+/// One fault in a list of nodes. Numbers are positions in that list.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Problem {
+    /// Two nodes share an id.
+    Duplicate {
+        /// The id.
+        id: String,
+        /// The node that had it first.
+        first: usize,
+        /// The node that repeats it.
+        node: usize,
+    },
+    /// A node depends on an id that no node has.
+    Unknown {
+        /// The node's id.
+        id: String,
+        /// The node.
+        node: usize,
+        /// The id that it asks for.
+        dependency: String,
+    },
+    /// Nodes wait for one another.
+    Cycle {
+        /// The first node of the path.
+        node: usize,
+        /// Ids, each depending on the next. The last is the first again.
+        path: Vec<String>,
+    },
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Duplicate { id, .. } => write!(f, "two tasks have the id `{id}`"),
+            Self::Unknown { id, dependency, .. } => {
+                write!(f, "task `{id}` depends on unknown task `{dependency}`")
+            }
+            Self::Cycle { path, .. } => write!(f, "dependency cycle: {}", path.join(" → ")),
+        }
+    }
+}
+
+/// Why nodes do not form a graph.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("; "))]
+#[non_exhaustive]
+pub struct Invalid {
+    /// Every fault found; never empty.
+    pub problems: Vec<Problem>,
+}
+
+/// Valid structure. Edges lead from a task to its dependents.
+pub(crate) struct Shape {
+    pub(crate) edges: DiGraph<(), (), usize>,
+    pub(crate) keys: HashMap<String, Key>,
+    /// Every task comes after its dependencies.
+    pub(crate) order: Vec<Key>,
+}
+
+pub(crate) fn validate<T>(nodes: &[Node<T>]) -> Result<Shape, Invalid> {
+    let mut problems = Vec::new();
+    let mut edges = DiGraph::with_capacity(nodes.len(), nodes.len());
+    let mut keys = HashMap::with_capacity(nodes.len());
+    for (node, Node { id, .. }) in nodes.iter().enumerate() {
+        edges.add_node(());
+        match keys.entry(id.clone()) {
+            Entry::Vacant(free) => drop(free.insert(Key(node))),
+            Entry::Occupied(taken) => {
+                problems.push(Problem::Duplicate { id: id.clone(), first: taken.get().0, node });
+            }
+        }
+    }
+    for (node, Node { id, depends_on, .. }) in nodes.iter().enumerate() {
+        let mut parents = Vec::new();
+        for dependency in depends_on {
+            match keys.get(dependency) {
+                Some(parent) => parents.push(parent.0),
+                None => problems.push(Problem::Unknown {
+                    id: id.clone(),
+                    node,
+                    dependency: dependency.clone(),
+                }),
+            }
+        }
+        // petgraph lists the newest edge first, so this makes neighbours come in node order.
+        parents.sort_unstable_by(|a, b| b.cmp(a));
+        parents.dedup();
+        for parent in parents {
+            edges.add_edge(NodeIndex::new(parent), NodeIndex::new(node), ());
+        }
+    }
+    // Kosaraju's algorithm, unlike Tarjan's here, does not recurse: chains can be very long.
+    let mut order = Vec::with_capacity(nodes.len());
+    for mut group in kosaraju_scc(&edges).into_iter().rev() {
+        group.sort_unstable();
+        if let Some(ring) = ring(&edges, &group) {
+            let path = ring.iter().map(|&node| nodes[node].id.clone()).collect();
+            problems.push(Problem::Cycle { node: ring[0], path });
+        }
+        order.extend(group.into_iter().map(|node| Key(node.index())));
+    }
+    if problems.is_empty() { Ok(Shape { edges, keys, order }) } else { Err(Invalid { problems }) }
+}
+
+/// Follows dependencies within a sorted, strongly connected group until one repeats.
+fn ring(edges: &DiGraph<(), (), usize>, group: &[NodeIndex<usize>]) -> Option<Vec<usize>> {
+    let parent_in_group = |node| {
+        let mut parents = edges.neighbors_directed(node, petgraph::Incoming);
+        parents.find(|parent| group.binary_search(parent).is_ok())
+    };
+    let mut at = *group.first()?;
+    let (mut path, mut seen) = (Vec::new(), HashMap::new());
+    loop {
+        let next = parent_in_group(at)?;
+        path.push(at.index());
+        if let Some(start) = seen.insert(at, path.len() - 1) {
+            return Some(path.split_off(start));
+        }
+        at = next;
+    }
+}
