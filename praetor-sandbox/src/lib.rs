@@ -1,1 +1,77 @@
 //! A kernel sandbox for untrusted commands, with a credential broker.
+//!
+//! A [`Policy`] lists what the inside may see. A [`Sandbox`] made from it runs any number of
+//! [`Command`]s, which share its files, processes and loopback, and which all end with it.
+//!
+//! ```
+//! use praetor_sandbox::{Command, Error, Level, Mount, Policy, Sandbox};
+//! use std::time::Duration;
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let project = tempfile::tempdir()?;
+//! let policy = Policy::new(Level::Full)
+//!     .mount(Mount::writable(project.path()).at("/project"))
+//!     .workdir("/project");
+//! let sandbox = match Sandbox::start(policy).await {
+//!     Err(error @ Error::Unavailable { .. }) => return Ok(eprintln!("{error}")),
+//!     started => started?,
+//! };
+//!
+//! let script = "echo inside > note; echo outside > /usr/note";
+//! let mut child = sandbox.spawn(Command::new("sh").args(["-c", script])).await?;
+//! assert!(!child.wait().await?.success());
+//! sandbox.stop(Duration::from_secs(2)).await?;
+//!
+//! assert_eq!(std::fs::read_to_string(project.path().join("note"))?, "inside\n");
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! # Processes
+//!
+//! ```text
+//! host ── warden ── keeper ── commands
+//! ```
+//!
+//! There is no helper binary. The host executes its own program again, and a constructor in this
+//! crate takes that process over before `main`, so nothing of the host's memory or environment
+//! is carried along. That process is the *warden*: it stays outside, and kills everything below
+//! it when the host's socket closes, for whatever reason. Its child, the *keeper*, confines
+//! itself and then starts commands on request. At [`Level::Full`] the keeper is pid 1.
+//!
+//! The crate must therefore be linked into the executable, not into a shared library.
+//!
+//! # Network
+//!
+//! The inside has two ways out, both served by the host's tokio runtime. The broker
+//! ([`Sandbox::route`]) relays chosen requests to one API, and swaps a placeholder for the real
+//! key on the way. The egress proxy ([`Policy::allow_host`]) connects to listed hosts.
+
+#![allow(unsafe_code)]
+
+mod broker;
+mod caps;
+mod command;
+mod error;
+mod http;
+mod keeper;
+mod level;
+mod link;
+mod mount;
+mod policy;
+mod protocol;
+mod sandbox;
+mod system;
+mod token;
+mod upstream;
+
+pub use broker::{Endpoint, Inspector, Observer, Route};
+pub use caps::{Cap, Caps};
+pub use command::{Child, Command};
+pub use error::Error;
+pub use level::Level;
+pub use mount::Mount;
+pub use policy::Policy;
+pub use sandbox::{Sandbox, probe};
+pub use upstream::Upstream;

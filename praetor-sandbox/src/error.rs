@@ -1,0 +1,142 @@
+//! What can go wrong, and what a person can do about a host that lacks a level.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::Level;
+
+/// A failure of the sandbox itself, as opposed to a command that ran and failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// This host cannot give the level, whatever the policy. See [`Error::ways_forward`].
+    #[error("sandbox level `{level}` is not available on this host: cannot {step}: {cause}")]
+    Unavailable {
+        /// The level that was asked for.
+        level: Level,
+        /// The step of the set-up that was refused, such as "create a user namespace".
+        step: String,
+        /// The kernel's answer.
+        cause: String,
+    },
+    /// The policy, a route or a level's name is wrong in itself.
+    #[error("{0}")]
+    Invalid(String),
+    /// One of the policy's mounts could not be made.
+    #[error("cannot make {} available in the sandbox: {cause}", path.display())]
+    Mount {
+        /// The mount's source on the host.
+        path: PathBuf,
+        /// What stood in the way.
+        cause: String,
+    },
+    /// A program could not be started. One that is missing has [`io::ErrorKind::NotFound`].
+    #[error("cannot start `{program}`: {source}")]
+    Spawn {
+        /// The program as it was named.
+        program: String,
+        /// The reason.
+        source: io::Error,
+    },
+    /// A command's working directory is not a folder inside the sandbox.
+    #[error("the working directory {} is not a folder in the sandbox", path.display())]
+    Workdir {
+        /// The path inside.
+        path: PathBuf,
+    },
+    /// The sandbox was stopped, or its keeper was killed.
+    #[error("the sandbox has stopped")]
+    Stopped,
+    /// The sandbox ended in a way that may have left processes running.
+    #[error("some of the sandbox's processes may still be running: {cause}")]
+    Survivors {
+        /// Why their end is not certain.
+        cause: String,
+    },
+    /// An ordinary system call failed on the host, for lack of descriptors for example.
+    #[error("cannot {action}: {source}")]
+    Io {
+        /// What was being done.
+        action: &'static str,
+        /// The reason.
+        source: io::Error,
+    },
+}
+
+impl Error {
+    pub(crate) fn io<E: Into<io::Error>>(action: &'static str) -> impl Fn(E) -> Self {
+        move |source| Self::Io { action, source: source.into() }
+    }
+
+    /// For [`Error::Unavailable`], several lines that tell a person how to go on.
+    pub fn ways_forward(&self) -> Option<String> {
+        let Self::Unavailable { level, .. } = self else { return None };
+        let off = "Run with no sandbox, if you trust the agent with everything that you can do:\n\n    \
+                   --sandbox off\n";
+        match level {
+            Level::Full => {
+                let program = std::env::current_exe().unwrap_or_else(|_| "/path/to/praetor".into());
+                Some(format!("{}\n{off}", ways_to_namespaces(&program)))
+            }
+            Level::Landlock => Some(format!(
+                "Use Linux 5.19 or newer, with `landlock` in the kernel's `lsm=` list, and let a \
+                 container's\nseccomp profile pass the three `landlock_*` system calls.\n\n{off}"
+            )),
+            Level::Off => None,
+        }
+    }
+}
+
+fn ways_to_namespaces(program: &Path) -> String {
+    // AppArmor reads the path as a glob and the shell reads it between single quotes, so anything
+    // unusual is written as an octal escape, which means nothing to the shell.
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/._-+ ".contains(&byte);
+    let escaped = |&byte: &u8| match plain(byte) {
+        true => char::from(byte).to_string(),
+        false => format!("\\{byte:03o}"),
+    };
+    let program: String = program.as_os_str().as_encoded_bytes().iter().map(escaped).collect();
+    format!(
+        r#"On Ubuntu 23.10 or newer, let this one program use user namespaces:
+
+    printf '%s\n' 'abi <abi/4.0>,' 'include <tunables/global>' \
+      'profile praetor "{program}" flags=(unconfined) {{' '  userns,' '}}' |
+      sudo tee /etc/apparmor.d/praetor
+    sudo apparmor_parser -r /etc/apparmor.d/praetor
+
+On other systems, check that `sysctl user.max_user_namespaces` is not 0, nor
+`kernel.unprivileged_userns_clone` where it exists. Linux 5.12 or newer is needed.
+
+In a container, start it with:
+
+    docker run --security-opt seccomp=unconfined --security-opt apparmor=unconfined \
+      --security-opt systempaths=unconfined ...
+    podman run --security-opt unmask=ALL ...
+
+Use the weaker level, which needs no namespaces and names what it does not stop:
+
+    --sandbox landlock
+"#
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_missing_level_has_ways_forward() {
+        let error = Error::Unavailable { level: Level::Full, step: "x".into(), cause: "y".into() };
+        let text = error.ways_forward().unwrap();
+        for way in ["userns,", "apparmor_parser", "docker", "--sandbox landlock", "--sandbox off"] {
+            assert!(text.contains(way), "{text}");
+        }
+        assert_eq!(Error::Stopped.ways_forward(), None);
+    }
+
+    #[test]
+    fn the_profile_names_exactly_one_program() {
+        let text = ways_to_namespaces(Path::new("/opt/it's */praetor"));
+        assert!(text.contains(r#""/opt/it\047s \052/praetor""#), "{text}");
+    }
+}

@@ -1,0 +1,72 @@
+//! Entering new namespaces, and giving up the powers that come with them.
+
+use std::os::fd::AsRawFd;
+use std::{fs, io};
+
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, SocketType};
+use rustix::process::{getegid, geteuid};
+use rustix::thread::{self, CapabilitySet, CapabilitySets, UnshareFlags};
+
+use crate::protocol::{Blame, Failure};
+
+pub(super) const HOSTNAME: &str = "praetor";
+
+/// The warden's part. Its next child is pid 1. Ids map to themselves, so that files and
+/// `/etc/passwd` mean the same on both sides.
+pub(super) fn enter_user_and_pid() -> Result<(), Failure> {
+    let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
+    unshare(UnshareFlags::NEWUSER).step("create a user namespace")?;
+    fs::write("/proc/self/setgroups", "deny")
+        .and_then(|()| fs::write("/proc/self/uid_map", format!("{uid} {uid} 1")))
+        .and_then(|()| fs::write("/proc/self/gid_map", format!("{gid} {gid} 1")))
+        .step("map the user into its namespace")?;
+    unshare(UnshareFlags::NEWPID).step("create a pid namespace")
+}
+
+/// The keeper's part, which leaves the warden with the host's files to clear up in.
+pub(super) fn enter_the_rest() -> Result<(), Failure> {
+    unshare(
+        UnshareFlags::NEWNS | UnshareFlags::NEWNET | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS,
+    )
+    .step("create mount, network, IPC and UTS namespaces")?;
+    rustix::system::sethostname(HOSTNAME.as_bytes()).step("set the host name")?;
+    raise_loopback().step("bring up the loopback interface")
+}
+
+fn unshare(flags: UnshareFlags) -> rustix::io::Result<()> {
+    // SAFETY: the hazard is unsharing the descriptor table between threads, and we do not.
+    unsafe { thread::unshare_unsafe(flags) }
+}
+
+fn raise_loopback() -> io::Result<()> {
+    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
+    // SAFETY: ifreq is plain data, for which all zeroes is a value.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
+    request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
+    // SAFETY: SIOCSIFFLAGS reads one ifreq, which outlives the call.
+    match unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+/// With `no_new_privs`, not even uid 0 gets a capability back by executing a program.
+pub(super) fn drop_capabilities() -> io::Result<()> {
+    thread::set_no_new_privs(true)?;
+    for bit in 0..u64::BITS {
+        match thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit))
+        {
+            Ok(()) => {}
+            // Past the kernel's last capability, or an ordinary user outside a namespace.
+            Err(Errno::INVAL | Errno::PERM) => break,
+            Err(errno) => return Err(errno.into()),
+        }
+    }
+    let none = CapabilitySet::empty();
+    Ok(thread::set_capabilities(
+        None,
+        CapabilitySets { effective: none, permitted: none, inheritable: none },
+    )?)
+}

@@ -1,0 +1,213 @@
+//! The keeper: confines itself, then starts and reaps commands until the host hangs up.
+//!
+//! Commands inherit the keeper's confinement rather than each getting their own. Landlock would
+//! keep separately confined commands from signalling each other or sharing a unix socket.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use rustix::process::{self, Pid, Signal};
+
+use super::landlock::{self, Abi};
+use super::signals::{self, Signals};
+use super::{family, namespaces, root, seccomp, warden};
+use crate::Level;
+use crate::caps::{Cgroup, Limits};
+use crate::protocol::{
+    Blame, Failure, Id, Inbox, Launch, Outgoing, Plan, Readiness, Refusal, Reply, Request,
+};
+
+pub(super) fn run(host: BorrowedFd<'_>, plan: &Plan, cgroup: Option<&Cgroup>) {
+    let (caps, limits) = plan.limits.enter(plan.level, cgroup);
+    let (signals, listeners) = match set_up(plan) {
+        Ok(ready) => ready,
+        Err(failure) => return warden::report(host, failure),
+    };
+    let mut keeper = Keeper {
+        host,
+        is_init: plan.level == Level::Full,
+        limits,
+        running: HashMap::new(),
+        leaderless: HashMap::new(),
+        stopping: false,
+    };
+    // Any error means that the host cannot be served any more, and the end is the same.
+    let _ = Outgoing::new(&Readiness::Ok(caps), listeners)
+        .and_then(|mut ready| ready.send(host))
+        .and_then(|()| keeper.serve(&signals));
+    // The warden does this too, unless somebody killed it. For pid 1, the kernel does.
+    if !keeper.is_init {
+        family::kill_all();
+    }
+}
+
+fn set_up(plan: &Plan) -> Result<(Signals, Vec<OwnedFd>), Failure> {
+    let _ = rustix::thread::set_name(c"sandbox-keeper");
+    process::setsid().step("start a session")?;
+    process::set_child_subreaper(Some(process::getpid())).step("adopt orphans")?;
+    let signals = Signals::watch(&[libc::SIGCHLD]).step("watch for signals")?;
+    let abi = Abi::detect();
+
+    let mut writable = Vec::new();
+    if plan.level == Level::Full {
+        namespaces::enter_the_rest()?;
+        writable = root::build(plan)?;
+    }
+    // A socket belongs to the network in which it was made, whoever accepts on it later.
+    let (mut listeners, mut ports) = (Vec::new(), Vec::new());
+    for _ in 0..=usize::from(plan.proxy) {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).step("listen on loopback")?;
+        ports.push(listener.local_addr().step("listen on loopback")?.port());
+        listeners.push(listener.into());
+    }
+    match plan.level {
+        Level::Full => landlock::back_up_namespaces(abi, writable)?,
+        Level::Landlock => landlock::confine(abi, plan, &ports)?,
+        Level::Off => return Ok((signals, listeners)),
+    }
+    namespaces::drop_capabilities().step("drop capabilities")?;
+    seccomp::install(plan.level, abi).step("install a seccomp filter")?;
+    Ok((signals, listeners))
+}
+
+struct Keeper<'a> {
+    host: BorrowedFd<'a>,
+    is_init: bool,
+    limits: Limits,
+    running: HashMap<Id, Pid>,
+    /// The process groups of commands that have exited and left something running.
+    leaderless: HashMap<Id, Pid>,
+    stopping: bool,
+}
+
+impl Keeper<'_> {
+    fn serve(&mut self, signals: &Signals) -> io::Result<()> {
+        let mut inbox = Inbox::default();
+        loop {
+            let mut events =
+                [PollFd::new(&self.host, PollFlags::IN), PollFd::new(signals, PollFlags::IN)];
+            rustix::io::retry_on_intr(|| poll(&mut events, None))?;
+            if !events[0].revents().is_empty() {
+                inbox.fill(self.host)?;
+            }
+            while let Some(request) = inbox.message()? {
+                self.handle(request, &mut inbox)?;
+            }
+            signals.pending();
+            if !self.reap()? && self.stopping {
+                return self.reply(&Reply::Empty, None);
+            }
+        }
+    }
+
+    fn handle(&mut self, request: Request, inbox: &mut Inbox) -> io::Result<()> {
+        match request {
+            Request::Spawn(id, launch) => {
+                let stdio = [inbox.descriptor()?, inbox.descriptor()?, inbox.descriptor()?];
+                match self.spawn(&launch, stdio) {
+                    Ok(pid) => {
+                        self.running.insert(id, pid);
+                        self.reply(&Reply::Started(id), None)?;
+                    }
+                    Err(refusal) => self.reply(&Reply::Refused(id, refusal), None)?,
+                }
+            }
+            Request::Socket(id) => {
+                let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+                match rustix::net::socket_with(AddressFamily::INET, SocketType::STREAM, flags, None)
+                {
+                    Ok(socket) => self.reply(&Reply::Socket(id), Some(socket))?,
+                    Err(errno) => {
+                        self.reply(
+                            &Reply::Refused(id, Refusal::Errno(errno.raw_os_error())),
+                            None,
+                        )?;
+                    }
+                }
+            }
+            Request::Signal(id, signal) => self.signal(id, signal),
+            Request::Terminate => self.terminate()?,
+        }
+        Ok(())
+    }
+
+    fn spawn(
+        &self,
+        launch: &Launch,
+        [stdin, stdout, stderr]: [OwnedFd; 3],
+    ) -> Result<Pid, Refusal> {
+        if self.stopping {
+            return Err(Refusal::Stopping);
+        }
+        // Checked apart, because the error from `spawn` would read as a missing program.
+        if !Path::new(&launch.dir).is_dir() {
+            return Err(Refusal::NoWorkdir);
+        }
+        let mut command = std::process::Command::new(&launch.program);
+        command.args(&launch.args).envs(launch.env.iter().map(|(name, value)| (name, value)));
+        command.current_dir(&launch.dir).stdin(stdin).stdout(stdout).stderr(stderr);
+        let limits = self.limits;
+        // SAFETY: the keeper has a single thread, so its fork may do anything.
+        unsafe {
+            command.pre_exec(move || {
+                process::setsid()?;
+                signals::unblock_all();
+                limits.impose()
+            });
+        }
+        match command.spawn() {
+            Ok(child) => Ok(Pid::from_child(&child)),
+            Err(error) => Err(Refusal::Errno(error.raw_os_error().unwrap_or(libc::EINVAL))),
+        }
+    }
+
+    fn signal(&self, id: Id, signal: i32) {
+        let still_ours = |group: &&Pid| self.is_init || family::has_group(**group);
+        let group = self.running.get(&id).or_else(|| self.leaderless.get(&id).filter(still_ours));
+        if let (Some(group), Some(signal)) = (group, Signal::from_named_raw(signal)) {
+            let _ = process::kill_process_group(*group, signal);
+        }
+    }
+
+    fn terminate(&mut self) -> io::Result<()> {
+        if std::mem::replace(&mut self.stopping, true) || !self.reap()? {
+            return Ok(());
+        }
+        // A stopped process would sit on its SIGTERM until the grace period ran out.
+        for signal in [Signal::TERM, Signal::CONT] {
+            if self.is_init {
+                // SAFETY: kill touches no memory. From pid 1, -1 is the rest of its namespace.
+                unsafe { libc::kill(-1, signal.as_raw()) };
+            } else {
+                family::signal_all(signal);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether any process is left.
+    fn reap(&mut self) -> io::Result<bool> {
+        let mut exited = HashMap::new();
+        let any_left = family::reap(|pid, status| exited.extend([(pid, status)]));
+        if exited.is_empty() {
+            return Ok(any_left);
+        }
+        let ended: Vec<_> = self.running.extract_if(|_, pid| exited.contains_key(pid)).collect();
+        for (id, pid) in ended {
+            self.leaderless.insert(id, pid);
+            self.reply(&Reply::Exited(id, exited[&pid]), None)?;
+        }
+        self.leaderless.retain(|_, group| process::test_kill_process_group(*group).is_ok());
+        Ok(any_left)
+    }
+
+    fn reply(&self, reply: &Reply, descriptor: Option<OwnedFd>) -> io::Result<()> {
+        Outgoing::new(reply, descriptor.into_iter().collect())?.send(self.host)
+    }
+}

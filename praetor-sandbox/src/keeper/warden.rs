@@ -1,0 +1,139 @@
+//! The process that stays outside, and ends the sandbox.
+//!
+//! The keeper shares its confinement with the commands, so they may find ways to stall it. The
+//! warden waits for nothing that they control.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::Path;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitId, WaitIdOptions};
+
+use super::signals::{self, Signals};
+use super::{exit, family, namespaces, serve};
+use crate::Level;
+use crate::caps::Cgroup;
+use crate::protocol::{Blame, Failure, Inbox, Outgoing, Plan, Readiness};
+
+/// Returns the exit code, which is 0 if no process is left.
+pub(super) fn run() -> i32 {
+    let host = rustix::stdio::stdin();
+    // Out of the terminal's reach: on Ctrl-C it is for the host to decide what happens.
+    let _ = process::setsid();
+    let _ = rustix::thread::set_name(c"sandbox-warden");
+    signals::restore_defaults();
+    close_inherited();
+
+    let Ok(plan) = read_plan(host) else { return 2 };
+    let cgroup = Cgroup::create(plan.limits);
+    match start_keeper(host, &plan, cgroup.as_ref()) {
+        Ok((keeper, signals)) => {
+            watch(host, keeper, &signals);
+            let _ = process::kill_process(keeper, Signal::KILL);
+        }
+        Err(failure) => report(host, failure),
+    }
+
+    let all_dead = family::kill_all();
+    if let Some(cgroup) = &cgroup {
+        cgroup.remove();
+    }
+    if let Some(scratch) = &plan.scratch {
+        remove_scratch(Path::new(scratch));
+    }
+    i32::from(!all_dead)
+}
+
+pub(super) fn report(host: BorrowedFd<'_>, failure: Failure) {
+    // If the host is gone, there is nobody to tell.
+    let _ = Outgoing::new(&Readiness::Err(failure), Vec::new()).and_then(|mut out| out.send(host));
+}
+
+/// Whatever the host left open without close-on-exec would be a way around the policy.
+fn close_inherited() {
+    // SAFETY: before `main`, nothing of ours owns a descriptor above 2.
+    if unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) } == 0 {
+        return;
+    }
+    let entries = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let open: Vec<i32> = entries.filter_map(|fd| fd.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|descriptor| *descriptor > 2) {
+        // SAFETY: as above; the listing's own descriptor is closed already, which is harmless.
+        unsafe { libc::close(descriptor) };
+    }
+}
+
+fn read_plan(host: BorrowedFd<'_>) -> io::Result<Plan> {
+    let mut inbox = Inbox::default();
+    loop {
+        inbox.fill(host)?;
+        if let Some(plan) = inbox.message()? {
+            return Ok(plan);
+        }
+    }
+}
+
+fn start_keeper(
+    host: BorrowedFd<'_>,
+    plan: &Plan,
+    cgroup: Option<&Cgroup>,
+) -> Result<(Pid, Signals), Failure> {
+    let signals = Signals::watch(&[libc::SIGCHLD, libc::SIGTERM]).step("watch for signals")?;
+    if let Some(scratch) = &plan.scratch {
+        DirBuilder::new().recursive(true).mode(0o700).create(scratch).mounting(scratch)?;
+    }
+    process::chdir("/").step("enter /")?;
+    process::set_child_subreaper(Some(process::getpid())).step("adopt orphans")?;
+    if plan.level == Level::Full {
+        namespaces::enter_user_and_pid()?;
+    }
+    // Not earlier: an undumpable process cannot write its own uid map.
+    process::set_dumpable_behavior(DumpableBehavior::NotDumpable).step("refuse debuggers")?;
+
+    // SAFETY: this process has a single thread, so the child may do anything.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()).step("start the keeper"),
+        pid => match Pid::from_raw(pid) {
+            Some(keeper) => Ok((keeper, signals)),
+            None => {
+                drop(signals);
+                serve::run(host, plan, cgroup);
+                exit(0)
+            }
+        },
+    }
+}
+
+/// Returns when the host hangs up, the keeper dies or is frozen, or the system asks us to end.
+fn watch(host: BorrowedFd<'_>, keeper: Pid, signals: &Signals) {
+    // The keeper is left unreaped, so that its pid stays safe to signal.
+    let changed = WaitIdOptions::EXITED | WaitIdOptions::STOPPED;
+    let peek = changed | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    while matches!(process::waitid(WaitId::Pid(keeper), peek), Ok(None)) {
+        let mut events =
+            [PollFd::new(&host, PollFlags::RDHUP), PollFd::new(signals, PollFlags::IN)];
+        let polled = rustix::io::retry_on_intr(|| poll(&mut events, None));
+        let hung_up = !events[0].revents().is_empty();
+        if polled.is_err() || hung_up || signals.pending() == Some(libc::SIGTERM) {
+            return;
+        }
+    }
+}
+
+/// Overlayfs, and tools such as Go's, leave folders that even their owner may not write to.
+fn remove_scratch(scratch: &Path) {
+    if fs::remove_dir_all(scratch).is_ok() {
+        return;
+    }
+    let mut folders = vec![scratch.to_owned()];
+    while let Some(folder) = folders.pop() {
+        let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
+        let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
+        let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        folders.extend(inner.map(|entry| entry.path()));
+    }
+    let _ = fs::remove_dir_all(scratch);
+}

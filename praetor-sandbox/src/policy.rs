@@ -1,0 +1,132 @@
+//! What a sandbox may see, reach and use.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use crate::caps::Limits;
+use crate::protocol::{Access, Plan};
+use crate::{Error, Level, Mount, Upstream, mount, system, token};
+
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+/// An allow-list. Whatever it does not name is hidden, the host's environment included.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Policy {
+    pub(crate) level: Level,
+    pub(crate) workdir: PathBuf,
+    pub(crate) env: Variables,
+    pub(crate) upstream: Upstream,
+    mounts: Vec<Mount>,
+    scratch: Option<PathBuf>,
+    limits: Limits,
+}
+
+impl Policy {
+    /// A policy that shows the [system paths](Self::is_system_path) read-only, and at
+    /// [`Level::Full`] a private `/tmp` and `/dev/shm`. The only variable is a default `PATH`.
+    pub fn new(level: Level) -> Self {
+        Self {
+            level,
+            workdir: "/".into(),
+            env: Variables::default(),
+            upstream: Upstream::default(),
+            mounts: Vec::new(),
+            scratch: None,
+            limits: Limits::default(),
+        }
+        .env("PATH", DEFAULT_PATH)
+    }
+
+    /// Whether this path of the host is visible inside without a mount. Only the path's text is
+    /// looked at: a symlink under `/usr` may still lead to something hidden.
+    pub fn is_system_path(path: &Path) -> bool {
+        system::contains(path)
+    }
+
+    /// Adds a mount. Parents are mounted before their children whatever the order of the calls;
+    /// of two mounts at one place, the later wins.
+    pub fn mount(mut self, mount: Mount) -> Self {
+        self.mounts.push(mount);
+        self
+    }
+
+    /// Where commands start, as a path inside. The default is `/`.
+    pub fn workdir(mut self, inside: impl AsRef<Path>) -> Self {
+        self.workdir = Path::new("/").join(inside);
+        self
+    }
+
+    /// Sets a variable for every command.
+    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.env.set(name, value);
+        self
+    }
+
+    /// A folder of the host for what overlays write, and for `TMPDIR` at the levels that have no
+    /// private `/tmp`. The sandbox removes what it put there when it ends.
+    pub fn scratch(mut self, dir: impl AsRef<Path>) -> Self {
+        self.scratch = Some(dir.as_ref().to_owned());
+        self
+    }
+
+    /// How the host itself reaches the network on the sandbox's behalf.
+    pub fn upstream(mut self, upstream: Upstream) -> Self {
+        self.upstream = upstream;
+        self
+    }
+
+    /// Caps processes and threads together, where the host allows:
+    /// see [`Sandbox::caps`](crate::Sandbox::caps).
+    pub fn max_processes(mut self, count: u32) -> Self {
+        self.limits.processes = Some(count.into());
+        self
+    }
+
+    /// Caps memory, where the host allows: see [`Sandbox::caps`](crate::Sandbox::caps).
+    pub fn max_memory(mut self, bytes: u64) -> Self {
+        self.limits.memory = Some(bytes);
+        self
+    }
+
+    /// Checks the policy and reduces it to what the keeper needs to know.
+    pub(crate) fn plan(&self) -> Result<Plan, Error> {
+        let grants = mount::grants(&self.mounts, self.level)?;
+        let overlay = grants.iter().find(|grant| grant.access == Access::Overlay);
+        let scratch = match (&self.scratch, overlay) {
+            (None, Some(overlay)) => {
+                let cause = "an overlay needs a scratch folder".to_owned();
+                return Err(Error::Mount { path: overlay.source.clone().into(), cause });
+            }
+            // A fresh name, since the last sandbox to use this folder may still be clearing up.
+            (Some(dir), _) if overlay.is_some() || self.level != Level::Full => {
+                let dir = std::path::absolute(dir).map_err(Error::io("find the scratch folder"))?;
+                Some(dir.join(token::random::<4>()?).into())
+            }
+            _ => None,
+        };
+        Ok(Plan { level: self.level, grants, scratch, limits: self.limits, proxy: false })
+    }
+}
+
+/// An environment whose `Debug` form leaves the values out, as they may be secret.
+#[derive(Clone, Default)]
+pub(crate) struct Variables(pub(crate) BTreeMap<OsString, OsString>);
+
+impl Variables {
+    pub(crate) fn set(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) {
+        self.0.insert(name.as_ref().to_owned(), value.as_ref().to_owned());
+    }
+
+    pub(crate) fn set_default(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.0.entry(name.into()).or_insert_with(|| value.as_ref().to_owned());
+    }
+}
+
+impl fmt::Debug for Variables {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}

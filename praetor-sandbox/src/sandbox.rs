@@ -1,0 +1,132 @@
+//! The handle through which the host uses a sandbox.
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use tokio::net::{TcpSocket, TcpStream};
+
+use crate::broker::Broker;
+use crate::link::{Link, Phase};
+use crate::policy::Variables;
+use crate::protocol::{Refusal, Request};
+use crate::{Caps, Child, Command, Endpoint, Error, Level, Policy, Route};
+
+/// A running sandbox. Dropping it kills everything inside, and so does the death of the host.
+///
+/// It depends on the tokio runtime that started it, which must have I/O and time enabled.
+pub struct Sandbox {
+    level: Level,
+    link: Arc<Link>,
+    workdir: PathBuf,
+    env: Variables,
+    caps: Caps,
+    has_scratch: bool,
+    broker: Broker,
+}
+
+impl Sandbox {
+    /// Sets a sandbox up, with nothing running in it yet.
+    pub async fn start(policy: Policy) -> Result<Self, Error> {
+        let plan = policy.plan()?;
+        let ready = Link::open(&plan).await?;
+        let Policy { level, workdir, mut env, upstream, .. } = policy;
+        if let (Some(scratch), false) = (&plan.scratch, level == Level::Full) {
+            env.set_default("TMPDIR", scratch);
+        }
+        let broker =
+            Broker::start(ready.broker, upstream).map_err(Error::io("start the broker"))?;
+        tracing::debug!(%level, mounts = plan.grants.len(), caps = ?ready.caps, "sandbox started");
+        Ok(Self {
+            level,
+            link: Arc::new(ready.link),
+            workdir,
+            env,
+            caps: ready.caps,
+            has_scratch: plan.scratch.is_some(),
+            broker,
+        })
+    }
+
+    /// Starts a command. Any number can run at once, and they can see and signal each other.
+    pub async fn spawn(&self, command: Command) -> Result<Child, Error> {
+        command.spawn(&self.link, &self.workdir, &self.env).await
+    }
+
+    /// Opens a route through the broker for the rest of the sandbox's life.
+    pub async fn route(&self, route: Route) -> Result<Endpoint, Error> {
+        self.broker.add(route)
+    }
+
+    /// Connects to a port of `127.0.0.1` as the inside sees it.
+    ///
+    /// At [`Level::Landlock`], a server inside has to let the kernel pick its port.
+    pub async fn connect(&self, port: u16) -> Result<TcpStream, Error> {
+        let failed = Error::io::<io::Error>("connect to a port in the sandbox");
+        let ticket = self.link.ask(Request::Socket, Vec::new()).map_err(&failed)?;
+        let socket = match ticket.answer.await {
+            Ok(Ok(Some(socket))) => TcpSocket::from_std_stream(socket.into()),
+            Ok(Err(Refusal::Errno(errno))) => {
+                return Err(failed(io::Error::from_raw_os_error(errno)));
+            }
+            _ => return Err(Error::Stopped),
+        };
+        socket.connect((Ipv4Addr::LOCALHOST, port).into()).await.map_err(failed)
+    }
+
+    /// Which of the policy's limits on processes and memory are in force.
+    pub fn caps(&self) -> Caps {
+        self.caps
+    }
+
+    /// Sends SIGTERM to whatever still runs, and kills it after `grace`.
+    ///
+    /// `Ok` means that every process inside is dead, so the sandbox's files can no longer change.
+    /// It can be called any number of times.
+    pub async fn stop(&self, grace: Duration) -> Result<(), Error> {
+        let guard = CutOnDrop(&self.link);
+        self.link.tell(&Request::Terminate);
+        let ended = self.link.reached(|phase| *phase != Phase::Running);
+        let ended = tokio::time::timeout(grace, ended).await;
+        drop(guard);
+        self.broker.close();
+
+        // The kernel takes a while to dismantle namespaces, and nobody needs to wait for that.
+        if ended == Ok(Phase::Empty) && !self.has_scratch {
+            return Ok(());
+        }
+        match self.link.reached(|phase| matches!(phase, Phase::Gone(_))).await {
+            Phase::Gone(Some(cause)) => Err(Error::Survivors { cause }),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Keeps a `stop` that is cancelled during its grace period from leaving commands running.
+struct CutOnDrop<'a>(&'a Link);
+
+impl Drop for CutOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.cut();
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.link.cut();
+    }
+}
+
+impl fmt::Debug for Sandbox {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sandbox").field("level", &self.level).finish_non_exhaustive()
+    }
+}
+
+/// Finds out whether this host can give a level, by setting a sandbox up and stopping it.
+/// Nothing less would do: some hosts allow the first steps and refuse a later one.
+pub async fn probe(level: Level) -> Result<(), Error> {
+    Sandbox::start(Policy::new(level)).await?.stop(Duration::from_secs(1)).await
+}
