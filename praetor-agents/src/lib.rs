@@ -1,1 +1,41 @@
-//! Claude Code, Codex and other agents for praetor.
+//! The agents that come with praetor: [`ClaudeCodeAgent`], [`CodexAgent`] and [`MockAgent`].
+//!
+//! The first two drive their vendors' unmodified programs, in one of two ways (see [`Auth`]):
+//!
+//! - With an **API key**, the whole program runs in the turn's sandbox. It is given a placeholder,
+//!   and the host adds the real key to the requests that it lets through.
+//! - With a **login**, the program runs on the host, where it keeps its token to itself, and every
+//!   tool that the model can call runs in the sandbox.
+//!
+//! Agents learn about the machine only from the launchers of their turn, so they need no
+//! arguments. A turn without launchers shows what a missing program looks like:
+//!
+//! ```
+//! use praetor_agents::{Auth, ClaudeCodeAgent, MockAgent};
+//! use praetor_turn::{Conversation, ErrorKind, TurnBuilder};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() {
+//! let mut conversation = Conversation::new();
+//! assert!(TurnBuilder::new("hello").run(&MockAgent::new(), &mut conversation).await.is_ok());
+//!
+//! let claude = ClaudeCodeAgent::new().auth(Auth::ApiKey);
+//! let error = TurnBuilder::new("hello").run(&claude, &mut conversation).await.unwrap_err();
+//! assert_eq!(error.kind, ErrorKind::Unavailable);
+//! assert_eq!(error.message, "cannot find `claude` on PATH");
+//! # }
+//! ```
+
+mod auth;
+mod claude;
+mod codex;
+mod inspector;
+mod mcp;
+mod mock;
+mod pipes;
+mod program;
+mod tools;
+
+pub use auth::Auth;
+pub use claude::ClaudeCodeAgent;
+pub use codex::CodexAgent;
+pub use mock::MockAgent;

@@ -1,0 +1,203 @@
+//! What Claude Code's events mean.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use praetor_turn::{
+    AgentError, ErrorKind, Tool, ToolCall, ToolResult, Turn, Usage, Usd, async_trait,
+};
+use serde_json::{Value, json};
+
+use super::VENDOR;
+use crate::mcp;
+use crate::program::{Dialect, Saved, Step, kind_of_status, unconfined};
+
+pub(super) struct Events {
+    tools: Vec<Arc<dyn Tool>>,
+    on_host: bool,
+    resumed: bool,
+    /// The program's own name for the last failed request.
+    api_error: Option<String>,
+    resets_at: Option<SystemTime>,
+    /// Calls of tools that a program on the host should not have. A model may ask for anything, so
+    /// it is only a breach if one of them succeeds.
+    foreign_calls: Vec<ToolCall>,
+}
+
+#[async_trait]
+impl Dialect for Events {
+    async fn event(&mut self, event: Value, turn: &mut Turn<'_>) -> Result<Step, AgentError> {
+        match (text(&event["type"]), text(&event["subtype"])) {
+            ("system", "init") => {
+                self.check_tools(&event)?;
+                if let Ok(id) = text(&event["session_id"]).parse() {
+                    Saved::new(id).store(turn, VENDOR.name);
+                }
+                return Ok(Step::Began);
+            }
+            ("system", "api_retry") => {
+                turn.note(&format!("retrying a request that failed: {}", text(&event["error"])));
+            }
+            ("assistant", _) => self.assistant(&event, turn).await?,
+            ("user", _) => self.results(&event, turn).await?,
+            ("rate_limit_event", _) => {
+                let limit = &event["rate_limit_info"];
+                let seconds = limit["resetsAt"].as_u64().filter(|_| limit["status"] == "rejected");
+                let since_epoch = seconds.map(Duration::from_secs);
+                self.resets_at = since_epoch.and_then(|at| SystemTime::UNIX_EPOCH.checked_add(at));
+            }
+            ("control_request", _) => return Ok(Step::Answer(self.control(&event, turn).await)),
+            ("result", _) => {
+                let usage = self.usage(&event);
+                if usage.input_tokens > 0 || usage.output_tokens > 0 || usage.cost.is_some() {
+                    turn.usage(usage);
+                }
+                return Ok(Step::Finished(self.outcome(&event)));
+            }
+            _ => {}
+        }
+        Ok(Step::Continue)
+    }
+}
+
+impl Events {
+    pub(super) fn new(tools: Vec<Arc<dyn Tool>>, on_host: bool, resumed: bool) -> Self {
+        Self { tools, on_host, resumed, api_error: None, resets_at: None, foreign_calls: vec![] }
+    }
+
+    fn check_tools(&self, init: &Value) -> Result<(), AgentError> {
+        let mut names = items(&init["tools"]).map(text);
+        if self.on_host
+            && let Some(name) = names.find(|name| our_name(name).is_none())
+        {
+            return Err(unconfined(VENDOR.name, name));
+        }
+        // The program would carry on without them, and report success for doing nothing.
+        let ours = |server: &Value| server["name"] == mcp::SERVER && server["status"] != "failed";
+        if !self.tools.is_empty() && !items(&init["mcp_servers"]).any(ours) {
+            return Err(AgentError::new(ErrorKind::Unavailable, "`claude` did not load our tools"));
+        }
+        Ok(())
+    }
+
+    async fn assistant(&mut self, event: &Value, turn: &mut Turn<'_>) -> Result<(), AgentError> {
+        // A message with an error is the program's, not the model's, and the result repeats it.
+        self.api_error = event["error"].as_str().map(str::to_owned);
+        if self.api_error.is_some() {
+            return Ok(());
+        }
+        for block in items(&event["message"]["content"]) {
+            match text(&block["type"]) {
+                "text" => turn.text(text(&block["text"])),
+                "tool_use" => {
+                    let (id, name) = (text(&block["id"]), text(&block["name"]));
+                    let call =
+                        ToolCall::new(id, our_name(name).unwrap_or(name), block["input"].clone());
+                    if self.on_host && our_name(name).is_none() {
+                        self.foreign_calls.push(call.clone());
+                    }
+                    turn.call_started(call).await?;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn results(&mut self, event: &Value, turn: &mut Turn<'_>) -> Result<(), AgentError> {
+        for block in items(&event["message"]["content"]) {
+            if block["type"] != "tool_result" {
+                continue;
+            }
+            let id = text(&block["tool_use_id"]);
+            let output = match &block["content"] {
+                Value::String(output) => output.clone(),
+                parts => {
+                    items(parts).map(|part| text(&part["text"])).collect::<Vec<_>>().join("\n")
+                }
+            };
+            let outcome = if block["is_error"] == true { Err(output) } else { Ok(output) };
+            if outcome.is_ok()
+                && let Some(call) = self.foreign_calls.iter().find(|call| call.id == id)
+            {
+                return Err(unconfined(VENDOR.name, &call.name));
+            }
+            turn.call_finished(ToolResult::new(id, outcome)).await?;
+        }
+        Ok(())
+    }
+
+    async fn control(&self, event: &Value, turn: &Turn<'_>) -> Value {
+        let (id, request) = (&event["request_id"], &event["request"]);
+        let response = if request["subtype"] == "mcp_message" {
+            let answer = mcp::answer(&request["message"], &self.tools, turn.sandbox()).await;
+            json!({ "subtype": "success", "request_id": id, "response": { "mcp_response": answer } })
+        } else {
+            json!({ "subtype": "error", "request_id": id, "error": "nobody is here to ask" })
+        };
+        json!({ "type": "control_response", "response": response })
+    }
+
+    fn usage(&self, result: &Value) -> Usage {
+        // Unlike `usage`, this includes compaction; unlike `total_cost_usd`, no earlier run.
+        let (models, keys, dollars) = match result["model_usage_since_last_result"].as_object() {
+            Some(models) => (
+                models.values().collect(),
+                ["inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens", "outputTokens"],
+                models.values().filter_map(|model| model["costUSD"].as_f64()).reduce(|a, b| a + b),
+            ),
+            None => (
+                vec![&result["usage"]],
+                [
+                    "input_tokens",
+                    "cache_creation_input_tokens",
+                    "cache_read_input_tokens",
+                    "output_tokens",
+                ],
+                result["total_cost_usd"].as_f64().filter(|_| !self.resumed),
+            ),
+        };
+        let [fresh, written, cached, output] = keys.map(|key| {
+            models.iter().filter_map(|model| model[key].as_u64()).fold(0, u64::saturating_add)
+        });
+        let input = fresh.saturating_add(written).saturating_add(cached);
+        let usage = Usage::tokens(input, output).with_cached(cached);
+        dollars.map_or(usage, |dollars| usage.with_cost(Usd::from_dollars(dollars)))
+    }
+
+    fn outcome(&self, result: &Value) -> Result<String, AgentError> {
+        let (said, subtype) = (text(&result["result"]), text(&result["subtype"]));
+        // A failed request has the subtype `success`.
+        if result["is_error"] != true && !subtype.starts_with("error") {
+            return Ok(said.to_owned());
+        }
+        let kind = match (self.api_error.as_deref(), result["api_error_status"].as_u64()) {
+            _ if result["terminal_reason"] == "prompt_too_long" => ErrorKind::Overflow,
+            (Some("authentication_failed" | "billing_error"), _) => ErrorKind::Auth,
+            (_, Some(status)) => kind_of_status(status),
+            (Some("rate_limit"), _) => ErrorKind::RateLimit,
+            (Some("server_error" | "unknown"), _) => ErrorKind::Transient,
+            _ => ErrorKind::Failed,
+        };
+        let errors = items(&result["errors"]).map(text).collect::<Vec<_>>().join("; ");
+        let cause = [said, &errors, subtype].into_iter().find(|cause| !cause.is_empty());
+        let error = AgentError::new(kind, format!("`claude` failed: {}", cause.unwrap_or("error")));
+        Err(match self.resets_at {
+            Some(time) if kind == ErrorKind::RateLimit => error.with_reset(time),
+            _ => error,
+        })
+    }
+}
+
+/// The name of one of our tools, without the prefix that the program gives it.
+fn our_name(name: &str) -> Option<&str> {
+    name.strip_prefix("mcp__")?.strip_prefix(mcp::SERVER)?.strip_prefix("__")
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}

@@ -1,0 +1,188 @@
+//! Claude Code, driven over its `stream-json` protocol.
+
+mod events;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use praetor_turn::{Agent, AgentError, Command, Launcher, Needs, Reply, Tool, Turn, async_trait};
+use serde_json::{Value, json};
+
+use self::events::Events;
+use crate::inspector::Guard;
+use crate::pipes::Pipes;
+use crate::program::{
+    Driver, Ending, Install, Opening, Program, Vendor, follow, instructions, whereabouts,
+};
+use crate::{Auth, mcp, tools};
+
+static VENDOR: Vendor = Vendor {
+    name: "claude",
+    package: "@anthropic-ai/claude-code",
+    companions: &[],
+    key_vars: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
+    url_var: "ANTHROPIC_BASE_URL",
+    default_url: "https://api.anthropic.com",
+    login_command: "claude auth login",
+    // Turns run without the user's settings, so credentials that are named there do not count.
+    status_args: &["--setting-sources", "", "auth", "status"],
+    status_env: &[("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")],
+    logged_in: |stdout, _| {
+        serde_json::from_str::<Value>(stdout).is_ok_and(|status| status["loggedIn"] == true)
+    },
+};
+
+/// No settings file is read, so neither the tree nor the user adds hooks, servers or plugins.
+const ARGS: &[&str] = &[
+    "-p",
+    "--output-format",
+    "stream-json",
+    "--verbose",
+    "--input-format",
+    "stream-json",
+    "--setting-sources",
+    "",
+    "--strict-mcp-config",
+    "--disable-slash-commands",
+];
+
+const ENV: &[(&str, &str)] = &[
+    ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+    // A background job would start another turn after the result.
+    ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
+    ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
+    // The runtime decides what follows a failure; left alone, the program tries for minutes.
+    ("CLAUDE_CODE_MAX_RETRIES", "2"),
+    ("ENABLE_CLAUDEAI_MCP_SERVERS", "false"),
+];
+
+/// Runs Anthropic's `claude` program.
+///
+/// The key is read from `ANTHROPIC_API_KEY` or `ANTHROPIC_AUTH_TOKEN`, and the provider's address
+/// from `ANTHROPIC_BASE_URL`. The model is given the project's `CLAUDE.md`, or else its
+/// `AGENTS.md`, and the turn's tools.
+#[derive(Debug)]
+pub struct ClaudeCodeAgent {
+    program: Program,
+}
+
+impl ClaudeCodeAgent {
+    /// Uses `claude` from the host's `PATH`, with [`Auth::Auto`].
+    pub fn new() -> Self {
+        Self { program: Program::new(&VENDOR) }
+    }
+
+    /// Names the program: a path, or a name to look up on the host's `PATH`.
+    #[must_use]
+    pub fn program(mut self, program: impl Into<PathBuf>) -> Self {
+        self.program.name = program.into();
+        self
+    }
+
+    /// Chooses how it signs in.
+    #[must_use]
+    pub fn auth(mut self, auth: Auth) -> Self {
+        self.program.auth = auth;
+        self
+    }
+}
+
+impl Default for ClaudeCodeAgent {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+#[async_trait]
+impl Agent for ClaudeCodeAgent {
+    async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
+        self.program.probe(host).await
+    }
+
+    async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
+        self.program.converse(&Claude, turn).await
+    }
+}
+
+struct Claude;
+
+#[async_trait]
+impl Driver for Claude {
+    async fn run(
+        &self,
+        install: &Install,
+        guard: &Guard,
+        opening: Opening,
+        turn: &mut Turn<'_>,
+    ) -> Result<Ending, AgentError> {
+        let mut offered: Vec<Arc<dyn Tool>> = turn.tools().to_vec();
+        let mut briefing = Vec::new();
+        let (place, command) = if install.login {
+            let taken: Vec<_> = offered.iter().map(|tool| tool.spec().name).collect();
+            let built_in = tools::built_in().into_iter();
+            offered.extend(built_in.filter(|tool| !taken.contains(&tool.spec().name)));
+            briefing.push(whereabouts(turn));
+            (turn.host(), on_host(install))
+        } else {
+            (turn.sandbox(), in_sandbox(install, guard, turn).await?)
+        };
+        briefing.extend(instructions(turn, ["CLAUDE.md", "AGENTS.md"]));
+
+        let command = ENV.iter().fold(command, |command, (name, value)| command.env(name, value));
+        let command = command
+            .args(ARGS)
+            .args(turn.model().into_iter().flat_map(|model| ["--model", model]))
+            .args(opening.resumes.iter().flat_map(|at| ["--resume".into(), at.id.to_string()]));
+        let mut pipes = Pipes::spawn(place, command).await?;
+        if !briefing.is_empty() || !offered.is_empty() {
+            let servers: &[&str] = if offered.is_empty() { &[] } else { &[mcp::SERVER] };
+            let request = json!({
+                "subtype": "initialize",
+                "appendSystemPrompt": briefing.join("\n\n"),
+                "sdkMcpServers": servers,
+            });
+            let line = json!({ "type": "control_request", "request_id": "0", "request": request });
+            pipes.send(&line.to_string());
+        }
+        // Without `client_composed`, `@path` would be read and a leading `/` run as a command.
+        let message = json!({ "role": "user", "content": opening.prompt });
+        let line = json!({ "type": "user", "message": message, "client_composed": true });
+        pipes.send(&line.to_string());
+        if offered.is_empty() {
+            pipes.close();
+        }
+        let mut events = Events::new(offered, install.login, opening.resumes.is_some());
+        follow(VENDOR.name, pipes, &mut events, turn).await
+    }
+}
+
+/// The program locks its login while it refreshes it, so sessions can start side by side.
+fn on_host(install: &Install) -> Command {
+    install
+        .command()
+        .args(["--tools", "", "--permission-mode", "dontAsk", "--no-chrome"])
+        .args(["--allowedTools", &format!("mcp__{}", mcp::SERVER)])
+        .env("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1")
+}
+
+async fn in_sandbox(
+    install: &Install,
+    guard: &Guard,
+    turn: &Turn<'_>,
+) -> Result<Command, AgentError> {
+    let (key_var, mut route) = VENDOR.route(turn.host())?;
+    if key_var == "ANTHROPIC_API_KEY" {
+        route = route.in_header("x-api-key");
+    }
+    let route = route.allow("POST", "/v1/messages").allow("POST", "/v1/messages/count_tokens");
+    let endpoint = turn.sandbox().route(route.inspect(guard.clone())).await?;
+    Ok(install
+        .command_with_key(key_var, &endpoint.placeholder)
+        .env(VENDOR.url_var, endpoint.url)
+        .env_remove("CLAUDE_CONFIG_DIR")
+        .args(["--tools", "Bash,Read,Edit,Write,Glob,Grep"])
+        // Every other mode protects folders such as `.vscode`, which a task may have to change.
+        // Root may use this one only in a sandbox.
+        .args(["--permission-mode", "bypassPermissions"])
+        .env("IS_SANDBOX", "1"))
+}

@@ -1,0 +1,117 @@
+//! What Codex's events mean.
+
+use std::collections::HashMap;
+
+use praetor_turn::{AgentError, ToolCall, ToolResult, Turn, Usage, async_trait};
+use serde_json::{Value, json};
+
+use super::login::Watch;
+use super::{VENDOR, failure};
+use crate::program::{Dialect, Saved, Step};
+
+pub(super) struct Events<'a> {
+    saved: Option<Saved>,
+    /// Present when the program runs on the host.
+    watch: Option<Watch<'a>>,
+    /// The ids of running calls, by the program's own, which start again in every run.
+    calls: HashMap<String, String>,
+    last_message: String,
+}
+
+#[async_trait]
+impl Dialect for Events<'_> {
+    async fn event(&mut self, event: Value, turn: &mut Turn<'_>) -> Result<Step, AgentError> {
+        if let Some(watch) = &mut self.watch {
+            watch.see(&event)?;
+        }
+        let item = &event["item"];
+        match (text(&event["type"]), text(&item["type"])) {
+            ("thread.started", _) => {
+                if let Ok(id) = text(&event["thread_id"]).parse() {
+                    let saved = self.saved.filter(|saved| saved.id == id).unwrap_or(Saved::new(id));
+                    self.saved.insert(saved).store(turn, VENDOR.name);
+                }
+            }
+            ("turn.started", _) => return Ok(Step::Began),
+            ("item.completed", "agent_message") => {
+                text(&item["text"]).clone_into(&mut self.last_message);
+                turn.text(&self.last_message);
+            }
+            // These are warnings and retries; only `turn.failed` is fatal.
+            ("item.completed", "error") => turn.note(text(&item["message"])),
+            ("error", _) => turn.note(text(&event["message"])),
+            ("item.started", _) => self.call(item, false, turn).await?,
+            ("item.completed", _) => self.call(item, true, turn).await?,
+            ("turn.completed", _) => {
+                self.usage(&event["usage"], turn);
+                return Ok(Step::Finished(Ok(std::mem::take(&mut self.last_message))));
+            }
+            ("turn.failed", _) => {
+                let error =
+                    failure::classify(text(&event["error"]["message"]), jiff::Timestamp::now());
+                return Ok(Step::Finished(Err(error)));
+            }
+            _ => {}
+        }
+        Ok(Step::Continue)
+    }
+}
+
+impl<'a> Events<'a> {
+    pub(super) fn new(saved: Option<Saved>, watch: Option<Watch<'a>>) -> Self {
+        Self { saved, watch, calls: HashMap::new(), last_message: String::new() }
+    }
+
+    async fn call(
+        &mut self,
+        item: &Value,
+        completed: bool,
+        turn: &mut Turn<'_>,
+    ) -> Result<(), AgentError> {
+        let (name, input) = match text(&item["type"]) {
+            "command_execution" => ("shell", json!({ "command": item["command"] })),
+            "file_change" => ("apply_patch", json!({ "changes": item["changes"] })),
+            "mcp_tool_call" => (text(&item["tool"]), item["arguments"].clone()),
+            _ => return Ok(()),
+        };
+        let key = text(&item["id"]);
+        let id = match self.calls.remove(key) {
+            Some(id) => id,
+            None => {
+                let id = format!("{key}_{}", turn.messages().len());
+                turn.call_started(ToolCall::new(&id, name, input)).await?;
+                id
+            }
+        };
+        if !completed {
+            self.calls.insert(key.to_owned(), id);
+            return Ok(());
+        }
+        let output = item["aggregated_output"].as_str().unwrap_or(text(&item["status"])).to_owned();
+        let outcome = if item["status"] == "completed" { Ok(output) } else { Err(output) };
+        turn.call_finished(ToolResult::new(id, outcome)).await
+    }
+
+    /// The program counts from the start of the conversation.
+    fn usage(&self, counts: &Value, turn: &mut Turn<'_>) {
+        if !counts.is_object() {
+            return;
+        }
+        let count = |key: &str| counts[key].as_u64().unwrap_or_default();
+        let total = Usage::tokens(count("input_tokens"), count("output_tokens"))
+            .with_cached(count("cached_input_tokens"));
+        let before = self.saved.map(|saved| saved.spent).unwrap_or_default();
+        let added = Usage::tokens(
+            total.input_tokens.saturating_sub(before.input_tokens),
+            total.output_tokens.saturating_sub(before.output_tokens),
+        );
+        turn.usage(added.with_cached(total.cached_tokens.saturating_sub(before.cached_tokens)));
+        if let Some(saved) = self.saved {
+            Saved { spent: total, ..saved }.store(turn, VENDOR.name);
+        }
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

@@ -1,0 +1,97 @@
+//! Classifying Codex's failures, which it reports only as prose.
+
+use jiff::civil::{DateTime, Time};
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
+use praetor_turn::{AgentError, ErrorKind};
+
+use crate::program::kind_of_status;
+
+const PHRASES: &[(ErrorKind, &[&str])] = &[
+    (ErrorKind::Overflow, &["context window", "context_length_exceeded"]),
+    (ErrorKind::RateLimit, &["usage limit", "rate limit"]),
+    (ErrorKind::Auth, &["quota exceeded", "refresh token", "sign in again"]),
+    (
+        ErrorKind::Transient,
+        &[
+            "high demand",
+            "at capacity",
+            "disconnected",
+            "connection",
+            "timed out",
+            "sending request",
+        ],
+    ),
+];
+
+pub(super) fn classify(message: &str, now: Timestamp) -> AgentError {
+    let lower = message.to_lowercase();
+    let status = ["unexpected status ", "last status: "]
+        .iter()
+        .find_map(|lead| lower.split_once(lead)?.1.get(..3)?.parse().ok());
+    let by_phrase = || {
+        let found = PHRASES.iter().find(|(_, list)| list.iter().any(|part| lower.contains(part)));
+        found.map_or(ErrorKind::Failed, |(kind, _)| *kind)
+    };
+    let kind = status.map_or_else(by_phrase, kind_of_status);
+    let error = AgentError::new(kind, format!("`codex` failed: {message}"));
+    match reset_time(&lower, now).and_then(|time| time.try_into().ok()) {
+        Some(time) if kind == ErrorKind::RateLimit => error.with_reset(time),
+        _ => error,
+    }
+}
+
+/// Reads "try again at 4:05 pm" or "try again at jan 2nd, 2027 4:05 pm". Only a login has such
+/// limits, and a program with a login is run in UTC.
+fn reset_time(message: &str, now: Timestamp) -> Option<Timestamp> {
+    let when = message.split_once("try again at ")?.1.split('.').next()?;
+    let time = match when.split_once(", ") {
+        Some((day, rest)) => {
+            let day = day.trim_end_matches(char::is_alphabetic);
+            DateTime::strptime("%b %d %Y %I:%M %p", format!("{day} {rest}")).ok()?
+        }
+        None => {
+            let today = TimeZone::UTC.to_datetime(now).date();
+            today.to_datetime(Time::strptime("%I:%M %p", when).ok()?)
+        }
+    };
+    // The seconds are cut off, so the limit may last until the next minute.
+    TimeZone::UTC.to_timestamp(time).ok()?.checked_add(1.minute()).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prose_becomes_a_kind() {
+        for (message, kind) in [
+            ("unexpected status 401 Unauthorized: lost connection", ErrorKind::Auth),
+            ("exceeded retry limit, last status: 429 Too Many Requests", ErrorKind::RateLimit),
+            ("unexpected status 503 Service Unavailable", ErrorKind::Transient),
+            ("We’re currently experiencing high demand", ErrorKind::Transient),
+            ("stream disconnected before completion", ErrorKind::Transient),
+            ("Codex ran out of room in the model's context window.", ErrorKind::Overflow),
+            ("Quota exceeded. Check your plan and billing details.", ErrorKind::Auth),
+            ("unexpected status 漢字", ErrorKind::Failed),
+        ] {
+            assert_eq!(classify(message, Timestamp::UNIX_EPOCH).kind, kind, "{message}");
+        }
+    }
+
+    #[test]
+    fn a_usage_limit_says_when_it_ends() {
+        let now = "2030-05-06T07:00:00Z".parse().unwrap();
+        for (when, expected) in [
+            ("4:05 PM", Some("2030-05-06T16:06:00Z")),
+            ("Aug 2nd, 2030 12:30 AM", Some("2030-08-02T00:31:00Z")),
+            ("some point", None),
+        ] {
+            let error =
+                classify(&format!("You’ve hit your usage limit. Try again at {when}."), now);
+            assert_eq!(error.kind, ErrorKind::RateLimit);
+            let resets_at = error.resets_at.map(|at| Timestamp::try_from(at).unwrap().to_string());
+            assert_eq!(resets_at.as_deref(), expected);
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Codex with its own login: the program on the host, its commands and patches in the sandbox.
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use praetor_turn::{AgentError, Command, Launcher, Turn};
+use serde_json::Value;
+
+use super::events::Events;
+use super::relay::Relay;
+use super::{SETTINGS, VENDOR, provider, quoted, start};
+use crate::pipes::Pipes;
+use crate::program::{Ending, Install, Opening, follow, unconfined, var, whereabouts};
+
+/// Tools that only look at MCP servers, of which there are none.
+const IDLE_TOOLS: &[&str] =
+    &["list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"];
+
+pub(super) async fn run(
+    install: &Install,
+    opening: Opening,
+    turn: &mut Turn<'_>,
+) -> Result<Ending, AgentError> {
+    let (host, sandbox) = (turn.host(), turn.sandbox());
+    let home = codex_home(host);
+    let relay = Relay::bind(host.workdir(), sandbox.workdir()).await?;
+    let server = install.command().args(["exec-server", "--listen", "stdio"]);
+    let server = Pipes::spawn(sandbox, server).await?;
+
+    let command = command(install, &relay, home.as_deref(), turn);
+    let watch = Watch { relay: &relay, starting: take_turns(home.as_deref()).await };
+    let pipes = start(host, command, &opening, turn.model()).await?;
+    let mut events = Events::new(opening.resumes, Some(watch));
+    tokio::select! {
+        ending = follow(VENDOR.name, pipes, &mut events, turn) => ending,
+        error = relay.serve(server) => Err(error),
+    }
+}
+
+fn codex_home(host: &dyn Launcher) -> Option<PathBuf> {
+    let usual = || Some(Path::new(host.var("HOME")?).join(".codex"));
+    var(host, "CODEX_HOME").map(PathBuf::from).or_else(usual)
+}
+
+fn command(install: &Install, relay: &Relay, home: Option<&Path>, turn: &Turn<'_>) -> Command {
+    let host = turn.host();
+    let mut settings: Vec<_> = SETTINGS.iter().map(|line| line.to_string()).collect();
+    settings.push("include_environment_context=false".into());
+    settings.push(format!("developer_instructions={}", quoted(&whereabouts(turn))));
+    if let Some(url) = VENDOR.custom_url(host) {
+        settings.extend(provider("OpenAI", url, "requires_openai_auth=true"));
+    }
+    // The user's settings are ignored, and with them the word that the login is in the keyring.
+    if home.is_some_and(|home| !home.join("auth.json").exists()) {
+        settings.push(r#"cli_auth_credentials_store="auto""#.into());
+    }
+    let direct = var(host, "NO_PROXY").or(var(host, "no_proxy"));
+    let direct = direct.map_or("127.0.0.1".into(), |hosts| format!("{hosts},127.0.0.1"));
+    install
+        .command()
+        .args(["exec", "--ignore-user-config"])
+        .args(settings.iter().flat_map(|setting| ["-c", setting]))
+        // Unlike an argument, the environment is hidden from other users and from sandboxes.
+        .env("CODEX_EXEC_SERVER_URL", relay.url())
+        .env("NO_PROXY", &direct)
+        .env("no_proxy", &direct)
+        // The end of a usage limit is given in local time, without a zone.
+        .env("TZ", "UTC")
+}
+
+/// Waits until no other session, in any process, is starting with this login.
+///
+/// The program refreshes an expiring login as it starts, without a lock, and a refresh token works
+/// only once. Locking the folder itself writes nothing to it. Where that cannot be done, starting
+/// unguarded is what the user's own sessions do too.
+async fn take_turns(home: Option<&Path>) -> Option<File> {
+    let folder = File::open(home?).ok()?;
+    loop {
+        match folder.try_lock() {
+            Ok(()) => return Some(folder),
+            // A blocking wait could not be cancelled.
+            Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(20)).await,
+            Err(TryLockError::Error(_)) => return None,
+        }
+    }
+}
+
+/// Keeps an eye on the events of a program that runs on the host.
+pub(super) struct Watch<'a> {
+    relay: &'a Relay,
+    starting: Option<File>,
+}
+
+impl Watch<'_> {
+    pub(super) fn see(&mut self, event: &Value) -> Result<(), AgentError> {
+        // Any refresh is over before the first event.
+        self.starting = None;
+        let item = &event["item"];
+        let tool = item["tool"].as_str();
+        match item["type"].as_str().unwrap_or_default() {
+            "command_execution" | "file_change" if self.relay.is_connected() => Ok(()),
+            "mcp_tool_call" if tool.is_some_and(|tool| IDLE_TOOLS.contains(&tool)) => Ok(()),
+            kind @ ("command_execution" | "file_change" | "mcp_tool_call" | "web_search"
+            | "collab_tool_call") => Err(unconfined(VENDOR.name, tool.unwrap_or(kind))),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Codex, driven through `codex exec --json`.
+
+mod events;
+mod failure;
+mod login;
+mod relay;
+
+use std::path::{Path, PathBuf};
+
+use praetor_turn::{
+    Agent, AgentError, Command, ErrorKind, Launcher, Needs, Reply, Turn, async_trait,
+};
+use serde_json::Value;
+
+use self::events::Events;
+use crate::Auth;
+use crate::inspector::Guard;
+use crate::pipes::Pipes;
+use crate::program::{Driver, Ending, Install, Opening, Program, Vendor, follow, instructions};
+
+static VENDOR: Vendor = Vendor {
+    name: "codex",
+    package: "@openai/codex",
+    companions: &["codex-code-mode-host", "../codex-path/rg"],
+    key_vars: &["OPENAI_API_KEY", "CODEX_API_KEY"],
+    url_var: "OPENAI_BASE_URL",
+    default_url: "https://api.openai.com/v1",
+    login_command: "codex login",
+    status_args: &["login", "status"],
+    status_env: &[],
+    logged_in: |stdout, stderr| {
+        stdout.lines().chain(stderr.lines()).any(|line| line.starts_with("Logged in"))
+    },
+};
+
+/// The program rejects longer prompts.
+const PROMPT_CHARS: usize = 1 << 20;
+
+/// Each is a line of `config.toml` and, equally, an argument of `-c`.
+const SETTINGS: &[&str] = &[
+    // The program's own sandbox cannot be nested in ours, and nobody is there to approve.
+    r#"sandbox_mode="danger-full-access""#,
+    r#"approval_policy="never""#,
+    r#"web_search="disabled""#,
+    "allow_login_shell=false",
+    // Nothing that an executor can edit is loaded as instructions.
+    "project_doc_max_bytes=0",
+    "skills.include_instructions=false",
+    "skills.bundled.enabled=false",
+    "agents.enabled=false",
+    // Sending analytics delays the exit when there is no way out.
+    "analytics.enabled=false",
+    "features.apps=false",
+    "features.browser_use=false",
+    "features.computer_use=false",
+    "features.goals=false",
+    "features.hooks=false",
+    "features.image_generation=false",
+    "features.memories=false",
+    "features.plugins=false",
+    "features.shell_snapshot=false",
+    "features.unbounded_connection_retries=false",
+];
+
+/// Runs OpenAI's `codex` program.
+///
+/// The key is read from `OPENAI_API_KEY` or `CODEX_API_KEY`, and the provider's address from
+/// `OPENAI_BASE_URL`. The model is given the project's `AGENTS.md`, or else its `CLAUDE.md`.
+#[derive(Debug)]
+pub struct CodexAgent {
+    program: Program,
+}
+
+impl CodexAgent {
+    /// Uses `codex` from the host's `PATH`, with [`Auth::Auto`].
+    pub fn new() -> Self {
+        Self { program: Program::new(&VENDOR) }
+    }
+
+    /// Names the program: a path, or a name to look up on the host's `PATH`.
+    #[must_use]
+    pub fn program(mut self, program: impl Into<PathBuf>) -> Self {
+        self.program.name = program.into();
+        self
+    }
+
+    /// Chooses how it signs in.
+    #[must_use]
+    pub fn auth(mut self, auth: Auth) -> Self {
+        self.program.auth = auth;
+        self
+    }
+}
+
+impl Default for CodexAgent {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+#[async_trait]
+impl Agent for CodexAgent {
+    async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
+        self.program.probe(host).await
+    }
+
+    async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
+        self.program.converse(&Codex, turn).await
+    }
+}
+
+struct Codex;
+
+#[async_trait]
+impl Driver for Codex {
+    async fn run(
+        &self,
+        install: &Install,
+        guard: &Guard,
+        mut opening: Opening,
+        turn: &mut Turn<'_>,
+    ) -> Result<Ending, AgentError> {
+        // On the host there is no file to put them in, and an argument might be too long.
+        if opening.resumes.is_none()
+            && let Some(instructions) = instructions(turn, ["AGENTS.md", "CLAUDE.md"])
+        {
+            opening.prompt = format!("{instructions}\n\n# The request\n\n{}", opening.prompt);
+        }
+        let length = opening.prompt.chars().count();
+        if length >= PROMPT_CHARS {
+            let message = format!(
+                "the prompt has {length} characters, and `codex` takes fewer than {PROMPT_CHARS}"
+            );
+            return Err(AgentError::new(ErrorKind::Overflow, message)
+                .with_hint("put long material in a file and name that in the task"));
+        }
+        if install.login {
+            return login::run(install, opening, turn).await;
+        }
+        let command = in_sandbox(install, guard, turn).await?;
+        let pipes = start(turn.sandbox(), command, &opening, turn.model()).await?;
+        follow(VENDOR.name, pipes, &mut Events::new(opening.resumes, None), turn).await
+    }
+}
+
+async fn in_sandbox(
+    install: &Install,
+    guard: &Guard,
+    turn: &Turn<'_>,
+) -> Result<Command, AgentError> {
+    const KEY_VAR: &str = "PRAETOR_PLACEHOLDER_KEY";
+    let sandbox = turn.sandbox();
+    let home = sandbox
+        .var("HOME")
+        .map(|home| Path::new(home).join(".codex"))
+        .ok_or_else(|| AgentError::new(ErrorKind::Unavailable, "the sandbox has no HOME"))?;
+    let (_, route) = VENDOR.route(turn.host())?;
+    let endpoint = sandbox.route(route.allow("POST", "/responses").inspect(guard.clone())).await?;
+
+    let mut settings: Vec<_> = SETTINGS.iter().map(|line| line.to_string()).collect();
+    settings.extend(provider("praetor", &endpoint.url, &format!("env_key={}", quoted(KEY_VAR))));
+    settings.push(format!("shell_environment_policy.exclude=[{}]", quoted(KEY_VAR)));
+    let project = quoted(&sandbox.workdir().to_string_lossy());
+    settings.push(format!("projects.{project}.trust_level=\"untrusted\"\n"));
+    // Written before every turn, because the executor may have changed it in the last.
+    sandbox.write_file(&home.join("config.toml"), settings.join("\n").as_bytes()).await?;
+    Ok(install.command_with_key(KEY_VAR, &endpoint.placeholder).env("CODEX_HOME", home).arg("exec"))
+}
+
+/// Settings that send requests to `url` and bound the retries, whose two counts multiply.
+fn provider(name: &str, url: &str, credentials: &str) -> [String; 2] {
+    let (name, url) = (quoted(name), quoted(url));
+    let retries = "request_max_retries=1,stream_max_retries=2";
+    [
+        r#"model_provider="praetor""#.to_owned(),
+        format!("model_providers.praetor={{name={name},base_url={url},{credentials},{retries}}}"),
+    ]
+}
+
+/// A TOML string: JSON's escapes are all valid there.
+fn quoted(text: &str) -> String {
+    Value::from(text).to_string()
+}
+
+/// Completes a `codex exec` command, starts it and hands it the prompt.
+async fn start(
+    place: &dyn Launcher,
+    command: Command,
+    opening: &Opening,
+    model: Option<&str>,
+) -> Result<Pipes, AgentError> {
+    let command = command
+        .args(["--json", "--skip-git-repo-check", "--ignore-rules"])
+        .args(model.into_iter().flat_map(|model| ["--model", model]))
+        .args(opening.resumes.iter().flat_map(|saved| ["resume".into(), saved.id.to_string()]))
+        .arg("-");
+    let mut pipes = Pipes::spawn(place, command).await?;
+    pipes.send(&opening.prompt);
+    pipes.close();
+    Ok(pipes)
+}

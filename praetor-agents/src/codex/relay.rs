@@ -1,0 +1,199 @@
+//! Joins Codex on the host to its `exec-server` in the sandbox.
+//!
+//! The program can only be pointed at a WebSocket, while in some sandboxes nothing may listen. So
+//! this listens on the host's loopback and talks to the server over its pipes. The port admits one
+//! connection, which must know a random path.
+
+use std::future;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures_util::stream::FuturesUnordered;
+use futures_util::{SinkExt, StreamExt};
+use praetor_turn::{AgentError, ErrorKind};
+use serde_json::{Value, json};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::handshake::server::{
+    Callback, ErrorResponse, Request, Response,
+};
+use tokio_tungstenite::tungstenite::http::StatusCode;
+use tokio_tungstenite::{WebSocketStream, accept_hdr_async};
+use url::Url;
+use uuid::Uuid;
+
+use crate::pipes::{Heard, Pipes};
+
+/// Bounds on what strangers can tie up.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const HANDSHAKES: usize = 32;
+
+pub(super) struct Relay {
+    listener: TcpListener,
+    port: u16,
+    secret: String,
+    connected: AtomicBool,
+    /// The program's folder on the host. Naming the workspace to it instead would have it run git
+    /// and read settings there, unconfined.
+    outside: PathBuf,
+    /// The folder that stands for it in the sandbox.
+    inside: PathBuf,
+}
+
+impl Relay {
+    pub(super) async fn bind(outside: &Path, inside: &Path) -> Result<Self, AgentError> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        Ok(Self {
+            port: listener.local_addr()?.port(),
+            listener,
+            secret: format!("/{}", Uuid::new_v4().simple()),
+            connected: AtomicBool::new(false),
+            outside: outside.canonicalize()?,
+            inside: inside.to_owned(),
+        })
+    }
+
+    pub(super) fn url(&self) -> String {
+        format!("ws://127.0.0.1:{}{}", self.port, self.secret)
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        self.connected.load(Ordering::Relaxed)
+    }
+
+    /// Passes messages on. It returns only if the server is lost.
+    pub(super) async fn serve(&self, mut server: Pipes) -> AgentError {
+        let mut socket = match self.admit().await {
+            Ok(socket) => socket,
+            Err(error) => return error.into(),
+        };
+        self.connected.store(true, Ordering::Relaxed);
+        let mut last_words = String::new();
+        loop {
+            let answer = tokio::select! {
+                message = socket.next() => match message {
+                    Some(Ok(message)) => self.pass_in(&message.into_data(), &mut server),
+                    // The program is exiting, and its own output says how it went.
+                    _ => future::pending().await,
+                },
+                heard = server.next() => match heard {
+                    Ok(Heard::Out(line)) => Some(line),
+                    Ok(Heard::Err(line)) => {
+                        last_words = line;
+                        None
+                    }
+                    Ok(Heard::Exit(status)) => {
+                        let message = format!("`codex exec-server` ended ({status}) {last_words}");
+                        return AgentError::new(ErrorKind::Failed, message.trim_end());
+                    }
+                    Err(error) => return error.into(),
+                },
+            };
+            if let Some(answer) = answer {
+                // If the program is gone, the next read finds out.
+                let _ = socket.send(Message::text(answer)).await;
+            }
+        }
+    }
+
+    async fn admit(&self) -> std::io::Result<WebSocketStream<TcpStream>> {
+        let mut handshakes = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                accepted = self.listener.accept(), if handshakes.len() < HANDSHAKES => {
+                    let (stream, _) = accepted?;
+                    let _ = stream.set_nodelay(true);
+                    let handshake = accept_hdr_async(stream, SecretPath(&self.secret));
+                    handshakes.push(tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake));
+                }
+                Some(outcome) = handshakes.next() => {
+                    if let Ok(Ok(socket)) = outcome {
+                        return Ok(socket);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Hands a message to the server, or returns the answer to give in its place.
+    fn pass_in(&self, message: &[u8], server: &mut Pipes) -> Option<String> {
+        let mut message: Value = serde_json::from_slice(message).ok()?;
+        // The program would take MCP servers from settings that the executor can write.
+        if message["method"] == "environmentConfig/read" {
+            let error = json!({ "code": -32601, "message": "the sandbox has no settings" });
+            return Some(json!({ "id": message["id"], "error": error }).to_string());
+        }
+        self.move_paths(&mut message);
+        server.send(&message.to_string());
+        None
+    }
+
+    fn move_paths(&self, value: &mut Value) {
+        match value {
+            Value::String(text) if text.starts_with("file://") => {
+                if let Some(moved) = self.moved(text) {
+                    *text = moved.into();
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.move_paths(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.move_paths(field)),
+            _ => {}
+        }
+    }
+
+    fn moved(&self, url: &str) -> Option<Url> {
+        let path = Url::parse(url).ok()?.to_file_path().ok()?;
+        Url::from_file_path(self.inside.join(path.strip_prefix(&self.outside).ok()?)).ok()
+    }
+}
+
+struct SecretPath<'a>(&'a str);
+
+impl Callback for SecretPath<'_> {
+    fn on_request(self, request: &Request, response: Response) -> Result<Response, ErrorResponse> {
+        let (given, secret) = (request.uri().path().as_bytes(), self.0.as_bytes());
+        // Every byte is compared, so that the time taken tells nothing.
+        let difference = given.iter().zip(secret).fold(0, |sum, (a, b)| sum | (a ^ b));
+        if given.len() == secret.len() && difference == 0 {
+            return Ok(response);
+        }
+        let mut refusal = ErrorResponse::new(None);
+        *refusal.status_mut() = StatusCode::FORBIDDEN;
+        Err(refusal)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio_tungstenite::client_async;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_the_secret_path_is_admitted_and_a_silent_stranger_blocks_nobody() {
+        let relay = Relay::bind(Path::new("/"), Path::new("/")).await.unwrap();
+        let dial = || async { TcpStream::connect(("127.0.0.1", relay.port)).await.unwrap() };
+        let clients = async {
+            let _silent = dial().await;
+            for path in ["/", "/guess", &relay.secret[..9], &format!("{}0", relay.secret)] {
+                let url = format!("ws://127.0.0.1:{}{path}", relay.port);
+                let error = client_async(url, dial().await).await.unwrap_err();
+                assert!(error.to_string().contains("403"), "{error}");
+            }
+            client_async(relay.url(), dial().await).await.unwrap()
+        };
+        let (admitted, _client) = tokio::join!(relay.admit(), clients);
+        admitted.unwrap();
+    }
+
+    #[tokio::test]
+    async fn paths_below_the_host_folder_move_to_the_workspace() {
+        let mut relay = Relay::bind(Path::new("/"), Path::new("/my project")).await.unwrap();
+        relay.outside = "/host dir".into();
+        let mut message = json!({ "paths": ["file:///host%20dir/a", "file:///host%20dirt/a"] });
+        relay.move_paths(&mut message);
+        assert_eq!(message["paths"], json!(["file:///my%20project/a", "file:///host%20dirt/a"]));
+    }
+}

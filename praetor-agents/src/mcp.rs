@@ -1,0 +1,49 @@
+//! The server side of the Model Context Protocol, as far as offering tools goes.
+//!
+//! It answers single messages and has no transport, because they arrive wrapped in an agent
+//! program's own stream.
+
+use std::sync::Arc;
+
+use praetor_turn::{Launcher, Tool};
+use serde_json::{Value, json};
+
+/// The server's name, which programs put in front of its tools' names.
+pub(crate) const SERVER: &str = "praetor";
+
+/// Answers one JSON-RPC message, running a tool in `sandbox` if it asks for that.
+pub(crate) async fn answer(
+    message: &Value,
+    tools: &[Arc<dyn Tool>],
+    sandbox: &dyn Launcher,
+) -> Value {
+    let params = &message["params"];
+    let result = match message["method"].as_str().unwrap_or_default() {
+        "initialize" => json!({
+            "protocolVersion": "2025-06-18",
+            "capabilities": { "tools": {} },
+            "serverInfo": { "name": SERVER, "version": env!("CARGO_PKG_VERSION") },
+        }),
+        "tools/list" => json!({ "tools": tools.iter().map(describe).collect::<Vec<_>>() }),
+        "tools/call" => {
+            let outcome = match tools.iter().find(|tool| params["name"] == tool.spec().name) {
+                Some(tool) => tool.call(&params["arguments"], sandbox).await,
+                None => Err(format!("there is no tool named {}", params["name"])),
+            };
+            let (Ok(text) | Err(text)) = &outcome;
+            json!({ "content": [{ "type": "text", "text": text }], "isError": outcome.is_err() })
+        }
+        method if method == "ping" || method.starts_with("notifications/") => json!({}),
+        method => {
+            let error = json!({ "code": -32601, "message": format!("unknown method `{method}`") });
+            return json!({ "jsonrpc": "2.0", "id": message["id"], "error": error });
+        }
+    };
+    // The wrapping wants an answer with an id even to a notification.
+    json!({ "jsonrpc": "2.0", "id": message.get("id").unwrap_or(&json!(0)), "result": result })
+}
+
+fn describe(tool: &Arc<dyn Tool>) -> Value {
+    let spec = tool.spec();
+    json!({ "name": spec.name, "description": spec.description, "inputSchema": spec.schema })
+}

@@ -1,0 +1,207 @@
+//! Finding a program on the host and deciding how it signs in.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use praetor_turn::{AgentError, Command, ErrorKind, Launcher, Needs, Route};
+use tokio::sync::Mutex;
+use url::{Host, Url};
+
+use crate::Auth;
+use crate::pipes::{Heard, Pipes};
+
+/// How long a program may take to say whether it is logged in.
+const STATUS_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The facts in which the programs differ before they run.
+#[derive(Debug)]
+pub(crate) struct Vendor {
+    pub(crate) name: &'static str,
+    pub(crate) package: &'static str,
+    /// Files that the program needs, relative to the folder in which it really is.
+    pub(crate) companions: &'static [&'static str],
+    /// The variables that may hold a key, the preferred one first.
+    pub(crate) key_vars: &'static [&'static str],
+    pub(crate) url_var: &'static str,
+    pub(crate) default_url: &'static str,
+    pub(crate) login_command: &'static str,
+    /// The arguments that ask whether the program is logged in.
+    pub(crate) status_args: &'static [&'static str],
+    pub(crate) status_env: &'static [(&'static str, &'static str)],
+    /// Reads the answer from stdout and stderr.
+    pub(crate) logged_in: fn(&str, &str) -> bool,
+}
+
+impl Vendor {
+    /// The variable that holds the user's key, and a route to the provider that carries it.
+    pub(crate) fn route(&self, host: &dyn Launcher) -> Result<(&'static str, Route), AgentError> {
+        let upstream = self.custom_url(host).unwrap_or(self.default_url);
+        let found = self.key_vars.iter().find_map(|name| Some((*name, var(host, name)?)));
+        found.map(|(name, key)| (name, Route::new(upstream, key))).ok_or_else(|| {
+            AgentError::new(ErrorKind::Auth, format!("`{}` has no API key", self.name))
+                .with_hint(format!("set {}", self.key_vars.join(" or ")))
+        })
+    }
+
+    /// The base URL that the user put in place of the vendor's.
+    pub(crate) fn custom_url<'a>(&self, host: &'a dyn Launcher) -> Option<&'a str> {
+        let url = var(host, self.url_var)?.trim_end_matches('/');
+        (url != self.default_url).then_some(url)
+    }
+
+    fn behind_remote_gateway(&self, host: &dyn Launcher) -> bool {
+        let local = |url: Url| match url.host() {
+            Some(Host::Domain(name)) => name == "localhost",
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            None => false,
+        };
+        self.custom_url(host).is_some_and(|url| !Url::parse(url).is_ok_and(local))
+    }
+}
+
+/// A variable that is set and not blank.
+pub(crate) fn var<'a>(place: &'a dyn Launcher, name: &str) -> Option<&'a str> {
+    Some(place.var(name)?.to_str()?.trim()).filter(|value| !value.is_empty())
+}
+
+/// A program as the user named it.
+#[derive(Debug)]
+pub(crate) struct Program {
+    pub(super) vendor: &'static Vendor,
+    pub(crate) name: PathBuf,
+    pub(crate) auth: Auth,
+    found: Mutex<Option<Install>>,
+}
+
+impl Program {
+    pub(crate) fn new(vendor: &'static Vendor) -> Self {
+        Self { vendor, name: vendor.name.into(), auth: Auth::Auto, found: Mutex::new(None) }
+    }
+
+    /// Looks afresh, since the user may have logged in or out since the last run.
+    pub(crate) async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
+        *self.found.lock().await = None;
+        let install = self.install(host).await?;
+        let auth = if install.login { Auth::Login } else { Auth::ApiKey };
+        let real = install.path.canonicalize()?;
+        let companions = self.vendor.companions.iter();
+        let companions =
+            companions.filter_map(|name| real.with_file_name(name).canonicalize().ok());
+        let needs = Needs::new().program(install.path).auth(auth.to_string());
+        Ok(companions.fold(needs, Needs::program))
+    }
+
+    /// What the last probe found, or the result of a new one.
+    pub(crate) async fn install(&self, host: &dyn Launcher) -> Result<Install, AgentError> {
+        let mut found = self.found.lock().await;
+        if let Some(install) = &*found {
+            return Ok(install.clone());
+        }
+        let mut install = Install { vendor: self.vendor, path: self.locate(host)?, login: false };
+        install.login = self.uses_login(&install, host).await?;
+        Ok(found.insert(install).clone())
+    }
+
+    fn locate(&self, host: &dyn Launcher) -> Result<PathBuf, AgentError> {
+        let Vendor { name: usual, package, .. } = self.vendor;
+        let name = self.name.display();
+        let (found, message) = if self.name.components().count() > 1 {
+            let path = std::path::absolute(&self.name).ok().filter(|path| is_executable(path));
+            (path, format!("{name} is not an executable file"))
+        } else {
+            // A relative entry would let the repository supply a program that runs on the host.
+            let path = std::env::split_paths(host.var("PATH").unwrap_or_default())
+                .map(|folder| folder.join(&self.name))
+                .find(|path| path.is_absolute() && is_executable(path));
+            (path, format!("cannot find `{name}` on PATH"))
+        };
+        found.ok_or_else(|| {
+            AgentError::new(ErrorKind::Unavailable, message)
+                .with_hint(format!("install `{usual}` with `npm install -g {package}`"))
+        })
+    }
+
+    async fn uses_login(&self, install: &Install, host: &dyn Launcher) -> Result<bool, AgentError> {
+        let Vendor { name, login_command, key_vars, .. } = self.vendor;
+        let key = self.vendor.route(host).map(|_| false);
+        let gateway = key.is_ok() && self.vendor.behind_remote_gateway(host);
+        if self.auth == Auth::ApiKey || (self.auth == Auth::Auto && gateway) {
+            return key;
+        }
+        let answer = tokio::time::timeout(STATUS_TIMEOUT, install.logged_in(host)).await;
+        // Guessing "no" would spend money on a key where the user expects their subscription.
+        let silent = format!("`{name}` did not say whether it is logged in");
+        if answer.map_err(|_| AgentError::new(ErrorKind::Unavailable, silent))?? {
+            return Ok(true);
+        }
+        if self.auth == Auth::Login {
+            return Err(AgentError::new(ErrorKind::Auth, format!("`{name}` is not logged in"))
+                .with_hint(format!("run `{login_command}`")));
+        }
+        key.map_err(|_| {
+            AgentError::new(ErrorKind::Auth, format!("`{name}` has no login and no API key"))
+                .with_hint(format!("run `{login_command}`, or set {}", key_vars.join(" or ")))
+        })
+    }
+}
+
+fn is_executable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+/// A program as it was found.
+#[derive(Clone, Debug)]
+pub(crate) struct Install {
+    vendor: &'static Vendor,
+    path: PathBuf,
+    /// Whether it runs on the host with its own login, or in the sandbox with a placeholder key.
+    pub(crate) login: bool,
+}
+
+impl Install {
+    /// Runs the program, without any key that its launcher's environment may hold.
+    pub(crate) fn command(&self) -> Command {
+        self.vendor.key_vars.iter().fold(Command::new(&self.path), Command::env_remove)
+    }
+
+    /// Runs the program with a placeholder in the variable `name`, and no other key.
+    pub(crate) fn command_with_key(&self, name: &str, placeholder: &str) -> Command {
+        let mut command = self.command().env(name, placeholder);
+        command.env_removed.retain(|removed| removed != name);
+        command
+    }
+
+    /// Says which credentials to look at, if the provider refused them.
+    pub(crate) fn advise(&self, error: AgentError, host: &dyn Launcher) -> AgentError {
+        if error.kind != ErrorKind::Auth || error.hint.is_some() {
+            return error;
+        }
+        error.with_hint(match self.vendor.route(host) {
+            Ok((name, _)) if !self.login => format!("check the key in {name} and its account"),
+            _ => format!("log in again with `{}`", self.vendor.login_command),
+        })
+    }
+
+    async fn logged_in(&self, host: &dyn Launcher) -> Result<bool, AgentError> {
+        let command = self.command().args(self.vendor.status_args);
+        let env = self.vendor.status_env.iter();
+        let command = env.fold(command, |command, (name, value)| command.env(name, value));
+        let mut pipes = Pipes::spawn(host, command).await?;
+        pipes.close();
+        let (mut stdout, mut stderr) = (String::new(), String::new());
+        loop {
+            let (text, line) = match pipes.next().await? {
+                Heard::Out(line) => (&mut stdout, line),
+                Heard::Err(line) => (&mut stderr, line),
+                Heard::Exit(status) => {
+                    return Ok(status.success() && (self.vendor.logged_in)(&stdout, &stderr));
+                }
+            };
+            if text.len() < 1 << 20 {
+                text.extend([&line, "\n"]);
+            }
+        }
+    }
+}

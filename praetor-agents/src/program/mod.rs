@@ -1,0 +1,88 @@
+//! What all agent programs have in common: being found, signing in, printing one JSON event a
+//! line, and keeping a conversation of their own that a later turn resumes.
+
+mod event_stream;
+mod install;
+mod resume;
+
+use praetor_turn::{AgentError, ErrorKind, Reply, Turn, async_trait};
+
+pub(crate) use self::event_stream::{Dialect, Ending, Step, follow};
+pub(crate) use self::install::{Install, Program, Vendor, var};
+pub(crate) use self::resume::{Opening, Saved};
+use crate::inspector::Guard;
+
+/// Starts one kind of program and follows it to its end.
+#[async_trait]
+pub(crate) trait Driver: Sync {
+    /// Any route that this opens must be inspected by `guard`.
+    async fn run(
+        &self,
+        install: &Install,
+        guard: &Guard,
+        opening: Opening,
+        turn: &mut Turn<'_>,
+    ) -> Result<Ending, AgentError>;
+}
+
+impl Program {
+    /// Answers the turn's prompt, in the saved conversation if the program can resume it.
+    pub(crate) async fn converse(
+        &self,
+        driver: &dyn Driver,
+        turn: &mut Turn<'_>,
+    ) -> Result<Reply, AgentError> {
+        let host = turn.host();
+        let install = self.install(host).await?;
+        let guard = Guard::default();
+        let work = async {
+            let opening = Opening::of(turn, self.vendor.name);
+            let resumes = opening.resumes.is_some();
+            let mut ending = driver.run(&install, &guard, opening, turn).await?;
+            if resumes && ending.is_false_start() {
+                turn.note("the saved conversation cannot be resumed; starting a new one");
+                ending = driver.run(&install, &guard, Opening::fresh(turn), turn).await?;
+            }
+            ending.outcome
+        };
+        guard.watch(work).await.map_err(|error| install.advise(error, host))
+    }
+}
+
+/// The first of these instruction files that the project has, under a heading.
+///
+/// The programs are kept from loading such files themselves, since an executor can edit them.
+pub(crate) fn instructions(turn: &Turn<'_>, names: [&str; 2]) -> Option<String> {
+    names.into_iter().find_map(|name| {
+        Some(format!("# The project's instructions, from {name}\n\n{}", turn.instructions(name)?))
+    })
+}
+
+/// Corrects what a program on the host, in its empty folder, tells the model about its place.
+pub(crate) fn whereabouts(turn: &Turn<'_>) -> String {
+    format!(
+        "Your tools run in a sandbox. Their working directory is {}, which holds the project, and \
+         relative paths start there. Disregard any other working directory that you are told of.",
+        turn.sandbox().workdir().display()
+    )
+}
+
+/// The error that stops a program on the host which has a tool outside the sandbox.
+pub(crate) fn unconfined(program: &str, tool: &str) -> AgentError {
+    let message = format!("stopped `{program}`: its tool `{tool}` does not run in the sandbox");
+    AgentError::new(ErrorKind::Unavailable, message).with_hint(
+        "a managed policy or an untested version may add tools; with an API key the whole program \
+         is confined",
+    )
+}
+
+/// The class of a failure for which the provider answered with this HTTP status.
+pub(crate) fn kind_of_status(status: u64) -> ErrorKind {
+    match status {
+        401..=403 => ErrorKind::Auth,
+        408 | 409 | 500..=599 => ErrorKind::Transient,
+        413 => ErrorKind::Overflow,
+        429 => ErrorKind::RateLimit,
+        _ => ErrorKind::Failed,
+    }
+}
