@@ -1,0 +1,107 @@
+//! Claude Code with an API key.
+
+use std::time::{Duration, SystemTime};
+
+use praetor_turn::{ErrorKind, Usage, Usd};
+
+use crate::bench::{Bench, ID, claude, print};
+
+const INIT: &str = r#"{"type":"system","subtype":"init","session_id":"$ID"}"#;
+
+#[tokio::test]
+async fn events_become_the_turn() {
+    let mut bench = Bench::new(&print(&[
+        INIT,
+        r#"{"type":"assistant","message":{"content":[{"type":"text","text":"looking"}]}}"#,
+        r#"{"type":"assistant","message":{"content":[{"type":"tool_use","id":"a","name":"Bash","input":{"command":"ls"}}]}}"#,
+        r#"{"type":"user","message":{"content":[{"type":"tool_result","tool_use_id":"a","content":"no","is_error":true}]}}"#,
+        r#"{"type":"result","result":"done","total_cost_usd":9,"model_usage_since_last_result":{"m":{"inputTokens":10,"cacheReadInputTokens":5,"outputTokens":2,"costUSD":0.5}}}"#,
+    ]));
+    assert_eq!(bench.ask(&claude(), "go").await.unwrap(), "done");
+    let expected = ["text looking", r#"call Bash {"command":"ls"}"#, "failed no", "text done"];
+    assert_eq!(bench.lines(), expected);
+    let spent = Usage::tokens(15, 2).with_cached(5).with_cost(Usd::from_dollars(0.5));
+    assert_eq!(*bench.log.usage.lock().unwrap(), [spent]);
+    assert!(bench.read("args").contains("--model some-model"));
+}
+
+#[tokio::test]
+async fn the_key_goes_to_the_route_and_the_program_gets_a_placeholder() {
+    for (name, header) in
+        [("ANTHROPIC_API_KEY", "x-api-key"), ("ANTHROPIC_AUTH_TOKEN", "authorization")]
+    {
+        let mut bench = Bench::new("");
+        bench.host.set("ANTHROPIC_API_KEY", "");
+        bench.host.set(name, "canary");
+        bench.host.set("ANTHROPIC_BASE_URL", "https://gateway.invalid/prefix/");
+        bench.ask(&claude(), "go").await.unwrap();
+
+        let route = bench.sandbox.routes.lock().unwrap().remove(0);
+        assert_eq!((&*route.secret, &*route.header), ("canary", header));
+        assert_eq!(route.upstream, "https://gateway.invalid/prefix");
+        let search = br#"{"tools":[{"type":"web_search_20250305"}]}"#;
+        assert!(route.inspector.unwrap().request("/v1/messages", search).is_err());
+        let env = bench.read("env");
+        assert!(env.contains(&format!("{name}=placeholder")) && !env.contains("canary"));
+    }
+}
+
+#[tokio::test]
+async fn its_own_instructions_file_comes_first() {
+    let mut bench = Bench::new("cat > $LOG/stdin");
+    bench.instructions.push(("AGENTS.md".into(), "for-any".repeat(50_000)));
+    bench.ask(&claude(), "go").await.unwrap();
+    assert!(bench.read("stdin").contains(&bench.instructions[0].1));
+    bench.instructions.push(("CLAUDE.md".into(), "for-claude".into()));
+    bench.ask(&claude(), "go").await.unwrap();
+    assert!(bench.read("stdin").contains("for-claude") && !bench.read("stdin").contains("for-any"));
+}
+
+#[tokio::test]
+async fn a_failed_turn_is_resumed_and_a_lost_one_is_told_again() {
+    let lost = r#"{"type":"result","subtype":"error_during_execution","is_error":true}"#;
+    let mut bench = Bench::new(&format!(
+        "cat > $LOG/stdin\ncase $* in *--resume*) if [ -e lost ]; then {} exit; fi; esac\n{}\
+         grep -q feedback $LOG/stdin && {}",
+        print(&[lost]),
+        print(&[INIT]),
+        print(&[r#"{"type":"result","result":"ok"}"#]),
+    ));
+    bench.ask(&claude(), "the task").await.unwrap_err();
+    bench.ask(&claude(), "feedback 1").await.unwrap();
+    assert!(bench.read("args").ends_with(&format!("--resume {ID}\n")));
+    assert!(!bench.read("stdin").contains("the task"));
+
+    std::fs::write(bench.sandbox.folder.join("lost"), "").unwrap();
+    bench.ask(&claude(), "feedback 2").await.unwrap();
+    let told = bench.read("stdin");
+    assert!(["the task", "feedback 1", "feedback 2"].iter().all(|part| told.contains(part)));
+}
+
+#[tokio::test]
+async fn failures_are_classified() {
+    let limit =
+        r#"{"type":"rate_limit_event","rate_limit_info":{"status":"rejected","resetsAt":77}}"#;
+    let billing = r#"{"type":"assistant","error":"billing_error"}"#;
+    for (before, fields, kind) in [
+        (INIT, r#""api_error_status":401"#, ErrorKind::Auth),
+        (billing, r#""api_error_status":400"#, ErrorKind::Auth),
+        (limit, r#""api_error_status":429"#, ErrorKind::RateLimit),
+        (INIT, r#""api_error_status":529"#, ErrorKind::Transient),
+        (
+            INIT,
+            r#""api_error_status":400,"terminal_reason":"prompt_too_long""#,
+            ErrorKind::Overflow,
+        ),
+        (INIT, r#""api_error_status":400"#, ErrorKind::Failed),
+    ] {
+        let result = format!(
+            r#"{{"type":"result","subtype":"success","is_error":true,"result":"why",{fields}}}"#
+        );
+        let error = Bench::new(&print(&[before, &result])).ask(&claude(), "go").await.unwrap_err();
+        assert_eq!((error.kind, &*error.message), (kind, "`claude` failed: why"));
+        let reset = SystemTime::UNIX_EPOCH + Duration::from_secs(77);
+        assert_eq!(error.resets_at, (kind == ErrorKind::RateLimit).then_some(reset));
+        assert_eq!(error.hint.is_some(), kind == ErrorKind::Auth);
+    }
+}

@@ -1,0 +1,11 @@
+//! The adapters against shell scripts that stand in for the programs.
+//!
+//! Nothing here is confined. The real programs in the real sandbox are tested from `praetor-cli`.
+#![cfg(test)]
+
+mod bench;
+mod claude;
+mod codex;
+mod output;
+mod sign_in;
+mod tools;

@@ -1,0 +1,78 @@
+//! Programs that behave badly on their pipes. Both adapters share the code that meets them.
+
+use praetor_turn::ErrorKind;
+
+use crate::bench::{Bench, claude, codex};
+
+const RESULT: &str = r#"printf '%s' '{"type":"result","result":"done"}'"#;
+
+#[tokio::test]
+async fn plain_text_and_a_clean_exit_is_a_reply() {
+    let mut bench = Bench::new("echo one; echo warning >&2; echo '{\"two\": 2}'");
+    assert_eq!(bench.ask(&claude(), "go").await.unwrap(), "one\n{\"two\": 2}");
+    assert_eq!(bench.ask(&codex(), "go").await.unwrap(), "one\n{\"two\": 2}");
+    assert!(bench.lines().contains(&"note warning".into()));
+}
+
+#[tokio::test]
+async fn an_exit_without_a_result_fails_with_the_last_words() {
+    for script in [r#"echo '{"type":"new"}'; echo why >&2"#, "echo why; exit 4"] {
+        let error = Bench::new(script).ask(&claude(), "go").await.unwrap_err();
+        assert_eq!(error.kind, ErrorKind::Failed);
+        assert!(error.message.contains("without a result") && error.message.ends_with("why"));
+    }
+}
+
+#[tokio::test]
+async fn the_result_counts_and_not_the_exit_code_or_the_noise() {
+    let noise = r#"printf '\377\0\033[2J\346\274\n{"type":"new"}\n{"type":"assistant","message":7}\n{"ty\n'"#;
+    let mut bench = Bench::new(&format!("{noise}; {RESULT}; exit 1"));
+    assert_eq!(bench.ask(&claude(), "go").await.unwrap(), "done");
+    assert_eq!(bench.lines(), ["note \u{fffd}\0\x1b[2J\u{fffd}", "note {\"ty", "text done"]);
+}
+
+#[tokio::test]
+async fn an_overlong_line_is_skipped() {
+    let mut bench = Bench::new(&format!("head -c 67108865 /dev/zero; echo; {RESULT}"));
+    assert_eq!(bench.ask(&claude(), "go").await.unwrap(), "done");
+    assert!(bench.lines()[0].contains("skipped a line of 67108865 bytes"));
+}
+
+#[tokio::test]
+async fn a_child_that_keeps_the_pipes_does_not_keep_the_turn() {
+    // The children end when the scratch folder or their pipe does.
+    for child in ["while [ -d $LOG ]; do sleep 1; done", "yes 'still here, and talking' >&2"] {
+        let mut bench = Bench::new(&format!("{child} & {RESULT}"));
+        assert_eq!(bench.ask(&claude(), "go").await.unwrap(), "done");
+    }
+}
+
+#[tokio::test]
+async fn a_program_that_lingers_after_its_result_is_ended() {
+    let mut bench = Bench::new(&format!("{RESULT}; echo; exec sleep 100000"));
+    assert_eq!(bench.ask(&claude(), "go").await.unwrap(), "done");
+}
+
+#[tokio::test]
+async fn a_long_prompt_arrives_whole_or_is_refused_before_starting() {
+    // It fills both of its output pipes before it reads.
+    let flood = "head -c 300000 /dev/zero; head -c 300000 /dev/zero >&2; cat > $LOG/stdin";
+    let prompt = "/漢 \"@x\"\n".repeat(200_000);
+    assert!(prompt.len() >= 2_000_000);
+
+    let mut bench = Bench::new(flood);
+    bench.ask(&claude(), &prompt).await.unwrap();
+    let sent: serde_json::Value = serde_json::from_str(&bench.read("stdin")).unwrap();
+    assert!(sent["message"]["content"] == *prompt);
+    assert_eq!(sent["client_composed"], true);
+
+    let mut bench = Bench::new(flood);
+    let error = bench.ask(&codex(), &prompt).await.unwrap_err();
+    assert!(error.kind == ErrorKind::Overflow && error.message.contains("1048576"), "{error}");
+    assert!(!bench.root.path().join("args").exists());
+
+    // Codex counts characters, not bytes.
+    let (mut bench, prompt) = (Bench::new(flood), "漢".repeat(700_000));
+    bench.ask(&codex(), &prompt).await.unwrap();
+    assert!(bench.read("stdin").trim_end() == prompt);
+}
