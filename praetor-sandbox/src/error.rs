@@ -53,6 +53,14 @@ pub enum Error {
         /// Why their end is not certain.
         cause: String,
     },
+    /// An act of the [self-test](crate::self_test()) proved nothing either way.
+    #[error("cannot tell whether a command can {act}: {cause}")]
+    Inconclusive {
+        /// The act, named as in a [`Finding`](crate::Finding).
+        act: &'static str,
+        /// What happened instead.
+        cause: String,
+    },
     /// An ordinary system call failed on the host, for lack of descriptors for example.
     #[error("cannot {action}: {source}")]
     Io {

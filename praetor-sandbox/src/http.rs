@@ -69,6 +69,10 @@ impl Server {
         Ok(Self { port, task: task.abort_handle() })
     }
 
+    pub(crate) fn port(&self) -> u16 {
+        self.port
+    }
+
     pub(crate) fn url(&self) -> String {
         format!("http://127.0.0.1:{}", self.port)
     }

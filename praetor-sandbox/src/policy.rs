@@ -19,6 +19,8 @@ pub struct Policy {
     pub(crate) workdir: PathBuf,
     pub(crate) env: Variables,
     pub(crate) upstream: Upstream,
+    /// `None` while the egress proxy is off.
+    pub(crate) hosts: Option<Vec<String>>,
     mounts: Vec<Mount>,
     scratch: Option<PathBuf>,
     limits: Limits,
@@ -33,6 +35,7 @@ impl Policy {
             workdir: "/".into(),
             env: Variables::default(),
             upstream: Upstream::default(),
+            hosts: None,
             mounts: Vec::new(),
             scratch: None,
             limits: Limits::default(),
@@ -72,6 +75,26 @@ impl Policy {
         self
     }
 
+    /// Switches the egress proxy on, even with no host allowed, so that
+    /// [`Sandbox::refused_hosts`](crate::Sandbox::refused_hosts) can say what commands asked for.
+    ///
+    /// Commands get the usual proxy variables, and the [`Upstream`]'s certificate settings.
+    pub fn egress(mut self) -> Self {
+        self.hosts.get_or_insert_default();
+        self
+    }
+
+    /// Switches the [egress proxy](Self::egress) on, and lets it connect to `example.com`, to the
+    /// names below `*.example.com`, or to an address. Each means ports 80 and 443, unless it ends
+    /// in `:port`. An entry that is not [valid](crate::valid_host) fails the sandbox's start.
+    ///
+    /// A name that resolves to a loopback, link-local or cloud metadata address is still refused,
+    /// unless that address, or `localhost` for loopback, is listed too.
+    pub fn allow_host(mut self, host: impl Into<String>) -> Self {
+        self.hosts.get_or_insert_default().push(host.into());
+        self
+    }
+
     /// How the host itself reaches the network on the sandbox's behalf.
     pub fn upstream(mut self, upstream: Upstream) -> Self {
         self.upstream = upstream;
@@ -93,7 +116,12 @@ impl Policy {
 
     /// Checks the policy and reduces it to what the keeper needs to know.
     pub(crate) fn plan(&self) -> Result<Plan, Error> {
-        let grants = mount::grants(&self.mounts, self.level)?;
+        let proxy = self.hosts.is_some();
+        let certificates = self.upstream.certificate_paths().into_iter();
+        let certificates = certificates.filter(|path| proxy && path.is_absolute());
+        let certificates = certificates.map(|path| Mount::read_only(path).optional());
+        let mounts: Vec<_> = certificates.chain(self.mounts.iter().cloned()).collect();
+        let grants = mount::grants(&mounts, self.level)?;
         let overlay = grants.iter().find(|grant| grant.access == Access::Overlay);
         let scratch = match (&self.scratch, overlay) {
             (None, Some(overlay)) => {
@@ -107,7 +135,7 @@ impl Policy {
             }
             _ => None,
         };
-        Ok(Plan { level: self.level, grants, scratch, limits: self.limits, proxy: false })
+        Ok(Plan { level: self.level, grants, scratch, limits: self.limits, proxy })
     }
 }
 

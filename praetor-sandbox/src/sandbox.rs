@@ -9,6 +9,7 @@ use std::{fmt, io};
 use tokio::net::{TcpSocket, TcpStream};
 
 use crate::broker::Broker;
+use crate::egress::{AllowList, Proxy};
 use crate::link::{Link, Phase};
 use crate::policy::Variables;
 use crate::protocol::{Refusal, Request};
@@ -25,16 +26,25 @@ pub struct Sandbox {
     caps: Caps,
     has_scratch: bool,
     broker: Broker,
+    proxy: Option<Proxy>,
 }
 
 impl Sandbox {
     /// Sets a sandbox up, with nothing running in it yet.
     pub async fn start(policy: Policy) -> Result<Self, Error> {
         let plan = policy.plan()?;
+        let allowed = policy.hosts.as_deref().map(AllowList::parse).transpose()?;
         let ready = Link::open(&plan).await?;
         let Policy { level, workdir, mut env, upstream, .. } = policy;
         if let (Some(scratch), false) = (&plan.scratch, level == Level::Full) {
             env.set_default("TMPDIR", scratch);
+        }
+        let proxy = ready.proxy.zip(allowed);
+        let proxy =
+            proxy.map(|(listener, allowed)| Proxy::start(listener, allowed, upstream.clone()));
+        let proxy = proxy.transpose().map_err(Error::io("start the egress proxy"))?;
+        if let Some(proxy) = &proxy {
+            proxy.announce(&mut env);
         }
         let broker =
             Broker::start(ready.broker, upstream).map_err(Error::io("start the broker"))?;
@@ -47,6 +57,7 @@ impl Sandbox {
             caps: ready.caps,
             has_scratch: plan.scratch.is_some(),
             broker,
+            proxy,
         })
     }
 
@@ -76,6 +87,16 @@ impl Sandbox {
         socket.connect((Ipv4Addr::LOCALHOST, port).into()).await.map_err(failed)
     }
 
+    /// The first few distinct hosts that the egress proxy refused for not being listed, each as
+    /// [`Policy::allow_host`] would take it. Still available after [`Sandbox::stop`].
+    pub fn refused_hosts(&self) -> Vec<String> {
+        self.proxy.as_ref().map(Proxy::refused).unwrap_or_default()
+    }
+
+    pub(crate) fn broker_port(&self) -> u16 {
+        self.broker.port()
+    }
+
     /// Which of the policy's limits on processes and memory are in force.
     pub fn caps(&self) -> Caps {
         self.caps
@@ -92,6 +113,9 @@ impl Sandbox {
         let ended = tokio::time::timeout(grace, ended).await;
         drop(guard);
         self.broker.close();
+        if let Some(proxy) = &self.proxy {
+            proxy.close();
+        }
 
         // The kernel takes a while to dismantle namespaces, and nobody needs to wait for that.
         if ended == Ok(Phase::Empty) && !self.has_scratch {

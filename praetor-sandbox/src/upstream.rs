@@ -74,6 +74,10 @@ impl Upstream {
         self.0.proxies.intercept(destination).filter(|_| !local)
     }
 
+    pub(crate) fn certificate_variables(&self) -> &[(&'static str, String)] {
+        &self.0.certificates
+    }
+
     /// The files and folders that the certificate variables name.
     pub(crate) fn certificate_paths(&self) -> Vec<PathBuf> {
         let paths = self.0.certificates.iter().flat_map(|(name, value)| match *name {

@@ -68,6 +68,10 @@ impl Broker {
         Ok(Endpoint { url: self.server.url(), placeholder })
     }
 
+    pub(crate) fn port(&self) -> u16 {
+        self.server.port()
+    }
+
     pub(crate) fn close(&self) {
         self.shared.routes.write().unwrap_or_else(PoisonError::into_inner).take();
         self.server.close();

@@ -1,4 +1,4 @@
-//! Everything that runs in the re-executed program, and the constructor that gets there.
+//! The warden and the keeper, and the constructor that gets there.
 //!
 //! These processes have one thread and never reach `main`.
 
@@ -20,12 +20,15 @@ use std::mem::MaybeUninit;
 #[derive(Clone, Copy)]
 pub(crate) enum Role {
     Warden,
+    /// One act of the self-test.
+    Act,
 }
 
 impl Role {
     pub(crate) fn flag(self) -> &'static str {
         match self {
             Self::Warden => "--praetor-sandbox-warden",
+            Self::Act => "--praetor-sandbox-act",
         }
     }
 }
@@ -37,12 +40,13 @@ static CONSTRUCTOR: extern "C" fn() = divert;
 extern "C" fn divert() {
     let mut args = arguments().skip(1);
     let Some(flag) = args.next() else { return };
-    let role = [Role::Warden].into_iter().find(|role| flag == role.flag());
+    let role = [Role::Warden, Role::Act].into_iter().find(|role| flag == role.flag());
     match role {
         None => {}
         // A set-uid program would run any command for whoever started it with this flag.
         Some(_) if is_privileged() => exit(126),
         Some(Role::Warden) => exit(warden::run()),
+        Some(Role::Act) => exit(crate::self_test::act::run(args)),
     }
 }
 

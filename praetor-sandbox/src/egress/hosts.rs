@@ -1,0 +1,220 @@
+//! Which hosts the egress proxy connects to. Nothing here touches the network.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use crate::Error;
+
+const WEB_PORTS: [u16; 2] = [80, 443];
+
+/// Clouds' metadata services that lie outside the link-local ranges.
+const METADATA: [IpAddr; 5] = [
+    IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
+    IpAddr::V4(Ipv4Addr::new(168, 63, 129, 16)),
+    IpAddr::V4(Ipv4Addr::new(192, 0, 0, 192)),
+    IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)),
+    IpAddr::V6(Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254)),
+];
+
+/// Whether [`Policy::allow_host`](crate::Policy::allow_host) accepts this text.
+pub fn valid_host(entry: &str) -> bool {
+    Rule::parse(entry).is_some()
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Host {
+    Name(String),
+    Address(IpAddr),
+}
+
+impl Host {
+    /// Takes a host as a URL writes it, with an IPv6 address in brackets.
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        if let Some(bracketed) = text.strip_prefix('[') {
+            let address: Ipv6Addr = bracketed.strip_suffix(']')?.parse().ok()?;
+            return Some(Self::Address(address.to_canonical()));
+        }
+        let name = text.strip_suffix('.').unwrap_or(text);
+        if let Ok(address) = name.parse::<Ipv4Addr>() {
+            return Some(Self::Address(address.into()));
+        }
+        // A refused name ends up in a command for the user to paste, so this is strict.
+        let is_label = |label: &str| {
+            let plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+            (1..=63).contains(&label.len()) && !label.starts_with('-') && label.bytes().all(plain)
+        };
+        let is_name = name.len() <= 253 && name.split('.').all(is_label);
+        is_name.then(|| Self::Name(name.to_ascii_lowercase()))
+    }
+
+    /// The list entry that would allow this host on this port. There is none for the addresses
+    /// that cloud libraries probe by themselves: nobody should be invited to open those.
+    pub(super) fn entry_for(&self, port: u16) -> Option<String> {
+        match self {
+            Self::Address(address) if is_guarded(*address) && !address.is_loopback() => None,
+            _ if WEB_PORTS.contains(&port) => Some(self.to_string()),
+            _ => (port != 0).then(|| format!("{self}:{port}")),
+        }
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => f.write_str(name),
+            Self::Address(IpAddr::V4(address)) => write!(f, "{address}"),
+            Self::Address(IpAddr::V6(address)) => write!(f, "[{address}]"),
+        }
+    }
+}
+
+struct Rule {
+    host: Host,
+    subdomains: bool,
+    port: Option<u16>,
+}
+
+impl Rule {
+    fn parse(entry: &str) -> Option<Self> {
+        let (host, port) = match entry.rsplit_once(':').filter(|_| !entry.ends_with(']')) {
+            Some((host, port)) => (host, Some(port.parse().ok().filter(|port| *port != 0)?)),
+            None => (entry, None),
+        };
+        let parent = host.strip_prefix("*.");
+        match (Host::parse(parent.unwrap_or(host))?, parent.is_some()) {
+            (Host::Address(_), true) => None,
+            (host, subdomains) => Some(Self { host, subdomains, port }),
+        }
+    }
+
+    fn covers(&self, host: &Host, port: u16) -> bool {
+        let host_matches = match (&self.host, host) {
+            (Host::Name(parent), Host::Name(name)) if self.subdomains => {
+                name.strip_suffix(parent).is_some_and(|rest| rest.ends_with('.'))
+            }
+            (listed, asked) => listed == asked,
+        };
+        host_matches && self.port.map_or(WEB_PORTS.contains(&port), |listed| listed == port)
+    }
+}
+
+pub(crate) struct AllowList(Vec<Rule>);
+
+impl AllowList {
+    pub(crate) fn parse(entries: &[impl AsRef<str>]) -> Result<Self, Error> {
+        let rules = entries.iter().map(AsRef::as_ref).map(|entry| {
+            Rule::parse(entry).ok_or_else(|| {
+                Error::Invalid(format!(
+                    "{entry:?} is not a host; write example.com, *.example.com or example.com:8443"
+                ))
+            })
+        });
+        rules.collect::<Result<_, _>>().map(Self)
+    }
+
+    pub(super) fn allows(&self, host: &Host, port: u16) -> bool {
+        self.0.iter().any(|rule| rule.covers(host, port))
+    }
+
+    /// Whether an allowed name may lead to this address. Whoever runs a name's DNS can point it at
+    /// the host's own services, so those have to be listed as what they are.
+    pub(super) fn allows_resolved(&self, address: IpAddr, port: u16) -> bool {
+        let address = address.to_canonical();
+        !is_guarded(address)
+            || self.allows(&Host::Address(address), port)
+            || address.is_loopback() && self.allows(&Host::Name("localhost".to_owned()), port)
+    }
+}
+
+/// Private ranges are not guarded, since that is where a company's own registry lives.
+fn is_guarded(address: IpAddr) -> bool {
+    let local = match address {
+        // 0.0.0.0 reaches this machine too.
+        IpAddr::V4(v4) => v4.is_loopback() || v4.is_link_local() || v4.octets()[0] == 0,
+        IpAddr::V6(v6) => match v6.segments() {
+            // `::`, `::1`, and the forms that wrap an IPv4 address.
+            [0, 0, 0, 0, 0, 0 | 0xffff, ..] | [0x64, 0xff9b, 0, 0, 0, 0, ..] => {
+                is_guarded(Ipv4Addr::from_bits(v6.to_bits() as u32).into())
+            }
+            _ => v6.is_unicast_link_local(),
+        },
+    };
+    local || address.is_multicast() || METADATA.contains(&address)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn allows(entry: &str, host: &str, port: u16) -> bool {
+        AllowList::parse(&[entry]).unwrap().allows(&Host::parse(host).unwrap(), port)
+    }
+
+    fn allows_resolved(entry: &str, address: &str, port: u16) -> bool {
+        AllowList::parse(&[entry]).unwrap().allows_resolved(address.parse().unwrap(), port)
+    }
+
+    #[test]
+    fn entries_are_names_wildcards_or_addresses() {
+        for entry in
+            ["a.test", "A.Test.", "*.a.test", "*.a.test:8443", "10.0.0.1:22", "[::1]", "[::1]:1"]
+        {
+            assert!(valid_host(entry), "{entry}");
+        }
+        let urls =
+            ["https://a.test", "a.test/x", "user@a.test", "a.test:", "a.test:0", "a.test:65536"];
+        let others =
+            ["", "*", "*.", "a.*.test", "*.10.0.0.1", "::1", "a..b", "-rf", "$(id)", "é.test"];
+        for entry in urls.into_iter().chain(others) {
+            assert!(!valid_host(entry), "{entry}");
+        }
+    }
+
+    #[test]
+    fn a_name_covers_itself_on_the_web_ports() {
+        assert!(allows("a.test", "A.TEST.", 443) && allows("a.test", "a.test", 80));
+        assert!(!allows("a.test", "a.test", 22) && !allows("a.test", "b.a.test", 443));
+        assert!(allows("a.test:22", "a.test", 22) && !allows("a.test:22", "a.test", 443));
+    }
+
+    #[test]
+    fn a_wildcard_covers_whole_labels_below_its_name() {
+        assert!(allows("*.a.test", "b.a.test", 443) && allows("*.a.test", "c.b.a.test", 443));
+        for host in ["a.test", "ba.test", "b.a.test.other"] {
+            assert!(!allows("*.a.test", host, 443), "{host}");
+        }
+    }
+
+    #[test]
+    fn a_name_may_not_lead_to_this_machine_or_its_cloud() {
+        let v4 = ["127.0.0.1", "127.9.9.9", "0.0.0.0", "169.254.169.254", "100.100.100.200"];
+        let v6 =
+            ["::", "::1", "fe80::1", "fd00:ec2::254", "::ffff:127.0.0.1", "64:ff9b::a9fe:a9fe"];
+        for address in v4.into_iter().chain(v6) {
+            assert!(!allows_resolved("a.test", address, 443), "{address}");
+        }
+        for address in ["192.0.2.7", "10.1.2.3", "2001:db8::1", "::ffff:192.0.2.7"] {
+            assert!(allows_resolved("a.test", address, 443), "{address}");
+        }
+    }
+
+    #[test]
+    fn a_guarded_address_opens_only_as_far_as_it_was_listed() {
+        assert!(
+            allows_resolved("localhost:81", "::1", 81)
+                && allows_resolved("127.0.0.1", "127.0.0.1", 80)
+        );
+        assert!(!allows_resolved("localhost:81", "127.0.0.1", 82));
+        assert!(!allows_resolved("127.0.0.1", "127.0.0.2", 80));
+        assert!(!allows_resolved("localhost", "169.254.169.254", 80));
+    }
+
+    #[test]
+    fn the_suggested_entry_allows_what_was_refused() {
+        for (host, port) in [("A.test.", 443), ("a.test", 8080), ("[::1]", 81), ("10.0.0.1", 80)] {
+            let entry = Host::parse(host).unwrap().entry_for(port).unwrap();
+            assert!(allows(&entry, host, port), "{entry}");
+        }
+        assert_eq!(Host::parse("169.254.169.254").unwrap().entry_for(80), None);
+    }
+}
