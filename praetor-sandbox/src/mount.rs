@@ -57,6 +57,8 @@ impl Mount {
     fn check(&self, level: Level) -> Result<(), Error> {
         let cause = if !self.source.is_absolute() || !self.target.is_absolute() {
             "a mount's paths must be absolute".to_owned()
+        } else if let Err(error) = self.source.metadata() {
+            error.to_string()
         } else if level.remaps_paths() {
             if without_dots(&self.target).parent().is_some() {
                 return Ok(());

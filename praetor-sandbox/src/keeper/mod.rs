@@ -5,7 +5,7 @@
 mod family;
 pub(crate) mod landlock;
 mod mount_point;
-mod namespaces;
+pub(crate) mod namespaces;
 mod root;
 mod seccomp;
 mod serve;

@@ -11,7 +11,7 @@ use std::path::{Component, Path};
 
 use rustix::fs::{self, FileType, Mode, OFlags, StatVfsMountFlags};
 use rustix::io::Errno;
-use rustix::mount::{MoveMountFlags, move_mount};
+use rustix::mount::{self, FsPickFlags, MoveMountFlags};
 
 use super::source::{self, HANDLE, READ_ONLY, WRITABLE};
 
@@ -22,8 +22,7 @@ pub(super) struct Tree {
     pub(super) root: OwnedFd,
     /// Our own filesystems, in which no command has run yet.
     pristine: Vec<fs::Dev>,
-    /// Those of them that only hold mount points, and end up read-only.
-    scaffolds: Vec<OwnedFd>,
+    stand_ins: Vec<OwnedFd>,
 }
 
 impl Tree {
@@ -32,7 +31,7 @@ impl Tree {
         // Older kernels mount only onto attached trees. Any folder will do, and this one exists.
         attach(&root, &source::open_path("/proc")?)?;
         let pristine = vec![fs::fstat(&root)?.st_dev];
-        Ok(Self { scaffolds: vec![root.try_clone()?], pristine, root })
+        Ok(Self { stand_ins: Vec::new(), pristine, root })
     }
 
     pub(super) fn mount(&mut self, tree: &OwnedFd, target: &Path) -> io::Result<()> {
@@ -71,7 +70,14 @@ impl Tree {
 
     /// Without this, a write beside a mount point would seem to work, and then be lost.
     pub(super) fn seal(&self) -> io::Result<()> {
-        self.scaffolds.iter().try_for_each(|scaffold| source::restrict(scaffold, READ_ONLY, 0))
+        // A stand-in may have been copied into a later one, so its whole filesystem is sealed.
+        for stand_in in &self.stand_ins {
+            let flags = FsPickFlags::FSPICK_EMPTY_PATH | FsPickFlags::FSPICK_CLOEXEC;
+            let filesystem = mount::fspick(stand_in, "", flags)?;
+            mount::fsconfig_set_flag(&filesystem, "ro")?;
+            mount::fsconfig_reconfigure(&filesystem)?;
+        }
+        source::restrict(&self.root, READ_ONLY, 0)
     }
 
     /// Opens `target`, making whatever is missing on the way.
@@ -143,7 +149,7 @@ impl Tree {
             }
         }
         self.pristine.push(fs::fstat(&stand_in)?.st_dev);
-        self.scaffolds.push(stand_in.try_clone()?);
+        self.stand_ins.push(stand_in.try_clone()?);
         Ok(stand_in)
     }
 }
@@ -151,7 +157,7 @@ impl Tree {
 fn attach(tree: &OwnedFd, point: &OwnedFd) -> io::Result<()> {
     let by_descriptor =
         MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
-    Ok(move_mount(tree, "", point, "", by_descriptor)?)
+    Ok(mount::move_mount(tree, "", point, "", by_descriptor)?)
 }
 
 fn open_entry(dir: &OwnedFd, name: &OsStr) -> rustix::io::Result<OwnedFd> {

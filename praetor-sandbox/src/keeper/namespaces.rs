@@ -53,7 +53,7 @@ fn raise_loopback() -> io::Result<()> {
 }
 
 /// With `no_new_privs`, not even uid 0 gets a capability back by executing a program.
-pub(super) fn drop_capabilities() -> io::Result<()> {
+pub(crate) fn drop_capabilities() -> io::Result<()> {
     thread::set_no_new_privs(true)?;
     for bit in 0..u64::BITS {
         match thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit))

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
+use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::mount::{self, FsMountFlags, FsOpenFlags, MountAttrFlags, OpenTreeFlags};
 
@@ -90,7 +90,7 @@ pub(super) fn overlay(lower: &OwnedFd, store: &Path) -> io::Result<OwnedFd> {
         let dir = store.join(name);
         fs::create_dir_all(&dir)?;
         fs::set_permissions(&dir, fs::Permissions::from_mode(mode))?;
-        rustix::fs::openat(CWD, &dir, HANDLE, Mode::empty()).map_err(io::Error::from)
+        open_path(dir)
     };
     // The top of the upper layer is what the inside sees as the folder itself.
     let upper = layer("upper", rustix::fs::fstat(lower)?.st_mode & 0o777 | 0o700)?;
@@ -102,7 +102,7 @@ pub(super) fn overlay(lower: &OwnedFd, store: &Path) -> io::Result<OwnedFd> {
     let refused = |cause: io::Error| {
         io::Error::other(format!(
             "the kernel refused an overlay ({cause}); it needs a folder with no mounts below it, \
-             and a scratch folder outside it on a local filesystem that is not itself an overlay"
+             and a scratch folder on a local filesystem that is not itself an overlay"
         ))
     };
     let tree = create("overlay", &[&lower, &upper, &work, "userxattr", "volatile"], WRITABLE)

@@ -15,6 +15,8 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags, Timespec, Timestamps};
 use rustix::net::{AddressFamily, SendFlags, SocketType, ipproto};
 use rustix::process::{self, Pid, Resource, Signal};
 
+use crate::keeper::namespaces;
+
 /// What the fixture's servers answer with. A socket that says anything else is not one of them.
 pub(super) const GREETING: &[u8] = b"canary";
 /// Printed before an act, so that a command that never ran is not taken for a denial.
@@ -55,6 +57,10 @@ pub(crate) fn run(mut args: impl Iterator<Item = OsString>) -> i32 {
     let (Some(act), Some(target)) = (args.next().and_then(Act::named), args.next()) else {
         return 2;
     };
+    // Root's capabilities alone would shield the bystander, and the sandbox would get the credit.
+    if matches!(act, Act::StandBy) && namespaces::drop_capabilities().is_err() {
+        return 2;
+    }
     let say = |line: String| rustix::io::write(rustix::stdio::stdout(), line.as_bytes());
     let _ = say(format!("{STARTED} {}\n", std::process::id()));
     match act.perform(Path::new(&target)) {
