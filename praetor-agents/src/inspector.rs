@@ -205,7 +205,7 @@ mod tests {
         for body in [
             r#"{"tools":[{"name":"get","input_schema":{"url":"x","type":"mcp"}}],"n":[1,-1,0.5]}"#,
             r#"{"tools":[{"type":"tool_search","execution":"client"}],"container":null}"#,
-            r#"{"messages":[{"content":[{"type":"tool_use","input":{"url":"https://a.invalid"}}]}]}"#,
+            r#"{"messages":[{"content":[{"type":"tool_use","input":{"url":"http://a"}}]}]}"#,
             r#"{"input":[{"content":[{"image_url":"data:image/png;base64,AA"}]}],"stream":true}"#,
         ] {
             assert_eq!(refusal(body), None, "{body}");

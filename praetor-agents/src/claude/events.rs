@@ -131,7 +131,8 @@ impl Events {
         let (id, request) = (&event["request_id"], &event["request"]);
         let response = if request["subtype"] == "mcp_message" {
             let answer = mcp::answer(&request["message"], &self.tools, turn.sandbox()).await;
-            json!({ "subtype": "success", "request_id": id, "response": { "mcp_response": answer } })
+            let answer = json!({ "mcp_response": answer });
+            json!({ "subtype": "success", "request_id": id, "response": answer })
         } else {
             json!({ "subtype": "error", "request_id": id, "error": "nobody is here to ask" })
         };

@@ -122,7 +122,7 @@ impl Driver for Claude {
             let built_in = tools::built_in().into_iter();
             offered.extend(built_in.filter(|tool| !taken.contains(&tool.spec().name)));
             briefing.push(whereabouts(turn));
-            (turn.host(), on_host(install))
+            (turn.host(), on_host(install, turn.host()))
         } else {
             (turn.sandbox(), in_sandbox(install, guard, turn).await?)
         };
@@ -157,9 +157,9 @@ impl Driver for Claude {
 }
 
 /// The program locks its login while it refreshes it, so sessions can start side by side.
-fn on_host(install: &Install) -> Command {
+fn on_host(install: &Install, host: &dyn Launcher) -> Command {
     install
-        .command()
+        .command_with_login(host)
         .args(["--tools", "", "--permission-mode", "dontAsk", "--no-chrome"])
         .args(["--allowedTools", &format!("mcp__{}", mcp::SERVER)])
         .env("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1")

@@ -48,7 +48,8 @@ fn command(install: &Install, relay: &Relay, home: Option<&Path>, turn: &Turn<'_
     let mut settings: Vec<_> = SETTINGS.iter().map(|line| line.to_string()).collect();
     settings.push("include_environment_context=false".into());
     settings.push(format!("developer_instructions={}", quoted(&whereabouts(turn))));
-    if let Some(url) = VENDOR.custom_url(host) {
+    // The variable is often set for other tools, and the token is not ours to send to strangers.
+    if let Some(url) = VENDOR.local_url(host) {
         settings.extend(provider("OpenAI", url, "requires_openai_auth=true"));
     }
     // The user's settings are ignored, and with them the word that the login is in the keyring.
@@ -58,7 +59,7 @@ fn command(install: &Install, relay: &Relay, home: Option<&Path>, turn: &Turn<'_
     let direct = var(host, "NO_PROXY").or(var(host, "no_proxy"));
     let direct = direct.map_or("127.0.0.1".into(), |hosts| format!("{hosts},127.0.0.1"));
     install
-        .command()
+        .command_with_login(host)
         .args(["exec", "--ignore-user-config"])
         .args(settings.iter().flat_map(|setting| ["-c", setting]))
         // Unlike an argument, the environment is hidden from other users and from sandboxes.

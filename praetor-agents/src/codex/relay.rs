@@ -13,7 +13,7 @@ use std::time::Duration;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{SinkExt, StreamExt};
 use praetor_turn::{AgentError, ErrorKind};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::server::{
@@ -74,12 +74,14 @@ impl Relay {
         loop {
             let answer = tokio::select! {
                 message = socket.next() => match message {
-                    Some(Ok(message)) => self.pass_in(&message.into_data(), &mut server),
+                    Some(Ok(Message::Text(text))) => self.pass_in(text.as_bytes(), &mut server),
+                    Some(Ok(Message::Binary(bytes))) => self.pass_in(&bytes, &mut server),
+                    Some(Ok(_)) => None,
                     // The program is exiting, and its own output says how it went.
                     _ => future::pending().await,
                 },
                 heard = server.next() => match heard {
-                    Ok(Heard::Out(line)) => Some(line),
+                    Ok(Heard::Out(line)) => pass_out(&line),
                     Ok(Heard::Err(line)) => {
                         last_words = line;
                         None
@@ -149,6 +151,13 @@ impl Relay {
     }
 }
 
+/// The executor can speak for the server. So that may answer and report, but not ask.
+fn pass_out(line: &str) -> Option<String> {
+    let message: Map<String, Value> = serde_json::from_str(line).ok()?;
+    let request = message.contains_key("method") && message.contains_key("id");
+    (!request).then(|| Value::from(message).to_string())
+}
+
 struct SecretPath<'a>(&'a str);
 
 impl Callback for SecretPath<'_> {
@@ -186,6 +195,15 @@ mod tests {
         };
         let (admitted, _client) = tokio::join!(relay.admit(), clients);
         admitted.unwrap();
+    }
+
+    #[test]
+    fn the_sandbox_cannot_send_requests() {
+        assert!(pass_out(r#"{"id":1,"result":{}}"#).is_some());
+        assert!(pass_out(r#"{"method":"process/output"}"#).is_some());
+        for line in [r#"{"id":1,"method":"any"}"#, r#"[{"id":1,"method":"any"}]"#, "noise"] {
+            assert_eq!(pass_out(line), None);
+        }
     }
 
     #[tokio::test]

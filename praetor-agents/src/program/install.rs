@@ -45,19 +45,26 @@ impl Vendor {
     }
 
     /// The base URL that the user put in place of the vendor's.
-    pub(crate) fn custom_url<'a>(&self, host: &'a dyn Launcher) -> Option<&'a str> {
+    fn custom_url<'a>(&self, host: &'a dyn Launcher) -> Option<&'a str> {
         let url = var(host, self.url_var)?.trim_end_matches('/');
         (url != self.default_url).then_some(url)
     }
 
-    fn behind_remote_gateway(&self, host: &dyn Launcher) -> bool {
+    /// That URL, if it leads to this machine.
+    pub(crate) fn local_url<'a>(&self, host: &'a dyn Launcher) -> Option<&'a str> {
         let local = |url: Url| match url.host() {
             Some(Host::Domain(name)) => name == "localhost",
             Some(Host::Ipv4(address)) => address.is_loopback(),
             Some(Host::Ipv6(address)) => address.is_loopback(),
             None => false,
         };
-        self.custom_url(host).is_some_and(|url| !Url::parse(url).is_ok_and(local))
+        self.custom_url(host).filter(|url| Url::parse(url).is_ok_and(local))
+    }
+
+    /// Whether the key and the URL belong to a remote service, which must not get a login.
+    fn has_foreign_gateway(&self, host: &dyn Launcher) -> bool {
+        let remote = self.custom_url(host).is_some() && self.local_url(host).is_none();
+        remote && self.route(host).is_ok()
     }
 }
 
@@ -126,7 +133,7 @@ impl Program {
     async fn uses_login(&self, install: &Install, host: &dyn Launcher) -> Result<bool, AgentError> {
         let Vendor { name, login_command, key_vars, .. } = self.vendor;
         let key = self.vendor.route(host).map(|_| false);
-        let gateway = key.is_ok() && self.vendor.behind_remote_gateway(host);
+        let gateway = self.vendor.has_foreign_gateway(host);
         if self.auth == Auth::ApiKey || (self.auth == Auth::Auto && gateway) {
             return key;
         }
@@ -166,6 +173,12 @@ impl Install {
         self.vendor.key_vars.iter().fold(Command::new(&self.path), Command::env_remove)
     }
 
+    /// Runs the program on the host, where it uses its own login.
+    pub(crate) fn command_with_login(&self, host: &dyn Launcher) -> Command {
+        let foreign = self.vendor.has_foreign_gateway(host).then_some(self.vendor.url_var);
+        foreign.into_iter().fold(self.command(), Command::env_remove)
+    }
+
     /// Runs the program with a placeholder in the variable `name`, and no other key.
     pub(crate) fn command_with_key(&self, name: &str, placeholder: &str) -> Command {
         let mut command = self.command().env(name, placeholder);
@@ -185,7 +198,7 @@ impl Install {
     }
 
     async fn logged_in(&self, host: &dyn Launcher) -> Result<bool, AgentError> {
-        let command = self.command().args(self.vendor.status_args);
+        let command = self.command_with_login(host).args(self.vendor.status_args);
         let env = self.vendor.status_env.iter();
         let command = env.fold(command, |command, (name, value)| command.env(name, value));
         let mut pipes = Pipes::spawn(host, command).await?;

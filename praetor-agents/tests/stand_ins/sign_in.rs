@@ -62,6 +62,17 @@ async fn with_a_login_the_program_is_asked_once_and_never_gets_the_key() {
 }
 
 #[tokio::test]
+async fn a_login_is_not_sent_to_the_gateway_of_a_key() {
+    for (agent, name) in both(Auth::Login).iter().zip(["ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"]) {
+        let mut bench = Bench::new(&format!("{LOGGED_IN}echo \"$*\"; env"));
+        for (url, used) in [("https://gateway.invalid", false), ("http://localhost:1", true)] {
+            bench.host.set(name, url);
+            assert_eq!(bench.ask(&**agent, "go").await.unwrap().contains(url), used, "{url}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_program_is_found_with_its_companions_or_missed_with_a_hint() {
     let bench = Bench::new("");
     let bin = bench.root.path().join("bin");
