@@ -39,6 +39,11 @@ impl Sandbox {
         if let (Some(scratch), false) = (&plan.scratch, level == Level::Full) {
             env.set_default("TMPDIR", scratch);
         }
+        if level == Level::Landlock {
+            // Git would die on settings that exist but are unreadable. At `full` they are absent.
+            env.set_default("GIT_CONFIG_NOSYSTEM", "1");
+            env.set_default("GIT_ATTR_NOSYSTEM", "1");
+        }
         let proxy = ready.proxy.zip(allowed);
         let proxy =
             proxy.map(|(listener, allowed)| Proxy::start(listener, allowed, upstream.clone()));

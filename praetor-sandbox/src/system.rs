@@ -68,6 +68,23 @@ pub(crate) fn readable() -> Vec<PathBuf> {
     READABLE.iter().map(PathBuf::from).chain(etc.filter(|path| is_versioned(path))).collect()
 }
 
+/// The system's git settings, unless they have a place for a secret.
+///
+/// Landlock cannot make a file seem absent, only unreadable, and libgit2 (so cargo) gives up on
+/// settings that it can see but not read. Git itself is told to skip them.
+pub(crate) fn harmless_git_settings() -> Option<PathBuf> {
+    let path = Path::new("/etc/gitconfig");
+    let settings = std::fs::read_to_string(path).ok()?;
+    (!may_hold_a_secret(&settings)).then(|| path.to_owned())
+}
+
+fn may_hold_a_secret(git_settings: &str) -> bool {
+    const SIGNS: &[&str] = &["header", "insteadof", "proxy", "pass", "token", "secret", "!"];
+    git_settings.to_lowercase().lines().any(|line| {
+        SIGNS.iter().any(|sign| line.contains(sign)) || line.contains("://") && line.contains('@')
+    })
+}
+
 pub(crate) fn contains(path: &Path) -> bool {
     let listed = READABLE.iter().chain(DEVICES).chain(&["/proc"]).any(|dir| path.starts_with(dir));
     (listed || is_versioned(path)) && !path.components().any(|part| part == Component::ParentDir)
@@ -81,6 +98,19 @@ fn is_versioned(path: &Path) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn git_settings_with_room_for_a_secret_stay_hidden() {
+        assert!(!may_hold_a_secret("[safe]\ndirectory = *\n[filter \"lfs\"]\nrequired = true"));
+        for settings in [
+            "[http]\nextraHeader = Authorization: canary",
+            "[url \"https://a.test/canary\"]\ninsteadOf = https://b.test",
+            "[remote \"origin\"]\nurl = https://canary@a.test",
+            "[credential]\nhelper = !echo canary",
+        ] {
+            assert!(may_hold_a_secret(settings), "{settings}");
+        }
+    }
 
     #[test]
     fn secrets_beside_system_files_are_left_out() {

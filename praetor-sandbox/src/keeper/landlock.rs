@@ -1,7 +1,7 @@
 //! Landlock: a second wall behind the namespaces, or the only one without them.
 //!
 //! Rules are asked for as hard requirements of the kernel's own ABI. The crate's default is to
-//! drop what it cannot enforce without a word, and then [`Level::gaps`](crate::Level::gaps) would lie.
+//! drop what it cannot enforce without a word, and then the list of gaps would lie.
 
 use std::error::Error;
 use std::os::fd::OwnedFd;
@@ -61,6 +61,7 @@ pub(super) fn confine(abi: Abi, plan: &Plan, ports: &[u16]) -> Result<(), Failur
     }
     let mut rules = Rules::new(abi, abi >= Abi::TCP).step(STEP)?;
     let readable = system::readable().into_iter().chain(["/proc".into()]);
+    let readable = readable.chain(system::harmless_git_settings());
     let devices = system::DEVICES.iter().map(|device| (device.into(), Access::Writable));
     for (path, access) in readable.map(|path| (path, Access::ReadOnly)).chain(devices) {
         if let Ok(handle) = source::open_path(path) {

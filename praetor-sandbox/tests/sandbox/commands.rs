@@ -36,7 +36,10 @@ async fn a_command_gets_the_policys_variables_and_none_of_the_hosts() {
         let sandbox = start(Policy::new(level).env("A", "policy").env("B", "policy")).await;
         let child = sandbox.spawn(Command::new("env").env("B", "command")).await.unwrap();
         let expected = "A=policy\nB=command\nPATH=/usr/local/bin:/usr/bin:/bin\n";
-        assert_eq!(finish(child).await.1, expected);
+        let git = "GIT_ATTR_NOSYSTEM=1\nGIT_CONFIG_NOSYSTEM=1\n";
+        let output = finish(child).await.1;
+        assert_eq!(output.contains(git), level == Level::Landlock);
+        assert_eq!(output.replace(git, ""), expected);
     }
 }
 

@@ -10,7 +10,9 @@ async fn a_project_compiles_runs_and_commits_to_a_repository_of_its_own() {
     for level in confining().await {
         let project = Project::new();
         project.file("work/main.c", "#include <stdio.h>\nint main() { puts(\"built\"); }");
-        let sandbox = start(project.policy(level).env("HOME", project.path("work"))).await;
+        // The distribution's git comes first, as it is the one that looks for settings in /etc.
+        let policy = project.policy(level).env("PATH", "/usr/bin:/bin:/usr/local/bin");
+        let sandbox = start(policy.env("HOME", project.path("work"))).await;
         let script = "mkdir a b; cc main.c -o a/main; ln a/main b/link; cp -p a/main b/copy
             mv a/main b/main; chmod 700 b/main; b/main
             git init -q; git add main.c; git -c user.name=T -c user.email=t@test commit -qm made
