@@ -1,1 +1,75 @@
-//! The praetor runtime: sessions, workspaces, checks and merges over a task graph.
+//! The praetor runtime: it runs agents over a graph of tasks, each in a sandboxed workspace, checks
+//! what they leave, and delivers only what passed.
+//!
+//! It knows no provider. Register any [`Agent`], then [run](Runtime::run) a [`Source`] of tasks, or
+//! [submit](Session::submit) tasks to a [`Session`] one at a time.
+//!
+//! ```
+//! use praetor_core::{Environment, Project, Runtime, Source, Status, Task};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # if praetor_core::sandbox::probe(praetor_core::sandbox::Level::Full).await.is_err() { return Ok(()) }
+//! let (folder, home) = (tempfile::tempdir()?, tempfile::tempdir()?);
+//! let environment = Environment::new(folder.path()).with_var("PRAETOR_HOME", home.path());
+//! let runtime = Runtime::new(Project::here(environment)?)?;
+//!
+//! let greet = Task::new("greet", "")?.run("echo hello > greeting").verify("grep hello greeting");
+//! let shout = Task::new("shout", "")?.run("tr a-z A-Z < greeting > shout").after("greet");
+//! let summary = runtime.run(&Source::tasks("example", [greet, shout])?).await?;
+//!
+//! assert!(summary.tasks.iter().all(|task| task.status == Status::Done));
+//! assert_eq!(std::fs::read_to_string(folder.path().join("shout"))?, "HELLO\n");
+//! # Ok(()) }
+//! ```
+
+mod board;
+mod commands;
+mod confine;
+mod environment;
+mod error;
+mod event;
+mod files;
+mod git;
+mod lock;
+mod log;
+mod project;
+mod queries;
+mod queue;
+mod report;
+mod roles;
+mod runtime;
+mod session;
+mod settings;
+mod source;
+mod store;
+mod task;
+mod text;
+mod workflow;
+mod workspace;
+
+pub use commands::{Added, Merge, Merged, Reset};
+pub use environment::Environment;
+pub use error::{Error, ErrorKind, Place, Result};
+pub use event::{CheckOutcome, CheckResult, Event, EventKind, Events, Feedback, Step};
+/// Sandbox levels and the self-test.
+pub use praetor_sandbox as sandbox;
+/// Everything that an agent, a tool or a hook is made of.
+pub use praetor_turn as turn;
+pub use praetor_turn::{Agent, AgentError, Cancel, Reply, Turn, Urgency, async_trait};
+pub use project::Project;
+pub use queries::History;
+pub use report::{Summary, TaskStatus};
+pub use roles::{Executor, Reviewer};
+pub use runtime::{HookFactory, Runtime, RuntimeBuilder};
+pub use session::Session;
+pub use settings::{Key, Kind, Settings};
+pub use source::Source;
+pub use task::{MergeStrategy, Priority, Review, Status, Task, TaskId};
+pub use text::printable;
+
+/// Property tests give the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -19,6 +19,7 @@ pub struct TurnBuilder<'a> {
     instructions: &'a [(String, String)],
     subject: Subject,
     model: Option<&'a str>,
+    schema: Option<&'a Value>,
     sandbox: &'a dyn Launcher,
     host: &'a dyn Launcher,
     tools: &'a [Arc<dyn Tool>],
@@ -36,6 +37,7 @@ impl<'a> TurnBuilder<'a> {
             instructions: &[],
             subject: Subject::default(),
             model: None,
+            schema: None,
             sandbox: &Nowhere,
             host: &Nowhere,
             tools: &[],
@@ -59,6 +61,11 @@ impl<'a> TurnBuilder<'a> {
     /// Names the model. Without one, the agent chooses.
     pub fn model(self, model: Option<&'a str>) -> Self {
         Self { model, ..self }
+    }
+
+    /// Asks for an answer in JSON that follows this schema; see [`Turn::schema`].
+    pub fn schema(self, schema: Option<&'a Value>) -> Self {
+        Self { schema, ..self }
     }
 
     /// Where everything that the model can steer runs.
@@ -157,6 +164,12 @@ impl<'a> Turn<'a> {
     /// The model that the user chose, if any.
     pub fn model(&self) -> Option<&'a str> {
         self.setup.model
+    }
+
+    /// A JSON Schema for the answer. An agent whose provider has structured output passes it on and
+    /// replies with the JSON on one line. Others may ignore it: the caller validates either way.
+    pub fn schema(&self) -> Option<&'a Value> {
+        self.setup.schema
     }
 
     /// The tools that a [`Reply`] may call.

@@ -1,0 +1,306 @@
+//! A source's tasks with their state: what the source lists, what the store knows, and the graph.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use praetor_graph::{Graph, Key, Node, Problem, State};
+
+use crate::lock::Lock;
+use crate::runtime::Shared;
+use crate::source::Listed;
+use crate::store::{Durability, Progress, Record};
+use crate::{Error, ErrorKind, EventKind, Priority, Result, Source, Status, Task, queue, text};
+
+pub(crate) struct Entry {
+    pub(crate) task: Arc<Task>,
+    /// The state that counts: the stored one, or what a person has since written in the file.
+    pub(crate) record: Record,
+    /// Whether the store has a record that says something else.
+    outdated: bool,
+    /// Why the task's file could not be read at the last look.
+    pub(crate) unreadable: Option<Error>,
+}
+
+impl Entry {
+    fn new(Listed { task, status: filed }: Listed, stored: Option<Record>) -> Self {
+        let mut record = stored.clone().unwrap_or_default();
+        let replaced =
+            record.created.is_some() && task.created.is_some() && record.created != task.created;
+        let edited = filed != record.mirrored && filed != record.status;
+        // `git restore` and `git stash` put `pending` back. That must neither reopen finished work
+        // nor take a task from the session that has it.
+        let restored = matches!(
+            (record.status, filed),
+            (Status::Done | Status::Cancelled, _) | (Status::Running, Status::Pending)
+        );
+        if replaced || edited && !restored {
+            if replaced || filed == Status::Pending {
+                record.progress = Progress::default();
+            }
+            (record.status, record.reason, record.owner) = (filed, None, None);
+        }
+        (record.mirrored, record.created) = (filed, task.created);
+        let outdated = stored.is_some_and(|stored| stored != record);
+        Self { task: Arc::new(task), record, outdated, unreadable: None }
+    }
+
+    /// Its place in the graph, going by its status alone.
+    pub(crate) fn state(&self) -> State {
+        match self.record.status {
+            Status::Pending => State::Pending,
+            // Ours has a reason and follows the graph. A person's stays until it is reset.
+            Status::Blocked if self.record.reason.is_some() => State::Pending,
+            Status::Blocked | Status::Failed => State::Failed,
+            Status::Running => State::Running,
+            Status::Done => State::Done,
+            Status::PendingMerge | Status::MergeFailed | Status::Cancelled => State::Parked,
+        }
+    }
+
+    /// Whether the store or the file lags behind [`Entry::record`].
+    fn needs_writing(&self) -> bool {
+        self.outdated || self.task.path().is_some() && self.record.mirrored != self.record.status
+    }
+
+    pub(crate) fn set(&mut self, status: Status, reason: Option<String>) {
+        (self.record.status, self.record.reason) = (status, reason);
+        if status != Status::Running {
+            self.record.owner = None;
+        }
+    }
+}
+
+pub(crate) struct Board<'a> {
+    pub(crate) shared: &'a Shared,
+    pub(crate) source: &'a Source,
+    pub(crate) graph: Graph<Entry>,
+}
+
+impl<'a> Board<'a> {
+    /// Reads everything and writes nothing.
+    pub(crate) fn load(shared: &'a Shared, source: &'a Source) -> Result<Self> {
+        // Files first: a run beside us writes the store first, so the records are never the older.
+        let listed = source.load(&shared.project)?;
+        let mut records = match shared.store.records(source.name()) {
+            Err(error) if error.kind() == ErrorKind::Damaged => {
+                shared.restore_store()?;
+                shared.store.records(source.name())?
+            }
+            records => records?,
+        };
+        let entries = listed.into_iter().map(|listed| {
+            let stored = records.remove(listed.task.id.as_str());
+            Entry::new(listed, stored)
+        });
+        let entries: Vec<_> = entries.collect();
+        let tasks: Vec<_> = entries.iter().map(|entry| Arc::clone(&entry.task)).collect();
+        let nodes = entries.into_iter().zip(&tasks).map(|(entry, task)| {
+            let priority = match task.priority {
+                Priority::Low => -1,
+                Priority::Normal => 0,
+                Priority::High => 1,
+            };
+            let state = entry.state();
+            let node = Node::new(task.id.as_str(), entry).after(&task.depends_on);
+            node.priority(priority).alone(!task.parallel_ok).state(state)
+        });
+        match Graph::new(nodes) {
+            Ok(graph) => Ok(Self { shared, source, graph }),
+            Err(invalid) => {
+                let errors =
+                    invalid.problems.iter().take(100).map(|problem| explain(problem, &tasks));
+                Err(Error::gather(errors)
+                    .err()
+                    .unwrap_or_else(|| Error::invalid(invalid.to_string())))
+            }
+        }
+    }
+
+    pub(crate) fn entry(&self, key: Key) -> &Entry {
+        self.graph.payload(key)
+    }
+
+    /// The task with this id, or the only one whose id starts this way.
+    pub(crate) fn find(&self, name: &str) -> Result<Key> {
+        let id = complete(name, || self.graph.keys().map(|key| self.graph.id(key)))?;
+        self.graph.key(id).ok_or_else(|| Error::invalid(format!("there is no task `{name}`")))
+    }
+
+    /// The status to show, with `blocked` as the graph has it now.
+    pub(crate) fn status(&self, key: Key) -> Status {
+        match self.entry(key).state() {
+            State::Pending if self.graph.is_blocked(key) => Status::Blocked,
+            State::Pending => Status::Pending,
+            _ => self.entry(key).record.status,
+        }
+    }
+
+    /// Whether a live process is working on the task.
+    pub(crate) fn is_live(&self, entry: &Entry) -> bool {
+        let owner = entry.record.owner.as_ref().filter(|_| entry.record.status == Status::Running);
+        owner
+            .is_some_and(|owner| matches!(Lock::try_take(&self.shared.owner_lock(owner)), Ok(None)))
+    }
+
+    /// Every task that depends on this one, at any depth.
+    pub(crate) fn descendants(&self, key: Key) -> Vec<Key> {
+        let (mut found, mut seen, mut next) = (vec![key], HashSet::new(), 0);
+        while let Some(&parent) = found.get(next) {
+            found.extend(self.graph.dependents(parent).filter(|child| seen.insert(*child)));
+            next += 1;
+        }
+        found.split_off(1)
+    }
+
+    /// Brings the store and the files in line with each other and with the graph.
+    pub(crate) fn reconcile(&mut self) -> Result<()> {
+        for key in self.graph.keys() {
+            if self.entry(key).needs_writing() || self.status(key) != self.entry(key).record.status
+            {
+                self.update(key, |_, _| ())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The one way in which a task's state changes.
+    ///
+    /// `change` sees the task as it is at this moment, whatever other processes and people have done
+    /// to it. Its effect and its events are committed together, then mirrored in the task's file,
+    /// and then the tasks that this blocks or unblocks follow.
+    pub(crate) fn update<T>(
+        &mut self,
+        key: Key,
+        change: impl FnOnce(&mut Entry, &mut Vec<EventKind>) -> T,
+    ) -> Result<T> {
+        let _turn =
+            Lock::take(&self.shared.project.state(format!("locks/{}.update", self.source.name())))?;
+        let before = self.entry(key).state();
+        let value = self.write(key, Durability::Synced, change)?;
+        let state = self.entry(key).state();
+        let mut affected = if state == before { Vec::new() } else { self.graph.set(key, state) };
+        affected.push(key);
+        for key in affected {
+            let status = self.status(key);
+            if status != self.entry(key).record.status {
+                let reason =
+                    (status == Status::Blocked).then(|| "a task that it depends on failed".into());
+                // Derived from the graph, so it can be derived again after a power cut.
+                self.write(key, Durability::Deferred, |entry, _| {
+                    if entry.state() == State::Pending {
+                        entry.set(status, reason);
+                    }
+                })?;
+            }
+        }
+        Ok(value)
+    }
+
+    fn write<T>(
+        &mut self,
+        key: Key,
+        durability: Durability,
+        change: impl FnOnce(&mut Entry, &mut Vec<EventKind>) -> T,
+    ) -> Result<T> {
+        let (shared, source) = (self.shared, self.source.name());
+        let entry = self.graph.payload_mut(key);
+        let id = entry.task.id.clone();
+        let known = Listed { task: Task::clone(&entry.task), status: entry.record.mirrored };
+        let reread = entry.task.path().map(queue::read).transpose();
+        let unreadable = reread.as_ref().err().cloned();
+        let listed = reread.ok().flatten().filter(|listed| listed.task.id == id).unwrap_or(known);
+        let stored = shared.store.record(source, id.as_str())?;
+        let from = stored.as_ref().map_or(listed.status, |stored| stored.status);
+        *entry = Entry { unreadable, ..Entry::new(listed, stored) };
+
+        let (before, mut events) = (entry.record.clone(), Vec::new());
+        let value = change(entry, &mut events);
+        let to = entry.record.status;
+        if to != from {
+            // A claim comes before what it starts; an ending comes after what caused it.
+            let at = if to == Status::Running { 0 } else { events.len() };
+            events.insert(at, EventKind::Status { from, to, reason: entry.record.reason.clone() });
+        }
+        if entry.outdated || entry.record != before || !events.is_empty() {
+            shared.commit(source, Some(id.as_str()), Some(&entry.record), events, durability)?;
+            entry.outdated = false;
+        }
+        if let Some(path) =
+            entry.task.path().filter(|_| entry.needs_writing() && entry.unreadable.is_none())
+        {
+            match queue::mirror(path, entry.record.mirrored, to) {
+                Ok(false) => {}
+                Ok(true) => {
+                    entry.record.mirrored = to;
+                    shared.commit(
+                        source,
+                        Some(id.as_str()),
+                        Some(&entry.record),
+                        Vec::new(),
+                        Durability::Deferred,
+                    )?;
+                }
+                Err(error) => shared.notice(source, Some(id.as_str()), error.brief()),
+            }
+        }
+        Ok(value)
+    }
+}
+
+/// The id that `name` is, or is the start of.
+pub(crate) fn complete<'i, I: Iterator<Item = &'i str>>(
+    name: &str,
+    ids: impl Fn() -> I,
+) -> Result<&'i str> {
+    let matching: Vec<_> = ids().filter(|id| !name.is_empty() && id.starts_with(name)).collect();
+    match (matching.iter().find(|id| **id == name), matching.as_slice()) {
+        (Some(id), _) | (None, [id]) => Ok(id),
+        (None, []) => {
+            Err(Error::invalid(format!("there is no task `{name}`")).with_hint(suggest(name, ids)))
+        }
+        (None, several) => {
+            Err(Error::usage(format!("`{name}` could be {}", text::enumerate(several)))
+                .with_hint("give more of the id"))
+        }
+    }
+}
+
+fn suggest<'i, I: Iterator<Item = &'i str>>(name: &str, ids: impl Fn() -> I) -> String {
+    let near = text::nearest(name, ids())
+        .or_else(|| ids().find(|id| !name.is_empty() && id.starts_with(name)));
+    near.map_or("each file in .praetor/tasks/ names its id".into(), |id| {
+        format!("did you mean `{id}`?")
+    })
+}
+
+/// Points a fault of the graph at the line that causes it.
+fn explain(problem: &Problem, tasks: &[Arc<Task>]) -> Error {
+    let error = Error::invalid(problem.to_string());
+    let (node, dependency, hint) = match problem {
+        Problem::Duplicate { first, node, .. } => {
+            let other = tasks[*first].path().and_then(|path| path.file_name());
+            let other =
+                other.map(|name| format!("{} has it too; ", name.display())).unwrap_or_default();
+            (*node, None, format!("{other}give one of them another id"))
+        }
+        Problem::Unknown { node, dependency, .. } => (
+            *node,
+            Some(dependency),
+            suggest(dependency, || tasks.iter().map(|task| task.id.as_str())),
+        ),
+        Problem::Cycle { node, path } => (
+            *node,
+            path.get(1),
+            "each of these depends on the next; remove one of the dependencies".into(),
+        ),
+        _ => return error,
+    };
+    let (task, error) = (&tasks[node], error.with_hint(hint));
+    let Some(origin) = &task.origin else { return error };
+    let position =
+        dependency.and_then(|name| task.depends_on.iter().position(|listed| listed == name));
+    error.at(
+        &origin.path,
+        position.and_then(|n| origin.depends_on.get(n).copied()).unwrap_or(origin.id),
+    )
+}

@@ -1,0 +1,257 @@
+//! The commands that change something. Every interface is a client of these and of the queries.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use crate::board::{self, Board};
+use crate::settings::{self, keys};
+use crate::workflow::{self, Branches, Dialogue, Scope};
+use crate::workspace::Workspace;
+use crate::{
+    Error, Result, Runtime, Source, Status, Summary, Task, TaskId, TaskStatus, confine, files,
+    queue,
+};
+
+/// Which results [`Runtime::merge`] lands.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Merge {
+    /// `None` for all that wait.
+    names: Option<Vec<String>>,
+    retry: bool,
+    accept_held: bool,
+}
+
+impl Merge {
+    /// Every result that waits, in the order of the graph. Held results go on waiting.
+    pub fn all() -> Self {
+        Self::default()
+    }
+
+    /// The results of these tasks, each named by its id or the start of it.
+    pub fn tasks(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { names: Some(names.into_iter().map(Into::into).collect()), ..Self::default() }
+    }
+
+    /// Takes results whose merge failed before, too.
+    pub fn retry(self, retry: bool) -> Self {
+        Self { retry, ..self }
+    }
+
+    /// Releases held changes. It counts only for tasks that are named.
+    pub fn accept_held(self, accept_held: bool) -> Self {
+        Self { accept_held, ..self }
+    }
+}
+
+/// What [`Runtime::merge`] did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Merged {
+    /// The tasks that it took on.
+    pub summary: Summary,
+    /// Named tasks that had nothing to merge.
+    pub skipped: Vec<TaskStatus>,
+}
+
+/// Which tasks [`Runtime::reset`] makes pending.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Reset {
+    names: Vec<String>,
+    stale: bool,
+    clean_worktree: bool,
+}
+
+impl Reset {
+    /// These tasks, each named by its id or the start of it.
+    pub fn tasks(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { names: names.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    /// Every task that is marked as running though its runner is gone.
+    pub fn stale() -> Self {
+        Self { stale: true, ..Self::default() }
+    }
+
+    /// Also removes each task's worktree, edits and all, and its branch, whose tip stays under a ref.
+    pub fn clean_worktree(self, clean_worktree: bool) -> Self {
+        Self { clean_worktree, ..self }
+    }
+}
+
+/// What [`Runtime::add`] wrote.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Added {
+    /// The task's id.
+    pub id: TaskId,
+    /// Its file.
+    pub path: PathBuf,
+    /// Dependencies that no task has as its id yet. Nothing runs until one does.
+    pub warnings: Vec<Error>,
+}
+
+impl Runtime {
+    /// Creates whatever is missing of the project's task queue.
+    pub fn init(&self) -> Result<()> {
+        // A new queue at an old path must not inherit the old one's finished tasks.
+        if !self.project().file("tasks").exists() {
+            self.shared.store.forget(Source::queue().name())?;
+        }
+        queue::init(self.project())
+    }
+
+    /// Writes a task into the queue. A dependency may be given as the start of an id.
+    pub fn add(&self, mut task: Task) -> Result<Added> {
+        task.agent.as_deref().map(|name| self.shared.agent(name)).transpose()?;
+        let mut warnings = Vec::new();
+        if !task.depends_on.is_empty() {
+            let known = queue::load(self.project())?;
+            for name in &mut task.depends_on {
+                match board::complete(name, || known.iter().map(|listed| listed.task.id.as_str())) {
+                    Ok(id) => *name = id.into(),
+                    Err(unknown) if unknown.kind() == crate::ErrorKind::Invalid => {
+                        warnings.push(unknown)
+                    }
+                    Err(ambiguous) => return Err(ambiguous),
+                }
+            }
+        }
+        Ok(Added { path: queue::add(self.project(), &task)?, id: task.id, warnings })
+    }
+
+    /// Runs every task that can run, and returns when none can.
+    ///
+    /// It first finishes whatever a crash left undone. Only one run of a source can be live.
+    pub async fn run(&self, source: &Source) -> Result<Summary> {
+        let source = source.clone();
+        self.command(self.settings(), move |cx| {
+            workflow::dispatch(&cx, &source, Scope::Pending, None)
+        })
+        .await
+    }
+
+    /// Delivers results that wait, through the same checks as a run. It works beside a live run.
+    pub async fn merge(&self, source: &Source, merge: Merge) -> Result<Merged> {
+        let source = source.clone();
+        self.command(self.settings(), move |cx| {
+            let board = Board::load(&cx.shared, &source)?;
+            let keys = match &merge.names {
+                Some(names) => {
+                    names.iter().map(|name| board.find(name)).collect::<Result<Vec<_>>>()?
+                }
+                None => board.graph.keys().collect(),
+            };
+            let (chosen, skipped): (Vec<_>, Vec<_>) = keys.into_iter().partition(|&key| {
+                let entry = board.entry(key);
+                let interrupted =
+                    entry.record.progress.land && entry.record.progress.candidate.is_some();
+                match entry.record.status {
+                    Status::PendingMerge => true,
+                    Status::MergeFailed => merge.retry,
+                    Status::Pending | Status::Running => interrupted && !board.is_live(entry),
+                    _ => false,
+                }
+            });
+            let named = merge.names.is_some();
+            let skipped = skipped
+                .into_iter()
+                .filter(|_| named)
+                .map(|key| board.describe(key, &cx.settings))
+                .collect();
+            let ids: HashSet<_> =
+                chosen.into_iter().map(|key| board.entry(key).task.id.clone()).collect();
+            let scope = Scope::Merge { ids, accept_held: merge.accept_held && named };
+            Ok(Merged { summary: workflow::dispatch(&cx, &source, scope, None)?, skipped })
+        })
+        .await
+    }
+
+    /// Makes tasks pending again, with all their attempts, and unblocks their dependents.
+    /// Returns each task that changed, with the status that it had.
+    pub async fn reset(&self, source: &Source, reset: Reset) -> Result<Vec<(TaskId, Status)>> {
+        let (source, Reset { names, stale, clean_worktree }) = (source.clone(), reset);
+        self.command(self.settings(), move |cx| {
+            workflow::reset(&cx, &source, &names, stale, clean_worktree)
+        })
+        .await
+    }
+
+    /// Sends a waiting result back to its agent with `feedback`, for the next run. Tasks that were
+    /// stacked on it start again. Returns each task that changed, with the status that it had.
+    pub async fn reject(
+        &self,
+        source: &Source,
+        name: &str,
+        feedback: &str,
+    ) -> Result<Vec<(TaskId, Status)>> {
+        let (source, name, feedback) = (source.clone(), name.to_owned(), feedback.to_owned());
+        self.command(self.settings(), move |cx| workflow::reject(&cx, &source, &name, &feedback))
+            .await
+    }
+
+    /// Checks a task's latest result out in `.praetor/worktrees/`, and returns that folder.
+    pub async fn open(&self, source: &Source, name: &str) -> Result<PathBuf> {
+        let (source, name) = (source.clone(), name.to_owned());
+        self.command(self.settings(), move |cx| {
+            let board = Board::load(&cx.shared, &source)?;
+            let key = board.find(&name)?;
+            let result = crate::queries::latest_result(&cx, &board, key)?;
+            let revision = result.branch.unwrap_or_else(|| result.commit.to_string());
+            Branches::new(&cx, &source, &board.entry(key).task.id)?.open(&revision, result.start)
+        })
+        .await
+    }
+
+    /// Removes the branches, worktrees and refs that praetor made for delivered results, and idle
+    /// workspaces. With `unmerged`, also what failed and cancelled tasks and rejected attempts left,
+    /// which is then gone. A worktree with edits stays. Returns the names of what it removed.
+    pub async fn gc(&self, source: &Source, unmerged: bool) -> Result<Vec<String>> {
+        let source = source.clone();
+        self.command(self.settings(), move |cx| {
+            let board = Board::load(&cx.shared, &source)?;
+            workflow::rescue_all(&cx)?;
+            let mut removed = Vec::new();
+            for entry in board.graph.keys().map(|key| board.entry(key)) {
+                let given_up =
+                    unmerged && matches!(entry.record.status, Status::Failed | Status::Cancelled);
+                if entry.record.status == Status::Done || given_up {
+                    let branches = Branches::new(&cx, &source, &entry.task.id)?;
+                    branches.adopt()?;
+                    removed.extend(branches.clear(true, false)?);
+                    removed.extend(branches.release_refs(
+                        unmerged,
+                        entry.record.progress.candidate.as_ref().map(|result| result.kept),
+                    )?);
+                    Dialogue::of_task(cx.project(), &source, &entry.task.id).forget()?;
+                }
+            }
+            let idle = Workspace::idle(cx.project()).collect::<Result<Vec<_>>>()?;
+            if !idle.is_empty() {
+                removed.push(format!("{} idle workspaces", idle.len()));
+            }
+            idle.into_iter().try_for_each(Workspace::delete)?;
+            let is_old = |path: &PathBuf| {
+                path.metadata()
+                    .and_then(|m| m.modified())
+                    .is_ok_and(|at| at.elapsed().is_ok_and(|age| age.as_secs() > 86_400))
+            };
+            files::list(&cx.project().state("git/scratch"))
+                .into_iter()
+                .filter(is_old)
+                .try_for_each(|path| files::remove(&path))?;
+            Ok(removed)
+        })
+        .await
+    }
+
+    /// Lets this project's tasks reach a host, by writing to the user's own settings.
+    /// Returns the file's path.
+    pub fn allow_host(&self, host: &str) -> Result<PathBuf> {
+        if !praetor_sandbox::valid_host(host) {
+            return Err(confine::invalid_host(host));
+        }
+        settings::add_for_project(self.project(), &keys::ALLOW_HOST, host)
+    }
+}

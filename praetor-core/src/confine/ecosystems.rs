@@ -1,0 +1,99 @@
+//! What praetor knows of package managers, as data.
+
+/// A package manager's download cache.
+pub(super) struct Cache {
+    /// The variable that names its folder.
+    pub(super) variable: &'static str,
+    /// That folder by default, below the user's home.
+    pub(super) default: &'static str,
+    /// The parts that hold packages. Credentials may lie beside them.
+    pub(super) parts: &'static [&'static str],
+}
+
+pub(super) struct Ecosystem {
+    /// Files that mark a project and say what it depends on.
+    pub(super) manifests: &'static [&'static str],
+    /// Ignored folders beside a manifest that hold installed dependencies.
+    pub(super) folders: &'static [&'static str],
+    pub(super) caches: &'static [Cache],
+    /// The command that brings such a folder up to date: the first whose file the project has.
+    /// `$1` is the folder's name.
+    pub(super) installs: &'static [(&'static str, &'static str)],
+}
+
+const fn cache(
+    variable: &'static str,
+    default: &'static str,
+    parts: &'static [&'static str],
+) -> Cache {
+    Cache { variable, default, parts }
+}
+
+pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
+    Ecosystem {
+        manifests: &["Cargo.toml"],
+        folders: &[],
+        caches: &[cache("CARGO_HOME", ".cargo", &["registry", "git"])],
+        installs: &[],
+    },
+    Ecosystem {
+        manifests: &[
+            "package.json",
+            "package-lock.json",
+            "pnpm-lock.yaml",
+            "yarn.lock",
+            "bun.lock",
+        ],
+        folders: &["node_modules"],
+        caches: &[
+            cache("npm_config_cache", ".npm", &["_cacache"]),
+            cache("COREPACK_HOME", ".cache/node/corepack", &[""]),
+        ],
+        installs: &[
+            ("pnpm-lock.yaml", "CI=true pnpm install --frozen-lockfile --prefer-offline"),
+            ("yarn.lock", "yarn install --frozen-lockfile"),
+            ("bun.lock", "bun install --frozen-lockfile"),
+            ("package.json", "npm install --no-save --no-audit --no-fund --prefer-offline"),
+        ],
+    },
+    Ecosystem {
+        manifests: &[
+            "pyproject.toml",
+            "setup.py",
+            "setup.cfg",
+            "requirements.txt",
+            "uv.lock",
+            "poetry.lock",
+        ],
+        folders: &[".venv", "venv"],
+        caches: &[
+            cache("PIP_CACHE_DIR", ".cache/pip", &[""]),
+            cache("UV_CACHE_DIR", ".cache/uv", &[""]),
+        ],
+        installs: &[
+            ("uv.lock", r#"UV_PROJECT_ENVIRONMENT="$1" uv sync --frozen --inexact"#),
+            ("poetry.lock", r#"VIRTUAL_ENV="$PWD/$1" poetry install --no-interaction"#),
+            (
+                "requirements.txt",
+                r#""$1/bin/python" -m pip install --retries 0 -r requirements.txt"#,
+            ),
+            ("pyproject.toml", r#""$1/bin/python" -m pip install --retries 0 -e ."#),
+            ("setup.py", r#""$1/bin/python" -m pip install --retries 0 -e ."#),
+        ],
+    },
+    Ecosystem {
+        manifests: &["go.mod"],
+        folders: &[],
+        caches: &[cache("GOMODCACHE", "go/pkg/mod", &[""])],
+        installs: &[],
+    },
+    Ecosystem {
+        manifests: &["composer.json", "composer.lock", "Gemfile", "Gemfile.lock"],
+        folders: &["vendor"],
+        caches: &[],
+        installs: &[
+            ("composer.json", "composer install --no-interaction"),
+            ("Gemfile", "bundle install"),
+        ],
+    },
+];

@@ -1,0 +1,248 @@
+//! Puts a tree into a workspace and a sandbox around it.
+
+mod ecosystems;
+mod launcher;
+mod supplies;
+mod toolchains;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+pub(crate) use launcher::{Confined, End, Ran, failure};
+use praetor_sandbox::{Level, Mount, Policy};
+use praetor_turn::Command;
+use supplies::Supplies;
+pub(crate) use toolchains::Toolchains;
+
+use crate::error::Context as _;
+use crate::git::Id;
+use crate::log::Log;
+use crate::project::FOLDER;
+use crate::runtime::Context;
+use crate::settings::{Settings, keys};
+use crate::workspace::{Ignores, Imported, Shadow, Workspace};
+use crate::{Error, Result, files, text};
+
+const HOME: &str = "/run/praetor/home";
+
+/// Test suites commit in repositories of their own, and need a name for that.
+const GIT_CONFIG: &str =
+    "[user]\n\tname = Praetor task\n\temail = task@praetor.local\n[safe]\n\tdirectory = *\n";
+
+pub(crate) fn level(settings: &Settings) -> Result<Level> {
+    let word = settings.text(&keys::SANDBOX).unwrap_or(keys::SANDBOX.default);
+    word.parse().map_err(failure)
+}
+
+pub(crate) fn invalid_host(host: &str) -> Error {
+    Error::invalid(format!("`{host}` is not a host"))
+        .with_hint("write NAME, *.NAME or NAME:PORT, with no scheme or path")
+}
+
+/// Makes a private home folder, unless it is there. Once a task has had it, the host stays out.
+pub(crate) fn create_home(home: &Path) -> Result<()> {
+    if home.symlink_metadata().is_ok() {
+        return Ok(());
+    }
+    files::create_folder(home)?;
+    fs::write(home.join(".gitconfig"), GIT_CONFIG).cannot_at("write in", home)
+}
+
+/// What to put in a sandbox.
+pub(crate) struct Layout<'a> {
+    /// The commit that the work starts from. Only its tree is trusted for ignore rules and filters.
+    pub(crate) start: Id,
+    pub(crate) tree: Id,
+    /// The name under which git shows `start`.
+    pub(crate) branch: &'a str,
+    /// `None` for a home folder that lasts only as long as the sandbox.
+    pub(crate) home: Option<&'a Path>,
+    pub(crate) vars: &'a BTreeMap<String, String>,
+    pub(crate) programs: &'a [PathBuf],
+    pub(crate) writable: bool,
+}
+
+/// A workspace that holds a tree, inside a running sandbox.
+pub(crate) struct Site {
+    pub(crate) sandbox: Confined,
+    /// Paths in the workspace that the host put there.
+    pub(crate) supplied: Vec<PathBuf>,
+    installs: Vec<Command>,
+    pointer: Vec<u8>,
+    trusted: Id,
+}
+
+impl Site {
+    pub(crate) fn open(cx: &Context, workspace: &Workspace, layout: &Layout<'_>) -> Result<Self> {
+        let (project, settings, repo) = (cx.project(), &cx.settings, cx.repo()?);
+        let (level, objects, mirror) = (level(settings)?, repo.objects()?, workspace.mirror());
+        repo.complete(layout.start)?;
+        let trusted = objects.tree_of(layout.start)?;
+        let paths = mirror.sync(repo, layout.tree, trusted, settings.list(&keys::BUILD_FOLDERS))?;
+        let shadow = Shadow::create(repo, workspace, level, layout.branch, layout.start)?;
+        let scratch = workspace.fresh_folder("scratch")?;
+        let home = layout.home.map_or_else(|| scratch.join("home"), Path::to_owned);
+        create_home(&home)?;
+        files::create_folder(&scratch.join("cache"))?;
+
+        // At the checkout's own path, editable installs and absolute paths lead into the workspace.
+        let remaps = level.remaps_paths();
+        let inside = if remaps { project.checkout() } else { &mirror.folder };
+        let home_inside = if remaps { Path::new(HOME) } else { &home };
+        let tree = if layout.writable { Mount::writable } else { Mount::read_only };
+        let mut supplies = Supplies {
+            project,
+            settings,
+            level,
+            folder: &mirror.folder,
+            inside,
+            toolchains: cx.toolchains().clone(),
+            mounts: vec![tree(&mirror.folder).at(inside), Mount::writable(&home).at(home_inside)],
+            vars: cx.toolchains().vars.clone(),
+            path: Vec::new(),
+            supplied: vec![".git".into()],
+            installs: Vec::new(),
+        };
+        let mut ignores = Ignores::new(&repo.excludes(), |path| objects.file(trusted, path));
+        supplies.gather(&paths, &mut ignores, &scratch.join("cache"))?;
+        let Supplies { mut toolchains, mut mounts, mut vars, mut path, supplied, installs, .. } =
+            supplies;
+
+        mounts.extend(shadow.mounts);
+        let own_files = project.prefix().join(FOLDER);
+        let has_own_files =
+            objects.entry(layout.tree, &own_files).is_some_and(|entry| entry.folder().is_some());
+        for guarded in [Path::new(".git")]
+            .into_iter()
+            .chain(has_own_files.then_some(&*own_files))
+            .filter(|_| remaps)
+        {
+            mounts.push(Mount::read_only(mirror.folder.join(guarded)).at(inside.join(guarded)));
+        }
+        let mut renamed = BTreeMap::new();
+        for program in layout.programs {
+            toolchains.show_program(program);
+            if !toolchains.covers(program) {
+                renamed.extend(fs::canonicalize(program).map(|real| (program.clone(), real)));
+            }
+        }
+        let shown = toolchains.paths().map(|path| Mount::read_only(path).optional());
+        let policy =
+            shown.chain(allowed_paths(cx)?).chain(mounts).fold(limits(cx, level), Policy::mount);
+
+        let environment = project.environment();
+        path.extend(environment.search_path().map(|folder| {
+            match folder.strip_prefix(project.checkout()) {
+                Ok(within) => inside.join(within),
+                Err(_) => folder,
+            }
+        }));
+        vars.extend(std::env::join_paths(path).map(|path| ("PATH".into(), path)));
+        let shell = ["/bin/bash", "/bin/sh"].into_iter().find(|shell| Path::new(shell).exists());
+        vars.extend(shell.map(|shell| ("SHELL".into(), shell.into())));
+        vars.extend([("HOME".into(), home_inside.into()), ("TERM".into(), "dumb".into())]);
+        for name in settings.list(&keys::PASS_ENV) {
+            vars.extend(environment.var(name).map(|value| (name.into(), value.into())));
+        }
+        vars.extend(layout.vars.iter().map(|(name, value)| (name.into(), value.into())));
+
+        let mut workdir = inside.to_owned();
+        // Nothing of a project in a subfolder may be tracked yet.
+        if !project.prefix().as_os_str().is_empty() {
+            workdir.push(project.prefix());
+            mirror.create_folder(project.prefix())?;
+        }
+        let sandbox = Confined::new(policy.scratch(&scratch), workdir, vars, renamed);
+        cx.wait(sandbox.started()).map_err(failure)?;
+        Ok(Self { sandbox, supplied, installs, pointer: shadow.pointer, trusted })
+    }
+
+    /// Installs what the tree's manifests newly ask for, then runs the `setup` command.
+    /// Returns how `setup` ended, if it failed.
+    pub(crate) fn set_up(&self, cx: &Context, log: &Log) -> Result<Option<Ran>> {
+        for install in &self.installs {
+            log.line("praetor: installing dependencies");
+            // What depends on them will say whether a failure here matters.
+            self.run(cx, install.clone(), log)?;
+        }
+        let Some(setup) = cx.settings.text(&keys::SETUP) else { return Ok(None) };
+        log.line(&format!("praetor: setup: {setup}"));
+        Ok(Some(self.run(cx, Command::shell(setup), log)?).filter(|ran| !ran.succeeded()))
+    }
+
+    /// Runs a command within the time limit for checks.
+    pub(crate) fn run(&self, cx: &Context, command: Command, log: &Log) -> Result<Ran> {
+        cx.wait(self.sandbox.run(command, cx.settings.limit(&keys::CHECK_TIMEOUT), log, &cx.cancel))
+    }
+
+    /// What to tell a person whose command failed after the sandbox refused a host.
+    pub(crate) fn network_hint(&self) -> Option<String> {
+        let refused = Some(self.sandbox.refused_hosts()).filter(|hosts| !hosts.is_empty())?;
+        let quoted = refused
+            .iter()
+            .map(|host| if host.contains('[') { format!("'{host}'") } else { host.clone() });
+        Some(format!(
+            "the sandbox refused {}; to allow that, run `praetor sandbox allow {}`",
+            text::enumerate(&refused),
+            quoted.collect::<Vec<_>>().join(" ")
+        ))
+    }
+
+    /// Ends every process, then stores what the workspace holds.
+    pub(crate) fn import(&self, cx: &Context, workspace: &Workspace) -> Result<Imported> {
+        cx.wait(self.sandbox.stop())?;
+        let mirror = workspace.mirror();
+        let mut imported = mirror.import(cx.repo()?, self.trusted, &self.supplied, &cx.settings)?;
+        // Only a level without mounts lets this happen.
+        if files::read_limited(&mirror.folder.join(".git"), 1 << 12).ok().as_ref()
+            != Some(&self.pointer)
+        {
+            files::remove(&mirror.folder.join(".git"))?;
+            imported.refused.push(".git was changed".into());
+        }
+        Ok(imported)
+    }
+}
+
+/// The network and the caps.
+fn limits(cx: &Context, level: Level) -> Policy {
+    let mut policy = Policy::new(level).upstream(cx.upstream().clone());
+    if level != Level::Off {
+        policy =
+            cx.settings.list(&keys::ALLOW_HOST).iter().fold(policy.egress(), Policy::allow_host);
+    }
+    if let count @ 1.. = cx.settings.count(&keys::MAX_PROCESSES) {
+        policy = policy.max_processes(count.try_into().unwrap_or(u32::MAX));
+    }
+    if let mebibytes @ 1.. = cx.settings.count(&keys::MAX_MEMORY_MIB) {
+        policy = policy.max_memory(mebibytes.saturating_mul(1 << 20));
+    }
+    policy
+}
+
+/// The paths that the user added.
+fn allowed_paths(cx: &Context) -> Result<Vec<Mount>> {
+    let project = cx.project();
+    let mut mounts = Vec::new();
+    for (key, mount) in [
+        (keys::ALLOW_READ, Mount::read_only as fn(PathBuf) -> _),
+        (keys::ALLOW_WRITE, Mount::writable),
+    ] {
+        for listed in cx.settings.list(&key) {
+            let path = project.environment().expand(listed, project.root());
+            if fs::canonicalize(&path)
+                .cannot_at(&format!("use the `{}` path", key.name), &path)?
+                .starts_with(project.checkout())
+            {
+                return Err(Error::invalid(format!(
+                    "`{}` lists `{listed}`, which is in the checkout",
+                    key.name
+                ))
+                .with_hint("tasks have a workspace in its place; use `copy` for ignored files"));
+            }
+            mounts.push(mount(path));
+        }
+    }
+    Ok(mounts)
+}

@@ -1,0 +1,244 @@
+//! The one record of what happened. Every report is made from it.
+
+use std::time::SystemTime;
+
+use praetor_turn::{Phase, Usage};
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+
+use crate::Status;
+
+/// Something that happened, as it was committed to the store.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Event {
+    /// When.
+    pub time: SystemTime,
+    /// The id of the task that it concerns, if any.
+    pub task: Option<String>,
+    /// What.
+    pub kind: EventKind,
+}
+
+/// What an [`Event`] says.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// A run begins to dispatch.
+    RunStarted,
+    /// A run has nothing left to do.
+    RunFinished,
+    /// An agent that the run will use has said how it signs in.
+    #[non_exhaustive]
+    SignedIn {
+        /// The agent's name.
+        agent: String,
+        /// Such as `login` or `api-key`.
+        auth: String,
+    },
+    /// A task's status changed.
+    #[non_exhaustive]
+    Status {
+        /// The status before.
+        from: Status,
+        /// The status now.
+        to: Status,
+        /// Why it failed or waits.
+        reason: Option<String>,
+    },
+    /// A session takes a task on.
+    #[non_exhaustive]
+    AttemptStarted {
+        /// Counts every attempt that the task ever had, from 1.
+        attempt: u32,
+        /// The session's name.
+        session: String,
+        /// The agent's name; `run` for a task that runs a command.
+        agent: String,
+    },
+    /// A turn entered a phase.
+    #[non_exhaustive]
+    Phase {
+        /// The phase.
+        phase: Phase,
+    },
+    /// An agent called a tool.
+    #[non_exhaustive]
+    ToolCalled {
+        /// The tool's name.
+        tool: String,
+    },
+    /// An agent spent tokens.
+    #[non_exhaustive]
+    Spent {
+        /// The agent's name.
+        agent: String,
+        /// Whether it was reviewing.
+        reviewing: bool,
+        /// What it spent.
+        usage: Usage,
+    },
+    /// What an attempt left is safe under a ref.
+    #[non_exhaustive]
+    Imported {
+        /// The attempt.
+        attempt: u32,
+        /// The ref, under `refs/praetor/`.
+        reference: String,
+        /// The commit that it names.
+        commit: String,
+    },
+    /// `verify` or a gate has run.
+    Checked(CheckResult),
+    /// A reviewer gave its verdict.
+    #[non_exhaustive]
+    Reviewed {
+        /// The agent's name.
+        reviewer: String,
+        /// Whether it was a clear pass.
+        passed: bool,
+        /// The reviewer's reason, or why its answer did not count.
+        reason: String,
+    },
+    /// A result passed every check and goes to delivery.
+    #[non_exhaustive]
+    Accepted {
+        /// The attempt.
+        attempt: u32,
+    },
+    /// A result was turned down.
+    Rejected(Feedback),
+    /// The merge queue takes a result on.
+    MergeStarted,
+    /// The base branch holds a result.
+    #[non_exhaustive]
+    Merged {
+        /// The branch.
+        branch: String,
+        /// The merge commit.
+        commit: String,
+    },
+    /// Something that a person should know, though the run goes on.
+    #[non_exhaustive]
+    Notice {
+        /// What.
+        message: String,
+    },
+}
+
+/// How a check ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CheckOutcome {
+    /// It exited with 0.
+    Passed,
+    /// It passed on this very tree before, and did not run again.
+    Remembered,
+    /// It exited with something else.
+    Failed,
+    /// It was stopped at its time limit.
+    TimedOut,
+}
+
+/// One run of `verify` or of a gate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CheckResult {
+    /// `verify`, or the gate's name.
+    pub name: String,
+    /// The shell command.
+    pub command: String,
+    /// Whether its failure rejects the result.
+    pub required: bool,
+    /// The id of the tree that it ran on.
+    pub tree: String,
+    /// How it ended.
+    pub outcome: CheckOutcome,
+    /// Its exit code, if it had one.
+    pub exit_code: Option<i32>,
+    /// How long it took.
+    pub millis: u64,
+    /// The end of its output, if it did not pass.
+    pub output: String,
+}
+
+impl CheckResult {
+    /// Whether it passed, now or before.
+    pub fn passed(&self) -> bool {
+        matches!(self.outcome, CheckOutcome::Passed | CheckOutcome::Remembered)
+    }
+}
+
+/// The step of a task's life at which a result was turned down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Step {
+    /// Preparing the prompt or the workspace, before any agent ran.
+    Setup,
+    /// The agent or the `run` command.
+    Execute,
+    /// The post-task hook.
+    Hook,
+    /// The screen for changes that a task may not make.
+    Screen,
+    /// `verify` or a gate.
+    Check,
+    /// The reviewing agent.
+    Review,
+    /// A conflict, or a check of the merged tree.
+    Merge,
+    /// A person, with `praetor reject`.
+    Person,
+}
+
+/// Why a result was turned down. The next attempt is told all of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Feedback {
+    /// The attempt.
+    pub attempt: u32,
+    /// Who or what objected.
+    pub step: Step,
+    /// The objection, on one line.
+    pub reason: String,
+    /// Advice from a reviewer.
+    pub hints: Vec<String>,
+    /// The end of a failed command's output.
+    pub output: String,
+}
+
+impl Feedback {
+    pub(crate) fn new(step: Step, reason: impl Into<String>) -> Self {
+        Self { attempt: 0, step, reason: reason.into(), hints: Vec::new(), output: String::new() }
+    }
+
+    pub(crate) fn with_output(self, output: String) -> Self {
+        Self { output, ..self }
+    }
+
+    /// Appends the remedy, if there is one.
+    pub(crate) fn with_remedy(self, remedy: Option<String>) -> Self {
+        let reason = remedy
+            .map_or_else(|| self.reason.clone(), |remedy| format!("{}; {remedy}", self.reason));
+        Self { reason, ..self }
+    }
+}
+
+/// The events of a [`Runtime`](crate::Runtime), from the moment of subscribing.
+#[derive(Debug)]
+pub struct Events(pub(crate) mpsc::UnboundedReceiver<Event>);
+
+impl Events {
+    /// Waits for the next event; `None` once the runtime is gone.
+    pub async fn next(&mut self) -> Option<Event> {
+        self.0.recv().await
+    }
+
+    /// The next event, if one is waiting.
+    pub fn try_next(&mut self) -> Option<Event> {
+        self.0.try_recv().ok()
+    }
+}

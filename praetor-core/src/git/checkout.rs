@@ -1,0 +1,173 @@
+//! The user's checkout: reading it as a tree, and moving it with its branch.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use super::{Branch, Change, Git, Id, Repo, path_of};
+use crate::error::Context;
+use crate::roles::Authority;
+use crate::{Result, files};
+
+/// How an attempt to move the base branch ended.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Advance {
+    Moved,
+    /// Somebody else moved the branch first.
+    Overtaken,
+    /// The user has uncommitted work in these files. Nothing was touched.
+    InTheWay(Vec<PathBuf>),
+    /// The user is in the middle of this operation. Nothing was touched.
+    Busy(&'static str),
+}
+
+impl Repo {
+    /// The checkout as `git add --all` would see it, leaving the user's index alone.
+    pub(crate) fn snapshot(&self, git: &Git) -> Result<Id> {
+        let scratch = self.scratch()?;
+        let (real, copy) = (git.own_folder.join("index"), scratch.path().join("index"));
+        let copy_index = || {
+            let Some(mut real) = files::if_present(File::open(&real))? else { return Ok(()) };
+            let mut copy = File::create(&copy)?;
+            std::io::copy(&mut real, &mut copy)?;
+            // Git trusts an entry only if it is older than the index.
+            copy.set_modified(real.metadata()?.modified()?)
+        };
+        copy_index().cannot_at("copy", &real)?;
+        let call = |args: &[&str]| {
+            let private = git.call(["-c", "core.splitIndex=false", "-c", "core.safecrlf=false"]);
+            private.args(args).env("GIT_INDEX_FILE", &copy)
+        };
+        let mut add =
+            call(&["add", "--all", "--ignore-errors", ".", ":(exclude,glob)**/.praetor/**"]);
+        let output = add.output()?;
+        // 1 means that some path was passed over, such as a repository with no commit.
+        if !matches!(output.status.code(), Some(0 | 1)) {
+            return Err(add.failure(&output));
+        }
+        call(&["write-tree"]).id()
+    }
+
+    /// Moves a branch to a descendant, and its checkout with it, around uncommitted edits.
+    ///
+    /// With `resumed`, an earlier try may have written some of the files already.
+    pub(crate) fn advance(
+        &self,
+        authority: &Authority,
+        branch: &Branch,
+        new: Id,
+        resumed: bool,
+    ) -> Result<Advance> {
+        let (git, objects) = (self.require_git()?, self.objects()?);
+        if let Some(operation) = git.operation_on(branch) {
+            return Ok(Advance::Busy(operation));
+        }
+        let changes = objects.changes(objects.tree_of(branch.tip)?, objects.tree_of(new)?)?;
+        let moved = git.move_branch(authority, branch, new, || {
+            let Some(folder) = &branch.worktree else { return Ok((true, Advance::Moved)) };
+            let written =
+                if resumed { git.adopt_written(folder, &changes)? } else { HashSet::new() };
+            let in_the_way = git.switch_files(folder, branch.tip, new, &changes, &written)?;
+            Ok(if in_the_way.is_empty() {
+                (true, Advance::Moved)
+            } else {
+                (false, Advance::InTheWay(in_the_way))
+            })
+        })?;
+        Ok(moved.unwrap_or(Advance::Overtaken))
+    }
+}
+
+impl Git {
+    /// A rebase or merge that the user has begun on the branch, and that moving it would spoil.
+    fn operation_on(&self, branch: &Branch) -> Option<&'static str> {
+        let full = format!("refs/heads/{}", branch.name);
+        let mut rebasing = ["rebase-merge/head-name", "rebase-apply/head-name"].into_iter();
+        if rebasing.any(|file| {
+            fs::read_to_string(self.own_folder.join(file)).is_ok_and(|name| name.trim() == full)
+        }) {
+            return Some("rebase");
+        }
+        let here = branch.worktree.as_ref() == Some(&self.checkout);
+        (here && self.own_folder.join("MERGE_HEAD").exists()).then_some("merge")
+    }
+
+    /// Updates the files and the index, or changes nothing and names the files in the way.
+    fn switch_files(
+        &self,
+        folder: &Path,
+        old: Id,
+        new: Id,
+        changes: &[Change],
+        written: &HashSet<PathBuf>,
+    ) -> Result<Vec<PathBuf>> {
+        // Git would overwrite an ignored file without a word.
+        let removed: HashSet<_> =
+            changes.iter().filter(|c| c.new.is_none()).map(|c| c.path.as_path()).collect();
+        let is_foreign = |path: &&Path| {
+            fs::symlink_metadata(folder.join(path)).is_ok_and(|found| !found.is_dir())
+                && !removed.contains(path)
+                && !written.contains(*path)
+        };
+        let added = changes.iter().filter(|change| change.old.is_none());
+        let mut in_the_way: Vec<PathBuf> = added
+            .filter_map(|change| change.path.ancestors().find(is_foreign))
+            .map(Into::into)
+            .collect();
+        let trees = [old.to_string(), new.to_string()];
+        let switch =
+            || self.call(["read-tree", "-m", "-u", &trees[0], &trees[1]]).in_folder(folder).run();
+        let mut failure = None;
+        if in_the_way.is_empty() && switch().is_err() {
+            // A file that was only touched looks edited until the index is refreshed.
+            self.call(["update-index", "-q", "--refresh"]).in_folder(folder).output()?;
+            failure = switch().err();
+        }
+        if in_the_way.is_empty() && failure.is_none() {
+            return Ok(in_the_way);
+        }
+        let overlaps = |edited: &PathBuf| {
+            changes
+                .iter()
+                .any(|change| edited.starts_with(&change.path) || change.path.starts_with(edited))
+        };
+        in_the_way.extend(self.uncommitted(folder, true)?.into_iter().filter(overlaps));
+        in_the_way.sort();
+        in_the_way.dedup();
+        failure.filter(|_| in_the_way.is_empty()).map_or(Ok(in_the_way), Err)
+    }
+
+    /// Tells the index about files that hold exactly what an interrupted switch was to write.
+    fn adopt_written(&self, folder: &Path, changes: &[Change]) -> Result<HashSet<PathBuf>> {
+        let mut written = HashSet::new();
+        for Change { path, new, .. } in changes {
+            let found = match fs::read_link(folder.join(path)) {
+                Ok(target) => self
+                    .call(["hash-object", "--stdin"])
+                    .input(target.as_os_str().as_encoded_bytes()),
+                Err(_) => self.call(["hash-object", "--"]).arg(path),
+            };
+            if new
+                .is_some_and(|new| found.in_folder(folder).id().is_ok_and(|found| found == new.id))
+            {
+                written.insert(path.clone());
+            }
+        }
+        let adopt = self.call(["update-index", "--add", "--replace", "-z", "--stdin"]);
+        adopt.in_folder(folder).paths(&written).run().map(|_| written)
+    }
+
+    /// The paths with uncommitted changes in a checkout that belongs to a person.
+    pub(crate) fn uncommitted(&self, folder: &Path, untracked: bool) -> Result<Vec<PathBuf>> {
+        let asked = [
+            "status",
+            "--porcelain",
+            "-z",
+            "--no-renames",
+            if untracked { "-uall" } else { "-uno" },
+        ];
+        let listed = self.call(asked).arg("--ignore-submodules=dirty").in_folder(folder).run()?;
+        let paths = listed.split(|&byte| byte == 0).filter_map(|line| line.get(3..));
+        Ok(paths.map(|path| path_of(path).to_owned()).collect())
+    }
+}

@@ -1,0 +1,145 @@
+//! Converts files between their stored and their working form, as git would: line ends, LFS and
+//! any other filter. git2 passes over external filters without a word.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::program::Call;
+use super::{Entry, Git, Id, Objects, Repo};
+use crate::error::Context;
+use crate::{Error, Result, files};
+
+/// Files that steer filters. They count only from the trusted tree.
+const STEERING: [&str; 2] = [".gitattributes", ".lfsconfig"];
+
+/// The filters that a trusted tree asks for.
+///
+/// Git runs them in a staging folder of the host's own, never in a workspace.
+pub(crate) struct Filters<'a> {
+    repo: &'a Repo,
+    objects: &'a Objects,
+    trusted: Id,
+    /// Whether the configuration alone can convert any file.
+    everywhere: bool,
+    /// Whether attributes govern a folder, for those looked at so far.
+    folders: HashMap<PathBuf, bool>,
+}
+
+/// Files in their working form, in a folder that goes when this does.
+pub(crate) struct Staging<'a> {
+    git: &'a Git,
+    scratch: tempfile::TempDir,
+    paths: Vec<PathBuf>,
+}
+
+impl<'a> Filters<'a> {
+    pub(crate) fn new(repo: &'a Repo, objects: &'a Objects, trusted: Id) -> Self {
+        let everywhere = repo.git().is_some_and(|git| {
+            git.config("core.autocrlf").is_some_and(|mode| mode == "input")
+                || git.config_is_on("core.autocrlf")
+                || git.common_folder.join("info/attributes").exists()
+                || repo.user_file("core.attributesfile", "attributes").is_some_and(|f| f.exists())
+        });
+        Self { repo, objects, trusted, everywhere, folders: HashMap::new() }
+    }
+
+    /// Whether git might convert the regular file at this path.
+    pub(crate) fn may_convert(&mut self, path: &Path) -> bool {
+        let steers = STEERING.iter().any(|name| path.file_name() == Some(OsStr::new(name)));
+        self.repo.git().is_some() && !steers && (self.everywhere || self.governed(path.parent()))
+    }
+
+    fn governed(&mut self, folder: Option<&Path>) -> bool {
+        let Some(folder) = folder else { return false };
+        if let Some(&known) = self.folders.get(folder) {
+            return known;
+        }
+        let governed = self.governed(folder.parent())
+            || self.objects.entry(self.trusted, &folder.join(STEERING[0])).is_some();
+        self.folders.insert(folder.to_owned(), governed);
+        governed
+    }
+
+    /// An empty staging folder, with the trusted tree as its index.
+    pub(crate) fn staging(&self) -> Result<Staging<'a>> {
+        let (git, scratch) = (self.repo.require_git()?, self.repo.scratch()?);
+        let staging = Staging { git, scratch, paths: Vec::new() };
+        files::create_folder(&staging.folder())?;
+        let mut index = staging.index()?;
+        let tree = self.objects.tree(self.trusted)?;
+        index.read_tree(&tree).and_then(|()| index.write()).cannot("write an index")?;
+        Ok(staging)
+    }
+}
+
+impl Staging<'_> {
+    /// Writes the working form of stored files, for [`Staging::open`].
+    pub(crate) fn check_out(&self, entries: &[&(PathBuf, Entry)]) -> Result<()> {
+        let mut index = self.index()?;
+        let mut added =
+            entries.iter().map(|(path, entry)| crate::workspace::index_entry(path, *entry, None));
+        added
+            .try_for_each(|entry| index.add(&entry))
+            .and_then(|()| index.write())
+            .cannot("write an index")?;
+        let call = self.call(["checkout-index", "--force", "-z", "--stdin"]);
+        call.paths(entries.iter().map(|(path, _)| path)).run().map(drop)
+    }
+
+    pub(crate) fn open(&self, path: &Path) -> Result<File> {
+        File::open(self.folder().join(path)).cannot_at("read the filtered", path)
+    }
+
+    /// Takes a copy of a working file, for [`Staging::check_in`].
+    pub(crate) fn add(&mut self, path: &Path, contents: &mut dyn Read) -> Result<()> {
+        let copy = self.folder().join(path);
+        files::create_folder(copy.parent().unwrap_or(&copy))?;
+        File::create(&copy)
+            .and_then(|mut file| std::io::copy(contents, &mut file))
+            .cannot_at("copy", path)?;
+        self.paths.push(path.to_owned());
+        Ok(())
+    }
+
+    /// Stores the added files, and returns their ids in the same order.
+    pub(crate) fn check_in(&self) -> Result<Vec<Id>> {
+        self.call(["update-index", "--add", "--replace", "-z", "--stdin"])
+            .paths(&self.paths)
+            .run()?;
+        let index = self.index()?;
+        let stored = self.paths.iter().map(|path| {
+            let entry = index.get_path(path, 0).map(|entry| Id(entry.id));
+            entry.ok_or_else(|| Error::host(format!("git did not store {}", path.display())))
+        });
+        stored.collect()
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.scratch.path().join("files")
+    }
+
+    fn index(&self) -> Result<git2::Index> {
+        git2::Index::open(&self.scratch.path().join("index")).cannot("read an index")
+    }
+
+    fn call<const N: usize>(&self, args: [&str; N]) -> Call {
+        // git2 must be able to read the index back.
+        let plain = [
+            "core.splitIndex",
+            "core.sparseCheckout",
+            "index.sparse",
+            "index.skipHash",
+            "core.safecrlf",
+        ];
+        self.git
+            .call(plain.iter().flat_map(|key| ["-c".into(), format!("{key}=false")]))
+            .args(args)
+            .in_folder(&self.folder())
+            .env("GIT_DIR", &self.git.own_folder)
+            .env("GIT_WORK_TREE", self.folder())
+            .env("GIT_INDEX_FILE", self.scratch.path().join("index"))
+    }
+}

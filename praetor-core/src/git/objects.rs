@@ -1,0 +1,223 @@
+//! Reads and writes trees, blobs and commits, without any checkout.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use git2::{Oid, Repository, Signature};
+use serde::{Deserialize, Serialize};
+
+use crate::error::Context;
+use crate::{Error, Result};
+
+/// The id of a git object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub(crate) struct Id(pub(crate) Oid);
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0.to_string())
+    }
+}
+
+impl FromStr for Id {
+    type Err = Error;
+
+    fn from_str(hex: &str) -> Result<Self> {
+        hex.parse().map(Self).cannot("read an object id")
+    }
+}
+
+impl From<Id> for String {
+    fn from(id: Id) -> Self {
+        id.to_string()
+    }
+}
+
+impl TryFrom<String> for Id {
+    type Error = Error;
+
+    fn try_from(hex: String) -> Result<Self> {
+        hex.parse()
+    }
+}
+
+/// What a tree holds under one name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Entry {
+    pub(crate) id: Id,
+    pub(crate) mode: u32,
+}
+
+impl Entry {
+    pub(crate) const FOLDER: u32 = 0o040000;
+    pub(crate) const FILE: u32 = 0o100644;
+    pub(crate) const PROGRAM: u32 = 0o100755;
+    pub(crate) const LINK: u32 = 0o120000;
+    pub(crate) const SUBMODULE: u32 = 0o160000;
+
+    pub(crate) fn is_file(self) -> bool {
+        matches!(self.mode, Self::FILE | Self::PROGRAM)
+    }
+
+    pub(crate) fn folder(self) -> Option<Id> {
+        (self.mode == Self::FOLDER).then_some(self.id)
+    }
+
+    pub(super) fn of(entry: &git2::TreeEntry<'_>) -> Self {
+        Self { id: Id(entry.id()), mode: entry.filemode() as u32 }
+    }
+}
+
+/// A file, link or submodule that differs between two trees.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Change {
+    pub(crate) path: PathBuf,
+    pub(crate) old: Option<Entry>,
+    pub(crate) new: Option<Entry>,
+}
+
+/// A path as git spells it.
+pub(crate) fn path_of(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+/// One thread's handle on the object store.
+pub(crate) struct Objects(pub(crate) Repository);
+
+impl Objects {
+    pub(crate) fn empty_tree(&self) -> Result<Id> {
+        self.0.treebuilder(None).and_then(|tree| tree.write()).map(Id).cannot("write a tree")
+    }
+
+    pub(crate) fn tree(&self, id: Id) -> Result<git2::Tree<'_>> {
+        self.0.find_tree(id.0).cannot("read a tree")
+    }
+
+    pub(crate) fn blob(&self, id: Id) -> Result<git2::Blob<'_>> {
+        self.0.find_blob(id.0).cannot("read a stored file")
+    }
+
+    pub(crate) fn write_blob(&self, contents: &[u8]) -> Result<Id> {
+        self.0.blob(contents).map(Id).cannot("store a file")
+    }
+
+    pub(crate) fn has_commit(&self, commit: Id) -> bool {
+        self.0.find_commit(commit.0).is_ok()
+    }
+
+    pub(crate) fn tree_of(&self, commit: Id) -> Result<Id> {
+        self.0.find_commit(commit.0).map(|commit| Id(commit.tree_id())).cannot("read a commit")
+    }
+
+    pub(crate) fn parent_of(&self, commit: Id) -> Option<Id> {
+        self.0.find_commit(commit.0).ok()?.parent_id(0).ok().map(Id)
+    }
+
+    pub(crate) fn entry(&self, tree: Id, path: &Path) -> Option<Entry> {
+        self.0.find_tree(tree.0).ok()?.get_path(path).ok().as_ref().map(Entry::of)
+    }
+
+    /// The contents of a regular file in a tree.
+    pub(crate) fn file(&self, tree: Id, path: &Path) -> Option<Vec<u8>> {
+        let entry = self.entry(tree, path).filter(|entry| entry.is_file())?;
+        Some(self.blob(entry.id).ok()?.content().to_vec())
+    }
+
+    /// A commit that only keeps a tree. Those that may land come from the reviewer role.
+    pub(crate) fn keep_tree(&self, tree: Id, parents: &[Id], message: &str) -> Result<Id> {
+        let author = Signature::now(super::NAME, super::EMAIL).cannot("sign a commit")?;
+        self.commit(tree, parents, message, &author)
+    }
+
+    pub(super) fn commit(
+        &self,
+        tree: Id,
+        parents: &[Id],
+        text: &str,
+        by: &Signature,
+    ) -> Result<Id> {
+        let parents = parents.iter().map(|parent| self.0.find_commit(parent.0));
+        let parents = parents.collect::<Result<Vec<_>, _>>().cannot("read a commit")?;
+        let parents: Vec<_> = parents.iter().collect();
+        self.0.commit(None, by, by, text, &self.tree(tree)?, &parents).map(Id).cannot("commit")
+    }
+
+    /// The best common ancestor of two commits, if their histories meet.
+    pub(crate) fn fork_point(&self, one: Id, other: Id) -> Result<Option<Id>> {
+        match self.0.merge_base(one.0, other.0) {
+            Err(error) if error.code() == git2::ErrorCode::NotFound => Ok(None),
+            found => found.map(|id| Some(Id(id))).cannot("compare two commits"),
+        }
+    }
+
+    pub(crate) fn contains(&self, commit: Id, ancestor: Id) -> Result<bool> {
+        Ok(self.fork_point(commit, ancestor)? == Some(ancestor))
+    }
+
+    /// The commits that `tip` has and `other` lacks, newest first.
+    pub(crate) fn commits_since(&self, other: Id, tip: Id) -> Result<Vec<Id>> {
+        let walk = || {
+            let mut walk = self.0.revwalk()?;
+            walk.push(tip.0)?;
+            walk.hide(other.0)?;
+            walk.map(|id| id.map(Id)).collect::<Result<_, git2::Error>>()
+        };
+        walk().cannot("read the history")
+    }
+
+    /// What differs, in time that follows the difference and not the size of the trees.
+    pub(crate) fn changes(&self, old: Id, new: Id) -> Result<Vec<Change>> {
+        let mut changes = Vec::new();
+        let mut folders = vec![(PathBuf::new(), Some(old), Some(new))];
+        while let Some((folder, old, new)) = folders.pop() {
+            let old = old.map(|id| self.tree(id)).transpose()?;
+            let new = new.map(|id| self.tree(id)).transpose()?;
+            let find = |tree: &Option<git2::Tree<'_>>, name: &[u8]| {
+                tree.as_ref()?.get_name_bytes(name).as_ref().map(Entry::of)
+            };
+            let added =
+                new.iter().flatten().filter(|entry| find(&old, entry.name_bytes()).is_none());
+            for entry in old.iter().flatten().chain(added) {
+                let (old, new) = (find(&old, entry.name_bytes()), find(&new, entry.name_bytes()));
+                if old == new {
+                    continue;
+                }
+                let path = folder.join(path_of(entry.name_bytes()));
+                let inner = (old.and_then(Entry::folder), new.and_then(Entry::folder));
+                if inner != (None, None) {
+                    folders.push((path.clone(), inner.0, inner.1));
+                }
+                let leaf = |entry: &Entry| entry.folder().is_none();
+                let (old, new) = (old.filter(leaf), new.filter(leaf));
+                if (old, new) != (None, None) {
+                    changes.push(Change { path, old, new });
+                }
+            }
+        }
+        changes.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(changes)
+    }
+
+    /// A unified diff. No attribute in either tree can hide a change from it.
+    pub(crate) fn patch(&self, old: Id, new: Id) -> Result<String> {
+        let (old, new) = (self.tree(old)?, self.tree(new)?);
+        let mut text = Vec::new();
+        let mut print = || {
+            let mut diff = self.0.diff_tree_to_tree(Some(&old), Some(&new), None)?;
+            diff.find_similar(Some(git2::DiffFindOptions::new().renames(true)))?;
+            diff.print(git2::DiffFormat::Patch, |_, _, line| {
+                if matches!(line.origin(), '+' | '-' | ' ') {
+                    text.push(line.origin() as u8);
+                }
+                text.extend(line.content());
+                true
+            })
+        };
+        print().cannot("make a diff")?;
+        Ok(String::from_utf8_lossy(&text).into_owned())
+    }
+}

@@ -1,0 +1,227 @@
+//! Runs the `git` program on the host.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use super::Id;
+use crate::error::Context;
+use crate::{Environment, Error, Result};
+
+const OLDEST: (u32, u32) = (2, 34);
+
+/// Variables that point git at another repository, as they do when praetor is started by a hook.
+const REDIRECTS: &[&str] = &[
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_INDEX_FILE",
+    "GIT_LITERAL_PATHSPECS",
+    "GIT_NAMESPACE",
+    "GIT_NOGLOB_PATHSPECS",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_WORK_TREE",
+];
+
+/// The user's repository, reached through their own git and its configuration.
+pub(crate) struct Git {
+    program: PathBuf,
+    vars: Vec<(OsString, OsString)>,
+    pub(crate) checkout: PathBuf,
+    /// This checkout's own part of the repository.
+    pub(crate) own_folder: PathBuf,
+    /// The part that linked worktrees share.
+    pub(crate) common_folder: PathBuf,
+    config: HashMap<String, String>,
+}
+
+impl Git {
+    pub(super) fn open(environment: &Environment, checkout: &Path) -> Result<Self> {
+        let program = environment.find_program("git").ok_or_else(|| {
+            Error::unavailable("this is a git repository, but git is not on PATH")
+                .with_hint("install git 2.34 or newer")
+        })?;
+        let vars =
+            environment.vars().iter().filter(|(name, _)| !REDIRECTS.iter().any(|r| name == r));
+        let mut git = Self {
+            program,
+            vars: vars.map(|(name, value)| (name.clone(), value.clone())).collect(),
+            checkout: checkout.to_owned(),
+            own_folder: PathBuf::new(),
+            common_folder: PathBuf::new(),
+            config: HashMap::new(),
+        };
+        git.require_version()?;
+        let asked = ["rev-parse", "--show-object-format", "--git-dir", "--git-common-dir"];
+        let answers = git.call(asked).run()?;
+        let mut answers = answers.split(|&byte| byte == b'\n').map(OsStr::from_bytes);
+        if let Some(format) = answers.next().filter(|format| *format != "sha1") {
+            let name = if format == "sha256" { "SHA-256".into() } else { format.to_string_lossy() };
+            return Err(Error::unavailable(format!("{name} repositories are not supported"))
+                .with_hint("praetor needs a repository with SHA-1 object ids"));
+        }
+        git.own_folder = checkout.join(answers.next().unwrap_or_default());
+        git.common_folder = checkout.join(answers.next().unwrap_or_default());
+        let listing = git.unguarded(["config", "--list", "-z"]).run()?;
+        for entry in String::from_utf8_lossy(&listing).split_terminator('\0') {
+            let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
+            git.config.insert(key.into(), value.into());
+        }
+        Ok(git)
+    }
+
+    fn require_version(&self) -> Result<()> {
+        let version = self.call(["version"]).text()?;
+        let mut numbers = version.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
+        match numbers.next().zip(numbers.next()) {
+            Some(found) if found < OLDEST => {
+                Err(Error::unavailable(format!("{version} is too old"))
+                    .with_hint("install git 2.34 or newer"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A value of the user's configuration. Section and name are in lower case.
+    pub(crate) fn config(&self, key: &str) -> Option<&str> {
+        self.config.get(key).map(String::as_str)
+    }
+
+    pub(super) fn config_is_on(&self, key: &str) -> bool {
+        self.config(key).and_then(crate::settings::switch).unwrap_or(false)
+    }
+
+    pub(super) fn config_keys(&self) -> impl Iterator<Item = &str> {
+        self.config.keys().map(String::as_str)
+    }
+
+    /// A git command that runs no hook and no file system monitor. Either could be, or could call,
+    /// a file that a task wrote.
+    pub(crate) fn call(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Call {
+        let guards = ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor="];
+        self.unguarded(guards).args(args)
+    }
+
+    fn unguarded(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Call {
+        let mut command = Command::new(&self.program);
+        command.env_clear().envs(self.vars.iter().map(|(name, value)| (name, value)));
+        command.envs([
+            ("GIT_OPTIONAL_LOCKS", "0"),
+            ("GIT_TERMINAL_PROMPT", "0"),
+            ("LANGUAGE", "C"),
+        ]);
+        // In a group of its own, a Ctrl-C meant for praetor cannot stop git halfway.
+        command.current_dir(&self.checkout).process_group(0);
+        Call { command, input: Vec::new(), limit: None }.args(args)
+    }
+}
+
+/// One run of git, being put together.
+#[must_use]
+pub(crate) struct Call {
+    command: Command,
+    input: Vec<u8>,
+    limit: Option<Duration>,
+}
+
+impl Call {
+    pub(crate) fn arg(self, arg: impl AsRef<OsStr>) -> Self {
+        self.args([arg])
+    }
+
+    pub(crate) fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    pub(crate) fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub(crate) fn in_folder(mut self, folder: &Path) -> Self {
+        self.command.current_dir(folder);
+        self
+    }
+
+    pub(crate) fn input(self, input: impl Into<Vec<u8>>) -> Self {
+        Self { input: input.into(), ..self }
+    }
+
+    /// Gives `paths` on stdin, as `-z --stdin` reads them.
+    pub(crate) fn paths(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        let ended = |path: &Path| [path.as_os_str().as_bytes(), b"\0"].concat();
+        self.input(paths.into_iter().flat_map(|path| ended(path.as_ref())).collect::<Vec<_>>())
+    }
+
+    /// Kills git, and what it started, after this long.
+    pub(crate) fn within(self, limit: Option<Duration>) -> Self {
+        Self { limit, ..self }
+    }
+
+    pub(super) fn spawn(&mut self) -> Result<Child> {
+        let piped =
+            self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        piped.spawn().cannot("start git")
+    }
+
+    /// Runs it, whatever its exit code.
+    pub(crate) fn output(&mut self) -> Result<Output> {
+        let mut child = self.spawn()?;
+        let (stdin, input) = (child.stdin.take(), std::mem::take(&mut self.input));
+        let fits_the_pipe = input.len() <= 4096;
+        // If git stops reading, its exit code says why.
+        let feed = move || drop(stdin.map(|mut stdin| stdin.write_all(&input)));
+        if fits_the_pipe {
+            feed();
+        } else {
+            std::thread::Builder::new().spawn(feed).cannot("start a thread")?;
+        }
+        let Some(limit) = self.limit else { return child.wait_with_output().cannot("run git") };
+        let (group, (finished, outcome)) = (Pid::from_child(&child), mpsc::channel());
+        let wait = move || drop(finished.send(child.wait_with_output()));
+        std::thread::Builder::new().spawn(wait).cannot("start a thread")?;
+        let Ok(output) = outcome.recv_timeout(limit) else {
+            let _ = kill_process_group(group, Signal::KILL);
+            return Err(Error::host(format!(
+                "git {} did not finish within {limit:?}",
+                self.name()
+            )));
+        };
+        output.cannot("run git")
+    }
+
+    /// Its output, if it succeeds.
+    pub(crate) fn run(mut self) -> Result<Vec<u8>> {
+        let output = self.output()?;
+        if output.status.success() { Ok(output.stdout) } else { Err(self.failure(&output)) }
+    }
+
+    pub(crate) fn text(self) -> Result<String> {
+        self.run().map(|output| String::from_utf8_lossy(&output).trim_end().to_owned())
+    }
+
+    pub(crate) fn id(self) -> Result<Id> {
+        self.text()?.parse()
+    }
+
+    pub(super) fn failure(&self, output: &Output) -> Error {
+        let said = String::from_utf8_lossy(&output.stderr);
+        Error::host(format!("git {} failed: {}", self.name(), said.trim()))
+    }
+
+    fn name(&self) -> String {
+        let mut words = self.command.get_args().map(OsStr::to_string_lossy);
+        words.find(|word| !word.starts_with('-') && !word.contains('=')).unwrap_or_default().into()
+    }
+}

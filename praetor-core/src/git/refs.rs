@@ -1,0 +1,168 @@
+//! Branches and the refs that keep results.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::{Git, Id, Repo, path_of};
+use crate::error::Context;
+use crate::roles::Authority;
+use crate::{Error, Result};
+
+const PUSH_LIMIT: Duration = Duration::from_secs(600);
+
+/// A branch at one moment.
+#[derive(Clone, Debug)]
+pub(crate) struct Branch {
+    pub(crate) name: String,
+    pub(crate) tip: Id,
+    /// Where it is checked out, if anywhere.
+    pub(crate) worktree: Option<PathBuf>,
+}
+
+impl Repo {
+    /// Keeps a commit from being collected, under `refs/praetor/`.
+    pub(crate) fn keep(&self, name: &str, commit: Id) -> Result<()> {
+        match self.git() {
+            Some(git) => git.call(["update-ref", name, &commit.to_string()]).run().map(drop),
+            None => self
+                .objects()?
+                .0
+                .reference(name, commit.0, true, "")
+                .map(drop)
+                .cannot("keep a result"),
+        }
+    }
+
+    /// Lets go of commits that [`Repo::keep`] kept.
+    pub(crate) fn release(&self, names: &[String]) -> Result<()> {
+        let Some(git) = self.git() else {
+            let objects = self.objects()?;
+            let mut present = names.iter().filter_map(|name| objects.0.find_reference(name).ok());
+            return present.try_for_each(|mut kept| kept.delete().cannot("remove a ref"));
+        };
+        let orders: String = names.iter().map(|name| format!("delete {name}\n")).collect();
+        git.call(["update-ref", "--stdin"]).input(orders).run().map(drop)
+    }
+
+    /// The tags as lines of a `packed-refs` file. Builds take version numbers from them.
+    pub(crate) fn tags(&self) -> &[u8] {
+        self.tags.get_or_init(|| {
+            let asked = ["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"];
+            self.git().and_then(|git| git.call(asked).run().ok()).unwrap_or_default()
+        })
+    }
+}
+
+impl Git {
+    pub(crate) fn branch(&self, name: &str) -> Result<Option<Branch>> {
+        let full = format!("refs/heads/{name}");
+        let format = "--format=%(refname)%00%(objectname)%00%(worktreepath)";
+        let listed = self.call(["for-each-ref", format, &full]).run()?;
+        let mut fields = listed.strip_suffix(b"\n").unwrap_or(&listed).split(|&byte| byte == 0);
+        // The pattern also matches branches below this name.
+        if fields.next() != Some(full.as_bytes()) {
+            return Ok(None);
+        }
+        let tip = String::from_utf8_lossy(fields.next().unwrap_or_default()).parse()?;
+        let worktree = fields.next().map(path_of).filter(|path| path.is_dir()).map(Into::into);
+        Ok(Some(Branch { name: name.into(), tip, worktree }))
+    }
+
+    /// The base branch as it is now.
+    pub(crate) fn base(&self, name: &str) -> Result<Branch> {
+        self.branch(name)?.ok_or_else(|| {
+            Error::unavailable(format!("the base branch `{name}` has no commit"))
+                .with_hint("commit to it first, or name another with --base-branch")
+        })
+    }
+
+    /// The chosen branch, else `main`, else the current one.
+    pub(crate) fn choose_base(&self, chosen: Option<&str>) -> Result<String> {
+        let name = match chosen {
+            Some(name) => name.to_owned(),
+            None if self.branch("main")?.is_some() => return Ok("main".into()),
+            None => self.current_branch()?.unwrap_or_else(|| "main".into()),
+        };
+        self.base(&name).map(|base| base.name)
+    }
+
+    pub(crate) fn current_branch(&self) -> Result<Option<String>> {
+        let output = self.call(["symbolic-ref", "--quiet", "HEAD"]).output()?;
+        let full = String::from_utf8_lossy(&output.stdout);
+        Ok(full.trim_end().strip_prefix("refs/heads/").map(Into::into))
+    }
+
+    /// The commit that is checked out; `None` before the first one.
+    pub(crate) fn head(&self) -> Result<Option<Id>> {
+        let output = self.call(["rev-parse", "--quiet", "--verify", "HEAD"]).output()?;
+        let hex = String::from_utf8_lossy(&output.stdout);
+        output.status.success().then(|| hex.trim_end().parse()).transpose()
+    }
+
+    /// Points a branch at `new`, or deletes it, provided that it is at `old` or, for `None`, absent.
+    pub(crate) fn set_branch(
+        &self,
+        _: &Authority,
+        name: &str,
+        old: Option<Id>,
+        new: Option<Id>,
+    ) -> Result<()> {
+        let [old, new] = [old, new].map(|id| id.map_or_else(|| "0".repeat(40), String::from));
+        self.call(["update-ref", "-m", "praetor", &format!("refs/heads/{name}"), &new, &old])
+            .run()
+            .map(drop)
+    }
+
+    /// Locks a branch where it is, runs `prepare`, and moves the branch to `new` if that says so.
+    /// Returns `None` if somebody moved the branch first.
+    pub(super) fn move_branch<T>(
+        &self,
+        _: &Authority,
+        branch: &Branch,
+        new: Id,
+        prepare: impl FnOnce() -> Result<(bool, T)>,
+    ) -> Result<Option<T>> {
+        let call = self.call(["update-ref", "-m", "praetor: merge", "--stdin"]);
+        let mut call = call.in_folder(branch.worktree.as_ref().unwrap_or(&self.checkout));
+        let mut child = call.spawn()?;
+        let (Some(mut orders), Some(answers)) = (child.stdin.take(), child.stdout.take()) else {
+            return Err(Error::host("git has no pipes"));
+        };
+        let mut answers = BufReader::new(answers).lines().map_while(Result::ok);
+        let Branch { name, tip, .. } = branch;
+        let update = format!("start\nupdate refs/heads/{name} {new} {tip}\nprepare\n");
+        // A failed write means that git has ended, which its exit code reports below.
+        let _ = orders.write_all(update.as_bytes());
+        let prepared = answers.any(|line| line == "prepare: ok").then(prepare);
+        let _ = orders.write_all(if let Some(Ok((true, _))) = prepared {
+            b"commit\n"
+        } else {
+            b"abort\n"
+        });
+        drop(orders);
+        let output = child.wait_with_output().cannot("run git")?;
+        match prepared {
+            Some(Ok(_)) if !output.status.success() => Err(call.failure(&output)),
+            Some(prepared) => prepared.map(|(_, value)| Some(value)),
+            None if self.branch(name)?.is_none_or(|now| now.tip != *tip) => Ok(None),
+            None => Err(call.failure(&output)),
+        }
+    }
+
+    /// Pushes a branch to where `git push` would take it, never by force. Returns the remote.
+    pub(crate) fn push(&self, _: &Authority, name: &str) -> Result<String> {
+        let of_branch = |key| self.config(&format!("branch.{name}.{key}"));
+        let remote = of_branch("pushremote").or(self.config("remote.pushdefault"));
+        let remote = remote.or(of_branch("remote")).unwrap_or("origin");
+        // Git LFS uploads from a hook, and hooks are off.
+        if self.common_folder.join("lfs/objects").is_dir()
+            && self.config("filter.lfs.clean").is_some()
+        {
+            self.call(["lfs", "push", remote, name]).within(Some(PUSH_LIMIT)).run()?;
+        }
+        let refspec = format!("refs/heads/{name}:refs/heads/{name}");
+        let call = self.call(["push", "--quiet", "--no-force", "--", remote, &refspec]);
+        call.within(Some(PUSH_LIMIT)).run().map(|_| remote.to_owned())
+    }
+}

@@ -1,0 +1,75 @@
+//! Locks held through the operating system, so that a dead holder never leaves one behind.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::error::Context;
+use crate::{Result, files};
+
+/// Held until dropped. Its file exists only that long, or until the next holder after a crash.
+#[derive(Debug)]
+pub(crate) struct Lock {
+    file: File,
+    path: PathBuf,
+}
+
+impl Lock {
+    /// Takes the lock unless someone has it.
+    pub(crate) fn try_take(path: &Path) -> Result<Option<Self>> {
+        Self::acquire(path, |file| match file.try_lock() {
+            Ok(()) => Ok(true),
+            Err(TryLockError::WouldBlock) => Ok(false),
+            Err(TryLockError::Error(error)) => Err(error),
+        })
+    }
+
+    /// Waits for the lock.
+    pub(crate) fn take(path: &Path) -> Result<Self> {
+        loop {
+            if let Some(lock) = Self::acquire(path, |file| file.lock().map(|()| true))? {
+                return Ok(lock);
+            }
+        }
+    }
+
+    /// Leaves a description of this process for [`Lock::holder`].
+    pub(crate) fn sign(&mut self) -> Result<()> {
+        let system = rustix::system::uname();
+        let (host, now) = (system.nodename().to_string_lossy(), jiff::Timestamp::now());
+        let holder = format!("process {} on {host}, since {now:.0}", std::process::id());
+        let signed = self.file.set_len(0).and_then(|()| self.file.write_all(holder.as_bytes()));
+        signed.cannot_at("write", &self.path)
+    }
+
+    pub(crate) fn holder(path: &Path) -> String {
+        let signed = fs::read_to_string(path).ok().filter(|holder| !holder.is_empty());
+        signed.unwrap_or_else(|| "another process".into())
+    }
+
+    fn acquire(path: &Path, lock: impl Fn(&File) -> io::Result<bool>) -> Result<Option<Self>> {
+        files::create_folder(path.parent().unwrap_or(path))?;
+        let acquire = || loop {
+            let mut options = File::options();
+            let file = options.create(true).truncate(false).write(true).open(path)?;
+            if !lock(&file)? {
+                return io::Result::Ok(None);
+            }
+            // The last holder may have removed the file between the open and the lock.
+            let current = files::if_present(fs::metadata(path))?.map(|now| now.ino());
+            if current == Some(file.metadata()?.ino()) {
+                return Ok(Some(Self { file, path: path.to_owned() }));
+            }
+        };
+        acquire().cannot_at("lock", path)
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+        // A child that another thread is just starting may share the descriptor for a moment.
+        let _ = self.file.unlock();
+    }
+}

@@ -1,0 +1,134 @@
+//! The questions that a runtime answers. None of them changes a task.
+
+use std::path::PathBuf;
+
+use praetor_graph::Key;
+
+use crate::board::Board;
+use crate::git::Id;
+use crate::runtime::Context;
+use crate::workflow::feedback_lines;
+use crate::{Error, Event, EventKind, Result, Runtime, Source, TaskId, TaskStatus};
+
+/// Everything that is known about one task.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct History {
+    /// Where it stands.
+    pub task: TaskStatus,
+    /// The branch on which its result waits, if it does.
+    pub branch: Option<String>,
+    /// Its events, oldest first.
+    pub events: Vec<Event>,
+}
+
+impl History {
+    /// Every rejection that the task had, as JSON lines.
+    pub fn feedback(&self) -> String {
+        feedback_lines(&self.events)
+    }
+}
+
+impl Runtime {
+    /// Every task, oldest first. It works beside a live run.
+    pub fn status(&self, source: &Source) -> Result<Vec<TaskStatus>> {
+        Ok(Board::load(&self.shared, source)?.describe_all(self.settings()))
+    }
+
+    /// How each agent signed in when it last ran here, by name: with a login or a key, say.
+    pub fn sign_ins(&self, source: &Source) -> Result<Vec<(String, String)>> {
+        self.shared.store.sign_ins(source.name())
+    }
+
+    /// One task, named by its id or the start of it.
+    pub fn history(&self, source: &Source, name: &str) -> Result<History> {
+        let board = Board::load(&self.shared, source)?;
+        let key = board.find(name)?;
+        let (task, record) = (board.describe(key, self.settings()), &board.entry(key).record);
+        let waiting =
+            record.progress.candidate.as_ref().filter(|_| record.status != crate::Status::Done);
+        let branch = waiting.and_then(|result| result.published.clone()).map(|(name, _)| name);
+        Ok(History {
+            events: self.shared.store.events(source.name(), task.id.as_str())?,
+            task,
+            branch,
+        })
+    }
+
+    /// A task's id and the path of its log, which may not exist. The log holds whatever the task
+    /// printed: see [`printable`](crate::printable).
+    pub fn log(&self, source: &Source, name: &str) -> Result<(TaskId, PathBuf)> {
+        let located = |id: TaskId| {
+            let path = source.log_path(self.project(), &id);
+            (id, path)
+        };
+        // A log outlives its task, and is of most use when the queue will not load.
+        if let Some(exact) = name.parse().ok().map(located).filter(|(_, path)| path.is_file()) {
+            return Ok(exact);
+        }
+        let board = Board::load(&self.shared, source)?;
+        Ok(located(board.entry(board.find(name)?).task.id.clone()))
+    }
+
+    /// A task's latest result as a unified diff, whether or not it was accepted.
+    pub async fn diff(&self, source: &Source, name: &str) -> Result<String> {
+        let (source, name) = (source.clone(), name.to_owned());
+        self.command(self.settings(), move |cx| {
+            let board = Board::load(&cx.shared, &source)?;
+            let result = latest_result(&cx, &board, board.find(&name)?)?;
+            let objects = cx.repo()?.objects()?;
+            objects.patch(objects.tree_of(result.start)?, objects.tree_of(result.commit)?)
+        })
+        .await
+    }
+}
+
+pub(crate) struct LatestResult {
+    pub(crate) start: Id,
+    pub(crate) commit: Id,
+    pub(crate) branch: Option<String>,
+}
+
+/// The tip of the task's branch if a result waits there, else its last import.
+pub(crate) fn latest_result(cx: &Context, board: &Board<'_>, key: Key) -> Result<LatestResult> {
+    let (repo, entry) = (cx.repo()?, board.entry(key));
+    let (objects, candidate) = (repo.objects()?, entry.record.progress.candidate.as_ref());
+    let waits =
+        matches!(entry.record.status, crate::Status::PendingMerge | crate::Status::MergeFailed);
+    let name = candidate.map_or(Some(board.source.branch(&entry.task.id)), |result| {
+        result.published.clone().map(|(name, _)| name)
+    });
+    if let (true, Some(git), Some(name)) = (waits, repo.git(), name)
+        && let Some(branch) = git.branch(&name)?
+    {
+        // If a person has merged the base branch in, its commits are not the task's.
+        let base = match &entry.record.progress.target {
+            Some(crate::store::Target::Branch(base)) => base.clone(),
+            _ => cx.base()?,
+        };
+        let fork = objects
+            .fork_point(git.base(&base)?.tip, branch.tip)?
+            .filter(|fork| *fork != branch.tip);
+        let own = candidate.map(|result| result.work.start);
+        let start = own
+            .filter(|own| fork.is_none_or(|fork| objects.contains(*own, fork).unwrap_or(true)))
+            .or(fork);
+        return Ok(LatestResult {
+            start: start.unwrap_or(branch.tip),
+            commit: branch.tip,
+            branch: Some(name),
+        });
+    }
+    let events = cx.store().events(board.source.name(), entry.task.id.as_str())?;
+    let imported = events.iter().rev().find_map(|event| match &event.kind {
+        EventKind::Imported { commit, .. } => commit.parse::<Id>().ok(),
+        _ => None,
+    });
+    let found = imported.and_then(|commit| {
+        Some(LatestResult { start: objects.parent_of(commit)?, commit, branch: None })
+    });
+    found.ok_or_else(|| {
+        Error::invalid(format!("task `{}` has no result", entry.task.id))
+            .with_hint("it has not run, or `praetor gc` has removed what it left")
+    })
+}

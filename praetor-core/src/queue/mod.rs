@@ -1,0 +1,164 @@
+//! The task queue: one Markdown file for each task, in `.praetor/tasks/`.
+
+mod front_matter;
+mod status_line;
+mod task_file;
+
+use std::fmt::Write;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use crate::error::Context;
+use crate::source::Listed;
+use crate::task::format_time;
+use crate::{Error, Priority, Project, Result, Status, Task, files, text};
+
+const MAX_TASKS: usize = 200_000;
+
+const CONTEXT: &str = "<!-- What you write here goes before every task's prompt. -->\n";
+
+/// Creates whatever is missing of a queue.
+pub(crate) fn init(project: &Project) -> Result<()> {
+    files::create_folder(&project.file("tasks"))?;
+    project.create_folder()?;
+    let guide = project.root().join("CLAUDE.md");
+    let context = files::read_limited(&guide, text::TEXT_LIMIT).unwrap_or_else(|_| CONTEXT.into());
+    project.create_file("context.md", &context)?;
+    // Only the task queue of the same name reads this, but it must keep working on our folder.
+    project.create_file("state.json", b"{\"version\": 1, \"last_run\": null}\n")
+}
+
+/// The text of `context.md`, unless it is missing or still the placeholder.
+pub(crate) fn context(project: &Project) -> Result<Option<String>> {
+    let path = project.file("context.md");
+    let context = path.exists().then(|| text::read(&path)).transpose()?;
+    Ok(context.filter(|context| context != CONTEXT && !context.trim().is_empty()))
+}
+
+/// Every task, oldest first, or every fault in every file.
+pub(crate) fn load(project: &Project) -> Result<Vec<Listed>> {
+    let folder = project.file("tasks");
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(&folder).cannot_at("list", &folder)? {
+        let name = PathBuf::from(entry.cannot_at("list", &folder)?.file_name());
+        // Editors and file managers leave hidden files that end in `.md`.
+        let hidden = name.as_os_str().as_encoded_bytes().starts_with(b".");
+        if !hidden && name.extension().is_some_and(|end| end.eq_ignore_ascii_case("md")) {
+            paths.push(folder.join(name));
+        }
+    }
+    if paths.len() > MAX_TASKS {
+        let message =
+            format!("{} holds more than the limit of {MAX_TASKS} tasks", folder.display());
+        return Err(Error::invalid(message).with_hint("move finished tasks elsewhere"));
+    }
+    paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    let (mut tasks, mut errors) = (Vec::with_capacity(paths.len()), Vec::new());
+    for path in paths {
+        match task_file::read(&path) {
+            Ok(listed) => tasks.push(listed),
+            Err(error) => errors.push(error),
+        }
+    }
+    Error::gather(errors)?;
+    tasks.sort_by_cached_key(|listed| listed.task.created.unwrap_or(jiff::Timestamp::MAX));
+    Ok(tasks)
+}
+
+pub(crate) fn read(path: &Path) -> Result<Listed> {
+    task_file::read(path)
+}
+
+/// Writes `status` into a task's file if the file still says `expected`.
+/// Returns whether the file now says `status`.
+pub(crate) fn mirror(path: &Path, expected: Status, status: Status) -> Result<bool> {
+    let (source, encoding) = text::read_exact(path)?;
+    let current = task_file::parse(&source, path)?.status;
+    if current == status || current != expected {
+        return Ok(current == status);
+    }
+    let rewritten = status_line::rewrite(&source, path, status)?;
+    files::replace(path, &encoding.encode(&rewritten), true).map(|()| true)
+}
+
+/// Writes a new task's file.
+pub(crate) fn add(project: &Project, task: &Task) -> Result<PathBuf> {
+    let path = project.file("tasks").join(format!("{}.md", task.id));
+    if path.symlink_metadata().is_ok() {
+        return Err(Error::usage(format!("{} exists already", path.display())));
+    }
+    let source = render(task);
+    if source.len() as u64 > text::TEXT_LIMIT {
+        return Err(Error::invalid("the task is over the limit of 8 MiB"));
+    }
+    task_file::parse(&source, &path)?;
+    files::replace(&path, source.as_bytes(), true).map(|()| path)
+}
+
+/// Keys that the task leaves unset stay out, so that the settings still decide them.
+fn render(task: &Task) -> String {
+    let created = task.created.unwrap_or_else(jiff::Timestamp::now);
+    let fields = [
+        ("id", json!(task.id)),
+        ("status", json!(Status::Pending)),
+        ("created", json!(format_time(created))),
+        ("title", json!(task.title)),
+        ("depends_on", json!(task.depends_on)),
+        ("parallel_ok", json!((!task.parallel_ok).then_some(false))),
+        ("priority", json!(Some(task.priority).filter(|given| *given != Priority::Normal))),
+        ("agent", json!(task.agent)),
+        ("model", json!(task.model)),
+        ("run", json!(task.run)),
+        ("verify", json!(task.verify)),
+        ("acceptance", json!(task.acceptance)),
+        ("review", json!(task.review)),
+        ("retry", json!(task.retry)),
+        ("merge_strategy", json!(task.merge_strategy)),
+        ("env", json!(Some(&task.env).filter(|env| !env.is_empty()))),
+        ("context_files", json!(task.context_files)),
+        ("paths", json!(task.paths)),
+        ("protect", json!(task.protect)),
+    ];
+    let mut source = String::from("---\n");
+    for (key, value) in fields {
+        // JSON is YAML, so only text that no YAML version could misread loses its quotes.
+        let _ = match value.as_str() {
+            Some(text) if is_plain(text) => writeln!(source, "{key}: {text}"),
+            _ if value.is_null() || value == json!([]) => Ok(()),
+            _ => writeln!(source, "{key}: {value}"),
+        };
+    }
+    format!("{source}---\n\n{}\n", task.body)
+}
+
+fn is_plain(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || " -_./=".contains(c))
+        && !text.ends_with(' ')
+        && !text.eq_ignore_ascii_case("null")
+        && crate::settings::switch(text).is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_written_task_reads_back_the_same(
+            text in r##"(null|off|---|[a-c0-9 :#'"\\!&*\[\]{}\n\t\r語\x7f\x{85}\x{2028}])*[a-c]"##,
+        ) {
+            let mut task = Task::titled("A title", "Text.").verify(&text).run(&text).retry(2);
+            task = task.env("NAME", &text).acceptance(&text).after("other").parallel_ok(false);
+            task.created = Some(jiff::Timestamp::UNIX_EPOCH);
+            let read = task_file::parse(&render(&task), Path::new("t.md")).unwrap().task;
+            prop_assert_eq!(Task { origin: None, ..read }, task);
+        }
+    }
+}

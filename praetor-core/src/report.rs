@@ -1,0 +1,137 @@
+//! What queries and commands give back.
+
+use std::collections::BTreeMap;
+
+use praetor_graph::{Key, Wait};
+use serde::Serialize;
+
+use crate::board::Board;
+use crate::settings::keys;
+use crate::task::format_time;
+use crate::{MergeStrategy, Priority, Review, Settings, Status, TaskId, text};
+
+/// A task and where it stands. It serializes as one element of `praetor status --json`.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TaskStatus {
+    /// Its id.
+    pub id: TaskId,
+    /// Its status.
+    pub status: Status,
+    /// The ids of the tasks that it waits for.
+    pub depends_on: Vec<String>,
+    /// Whether it may run beside others.
+    pub parallel_ok: bool,
+    /// Who lands its result.
+    pub merge_strategy: MergeStrategy,
+    /// The agent that it would get.
+    pub agent: String,
+    /// Its check.
+    pub verify: Option<String>,
+    /// How it is reviewed.
+    pub review: Review,
+    /// Attempts allowed after the first.
+    pub retry: u64,
+    /// Its rank among ready tasks.
+    pub priority: Priority,
+    /// Its variables.
+    pub env: BTreeMap<String, String>,
+    /// The files in its prompt.
+    pub context_files: Vec<String>,
+    /// When it was made, in RFC 3339.
+    pub created: Option<String>,
+    /// Whether it is pending with every dependency done.
+    pub ready: bool,
+    /// Its title.
+    #[serde(skip)]
+    pub title: String,
+    /// Why it failed or waits. The text may come from a task: see [`printable`](crate::printable).
+    #[serde(skip)]
+    pub reason: Option<String>,
+}
+
+/// How a run or a merge left its tasks.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Every task of the source after a run; the chosen ones after a merge.
+    pub tasks: Vec<TaskStatus>,
+    /// Whether it was asked to stop early.
+    pub interrupted: bool,
+}
+
+impl Summary {
+    /// Whether some task failed, is blocked or could not merge.
+    pub fn has_failures(&self) -> bool {
+        let failed = [Status::Failed, Status::Blocked, Status::MergeFailed];
+        self.tasks.iter().any(|task| failed.contains(&task.status))
+    }
+}
+
+impl Board<'_> {
+    pub(crate) fn describe_all(&self, settings: &Settings) -> Vec<TaskStatus> {
+        self.graph.keys().map(|key| self.describe(key, settings)).collect()
+    }
+
+    pub(crate) fn describe(&self, key: Key, settings: &Settings) -> TaskStatus {
+        let (task, status) = (&self.entry(key).task, self.status(key));
+        let settings = settings.for_task(task);
+        let mut parents = self.graph.dependencies(key);
+        TaskStatus {
+            id: task.id.clone(),
+            status,
+            depends_on: task.depends_on.clone(),
+            parallel_ok: task.parallel_ok,
+            merge_strategy: settings.merge_strategy(),
+            agent: settings.agent().into(),
+            verify: task.verify.clone(),
+            review: settings.review(),
+            retry: settings.count(&keys::RETRY),
+            priority: task.priority,
+            env: task.env.clone(),
+            context_files: task.context_files.clone(),
+            created: task.created.map(format_time),
+            ready: status == Status::Pending
+                && parents.all(|parent| self.status(parent) == Status::Done),
+            title: task.title().into(),
+            reason: self.reason(key, status),
+        }
+    }
+
+    fn reason(&self, key: Key, status: Status) -> Option<String> {
+        let entry = self.entry(key);
+        let parents = |matter: &dyn Fn(Status) -> bool| {
+            let parents =
+                self.graph.dependencies(key).filter(|parent| matter(self.status(*parent)));
+            let named = parents
+                .map(|parent| format!("{} ({})", self.graph.id(parent), self.status(parent)));
+            Some(text::enumerate(named)).filter(|names| !names.is_empty())
+        };
+        let stored = entry.record.reason.clone();
+        match (status, self.graph.wait(key)) {
+            (Status::Blocked, _) => {
+                Some(match parents(&|of| matches!(of, Status::Failed | Status::Blocked)) {
+                    Some(names) => format!("needs {names}"),
+                    None => "its file says so; `praetor reset` releases it".into(),
+                })
+            }
+            (Status::Pending, Some(Wait::Alone(other))) => {
+                Some(format!("waits for {}, which runs alone", self.graph.id(other)))
+            }
+            (Status::Pending, Some(Wait::Drain)) => {
+                Some("runs alone, once the others finish".into())
+            }
+            (Status::Pending, _) => match parents(&|of| of != Status::Done) {
+                Some(names) => Some(format!("waits for {names}")),
+                None => stored.filter(|_| entry.record.status == Status::Pending),
+            },
+            (Status::Running, _) if !self.is_live(entry) => {
+                Some("its runner is gone; `praetor run` resumes it".into())
+            }
+            (Status::PendingMerge, _) => {
+                stored.or_else(|| Some("waits for `praetor merge`".into()))
+            }
+            _ => stored,
+        }
+    }
+}

@@ -1,0 +1,313 @@
+//! The runtime, and what its commands share.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::SystemTime;
+
+use praetor_sandbox::Upstream;
+use praetor_turn::{Agent, AgentError, Cancel, Hooks, Needs, Urgency, async_trait};
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+
+use crate::confine::{Confined, Toolchains};
+use crate::git::Repo;
+use crate::project::FOLDER;
+use crate::settings::keys;
+use crate::store::{Durability, Record, Store};
+use crate::{Error, Event, EventKind, Events, Project, Result, Settings, text};
+
+/// Makes the hooks of each session, so that no two share any state.
+#[async_trait]
+pub trait HookFactory: Send + Sync {
+    /// Called once for a session, before its first turn.
+    async fn create(&self) -> Result<Box<dyn Hooks>, AgentError>;
+}
+
+/// Hosts agents, sessions and runs for one project. Clones share everything.
+///
+/// Its async methods need a tokio runtime with I/O and time enabled.
+#[derive(Clone)]
+pub struct Runtime {
+    pub(crate) shared: Arc<Shared>,
+}
+
+/// Sets a [`Runtime`] up.
+#[must_use]
+pub struct RuntimeBuilder {
+    project: Project,
+    settings: Option<Settings>,
+    hooks: Option<Box<dyn HookFactory>>,
+    cancel: Cancel,
+}
+
+impl RuntimeBuilder {
+    /// Uses these settings in place of those in the project's files.
+    pub fn settings(self, settings: Settings) -> Self {
+        Self { settings: Some(settings), ..self }
+    }
+
+    /// Gives each session hooks from here.
+    pub fn hooks(self, factory: impl HookFactory + 'static) -> Self {
+        Self { hooks: Some(Box::new(factory)), ..self }
+    }
+
+    /// Stops all work when `cancel` asks.
+    pub fn cancel(self, cancel: Cancel) -> Self {
+        Self { cancel, ..self }
+    }
+
+    /// Reads the settings. Nothing is written or started until a command needs it.
+    pub fn build(self) -> Result<Runtime> {
+        let settings = self.settings.map_or_else(|| Settings::load(&self.project, &[]), Ok)?;
+        let shared = Shared {
+            store: Store::new(self.project.clone()),
+            project: self.project,
+            settings,
+            hooks: self.hooks,
+            cancel: self.cancel,
+            agents: Mutex::default(),
+            subscribers: Mutex::default(),
+            toolchains: OnceLock::new(),
+            upstream: OnceLock::new(),
+        };
+        Ok(Runtime { shared: Arc::new(shared) })
+    }
+}
+
+impl Runtime {
+    /// A runtime with the project's own settings and no agents.
+    pub fn new(project: Project) -> Result<Self> {
+        Self::builder(project).build()
+    }
+
+    /// For a runtime with other settings, hooks or a way to cancel.
+    pub fn builder(project: Project) -> RuntimeBuilder {
+        RuntimeBuilder { project, settings: None, hooks: None, cancel: Cancel::new() }
+    }
+
+    /// Makes an agent available under a name. Fails if the name is taken.
+    pub fn register(&self, name: &str, agent: impl Agent + 'static) -> Result<()> {
+        let mut agents = locked(&self.shared.agents);
+        if agents.contains_key(&name.to_lowercase()) {
+            return Err(Error::usage(format!("an agent named `{name}` is registered already")));
+        }
+        agents.insert(name.to_lowercase(), Arc::new(agent));
+        Ok(())
+    }
+
+    /// Every event from now on. They queue up until they are read, or the [`Events`] is dropped.
+    pub fn subscribe(&self) -> Events {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        locked(&self.shared.subscribers).push(sender);
+        Events(receiver)
+    }
+
+    /// The project.
+    pub fn project(&self) -> &Project {
+        &self.shared.project
+    }
+
+    /// The settings that runs and new sessions start from.
+    pub fn settings(&self) -> &Settings {
+        &self.shared.settings
+    }
+
+    /// Runs a command's blocking body off the async threads. Dropping the future kills its work.
+    pub(crate) async fn command<T: Send + 'static>(
+        &self,
+        settings: &Settings,
+        body: impl FnOnce(Context) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        struct KillOnDrop(Option<Cancel>);
+        impl Drop for KillOnDrop {
+            fn drop(&mut self) {
+                self.0.iter().for_each(|cancel| cancel.request(Urgency::Kill));
+            }
+        }
+        let (outer, cancel) = (&self.shared.cancel, Cancel::new());
+        let urgencies = [Urgency::Drain, Urgency::NextPhase, Urgency::Kill];
+        urgencies
+            .into_iter()
+            .filter(|urgency| outer.is(*urgency))
+            .for_each(|urgency| cancel.request(urgency));
+        let cx = Context {
+            shared: Arc::clone(&self.shared),
+            settings: settings.clone(),
+            cancel: cancel.clone(),
+            handle: Handle::current(),
+            repo: OnceLock::new(),
+            probed: Mutex::default(),
+            base: OnceLock::new(),
+            checked_out: OnceLock::new(),
+        };
+        let mut guard = KillOnDrop(Some(cancel.clone()));
+        let relay = async {
+            for urgency in urgencies {
+                outer.reached(urgency).await;
+                cancel.request(urgency);
+            }
+            std::future::pending().await
+        };
+        let outcome = tokio::select! {
+            outcome = tokio::task::spawn_blocking(move || body(cx)) => outcome,
+            never = relay => never,
+        };
+        guard.0 = None;
+        outcome.map_err(|error| Error::host(error.to_string()))?
+    }
+}
+
+/// What lasts as long as the runtime.
+pub(crate) struct Shared {
+    pub(crate) project: Project,
+    pub(crate) settings: Settings,
+    pub(crate) store: Store,
+    pub(crate) hooks: Option<Box<dyn HookFactory>>,
+    cancel: Cancel,
+    agents: Mutex<BTreeMap<String, Arc<dyn Agent>>>,
+    subscribers: Mutex<Vec<mpsc::UnboundedSender<Event>>>,
+    toolchains: OnceLock<Toolchains>,
+    upstream: OnceLock<Upstream>,
+}
+
+impl Shared {
+    pub(crate) fn agent(&self, name: &str) -> Result<Arc<dyn Agent>> {
+        let agents = locked(&self.agents);
+        agents.get(&name.trim().to_lowercase()).cloned().ok_or_else(|| {
+            let names: Vec<_> = agents.keys().map(String::as_str).collect();
+            Error::usage(format!("unknown agent `{name}`")).with_hint(text::suggest(name, &names))
+        })
+    }
+
+    /// Commits events, with the task's new record if there is one, and only then tells subscribers.
+    pub(crate) fn commit(
+        &self,
+        source: &str,
+        task: Option<&str>,
+        record: Option<&Record>,
+        kinds: Vec<EventKind>,
+        durability: Durability,
+    ) -> Result<()> {
+        let time = SystemTime::now();
+        let events: Vec<_> = kinds
+            .into_iter()
+            .map(|kind| Event { time, task: task.map(Into::into), kind })
+            .collect();
+        // Held throughout, so that subscribers see the store's order.
+        let mut subscribers = locked(&self.subscribers);
+        self.store.commit(source, task.zip(record), &events, durability)?;
+        subscribers
+            .retain(|subscriber| events.iter().all(|event| subscriber.send(event.clone()).is_ok()));
+        Ok(())
+    }
+
+    /// Records an event that changes no state. If the store fails, the next change will say so.
+    pub(crate) fn emit(&self, source: &str, task: Option<&str>, kind: EventKind) {
+        if let Err(error) = self.commit(source, task, None, vec![kind], Durability::Deferred) {
+            tracing::warn!(%error, "an event was not stored");
+        }
+    }
+
+    pub(crate) fn notice(&self, source: &str, task: Option<&str>, message: String) {
+        self.emit(source, task, EventKind::Notice { message });
+    }
+
+    pub(crate) fn restore_store(&self) -> Result<()> {
+        self.store.restore().map(|what_happened| self.notice("", None, what_happened))
+    }
+
+    /// The lock that a dispatcher holds for as long as it lives.
+    pub(crate) fn owner_lock(&self, owner: &str) -> PathBuf {
+        self.project.state(format!("locks/owner-{owner}"))
+    }
+}
+
+/// What lasts for one command. Its methods block, and run on threads of the command's own.
+pub(crate) struct Context {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) settings: Settings,
+    pub(crate) cancel: Cancel,
+    handle: Handle,
+    repo: OnceLock<Result<Repo>>,
+    probed: Mutex<BTreeMap<String, Result<Needs>>>,
+    base: OnceLock<Result<String>>,
+    checked_out: OnceLock<String>,
+}
+
+impl Context {
+    pub(crate) fn project(&self) -> &Project {
+        &self.shared.project
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.shared.store
+    }
+
+    pub(crate) fn wait<T>(&self, future: impl Future<Output = T>) -> T {
+        self.handle.block_on(future)
+    }
+
+    pub(crate) fn repo(&self) -> Result<&Repo> {
+        let open = || {
+            let project = self.project();
+            project.create_state()?;
+            let home = project.home().canonicalize()?;
+            match home.strip_prefix(project.checkout()) {
+                Ok(inside) if !inside.iter().any(|part| part == FOLDER) => Err(Error::invalid(
+                    format!("the praetor home {} lies inside the project", home.display()),
+                )
+                .with_hint("point PRAETOR_HOME at a folder outside it")),
+                _ => Repo::open(project),
+            }
+        };
+        self.repo.get_or_init(open).as_ref().map_err(Error::clone)
+    }
+
+    /// The name of the base branch.
+    pub(crate) fn base(&self) -> Result<String> {
+        let choose =
+            || self.repo()?.require_git()?.choose_base(self.settings.text(&keys::BASE_BRANCH));
+        self.base.get_or_init(choose).clone()
+    }
+
+    /// What git in a sandbox calls the branch when work starts from the checkout.
+    pub(crate) fn checked_out(&self) -> &str {
+        let current = || self.repo().ok()?.git()?.current_branch().ok()?;
+        self.checked_out.get_or_init(|| current().unwrap_or_else(|| "main".into()))
+    }
+
+    pub(crate) fn toolchains(&self) -> &Toolchains {
+        self.shared.toolchains.get_or_init(|| Toolchains::find(self.project()))
+    }
+
+    pub(crate) fn upstream(&self) -> &Upstream {
+        let var = |name: &str| Some(self.project().environment().var(name)?.to_str()?.to_owned());
+        self.shared.upstream.get_or_init(|| Upstream::from_vars(var))
+    }
+
+    /// The user's side of the boundary, in the given folder.
+    pub(crate) fn host(&self, folder: PathBuf) -> Confined {
+        Confined::on_host(self.project().environment(), self.upstream(), folder)
+    }
+
+    /// A registered agent that can run here. Each is asked once for each command.
+    pub(crate) fn agent(&self, name: &str) -> Result<(Arc<dyn Agent>, Needs)> {
+        let agent = self.shared.agent(name)?;
+        let probe = || {
+            let folder = self.repo()?.scratch()?;
+            let host = self.host(folder.path().to_owned());
+            let needs = self.wait(agent.probe(&host));
+            self.wait(host.stop())?;
+            Ok(needs?)
+        };
+        let needs =
+            locked(&self.probed).entry(name.to_lowercase()).or_insert_with(probe).clone()?;
+        Ok((agent, needs))
+    }
+}
+
+/// A panic elsewhere leaves these plain collections usable.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,197 @@
+//! Settings files.
+
+use std::fs;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use toml_edit::{Document, DocumentMut, Item, Table, TableLike};
+
+use super::key::{self, Value};
+use super::{Gate, Key, Kind, Layer, Settings};
+use crate::{Error, Project, Result, files, text};
+
+/// The table in the user's file that holds a section for each project.
+const PROJECTS: &str = "projects";
+
+struct File {
+    path: PathBuf,
+    document: Document<String>,
+}
+
+pub(super) fn read_all(project: &Project, settings: &mut Settings) -> Result<()> {
+    let user = File::open(project.user_config())?;
+    // In a project at the home folder the two are one file, and it is the user's.
+    let repository =
+        Some(project.file("config.toml")).filter(|path| *path != project.user_config());
+    let repository = repository.map(File::open).transpose()?.flatten();
+    let mut errors = Vec::new();
+    for (file, layer) in [(&user, Layer::User), (&repository, Layer::Repository)] {
+        if let Some(file) = file {
+            errors.extend(file.apply(file.document.as_table(), layer, settings));
+        }
+    }
+    if let Some(user) = &user {
+        let sections = user.document.get(PROJECTS).and_then(Item::as_table_like);
+        for (path, section) in sections.iter().flat_map(|sections| sections.iter()) {
+            if let (true, Some(section)) = (names(project, path), section.as_table_like()) {
+                errors.extend(user.apply(section, Layer::UserProject, settings));
+            }
+        }
+    }
+    Error::gather(errors)
+}
+
+/// Whether a section's heading names this project.
+fn names(project: &Project, heading: &str) -> bool {
+    let path = project.environment().expand(heading, project.home());
+    fs::canonicalize(path).is_ok_and(|path| path == project.root())
+}
+
+/// Adds an item to a list in the user's section for this project, and returns the file's path.
+pub(crate) fn add_for_project(project: &Project, key: &Key, item: &str) -> Result<PathBuf> {
+    let path = project.user_config();
+    let file = File::open(path.clone())?;
+    let mut document = file.map_or_else(DocumentMut::new, |file| file.document.into_mut());
+    let misshapen = || Error::invalid(format!("`{PROJECTS}` in {} is not a table", path.display()));
+    let mut implicit = Table::new();
+    implicit.set_implicit(true);
+    let sections = document.entry(PROJECTS).or_insert(Item::Table(implicit));
+    let sections = sections.as_table_like_mut().ok_or_else(misshapen)?;
+    let heading =
+        sections.iter().map(|(heading, _)| heading).find(|heading| names(project, heading));
+    let heading = heading.map_or_else(|| project.root().to_string_lossy().into_owned(), Into::into);
+    let section = sections.entry(&heading).or_insert(Item::Table(Table::new()));
+    let section = section.as_table_like_mut().ok_or_else(misshapen)?;
+    let value = section.entry(key.name).or_insert(toml_edit::value(toml_edit::Array::new()));
+    if let Some(single) = value.as_str() {
+        *value = toml_edit::value(toml_edit::Array::from_iter([single]));
+    }
+    let list = value.as_array_mut().ok_or_else(misshapen)?;
+    if list.iter().all(|present| present.as_str() != Some(item)) {
+        list.push(item);
+    }
+    files::create_folder(path.parent().unwrap_or(&path))?;
+    files::replace(&path, document.to_string().as_bytes(), true)?;
+    Ok(path)
+}
+
+impl File {
+    fn open(path: PathBuf) -> Result<Option<Self>> {
+        if !path.exists() {
+            return Ok(None);
+        }
+        let source = text::read(&path)?;
+        let parsed = Document::parse(source.clone())
+            .or_else(|error| Document::parse(quote_bare_values(&source)).map_err(|_| error));
+        match parsed {
+            Ok(document) => Ok(Some(Self { path, document })),
+            Err(error) => {
+                Err(locate(Error::invalid(error.message()), &path, &source, error.span())
+                    .with_hint("settings are TOML, as in `agent = \"codex\"`"))
+            }
+        }
+    }
+
+    fn apply(&self, table: &dyn TableLike, layer: Layer, settings: &mut Settings) -> Vec<Error> {
+        let mut errors = Vec::new();
+        for (name, item) in
+            table.iter().filter(|(name, _)| (*name, layer) != (PROJECTS, Layer::User))
+        {
+            let at_key = |error| self.at(error, table.key(name).and_then(toml_edit::Key::span));
+            let Some(key) = settings.key(name) else {
+                let unknown = at_key(Error::invalid(format!("unknown setting `{name}`")));
+                match text::nearest(name, settings.values.keys().copied()) {
+                    Some(known) => {
+                        errors.push(unknown.with_hint(format!("did you mean `{known}`?")))
+                    }
+                    None => settings.warnings.push(unknown.with_hint("it has no effect")),
+                }
+                continue;
+            };
+            if key.user_only && layer == Layer::Repository {
+                let barred = Error::invalid(format!("a repository cannot set `{name}`"));
+                let hint = format!("set it in your own config.toml, or pass --{}", key.name);
+                settings.warnings.push(at_key(barred).with_hint(hint));
+                continue;
+            }
+            match self.value(&key, item) {
+                Ok(value) => settings.assign(key, value, layer),
+                Err(error) if error.place().is_some() => errors.push(error),
+                Err(error) if item.is_value() => errors.push(self.at(error, item.span())),
+                Err(error) => errors.push(at_key(error)),
+            }
+        }
+        errors
+    }
+
+    fn value(&self, key: &Key, item: &Item) -> Result<Value> {
+        match (key.kind, item.as_array(), item.as_table_like()) {
+            (Kind::List, Some(array), _) => {
+                let items = array.iter().map(|value| scalar(key.name, Some(value)));
+                items.collect::<Result<_>>().map(Value::List)
+            }
+            (Kind::Gates, _, Some(table)) => {
+                let gates = table.iter().map(|(name, item)| {
+                    let span = table.key(name).and_then(toml_edit::Key::span);
+                    gate(name, item).map_err(|error| self.at(error, span))
+                });
+                gates.collect::<Result<_>>().map(Value::Gates)
+            }
+            _ => key.parse(&scalar(key.name, item.as_value())?),
+        }
+    }
+
+    fn at(&self, error: Error, span: Option<Range<usize>>) -> Error {
+        locate(error, &self.path, self.document.raw(), span)
+    }
+}
+
+fn locate(error: Error, path: &Path, source: &str, span: Option<Range<usize>>) -> Error {
+    error.at(path, text::position(source, span.map_or(0, |span| span.start)))
+}
+
+/// A single value as it would be typed in a flag.
+fn scalar(name: &str, value: Option<&toml_edit::Value>) -> Result<String> {
+    match value {
+        Some(toml_edit::Value::String(text)) => Ok(text.value().clone()),
+        Some(toml_edit::Value::Integer(number)) => Ok(number.value().to_string()),
+        Some(toml_edit::Value::Float(number)) => Ok(number.value().to_string()),
+        Some(toml_edit::Value::Boolean(switch)) => Ok(switch.value().to_string()),
+        _ => Err(Error::invalid(format!("`{name}` takes a single value here"))
+            .with_hint("write it as text in quotes, a number, true or false")),
+    }
+}
+
+/// `name = "command"`, or a table with `run`, `required` and `timeout`.
+fn gate(name: &str, item: &Item) -> Result<Gate> {
+    let Some(table) = item.as_table_like() else {
+        return Gate::new(name, &scalar(name, item.as_value())?);
+    };
+    const FIELDS: &[&str] = &["run", "required", "timeout"];
+    if let Some((field, _)) = table.iter().find(|(field, _)| !FIELDS.contains(field)) {
+        return Err(Error::invalid(format!("unknown key `{field}` in the gate `{name}`"))
+            .with_hint(text::suggest(field, FIELDS)));
+    }
+    let field = |field| table.get(field).map(|item| scalar(field, item.as_value())).transpose();
+    let mut gate = Gate::new(name, &field("run")?.unwrap_or_default())?;
+    gate.timeout = field("timeout")?.as_deref().map(key::duration).transpose()?;
+    if let Some(word) = field("required")? {
+        gate.required = key::switch(&word).ok_or_else(|| {
+            Error::invalid(format!("`required` in the gate `{name}` must be true or false"))
+        })?;
+    }
+    Ok(gate)
+}
+
+/// The plan runner of the same name reads `executor = claude`, which is not TOML.
+fn quote_bare_values(source: &str) -> String {
+    let quote = |line: &str| {
+        let (name, value) = line.split_once('=')?;
+        let plain = |c: char| c.is_ascii_alphanumeric() || "-_ \t".contains(c);
+        let bare = name.chars().all(plain)
+            && !value.trim().starts_with(['"', '\'', '[', '{'])
+            && line.parse::<DocumentMut>().is_err();
+        bare.then(|| format!("{name}= {}", toml_edit::Value::from(value.trim())))
+    };
+    source.lines().map(|line| quote(line).unwrap_or_else(|| line.into()) + "\n").collect()
+}

@@ -1,0 +1,156 @@
+//! How a setting is declared, and the values that it can take.
+
+use std::time::Duration;
+
+use crate::{Error, Result, text};
+
+/// The type of a setting's value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kind {
+    /// Any text. Empty means unset.
+    Text,
+    /// True or false.
+    Switch,
+    /// A whole number, no less than this.
+    Count(u64),
+    /// One of these words.
+    Choice(&'static [&'static str]),
+    /// A length of time, such as `90s` or `1h30m`. Zero means no limit.
+    Duration,
+    /// Several texts. Each layer of settings adds to the list.
+    List,
+    /// Named checks, as `NAME=COMMAND` in a flag and as a table in a file.
+    Gates,
+}
+
+/// A setting, declared once. Its flag, its key in files, its default and its help all come from here.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Key {
+    /// The key in files, and the flag after `--`.
+    pub name: &'static str,
+    /// The type of its value.
+    pub kind: Kind,
+    /// The default as it would be typed; for a list, its items separated by spaces.
+    pub default: &'static str,
+    /// One line of help.
+    pub help: &'static str,
+    /// The heading that it is listed under.
+    pub group: &'static str,
+    /// Other spellings of the flag.
+    pub aliases: &'static [&'static str],
+    /// Whether a file in the repository is barred from setting it.
+    pub user_only: bool,
+}
+
+impl Key {
+    /// Declares a setting that any layer may set.
+    pub const fn new(
+        group: &'static str,
+        name: &'static str,
+        kind: Kind,
+        default: &'static str,
+        help: &'static str,
+    ) -> Self {
+        Self { name, kind, default, help, group, aliases: &[], user_only: false }
+    }
+
+    /// Accepts other spellings of the flag.
+    pub const fn aliases(self, aliases: &'static [&'static str]) -> Self {
+        Self { aliases, ..self }
+    }
+
+    /// For a setting that widens the sandbox, or names a program or a URL: it counts only from the
+    /// user's own file or a flag.
+    pub const fn user_only(self) -> Self {
+        Self { user_only: true, ..self }
+    }
+
+    pub(super) fn default_value(&self) -> Result<Value> {
+        match self.kind {
+            Kind::List => {
+                Ok(Value::List(self.default.split_whitespace().map(Into::into).collect()))
+            }
+            Kind::Gates => Ok(Value::Gates(Vec::new())),
+            _ => self.parse(self.default),
+        }
+    }
+
+    /// Reads one value as it is typed.
+    pub(super) fn parse(&self, typed: &str) -> Result<Value> {
+        let wrong = |hint: String| {
+            Error::invalid(format!("`{typed}` is not a value for `{}`", self.name)).with_hint(hint)
+        };
+        let word = typed.trim().to_lowercase();
+        match self.kind {
+            Kind::Text => Ok(Value::Text(typed.into())),
+            Kind::List => Ok(Value::List(vec![typed.into()])),
+            Kind::Switch => {
+                switch(&word).map(Value::Switch).ok_or_else(|| wrong("use true or false".into()))
+            }
+            Kind::Count(least) => (word.parse().ok().filter(|count| *count >= least))
+                .map(Value::Count)
+                .ok_or_else(|| wrong(format!("use a whole number, {least} or more"))),
+            Kind::Choice(words) if words.contains(&word.as_str()) => Ok(Value::Text(word)),
+            Kind::Choice(words) => Err(wrong(text::suggest(typed, words))),
+            Kind::Duration => duration(&word).map(Value::Duration),
+            Kind::Gates => {
+                let (name, command) = typed.split_once('=').unwrap_or((typed, ""));
+                Ok(Value::Gates(vec![Gate::new(name, command)?]))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Value {
+    Text(String),
+    Switch(bool),
+    Count(u64),
+    Duration(Duration),
+    List(Vec<String>),
+    Gates(Vec<Gate>),
+}
+
+/// A named check that every result of the project goes through.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Gate {
+    pub(crate) name: String,
+    pub(crate) command: String,
+    pub(crate) required: bool,
+    pub(crate) timeout: Option<Duration>,
+}
+
+impl Gate {
+    pub(super) fn new(name: &str, command: &str) -> Result<Self> {
+        if command.trim().is_empty() {
+            return Err(Error::invalid(format!("the gate `{name}` has no command")).with_hint(format!(
+                "give it one, as `{name} = \"COMMAND\"` under [gates] or `--gate {name}=COMMAND`"
+            )));
+        }
+        Ok(Self {
+            name: name.trim().into(),
+            command: command.into(),
+            required: true,
+            timeout: None,
+        })
+    }
+}
+
+/// The spellings of true and false in settings and in YAML 1.1.
+pub(crate) fn switch(word: &str) -> Option<bool> {
+    match word.to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+pub(super) fn duration(typed: &str) -> Result<Duration> {
+    let parsed = typed.parse::<jiff::SignedDuration>().ok().and_then(|span| span.try_into().ok());
+    parsed.or((typed == "0").then_some(Duration::ZERO)).ok_or_else(|| {
+        Error::invalid(format!("`{typed}` is not a length of time"))
+            .with_hint("give a unit, as in 90s, 10m or 1h30m; 0 means no limit")
+    })
+}

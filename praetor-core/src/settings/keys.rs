@@ -1,0 +1,89 @@
+//! The runtime's own settings.
+
+use super::Key;
+use super::Kind::{Choice, Count, Duration, Gates, List, Switch, Text};
+use crate::{MergeStrategy, Review};
+
+macro_rules! keys {
+    ($($constant:ident = $key:expr;)*) => {
+        $(pub(crate) const $constant: Key = $key;)*
+        pub(super) const ALL: &[Key] = &[$($constant),*];
+    };
+}
+
+const WORK: &str = "Work";
+const CHECKS: &str = "Checks";
+const DELIVERY: &str = "Delivery";
+const WORKSPACES: &str = "Workspaces";
+const SANDBOXING: &str = "Sandbox";
+
+keys! {
+    AGENT = Key::new(WORK, "agent", Text, "claude", "The agent that does the work")
+        .aliases(&["adapter", "executor", "provider"]);
+    MODEL = Key::new(WORK, "model", Text, "", "The agent's model, in place of its own default")
+        .aliases(&["executor-model"]);
+    MAX_PARALLEL = Key::new(WORK, "max-parallel", Count(1), "1", "How many sessions work at once")
+        .aliases(&["max-parallel-tasks"]);
+    RETRY = Key::new(WORK, "retry", Count(0), "0", "Further attempts after one that fails");
+
+    GATES = Key::new(CHECKS, "gates", Gates, "", "A check that every result must pass")
+        .aliases(&["gate"]);
+    CHECK_TIMEOUT = Key::new(CHECKS, "check-timeout", Duration, "1h",
+        "Time limit of `verify`, a gate, `setup`, the hook and a review");
+    HOOK = Key::new(CHECKS, "hook", Text, "",
+        "A program that runs in the sandbox after the agent; its failure rejects the attempt");
+    REVIEW = Key::new(CHECKS, "review", Choice(Review::NAMES), "off",
+        "Whether an agent reviews each result, and how strictly");
+    REVIEWER = Key::new(CHECKS, "reviewer", Text, "",
+        "The agent that reviews, if not the one that did the work");
+    REVIEWER_MODEL = Key::new(CHECKS, "reviewer-model", Text, "", "The reviewer's model");
+    PROTECT = Key::new(CHECKS, "protect", List, "",
+        "A path that no task may change, in .gitignore syntax");
+
+    ISOLATION = Key::new(DELIVERY, "isolation", Choice(&["auto", "worktree", "off"]), "auto",
+        "`off` leaves results uncommitted in the checkout, `worktree` commits them; \
+         `auto` is `off` with one session");
+    MERGE_STRATEGY = Key::new(DELIVERY, "merge-strategy", Choice(MergeStrategy::NAMES), "manual",
+        "Whether a committed result waits for `praetor merge` or lands at once");
+    BASE_BRANCH = Key::new(DELIVERY, "base-branch", Text, "",
+        "The branch that work starts from and lands on; else main, else the current one");
+    STACK = Key::new(DELIVERY, "stack", Switch, "false",
+        "Start a task on top of parents that still wait for a merge");
+    PUSH = Key::new(DELIVERY, "push", Switch, "false",
+        "Push the base branch once work has landed, never by force").user_only();
+    KEEP_WORKTREES = Key::new(DELIVERY, "keep-worktrees", Switch, "false",
+        "Check every committed result out in .praetor/worktrees/");
+    SIGN_TIMEOUT = Key::new(DELIVERY, "sign-timeout", Duration, "2m",
+        "Time limit of signing a commit");
+
+    SETUP = Key::new(WORKSPACES, "setup", Text, "",
+        "A command that prepares a workspace, in the sandbox, before the agent and the checks");
+    COPY = Key::new(WORKSPACES, "copy", List, "",
+        "An ignored file or folder of the checkout that tasks get a copy of").user_only();
+    BUILD_FOLDERS = Key::new(WORKSPACES, "build-folders", List,
+        "target .gradle .build _build .zig-cache .mypy_cache .ruff_cache .turbo",
+        "The name of an ignored folder that a workspace keeps from task to task");
+    MAX_FILE_MIB = Key::new(WORKSPACES, "max-file-mib", Count(1), "100",
+        "The largest file that a task may write, in MiB");
+    MAX_CHANGED_FILES = Key::new(WORKSPACES, "max-changed-files", Count(1), "100000",
+        "The most files that one attempt may write");
+    MIN_FREE_MIB = Key::new(WORKSPACES, "min-free-mib", Count(0), "256",
+        "No task starts while the disk has less room than this, in MiB");
+
+    SANDBOX = Key::new(SANDBOXING, "sandbox", Choice(&["full", "landlock", "off"]), "full",
+        "How tasks are confined").user_only();
+    ALLOW_HOST = Key::new(SANDBOXING, "allow-host", List, "",
+        "A host that tasks may reach, as NAME, *.NAME or NAME:PORT").user_only();
+    ALLOW_READ = Key::new(SANDBOXING, "allow-read", List, "", "A path that tasks may read")
+        .user_only();
+    ALLOW_WRITE = Key::new(SANDBOXING, "allow-write", List, "", "A path that tasks may change")
+        .user_only();
+    PASS_ENV = Key::new(SANDBOXING, "pass-env", List, "", "A variable of yours that tasks get")
+        .user_only();
+    MAX_PROCESSES = Key::new(SANDBOXING, "max-processes", Count(0), "4096",
+        "The most processes and threads in one sandbox, where the host can enforce it; 0 is no cap")
+        .user_only();
+    MAX_MEMORY_MIB = Key::new(SANDBOXING, "max-memory-mib", Count(0), "0",
+        "The most memory in one sandbox, in MiB, where the host can enforce it; 0 is no cap")
+        .user_only();
+}

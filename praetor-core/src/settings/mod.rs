@@ -1,0 +1,171 @@
+//! The cascade of settings.
+
+mod file;
+mod key;
+pub(crate) mod keys;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use key::Value;
+pub(crate) use key::{Gate, switch};
+pub use key::{Key, Kind};
+
+use crate::{Error, MergeStrategy, Project, Result, Review, Task, text};
+
+/// Where a value came from, weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Layer {
+    Default,
+    User,
+    Repository,
+    /// The section for this project in the user's file.
+    UserProject,
+    Task,
+    Flag,
+}
+
+#[derive(Clone, Debug)]
+struct Setting {
+    key: Key,
+    value: Value,
+    layer: Layer,
+}
+
+/// The value of every [`Key`].
+///
+/// From weakest to strongest: defaults, the user's file, the repository's `.praetor/config.toml`,
+/// the section for this project in the user's file, the task, and [`Settings::set`].
+#[derive(Clone, Debug)]
+pub struct Settings {
+    values: BTreeMap<&'static str, Arc<Setting>>,
+    warnings: Vec<Error>,
+}
+
+impl Settings {
+    /// The runtime's own keys.
+    pub const KEYS: &[Key] = keys::ALL;
+
+    /// Reads the project's files. `extra` declares the embedder's keys beside the runtime's.
+    pub fn load(project: &Project, extra: &[Key]) -> Result<Self> {
+        let mut settings = Self { values: BTreeMap::new(), warnings: Vec::new() };
+        for &key in Self::KEYS.iter().chain(extra) {
+            let setting = Setting { key, value: key.default_value()?, layer: Layer::Default };
+            settings.values.insert(key.name, Arc::new(setting));
+        }
+        file::read_all(project, &mut settings)?;
+        Ok(settings)
+    }
+
+    /// Sets a value as a flag does, above every file and task. A list gains an item.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let key = self.key(name).ok_or_else(|| {
+            let names: Vec<_> = self.values.keys().copied().collect();
+            Error::usage(format!("unknown setting `{name}`")).with_hint(text::suggest(name, &names))
+        })?;
+        let value = key.parse(value).map_err(|error| {
+            Error::usage(error.message()).with_hint(error.hint().unwrap_or_default())
+        })?;
+        self.assign(key, value, Layer::Flag);
+        Ok(())
+    }
+
+    /// The value of a [`Kind::Text`] or [`Kind::Choice`] setting, unless it is empty.
+    pub fn text(&self, key: &Key) -> Option<&str> {
+        match self.value(key) {
+            Some(Value::Text(text)) if !text.is_empty() => Some(text),
+            _ => None,
+        }
+    }
+
+    /// What the files hold that was passed over: unknown keys, and keys that only the user may set.
+    pub fn warnings(&self) -> &[Error] {
+        &self.warnings
+    }
+
+    pub(crate) fn is_on(&self, key: &Key) -> bool {
+        self.value(key) == Some(&Value::Switch(true))
+    }
+
+    pub(crate) fn count(&self, key: &Key) -> u64 {
+        if let Some(Value::Count(count)) = self.value(key) { *count } else { 0 }
+    }
+
+    /// A time limit; `None` for no limit.
+    pub(crate) fn limit(&self, key: &Key) -> Option<Duration> {
+        match self.value(key) {
+            Some(Value::Duration(limit)) if !limit.is_zero() => Some(*limit),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn list(&self, key: &Key) -> &[String] {
+        if let Some(Value::List(items)) = self.value(key) { items } else { &[] }
+    }
+
+    pub(crate) fn gates(&self) -> &[Gate] {
+        if let Some(Value::Gates(gates)) = self.value(&keys::GATES) { gates } else { &[] }
+    }
+
+    pub(crate) fn layer(&self, key: &Key) -> Layer {
+        self.values.get(key.name).map_or(Layer::Default, |setting| setting.layer)
+    }
+
+    /// The settings that apply to one task.
+    pub(crate) fn for_task(&self, task: &Task) -> Self {
+        let mut settings = Self { values: self.values.clone(), warnings: Vec::new() };
+        let texts = [
+            (keys::AGENT, task.agent.as_deref()),
+            (keys::MODEL, task.model.as_deref()),
+            (keys::MERGE_STRATEGY, task.merge_strategy.map(MergeStrategy::name)),
+            (keys::REVIEW, task.review.map(Review::name)),
+        ];
+        let values = texts.map(|(key, text)| (key, text.map(|text| Value::Text(text.into()))));
+        let retry = (keys::RETRY, task.retry.map(|retry| Value::Count(retry.into())));
+        let protect = (!task.protect.is_empty()).then(|| Value::List(task.protect.clone()));
+        for (key, value) in values.into_iter().chain([retry, (keys::PROTECT, protect)]) {
+            if let Some(value) = value {
+                settings.assign(key, value, Layer::Task);
+            }
+        }
+        settings
+    }
+
+    pub(crate) fn agent(&self) -> &str {
+        self.text(&keys::AGENT).unwrap_or(keys::AGENT.default)
+    }
+
+    pub(crate) fn merge_strategy(&self) -> MergeStrategy {
+        self.text(&keys::MERGE_STRATEGY).and_then(|word| word.parse().ok()).unwrap_or_default()
+    }
+
+    pub(crate) fn review(&self) -> Review {
+        self.text(&keys::REVIEW).and_then(|word| word.parse().ok()).unwrap_or_default()
+    }
+
+    fn key(&self, name: &str) -> Option<Key> {
+        self.values.get(name.replace('_', "-").as_str()).map(|setting| setting.key)
+    }
+
+    fn value(&self, key: &Key) -> Option<&Value> {
+        self.values.get(key.name).map(|setting| &setting.value)
+    }
+
+    /// The one rule of the cascade: lists and gates add up, and otherwise the stronger layer wins.
+    fn assign(&mut self, key: Key, value: Value, layer: Layer) {
+        let Some(setting) = self.values.get_mut(key.name).map(Arc::make_mut) else { return };
+        match (&mut setting.value, value) {
+            (Value::List(items), Value::List(more)) => items.extend(more),
+            (Value::Gates(gates), Value::Gates(more)) => {
+                gates.retain(|gate| more.iter().all(|new| new.name != gate.name));
+                gates.extend(more);
+            }
+            (current, value) if layer >= setting.layer => *current = value,
+            _ => {}
+        }
+        setting.layer = setting.layer.max(layer);
+    }
+}
+
+pub(crate) use file::add_for_project;

@@ -1,0 +1,81 @@
+//! Where tasks come from. Sources differ in data only; one workflow runs them all.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::{Project, Result, Status, Task, TaskId, queue};
+
+/// A task, and the status that its source claims for it.
+#[derive(Clone, Debug)]
+pub(crate) struct Listed {
+    pub(crate) task: Task,
+    pub(crate) status: Status,
+}
+
+/// A set of tasks that depend only on one another.
+#[derive(Clone, Debug)]
+pub struct Source {
+    name: String,
+    /// `None` for the queue, whose tasks are files.
+    tasks: Option<Arc<[Task]>>,
+}
+
+impl Source {
+    /// The Markdown files in `.praetor/tasks/`.
+    pub fn queue() -> Self {
+        Self { name: "queue".into(), tasks: None }
+    }
+
+    /// Tasks made in code. Their progress is stored under `name`, which follows the rules for a
+    /// task's id, so running the same source again goes on where it stopped.
+    pub fn tasks(name: &str, tasks: impl IntoIterator<Item = Task>) -> Result<Self> {
+        let name = format!("tasks-{}", name.parse::<TaskId>()?);
+        Ok(Self { name, tasks: Some(tasks.into_iter().collect()) })
+    }
+
+    /// A task that was given to [`Session::submit`](crate::Session::submit).
+    pub fn submitted(task: Task) -> Self {
+        Self { name: "submitted".into(), tasks: Some(Arc::new([task])) }
+    }
+
+    /// Its key in the store, and a folder name for what belongs to it.
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn load(&self, project: &Project) -> Result<Vec<Listed>> {
+        let Some(tasks) = &self.tasks else { return queue::load(project) };
+        Ok(tasks
+            .iter()
+            .map(|task| Listed { task: task.clone(), status: Status::Pending })
+            .collect())
+    }
+
+    /// The lock that a runner holds. The queue's lies beside its files, so that runners with
+    /// different praetor homes exclude each other too.
+    pub(crate) fn lock_path(&self, project: &Project) -> PathBuf {
+        match self.tasks {
+            None => project.file("run.lock"),
+            Some(_) => project.state("locks").join(format!("{}.lock", self.name)),
+        }
+    }
+
+    pub(crate) fn branch(&self, id: &TaskId) -> String {
+        match self.tasks {
+            None => format!("praetor/{id}"),
+            Some(_) => format!("praetor-{}/{id}", self.name),
+        }
+    }
+
+    /// A task's path below `.praetor/logs/` or `.praetor/worktrees/`.
+    pub(crate) fn stem(&self, id: &TaskId) -> String {
+        match self.tasks {
+            None => id.to_string(),
+            Some(_) => format!("{}/{id}", self.name),
+        }
+    }
+
+    pub(crate) fn log_path(&self, project: &Project, id: &TaskId) -> PathBuf {
+        project.file("logs").join(format!("{}.log", self.stem(id)))
+    }
+}

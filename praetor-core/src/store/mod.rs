@@ -1,0 +1,274 @@
+//! One SQLite database for each project.
+
+mod record;
+mod schema;
+mod snapshot;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
+
+pub(crate) use record::{Candidate, Landing, Progress, Record, Resume, Rework, Target, Work};
+use rusqlite::{Connection, ErrorCode, Params, Row, TransactionBehavior, params};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::{Cause, Context};
+use crate::git::Id;
+use crate::lock::Lock;
+use crate::{Error, ErrorKind, Event, Project, Result};
+
+/// Whether a write must survive a power cut before anything acts on it. Either kind survives the
+/// death of the process.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Durability {
+    Synced,
+    Deferred,
+}
+
+/// Something that praetor made, and may therefore delete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Made {
+    Branch,
+    Ref,
+    Worktree,
+}
+
+impl Made {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Branch => "branch",
+            Self::Ref => "ref",
+            Self::Worktree => "worktree",
+        }
+    }
+}
+
+/// Opened on first use, and created by the first write, so that looking leaves no trace.
+pub(crate) struct Store {
+    project: Project,
+    connection: Mutex<Option<Connection>>,
+}
+
+impl Cause for rusqlite::Error {
+    fn into_error(self) -> Error {
+        match self.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => Error::new(ErrorKind::DiskFull, self.to_string()),
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+                Error::new(ErrorKind::Damaged, self.to_string())
+            }
+            _ => Error::host(self.to_string()),
+        }
+    }
+}
+
+impl Store {
+    pub(crate) fn new(project: Project) -> Self {
+        Self { project, connection: Mutex::new(None) }
+    }
+
+    pub(crate) fn records(&self, source: &str) -> Result<HashMap<String, Record>> {
+        let sql = "SELECT id, record FROM tasks WHERE source = ?";
+        Ok(self.rows(sql, [source], |row| Ok((row.get(0)?, json(row, 1)?)))?.into_iter().collect())
+    }
+
+    pub(crate) fn record(&self, source: &str, id: &str) -> Result<Option<Record>> {
+        let sql = "SELECT record FROM tasks WHERE source = ? AND id = ?";
+        Ok(self.rows(sql, [source, id], |row| json(row, 0))?.pop())
+    }
+
+    /// Commits events together with the change of state that they describe.
+    pub(crate) fn commit(
+        &self,
+        source: &str,
+        change: Option<(&str, &Record)>,
+        events: &[Event],
+        durability: Durability,
+    ) -> Result<()> {
+        self.write(durability, |store| {
+            if let Some((id, record)) = change {
+                let sql = "INSERT OR REPLACE INTO tasks VALUES (?, ?, ?)";
+                store.prepare_cached(sql)?.execute([source, id, &text(record)?])?;
+            }
+            let mut insert =
+                store.prepare_cached("INSERT INTO events VALUES (NULL, ?, ?, ?, ?)")?;
+            events.iter().try_for_each(|event| {
+                let micros = event
+                    .time
+                    .duration_since(SystemTime::UNIX_EPOCH)
+                    .unwrap_or_default()
+                    .as_micros();
+                insert
+                    .execute(params![micros as i64, source, event.task, text(&event.kind)?])
+                    .map(drop)
+            })
+        })
+    }
+
+    /// Forgets where a source's tasks stood. Their events stay.
+    pub(crate) fn forget(&self, source: &str) -> Result<()> {
+        if !self.path().exists() {
+            return Ok(());
+        }
+        self.execute(Durability::Synced, "DELETE FROM tasks WHERE source = ?", [source])
+    }
+
+    pub(crate) fn events(&self, source: &str, task: &str) -> Result<Vec<Event>> {
+        let sql = "SELECT micros, kind FROM events WHERE source = ? AND task = ? ORDER BY seq";
+        self.rows(sql, [source, task], |row| {
+            let time = SystemTime::UNIX_EPOCH
+                + Duration::from_micros(row.get::<_, i64>(0)?.unsigned_abs());
+            Ok(Event { time, task: Some(task.into()), kind: json(row, 1)? })
+        })
+    }
+
+    /// The latest way in which each agent signed in.
+    pub(crate) fn sign_ins(&self, source: &str) -> Result<Vec<(String, String)>> {
+        let sql = "SELECT kind ->> 'agent', kind ->> 'auth', max(seq) FROM events
+                   WHERE source = ? AND task IS NULL AND kind ->> 'type' = 'signed_in' GROUP BY 1";
+        self.rows(sql, [source], |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+
+    pub(crate) fn has_passed(&self, fingerprint: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM passed_checks WHERE fingerprint = ?";
+        Ok(!self.rows(sql, [fingerprint], |_| Ok(()))?.is_empty())
+    }
+
+    pub(crate) fn remember_pass(&self, fingerprint: &str) -> Result<()> {
+        self.execute(
+            Durability::Deferred,
+            "INSERT OR IGNORE INTO passed_checks VALUES (?)",
+            [fingerprint],
+        )
+    }
+
+    pub(crate) fn open_landing(&self, branch: &str, landing: &Landing) -> Result<()> {
+        self.write(Durability::Synced, |store| {
+            let mut insert =
+                store.prepare_cached("INSERT OR REPLACE INTO landings VALUES (?, ?, ?, ?, 1)")?;
+            insert
+                .execute([
+                    &landing.merge.to_string(),
+                    branch,
+                    &landing.kept.to_string(),
+                    &text(landing)?,
+                ])
+                .map(drop)
+        })
+    }
+
+    pub(crate) fn close_landing(&self, merge: Id) -> Result<()> {
+        self.execute(
+            Durability::Deferred,
+            "UPDATE landings SET open = 0 WHERE merge = ?",
+            [merge.to_string()],
+        )
+    }
+
+    pub(crate) fn open_landings(&self, branch: &str) -> Result<Vec<Landing>> {
+        self.rows("SELECT landing FROM landings WHERE branch = ? AND open", [branch], |row| {
+            json(row, 0)
+        })
+    }
+
+    pub(crate) fn landing(&self, merge: Id) -> Result<Option<Landing>> {
+        let sql = "SELECT landing FROM landings WHERE merge = ?";
+        Ok(self.rows(sql, [merge.to_string()], |row| json(row, 0))?.pop())
+    }
+
+    /// Every try at landing one candidate.
+    pub(crate) fn landings_of(&self, kept: Id) -> Result<Vec<Landing>> {
+        self.rows("SELECT landing FROM landings WHERE kept = ?", [kept.to_string()], |row| {
+            json(row, 0)
+        })
+    }
+
+    /// Call this before making the thing, so that a crash cannot leave it without an owner.
+    pub(crate) fn note_made(&self, kind: Made, name: &str, source: &str, task: &str) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO made VALUES (?, ?, ?, ?)";
+        self.execute(Durability::Deferred, sql, [kind.name(), name, source, task])
+    }
+
+    pub(crate) fn made(&self, kind: Made, source: &str, task: &str) -> Result<Vec<String>> {
+        let sql = "SELECT name FROM made WHERE source = ? AND task = ? AND kind = ?";
+        self.rows(sql, [source, task, kind.name()], |row| row.get(0))
+    }
+
+    pub(crate) fn note_deleted(&self, kind: Made, name: &str) -> Result<()> {
+        self.execute(
+            Durability::Deferred,
+            "DELETE FROM made WHERE kind = ? AND name = ?",
+            [kind.name(), name],
+        )
+    }
+
+    fn path(&self) -> PathBuf {
+        self.project.state("store.sqlite")
+    }
+
+    fn rows<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        let is_open = self.connection.lock().unwrap_or_else(PoisonError::into_inner).is_some();
+        if !is_open && !self.path().exists() {
+            return Ok(Vec::new());
+        }
+        self.with(|store| store.prepare_cached(sql)?.query_map(params, read)?.collect())
+            .cannot("read the store")
+    }
+
+    fn execute(&self, durability: Durability, sql: &str, params: impl Params) -> Result<()> {
+        self.write(durability, |store| store.prepare_cached(sql)?.execute(params).map(drop))
+    }
+
+    fn write(
+        &self,
+        durability: Durability,
+        change: impl FnOnce(&Connection) -> rusqlite::Result<()>,
+    ) -> Result<()> {
+        let written = self.with(|store| {
+            let level = if durability == Durability::Synced { "FULL" } else { "NORMAL" };
+            store.pragma_update(None, "synchronous", level)?;
+            let transaction = store.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            change(&transaction)?;
+            transaction.commit()
+        });
+        written.cannot("write to the store")
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let mut slot = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        let connection = slot.take().map_or_else(|| self.connect(), Ok)?;
+        work(slot.insert(connection)).map_err(Cause::into_error)
+    }
+
+    fn connect(&self) -> Result<Connection> {
+        self.project.create_state()?;
+        let path = self.path();
+        // SQLite does not wait for another process while it switches a new database to WAL.
+        let _lock = Lock::take(&path.with_extension("lock"))?;
+        let mut connection = Connection::open(&path).cannot_at("open", &path)?;
+        connection.busy_timeout(Duration::from_secs(60)).cannot_at("open", &path)?;
+        connection.pragma_update(None, "journal_mode", "WAL").cannot_at("open", &path)?;
+        schema::migrate(&mut connection)?;
+        Ok(connection)
+    }
+}
+
+fn text(value: &impl Serialize) -> rusqlite::Result<String> {
+    serde_json::to_string(value)
+        .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
+}
+
+fn json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
+    let parsed =
+        row.get_ref(column)?.as_str().ok().and_then(|text| serde_json::from_str(text).ok());
+    parsed.ok_or_else(|| {
+        let corrupt = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_CORRUPT);
+        rusqlite::Error::SqliteFailure(corrupt, Some("a stored value cannot be read".into()))
+    })
+}

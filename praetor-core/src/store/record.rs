@@ -1,0 +1,113 @@
+//! What the store knows about a task. These types are a stored format: a field may be added with a
+//! default, and never renamed.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::git::Id;
+use crate::{Feedback, Status};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Record {
+    pub(crate) status: Status,
+    /// What the task's file said when praetor last looked. Anything else there is a person's edit.
+    pub(crate) mirrored: Status,
+    /// Tells a new task from an earlier one that had the same id.
+    pub(crate) created: Option<Timestamp>,
+    /// The dispatcher that has it, while it is running.
+    pub(crate) owner: Option<String>,
+    /// Why it failed or waits.
+    pub(crate) reason: Option<String>,
+    /// Every attempt that it ever began.
+    pub(crate) attempts: u32,
+    pub(crate) progress: Progress,
+}
+
+/// Everything that a reset forgets.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Progress {
+    pub(crate) retries_used: u32,
+    pub(crate) merge_attempts_used: u32,
+    /// Chosen at the first attempt and kept, because a tree that began in the checkout may hold the
+    /// user's uncommitted edits, and so must never be committed.
+    pub(crate) target: Option<Target>,
+    /// Whether the result is to land without waiting for a person.
+    pub(crate) land: bool,
+    /// Where its first result started. A result that is reworked on a newer base must still pass
+    /// the checks of everything that landed since then.
+    pub(crate) first_start: Option<Id>,
+    /// Parents that were still unmerged when it started from their results, and those results.
+    pub(crate) stacked_on: Vec<(String, Id)>,
+    /// What the next attempt is to put right.
+    pub(crate) rework: Option<Rework>,
+    /// The last result that passed.
+    pub(crate) candidate: Option<Candidate>,
+}
+
+/// Where a task starts from, and where its result goes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Target {
+    Checkout,
+    Branch(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Rework {
+    pub(crate) feedback: Feedback,
+    pub(crate) from: Resume,
+}
+
+/// The files with which a further attempt begins.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Resume {
+    /// Where an earlier attempt stopped.
+    Tree(Work),
+    /// This commit, merged with the base branch as it is by then.
+    Merge(Id),
+}
+
+/// A tree, and where it came from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Work {
+    /// The commit that it builds on.
+    pub(crate) start: Id,
+    pub(crate) tree: Id,
+    /// An earlier result of the task that it merges with `start`.
+    pub(crate) resolves: Option<Id>,
+    /// Files that began with conflict markers.
+    pub(crate) conflicts: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Candidate {
+    pub(crate) work: Work,
+    /// The commit under `refs/praetor/` that keeps it.
+    pub(crate) kept: Id,
+    /// Why a person must look at it first.
+    pub(crate) held: Vec<String>,
+    pub(crate) agent: String,
+    /// The names of the checks that it passed.
+    pub(crate) checks: Vec<String>,
+    /// The branch that holds it, once there is one, and the commit put there. People may add more.
+    pub(crate) published: Option<(String, Id)>,
+}
+
+/// A move of the base branch, written down before it begins.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Landing {
+    pub(crate) from: Id,
+    pub(crate) merge: Id,
+    /// The candidate, by the commit that keeps it.
+    pub(crate) kept: Id,
+    pub(crate) task: String,
+    /// Later merges must not break this.
+    pub(crate) verify: Option<String>,
+    pub(crate) env: BTreeMap<String, String>,
+}

@@ -1,0 +1,74 @@
+//! Leaves a result in the user's checkout, uncommitted, around whatever they have changed meanwhile.
+//!
+//! The stored candidate is the journal. Each file is replaced in one step, and merging a result
+//! that is partly there yields the same files again, so after a crash this simply runs once more.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::delivery::Delivered;
+use super::life::checkout_tree;
+use crate::git::{Change, Filters};
+use crate::lock::Lock;
+use crate::runtime::Context;
+use crate::store::Work;
+use crate::workspace::{Owner, Root};
+use crate::{Result, files, text};
+
+pub(super) fn apply(cx: &Context, work: &Work) -> Result<Delivered> {
+    let (repo, checkout) = (cx.repo()?, cx.project().checkout());
+    let objects = repo.objects()?;
+    let before = objects.tree_of(work.start)?;
+    if before == work.tree {
+        return Ok(Delivered::Applied);
+    }
+    let _lock = Lock::take(&cx.project().state("locks/checkout"))?;
+    let now = checkout_tree(cx)?;
+    let merged = objects.merge(before, now, work.tree)?;
+    let changes = objects.changes(now, merged.tree)?;
+    let in_the_way =
+        if merged.conflicts.is_empty() { obstacles(checkout, &changes) } else { merged.conflicts };
+    if !in_the_way.is_empty() {
+        let files = text::enumerate(in_the_way.iter().map(|path| path.display()));
+        return Ok(Delivered::Waits(Some(format!(
+            "your own edits overlap it in {files}; set them aside, then `praetor merge`"
+        ))));
+    }
+    let mut root = Root::open(checkout, Owner::User)?;
+    for change in changes.iter().filter(|change| change.new.is_none()) {
+        root.remove(&change.path)?;
+    }
+    let entries: Vec<_> =
+        changes.into_iter().filter_map(|change| Some((change.path, change.new?))).collect();
+    root.write_all(&objects, &mut Filters::new(repo, &objects, now), &entries, |_, _, _| Ok(()))?;
+    Ok(Delivered::Applied)
+}
+
+/// Ignored files that stand where a new file or its folder would go. No tree knows of them.
+fn obstacles(checkout: &Path, changes: &[Change]) -> Vec<PathBuf> {
+    let removed: HashSet<_> = changes
+        .iter()
+        .filter(|change| change.new.is_none())
+        .map(|change| checkout.join(&change.path))
+        .collect();
+    let mut found = Vec::new();
+    for change in changes.iter().filter(|change| change.old.is_none()) {
+        let target = checkout.join(&change.path);
+        let mut pending: Vec<_> =
+            change.path.ancestors().skip(1).map(|path| checkout.join(path)).collect();
+        pending.push(target.clone());
+        while let Some(path) = pending.pop() {
+            match fs::symlink_metadata(&path) {
+                Ok(there) if !there.is_dir() && !removed.contains(&path) => {
+                    found.extend(path.strip_prefix(checkout).map(Path::to_owned));
+                }
+                Ok(there) if there.is_dir() && path.starts_with(&target) => {
+                    pending.extend(files::list(&path))
+                }
+                _ => {}
+            }
+        }
+    }
+    found
+}

@@ -1,0 +1,278 @@
+//! One attempt: a tree and a task go in; a tree and the evidence come out.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use praetor_turn::{Agent, AgentError, Command, ErrorKind, Hooks, Reply, Turn, async_trait};
+
+use super::transcript::Exchange;
+use super::{Dialogue, Job, prompt, review};
+use crate::confine::{End, Layout, Site};
+use crate::error::Context as _;
+use crate::git::Id;
+use crate::log::Log;
+use crate::runtime::Context;
+use crate::settings::{Layer, keys};
+use crate::store::{Made, Work};
+use crate::workspace::{Occupant, Purpose, Workspace};
+use crate::{Error, EventKind, Feedback, Result, Step, files, text};
+
+/// What an attempt left.
+pub(super) struct Evidence {
+    pub(super) tree: Id,
+    /// The commit that keeps `tree` under `refs/praetor/`.
+    pub(super) kept: Id,
+    /// Changes that could not be imported.
+    pub(super) refused: Vec<String>,
+    /// Set unless the agent and the hook both succeeded.
+    pub(super) failure: Option<Feedback>,
+}
+
+/// Wherever attempts run.
+pub(super) trait Worker: Send + Sync {
+    fn name(&self) -> &str;
+
+    /// Has the task's agent work on `work.tree`. The inner error says why it could not begin.
+    fn attempt(
+        &self,
+        job: &Job<'_>,
+        work: &Work,
+        feedback: Option<&Feedback>,
+        log: &Log,
+    ) -> Result<Result<Evidence, Feedback>>;
+}
+
+/// A session on this machine.
+pub(crate) struct Seat {
+    pub(crate) name: String,
+    /// Its own conversation. Without one, it takes up that of each task.
+    dialogue: Option<Dialogue>,
+    hooks: OnceLock<Result<Option<Box<dyn Hooks>>>>,
+}
+
+impl Seat {
+    pub(crate) fn new(name: String, dialogue: Option<Dialogue>) -> Self {
+        Self { name, dialogue, hooks: OnceLock::new() }
+    }
+
+    fn hooks(&self, cx: &Context) -> Result<Option<&dyn Hooks>> {
+        let create =
+            || Ok(cx.shared.hooks.as_ref().map(|factory| cx.wait(factory.create())).transpose()?);
+        self.hooks.get_or_init(create).as_ref().map(Option::as_deref).map_err(Error::clone)
+    }
+}
+
+impl Worker for Seat {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn attempt(
+        &self,
+        job: &Job<'_>,
+        work: &Work,
+        feedback: Option<&Feedback>,
+        log: &Log,
+    ) -> Result<Result<Evidence, Feedback>> {
+        let (cx, task) = (job.cx, &job.task);
+        let of_task = Dialogue::of_task(cx.project(), job.source, &task.id);
+        if feedback.is_none() {
+            of_task.forget()?;
+        }
+        let dialogue = self.dialogue.as_ref().unwrap_or(&of_task);
+        let agent_name = job.agent_name();
+        let agent = task.run.is_none().then(|| cx.agent(agent_name)).transpose()?;
+        let continuing = feedback.is_some() && !dialogue.load(agent_name).messages().is_empty();
+        let prompt = match prompt::for_executor(job, work.start, feedback, continuing) {
+            Ok(prompt) => prompt,
+            Err(error) => return Ok(Err(Feedback::new(Step::Setup, error.brief()))),
+        };
+
+        let workspace = Workspace::take(cx.project(), Purpose::Work)?;
+        rescue(cx, &workspace)?;
+        let hook = post_task_hook(job, &workspace, work.start)?;
+        let mut programs =
+            agent.iter().flat_map(|(_, needs)| needs.programs.clone()).collect::<Vec<_>>();
+        programs.extend(hook.clone());
+        let mut vars = task.env.clone();
+        vars.insert("PRAETOR_TASK".into(), task.id.to_string());
+        vars.insert("PRAETOR_ATTEMPT".into(), job.record.attempts.to_string());
+        let layout = Layout {
+            start: work.start,
+            tree: work.tree,
+            branch: job.branch_name(),
+            home: Some(&dialogue.home()),
+            vars: &vars,
+            programs: &programs,
+            writable: true,
+        };
+        let site = Site::open(cx, &workspace, &layout)?;
+        if let Some(failed) = site.set_up(cx, log)? {
+            cx.wait(site.sandbox.stop())?;
+            let feedback =
+                Feedback::new(Step::Setup, format!("the setup command {}", failed.describe()));
+            return Ok(Err(feedback.with_output(failed.tail).with_remedy(site.network_hint())));
+        }
+        let occupant = Occupant {
+            source: job.source.name().into(),
+            task: task.id.to_string(),
+            attempt: job.record.attempts,
+            start: work.start,
+            supplied: site.supplied.clone(),
+        };
+        workspace.occupy(&occupant)?;
+
+        let exchange = Exchange {
+            job,
+            log,
+            dialogue,
+            session: &self.name,
+            agent_name,
+            model: job.settings.text(&keys::MODEL),
+            hooks: self.hooks(cx)?,
+            schema: None,
+            limit: None,
+        };
+        let shell = Shell { job, site: &site, log, output: OnceLock::new() };
+        let agent = agent.as_ref().map_or(&shell as &dyn Agent, |(agent, _)| agent.as_ref());
+        let failure = match (exchange.run(agent, &site, work.start, prompt)?, hook) {
+            (Err(error), _) => {
+                let feedback = Feedback::new(Step::Execute, error.message).with_remedy(error.hint);
+                Some(feedback.with_output(shell.output.get().cloned().unwrap_or_default()))
+            }
+            (Ok(answer), _) if review::admits_failure(&answer) => {
+                Some(Feedback::new(Step::Execute, "the agent reported that it failed"))
+            }
+            (Ok(_), Some(hook)) => Some(site.run(cx, Command::new(hook), log)?)
+                .filter(|ran| !ran.succeeded())
+                .map(|ran| {
+                    Feedback::new(Step::Hook, format!("the hook {}", ran.describe()))
+                        .with_output(ran.tail)
+                }),
+            (Ok(_), None) => None,
+        };
+        // An agent program's own calls home are refused too, and say nothing about the task.
+        let failure = failure.map(|failure| {
+            let by_command = task.run.is_some() || failure.step == Step::Hook;
+            failure.with_remedy(site.network_hint().filter(|_| by_command))
+        });
+
+        let imported = site.import(cx, &workspace)?;
+        let kept = keep(cx, &occupant, imported.tree)?;
+        workspace.vacate()?;
+        if !imported.ignored.is_empty() {
+            let ignored = text::enumerate(imported.ignored.iter().map(|path| path.display()));
+            log.line(&format!("praetor: ignored, so not part of the result: {ignored}"));
+        }
+        Ok(Ok(Evidence { tree: imported.tree, kept, refused: imported.refused, failure }))
+    }
+}
+
+impl Job<'_> {
+    pub(super) fn agent_name(&self) -> &str {
+        if self.task.run.is_some() { "run" } else { self.settings.agent() }
+    }
+}
+
+/// Stands in for the agent of a task that has a `run` command.
+struct Shell<'a> {
+    job: &'a Job<'a>,
+    site: &'a Site,
+    log: &'a Log,
+    output: OnceLock<String>,
+}
+
+#[async_trait]
+impl Agent for Shell<'_> {
+    async fn stream(&self, _: &mut Turn<'_>) -> Result<Reply, AgentError> {
+        let command = Command::shell(self.job.task.run.as_deref().unwrap_or_default());
+        let ran = self.site.sandbox.run(command, None, self.log, &self.job.cx.cancel).await;
+        let ran = ran.map_err(|error| AgentError::new(ErrorKind::Failed, error.brief()))?;
+        if ran.succeeded() {
+            return Ok(Reply::default());
+        }
+        let kind = if ran.end == End::Cancelled { ErrorKind::Cancelled } else { ErrorKind::Failed };
+        let error = AgentError::new(kind, format!("the command {}", ran.describe()));
+        let _ = self.output.set(ran.tail);
+        Err(error)
+    }
+}
+
+/// Where the sandbox finds the `hook` program. One that the repository holds is taken from the
+/// starting commit, so that the executor cannot rewrite it.
+fn post_task_hook(job: &Job<'_>, workspace: &Workspace, start: Id) -> Result<Option<PathBuf>> {
+    let Some(named) = job.settings.text(&keys::HOOK) else { return Ok(None) };
+    let (project, objects) = (job.cx.project(), job.cx.repo()?.objects()?);
+    let path: PathBuf = project.environment().expand(named, project.root()).components().collect();
+    let tree = objects.tree_of(start)?;
+    let contents = match path
+        .strip_prefix(project.checkout())
+        .ok()
+        .and_then(|inside| objects.file(tree, inside))
+    {
+        Some(tracked) => tracked,
+        None if job.settings.layer(&keys::HOOK) == Layer::Repository => {
+            return Err(Error::invalid(format!("the hook `{named}` is not a committed file"))
+                .with_hint("commit it, or name it in your own config.toml or with --hook"));
+        }
+        None if !files::is_executable(&path) => {
+            return Err(Error::invalid(format!("the hook `{named}` is not an executable file"))
+                .with_hint("give the path of one program, with no arguments"));
+        }
+        None if !path.starts_with(project.checkout()) => return Ok(Some(path)),
+        None => fs::read(&path).cannot_at("read", &path)?,
+    };
+    let copy = workspace.fresh_folder("hook")?.join(path.file_name().unwrap_or_default());
+    let written = fs::write(&copy, contents)
+        .and_then(|()| fs::set_permissions(&copy, fs::Permissions::from_mode(0o555)));
+    written.cannot_at("write", &copy).map(|()| Some(copy))
+}
+
+/// Puts a tree under a ref, and returns the commit that holds it.
+fn keep(
+    cx: &Context,
+    Occupant { source, task, attempt, start, .. }: &Occupant,
+    tree: Id,
+) -> Result<Id> {
+    let repo = cx.repo()?;
+    let commit = repo.objects()?.keep_tree(
+        tree,
+        &[*start],
+        &format!("praetor: attempt {attempt} at {task}\n"),
+    )?;
+    let reference = format!("refs/praetor/{source}/{task}/{attempt}-{commit:.7}");
+    cx.store().note_made(Made::Ref, &reference, source, task)?;
+    repo.keep(&reference, commit)?;
+    let imported = EventKind::Imported { attempt: *attempt, reference, commit: commit.to_string() };
+    cx.shared.emit(source, Some(task), imported);
+    Ok(commit)
+}
+
+/// Saves the edits that a dead process left in a workspace.
+pub(crate) fn rescue(cx: &Context, workspace: &Workspace) -> Result<()> {
+    let Some(occupant) = workspace.occupant() else { return workspace.vacate() };
+    let save = || {
+        let repo = cx.repo()?;
+        let trusted = repo.objects()?.tree_of(occupant.start)?;
+        let tree = workspace.mirror().import(repo, trusted, &occupant.supplied, &cx.settings)?.tree;
+        (tree != trusted).then(|| keep(cx, &occupant, tree)).transpose()
+    };
+    let place = match save() {
+        Ok(kept) => kept.map(|commit| format!("commit {commit:.10}")),
+        Err(error) if error.kind() != crate::ErrorKind::Host => return Err(error),
+        Err(error) => {
+            let aside =
+                cx.project().state(format!("rescued-{}-{}", occupant.task, uuid::Uuid::new_v4()));
+            fs::rename(workspace.mirror().folder, &aside).cannot_at("create", &aside)?;
+            Some(format!("{}, since they could not be imported ({error})", aside.display()))
+        }
+    };
+    if let Some(place) = place {
+        let message =
+            format!("the edits of interrupted attempt {} are saved in {place}", occupant.attempt);
+        cx.shared.notice(&occupant.source, Some(&occupant.task), message);
+    }
+    workspace.vacate()
+}

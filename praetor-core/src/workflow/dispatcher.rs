@@ -1,0 +1,505 @@
+//! The one owner of a run: it starts what is ready, and records what comes back.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use praetor_graph::{Key, State};
+use praetor_turn::Urgency;
+
+use super::attempt::{Seat, Worker};
+use super::delivery::{self, Delivered};
+use super::life::{self, Pass, Verdict};
+use super::outcome::{self, Next};
+use super::{Job, obstacles, run};
+use crate::board::{Board, Entry};
+use crate::error::Context as _;
+use crate::runtime::Context;
+use crate::settings::keys;
+use crate::store::{Candidate, Target};
+use crate::{Error, ErrorKind, EventKind, Feedback, MergeStrategy, Result, Status, Step, TaskId};
+
+/// How often an idle session looks for tasks that were added, merged or reset beside the run.
+const LOOK_AGAIN: Duration = Duration::from_millis(500);
+
+/// Which tasks a dispatcher takes on.
+pub(crate) enum Scope {
+    Pending,
+    /// These results are to land. An agent runs only if the merge queue hands one back.
+    Merge {
+        ids: HashSet<TaskId>,
+        accept_held: bool,
+    },
+}
+
+enum Report {
+    Attempted(TaskId, Arc<dyn Worker>, Result<Pass>),
+    Delivered(TaskId, Option<Box<Candidate>>, Result<Delivered>),
+}
+
+pub(super) struct Dispatcher<'scope, 'env> {
+    cx: &'env Context,
+    pub(super) board: Board<'env>,
+    scope: Scope,
+    /// Its name in the records of the tasks that it has.
+    owner: &'env str,
+    /// Where tasks go that have not started yet.
+    target: Target,
+    threads: &'scope thread::Scope<'scope, 'env>,
+    reports: Sender<Report>,
+    sessions: usize,
+    idle: Vec<Arc<dyn Worker>>,
+    seats_made: usize,
+    /// The tasks that it has, and their states in the graph.
+    flights: HashMap<TaskId, State>,
+    /// Threads that have yet to report.
+    busy: usize,
+    deliveries: VecDeque<TaskId>,
+    delivering: bool,
+    /// Ready tasks that wait for some other task to end.
+    deferred: Vec<Key>,
+    /// Tasks that this run will not take again.
+    finished: HashSet<TaskId>,
+    committed_ancestry: HashSet<String>,
+    /// The last complaint about the source, so that it is made once.
+    complaint: Option<String>,
+    /// What stops the run, once the work under way has come back.
+    fault: Option<Error>,
+}
+
+/// Runs until nothing can start, and returns the board as it then is.
+pub(super) fn drive<'env>(
+    cx: &'env Context,
+    board: Board<'env>,
+    scope: Scope,
+    owner: &'env str,
+    target: Target,
+    seat: Option<Arc<Seat>>,
+) -> Result<Board<'env>> {
+    let (reports, inbox) = mpsc::channel();
+    thread::scope(|threads| {
+        let mut dispatcher = Dispatcher {
+            cx,
+            board,
+            scope,
+            owner,
+            target,
+            threads,
+            reports,
+            sessions: if seat.is_some() {
+                1
+            } else {
+                cx.settings.count(&keys::MAX_PARALLEL) as usize
+            },
+            idle: seat.into_iter().map(|seat| seat as _).collect(),
+            seats_made: 0,
+            flights: HashMap::new(),
+            busy: 0,
+            deliveries: VecDeque::new(),
+            delivering: false,
+            deferred: Vec::new(),
+            finished: HashSet::new(),
+            committed_ancestry: HashSet::new(),
+            complaint: None,
+            fault: None,
+        };
+        dispatcher.board.graph.keys().for_each(|key| dispatcher.place(key));
+        let (mut next_look, mut just_looked) = (Instant::now() + LOOK_AGAIN, true);
+        loop {
+            dispatcher.attend(Dispatcher::fill);
+            if dispatcher.busy == 0 && (just_looked || dispatcher.draining()) {
+                break;
+            }
+            let has_room =
+                dispatcher.busy - usize::from(dispatcher.delivering) < dispatcher.sessions;
+            if dispatcher.busy == 0 || has_room && Instant::now() >= next_look {
+                let began = Instant::now();
+                dispatcher.attend(Dispatcher::look_again);
+                // With very many tasks, looking must not become the run's main work.
+                (next_look, just_looked) =
+                    (Instant::now() + LOOK_AGAIN.max(began.elapsed() * 20), true);
+            } else if let Ok(report) = inbox.recv_timeout(LOOK_AGAIN) {
+                dispatcher.busy -= 1;
+                dispatcher.attend(|dispatcher| dispatcher.receive(report));
+                just_looked = false;
+            }
+        }
+        dispatcher.attend(Dispatcher::let_go);
+        dispatcher.fault.map_or(Ok(dispatcher.board), Err)
+    })
+}
+
+impl<'scope, 'env> Dispatcher<'scope, 'env> {
+    /// An error stops the run, but only after the work under way has been recorded.
+    fn attend(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) {
+        if let Err(error) = step(self) {
+            self.fault.get_or_insert(error);
+        }
+    }
+
+    fn draining(&self) -> bool {
+        self.fault.is_some() || self.cx.cancel.is(Urgency::Drain)
+    }
+
+    fn wants(&self, entry: &Entry) -> bool {
+        !self.finished.contains(&entry.task.id) && self.scope.covers(entry)
+    }
+
+    /// Gives a task its state in the graph, as this run sees it.
+    fn place(&mut self, key: Key) {
+        let entry = self.board.entry(key);
+        let candidate = entry.record.progress.candidate.as_ref();
+        let stackable = entry.record.status == Status::PendingMerge
+            && matches!((&self.scope, &self.target), (Scope::Pending, Target::Branch(_)))
+            && self.cx.settings.is_on(&keys::STACK)
+            && candidate.is_some_and(|result| result.held.is_empty() && result.published.is_some());
+        let state = match (self.flights.get(&entry.task.id), entry.state()) {
+            (Some(&state), _) => state,
+            _ if self.wants(entry) => State::Pending,
+            _ if stackable => State::Done,
+            (None, State::Pending) if entry.record.status == Status::Blocked => State::Pending,
+            (None, State::Pending | State::Running) => State::Parked,
+            (None, state) => state,
+        };
+        if state != self.board.graph.state(key) {
+            self.board.graph.set(key, state);
+        }
+    }
+
+    fn fly(&mut self, key: Key, state: State) {
+        self.flights.insert(self.board.entry(key).task.id.clone(), state);
+        self.place(key);
+    }
+
+    fn look_again(&mut self) -> Result<()> {
+        match Board::load(self.board.shared, self.board.source) {
+            // A task under way keeps its place even if its file is gone.
+            Ok(board) if self.flights.keys().any(|id| board.graph.key(id.as_str()).is_none()) => {}
+            Ok(board) => {
+                (self.board, self.deferred) = (board, Vec::new());
+                self.board.reconcile()?;
+                self.board.graph.keys().for_each(|key| self.place(key));
+            }
+            Err(error) if self.complaint.replace(error.brief()) != Some(error.brief()) => {
+                let message = format!("changes to the tasks are not picked up: {}", error.brief());
+                self.cx.shared.notice(self.board.source.name(), None, message);
+            }
+            Err(_) => {}
+        }
+        Ok(())
+    }
+
+    /// Starts every task that can start, and the next delivery.
+    fn fill(&mut self) -> Result<()> {
+        while !self.draining() {
+            let Some(key) = self.board.graph.start_next(self.sessions) else { break };
+            self.begin(key)?;
+        }
+        if !self.delivering && !self.cx.cancel.is(Urgency::NextPhase) {
+            self.deliveries.pop_front().map(|id| self.deliver(&id)).transpose()?;
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, key: Key) -> Result<()> {
+        if let Some(reason) = self.obstacle(key)? {
+            self.board.graph.set(key, State::Parked);
+            self.deferred.push(key);
+            return self.board.update(key, |entry, events| {
+                if entry.record.reason.replace(reason.clone()) != Some(reason.clone()) {
+                    events.push(EventKind::Notice { message: reason });
+                }
+            });
+        }
+        let worker = self.idle.pop().unwrap_or_else(|| {
+            self.seats_made += 1;
+            Arc::new(Seat::new(format!("session-{:02}", self.seats_made), None))
+        });
+        self.take(key, worker)
+    }
+
+    fn obstacle(&mut self, key: Key) -> Result<Option<String>> {
+        let entry = self.board.entry(key);
+        if !self.scope.needs_attempt(entry) {
+            return Ok(None);
+        }
+        match obstacles::require_room(self.cx) {
+            Err(error) if self.busy > 0 => return Ok(Some(format!("paused: {error}"))),
+            other => other?,
+        }
+        let under_way = self
+            .flights
+            .iter()
+            .filter(|(_, state)| **state != State::Pending && !entry.task.paths.is_empty());
+        let mut others = under_way.filter_map(|(id, _)| self.board.graph.key(id.as_str()));
+        if let Some(other) =
+            others.find(|other| obstacles::overlap(&entry.task, &self.board.entry(*other).task))
+        {
+            return Ok(Some(format!("its paths overlap those of {}", self.board.graph.id(other))));
+        }
+        let Target::Branch(base) = entry.record.progress.target.as_ref().unwrap_or(&self.target)
+        else {
+            return Ok(None);
+        };
+        let ancestor = obstacles::uncommitted_ancestor(
+            self.cx,
+            &self.board,
+            key,
+            base,
+            &mut self.committed_ancestry,
+        )?;
+        Ok(ancestor.map(|ancestor| {
+            format!(
+                "the result of {} is in your checkout but not on {base}; commit it first",
+                self.board.graph.id(ancestor)
+            )
+        }))
+    }
+
+    /// Claims a task, if it is still as the board has it, and starts its attempt or its delivery.
+    fn take(&mut self, key: Key, worker: Arc<dyn Worker>) -> Result<()> {
+        let listed = Arc::clone(&self.board.entry(key).task);
+        let (cx, scope, owner, target) = (self.cx, &self.scope, self.owner, &self.target);
+        let next = self.board.update(key, |entry, events| {
+            let ours = entry.record.owner.as_deref() == Some(owner);
+            let as_listed =
+                entry.unreadable.is_none() && entry.task.depends_on == listed.depends_on;
+            if !(ours || as_listed && scope.covers(entry)) {
+                return Next::Release;
+            }
+            let attempt = scope.needs_attempt(entry);
+            let settings = cx.settings.for_task(&entry.task);
+            entry.set(Status::Running, None);
+            entry.record.owner = Some(owner.into());
+            let (progress, merging) =
+                (&mut entry.record.progress, matches!(scope, Scope::Merge { .. }));
+            progress.land |= merging || settings.merge_strategy() == MergeStrategy::Auto;
+            // A base branch that is named for the merge beats the one that the task started from.
+            let renamed = merging
+                && settings.text(&keys::BASE_BRANCH).is_some()
+                && progress.target != Some(Target::Checkout);
+            if renamed || progress.target.is_none() {
+                progress.target = Some(target.clone());
+            }
+            if !attempt {
+                return Next::Deliver;
+            }
+            entry.record.attempts += 1;
+            let agent = if entry.task.run.is_some() { "run" } else { settings.agent() }.into();
+            events.push(EventKind::AttemptStarted {
+                attempt: entry.record.attempts,
+                session: worker.name().into(),
+                agent,
+            });
+            Next::Attempt
+        })?;
+        if next != Next::Attempt {
+            self.idle.push(worker);
+            if next == Next::Release && self.wants(self.board.entry(key)) {
+                // Its file changed under us. The next look reads the graph anew.
+                self.board.graph.set(key, State::Parked);
+                return Ok(());
+            }
+            return self.proceed(key, next);
+        }
+        self.fly(key, State::Running);
+        let job = self.job(key);
+        self.spawn(move || {
+            let pass = guarded(|| life::pass(&job, worker.as_ref()));
+            Report::Attempted(job.task.id.clone(), worker, pass)
+        })
+    }
+
+    fn deliver(&mut self, id: &TaskId) -> Result<()> {
+        let Some(key) = self.board.graph.key(id.as_str()) else { return Ok(()) };
+        let job = self.job(key);
+        // A person accepted what they saw, not what an agent has made of it since.
+        let seen = job
+            .record
+            .progress
+            .candidate
+            .as_ref()
+            .is_none_or(|result| result.published.is_some() || job.target == Target::Checkout);
+        let accept_held = seen && matches!(self.scope, Scope::Merge { accept_held: true, .. });
+        self.delivering = true;
+        self.spawn(move || {
+            let mut candidate = job.record.progress.candidate.clone();
+            let delivered = guarded(|| delivery::deliver(&job, &mut candidate, accept_held));
+            Report::Delivered(job.task.id.clone(), candidate.map(Box::new), delivered)
+        })
+    }
+
+    fn job(&self, key: Key) -> Job<'env> {
+        let Entry { task, record, .. } = self.board.entry(key);
+        let parents = self.board.graph.dependencies(key).map(|parent| self.board.entry(parent));
+        let unmerged =
+            parents.filter(|parent| parent.record.status != Status::Done).filter_map(|parent| {
+                let (branch, _) = parent.record.progress.candidate.as_ref()?.published.clone()?;
+                Some((parent.task.id.to_string(), branch))
+            });
+        Job {
+            cx: self.cx,
+            source: self.board.source,
+            task: Arc::clone(task),
+            settings: self.cx.settings.for_task(task),
+            record: record.clone(),
+            target: record.progress.target.clone().unwrap_or_else(|| self.target.clone()),
+            unmerged: unmerged.collect(),
+        }
+    }
+
+    fn spawn(&mut self, step: impl FnOnce() -> Report + Send + 'scope) -> Result<()> {
+        let reports = self.reports.clone();
+        let thread = thread::Builder::new().stack_size(8 << 20);
+        thread
+            .spawn_scoped(self.threads, move || drop(reports.send(step())))
+            .cannot("start a thread")?;
+        self.busy += 1;
+        Ok(())
+    }
+
+    fn receive(&mut self, report: Report) -> Result<()> {
+        let (Report::Attempted(id, ..) | Report::Delivered(id, ..)) = &report;
+        let Some(key) = self.board.graph.key(id.as_str()) else { return Ok(()) };
+        match report {
+            Report::Attempted(_, worker, pass) => {
+                let failed = |reason| Verdict::Rejected(Feedback::new(Step::Setup, reason), None);
+                let Pass { verdict, stacked_on } = pass.unwrap_or_else(|error| Pass {
+                    verdict: self.absorb(error).map_or(Verdict::Interrupted, failed),
+                    stacked_on: None,
+                });
+                let retries =
+                    self.cx.settings.for_task(&self.board.entry(key).task).count(&keys::RETRY);
+                let next = self.record(key, false, |entry, events| {
+                    let progress = &mut entry.record.progress;
+                    progress.stacked_on = stacked_on.unwrap_or_else(|| progress.stacked_on.clone());
+                    outcome::after_attempt(entry, verdict, retries, events)
+                })?;
+                if next == Next::Attempt && !self.draining() {
+                    return self.take(key, worker);
+                }
+                self.idle.push(worker);
+                self.proceed(key, next)
+            }
+            Report::Delivered(_, candidate, delivered) => {
+                self.delivering = false;
+                let delivered = delivered.unwrap_or_else(|error| {
+                    self.absorb(error).map_or(Delivered::Interrupted, Delivered::Stuck)
+                });
+                let arrived = matches!(delivered, Delivered::Applied | Delivered::Landed { .. });
+                let next = self.record(key, arrived, |entry, events| {
+                    entry.record.progress.candidate = candidate.map(|candidate| *candidate);
+                    outcome::after_delivery(entry, delivered, events)
+                })?;
+                self.proceed(key, next)
+            }
+        }
+    }
+
+    /// A fault of the machine stops the run. Any other is the task's, and its reason is returned.
+    fn absorb(&mut self, error: Error) -> Option<String> {
+        if error.kind() == ErrorKind::Host {
+            return Some(error.brief());
+        }
+        self.fault.get_or_insert(error);
+        None
+    }
+
+    /// Applies a rule to a task under way. If a person has changed its status meanwhile, the result
+    /// is kept and their status stands, unless the result has `arrived` already.
+    fn record(
+        &mut self,
+        key: Key,
+        arrived: bool,
+        rule: impl FnOnce(&mut Entry, &mut Vec<EventKind>) -> Next,
+    ) -> Result<Next> {
+        let owner = self.owner;
+        let (next, rejected) = self.board.update(key, |entry, events| {
+            let overruled = (entry.record.owner.as_deref() != Some(owner) && !arrived)
+                .then_some(entry.record.status);
+            let next = rule(entry, events);
+            overruled.inspect(|status| entry.set(*status, None));
+            (
+                overruled.map_or(next, |_| Next::Release),
+                events.iter().any(|event| matches!(event, EventKind::Rejected(_))),
+            )
+        })?;
+        if rejected {
+            run::export_feedback(self.cx, self.board.source, &self.board.entry(key).task.id)?;
+        }
+        Ok(next)
+    }
+
+    fn proceed(&mut self, key: Key, next: Next) -> Result<()> {
+        let id = self.board.entry(key).task.id.clone();
+        match next {
+            Next::Attempt => self.fly(key, State::Pending),
+            Next::Deliver => {
+                // The next task must start from a checkout that holds this result; and merges that a
+                // person asked for go strictly one after the other.
+                let holds_session = self.board.entry(key).record.progress.target
+                    == Some(Target::Checkout)
+                    || matches!(self.scope, Scope::Merge { .. });
+                self.fly(key, if holds_session { State::Running } else { State::Settling });
+                self.deliveries.push_back(id);
+                return Ok(());
+            }
+            Next::Postpone | Next::Release => {
+                let was_ours = self.flights.remove(&id).is_some();
+                if next == Next::Postpone || matches!(self.scope, Scope::Merge { .. }) {
+                    self.finished.insert(id);
+                }
+                if was_ours {
+                    let job = self.job(key);
+                    run::tidy(&job, &mut self.board, key)?;
+                }
+                self.place(key);
+            }
+        }
+        std::mem::take(&mut self.deferred).into_iter().for_each(|key| self.place(key));
+        Ok(())
+    }
+
+    /// Hands back the tasks that were between two steps when the run stopped.
+    fn let_go(&mut self) -> Result<()> {
+        for id in std::mem::take(&mut self.flights).into_keys() {
+            let Some(key) = self.board.graph.key(id.as_str()) else { continue };
+            self.record(key, false, |entry, _| {
+                entry.set(Status::Pending, None);
+                Next::Release
+            })?;
+        }
+        Ok(())
+    }
+}
+
+impl Scope {
+    pub(super) fn covers(&self, entry: &Entry) -> bool {
+        let record = &entry.record;
+        match (self, record.status) {
+            (Self::Pending, status) => status == Status::Pending,
+            (Self::Merge { ids, .. }, Status::PendingMerge | Status::MergeFailed) => {
+                ids.contains(&entry.task.id)
+            }
+            // A merge that was interrupted.
+            (Self::Merge { ids, .. }, Status::Pending) => {
+                ids.contains(&entry.task.id) && record.progress.candidate.is_some()
+            }
+            _ => false,
+        }
+    }
+
+    pub(super) fn needs_attempt(&self, entry: &Entry) -> bool {
+        let progress = &entry.record.progress;
+        progress.rework.is_some() || matches!(self, Self::Pending) && progress.candidate.is_none()
+    }
+}
+
+/// An embedder's agent or hook may panic. The dispatcher must still hear back.
+fn guarded<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(step))
+        .unwrap_or_else(|_| Err(Error::host("the agent or a hook panicked")))
+}

@@ -1,0 +1,224 @@
+//! One pass through a task's life, from its starting tree up to delivery.
+
+use praetor_turn::Urgency;
+
+use super::attempt::Worker;
+use super::{Job, checks, review, screen};
+use crate::git::{Id, Objects};
+use crate::log::Log;
+use crate::roles::Authority;
+use crate::runtime::Context;
+use crate::settings::keys;
+use crate::store::{Candidate, Resume, Target, Work};
+use crate::workspace::{Mirror, Owner};
+use crate::{Error, Feedback, MergeStrategy, Result, Step, text};
+
+pub(super) enum Verdict {
+    Passed(Candidate),
+    /// With the tree that a further attempt would go on from; without one, no retry can help.
+    Rejected(Feedback, Option<Work>),
+    /// It could not begin, for a reason that costs no attempt.
+    Postponed(String),
+    Interrupted,
+}
+
+pub(super) struct Pass {
+    pub(super) verdict: Verdict,
+    /// The unmerged parents that it started on, if it started afresh.
+    pub(super) stacked_on: Option<Vec<(String, Id)>>,
+}
+
+pub(super) fn pass(job: &Job<'_>, worker: &dyn Worker) -> Result<Pass> {
+    let postponed = |reason| Ok(Pass { verdict: Verdict::Postponed(reason), stacked_on: None });
+    let executor = Some(job.settings.agent()).filter(|_| job.task.run.is_none());
+    if let Some(error) = executor
+        .into_iter()
+        .chain(review::reviewer(&job.settings))
+        .find_map(|name| job.cx.agent(name).err())
+    {
+        return postponed(error.brief());
+    }
+    let rework = job.record.progress.rework.as_ref();
+    let mut feedback = rework.map(|rework| rework.feedback.clone());
+    let (work, stacked_on) = match rework.map(|rework| &rework.from) {
+        Some(Resume::Tree(work)) => (work.clone(), None),
+        Some(Resume::Merge(result)) => (merged_with_base(job, *result, &mut feedback)?, None),
+        None => match stacked(job)? {
+            Ok((work, parents)) => (work, Some(parents)),
+            Err(reason) => return postponed(reason),
+        },
+    };
+    let log = job.log(rework.is_none())?;
+    log.line(&format!("praetor: attempt {} by {}", job.record.attempts, job.agent_name()));
+    let mut verdict = judge(job, worker, work, feedback.as_ref(), &log)?;
+    if let Verdict::Rejected(feedback, _) = &verdict {
+        log.line(&format!("praetor: rejected: {}", feedback.reason));
+        if job.cx.cancel.is(Urgency::NextPhase) {
+            verdict = Verdict::Interrupted;
+        }
+    }
+    Ok(Pass { verdict, stacked_on })
+}
+
+fn judge(
+    job: &Job<'_>,
+    worker: &dyn Worker,
+    work: Work,
+    feedback: Option<&Feedback>,
+    log: &Log,
+) -> Result<Verdict> {
+    let evidence = match worker.attempt(job, &work, feedback, log)? {
+        Ok(evidence) => evidence,
+        Err(feedback) => return Ok(Verdict::Rejected(feedback, None)),
+    };
+    let (repo, work) = (job.cx.repo()?, Work { tree: evidence.tree, ..work });
+    let rejected = |feedback| Ok(Verdict::Rejected(feedback, Some(work.clone())));
+    if let Some(failure) = evidence.failure {
+        return rejected(failure);
+    }
+    let objects = repo.objects()?;
+    let (before, protect) = (objects.tree_of(work.start)?, job.settings.list(&keys::PROTECT));
+    let screened = screen(repo, before, work.tree, job.cx.project().prefix(), protect)?;
+    screened.noted.iter().for_each(|note| log.line(&format!("praetor: {note}")));
+    let refused = [evidence.refused, screened.refused].concat();
+    if !refused.is_empty() {
+        return rejected(Feedback::new(
+            Step::Screen,
+            format!("the result is refused: {}", text::enumerate(refused)),
+        ));
+    }
+    let unresolved = work
+        .conflicts
+        .iter()
+        .filter(|path| objects.file(work.tree, path).is_some_and(|text| has_markers(&text)));
+    let unresolved = text::enumerate(unresolved.map(|path| path.display()));
+    if !unresolved.is_empty() {
+        return rejected(Feedback::new(
+            Step::Merge,
+            format!("conflict markers are left in {unresolved}"),
+        ));
+    }
+    let results = match checks::run(job, work.start, work.tree, &checks::of_task(job), log)? {
+        Ok(results) => results,
+        Err(feedback) => return rejected(feedback),
+    };
+    if let Some(objection) = review::run(job, worker.name(), &work, &results, log)? {
+        return rejected(objection);
+    }
+    Ok(Verdict::Passed(Candidate {
+        work,
+        kept: evidence.kept,
+        held: screened.held,
+        agent: job.agent_name().into(),
+        checks: results
+            .into_iter()
+            .filter(|result| result.passed())
+            .map(|result| result.name)
+            .collect(),
+        published: None,
+    }))
+}
+
+fn has_markers(text: &[u8]) -> bool {
+    text.split(|&byte| byte == b'\n')
+        .any(|line| line.starts_with(b"<<<<<<< base") || line.starts_with(b">>>>>>> task"))
+}
+
+fn untouched(objects: &Objects, start: Id) -> Result<Work> {
+    Ok(Work { start, tree: objects.tree_of(start)?, resolves: None, conflicts: Vec::new() })
+}
+
+/// The base branch's tip, or a commit that holds the checkout as it is.
+pub(crate) fn starting_point(cx: &Context, target: &Target) -> Result<Id> {
+    let repo = cx.repo()?;
+    if let Target::Branch(base) = target {
+        return Ok(repo.require_git()?.base(base)?.tip);
+    }
+    let (tree, head) =
+        (checkout_tree(cx)?, repo.git().map(|git| git.head()).transpose()?.flatten());
+    let objects = repo.objects()?;
+    match head {
+        Some(head) if objects.tree_of(head)? == tree => Ok(head),
+        _ => objects.keep_tree(
+            tree,
+            head.as_slice(),
+            "praetor: the checkout, with its uncommitted edits\n",
+        ),
+    }
+}
+
+/// The checkout as it is now.
+pub(super) fn checkout_tree(cx: &Context) -> Result<Id> {
+    let (project, repo) = (cx.project(), cx.repo()?);
+    if let Some(git) = repo.git() {
+        return repo.snapshot(git);
+    }
+    let _lock = crate::lock::Lock::take(&project.state("locks/checkout-index"))?;
+    let mirror =
+        Mirror::new(project.checkout().into(), project.state("git/checkout-index"), Owner::User);
+    let imported = mirror.import(repo, repo.objects()?.empty_tree()?, &[], &cx.settings)?;
+    if imported.too_many {
+        return Err(Error::unavailable("the folder has more files than max-changed-files allows")
+            .with_hint("list what tasks do not need in a .gitignore, or raise that setting"));
+    }
+    Ok(imported.tree)
+}
+
+/// The starting point with the results of unmerged parents on top, and those results.
+fn stacked(job: &Job<'_>) -> Result<Result<(Work, Vec<(String, Id)>), String>> {
+    let (repo, mut start, mut parents) =
+        (job.cx.repo()?, starting_point(job.cx, &job.target)?, Vec::new());
+    repo.complete(start)?;
+    let objects = repo.objects()?;
+    for (parent, branch) in &job.unmerged {
+        let Some(tip) = repo.require_git()?.branch(branch)?.map(|branch| branch.tip) else {
+            return Ok(Err(format!(
+                "cannot start on top of {parent}: its branch {branch} is gone"
+            )));
+        };
+        parents.push((parent.clone(), tip));
+        if objects.contains(tip, start)? {
+            start = tip;
+        } else if !objects.contains(start, tip)? {
+            let merged = objects.merge_commits(start, tip)?;
+            if !merged.conflicts.is_empty() {
+                let files = text::enumerate(merged.conflicts.iter().map(|path| path.display()));
+                return Ok(Err(format!(
+                    "cannot start on top of {parent}, which conflicts in {files}; merge it first"
+                )));
+            }
+            let message = format!("praetor: stack task {} on {parent}\n", job.task.id);
+            start = repo.commit(
+                &Authority::HOST,
+                merged.tree,
+                &[start, tip],
+                &message,
+                job.settings.limit(&keys::SIGN_TIMEOUT),
+            )?;
+        }
+    }
+    Ok(Ok((untouched(&objects, start)?, parents)))
+}
+
+/// What the task gets after its result did not merge: the merge as it would be now, markers and all.
+fn merged_with_base(job: &Job<'_>, result: Id, feedback: &mut Option<Feedback>) -> Result<Work> {
+    let (repo, tip) = (job.cx.repo()?, starting_point(job.cx, &job.target)?);
+    repo.complete(tip)?;
+    let objects = repo.objects()?;
+    // Others may have built on a result that waited for a person, so it stays in the history.
+    let resolves = Some(result).filter(|_| job.settings.merge_strategy() == MergeStrategy::Manual);
+    if job.task.run.is_some() {
+        return Ok(Work { resolves, ..untouched(&objects, tip)? });
+    }
+    let merged = objects.merge_commits(tip, result)?;
+    if let Some(feedback) = feedback {
+        feedback.hints.push(
+            "The base branch has moved, and the working tree is now your result merged with it."
+                .into(),
+        );
+        feedback.hints.extend(merged.conflicts.iter().map(|path| {
+            format!("Resolve the conflict in {}, keeping the intent of both sides, and remove its markers.", path.display())
+        }));
+    }
+    Ok(Work { start: tip, tree: merged.tree, resolves, conflicts: merged.conflicts })
+}

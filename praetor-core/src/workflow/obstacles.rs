@@ -1,0 +1,122 @@
+//! Reasons outside the graph for which a ready task must not start yet.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use praetor_graph::Key;
+
+use super::life::checkout_tree;
+use crate::board::Board;
+use crate::error::Context as _;
+use crate::runtime::Context;
+use crate::settings::keys;
+use crate::store::Target;
+use crate::{Error, ErrorKind, Result, Status, Task};
+
+/// Whether two tasks declare paths that may name the same file. A glob counts as everything in the
+/// folder before its first wildcard.
+pub(super) fn overlap(one: &Task, other: &Task) -> bool {
+    fn fixed(path: &str) -> &Path {
+        let path = path.trim_start_matches("./").trim_start_matches('/');
+        let wildcard = path.find(['*', '?', '[', '{']);
+        Path::new(
+            wildcard
+                .map_or(path, |at| path[..at].rsplit_once('/').map_or("", |(folder, _)| folder)),
+        )
+    }
+    let nested = |a: &Path, b: &Path| {
+        a.starts_with(b) || b.starts_with(a) || a == Path::new(".") || b == Path::new(".")
+    };
+    one.paths.iter().any(|a| other.paths.iter().any(|b| nested(fixed(a), fixed(b))))
+}
+
+/// Fails when the disk that holds the workspaces is below the floor.
+pub(super) fn require_room(cx: &Context) -> Result<()> {
+    let (folder, floor) = (cx.project().state(""), cx.settings.count(&keys::MIN_FREE_MIB));
+    let disk = rustix::fs::statvfs(&folder).cannot_at("measure", &folder)?;
+    match disk.f_bavail.saturating_mul(disk.f_frsize) >> 20 {
+        // Some file systems report no size at all.
+        free if free < floor && disk.f_blocks > 0 => Err(Error::new(
+            ErrorKind::DiskFull,
+            format!(
+                "{} has less than {floor} MiB free (min-free-mib)",
+                cx.project().home().display()
+            ),
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// An ancestor whose result was left in the checkout and has not reached the base branch.
+/// `clear` remembers tasks that have no such ancestor and are none themselves.
+pub(super) fn uncommitted_ancestor(
+    cx: &Context,
+    board: &Board<'_>,
+    key: Key,
+    base: &str,
+    clear: &mut HashSet<String>,
+) -> Result<Option<Key>> {
+    let (mut pending, mut seen): (Vec<_>, HashSet<_>) =
+        (board.graph.dependencies(key).collect(), HashSet::new());
+    let mut trees = None;
+    while let Some(ancestor) = pending.pop() {
+        if clear.contains(board.graph.id(ancestor)) || !seen.insert(ancestor) {
+            continue;
+        }
+        pending.extend(board.graph.dependencies(ancestor));
+        let record = &board.entry(ancestor).record;
+        let applied =
+            record.status == Status::Done && record.progress.target == Some(Target::Checkout);
+        let Some(work) =
+            record.progress.candidate.as_ref().filter(|_| applied).map(|candidate| &candidate.work)
+        else {
+            continue;
+        };
+        let repo = cx.repo()?;
+        let objects = repo.objects()?;
+        let (committed, checkout) = match trees {
+            Some(known) => known,
+            None => *trees.insert((
+                objects.tree_of(repo.require_git()?.base(base)?.tip)?,
+                checkout_tree(cx)?,
+            )),
+        };
+        // `gc` may have let go of a result that is long finished.
+        let changes = objects
+            .tree_of(work.start)
+            .and_then(|before| objects.changes(before, work.tree))
+            .unwrap_or_default();
+        // The user may have edited it further, or thrown it away, before committing.
+        if changes.iter().any(|change| {
+            ![change.new, objects.entry(checkout, &change.path)]
+                .contains(&objects.entry(committed, &change.path))
+        }) {
+            return Ok(Some(ancestor));
+        }
+    }
+    clear.extend(seen.into_iter().map(|ancestor| board.graph.id(ancestor).to_owned()));
+    Ok(None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_overlap_by_whole_folders() {
+        let task = |path: &str| Task::new("t", "").unwrap().touches(path);
+        for (one, other, expected) in [
+            ("src/a.rs", "./src/a.rs", true),
+            ("src", "src/a.rs", true),
+            ("src/*.rs", "src/deep/b.rs", true),
+            ("**/*.md", "docs", true),
+            (".", "docs", true),
+            ("src/a.rs", "src/b.rs", false),
+            ("src", "src2", false),
+            ("src/**", "docs/**", false),
+        ] {
+            assert_eq!(overlap(&task(one), &task(other)), expected, "{one} {other}");
+            assert_eq!(overlap(&task(other), &task(one)), expected, "{other} {one}");
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! What follows from a verdict or a delivery. These rules do no I/O: they change an entry, and list
+//! the events that describe the change.
+
+use super::delivery::Delivered;
+use super::life::Verdict;
+use crate::board::Entry;
+use crate::store::{Progress, Resume, Rework};
+use crate::{EventKind, Feedback, Status};
+
+/// Attempts that a conflict or a failing merged tree gets, whatever `retry` says.
+const MERGE_ATTEMPTS: u32 = 2;
+
+/// What the dispatcher is to do with the task now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Next {
+    Attempt,
+    Deliver,
+    /// Leave it pending, and do not try again in this run.
+    Postpone,
+    /// Let go of it, with the status that it now has.
+    Release,
+}
+
+pub(super) fn after_attempt(
+    entry: &mut Entry,
+    verdict: Verdict,
+    retries: u64,
+    events: &mut Vec<EventKind>,
+) -> Next {
+    let (attempt, progress) = (entry.record.attempts, &mut entry.record.progress);
+    let for_merge = progress.merge_attempts_used > 0 && progress.candidate.is_some();
+    match verdict {
+        Verdict::Passed(candidate) => {
+            progress.first_start.get_or_insert(candidate.work.start);
+            (progress.candidate, progress.rework) = (Some(candidate), None);
+            events.push(EventKind::Accepted { attempt });
+            Next::Deliver
+        }
+        Verdict::Rejected(feedback, work) => {
+            let feedback = Feedback { attempt, ..feedback };
+            events.push(EventKind::Rejected(feedback.clone()));
+            let (used, allowed) = match for_merge {
+                true => (&mut progress.merge_attempts_used, MERGE_ATTEMPTS.into()),
+                false => (&mut progress.retries_used, retries),
+            };
+            match work.filter(|_| u64::from(*used) < allowed) {
+                Some(work) => {
+                    *used += 1;
+                    progress.rework = Some(Rework { feedback, from: Resume::Tree(work) });
+                    Next::Attempt
+                }
+                None if for_merge => stuck(entry, feedback.reason),
+                None => release(entry, Status::Failed, Some(feedback.reason)),
+            }
+        }
+        Verdict::Postponed(reason) if for_merge => {
+            let bounce =
+                progress.rework.as_ref().map(|rework| format!("{}; ", rework.feedback.reason));
+            progress.merge_attempts_used -= 1;
+            stuck(
+                entry,
+                format!("{}no agent could take it back: {reason}", bounce.unwrap_or_default()),
+            )
+        }
+        Verdict::Postponed(reason) => {
+            entry.set(Status::Pending, Some(reason));
+            Next::Postpone
+        }
+        Verdict::Interrupted => release(entry, Status::Pending, None),
+    }
+}
+
+pub(super) fn after_delivery(
+    entry: &mut Entry,
+    delivered: Delivered,
+    events: &mut Vec<EventKind>,
+) -> Next {
+    let (attempt, progress) = (entry.record.attempts, &mut entry.record.progress);
+    match delivered {
+        Delivered::Applied => release(entry, Status::Done, None),
+        Delivered::Landed { branch, commit } => {
+            events.push(EventKind::Merged { branch, commit: commit.to_string() });
+            release(entry, Status::Done, None)
+        }
+        Delivered::Waits(reason) => release(entry, Status::PendingMerge, reason),
+        Delivered::Stuck(reason) => stuck(entry, reason),
+        Delivered::Interrupted => release(entry, Status::Pending, None),
+        Delivered::Outdated(reason) => {
+            *progress = Progress::default();
+            release(entry, Status::Pending, Some(reason))
+        }
+        Delivered::Bounced(feedback, commit) => {
+            let feedback = Feedback { attempt, ..feedback };
+            events.push(EventKind::Rejected(feedback.clone()));
+            if progress.merge_attempts_used >= MERGE_ATTEMPTS {
+                return stuck(entry, feedback.reason);
+            }
+            progress.merge_attempts_used += 1;
+            progress.first_start =
+                progress.first_start.or(progress.candidate.as_ref().map(|last| last.work.start));
+            progress.rework = Some(Rework { feedback, from: Resume::Merge(commit) });
+            Next::Attempt
+        }
+    }
+}
+
+/// The last result that passed stays on its branch, for a person to resolve.
+fn stuck(entry: &mut Entry, reason: String) -> Next {
+    entry.record.progress.rework = None;
+    release(entry, Status::MergeFailed, Some(reason))
+}
+
+fn release(entry: &mut Entry, status: Status, reason: Option<String>) -> Next {
+    entry.set(status, reason);
+    Next::Release
+}

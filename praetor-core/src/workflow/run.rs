@@ -1,0 +1,246 @@
+//! What comes before and after dispatching: locks, recovery, early refusals and tidying up.
+
+use std::sync::Arc;
+
+use praetor_graph::Key;
+use praetor_turn::Urgency;
+
+use super::attempt::{self, Seat};
+use super::dispatcher::{self, Scope};
+use super::{Dialogue, Job, feedback_lines, merge_queue, review};
+use crate::board::Board;
+use crate::confine;
+use crate::lock::Lock;
+use crate::project::digest;
+use crate::roles::Authority;
+use crate::runtime::Context;
+use crate::settings::{Layer, keys};
+use crate::store::Target;
+use crate::workspace::Workspace;
+use crate::{Error, ErrorKind, EventKind, Result, Source, Status, Summary, TaskId, files};
+
+/// Takes the tasks in `scope` as far as they can go. With a `seat`, that is the only session.
+pub(crate) fn dispatch(
+    cx: &Context,
+    source: &Source,
+    scope: Scope,
+    seat: Option<Arc<Seat>>,
+) -> Result<Summary> {
+    let (shared, project) = (&*cx.shared, cx.project());
+    let is_run = matches!(scope, Scope::Pending) && seat.is_none();
+    let target = match &scope {
+        Scope::Pending => default_target(cx)?,
+        // Results for the checkout need no base branch, and there may be none.
+        Scope::Merge { .. } => cx.base().map_or_else(
+            |error| {
+                cx.settings.text(&keys::BASE_BRANCH).map_or(Ok(Target::Checkout), |_| Err(error))
+            },
+            |base| Ok(Target::Branch(base)),
+        )?,
+    };
+    project.create_state()?;
+    project.create_folder()?;
+    let _runner = is_run.then(|| take_runner_lock(cx, source)).transpose()?;
+    if seat.is_none() {
+        match shared.store.verify() {
+            Err(error) if error.kind() == ErrorKind::Damaged => shared.restore_store()?,
+            other => other?,
+        }
+    }
+    let mut board = Board::load(shared, source)?;
+    let owner = uuid::Uuid::new_v4().to_string();
+    let _alive = Lock::take(&shared.owner_lock(&owner))?;
+    recover(cx, &mut board, &target)?;
+    preflight(cx, &board, &scope)?;
+
+    let chosen = match &scope {
+        Scope::Merge { ids, .. } => Some(ids.clone()),
+        Scope::Pending => None,
+    };
+    if is_run {
+        shared.emit(source.name(), None, EventKind::RunStarted);
+        shared.store.snapshot()?;
+    }
+    let takes_snapshot = seat.is_none();
+    let mut board = dispatcher::drive(cx, board, scope, &owner, target.clone(), seat)?;
+    if is_run {
+        shared.emit(source.name(), None, EventKind::RunFinished);
+    }
+    if takes_snapshot {
+        shared.store.snapshot()?;
+    }
+    if let (Target::Branch(base), true) =
+        (&target, cx.settings.is_on(&keys::PUSH) && !cx.cancel.is(Urgency::NextPhase))
+    {
+        let remote = cx.repo()?.require_git()?.push(&Authority::HOST, base).map_err(|error| {
+            error.with_hint(format!("the work has landed on {base} here; bring in the remote's commits if it has new ones, then push"))
+        })?;
+        shared.notice(source.name(), None, format!("pushed {base} to {remote}"));
+    }
+    for key in board.graph.keys() {
+        let state = board.entry(key).state();
+        board.graph.set(key, state);
+    }
+    let mut tasks = board.describe_all(&cx.settings);
+    tasks.retain(|task| chosen.as_ref().is_none_or(|ids| ids.contains(&task.id)));
+    Ok(Summary { tasks, interrupted: cx.cancel.is(Urgency::Drain) })
+}
+
+/// Where the settings send a new task's result.
+pub(crate) fn default_target(cx: &Context) -> Result<Target> {
+    let settings = &cx.settings;
+    let in_place = match settings.text(&keys::ISOLATION) {
+        Some("off") => true,
+        Some("worktree") => false,
+        _ => settings.count(&keys::MAX_PARALLEL) == 1,
+    };
+    if !in_place {
+        return cx.base().map(Target::Branch);
+    }
+    let flagged = |key: &crate::Key| {
+        settings.layer(key) == Layer::Flag
+            && (key.name == keys::MERGE_STRATEGY.name || settings.is_on(key))
+    };
+    match [keys::MERGE_STRATEGY, keys::STACK, keys::PUSH].into_iter().find(flagged) {
+        Some(key) => Err(Error::usage(format!(
+            "--{} needs a parallel run: this one leaves results in the checkout, uncommitted",
+            key.name
+        ))
+        .with_hint("add --max-parallel 2 or more, or --isolation worktree for one session")),
+        None => Ok(Target::Checkout),
+    }
+}
+
+fn take_runner_lock(cx: &Context, source: &Source) -> Result<Lock> {
+    let path = source.lock_path(cx.project());
+    let mut lock = Lock::try_take(&path)?.ok_or_else(|| {
+        Error::new(
+            ErrorKind::Busy,
+            format!("these tasks are already being run by {}", Lock::holder(&path)),
+        )
+        .with_hint("it picks up new tasks by itself; `praetor status` shows how far it is")
+    })?;
+    lock.sign().map(|()| lock)
+}
+
+/// Puts right what a dead process left: half a landing, unsaved edits, and tasks marked as running.
+fn recover(cx: &Context, board: &mut Board<'_>, target: &Target) -> Result<()> {
+    if let Target::Branch(base) = target
+        && !cx.store().open_landings(base)?.is_empty()
+    {
+        merge_queue::take_turn(cx, base)?;
+    }
+    rescue_all(cx)?;
+    board.reconcile()?;
+    for key in board.graph.keys() {
+        let entry = board.entry(key);
+        if entry.record.status == Status::Running && !board.is_live(entry) {
+            let gone = entry.record.owner.clone();
+            board.update(key, |entry, events| {
+                if (entry.record.status, &entry.record.owner) == (Status::Running, &gone) {
+                    entry.set(Status::Pending, None);
+                    events.push(EventKind::Notice {
+                        message: "its last run was cut short; it goes on from there".into(),
+                    });
+                }
+            })?;
+        }
+    }
+    Ok(())
+}
+
+/// Saves the edits that dead processes left in any workspace.
+pub(crate) fn rescue_all(cx: &Context) -> Result<()> {
+    Workspace::idle(cx.project()).try_for_each(|workspace| attempt::rescue(cx, &workspace?))
+}
+
+/// Refuses now what would otherwise fail every task, one after the other.
+fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
+    if cx.settings.layer(&keys::AGENT) == Layer::Flag {
+        cx.shared.agent(cx.settings.agent())?;
+    }
+    let mut wanted = board
+        .graph
+        .keys()
+        .map(|key| board.entry(key))
+        .filter(|entry| scope.covers(entry))
+        .peekable();
+    if wanted.peek().is_none() {
+        return Ok(());
+    }
+    cx.repo()?;
+    let level = confine::level(&cx.settings)?;
+    cx.wait(praetor_sandbox::probe(level)).map_err(confine::failure)?;
+    if let Some(host) =
+        cx.settings.list(&keys::ALLOW_HOST).iter().find(|host| !praetor_sandbox::valid_host(host))
+    {
+        return Err(confine::invalid_host(host));
+    }
+    if level != praetor_sandbox::Level::Full {
+        let message = format!("the sandbox level is {level}. {}", level.gaps().join(" "));
+        cx.shared.notice(board.source.name(), None, message);
+    }
+    let mut announced = Vec::new();
+    for entry in wanted.filter(|entry| scope.needs_attempt(entry)) {
+        let settings = cx.settings.for_task(&entry.task);
+        let executor = Some(settings.agent()).filter(|_| entry.task.run.is_none());
+        for name in executor.into_iter().chain(review::reviewer(&settings)) {
+            let (_, needs) =
+                cx.agent(name).map_err(|error| match (&entry.task.origin, error.kind()) {
+                    (Some(origin), ErrorKind::Usage)
+                        if entry.task.agent.as_deref() == Some(name) =>
+                    {
+                        error.at(&origin.path, origin.agent)
+                    }
+                    _ => error,
+                })?;
+            if let Some(auth) = needs.auth.filter(|_| !announced.iter().any(|known| known == name))
+            {
+                announced.push(name.to_owned());
+                cx.shared.emit(
+                    board.source.name(),
+                    None,
+                    EventKind::SignedIn { agent: name.into(), auth },
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Clears away what a task that has left the run no longer needs, or sets up what a person will.
+pub(super) fn tidy(job: &Job<'_>, board: &mut Board<'_>, key: Key) -> Result<()> {
+    let published = job
+        .record
+        .progress
+        .candidate
+        .as_ref()
+        .and_then(|result| Some((result.published.as_ref()?, result.work.start)));
+    let forget = || Dialogue::of_task(job.cx.project(), job.source, &job.task.id).forget();
+    let tidied = match (job.record.status, published) {
+        (Status::Done, _) if !job.settings.is_on(&keys::KEEP_WORKTREES) => job.branches()?.clear(true, false).and_then(|_| forget()),
+        (Status::Done | Status::Failed | Status::Cancelled, _) => forget(),
+        (Status::MergeFailed, Some(((branch, _), start))) if job.cx.repo()?.require_git()?.branch(branch)?.is_some() => {
+            job.branches()?.open(branch, start).and_then(|folder| {
+                let folder = folder.strip_prefix(job.cx.project().root()).unwrap_or(&folder).display();
+                let advice = format!("in {folder}, run `git merge {}`, put it right and commit, then `praetor merge --retry {}`", job.branch_name(), job.task.id);
+                board.update(key, |entry, _| {
+                    entry.record.reason = entry.record.reason.take().map(|reason| format!("{reason}; {advice}"));
+                })
+            })
+        }
+        _ => Ok(()),
+    };
+    // The task's state is settled. What is left over is `gc`'s to remove.
+    tidied.unwrap_or_else(|error| job.notice(error.brief()));
+    Ok(())
+}
+
+/// Writes a task's feedback where the plan runner of the same name keeps it.
+pub(super) fn export_feedback(cx: &Context, source: &Source, id: &TaskId) -> Result<()> {
+    let folder = cx.project().state("feedback").join(source.name());
+    files::create_folder(&folder)?;
+    let name = digest(format!("{}|id:{id}", source.name()).as_bytes());
+    let lines = feedback_lines(&cx.store().events(source.name(), id.as_str())?);
+    files::replace(&folder.join(name).with_extension("jsonl"), lines.as_bytes(), false)
+}

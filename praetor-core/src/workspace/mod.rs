@@ -1,0 +1,109 @@
+//! Reused folders in which attempts and checks run.
+
+mod ignores;
+mod import;
+mod mirror;
+mod root;
+mod shadow;
+mod survey;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+pub(crate) use ignores::{Ignores, patterns};
+pub(crate) use import::Imported;
+pub(crate) use mirror::Mirror;
+pub(crate) use root::{Owner, Root};
+use serde::{Deserialize, Serialize};
+pub(crate) use shadow::Shadow;
+pub(crate) use survey::index_entry;
+
+use crate::error::Context;
+use crate::git::Id;
+use crate::lock::Lock;
+use crate::{Project, Result, files};
+
+/// What a workspace is for. Executors never touch those in which checks run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Work,
+    Check,
+}
+
+/// The attempt whose edits a workspace holds, written down before it starts. If the process dies,
+/// whoever takes the workspace next knows whose edits to save.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Occupant {
+    pub(crate) source: String,
+    pub(crate) task: String,
+    pub(crate) attempt: u32,
+    pub(crate) start: Id,
+    /// Paths in the folder that the host put there.
+    pub(crate) supplied: Vec<PathBuf>,
+}
+
+/// Exclusive use of one workspace.
+pub(crate) struct Workspace {
+    slot: PathBuf,
+    _lock: Lock,
+}
+
+impl Workspace {
+    /// The first free one, so that there are never more than were in use at once.
+    pub(crate) fn take(project: &Project, purpose: Purpose) -> Result<Self> {
+        let prefix = if purpose == Purpose::Work { "work" } else { "check" };
+        let mut number = 0_u64;
+        loop {
+            number += 1;
+            if let Some(free) =
+                Self::try_take(project.state(format!("workspaces/{prefix}-{number}")))?
+            {
+                return Ok(free);
+            }
+        }
+    }
+
+    /// Every workspace that nobody is using.
+    pub(crate) fn idle(project: &Project) -> impl Iterator<Item = Result<Self>> {
+        let slots =
+            files::list(&project.state("workspaces")).into_iter().filter(|slot| slot.is_dir());
+        slots.filter_map(|slot| Self::try_take(slot).transpose())
+    }
+
+    fn try_take(slot: PathBuf) -> Result<Option<Self>> {
+        let Some(lock) = Lock::try_take(&slot.with_extension("lock"))? else { return Ok(None) };
+        files::create_folder(&slot)?;
+        Ok(Some(Self { slot, _lock: lock }))
+    }
+
+    pub(crate) fn mirror(&self) -> Mirror {
+        Mirror::new(self.slot.join("tree"), self.slot.join("index"), Owner::Praetor)
+    }
+
+    /// An empty folder beside the tree, at the same path each time.
+    pub(crate) fn fresh_folder(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
+        let folder = self.slot.join(name);
+        files::remove(&folder)?;
+        files::create_folder(&folder).map(|()| folder)
+    }
+
+    pub(crate) fn occupy(&self, occupant: &Occupant) -> Result<()> {
+        let text = serde_json::to_vec(occupant).cannot("describe an attempt")?;
+        files::replace(&self.slot.join("occupant.json"), &text, false)
+    }
+
+    /// The attempt whose edits are still to be saved, if its files are still there.
+    pub(crate) fn occupant(&self) -> Option<Occupant> {
+        let occupant =
+            serde_json::from_slice(&fs::read(self.slot.join("occupant.json")).ok()?).ok();
+        occupant.filter(|_| self.mirror().folder.is_dir())
+    }
+
+    pub(crate) fn vacate(&self) -> Result<()> {
+        files::remove(&self.slot.join("occupant.json"))
+    }
+
+    pub(crate) fn delete(self) -> Result<()> {
+        files::remove(&self.slot)
+    }
+}

@@ -1,0 +1,176 @@
+//! Reads and writes below one folder without ever following a link.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::OwnedFd;
+use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::{self as sys, AtFlags, FileType, Mode, OFlags, Stat};
+use rustix::io::Errno;
+
+use crate::Result;
+use crate::error::Context;
+use crate::git::{Entry, Filters, Objects, path_of};
+
+/// A file on its way into the user's checkout. After a crash the same write reuses the name.
+const UNFINISHED: &str = ".praetor-unfinished";
+
+pub(super) const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+
+/// Whose folder it is, which decides how much care a write needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Owner {
+    /// A workspace. Modes may be forced, and a torn file is put right by the next sync.
+    Praetor,
+    /// The checkout. Each file is replaced in one step and keeps its permissions.
+    User,
+}
+
+pub(crate) struct Root {
+    pub(super) handle: OwnedFd,
+    pub(super) owner: Owner,
+    /// The folder used last. Paths mostly come sorted.
+    recent: Option<(PathBuf, OwnedFd)>,
+}
+
+impl Root {
+    pub(crate) fn open(path: &Path, owner: Owner) -> Result<Self> {
+        if owner == Owner::Praetor {
+            sys::chmod(path, Mode::from_raw_mode(0o755)).cannot_at("open", path)?;
+        }
+        let handle = sys::open(path, FOLDER, Mode::empty()).cannot_at("open", path)?;
+        Ok(Self { handle, owner, recent: None })
+    }
+
+    /// The folder that holds `path`, and the name within it.
+    pub(super) fn parent<'p>(
+        &mut self,
+        path: &'p Path,
+        create: bool,
+    ) -> io::Result<(&OwnedFd, &'p OsStr)> {
+        let plain =
+            |part| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));
+        let (Some(folder), Some(name), true) =
+            (path.parent(), path.file_name(), path.components().all(plain))
+        else {
+            return Err(io::Error::other("it is not a plain path"));
+        };
+        let recent = match self.recent.take().filter(|(recent, _)| recent == folder) {
+            Some(recent) => recent,
+            None => {
+                let mut at = self.handle.try_clone()?;
+                for part in folder {
+                    at = match sys::openat(&at, part, FOLDER, Mode::empty()) {
+                        Err(Errno::NOENT) if create => {
+                            sys::mkdirat(&at, part, Mode::from_raw_mode(0o777))?;
+                            sys::openat(&at, part, FOLDER, Mode::empty())?
+                        }
+                        opened => opened?,
+                    };
+                }
+                (folder.to_owned(), at)
+            }
+        };
+        Ok((&self.recent.insert(recent).1, name))
+    }
+
+    /// Opens a regular file. It never waits, whatever stands there.
+    pub(crate) fn read(&mut self, path: &Path) -> io::Result<File> {
+        let (folder, name) = self.parent(path, false)?;
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = File::from(sys::openat(folder, name, flags, Mode::empty())?);
+        if file.metadata()?.is_file() {
+            Ok(file)
+        } else {
+            Err(io::Error::other("it is not a regular file"))
+        }
+    }
+
+    pub(super) fn read_link(&mut self, path: &Path) -> io::Result<Vec<u8>> {
+        let (folder, name) = self.parent(path, false)?;
+        Ok(sys::readlinkat(folder, name, Vec::new())?.into_bytes())
+    }
+
+    /// Removes a file, then each folder above it that this left empty.
+    pub(crate) fn remove(&mut self, path: &Path) -> Result<()> {
+        let mut unlink = |path, flags| {
+            let (folder, name) = self.parent(path, false)?;
+            io::Result::Ok(sys::unlinkat(folder, name, flags)?)
+        };
+        crate::files::if_present(unlink(path, AtFlags::empty())).cannot_at("remove", path)?;
+        let _ = path.ancestors().skip(1).try_for_each(|folder| unlink(folder, AtFlags::REMOVEDIR));
+        self.recent = None;
+        Ok(())
+    }
+
+    /// Writes stored files in their working form, and tells `written` what each then looks like.
+    pub(crate) fn write_all(
+        &mut self,
+        objects: &Objects,
+        filters: &mut Filters<'_>,
+        entries: &[(PathBuf, Entry)],
+        mut written: impl FnMut(&Path, Entry, &Stat) -> Result<()>,
+    ) -> Result<()> {
+        let (filtered, plain): (Vec<_>, Vec<_>) =
+            entries.iter().partition(|(path, entry)| entry.is_file() && filters.may_convert(path));
+        // Filters go first: if one fails, nothing has been touched.
+        if !filtered.is_empty() {
+            let staging = filters.staging()?;
+            staging.check_out(&filtered).cannot("run the repository's checkout filters")?;
+            for (path, entry) in filtered {
+                let stat = self.write(path, entry.mode, &mut staging.open(path)?);
+                written(path, *entry, &stat.cannot_at("write", path)?)?;
+            }
+        }
+        for (path, entry) in plain {
+            let blob =
+                (entry.mode != Entry::SUBMODULE).then(|| objects.blob(entry.id)).transpose()?;
+            let stat = self.write(
+                path,
+                entry.mode,
+                &mut blob.as_ref().map_or(&[][..], git2::Blob::content),
+            );
+            written(path, *entry, &stat.cannot_at("write", path)?)?;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, path: &Path, mode: u32, contents: &mut dyn Read) -> io::Result<Stat> {
+        let owner = self.owner;
+        let (folder, name) = self.parent(path, true)?;
+        let stat = || sys::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW);
+        if mode == Entry::SUBMODULE {
+            sys::mkdirat(folder, name, Mode::from_raw_mode(0o777))?;
+            return Ok(stat()?);
+        }
+        let first_name = if owner == Owner::User { OsStr::new(UNFINISHED) } else { name };
+        // Never through an existing file: it may be a hard link to another.
+        let _ = sys::unlinkat(folder, first_name, AtFlags::empty());
+        if mode == Entry::LINK {
+            let mut target = Vec::new();
+            contents.read_to_end(&mut target)?;
+            sys::symlinkat(path_of(&target), folder, first_name)?;
+        } else {
+            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+            let bits = if mode == Entry::PROGRAM { 0o777 } else { 0o666 };
+            let mut file =
+                File::from(sys::openat(folder, first_name, flags, Mode::from_raw_mode(bits))?);
+            if owner == Owner::User
+                && let Ok(old) = stat()
+                && FileType::from_raw_mode(old.st_mode).is_file()
+            {
+                let run = if mode == Entry::PROGRAM { (old.st_mode & 0o444) >> 2 } else { 0 };
+                sys::fchmod(&file, Mode::from_raw_mode(old.st_mode & 0o666 | run))?;
+            }
+            io::copy(contents, &mut file)?;
+            if owner == Owner::User {
+                file.sync_data()?;
+            }
+        }
+        if owner == Owner::User {
+            sys::renameat(folder, first_name, folder, name)?;
+        }
+        Ok(stat()?)
+    }
+}

@@ -1,0 +1,83 @@
+//! The git folder that a sandbox sees: enough for `status`, `diff`, `log` and `restore`, with none
+//! of the real configuration, hooks or remotes, and no way to write an object or a ref.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use praetor_sandbox::{Level, Mount};
+
+use super::Workspace;
+use crate::error::Context;
+use crate::git::{Id, Repo};
+use crate::{Result, files};
+
+/// Settings that decide whether a file counts as changed. Nothing else is copied.
+const CHECKOUT_SETTINGS: [&str; 5] = ["autocrlf", "eol", "filemode", "ignorecase", "symlinks"];
+
+pub(crate) struct Shadow {
+    pub(crate) mounts: Vec<Mount>,
+    /// What the workspace's `.git` file says.
+    pub(crate) pointer: Vec<u8>,
+}
+
+impl Shadow {
+    /// Writes a shadow in which `branch` is checked out at `head`. The host never reads it back.
+    pub(crate) fn create(
+        repo: &Repo,
+        workspace: &Workspace,
+        level: Level,
+        branch: &str,
+        head: Id,
+    ) -> Result<Self> {
+        let folder = workspace.fresh_folder("git")?;
+        let (common, own) = (folder.join("common"), folder.join("own"));
+        // The workspace covers the checkout, and with it the real objects: they need another path.
+        let inside = |real: &Path, name: &str| match level.remaps_paths() {
+            true => Path::new("/run/praetor/git").join(name),
+            false => real.to_owned(),
+        };
+        let mut mounts = vec![Mount::read_only(&common).at(inside(&common, "common"))];
+        // Without mounts, the person's own shell or editor could be led to obey what is written here.
+        let own_mount =
+            if level == Level::Landlock { Mount::read_only(&own) } else { Mount::writable(&own) };
+        mounts.push(own_mount.at(inside(&own, "own")));
+        let mut alternates = Vec::new();
+        for (number, objects) in repo.object_folders().into_iter().enumerate() {
+            // Borrowed stores stay where the first store's own list of them says they are.
+            let at: PathBuf =
+                if number == 0 { inside(&objects, "objects") } else { objects.clone() };
+            alternates.extend([at.as_os_str().as_bytes(), b"\n"].concat());
+            mounts.push(Mount::read_only(objects).at(at));
+        }
+        let mut config = String::from("[core]\n\trepositoryformatversion = 0\n\tbare = false\n");
+        for name in CHECKOUT_SETTINGS {
+            if let Some(value) = repo.git().and_then(|git| git.config(&format!("core.{name}"))) {
+                config += &format!("\t{name} = {}\n", value.escape_default());
+            }
+        }
+        let refs = [format!("{head} refs/heads/{branch}\n").as_bytes(), repo.tags()].concat();
+        let shallow = repo.git().and_then(|git| fs::read(git.common_folder.join("shallow")).ok());
+        let pointer = [b"gitdir: ", inside(&own, "own").as_os_str().as_bytes(), b"\n"].concat();
+
+        for name in ["common/objects/info", "common/info", "common/refs", "own"] {
+            files::create_folder(&folder.join(name))?;
+        }
+        let mirror = workspace.mirror();
+        let contents = [
+            (common.join("config"), Some(config.into_bytes())),
+            (common.join("packed-refs"), Some(refs)),
+            (common.join("shallow"), shallow),
+            (common.join("info/exclude"), Some(repo.excludes())),
+            (common.join("objects/info/alternates"), Some(alternates)),
+            (own.join("HEAD"), Some(format!("ref: refs/heads/{branch}\n").into_bytes())),
+            (own.join("commondir"), Some(b"../common\n".into())),
+            (mirror.folder.join(".git"), Some(pointer.clone())),
+        ];
+        for (path, text) in contents {
+            text.map(|text| fs::write(&path, text)).transpose().cannot_at("write", &path)?;
+        }
+        fs::copy(&mirror.index, own.join("index")).cannot_at("copy", &mirror.index)?;
+        Ok(Self { mounts, pointer })
+    }
+}
