@@ -49,6 +49,11 @@ impl Environment {
         &self.folder
     }
 
+    /// A path as a person types it: `~` is their home, and it may be relative to the working folder.
+    pub fn resolve(&self, path: &str) -> PathBuf {
+        self.expand(path, &self.folder)
+    }
+
     pub(crate) fn vars(&self) -> &BTreeMap<OsString, OsString> {
         &self.vars
     }

@@ -163,6 +163,16 @@ impl From<AgentError> for Error {
     }
 }
 
+/// If the host cannot give the level, the hint lists the ways forward.
+impl From<praetor_sandbox::Error> for Error {
+    fn from(error: praetor_sandbox::Error) -> Self {
+        match error.ways_forward() {
+            Some(ways) => Self::unavailable(error.to_string()).with_hint(ways),
+            None => Self::host(error.to_string()),
+        }
+    }
+}
+
 /// Causes from libraries whose types stay out of the public interface.
 pub(crate) trait Cause {
     fn into_error(self) -> Error;

@@ -14,7 +14,7 @@ use tokio::io::AsyncReadExt;
 use tokio::sync::OnceCell;
 
 use crate::log::{Log, Tail};
-use crate::{Environment, Error, ErrorKind, Result};
+use crate::{Environment, Error, Result};
 
 /// How long processes that outlive their attempt get between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -90,7 +90,7 @@ impl Confined {
     /// Returns once every process is dead.
     pub(crate) async fn stop(&self) -> Result<()> {
         let Some(sandbox) = self.sandbox.get() else { return Ok(()) };
-        sandbox.stop(GRACE).await.map_err(failure)
+        Ok(sandbox.stop(GRACE).await?)
     }
 
     pub(crate) fn refused_hosts(&self) -> Vec<String> {
@@ -114,7 +114,7 @@ impl Confined {
                 log.line(&error.to_string());
                 return Ok(Ran { end: End::Exited(status), tail: error.to_string() });
             }
-            Err(error) => return Err(failure(error)),
+            Err(error) => return Err(error.into()),
         };
         child.stdin = None;
         let mut output =
@@ -156,14 +156,6 @@ impl Confined {
         vars.fold(sandbox::Command::new(program).args(&command.args), |all, (name, value)| {
             all.env(name, value)
         })
-    }
-}
-
-/// A sandbox error, with the ways forward if the host cannot give the level.
-pub(crate) fn failure(error: sandbox::Error) -> Error {
-    match error.ways_forward() {
-        Some(ways) => Error::new(ErrorKind::Unavailable, error.to_string()).with_hint(ways),
-        None => Error::host(error.to_string()),
     }
 }
 

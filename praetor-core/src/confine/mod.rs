@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-pub(crate) use launcher::{Confined, End, Ran, failure};
+pub(crate) use launcher::{Confined, End, Ran};
 use praetor_sandbox::{Level, Mount, Policy};
 use praetor_turn::Command;
 use supplies::Supplies;
@@ -20,7 +20,7 @@ use crate::git::Id;
 use crate::log::Log;
 use crate::project::FOLDER;
 use crate::runtime::Context;
-use crate::settings::{Settings, keys};
+use crate::settings::keys;
 use crate::workspace::{Ignores, Imported, Shadow, Workspace};
 use crate::{Error, Result, files, text};
 
@@ -29,11 +29,6 @@ const HOME: &str = "/run/praetor/home";
 /// Test suites commit in repositories of their own, and need a name for that.
 const GIT_CONFIG: &str =
     "[user]\n\tname = Praetor task\n\temail = task@praetor.local\n[safe]\n\tdirectory = *\n";
-
-pub(crate) fn level(settings: &Settings) -> Result<Level> {
-    let word = settings.text(&keys::SANDBOX).unwrap_or(keys::SANDBOX.default);
-    word.parse().map_err(failure)
-}
 
 pub(crate) fn invalid_host(host: &str) -> Error {
     Error::invalid(format!("`{host}` is not a host"))
@@ -76,7 +71,7 @@ pub(crate) struct Site {
 impl Site {
     pub(crate) fn open(cx: &Context, workspace: &Workspace, layout: &Layout<'_>) -> Result<Self> {
         let (project, settings, repo) = (cx.project(), &cx.settings, cx.repo()?);
-        let (level, objects, mirror) = (level(settings)?, repo.objects()?, workspace.mirror());
+        let (level, objects, mirror) = (settings.sandbox()?, repo.objects()?, workspace.mirror());
         repo.complete(layout.start)?;
         let trusted = objects.tree_of(layout.start)?;
         let paths = mirror.sync(repo, layout.tree, trusted, settings.list(&keys::BUILD_FOLDERS))?;
@@ -154,7 +149,7 @@ impl Site {
             mirror.create_folder(project.prefix())?;
         }
         let sandbox = Confined::new(policy.scratch(&scratch), workdir, vars, renamed);
-        cx.wait(sandbox.started()).map_err(failure)?;
+        cx.wait(sandbox.started())?;
         Ok(Self { sandbox, supplied, installs, pointer: shadow.pointer, trusted })
     }
 

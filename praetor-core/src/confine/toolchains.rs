@@ -135,10 +135,9 @@ impl Toolchains {
         let marked = ["pyvenv.cfg", "conda-meta"].iter().any(|marker| prefix.join(marker).exists());
         if (marked || files::list(&prefix.join("lib")).iter().any(is_python))
             && !self.covers(&prefix.join("lib"))
+            && PREFIX_PARTS.iter().filter(|part| self.show(&prefix.join(part))).count() > 0
         {
-            if PREFIX_PARTS.iter().filter(|part| self.show(&prefix.join(part))).count() > 0 {
-                self.show_program(&prefix.join("bin/python"));
-            }
+            self.show_program(&prefix.join("bin/python"));
         }
     }
 

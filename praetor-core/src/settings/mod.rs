@@ -84,6 +84,11 @@ impl Settings {
         &self.warnings
     }
 
+    /// The level at which tasks are confined.
+    pub fn sandbox(&self) -> Result<praetor_sandbox::Level> {
+        Ok(self.text(&keys::SANDBOX).unwrap_or(keys::SANDBOX.default).parse()?)
+    }
+
     pub(crate) fn is_on(&self, key: &Key) -> bool {
         self.value(key) == Some(&Value::Switch(true))
     }

@@ -25,8 +25,11 @@ pub(super) enum Verdict {
 pub(super) struct Pass {
     pub(super) verdict: Verdict,
     /// The unmerged parents that it started on, if it started afresh.
-    pub(super) stacked_on: Option<Vec<(String, Id)>>,
+    pub(super) stacked_on: Option<Parents>,
 }
+
+/// Tasks, each with the commit that holds its result.
+type Parents = Vec<(String, Id)>;
 
 pub(super) fn pass(job: &Job<'_>, worker: &dyn Worker) -> Result<Pass> {
     let postponed = |reason| Ok(Pass { verdict: Verdict::Postponed(reason), stacked_on: None });
@@ -165,7 +168,7 @@ pub(super) fn checkout_tree(cx: &Context) -> Result<Id> {
 }
 
 /// The starting point with the results of unmerged parents on top, and those results.
-fn stacked(job: &Job<'_>) -> Result<Result<(Work, Vec<(String, Id)>), String>> {
+fn stacked(job: &Job<'_>) -> Result<Result<(Work, Parents), String>> {
     let (repo, mut start, mut parents) =
         (job.cx.repo()?, starting_point(job.cx, &job.target)?, Vec::new());
     repo.complete(start)?;

@@ -169,8 +169,8 @@ fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
         return Ok(());
     }
     cx.repo()?;
-    let level = confine::level(&cx.settings)?;
-    cx.wait(praetor_sandbox::probe(level)).map_err(confine::failure)?;
+    let level = cx.settings.sandbox()?;
+    cx.wait(praetor_sandbox::probe(level))?;
     if let Some(host) =
         cx.settings.list(&keys::ALLOW_HOST).iter().find(|host| !praetor_sandbox::valid_host(host))
     {

@@ -1,0 +1,191 @@
+//! The command line.
+
+use std::ffi::OsString;
+
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
+use clap::{ArgGroup, Args, Parser, Subcommand};
+use praetor_core::{MergeStrategy, Priority, Review};
+
+use crate::flags::{self, Flags};
+
+/// Runs coding agents over a graph of tasks, in a sandbox, and lands only checked work.
+///
+/// Start with `praetor demo`. Wherever a command takes a task's id, the start of one will do.
+#[derive(Parser)]
+#[command(name = "praetor", version, max_term_width = 100)]
+pub(crate) struct Praetor {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run five tasks in a scratch project, with no key and no network
+    Demo {
+        /// Keep the scratch project afterwards
+        #[arg(long)]
+        keep: bool,
+        #[command(flatten)]
+        flags: Flags<flags::Demo>,
+    },
+    /// Create a task queue in .praetor/
+    Init,
+    /// Write a new task into the queue
+    Add(Add),
+    /// List the tasks, and why each one waits
+    Status {
+        /// Print one line of JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Work through every task that can run
+    Run {
+        #[command(flatten)]
+        flags: Flags<flags::Run>,
+    },
+    /// Check results that wait against the base branch, and land them
+    #[command(group = ArgGroup::new("which").required(true))]
+    Merge {
+        /// The tasks to merge
+        #[arg(value_name = "ID", group = "which")]
+        ids: Vec<String>,
+        /// Merge every result that waits, parents first
+        #[arg(long, group = "which")]
+        all: bool,
+        /// Include results whose merge failed before
+        #[arg(long)]
+        retry: bool,
+        /// Release held changes of the named tasks
+        #[arg(long, conflicts_with = "all")]
+        accept_held: bool,
+        #[command(flatten)]
+        flags: Flags<flags::Merge>,
+    },
+    /// Show a task's attempts, checks, verdicts and cost
+    Show {
+        /// The task
+        id: String,
+        /// Print every rejection as a line of JSON
+        #[arg(long)]
+        feedback: bool,
+    },
+    /// Print a task's latest result as a diff
+    Diff {
+        /// The task
+        id: String,
+        /// Leave control codes and line ends as they are, for `git apply`
+        #[arg(long)]
+        raw: bool,
+    },
+    /// Print what a task's agent and checks printed
+    Logs {
+        /// The task
+        id: String,
+    },
+    /// Check a task's latest result out in .praetor/worktrees/, and print the path
+    Open {
+        /// The task
+        id: String,
+    },
+    /// Send a result back to its agent, for the next run
+    Reject {
+        /// The task
+        id: String,
+        /// What the agent should change
+        #[arg(short, long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+        message: String,
+    },
+    /// Make tasks pending again, and unblock their dependents
+    #[command(group = ArgGroup::new("which").required(true))]
+    Reset {
+        /// The tasks to reset
+        #[arg(value_name = "ID", group = "which")]
+        ids: Vec<String>,
+        /// Reset every task that is marked as running though its runner is gone
+        #[arg(long, group = "which")]
+        all_stale: bool,
+        /// Remove each task's worktree, edits and all, and its branch
+        #[arg(long)]
+        clean_worktree: bool,
+    },
+    /// Remove the branches, worktrees, refs and workspaces that finished tasks left
+    Gc {
+        /// Also remove the work of failed and cancelled tasks and of rejected attempts, for good
+        #[arg(long)]
+        unmerged: bool,
+    },
+    /// Test the sandbox, run a command in it, or let it reach a host
+    #[command(subcommand)]
+    Sandbox(Sandbox),
+}
+
+#[derive(Args)]
+pub(crate) struct Add {
+    /// What to do, in a line; the id is made from it
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) title: String,
+    /// The rest of the prompt; `-` reads it from standard input
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(crate) body: Option<String>,
+    /// Tasks that must be done first, separated by commas
+    #[arg(long, value_name = "IDS", value_delimiter = ',')]
+    pub(crate) depends_on: Vec<String>,
+    /// A shell command that must succeed on the result
+    #[arg(long, value_name = "COMMAND")]
+    pub(crate) verify: Option<String>,
+    /// A shell command to run in place of an agent
+    #[arg(long, value_name = "COMMAND", conflicts_with = "agent")]
+    pub(crate) run: Option<String>,
+    /// The agent that does the work
+    #[arg(long, value_name = "NAME")]
+    pub(crate) agent: Option<String>,
+    /// Its rank among ready tasks
+    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(Priority::NAMES))]
+    pub(crate) priority: Option<String>,
+    /// Further attempts after one that fails
+    #[arg(long, value_name = "N")]
+    pub(crate) retry: Option<u32>,
+    /// Whether an agent reviews the result, and how strictly
+    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(Review::NAMES))]
+    pub(crate) review: Option<String>,
+    /// Whether the result waits for `praetor merge` or lands at once
+    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(MergeStrategy::NAMES))]
+    pub(crate) merge_strategy: Option<String>,
+    /// Let it run beside other tasks (the default)
+    #[arg(long, overrides_with = "no_parallel_ok")]
+    parallel_ok: bool,
+    /// Run it while no other task runs
+    #[arg(long)]
+    pub(crate) no_parallel_ok: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Sandbox {
+    /// Try forbidden acts on canaries, to prove the boundary on this machine
+    Check {
+        #[command(flatten)]
+        flags: Flags<flags::Level>,
+    },
+    /// Run a command as a task would; what it changes is thrown away
+    Run {
+        /// The program and its arguments
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
+        #[command(flatten)]
+        flags: Flags<flags::Confinement>,
+    },
+    /// Let this project's tasks reach hosts, from now on
+    Allow {
+        /// NAME, *.NAME or NAME:PORT
+        #[arg(value_name = "HOST", required = true)]
+        hosts: Vec<String>,
+    },
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_declarations_are_consistent() {
+        <super::Praetor as clap::CommandFactory>::command().debug_assert();
+    }
+}

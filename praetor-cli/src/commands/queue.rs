@@ -1,0 +1,73 @@
+//! Commands that change the queue without running anything.
+
+use std::io::Read;
+
+use praetor_core::{Reset, Result, Runtime, Source, Status, Task, TaskId};
+
+use crate::args::Add;
+use crate::progress;
+use crate::terminal::{self, say};
+
+/// Past the limit of a task file, so that the runtime is the one to refuse it.
+const BODY_BYTES: u64 = 9 << 20;
+
+pub(super) fn init(runtime: &Runtime) -> Result<()> {
+    runtime.init()?;
+    say(format!("Initialized .praetor/ in {}", runtime.project().root().display()))
+}
+
+pub(super) fn add(runtime: &Runtime, add: Add) -> Result<()> {
+    let mut body = add.body.unwrap_or_default();
+    if body == "-" {
+        let mut bytes = Vec::new();
+        std::io::stdin().take(BODY_BYTES).read_to_end(&mut bytes)?;
+        body = String::from_utf8_lossy(&bytes).into_owned();
+    }
+    let parents = add.depends_on.iter().map(|id| id.trim()).filter(|id| !id.is_empty());
+    let mut task = parents.fold(Task::titled(&add.title, &body), Task::after);
+    task = task.parallel_ok(!add.no_parallel_ok);
+    task = add.verify.into_iter().fold(task, Task::verify);
+    task = add.run.into_iter().fold(task, Task::run);
+    task = add.agent.into_iter().fold(task, Task::agent);
+    task = add.retry.into_iter().fold(task, Task::retry);
+    if let Some(word) = add.priority {
+        task = task.priority(word.parse()?);
+    }
+    if let Some(word) = add.review {
+        task = task.review(word.parse()?);
+    }
+    if let Some(word) = add.merge_strategy {
+        task = task.merge_strategy(word.parse()?);
+    }
+    let added = runtime.add(task)?;
+    added.warnings.iter().for_each(terminal::warn);
+    say(format!("Created task {}", added.id))
+}
+
+pub(super) async fn reset(runtime: &Runtime, reset: Reset) -> Result<()> {
+    match runtime.reset(&Source::queue(), reset).await?.as_slice() {
+        [] => say("No stale tasks"),
+        changed => list_reset(changed),
+    }
+}
+
+pub(super) async fn reject(runtime: &Runtime, id: &str, message: &str) -> Result<()> {
+    let changed = runtime.reject(&Source::queue(), id, message).await?;
+    let Some(((id, _), descendants)) = changed.split_first() else { return Ok(()) };
+    say(format!("Rejected {id}; `praetor run` hands it back to its agent"))?;
+    list_reset(descendants)
+}
+
+fn list_reset(changed: &[(TaskId, Status)]) -> Result<()> {
+    changed.iter().try_for_each(|(id, was)| say(format!("Reset {id} (was: {was})")))
+}
+
+pub(super) async fn gc(runtime: &Runtime, unmerged: bool) -> Result<()> {
+    let mut events = runtime.subscribe();
+    let removed = runtime.gc(&Source::queue(), unmerged).await?;
+    std::iter::from_fn(|| events.try_next()).for_each(|event| progress::remark(&event));
+    if removed.is_empty() {
+        return say("Nothing to remove");
+    }
+    removed.iter().try_for_each(|name| say(format!("Removed {name}")))
+}

@@ -1,0 +1,88 @@
+//! Commands that run tasks or land their results.
+
+use std::collections::HashSet;
+
+use praetor_core::{
+    Cancel, Event, EventKind, Merge, Project, Result, Source, Status, Summary, TaskStatus,
+};
+
+use crate::exit::Exit;
+use crate::terminal::{self, Text, say};
+use crate::{progress, wiring};
+
+/// How many open tasks a summary names.
+const NAMED: usize = 30;
+
+pub(super) async fn run(project: Project, flags: &[(&str, String)]) -> Result<Exit> {
+    let (cancel, queue) = (Cancel::new(), Source::queue());
+    let runtime = wiring::worker(project, flags, cancel.clone()).await?;
+    let work = runtime.run(&queue);
+    let summary = progress::follow(runtime.subscribe(), &cancel, progress::announce, work).await?;
+    summarize(&summary).print()?;
+    Ok(Exit::from(&summary))
+}
+
+/// How many tasks have each status, what became of those that are open, and what to type next.
+pub(crate) fn summarize(summary: &Summary) -> Text {
+    let mut text = super::status::tally(&summary.tasks);
+    let is_open = |task: &&TaskStatus| !matches!(task.status, Status::Done | Status::Cancelled);
+    let mut open: Vec<_> = summary.tasks.iter().filter(is_open).collect();
+    // Causes before their consequences.
+    open.sort_by_key(|task| matches!(task.status, Status::Pending | Status::Blocked));
+    for task in open.iter().take(NAMED) {
+        let reason = task.reason.as_ref().map(|why| format!(": {}", why.replace('\n', "\n    ")));
+        text = text.plain(format!("  {} ", task.id));
+        text = text.styled(terminal::colour(task.status), task.status);
+        text = text.line(reason.unwrap_or_default());
+    }
+    if open.len() > NAMED {
+        text = text.line(format!("  … and {} more; see `praetor status`", open.len() - NAMED));
+    }
+    let first = |status| open.iter().find(|task| task.status == status).map(|task| &task.id);
+    let steps = [
+        first(Status::Failed)
+            .map(|id| format!("`praetor logs {id}` shows why; `praetor reset {id}` tries again")),
+        first(Status::PendingMerge)
+            .map(|id| format!("`praetor diff {id}` shows a result; `praetor merge --all` lands")),
+        summary.interrupted.then(|| "`praetor run` goes on from here".into()),
+    ];
+    steps.into_iter().flatten().fold(text, |text, step| text.line(format!("Next: {step}")))
+}
+
+pub(super) async fn merge(
+    project: Project,
+    flags: &[(&str, String)],
+    merge: Merge,
+) -> Result<Exit> {
+    let (cancel, queue) = (Cancel::new(), Source::queue());
+    let runtime = wiring::worker(project, flags, cancel.clone()).await?;
+    let mut landed = HashSet::new();
+    let show = |event: &Event| match (&event.kind, &event.task) {
+        (EventKind::Merged { commit, .. }, Some(id)) => {
+            // Said at once, since the checks of the next one may take long.
+            let _ = say(format!("Merged {id} ({commit})"));
+            landed.insert(id.clone());
+        }
+        (EventKind::Rejected(_) | EventKind::AttemptStarted { .. }, _) => progress::announce(event),
+        _ => progress::remark(event),
+    };
+    let work = runtime.merge(&queue, merge);
+    let merged = progress::follow(runtime.subscribe(), &cancel, show, work).await?;
+    for TaskStatus { id, status, .. } in &merged.skipped {
+        let remedy = if *status == Status::MergeFailed { "; add --retry" } else { "" };
+        say(format!("Skipping {id}: it is {status}{remedy}"))?;
+    }
+    for TaskStatus { id, status, reason, .. } in &merged.summary.tasks {
+        let reason = reason.clone().unwrap_or_else(|| format!("it is {status}"));
+        match status {
+            Status::Done if landed.contains(id.as_str()) => {}
+            Status::Done => say(format!("Applied {id} to the checkout"))?,
+            Status::MergeFailed => say(format!("Merge failed for {id}: {reason}"))?,
+            _ => say(format!("Skipping {id}: {reason}"))?,
+        }
+    }
+    if merged.skipped.is_empty() && merged.summary.tasks.is_empty() {
+        say("Nothing waits for a merge")?;
+    }
+    Ok(Exit::from(&merged.summary))
+}

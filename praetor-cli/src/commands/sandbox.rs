@@ -1,0 +1,107 @@
+//! `praetor sandbox`.
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::time::Duration;
+
+use praetor_core::sandbox::{self, Cap, Level, Policy};
+use praetor_core::turn::{Command, Process};
+use praetor_core::{Error, Project, Result, Runtime};
+use tokio::io::{self, AsyncRead, AsyncWrite, AsyncWriteExt};
+
+use crate::args::Sandbox;
+use crate::exit::Exit;
+use crate::terminal::{self, BAD, GOOD, Text, WARY, say};
+use crate::wiring;
+
+pub(super) async fn execute(project: Project, command: Sandbox) -> Result<Exit> {
+    match command {
+        Sandbox::Check { flags } => check(wiring::settings(&project, &flags.0)?.sandbox()?).await,
+        Sandbox::Run { command, flags } => {
+            run(&wiring::runtime(project, &flags.0)?, &command).await
+        }
+        Sandbox::Allow { hosts } => {
+            let runtime = wiring::runtime(project, &[])?;
+            for host in hosts {
+                let path = runtime.allow_host(&host)?;
+                say(format!("Allowed {host} for this project, in {}", path.display()))?;
+            }
+            Ok(Exit::SUCCESS)
+        }
+    }
+}
+
+async fn check(level: Level) -> Result<Exit> {
+    let scratch = tempfile::tempdir()?;
+    let findings = sandbox::self_test(level, scratch.path()).await?;
+    let mut text = Text::new()
+        .line(format!("Each act was tried at level {level}, and succeeded with no sandbox.\n"));
+    for finding in &findings {
+        let (style, word) = match (finding.denied, finding.known_gap) {
+            (true, _) => (GOOD, "denied"),
+            (false, true) => (WARY, "open"),
+            (false, false) => (BAD.bold(), "BREACH"),
+        };
+        text = text.styled(style, format!("  {word:<8}")).line(finding.name);
+    }
+    let gaps = level.gaps();
+    if !gaps.is_empty() {
+        text = text.line("\nWhat this level leaves open on this kernel:");
+        text = gaps.iter().fold(text, |text, gap| text.line(format!("  - {gap}")));
+    }
+    let denied = findings.iter().filter(|finding| finding.denied).count();
+    let breaches = findings.iter().filter(|finding| finding.is_breach()).count();
+    text =
+        text.line(format!("\n{}\n{denied} of {} acts denied.", caps(level).await?, findings.len()));
+    if breaches > 0 {
+        text = text.styled(BAD.bold(), format!("{breaches} got through that should not.")).line("");
+    }
+    text.print().map(|()| if breaches == 0 { Exit::SUCCESS } else { Exit::ERROR })
+}
+
+/// Which caps this host can enforce.
+async fn caps(level: Level) -> Result<String> {
+    let policy = Policy::new(level).max_processes(1 << 12).max_memory(1 << 36);
+    let trial = sandbox::Sandbox::start(policy).await?;
+    let caps = trial.caps();
+    trial.stop(Duration::ZERO).await?;
+    let how = |cap| match cap {
+        Cap::Total(_) => "holds for a whole sandbox",
+        Cap::PerProcess(_) => "holds for each process",
+        _ => "cannot be enforced",
+    };
+    Ok(format!(
+        "Here max-processes {}, and max-memory-mib {}.",
+        how(caps.processes),
+        how(caps.memory)
+    ))
+}
+
+async fn run(runtime: &Runtime, words: &[OsString]) -> Result<Exit> {
+    runtime.settings().warnings().iter().for_each(terminal::warn);
+    let executor = runtime.executor().await?;
+    let Some((program, args)) = words.split_first() else { return Ok(Exit::SUCCESS) };
+    let started = executor.launcher().spawn(Command::new(program).args(args)).await;
+    let Process { stdin, stdout, stderr, mut control, .. } = started.map_err(|cause| {
+        Error::from(cause).with_hint("if it lies outside your PATH, add --allow-read FOLDER")
+    })?;
+    tokio::spawn(relay(io::stdin(), stdin));
+    let output =
+        [tokio::spawn(relay(stdout, io::stdout())), tokio::spawn(relay(stderr, io::stderr()))];
+    let status = control.wait().await?;
+    let hint = executor.network_hint().filter(|_| !status.success());
+    // The pipes stay open until whatever the command left running has ended.
+    executor.close().await?;
+    for relayed in output {
+        let _ = relayed.await;
+    }
+    hint.into_iter().for_each(terminal::note);
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    Ok(code.and_then(|code| code.try_into().ok()).map_or(Exit::ERROR, Exit))
+}
+
+/// Either end may close first, as in any pipeline.
+async fn relay(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) {
+    let _ = io::copy(&mut from, &mut to).await;
+    let _ = to.flush().await;
+}

@@ -1,0 +1,38 @@
+//! Exit codes.
+
+use std::process::ExitCode;
+
+use praetor_core::{Error, ErrorKind, Summary};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Exit(pub(crate) u8);
+
+impl Exit {
+    pub(crate) const SUCCESS: Self = Self(0);
+    pub(crate) const ERROR: Self = Self(1);
+    const USAGE: Self = Self(2);
+    const TASKS_FAILED: Self = Self(3);
+    pub(crate) const INTERRUPTED: Self = Self(130);
+}
+
+impl From<&Error> for Exit {
+    fn from(error: &Error) -> Self {
+        if error.kind() == ErrorKind::Usage { Self::USAGE } else { Self::ERROR }
+    }
+}
+
+impl From<&Summary> for Exit {
+    fn from(summary: &Summary) -> Self {
+        match (summary.interrupted, summary.has_failures()) {
+            (true, _) => Self::INTERRUPTED,
+            (false, true) => Self::TASKS_FAILED,
+            (false, false) => Self::SUCCESS,
+        }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        exit.0.into()
+    }
+}

@@ -1,0 +1,87 @@
+//! Flags, made from the declarations of the settings.
+
+use std::marker::PhantomData;
+
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
+use praetor_core::{Key, Kind, Settings};
+
+use crate::wiring;
+
+/// Says which settings matter to a command.
+pub(crate) trait Selection {
+    fn has(key: &Key) -> bool;
+}
+
+macro_rules! selections {
+    ($($name:ident = |$key:ident| $test:expr;)*) => {$(
+        pub(crate) struct $name;
+
+        impl Selection for $name {
+            fn has($key: &Key) -> bool {
+                $test
+            }
+        }
+    )*};
+}
+
+selections! {
+    Run = |_key| true;
+    Merge = |key| !matches!(key.name, "max-parallel" | "retry" | "isolation" | "merge-strategy" | "stack");
+    Demo = |key| key.group == wiring::AGENTS || matches!(key.name, "agent" | "model" | "sandbox");
+    Confinement = |key| key.group == "Sandbox"
+        || matches!(key.name, "setup" | "copy" | "isolation" | "base-branch");
+    Level = |key| key.name == "sandbox";
+}
+
+/// The settings that were given as flags: each name, with its value as it was typed.
+pub(crate) struct Flags<S>(pub(crate) Vec<(&'static str, String)>, PhantomData<S>);
+
+fn keys<S: Selection>() -> impl Iterator<Item = &'static Key> {
+    Settings::KEYS.iter().chain(wiring::KEYS).filter(|key| S::has(key))
+}
+
+fn flag(key: &Key) -> Arg {
+    let help = match (key.kind, key.default) {
+        (Kind::List | Kind::Gates, _) => format!("{}; may be repeated", key.help),
+        (Kind::Switch, _) | (_, "") => key.help.into(),
+        (_, default) => format!("{} [default: {default}]", key.help),
+    };
+    let arg = Arg::new(key.name).long(key.name).aliases(key.aliases.iter().copied());
+    let arg = arg.help(help).help_heading(key.group).action(ArgAction::Append);
+    match key.kind {
+        Kind::Switch => arg
+            .value_name("BOOL")
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true"),
+        Kind::Count(_) => arg.value_name("N").allow_negative_numbers(true),
+        Kind::Choice(words) => arg.value_name(words.join("|")),
+        Kind::Duration => arg.value_name("TIME"),
+        Kind::Gates => arg.value_name("NAME=COMMAND"),
+        _ => arg.value_name("VALUE"),
+    }
+}
+
+impl<S: Selection> Args for Flags<S> {
+    fn augment_args(command: Command) -> Command {
+        command.args(keys::<S>().map(flag))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl<S: Selection> FromArgMatches for Flags<S> {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given = keys::<S>().flat_map(|key| {
+            let values = matches.get_many::<String>(key.name).into_iter().flatten();
+            values.map(|value| (key.name, value.clone()))
+        });
+        Ok(Self(given.collect(), PhantomData))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|more| self.0.extend(more.0))
+    }
+}

@@ -1,0 +1,37 @@
+//! The `praetor` command: a thin client of `praetor-core`, with the built-in agents registered.
+
+mod args;
+mod commands;
+mod demo;
+mod exit;
+mod flags;
+mod progress;
+mod table;
+mod terminal;
+mod wiring;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use praetor_core::{Environment, Result};
+
+use crate::exit::Exit;
+
+fn main() -> ExitCode {
+    let command = args::Praetor::parse().command;
+    let exit = execute(command).unwrap_or_else(|error| {
+        terminal::report(&error);
+        Exit::from(&error)
+    });
+    exit.into()
+}
+
+fn execute(command: args::Command) -> Result<Exit> {
+    // These threads only move bytes. Each session has a thread of its own.
+    let threads =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let exit = threads.block_on(commands::execute(command, Environment::capture()?));
+    // A read of the terminal, or work that was killed, must not hold the exit up.
+    threads.shutdown_background();
+    exit
+}

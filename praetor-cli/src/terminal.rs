@@ -1,0 +1,142 @@
+//! Everything that is printed passes through here, and is cleaned of control codes on the way.
+
+use std::fmt::{Display, Write as _};
+use std::io::{self, Write};
+use std::path::Path;
+
+use anstyle::{AnsiColor, Style};
+use praetor_core::{Error, Result, Status, printable};
+
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
+pub(crate) const WARY: Style = AnsiColor::Yellow.on_default();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default();
+
+/// How many errors of one command are shown.
+const ERRORS_SHOWN: usize = 20;
+
+pub(crate) fn colour(status: Status) -> Style {
+    match status {
+        Status::Done => GOOD,
+        Status::Running => AnsiColor::Cyan.on_default(),
+        Status::PendingMerge => WARY,
+        Status::Failed | Status::Blocked | Status::MergeFailed => BAD,
+        _ => Style::new(),
+    }
+}
+
+/// Text in which the only control codes are our own colours.
+#[derive(Default)]
+#[must_use]
+pub(crate) struct Text(String);
+
+impl Text {
+    pub(crate) fn new() -> Self {
+        Self::default()
+    }
+
+    pub(crate) fn plain(self, text: impl Display) -> Self {
+        self.styled(Style::new(), text)
+    }
+
+    pub(crate) fn styled(mut self, style: Style, text: impl Display) -> Self {
+        let _ = write!(self.0, "{style}{}{style:#}", printable(&text.to_string()));
+        self
+    }
+
+    /// Ends a line.
+    pub(crate) fn line(self, text: impl Display) -> Self {
+        self.plain(text).plain('\n')
+    }
+
+    /// Lines that belong to the one above. Indented, they cannot pass for lines of our own.
+    pub(crate) fn detail(self, text: &str) -> Self {
+        let text = printable(text);
+        text.lines().fold(self, |all, line| all.styled(DIM, format!("  {line}")).line(""))
+    }
+
+    /// Prints a command's answer. A reader that has gone away is no error.
+    pub(crate) fn print(self) -> Result<()> {
+        sent(anstream::stdout().lock().write_all(self.0.as_bytes())).map(drop)
+    }
+
+    /// Prints on stderr. Work goes on whether or not anyone reads it.
+    pub(crate) fn tell(self) {
+        let mut stream = anstream::AutoStream::new(Vec::new(), stderr_colours());
+        let _ = stream.write_all(self.0.as_bytes());
+        let _ = io::stderr().write_all(&stream.into_inner());
+    }
+}
+
+fn stderr_colours() -> anstream::ColorChoice {
+    anstream::AutoStream::choice(&io::stderr())
+}
+
+/// Prints one line of a command's answer.
+pub(crate) fn say(line: impl Display) -> Result<()> {
+    Text::new().line(line).print()
+}
+
+/// Prints bytes as they are. Returns whether anyone still reads.
+pub(crate) fn print_raw(bytes: &[u8]) -> Result<bool> {
+    let mut stdout = io::stdout().lock();
+    sent(stdout.write_all(bytes).and_then(|()| stdout.flush()))
+}
+
+/// Prints JSON, with the control codes that JSON leaves bare escaped too.
+pub(crate) fn print_json(json: &str) -> Result<()> {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        match character {
+            '\x7f'..='\u{9f}' => escaped += &format!("\\u{:04x}", u32::from(character)),
+            _ => escaped.push(character),
+        }
+    }
+    print_raw(escaped.as_bytes()).map(drop)
+}
+
+fn sent(outcome: io::Result<()>) -> Result<bool> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        other => Ok(other.map(|()| true)?),
+    }
+}
+
+pub(crate) fn report(error: &Error) {
+    let mut errors = error.all();
+    for (position, error) in errors.by_ref().take(ERRORS_SHOWN).enumerate() {
+        let gap = Text::new().plain(if position == 0 { "" } else { "\n" });
+        diagnostic(gap.styled(BAD.bold(), "error:"), error).tell();
+    }
+    if let more @ 1.. = errors.count() {
+        Text::new().line(format!("\n… and {more} more errors")).tell();
+    }
+}
+
+pub(crate) fn warn(warning: &Error) {
+    diagnostic(Text::new().styled(WARY.bold(), "warning:"), warning).tell();
+}
+
+pub(crate) fn note(message: impl Display) {
+    let message = printable(&message.to_string()).replace('\n', "\n  ");
+    Text::new().styled(BOLD, "note: ").line(message).tell();
+}
+
+fn diagnostic(label: Text, error: &Error) -> Text {
+    let mut text = label.line(format!(" {}", error.message()));
+    if let Some(place) = error.place() {
+        let path = nearby(&place.path).display();
+        text = text.line(format!(" --> {path}:{}:{}", place.line, place.column));
+    }
+    match error.hint().filter(|hint| !hint.is_empty()) {
+        Some(hint) => text.styled(BOLD, "help: ").line(hint.trim_end()),
+        None => text,
+    }
+}
+
+/// A path from the working folder, if it lies below.
+pub(crate) fn nearby(path: &Path) -> &Path {
+    let here = std::env::current_dir().ok();
+    here.and_then(|here| path.strip_prefix(here).ok()).unwrap_or(path)
+}

@@ -1,0 +1,1 @@
+//! The trust boundary, and real projects and repositories inside it.

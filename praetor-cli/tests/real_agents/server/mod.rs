@@ -1,0 +1,162 @@
+//! A scripted model, behind the Anthropic Messages and OpenAI Responses formats.
+//!
+//! A task names its script with a [`cue`]. Every reply carries the number of its step, and the next
+//! step is chosen from what the request repeats of those. So conversations can run side by side,
+//! and a script gets to its later steps only if the program has really kept the conversation.
+
+mod accounts;
+mod http;
+mod wire;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use self::accounts::Accounts;
+pub(crate) use self::accounts::access_token;
+pub(crate) use self::http::Request;
+use self::http::{Listener, Response};
+
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// One reply of the model.
+#[derive(Clone)]
+pub(crate) enum Step {
+    /// Runs a command, with whichever tool the program offers for that.
+    Shell(String),
+    /// Creates a file of one line, likewise.
+    Write(&'static str, &'static str),
+    /// Reads a file with a tool that is built into the program, offered or not.
+    ReadInProcess(String),
+    /// Ends the turn.
+    Finish,
+    /// Answers with this HTTP status, every time.
+    Refuse(u16),
+    /// Is held back until this many conversations are waiting at once, then runs `true`.
+    Meet(usize),
+}
+
+pub(crate) fn shell(command: impl Into<String>) -> Step {
+    Step::Shell(command.into())
+}
+
+/// The words in a prompt that select a script.
+pub(crate) fn cue(script: &str) -> String {
+    format!("[script {script}]")
+}
+
+pub(crate) struct Server {
+    listener: Listener,
+    model: Arc<Model>,
+}
+
+#[derive(Default)]
+struct Model {
+    scripts: Mutex<HashMap<String, Vec<Step>>>,
+    requests: Mutex<Vec<(String, Request)>>,
+    complaints: Mutex<Vec<String>>,
+    waiting: (Mutex<usize>, Condvar),
+    accounts: Accounts,
+}
+
+impl Server {
+    pub(crate) fn start() -> Self {
+        let model = Arc::new(Model::default());
+        let shared = model.clone();
+        Self { listener: Listener::start(move |request| shared.answer(request)), model }
+    }
+
+    /// Serves as a base URL, and as an HTTPS proxy that answers for the vendors' own hosts.
+    pub(crate) fn url(&self) -> String {
+        format!("http://{}", self.listener.address)
+    }
+
+    /// What a program must trust to accept those answers, in PEM form.
+    pub(crate) fn authority(&self) -> &str {
+        &self.listener.authority
+    }
+
+    pub(crate) fn script(&self, name: &str, steps: Vec<Step>) {
+        self.model.scripts.lock().unwrap().insert(name.into(), steps);
+    }
+
+    /// The model requests that named this script, oldest first.
+    pub(crate) fn requests(&self, script: &str) -> Vec<Request> {
+        let all = self.model.requests.lock().unwrap();
+        all.iter().filter(|(name, _)| name == script).map(|(_, request)| request.clone()).collect()
+    }
+
+    /// The last of them, which holds the whole conversation.
+    pub(crate) fn transcript(&self, script: &str) -> String {
+        self.requests(script).pop().expect("the model was never asked").body
+    }
+
+    /// The refresh tokens that were presented, in order.
+    pub(crate) fn refreshes(&self) -> Vec<String> {
+        self.model.accounts.presented()
+    }
+
+    /// Everything that did not go as scripted.
+    pub(crate) fn complaints(&self) -> Vec<String> {
+        self.model.complaints.lock().unwrap().clone()
+    }
+}
+
+impl Model {
+    fn answer(&self, request: Request) -> Response {
+        if request.headers.contains_key("upgrade") {
+            // Codex then falls back from WebSockets to plain requests.
+            return Response::json(426, json!({}));
+        }
+        let format = match request.path.rsplit('/').next() {
+            Some("messages") => wire::anthropic,
+            Some("responses") => wire::openai,
+            _ => return self.accounts.answer(&request),
+        };
+        let Some((name, steps)) = self.script_of(&request) else {
+            return self.complain(format!("no script for a request to {}", request.path));
+        };
+        self.requests.lock().unwrap().push((name.clone(), request.clone()));
+        let tag = |number: usize| format!("step_{name}_{number}_");
+        let done = (0..steps.len()).rev().find(|number| request.body.contains(&tag(*number)));
+        let number = done.map_or(0, |number| number + 1);
+        let step = match steps.get(number) {
+            None => return self.complain(format!("script {name} has no step {number}")),
+            Some(Step::Refuse(status)) => return refusal(*status, "the scripted server says no"),
+            Some(Step::Meet(count)) if !self.meet(*count) => {
+                return self.complain(format!("{name} waited alone"));
+            }
+            Some(Step::Meet(_)) => shell("true"),
+            Some(step) => step.clone(),
+        };
+        let body: Value = serde_json::from_str(&request.body).unwrap();
+        Response::events(format(&body, &step, &tag(number)))
+    }
+
+    fn script_of(&self, request: &Request) -> Option<(String, Vec<Step>)> {
+        let scripts = self.scripts.lock().unwrap();
+        let found = scripts.iter().find(|(name, _)| request.body.contains(&cue(name)));
+        found.map(|(name, steps)| (name.clone(), steps.clone()))
+    }
+
+    fn meet(&self, count: usize) -> bool {
+        let (waiting, arrived) = &self.waiting;
+        let mut waiting = waiting.lock().unwrap();
+        *waiting += 1;
+        arrived.notify_all();
+        !arrived.wait_timeout_while(waiting, PATIENCE, |now| *now < count).unwrap().1.timed_out()
+    }
+
+    fn complain(&self, complaint: String) -> Response {
+        let response = refusal(400, &complaint);
+        self.complaints.lock().unwrap().push(complaint);
+        response
+    }
+}
+
+fn refusal(status: u16, message: &str) -> Response {
+    Response::json(status, json!({ "type": "error", "error": { "message": message } }))
+}
