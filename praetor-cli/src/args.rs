@@ -30,14 +30,6 @@ pub(crate) enum Command {
     },
     /// Create a task queue in .praetor/
     Init,
-    /// Write a new task into the queue
-    Add(Add),
-    /// List the tasks, and why each one waits
-    Status {
-        /// Print one line of JSON
-        #[arg(long)]
-        json: bool,
-    },
     /// Work through every task that can run
     Run {
         #[command(flatten)]
@@ -60,6 +52,24 @@ pub(crate) enum Command {
         accept_held: bool,
         #[command(flatten)]
         flags: Flags<flags::Merge>,
+    },
+    #[command(flatten)]
+    Brief(Brief),
+    /// Test the sandbox, run a command in it, or let it reach a host
+    #[command(subcommand)]
+    Sandbox(Sandbox),
+}
+
+/// The commands on a queue that start no task.
+#[derive(Subcommand)]
+pub(crate) enum Brief {
+    /// Write a new task into the queue
+    Add(Add),
+    /// List the tasks, and why each one waits
+    Status {
+        /// Print one line of JSON
+        #[arg(long)]
+        json: bool,
     },
     /// Show a task's attempts, checks, verdicts and cost
     Show {
@@ -114,9 +124,6 @@ pub(crate) enum Command {
         #[arg(long)]
         unmerged: bool,
     },
-    /// Test the sandbox, run a command in it, or let it reach a host
-    #[command(subcommand)]
-    Sandbox(Sandbox),
 }
 
 #[derive(Args)]

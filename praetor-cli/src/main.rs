@@ -6,6 +6,8 @@ mod demo;
 mod exit;
 mod flags;
 mod progress;
+#[cfg(test)]
+mod reference;
 mod table;
 mod terminal;
 mod wiring;

@@ -15,7 +15,7 @@ pub(crate) struct Entry {
     pub(crate) task: Arc<Task>,
     /// The state that counts: the stored one, or what a person has since written in the file.
     pub(crate) record: Record,
-    /// Whether the store has a record that says something else.
+    /// Whether the store says something else, or has yet to learn that the task is finished.
     outdated: bool,
     /// Why the task's file could not be read at the last look.
     pub(crate) unreadable: Option<Error>,
@@ -40,7 +40,8 @@ impl Entry {
             (record.status, record.reason, record.owner) = (filed, None, None);
         }
         (record.mirrored, record.created) = (filed, task.created);
-        let outdated = stored.is_some_and(|stored| stored != record);
+        let is_finished = matches!(filed, Status::Done | Status::Cancelled);
+        let outdated = stored.map_or(is_finished, |stored| stored != record);
         Self { task: Arc::new(task), record, outdated, unreadable: None }
     }
 
@@ -157,7 +158,8 @@ impl<'a> Board<'a> {
         for key in self.graph.keys() {
             if self.entry(key).needs_writing() || self.status(key) != self.entry(key).record.status
             {
-                self.update(key, |_, _| ())?;
+                // After a power cut this is simply found again.
+                self.update_as(key, Durability::Deferred, |_, _| ())?;
             }
         }
         Ok(())
@@ -173,10 +175,19 @@ impl<'a> Board<'a> {
         key: Key,
         change: impl FnOnce(&mut Entry, &mut Vec<EventKind>) -> T,
     ) -> Result<T> {
+        self.update_as(key, Durability::Synced, change)
+    }
+
+    fn update_as<T>(
+        &mut self,
+        key: Key,
+        durability: Durability,
+        change: impl FnOnce(&mut Entry, &mut Vec<EventKind>) -> T,
+    ) -> Result<T> {
         let _turn =
             Lock::take(&self.shared.project.state(format!("locks/{}.update", self.source.name())))?;
         let before = self.entry(key).state();
-        let value = self.write(key, Durability::Synced, change)?;
+        let value = self.write(key, durability, change)?;
         let state = self.entry(key).state();
         let mut affected = if state == before { Vec::new() } else { self.graph.set(key, state) };
         affected.push(key);

@@ -7,40 +7,49 @@ mod sandbox;
 mod show;
 mod status;
 
-use praetor_core::{Environment, Merge, Project, Reset, Result};
+use praetor_core::{Environment, Merge, Project, Reset, Result, Runtime};
 pub(crate) use run::summarize;
 
-use crate::args::Command;
+use crate::args::{Brief, Command};
 use crate::exit::Exit;
-use crate::{demo, wiring};
+use crate::{demo, progress, wiring};
 
 pub(crate) async fn execute(command: Command, environment: Environment) -> Result<Exit> {
     let project = || Project::discover(environment.clone());
-    let runtime = || wiring::runtime(project()?, &[]);
-    let answered = match command {
-        Command::Demo { keep, flags } => return demo::run(environment, flags.0, keep).await,
-        Command::Run { flags } => return run::run(project()?, &flags.0).await,
+    match command {
+        Command::Demo { keep, flags } => demo::run(environment, flags.0, keep).await,
+        Command::Init => queue::init(&wiring::runtime(nearest(environment)?, &[])?),
+        Command::Sandbox(command) => sandbox::execute(nearest(environment)?, command).await,
+        Command::Run { flags } => run::run(project()?, &flags.0).await,
         Command::Merge { ids, all, retry, accept_held, flags } => {
             let merge = if all { Merge::all() } else { Merge::tasks(ids) };
-            let merge = merge.retry(retry).accept_held(accept_held);
-            return run::merge(project()?, &flags.0, merge).await;
+            run::merge(project()?, &flags.0, merge.retry(retry).accept_held(accept_held)).await
         }
-        Command::Sandbox(command) => return sandbox::execute(nearest(environment)?, command).await,
-        Command::Init => queue::init(&wiring::runtime(nearest(environment)?, &[])?),
-        Command::Add(add) => queue::add(&runtime()?, add),
-        Command::Reset { ids, all_stale, clean_worktree } => {
+        Command::Brief(command) => {
+            let runtime = wiring::runtime(project()?, &[])?;
+            let mut events = runtime.subscribe();
+            let answered = answer(&runtime, command).await;
+            std::iter::from_fn(|| events.try_next()).for_each(|event| progress::remark(&event));
+            answered.map(|()| Exit::SUCCESS)
+        }
+    }
+}
+
+async fn answer(runtime: &Runtime, command: Brief) -> Result<()> {
+    match command {
+        Brief::Add(add) => queue::add(runtime, add),
+        Brief::Reset { ids, all_stale, clean_worktree } => {
             let reset = if all_stale { Reset::stale() } else { Reset::tasks(ids) };
-            queue::reset(&runtime()?, reset.clean_worktree(clean_worktree)).await
+            queue::reset(runtime, reset.clean_worktree(clean_worktree)).await
         }
-        Command::Reject { id, message } => queue::reject(&runtime()?, &id, &message).await,
-        Command::Gc { unmerged } => queue::gc(&runtime()?, unmerged).await,
-        Command::Status { json } => status::status(&runtime()?, json),
-        Command::Show { id, feedback } => show::show(&runtime()?, &id, feedback),
-        Command::Diff { id, raw } => inspect::diff(&runtime()?, &id, raw).await,
-        Command::Logs { id } => inspect::logs(&runtime()?, &id),
-        Command::Open { id } => inspect::open(&runtime()?, &id).await,
-    };
-    answered.map(|()| Exit::SUCCESS)
+        Brief::Reject { id, message } => queue::reject(runtime, &id, &message).await,
+        Brief::Gc { unmerged } => queue::gc(runtime, unmerged).await,
+        Brief::Status { json } => status::status(runtime, json),
+        Brief::Show { id, feedback } => show::show(runtime, &id, feedback),
+        Brief::Diff { id, raw } => inspect::diff(runtime, &id, raw).await,
+        Brief::Logs { id } => inspect::logs(runtime, &id),
+        Brief::Open { id } => inspect::open(runtime, &id).await,
+    }
 }
 
 /// The project with a queue at or above the working folder, else that folder itself.

@@ -5,15 +5,16 @@ use std::io::Read;
 use praetor_core::{Reset, Result, Runtime, Source, Status, Task, TaskId};
 
 use crate::args::Add;
-use crate::progress;
+use crate::exit::Exit;
 use crate::terminal::{self, say};
 
 /// Past the limit of a task file, so that the runtime is the one to refuse it.
 const BODY_BYTES: u64 = 9 << 20;
 
-pub(super) fn init(runtime: &Runtime) -> Result<()> {
+pub(super) fn init(runtime: &Runtime) -> Result<Exit> {
     runtime.init()?;
-    say(format!("Initialized .praetor/ in {}", runtime.project().root().display()))
+    say(format!("Initialized .praetor/ in {}", runtime.project().root().display()))?;
+    Ok(Exit::SUCCESS)
 }
 
 pub(super) fn add(runtime: &Runtime, add: Add) -> Result<()> {
@@ -63,9 +64,7 @@ fn list_reset(changed: &[(TaskId, Status)]) -> Result<()> {
 }
 
 pub(super) async fn gc(runtime: &Runtime, unmerged: bool) -> Result<()> {
-    let mut events = runtime.subscribe();
     let removed = runtime.gc(&Source::queue(), unmerged).await?;
-    std::iter::from_fn(|| events.try_next()).for_each(|event| progress::remark(&event));
     if removed.is_empty() {
         return say("Nothing to remove");
     }

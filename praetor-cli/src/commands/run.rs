@@ -43,7 +43,11 @@ pub(crate) fn summarize(summary: &Summary) -> Text {
         first(Status::Failed)
             .map(|id| format!("`praetor logs {id}` shows why; `praetor reset {id}` tries again")),
         first(Status::PendingMerge)
-            .map(|id| format!("`praetor diff {id}` shows a result; `praetor merge --all` lands")),
+            .map(|id| format!("`praetor diff {id}` shows a result; `praetor merge --all` lands them")),
+        first(Status::PendingMerge)
+            .and(first(Status::Pending))
+            .filter(|_| !summary.interrupted)
+            .map(|_| "`praetor run` goes on after the merge; with --stack it need not wait".into()),
         summary.interrupted.then(|| "`praetor run` goes on from here".into()),
     ];
     steps.into_iter().flatten().fold(text, |text, step| text.line(format!("Next: {step}")))

@@ -4,5 +4,21 @@
 #[path = "../fixture/mod.rs"]
 mod fixture;
 
+mod commands;
+mod crashes;
+mod delivery;
 mod demo;
+mod embedding;
+mod gates;
+mod layering;
+mod merge_queue;
+mod people;
+mod processes;
+mod recovery;
+mod review;
+mod scheduling;
+mod settings;
+mod simulation;
+mod stacking;
+mod task_files;
 mod trust;

@@ -3,11 +3,15 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use super::{Branch, Change, Git, Id, Repo, path_of};
 use crate::error::Context;
 use crate::roles::Authority;
 use crate::{Result, files};
+
+/// How long to wait for another git command, such as an editor's `git status`.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 /// How an attempt to move the base branch ended.
 #[derive(Debug, PartialEq, Eq)]
@@ -19,6 +23,8 @@ pub(crate) enum Advance {
     InTheWay(Vec<PathBuf>),
     /// The user is in the middle of this operation. Nothing was touched.
     Busy(&'static str),
+    /// This lock file of git's stayed for longer than a command takes. Nothing was touched.
+    Locked(PathBuf),
 }
 
 impl Repo {
@@ -62,6 +68,13 @@ impl Repo {
         if let Some(operation) = git.operation_on(branch) {
             return Ok(Advance::Busy(operation));
         }
+        let mut locks = vec![git.common_folder.join(format!("refs/heads/{}.lock", branch.name))];
+        if branch.worktree.as_ref() == Some(&git.checkout) {
+            locks.extend(["HEAD.lock", "index.lock"].map(|name| git.own_folder.join(name)));
+        }
+        if let Some(lock) = locks.into_iter().find(|lock| !is_released(lock)) {
+            return Ok(Advance::Locked(lock));
+        }
         let changes = objects.changes(objects.tree_of(branch.tip)?, objects.tree_of(new)?)?;
         let moved = git.move_branch(authority, branch, new, || {
             let Some(folder) = &branch.worktree else { return Ok((true, Advance::Moved)) };
@@ -76,6 +89,15 @@ impl Repo {
         })?;
         Ok(moved.unwrap_or(Advance::Overtaken))
     }
+}
+
+/// Waits a while for one of git's lock files to go.
+fn is_released(lock: &Path) -> bool {
+    let began = Instant::now();
+    while lock.exists() && began.elapsed() < PATIENCE {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    began.elapsed() < PATIENCE
 }
 
 impl Git {
@@ -119,6 +141,7 @@ impl Git {
             || self.call(["read-tree", "-m", "-u", &trees[0], &trees[1]]).in_folder(folder).run();
         let mut failure = None;
         if in_the_way.is_empty() && switch().is_err() {
+            is_released(&self.own_folder.join("index.lock"));
             // A file that was only touched looks edited until the index is refreshed.
             self.call(["update-index", "-q", "--refresh"]).in_folder(folder).output()?;
             failure = switch().err();

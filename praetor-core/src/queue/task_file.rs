@@ -92,6 +92,7 @@ pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
     task.merge_strategy = fields.read("merge_strategy", FromStr::from_str);
     task.review = fields.read("review", review);
     let status = fields.read("status", status).unwrap_or_default();
+    fields.errors.sort_by_key(|error| error.place().map(|place| place.line));
     Error::gather(fields.errors).map(|()| Listed { task, status })
 }
 

@@ -214,7 +214,7 @@ impl Store {
         read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
         let is_open = self.connection.lock().unwrap_or_else(PoisonError::into_inner).is_some();
-        if !is_open && !self.path().exists() {
+        if !is_open && !self.exists()? {
             return Ok(Vec::new());
         }
         self.with(|store| store.prepare_cached(sql)?.query_map(params, read)?.collect())
@@ -251,6 +251,7 @@ impl Store {
         let path = self.path();
         // SQLite does not wait for another process while it switches a new database to WAL.
         let _lock = Lock::take(&path.with_extension("lock"))?;
+        self.exists()?;
         let mut connection = Connection::open(&path).cannot_at("open", &path)?;
         connection.busy_timeout(Duration::from_secs(60)).cannot_at("open", &path)?;
         connection.pragma_update(None, "journal_mode", "WAL").cannot_at("open", &path)?;

@@ -107,6 +107,8 @@ pub(crate) struct Landing {
     /// The candidate, by the commit that keeps it.
     pub(crate) kept: Id,
     pub(crate) task: String,
+    /// The task's file, in which a person may cancel it.
+    pub(crate) file: Option<PathBuf>,
     /// Later merges must not break this.
     pub(crate) verify: Option<String>,
     pub(crate) env: BTreeMap<String, String>,

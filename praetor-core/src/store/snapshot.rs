@@ -37,14 +37,19 @@ impl Store {
 
     /// Fails with [`ErrorKind::Damaged`] unless SQLite finds the whole store sound.
     pub(crate) fn verify(&self) -> Result<()> {
-        // SQLite takes an emptied file for a new store, which would forget everything in silence.
-        let emptied = fs::metadata(self.path()).map_or(true, |file| file.len() == 0);
-        if emptied && !self.snapshots().is_empty() {
-            return Err(Error::new(ErrorKind::Damaged, "the store is empty or missing"));
-        }
         match self.rows("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))?.pop() {
             Some(finding) if finding != "ok" => Err(Error::new(ErrorKind::Damaged, finding)),
             _ => Ok(()),
+        }
+    }
+
+    /// Whether there is a store. SQLite would take an emptied one for new, and so forget everything.
+    pub(super) fn exists(&self) -> Result<bool> {
+        match fs::metadata(self.path()).is_ok_and(|file| file.len() > 0) {
+            false if !self.snapshots().is_empty() => {
+                Err(Error::new(ErrorKind::Damaged, "the store is empty or missing"))
+            }
+            exists => Ok(exists),
         }
     }
 

@@ -1,5 +1,7 @@
 //! Lands one commit on the base branch: merge in memory, check that tree, then move the branch.
 
+use std::path::Path;
+
 use praetor_turn::Urgency;
 
 use super::Job;
@@ -25,14 +27,22 @@ pub(super) fn take_turn(cx: &Context, base: &str) -> Result<Lock> {
     for landing in cx.store().open_landings(base)? {
         let repo = cx.repo()?;
         let branch = repo.require_git()?.branch(base)?.filter(|branch| branch.tip == landing.from);
-        if let Some(branch) =
-            branch.filter(|_| repo.objects().is_ok_and(|objects| objects.has_commit(landing.merge)))
+        let wanted =
+            repo.objects()?.has_commit(landing.merge) && !is_cancelled(landing.file.as_deref());
+        if let Some(branch) = branch.filter(|_| wanted)
+            && let Advance::Locked(_) =
+                repo.advance(&Authority::HOST, &branch, landing.merge, true)?
         {
-            repo.advance(&Authority::HOST, &branch, landing.merge, true)?;
+            // Git died with the machine. The landing goes on once a person has removed its lock.
+            continue;
         }
         cx.store().close_landing(landing.merge)?;
     }
     Ok(lock)
+}
+
+fn is_cancelled(task_file: Option<&Path>) -> bool {
+    task_file.is_some_and(|path| queue::read(path).is_ok_and(|now| now.status == Status::Cancelled))
 }
 
 pub(super) fn land(
@@ -100,11 +110,7 @@ pub(super) fn land(
         let merge =
             repo.commit(&Authority::HOST, merged.tree, &[branch.tip, commit], &message, limit)?;
         // The checks may have taken long enough for a person to call the task off.
-        if task
-            .path()
-            .and_then(|path| queue::read(path).ok())
-            .is_some_and(|now| now.status == Status::Cancelled)
-        {
+        if is_cancelled(task.path()) {
             return Ok(Delivered::Interrupted);
         }
         let (verify, env) = (task.verify.clone(), task.env.clone());
@@ -115,6 +121,7 @@ pub(super) fn land(
                 merge,
                 kept: candidate.kept,
                 task: task.id.to_string(),
+                file: task.path().filter(|path| path.to_str().is_some()).map(Into::into),
                 verify,
                 env,
             },
@@ -129,6 +136,10 @@ pub(super) fn land(
             Advance::Busy(operation) => {
                 format!("finish your {operation} on {base}, then `praetor merge`")
             }
+            Advance::Locked(lock) => format!(
+                "git has left {}; remove it if no git command is running, then `praetor merge`",
+                lock.display()
+            ),
             Advance::InTheWay(files) => format!(
                 "your uncommitted edits overlap it in {}; commit or stash them, then `praetor merge`",
                 text::enumerate(files.iter().map(|path| path.display()))

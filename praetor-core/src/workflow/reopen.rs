@@ -32,6 +32,11 @@ pub(crate) fn reset(
     cx.project().create_state()?;
     let before: Vec<_> = board.graph.keys().map(|key| (key, board.status(key))).collect();
     for &key in &keys {
+        // Its result may be halfway to the base branch, and must not be made a second time.
+        if stale && !clean {
+            run::take_back(&mut board, key)?;
+            continue;
+        }
         restart(cx, &mut board, key)?;
         if clean {
             let branches = Branches::new(cx, source, &board.entry(key).task.id)?;

@@ -10,6 +10,7 @@ use super::dispatcher::{self, Scope};
 use super::{Dialogue, Job, feedback_lines, merge_queue, review};
 use crate::board::Board;
 use crate::confine;
+use crate::git::Id;
 use crate::lock::Lock;
 use crate::project::digest;
 use crate::roles::Authority;
@@ -73,7 +74,9 @@ pub(crate) fn dispatch(
         (&target, cx.settings.is_on(&keys::PUSH) && !cx.cancel.is(Urgency::NextPhase))
     {
         let remote = cx.repo()?.require_git()?.push(&Authority::HOST, base).map_err(|error| {
-            error.with_hint(format!("the work has landed on {base} here; bring in the remote's commits if it has new ones, then push"))
+            error.with_hint(format!(
+                "the work has landed on {base} here; bring in any new commits of the remote, then push"
+            ))
         })?;
         shared.notice(source.name(), None, format!("pushed {base} to {remote}"));
     }
@@ -135,18 +138,22 @@ fn recover(cx: &Context, board: &mut Board<'_>, target: &Target) -> Result<()> {
     for key in board.graph.keys() {
         let entry = board.entry(key);
         if entry.record.status == Status::Running && !board.is_live(entry) {
-            let gone = entry.record.owner.clone();
-            board.update(key, |entry, events| {
-                if (entry.record.status, &entry.record.owner) == (Status::Running, &gone) {
-                    entry.set(Status::Pending, None);
-                    events.push(EventKind::Notice {
-                        message: "its last run was cut short; it goes on from there".into(),
-                    });
-                }
-            })?;
+            take_back(board, key)?;
         }
     }
     Ok(())
+}
+
+/// Makes a task whose runner is gone pending, with all that it had achieved.
+pub(super) fn take_back(board: &mut Board<'_>, key: Key) -> Result<()> {
+    let gone = board.entry(key).record.owner.clone();
+    board.update(key, |entry, events| {
+        if (entry.record.status, &entry.record.owner) == (Status::Running, &gone) {
+            entry.set(Status::Pending, None);
+            let message = "its last run was cut short; it goes on from there".into();
+            events.push(EventKind::Notice { message });
+        }
+    })
 }
 
 /// Saves the edits that dead processes left in any workspace.
@@ -218,22 +225,41 @@ pub(super) fn tidy(job: &Job<'_>, board: &mut Board<'_>, key: Key) -> Result<()>
         .and_then(|result| Some((result.published.as_ref()?, result.work.start)));
     let forget = || Dialogue::of_task(job.cx.project(), job.source, &job.task.id).forget();
     let tidied = match (job.record.status, published) {
-        (Status::Done, _) if !job.settings.is_on(&keys::KEEP_WORKTREES) => job.branches()?.clear(true, false).and_then(|_| forget()),
+        (Status::Done, _) if !job.settings.is_on(&keys::KEEP_WORKTREES) => {
+            job.branches()?.clear(true, false).and_then(|_| forget())
+        }
         (Status::Done | Status::Failed | Status::Cancelled, _) => forget(),
-        (Status::MergeFailed, Some(((branch, _), start))) if job.cx.repo()?.require_git()?.branch(branch)?.is_some() => {
-            job.branches()?.open(branch, start).and_then(|folder| {
-                let folder = folder.strip_prefix(job.cx.project().root()).unwrap_or(&folder).display();
-                let advice = format!("in {folder}, run `git merge {}`, put it right and commit, then `praetor merge --retry {}`", job.branch_name(), job.task.id);
-                board.update(key, |entry, _| {
-                    entry.record.reason = entry.record.reason.take().map(|reason| format!("{reason}; {advice}"));
-                })
-            })
+        (Status::MergeFailed, Some(((branch, _), start))) => {
+            hand_over(job, board, key, branch, start)
         }
         _ => Ok(()),
     };
     // The task's state is settled. What is left over is `gc`'s to remove.
     tidied.unwrap_or_else(|error| job.notice(error.brief()));
     Ok(())
+}
+
+/// Checks out a result that could not be merged, and tells a person what to do with it.
+fn hand_over(
+    job: &Job<'_>,
+    board: &mut Board<'_>,
+    key: Key,
+    branch: &str,
+    start: Id,
+) -> Result<()> {
+    if job.cx.repo()?.require_git()?.branch(branch)?.is_none() {
+        return Ok(());
+    }
+    let folder = job.branches()?.open(branch, start)?;
+    let folder = folder.strip_prefix(job.cx.project().root()).unwrap_or(&folder).display();
+    let (base, id) = (job.branch_name(), &job.task.id);
+    let advice = format!(
+        "in {folder}, run `git merge {base}`, put it right and commit, then \
+         `praetor merge --retry {id}`"
+    );
+    board.update(key, |entry, _| {
+        entry.record.reason = entry.record.reason.take().map(|why| format!("{why}; {advice}"));
+    })
 }
 
 /// Writes a task's feedback where the plan runner of the same name keeps it.

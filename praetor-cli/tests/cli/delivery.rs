@@ -1,0 +1,214 @@
+//! The three deliveries, and what they do to the user's checkout.
+
+use serde_json::json;
+
+use crate::fixture::*;
+
+const LINES: &str = "one\ntwo\nthree\nfour\nfive\nsix\nseven\n";
+
+/// The index and every file, apart from praetor's own.
+const SURVEY: &str = "git status --porcelain -uall | grep -v .praetor; git diff; git diff --cached; \
+                      cat untracked ignored";
+
+fn diamond(project: &Project) {
+    project.task("top", json!({"run": "echo top > top"}));
+    project.task("left", json!({"run": "cp top left", "depends_on": "top"}));
+    project.task("right", json!({"run": "cp top right", "depends_on": "top"}));
+    let parents = ["left", "right"];
+    project.task(
+        "end",
+        json!({"run": "cat left right > end", "verify": "test -s end", "depends_on": parents}),
+    );
+}
+
+#[test]
+fn the_end_of_a_diamond_starts_with_both_parents_in_every_delivery() {
+    for project in [Project::new(), Project::of_ordinary_user()] {
+        diamond(&project);
+        project.ok(AUTO);
+        assert_eq!(
+            (project.landed("end"), project.read("end")),
+            ("top\ntop\n".into(), "top\ntop\n".into())
+        );
+        assert_eq!(project.shell("git branch; git status --porcelain -uno"), "* main\n");
+    }
+
+    let project = Project::new();
+    diamond(&project);
+    for _ in 0..3 {
+        project.ok(MANUAL).says("praetor merge --all");
+        project.ok(&["merge", "--all"]);
+    }
+    assert_eq!(
+        (project.merges(), project.landed("end")),
+        ("top left right end".into(), "top\ntop\n".into())
+    );
+
+    let project = Project::new();
+    diamond(&project);
+    project.ok(&["run"]);
+    assert_eq!(project.read("end"), "top\ntop\n");
+    assert_eq!(project.shell("git rev-list --count main; git diff --cached"), "1\n");
+}
+
+#[test]
+fn one_session_works_without_git() {
+    let project = Project::empty();
+    project.write("old", "");
+    project.ok(&["init"]);
+    diamond(&project);
+    project.task(
+        "tidy",
+        json!({"run": "rm old; mkdir bin; echo : > bin/x; chmod +x bin/x; ln -s bin/x x"}),
+    );
+    project.praetor(MANUAL).exits(1).says("needs a git repository");
+    project.ok(&["run"]);
+    assert_eq!(project.shell("./x && ls | xargs"), "bin end left right top x\n");
+    project.ok(&["diff", "end"]).says("+top");
+}
+
+#[test]
+fn one_session_starts_from_uncommitted_edits_and_keeps_later_ones() {
+    let project = Project::new();
+    project.write("list", LINES);
+    project.commit();
+    project.write("draft", "draft\n");
+    let edit = format!("cp draft copy; sed -i s/one/ONE/ list; {}", project.pause("a"));
+    project.task("a", json!({"run": edit}));
+    let run = project.start(&["run"]);
+    project.reached("a");
+    assert_eq!(project.read("list"), LINES);
+    project.shell("sed -i s/seven/SEVEN/ list");
+    project.resume("a");
+    run.finish().exits(0);
+    assert_eq!(project.read("list"), LINES.replace("one", "ONE").replace("seven", "SEVEN"));
+    assert_eq!(project.read("copy"), "draft\n");
+}
+
+#[test]
+fn a_result_that_overlaps_later_edits_waits_and_a_failure_touches_nothing() {
+    let project = Project::new();
+    project.write("list", LINES);
+    project.commit();
+    let edit = format!("echo > new; sed -i s/one/task/ list; {}", project.pause("a"));
+    project.task("a", json!({"run": edit}));
+    project.task("b", json!({"run": "echo > stray", "verify": "false"}));
+    let run = project.start(&["run"]);
+    project.reached("a");
+    project.shell("sed -i s/one/mine/ list");
+    project.resume("a");
+    run.finish().exits(3).says("overlap it in list");
+    assert_eq!(project.shell("ls | xargs; head -1 list"), "README.md list\nmine\n");
+    project.shell("git checkout -q list");
+    project.ok(&["merge", "a"]).says("Applied a");
+    assert_eq!(project.shell("ls | xargs; head -1 list"), "README.md list new\ntask\n");
+}
+
+#[test]
+fn a_parallel_run_waits_for_an_applied_parent_to_be_committed() {
+    let project = Project::new();
+    project.task("a", json!({"run": "echo a > a"}));
+    project.ok(&["run"]);
+    project.task("b", json!({"run": "cp a b", "depends_on": "a"}));
+    project.ok(AUTO).says("is in your checkout but not on main");
+    assert_eq!(project.statuses(), "a=done b=pending");
+    project.commit();
+    project.ok(AUTO);
+    assert_eq!(project.landed("b"), "a\n");
+}
+
+#[test]
+fn work_for_a_merge_starts_from_the_base_branch_whatever_is_checked_out() {
+    let project = Project::new();
+    project.shell("git branch release; git switch -qc feature; echo > only-here; git add only-here; git commit -qm x");
+    project.write("uncommitted", "");
+    project.task("a", json!({"run": "ls > seen"}));
+    project.ok(AUTO);
+    assert_eq!(project.landed("seen"), "README.md\nseen\n");
+    project.task("b", json!({"run": "ls > other"}));
+    project.ok(&[MANUAL, &["--base-branch", "release"]].concat());
+    project.ok(&["merge", "b"]);
+    assert_eq!(project.shell("git show release:other"), "README.md\nother\n");
+    assert_eq!(project.merges(), "a");
+    assert_eq!(
+        project.shell("git branch --show-current; ls | xargs"),
+        "feature\nREADME.md only-here uncommitted\n"
+    );
+}
+
+#[test]
+fn without_main_the_base_is_the_current_branch() {
+    let project = Project::new();
+    project.shell("git branch -m trunk");
+    project.task("a", json!({"run": "echo a > a"}));
+    project.ok(AUTO);
+    assert_eq!(project.shell("git show trunk:a"), "a\n");
+}
+
+#[test]
+fn a_merge_leaves_staged_unstaged_and_untracked_work_as_it_was() {
+    let project = Project::new();
+    project.shell("for f in staged unstaged both deleted theirs; do echo old > $f; done; echo ignored > .gitignore");
+    project.commit();
+    project.shell("echo new | tee staged both; git add staged both; echo newer | tee unstaged both untracked ignored; rm deleted");
+    let before = project.shell(SURVEY);
+    project.task("a", json!({"run": "echo task | tee theirs added"}));
+    project.ok(AUTO);
+    assert_eq!(project.shell(SURVEY), before);
+    assert_eq!(project.shell("cat theirs added"), "task\ntask\n");
+
+    for file in ["staged", "unstaged", "both", "untracked", "ignored"] {
+        let clash = format!("echo > harmless-{file}; : > .gitignore; echo task > {file}");
+        let clash = if file == "ignored" { "echo ignored >> list" } else { &clash };
+        project.task(file, json!({"run": clash}));
+        project.ok(MANUAL);
+        if file == "ignored" {
+            // A task cannot add an ignored file, but a person can add one to its branch.
+            project.ok(&["open", file]);
+            project.shell("cd .praetor/worktrees/ignored; echo task > ignored; git add -f ignored; git commit -qm x");
+        }
+        project.ok(&["merge", file]).says(&format!("overlap it in {file};"));
+        assert_eq!(project.shell(SURVEY), before, "{file}");
+    }
+    assert_eq!(project.merges(), "a");
+    project.shell("git stash -q");
+    project.ok(&["merge", "both"]).says("Merged both");
+}
+
+#[test]
+fn a_merge_waits_while_git_is_busy_in_the_checkout() {
+    let project = Project::new();
+    project.task("a", json!({"run": "echo a > a"}));
+    project.ok(MANUAL);
+    project.write(".git/index.lock", "");
+    project.ok(&["merge", "a"]).says("index.lock");
+    assert_eq!((project.statuses(), project.merges()), ("a=pending_merge".into(), String::new()));
+    project.shell("rm .git/index.lock; git switch -qc side; git commit -q --allow-empty -m x; git switch -q main");
+    project.shell("git merge -q --no-ff --no-commit side");
+    project.ok(&["merge", "a"]).says("finish your merge");
+    project.shell("git commit -qm merged");
+    project.ok(&["merge", "a"]).says("Merged a");
+}
+
+#[test]
+fn every_result_has_a_ref_and_workspaces_are_reused() {
+    let project = Project::new();
+    for id in ["a", "b", "c"] {
+        project.task(
+            id,
+            json!({"run": format!("echo {id} > {id}"), "verify": "test ! -e c", "retry": 1}),
+        );
+    }
+    project.praetor(&["run"]).exits(3);
+    let tasks =
+        project.shell("git for-each-ref --format='%(refname)' refs/praetor | cut -d/ -f4 | xargs");
+    assert_eq!(tasks, "a b c c\n");
+    assert_eq!(
+        project.shell(
+            "git show $(git for-each-ref --count=1 --format='%(refname)' refs/praetor/queue/c):c"
+        ),
+        "c\n"
+    );
+    let workspaces = project.state().join("workspaces");
+    assert_eq!(project.shell(&format!("ls -d {}/*/ | wc -l", workspaces.display())), "2\n");
+}

@@ -1,0 +1,72 @@
+//! `--stack`: a whole graph is ready for review by morning.
+
+use serde_json::json;
+
+use crate::fixture::*;
+
+const STACK: &[&str] = &["run", "--max-parallel", "4", "--stack"];
+
+fn diamond() -> Project {
+    let project = Project::new();
+    project.task("top", json!({"run": "echo top >> top"}));
+    project.task("left", json!({"run": "cp top left", "depends_on": "top"}));
+    project.task("right", json!({"run": "cp top right", "depends_on": "top"}));
+    project.task("end", json!({"run": "cat left right > end", "depends_on": ["left", "right"]}));
+    project
+}
+
+#[test]
+fn without_the_flag_the_summary_says_what_waits_on_a_merge() {
+    diamond().ok(MANUAL).says("left pending: waits for top (pending_merge)").says("--stack");
+}
+
+#[test]
+fn a_stacked_graph_lands_in_order() {
+    let project = diamond();
+    project.ok(STACK).says("4 tasks: 4 pending_merge");
+    project.ok(&["diff", "end"]).says("+++ b/end").omits("b/left");
+    project.ok(&["merge", "end"]).says("Skipping end");
+    assert_eq!(project.merges(), "");
+    project.write("meanwhile", "");
+    project.commit();
+    project.ok(&["merge", "--all"]);
+    assert_eq!(
+        (project.merges(), project.landed("end")),
+        ("top left right end".into(), "top\ntop\n".into())
+    );
+}
+
+#[test]
+fn rejecting_a_parent_sends_its_descendants_back() {
+    let project = diamond();
+    project.task("other", json!({"run": project.signal("other")}));
+    project.ok(STACK);
+    project.ok(&["reject", "top", "-m", "Say it twice."]).says("Reset end (was: pending_merge)");
+    assert_eq!(
+        project.statuses(),
+        "end=pending left=pending other=pending_merge right=pending top=pending"
+    );
+    project.ok(STACK);
+    project.ok(&["merge", "--all"]);
+    assert_eq!((project.landed("end"), project.signal_count("other")), ("top\n".repeat(4), 1));
+}
+
+#[test]
+fn descendants_land_after_a_parent_that_had_to_be_reworked() {
+    let project = diamond();
+    project.ok(STACK);
+    project.write("top", "theirs\n");
+    project.commit();
+    project.ok(&["merge", "--all"]).says("it conflicts with main in top");
+    assert_eq!(
+        (project.merges(), project.landed("top")),
+        ("top left right end".into(), "theirs\ntop\n".into())
+    );
+}
+
+#[test]
+fn nothing_is_stacked_on_a_held_change() {
+    let project = diamond();
+    project.task("top", json!({"run": "echo top > top; echo > .envrc"}));
+    project.ok(STACK).says("1 pending_merge").says("--accept-held");
+}

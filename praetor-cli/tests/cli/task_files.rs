@@ -1,0 +1,109 @@
+//! Task files as people save them.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::fixture::*;
+
+const CLEAN: &str = "---\n# mine\nstatus: pending\ndepends_on: [first]\nrun: echo é > made\nowner: me\n---\nDo it.\n";
+
+fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()
+}
+
+#[test]
+fn every_way_of_saving_reads_the_same_and_only_the_status_is_rewritten() {
+    let savers: [fn(&str) -> Vec<u8>; 8] = [
+        |text| text.into(),
+        |text| format!("\u{feff}{text}").into(),
+        |text| utf16(text, u16::to_le_bytes),
+        |text| utf16(&text.replace('\n', "\r\n"), u16::to_be_bytes),
+        |text| text.replace('\n', "\r\n").into(),
+        |text| format!("\n  \n{text}").into(),
+        |text| text.replace("pending", "PenDing").into(),
+        |text| text.replace("[first]", "first").into(),
+    ];
+    let project = Project::new();
+    project.task("first", json!({"run": "true"}));
+    let name = |number| format!(".praetor/tasks/t{number}.md");
+    savers.iter().enumerate().for_each(|(number, save)| project.write(&name(number), save(CLEAN)));
+    let listed = project.ok(&["status", "--json"]).stdout;
+    assert_eq!(
+        listed.matches(r#""status":"pending","depends_on":["first"]"#).count(),
+        savers.len()
+    );
+    project.ok(&["run"]);
+    assert_eq!(project.read("made"), "é\n");
+    for (number, save) in savers.iter().enumerate() {
+        let now = fs::read(project.path(&name(number))).unwrap();
+        assert_eq!(now, save(&CLEAN.replace("pending", "done")), "{number}");
+    }
+}
+
+#[test]
+fn every_key_is_optional() {
+    let project = Project::new();
+    project.write(".praetor/tasks/bare.md", "Just words.\n");
+    project.write(".praetor/tasks/empty.md", "---\n---\nWords.");
+    project.ok(&["run", "--adapter", "mock"]);
+    assert_eq!(project.statuses(), "bare=done empty=done");
+    assert!(project.read(".praetor/tasks/bare.md").ends_with("Just words.\n"));
+}
+
+#[test]
+fn a_fault_is_named_with_its_place_and_remedy_before_anything_runs() {
+    let faults = [
+        "---\nid: bad\nDo it.\n",
+        "---\nrun: 'true'\nverfy: 'false'\n---\n",
+        "---\nid: test\n---\n",
+        "---\ndepends_on: [test, tset]\n---\n",
+        "---\ndepends_on:\n  - test\n  - ship\n---\n",
+        "---\nid: ../../escape\n---\n",
+        "---\nid: main.lock\n---\n",
+        "---\nstatus: pendign\npriority: urgent\n---\n",
+        "---\nagent: codx\n---\n",
+        "---\nverify: ! grep TODO x\n---\n",
+        "verify: false\n\nDo it.\n",
+    ];
+    let project = Project::new();
+    project.task("test", json!({"run": project.signal("ran")}));
+    project.task("ship", json!({"run": "true", "depends_on": "bad"}));
+    let report = faults.map(|text| {
+        project.write(".praetor/tasks/bad.md", text);
+        let said = project.praetor(&["run"]);
+        assert_ne!(said.code, Some(0));
+        assert_eq!(project.read(".praetor/tasks/bad.md"), text);
+        let errors = &said.stderr[said.stderr.find("error:").unwrap()..];
+        format!("{text:?}\nexit {}\n{errors}", said.code.unwrap())
+    });
+    insta::assert_snapshot!(report.join("\n"));
+    assert_eq!(project.signal_count("ran"), 0);
+    project.task("bad", json!({"run": "true"}));
+    project.ok(&["run"]);
+    assert_eq!(project.signal_count("ran"), 1);
+}
+
+#[test]
+fn a_persons_edit_wins_but_cannot_reopen_finished_work() {
+    let project = Project::new();
+    let ran = project.signal("ran");
+    project.task("done", json!({"run": ran, "status": "pending"}));
+    project.task("failed", json!({"run": format!("{ran}; test -e fixed"), "status": "pending"}));
+    project.task("off", json!({"run": ran, "status": "cancelled"}));
+    project.praetor(&["run"]).exits(3);
+    project.shell("touch fixed; sed -i 's/^status:.*/status: pending/' .praetor/tasks/*.md");
+    project.ok(&["run"]);
+    assert_eq!(project.statuses(), "done=done failed=done off=cancelled");
+    assert_eq!(project.signal_count("ran"), 3);
+    project.ok(&["reset", "done", "off"]).says("Reset done (was: done)").says("(was: cancelled)");
+    project.ok(&["run"]);
+    assert_eq!(project.signal_count("ran"), 5);
+}
+
+#[test]
+fn a_file_past_the_limit_is_refused_by_name() {
+    let project = Project::new();
+    project.write(".praetor/tasks/huge.md", vec![b'x'; (8 << 20) + 1]);
+    project.praetor(&["status"]).exits(1).says("huge.md").says("limit of 8 MiB");
+}
