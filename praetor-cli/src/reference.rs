@@ -43,13 +43,16 @@ fn describe(command: &Command, page: &mut String) {
             .partition(|arg| arg.get_help_heading().is_some());
         *page += if own.is_empty() { "" } else { "\n" };
         for arg in own {
-            let words: Vec<_> = arg.get_possible_values().iter().map(|word| word.get_name().to_owned()).collect();
+            let words: Vec<_> =
+                arg.get_possible_values().iter().map(|word| word.get_name().to_owned()).collect();
             let takes_words = arg.get_action().takes_values() && !words.is_empty();
-            let words = if takes_words { format!(" ({})", words.join(", ")) } else { String::new() };
+            let words =
+                if takes_words { format!(" ({})", words.join(", ")) } else { String::new() };
             writeln!(page, "- `{arg}`: {}{words}", arg.get_help().unwrap()).unwrap();
         }
         let names = |given: bool| {
-            let matching = keys().filter(|key| settings.iter().any(|arg| arg.get_id() == key.name) == given);
+            let matching =
+                keys().filter(|key| settings.iter().any(|arg| arg.get_id() == key.name) == given);
             matching.map(|key| format!("`{}`", key.name)).collect::<Vec<_>>().join(", ")
         };
         match settings.len() {
@@ -77,7 +80,11 @@ fn the_table_of_settings_is_current() {
     let (mut page, mut group) = (String::new(), "");
     for key in keys() {
         if std::mem::replace(&mut group, key.group) != key.group {
-            writeln!(page, "\n### {group}\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|").unwrap();
+            writeln!(
+                page,
+                "\n### {group}\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|"
+            )
+            .unwrap();
         }
         let value = match key.kind {
             Kind::Choice(words) => words.join(", "),
@@ -87,7 +94,8 @@ fn the_table_of_settings_is_current() {
         };
         let default = key.default.split_whitespace().map(|word| format!("`{word}`"));
         let aliases = key.aliases.iter().map(|alias| format!(" Also `--{alias}`."));
-        let (default, aliases) = (default.collect::<Vec<_>>().join(" "), aliases.collect::<String>());
+        let (default, aliases) =
+            (default.collect::<Vec<_>>().join(" "), aliases.collect::<String>());
         let (name, help, mark) = (key.name, key.help, if key.user_only { " †" } else { "" });
         writeln!(page, "| `{name}`{mark} | {value} | {default} | {help}.{aliases} |").unwrap();
     }

@@ -25,7 +25,17 @@ const TASKS: [(&str, &str, &str); 5] = [
 /// The ways of delivering: the commands that finish a graph, and whether they merge.
 const DELIVERIES: [(&[&str], bool); 3] = [
     (&["run --max-parallel 3 --merge-strategy auto"], true),
-    (&["run --max-parallel 3", "merge --all", "run --max-parallel 3", "merge --all", "run --max-parallel 3", "merge --all"], true),
+    (
+        &[
+            "run --max-parallel 3",
+            "merge --all",
+            "run --max-parallel 3",
+            "merge --all",
+            "run --max-parallel 3",
+            "merge --all",
+        ],
+        true,
+    ),
     (&["run"], false),
 ];
 
@@ -43,12 +53,14 @@ struct Options {
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    let (praetor, mut random) = (options.praetor.canonicalize()?, fastrand::Rng::with_seed(options.seed));
+    let (praetor, mut random) =
+        (options.praetor.canonicalize()?, fastrand::Rng::with_seed(options.seed));
     // The first round of each delivery is left alone, and tells how long its commands take.
     let mut spans = [Duration::ZERO; DELIVERIES.len()];
     let (mut kills, mut graphs) = (0, 0);
     while kills < options.kills {
-        let ((commands, merges), span) = (DELIVERIES[graphs % DELIVERIES.len()], &mut spans[graphs % DELIVERIES.len()]);
+        let ((commands, merges), span) =
+            (DELIVERIES[graphs % DELIVERIES.len()], &mut spans[graphs % DELIVERIES.len()]);
         let mut scratch = tempfile::tempdir()?;
         let project = Project { praetor: &praetor, root: scratch.path().to_owned() };
         project.create()?;
@@ -67,11 +79,16 @@ fn main() -> Result<()> {
         }
         if let Err(fault) = project.check(merges) {
             scratch.disable_cleanup(true);
-            return Err(format!("after {kills} kills, in {}: {fault}", project.root.display()).into());
+            return Err(
+                format!("after {kills} kills, in {}: {fault}", project.root.display()).into()
+            );
         }
         graphs += 1;
     }
-    println!("{kills} kills over {graphs} graphs: each of {} tasks arrived exactly once", graphs * TASKS.len());
+    println!(
+        "{kills} kills over {graphs} graphs: each of {} tasks arrived exactly once",
+        graphs * TASKS.len()
+    );
     Ok(())
 }
 
@@ -89,8 +106,13 @@ impl Project<'_> {
              echo staged >> mine; git add mine; echo unstaged >> mine",
         )?;
         for (id, parents, file) in TASKS {
-            let keys = format!("depends_on: [{parents}]\nrun: echo {id} >> {file}\nverify: grep -q {id} {file}");
-            fs::write(self.root.join(format!("repo/.praetor/tasks/{id}.md")), format!("---\n{keys}\n---\n"))?;
+            let keys = format!(
+                "depends_on: [{parents}]\nrun: echo {id} >> {file}\nverify: grep -q {id} {file}"
+            );
+            fs::write(
+                self.root.join(format!("repo/.praetor/tasks/{id}.md")),
+                format!("---\n{keys}\n---\n"),
+            )?;
         }
         Ok(())
     }
@@ -99,7 +121,8 @@ impl Project<'_> {
     fn run(&self, command: &str, kill_after: Option<Duration>) -> Result<bool> {
         let log = fs::File::options().create(true).append(true).open(self.root.join("log"))?;
         let mut praetor = self.command(self.praetor);
-        let mut child = praetor.args(command.split(' ')).stdout(log.try_clone()?).stderr(log).spawn()?;
+        let mut child =
+            praetor.args(command.split(' ')).stdout(log.try_clone()?).stderr(log).spawn()?;
         if let Some(delay) = kill_after {
             thread::sleep(delay);
             child.kill()?;
@@ -119,9 +142,15 @@ impl Project<'_> {
         let expectations = [
             ("grep -l '^status: done' .praetor/tasks/* | wc -l", "5"),
             ("cat outer inner free | sort", all),
-            ("git log --first-parent --format='%(trailers:key=Praetor-Task,valueonly)' | sort", if merges { all } else { "" }),
+            (
+                "git log --first-parent --format='%(trailers:key=Praetor-Task,valueonly)' | sort",
+                if merges { all } else { "" },
+            ),
             ("git show :mine; cat mine", "start staged start staged unstaged"),
-            ("git status --porcelain | cut -c4-", if merges { "mine .praetor/" } else { "mine .praetor/ free inner outer" }),
+            (
+                "git status --porcelain | cut -c4-",
+                if merges { "mine .praetor/" } else { "mine .praetor/ free inner outer" },
+            ),
             ("git fsck --no-dangling 2>&1", ""),
         ];
         for (script, expected) in expectations {

@@ -6,7 +6,9 @@
 use std::path::Path;
 
 use praetor_agents::{ClaudeCodeAgent, CodexAgent};
-use praetor_core::{Agent, AgentError, Environment, Project, Reply, Runtime, Task, Turn, async_trait};
+use praetor_core::{
+    Agent, AgentError, Environment, Project, Reply, Runtime, Task, Turn, async_trait,
+};
 
 /// An agent of your own. This one knows a single trick.
 struct MyAgent;

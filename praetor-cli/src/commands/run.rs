@@ -42,8 +42,9 @@ pub(crate) fn summarize(summary: &Summary) -> Text {
     let steps = [
         first(Status::Failed)
             .map(|id| format!("`praetor logs {id}` shows why; `praetor reset {id}` tries again")),
-        first(Status::PendingMerge)
-            .map(|id| format!("`praetor diff {id}` shows a result; `praetor merge --all` lands them")),
+        first(Status::PendingMerge).map(|id| {
+            format!("`praetor diff {id}` shows a result; `praetor merge --all` lands them")
+        }),
         first(Status::PendingMerge)
             .and(first(Status::Pending))
             .filter(|_| !summary.interrupted)

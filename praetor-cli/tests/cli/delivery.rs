@@ -212,3 +212,15 @@ fn every_result_has_a_ref_and_workspaces_are_reused() {
     let workspaces = project.state().join("workspaces");
     assert_eq!(project.shell(&format!("ls -d {}/*/ | wc -l", workspaces.display())), "2\n");
 }
+
+#[test]
+fn a_result_made_from_uncommitted_edits_never_reaches_a_branch() {
+    let project = Project::new();
+    project.write("private", "not for the history\n");
+    project.task("a", json!({"run": "echo > a; echo > .envrc"}));
+    project.ok(&["run"]).says("1 pending_merge");
+    project.ok(&["reject", "a", "-m", "Once more."]);
+    project.ok(AUTO);
+    project.ok(&["merge", "a", "--accept-held", "--base-branch", "main"]).says("Applied a");
+    assert_eq!(project.shell("git rev-list --branches --count; ls | xargs"), "1\nREADME.md a private\n");
+}

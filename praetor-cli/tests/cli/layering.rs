@@ -23,14 +23,19 @@ fn workspace() -> &'static Path {
 #[test]
 fn each_crate_depends_only_on_the_layers_below_it() {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["metadata", "--no-deps", "--offline", "--format-version=1"]).current_dir(workspace());
+    cargo
+        .args(["metadata", "--no-deps", "--offline", "--format-version=1"])
+        .current_dir(workspace());
     let metadata: Value = serde_json::from_slice(&cargo.output().unwrap().stdout).unwrap();
     for (layer, below, barred) in LAYERS {
         let mut packages = metadata["packages"].as_array().unwrap().iter();
-        let package = packages.find(|package| package["name"] == format!("praetor-{layer}")).unwrap();
+        let package =
+            packages.find(|package| package["name"] == format!("praetor-{layer}")).unwrap();
         let needed = package["dependencies"].as_array().unwrap().iter();
-        let needed: BTreeSet<_> =
-            needed.filter(|on| on["kind"].is_null()).map(|on| on["name"].as_str().unwrap()).collect();
+        let needed: BTreeSet<_> = needed
+            .filter(|on| on["kind"].is_null())
+            .map(|on| on["name"].as_str().unwrap())
+            .collect();
         let ours: Vec<_> = needed.iter().filter_map(|name| name.strip_prefix("praetor-")).collect();
         assert_eq!(ours.join(" "), below, "{layer}");
         assert!(barred.split(' ').all(|name| !needed.contains(name)), "{layer}: {needed:?}");
