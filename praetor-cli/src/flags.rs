@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use praetor_core::{Key, Kind, Settings};
 
-use crate::wiring;
+use crate::providers;
 
 /// Says which settings matter to a command.
 pub(crate) trait Selection {
@@ -27,7 +27,7 @@ macro_rules! selections {
 selections! {
     Run = |_key| true;
     Merge = |key| !matches!(key.name, "max-parallel" | "retry" | "isolation" | "merge-strategy" | "stack");
-    Demo = |key| key.group == wiring::AGENTS || matches!(key.name, "agent" | "model" | "sandbox");
+    Demo = |key| key.group == providers::AGENTS || matches!(key.name, "agent" | "model" | "sandbox");
     Confinement = |key| key.group == "Sandbox"
         || matches!(key.name, "setup" | "copy" | "isolation" | "base-branch");
     Level = |key| key.name == "sandbox";
@@ -37,12 +37,12 @@ selections! {
 pub(crate) struct Flags<S>(pub(crate) Vec<(&'static str, String)>, PhantomData<S>);
 
 fn keys<S: Selection>() -> impl Iterator<Item = &'static Key> {
-    Settings::KEYS.iter().chain(wiring::KEYS).filter(|key| S::has(key))
+    Settings::KEYS.iter().chain(providers::keys()).filter(|key| S::has(key))
 }
 
 fn flag(key: &Key) -> Arg {
     let help = match (key.kind, key.default) {
-        (Kind::List | Kind::Gates, _) => format!("{}; may be repeated", key.help),
+        (Kind::List | Kind::Gates | Kind::Table, _) => format!("{}; may be repeated", key.help),
         (Kind::Switch, _) | (_, "") => key.help.into(),
         (_, default) => format!("{} [default: {default}]", key.help),
     };
@@ -54,10 +54,11 @@ fn flag(key: &Key) -> Arg {
             .num_args(0..=1)
             .require_equals(true)
             .default_missing_value("true"),
-        Kind::Count(_) => arg.value_name("N").allow_negative_numbers(true),
+        Kind::Count(_) | Kind::Number => arg.value_name("N").allow_negative_numbers(true),
         Kind::Choice(words) => arg.value_name(words.join("|")),
         Kind::Duration => arg.value_name("TIME"),
         Kind::Gates => arg.value_name("NAME=COMMAND"),
+        Kind::Table => arg.value_name("NAME=VALUE"),
         _ => arg.value_name("VALUE"),
     }
 }

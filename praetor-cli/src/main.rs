@@ -6,6 +6,7 @@ mod demo;
 mod exit;
 mod flags;
 mod progress;
+mod providers;
 #[cfg(test)]
 mod reference;
 mod table;

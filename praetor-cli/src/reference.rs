@@ -8,7 +8,7 @@ use std::path::Path;
 use clap::{Command, CommandFactory};
 use praetor_core::{Key, Kind, Settings};
 
-use crate::{args, wiring};
+use crate::{args, providers};
 
 const MARKER: &str = "<!-- Generated from here on: see praetor-cli/src/reference.rs. -->\n";
 
@@ -24,7 +24,7 @@ fn check(page: &str, generated: &str) {
 }
 
 fn keys() -> impl Iterator<Item = &'static Key> {
-    Settings::KEYS.iter().chain(wiring::KEYS)
+    Settings::KEYS.iter().chain(providers::keys())
 }
 
 fn describe(command: &Command, page: &mut String) {
@@ -88,7 +88,7 @@ fn the_table_of_settings_is_current() {
         }
         let value = match key.kind {
             Kind::Choice(words) => words.join(", "),
-            Kind::Count(_) => "number".into(),
+            Kind::Count(_) => "whole number".into(),
             Kind::Switch => "true, false".into(),
             kind => format!("{kind:?}").to_lowercase(),
         };

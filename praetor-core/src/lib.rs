@@ -62,7 +62,7 @@ pub use report::{Summary, TaskStatus};
 pub use roles::{Executor, Reviewer};
 pub use runtime::{HookFactory, Runtime, RuntimeBuilder};
 pub use session::Session;
-pub use settings::{Key, Kind, Settings};
+pub use settings::{Field, Key, Kind, Settings};
 pub use source::Source;
 pub use task::{MergeStrategy, Priority, Review, Status, Task, TaskId};
 pub use text::printable;

@@ -21,6 +21,21 @@ pub trait Agent: Send + Sync {
         Ok(Needs::new())
     }
 
+    /// Says what the agent is and where, for a person who checks their set-up. It may take a
+    /// moment, and must work whether or not [`Agent::probe`] succeeds.
+    async fn describe(&self, host: &dyn Launcher) -> Description {
+        let _ = host;
+        Description::default()
+    }
+
+    /// Runs before each call of [`Agent::stream`]. An agent that knows its model's limit returns
+    /// [`ErrorKind::Overflow`](crate::ErrorKind::Overflow) here, and so spends nothing on a request
+    /// that cannot fit.
+    async fn preflight(&self, turn: &mut Turn<'_>) -> Result<(), AgentError> {
+        let _ = turn;
+        Ok(())
+    }
+
     /// Produces the model's next reply.
     ///
     /// An agent that only talks to a model returns the calls that the model asked for; the turn
@@ -56,6 +71,20 @@ impl Needs {
         self.auth = Some(label.into());
         self
     }
+}
+
+/// What an agent is, and where.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Description {
+    /// Its name for people, such as "Claude Code".
+    pub title: String,
+    /// The program that it runs, as found or else as named.
+    pub program: Option<PathBuf>,
+    /// The address that it calls, if it runs no program.
+    pub url: Option<String>,
+    /// The version of that program or server.
+    pub version: Option<String>,
 }
 
 /// What one `stream` phase produced.

@@ -22,10 +22,35 @@ pub enum ErrorKind {
     Overflow,
     /// A hook refused the phase.
     Hook,
+    /// A budget is spent.
+    Budget,
+    /// The turn was silent, or ran, for too long.
+    TimeLimit,
+    /// The model goes round in circles.
+    Stalled,
     /// The turn was cancelled.
     Cancelled,
     /// The agent ran and did not succeed.
     Failed,
+}
+
+impl ErrorKind {
+    /// The name used in events and messages, such as `rate_limit`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unavailable => "unavailable",
+            Self::Auth => "auth",
+            Self::RateLimit => "rate_limit",
+            Self::Transient => "transient",
+            Self::Overflow => "overflow",
+            Self::Hook => "hook",
+            Self::Budget => "budget",
+            Self::TimeLimit => "time_limit",
+            Self::Stalled => "stalled",
+            Self::Cancelled => "cancelled",
+            Self::Failed => "failed",
+        }
+    }
 }
 
 /// Why a turn ended without an answer.
@@ -41,17 +66,25 @@ pub struct AgentError {
     pub hint: Option<String>,
     /// When a rate limit ends, if the provider said.
     pub resets_at: Option<SystemTime>,
+    /// After an overflow, about how many bytes of messages would fit, if that is known.
+    pub room: Option<usize>,
 }
 
 impl AgentError {
     /// An error of the given class.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: None, resets_at: None }
+        Self { kind, message: message.into(), hint: None, resets_at: None, room: None }
     }
 
     /// Adds the remedy.
     pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());
+        self
+    }
+
+    /// Adds how many bytes of messages the model has room for.
+    pub fn with_room(mut self, bytes: usize) -> Self {
+        self.room = Some(bytes);
         self
     }
 

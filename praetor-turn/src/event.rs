@@ -1,10 +1,9 @@
 //! What a turn tells its host.
 
-use std::{fmt, io};
+use std::io;
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use crate::{Conversation, Phase, ToolCall, ToolResult};
+use crate::{AgentError, Budget, Conversation, Phase, ToolCall, ToolResult, Usage};
 
 /// Something that happened during a turn.
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +13,8 @@ pub enum TurnEvent<'a> {
     Phase(Phase),
     /// The agent said something.
     Text(&'a str),
+    /// The next part of what it is saying. The whole follows as [`TurnEvent::Text`].
+    Fragment(&'a str),
     /// Output that is not part of the conversation, such as a program's warnings.
     Note(&'a str),
     /// A tool is about to run.
@@ -22,6 +23,34 @@ pub enum TurnEvent<'a> {
     Result(&'a ToolResult),
     /// Tokens and money were spent, in addition to any reported before.
     Usage(Usage),
+    /// A budget has passed its warning threshold.
+    BudgetLow(&'a Budget),
+    /// A budget has reached its limit.
+    BudgetSpent(&'a Budget),
+    /// A request failed, and is made again after a pause.
+    #[non_exhaustive]
+    Retrying {
+        /// The failure.
+        cause: &'a AgentError,
+        /// The pause.
+        delay: Duration,
+    },
+    /// Another agent takes the turn over.
+    #[non_exhaustive]
+    Switched {
+        /// Its name.
+        to: &'a str,
+        /// The failure of the one before.
+        cause: &'a AgentError,
+    },
+    /// The conversation was shortened to fit the model.
+    #[non_exhaustive]
+    Compacted {
+        /// Its size before, in bytes.
+        before: usize,
+        /// Its size now.
+        after: usize,
+    },
 }
 
 /// Receives a turn's events and keeps its conversation.
@@ -33,61 +62,5 @@ pub trait Recorder: Send + Sync {
     fn persist(&self, conversation: &Conversation) -> io::Result<()> {
         let _ = conversation;
         Ok(())
-    }
-}
-
-/// An amount of US dollars, held in millionths.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Usd(u64);
-
-impl Usd {
-    /// Rounds to the nearest millionth. Negative amounts and NaN become zero.
-    pub fn from_dollars(dollars: f64) -> Self {
-        Self((dollars * 1e6).round() as u64)
-    }
-
-    /// The amount in millionths of a dollar.
-    pub fn micros(self) -> u64 {
-        self.0
-    }
-}
-
-impl fmt::Display for Usd {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "${:.4}", self.0 as f64 / 1e6)
-    }
-}
-
-/// What some model requests consumed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Usage {
-    /// Tokens sent, those read from a cache included.
-    pub input_tokens: u64,
-    /// The part of the input that was read from a cache.
-    pub cached_tokens: u64,
-    /// Tokens generated.
-    pub output_tokens: u64,
-    /// The price. `None` means unknown, not free.
-    #[serde(rename = "cost_micros")]
-    pub cost: Option<Usd>,
-}
-
-impl Usage {
-    /// Token counts, at an unknown price.
-    pub fn tokens(input: u64, output: u64) -> Self {
-        Self { input_tokens: input, output_tokens: output, ..Self::default() }
-    }
-
-    /// Says how much of the input came from a cache.
-    pub fn with_cached(mut self, tokens: u64) -> Self {
-        self.cached_tokens = tokens;
-        self
-    }
-
-    /// Adds the price.
-    pub fn with_cost(mut self, cost: Usd) -> Self {
-        self.cost = Some(cost);
-        self
     }
 }

@@ -29,27 +29,39 @@
 //! ```
 
 mod agent;
+mod budget;
 mod cancel;
+mod compaction;
 mod conversation;
 mod error;
 mod event;
 mod hooks;
 mod launcher;
+pub mod layers;
+mod meter;
 mod phase;
+mod prices;
 mod route;
 mod tool;
+mod tool_rules;
 mod turn;
+mod usage;
 
-pub use agent::{Agent, Needs, Reply};
+pub use agent::{Agent, Description, Needs, Reply};
 /// The attribute that implementations of this crate's traits need.
 pub use async_trait::async_trait;
+pub use budget::Budget;
 pub use cancel::{Cancel, Urgency};
 pub use conversation::{Conversation, Message};
 pub use error::{AgentError, ErrorKind};
-pub use event::{Recorder, TurnEvent, Usage, Usd};
+pub use event::{Recorder, TurnEvent};
 pub use hooks::{HookContext, Hooks, Subject};
 pub use launcher::{Command, Control, Launcher, Output, Process};
+pub use meter::Meter;
 pub use phase::Phase;
+pub use prices::{Price, Prices};
 pub use route::{Endpoint, Inspector, Observer, Route};
 pub use tool::{Tool, ToolCall, ToolResult, ToolSpec};
+pub use tool_rules::ToolRules;
 pub use turn::{Turn, TurnBuilder};
+pub use usage::{Usage, Usd};

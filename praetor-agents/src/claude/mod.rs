@@ -115,7 +115,7 @@ impl Driver for Claude {
         opening: Opening,
         turn: &mut Turn<'_>,
     ) -> Result<Ending, AgentError> {
-        let mut offered: Vec<Arc<dyn Tool>> = turn.tools().to_vec();
+        let mut offered: Vec<Arc<dyn Tool>> = turn.tools();
         let mut briefing = Vec::new();
         let (place, command) = if install.login {
             let taken: Vec<_> = offered.iter().map(|tool| tool.spec().name).collect();

@@ -222,5 +222,8 @@ fn a_result_made_from_uncommitted_edits_never_reaches_a_branch() {
     project.ok(&["reject", "a", "-m", "Once more."]);
     project.ok(AUTO);
     project.ok(&["merge", "a", "--accept-held", "--base-branch", "main"]).says("Applied a");
-    assert_eq!(project.shell("git rev-list --branches --count; ls | xargs"), "1\nREADME.md a private\n");
+    assert_eq!(
+        project.shell("git rev-list --branches --count; ls | xargs"),
+        "1\nREADME.md a private\n"
+    );
 }

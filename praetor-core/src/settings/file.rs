@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use toml_edit::{Document, DocumentMut, Item, Table, TableLike};
 
 use super::key::{self, Value};
-use super::{Gate, Key, Kind, Layer, Settings};
+use super::{Field, Gate, Key, Kind, Layer, Settings};
 use crate::{Error, Project, Result, files, text};
 
 /// The table in the user's file that holds a section for each project.
@@ -137,8 +137,28 @@ impl File {
                 });
                 gates.collect::<Result<_>>().map(Value::Gates)
             }
+            (Kind::Table, _, Some(table)) => self.fields("", table).map(Value::Table),
             _ => key.parse(&scalar(key.name, item.as_value())?),
         }
+    }
+
+    fn fields(&self, prefix: &str, table: &dyn TableLike) -> Result<Vec<Field>> {
+        let mut fields = Vec::new();
+        for (name, item) in table.iter() {
+            let at = |error| self.at(error, table.key(name).and_then(toml_edit::Key::span));
+            let name = format!("{prefix}{name}");
+            if let Some(inner) = item.as_table_like() {
+                fields.extend(self.fields(&format!("{name}."), inner)?);
+                continue;
+            }
+            let values = match item.as_array() {
+                Some(items) => items.iter().map(|value| scalar(&name, Some(value))).collect(),
+                None => scalar(&name, item.as_value()).map(|value| vec![value]),
+            };
+            let place = at(Error::invalid("")).place().cloned();
+            fields.push(Field::new(&name, values.map_err(at)?, place));
+        }
+        Ok(fields)
     }
 
     fn at(&self, error: Error, span: Option<Range<usize>>) -> Error {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Field;
 use crate::{Error, Result, text};
 
 /// The type of a setting's value.
@@ -14,6 +15,8 @@ pub enum Kind {
     Switch,
     /// A whole number, no less than this.
     Count(u64),
+    /// A number from 0 up, which may have a fraction.
+    Number,
     /// One of these words.
     Choice(&'static [&'static str]),
     /// A length of time, such as `90s` or `1h30m`. Zero means no limit.
@@ -22,6 +25,8 @@ pub enum Kind {
     List,
     /// Named checks, as `NAME=COMMAND` in a flag and as a table in a file.
     Gates,
+    /// Values by name, as `NAME=VALUE` in a flag and as a table in a file. See [`Field`].
+    Table,
 }
 
 /// A setting, declared once. Its flag, its key in files, its default and its help all come from here.
@@ -73,6 +78,7 @@ impl Key {
                 Ok(Value::List(self.default.split_whitespace().map(Into::into).collect()))
             }
             Kind::Gates => Ok(Value::Gates(Vec::new())),
+            Kind::Table => Ok(Value::Table(Vec::new())),
             _ => self.parse(self.default),
         }
     }
@@ -92,6 +98,12 @@ impl Key {
             Kind::Count(least) => (word.parse().ok().filter(|count| *count >= least))
                 .map(Value::Count)
                 .ok_or_else(|| wrong(format!("use a whole number, {least} or more"))),
+            Kind::Number => (word.parse().ok().filter(|n: &f64| n.is_finite() && *n >= 0.0))
+                .map(Value::Number)
+                .ok_or_else(|| wrong("use a number, 0 or more, such as 2.5".into())),
+            Kind::Table => (typed.split_once('='))
+                .map(|(name, value)| Value::Table(vec![Field::new(name, vec![value.into()], None)]))
+                .ok_or_else(|| wrong("write NAME=VALUE".into())),
             Kind::Choice(words) if words.contains(&word.as_str()) => Ok(Value::Text(word)),
             Kind::Choice(words) => Err(wrong(text::suggest(typed, words))),
             Kind::Duration => duration(&word).map(Value::Duration),
@@ -108,9 +120,11 @@ pub(super) enum Value {
     Text(String),
     Switch(bool),
     Count(u64),
+    Number(f64),
     Duration(Duration),
     List(Vec<String>),
     Gates(Vec<Gate>),
+    Table(Vec<Field>),
 }
 
 /// A named check that every result of the project goes through.
@@ -147,7 +161,7 @@ pub(crate) fn switch(word: &str) -> Option<bool> {
     }
 }
 
-pub(super) fn duration(typed: &str) -> Result<Duration> {
+pub(crate) fn duration(typed: &str) -> Result<Duration> {
     let parsed = typed.parse::<jiff::SignedDuration>().ok().and_then(|span| span.try_into().ok());
     parsed.or((typed == "0").then_some(Duration::ZERO)).ok_or_else(|| {
         Error::invalid(format!("`{typed}` is not a length of time"))

@@ -1,5 +1,6 @@
 //! The cascade of settings.
 
+mod field;
 mod file;
 mod key;
 pub(crate) mod keys;
@@ -8,6 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use field::Field;
 use key::Value;
 pub(crate) use key::{Gate, switch};
 pub use key::{Key, Kind};
@@ -93,7 +95,8 @@ impl Settings {
         self.value(key) == Some(&Value::Switch(true))
     }
 
-    pub(crate) fn count(&self, key: &Key) -> u64 {
+    /// The value of a [`Kind::Count`] setting.
+    pub fn count(&self, key: &Key) -> u64 {
         if let Some(Value::Count(count)) = self.value(key) { *count } else { 0 }
     }
 
@@ -105,7 +108,18 @@ impl Settings {
         }
     }
 
-    pub(crate) fn list(&self, key: &Key) -> &[String] {
+    /// The value of a [`Kind::Number`] setting.
+    pub fn number(&self, key: &Key) -> f64 {
+        if let Some(Value::Number(number)) = self.value(key) { *number } else { 0.0 }
+    }
+
+    /// The entries of a [`Kind::Table`] setting. A stronger layer replaces those of the same name.
+    pub fn table(&self, key: &Key) -> &[Field] {
+        if let Some(Value::Table(fields)) = self.value(key) { fields } else { &[] }
+    }
+
+    /// The items of a [`Kind::List`] setting.
+    pub fn list(&self, key: &Key) -> &[String] {
         if let Some(Value::List(items)) = self.value(key) { items } else { &[] }
     }
 
@@ -157,7 +171,7 @@ impl Settings {
         self.values.get(key.name).map(|setting| &setting.value)
     }
 
-    /// The one rule of the cascade: lists and gates add up, and otherwise the stronger layer wins.
+    /// The one rule of the cascade: lists, gates and tables add up, and otherwise the stronger layer wins.
     fn assign(&mut self, key: Key, value: Value, layer: Layer) {
         let Some(setting) = self.values.get_mut(key.name).map(Arc::make_mut) else { return };
         match (&mut setting.value, value) {
@@ -165,6 +179,10 @@ impl Settings {
             (Value::Gates(gates), Value::Gates(more)) => {
                 gates.retain(|gate| more.iter().all(|new| new.name != gate.name));
                 gates.extend(more);
+            }
+            (Value::Table(fields), Value::Table(more)) => {
+                fields.retain(|field| more.iter().all(|new| new.name() != field.name()));
+                fields.extend(more);
             }
             (current, value) if layer >= setting.layer => *current = value,
             _ => {}

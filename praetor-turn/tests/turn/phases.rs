@@ -1,108 +1,10 @@
-//! Turns, driven by scripted agents.
-
-#![cfg(test)]
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+//! The order of phases, and what a stop leaves.
 
 use praetor_turn::Phase::*;
-use praetor_turn::*;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use serde_json::{Value, json};
 
-#[derive(Default)]
-struct Tape {
-    phases: Mutex<Vec<Phase>>,
-    saved: Mutex<Option<Conversation>>,
-}
-
-impl Recorder for Tape {
-    fn event(&self, event: TurnEvent<'_>) {
-        if let TurnEvent::Phase(phase) = event {
-            self.phases.lock().unwrap().push(phase);
-        }
-    }
-
-    fn persist(&self, conversation: &Conversation) -> std::io::Result<()> {
-        *self.saved.lock().unwrap() = Some(conversation.clone());
-        Ok(())
-    }
-}
-
-/// Gives prepared replies in order, as a model behind a REST API would.
-struct Replies(Mutex<VecDeque<Result<Reply, AgentError>>>);
-
-fn replies(list: impl IntoIterator<Item = Result<Reply, AgentError>>) -> Replies {
-    Replies(Mutex::new(list.into_iter().collect()))
-}
-
-#[async_trait]
-impl Agent for Replies {
-    async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
-        let next = self.0.lock().unwrap().pop_front();
-        next.unwrap_or_else(|| Ok(Reply::text(turn.prompt())))
-    }
-}
-
-/// Runs its own tools, so many in each round, as an agent program does.
-struct Program(Vec<usize>);
-
-#[async_trait]
-impl Agent for Program {
-    async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
-        for (round, &calls) in self.0.iter().enumerate() {
-            turn.text("working");
-            for n in 0..calls {
-                turn.call_started(ToolCall::new(format!("{round}.{n}"), "sh", json!({}))).await?;
-            }
-            for n in 0..calls {
-                turn.call_finished(ToolResult::new(format!("{round}.{n}"), Ok("ok".into())))
-                    .await?;
-            }
-        }
-        Ok(Reply::text("done"))
-    }
-}
-
-struct Repeat;
-
-#[async_trait]
-impl Tool for Repeat {
-    fn spec(&self) -> ToolSpec {
-        ToolSpec::new("repeat", "", json!({}))
-    }
-
-    async fn call(&self, input: &Value, _: &dyn Launcher) -> Result<String, String> {
-        Ok("語".repeat(input.as_u64().ok_or("not a number")? as usize))
-    }
-}
-
-struct Hook<F>(F);
-
-#[async_trait]
-impl<F: Fn(&mut HookContext<'_>) -> Result<(), AgentError> + Send + Sync> Hooks for Hook<F> {
-    async fn before(&self, context: &mut HookContext<'_>) -> Result<(), AgentError> {
-        self.0(context)
-    }
-}
-
-fn repeat(times: u64) -> Result<Reply, AgentError> {
-    Ok(Reply::default().call(ToolCall::new("1", "repeat", json!(times))))
-}
-
-fn overflow() -> Result<Reply, AgentError> {
-    Err(AgentError::new(ErrorKind::Overflow, "too long"))
-}
-
-async fn run(agent: &dyn Agent) -> (Result<String, AgentError>, Vec<Phase>, Conversation) {
-    let (tape, mut conversation) = (Tape::default(), Conversation::new());
-    let tools: [Arc<dyn Tool>; 1] = [Arc::new(Repeat)];
-    let turn = TurnBuilder::new("go").recorder(&tape).tools(&tools);
-    let answer = turn.run(agent, &mut conversation).await;
-    assert_eq!(tape.saved.into_inner().unwrap().as_ref(), Some(&conversation));
-    (answer, tape.phases.into_inner().unwrap(), conversation)
-}
+use crate::*;
 
 #[tokio::test]
 async fn a_plain_turn_walks_every_phase_but_recover() {
@@ -125,14 +27,37 @@ async fn both_kinds_of_agent_walk_the_same_tool_loop() {
 }
 
 #[tokio::test]
-async fn overflow_compacts_and_retries_until_nothing_is_left_to_cut() {
+async fn overflow_compacts_and_retries_and_a_second_failure_to_fit_is_an_error() {
     let (answer, phases, conversation) = run(&replies([repeat(50_000), overflow()])).await;
     assert_eq!(answer.unwrap(), "go");
     assert!(phases.windows(3).any(|three| three == [Stream, Recover, Preflight]));
-    assert!(serde_json::to_string(&conversation).unwrap().len() < 3000);
+    assert!(serde_json::to_string(&conversation).unwrap().len() < 50_000);
 
     let (answer, ..) = run(&replies([repeat(50_000), overflow(), overflow()])).await;
-    assert_eq!(answer.unwrap_err().kind, ErrorKind::Overflow);
+    let error = answer.unwrap_err();
+    assert!(error.kind == ErrorKind::Overflow && error.message.contains("even when compacted"));
+
+    let later = [repeat(50_000), overflow(), repeat(60_000), overflow()];
+    assert!(run(&replies(later)).await.0.is_ok());
+}
+
+#[tokio::test]
+async fn preflight_spares_a_request_that_cannot_fit() {
+    struct Small(Replies);
+    #[async_trait]
+    impl Agent for Small {
+        async fn preflight(&self, turn: &mut Turn<'_>) -> Result<(), AgentError> {
+            let fits = turn.messages().iter().map(Message::size).sum::<usize>() <= 4000;
+            fits.then_some(())
+                .ok_or(AgentError::new(ErrorKind::Overflow, "too long").with_room(4000))
+        }
+
+        async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
+            self.0.stream(turn).await
+        }
+    }
+    let (answer, phases, _) = run(&Small(replies([repeat(1_000_000)]))).await;
+    assert!(answer.is_ok() && phases.windows(3).any(|at| at == [Preflight, Recover, Preflight]));
 }
 
 #[tokio::test]
@@ -179,6 +104,7 @@ proptest! {
         rounds in prop::collection::vec(1..4usize, 0..4),
         at in any::<prop::sample::Index>(),
         by_cancel: bool,
+        runs_its_own_tools: bool,
     ) {
         // Boundaries that have another before `persist`, so that a cancellation can be noticed.
         let at = at.index(4 * rounds.len() + 5);
@@ -195,9 +121,16 @@ proptest! {
         });
         let (tape, mut conversation) = (Tape::default(), Conversation::new());
         let turn = TurnBuilder::new("go").hooks(Some(&hook)).recorder(&tape);
-        let turn = turn.cancel(cancel.clone(), Duration::from_secs(60));
+        let tools: [Arc<dyn Tool>; 1] = [Arc::new(Repeat)];
+        let turn = turn.cancel(cancel.clone(), Duration::from_secs(60)).tools(&tools);
+        let asks = |&calls: &usize| {
+            let calls = (0..calls).map(|n| ToolCall::new(n.to_string(), "repeat", json!(n)));
+            Ok(calls.fold(Reply::text("working"), Reply::call))
+        };
+        let (model, program) = (replies(rounds.iter().map(asks)), Program(rounds));
+        let agent: &dyn Agent = if runs_its_own_tools { &program } else { &model };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-        let error = runtime.block_on(turn.run(&Program(rounds), &mut conversation)).unwrap_err();
+        let error = runtime.block_on(turn.run(agent, &mut conversation)).unwrap_err();
 
         prop_assert_eq!(error.kind, if by_cancel { ErrorKind::Cancelled } else { ErrorKind::Hook });
         let phases = tape.phases.lock().unwrap();
@@ -207,5 +140,34 @@ proptest! {
             count(|m| matches!(m, Message::Call(_))),
             count(|m| matches!(m, Message::Result(_)))
         );
+        let mut resumed = tape.saved.lock().unwrap().clone().unwrap();
+        prop_assert!(runtime.block_on(TurnBuilder::new("on").run(&replies([]), &mut resumed)).is_ok());
+        prop_assert!(resumed.messages().starts_with(conversation.messages()));
+    }
+
+    #[test]
+    fn a_failure_or_a_cancel_around_recovery_and_closing_still_persists(
+        phase in prop::sample::select(&[Recover, Persist, Finalize][..]),
+        by_cancel: bool,
+    ) {
+        let cancel = Cancel::new();
+        let hook = Hook(|context: &mut HookContext<'_>| match (context.phase == phase, by_cancel) {
+            (true, false) => Err(AgentError::new(ErrorKind::Hook, "no")),
+            (here, _) => {
+                here.then(|| cancel.request(Urgency::NextPhase));
+                Ok(())
+            }
+        });
+        let (tape, mut conversation) = (Tape::default(), Conversation::new());
+        let tools: [Arc<dyn Tool>; 1] = [Arc::new(Repeat)];
+        let turn = TurnBuilder::new("go").hooks(Some(&hook)).recorder(&tape).tools(&tools);
+        let turn = turn.cancel(cancel.clone(), Duration::from_secs(60));
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        let answer = runtime.block_on(turn.run(&replies([repeat(9999), overflow()]), &mut conversation));
+
+        // A cancel that comes once the answer is there takes nothing away.
+        prop_assert_eq!(answer.is_ok(), by_cancel && phase != Recover);
+        prop_assert!(tape.phases.lock().unwrap().ends_with(&[Persist, Finalize]));
+        prop_assert_eq!(tape.saved.into_inner().unwrap(), Some(conversation));
     }
 }

@@ -1,0 +1,17 @@
+//! The built-in agents, their settings, and agents that the user declares.
+
+mod programs;
+
+use praetor_agents::MockAgent;
+use praetor_core::{Key, Result, Runtime};
+
+pub(crate) const AGENTS: &str = "Agents";
+
+pub(crate) fn keys() -> impl Iterator<Item = &'static Key> {
+    programs::KEYS.iter()
+}
+
+pub(crate) fn register(runtime: &Runtime) -> Result<()> {
+    programs::register(runtime)?;
+    runtime.register("mock", MockAgent::new())
+}

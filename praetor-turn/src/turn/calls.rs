@@ -1,0 +1,110 @@
+//! Tool calls, whether the turn runs them or the agent does.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::Turn;
+use crate::phase::Ending;
+use crate::{AgentError, Message, Phase, Reply, Tool, ToolCall, ToolResult, ToolRules, TurnEvent};
+
+/// What a round did, apart from the ids of its calls.
+pub(super) type Round = Vec<(String, Value, String)>;
+
+impl Turn<'_> {
+    /// The tools that a [`Reply`] may call: those that the turn was given, then the agent's own,
+    /// less any that the rules bar.
+    pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
+        let all = self.setup.tools.iter().chain(&self.offered);
+        all.filter(|tool| self.setup.rules.permit(&tool.spec().name)).cloned().collect()
+    }
+
+    /// Adds tools of the agent's own to [`Turn::tools`]. One whose name is taken is left out.
+    pub fn offer(&mut self, tools: impl IntoIterator<Item = Arc<dyn Tool>>) {
+        for tool in tools {
+            let (name, mut known) =
+                (tool.spec().name, self.setup.tools.iter().chain(&self.offered));
+            if !known.any(|known| known.spec().name == name) {
+                self.offered.push(tool);
+            }
+        }
+    }
+
+    /// Which tools the model may call, for a program that can be told so when it starts.
+    pub fn tool_rules(&self) -> &ToolRules {
+        &self.setup.rules
+    }
+
+    /// Whether [`Turn::vet`] may refuse or change a call. If not, nothing needs to be held for it.
+    pub fn vets_calls(&self) -> bool {
+        !self.setup.rules.is_empty()
+    }
+
+    /// Holds a call at `handle`, for an agent that runs tools itself and can ask first. Returns why
+    /// the call must not run, in words for the model; else it runs as it now stands.
+    pub async fn vet(&mut self, call: &mut ToolCall) -> Result<Option<String>, AgentError> {
+        if self.phase == Phase::Stream {
+            self.advance_to(Phase::Handle, Ending::Normally).await?;
+        }
+        let barred = !self.setup.rules.permit(&call.name);
+        Ok(barred.then(|| format!("this task does not allow the tool `{}`", call.name)))
+    }
+
+    /// Reports a call that the agent runs itself, moving the turn on to `execute`.
+    /// On an error the agent must stop and return it.
+    pub async fn call_started(&mut self, call: ToolCall) -> Result<(), AgentError> {
+        if self.open_calls.is_empty() {
+            self.advance_to(Phase::Execute, Ending::Normally).await?;
+        }
+        self.emit(TurnEvent::Call(&call));
+        self.open_calls.push(call.id.clone());
+        self.partial.push(Message::Call(call));
+        Ok(())
+    }
+
+    /// Reports the result of such a call. After the last open one, the turn returns to `stream`.
+    /// A result whose call was never reported is ignored.
+    pub async fn call_finished(&mut self, result: ToolResult) -> Result<(), AgentError> {
+        if self.record(result) {
+            self.advance_to(Phase::Stream, Ending::RanCalls).await?;
+        }
+        Ok(())
+    }
+
+    /// `handle` and `execute`, for the calls of a reply.
+    pub(super) async fn run_calls(&mut self, mut reply: Reply) -> Result<Round, AgentError> {
+        let mut refusals = Vec::new();
+        for call in &mut reply.calls {
+            refusals.push(self.vet(call).await?);
+        }
+        for call in &reply.calls {
+            self.call_started(call.clone()).await?;
+        }
+        let (tools, mut round) = (self.tools(), Vec::new());
+        for (call, refusal) in reply.calls.into_iter().zip(refusals) {
+            let outcome = match (refusal, tools.iter().find(|tool| tool.spec().name == call.name)) {
+                (Some(refusal), _) => Err(refusal),
+                (None, Some(tool)) => tool.call(&call.input, self.sandbox()).await,
+                (None, None) => Err(format!("there is no tool named `{}`", call.name)),
+            };
+            let result = ToolResult::new(call.id, outcome);
+            round.push((call.name, call.input, result.output.clone()));
+            self.record(result);
+        }
+        Ok(round)
+    }
+
+    /// Returns whether this result completed the round.
+    fn record(&mut self, result: ToolResult) -> bool {
+        let Some(open) = self.open_calls.iter().position(|id| *id == result.id) else {
+            return false;
+        };
+        self.open_calls.remove(open);
+        self.emit(TurnEvent::Result(&result));
+        self.partial.push(Message::Result(result));
+        if self.open_calls.is_empty() {
+            self.conversation.messages.append(&mut self.partial);
+        }
+        self.open_calls.is_empty()
+    }
+}

@@ -1,0 +1,155 @@
+//! Walks a turn through its phases.
+
+use super::{Turn, cancelled};
+use crate::phase::Ending;
+use crate::{
+    Agent, AgentError, ErrorKind, HookContext, Message, Phase, Reply, ToolResult, TurnEvent,
+    Urgency,
+};
+
+/// So many rounds in a row with the same calls and the same results are a model in a loop.
+const SAME_ROUNDS: usize = 12;
+
+impl Turn<'_> {
+    /// Everything from `accept` up to `persist`.
+    pub(super) async fn converse(&mut self, agent: &dyn Agent) -> Result<String, AgentError> {
+        self.enter(Phase::Accept).await?;
+        self.advance_to(Phase::Prepare, Ending::Normally).await?;
+        self.prompt_at = Some(self.conversation.messages.len());
+        self.conversation.messages.push(Message::User(self.setup.prompt.clone()));
+        let (mut ending, mut compacted) = (Ending::Normally, false);
+        let (mut last_round, mut repeats) = (Vec::new(), 0);
+        loop {
+            self.advance_to(Phase::Preflight, ending).await?;
+            let reply = match self.request(agent).await {
+                Err(overflow) if overflow.kind == ErrorKind::Overflow => {
+                    self.recover(overflow, compacted).await?;
+                    (ending, compacted) = (Ending::Normally, true);
+                    continue;
+                }
+                reply => reply?,
+            };
+            if reply.calls.is_empty() {
+                return self.conclude(reply).await;
+            }
+            let round = self.run_calls(reply).await?;
+            repeats = if round == last_round { repeats + 1 } else { 1 };
+            if repeats == SAME_ROUNDS {
+                let message = format!("the model made the same calls {SAME_ROUNDS} times in a row");
+                return Err(AgentError::new(ErrorKind::Stalled, message));
+            }
+            (last_round, ending, compacted) = (round, Ending::RanCalls, false);
+        }
+    }
+
+    /// The rest of `preflight`, and `stream`.
+    async fn request(&mut self, agent: &dyn Agent) -> Result<Reply, AgentError> {
+        agent.preflight(self).await?;
+        self.advance_to(Phase::Stream, Ending::Normally).await?;
+        self.streamed = true;
+        let reply = agent.stream(self).await?;
+        self.answer_open_calls().await?;
+        if self.partial.is_empty() && !reply.text.is_empty() {
+            self.text(&reply.text);
+        }
+        Ok(reply)
+    }
+
+    async fn conclude(&mut self, reply: Reply) -> Result<String, AgentError> {
+        self.advance_to(Phase::Execute, Ending::Normally).await?;
+        self.conversation.messages.append(&mut self.partial);
+        Ok(reply.text)
+    }
+
+    async fn answer_open_calls(&mut self) -> Result<(), AgentError> {
+        for id in self.open_calls.clone() {
+            let unanswered = Err("the agent ended without a result for this call".into());
+            self.call_finished(ToolResult::new(id, unanswered)).await?;
+        }
+        Ok(())
+    }
+
+    /// Drops what a failed request left, so that the next can start from a whole conversation.
+    pub(super) async fn abandon_round(&mut self) -> Result<(), AgentError> {
+        self.answer_open_calls().await?;
+        self.partial.clear();
+        Ok(())
+    }
+
+    /// Compacts the conversation, or gives up if that was just done or frees nothing.
+    async fn recover(&mut self, overflow: AgentError, again: bool) -> Result<(), AgentError> {
+        self.partial.clear();
+        self.open_calls.clear();
+        self.advance_to(Phase::Recover, Ending::Overflowed).await?;
+        let before = self.conversation.size();
+        if again || !self.conversation.compact(overflow.room) {
+            let message = format!("the conversation does not fit, even when compacted: {overflow}");
+            let remedy = "split the task, shorten its prompt, or choose a model with more context";
+            let hint = overflow.hint.clone().or(Some(remedy.into()));
+            return Err(AgentError { message, hint, ..overflow });
+        }
+        self.prompt_at = self.conversation.last_prompt();
+        self.emit(TurnEvent::Compacted { before, after: self.conversation.size() });
+        Ok(())
+    }
+
+    /// `persist` and `finalize`, which no failure or cancellation skips.
+    pub(super) async fn close(&mut self) -> Result<(), AgentError> {
+        self.meter.settle();
+        let mut outcome = Ok(());
+        while let Some(phase) = self.phase.next(Ending::Stopped) {
+            outcome = outcome.and(self.run_hooks(phase).await);
+            self.announce(phase);
+            if let (Phase::Persist, Some(recorder)) = (phase, self.setup.recorder) {
+                outcome = outcome.and(recorder.persist(self.conversation).map_err(Into::into));
+            }
+        }
+        outcome
+    }
+
+    /// Ends the current phase as `ending` says, then walks on until `goal` is entered.
+    pub(super) async fn advance_to(
+        &mut self,
+        goal: Phase,
+        mut ending: Ending,
+    ) -> Result<(), AgentError> {
+        while let Some(phase) = self.phase.next(ending).filter(|next| *next != Phase::Persist) {
+            self.enter(phase).await?;
+            if phase == goal {
+                return Ok(());
+            }
+            ending = Ending::Normally;
+        }
+        let message = format!("the turn cannot go from `{}` to `{goal}`", self.phase);
+        Err(AgentError::new(ErrorKind::Failed, message))
+    }
+
+    async fn enter(&mut self, phase: Phase) -> Result<(), AgentError> {
+        if self.setup.cancel.is(Urgency::NextPhase) {
+            return Err(cancelled());
+        }
+        self.run_hooks(phase).await?;
+        self.announce(phase);
+        if phase == Phase::Preflight { self.meter.permit() } else { Ok(()) }
+    }
+
+    fn announce(&mut self, phase: Phase) {
+        self.phase = phase;
+        self.emit(TurnEvent::Phase(phase));
+    }
+
+    async fn run_hooks(&mut self, phase: Phase) -> Result<(), AgentError> {
+        let Some(hooks) = self.setup.hooks else { return Ok(()) };
+        let mut prompt = self.setup.prompt.clone();
+        let subject = &self.setup.subject;
+        hooks.before(&mut HookContext { phase, subject, prompt: &mut prompt }).await?;
+        if !self.streamed {
+            if let Some(said) = self.prompt_at.and_then(|at| self.conversation.messages.get_mut(at))
+            {
+                *said = Message::User(prompt.clone());
+            }
+            self.setup.prompt = prompt;
+        }
+        Ok(())
+    }
+}

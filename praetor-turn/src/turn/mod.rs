@@ -1,0 +1,174 @@
+//! A turn, as its agent and its layers see it.
+
+mod builder;
+mod calls;
+mod machine;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use builder::TurnBuilder;
+use serde_json::Value;
+
+use crate::{
+    AgentError, Conversation, ErrorKind, Launcher, Message, Meter, Phase, Subject, Tool, TurnEvent,
+    Urgency, Usage,
+};
+
+/// A turn in progress.
+pub struct Turn<'a> {
+    setup: TurnBuilder<'a>,
+    conversation: &'a mut Conversation,
+    meter: Meter,
+    phase: Phase,
+    /// Where the prompt stands in the conversation, once it does.
+    prompt_at: Option<usize>,
+    streamed: bool,
+    /// Messages of the current round. They join the conversation only when it is complete.
+    partial: Vec<Message>,
+    open_calls: Vec<String>,
+    /// The agent's own tools.
+    offered: Vec<Arc<dyn Tool>>,
+    /// The agent that has taken the turn over, if one has.
+    stand_in: Option<String>,
+}
+
+impl<'a> Turn<'a> {
+    fn new(setup: TurnBuilder<'a>, conversation: &'a mut Conversation, meter: Meter) -> Self {
+        Self {
+            setup,
+            conversation,
+            meter,
+            phase: Phase::Accept,
+            prompt_at: None,
+            streamed: false,
+            partial: Vec::new(),
+            open_calls: Vec::new(),
+            offered: Vec::new(),
+            stand_in: None,
+        }
+    }
+
+    /// The work that the turn belongs to.
+    pub fn subject(&self) -> &Subject {
+        &self.setup.subject
+    }
+
+    /// What this turn was asked.
+    pub fn prompt(&self) -> &str {
+        &self.setup.prompt
+    }
+
+    /// The text of one of the project's instruction files, such as `AGENTS.md`, as it was before
+    /// any agent could edit it.
+    pub fn instructions(&self, file_name: &str) -> Option<&'a str> {
+        let found = self.setup.instructions.iter().find(|(name, _)| name == file_name);
+        found.map(|(_, text)| text.as_str())
+    }
+
+    /// Everything said so far, this turn's prompt and finished rounds included.
+    pub fn messages(&self) -> &[Message] {
+        self.conversation.messages()
+    }
+
+    /// The model that the user chose, if any.
+    pub fn model(&self) -> Option<&'a str> {
+        self.setup.model
+    }
+
+    /// A JSON Schema for the answer. An agent whose provider has structured output passes it on and
+    /// replies with the JSON on one line. Others may ignore it: the caller validates either way.
+    pub fn schema(&self) -> Option<&'a Value> {
+        self.setup.schema
+    }
+
+    /// Where everything that the model can steer must run.
+    pub fn sandbox(&self) -> &'a dyn Launcher {
+        self.setup.sandbox
+    }
+
+    /// The user's side of the boundary: their environment, keys included, and an empty folder.
+    /// Nothing started here is confined, so the model must have no say in it.
+    pub fn host(&self) -> &'a dyn Launcher {
+        self.setup.host
+    }
+
+    /// What the agent stored with this conversation; `Null` at first.
+    pub fn state(&self) -> &Value {
+        &self.conversation.state
+    }
+
+    /// Stores what the agent needs to resume this conversation. It survives a failed turn.
+    pub fn set_state(&mut self, state: Value) {
+        self.conversation.state = state;
+    }
+
+    /// Reports a passage of the model's text as it arrives.
+    pub fn text(&mut self, text: &str) {
+        self.emit(TurnEvent::Text(text));
+        self.partial.push(Message::Assistant(text.to_owned()));
+    }
+
+    /// Shows a fragment of a passage at once. The whole passage must follow, in [`Turn::text`] or
+    /// as the reply.
+    pub fn fragment(&self, text: &str) {
+        self.emit(TurnEvent::Fragment(text));
+    }
+
+    /// Reports output that belongs in the log but not in the conversation.
+    pub fn note(&self, text: &str) {
+        self.emit(TurnEvent::Note(text));
+    }
+
+    /// Reports what [the turn's model](Turn::model) spent since the last report; see [`Meter::spend`].
+    pub fn usage(&self, usage: Usage) {
+        self.meter.spend(self.setup.model, usage);
+        self.meter.report(self.setup.recorder);
+    }
+
+    /// Counts what the turn spends, for parts of an agent that outlive a borrow of the turn.
+    pub fn meter(&self) -> &Meter {
+        &self.meter
+    }
+
+    /// Waits before another try at a request that failed with `cause`. Cancelling ends the wait.
+    pub async fn back_off(
+        &mut self,
+        cause: &AgentError,
+        delay: Duration,
+    ) -> Result<(), AgentError> {
+        self.abandon_round().await?;
+        self.emit(TurnEvent::Retrying { cause, delay });
+        let _waiting = self.meter.excuse();
+        match tokio::time::timeout(delay, self.setup.cancel.reached(Urgency::NextPhase)).await {
+            Ok(()) => Err(cancelled()),
+            Err(_) => self.meter.permit(),
+        }
+    }
+
+    /// Hands the rest of the turn to another agent, because of `cause`. That agent gets the
+    /// messages, but not the model's name, the state or the tools of the one before.
+    pub async fn switch_to(&mut self, agent: &str, cause: &AgentError) -> Result<(), AgentError> {
+        self.abandon_round().await?;
+        self.meter.settle();
+        (self.setup.model, self.conversation.state) = (None, Value::Null);
+        (self.offered, self.stand_in) = (Vec::new(), Some(agent.into()));
+        self.emit(TurnEvent::Switched { to: agent, cause });
+        Ok(())
+    }
+
+    /// The agent that the turn was last [switched to](Turn::switch_to).
+    pub fn switched_to(&self) -> Option<&str> {
+        self.stand_in.as_deref()
+    }
+
+    fn emit(&self, event: TurnEvent<'_>) {
+        self.meter.touch();
+        self.meter.report(self.setup.recorder);
+        self.setup.recorder.inspect(|recorder| recorder.event(event));
+    }
+}
+
+fn cancelled() -> AgentError {
+    AgentError::new(ErrorKind::Cancelled, "the turn was cancelled")
+}
