@@ -12,6 +12,9 @@ use super::VENDOR;
 use crate::mcp;
 use crate::program::{Dialect, Saved, Step, kind_of_status, unconfined};
 
+/// The program's tool for an answer that follows a schema. It only takes the answer in.
+const ANSWER_TOOL: &str = "StructuredOutput";
+
 pub(super) struct Events {
     tools: Vec<Arc<dyn Tool>>,
     on_host: bool,
@@ -68,7 +71,7 @@ impl Events {
     fn check_tools(&self, init: &Value) -> Result<(), AgentError> {
         let mut names = items(&init["tools"]).map(text);
         if self.on_host
-            && let Some(name) = names.find(|name| our_name(name).is_none())
+            && let Some(name) = names.find(|name| is_foreign(name))
         {
             return Err(unconfined(VENDOR.name, name));
         }
@@ -93,7 +96,7 @@ impl Events {
                     let (id, name) = (text(&block["id"]), text(&block["name"]));
                     let call =
                         ToolCall::new(id, our_name(name).unwrap_or(name), block["input"].clone());
-                    if self.on_host && our_name(name).is_none() {
+                    if self.on_host && is_foreign(name) {
                         self.foreign_calls.push(call.clone());
                     }
                     turn.call_started(call).await?;
@@ -170,7 +173,9 @@ impl Events {
         let (said, subtype) = (text(&result["result"]), text(&result["subtype"]));
         // A failed request has the subtype `success`.
         if result["is_error"] != true && !subtype.starts_with("error") {
-            return Ok(said.to_owned());
+            // A model may ignore the schema, and answer in words.
+            let structured = result.get("structured_output").filter(|answer| !answer.is_null());
+            return Ok(structured.map_or_else(|| said.to_owned(), Value::to_string));
         }
         let kind = match (self.api_error.as_deref(), result["api_error_status"].as_u64()) {
             _ if result["terminal_reason"] == "prompt_too_long" => ErrorKind::Overflow,
@@ -193,6 +198,10 @@ impl Events {
 /// The name of one of our tools, without the prefix that the program gives it.
 fn our_name(name: &str) -> Option<&str> {
     name.strip_prefix("mcp__")?.strip_prefix(mcp::SERVER)?.strip_prefix("__")
+}
+
+fn is_foreign(tool: &str) -> bool {
+    our_name(tool).is_none() && tool != ANSWER_TOOL
 }
 
 fn text(value: &Value) -> &str {

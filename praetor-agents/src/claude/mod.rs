@@ -132,6 +132,7 @@ impl Driver for Claude {
         let command = command
             .args(ARGS)
             .args(turn.model().into_iter().flat_map(|model| ["--model", model]))
+            .args(turn.schema().iter().flat_map(|it| ["--json-schema".into(), it.to_string()]))
             .args(opening.resumes.iter().flat_map(|at| ["--resume".into(), at.id.to_string()]));
         let mut pipes = Pipes::spawn(place, command).await?;
         if !briefing.is_empty() || !offered.is_empty() {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use praetor_turn::{AgentError, ToolCall, ToolResult, Turn, Usage, async_trait};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::login::Watch;
@@ -44,7 +45,9 @@ impl Dialect for Events<'_> {
             ("item.completed", _) => self.call(item, true, turn).await?,
             ("turn.completed", _) => {
                 self.usage(&event["usage"], turn);
-                return Ok(Step::Finished(Ok(std::mem::take(&mut self.last_message))));
+                let answer = std::mem::take(&mut self.last_message);
+                let answer = if turn.schema().is_some() { on_one_line(answer) } else { answer };
+                return Ok(Step::Finished(Ok(answer)));
             }
             ("turn.failed", _) => {
                 let error =
@@ -109,6 +112,15 @@ impl<'a> Events<'a> {
         if let Some(saved) = self.saved {
             Saved { spent: total, ..saved }.store(turn, VENDOR.name);
         }
+    }
+}
+
+/// JSON without its line breaks; anything else as it is. Writing it anew would hide a repeated key
+/// from the caller, and the program validates nothing.
+fn on_one_line(answer: String) -> String {
+    match serde_json::from_str::<IgnoredAny>(&answer) {
+        Ok(_) => answer.replace(['\r', '\n'], ""),
+        Err(_) => answer,
     }
 }
 

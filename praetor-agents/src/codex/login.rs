@@ -30,7 +30,7 @@ pub(super) async fn run(
 
     let command = command(install, &relay, home.as_deref(), turn);
     let watch = Watch { relay: &relay, starting: take_turns(home.as_deref()).await };
-    let pipes = start(host, command, &opening, turn.model()).await?;
+    let pipes = start(host, host.workdir(), command, &opening, turn).await?;
     let mut events = Events::new(opening.resumes, Some(watch));
     tokio::select! {
         ending = follow(VENDOR.name, pipes, &mut events, turn) => ending,

@@ -137,8 +137,11 @@ impl Driver for Codex {
         if install.login {
             return login::run(install, opening, turn).await;
         }
-        let command = in_sandbox(install, guard, turn).await?;
-        let pipes = start(turn.sandbox(), command, &opening, turn.model()).await?;
+        let home = turn.sandbox().var("HOME").map(|home| Path::new(home).join(".codex"));
+        let home =
+            home.ok_or_else(|| AgentError::new(ErrorKind::Unavailable, "the sandbox has no HOME"))?;
+        let command = in_sandbox(install, guard, &home, turn).await?;
+        let pipes = start(turn.sandbox(), &home, command, &opening, turn).await?;
         follow(VENDOR.name, pipes, &mut Events::new(opening.resumes, None), turn).await
     }
 }
@@ -146,14 +149,11 @@ impl Driver for Codex {
 async fn in_sandbox(
     install: &Install,
     guard: &Guard,
+    home: &Path,
     turn: &Turn<'_>,
 ) -> Result<Command, AgentError> {
     const KEY_VAR: &str = "PRAETOR_PLACEHOLDER_KEY";
     let sandbox = turn.sandbox();
-    let home = sandbox
-        .var("HOME")
-        .map(|home| Path::new(home).join(".codex"))
-        .ok_or_else(|| AgentError::new(ErrorKind::Unavailable, "the sandbox has no HOME"))?;
     let (_, route) = VENDOR.route(turn.host())?;
     let endpoint = sandbox.route(route.allow("POST", "/responses").inspect(guard.clone())).await?;
 
@@ -183,15 +183,23 @@ fn quoted(text: &str) -> String {
 }
 
 /// Completes a `codex exec` command, starts it and hands it the prompt.
+///
+/// The program takes a schema only as a file, which is put in the folder `scratch`.
 async fn start(
     place: &dyn Launcher,
-    command: Command,
+    scratch: &Path,
+    mut command: Command,
     opening: &Opening,
-    model: Option<&str>,
+    turn: &Turn<'_>,
 ) -> Result<Pipes, AgentError> {
+    if let Some(schema) = turn.schema() {
+        let file = scratch.join("answer-schema.json");
+        place.write_file(&file, schema.to_string().as_bytes()).await?;
+        command = command.arg("--output-schema").arg(file);
+    }
     let command = command
         .args(["--json", "--skip-git-repo-check", "--ignore-rules"])
-        .args(model.into_iter().flat_map(|model| ["--model", model]))
+        .args(turn.model().into_iter().flat_map(|model| ["--model", model]))
         .args(opening.resumes.iter().flat_map(|saved| ["resume".into(), saved.id.to_string()]))
         .arg("-");
     let mut pipes = Pipes::spawn(place, command).await?;

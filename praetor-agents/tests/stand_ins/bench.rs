@@ -105,6 +105,7 @@ pub(crate) struct Bench {
     pub(crate) sandbox: Place,
     pub(crate) log: Log,
     pub(crate) instructions: Vec<(String, String)>,
+    pub(crate) schema: Option<serde_json::Value>,
     pub(crate) conversation: Conversation,
 }
 
@@ -126,7 +127,7 @@ impl Bench {
         host.set("OPENAI_API_KEY", "canary-o");
         let sandbox = Place::new(root.path(), "sandbox");
         let (log, conversation) = Default::default();
-        Self { root, host, sandbox, log, instructions: Vec::new(), conversation }
+        Self { root, host, sandbox, log, instructions: Vec::new(), schema: None, conversation }
     }
 
     pub(crate) async fn ask(
@@ -139,6 +140,7 @@ impl Bench {
             .sandbox(&self.sandbox)
             .instructions(&self.instructions)
             .model(Some("some-model"))
+            .schema(self.schema.as_ref())
             .recorder(&self.log)
             .run(agent, &mut self.conversation)
             .await

@@ -105,3 +105,15 @@ async fn failures_are_classified() {
         assert_eq!(error.hint.is_some(), kind == ErrorKind::Auth);
     }
 }
+
+#[tokio::test]
+async fn a_structured_answer_is_the_reply_and_words_stand_in_for_a_missing_one() {
+    for (structured, reply) in [(r#"{"a": [1]}"#, r#"{"a":[1]}"#), ("null", "words")] {
+        let result =
+            format!(r#"{{"type":"result","result":"words","structured_output":{structured}}}"#);
+        let mut bench = Bench::new(&print(&[&result]));
+        bench.schema = Some(serde_json::json!({ "type": "object" }));
+        assert_eq!(bench.ask(&claude(), "go").await.unwrap(), reply);
+        assert!(bench.read("args").contains(r#"--json-schema {"type":"object"}"#));
+    }
+}

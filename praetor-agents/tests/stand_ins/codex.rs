@@ -1,6 +1,7 @@
 //! Codex with an API key.
 
 use praetor_turn::{ErrorKind, Usage};
+use serde_json::json;
 
 use crate::bench::{Bench, ID, claude, codex, print};
 
@@ -72,4 +73,17 @@ async fn a_failed_turn_fails_even_with_a_clean_exit() {
     let error = bench.ask(&codex(), "go").await.unwrap_err();
     assert_eq!(error.kind, ErrorKind::Auth);
     assert!(error.hint.unwrap().contains("OPENAI_API_KEY"));
+}
+
+#[tokio::test]
+async fn a_structured_answer_loses_its_line_breaks_and_nothing_else() {
+    for (said, reply) in [("{\n\"a\":1,\r\n\"a\":2}", r#"{"a":1,"a":2}"#), ("no\nJSON", "no\nJSON")]
+    {
+        let item = json!({ "type": "agent_message", "text": said });
+        let message = json!({ "type": "item.completed", "item": item }).to_string();
+        let mut bench = Bench::new(&print(&[&message, r#"{"type":"turn.completed"}"#]));
+        assert_eq!(bench.ask(&codex(), "go").await.unwrap(), said);
+        bench.schema = Some(json!({ "type": "object" }));
+        assert_eq!(bench.ask(&codex(), "go").await.unwrap(), reply);
+    }
 }
