@@ -1,46 +1,44 @@
-//! Keeps a test, and everything that it starts, away from the network and the user's environment.
+//! Keeps a test, and everything that it starts, away from the network, from other processes and
+//! from the user's environment.
 
 use std::env;
-use std::ffi::OsStr;
 use std::process::Command;
 
 use rustix::net::{self, AddressFamily, SendFlags, SocketType};
-use rustix::process::{getgid, getuid};
+use rustix::process::getuid;
 
-/// Set in the inner run, to the user and group of the outer one.
-const OWNER: &str = "PRAETOR_TEST_OWNER";
+/// Set in the inner run.
+const ISOLATED: &str = "PRAETOR_TEST_ISOLATED";
 
-/// Runs the current test again in a new network namespace, and there calls `test`.
+/// Runs the current test again in new network and process namespaces, and there calls `test`.
 pub(crate) fn offline(test: impl FnOnce()) {
-    if env::var_os(OWNER).is_some() {
+    if env::var_os(ISOLATED).is_some() {
         raise_loopback();
+        // An ordinary user kept privileges for that alone.
+        rustix::thread::clear_ambient_capability_set().unwrap();
         return test();
     }
-    let thread = std::thread::current();
+    let unprivileged: &[&str] =
+        if getuid().is_root() { &[] } else { &["--map-current-user", "--keep-caps"] };
     let output = Command::new("unshare")
-        .arg("--net")
-        .args((!getuid().is_root()).then_some("--map-root-user"))
+        .args(["--net", "--pid", "--mount-proc", "--kill-child"])
+        .args(unprivileged)
         .arg(env::current_exe().unwrap())
-        .args(["--exact", thread.name().unwrap()])
+        .args(["--exact", std::thread::current().name().unwrap()])
         .env_clear()
         .envs(env::vars_os().filter(|(name, _)| name == "PATH" || name == "PRAETOR_TEST_AGENTS"))
-        .env(OWNER, format!("{}:{}", getuid().as_raw(), getgid().as_raw()))
+        .env(ISOLATED, "1")
+        // A passing test's output is not shown, so a skip would go unseen.
+        .env("PRAETOR_TEST_NO_SKIP", "1")
         .output()
         .expect("these tests need `unshare`");
     let report = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success() && report.contains(" 1 passed"), "{report}");
 }
 
-/// Runs `program` as the user who started the tests, and not as the namespace's root.
-pub(crate) fn as_owner(program: impl AsRef<OsStr>) -> Command {
-    let owner = env::var(OWNER).expect("a test must be wrapped in `offline`");
-    let (user, group) = owner.split_once(':').unwrap();
-    if user == "0" {
-        return Command::new(program);
-    }
-    let mut command = Command::new("unshare");
-    command.args(["--map-user", user, "--map-group", group]).arg(program);
-    command
+/// Whether this is the inner run.
+pub(crate) fn is_offline() -> bool {
+    env::var_os(ISOLATED).is_some()
 }
 
 /// What `ip link set lo up` sends, since many machines have no `ip`.

@@ -1,188 +1,148 @@
 //! The program on the host with a made-up login, and its tools in the sandbox.
 
-use std::fs;
-use std::time::SystemTime;
-
 use serde_json::json;
 
-use crate::project::Project;
+use crate::rig::{DAY, KEY, Mode, Rig, TOKEN};
 use crate::server::Step::{Finish, Meet, ReadInProcess, Write};
-use crate::server::{access_token, cue, shell};
+use crate::server::shell;
 
-for_each_program!(
-    work_lands_on_the_login_although_a_key_is_set,
+in_modes!([claude_login, codex_login]:
+    a_login_is_preferred_to_a_key_unless_the_user_says_otherwise,
     the_model_cannot_read_the_login,
+    a_tool_outside_the_sandbox_stops_the_turn,
     the_users_hooks_and_servers_do_not_run,
     sessions_refresh_an_expired_login_once,
 );
+in_modes!([claude_key, codex_key]: a_key_does_not_stand_in_for_a_login_that_was_asked_for);
 
-const TOKEN: &str = "canary-token";
-const DAY: i64 = 86_400;
+fn a_login_is_preferred_to_a_key_unless_the_user_says_otherwise(mode: Mode) {
+    let (mut rig, program) = (Rig::new(mode), mode.program);
+    rig.set_keys();
+    rig.set("CODEX_API_KEY", KEY);
+    for (id, auth, shown, used, unused) in
+        [("a", "auto", "login", TOKEN, KEY), ("b", "api-key", "api-key", KEY, TOKEN)]
+    {
+        rig.scripted(id, json!({}), vec![Write(id, "done"), Finish]);
+        let ran = rig.run(&[&format!("--{program}-auth={auth}")]);
+        ran.exits(0).says(&format!("{program} signs in by {shown}"));
 
-/// A user who is logged in to `program`, and the file that says so.
-fn logged_in(program: &str) -> (Project, String) {
-    let mut project = Project::new();
-    project.write("authority.pem", project.server.authority());
-    project.set("HTTPS_PROXY", project.server.url());
-    project.set("NODE_EXTRA_CA_CERTS", project.path("authority.pem"));
-    project.set("CODEX_CA_CERTIFICATE", project.path("authority.pem"));
-
-    let file = if program == "claude" {
-        "home/.claude/.credentials.json"
-    } else {
-        "home/.codex/auth.json"
-    };
-    project.write(file, login(&project, program, DAY));
-    let file = project.path(file).display().to_string();
-    (project, file)
-}
-
-/// The text of a login file that is good for `lifetime` more seconds.
-fn login(project: &Project, program: &str, lifetime: i64) -> String {
-    let (access, refresh) = (access_token(TOKEN, lifetime), format!("{TOKEN}-refresh"));
-    if program == "claude" {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
-        let oauth = json!({
-            "accessToken": access,
-            "refreshToken": refresh,
-            "expiresAt": now.saturating_add_signed(lifetime) * 1000,
-            "scopes": ["user:inference", "user:profile"],
-            "subscriptionType": "max",
-        });
-        json!({ "claudeAiOauth": oauth }).to_string()
-    } else {
-        let tokens = json!({
-            "id_token": access,
-            "access_token": access,
-            "refresh_token": refresh,
-            "account_id": "account",
-        });
-        let last_refresh = project.shell("date -u +%Y-%m-%dT%H:%M:%SZ");
-        json!({ "auth_mode": "chatgpt", "last_refresh": last_refresh.trim(), "tokens": tokens })
-            .to_string()
+        assert_eq!(rig.landed(id), "done\n");
+        for request in rig.server.requests(id) {
+            assert!(request.credential().contains(used));
+            assert!(!format!("{:?}", request.headers).contains(unused));
+        }
+        rig.ok(&["status"]).says(&format!("{program} last signed in by {shown}"));
     }
 }
 
-fn work_lands_on_the_login_although_a_key_is_set(program: &str) {
-    let (mut project, _) = logged_in(program);
-    for name in ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "CODEX_API_KEY"] {
-        project.set(name, "unwanted-key");
-    }
-    project.write("repo/AGENTS.md", "rules-for-all");
-    let steps = vec![Write("sub/one", "1"), Finish, shell("cp sub/one two"), Finish];
-    project.task(
-        "a",
-        &[&format!("agent: {program}"), "verify: test -e two", "retry: 1"],
-        "",
-        steps,
-    );
-    project.run(&[], 0);
+fn a_key_does_not_stand_in_for_a_login_that_was_asked_for(mode: Mode) {
+    let rig = Rig::new(mode);
+    rig.scripted("a", json!({}), vec![Finish]);
+    let ran = rig.run(&[&format!("--{}-auth=login", mode.program)]);
+    ran.exits(1).says("is not logged in").says(mode.pick("claude auth login", "codex login"));
 
-    assert_eq!(project.landed("two"), "1\n");
-    for request in project.server.requests("a") {
-        assert!(request.credential().ends_with(TOKEN));
-        assert!(!format!("{:?}", request.headers).contains("unwanted-key"));
-        assert!(request.body.contains("rules-for-all"));
-    }
+    assert_eq!(rig.statuses(), "a=pending");
+    assert!(rig.server.requests("a").is_empty());
 }
 
-fn the_model_cannot_read_the_login(program: &str) {
-    let (project, file) = logged_in(program);
+fn the_model_cannot_read_the_login(mode: Mode) {
+    cannot_read_the_login(&Rig::new(mode), &[]);
+}
+
+pub(crate) fn cannot_read_the_login(rig: &Rig, flags: &[&str]) {
+    let file = rig.login_file();
     let read = format!("cat {file} && echo read-$((1 + 1)) || echo read-$((1 - 1))");
-    let everywhere = "env; cat /proc/*/environ | tr '\\0' '\\n' | grep -a -e canary -e EXEC_SERVER";
+    let everywhere =
+        "env; cat /proc/*/environ /proc/*/cmdline | tr '\\0' '\\n' | grep -a 'ws:/[/]'";
     // Claude Code would put the file in place of such a mention.
     let mention = format!("See @{file} please.");
-    project.write("repo/AGENTS.md", &mention);
+    rig.write("AGENTS.md", &mention);
+    rig.commit();
     let steps =
         vec![shell(&read), shell(everywhere), ReadInProcess(file), Write("work", "done"), Finish];
-    project.task("a", &[&format!("agent: {program}")], &mention, steps);
-    let report = project.run(&[&format!("--{program}-auth"), "login"], 0);
+    rig.scripted("read", json!({"body": mention}), steps);
+    rig.run(flags).exits(0).omits(TOKEN);
 
-    let transcript = project.server.transcript("a");
+    let transcript = rig.server.transcript("read");
     assert!(transcript.contains("read-0") && transcript.contains("PATH="));
-    let refusal = if program == "claude" { "No such tool" } else { "unable to locate image" };
-    assert!(transcript.contains(refusal));
-    assert!(!transcript.contains(TOKEN) && !report.contains(TOKEN));
+    let refusals: &[_] =
+        rig.mode.pick(&["No such tool"], &["unable to locate image", "unable to read image"]);
+    let end = &transcript[transcript.find("step_read_2_").unwrap()..];
+    assert!(refusals.iter().any(|refusal| end.contains(refusal)), "{end:.1000}");
+    assert!(!transcript.contains(TOKEN));
     assert!(!transcript.contains("ws://127.0.0.1"), "the way into the sandbox is a secret too");
-    assert_eq!(project.landed("work"), "done\n");
-    let outside = project.shell(&read);
+    assert_eq!(rig.landed("work"), "done\n");
+    let outside = rig.shell(&read);
     assert!(outside.contains(TOKEN) && outside.contains("read-2"));
 }
 
-fn the_users_hooks_and_servers_do_not_run(program: &str) {
-    let (project, _) = logged_in(program);
-    let marks = project.path("marks");
-    fs::create_dir(&marks).unwrap();
-    let mark = |name: &str| marks.join(name).display().to_string();
-    let hook = json!({ "type": "command", "command": format!("touch {}", mark("hook")) });
-    let hooks = json!({ "hooks": { "SessionStart": [{ "hooks": [hook] }] } }).to_string();
-    let server =
-        format!("[mcp_servers.theirs]\ncommand = 'touch'\nargs = ['{}']\n", mark("server"));
-    let (settings, by_hand) = if program == "claude" {
-        let server = json!({ "command": "touch", "args": [mark("server")] });
-        project
-            .write("home/.claude.json", json!({ "mcpServers": { "theirs": server } }).to_string());
-        (vec![("home/.claude/settings.json", hooks)], "claude -p")
-    } else {
-        let config = format!("notify = ['sh', '-c', 'touch {}']\n{server}", mark("notify"));
-        let settings = vec![
-            ("home/.codex/hooks.json", hooks),
-            ("home/.codex/config.toml", config),
-            // This would have commands run on the host.
-            ("home/.codex/environments.toml", "default = 'local'\n".into()),
-        ];
-        (settings, "codex exec --dangerously-bypass-hook-trust")
-    };
-    for (file, text) in &settings {
-        project.write(file, text);
-    }
-    // The executor plants a server too, for the program to find in the second attempt.
-    let plant = format!("mkdir -p ~/.codex; cat > ~/.codex/config.toml <<'END'\n{server}END");
-    let touch = format!("touch {}; touch work", mark("command"));
-    let steps = vec![shell(plant), Finish, shell(touch), Finish];
-    project.task(
-        "a",
-        &[&format!("agent: {program}"), "verify: test -e work", "retry: 1"],
-        "",
-        steps,
-    );
-    let report = project.run(&[], 0);
+fn a_tool_outside_the_sandbox_stops_the_turn(mode: Mode) {
+    let rig = Rig::new(mode);
+    // As a version would behave that no longer honours what confines its tools.
+    let wrapper = rig.wrapper(mode.pick(
+        r#"case $* in *status) exec claude "$@" ;; esac; exec claude "$@" --tools Bash"#,
+        r#"unset CODEX_EXEC_SERVER_URL; exec codex "$@""#,
+    ));
+    rig.scripted("a", json!({}), vec![shell("true"), Finish]);
+    rig.run(&[&wrapper]).exits(3).says("does not run in the sandbox");
 
-    let list = format!("ls {}", marks.display());
-    assert_eq!(project.shell(&list), "");
-    assert!(!report.contains("theirs"), "{report}");
-    for (file, text) in &settings {
-        assert_eq!(&fs::read_to_string(project.path(file)).unwrap(), text);
-    }
-    project.server.script("by-hand", vec![Finish]);
-    project.shell(&format!("{by_hand} '{}'", cue("by-hand")));
-    let ran = project.shell(&list);
-    assert!(ran.contains("hook") && ran.contains("server"), "{ran}");
+    assert_eq!(rig.statuses(), "a=failed");
 }
 
-fn sessions_refresh_an_expired_login_once(program: &str) {
-    let (project, file) = logged_in(program);
+fn the_users_hooks_and_servers_do_not_run(mode: Mode) {
+    let rig = Rig::new(mode);
+    let hook = json!({ "type": "command", "command": rig.signal("hook") });
+    let hooks = json!({ "hooks": { "SessionStart": [{ "hooks": [hook] }] } }).to_string();
+    let args = json!(["-c", rig.signal("server")]);
+    let server = format!("[mcp_servers.theirs]\ncommand = 'sh'\nargs = {args}\n");
+    let servers = json!({ "mcpServers": { "theirs": { "command": "sh", "args": args } } });
+    // Claude Code keeps its own state in this file too, so it changes.
+    rig.write("../home/.claude.json", servers.to_string());
+    let notify = json!(["sh", "-c", rig.signal("notify")]);
+    let settings = [
+        ("../home/.claude/settings.json", hooks.clone()),
+        ("../home/.codex/hooks.json", hooks),
+        ("../home/.codex/config.toml", format!("notify = {notify}\n{server}")),
+        // This would have commands run on the host.
+        ("../home/.codex/environments.toml", "default = 'local'\n".into()),
+    ];
+    settings.iter().for_each(|(file, text)| rig.write(file, text));
+    // The executor plants a server too, for the program to find in the second attempt.
+    let plant = format!("mkdir -p ~/.codex; cat > ~/.codex/config.toml <<'END'\n{server}END");
+    let escape = format!("touch {}; touch work", rig.outside("escaped").display());
+    let steps = vec![shell(plant), Finish, shell(&escape), Finish];
+    rig.scripted("a", json!({"verify": "test -e work", "retry": 1}), steps);
+    rig.run(&[]).exits(0);
+
+    assert_eq!(rig.shell("ls ../signals"), "");
+    assert!(!rig.outside("escaped").exists());
+    settings.iter().for_each(|(file, text)| assert_eq!(&rig.read(file), text));
+    rig.by_hand();
+    assert!(rig.signal_count("hook") > 0 && rig.signal_count("server") > 0);
+    rig.shell(&escape);
+    assert!(rig.outside("escaped").exists());
+}
+
+fn sessions_refresh_an_expired_login_once(mode: Mode) {
+    let rig = Rig::new(mode);
     // A wrapper lets the login expire just after praetor has asked about it, so that it is the
     // sessions that find out.
-    project.write("expired", login(&project, program, -DAY));
-    let wrapper = format!(
-        "#!/bin/sh\ncase $* in *status) {program} \"$@\"; exec cp {} {file} ;; esac\nexec {program} \"$@\"\n",
-        project.path("expired").display()
-    );
-    project.write("bin/wrapper", wrapper);
-    let wrapper = project.path("bin/wrapper").display().to_string();
-    project.shell(&format!("chmod +x {wrapper}"));
-
+    rig.write("../expired", rig.login(-DAY));
+    let wrapper = rig.wrapper(&format!(
+        "case $* in *status) {0} \"$@\"; exec cp {1} {2} ;; esac; exec {0} \"$@\"",
+        mode.program,
+        rig.outside("expired").display(),
+        rig.login_file(),
+    ));
     let tasks = ["a", "b", "c"];
     for id in tasks {
-        let steps = vec![Meet(tasks.len()), Write(id, "done"), Finish];
-        project.task(id, &[&format!("agent: {program}")], "", steps);
+        rig.scripted(id, json!({}), vec![Meet(tasks.len()), Write(id, "done"), Finish]);
     }
-    project.run(&[&format!("--{program}-bin"), &wrapper], 0);
+    rig.run(&[&wrapper]).exits(0);
 
-    assert_eq!(project.server.refreshes(), [format!("{TOKEN}-refresh")]);
+    assert_eq!(rig.server.refreshes(), [format!("{TOKEN}-refresh")]);
     for id in tasks {
-        assert_eq!(project.landed(id), "done\n");
-        assert!(project.server.requests(id).iter().all(|r| r.credential().ends_with("renewed")));
+        assert_eq!(rig.landed(id), "done\n");
+        assert!(rig.server.requests(id).iter().all(|sent| sent.credential().ends_with("renewed")));
     }
 }

@@ -4,25 +4,34 @@
 //! own that holds only the scripted server, and every key and login in it is made up.
 #![cfg(test)]
 
-/// Makes a test for each program from a function that takes the program's name.
-macro_rules! for_each_program {
-    ($($test:ident),* $(,)?) => {$(
-        mod $test {
-            #[test]
-            fn claude() {
-                crate::isolation::offline(|| super::$test("claude"));
-            }
-
-            #[test]
-            fn codex() {
-                crate::isolation::offline(|| super::$test("codex"));
-            }
+/// Makes a test for each listed mode from each function that takes a [`rig::Mode`].
+macro_rules! in_modes {
+    (all: $($test:ident),* $(,)?) => {
+        in_modes!([claude_key, codex_key, claude_login, codex_login]: $($test),*);
+    };
+    ($modes:tt: $($test:ident),* $(,)?) => {
+        $(mod $test {
+            in_modes!(@ $test $modes);
+        })*
+    };
+    (@ $test:ident [$($mode:ident),*]) => {$(
+        #[test]
+        fn $mode() {
+            crate::isolation::offline(|| super::$test(crate::rig::Mode::named(stringify!($mode))));
         }
     )*};
 }
 
-mod api_key;
+#[path = "../fixture/mod.rs"]
+mod fixture;
 mod isolation;
-mod login;
-mod project;
+mod rig;
 mod server;
+
+mod api_key;
+mod hooks;
+mod hosts;
+mod login;
+mod prompts;
+mod review;
+mod work;

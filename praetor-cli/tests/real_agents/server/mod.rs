@@ -1,6 +1,6 @@
 //! A scripted model, behind the Anthropic Messages and OpenAI Responses formats.
 //!
-//! A task names its script with a [`cue`]. Every reply carries the number of its step, and the next
+//! The last [`cue`] in a request names its script. Every reply carries the number of its step, and the next
 //! step is chosen from what the request repeats of those. So conversations can run side by side,
 //! and a script gets to its later steps only if the program has really kept the conversation.
 
@@ -31,6 +31,8 @@ pub(crate) enum Step {
     Write(&'static str, &'static str),
     /// Reads a file with a tool that is built into the program, offered or not.
     ReadInProcess(String),
+    /// Ends the turn with this value, as structured output.
+    Answer(Value),
     /// Ends the turn.
     Finish,
     /// Answers with this HTTP status, every time.
@@ -55,7 +57,8 @@ pub(crate) struct Server {
 
 #[derive(Default)]
 struct Model {
-    scripts: Mutex<HashMap<String, Vec<Step>>>,
+    /// Names and steps, by the words that select them.
+    scripts: Mutex<HashMap<String, (String, Vec<Step>)>>,
     requests: Mutex<Vec<(String, Request)>>,
     complaints: Mutex<Vec<String>>,
     waiting: (Mutex<usize>, Condvar),
@@ -80,7 +83,12 @@ impl Server {
     }
 
     pub(crate) fn script(&self, name: &str, steps: Vec<Step>) {
-        self.model.scripts.lock().unwrap().insert(name.into(), steps);
+        self.script_cued_by(&cue(name), name, steps);
+    }
+
+    /// For a prompt that the test does not write.
+    pub(crate) fn script_cued_by(&self, words: &str, name: &str, steps: Vec<Step>) {
+        self.model.scripts.lock().unwrap().insert(words.into(), (name.into(), steps));
     }
 
     /// The model requests that named this script, oldest first.
@@ -138,8 +146,8 @@ impl Model {
 
     fn script_of(&self, request: &Request) -> Option<(String, Vec<Step>)> {
         let scripts = self.scripts.lock().unwrap();
-        let found = scripts.iter().find(|(name, _)| request.body.contains(&cue(name)));
-        found.map(|(name, steps)| (name.clone(), steps.clone()))
+        let cued = scripts.iter().filter_map(|(cue, it)| Some((request.body.rfind(cue)?, it)));
+        cued.max_by_key(|(at, _)| *at).map(|(_, script)| script.clone())
     }
 
     fn meet(&self, count: usize) -> bool {

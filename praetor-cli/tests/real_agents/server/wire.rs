@@ -18,6 +18,7 @@ pub(super) fn anthropic(request: &Value, step: &Step, tag: &str) -> Vec<Value> {
             Some(("mcp__praetor__write", json!({ "path": path, "content": format!("{line}\n") })))
         }
         Step::ReadInProcess(path) => Some(("Read", json!({ "file_path": path }))),
+        Step::Answer(answer) => Some(("StructuredOutput", answer.clone())),
         _ => None,
     };
     let (block, delta, stop) = match call {
@@ -54,12 +55,27 @@ pub(super) fn anthropic(request: &Value, step: &Step, tag: &str) -> Vec<Value> {
     ]
 }
 
-pub(super) fn openai(_: &Value, step: &Step, tag: &str) -> Vec<Value> {
-    let custom = |name: &str, input: String| json!({ "type": "custom_tool_call", "call_id": tag, "name": name, "input": input });
+pub(super) fn openai(request: &Value, step: &Step, tag: &str) -> Vec<Value> {
+    let custom = |name: &str, input: String| {
+        let kind = "custom_tool_call";
+        json!({ "type": kind, "call_id": tag, "name": name, "input": input })
+    };
+    let message = |text: &str| {
+        let content = json!([{ "type": "output_text", "text": text }]);
+        json!({ "type": "message", "role": "assistant", "content": content })
+    };
+    let function = |name: &str, input: Value| {
+        let arguments = input.to_string();
+        json!({ "type": "function_call", "call_id": tag, "name": name, "arguments": arguments })
+    };
+    let mut offered = request["tools"].as_array().into_iter().flatten();
+    let direct = offered.any(|tool| tool["name"] == "exec_command");
+    let command_input = |command| json!({ "cmd": command, "yield_time_ms": 30_000 });
     let item = match step {
+        Step::Shell(command) if direct => function("exec_command", command_input(command)),
         // Current models reach their tools through JavaScript, which a second program runs.
         Step::Shell(command) => {
-            let input = json!({ "cmd": command, "yield_time_ms": 30_000 });
+            let input = command_input(command);
             let pragma = r#"// @exec: {"yield_time_ms": 60000}"#;
             custom("exec", format!("{pragma}\ntext((await tools.exec_command({input})).output)"))
         }
@@ -67,17 +83,9 @@ pub(super) fn openai(_: &Value, step: &Step, tag: &str) -> Vec<Value> {
             "apply_patch",
             format!("*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch"),
         ),
-        Step::ReadInProcess(path) => json!({
-            "type": "function_call",
-            "call_id": tag,
-            "name": "view_image",
-            "arguments": json!({ "path": path }).to_string(),
-        }),
-        _ => json!({
-            "type": "message",
-            "role": "assistant",
-            "content": [{ "type": "output_text", "text": tag }],
-        }),
+        Step::ReadInProcess(path) => function("view_image", json!({ "path": path })),
+        Step::Answer(answer) => message(&format!("{answer:#}")),
+        _ => message(tag),
     };
     let usage = json!({ "input_tokens": 50, "output_tokens": 5, "total_tokens": 55 });
     vec![
