@@ -3,10 +3,11 @@
 use serde_json::json;
 
 use crate::rig::{Mode, Rig};
-use crate::server::Step::Finish;
+use crate::server::Step::{Answer, Finish};
 use crate::server::shell;
 
 in_modes!(all: hooks_amend_the_prompt_and_stop_a_turn);
+in_modes!([claude_key, codex_key]: hooks_follow_every_phase_of_the_executor_and_none_of_the_reviewer);
 
 const HOOKS: &str = r#"
 hooks.before("turn.prepare", (ctx: any) => {
@@ -30,4 +31,29 @@ fn hooks_amend_the_prompt_and_stop_a_turn(mode: Mode) {
     assert!(rig.server.requests("a")[0].body.contains("a-try-1-after-0"));
     assert!(rig.server.transcript("a").contains("a-try-2-after-2"));
     assert_eq!(rig.landed("work"), "done\n");
+}
+
+/// Fails the turn of the task `traced` with the phases that it saw, and any turn of a reviewer.
+const TRACE: &str = r#"
+for (const phase of "accept prepare preflight stream handle execute persist finalize".split(" ")) {
+  hooks.before(`turn.${phase}`, (ctx) => {
+    if (ctx.prompt.startsWith("Review")) throw new Error("a review has hooks");
+    const seen = (ctx.scratch.seen = `${ctx.scratch.seen ?? ctx.task.path} ${phase}`);
+    if (ctx.task.id == "traced" && phase == "finalize") throw new Error(seen);
+  });
+}
+"#;
+
+fn hooks_follow_every_phase_of_the_executor_and_none_of_the_reviewer(mode: Mode) {
+    let rig = Rig::new(mode);
+    rig.write(".praetor/hooks.js", TRACE);
+    rig.scripted("traced", json!({}), vec![shell("true"), Finish]);
+    let pass = Answer(json!({"decision": "PASS", "reason": "fine", "hints": []}));
+    rig.scripted("reviewed", json!({"run": "touch work"}), vec![pass]);
+    let round = "preflight stream handle execute";
+    let trace = format!("tasks/traced.md accept prepare {round} {round} persist finalize");
+    rig.run(&["--review", "strict"]).exits(3).says(&trace);
+
+    assert_eq!(rig.statuses(), "reviewed=done traced=failed");
+    assert!(rig.server.transcript("reviewed").contains("Review a change"));
 }

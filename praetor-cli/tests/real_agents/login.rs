@@ -107,6 +107,7 @@ fn the_users_hooks_and_servers_do_not_run(mode: Mode) {
         ("../home/.codex/environments.toml", "default = 'local'\n".into()),
     ];
     settings.iter().for_each(|(file, text)| rig.write(file, text));
+    rig.write(mode.pick("../home/.claude/CLAUDE.md", "../home/.codex/AGENTS.md"), "my-own-rules");
     // The executor plants a server too, for the program to find in the second attempt.
     let plant = format!("mkdir -p ~/.codex; cat > ~/.codex/config.toml <<'END'\n{server}END");
     let escape = format!("touch {}; touch work", rig.outside("escaped").display());
@@ -117,7 +118,8 @@ fn the_users_hooks_and_servers_do_not_run(mode: Mode) {
     assert_eq!(rig.shell("ls ../signals"), "");
     assert!(!rig.outside("escaped").exists());
     settings.iter().for_each(|(file, text)| assert_eq!(&rig.read(file), text));
-    rig.by_hand();
+    assert_eq!(rig.server.transcript("a").contains("my-own-rules"), mode.pick(false, true));
+    assert!(rig.by_hand().contains("my-own-rules"));
     assert!(rig.signal_count("hook") > 0 && rig.signal_count("server") > 0);
     rig.shell(&escape);
     assert!(rig.outside("escaped").exists());

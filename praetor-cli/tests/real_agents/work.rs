@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::fixture::AUTO;
-use crate::rig::{Mode, Rig};
+use crate::rig::{Mode, Rig, installed};
 use crate::server::Step::{Finish, Refuse, Write};
 use crate::server::shell;
 
@@ -14,6 +14,7 @@ in_modes!(all:
     the_model_may_delete_files,
     the_model_may_edit_the_programs_own_settings,
     the_result_counts_and_not_the_exit_code_or_the_noise,
+    a_program_that_is_not_on_the_path_can_be_named,
     the_demo_runs_with_a_real_program,
 );
 in_modes!([claude_key, codex_key]: a_lost_conversation_starts_again_with_the_task_and_the_feedback);
@@ -30,6 +31,9 @@ fn a_failed_check_goes_back_into_the_same_conversation(mode: Mode) {
     let requests = rig.server.requests("a");
     let told: Vec<_> = requests.iter().map(|sent| sent.body.contains("missed-by-42")).collect();
     assert_eq!(told, [false, false, true, true]);
+    // Both programs count from the start of the conversation.
+    rig.ok(&["show", "a"])
+        .says(&format!("200 tokens in, 20 out; {}", mode.pick("$0.", "price unknown")));
 }
 
 fn a_lost_conversation_starts_again_with_the_task_and_the_feedback(mode: Mode) {
@@ -123,6 +127,17 @@ fn the_result_counts_and_not_the_exit_code_or_the_noise(mode: Mode) {
     rig.run(&[&wrapper]).exits(3).says("a banner").says("the scripted server says no");
 
     assert_eq!(rig.statuses(), "bad=failed good=done");
+}
+
+fn a_program_that_is_not_on_the_path_can_be_named(mode: Mode) {
+    let mut rig = Rig::new(mode);
+    let path = rig.shell("printf %s \"${PATH#*:}\"");
+    rig.set("PATH", path);
+    let program = installed().join("node_modules/.bin").join(mode.program);
+    rig.scripted("a", json!({}), vec![shell("echo done > work"), Finish]);
+    rig.run(&[&format!("--{}-bin={}", mode.program, program.display())]).exits(0);
+
+    assert_eq!(rig.landed("work"), "done\n");
 }
 
 fn the_demo_runs_with_a_real_program(mode: Mode) {
