@@ -78,7 +78,10 @@ impl Repo {
     }
 
     pub(crate) fn objects(&self) -> Result<Objects> {
-        git2::Repository::open_bare(&self.view).map(Objects).cannot("open the object store")
+        // `open_bare` would pass over the `shallow` file, and look for commits that are not there.
+        let here = git2::RepositoryOpenFlags::NO_SEARCH | git2::RepositoryOpenFlags::BARE;
+        let opened = git2::Repository::open_ext(&self.view, here, None::<&Path>);
+        opened.map(Objects).cannot("open the object store")
     }
 
     pub(crate) fn git(&self) -> Option<&Git> {
