@@ -44,8 +44,14 @@ impl Repo {
             let private = git.call(["-c", "core.splitIndex=false", "-c", "core.safecrlf=false"]);
             private.args(args).env("GIT_INDEX_FILE", &copy)
         };
-        let mut add =
-            call(&["add", "--all", "--ignore-errors", ".", ":(exclude,glob)**/.praetor/**"]);
+        let mut add = call(&[
+            "add",
+            "--all",
+            "--sparse",
+            "--ignore-errors",
+            ".",
+            ":(exclude,glob)**/.praetor/**",
+        ]);
         let output = add.output()?;
         // 1 means that some path was passed over, such as a repository with no commit.
         if !matches!(output.status.code(), Some(0 | 1)) {
@@ -101,6 +107,20 @@ fn is_released(lock: &Path) -> bool {
 }
 
 impl Git {
+    /// Makes a sparse checkout look at paths outside its patterns that were just written or removed.
+    pub(crate) fn reveal(&self, changed: &HashSet<PathBuf>) -> Result<()> {
+        if !self.config_is_on("core.sparsecheckout") {
+            return Ok(());
+        }
+        let listed = self.call(["ls-files", "-t", "-z"]).run()?;
+        let skipped = listed.split(|&byte| byte == 0).filter_map(|line| line.strip_prefix(b"S "));
+        let paths = skipped.map(path_of).filter(|path| changed.contains(*path));
+        self.call(["update-index", "--no-skip-worktree", "-z", "--stdin"])
+            .paths(paths)
+            .run()
+            .map(drop)
+    }
+
     /// A rebase or merge that the user has begun on the branch, and that moving it would spoil.
     fn operation_on(&self, branch: &Branch) -> Option<&'static str> {
         let full = format!("refs/heads/{}", branch.name);

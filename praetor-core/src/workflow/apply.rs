@@ -39,9 +39,11 @@ pub(super) fn apply(cx: &Context, work: &Work) -> Result<Delivered> {
     for change in changes.iter().filter(|change| change.new.is_none()) {
         root.remove(&change.path)?;
     }
+    let changed = changes.iter().map(|change| change.path.clone()).collect();
     let entries: Vec<_> =
         changes.into_iter().filter_map(|change| Some((change.path, change.new?))).collect();
     root.write_all(&objects, &mut Filters::new(repo, &objects, now), &entries, |_, _, _| Ok(()))?;
+    repo.git().map_or(Ok(()), |git| git.reveal(&changed))?;
     Ok(Delivered::Applied)
 }
 
