@@ -89,7 +89,9 @@ pub(crate) fn print_json(json: &str) -> Result<()> {
     let mut escaped = String::with_capacity(json.len());
     for character in json.chars() {
         match character {
-            '\x7f'..='\u{9f}' => escaped += &format!("\\u{:04x}", u32::from(character)),
+            '\x7f'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                escaped += &format!("\\u{:04x}", u32::from(character))
+            }
             _ => escaped.push(character),
         }
     }

@@ -1,13 +1,14 @@
 //! `praetor sandbox`.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
 use praetor_core::sandbox::{self, Cap, Level, Policy};
 use praetor_core::turn::{Command, Process};
-use praetor_core::{Error, Project, Result, Runtime};
-use tokio::io::{self, AsyncRead, AsyncWrite, AsyncWriteExt};
+use praetor_core::{Error, Project, Result, Runtime, printable};
+use tokio::io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::args::Sandbox;
 use crate::exit::Exit;
@@ -86,8 +87,10 @@ async fn run(runtime: &Runtime, words: &[OsString]) -> Result<Exit> {
         Error::from(cause).with_hint("if it lies outside your PATH, add --allow-read FOLDER")
     })?;
     tokio::spawn(relay(io::stdin(), stdin));
-    let output =
-        [tokio::spawn(relay(stdout, io::stdout())), tokio::spawn(relay(stderr, io::stderr()))];
+    let output = [
+        tokio::spawn(show(stdout, io::stdout(), std::io::stdout().is_terminal())),
+        tokio::spawn(show(stderr, io::stderr(), std::io::stderr().is_terminal())),
+    ];
     let status = control.wait().await?;
     let hint = executor.network_hint().filter(|_| !status.success());
     // The pipes stay open until whatever the command left running has ended.
@@ -98,6 +101,25 @@ async fn run(runtime: &Runtime, words: &[OsString]) -> Result<Exit> {
     hint.into_iter().for_each(terminal::note);
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
     Ok(code.and_then(|code| code.try_into().ok()).map_or(Exit::ERROR, Exit))
+}
+
+/// Relays output. What is bound for a terminal is cleaned, as a task's own would be.
+async fn show(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin, clean: bool) {
+    if !clean {
+        return relay(from, to).await;
+    }
+    let mut pending = Vec::with_capacity(1 << 14);
+    loop {
+        let ended = !matches!(from.read_buf(&mut pending).await, Ok(1..));
+        // A character may be split between two reads.
+        let split = pending.utf8_chunks().last().filter(|_| !ended);
+        let whole = pending.len() - split.map_or(0, |chunk| chunk.invalid().len());
+        let text = printable(&String::from_utf8_lossy(&pending[..whole]));
+        pending.drain(..whole);
+        if to.write_all(text.as_bytes()).await.and(to.flush().await).is_err() || ended {
+            return;
+        }
+    }
 }
 
 /// Either end may close first, as in any pipeline.
