@@ -1,14 +1,15 @@
 //! Converts files between their stored and their working form, as git would: line ends, LFS and
 //! any other filter. git2 passes over external filters without a word.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Read;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use super::program::Call;
-use super::{Entry, Git, Id, Objects, Repo};
+use super::{Entry, Git, Id, Objects, Repo, path_of};
 use crate::error::Context;
 use crate::{Error, Result, files};
 
@@ -17,7 +18,8 @@ const STEERING: [&str; 2] = [".gitattributes", ".lfsconfig"];
 
 /// The filters that a trusted tree asks for.
 ///
-/// Git runs them in a staging folder of the host's own, never in a workspace.
+/// A filter is a program of the user's that runs on the host, and it may load code from the folder
+/// that it runs in. So that folder never holds a file of a task's: contents reach it by a pipe.
 pub(crate) struct Filters<'a> {
     repo: &'a Repo,
     objects: &'a Objects,
@@ -31,6 +33,8 @@ pub(crate) struct Filters<'a> {
 /// Files in their working form, in a folder that goes when this does.
 pub(crate) struct Staging<'a> {
     git: &'a Git,
+    objects: &'a Objects,
+    trusted: Id,
     scratch: tempfile::TempDir,
     paths: Vec<PathBuf>,
 }
@@ -66,12 +70,35 @@ impl<'a> Filters<'a> {
     /// An empty staging folder, with the trusted tree as its index.
     pub(crate) fn staging(&self) -> Result<Staging<'a>> {
         let (git, scratch) = (self.repo.require_git()?, self.repo.scratch()?);
-        let staging = Staging { git, scratch, paths: Vec::new() };
+        let staging = Staging {
+            git,
+            objects: self.objects,
+            trusted: self.trusted,
+            scratch,
+            paths: Vec::new(),
+        };
         files::create_folder(&staging.folder())?;
+        files::create_folder(&staging.workplace())?;
+        // The scripts that filters name. The screen keeps tasks from changing them.
+        for path in &git.obeyed {
+            let link = staging.workplace().join(path);
+            let real = git.checkout.join(path);
+            if real.is_file() {
+                files::create_folder(link.parent().unwrap_or(&link))?;
+                symlink(real, &link).cannot_at("link", path)?;
+            }
+        }
         let mut index = staging.index()?;
         let tree = self.objects.tree(self.trusted)?;
         index.read_tree(&tree).and_then(|()| index.write()).cannot("write an index")?;
         Ok(staging)
+    }
+}
+
+impl Git {
+    /// Whether the configuration names any filter program.
+    pub(crate) fn has_filters(&self) -> bool {
+        self.config_keys().any(|key| key.starts_with("filter."))
     }
 }
 
@@ -85,7 +112,9 @@ impl Staging<'_> {
             .try_for_each(|entry| index.add(&entry))
             .and_then(|()| index.write())
             .cannot("write an index")?;
-        let call = self.call(["checkout-index", "--force", "-z", "--stdin"]);
+        let call = self
+            .call(&self.workplace(), ["checkout-index", "--force", "-z", "--stdin", "--prefix"]);
+        let call = call.arg(self.folder().join(""));
         call.paths(entries.iter().map(|(path, _)| path)).run().map(drop)
     }
 
@@ -106,26 +135,65 @@ impl Staging<'_> {
 
     /// Stores the added files, and returns their ids in the same order.
     pub(crate) fn check_in(&self) -> Result<Vec<Id>> {
-        self.call(["update-index", "--add", "--replace", "-z", "--stdin"])
-            .paths(&self.paths)
+        let filtered = self.filtered()?;
+        // For the rest git only converts line ends and encodings, and starts no program.
+        self.call(&self.folder(), ["update-index", "--add", "--replace", "-z", "--stdin"])
+            .paths(self.paths.iter().filter(|path| !filtered.contains(*path)))
             .run()?;
         let index = self.index()?;
         let stored = self.paths.iter().map(|path| {
+            if filtered.contains(path) {
+                return self.clean(path);
+            }
             let entry = index.get_path(path, 0).map(|entry| Id(entry.id));
             entry.ok_or_else(|| Error::host(format!("git did not store {}", path.display())))
         });
         stored.collect()
     }
 
+    /// Those of the added paths whose attributes name a filter.
+    fn filtered(&self) -> Result<HashSet<PathBuf>> {
+        if !self.git.has_filters() {
+            return Ok(HashSet::new());
+        }
+        let asked = self.call(&self.workplace(), ["check-attr", "-z", "--stdin", "filter"]);
+        let answer = asked.paths(&self.paths).run()?;
+        let fields: Vec<_> = answer.split(|&byte| byte == 0).collect();
+        let named = fields.as_chunks().0.iter().filter(|[_, _, name]| *name != b"unspecified");
+        Ok(named.map(|[path, ..]| path_of(path).to_owned()).collect())
+    }
+
+    /// Stores one added file through its filter.
+    fn clean(&self, path: &Path) -> Result<Id> {
+        // This command reads attributes from files alone, not from the index.
+        for folder in path.ancestors().skip(1) {
+            let name = folder.join(STEERING[0]);
+            let copy = self.workplace().join(&name);
+            if let Some(text) = self.objects.file(self.trusted, &name).filter(|_| !copy.exists()) {
+                files::create_folder(&self.workplace().join(folder))?;
+                fs::write(&copy, text).cannot_at("copy", &name)?;
+            }
+        }
+        let contents = fs::read(self.folder().join(path)).cannot_at("read", path)?;
+        let store = self.call(&self.workplace(), ["hash-object", "-w", "--stdin", "--path"]);
+        store.arg(path).input(contents).id()
+    }
+
+    /// Where the working forms are.
     fn folder(&self) -> PathBuf {
         self.scratch.path().join("files")
+    }
+
+    /// Where filters run.
+    fn workplace(&self) -> PathBuf {
+        self.scratch.path().join("filters")
     }
 
     fn index(&self) -> Result<git2::Index> {
         git2::Index::open(&self.scratch.path().join("index")).cannot("read an index")
     }
 
-    fn call<const N: usize>(&self, args: [&str; N]) -> Call {
+    fn call<const N: usize>(&self, folder: &Path, args: [&str; N]) -> Call {
         // git2 must be able to read the index back.
         let plain = [
             "core.splitIndex",
@@ -137,9 +205,9 @@ impl Staging<'_> {
         self.git
             .call(plain.iter().flat_map(|key| ["-c".into(), format!("{key}=false")]))
             .args(args)
-            .in_folder(&self.folder())
+            .in_folder(folder)
             .env("GIT_DIR", &self.git.own_folder)
-            .env("GIT_WORK_TREE", self.folder())
+            .env("GIT_WORK_TREE", folder)
             .env("GIT_INDEX_FILE", self.scratch.path().join("index"))
     }
 }

@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::Id;
 use crate::error::Context;
-use crate::{Environment, Error, Result};
+use crate::{Environment, Error, Result, files};
 
 const OLDEST: (u32, u32) = (2, 34);
 
@@ -33,6 +33,21 @@ const REDIRECTS: &[&str] = &[
     "GIT_WORK_TREE",
 ];
 
+/// The settings that hold a command, by how their key starts and ends.
+const COMMANDS: &[(&str, &str)] = &[
+    ("core.", "fsmonitor"),
+    ("core.", "sshcommand"),
+    ("credential.", "helper"),
+    ("diff.", "command"),
+    ("diff.", "external"),
+    ("diff.", "textconv"),
+    ("filter.", "clean"),
+    ("filter.", "process"),
+    ("filter.", "smudge"),
+    ("gpg.", "program"),
+    ("merge.", "driver"),
+];
+
 /// The user's repository, reached through their own git and its configuration.
 pub(crate) struct Git {
     program: PathBuf,
@@ -42,6 +57,8 @@ pub(crate) struct Git {
     pub(crate) own_folder: PathBuf,
     /// The part that linked worktrees share.
     pub(crate) common_folder: PathBuf,
+    /// The paths in the checkout that the configuration includes, or names in a command.
+    pub(crate) obeyed: Vec<PathBuf>,
     config: HashMap<String, String>,
 }
 
@@ -59,6 +76,7 @@ impl Git {
             checkout: checkout.to_owned(),
             own_folder: PathBuf::new(),
             common_folder: PathBuf::new(),
+            obeyed: Vec::new(),
             config: HashMap::new(),
         };
         git.require_version()?;
@@ -76,8 +94,32 @@ impl Git {
         for entry in String::from_utf8_lossy(&listing).split_terminator('\0') {
             let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
             git.config.insert(key.into(), value.into());
+            git.obeyed.extend(git.named_by(environment, key, value));
         }
+        git.obeyed.sort();
+        git.obeyed.dedup();
         Ok(git)
+    }
+
+    /// The paths in the checkout that one setting makes git read or run.
+    fn named_by(&self, environment: &Environment, key: &str, value: &str) -> Vec<PathBuf> {
+        let is = |(start, end): &(&str, &str)| key.starts_with(start) && key.ends_with(end);
+        let mut named = Vec::new();
+        if is(&("include", ".path")) {
+            named.push(environment.expand(value, &self.common_folder));
+        } else if COMMANDS.iter().any(is) {
+            let words = value.split(|c: char| c.is_whitespace() || "\"'`()<>|&;=!".contains(c));
+            // The second form is what follows `$(git rev-parse --show-toplevel)`.
+            let words = words.flat_map(|word| [word, word.trim_start_matches('/')]);
+            let paths = words.map(|word| environment.expand(word, &self.checkout));
+            named.extend(paths.filter(|path| path.is_file()));
+        }
+        let with_targets = named
+            .iter()
+            .flat_map(|path| path.canonicalize().into_iter().chain([files::normalized(path)]));
+        with_targets
+            .filter_map(|path| Some(path.strip_prefix(&self.checkout).ok()?.into()))
+            .collect()
     }
 
     fn require_version(&self) -> Result<()> {

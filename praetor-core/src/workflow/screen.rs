@@ -1,7 +1,8 @@
 //! Sorts a result's changes into those that fail it, those that need a person, and the rest.
 
-use std::collections::HashSet;
-use std::path::{Component, Path};
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
+use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 use ignore::gitignore::Gitignore;
@@ -88,11 +89,9 @@ const HELD: &[(&str, &[&str])] = &[
     ("git settings", &[".gitattributes", ".gitmodules", ".lfsconfig"]),
 ];
 
-const TEST_FILES: &[&str] = &[
-    "test",
-    "tests",
-    "__tests__",
-    "spec",
+const TEST_FOLDERS: &[&str] = &["test", "tests", "__tests__", "spec"];
+
+const TEST_NAMES: &[&str] = &[
     "test_*",
     "*_test.*",
     "*_tests.*",
@@ -109,7 +108,8 @@ const TEST_FILES: &[&str] = &[
 static HELD_PATHS: LazyLock<Vec<Gitignore>> = LazyLock::new(|| {
     HELD.iter().map(|(_, lines)| patterns(lines.join("\n").to_lowercase().lines())).collect()
 });
-static TEST_PATHS: LazyLock<Gitignore> = LazyLock::new(|| patterns(TEST_FILES.iter().copied()));
+static TEST_PATHS: LazyLock<[Gitignore; 2]> =
+    LazyLock::new(|| [TEST_FOLDERS, TEST_NAMES].map(|lines| patterns(lines.iter().copied())));
 
 /// What begins a test, in the common frameworks.
 const TESTS: &[&str] = &[
@@ -181,23 +181,31 @@ pub(crate) fn screen(
 ) -> Result<Screened> {
     let objects = repo.objects()?;
     let changes = objects.changes(old, new)?;
-    let (protected, hooks) = (patterns(protect.iter().map(String::as_str)), repo.hook_paths());
+    // In a .gitignore, `./src` matches nothing.
+    let anchored = protect
+        .iter()
+        .map(|line| line.strip_prefix('.').filter(|rest| rest.starts_with('/')).unwrap_or(line));
+    let (protected, hooks) = (patterns(anchored), repo.hook_paths());
+    let obeyed = repo.git().map_or(&[][..], |git| &git.obeyed);
     let (mut refused, mut held, mut screened) =
         (Findings::default(), Findings::default(), Screened::default());
-    let is_test = |path: &Path| covers(&TEST_PATHS, path);
     let (mut tests_lost, mut tests_gained) = (Vec::new(), 0);
     // A file that only moves loses no test and gains no skip.
-    let new_tests = changes.iter().filter(|change| change.old.is_none() && is_test(&change.path));
-    let arrived: HashSet<_> = new_tests.filter_map(|change| Some(change.new?.id)).collect();
+    let added = changes.iter().filter(|change| change.old.is_none());
+    let arrived: HashSet<_> =
+        added.filter_map(|change| Some((change.new?.id, TestFile::at(&change.path)?))).collect();
     let removed = changes.iter().filter(|change| change.new.is_none());
     let left: HashSet<_> = removed.filter_map(|change| Some(change.old?.id)).collect();
     for Change { path, old, new: now } in &changes {
         let named = |name: &str| path.iter().any(|part| part.eq_ignore_ascii_case(name));
         let inside = path.strip_prefix(prefix).ok();
+        let touches = |other: &PathBuf| path.starts_with(other) || other.starts_with(path);
         if named(FOLDER) || named(".git") {
             refused.add("changes praetor's or git's own files", path);
-        } else if hooks.iter().any(|hook| path.starts_with(hook) || hook.starts_with(path)) {
+        } else if hooks.iter().any(touches) {
             refused.add("changes the repository's hooks", path);
+        } else if obeyed.iter().any(touches) {
+            refused.add("changes a file that your git configuration runs or includes", path);
         } else if inside.is_some_and(|path| covers(&protected, path)) {
             refused.add("changes a protected path", path);
         } else if [old, now]
@@ -206,9 +214,7 @@ pub(crate) fn screen(
         {
             refused.add("changes a submodule", path);
         }
-        let folded = path.to_string_lossy().to_lowercase();
-        let mut kinds = HELD.iter().zip(HELD_PATHS.iter());
-        if let Some(((what, _), _)) = kinds.find(|(_, paths)| covers(paths, Path::new(&folded))) {
+        if let Some(what) = held_as(path) {
             held.add(&format!("changes {what}"), path);
         }
         // Git treats such a folder as a repository, and obeys its configuration.
@@ -220,12 +226,15 @@ pub(crate) fn screen(
         }
         let (before, after) =
             (Marks::count(&objects, path, *old)?, Marks::count(&objects, path, *now)?);
-        let among = |entry: &Option<Entry>, ids: &HashSet<Id>| {
-            entry.is_some_and(|entry| ids.contains(&entry.id))
+        let is_gone = |kind| match (old, now) {
+            (Some(old), None) => !arrived.contains(&(old.id, kind)),
+            (Some(old), Some(now)) => old.is_file() && old.id != now.id && after.is_blank,
+            (None, _) => false,
         };
-        if now.is_none() && is_test(path) && !among(old, &arrived) {
+        let moved_here = old.is_none() && now.is_some_and(|now| left.contains(&now.id));
+        if TestFile::at(path).is_some_and(is_gone) {
             held.add("deletes a test file", path);
-        } else if after.skips > before.skips && !(old.is_none() && among(now, &left)) {
+        } else if after.skips_more_than(&before) && !moved_here {
             held.add("skips a test", path);
         } else if before.tests > after.tests {
             tests_lost.push((path, before.tests - after.tests));
@@ -243,6 +252,34 @@ pub(crate) fn screen(
         tests_lost.iter().for_each(|(path, _)| held.add("deletes a test", path));
     }
     Ok(Screened { refused: refused.lines(), held: held.lines(), ..screened })
+}
+
+/// What kind of settings a path holds, if any.
+fn held_as(path: &Path) -> Option<&'static str> {
+    let folded = PathBuf::from(path.to_string_lossy().to_lowercase());
+    // A link in place of `.cargo` decides what `.cargo/config` is.
+    let leads_there = |line: &&str| {
+        let folder = line.strip_prefix("**/").and_then(|rest| rest.split_once('/'));
+        folder.is_some_and(|(folder, _)| folded.ends_with(folder))
+    };
+    let mut kinds = HELD.iter().zip(HELD_PATHS.iter());
+    let found =
+        kinds.find(|((_, lines), paths)| covers(paths, &folded) || lines.iter().any(leads_there));
+    found.map(|((what, _), _)| *what)
+}
+
+/// What a test runner finds a file by. One that moves and keeps this is still run.
+#[derive(PartialEq, Eq, Hash)]
+struct TestFile<'a> {
+    by_name: bool,
+    extension: Option<&'a OsStr>,
+}
+
+impl<'a> TestFile<'a> {
+    fn at(path: &'a Path) -> Option<Self> {
+        let [by_folder, by_name] = TEST_PATHS.each_ref().map(|paths| covers(paths, path));
+        (by_folder || by_name).then(|| Self { by_name, extension: path.extension() })
+    }
 }
 
 fn covers(patterns: &Gitignore, path: &Path) -> bool {
@@ -270,26 +307,35 @@ impl Findings {
     }
 }
 
-/// How many tests a source file has, and how many it switches off.
+/// The tests of a source file.
 #[derive(Default)]
 struct Marks {
     tests: usize,
-    skips: usize,
+    /// How often each line that a skip applies to occurs.
+    skips: HashMap<String, usize>,
+    /// Whether it is empty, or no file at all.
+    is_blank: bool,
 }
 
 impl Marks {
+    fn skips_more_than(&self, other: &Self) -> bool {
+        self.skips.iter().any(|(line, count)| other.skips.get(line).is_none_or(|was| was < count))
+    }
+
     fn count(objects: &Objects, path: &Path, entry: Option<Entry>) -> Result<Self> {
-        let is_prose =
-            path.extension().is_some_and(|end| end == "md" || end == "txt" || end == "rst");
-        let Some(entry) = entry.filter(|entry| entry.is_file() && !is_prose) else {
-            return Ok(Self::default());
+        let Some(entry) = entry.filter(|entry| entry.is_file()) else {
+            return Ok(Self { is_blank: true, ..Self::default() });
         };
         let blob = objects.blob(entry.id)?;
-        let mut marks = Self::default();
-        if blob.is_binary() || blob.size() > 4 << 20 {
+        let mut marks =
+            Self { is_blank: blob.content().trim_ascii().is_empty(), ..Self::default() };
+        let is_prose =
+            path.extension().is_some_and(|end| end == "md" || end == "txt" || end == "rst");
+        if is_prose || blob.is_binary() || blob.size() > 4 << 20 {
             return Ok(marks);
         }
-        for line in String::from_utf8_lossy(blob.content()).lines().map(str::trim_start) {
+        let mut skipping = false;
+        for line in String::from_utf8_lossy(blob.content()).lines().map(str::trim) {
             // `exit(` holds `xit(`, and `list.skip` holds `t.skip`.
             let stands_alone = |mark: &str| {
                 let glued = |at: usize| {
@@ -299,8 +345,15 @@ impl Marks {
                 line.match_indices(mark).any(|(at, _)| !glued(at))
             };
             marks.tests += usize::from(TESTS.iter().any(|mark| line.starts_with(mark)));
-            marks.skips += usize::from(SKIPS.iter().any(|mark| stands_alone(mark)));
+            skipping |= SKIPS.iter().any(|mark| stands_alone(mark));
+            // An attribute or decorator applies to the first line below that is none.
+            let is_attribute = line.starts_with(['#', '@']) && !line.ends_with('}');
+            if skipping && !is_attribute && !line.is_empty() {
+                *marks.skips.entry(line.into()).or_default() += 1;
+                skipping = false;
+            }
         }
+        marks.skips.extend(skipping.then(|| (String::new(), 1)));
         Ok(marks)
     }
 }

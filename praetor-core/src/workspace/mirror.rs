@@ -10,7 +10,7 @@ use super::ignores::Ignores;
 use super::root::{Owner, Root};
 use super::survey::{entry_of, index_entry, survey};
 use crate::error::Context;
-use crate::git::{Entry, Filters, Id, Repo, path_of};
+use crate::git::{Entry, Filters, Git, Id, Repo, path_of};
 use crate::project::digest;
 use crate::{Error, Result, files};
 
@@ -77,7 +77,12 @@ impl Mirror {
             found.differing.into_iter().filter_map(|found| Some((found.path, found.known?)));
         let entries: Vec<_> = differing.chain(found.missing).collect();
         let mut filters = Filters::new(repo, &objects, trusted);
+        let (has_filters, mut smudged) = (repo.git().is_some_and(Git::has_filters), false);
+        let store = objects.0.odb().cannot("open the object store")?;
         root.write_all(&objects, &mut filters, &entries, |path, entry, stat| {
+            let resized = |(size, _)| size as u64 != stat.st_size as u64;
+            smudged |=
+                has_filters && entry.is_file() && store.read_header(entry.id.0).is_ok_and(resized);
             index.add(&index_entry(path, entry, Some(stat))).cannot_at("record", path)
         })?;
         index.write().cannot_at("write", &self.index)?;
@@ -98,7 +103,7 @@ impl Mirror {
             })?;
             self.of_submodule(&path).sync(&module, tree, tree, keep)?;
         }
-        self.outwait_clock(&index)?;
+        self.outwait_clock(&index, smudged)?;
         Ok(index.iter().map(|entry| path_of(&entry.path).to_owned()).collect())
     }
 
@@ -125,9 +130,13 @@ impl Mirror {
 
     /// File times move in ticks. An edit within the tick of our own write would leave no trace, so
     /// this waits for the next one.
-    fn outwait_clock(&self, index: &Index) -> Result<()> {
+    ///
+    /// Git's own ticks are whole seconds, and within one it compares contents. In a sandbox it has
+    /// no filters, and would take each `smudged` file for an edited one.
+    fn outwait_clock(&self, index: &Index, smudged: bool) -> Result<()> {
         let changed = |entry: git2::IndexEntry| (entry.ctime.seconds(), entry.ctime.nanoseconds());
         let Some(newest) = index.iter().map(changed).max() else { return Ok(()) };
+        let newest = if smudged { (newest.0, u32::MAX) } else { newest };
         let probe = File::open(&self.index).cannot_at("open", &self.index)?;
         // Bounded, because the clock may have been set back.
         for _ in 0..2000 {
