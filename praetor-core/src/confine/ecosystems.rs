@@ -15,6 +15,8 @@ pub(super) struct Ecosystem {
     pub(super) manifests: &'static [&'static str],
     /// Ignored folders beside a manifest that hold installed dependencies.
     pub(super) folders: &'static [&'static str],
+    /// Whether an install makes the first of those folders when the checkout has none.
+    pub(super) makes_folder: bool,
     pub(super) caches: &'static [Cache],
     /// The command that brings such a folder up to date: the first whose file the project has.
     /// `$1` is the folder's name.
@@ -29,10 +31,24 @@ const fn cache(
     Cache { variable, default, parts }
 }
 
+/// An environment that uv made has no pip.
+macro_rules! pip_install {
+    ($what:literal) => {
+        concat!(
+            r#"if [ -e "$1/bin/pip" ]; then "$1/bin/python" -m pip install --retries 0 "#,
+            $what,
+            r#"; else uv pip install --python "$1/bin/python" "#,
+            $what,
+            "; fi"
+        )
+    };
+}
+
 pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
     Ecosystem {
         manifests: &["Cargo.toml"],
         folders: &[],
+        makes_folder: false,
         caches: &[cache("CARGO_HOME", ".cargo", &["registry", "git"])],
         installs: &[],
     },
@@ -45,6 +61,7 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
             "bun.lock",
         ],
         folders: &["node_modules"],
+        makes_folder: true,
         caches: &[
             cache("npm_config_cache", ".npm", &["_cacache"]),
             cache("COREPACK_HOME", ".cache/node/corepack", &[""]),
@@ -66,6 +83,7 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
             "poetry.lock",
         ],
         folders: &[".venv", "venv"],
+        makes_folder: false,
         caches: &[
             cache("PIP_CACHE_DIR", ".cache/pip", &[""]),
             cache("UV_CACHE_DIR", ".cache/uv", &[""]),
@@ -73,23 +91,22 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
         installs: &[
             ("uv.lock", r#"UV_PROJECT_ENVIRONMENT="$1" uv sync --frozen --inexact"#),
             ("poetry.lock", r#"VIRTUAL_ENV="$PWD/$1" poetry install --no-interaction"#),
-            (
-                "requirements.txt",
-                r#""$1/bin/python" -m pip install --retries 0 -r requirements.txt"#,
-            ),
-            ("pyproject.toml", r#""$1/bin/python" -m pip install --retries 0 -e ."#),
-            ("setup.py", r#""$1/bin/python" -m pip install --retries 0 -e ."#),
+            ("requirements.txt", pip_install!("-r requirements.txt")),
+            ("pyproject.toml", pip_install!("-e .")),
+            ("setup.py", pip_install!("-e .")),
         ],
     },
     Ecosystem {
         manifests: &["go.mod"],
         folders: &[],
+        makes_folder: false,
         caches: &[cache("GOMODCACHE", "go/pkg/mod", &[""])],
         installs: &[],
     },
     Ecosystem {
         manifests: &["composer.json", "composer.lock", "Gemfile", "Gemfile.lock"],
         folders: &["vendor"],
+        makes_folder: false,
         caches: &[],
         installs: &[
             ("composer.json", "composer install --no-interaction"),

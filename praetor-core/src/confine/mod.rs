@@ -1,13 +1,15 @@
 //! Puts a tree into a workspace and a sandbox around it.
 
+mod copy;
 mod ecosystems;
 mod launcher;
 mod supplies;
+mod tool_settings;
 mod toolchains;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 pub(crate) use launcher::{Confined, End, Ran};
 use praetor_sandbox::{Level, Mount, Policy};
@@ -33,6 +35,26 @@ const GIT_CONFIG: &str =
 pub(crate) fn invalid_host(host: &str) -> Error {
     Error::invalid(format!("`{host}` is not a host"))
         .with_hint("write NAME, *.NAME or NAME:PORT, with no scheme or path")
+}
+
+/// Refuses settings under which no sandbox could open.
+pub(crate) fn check_settings(cx: &Context) -> Result<()> {
+    let list = |key| cx.settings.list(&key).iter();
+    if let Some(host) = list(keys::ALLOW_HOST).find(|host| !praetor_sandbox::valid_host(host)) {
+        return Err(invalid_host(host));
+    }
+    let is_inside = |listed: &&String| {
+        let mut parts = Path::new(listed).components().filter(|part| *part != Component::CurDir);
+        parts.clone().count() > 0
+            && parts.all(|part| matches!(part, Component::Normal(name) if name != ".git"))
+    };
+    if let Some(listed) = list(keys::COPY).find(|listed| !is_inside(listed)) {
+        return Err(Error::invalid(format!(
+            "`copy` lists `{listed}`, which is not inside the project"
+        ))
+        .with_hint("use `allow-read` for other paths"));
+    }
+    allowed_paths(cx).map(drop)
 }
 
 /// Makes a private home folder, unless it is there. Once a task has had it, the host stays out.
@@ -70,6 +92,7 @@ pub(crate) struct Site {
 
 impl Site {
     pub(crate) fn open(cx: &Context, workspace: &Workspace, layout: &Layout<'_>) -> Result<Self> {
+        check_settings(cx)?;
         let (project, settings, repo) = (cx.project(), &cx.settings, cx.repo()?);
         let (level, objects, mirror) = (settings.sandbox()?, repo.objects()?, workspace.mirror());
         repo.complete(layout.start)?;
@@ -122,7 +145,7 @@ impl Site {
                 renamed.extend(fs::canonicalize(program).map(|real| (program.clone(), real)));
             }
         }
-        let shown = toolchains.paths().map(|path| Mount::read_only(path).optional());
+        let shown = toolchains.paths().into_iter().map(|path| Mount::read_only(path).optional());
         let policy =
             shown.chain(allowed_paths(cx)?).chain(mounts).fold(limits(cx, level), Policy::mount);
 

@@ -9,12 +9,13 @@ use std::path::{Path, PathBuf};
 use praetor_sandbox::{Level, Mount};
 use praetor_turn::Command;
 
+use super::copy::{copy, repoint, site_packages};
 use super::ecosystems::{Cache, ECOSYSTEMS, Ecosystem};
 use super::toolchains::Toolchains;
 use crate::error::Context;
 use crate::settings::{Settings, keys};
 use crate::workspace::Ignores;
-use crate::{Error, Project, Result, files};
+use crate::{Project, Result, files};
 
 /// Where the package caches are at a level that remaps paths.
 const CACHES: &str = "/run/praetor/cache";
@@ -63,12 +64,15 @@ impl Supplies<'_> {
             let roots = [Path::new(""), self.project.prefix()];
             let mut installed = Vec::new();
             for project in projects.into_iter().chain(roots).collect::<BTreeSet<_>>() {
-                let present = self.dependencies(ecosystem, project, ignores)?;
-                // One install at the top of a monorepo serves the packages below.
-                let top = installed.iter().copied().find(|(top, _)| project.starts_with(top));
-                let Some((top, name)) = top.or(present.map(|name| (project, name))) else {
-                    continue;
-                };
+                let own = self.dependencies(ecosystem, project, ignores)?;
+                let own = own.or_else(|| self.folder_to_make(ecosystem, project, ignores));
+                // One install at the top of a monorepo serves the packages below that have no lock.
+                let mut locks = ecosystem.manifests.iter().filter(|name| name.contains("lock"));
+                let stands_alone = own.is_some()
+                    && locks.any(|name| self.folder.join(project).join(name).exists());
+                let top = installed.iter().copied().rfind(|(top, _)| project.starts_with(top));
+                let top = top.filter(|_| !stands_alone).or(own.map(|name| (project, name)));
+                let Some((top, name)) = top else { continue };
                 if top == project {
                     installed.push((project, name));
                 }
@@ -78,11 +82,14 @@ impl Supplies<'_> {
             }
         }
         self.installs.dedup_by(|one, other| one.args == other.args);
-        // Without a lock file cargo asks the registry first, though the cache may hold everything.
-        if self.is_offline() && !paths.iter().any(|path| path.ends_with("Cargo.lock")) {
-            self.vars.insert("CARGO_NET_OFFLINE".into(), "true".into());
+        if paths.iter().any(|path| path.ends_with("Cargo.toml")) {
+            self.admit_cargo_settings_above()?;
+            // Without a lock file cargo asks the registry, though the cache may hold everything.
+            if self.is_offline() && !paths.iter().any(|path| path.ends_with("Cargo.lock")) {
+                self.vars.insert("CARGO_NET_OFFLINE".into(), "true".into());
+            }
         }
-        self.configure(caches, caches_inside)?;
+        self.hand_on_settings(caches, caches_inside)?;
         self.settings.list(&keys::COPY).iter().try_for_each(|path| self.copy_listed(path))
     }
 
@@ -90,7 +97,8 @@ impl Supplies<'_> {
         self.level != Level::Off && self.settings.list(&keys::ALLOW_HOST).is_empty()
     }
 
-    fn user_folder(&self, variable: &str, default: &str) -> Option<PathBuf> {
+    /// The path that a variable names, or else its default below the home folder.
+    pub(super) fn user_path(&self, variable: &str, default: &str) -> Option<PathBuf> {
         let environment = self.project.environment();
         environment.path(variable).or_else(|| Some(environment.path("HOME")?.join(default)))
     }
@@ -99,7 +107,7 @@ impl Supplies<'_> {
     fn cache(&mut self, cache: &Cache, caches: &Path, caches_inside: &Path) -> Result<()> {
         let name = cache.variable.to_lowercase();
         self.vars.insert(cache.variable.into(), caches_inside.join(&name).into());
-        let Some(real) = self.user_folder(cache.variable, cache.default) else { return Ok(()) };
+        let Some(real) = self.user_path(cache.variable, cache.default) else { return Ok(()) };
         for part in cache.parts.iter().filter(|part| real.join(part).is_dir()) {
             if self.level.remaps_paths() {
                 self.mounts
@@ -114,38 +122,6 @@ impl Supplies<'_> {
         Ok(())
     }
 
-    /// Hands on the parts of the user's tool settings that choose mirrors and versions.
-    fn configure(&mut self, caches: &Path, caches_inside: &Path) -> Result<()> {
-        let excerpt = |folder: Option<PathBuf>, table: &str, name: &str| {
-            let text = fs::read_to_string(folder?.join("config.toml")).ok()?;
-            let mut document = text.parse::<toml_edit::DocumentMut>().ok()?;
-            document.retain(|key, _| key == table);
-            document.set_trailing("");
-            let text = document.to_string();
-            // Comments and URLs can hold credentials too.
-            let has_login = |line: &&str| line.contains("://") && line.contains('@');
-            let lines =
-                text.lines().filter(|line| !line.trim_start().starts_with('#') && !has_login(line));
-            Some((caches.join(name), lines.flat_map(|line| [line, "\n"]).collect::<String>()))
-        };
-        let cargo =
-            excerpt(self.user_folder("CARGO_HOME", ".cargo"), "source", "cargo_home/config.toml");
-        let mise = excerpt(
-            self.user_folder("MISE_CONFIG_DIR", ".config/mise"),
-            "tools",
-            "mise/config.toml",
-        );
-        for (path, text) in cargo.into_iter().chain(mise) {
-            files::create_folder(path.parent().unwrap_or(caches))?;
-            fs::write(&path, text).cannot_at("write", &path)?;
-        }
-        if self.vars.contains_key(std::ffi::OsStr::new("MISE_DATA_DIR")) {
-            self.vars.insert("MISE_CONFIG_DIR".into(), caches_inside.join("mise").into());
-            self.vars.insert("MISE_TRUSTED_CONFIG_PATHS".into(), self.inside.into());
-        }
-        Ok(())
-    }
-
     /// Gives the workspace a disposable view of the dependencies installed for one project.
     fn dependencies(
         &mut self,
@@ -156,21 +132,20 @@ impl Supplies<'_> {
         let mut found = None;
         for &name in ecosystem.folders {
             let path = project.join(name);
-            let (real, ours) = (self.project.checkout().join(&path), self.folder.join(&path));
-            let is_environment = real.join("pyvenv.cfg").is_file();
-            // A Python environment often ignores itself, from the inside.
-            let ignored = ignores.covers(&path, true) || real.join(".gitignore").is_file();
-            if !real.is_dir() || !ignored || !self.is_free(&path) {
+            let Some(real) = self.installed(&path, ignores).filter(|_| self.is_free(&path)) else {
                 continue;
-            }
-            if self.level.remaps_paths() {
-                self.mounts.push(Mount::overlay(&real).at(self.inside.join(&path)));
+            };
+            let (checkout, inside) = (self.project.checkout(), self.inside.join(&path));
+            if !self.level.remaps_paths() {
+                copy(&real, &inside, (checkout, self.inside))?;
+                repoint(&inside, [(&real, &inside), (checkout, self.inside)]);
             } else {
-                copy(&real, &ours)?;
-                self.repoint(&ours);
+                self.mounts.push(Mount::overlay(&real).at(&inside));
+                // The scripts of a linked environment name its real path.
+                self.mounts.extend((real != inside).then(|| Mount::read_only(&real)));
             }
-            if is_environment {
-                self.toolchains.show_program(&real.join("bin/python"));
+            if real.join("pyvenv.cfg").is_file() {
+                self.toolchains.show_interpreter(&real);
                 if project == self.project.prefix() {
                     self.path.push(self.inside.join(&path).join("bin"));
                     self.vars.insert("VIRTUAL_ENV".into(), self.inside.join(&path).into());
@@ -182,6 +157,40 @@ impl Supplies<'_> {
         Ok(found)
     }
 
+    /// The checkout's ignored folder at this path.
+    ///
+    /// An earlier task may have landed a link there. One is followed only if it is ignored itself,
+    /// and leads to another folder of dependencies outside the checkout.
+    fn installed(&self, path: &Path, ignores: &mut Ignores<'_>) -> Option<PathBuf> {
+        let checkout = self.project.checkout();
+        let real = fs::canonicalize(checkout.join(path)).ok().filter(|real| real.is_dir())?;
+        let is_environment = real.join("pyvenv.cfg").is_file();
+        let usable = if real == checkout.join(path) {
+            // A Python environment often ignores itself, from the inside.
+            ignores.covers(path, true) || real.join(".gitignore").is_file()
+        } else {
+            ignores.covers(path, false)
+                && (is_environment || real.file_name() == path.file_name())
+                && !(real.starts_with(checkout) || checkout.starts_with(&real))
+        };
+        usable.then_some(real)
+    }
+
+    /// The folder that an install should make for a project whose checkout has none.
+    fn folder_to_make(
+        &self,
+        ecosystem: &Ecosystem,
+        project: &Path,
+        ignores: &mut Ignores<'_>,
+    ) -> Option<&'static str> {
+        let name = ecosystem.folders.first().filter(|_| ecosystem.makes_folder)?;
+        // Deeper manifests are often only fixtures.
+        let matters = project == self.project.prefix()
+            || self.manifests(ecosystem, project).any(|path| self.differs(&path));
+        let path = project.join(name);
+        (matters && ignores.covers(&path, true) && self.is_free(&path)).then_some(name)
+    }
+
     /// Whether nothing stands at a path of the workspace, and no link leads to it.
     fn is_free(&self, path: &Path) -> bool {
         let on_the_way = |folder: &Path| self.folder.join(folder).symlink_metadata();
@@ -189,25 +198,16 @@ impl Supplies<'_> {
             && path.ancestors().all(|folder| !on_the_way(folder).is_ok_and(|m| !m.is_dir()))
     }
 
-    /// Makes a copied Python environment run the workspace's code and not the checkout's.
-    fn repoint(&self, environment: &Path) {
-        let libraries =
-            files::list(&environment.join("lib")).into_iter().map(|lib| lib.join("site-packages"));
-        let (from, to) = (self.project.checkout().to_string_lossy(), self.inside.to_string_lossy());
-        for file in
-            libraries.chain([environment.join("bin")]).flat_map(|folder| files::list(&folder))
-        {
-            let small =
-                file.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() < 1 << 18);
-            if let Some(text) = small
-                .then(|| fs::read_to_string(&file).ok())
-                .flatten()
-                .filter(|t| t.contains(&*from))
-            {
-                // A file that stays as it was names the checkout, which the sandbox cannot read.
-                let _ = fs::write(&file, text.replace(&*from, &to));
-            }
-        }
+    /// Those of a project's manifests that the tree holds.
+    fn manifests(&self, ecosystem: &Ecosystem, project: &Path) -> impl Iterator<Item = PathBuf> {
+        let paths = ecosystem.manifests.iter().map(|name| project.join(name));
+        paths.filter(|path| self.folder.join(path).symlink_metadata().is_ok_and(|m| m.is_file()))
+    }
+
+    /// Whether a file of the tree is not as the checkout has it.
+    fn differs(&self, path: &Path) -> bool {
+        let read = |root: &Path| files::read_limited(&root.join(path), 64 << 20).ok();
+        read(self.folder) != read(self.project.checkout())
     }
 
     /// Whether the tree may ask for dependencies that the checkout's folder lacks.
@@ -215,17 +215,11 @@ impl Supplies<'_> {
         let checkout = self.project.checkout();
         let changed = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();
         let installed = checkout.join(installed);
-        let libraries =
-            files::list(&installed.join("lib")).into_iter().map(|lib| lib.join("site-packages"));
-        let installed_at = libraries.chain([installed]).filter_map(|folder| changed(&folder)).max();
-        ecosystem.manifests.iter().map(|name| project.join(name)).any(|path| {
-            let read = |root: &Path| files::read_limited(&root.join(&path), 64 << 20).ok();
-            let ours = self.folder.join(&path);
-            // Landing a task updates the checkout's manifest, but installs nothing there.
-            let outdated = !self.is_offline() && changed(&checkout.join(&path)) > installed_at;
-            ours.symlink_metadata().is_ok_and(|file| file.is_file())
-                && (outdated || read(self.folder) != read(checkout))
-        })
+        let folders = site_packages(&installed).chain([installed]);
+        let installed_at = folders.filter_map(|folder| changed(&folder)).max();
+        // Landing a task updates the checkout's manifest, but installs nothing there.
+        let outdated = |path| !self.is_offline() && changed(&checkout.join(path)) > installed_at;
+        self.manifests(ecosystem, project).any(|path| self.differs(&path) || outdated(path))
     }
 
     fn install(&mut self, ecosystem: &Ecosystem, project: &Path, name: &str) {
@@ -241,43 +235,17 @@ impl Supplies<'_> {
     }
 
     fn copy_listed(&mut self, listed: &str) -> Result<()> {
-        let path = self.project.prefix().join(listed);
-        if !path.components().all(|part| matches!(part, std::path::Component::Normal(_))) {
-            return Err(Error::invalid(format!(
-                "`copy` lists `{listed}`, which is not inside the project"
-            ))
-            .with_hint("use `allow-read` for other paths"));
+        let path = self.project.prefix().join(listed.trim_start_matches("./"));
+        if !self.is_free(&path) {
+            return Ok(());
         }
-        let real = self.project.checkout().join(&path);
-        if real.exists() && self.is_free(&path) {
-            copy(&real, &self.folder.join(&path))?;
-            self.supplied.push(path);
+        let (checkout, real) = (self.project.checkout(), self.project.checkout().join(&path));
+        // A task can land a link on the way to the path. At the path itself it can land nothing,
+        // since that counts as supplied whether or not there is anything to copy.
+        if real.exists() && !path.ancestors().skip(1).any(|way| checkout.join(way).is_symlink()) {
+            copy(&real, &self.folder.join(&path), (checkout, self.inside))?;
         }
+        self.supplied.push(path);
         Ok(())
     }
-}
-
-/// Copies a file or folder, keeping inner links. The kernel shares the blocks where it can.
-fn copy(from: &Path, to: &Path) -> Result<()> {
-    files::create_folder(to.parent().unwrap_or(to))?;
-    let mut pending = vec![(fs::canonicalize(from).cannot_at("read", from)?, to.to_owned())];
-    while let Some((from, to)) = pending.pop() {
-        let mut copy_one = || {
-            let kind = from.symlink_metadata()?.file_type();
-            if kind.is_dir() {
-                fs::create_dir(&to)?;
-                for entry in fs::read_dir(&from)? {
-                    let name = entry?.file_name();
-                    pending.push((from.join(&name), to.join(name)));
-                }
-            } else if kind.is_symlink() {
-                symlink(fs::read_link(&from)?, &to)?;
-            } else if kind.is_file() {
-                fs::copy(&from, &to)?;
-            }
-            std::io::Result::Ok(())
-        };
-        copy_one().cannot_at("copy", &from)?;
-    }
-    Ok(())
 }

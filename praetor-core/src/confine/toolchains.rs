@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use praetor_sandbox::Policy;
 
@@ -13,7 +13,7 @@ use crate::{Project, files};
 /// A version manager or toolchain: the variable that moves its folder, where that is by default,
 /// and the parts of it that hold only programs.
 const ROOTS: &[(&str, &str, &[&str])] = &[
-    ("RUSTUP_HOME", ".rustup", &["toolchains", "settings.toml"]),
+    ("RUSTUP_HOME", ".rustup", &["settings.toml", "toolchains", "update-hashes"]),
     ("NVM_DIR", ".nvm", &["versions"]),
     ("VOLTA_HOME", ".volta", &["bin", "tools", "layout.v3", "layout.v4"]),
     ("FNM_DIR", ".local/share/fnm", &["node-versions"]),
@@ -49,8 +49,14 @@ const PASSED: &[&str] = &[
     "USER",
 ];
 
-/// Where a prefix such as a Python or conda environment keeps what its `bin` folder needs.
+/// Where a prefix such as a conda environment or a Rust toolchain keeps what its `bin` folder needs.
 const PREFIX_PARTS: &[&str] = &["bin", "include", "lib", "lib64", "libexec", "pyvenv.cfg"];
+
+/// Files that mark a folder as such a prefix.
+const PREFIX_MARKS: &[&str] = &["conda-meta", "lib/rustlib", "pyvenv.cfg"];
+
+/// Settings that live inside an installed version, and can hold a registry's token.
+const INNER_SETTINGS: &[&str] = &[".condarc", "etc/npmrc", "pip.conf"];
 
 /// A set of read-only paths that refuses those which would show too much.
 #[derive(Clone)]
@@ -59,6 +65,8 @@ pub(crate) struct Toolchains {
     pub(super) vars: BTreeMap<OsString, OsString>,
     /// Folders that no shown path may contain.
     private: Vec<PathBuf>,
+    /// Files that stay hidden though a folder of the set holds them.
+    hidden: Vec<PathBuf>,
     checkout: PathBuf,
 }
 
@@ -73,6 +81,7 @@ impl Toolchains {
             private: private
                 .map(|path| fs::canonicalize(path).unwrap_or(path.to_owned()))
                 .collect(),
+            hidden: Vec::new(),
             checkout: project.checkout().to_owned(),
         };
         for name in PASSED {
@@ -85,6 +94,12 @@ impl Toolchains {
                 found.vars.insert(variable.into(), root.into());
             }
         }
+        let inner = |folder: &PathBuf| files::list(folder).into_iter().filter(|path| path.is_dir());
+        let versions = found.paths.iter().flat_map(inner);
+        let versions =
+            versions.flat_map(|folder| inner(&folder).chain([folder]).collect::<Vec<_>>());
+        let settings = versions.flat_map(|at| INNER_SETTINGS.iter().map(move |name| at.join(name)));
+        found.hidden = settings.filter(|path| path.is_file()).collect();
         for root in NAMED_ROOTS.iter().filter_map(|variable| environment.path(variable)) {
             found.show(&root);
         }
@@ -113,13 +128,23 @@ impl Toolchains {
         self.show_surroundings(&real);
         self.show(&real);
         if let (Ok(target), Some(folder)) = (fs::read_link(program), program.parent()) {
-            let next = normalized(&folder.join(target));
+            let next = files::normalized(&folder.join(target));
             self.show_surroundings(&next);
             self.show(&next);
         }
     }
 
-    /// Shows the outermost `node_modules` around a path, or the Python environment that it is in.
+    /// Shows the interpreter that a Python environment links to, if that is one.
+    pub(super) fn show_interpreter(&mut self, environment: &Path) {
+        let link = environment.join("bin/python");
+        let real = fs::canonicalize(&link).unwrap_or_default();
+        let name = real.file_name().unwrap_or_default().to_string_lossy();
+        if name.starts_with("python") || name.starts_with("pypy") {
+            self.show_program(&link);
+        }
+    }
+
+    /// Shows the outermost `node_modules` around a path, or the prefix that it is in.
     fn show_surroundings(&mut self, path: &Path) {
         if let Some(modules) =
             path.ancestors().filter(|folder| folder.ends_with("node_modules")).last()
@@ -132,18 +157,20 @@ impl Toolchains {
             return;
         };
         let is_python = |lib: &PathBuf| lib.join("os.py").is_file();
-        let marked = ["pyvenv.cfg", "conda-meta"].iter().any(|marker| prefix.join(marker).exists());
+        let marked = PREFIX_MARKS.iter().any(|mark| prefix.join(mark).exists());
         if (marked || files::list(&prefix.join("lib")).iter().any(is_python))
             && !self.covers(&prefix.join("lib"))
             && PREFIX_PARTS.iter().filter(|part| self.show(&prefix.join(part))).count() > 0
         {
-            self.show_program(&prefix.join("bin/python"));
+            self.show_interpreter(prefix);
         }
     }
 
     /// Says whether the path is now in the set.
     fn show(&mut self, path: &Path) -> bool {
-        let (path, Ok(real)) = (normalized(path), fs::canonicalize(path)) else { return false };
+        let (path, Ok(real)) = (files::normalized(path), fs::canonicalize(path)) else {
+            return false;
+        };
         let too_much = self.private.iter().any(|private| private.starts_with(&real))
             || real.starts_with(&self.checkout)
             || path.starts_with(&self.checkout)
@@ -159,21 +186,17 @@ impl Toolchains {
         Policy::is_system_path(path) || path.ancestors().any(|folder| self.paths.contains(folder))
     }
 
-    /// The outermost paths of the set.
-    pub(super) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.paths.iter().filter(|path| !path.parent().is_some_and(|folder| self.covers(folder)))
-    }
-}
-
-/// Without `.` and `..`, by the path's text alone.
-fn normalized(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            plain.pop();
-        } else {
-            plain.push(part);
+    /// The outermost paths of the set. A folder that holds a hidden file gives way to its entries.
+    pub(super) fn paths(&self) -> Vec<PathBuf> {
+        let is_outermost = |path: &&PathBuf| !path.parent().is_some_and(|up| self.covers(up));
+        let mut pending: Vec<_> = self.paths.iter().filter(is_outermost).cloned().collect();
+        let mut shown = Vec::new();
+        while let Some(path) = pending.pop() {
+            match self.hidden.iter().any(|hidden| hidden.starts_with(&path)) {
+                true => pending.extend(files::list(&path)),
+                false => shown.push(path),
+            }
         }
+        shown
     }
-    plain
 }

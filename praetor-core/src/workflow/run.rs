@@ -178,11 +178,7 @@ fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
     cx.repo()?;
     let level = cx.settings.sandbox()?;
     cx.wait(praetor_sandbox::probe(level))?;
-    if let Some(host) =
-        cx.settings.list(&keys::ALLOW_HOST).iter().find(|host| !praetor_sandbox::valid_host(host))
-    {
-        return Err(confine::invalid_host(host));
-    }
+    confine::check_settings(cx)?;
     if level != praetor_sandbox::Level::Full {
         let message = format!("the sandbox level is {level}. {}", level.gaps().join(" "));
         cx.shared.notice(board.source.name(), None, message);
