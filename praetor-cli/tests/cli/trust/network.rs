@@ -1,0 +1,96 @@
+//! A task's own loopback, and the hosts that the user allows.
+
+use praetor_core::sandbox::Level;
+use serde_json::json;
+
+use super::server::Server;
+use crate::fixture::*;
+
+/// Listens on a fixed port, waits for its argument to succeed, and says who answers there.
+const LISTENER: &str = "import os, socket, subprocess, sys
+server = socket.create_server(('127.0.0.1', 8080))
+subprocess.run(sys.argv[1], shell=True, check=True)
+client = socket.create_connection(('127.0.0.1', 8080))
+server.accept()[0].sendall(os.environ['PRAETOR_TASK'].encode())
+print(client.recv(9).decode())
+";
+
+#[test]
+fn two_tasks_listen_on_one_port_at_once_and_each_reaches_its_own_server() {
+    let mut project = Project::new();
+    if !has_level(Level::Full) || !project.uses("python3") {
+        return;
+    }
+    project.write("listen.py", LISTENER);
+    project.commit();
+    for (id, other) in [("a", "b"), ("b", "a")] {
+        let meet = format!("{}; {}", project.signal(id), project.await_signal(other));
+        project.task(id, json!({"run": format!("python3 listen.py '{meet}' > {id}")}));
+    }
+    project.ok(AUTO);
+    assert_eq!([project.landed("a"), project.landed("b")], ["a\n", "b\n"]);
+}
+
+#[test]
+fn a_refused_host_is_named_with_the_command_that_then_allows_it() {
+    for level in confining_levels() {
+        let (mut project, server, other) =
+            (Project::at_level(level), Server::start(), Server::start());
+        if !project.uses("curl") {
+            return;
+        }
+        server.publish("file", "served\n");
+        let fetch = format!("curl -fsS {}/file", server.url());
+        let advice = format!("run `praetor sandbox allow {}`", server.address);
+        project.task("check", json!({"run": "echo > a", "verify": fetch}));
+        project.task("work", json!({"run": format!("{fetch} > b")}));
+        project.praetor(AUTO).exits(3).says(&advice);
+        project.assert_reasons("failed", [("check", &*advice), ("work", &advice)]);
+        project.inside(&fetch).exits(22).says(&advice);
+        project.praetor(&["sandbox", "run", "--setup", &fetch, "true"]).exits(1).says(&advice);
+        project.inside(&format!("{fetch} --noproxy '*'")).exits(7);
+        assert_eq!(server.take_requests(), [""; 0]);
+
+        project.ok(&["sandbox", "allow", &server.address.to_string()]);
+        project.ok(&["reset", "check", "work"]);
+        project.ok(AUTO);
+        assert_eq!(project.landed("b"), "served\n");
+        project.inside(&format!("curl -fsS {}", other.url())).exits(22);
+        assert_eq!(other.take_requests(), [""; 0]);
+    }
+}
+
+#[test]
+fn sandbox_allow_writes_each_host_once_for_this_project_alone() {
+    let project = Project::new();
+    project.settings("# My own note.\n");
+    project.ok(&["sandbox", "allow", "a.invalid", "*.b.invalid:8443", "a.invalid"]);
+    let written = project.read("../home/.praetor/config.toml");
+    let (general, own) = written.split_once(project.outside("repo").to_str().unwrap()).unwrap();
+    assert!(written.contains("# My own note.") && !general.contains("invalid"), "{written}");
+    assert!(own.contains(r#"["a.invalid", "*.b.invalid:8443"]"#), "{written}");
+    for bad in ["https://c.invalid", "*", "", "c.invalid:0x", "c d"] {
+        project.praetor(&["sandbox", "allow", bad]).exits(1).says("is not a host");
+    }
+    assert_eq!(project.read("../home/.praetor/config.toml"), written);
+}
+
+#[test]
+fn the_users_proxy_and_certificates_are_used_and_its_password_stays_outside() {
+    for level in confining_levels() {
+        let (mut project, proxy) = (Project::new(), Server::start());
+        if !project.uses("curl") {
+            return;
+        }
+        project.confine(level, "allow-host = ['registry.invalid']");
+        project.set("HTTP_PROXY", format!("http://user:canary@{}", proxy.address));
+        project.set("CURL_CA_BUNDLE", project.outside("home/certs/company.pem"));
+        project.write("../home/certs/company.pem", "authority\n");
+        project.write("../home/certs/company.key", "canary\n");
+        proxy.publish("registry.invalid/file", "served\n");
+        let script = "curl -fsS http://registry.invalid/file; cat $CURL_CA_BUNDLE; env";
+        project.inside(script).exits(0).says("served\nauthority\n").omits("canary");
+        assert!(proxy.take_requests()[0].contains("Basic dXNlcjpjYW5hcnk="));
+        project.assert_hidden(&["certs/company.key"]);
+    }
+}
