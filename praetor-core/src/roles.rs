@@ -32,6 +32,12 @@ impl Authority {
 /// executor.push("main").await;
 /// # }
 /// ```
+///
+/// ```compile_fail,E0599
+/// # async fn try_it(executor: praetor_core::Executor) {
+/// executor.commit("branch", "message").await;
+/// # }
+/// ```
 pub struct Executor {
     // Dropped in this order: the sandbox ends before the workspace is given up.
     site: Site,
