@@ -32,6 +32,7 @@ mod inspector;
 mod mcp;
 mod mock;
 mod pipes;
+mod prices;
 mod program;
 mod tools;
 
@@ -39,3 +40,4 @@ pub use auth::Auth;
 pub use claude::ClaudeCodeAgent;
 pub use codex::CodexAgent;
 pub use mock::MockAgent;
+pub use prices::prices;
