@@ -5,7 +5,6 @@
 //! and a script gets to its later steps only if the program has really kept the conversation.
 
 mod accounts;
-mod http;
 mod wire;
 
 use std::collections::HashMap;
@@ -16,8 +15,8 @@ use serde_json::{Value, json};
 
 use self::accounts::Accounts;
 pub(crate) use self::accounts::access_token;
-pub(crate) use self::http::Request;
-use self::http::{Listener, Response};
+pub(crate) use crate::fixture::http::Request;
+use crate::fixture::http::{self, Listener, Response};
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);
