@@ -187,8 +187,10 @@ impl Launcher for Confined {
     }
 
     async fn route(&self, wanted: turn::Route) -> io::Result<turn::Endpoint> {
-        let route = sandbox::Route::new(&wanted.upstream).map_err(io_error)?;
-        let mut route = route.credential(&wanted.header, &wanted.prefix, &wanted.secret);
+        let mut route = sandbox::Route::new(&wanted.upstream).map_err(io_error)?;
+        if !wanted.secret.is_empty() {
+            route = route.credential(&wanted.header, &wanted.prefix, &wanted.secret);
+        }
         for (method, path) in &wanted.allowed {
             route = route.allow(method, path);
         }

@@ -4,6 +4,7 @@ mod builder;
 mod calls;
 mod machine;
 
+use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,6 +30,7 @@ pub struct Turn<'a> {
     open_calls: Vec<String>,
     /// The agent's own tools.
     offered: Vec<Arc<dyn Tool>>,
+    kept: Option<Arc<dyn Any + Send + Sync>>,
     /// The agent that has taken the turn over, if one has.
     stand_in: Option<String>,
 }
@@ -45,6 +47,7 @@ impl<'a> Turn<'a> {
             partial: Vec::new(),
             open_calls: Vec::new(),
             offered: Vec::new(),
+            kept: None,
             stand_in: None,
         }
     }
@@ -103,6 +106,18 @@ impl<'a> Turn<'a> {
         self.conversation.state = state;
     }
 
+    /// Holds one value, such as an open route, for the agent's later requests in this turn.
+    pub fn keep<T: Any + Send + Sync>(&mut self, value: T) -> Arc<T> {
+        let value = Arc::new(value);
+        self.kept = Some(value.clone());
+        value
+    }
+
+    /// The value that [`Turn::keep`] holds, if it is a `T`.
+    pub fn kept<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
+        self.kept.clone()?.downcast().ok()
+    }
+
     /// Reports a passage of the model's text as it arrives.
     pub fn text(&mut self, text: &str) {
         self.emit(TurnEvent::Text(text));
@@ -152,7 +167,7 @@ impl<'a> Turn<'a> {
         self.abandon_round().await?;
         self.meter.settle();
         (self.setup.model, self.conversation.state) = (None, Value::Null);
-        (self.offered, self.stand_in) = (Vec::new(), Some(agent.into()));
+        (self.offered, self.kept, self.stand_in) = (Vec::new(), None, Some(agent.into()));
         self.emit(TurnEvent::Switched { to: agent, cause });
         Ok(())
     }
