@@ -34,6 +34,7 @@ mod mock;
 mod pipes;
 mod prices;
 mod program;
+mod rest;
 mod tools;
 
 pub use auth::Auth;
@@ -41,3 +42,4 @@ pub use claude::ClaudeCodeAgent;
 pub use codex::CodexAgent;
 pub use mock::MockAgent;
 pub use prices::prices;
+pub use rest::RestAgent;

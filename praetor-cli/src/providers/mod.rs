@@ -1,6 +1,7 @@
 //! The built-in agents, their settings, and agents that the user declares.
 
 mod programs;
+mod rest;
 
 use praetor_agents::MockAgent;
 use praetor_core::{Key, Result, Runtime};
@@ -8,10 +9,11 @@ use praetor_core::{Key, Result, Runtime};
 pub(crate) const AGENTS: &str = "Agents";
 
 pub(crate) fn keys() -> impl Iterator<Item = &'static Key> {
-    programs::KEYS.iter()
+    programs::KEYS.iter().chain(rest::KEYS)
 }
 
 pub(crate) fn register(runtime: &Runtime) -> Result<()> {
     programs::register(runtime)?;
-    runtime.register("mock", MockAgent::new())
+    runtime.register("mock", MockAgent::new())?;
+    rest::register(runtime)
 }

@@ -12,6 +12,7 @@ mod embedding;
 mod gates;
 mod layering;
 mod merge_queue;
+mod models;
 mod people;
 mod processes;
 mod recovery;

@@ -1,0 +1,222 @@
+//! Requests to a server, through a route of the host's, and the events that come back.
+
+use std::error::Error;
+use std::fmt::Display;
+
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Bytes, Incoming};
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST, RETRY_AFTER};
+use hyper_util::rt::TokioIo;
+use praetor_turn::{AgentError, Endpoint, ErrorKind, Launcher, Route};
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
+use url::Url;
+
+use super::RestAgent;
+use super::failure::{Failure, reset_time};
+
+const LINE_LIMIT: usize = 16 << 20;
+const BODY_LIMIT: usize = 64 << 20;
+/// How much of a refusal is read.
+const REFUSAL_LIMIT: usize = 64 << 10;
+
+#[derive(Clone)]
+pub(super) struct Link {
+    pub(super) agent: RestAgent,
+    endpoint: Endpoint,
+    /// Only to be struck from errors, in which some servers repeat it.
+    key: String,
+}
+
+impl Link {
+    pub(super) async fn open(agent: &RestAgent, host: &dyn Launcher) -> Result<Self, AgentError> {
+        let key = agent.key(host)?.unwrap_or_default().to_owned();
+        let requests = agent.service.requests().into_iter();
+        let route = requests
+            .fold(Route::new(&agent.url, &key), |route, (method, path)| route.allow(method, path));
+        let endpoint = host.route(route).await.map_err(|error| {
+            let message = format!("cannot use {}: {error}", agent.service.title());
+            AgentError::new(ErrorKind::Unavailable, message)
+        })?;
+        Ok(Self { agent: agent.clone(), endpoint, key })
+    }
+
+    /// A POST if there is a body, else a GET. Any status but a success is an error.
+    pub(super) async fn send(
+        &self,
+        host: &dyn Launcher,
+        path: &str,
+        body: Option<String>,
+    ) -> Result<Response<'_>, AgentError> {
+        let (sent, mut connection) = (body.as_ref().map_or(0, String::len), JoinSet::new());
+        let exchange = async {
+            let url = Url::parse(&(self.endpoint.url.clone() + path))?;
+            let stream = host.connect(url.port_or_known_default().unwrap_or_default()).await?;
+            let (mut sender, driver) =
+                hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+            connection.spawn(driver);
+            let request = hyper::Request::builder()
+                .method(if body.is_some() { "POST" } else { "GET" })
+                .uri(url.path())
+                .header(HOST, url.authority())
+                .header(AUTHORIZATION, format!("Bearer {}", self.endpoint.placeholder))
+                .header(CONTENT_TYPE, "application/json")
+                .header("user-agent", concat!("praetor/", env!("CARGO_PKG_VERSION")))
+                .body(Full::<Bytes>::from(body.unwrap_or_default()))?;
+            Ok::<_, Box<dyn Error + Send + Sync>>(sender.send_request(request).await?)
+        };
+        let (head, body) = exchange.await.map_err(|error| self.broken(error))?.into_parts();
+        let mut response = Response {
+            link: self,
+            _connection: connection,
+            body: Some(body),
+            sent,
+            received: 0,
+            unread: Bytes::new(),
+            stray: Vec::new(),
+        };
+        if head.status.is_success() {
+            return Ok(response);
+        }
+        let said = response.head(REFUSAL_LIMIT).await;
+        let said = serde_json::from_slice(&said)
+            .unwrap_or_else(|_| String::from_utf8_lossy(&said).trim().into());
+        let mut error = response.failure(Some(head.status.as_u16()), &said);
+        error.resets_at =
+            head.headers.get(RETRY_AFTER).and_then(|it| reset_time(it.to_str().ok()?));
+        Err(error)
+    }
+
+    /// The answer to a request that can be done without.
+    pub(super) async fn fetch(
+        &self,
+        host: &dyn Launcher,
+        path: &str,
+        body: Option<String>,
+    ) -> Option<Value> {
+        serde_json::from_slice(&self.send(host, path, body).await.ok()?.head(BODY_LIMIT).await).ok()
+    }
+
+    fn broken(&self, error: impl Display) -> AgentError {
+        let message = format!("the connection to {} broke: {error}", self.agent.shown_url());
+        AgentError::new(ErrorKind::Transient, message)
+    }
+}
+
+/// One item of a streamed reply.
+pub(super) enum Event {
+    Chunk(Value),
+    /// `data: [DONE]`.
+    End,
+}
+
+/// Dropping this hangs up, which tells the server to stop generating.
+pub(super) struct Response<'a> {
+    link: &'a Link,
+    _connection: JoinSet<hyper::Result<()>>,
+    body: Option<Incoming>,
+    sent: usize,
+    received: usize,
+    unread: Bytes,
+    /// Lines that are no events. Together they may be a reply that was not streamed.
+    stray: Vec<u8>,
+}
+
+impl Response<'_> {
+    /// The next event, from server-sent events, lines of JSON or one JSON document.
+    pub(super) async fn event(&mut self) -> Result<Option<Event>, AgentError> {
+        let chunk = loop {
+            let Some(line) = self.line().await? else {
+                let stray = std::mem::take(&mut self.stray);
+                if stray.is_empty() {
+                    return Ok(None);
+                }
+                break parse(&stray).unwrap_or_else(|| unreadable(&stray));
+            };
+            let line = line.trim_ascii();
+            let is_aside =
+                [":", "event:", "id:", "retry:"].map(|it| line.starts_with(it.as_bytes()));
+            match line.strip_prefix(b"data:").map(<[u8]>::trim_ascii) {
+                Some(b"[DONE]") => return Ok(Some(Event::End)),
+                Some(b"") => {}
+                // Skipping it would leave a hole in the text, or in a file that the model writes.
+                Some(data) => {
+                    break parse(data).ok_or_else(|| self.link.broken("an event is not whole"))?;
+                }
+                None if line.is_empty() || is_aside.contains(&true) => {}
+                None => match self.stray.is_empty().then(|| parse(line)).flatten() {
+                    Some(chunk) => break chunk,
+                    None => self.stray.extend(line),
+                },
+            }
+        };
+        if !chunk["error"].is_null() {
+            return Err(self.failure(None, &chunk));
+        }
+        if !chunk["choices"][0]["error"].is_null() {
+            return Err(self.failure(None, &chunk["choices"][0]));
+        }
+        Ok(Some(Event::Chunk(chunk)))
+    }
+
+    async fn line(&mut self) -> Result<Option<Vec<u8>>, AgentError> {
+        let mut line = Vec::new();
+        while self.fill().await? {
+            let end = memchr::memchr(b'\n', &self.unread);
+            line.extend_from_slice(
+                &self.unread.split_to(end.map_or(self.unread.len(), |at| at + 1)),
+            );
+            if line.len() > LINE_LIMIT {
+                return Err(self.too_long("a line", LINE_LIMIT));
+            }
+            if end.is_some() {
+                break;
+            }
+        }
+        Ok(Some(line).filter(|line| !line.is_empty()))
+    }
+
+    /// As much of the body as arrives, up to about `limit` bytes.
+    async fn head(&mut self, limit: usize) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        while bytes.len() < limit && self.fill().await.unwrap_or(false) {
+            bytes.extend_from_slice(&std::mem::take(&mut self.unread));
+        }
+        bytes
+    }
+
+    /// Returns whether there is more to read.
+    async fn fill(&mut self) -> Result<bool, AgentError> {
+        while self.unread.is_empty() {
+            let Some(body) = &mut self.body else { return Ok(false) };
+            match body.frame().await.transpose().map_err(|error| self.link.broken(error))? {
+                Some(frame) => self.unread = frame.into_data().unwrap_or_default(),
+                None => self.body = None,
+            }
+            self.received += self.unread.len();
+        }
+        if self.received > BODY_LIMIT {
+            return Err(self.too_long("a reply", BODY_LIMIT));
+        }
+        Ok(true)
+    }
+
+    fn too_long(&self, what: &str, limit: usize) -> AgentError {
+        let message =
+            format!("{} sent {what} of over {} MiB", self.link.agent.shown_url(), limit >> 20);
+        AgentError::new(ErrorKind::Failed, message)
+    }
+
+    fn failure(&self, status: Option<u16>, said: &Value) -> AgentError {
+        Failure { status, said, sent: self.sent }.into_error(&self.link.agent, &self.link.key)
+    }
+}
+
+fn parse(bytes: &[u8]) -> Option<Value> {
+    serde_json::from_str(&String::from_utf8_lossy(bytes)).ok().filter(Value::is_object)
+}
+
+fn unreadable(bytes: &[u8]) -> Value {
+    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(REFUSAL_LIMIT)]);
+    json!({ "error": format!("the reply is not JSON: {start}") })
+}

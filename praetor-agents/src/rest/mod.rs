@@ -1,0 +1,226 @@
+//! Models behind an HTTP API. praetor holds the conversation and runs the tools.
+
+mod failure;
+mod link;
+mod reply;
+mod request;
+mod service;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use praetor_turn::{
+    Agent, AgentError, Description, ErrorKind, Launcher, Message, Needs, Reply, Turn, Usd,
+    async_trait,
+};
+use tokio::time::timeout;
+use url::Url;
+
+use self::link::Link;
+use self::reply::Draft;
+use self::request::Request;
+use self::service::{Model, Service};
+use crate::program::var;
+use crate::tools;
+
+/// How long a server may take to show that it is up.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A coding agent made of a model at OpenRouter, in LM Studio, in Ollama or at any
+/// OpenAI-compatible URL, and the tools `read`, `write`, `edit`, `search` and `shell`.
+///
+/// Requests go through [`Launcher::route`] of the turn's host, and so follow the user's proxy and
+/// certificate settings. The tools run in the turn's sandbox, which sees neither the key nor the
+/// server. The model is given the project's `AGENTS.md`, or else its `CLAUDE.md`.
+///
+/// ```
+/// use praetor_agents::RestAgent;
+///
+/// let local = RestAgent::ollama().model("qwen3-coder").context(65_536);
+/// let hosted = RestAgent::compatible("https://llm.example/v1").model("big").key_var("LLM_KEY");
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct RestAgent {
+    service: Service,
+    url: String,
+    model: Option<String>,
+    key_var: Option<String>,
+    context: Option<u64>,
+    max_output: Option<u64>,
+    free: bool,
+}
+
+impl RestAgent {
+    /// OpenRouter, with the key in `OPENROUTER_API_KEY`.
+    pub fn openrouter() -> Self {
+        let agent = Self::of(Service::OpenRouter, "https://openrouter.ai/api/v1");
+        agent.model("openai/gpt-4o-mini").key_var("OPENROUTER_API_KEY")
+    }
+
+    /// LM Studio on this machine, with the model that it has loaded, and the key in
+    /// `LMSTUDIO_API_KEY` if there is one.
+    pub fn lmstudio() -> Self {
+        Self::of(Service::LmStudio, "http://localhost:1234").key_var("LMSTUDIO_API_KEY").free()
+    }
+
+    /// Ollama on this machine.
+    pub fn ollama() -> Self {
+        Self::of(Service::Ollama, "http://127.0.0.1:11434").model("llama3").free()
+    }
+
+    /// A server that streams chat completions at `<url>/chat/completions`.
+    pub fn compatible(url: &str) -> Self {
+        Self::of(Service::Compatible, url)
+    }
+
+    fn of(service: Service, url: &str) -> Self {
+        let (url, free) = (service.base(url), false);
+        Self { service, url, model: None, key_var: None, context: None, max_output: None, free }
+    }
+
+    /// Sets the server's base URL.
+    pub fn url(self, url: &str) -> Self {
+        Self { url: self.service.base(url), ..self }
+    }
+
+    /// Sets the model of turns that name none.
+    pub fn model(self, model: impl Into<String>) -> Self {
+        Self { model: Some(model.into()), ..self }
+    }
+
+    /// Names the host's variable that holds the key.
+    pub fn key_var(self, name: impl Into<String>) -> Self {
+        Self { key_var: Some(name.into()), ..self }
+    }
+
+    /// Uses at most so many tokens of the model's context; 0 leaves it to the server. Ollama is
+    /// told to load the model with this many, or else with 32,768.
+    pub fn context(self, tokens: u64) -> Self {
+        Self { context: Some(tokens).filter(|tokens| *tokens > 0), ..self }
+    }
+
+    /// Limits one reply to so many tokens; 0 leaves it to the server. OpenRouter is always given a
+    /// limit: this one, or else 16,384.
+    pub fn max_output(self, tokens: u64) -> Self {
+        Self { max_output: Some(tokens).filter(|tokens| *tokens > 0), ..self }
+    }
+
+    /// Says that requests cost nothing, where their cost would otherwise be unknown.
+    pub fn free(self) -> Self {
+        Self { free: true, ..self }
+    }
+
+    /// The URL without the parts that may hold a secret.
+    fn shown_url(&self) -> String {
+        let Ok(url) = Url::parse(&self.url) else { return "an invalid URL".into() };
+        url.origin().ascii_serialization() + url.path().trim_end_matches('/')
+    }
+
+    fn key<'a>(&self, host: &'a dyn Launcher) -> Result<Option<&'a str>, AgentError> {
+        let Some(name) = &self.key_var else { return Ok(None) };
+        match var(host, name) {
+            None if !self.service.is_local() => {
+                let message = format!("there is no API key for {}", self.shown_url());
+                Err(AgentError::new(ErrorKind::Auth, message).with_hint(format!("set {name}")))
+            }
+            key => Ok(key),
+        }
+    }
+
+    /// The turn's route and model, which are looked up for its first request.
+    async fn connect(&self, turn: &mut Turn<'_>) -> Result<Arc<Connection>, AgentError> {
+        let link = match turn.kept::<Connection>().filter(|known| known.link.agent == *self) {
+            Some(known) if !known.model.may_change => return Ok(known),
+            Some(known) => known.link.clone(),
+            None => Link::open(self, turn.host()).await?,
+        };
+        let model =
+            Model::look_up(&link, turn.model().or(self.model.as_deref()), turn.host()).await;
+        Ok(turn.keep(Connection { link, model }))
+    }
+}
+
+struct Connection {
+    link: Link,
+    model: Model,
+}
+
+#[async_trait]
+impl Agent for RestAgent {
+    async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
+        let link = Link::open(self, host).await?;
+        let needs = Needs::new().auth(if self.key(host)?.is_some() { "api-key" } else { "none" });
+        let down = |message| AgentError::new(ErrorKind::Unavailable, message);
+        let answer = timeout(PROBE_TIMEOUT, link.send(host, self.service.listing(), None)).await;
+        let error = match answer {
+            Ok(Ok(_)) => return Ok(needs),
+            Ok(Err(error)) => match error.kind {
+                ErrorKind::Auth => return Err(error),
+                ErrorKind::RateLimit => return Ok(needs),
+                // A gateway may serve nothing but completions.
+                ErrorKind::Failed | ErrorKind::Unavailable if !self.service.is_local() => {
+                    return Ok(needs);
+                }
+                _ => down(error.message),
+            },
+            Err(_) => down(format!("no answer from {} in {PROBE_TIMEOUT:?}", self.shown_url())),
+        };
+        Err(error.with_hint(self.service.remedy()))
+    }
+
+    async fn describe(&self, host: &dyn Launcher) -> Description {
+        let mut description = Description::default();
+        description.title = self.service.title().into();
+        description.url = Some(self.shown_url());
+        description.version = service::version(self, host).await;
+        description
+    }
+
+    async fn preflight(&self, turn: &mut Turn<'_>) -> Result<(), AgentError> {
+        turn.offer(tools::built_in());
+        let model = &self.connect(turn).await?.model;
+        let (Some(window), Some(capacity)) = (model.window, model.capacity()) else {
+            return Ok(());
+        };
+        let fixed = Request::new(self.service, model, turn).fixed_bytes();
+        let size = fixed + turn.messages().iter().map(Message::size).sum::<usize>();
+        if size <= capacity {
+            return Ok(());
+        }
+        let message = format!(
+            "the request has {size} bytes, and a context of {window} tokens takes about {capacity}"
+        );
+        Err(self.service.overflow(message).with_room(capacity.saturating_sub(fixed)))
+    }
+
+    async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
+        let Connection { link, model } = &*self.connect(turn).await?;
+        let request = Request::new(self.service, model, turn);
+        let body = request.body(turn).to_string();
+        let (sent, mut draft) = (body.len(), Draft::default());
+        let read = async {
+            let mut response = link.send(turn.host(), self.service.chat(), Some(body)).await?;
+            while !draft.is_closed()
+                && let Some(event) = response.event().await?
+            {
+                turn.meter().touch();
+                let said = draft.take_in(event);
+                if !said.is_empty() {
+                    turn.fragment(said);
+                }
+            }
+            Ok::<_, AgentError>(())
+        };
+        let read = read.await;
+        // A reply that fails is paid for too.
+        if let Some(mut usage) = draft.usage(sent) {
+            let free = self.free && !model.is_hosted;
+            usage.cost = usage.cost.or(free.then_some(Usd::default()));
+            turn.meter().spend(model.name.as_deref(), usage);
+        }
+        read?;
+        draft.check(self.service, model)?;
+        Ok(draft.into_reply(&request, turn))
+    }
+}

@@ -1,0 +1,205 @@
+//! Putting a streamed reply together.
+
+use std::collections::HashSet;
+
+use praetor_turn::{AgentError, ErrorKind, Message, Reply, ToolCall, Turn, Usage, Usd};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::link::Event;
+use super::request::{ANSWER_TOOL, Request};
+use super::service::{Model, Service, items};
+
+/// The most calls that one reply may make.
+const CALL_LIMIT: usize = 256;
+
+/// A reply, as far as it has come, from chat completions or from Ollama's chat.
+#[derive(Default)]
+pub(super) struct Draft {
+    text: String,
+    calls: Vec<Call>,
+    reasoning: Vec<Value>,
+    usage: Option<Usage>,
+    /// Why the model stopped, once it has.
+    finish: Option<String>,
+    began: bool,
+    closed: bool,
+}
+
+#[derive(Default)]
+struct Call {
+    index: Option<u64>,
+    id: String,
+    name: String,
+    arguments: String,
+}
+
+impl Draft {
+    /// Whether to stop reading. A finish reason is not the end, since the usage follows it.
+    pub(super) fn is_closed(&self) -> bool {
+        self.closed || self.calls.len() > CALL_LIMIT
+    }
+
+    /// Returns the text that this added.
+    pub(super) fn take_in(&mut self, event: Event) -> &str {
+        let Event::Chunk(chunk) = event else {
+            self.closed = true;
+            return "";
+        };
+        let (choice, before) = (&chunk["choices"][0], self.text.len());
+        // A server that does not stream gives the whole as a `message`.
+        let said = choice.get("delta").or(choice.get("message")).unwrap_or(&chunk["message"]);
+        self.began = true;
+        self.closed = chunk["done"] == true;
+        self.text.extend(items(&said["content"]).map(|part| text(&part["text"])));
+        self.text += text(&said["content"]);
+        for fragment in items(&said["tool_calls"]).take(CALL_LIMIT + 1) {
+            self.add_to_call(fragment, choice.get("delta").is_some());
+        }
+        items(&said["reasoning_details"]).for_each(|detail| self.add_to_reasoning(detail));
+        let finish = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty());
+        if let Some(reason) = finish.or(self.closed.then(|| text(&chunk["done_reason"]))) {
+            self.finish = Some(reason.into());
+        }
+        self.usage = usage(&chunk).or(self.usage);
+        &self.text[before..]
+    }
+
+    fn add_to_call(&mut self, fragment: &Value, may_continue: bool) {
+        let (index, id) = (fragment["index"].as_u64(), text(&fragment["id"]));
+        // Some servers give every call the index 0, or none, and only the ids tell them apart.
+        let open = self.calls.iter().rposition(|call| call.index == index);
+        let is_same = |call: &Call| id.is_empty() || call.id.is_empty() || call.id == id;
+        let at = open.filter(|at| may_continue && is_same(&self.calls[*at])).unwrap_or_else(|| {
+            self.calls.push(Call { index, ..Call::default() });
+            self.calls.len() - 1
+        });
+        let (call, function) = (&mut self.calls[at], &fragment["function"]);
+        if call.id.is_empty() {
+            call.id = id.into();
+        }
+        if call.name != text(&function["name"]) {
+            call.name += text(&function["name"]);
+        }
+        match &function["arguments"] {
+            Value::Null => {}
+            Value::String(part) => call.arguments += part,
+            whole => call.arguments = whole.to_string(),
+        }
+    }
+
+    /// A passage comes in pieces, the last of which holds the signature of the whole.
+    fn add_to_reasoning(&mut self, detail: &Value) {
+        let is_same = |last: &&mut Value| {
+            ["type", "index"].iter().all(|key| last[key] == detail[key])
+                && matches!(text(&detail["type"]), "reasoning.text" | "reasoning.summary")
+                && text(&last["signature"]).is_empty()
+        };
+        let Some(last) = self.reasoning.last_mut().filter(is_same) else {
+            return self.reasoning.push(detail.clone());
+        };
+        for (key, value) in detail.as_object().into_iter().flatten() {
+            match (&mut last[key], key.as_str()) {
+                (Value::String(so_far), "text" | "summary") => *so_far += text(value),
+                (field, _) if !value.is_null() => *field = value.clone(),
+                _ => {}
+            }
+        }
+    }
+
+    /// What the server counted. Failing that a guess from the sizes, so that budgets still hold.
+    pub(super) fn usage(&self, sent: usize) -> Option<Usage> {
+        let said = self.text.len() + self.calls.iter().map(|it| it.arguments.len()).sum::<usize>();
+        let guess = Usage::tokens(sent.div_ceil(4) as u64, said.div_ceil(4) as u64);
+        self.usage.or((said > 0).then_some(guess))
+    }
+
+    /// Fails unless the reply is whole, and says something.
+    pub(super) fn check(&self, service: Service, model: &Model) -> Result<(), AgentError> {
+        let fail = |kind, message: &str| Err(AgentError::new(kind, message));
+        let usage = self.usage.unwrap_or_default();
+        let fills = |tokens| model.window.is_some_and(|window| tokens >= window);
+        match self.finish.as_deref() {
+            None if !self.began && service == Service::LmStudio => Err(service.overflow(
+                "LM Studio sent an empty stream, as it does when a request is too long".into(),
+            )),
+            _ if self.calls.len() > CALL_LIMIT => {
+                fail(ErrorKind::Failed, &format!("the model made over {CALL_LIMIT} calls at once"))
+            }
+            None => fail(ErrorKind::Transient, "the reply broke off before its end"),
+            Some("error") => fail(ErrorKind::Transient, "the reply ended with an error"),
+            Some("content_filter") => fail(ErrorKind::Failed, "a content filter ended the reply"),
+            // A server that has not understood `truncate` cuts the request down to the context.
+            _ if service == Service::Ollama && fills(usage.input_tokens) => {
+                Err(service.overflow("the request fills the model's context".into()))
+            }
+            Some("length")
+                if fills(usage.total_tokens())
+                    || service.is_local() && model.max_output.is_none() =>
+            {
+                Err(service.overflow("the reply ran into the end of the model's context".into()))
+            }
+            Some("length") => {
+                let error =
+                    AgentError::new(ErrorKind::Failed, "the reply was cut at its length limit");
+                Err(error.with_hint("raise the provider's `max-output`, or split the task"))
+            }
+            _ if self.calls.is_empty() && self.text.trim().is_empty() => fail(
+                ErrorKind::Transient,
+                "the reply is empty; the server may have dropped a malformed tool call",
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn into_reply(self, request: &Request<'_>, turn: &mut Turn<'_>) -> Reply {
+        let is_answer = |call: &Call| call.name == ANSWER_TOOL && turn.schema().is_some();
+        let (answers, calls): (Vec<_>, Vec<_>) = self.calls.into_iter().partition(is_answer);
+        // An answer that comes with other calls was given without their results, and is dropped.
+        if calls.is_empty() && !answers.is_empty() {
+            // Not parsed and written anew, which would hide a repeated key from the caller.
+            let lines = answers.iter().map(|answer| answer.arguments.replace(['\r', '\n'], ""));
+            let answer = lines.collect::<Vec<_>>().join("\n");
+            if !self.text.is_empty() {
+                turn.text(&self.text);
+                turn.text(&answer);
+            }
+            return Reply::text(answer);
+        }
+        let earlier = turn.messages().iter().filter_map(|message| match message {
+            Message::Call(call) => Some(call.id.clone()),
+            _ => None,
+        });
+        let (mut taken, mut reply) = (earlier.collect::<HashSet<_>>(), Reply::text(self.text));
+        for Call { mut id, name, arguments, .. } in calls {
+            if id.is_empty() || !taken.insert(id.clone()) {
+                // The strictest servers take nine letters and digits.
+                id = Uuid::new_v4().simple().to_string().chars().take(9).collect();
+            }
+            // The tool refuses what is not JSON, and the model can try again.
+            let input = match arguments.trim() {
+                "" => json!({}),
+                given => serde_json::from_str(given).unwrap_or_else(|_| given.into()),
+            };
+            reply = reply.call(ToolCall::new(id, request.tool_named(&name), input));
+        }
+        if let Some(first) = reply.calls.first().filter(|_| !self.reasoning.is_empty()) {
+            request.remember(turn, first, self.reasoning);
+        }
+        reply
+    }
+}
+
+fn usage(chunk: &Value) -> Option<Usage> {
+    let (counts, or_none) = (&chunk["usage"], |count: &Value| count.as_u64().unwrap_or_default());
+    let output = counts["completion_tokens"].as_u64().or(chunk["eval_count"].as_u64())?;
+    let input = or_none(counts.get("prompt_tokens").unwrap_or(&chunk["prompt_eval_count"]));
+    let cached = or_none(&counts["prompt_tokens_details"]["cached_tokens"]);
+    let mut usage = Usage::tokens(input, output).with_cached(cached);
+    usage.cost = counts["cost"].as_f64().map(Usd::from_dollars);
+    Some(usage)
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
