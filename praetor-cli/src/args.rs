@@ -16,6 +16,9 @@ use crate::flags::{self, Flags};
 pub(crate) struct Praetor {
     #[command(subcommand)]
     pub(crate) command: Command,
+    /// Print no colours, as with NO_COLOR
+    #[arg(long, global = true)]
+    pub(crate) no_color: bool,
 }
 
 #[derive(Subcommand)]
@@ -55,6 +58,22 @@ pub(crate) enum Command {
     },
     #[command(flatten)]
     Brief(Brief),
+    /// Give one prompt to an agent, and print its answer as it comes
+    Exec(Exec),
+    /// Say which agents can run here, and whether git and the sandbox work
+    Doctor {
+        /// Print one line of JSON
+        #[arg(long)]
+        json: bool,
+        /// Look at the project in this folder
+        #[arg(long, value_name = "FOLDER")]
+        workdir: Option<String>,
+        /// How long each agent has to answer
+        #[arg(long, value_name = "TIME", default_value = "10s")]
+        timeout: String,
+        #[command(flatten)]
+        flags: Flags<flags::Doctor>,
+    },
     /// Test the sandbox, run a command in it, or let it reach a host
     #[command(subcommand)]
     Sandbox(Sandbox),
@@ -78,6 +97,12 @@ pub(crate) enum Brief {
         /// Print every rejection as a line of JSON
         #[arg(long)]
         feedback: bool,
+    },
+    /// List what was spent, by task, role and agent
+    Costs {
+        /// Print one line of JSON
+        #[arg(long)]
+        json: bool,
     },
     /// Print a task's latest result as a diff
     Diff {
@@ -118,6 +143,8 @@ pub(crate) enum Brief {
         #[arg(long)]
         clean_worktree: bool,
     },
+    /// Stop waiting for rate limits, as after a change of plan or account
+    Unpark,
     /// Remove the branches, worktrees, refs and workspaces that finished tasks left
     Gc {
         /// Also remove the work of failed and cancelled tasks and of rejected attempts, for good
@@ -164,6 +191,23 @@ pub(crate) struct Add {
     /// Run it while no other task runs
     #[arg(long)]
     pub(crate) no_parallel_ok: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Exec {
+    /// The prompt; without one, standard input is read
+    pub(crate) prompt: Option<String>,
+    /// An executor works in the sandbox; a reviewer runs on the host, with all your rights
+    #[arg(long, default_value = "executor", value_parser = ["executor", "reviewer"])]
+    pub(crate) role: String,
+    /// Print only the answer
+    #[arg(short, long)]
+    pub(crate) quiet: bool,
+    /// Stop the agent after this long
+    #[arg(long, value_name = "TIME")]
+    pub(crate) timeout: Option<String>,
+    #[command(flatten)]
+    pub(crate) flags: Flags<flags::Exec>,
 }
 
 #[derive(Subcommand)]

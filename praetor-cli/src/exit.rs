@@ -1,5 +1,6 @@
 //! Exit codes.
 
+use std::ffi::OsStr;
 use std::process::ExitCode;
 
 use praetor_core::{Error, ErrorKind, Summary};
@@ -10,9 +11,15 @@ pub(crate) struct Exit(pub(crate) u8);
 impl Exit {
     pub(crate) const SUCCESS: Self = Self(0);
     pub(crate) const ERROR: Self = Self(1);
-    const USAGE: Self = Self(2);
+    pub(crate) const USAGE: Self = Self(2);
     const TASKS_FAILED: Self = Self(3);
     pub(crate) const INTERRUPTED: Self = Self(130);
+
+    /// The commands that come from the plan runner of the same name keep its code for wrong usage.
+    pub(crate) fn of_command(self, name: &OsStr) -> Self {
+        let is_the_runners = ["exec", "doctor"].iter().any(|command| name == *command);
+        if self == Self::USAGE && is_the_runners { Self::ERROR } else { self }
+    }
 }
 
 impl From<&Error> for Exit {

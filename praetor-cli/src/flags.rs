@@ -30,6 +30,11 @@ selections! {
     Demo = |key| key.group == providers::AGENTS || matches!(key.name, "agent" | "model" | "sandbox");
     Confinement = |key| key.group == "Sandbox"
         || matches!(key.name, "setup" | "copy" | "isolation" | "base-branch");
+    Exec = |key| matches!(key.group, providers::AGENTS | "Sandbox" | "Failures" | "Budgets")
+        && !key.name.starts_with("stall-")
+        && !matches!(key.name, "max-wait" | "attempt-timeout" | "reviewer-prompt-chars")
+        || matches!(key.name, "agent" | "model" | "setup" | "copy");
+    Doctor = |key| key.group == providers::AGENTS || key.name == "sandbox";
     Level = |key| key.name == "sandbox";
 }
 

@@ -21,10 +21,21 @@ use praetor_core::{Environment, Result};
 use crate::exit::Exit;
 
 fn main() -> ExitCode {
-    let command = args::Praetor::parse().command;
+    let name = std::env::args_os().skip(1).find(|word| word != "--no-color").unwrap_or_default();
+    let args::Praetor { command, no_color } = match args::Praetor::try_parse() {
+        Ok(parsed) => parsed,
+        Err(wrong) if wrong.use_stderr() => {
+            let _ = wrong.print();
+            return Exit::USAGE.of_command(&name).into();
+        }
+        Err(help) => help.exit(),
+    };
+    if no_color {
+        anstream::ColorChoice::Never.write_global();
+    }
     let exit = execute(command).unwrap_or_else(|error| {
         terminal::report(&error);
-        Exit::from(&error)
+        Exit::from(&error).of_command(&name)
     });
     exit.into()
 }

@@ -1,8 +1,10 @@
 //! Follows work while it runs: its events go to the terminal, and signals go to it.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use praetor_core::{Cancel, Error, ErrorKind, Event, EventKind, Events, Result, Status, Urgency};
+use praetor_core::{
+    Cancel, Error, ErrorKind, Event, EventKind, Events, Result, StallAction, Status, Urgency,
+};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::exit::Exit;
@@ -11,10 +13,12 @@ use crate::terminal::{self, BAD, BOLD, GOOD, Text, WARY};
 /// How long killed work gets to record where it stood. The next run recovers either way.
 const LAST_WORDS: Duration = Duration::from_secs(5);
 
-/// Drives `work` to its end, showing each event. Each Ctrl-C makes the request to stop more urgent.
+/// Drives `work` to its end, showing each event. The first Ctrl-C asks for `first`, and each
+/// further one is more urgent.
 pub(crate) async fn follow<T>(
     mut events: Events,
     cancel: &Cancel,
+    first: Urgency,
     mut show: impl FnMut(&Event),
     work: impl Future<Output = Result<T>>,
 ) -> Result<T> {
@@ -32,12 +36,9 @@ pub(crate) async fn follow<T>(
     let outcome = loop {
         tokio::select! {
             biased;
-            _ = interrupt.recv() => escalate(cancel),
+            _ = interrupt.recv() => escalate(cancel, first),
             // Whoever sends this will not wait for an agent to finish.
-            _ = terminate.recv() => {
-                cancel.request(Urgency::Drain);
-                escalate(cancel);
-            }
+            _ = terminate.recv() => escalate(cancel, Urgency::NextPhase),
             Some(event) = events.next() => show(&event),
             outcome = &mut work => break outcome,
             () = &mut overdue => std::process::exit(Exit::INTERRUPTED.0.into()),
@@ -47,12 +48,14 @@ pub(crate) async fn follow<T>(
     outcome
 }
 
-fn escalate(cancel: &Cancel) {
-    let (urgency, notice) = match (cancel.is(Urgency::Drain), cancel.is(Urgency::NextPhase)) {
-        (false, _) => (Urgency::Drain, "letting running tasks finish; Ctrl-C again cancels them"),
-        (true, false) => (Urgency::NextPhase, "cancelling at the next phase; Ctrl-C again kills"),
-        (true, true) => (Urgency::Kill, "killing all work; `praetor run` resumes it"),
-    };
+fn escalate(cancel: &Cancel, least: Urgency) {
+    let steps = [
+        (Urgency::Drain, "letting running tasks finish; Ctrl-C again cancels them"),
+        (Urgency::NextPhase, "cancelling at the next phase; Ctrl-C again kills"),
+        (Urgency::Kill, "killing all work"),
+    ];
+    let is_next = |(urgency, _): &(Urgency, &str)| *urgency >= least && !cancel.is(*urgency);
+    let Some((urgency, notice)) = steps.into_iter().find(is_next) else { return };
     cancel.request(urgency);
     terminal::note(notice);
 }
@@ -73,7 +76,7 @@ pub(crate) fn announce(event: &Event) {
         EventKind::Status { to: Status::PendingMerge, reason, .. } => {
             ("task_pending_merge", WARY, reason.as_ref())
         }
-        _ => return remark(event),
+        _ => return remark(&event.kind, event.task.as_deref()),
     };
     let task = event.task.as_ref().map(|id| format!(" {id}")).unwrap_or_default();
     let line = Text::new().styled(style, format!("[{name}]")).line(task);
@@ -81,13 +84,32 @@ pub(crate) fn announce(event: &Event) {
 }
 
 /// Prints an event if it is something that a person should know.
-pub(crate) fn remark(event: &Event) {
-    match (&event.kind, &event.task) {
-        (EventKind::Notice { message, .. }, Some(id)) => terminal::note(format!("{id}: {message}")),
-        (EventKind::Notice { message, .. }, None) => terminal::note(message),
-        (EventKind::SignedIn { agent, auth, .. }, _) => {
-            terminal::note(format!("{agent} signs in by {auth}"));
+pub(crate) fn remark(kind: &EventKind, task: Option<&str>) {
+    let about = task.map(|id| format!("{id}: ")).unwrap_or_default();
+    news(kind).into_iter().for_each(|message| terminal::note(format!("{about}{message}")));
+}
+
+pub(crate) fn news(kind: &EventKind) -> Option<String> {
+    Some(match kind {
+        EventKind::Notice { message, .. } | EventKind::Budget { message, spent: false, .. } => {
+            message.clone()
         }
-        _ => {}
-    }
+        EventKind::Budget { message, .. } => format!("{message}, and is spent"),
+        EventKind::SignedIn { agent, auth, .. } => format!("{agent} signs in by {auth}"),
+        EventKind::Switched { from, to, class, reason, .. } => {
+            format!("{to} takes over from {from} ({}): {reason}", class.name())
+        }
+        EventKind::Parked { agent, until, reason, .. } => {
+            let wait = until.duration_since(SystemTime::now()).unwrap_or_default().as_secs();
+            let wait = if wait < 120 { format!("{wait} s") } else { format!("{} min", wait / 60) };
+            format!("{agent} is parked for {wait}: {reason}")
+        }
+        EventKind::Stalled { action: StallAction::BudgetReduced, .. } => {
+            "it has stalled, and starts a new conversation with a smaller prompt".into()
+        }
+        EventKind::Prompted { role, cut, .. } if !cut.is_empty() => {
+            format!("the {role}'s prompt was cut to its budget: {}", cut.join(", "))
+        }
+        _ => return None,
+    })
 }

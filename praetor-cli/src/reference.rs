@@ -39,7 +39,7 @@ fn describe(command: &Command, page: &mut String) {
         let usage = usage.trim_start_matches("Usage: ");
         writeln!(page, "\n### {name}\n\n{about}.\n\n    {usage}").unwrap();
         let (settings, own): (Vec<_>, Vec<_>) = (command.get_arguments())
-            .filter(|arg| arg.get_id() != "help")
+            .filter(|arg| arg.get_id() != "help" && !arg.is_global_set())
             .partition(|arg| arg.get_help_heading().is_some());
         *page += if own.is_empty() { "" } else { "\n" };
         for arg in own {

@@ -58,7 +58,8 @@ impl Text {
 
     /// Prints a command's answer. A reader that has gone away is no error.
     pub(crate) fn print(self) -> Result<()> {
-        sent(anstream::stdout().lock().write_all(self.0.as_bytes())).map(drop)
+        let mut stdout = anstream::stdout().lock();
+        sent(stdout.write_all(self.0.as_bytes()).and_then(|()| stdout.flush())).map(drop)
     }
 
     /// Prints on stderr. Work goes on whether or not anyone reads it.
@@ -82,6 +83,11 @@ pub(crate) fn say(line: impl Display) -> Result<()> {
 pub(crate) fn print_raw(bytes: &[u8]) -> Result<bool> {
     let mut stdout = io::stdout().lock();
     sent(stdout.write_all(bytes).and_then(|()| stdout.flush()))
+}
+
+/// Prints a value as one line of JSON.
+pub(crate) fn print_serialized(value: &impl serde::Serialize) -> Result<()> {
+    print_json(&(serde_json::to_string(value).map_err(io::Error::from)? + "\n"))
 }
 
 /// Prints JSON, with the control codes that JSON leaves bare escaped too.

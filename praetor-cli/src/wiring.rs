@@ -41,7 +41,7 @@ pub(crate) async fn worker(
 }
 
 fn with_agents(builder: RuntimeBuilder) -> Result<Runtime> {
-    let runtime = builder.build()?;
+    let runtime = builder.prices(praetor_agents::prices()).build()?;
     providers::register(&runtime).map(|()| runtime)
 }
 

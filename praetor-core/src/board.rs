@@ -178,7 +178,7 @@ impl<'a> Board<'a> {
         self.update_as(key, Durability::Synced, change)
     }
 
-    fn update_as<T>(
+    pub(crate) fn update_as<T>(
         &mut self,
         key: Key,
         durability: Durability,

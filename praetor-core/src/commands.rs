@@ -246,6 +246,11 @@ impl Runtime {
         .await
     }
 
+    /// Gives parked agents work again at once, as after a change of plan or of account.
+    pub fn unpark(&self) -> Result<()> {
+        self.shared.store.unpark_all()
+    }
+
     /// Lets this project's tasks reach a host, by writing to the user's own settings.
     /// Returns the file's path.
     pub fn allow_host(&self, host: &str) -> Result<PathBuf> {

@@ -2,11 +2,11 @@
 
 use std::time::SystemTime;
 
-use praetor_turn::{Phase, Usage};
+use praetor_turn::{self as turn, Phase, Usage};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use crate::Status;
+use crate::{Role, Status};
 
 /// Something that happened, as it was committed to the store.
 #[derive(Clone, Debug)]
@@ -74,10 +74,74 @@ pub enum EventKind {
     Spent {
         /// The agent's name.
         agent: String,
-        /// Whether it was reviewing.
-        reviewing: bool,
+        /// What it was doing.
+        role: Role,
         /// What it spent.
         usage: Usage,
+    },
+    /// A turn ended without an answer.
+    #[non_exhaustive]
+    AgentFailed {
+        /// The agent's name.
+        agent: String,
+        /// What it was doing.
+        role: Role,
+        /// The class of the failure.
+        class: turn::ErrorKind,
+        /// What happened.
+        reason: String,
+    },
+    /// Another agent serves in place of the one that was asked for.
+    #[non_exhaustive]
+    Switched {
+        /// The one that was asked for.
+        from: String,
+        /// The one that serves.
+        to: String,
+        /// The class of the first one's failure.
+        class: turn::ErrorKind,
+        /// What happened to it.
+        reason: String,
+    },
+    /// An agent gets no work until its provider's usage limit ends.
+    #[non_exhaustive]
+    Parked {
+        /// The agent's name.
+        agent: String,
+        /// When it gets work again.
+        until: SystemTime,
+        /// What the provider said.
+        reason: String,
+    },
+    /// A budget has passed its warning threshold, or is spent.
+    #[non_exhaustive]
+    Budget {
+        /// `task` or `run`.
+        scope: String,
+        /// Whether it is spent.
+        spent: bool,
+        /// Where it stands.
+        message: String,
+    },
+    /// A task's attempts keep failing in the same way.
+    #[non_exhaustive]
+    Stalled {
+        /// The share of the latest attempts that were alike.
+        similarity: f64,
+        /// How many were compared.
+        window: u64,
+        /// What follows.
+        action: StallAction,
+    },
+    /// A prompt was put together.
+    #[non_exhaustive]
+    Prompted {
+        /// Whom it is for.
+        role: Role,
+        /// Its size.
+        bytes: usize,
+        /// What was cut or left out to fit its budget.
+        cut: Vec<String>,
     },
     /// What an attempt left is safe under a ref.
     #[non_exhaustive]
@@ -125,6 +189,19 @@ pub enum EventKind {
         /// What.
         message: String,
     },
+}
+
+/// What follows a stall.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StallAction {
+    /// The fallback agent takes the task over.
+    Fallback,
+    /// The next attempt has half the prompt budget.
+    BudgetReduced,
+    /// The task fails.
+    MarkFailed,
 }
 
 /// How a check ended.

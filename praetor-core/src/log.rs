@@ -6,6 +6,8 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
+use praetor_turn::Meter;
+
 use crate::error::Context;
 use crate::{Result, files};
 
@@ -49,6 +51,7 @@ struct Writer {
     room: u64,
     tail: Tail,
     mid_line: bool,
+    meter: Option<Meter>,
 }
 
 impl Log {
@@ -67,7 +70,18 @@ impl Log {
     }
 
     fn to(file: Option<File>, room: u64) -> Self {
-        Self(Mutex::new(Writer { file, room, tail: Tail::new(TAIL_BYTES), mid_line: false }))
+        Self(Mutex::new(Writer {
+            file,
+            room,
+            tail: Tail::new(TAIL_BYTES),
+            mid_line: false,
+            meter: None,
+        }))
+    }
+
+    /// From now on, whatever is written is a sign of life for this turn.
+    pub(crate) fn keep_alive(&self, meter: &Meter) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).meter = Some(meter.clone());
     }
 
     pub(crate) fn write(&self, bytes: &[u8]) {
@@ -87,6 +101,7 @@ impl Writer {
         let (head, rest) =
             bytes.split_at(bytes.len().min(self.room.try_into().unwrap_or(usize::MAX)));
         let _ = self.file.as_mut().map(|file| file.write_all(head));
+        self.meter.iter().for_each(Meter::touch);
         self.room -= head.len() as u64;
         self.tail.push(rest);
         self.mid_line = bytes.last().map_or(self.mid_line, |last| *last != b'\n');

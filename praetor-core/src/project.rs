@@ -91,7 +91,8 @@ impl Project {
         self.git_top.as_deref().unwrap_or(&self.root)
     }
 
-    pub(crate) fn has_git(&self) -> bool {
+    /// Whether it lies in a git checkout.
+    pub fn has_git(&self) -> bool {
         self.git_top.is_some()
     }
 
@@ -100,7 +101,8 @@ impl Project {
         self.root.strip_prefix(self.checkout()).unwrap_or(Path::new(""))
     }
 
-    pub(crate) fn home(&self) -> &Path {
+    /// The praetor home, which holds the user's settings and every project's state.
+    pub fn home(&self) -> &Path {
         &self.home
     }
 

@@ -7,8 +7,8 @@ use praetor_graph::Key;
 use crate::board::Board;
 use crate::git::Id;
 use crate::runtime::Context;
-use crate::workflow::feedback_lines;
-use crate::{Error, Event, EventKind, Result, Runtime, Source, TaskId, TaskStatus};
+use crate::workflow::feedback;
+use crate::{Charge, Error, Event, EventKind, Result, Runtime, Source, TaskId, TaskStatus, ledger};
 
 /// Everything that is known about one task.
 #[derive(Clone, Debug)]
@@ -23,9 +23,14 @@ pub struct History {
 }
 
 impl History {
+    /// What it has cost, by role and agent.
+    pub fn charges(&self) -> Vec<Charge> {
+        ledger::charges(&self.events)
+    }
+
     /// Every rejection that the task had, as JSON lines.
     pub fn feedback(&self) -> String {
-        feedback_lines(&self.events)
+        feedback::lines(&self.events)
     }
 }
 
@@ -38,6 +43,17 @@ impl Runtime {
     /// How each agent signed in when it last ran here, by name: with a login or a key, say.
     pub fn sign_ins(&self, source: &Source) -> Result<Vec<(String, String)>> {
         self.shared.store.sign_ins(source.name())
+    }
+
+    /// What every task has cost, by role and agent, over all runs.
+    pub fn ledger(&self, source: &Source) -> Result<Vec<Charge>> {
+        Ok(ledger::charges(&self.shared.store.events_of_type(source.name(), "spent")?))
+    }
+
+    /// The agents that wait for a rate limit to end, each with that time in RFC 3339.
+    pub fn parked(&self) -> Result<Vec<(String, String)>> {
+        let parked = self.shared.store.parked()?.into_iter();
+        Ok(parked.map(|(agent, until)| (agent, crate::task::format_instant(until))).collect())
     }
 
     /// One task, named by its id or the start of it.

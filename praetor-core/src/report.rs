@@ -58,13 +58,15 @@ pub struct Summary {
     pub tasks: Vec<TaskStatus>,
     /// Whether it was asked to stop early.
     pub interrupted: bool,
+    /// Why it left ready tasks undone, if it did: a spent budget, or too long a rate limit.
+    pub halted: Option<String>,
 }
 
 impl Summary {
-    /// Whether some task failed, is blocked or could not merge.
+    /// Whether some task failed, is blocked, could not merge or could not start.
     pub fn has_failures(&self) -> bool {
         let failed = [Status::Failed, Status::Blocked, Status::MergeFailed];
-        self.tasks.iter().any(|task| failed.contains(&task.status))
+        self.halted.is_some() || self.tasks.iter().any(|task| failed.contains(&task.status))
     }
 }
 

@@ -6,14 +6,16 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::SystemTime;
 
 use praetor_sandbox::Upstream;
-use praetor_turn::{Agent, AgentError, Cancel, Hooks, Needs, Urgency, async_trait};
+use praetor_turn::layers::{Layer, Layered};
+use praetor_turn::{Agent, AgentError, Cancel, Hooks, Launcher, Prices, Urgency, async_trait};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
 use crate::confine::{Confined, Toolchains};
 use crate::git::Repo;
 use crate::project::FOLDER;
-use crate::settings::keys;
+use crate::roster::Roster;
+use crate::settings::{Field, keys};
 use crate::store::{Durability, Record, Store};
 use crate::{Error, Event, EventKind, Events, Project, Result, Settings, text};
 
@@ -38,6 +40,8 @@ pub struct RuntimeBuilder {
     project: Project,
     settings: Option<Settings>,
     hooks: Option<Box<dyn HookFactory>>,
+    layers: Vec<Arc<dyn Layer>>,
+    prices: Prices,
     cancel: Cancel,
 }
 
@@ -50,6 +54,17 @@ impl RuntimeBuilder {
     /// Gives each session hooks from here.
     pub fn hooks(self, factory: impl HookFactory + 'static) -> Self {
         Self { hooks: Some(Box::new(factory)), ..self }
+    }
+
+    /// Puts a layer around every agent, outside the runtime's own and any added before.
+    pub fn layer(mut self, layer: impl Layer + 'static) -> Self {
+        self.layers.push(Arc::new(layer));
+        self
+    }
+
+    /// Prices usage for which a provider names no cost. The `prices` setting adds to these.
+    pub fn prices(self, prices: Prices) -> Self {
+        Self { prices, ..self }
     }
 
     /// Stops all work when `cancel` asks.
@@ -65,6 +80,8 @@ impl RuntimeBuilder {
             project: self.project,
             settings,
             hooks: self.hooks,
+            layers: self.layers,
+            prices: self.prices,
             cancel: self.cancel,
             agents: Mutex::default(),
             subscribers: Mutex::default(),
@@ -83,7 +100,8 @@ impl Runtime {
 
     /// For a runtime with other settings, hooks or a way to cancel.
     pub fn builder(project: Project) -> RuntimeBuilder {
-        RuntimeBuilder { project, settings: None, hooks: None, cancel: Cancel::new() }
+        let (layers, prices, cancel) = Default::default();
+        RuntimeBuilder { project, settings: None, hooks: None, layers, prices, cancel }
     }
 
     /// Makes an agent available under a name. Fails if the name is taken.
@@ -92,7 +110,7 @@ impl Runtime {
         if agents.contains_key(&name.to_lowercase()) {
             return Err(Error::usage(format!("an agent named `{name}` is registered already")));
         }
-        agents.insert(name.to_lowercase(), Arc::new(agent));
+        agents.insert(name.to_lowercase(), Layered::new(agent));
         Ok(())
     }
 
@@ -137,7 +155,7 @@ impl Runtime {
             cancel: cancel.clone(),
             handle: Handle::current(),
             repo: OnceLock::new(),
-            probed: Mutex::default(),
+            roster: Roster::default(),
             base: OnceLock::new(),
             checked_out: OnceLock::new(),
         };
@@ -164,15 +182,28 @@ pub(crate) struct Shared {
     pub(crate) settings: Settings,
     pub(crate) store: Store,
     pub(crate) hooks: Option<Box<dyn HookFactory>>,
+    pub(crate) layers: Vec<Arc<dyn Layer>>,
+    pub(crate) prices: Prices,
     cancel: Cancel,
-    agents: Mutex<BTreeMap<String, Arc<dyn Agent>>>,
+    agents: Mutex<BTreeMap<String, Layered>>,
     subscribers: Mutex<Vec<mpsc::UnboundedSender<Event>>>,
     toolchains: OnceLock<Toolchains>,
     upstream: OnceLock<Upstream>,
 }
 
 impl Shared {
-    pub(crate) fn agent(&self, name: &str) -> Result<Arc<dyn Agent>> {
+    pub(crate) fn agents(&self) -> BTreeMap<String, Layered> {
+        locked(&self.agents).clone()
+    }
+
+    /// An agent that a setting names.
+    pub(crate) fn agent_in(&self, name: &str, field: &Field) -> Result<Layered> {
+        self.agent(name).map_err(|unknown| {
+            field.fault(unknown.message()).with_hint(unknown.hint().unwrap_or_default())
+        })
+    }
+
+    pub(crate) fn agent(&self, name: &str) -> Result<Layered> {
         let agents = locked(&self.agents);
         agents.get(&name.trim().to_lowercase()).cloned().ok_or_else(|| {
             let names: Vec<_> = agents.keys().map(String::as_str).collect();
@@ -230,7 +261,7 @@ pub(crate) struct Context {
     pub(crate) cancel: Cancel,
     handle: Handle,
     repo: OnceLock<Result<Repo>>,
-    probed: Mutex<BTreeMap<String, Result<Needs>>>,
+    pub(crate) roster: Roster,
     base: OnceLock<Result<String>>,
     checked_out: OnceLock<String>,
 }
@@ -291,23 +322,24 @@ impl Context {
         Confined::on_host(self.project().environment(), self.upstream(), folder)
     }
 
-    /// A registered agent that can run here. Each is asked once for each command.
-    pub(crate) fn agent(&self, name: &str) -> Result<(Arc<dyn Agent>, Needs)> {
-        let agent = self.shared.agent(name)?;
-        let probe = || {
-            let folder = self.repo()?.scratch()?;
-            let host = self.host(folder.path().to_owned());
-            let needs = self.wait(agent.probe(&host));
-            self.wait(host.stop())?;
-            Ok(needs?)
-        };
-        let needs =
-            locked(&self.probed).entry(name.to_lowercase()).or_insert_with(probe).clone()?;
-        Ok((agent, needs))
+    /// A folder of the user's own, for as long as the result is kept.
+    pub(crate) fn scratch(&self) -> Result<tempfile::TempDir> {
+        use crate::error::Context as _;
+        let parent = self.project().state("git/scratch");
+        self.project().create_state().and_then(|()| crate::files::create_folder(&parent))?;
+        tempfile::tempdir_in(&parent).cannot_at("create a folder in", &parent)
+    }
+
+    /// Asks something of the host, in an empty folder. Whatever that starts has ended on return.
+    pub(crate) fn ask_host<T>(&self, question: impl AsyncFnOnce(&dyn Launcher) -> T) -> Result<T> {
+        let folder = self.scratch()?;
+        let host = self.host(folder.path().to_owned());
+        let answer = self.wait(question(&host));
+        self.wait(host.stop()).map(|()| answer)
     }
 }
 
 /// A panic elsewhere leaves these plain collections usable.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -193,6 +194,9 @@ pub struct Task {
     pub(crate) context_files: Vec<String>,
     pub(crate) paths: Vec<String>,
     pub(crate) protect: Vec<String>,
+    pub(crate) allowed_tools: Vec<String>,
+    pub(crate) denied_tools: Vec<String>,
+    pub(crate) timeout: Option<Duration>,
     pub(crate) created: Option<Timestamp>,
     pub(crate) origin: Option<Origin>,
 }
@@ -231,6 +235,9 @@ impl Task {
             context_files: Vec::new(),
             paths: Vec::new(),
             protect: Vec::new(),
+            allowed_tools: Vec::new(),
+            denied_tools: Vec::new(),
+            timeout: None,
             created: None,
             origin: None,
         }
@@ -333,9 +340,31 @@ impl Task {
         self.protect.push(pattern.into());
         self
     }
+
+    /// Allows the agent a tool, and from now on no tool that is not allowed.
+    pub fn allow_tool(mut self, name: impl Into<String>) -> Self {
+        self.allowed_tools.push(name.into());
+        self
+    }
+
+    /// Bars the agent from a tool.
+    pub fn deny_tool(mut self, name: impl Into<String>) -> Self {
+        self.denied_tools.push(name.into());
+        self
+    }
+
+    /// Limits how long its agent or its command may take in each attempt.
+    pub fn timeout(self, limit: Duration) -> Self {
+        Self { timeout: Some(limit), ..self }
+    }
 }
 
 /// A time as task files and `status --json` write it: in UTC, with microseconds or none.
 pub(crate) fn format_time(time: Timestamp) -> String {
     if time.subsec_microsecond() == 0 { format!("{time:.0}") } else { format!("{time:.6}") }
+}
+
+/// A time for people: in UTC, to the second.
+pub(crate) fn format_instant(time: SystemTime) -> String {
+    format!("{:.0}", Timestamp::try_from(time).unwrap_or(Timestamp::MAX))
 }

@@ -1,5 +1,8 @@
 //! Each command: what it asks of the runtime, and how it shows the answer.
 
+mod costs;
+mod doctor;
+mod exec;
 mod inspect;
 mod queue;
 mod run;
@@ -12,7 +15,7 @@ pub(crate) use run::summarize;
 
 use crate::args::{Brief, Command};
 use crate::exit::Exit;
-use crate::{demo, progress, wiring};
+use crate::{demo, progress, terminal, wiring};
 
 pub(crate) async fn execute(command: Command, environment: Environment) -> Result<Exit> {
     let project = || Project::discover(environment.clone());
@@ -20,6 +23,13 @@ pub(crate) async fn execute(command: Command, environment: Environment) -> Resul
         Command::Demo { keep, flags } => demo::run(environment, flags.0, keep).await,
         Command::Init => queue::init(&wiring::runtime(nearest(environment)?, &[])?),
         Command::Sandbox(command) => sandbox::execute(nearest(environment)?, command).await,
+        Command::Exec(exec) => exec::exec(environment, exec).await,
+        Command::Doctor { json, workdir, timeout, mut flags } => {
+            let folder = environment.resolve(workdir.as_deref().unwrap_or("."));
+            flags.0.push(("check-timeout", timeout));
+            let runtime = wiring::runtime(nearest(environment.in_folder(folder))?, &flags.0)?;
+            doctor::doctor(&runtime, json).await.map(|()| Exit::SUCCESS)
+        }
         Command::Run { flags } => run::run(project()?, &flags.0).await,
         Command::Merge { ids, all, retry, accept_held, flags } => {
             let merge = if all { Merge::all() } else { Merge::tasks(ids) };
@@ -29,7 +39,8 @@ pub(crate) async fn execute(command: Command, environment: Environment) -> Resul
             let runtime = wiring::runtime(project()?, &[])?;
             let mut events = runtime.subscribe();
             let answered = answer(&runtime, command).await;
-            std::iter::from_fn(|| events.try_next()).for_each(|event| progress::remark(&event));
+            std::iter::from_fn(|| events.try_next())
+                .for_each(|event| progress::remark(&event.kind, event.task.as_deref()));
             answered.map(|()| Exit::SUCCESS)
         }
     }
@@ -46,6 +57,8 @@ async fn answer(runtime: &Runtime, command: Brief) -> Result<()> {
         Brief::Gc { unmerged } => queue::gc(runtime, unmerged).await,
         Brief::Status { json } => status::status(runtime, json),
         Brief::Show { id, feedback } => show::show(runtime, &id, feedback),
+        Brief::Costs { json } => costs::costs(runtime, json),
+        Brief::Unpark => runtime.unpark().and_then(|()| terminal::say("No agent is parked now")),
         Brief::Diff { id, raw } => inspect::diff(runtime, &id, raw).await,
         Brief::Logs { id } => inspect::logs(runtime, &id),
         Brief::Open { id } => inspect::open(runtime, &id).await,

@@ -1,15 +1,10 @@
 //! Commands that change the queue without running anything.
 
-use std::io::Read;
-
 use praetor_core::{Reset, Result, Runtime, Source, Status, Task, TaskId};
 
 use crate::args::Add;
 use crate::exit::Exit;
 use crate::terminal::{self, say};
-
-/// Past the limit of a task file, so that the runtime is the one to refuse it.
-const BODY_BYTES: u64 = 9 << 20;
 
 pub(super) fn init(runtime: &Runtime) -> Result<Exit> {
     runtime.init()?;
@@ -18,12 +13,8 @@ pub(super) fn init(runtime: &Runtime) -> Result<Exit> {
 }
 
 pub(super) fn add(runtime: &Runtime, add: Add) -> Result<()> {
-    let mut body = add.body.unwrap_or_default();
-    if body == "-" {
-        let mut bytes = Vec::new();
-        std::io::stdin().take(BODY_BYTES).read_to_end(&mut bytes)?;
-        body = String::from_utf8_lossy(&bytes).into_owned();
-    }
+    let body = add.body.unwrap_or_default();
+    let body = if body == "-" { super::exec::read_prompt()? } else { body };
     let parents = add.depends_on.iter().map(|id| id.trim()).filter(|id| !id.is_empty());
     let mut task = parents.fold(Task::titled(&add.title, &body), Task::after);
     task = task.parallel_ok(!add.no_parallel_ok);

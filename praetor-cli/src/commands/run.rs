@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use praetor_core::{
-    Cancel, Event, EventKind, Merge, Project, Result, Source, Status, Summary, TaskStatus,
+    Cancel, Event, EventKind, Merge, Project, Result, Source, Status, Summary, TaskStatus, Urgency,
 };
 
 use crate::exit::Exit;
@@ -17,7 +17,9 @@ pub(super) async fn run(project: Project, flags: &[(&str, String)]) -> Result<Ex
     let (cancel, queue) = (Cancel::new(), Source::queue());
     let runtime = wiring::worker(project, flags, cancel.clone()).await?;
     let work = runtime.run(&queue);
-    let summary = progress::follow(runtime.subscribe(), &cancel, progress::announce, work).await?;
+    let summary =
+        progress::follow(runtime.subscribe(), &cancel, Urgency::Drain, progress::announce, work)
+            .await?;
     summarize(&summary).print()?;
     Ok(Exit::from(&summary))
 }
@@ -49,6 +51,10 @@ pub(crate) fn summarize(summary: &Summary) -> Text {
             .and(first(Status::Pending))
             .filter(|_| !summary.interrupted)
             .map(|_| "`praetor run` goes on after the merge; with --stack it need not wait".into()),
+        summary
+            .halted
+            .as_ref()
+            .map(|why| format!("`praetor run` goes on once this is past: {why}")),
         summary.interrupted.then(|| "`praetor run` goes on from here".into()),
     ];
     steps.into_iter().flatten().fold(text, |text, step| text.line(format!("Next: {step}")))
@@ -69,10 +75,10 @@ pub(super) async fn merge(
             landed.insert(id.clone());
         }
         (EventKind::Rejected(_) | EventKind::AttemptStarted { .. }, _) => progress::announce(event),
-        _ => progress::remark(event),
+        _ => progress::remark(&event.kind, event.task.as_deref()),
     };
     let work = runtime.merge(&queue, merge);
-    let merged = progress::follow(runtime.subscribe(), &cancel, show, work).await?;
+    let merged = progress::follow(runtime.subscribe(), &cancel, Urgency::Drain, show, work).await?;
     for TaskStatus { id, status, .. } in &merged.skipped {
         let remedy = if *status == Status::MergeFailed { "; add --retry" } else { "" };
         say(format!("Skipping {id}: it is {status}{remedy}"))?;

@@ -1,8 +1,10 @@
 //! `praetor show`: one task's history.
 
-use praetor_core::turn::{Usage, Usd};
-use praetor_core::{CheckOutcome, CheckResult, EventKind, History, Result, Runtime, Source};
+use praetor_core::{
+    CheckOutcome, CheckResult, EventKind, History, Result, Runtime, Source, Spending,
+};
 
+use crate::progress;
 use crate::table::cell;
 use crate::terminal::{self, BAD, BOLD, GOOD, Text, WARY};
 
@@ -15,32 +17,20 @@ pub(super) fn show(runtime: &Runtime, name: &str, feedback: bool) -> Result<()> 
     let mut text = Text::new().styled(BOLD, &task.id).line(format!(": {}", cell(&task.title, 200)));
     text = text.plain("Status  ").styled(terminal::colour(task.status), task.status).line("");
     text = text.detail(task.reason.as_deref().unwrap_or_default());
-    let spent = events.iter().filter_map(|event| match event.kind {
-        EventKind::Spent { usage, .. } => Some(usage),
-        _ => None,
+    let charges = history.charges();
+    let cost = (!charges.is_empty()).then(|| {
+        let spent: Spending = charges.iter().map(|charge| charge.spent).sum();
+        format!("{spent}, for {} tokens in and {} out", spent.input_tokens, spent.output_tokens)
     });
     let facts = [
         ("After ", Some(task.depends_on.join(", ")).filter(|parents| !parents.is_empty())),
         ("Branch", branch.clone()),
-        ("Cost  ", cost(&spent.collect::<Vec<_>>())),
+        ("Cost  ", cost),
     ];
     for (name, value) in facts {
         text = value.into_iter().fold(text, |text, value| text.line(format!("{name}  {value}")));
     }
     events.iter().fold(text, |text, event| step(text, &event.kind)).print()
-}
-
-fn cost(spent: &[Usage]) -> Option<String> {
-    let total = |part: fn(&Usage) -> u64| spent.iter().map(part).fold(0, u64::saturating_add);
-    let micros = total(|usage| usage.cost.map_or(0, Usd::micros));
-    let known = Usd::from_dollars(micros as f64 / 1e6);
-    let price = match spent.iter().filter(|usage| usage.cost.is_none()).count() {
-        0 => known.to_string(),
-        unpriced if unpriced == spent.len() => "price unknown".into(),
-        _ => format!("{known}, and more at an unknown price"),
-    };
-    let (input, output) = (total(|usage| usage.input_tokens), total(|usage| usage.output_tokens));
-    (!spent.is_empty()).then(|| format!("{input} tokens in, {output} out; {price}"))
 }
 
 fn step(text: Text, event: &EventKind) -> Text {
@@ -71,8 +61,10 @@ fn step(text: Text, event: &EventKind) -> Text {
         EventKind::Merged { branch, commit, .. } => {
             item(text, GOOD, "landed", &format!("on {branch} as {commit:.10}"))
         }
-        EventKind::Notice { message, .. } => item(text, WARY, "note", message),
-        _ => text,
+        other => match progress::news(other) {
+            Some(message) => item(text, WARY, "note", &message),
+            None => text,
+        },
     }
 }
 

@@ -1,7 +1,7 @@
 //! `praetor status`.
 
 use anstyle::Style;
-use praetor_core::{Error, ErrorKind, Result, Runtime, Source, Status, TaskStatus};
+use praetor_core::{Result, Runtime, Source, Status, TaskStatus};
 
 use crate::table::{self, Row, cell};
 use crate::terminal::{self, Text};
@@ -13,9 +13,7 @@ pub(super) fn status(runtime: &Runtime, json: bool) -> Result<()> {
     let queue = Source::queue();
     let tasks = runtime.status(&queue)?;
     if json {
-        let line = serde_json::to_string(&tasks);
-        let line = line.map_err(|why| Error::new(ErrorKind::Host, why.to_string()))?;
-        return terminal::print_json(&(line + "\n"));
+        return terminal::print_serialized(&tasks);
     }
     if tasks.is_empty() {
         return terminal::say("No tasks; `praetor add --title TEXT` writes one");
@@ -32,6 +30,9 @@ pub(super) fn status(runtime: &Runtime, json: bool) -> Result<()> {
     table::render(["ID", "Status", "Depends On", "Verify"], rows.collect()).line("").print()?;
     let sign_ins = runtime.sign_ins(&queue)?.into_iter();
     let lines = sign_ins.map(|(agent, auth)| format!("{agent} last signed in by {auth}"));
+    let parked = runtime.parked()?.into_iter();
+    let lines =
+        lines.chain(parked.map(|(agent, until)| format!("{agent} is parked until {until}")));
     lines.fold(tally(&tasks), Text::line).print()
 }
 

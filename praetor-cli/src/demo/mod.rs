@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use anstyle::Style;
 use praetor_core::sandbox::{self, Level};
 use praetor_core::{
-    Cancel, Environment, Error, ErrorKind, Event, EventKind, Project, Result, Source,
+    Cancel, Environment, Error, ErrorKind, Event, EventKind, Project, Result, Source, Urgency,
 };
 
 use crate::exit::Exit;
@@ -60,8 +60,14 @@ pub(crate) async fn run(
     let opening =
         format!("Five tasks in a scratch project, three at a time, at sandbox level {level}.");
     Text::new().line(opening).line(agent).line(GRAPH).print()?;
-    let summary =
-        progress::follow(runtime.subscribe(), &cancel, narrate, runtime.run(&queue)).await?;
+    let summary = progress::follow(
+        runtime.subscribe(),
+        &cancel,
+        Urgency::Drain,
+        narrate,
+        runtime.run(&queue),
+    )
+    .await?;
 
     let landed = git(&folder, &["log", "--first-parent", "--reverse", "--format=  %h %s"])?;
     Text::new().line("\nOn main, each checked as merged:").line(landed).print()?;
@@ -138,7 +144,7 @@ fn narrate(event: &Event) {
         EventKind::Merged { branch, commit, .. } => {
             (GOOD, "landed", format!("on {branch} as {commit:.7}"))
         }
-        _ => return progress::remark(event),
+        _ => return progress::remark(&event.kind, event.task.as_deref()),
     };
     step(event.task.as_deref().unwrap_or_default(), style, word, &rest);
 }

@@ -82,7 +82,7 @@ fn wrong_requests_are_refused_with_the_remedy() {
     let refused = |args: &[&str], code, text| drop(project.praetor(args).exits(code).says(text));
     refused(&[], 2, "Usage:");
     refused(&["add", "--title", "x", "--agent", "claud"], 2, "did you mean `claude`?");
-    refused(&["run", "--adapter", "gpt"], 2, "use one of: claude, codex, mock");
+    refused(&["run", "--adapter", "gpt"], 2, "use one of: claude, codex, ");
     refused(&["run", "--max-parallel", "0"], 2, "1 or more");
     refused(&["run", "--merge-strategy", "auto"], 2, "add --max-parallel 2");
     refused(&["run", "--max-parallel=2", "--base-branch=mian"], 1, "`mian` has no commit");

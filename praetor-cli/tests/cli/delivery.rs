@@ -227,3 +227,28 @@ fn a_result_made_from_uncommitted_edits_never_reaches_a_branch() {
         "1\nREADME.md a private\n"
     );
 }
+
+#[test]
+fn edits_that_git_was_told_to_overlook_are_not_overwritten() {
+    for flag in ["--skip-worktree", "--assume-unchanged"] {
+        for run in [&["run"], AUTO] {
+            let project = Project::new();
+            project.shell(&format!("git update-index {flag} README.md; echo mine >> README.md"));
+            project.task("a", json!({"run": "echo task > README.md"}));
+            project.ok(run).says("overlap it in README.md");
+            assert_eq!(project.read("README.md"), "A project.\nmine\n");
+        }
+    }
+}
+
+#[test]
+fn a_link_can_become_a_folder() {
+    for run in [&["run"], AUTO] {
+        let project = Project::new();
+        project.shell("mkdir real; echo real > real/file; ln -s real link");
+        project.commit();
+        project.task("a", json!({"run": "rm link; mkdir link; echo own > link/file"}));
+        project.ok(run).says("1 done");
+        assert_eq!(project.shell("cat real/file link/file"), "real\nown\n");
+    }
+}

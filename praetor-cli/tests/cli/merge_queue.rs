@@ -177,14 +177,12 @@ fn landed_commits_are_signed_when_git_is_set_to() {
 
 #[test]
 fn a_signer_that_fails_or_hangs_loses_nothing() {
-    for (signer, cause) in
-        [("echo no-card >&2; exit 2", "no-card"), ("exec sleep 1000", "did not finish")]
-    {
+    for (signer, cause) in [("exit 2", "gpg failed"), ("exec sleep 1000", "did not finish")] {
         let project = Project::new();
         project.write("../signer", format!("#!/bin/sh\n{signer}\n"));
         project.shell("chmod +x ../signer; git config gpg.program $PWD/../signer; git config commit.gpgSign true");
         project.task("a", json!({"run": format!("{}; echo work > a", project.signal("a"))}));
-        let limit = if cause == "no-card" { "0" } else { "200ms" };
+        let limit = if cause == "gpg failed" { "0" } else { "200ms" };
         project
             .praetor(&[AUTO, &["--sign-timeout", limit]].concat())
             .exits(3)

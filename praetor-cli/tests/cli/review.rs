@@ -1,7 +1,7 @@
 //! Review by an agent.
 
+use praetor_core::Summary;
 use praetor_core::sandbox::Level;
-use praetor_core::{Source, Summary};
 use serde_json::json;
 
 use crate::fixture::*;
@@ -9,11 +9,8 @@ use crate::fixture::*;
 const PASS: &str = r#"echo '{"decision": "PASS", "reason": "fine"}'"#;
 
 async fn run(project: &Project, executor: &Scripted, judge: &Scripted, limit: &str) -> Summary {
-    let flags = [("agent", "executor"), ("reviewer", "judge"), ("check-timeout", limit)];
-    let runtime = project.runtime(&[LANDING, &flags].concat());
-    runtime.register("executor", executor.clone()).unwrap();
-    runtime.register("judge", judge.clone()).unwrap();
-    runtime.run(&Source::queue()).await.unwrap()
+    let flags = [LANDING, &[("reviewer", "judge"), ("check-timeout", limit)]].concat();
+    project.run_team(&[("executor", executor), ("judge", judge)], &flags).await
 }
 
 #[tokio::test]

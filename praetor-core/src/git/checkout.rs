@@ -1,14 +1,14 @@
 //! The user's checkout: reading it as a tree, and moving it with its branch.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::{Branch, Change, Git, Id, Repo, path_of};
+use super::{Branch, Change, Git, Id, Objects, Repo, path_of};
 use crate::error::Context;
 use crate::roles::Authority;
-use crate::{Result, files};
+use crate::{Error, ErrorKind, Result, files};
 
 /// How long to wait for another git command, such as an editor's `git status`.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -84,8 +84,11 @@ impl Repo {
         let changes = objects.changes(objects.tree_of(branch.tip)?, objects.tree_of(new)?)?;
         let moved = git.move_branch(authority, branch, new, || {
             let Some(folder) = &branch.worktree else { return Ok((true, Advance::Moved)) };
-            let written =
-                if resumed { git.adopt_written(folder, &changes)? } else { HashSet::new() };
+            let written = if resumed {
+                git.adopt_written(folder, &objects, new, &changes)?
+            } else {
+                HashSet::new()
+            };
             let in_the_way = git.switch_files(folder, branch.tip, new, &changes, &written)?;
             Ok(if in_the_way.is_empty() {
                 (true, Advance::Moved)
@@ -95,6 +98,11 @@ impl Repo {
         })?;
         Ok(moved.unwrap_or(Advance::Overtaken))
     }
+}
+
+/// Git does not always say why a write failed.
+fn has_room(folder: &Path) -> bool {
+    rustix::fs::statvfs(folder).map_or(true, |disk| disk.f_blocks == 0 || disk.f_bavail > 16)
 }
 
 /// Waits a while for one of git's lock files to go.
@@ -119,6 +127,25 @@ impl Git {
             .paths(paths)
             .run()
             .map(drop)
+    }
+
+    /// Those of the changed files that the user has edited and told git not to look at.
+    pub(crate) fn hidden_edits(&self, folder: &Path, changes: &[Change]) -> Result<Vec<PathBuf>> {
+        let old: HashMap<_, _> =
+            changes.iter().filter_map(|change| Some((&*change.path, change.old?.id))).collect();
+        if old.is_empty() {
+            return Ok(Vec::new());
+        }
+        let listed = self.call(["ls-files", "-v", "-z"]).in_folder(folder).run()?;
+        let unwatched = listed.split(|&byte| byte == 0).filter_map(|line| match line {
+            [b'S' | b'a'..=b'z', b' ', path @ ..] => Some(path_of(path)),
+            _ => None,
+        });
+        let is_edited = |path: &&Path| {
+            let now = || self.call(["hash-object", "--"]).arg(path).in_folder(folder).id().ok();
+            old.get(path).is_some_and(|old| folder.join(path).exists() && now() != Some(*old))
+        };
+        Ok(unwatched.filter(is_edited).map(Into::into).collect())
     }
 
     /// A rebase or merge that the user has begun on the branch, and that moving it would spoil.
@@ -148,7 +175,7 @@ impl Git {
             changes.iter().filter(|c| c.new.is_none()).map(|c| c.path.as_path()).collect();
         let is_foreign = |path: &&Path| {
             fs::symlink_metadata(folder.join(path)).is_ok_and(|found| !found.is_dir())
-                && !removed.contains(path)
+                && !path.ancestors().any(|above| removed.contains(above))
                 && !written.contains(*path)
         };
         let added = changes.iter().filter(|change| change.old.is_none());
@@ -160,7 +187,13 @@ impl Git {
         let switch =
             || self.call(["read-tree", "-m", "-u", &trees[0], &trees[1]]).in_folder(folder).run();
         let mut failure = None;
-        if in_the_way.is_empty() && switch().is_err() {
+        if in_the_way.is_empty()
+            && let Err(first) = switch()
+        {
+            // What git left half written is not the user's edit.
+            if first.kind() == ErrorKind::DiskFull || !has_room(folder) {
+                return Err(Error::new(ErrorKind::DiskFull, format!("the disk is full: {first}")));
+            }
             is_released(&self.own_folder.join("index.lock"));
             // A file that was only touched looks edited until the index is refreshed.
             self.call(["update-index", "-q", "--refresh"]).in_folder(folder).output()?;
@@ -175,14 +208,22 @@ impl Git {
                 .any(|change| edited.starts_with(&change.path) || change.path.starts_with(edited))
         };
         in_the_way.extend(self.uncommitted(folder, true)?.into_iter().filter(overlaps));
+        in_the_way.extend(self.hidden_edits(folder, changes)?);
         in_the_way.sort();
         in_the_way.dedup();
         failure.filter(|_| in_the_way.is_empty()).map_or(Ok(in_the_way), Err)
     }
 
-    /// Tells the index about files that hold exactly what an interrupted switch was to write.
-    fn adopt_written(&self, folder: &Path, changes: &[Change]) -> Result<HashSet<PathBuf>> {
-        let mut written = HashSet::new();
+    /// Tells the index about files that hold exactly what an interrupted switch was to write, and
+    /// removes those of which it wrote only the start.
+    fn adopt_written(
+        &self,
+        folder: &Path,
+        objects: &Objects,
+        commit: Id,
+        changes: &[Change],
+    ) -> Result<HashSet<PathBuf>> {
+        let (tree, mut written) = (objects.tree_of(commit)?, HashSet::new());
         for Change { path, new, .. } in changes {
             let found = match fs::read_link(folder.join(path)) {
                 Ok(target) => self
@@ -194,6 +235,12 @@ impl Git {
                 .is_some_and(|new| found.in_folder(folder).id().is_ok_and(|found| found == new.id))
             {
                 written.insert(path.clone());
+            } else if let Some(whole) = objects.file(tree, path)
+                && fs::symlink_metadata(folder.join(path)).is_ok_and(|found| found.is_file())
+                && files::read_limited(&folder.join(path), whole.len() as u64)
+                    .is_ok_and(|start| whole.starts_with(&start))
+            {
+                files::remove(&folder.join(path))?;
             }
         }
         let adopt = self.call(["update-index", "--add", "--replace", "-z", "--stdin"]);

@@ -120,6 +120,9 @@ fn render(task: &Task) -> String {
         ("context_files", json!(task.context_files)),
         ("paths", json!(task.paths)),
         ("protect", json!(task.protect)),
+        ("allowed_tools", json!(task.allowed_tools)),
+        ("denied_tools", json!(task.denied_tools)),
+        ("timeout", json!(task.timeout.map(|limit| format!("{}ms", limit.as_millis())))),
     ];
     let mut source = String::from("---\n");
     for (key, value) in fields {

@@ -14,8 +14,10 @@ use crate::{Error, Result, Review, Status, Task, TaskId, settings, text};
 const KEYS: &[&str] = &[
     "acceptance",
     "agent",
+    "allowed_tools",
     "context_files",
     "created",
+    "denied_tools",
     "depends_on",
     "env",
     "id",
@@ -29,6 +31,7 @@ const KEYS: &[&str] = &[
     "review",
     "run",
     "status",
+    "timeout",
     "title",
     "verify",
 ];
@@ -40,6 +43,7 @@ const SYNONYMS: &[(&str, &[&str])] = &[
     ("retry", &["max_retries", "retries"]),
     ("run", &["cmd", "command"]),
     ("env", &["environment"]),
+    ("denied_tools", &["disallowed_tools", "deny_tools"]),
 ];
 
 pub(super) fn read(path: &Path) -> Result<Listed> {
@@ -84,6 +88,9 @@ pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
     task.context_files = fields.texts("context_files");
     task.paths = fields.texts("paths");
     task.protect = fields.texts("protect");
+    task.allowed_tools = fields.names("allowed_tools");
+    task.denied_tools = fields.names("denied_tools");
+    task.timeout = fields.read("timeout", settings::duration);
     task.env = fields.env();
     task.created = fields.read("created", time);
     task.retry = fields.read("retry", count);
@@ -177,6 +184,22 @@ impl<'a> Fields<'a> {
 
     fn texts(&mut self, key: &str) -> Vec<String> {
         self.list(key).into_iter().map(|(text, _)| text).filter(|text| !text.is_empty()).collect()
+    }
+
+    /// The tools' names hold no comma, so `a, b` without brackets can only mean two.
+    fn names(&mut self, key: &str) -> Vec<String> {
+        let (at, listed) = (self.values.get(key).map_or((1, 1), |node| node.at), self.texts(key));
+        let names = listed.iter().flat_map(|names| names.split(',')).map(str::trim);
+        let names = names.filter(|name| !name.is_empty()).map(|name| {
+            match name.contains(['(', '*', ' ']) {
+                true => Err(Error::invalid(format!("`{name}` is not the name of a tool"))
+                    .with_hint(
+                        "name whole tools, such as `shell` or `edit`; patterns would not hold",
+                    )),
+                false => Ok(name.to_owned()),
+            }
+        });
+        self.keep(names.collect(), at).unwrap_or_default()
     }
 
     fn env(&mut self) -> BTreeMap<String, String> {

@@ -1,7 +1,7 @@
 //! The runtime's own settings.
 
 use super::Key;
-use super::Kind::{Choice, Count, Duration, Gates, List, Switch, Text};
+use super::Kind::{Choice, Count, Duration, Gates, List, Number, Switch, Table, Text};
 use crate::{MergeStrategy, Review};
 
 macro_rules! keys {
@@ -14,6 +14,8 @@ macro_rules! keys {
 const WORK: &str = "Work";
 const CHECKS: &str = "Checks";
 const DELIVERY: &str = "Delivery";
+const FAILURES: &str = "Failures";
+const BUDGETS: &str = "Budgets";
 const WORKSPACES: &str = "Workspaces";
 const SANDBOXING: &str = "Sandbox";
 
@@ -24,6 +26,8 @@ keys! {
         .aliases(&["executor-model"]);
     MAX_PARALLEL = Key::new(WORK, "max-parallel", Count(1), "1", "How many sessions work at once")
         .aliases(&["max-parallel-tasks"]);
+    MAX_PER_AGENT = Key::new(WORK, "max-parallel-per-agent", Table, "",
+        "How many sessions one agent may have at once, by its name");
     RETRY = Key::new(WORK, "retry", Count(0), "0", "Further attempts after one that fails");
 
     GATES = Key::new(CHECKS, "gates", Gates, "", "A check that every result must pass")
@@ -55,6 +59,50 @@ keys! {
         "Check every committed result out in .praetor/worktrees/");
     SIGN_TIMEOUT = Key::new(DELIVERY, "sign-timeout", Duration, "2m",
         "Time limit of signing a commit");
+
+    FALLBACK = Key::new(FAILURES, "fallback", Text, "",
+        "The agent that takes over when another is down, rate limited or fails in any way");
+    FALLBACK_ON_TRANSIENT = Key::new(FAILURES, "fallback-on-transient", Text, "",
+        "The agent that takes over after a fault of the network or the provider");
+    FALLBACK_ON_AUTH = Key::new(FAILURES, "fallback-on-auth", Text, "",
+        "The agent that takes over when a key or a login is missing or refused");
+    FALLBACKS = Key::new(FAILURES, "fallbacks", Table, "",
+        "An agent's own fallback, by its name; it comes before the others");
+    PROVIDER_RETRIES = Key::new(FAILURES, "provider-retries", Count(0), "3",
+        "How often a request is repeated after a passing fault or a short rate limit");
+    PROVIDER_PAUSE = Key::new(FAILURES, "provider-pause", Duration, "1s",
+        "The pause before the first such repeat; it doubles each time");
+    MAX_WAIT = Key::new(FAILURES, "max-wait", Duration, "12h",
+        "How long a run with nothing else to do waits for a rate limit to end");
+    IDLE_TIMEOUT = Key::new(FAILURES, "idle-timeout", Duration, "30m",
+        "How long an agent or a `run` command may show no sign of life");
+    ATTEMPT_TIMEOUT = Key::new(FAILURES, "attempt-timeout", Duration, "0",
+        "Time limit of an agent or a `run` command, in each attempt");
+    STALL = Key::new(FAILURES, "stall-enabled", Switch, "false",
+        "Escalate when a task's attempts keep failing in the same way");
+    STALL_WINDOW = Key::new(FAILURES, "stall-window", Count(2), "3",
+        "How many of the latest attempts are compared");
+    STALL_THRESHOLD = Key::new(FAILURES, "stall-threshold", Number, "0.67",
+        "The share of them that must be alike");
+
+    TASK_DOLLARS = Key::new(BUDGETS, "task-cost-budget-usd", Number, "0",
+        "The most that one task may cost, in dollars; 0 is no limit");
+    RUN_DOLLARS = Key::new(BUDGETS, "run-cost-budget-usd", Number, "0",
+        "The most that one run may cost, in dollars; 0 is no limit");
+    TASK_TOKENS = Key::new(BUDGETS, "task-token-budget", Count(0), "0",
+        "The most tokens that one task may send and generate; 0 is no limit");
+    RUN_TOKENS = Key::new(BUDGETS, "run-token-budget", Count(0), "0",
+        "The most tokens that one run may send and generate; 0 is no limit");
+    BUDGET_WARNING = Key::new(BUDGETS, "cost-budget-warn-threshold", Number, "0.8",
+        "The share of a budget at which a warning is given");
+    BUDGET_ENFORCE = Key::new(BUDGETS, "cost-budget-enforce", Switch, "true",
+        "Whether a spent budget stops work, and is not only reported");
+    PRICES = Key::new(BUDGETS, "prices", Table, "",
+        "Dollars for a million tokens, as MODEL.input, MODEL.output and MODEL.cached").user_only();
+    EXECUTOR_PROMPT = Key::new(BUDGETS, "executor-prompt-chars", Count(0), "0",
+        "The size, in bytes, to which an executor's prompt is cut; 0 is no limit");
+    REVIEWER_PROMPT = Key::new(BUDGETS, "reviewer-prompt-chars", Count(0), "500000",
+        "The size, in bytes, to which a reviewer's prompt is cut; 0 is no limit");
 
     SETUP = Key::new(WORKSPACES, "setup", Text, "",
         "A command that prepares a workspace, in the sandbox, before the agent and the checks");

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 pub use field::Field;
 use key::Value;
-pub(crate) use key::{Gate, switch};
+pub(crate) use key::{Gate, duration, switch};
 pub use key::{Key, Kind};
 
 use crate::{Error, MergeStrategy, Project, Result, Review, Task, text};
@@ -100,8 +100,8 @@ impl Settings {
         if let Some(Value::Count(count)) = self.value(key) { *count } else { 0 }
     }
 
-    /// A time limit; `None` for no limit.
-    pub(crate) fn limit(&self, key: &Key) -> Option<Duration> {
+    /// The value of a [`Kind::Duration`] setting; `None` for no limit.
+    pub fn limit(&self, key: &Key) -> Option<Duration> {
         match self.value(key) {
             Some(Value::Duration(limit)) if !limit.is_zero() => Some(*limit),
             _ => None,
@@ -131,6 +131,26 @@ impl Settings {
         self.values.get(key.name).map_or(Layer::Default, |setting| setting.layer)
     }
 
+    /// Whether a file or a flag has set the key with this name.
+    pub fn is_set(&self, name: &str) -> bool {
+        self.key(name).is_some_and(|key| self.layer(&key) != Layer::Default)
+    }
+
+    /// For a single prompt, whose edits go to the checkout as a person's own would.
+    pub(crate) fn for_exec(&self) -> Self {
+        let mut settings = self.clone();
+        let plain = [keys::GATES, keys::HOOK, keys::REVIEW, keys::RETRY, keys::ISOLATION];
+        let plain = plain.into_iter().chain([keys::MAX_PARALLEL, keys::MERGE_STRATEGY, keys::PUSH]);
+        for (key, value) in plain.filter_map(|key| Some((key, key.default_value().ok()?))) {
+            settings
+                .values
+                .insert(key.name, Arc::new(Setting { key, value, layer: Layer::Default }));
+        }
+        // A person is waiting for the answer.
+        settings.assign(keys::MAX_WAIT, Value::Duration(Duration::from_nanos(1)), Layer::Task);
+        settings
+    }
+
     /// The settings that apply to one task.
     pub(crate) fn for_task(&self, task: &Task) -> Self {
         let mut settings = Self { values: self.values.clone(), warnings: Vec::new() };
@@ -143,7 +163,8 @@ impl Settings {
         let values = texts.map(|(key, text)| (key, text.map(|text| Value::Text(text.into()))));
         let retry = (keys::RETRY, task.retry.map(|retry| Value::Count(retry.into())));
         let protect = (!task.protect.is_empty()).then(|| Value::List(task.protect.clone()));
-        for (key, value) in values.into_iter().chain([retry, (keys::PROTECT, protect)]) {
+        let timeout = (keys::ATTEMPT_TIMEOUT, task.timeout.map(Value::Duration));
+        for (key, value) in values.into_iter().chain([retry, timeout, (keys::PROTECT, protect)]) {
             if let Some(value) = value {
                 settings.assign(key, value, Layer::Task);
             }
@@ -151,7 +172,13 @@ impl Settings {
         settings
     }
 
-    pub(crate) fn agent(&self) -> &str {
+    /// The model that the user chose, if any.
+    pub fn model(&self) -> Option<&str> {
+        self.text(&keys::MODEL)
+    }
+
+    /// The name of the agent that does the work, unless a task names another.
+    pub fn agent(&self) -> &str {
         self.text(&keys::AGENT).unwrap_or(keys::AGENT.default)
     }
 

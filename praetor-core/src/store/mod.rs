@@ -94,14 +94,8 @@ impl Store {
             let mut insert =
                 store.prepare_cached("INSERT INTO events VALUES (NULL, ?, ?, ?, ?)")?;
             events.iter().try_for_each(|event| {
-                let micros = event
-                    .time
-                    .duration_since(SystemTime::UNIX_EPOCH)
-                    .unwrap_or_default()
-                    .as_micros();
-                insert
-                    .execute(params![micros as i64, source, event.task, text(&event.kind)?])
-                    .map(drop)
+                let micros = to_micros(event.time);
+                insert.execute(params![micros, source, event.task, text(&event.kind)?]).map(drop)
             })
         })
     }
@@ -115,18 +109,37 @@ impl Store {
     }
 
     pub(crate) fn events(&self, source: &str, task: &str) -> Result<Vec<Event>> {
-        let sql = "SELECT micros, kind FROM events WHERE source = ? AND task = ? ORDER BY seq";
-        self.rows(sql, [source, task], |row| {
-            let time = SystemTime::UNIX_EPOCH
-                + Duration::from_micros(row.get::<_, i64>(0)?.unsigned_abs());
-            Ok(Event { time, task: Some(task.into()), kind: json(row, 1)? })
-        })
+        let sql =
+            "SELECT micros, task, kind FROM events WHERE source = ? AND task = ? ORDER BY seq";
+        self.rows(sql, [source, task], event)
+    }
+
+    pub(crate) fn events_of_type(&self, source: &str, name: &str) -> Result<Vec<Event>> {
+        let sql = "SELECT micros, task, kind FROM events
+                   WHERE source = ? AND kind ->> 'type' = ? ORDER BY seq";
+        self.rows(sql, [source, name], event)
+    }
+
+    pub(crate) fn park(&self, agent: &str, until: SystemTime) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO parked VALUES (?, ?)";
+        self.execute(Durability::Synced, sql, params![agent, to_micros(until)])
+    }
+
+    pub(crate) fn unpark_all(&self) -> Result<()> {
+        self.execute(Durability::Synced, "DELETE FROM parked", [])
+    }
+
+    /// The agents that are parked now, and until when.
+    pub(crate) fn parked(&self) -> Result<Vec<(String, SystemTime)>> {
+        let sql = "SELECT agent, until_micros FROM parked WHERE until_micros > ?";
+        let now = to_micros(SystemTime::now());
+        self.rows(sql, [now], |row| Ok((row.get(0)?, from_micros(row.get(1)?))))
     }
 
     /// The latest way in which each agent signed in.
     pub(crate) fn sign_ins(&self, source: &str) -> Result<Vec<(String, String)>> {
         let sql = "SELECT kind ->> 'agent', kind ->> 'auth', max(seq) FROM events
-                   WHERE source = ? AND task IS NULL AND kind ->> 'type' = 'signed_in' GROUP BY 1";
+                   WHERE source = ? AND kind ->> 'type' = 'signed_in' GROUP BY 1";
         self.rows(sql, [source], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
@@ -258,6 +271,18 @@ impl Store {
         schema::migrate(&mut connection)?;
         Ok(connection)
     }
+}
+
+fn to_micros(time: SystemTime) -> i64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros() as i64
+}
+
+fn from_micros(micros: i64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_micros(micros.unsigned_abs())
+}
+
+fn event(row: &Row<'_>) -> rusqlite::Result<Event> {
+    Ok(Event { time: from_micros(row.get(0)?), task: row.get(1)?, kind: json(row, 2)? })
 }
 
 fn text(value: &impl Serialize) -> rusqlite::Result<String> {

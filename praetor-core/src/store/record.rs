@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -33,6 +34,9 @@ pub(crate) struct Record {
 pub(crate) struct Progress {
     pub(crate) retries_used: u32,
     pub(crate) merge_attempts_used: u32,
+    /// When its first attempt began. What it spent since then counts against its budget.
+    pub(crate) began: Option<SystemTime>,
+    pub(crate) stall: Stall,
     /// Chosen at the first attempt and kept, because a tree that began in the checkout may hold the
     /// user's uncommitted edits, and so must never be committed.
     pub(crate) target: Option<Target>,
@@ -49,6 +53,21 @@ pub(crate) struct Progress {
     pub(crate) candidate: Option<Candidate>,
 }
 
+/// What is known of a task's going round in circles.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Stall {
+    /// The fingerprints of its latest rejected attempts.
+    pub(crate) recent: Vec<String>,
+    pub(crate) count: u32,
+    /// Whether the next attempt starts a new conversation.
+    pub(crate) afresh: bool,
+    /// The agent that has taken the task over.
+    pub(crate) agent: Option<String>,
+    /// How often its prompt budget was halved.
+    pub(crate) halvings: u32,
+}
+
 /// Where a task starts from, and where its result goes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -59,7 +78,8 @@ pub(crate) enum Target {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Rework {
-    pub(crate) feedback: Feedback,
+    /// Oldest first. Empty if the work was only interrupted.
+    pub(crate) feedback: Vec<Feedback>,
     pub(crate) from: Resume,
 }
 
@@ -71,6 +91,8 @@ pub(crate) enum Resume {
     Tree(Work),
     /// This commit, merged with the base branch as it is by then.
     Merge(Id),
+    /// None: this result needs only its review, which was interrupted.
+    Review(Candidate),
 }
 
 /// A tree, and where it came from.

@@ -21,6 +21,8 @@ const MIGRATIONS: &[&str] = &["
         record TEXT NOT NULL,
         PRIMARY KEY (source, id)
     ) WITHOUT ROWID;
+    CREATE INDEX events_of_type ON events (source, kind ->> 'type');
+    CREATE TABLE parked (agent TEXT PRIMARY KEY, until_micros INTEGER NOT NULL) WITHOUT ROWID;
     CREATE TABLE passed_checks (fingerprint TEXT PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE landings (
         merge TEXT PRIMARY KEY,

@@ -27,8 +27,11 @@ pub(super) fn apply(cx: &Context, work: &Work) -> Result<Delivered> {
     let now = checkout_tree(cx)?;
     let merged = objects.merge(before, now, work.tree)?;
     let changes = objects.changes(now, merged.tree)?;
-    let in_the_way =
+    let mut in_the_way =
         if merged.conflicts.is_empty() { obstacles(checkout, &changes) } else { merged.conflicts };
+    if let (Some(git), true) = (repo.git(), in_the_way.is_empty()) {
+        in_the_way = git.hidden_edits(checkout, &changes)?;
+    }
     if !in_the_way.is_empty() {
         let files = text::enumerate(in_the_way.iter().map(|path| path.display()));
         return Ok(Delivered::Waits(Some(format!(
@@ -62,7 +65,9 @@ fn obstacles(checkout: &Path, changes: &[Change]) -> Vec<PathBuf> {
         pending.push(target.clone());
         while let Some(path) = pending.pop() {
             match fs::symlink_metadata(&path) {
-                Ok(there) if !there.is_dir() && !removed.contains(&path) => {
+                Ok(there)
+                    if !there.is_dir() && !path.ancestors().any(|at| removed.contains(at)) =>
+                {
                     found.extend(path.strip_prefix(checkout).map(Path::to_owned));
                 }
                 Ok(there) if there.is_dir() && path.starts_with(&target) => {

@@ -3,11 +3,13 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use praetor_turn::{Agent, AgentError, Command, ErrorKind, Hooks, Reply, Turn, async_trait};
+use praetor_turn::{
+    Agent, AgentError, Command, ErrorKind, Hooks, Recorder, Reply, Turn, async_trait,
+};
 
-use super::transcript::Exchange;
+use super::transcript::{Exchange, Setback};
 use super::{Dialogue, Job, prompt, review};
 use crate::confine::{End, Layout, Site};
 use crate::error::Context as _;
@@ -17,7 +19,7 @@ use crate::runtime::Context;
 use crate::settings::{Layer, keys};
 use crate::store::{Made, Work};
 use crate::workspace::{Occupant, Purpose, Workspace};
-use crate::{Error, EventKind, Feedback, Result, Step, files, text};
+use crate::{Error, EventKind, Feedback, Result, Role, Step, files, text};
 
 /// What an attempt left.
 pub(super) struct Evidence {
@@ -26,20 +28,24 @@ pub(super) struct Evidence {
     pub(super) kept: Id,
     /// Changes that could not be imported.
     pub(super) refused: Vec<String>,
+    /// The agent that had the last word, and that word.
+    pub(super) agent: String,
+    pub(super) answer: String,
     /// Set unless the agent and the hook both succeeded.
-    pub(super) failure: Option<Feedback>,
+    pub(super) setback: Option<Setback>,
 }
 
 /// Wherever attempts run.
 pub(super) trait Worker: Send + Sync {
     fn name(&self) -> &str;
 
-    /// Has the task's agent work on `work.tree`. The inner error says why it could not begin.
+    /// Has the task's agent work on `work.tree`. `feedback` is `None` at the task's first attempt.
+    /// The inner error says why it could not begin.
     fn attempt(
         &self,
         job: &Job<'_>,
         work: &Work,
-        feedback: Option<&Feedback>,
+        feedback: Option<&[Feedback]>,
         log: &Log,
     ) -> Result<Result<Evidence, Feedback>>;
 }
@@ -50,11 +56,16 @@ pub(crate) struct Seat {
     /// Its own conversation. Without one, it takes up that of each task.
     dialogue: Option<Dialogue>,
     hooks: OnceLock<Result<Option<Box<dyn Hooks>>>>,
+    listener: Option<Arc<dyn Recorder>>,
 }
 
 impl Seat {
     pub(crate) fn new(name: String, dialogue: Option<Dialogue>) -> Self {
-        Self { name, dialogue, hooks: OnceLock::new() }
+        Self { name, dialogue, hooks: OnceLock::new(), listener: None }
+    }
+
+    pub(super) fn heard_by(self, listener: Arc<dyn Recorder>) -> Self {
+        Self { listener: Some(listener), ..self }
     }
 
     fn hooks(&self, cx: &Context) -> Result<Option<&dyn Hooks>> {
@@ -73,17 +84,17 @@ impl Worker for Seat {
         &self,
         job: &Job<'_>,
         work: &Work,
-        feedback: Option<&Feedback>,
+        feedback: Option<&[Feedback]>,
         log: &Log,
     ) -> Result<Result<Evidence, Feedback>> {
         let (cx, task) = (job.cx, &job.task);
         let of_task = Dialogue::of_task(cx.project(), job.source, &task.id);
-        if feedback.is_none() {
+        if feedback.is_none() || job.record.progress.stall.afresh {
             of_task.forget()?;
         }
         let dialogue = self.dialogue.as_ref().unwrap_or(&of_task);
         let agent_name = job.agent_name();
-        let agent = task.run.is_none().then(|| cx.agent(agent_name)).transpose()?;
+        let crew = job.agent.as_deref().map(|name| job.crew(name)).transpose()?;
         let continuing = feedback.is_some() && !dialogue.load(agent_name).messages().is_empty();
         let prompt = match prompt::for_executor(job, work.start, feedback, continuing) {
             Ok(prompt) => prompt,
@@ -93,8 +104,7 @@ impl Worker for Seat {
         let workspace = Workspace::take(cx.project(), Purpose::Work)?;
         rescue(cx, &workspace)?;
         let hook = post_task_hook(job, &workspace, work.start)?;
-        let mut programs =
-            agent.iter().flat_map(|(_, needs)| needs.programs.clone()).collect::<Vec<_>>();
+        let mut programs = crew.iter().flat_map(|crew| crew.programs.clone()).collect::<Vec<_>>();
         programs.extend(hook.clone());
         let mut vars = task.env.clone();
         vars.insert("PRAETOR_TASK".into(), task.id.to_string());
@@ -125,39 +135,31 @@ impl Worker for Seat {
         workspace.occupy(&occupant)?;
 
         let exchange = Exchange {
-            job,
-            log,
-            dialogue,
-            session: &self.name,
-            agent_name,
-            model: job.settings.text(&keys::MODEL),
+            model: job.executor_model(),
             hooks: self.hooks(cx)?,
-            schema: None,
-            limit: None,
+            limit: job.settings.limit(&keys::ATTEMPT_TIMEOUT),
+            listener: self.listener.as_deref(),
+            ..Exchange::new(job, log, dialogue, &self.name, Role::Executor, agent_name)
         };
         let shell = Shell { job, site: &site, log, output: OnceLock::new() };
-        let agent = agent.as_ref().map_or(&shell as &dyn Agent, |(agent, _)| agent.as_ref());
-        let failure = match (exchange.run(agent, &site, work.start, prompt)?, hook) {
-            (Err(error), _) => {
-                let feedback = Feedback::new(Step::Execute, error.message).with_remedy(error.hint);
-                Some(feedback.with_output(shell.output.get().cloned().unwrap_or_default()))
-            }
-            (Ok(answer), _) if review::admits_failure(&answer) => {
-                Some(Feedback::new(Step::Execute, "the agent reported that it failed"))
-            }
-            (Ok(_), Some(hook)) => Some(site.run(cx, Command::new(hook), log)?)
-                .filter(|ran| !ran.succeeded())
-                .map(|ran| {
-                    Feedback::new(Step::Hook, format!("the hook {}", ran.describe()))
-                        .with_output(ran.tail)
-                }),
-            (Ok(_), None) => None,
-        };
-        // An agent program's own calls home are refused too, and say nothing about the task.
-        let failure = failure.map(|failure| {
-            let by_command = task.run.is_some() || failure.step == Step::Hook;
-            failure.with_remedy(site.network_hint().filter(|_| by_command))
-        });
+        let agent = crew.as_ref().map_or(&shell as &dyn Agent, |crew| &crew.agent);
+        let (answer, setback) =
+            match exchange.run(agent, &site.sandbox, Some(work.start), prompt)? {
+                // An agent program's own calls home are refused too, and say nothing about the task.
+                Err(Setback::Rejected(feedback)) if task.run.is_some() => {
+                    let feedback =
+                        feedback.with_output(shell.output.into_inner().unwrap_or_default());
+                    (
+                        String::new(),
+                        Some(Setback::Rejected(feedback.with_remedy(site.network_hint()))),
+                    )
+                }
+                Err(setback) => (String::new(), Some(setback)),
+                Ok(answer) => {
+                    let objection = after_answer(cx, &site, &answer, hook, log)?;
+                    (answer, objection.map(Setback::Rejected))
+                }
+            };
 
         let imported = site.import(cx, &workspace)?;
         let kept = keep(cx, &occupant, imported.tree)?;
@@ -166,14 +168,27 @@ impl Worker for Seat {
             let ignored = text::enumerate(imported.ignored.iter().map(|path| path.display()));
             log.line(&format!("praetor: ignored, so not part of the result: {ignored}"));
         }
-        Ok(Ok(Evidence { tree: imported.tree, kept, refused: imported.refused, failure }))
+        let (tree, refused, agent) = (imported.tree, imported.refused, exchange.speaker());
+        Ok(Ok(Evidence { tree, kept, refused, agent, answer, setback }))
     }
 }
 
-impl Job<'_> {
-    pub(super) fn agent_name(&self) -> &str {
-        if self.task.run.is_some() { "run" } else { self.settings.agent() }
+/// Takes the agent at its word if it says that it failed, and else runs the post-task hook.
+fn after_answer(
+    cx: &Context,
+    site: &Site,
+    answer: &str,
+    hook: Option<PathBuf>,
+    log: &Log,
+) -> Result<Option<Feedback>> {
+    if review::admits_failure(answer) {
+        return Ok(Some(Feedback::new(Step::Execute, "the agent reported that it failed")));
     }
+    let ran = hook.map(|hook| site.run(cx, Command::new(hook), log)).transpose()?;
+    Ok(ran.filter(|ran| !ran.succeeded()).map(|ran| {
+        let feedback = Feedback::new(Step::Hook, format!("the hook {}", ran.describe()));
+        feedback.with_output(ran.tail).with_remedy(site.network_hint())
+    }))
 }
 
 /// Stands in for the agent of a task that has a `run` command.
@@ -186,7 +201,8 @@ struct Shell<'a> {
 
 #[async_trait]
 impl Agent for Shell<'_> {
-    async fn stream(&self, _: &mut Turn<'_>) -> Result<Reply, AgentError> {
+    async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
+        self.log.keep_alive(turn.meter());
         let command = Command::shell(self.job.task.run.as_deref().unwrap_or_default());
         let ran = self.site.sandbox.run(command, None, self.log, &self.job.cx.cancel).await;
         let ran = ran.map_err(|error| AgentError::new(ErrorKind::Failed, error.brief()))?;

@@ -2,8 +2,9 @@
 
 use praetor_turn::Urgency;
 
-use super::attempt::Worker;
-use super::{Job, checks, review, screen};
+use super::attempt::{Evidence, Worker};
+use super::transcript::Setback;
+use super::{Job, checks, review, screen, stall};
 use crate::git::{Id, Objects};
 use crate::log::Log;
 use crate::roles::Authority;
@@ -19,6 +20,8 @@ pub(super) enum Verdict {
     Rejected(Feedback, Option<Work>),
     /// It could not begin, for a reason that costs no attempt.
     Postponed(String),
+    /// It must wait for a provider or for money, and then goes on from here at no cost.
+    Paused(String, Resume),
     Interrupted,
 }
 
@@ -26,59 +29,88 @@ pub(super) struct Pass {
     pub(super) verdict: Verdict,
     /// The unmerged parents that it started on, if it started afresh.
     pub(super) stacked_on: Option<Parents>,
+    /// What a rejected attempt is compared with others by.
+    pub(super) fingerprint: Option<String>,
+}
+
+impl Pass {
+    pub(super) fn of(verdict: Verdict) -> Self {
+        Self { verdict, stacked_on: None, fingerprint: None }
+    }
 }
 
 /// Tasks, each with the commit that holds its result.
 type Parents = Vec<(String, Id)>;
 
 pub(super) fn pass(job: &Job<'_>, worker: &dyn Worker) -> Result<Pass> {
-    let postponed = |reason| Ok(Pass { verdict: Verdict::Postponed(reason), stacked_on: None });
-    let executor = Some(job.settings.agent()).filter(|_| job.task.run.is_none());
-    if let Some(error) = executor
-        .into_iter()
-        .chain(review::reviewer(&job.settings))
-        .find_map(|name| job.cx.agent(name).err())
-    {
-        return postponed(error.brief());
-    }
     let rework = job.record.progress.rework.as_ref();
     let mut feedback = rework.map(|rework| rework.feedback.clone());
     let (work, stacked_on) = match rework.map(|rework| &rework.from) {
+        Some(Resume::Review(result)) => {
+            let verdict = judge(job, worker, result.clone(), &job.log(false)?)?;
+            return Ok(Pass::of(unless_cancelled(job, verdict)));
+        }
         Some(Resume::Tree(work)) => (work.clone(), None),
-        Some(Resume::Merge(result)) => (merged_with_base(job, *result, &mut feedback)?, None),
+        Some(Resume::Merge(result)) => {
+            let latest = feedback.as_mut().and_then(|all| all.last_mut());
+            (merged_with_base(job, *result, latest)?, None)
+        }
         None => match stacked(job)? {
             Ok((work, parents)) => (work, Some(parents)),
-            Err(reason) => return postponed(reason),
+            Err(reason) => return Ok(Pass::of(Verdict::Postponed(reason))),
         },
     };
     let log = job.log(rework.is_none())?;
     log.line(&format!("praetor: attempt {} by {}", job.record.attempts, job.agent_name()));
-    let mut verdict = judge(job, worker, work, feedback.as_ref(), &log)?;
-    if let Verdict::Rejected(feedback, _) = &verdict {
-        log.line(&format!("praetor: rejected: {}", feedback.reason));
-        if job.cx.cancel.is(Urgency::NextPhase) {
-            verdict = Verdict::Interrupted;
+    let (verdict, answer) = match worker.attempt(job, &work, feedback.as_deref(), &log)? {
+        Err(feedback) => (Verdict::Rejected(feedback, None), String::new()),
+        Ok(mut evidence) => {
+            let (answer, work) =
+                (std::mem::take(&mut evidence.answer), Work { tree: evidence.tree, ..work });
+            let verdict = match screened(job, work, evidence, &log)? {
+                Verdict::Passed(result) => judge(job, worker, result, &log)?,
+                other => other,
+            };
+            (verdict, answer)
         }
+    };
+    let mut fingerprint = None;
+    match &verdict {
+        Verdict::Rejected(feedback, _) => {
+            log.line(&format!("praetor: rejected: {}", feedback.reason));
+            fingerprint = Some(stall::fingerprint(&answer, feedback));
+        }
+        Verdict::Paused(reason, _) => log.line(&format!("praetor: paused: {reason}")),
+        _ => {}
     }
-    Ok(Pass { verdict, stacked_on })
+    Ok(Pass { verdict: unless_cancelled(job, verdict), stacked_on, fingerprint })
 }
 
-fn judge(
-    job: &Job<'_>,
-    worker: &dyn Worker,
-    work: Work,
-    feedback: Option<&Feedback>,
-    log: &Log,
-) -> Result<Verdict> {
-    let evidence = match worker.attempt(job, &work, feedback, log)? {
-        Ok(evidence) => evidence,
-        Err(feedback) => return Ok(Verdict::Rejected(feedback, None)),
-    };
-    let (repo, work) = (job.cx.repo()?, Work { tree: evidence.tree, ..work });
-    let rejected = |feedback| Ok(Verdict::Rejected(feedback, Some(work.clone())));
-    if let Some(failure) = evidence.failure {
-        return rejected(failure);
+/// A step that was cut off has not failed.
+fn unless_cancelled(job: &Job<'_>, verdict: Verdict) -> Verdict {
+    match verdict {
+        Verdict::Rejected(..) if job.cx.cancel.is(Urgency::NextPhase) => Verdict::Interrupted,
+        other => other,
     }
+}
+
+impl Setback {
+    fn verdict(self, work: Work, resume: impl FnOnce(Work) -> Resume) -> Verdict {
+        match self {
+            Self::Rejected(feedback) => Verdict::Rejected(feedback, Some(work)),
+            Self::Fatal(feedback) => Verdict::Rejected(feedback, None),
+            Self::Paused(reason) => Verdict::Paused(reason, resume(work)),
+        }
+    }
+}
+
+/// Passes what an attempt left if it may go on to the checks.
+fn screened(job: &Job<'_>, work: Work, evidence: Evidence, log: &Log) -> Result<Verdict> {
+    if let Some(setback) = evidence.setback {
+        return Ok(setback.verdict(work, Resume::Tree));
+    }
+    let repo = job.cx.repo()?;
+    let rejected = |feedback| Ok(Verdict::Rejected(feedback, Some(work.clone())));
     let objects = repo.objects()?;
     let (before, protect) = (objects.tree_of(work.start)?, job.settings.list(&keys::PROTECT));
     let screened = screen(repo, before, work.tree, job.cx.project().prefix(), protect)?;
@@ -101,25 +133,23 @@ fn judge(
             format!("conflict markers are left in {unresolved}"),
         ));
     }
+    let Evidence { kept, agent, .. } = evidence;
+    let (held, checks) = (screened.held, Vec::new());
+    Ok(Verdict::Passed(Candidate { work, kept, held, agent, checks, published: None }))
+}
+
+/// The checks, then the review.
+fn judge(job: &Job<'_>, worker: &dyn Worker, result: Candidate, log: &Log) -> Result<Verdict> {
+    let work = result.work.clone();
     let results = match checks::run(job, work.start, work.tree, &checks::of_task(job), log)? {
         Ok(results) => results,
-        Err(feedback) => return rejected(feedback),
+        Err(feedback) => return Ok(Verdict::Rejected(feedback, Some(work))),
     };
-    if let Some(objection) = review::run(job, worker.name(), &work, &results, log)? {
-        return rejected(objection);
+    if let Some(setback) = review::run(job, worker.name(), &work, &results, log)? {
+        return Ok(setback.verdict(work, |_| Resume::Review(result)));
     }
-    Ok(Verdict::Passed(Candidate {
-        work,
-        kept: evidence.kept,
-        held: screened.held,
-        agent: job.agent_name().into(),
-        checks: results
-            .into_iter()
-            .filter(|result| result.passed())
-            .map(|result| result.name)
-            .collect(),
-        published: None,
-    }))
+    let checks = results.into_iter().filter(|check| check.passed()).map(|check| check.name);
+    Ok(Verdict::Passed(Candidate { checks: checks.collect(), ..result }))
 }
 
 fn has_markers(text: &[u8]) -> bool {
@@ -204,7 +234,7 @@ fn stacked(job: &Job<'_>) -> Result<Result<(Work, Parents), String>> {
 }
 
 /// What the task gets after its result did not merge: the merge as it would be now, markers and all.
-fn merged_with_base(job: &Job<'_>, result: Id, feedback: &mut Option<Feedback>) -> Result<Work> {
+fn merged_with_base(job: &Job<'_>, result: Id, feedback: Option<&mut Feedback>) -> Result<Work> {
     let (repo, tip) = (job.cx.repo()?, starting_point(job.cx, &job.target)?);
     repo.complete(tip)?;
     let objects = repo.objects()?;

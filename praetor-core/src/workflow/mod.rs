@@ -15,6 +15,8 @@ mod checks;
 mod delivery;
 mod dialogue;
 mod dispatcher;
+pub(crate) mod exec;
+pub(crate) mod feedback;
 mod life;
 mod merge_queue;
 mod obstacles;
@@ -24,6 +26,7 @@ mod reopen;
 mod review;
 mod run;
 mod screen;
+mod stall;
 mod transcript;
 
 use std::sync::Arc;
@@ -36,10 +39,11 @@ pub(crate) use life::starting_point;
 pub(crate) use reopen::{reject, reset};
 pub(crate) use run::{default_target, dispatch, rescue_all};
 pub(crate) use screen::screen;
-pub(crate) use transcript::feedback_lines;
 
 use crate::log::Log;
+use crate::roster::{self, Crew};
 use crate::runtime::Context;
+use crate::settings::keys;
 use crate::store::{Record, Target};
 use crate::{EventKind, Result, Settings, Source, Task};
 
@@ -51,6 +55,8 @@ pub(crate) struct Job<'a> {
     pub(crate) settings: Settings,
     pub(crate) record: Record,
     pub(crate) target: Target,
+    /// The agent that was picked for this attempt; `None` for a `run` command, or a delivery.
+    pub(crate) agent: Option<String>,
     /// Dependencies whose results wait on a branch, and those branches.
     pub(crate) unmerged: Vec<(String, String)>,
 }
@@ -66,6 +72,32 @@ impl Job<'_> {
 
     fn log(&self, from_scratch: bool) -> Result<Log> {
         Log::open(&self.source.log_path(self.cx.project(), &self.task.id), from_scratch)
+    }
+
+    fn agent_name(&self) -> &str {
+        let planned = if self.task.run.is_some() { "run" } else { self.settings.agent() };
+        self.agent.as_deref().unwrap_or(planned)
+    }
+
+    /// A model's name means nothing to an agent that stands in for another.
+    fn executor_model(&self) -> Option<&str> {
+        let is_own = self.agent_name().eq_ignore_ascii_case(self.settings.agent().trim());
+        self.settings.model().filter(|_| is_own)
+    }
+
+    /// An agent in its layers, with what is left of the task's budget.
+    fn crew(&self, name: &str) -> Result<Crew> {
+        let mut budget =
+            roster::budget(&self.settings, "task", keys::TASK_DOLLARS, keys::TASK_TOKENS);
+        if let (Some(own), Some(began)) = (&budget, self.record.progress.began) {
+            let events = self.cx.store().events(self.source.name(), self.task.id.as_str())?;
+            let spent = events.into_iter().filter_map(|event| match event.kind {
+                EventKind::Spent { usage, .. } if event.time >= began => Some(usage),
+                _ => None,
+            });
+            budget = Some(own.clone().after(spent));
+        }
+        self.cx.crew(&self.settings, name, budget)
     }
 
     fn branches(&self) -> Result<Branches<'_>> {

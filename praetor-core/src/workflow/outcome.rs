@@ -10,6 +10,9 @@ use crate::{EventKind, Feedback, Status};
 /// Attempts that a conflict or a failing merged tree gets, whatever `retry` says.
 const MERGE_ATTEMPTS: u32 = 2;
 
+/// How many rejections a new conversation is told of.
+const FEEDBACK_KEPT: usize = 8;
+
 /// What the dispatcher is to do with the task now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Next {
@@ -46,7 +49,7 @@ pub(super) fn after_attempt(
             match work.filter(|_| u64::from(*used) < allowed) {
                 Some(work) => {
                     *used += 1;
-                    progress.rework = Some(Rework { feedback, from: Resume::Tree(work) });
+                    rework(progress, Some(feedback), Resume::Tree(work));
                     Next::Attempt
                 }
                 None if for_merge => stuck(entry, feedback.reason),
@@ -54,8 +57,8 @@ pub(super) fn after_attempt(
             }
         }
         Verdict::Postponed(reason) if for_merge => {
-            let bounce =
-                progress.rework.as_ref().map(|rework| format!("{}; ", rework.feedback.reason));
+            let bounce = progress.rework.as_ref().and_then(|rework| rework.feedback.last());
+            let bounce = bounce.map(|feedback| format!("{}; ", feedback.reason));
             progress.merge_attempts_used -= 1;
             stuck(
                 entry,
@@ -65,6 +68,11 @@ pub(super) fn after_attempt(
         Verdict::Postponed(reason) => {
             entry.set(Status::Pending, Some(reason));
             Next::Postpone
+        }
+        Verdict::Paused(reason, from) => {
+            rework(progress, None, from);
+            progress.stall.afresh = false;
+            release(entry, Status::Pending, Some(reason))
         }
         Verdict::Interrupted => release(entry, Status::Pending, None),
     }
@@ -98,10 +106,17 @@ pub(super) fn after_delivery(
             progress.merge_attempts_used += 1;
             progress.first_start =
                 progress.first_start.or(progress.candidate.as_ref().map(|last| last.work.start));
-            progress.rework = Some(Rework { feedback, from: Resume::Merge(commit) });
+            rework(progress, Some(feedback), Resume::Merge(commit));
             Next::Attempt
         }
     }
+}
+
+fn rework(progress: &mut Progress, latest: Option<Feedback>, from: Resume) {
+    let mut feedback = progress.rework.take().map(|earlier| earlier.feedback).unwrap_or_default();
+    feedback.extend(latest);
+    feedback.drain(..feedback.len().saturating_sub(FEEDBACK_KEPT));
+    progress.rework = Some(Rework { feedback, from });
 }
 
 /// The last result that passed stays on its branch, for a person to resolve.

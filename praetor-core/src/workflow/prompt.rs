@@ -9,42 +9,114 @@ use crate::git::Id;
 use crate::project::FOLDER;
 use crate::settings::keys;
 use crate::workspace::Ignores;
-use crate::{Error, Feedback, Result, Task, files, queue, text};
+use crate::{Error, EventKind, Feedback, Result, Role, Task, files, queue, text};
 
 const RULES: &str = "You work in a sandbox. You can edit files, read the repository and run commands. \
 You cannot stage, commit or push, change git hooks or anything in .praetor/, or reach credentials. \
 Leave your changes in the working tree: praetor checks and delivers them.";
 
-/// A conversation that goes on has the context already, and gets only the task again.
+const REJECTED: &str = "An earlier attempt at this task was not accepted. Its changes are in the \
+working tree; go on from there.";
+const INTERRUPTED: &str = "Work on this task was interrupted. Its changes so far are in the working \
+tree; go on from there.";
+
+/// What a stalled task's prompt budget is halved from, if the settings give none, and its floor.
+const STALLED_BYTES: u64 = 120_000;
+const LEAST_BYTES: u64 = 1000;
+
+/// A part of the prompt. One that can give way has a name, and a shorter text to take its place.
+struct Part {
+    text: String,
+    spare: Option<(&'static str, String)>,
+}
+
+/// A conversation that goes on has the context and earlier feedback already.
 pub(super) fn for_executor(
     job: &Job<'_>,
     start: Id,
-    feedback: Option<&Feedback>,
+    feedback: Option<&[Feedback]>,
     continuing: bool,
 ) -> Result<String> {
-    let task = &job.task;
-    let mut parts = Vec::new();
-    if !(continuing && feedback.is_some()) {
-        parts.extend(queue::context(job.cx.project())?);
+    let (task, mut parts) = (&job.task, Vec::new());
+    let mut add = |text, spare| parts.push(Part { text, spare });
+    if let Some(context) = queue::context(job.cx.project())?.filter(|_| !continuing) {
+        add(context, Some(("context", String::new())));
     }
-    parts.push(statement(task));
-    for path in task.context_files.iter().filter(|_| !(continuing && feedback.is_some())) {
-        parts.push(format!("The file {path}:\n{}", fenced(&context_file(job, start, path)?)));
+    add(statement(task), None);
+    for path in task.context_files.iter().filter(|_| !continuing) {
+        let text = format!("The file {path}:\n{}", fenced(&context_file(job, start, path)?));
+        add(text, Some(("context_files", format!("Read the file {path}."))));
     }
-    parts.extend(task.verify.as_ref().map(|verify| format!("Verify command: {verify}")));
-    let gates = job.settings.gates().iter().filter(|gate| gate.required);
-    parts.extend(gates.map(|gate| format!("Required check `{}`: {}", gate.name, gate.command)));
-    parts.push(match job.settings.list(&keys::PROTECT) {
-        [] => RULES.into(),
-        protected => format!("{RULES} Do not change these paths: {}.", protected.join(", ")),
-    });
-    parts.extend(feedback.map(rejection));
-    let prompt = parts.iter().map(|part| part.trim_end()).collect::<Vec<_>>().join("\n\n");
+    task.verify.iter().for_each(|verify| add(format!("Verify command: {verify}"), None));
+    for gate in job.settings.gates().iter().filter(|gate| gate.required) {
+        add(format!("Required check `{}`: {}", gate.name, gate.command), None);
+    }
+    add(rules(job), None);
+    match feedback.map(<[_]>::split_last) {
+        None => {}
+        Some(None) => add(INTERRUPTED.into(), None),
+        Some(Some((last, earlier))) => {
+            for old in earlier.iter().filter(|_| !continuing) {
+                let text = format!("Attempt {} was not accepted.\n{}", old.attempt, objection(old));
+                add(text, Some(("previous_feedback", String::new())));
+            }
+            let brief = objection(&Feedback { output: String::new(), ..last.clone() });
+            let [text, brief] = [objection(last), brief].map(|why| format!("{REJECTED}\n{why}"));
+            add(text, Some(("check_output", brief)));
+        }
+    }
+    let cut = fit(&mut parts, budget(job));
+    let texts = parts.iter().map(|part| part.text.trim_end()).filter(|text| !text.is_empty());
+    let prompt = texts.collect::<Vec<_>>().join("\n\n");
     if prompt.len() as u64 > text::TEXT_LIMIT {
         return Err(Error::invalid("the prompt is over the limit of 8 MiB")
             .with_hint("list fewer `context_files`"));
     }
+    if task.run.is_none() {
+        job.emit(EventKind::Prompted { role: Role::Executor, bytes: prompt.len(), cut });
+    }
     Ok(prompt)
+}
+
+fn rules(job: &Job<'_>) -> String {
+    let lists = [
+        ("Do not change these paths", job.settings.list(&keys::PROTECT)),
+        ("Use only these tools", &job.task.allowed_tools),
+        ("Do not use these tools", &job.task.denied_tools),
+    ];
+    let lists = lists.into_iter().filter(|(_, items)| !items.is_empty());
+    lists.fold(RULES.into(), |text, (rule, items)| format!("{text} {rule}: {}.", items.join(", ")))
+}
+
+fn budget(job: &Job<'_>) -> usize {
+    let bytes =
+        match (job.settings.count(&keys::EXECUTOR_PROMPT), job.record.progress.stall.halvings) {
+            (0, 0) => u64::MAX,
+            (set, 0) => set,
+            (0, halvings) => STALLED_BYTES >> halvings,
+            (set, halvings) => (set >> halvings).max(LEAST_BYTES.min(set)),
+        };
+    bytes.try_into().unwrap_or(usize::MAX)
+}
+
+/// Gives up what matters least until the parts fit, and returns its names. The task always stays.
+fn fit(parts: &mut [Part], budget: usize) -> Vec<String> {
+    let mut size: usize = parts.iter().map(|part| part.text.len() + 2).sum();
+    let mut cut = Vec::new();
+    for kind in ["previous_feedback", "context_files", "context", "check_output"] {
+        for part in parts.iter_mut() {
+            let shorter = |(name, text): &mut (&str, String)| {
+                *name == kind && size > budget && text.len() < part.text.len()
+            };
+            if let Some((_, shorter)) = part.spare.take_if(shorter) {
+                size -= part.text.len() - shorter.len();
+                part.text = shorter;
+                cut.push(kind.to_owned());
+            }
+        }
+    }
+    cut.dedup();
+    cut
 }
 
 /// The task's text and its acceptance criteria.
@@ -63,12 +135,8 @@ pub(super) fn statement(task: &Task) -> String {
     statement
 }
 
-fn rejection(feedback: &Feedback) -> String {
-    let mut text = format!(
-        "An earlier attempt at this task was not accepted. Its changes are in the working tree; \
-         go on from there.\nReason: {}",
-        feedback.reason
-    );
+fn objection(feedback: &Feedback) -> String {
+    let mut text = format!("Reason: {}", feedback.reason);
     for hint in &feedback.hints {
         let _ = write!(text, "\nHint: {hint}");
     }

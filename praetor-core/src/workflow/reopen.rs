@@ -106,13 +106,14 @@ pub(crate) fn reject(
             Feedback { attempt: entry.record.attempts, ..Feedback::new(Step::Person, message) };
         events.push(EventKind::Rejected(feedback.clone()));
         let stacked_on = std::mem::take(&mut entry.record.progress.stacked_on);
-        let rework = Some(Rework { feedback, from: Resume::Tree(work) });
+        let rework = Some(Rework { feedback: vec![feedback], from: Resume::Tree(work) });
+        let began = entry.record.progress.began;
         entry.record.progress =
-            Progress { target: Some(target), stacked_on, rework, ..Progress::default() };
+            Progress { target: Some(target), began, stacked_on, rework, ..Progress::default() };
         entry.set(Status::Pending, None);
         Ok(())
     })??;
-    run::export_feedback(cx, source, &id)?;
+    super::feedback::export(cx, source, &id)?;
     release_descendants(cx, &mut board, key)?;
     Ok(changes(&board, &[key], before))
 }

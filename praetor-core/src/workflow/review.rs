@@ -6,18 +6,19 @@ use std::fmt::Write;
 use serde_json::{Value, json};
 
 use super::prompt::{fenced, statement};
-use super::transcript::Exchange;
+use super::transcript::{Exchange, Setback};
 use super::{Dialogue, Job};
 use crate::confine::{Layout, Site};
 use crate::git::Change;
 use crate::log::Log;
+use crate::roster::Picked;
 use crate::settings::{Settings, keys};
 use crate::store::Work;
 use crate::workspace::{Purpose, Workspace};
-use crate::{CheckResult, EventKind, Feedback, Result, Review, Step, queue};
+use crate::{CheckResult, EventKind, Feedback, Result, Review, Role, Step, queue};
 
-/// About 130,000 tokens. The reviewer is told of a cut, and can read the rest in the tree.
-const DIFF_BYTES: usize = 512 << 10;
+/// Room for what follows the diff in a prompt.
+const CLOSING_BYTES: usize = 400;
 const LISTED_FILES: usize = 2000;
 
 /// The agent that reviews, if the settings ask for a review.
@@ -33,9 +34,15 @@ pub(super) fn run(
     work: &Work,
     checks: &[CheckResult],
     log: &Log,
-) -> Result<Option<Feedback>> {
-    let (cx, Some(name)) = (job.cx, reviewer(&job.settings)) else { return Ok(None) };
-    let (agent, needs) = cx.agent(name)?;
+) -> Result<Option<Setback>> {
+    let (cx, Some(preferred)) = (job.cx, reviewer(&job.settings)) else { return Ok(None) };
+    let Picked { name, switch } = match cx.pick(&job.settings, preferred)?.or_reason() {
+        Ok(picked) => picked,
+        Err(reason) => return Ok(Some(Setback::Paused(reason))),
+    };
+    let model = job.settings.text(&keys::REVIEWER_MODEL).filter(|_| switch.is_none());
+    switch.into_iter().for_each(|switch| job.emit(switch));
+    let crew = job.crew(&name)?;
     let workspace = Workspace::take(cx.project(), Purpose::Check)?;
     let dialogue = Dialogue::in_folder(workspace.fresh_folder("review")?);
     // It reads what the executor wrote, so it gets no more rights than that, and none of its HOME.
@@ -45,7 +52,7 @@ pub(super) fn run(
         branch: job.branch_name(),
         home: None,
         vars: &BTreeMap::new(),
-        programs: &needs.programs,
+        programs: &crew.programs,
         writable: false,
     };
     let site = Site::open(cx, &workspace, &layout)?;
@@ -60,31 +67,31 @@ pub(super) fn run(
         "additionalProperties": false,
     });
     let exchange = Exchange {
-        job,
-        log,
-        dialogue: &dialogue,
-        session,
-        agent_name: name,
-        model: job.settings.text(&keys::REVIEWER_MODEL),
-        hooks: None,
+        model,
         schema: Some(&schema),
         limit: job.settings.limit(&keys::CHECK_TIMEOUT),
+        ..Exchange::new(job, log, &dialogue, session, Role::Reviewer, &name)
     };
     log.line(&format!("praetor: review by {name}"));
-    let answer = exchange.run(agent.as_ref(), &site, work.start, prompt(job, work, checks)?)?;
+    let prompt = prompt(job, work, checks)?;
+    let answer = exchange.run(&crew.agent, &site.sandbox, Some(work.start), prompt)?;
     cx.wait(site.sandbox.stop())?;
-    let verdict = answer.map_or_else(
-        |error| Verdict::unclear(&format!("the reviewer failed: {error}")),
-        |answer| Verdict::read(&answer),
-    );
+    let verdict = match answer {
+        Ok(answer) => Verdict::read(&answer),
+        Err(Setback::Rejected(failure)) => {
+            Verdict::unclear(&format!("the reviewer failed: {}", failure.reason))
+        }
+        Err(other) => return Ok(Some(other)),
+    };
     job.emit(EventKind::Reviewed {
-        reviewer: name.into(),
+        reviewer: exchange.speaker(),
         passed: verdict.passed,
         reason: verdict.reason.clone(),
     });
     let objection =
         Feedback::new(Step::Review, format!("the review did not pass: {}", verdict.reason));
-    Ok((!verdict.passed).then_some(Feedback { hints: verdict.hints, ..objection }))
+    Ok((!verdict.passed)
+        .then_some(Setback::Rejected(Feedback { hints: verdict.hints, ..objection })))
 }
 
 fn prompt(job: &Job<'_>, work: &Work, checks: &[CheckResult]) -> Result<String> {
@@ -132,7 +139,12 @@ fn prompt(job: &Job<'_>, work: &Work, checks: &[CheckResult]) -> Result<String> 
         let _ = writeln!(text, "- {how} {}", path.display().to_string().escape_debug());
     }
     let diff = objects.patch(before, work.tree)?;
-    let shown = &diff[..diff.floor_char_boundary(DIFF_BYTES)];
+    let budget = match job.settings.count(&keys::REVIEWER_PROMPT) {
+        0 => crate::text::TEXT_LIMIT,
+        set => set.min(crate::text::TEXT_LIMIT),
+    };
+    let room = (budget as usize).saturating_sub(text.len() + CLOSING_BYTES);
+    let shown = &diff[..diff.floor_char_boundary(room)];
     let _ = write!(text, "\nThe diff, of {} files:\n{}\n", changes.len(), fenced(shown));
     if shown.len() < diff.len() || changes.len() > LISTED_FILES {
         let _ = writeln!(
@@ -144,6 +156,8 @@ fn prompt(job: &Job<'_>, work: &Work, checks: &[CheckResult]) -> Result<String> 
     }
     text += "\nEnd with your verdict, once, as one line of JSON with the keys \"decision\" (PASS or FAIL), \
              \"reason\" (text) and \"hints\" (a list of what to change).";
+    let cut = (shown.len() < diff.len()).then(|| "git_diff".into()).into_iter().collect();
+    job.emit(EventKind::Prompted { role: Role::Reviewer, bytes: text.len(), cut });
     Ok(text)
 }
 

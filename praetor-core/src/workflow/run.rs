@@ -7,18 +7,18 @@ use praetor_turn::Urgency;
 
 use super::attempt::{self, Seat};
 use super::dispatcher::{self, Scope};
-use super::{Dialogue, Job, feedback_lines, merge_queue, review};
+use super::{Dialogue, Job, merge_queue, review};
 use crate::board::Board;
 use crate::confine;
 use crate::git::Id;
 use crate::lock::Lock;
-use crate::project::digest;
 use crate::roles::Authority;
+use crate::roster;
 use crate::runtime::Context;
 use crate::settings::{Layer, keys};
 use crate::store::Target;
 use crate::workspace::Workspace;
-use crate::{Error, ErrorKind, EventKind, Result, Source, Status, Summary, TaskId, files};
+use crate::{Error, ErrorKind, EventKind, Result, Source, Status, Summary};
 
 /// Takes the tasks in `scope` as far as they can go. With a `seat`, that is the only session.
 pub(crate) fn dispatch(
@@ -63,7 +63,7 @@ pub(crate) fn dispatch(
         shared.store.snapshot()?;
     }
     let takes_snapshot = seat.is_none();
-    let mut board = dispatcher::drive(cx, board, scope, &owner, target.clone(), seat)?;
+    let (mut board, halted) = dispatcher::drive(cx, board, scope, &owner, target.clone(), seat)?;
     if is_run {
         shared.emit(source.name(), None, EventKind::RunFinished);
     }
@@ -86,7 +86,7 @@ pub(crate) fn dispatch(
     }
     let mut tasks = board.describe_all(&cx.settings);
     tasks.retain(|task| chosen.as_ref().is_none_or(|ids| ids.contains(&task.id)));
-    Ok(Summary { tasks, interrupted: cx.cancel.is(Urgency::Drain) })
+    Ok(Summary { tasks, interrupted: cx.cancel.is(Urgency::Drain), halted })
 }
 
 /// Where the settings send a new task's result.
@@ -166,6 +166,7 @@ fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
     if cx.settings.layer(&keys::AGENT) == Layer::Flag {
         cx.shared.agent(cx.settings.agent())?;
     }
+    cx.check_roster()?;
     let mut wanted = board
         .graph
         .keys()
@@ -183,31 +184,40 @@ fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
         let message = format!("the sandbox level is {level}. {}", level.gaps().join(" "));
         cx.shared.notice(board.source.name(), None, message);
     }
-    let mut announced = Vec::new();
     for entry in wanted.filter(|entry| scope.needs_attempt(entry)) {
         let settings = cx.settings.for_task(&entry.task);
         let executor = Some(settings.agent()).filter(|_| entry.task.run.is_none());
         for name in executor.into_iter().chain(review::reviewer(&settings)) {
-            let (_, needs) =
-                cx.agent(name).map_err(|error| match (&entry.task.origin, error.kind()) {
-                    (Some(origin), ErrorKind::Usage)
-                        if entry.task.agent.as_deref() == Some(name) =>
-                    {
-                        error.at(&origin.path, origin.agent)
-                    }
-                    _ => error,
-                })?;
-            if let Some(auth) = needs.auth.filter(|_| !announced.iter().any(|known| known == name))
-            {
-                announced.push(name.to_owned());
-                cx.shared.emit(
-                    board.source.name(),
-                    None,
-                    EventKind::SignedIn { agent: name.into(), auth },
-                );
+            if !cx.is_news(&format!("checked {name}")) {
+                continue;
+            }
+            let origin =
+                entry.task.origin.as_ref().filter(|_| entry.task.agent.as_deref() == Some(name));
+            cx.pick(&settings, name).map_err(|error| match (origin, error.kind()) {
+                (Some(origin), ErrorKind::Usage) => error.at(&origin.path, origin.agent),
+                _ => error,
+            })?;
+            let name = name.trim().to_lowercase();
+            let spares = roster::fallbacks(&settings, &name).into_iter().map(|(_, spare)| spare);
+            for agent in [name].into_iter().chain(spares) {
+                announce(cx, board.source, agent)?;
             }
         }
     }
+    Ok(())
+}
+
+/// Says once how an agent signs in, or that it cannot be counted on.
+fn announce(cx: &Context, source: &Source, agent: String) -> Result<()> {
+    let kind = match cx.health(&agent)? {
+        _ if !cx.is_news(&format!("announced {agent}")) => None,
+        Ok(needs) => needs.auth.map(|auth| EventKind::SignedIn { agent, auth }),
+        Err(why) => {
+            let message = format!("{agent} cannot run: {}", Error::from(why).brief());
+            Some(EventKind::Notice { message })
+        }
+    };
+    kind.into_iter().for_each(|kind| cx.shared.emit(source.name(), None, kind));
     Ok(())
 }
 
@@ -256,13 +266,4 @@ fn hand_over(
     board.update(key, |entry, _| {
         entry.record.reason = entry.record.reason.take().map(|why| format!("{why}; {advice}"));
     })
-}
-
-/// Writes a task's feedback where the plan runner of the same name keeps it.
-pub(super) fn export_feedback(cx: &Context, source: &Source, id: &TaskId) -> Result<()> {
-    let folder = cx.project().state("feedback").join(source.name());
-    files::create_folder(&folder)?;
-    let name = digest(format!("{}|id:{id}", source.name()).as_bytes());
-    let lines = feedback_lines(&cx.store().events(source.name(), id.as_str())?);
-    files::replace(&folder.join(name).with_extension("jsonl"), lines.as_bytes(), false)
 }

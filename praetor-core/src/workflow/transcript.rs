@@ -1,18 +1,21 @@
 //! Runs a turn, and carries what it says to the task's log and the event log.
 
 use std::path::Path;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use praetor_turn::{
-    Agent, AgentError, Conversation, Hooks, Recorder, Subject, TurnBuilder, TurnEvent,
+    Agent, AgentError, Budget, Conversation, ErrorKind, Hooks, Launcher, Recorder, Subject,
+    ToolRules, TurnBuilder, TurnEvent, Usage,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Dialogue, Job};
-use crate::confine::Site;
 use crate::git::Id;
 use crate::log::Log;
-use crate::{Event, EventKind, Result};
+use crate::runtime::locked;
+use crate::settings::keys;
+use crate::{EventKind, Feedback, Result, Role, Step};
 
 /// How long a phase may go on once the turn is cancelled.
 const GRACE: Duration = Duration::from_secs(5);
@@ -20,31 +23,69 @@ const GRACE: Duration = Duration::from_secs(5);
 /// The files in which projects keep standing instructions for agents.
 const INSTRUCTION_FILES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 
-/// One turn of one agent at one site.
+/// One turn of one agent.
 pub(super) struct Exchange<'a> {
     pub(super) job: &'a Job<'a>,
     pub(super) log: &'a Log,
     pub(super) dialogue: &'a Dialogue,
     pub(super) session: &'a str,
-    pub(super) agent_name: &'a str,
+    pub(super) role: Role,
+    /// The agent's name, which changes if a fallback takes over.
+    pub(super) speaker: Mutex<String>,
     pub(super) model: Option<&'a str>,
     pub(super) hooks: Option<&'a dyn Hooks>,
-    /// Set for a review, whose answer must follow it.
     pub(super) schema: Option<&'a Value>,
     pub(super) limit: Option<Duration>,
+    pub(super) listener: Option<&'a dyn Recorder>,
 }
 
-impl Exchange<'_> {
-    /// The outer error is the host's; the inner is the agent's.
+/// Why a step did not succeed.
+pub(super) enum Setback {
+    /// Another attempt may do better.
+    Rejected(Feedback),
+    /// No further attempt can.
+    Fatal(Feedback),
+    /// It goes on later, for a reason that is not the task's and costs no attempt.
+    Paused(String),
+}
+
+impl Setback {
+    pub(super) fn into_reason(self) -> String {
+        match self {
+            Self::Rejected(feedback) | Self::Fatal(feedback) => feedback.reason,
+            Self::Paused(reason) => reason,
+        }
+    }
+}
+
+impl<'a> Exchange<'a> {
+    pub(super) fn new(
+        job: &'a Job<'a>,
+        log: &'a Log,
+        dialogue: &'a Dialogue,
+        session: &'a str,
+        role: Role,
+        agent: &str,
+    ) -> Self {
+        let (model, hooks, schema, limit, listener) = Default::default();
+        let speaker = Mutex::new(agent.into());
+        Self { job, log, dialogue, session, role, speaker, model, hooks, schema, limit, listener }
+    }
+
+    pub(super) fn speaker(&self) -> String {
+        locked(&self.speaker).clone()
+    }
+
+    /// `start` is the commit that holds the project's instructions. The outer error is the host's.
     pub(super) fn run(
         &self,
         agent: &dyn Agent,
-        site: &Site,
-        start: Id,
+        sandbox: &dyn Launcher,
+        start: Option<Id>,
         prompt: String,
-    ) -> Result<Result<String, AgentError>> {
+    ) -> Result<Result<String, Setback>> {
         let (cx, task) = (self.job.cx, &self.job.task);
-        let instructions = instructions(self.job, start)?;
+        let instructions = start.map(|start| instructions(self.job, start)).transpose()?;
         let host = cx.host(self.dialogue.outside()?);
         let mut subject = Subject::default();
         subject.task = task.id.to_string();
@@ -52,32 +93,94 @@ impl Exchange<'_> {
         subject.path = task.path().map(Into::into);
         subject.session = self.session.into();
         subject.attempt = self.job.record.attempts;
-        let mut conversation = self.dialogue.load(self.agent_name);
+        let mut rules = ToolRules::default();
+        if self.role == Role::Executor {
+            rules = task.allowed_tools.iter().fold(rules, |rules, name| rules.allow(name));
+            rules = task.denied_tools.iter().fold(rules, |rules, name| rules.deny(name));
+        }
+        let mut conversation = self.dialogue.load(&self.speaker());
         let turn = TurnBuilder::new(prompt)
             .subject(subject)
-            .instructions(&instructions)
+            .instructions(instructions.as_deref().unwrap_or_default())
             .model(self.model)
             .schema(self.schema)
-            .sandbox(&site.sandbox)
+            .sandbox(sandbox)
             .host(&host)
             .hooks(self.hooks)
             .recorder(self)
-            .cancel(cx.cancel.clone(), GRACE)
-            .run(agent, &mut conversation);
-        let limit = self.limit.unwrap_or(Duration::MAX);
-        let answer =
-            cx.wait(async { tokio::time::timeout(limit, turn).await }).unwrap_or_else(|_| {
-                Err(AgentError::new(
-                    praetor_turn::ErrorKind::Failed,
-                    format!("no answer within {limit:?}"),
-                ))
-            });
-        cx.wait(host.stop()).map(|()| answer)
+            .tool_rules(rules)
+            .prices(cx.prices()?)
+            .idle_limit(self.job.settings.limit(&keys::IDLE_TIMEOUT))
+            .time_limit(self.limit)
+            .cancel(cx.cancel.clone(), GRACE);
+        let answer = cx.wait(turn.run(agent, &mut conversation));
+        cx.wait(host.stop())?;
+        match answer {
+            Ok(answer) => {
+                cx.note_answer(&self.speaker());
+                Ok(Ok(answer))
+            }
+            Err(error) => self.setback(error).map(Err),
+        }
+    }
+
+    /// What follows from each class of failure, once retries and fallbacks have had their turn.
+    fn setback(&self, error: AgentError) -> Result<Setback> {
+        let (job, agent, role) = (self.job, self.speaker(), self.role);
+        let (class, reason) = (error.kind, error.to_string());
+        job.emit(EventKind::AgentFailed {
+            agent: agent.clone(),
+            role,
+            class,
+            reason: reason.clone(),
+        });
+        let step = if role == Role::Executor { Step::Execute } else { Step::Review };
+        let feedback = Feedback::new(step, &reason).with_remedy(error.hint.clone());
+        Ok(match class {
+            ErrorKind::RateLimit => {
+                Setback::Paused(job.cx.park(job.source.name(), &agent, &error)?)
+            }
+            ErrorKind::Budget if job.cx.run_budget().is_some_and(Budget::is_exhausted) => {
+                Setback::Paused(reason)
+            }
+            ErrorKind::Budget => Setback::Fatal(feedback),
+            _ => Setback::Rejected(feedback),
+        })
+    }
+
+    fn spent(&self, usage: Usage) {
+        let (job, agent) = (self.job, self.speaker());
+        let in_dollars = [keys::TASK_DOLLARS, keys::RUN_DOLLARS]
+            .iter()
+            .any(|key| job.settings.number(key) > 0.0);
+        if in_dollars && usage.cost.is_none() && job.cx.is_news(&format!("unpriced {agent}")) {
+            job.notice(format!(
+                "the price of {agent}'s model is unknown, so no budget in dollars can count it; \
+                 add it under [prices], or set a budget in tokens"
+            ));
+        }
+        job.emit(EventKind::Spent { agent, role: self.role, usage });
+    }
+
+    fn switched(&self, to: &str, cause: &AgentError) {
+        let (job, from) = (self.job, std::mem::replace(&mut *locked(&self.speaker), to.into()));
+        self.log.line(&format!("praetor: {to} takes over from {from}: {cause}"));
+        job.emit(EventKind::switched(&from, to, cause));
+        if cause.kind == ErrorKind::RateLimit
+            && let Err(error) = job.cx.park(job.source.name(), &from, cause)
+        {
+            job.notice(error.brief());
+        }
     }
 }
 
 impl Recorder for Exchange<'_> {
     fn event(&self, event: TurnEvent<'_>) {
+        let budget = |budget: &Budget, spent| {
+            let (scope, message) = (budget.name().into(), budget.to_string());
+            self.job.emit(EventKind::Budget { scope, spent, message });
+        };
+        self.listener.inspect(|listener| listener.event(event));
         match event {
             TurnEvent::Phase(phase) => self.job.emit(EventKind::Phase { phase }),
             TurnEvent::Text(text) | TurnEvent::Note(text) => self.log.line(text),
@@ -86,16 +189,22 @@ impl Recorder for Exchange<'_> {
                 self.job.emit(EventKind::ToolCalled { tool: call.name.clone() });
             }
             TurnEvent::Result(result) if !result.output.is_empty() => self.log.line(&result.output),
-            TurnEvent::Usage(usage) => {
-                let (agent, reviewing) = (self.agent_name.into(), self.schema.is_some());
-                self.job.emit(EventKind::Spent { agent, reviewing, usage });
+            TurnEvent::Usage(usage) => self.spent(usage),
+            TurnEvent::BudgetLow(low) => budget(low, false),
+            TurnEvent::BudgetSpent(spent) => budget(spent, true),
+            TurnEvent::Switched { to, cause, .. } => self.switched(to, cause),
+            TurnEvent::Retrying { cause, delay, .. } => {
+                self.log.line(&format!("praetor: trying again in {delay:.0?}: {cause}"));
+            }
+            TurnEvent::Compacted { before, after, .. } => {
+                self.log.line(&format!("praetor: compacted {before} bytes to {after}"));
             }
             _ => {}
         }
     }
 
     fn persist(&self, conversation: &Conversation) -> std::io::Result<()> {
-        self.dialogue.save(self.agent_name, conversation)
+        self.dialogue.save(&self.speaker(), conversation)
     }
 }
 
@@ -111,36 +220,4 @@ fn instructions(job: &Job<'_>, start: Id) -> Result<Vec<(String, String)>> {
         (!texts.is_empty()).then(|| (name.to_owned(), texts.join("\n\n")))
     };
     Ok(INSTRUCTION_FILES.into_iter().filter_map(read).collect())
-}
-
-/// Every rejection among a task's events, as JSON lines.
-pub(crate) fn feedback_lines(events: &[Event]) -> String {
-    let mut actor = json!(null);
-    let mut lines = String::new();
-    for Event { time, task, kind } in events {
-        match kind {
-            EventKind::AttemptStarted { agent, .. } => {
-                actor = json!({"role": "executor", "agent": agent})
-            }
-            EventKind::Reviewed { reviewer, .. } => {
-                actor = json!({"role": "reviewer", "agent": reviewer})
-            }
-            EventKind::Rejected(feedback) => {
-                let line = json!({
-                    "task_id": task,
-                    "attempt": feedback.attempt,
-                    "phase": feedback.step,
-                    "actor": actor,
-                    "verdict": "FAIL",
-                    "reason": feedback.reason,
-                    "hints": feedback.hints,
-                    "gate_output": feedback.output,
-                    "timestamp": jiff::Timestamp::try_from(*time).ok().map(|time| format!("{time:.0}")),
-                });
-                lines += &format!("{line}\n");
-            }
-            _ => {}
-        }
-    }
-    lines
 }

@@ -68,7 +68,6 @@ impl<L: Layer + ?Sized> Layer for Arc<L> {
 
 /// An agent with layers around it. Its clones share them.
 #[derive(Clone)]
-#[must_use]
 pub struct Layered {
     inner: Arc<dyn Agent>,
     layer: Option<Arc<dyn Layer>>,
@@ -81,6 +80,7 @@ impl Layered {
     }
 
     /// Puts a layer around all that are there.
+    #[must_use]
     pub fn within(self, layer: impl Layer + 'static) -> Self {
         Self { inner: Arc::new(self), layer: Some(Arc::new(layer)) }
     }

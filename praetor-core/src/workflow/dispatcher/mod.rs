@@ -1,26 +1,29 @@
 //! The one owner of a run: it starts what is ready, and records what comes back.
 
+mod admission;
+
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
+use admission::Halt;
 use praetor_graph::{Key, State};
 use praetor_turn::Urgency;
 
 use super::attempt::{Seat, Worker};
 use super::delivery::{self, Delivered};
-use super::life::{self, Pass, Verdict};
+use super::life::{Pass, Verdict};
 use super::outcome::{self, Next};
-use super::{Job, obstacles, run};
+use super::{Job, feedback, run, stall};
 use crate::board::{Board, Entry};
 use crate::error::Context as _;
 use crate::runtime::Context;
 use crate::settings::keys;
 use crate::store::{Candidate, Target};
-use crate::{Error, ErrorKind, EventKind, Feedback, MergeStrategy, Result, Status, Step, TaskId};
+use crate::{Error, ErrorKind, EventKind, Feedback, Result, Status, Step, TaskId};
 
 /// How often an idle session looks for tasks that were added, merged or reset beside the run.
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
@@ -40,9 +43,9 @@ enum Report {
     Delivered(TaskId, Option<Box<Candidate>>, Result<Delivered>),
 }
 
-pub(super) struct Dispatcher<'scope, 'env> {
+struct Dispatcher<'scope, 'env> {
     cx: &'env Context,
-    pub(super) board: Board<'env>,
+    board: Board<'env>,
     scope: Scope,
     /// Its name in the records of the tasks that it has.
     owner: &'env str,
@@ -55,6 +58,11 @@ pub(super) struct Dispatcher<'scope, 'env> {
     seats_made: usize,
     /// The tasks that it has, and their states in the graph.
     flights: HashMap<TaskId, State>,
+    /// The agent of each attempt under way.
+    speaking: HashMap<TaskId, String>,
+    halt: Option<Halt>,
+    /// When a step last ended in anything but a pause.
+    progressed: SystemTime,
     /// Threads that have yet to report.
     busy: usize,
     deliveries: VecDeque<TaskId>,
@@ -70,7 +78,7 @@ pub(super) struct Dispatcher<'scope, 'env> {
     fault: Option<Error>,
 }
 
-/// Runs until nothing can start, and returns the board as it then is.
+/// Runs until nothing can start, and returns the board as it then is, and why ready tasks are left.
 pub(super) fn drive<'env>(
     cx: &'env Context,
     board: Board<'env>,
@@ -78,7 +86,7 @@ pub(super) fn drive<'env>(
     owner: &'env str,
     target: Target,
     seat: Option<Arc<Seat>>,
-) -> Result<Board<'env>> {
+) -> Result<(Board<'env>, Option<String>)> {
     let (reports, inbox) = mpsc::channel();
     thread::scope(|threads| {
         let mut dispatcher = Dispatcher {
@@ -97,6 +105,9 @@ pub(super) fn drive<'env>(
             idle: seat.into_iter().map(|seat| seat as _).collect(),
             seats_made: 0,
             flights: HashMap::new(),
+            speaking: HashMap::new(),
+            halt: None,
+            progressed: SystemTime::now(),
             busy: 0,
             deliveries: VecDeque::new(),
             delivering: false,
@@ -110,12 +121,13 @@ pub(super) fn drive<'env>(
         let (mut next_look, mut just_looked) = (Instant::now() + LOOK_AGAIN, true);
         loop {
             dispatcher.attend(Dispatcher::fill);
-            if dispatcher.busy == 0 && (just_looked || dispatcher.draining()) {
+            let is_over = dispatcher.busy == 0 && !dispatcher.awaits_provider();
+            if is_over && (just_looked || dispatcher.draining()) {
                 break;
             }
             let has_room =
                 dispatcher.busy - usize::from(dispatcher.delivering) < dispatcher.sessions;
-            if dispatcher.busy == 0 || has_room && Instant::now() >= next_look {
+            if is_over || has_room && Instant::now() >= next_look {
                 let began = Instant::now();
                 dispatcher.attend(Dispatcher::look_again);
                 // With very many tasks, looking must not become the run's main work.
@@ -128,7 +140,8 @@ pub(super) fn drive<'env>(
             }
         }
         dispatcher.attend(Dispatcher::let_go);
-        dispatcher.fault.map_or(Ok(dispatcher.board), Err)
+        let halted = dispatcher.halt.map(|halt| halt.reason);
+        dispatcher.fault.map_or(Ok((dispatcher.board, halted)), Err)
     })
 }
 
@@ -142,6 +155,20 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
 
     fn draining(&self) -> bool {
         self.fault.is_some() || self.cx.cancel.is(Urgency::Drain)
+    }
+
+    /// Whether a ready task waits for a rate limit that ends soon enough.
+    fn awaits_provider(&self) -> bool {
+        let patience = self.cx.settings.limit(&keys::MAX_WAIT);
+        let deadline = patience.and_then(|patience| self.progressed.checked_add(patience));
+        let until = self.halt.as_ref().and_then(|halt| halt.until).filter(|_| !self.draining());
+        until.is_some_and(|until| deadline.is_none_or(|deadline| until <= deadline))
+    }
+
+    /// Has the tasks that were put off considered anew.
+    fn reconsider(&mut self) {
+        self.halt.take_if(|halt| halt.until.is_some());
+        std::mem::take(&mut self.deferred).into_iter().for_each(|key| self.place(key));
     }
 
     fn wants(&self, entry: &Entry) -> bool {
@@ -175,11 +202,12 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
     }
 
     fn look_again(&mut self) -> Result<()> {
+        self.reconsider();
         match Board::load(self.board.shared, self.board.source) {
             // A task under way keeps its place even if its file is gone.
             Ok(board) if self.flights.keys().any(|id| board.graph.key(id.as_str()).is_none()) => {}
             Ok(board) => {
-                (self.board, self.deferred) = (board, Vec::new());
+                self.board = board;
                 self.board.reconcile()?;
                 self.board.graph.keys().for_each(|key| self.place(key));
             }
@@ -202,115 +230,6 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
             self.deliveries.pop_front().map(|id| self.deliver(&id)).transpose()?;
         }
         Ok(())
-    }
-
-    fn begin(&mut self, key: Key) -> Result<()> {
-        if let Some(reason) = self.obstacle(key)? {
-            self.board.graph.set(key, State::Parked);
-            self.deferred.push(key);
-            return self.board.update(key, |entry, events| {
-                if entry.record.reason.replace(reason.clone()) != Some(reason.clone()) {
-                    events.push(EventKind::Notice { message: reason });
-                }
-            });
-        }
-        let worker = self.idle.pop().unwrap_or_else(|| {
-            self.seats_made += 1;
-            Arc::new(Seat::new(format!("session-{:02}", self.seats_made), None))
-        });
-        self.take(key, worker)
-    }
-
-    fn obstacle(&mut self, key: Key) -> Result<Option<String>> {
-        let entry = self.board.entry(key);
-        if !self.scope.needs_attempt(entry) {
-            return Ok(None);
-        }
-        match obstacles::require_room(self.cx) {
-            Err(error) if self.busy > 0 => return Ok(Some(format!("paused: {error}"))),
-            other => other?,
-        }
-        let under_way = self
-            .flights
-            .iter()
-            .filter(|(_, state)| **state != State::Pending && !entry.task.paths.is_empty());
-        let mut others = under_way.filter_map(|(id, _)| self.board.graph.key(id.as_str()));
-        if let Some(other) =
-            others.find(|other| obstacles::overlap(&entry.task, &self.board.entry(*other).task))
-        {
-            return Ok(Some(format!("its paths overlap those of {}", self.board.graph.id(other))));
-        }
-        let Target::Branch(base) = entry.record.progress.target.as_ref().unwrap_or(&self.target)
-        else {
-            return Ok(None);
-        };
-        let ancestor = obstacles::uncommitted_ancestor(
-            self.cx,
-            &self.board,
-            key,
-            base,
-            &mut self.committed_ancestry,
-        )?;
-        Ok(ancestor.map(|ancestor| {
-            format!(
-                "the result of {} is in your checkout but not on {base}; commit it first",
-                self.board.graph.id(ancestor)
-            )
-        }))
-    }
-
-    /// Claims a task, if it is still as the board has it, and starts its attempt or its delivery.
-    fn take(&mut self, key: Key, worker: Arc<dyn Worker>) -> Result<()> {
-        let listed = Arc::clone(&self.board.entry(key).task);
-        let (cx, scope, owner, target) = (self.cx, &self.scope, self.owner, &self.target);
-        let next = self.board.update(key, |entry, events| {
-            let ours = entry.record.owner.as_deref() == Some(owner);
-            let as_listed =
-                entry.unreadable.is_none() && entry.task.depends_on == listed.depends_on;
-            if !(ours || as_listed && scope.covers(entry)) {
-                return Next::Release;
-            }
-            let attempt = scope.needs_attempt(entry);
-            let settings = cx.settings.for_task(&entry.task);
-            entry.set(Status::Running, None);
-            entry.record.owner = Some(owner.into());
-            let (progress, merging) =
-                (&mut entry.record.progress, matches!(scope, Scope::Merge { .. }));
-            progress.land |= merging || settings.merge_strategy() == MergeStrategy::Auto;
-            // A base branch that is named for the merge beats the one that the task started from.
-            let renamed = merging
-                && settings.text(&keys::BASE_BRANCH).is_some()
-                && progress.target != Some(Target::Checkout);
-            if renamed || progress.target.is_none() {
-                progress.target = Some(target.clone());
-            }
-            if !attempt {
-                return Next::Deliver;
-            }
-            entry.record.attempts += 1;
-            let agent = if entry.task.run.is_some() { "run" } else { settings.agent() }.into();
-            events.push(EventKind::AttemptStarted {
-                attempt: entry.record.attempts,
-                session: worker.name().into(),
-                agent,
-            });
-            Next::Attempt
-        })?;
-        if next != Next::Attempt {
-            self.idle.push(worker);
-            if next == Next::Release && self.wants(self.board.entry(key)) {
-                // Its file changed under us. The next look reads the graph anew.
-                self.board.graph.set(key, State::Parked);
-                return Ok(());
-            }
-            return self.proceed(key, next);
-        }
-        self.fly(key, State::Running);
-        let job = self.job(key);
-        self.spawn(move || {
-            let pass = guarded(|| life::pass(&job, worker.as_ref()));
-            Report::Attempted(job.task.id.clone(), worker, pass)
-        })
     }
 
     fn deliver(&mut self, id: &TaskId) -> Result<()> {
@@ -347,6 +266,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
             settings: self.cx.settings.for_task(task),
             record: record.clone(),
             target: record.progress.target.clone().unwrap_or_else(|| self.target.clone()),
+            agent: None,
             unmerged: unmerged.collect(),
         }
     }
@@ -365,24 +285,23 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
         let (Report::Attempted(id, ..) | Report::Delivered(id, ..)) = &report;
         let Some(key) = self.board.graph.key(id.as_str()) else { return Ok(()) };
         match report {
-            Report::Attempted(_, worker, pass) => {
-                let failed = |reason| Verdict::Rejected(Feedback::new(Step::Setup, reason), None);
-                let Pass { verdict, stacked_on } = pass.unwrap_or_else(|error| Pass {
-                    verdict: self.absorb(error).map_or(Verdict::Interrupted, failed),
-                    stacked_on: None,
-                });
-                let retries =
-                    self.cx.settings.for_task(&self.board.entry(key).task).count(&keys::RETRY);
-                let next = self.record(key, false, |entry, events| {
-                    let progress = &mut entry.record.progress;
-                    progress.stacked_on = stacked_on.unwrap_or_else(|| progress.stacked_on.clone());
-                    outcome::after_attempt(entry, verdict, retries, events)
-                })?;
-                if next == Next::Attempt && !self.draining() {
-                    return self.take(key, worker);
-                }
+            Report::Attempted(id, worker, pass) => {
+                self.speaking.remove(&id);
                 self.idle.push(worker);
-                self.proceed(key, next)
+                let failed = |reason| Verdict::Rejected(Feedback::new(Step::Setup, reason), None);
+                let pass = pass.unwrap_or_else(|error| {
+                    Pass::of(self.absorb(error).map_or(Verdict::Interrupted, failed))
+                });
+                if !matches!(pass.verdict, Verdict::Paused(..)) {
+                    self.progressed = SystemTime::now();
+                }
+                let next = self.conclude(key, pass)?;
+                self.proceed(key, next)?;
+                // A retry goes before any task that has not started.
+                match next == Next::Attempt && !self.draining() {
+                    true => self.begin(key),
+                    false => Ok(()),
+                }
             }
             Report::Delivered(_, candidate, delivered) => {
                 self.delivering = false;
@@ -397,6 +316,19 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
                 self.proceed(key, next)
             }
         }
+    }
+
+    fn conclude(&mut self, key: Key, pass: Pass) -> Result<Next> {
+        let Pass { mut verdict, stacked_on, fingerprint } = pass;
+        let settings = self.cx.settings.for_task(&self.board.entry(key).task);
+        self.record(key, false, |entry, events| {
+            let progress = &mut entry.record.progress;
+            progress.stacked_on = stacked_on.unwrap_or_else(|| progress.stacked_on.clone());
+            if let Some(fingerprint) = fingerprint {
+                stall::watch(entry, &settings, fingerprint, &mut verdict, events);
+            }
+            outcome::after_attempt(entry, verdict, settings.count(&keys::RETRY), events)
+        })
     }
 
     /// A fault of the machine stops the run. Any other is the task's, and its reason is returned.
@@ -428,7 +360,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
             )
         })?;
         if rejected {
-            run::export_feedback(self.cx, self.board.source, &self.board.entry(key).task.id)?;
+            feedback::export(self.cx, self.board.source, &self.board.entry(key).task.id)?;
         }
         Ok(next)
     }
@@ -445,7 +377,6 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
                     || matches!(self.scope, Scope::Merge { .. });
                 self.fly(key, if holds_session { State::Running } else { State::Settling });
                 self.deliveries.push_back(id);
-                return Ok(());
             }
             Next::Postpone | Next::Release => {
                 let was_ours = self.flights.remove(&id).is_some();
@@ -459,7 +390,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
                 self.place(key);
             }
         }
-        std::mem::take(&mut self.deferred).into_iter().for_each(|key| self.place(key));
+        self.reconsider();
         Ok(())
     }
 

@@ -1,0 +1,161 @@
+//! `praetor doctor`: what works on this machine, and what to do about the rest.
+
+use anstyle::Style;
+use praetor_core::sandbox::{self, Level};
+use praetor_core::turn::{Description, ErrorKind};
+use praetor_core::{Checkup, Error, Result, Runtime};
+use serde::Serialize;
+
+use crate::table::{self, Row, cell};
+use crate::terminal::{self, BAD, GOOD, WARY};
+
+/// One element of `doctor --json`, with the keys that the plan runner of the same name has.
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Report {
+    #[serde(rename = "ID")]
+    id: String,
+    display_name: String,
+    transport: &'static str,
+    status: &'static str,
+    version: String,
+    path: String,
+    auth: String,
+    detail: String,
+    checks: Vec<Check>,
+}
+
+#[derive(Serialize)]
+struct Check {
+    code: &'static str,
+    level: &'static str,
+    message: String,
+    detail: String,
+    hint: String,
+}
+
+impl Report {
+    fn new(id: &str, title: &str, transport: &'static str) -> Self {
+        let (version, path, auth, detail, checks) = Default::default();
+        let display_name = if title.is_empty() { id } else { title }.into();
+        Self {
+            id: id.into(),
+            display_name,
+            transport,
+            status: "pass",
+            version,
+            path,
+            auth,
+            detail,
+            checks,
+        }
+    }
+
+    fn note(&mut self, code: &'static str, message: impl Into<String>) {
+        let (message, detail, hint) = (message.into(), String::new(), String::new());
+        self.checks.push(Check { code, level: "info", message, detail, hint });
+    }
+
+    fn fault(&mut self, code: &'static str, fatal: bool, error: &Error) {
+        let (level, status) = if fatal { ("error", "fail") } else { ("warn", "warn") };
+        let (message, hint) = (error.message().into(), error.hint().unwrap_or_default().into());
+        (self.status, self.detail) = (status, error.message().into());
+        self.checks.push(Check { code, level, message, detail: String::new(), hint });
+    }
+}
+
+pub(super) async fn doctor(runtime: &Runtime, json: bool) -> Result<()> {
+    runtime.settings().warnings().iter().for_each(terminal::warn);
+    let agents = runtime.examine().await?.into_iter().filter(|agent| agent.name != "mock");
+    let mut reports: Vec<_> = agents.map(of_agent).collect();
+    reports.extend([of_git(runtime).await, of_sandbox(runtime.settings().sandbox()?).await]);
+    if json {
+        return terminal::print_serialized(&reports);
+    }
+    let rows = reports.into_iter().map(|report| {
+        let colour = match report.status {
+            "pass" => GOOD,
+            "warn" => WARY,
+            _ => BAD,
+        };
+        let hints = report.checks.iter().map(|check| check.hint.trim_end());
+        let remarks =
+            [report.detail.as_str()].into_iter().chain(hints).filter(|text| !text.is_empty());
+        let plain = |text: &str| (cell(text, 200), Style::new());
+        let status = (report.status.into(), colour);
+        let cells = [
+            plain(&report.id),
+            status,
+            plain(&report.version),
+            plain(&report.auth),
+            plain(&report.path),
+        ];
+        Row { cells, detail: Some(remarks.collect::<Vec<_>>().join("\n")) }
+    });
+    table::render(["Name", "Status", "Version", "Sign-in", "Where"], rows.collect()).print()
+}
+
+fn of_agent(Checkup { name, description, health, .. }: Checkup) -> Report {
+    let Description { title, program, url, version, .. } = description;
+    let mut report = Report::new(&name, &title, if url.is_some() { "rest" } else { "cli" });
+    let is_found = program.as_ref().is_some_and(|path| path.is_absolute() && path.is_file());
+    report.path =
+        url.clone().or(program.map(|path| path.display().to_string())).unwrap_or_default();
+    match (&url, is_found) {
+        (Some(url), _) => report.note("endpoint_configured", url),
+        (None, true) => report.note("binary_found", report.path.clone()),
+        (None, false) => {}
+    }
+    if let Some(version) = version {
+        report.note("version_parsed", &version);
+        report.version = version;
+    }
+    match health {
+        Ok(needs) => {
+            report.auth = needs.auth.unwrap_or_default();
+            url.inspect(|url| report.note("endpoint_reachable", url));
+        }
+        Err(error) => {
+            let code = match (error.kind, url.is_some(), is_found) {
+                (ErrorKind::Auth, ..) => "auth_missing",
+                (ErrorKind::Transient | ErrorKind::TimeLimit, true, _) => "endpoint_unreachable",
+                (_, true, _) => "endpoint_error",
+                (ErrorKind::Unavailable, _, false) => "binary_missing",
+                _ => "version_probe_failed",
+            };
+            report.fault(code, true, &error.into());
+        }
+    }
+    report
+}
+
+async fn of_git(runtime: &Runtime) -> Report {
+    let mut report = Report::new("git", "Git", "host");
+    match runtime.git_version().await {
+        Ok(version) => {
+            report.version = version.trim_start_matches("git version ").trim().into();
+            report.note("version_parsed", report.version.clone());
+        }
+        // One session works without a repository.
+        Err(error) => report.fault("git_unusable", runtime.project().has_git(), &error),
+    }
+    report
+}
+
+async fn of_sandbox(level: Level) -> Report {
+    let mut report = Report::new("sandbox", "Sandbox", "host");
+    report.version = level.to_string();
+    match sandbox::probe(level).await {
+        Err(error) => report.fault("sandbox_unavailable", true, &error.into()),
+        Ok(()) if level == Level::Full => report.note("sandbox_available", report.version.clone()),
+        Ok(()) => {
+            let weak = Error::new(praetor_core::ErrorKind::Unavailable, level.gaps().join("\n"));
+            report.fault(
+                "sandbox_weak",
+                false,
+                &weak.with_hint("`--sandbox full` closes these gaps"),
+            );
+        }
+    }
+    report
+}

@@ -1,0 +1,117 @@
+//! `praetor exec`: one prompt, with the answer as it comes.
+
+use std::io::{IsTerminal, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use praetor_core::turn::{Recorder, TurnEvent};
+use praetor_core::{
+    Cancel, Environment, Error, ErrorKind, Project, Result, Role, Spending, Urgency,
+};
+
+use crate::args::Exec;
+use crate::exit::Exit;
+use crate::table::cell;
+use crate::terminal::{self, DIM, Text};
+use crate::{progress, wiring};
+
+/// The plan runner of the same name has this default.
+const DEFAULT_AGENT: &str = "codex";
+
+pub(super) async fn exec(environment: Environment, exec: Exec) -> Result<Exit> {
+    let Exec { prompt, role, quiet, timeout, flags } = exec;
+    let prompt = match prompt.filter(|prompt| prompt != "-") {
+        Some(prompt) => prompt,
+        None if std::io::stdin().is_terminal() => {
+            return Err(Error::new(ErrorKind::Usage, "there is no prompt")
+                .with_hint("give it as an argument, or on standard input"));
+        }
+        None => read_prompt()?,
+    };
+    let role = if role == "reviewer" { Role::Reviewer } else { Role::Executor };
+    let (mut project, scratch) = (super::nearest(environment.clone())?, tempfile::tempdir()?);
+    // Any other folder may be as large as a home folder, and was not meant to be worked on.
+    if role == Role::Executor && !project.has_git() && !project.file("tasks").is_dir() {
+        terminal::note("there is no repository or queue here, so it works in an empty folder");
+        let home = project.home().to_owned();
+        let environment = environment.with_var("PRAETOR_HOME", scratch.path().join(".praetor"));
+        let config = environment.var("PRAETOR_CONFIG").map_or(home.join("config.toml"), Into::into);
+        project = Project::here(
+            environment.with_var("PRAETOR_CONFIG", config).in_folder(scratch.path()),
+        )?;
+    }
+    let mut flags = flags.0;
+    flags.extend(timeout.map(|limit| ("attempt-timeout", limit)));
+    if !wiring::settings(&project, &flags)?.is_set("agent") {
+        flags.push(("agent", DEFAULT_AGENT.into()));
+    }
+    let (cancel, began) = (Cancel::new(), Instant::now());
+    let runtime = wiring::worker(project, &flags, cancel.clone()).await?;
+    let work = runtime.exec(&prompt, role, Arc::new(Printer { quiet, mid_passage: false.into() }));
+    let mut agent = runtime.settings().agent().to_owned();
+    let show = |event: &praetor_core::Event| {
+        if let praetor_core::EventKind::Switched { to, .. } = &event.kind {
+            agent.clone_from(to);
+        }
+        progress::remark(&event.kind, None);
+    };
+    let charges = match progress::follow(
+        runtime.subscribe(),
+        &cancel,
+        Urgency::NextPhase,
+        show,
+        work,
+    )
+    .await
+    {
+        Err(_) if cancel.is(Urgency::Drain) => return Ok(Exit::INTERRUPTED),
+        charges => charges?,
+    };
+    if !quiet {
+        let cost: Spending = charges.iter().map(|charge| charge.spent).sum();
+        let model = runtime.settings().model().filter(|_| agent == runtime.settings().agent());
+        let (model, seconds) = (model.unwrap_or("default"), began.elapsed().as_secs_f64());
+        terminal::say(format!(
+            "provider={agent} model={model} duration={seconds:.1}s cost={cost}"
+        ))?;
+    }
+    Ok(Exit::SUCCESS)
+}
+
+/// Reads a little past the limit of a prompt, so that the runtime is the one to refuse it.
+pub(super) fn read_prompt() -> Result<String> {
+    let mut bytes = Vec::new();
+    std::io::stdin().take(9 << 20).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// The answer goes to stdout, and what the agent does meanwhile to stderr.
+struct Printer {
+    quiet: bool,
+    mid_passage: AtomicBool,
+}
+
+impl Recorder for Printer {
+    fn event(&self, event: TurnEvent<'_>) {
+        let text = match event {
+            TurnEvent::Fragment(text) => {
+                self.mid_passage.store(true, Ordering::Relaxed);
+                Text::new().plain(text)
+            }
+            TurnEvent::Text(_) | TurnEvent::Retrying { .. } | TurnEvent::Switched { .. }
+                if self.mid_passage.swap(false, Ordering::Relaxed) =>
+            {
+                Text::new().line("")
+            }
+            TurnEvent::Text(text) => Text::new().line(text.trim_end()),
+            TurnEvent::Call(call) if !self.quiet => {
+                let call = cell(&format!("> {} {}", call.name, call.input), 100);
+                return Text::new().styled(DIM, call).line("").tell();
+            }
+            _ => return,
+        };
+        // The work goes on if nobody reads along.
+        let _ = text.print();
+    }
+}

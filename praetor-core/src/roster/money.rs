@@ -1,0 +1,51 @@
+//! Budgets and prices, as the settings give them.
+
+use std::collections::BTreeMap;
+
+use praetor_turn::{Budget, Price, Prices, Usd};
+
+use crate::runtime::Context;
+use crate::settings::keys;
+use crate::{Key, Result, Settings};
+
+/// `None` if neither key sets a limit.
+pub(crate) fn budget(settings: &Settings, name: &str, dollars: Key, tokens: Key) -> Option<Budget> {
+    let dollars = Some(settings.number(&dollars)).filter(|limit| *limit > 0.0);
+    let tokens = Some(settings.count(&tokens)).filter(|limit| *limit > 0);
+    let budget = Budget::new(name).dollars(dollars.map(Usd::from_dollars)).tokens(tokens);
+    let budget = budget.warn_at(settings.number(&keys::BUDGET_WARNING));
+    (dollars.is_some() || tokens.is_some())
+        .then(|| budget.enforced(settings.is_on(&keys::BUDGET_ENFORCE)))
+}
+
+impl Context {
+    pub(crate) fn run_budget(&self) -> Option<&Budget> {
+        let read = || budget(&self.settings, "run", keys::RUN_DOLLARS, keys::RUN_TOKENS);
+        self.roster.budget.get_or_init(read).as_ref()
+    }
+
+    /// The runtime's prices, with the user's on top.
+    pub(crate) fn prices(&self) -> Result<Prices> {
+        let mut models = BTreeMap::<_, (_, BTreeMap<_, _>)>::new();
+        for field in self.settings.table(&keys::PRICES) {
+            let (model, part) = field.split(&["input", "cached", "output"])?;
+            let expected = "dollars for a million tokens, such as 2.5";
+            let price = Some(field.parse::<f64>(expected)?).filter(|n| n.is_finite() && *n >= 0.0);
+            let price = price.ok_or_else(|| field.fault(format!("a price must be {expected}")))?;
+            models.entry(model).or_insert((field, BTreeMap::new())).1.insert(part, price);
+        }
+        models.into_iter().try_fold(
+            self.shared.prices.clone(),
+            |prices, (model, (field, parts))| {
+                let (Some(&input), Some(&output)) = (parts.get("input"), parts.get("output"))
+                else {
+                    return Err(
+                        field.fault(format!("the price of `{model}` needs `input` and `output`"))
+                    );
+                };
+                let cached = parts.get("cached").copied().unwrap_or(input);
+                Ok(prices.with(model, Price::new(input, output).cached(cached)))
+            },
+        )
+    }
+}

@@ -1,0 +1,222 @@
+//! Decides whether a ready task may start, and with which agent, and claims it.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use praetor_graph::{Key, State};
+
+use super::{Dispatcher, Report, Scope, guarded};
+use crate::roster::{Pick, Picked};
+use crate::settings::keys;
+use crate::store::{Durability, Resume, Target};
+use crate::workflow::attempt::{Seat, Worker};
+use crate::workflow::life::{self, Pass, Verdict};
+use crate::workflow::outcome::Next;
+use crate::workflow::{Job, obstacles, review};
+use crate::{ErrorKind, EventKind, MergeStrategy, Result, Status, Task};
+
+enum Admission {
+    /// With the agent that makes the attempt, if it needs one.
+    Start(Option<Picked>),
+    /// A person should hear why it waits.
+    Obstacle(String),
+    /// It waits in line, as many others may.
+    Queue(String),
+    /// No agent can take it in this run.
+    Refuse(String),
+}
+
+/// What keeps ready tasks from starting though sessions are free.
+pub(super) struct Halt {
+    pub(super) reason: String,
+    /// When that ends by itself.
+    pub(super) until: Option<SystemTime>,
+}
+
+/// What a task is admitted by.
+fn needs(task: &Task) -> impl PartialEq {
+    (&task.depends_on, &task.agent, task.run.is_some())
+}
+
+impl Dispatcher<'_, '_> {
+    pub(super) fn begin(&mut self, key: Key) -> Result<()> {
+        let (reason, announce) = match self.admit(key)? {
+            Admission::Start(picked) => {
+                let worker = self.idle.pop().unwrap_or_else(|| {
+                    self.seats_made += 1;
+                    Arc::new(Seat::new(format!("session-{:02}", self.seats_made), None))
+                });
+                return self.take(key, worker, picked);
+            }
+            Admission::Refuse(reason) => return self.refuse(key, reason),
+            Admission::Obstacle(reason) => (reason, true),
+            Admission::Queue(reason) => (reason, false),
+        };
+        self.board.graph.set(key, State::Parked);
+        self.deferred.push(key);
+        if self.board.entry(key).record.reason.as_ref() == Some(&reason) {
+            return Ok(());
+        }
+        self.board.update_as(key, Durability::Deferred, |entry, events| {
+            if matches!(entry.record.status, Status::Pending | Status::Running) {
+                events.extend(announce.then(|| EventKind::Notice { message: reason.clone() }));
+                entry.record.reason = Some(reason);
+            }
+        })
+    }
+
+    fn refuse(&mut self, key: Key, reason: String) -> Result<()> {
+        if self.flights.contains_key(&self.board.entry(key).task.id) {
+            let next = self.conclude(key, Pass::of(Verdict::Postponed(reason)))?;
+            return self.proceed(key, next);
+        }
+        self.halt.get_or_insert(Halt { reason: reason.clone(), until: None });
+        self.board.update(key, |entry, events| {
+            events.push(EventKind::Notice { message: reason.clone() });
+            entry.record.reason = Some(reason).filter(|_| entry.record.status == Status::Pending);
+        })?;
+        self.proceed(key, Next::Postpone)
+    }
+
+    fn admit(&mut self, key: Key) -> Result<Admission> {
+        if !self.scope.needs_attempt(self.board.entry(key)) {
+            return Ok(Admission::Start(None));
+        }
+        let staffed = match self.staff(key) {
+            Err(error) if matches!(error.kind(), ErrorKind::Usage | ErrorKind::Unavailable) => {
+                Admission::Refuse(error.brief())
+            }
+            staffed => staffed?,
+        };
+        match staffed {
+            Admission::Start(_) => Ok(self.obstacle(key)?.map_or(staffed, Admission::Obstacle)),
+            waits => Ok(waits),
+        }
+    }
+
+    /// Finds the agent that speaks first: the executor, or the reviewer if only the review is left.
+    fn staff(&mut self, key: Key) -> Result<Admission> {
+        let (cx, entry) = (self.cx, self.board.entry(key));
+        let (settings, progress) = (cx.settings.for_task(&entry.task), &entry.record.progress);
+        let reviewer = review::reviewer(&settings);
+        // Nothing is spent on work that could never be reviewed.
+        reviewer.map(|name| cx.pick(&settings, name)).transpose()?;
+        let executor = progress.stall.agent.as_deref().unwrap_or(settings.agent());
+        let preferred = match progress.rework.as_ref().map(|rework| &rework.from) {
+            Some(Resume::Review(_)) => reviewer,
+            _ => Some(executor).filter(|_| entry.task.run.is_none()),
+        };
+        let Some(preferred) = preferred else { return Ok(Admission::Start(None)) };
+        if let Some(spent) = cx.run_budget().filter(|budget| budget.is_exhausted()) {
+            self.halt = Some(Halt { reason: format!("{spent}, and is spent"), until: None });
+            return Ok(Admission::Queue("the run's budget is spent".into()));
+        }
+        let pick = cx.pick(&settings, preferred)?;
+        let until = if let Pick::Parked(_, until) = pick { Some(until) } else { None };
+        let picked = match pick.or_reason() {
+            Ok(picked) => picked,
+            Err(reason) => {
+                if self
+                    .halt
+                    .as_ref()
+                    .is_none_or(|known| known.until.is_none() || until < known.until)
+                {
+                    self.halt = Some(Halt { reason: reason.clone(), until });
+                }
+                return Ok(Admission::Queue(reason));
+            }
+        };
+        let busy = self.speaking.values().filter(|agent| **agent == picked.name).count();
+        Ok(match cx.caps()?.of(&picked.name) {
+            Some(most) if busy >= most => Admission::Queue(format!(
+                "{} has all the sessions that it may have ({most})",
+                picked.name
+            )),
+            _ => Admission::Start(Some(picked)),
+        })
+    }
+
+    fn obstacle(&mut self, key: Key) -> Result<Option<String>> {
+        let entry = self.board.entry(key);
+        match obstacles::require_room(self.cx) {
+            Err(error) if self.busy > 0 => return Ok(Some(format!("paused: {error}"))),
+            other => other?,
+        }
+        let under_way = self.flights.iter().filter(|(_, state)| **state != State::Pending);
+        let mut others = under_way.filter_map(|(id, _)| self.board.graph.key(id.as_str()));
+        let overlaps =
+            |other: &Key| obstacles::overlap(&entry.task, &self.board.entry(*other).task);
+        if let Some(other) = others.find(overlaps) {
+            return Ok(Some(format!("its paths overlap those of {}", self.board.graph.id(other))));
+        }
+        let target = entry.record.progress.target.as_ref().unwrap_or(&self.target);
+        let Target::Branch(base) = target else { return Ok(None) };
+        let clear = &mut self.committed_ancestry;
+        let ancestor = obstacles::uncommitted_ancestor(self.cx, &self.board, key, base, clear)?;
+        Ok(ancestor.map(|ancestor| {
+            let id = self.board.graph.id(ancestor);
+            format!("the result of {id} is in your checkout but not on {base}; commit it first")
+        }))
+    }
+
+    /// Claims a task, if it is still as the board has it, and starts its attempt or its delivery.
+    fn take(&mut self, key: Key, worker: Arc<dyn Worker>, picked: Option<Picked>) -> Result<()> {
+        let listed = Arc::clone(&self.board.entry(key).task);
+        let (cx, scope, owner, target) = (self.cx, &self.scope, self.owner, &self.target);
+        let next = self.board.update(key, |entry, events| {
+            let ours = entry.record.owner.as_deref() == Some(owner);
+            let as_listed = entry.unreadable.is_none() && needs(&entry.task) == needs(&listed);
+            if ours && !as_listed && entry.unreadable.is_none() {
+                entry.set(Status::Pending, None);
+                return Next::Release;
+            }
+            if !(ours || as_listed && scope.covers(entry)) {
+                return Next::Release;
+            }
+            let attempt = scope.needs_attempt(entry);
+            let settings = cx.settings.for_task(&entry.task);
+            entry.set(Status::Running, None);
+            entry.record.owner = Some(owner.into());
+            let (progress, merging) =
+                (&mut entry.record.progress, matches!(scope, Scope::Merge { .. }));
+            progress.land |= merging || settings.merge_strategy() == MergeStrategy::Auto;
+            // A base branch that is named for the merge beats the one that the task started from.
+            let renamed = merging
+                && settings.text(&keys::BASE_BRANCH).is_some()
+                && progress.target != Some(Target::Checkout);
+            if renamed || progress.target.is_none() {
+                progress.target = Some(target.clone());
+            }
+            if !attempt {
+                return Next::Deliver;
+            }
+            entry.record.attempts += 1;
+            entry.record.progress.began.get_or_insert_with(SystemTime::now);
+            let agent = picked.as_ref().map_or("run", |picked| &picked.name).into();
+            events.extend(picked.as_ref().and_then(|picked| picked.switch.clone()));
+            events.push(EventKind::AttemptStarted {
+                attempt: entry.record.attempts,
+                session: worker.name().into(),
+                agent,
+            });
+            Next::Attempt
+        })?;
+        if next != Next::Attempt {
+            self.idle.push(worker);
+            if next == Next::Release && self.wants(self.board.entry(key)) {
+                // Its file changed under us. The next look reads the graph anew.
+                self.flights.remove(&listed.id);
+                self.board.graph.set(key, State::Parked);
+                return Ok(());
+            }
+            return self.proceed(key, next);
+        }
+        self.fly(key, State::Running);
+        let job = Job { agent: picked.map(|picked| picked.name), ..self.job(key) };
+        self.speaking.extend(job.agent.clone().map(|agent| (job.task.id.clone(), agent)));
+        self.spawn(move || {
+            let pass = guarded(|| life::pass(&job, worker.as_ref()));
+            Report::Attempted(job.task.id.clone(), worker, pass)
+        })
+    }
+}

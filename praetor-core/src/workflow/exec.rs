@@ -1,0 +1,65 @@
+//! One prompt, outside any graph.
+
+use std::sync::Arc;
+
+use praetor_turn::Recorder;
+
+use super::transcript::Exchange;
+use super::{Dialogue, Job, Scope, Seat, dispatch};
+use crate::log::Log;
+use crate::runtime::Context;
+use crate::settings::keys;
+use crate::store::{Record, Target};
+use crate::{Error, ErrorKind, EventKind, Result, Role, Source, Status, Task};
+
+/// As a task whose result goes to the checkout.
+pub(crate) fn in_sandbox(cx: &Context, task: Task, listener: Arc<dyn Recorder>) -> Result<()> {
+    let source = Source::submitted(task);
+    let seat = Arc::new(Seat::new("exec".into(), None).heard_by(listener));
+    let summary = dispatch(cx, &source, Scope::Pending, Some(seat))?;
+    let Some(task) = summary.tasks.into_iter().find(|task| task.status != Status::Done) else {
+        return Ok(());
+    };
+    let events = cx.store().events(source.name(), task.id.as_str())?;
+    let reason = task.reason.unwrap_or_else(|| "it was interrupted".into());
+    let error =
+        Error::new(ErrorKind::Unavailable, reason.split("; release it").next().unwrap_or_default());
+    let saved = events.iter().rev().find_map(|event| match &event.kind {
+        EventKind::Imported { commit, .. } if task.status == Status::PendingMerge => Some(commit),
+        _ => None,
+    });
+    Err(saved.into_iter().fold(error, |error, commit| {
+        error.with_hint(format!("the edits were not applied; `git show {commit:.10}` has them"))
+    }))
+}
+
+/// With the user's own rights, in the checkout itself.
+pub(crate) fn on_host(cx: &Context, task: Task, listener: Arc<dyn Recorder>) -> Result<()> {
+    cx.check_roster()?;
+    let picked =
+        cx.pick(&cx.settings, cx.settings.agent())?.or_reason().map_err(Error::unavailable)?;
+    let (source, prompt) = (Source::submitted(task.clone()), task.body.clone());
+    let job = Job {
+        cx,
+        source: &source,
+        task: Arc::new(task),
+        settings: cx.settings.clone(),
+        record: Record::default(),
+        target: Target::Checkout,
+        agent: Some(picked.name.clone()),
+        unmerged: Vec::new(),
+    };
+    picked.switch.into_iter().for_each(|switch| job.emit(switch));
+    let (scratch, log) = (cx.scratch()?, Log::discard());
+    let dialogue = Dialogue::in_folder(scratch.path().to_owned());
+    let exchange = Exchange {
+        model: job.executor_model(),
+        listener: Some(&*listener),
+        limit: job.settings.limit(&keys::ATTEMPT_TIMEOUT),
+        ..Exchange::new(&job, &log, &dialogue, "exec", Role::Reviewer, &picked.name)
+    };
+    let host = cx.host(cx.project().environment().folder().to_owned());
+    let answer = exchange.run(&job.crew(&picked.name)?.agent, &host, None, prompt);
+    cx.wait(host.stop())?;
+    answer?.map(drop).map_err(|setback| Error::unavailable(setback.into_reason()))
+}

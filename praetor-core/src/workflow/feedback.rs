@@ -1,0 +1,48 @@
+//! A task's rejections, in the form that the plan runner of the same name keeps.
+
+use serde_json::json;
+
+use crate::project::digest;
+use crate::runtime::Context;
+use crate::{Event, EventKind, Result, Source, TaskId, files};
+
+/// Every rejection among a task's events, as JSON lines.
+pub(crate) fn lines(events: &[Event]) -> String {
+    let mut actor = json!(null);
+    let mut lines = String::new();
+    for Event { time, task, kind } in events {
+        match kind {
+            EventKind::AttemptStarted { agent, .. } => {
+                actor = json!({"role": "executor", "agent": agent})
+            }
+            EventKind::Reviewed { reviewer, .. } => {
+                actor = json!({"role": "reviewer", "agent": reviewer})
+            }
+            EventKind::Rejected(feedback) => {
+                let line = json!({
+                    "task_id": task,
+                    "attempt": feedback.attempt,
+                    "phase": feedback.step,
+                    "actor": actor,
+                    "verdict": "FAIL",
+                    "reason": feedback.reason,
+                    "hints": feedback.hints,
+                    "gate_output": feedback.output,
+                    "timestamp": jiff::Timestamp::try_from(*time).ok().map(|time| format!("{time:.0}")),
+                });
+                lines += &format!("{line}\n");
+            }
+            _ => {}
+        }
+    }
+    lines
+}
+
+/// Writes them to the project's state.
+pub(super) fn export(cx: &Context, source: &Source, id: &TaskId) -> Result<()> {
+    let folder = cx.project().state("feedback").join(source.name());
+    files::create_folder(&folder)?;
+    let name = digest(format!("{}|id:{id}", source.name()).as_bytes());
+    let lines = lines(&cx.store().events(source.name(), id.as_str())?);
+    files::replace(&folder.join(name).with_extension("jsonl"), lines.as_bytes(), false)
+}
