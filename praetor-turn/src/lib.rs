@@ -32,6 +32,8 @@ mod agent;
 mod budget;
 mod cancel;
 mod compaction;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod conversation;
 mod error;
 mod event;

@@ -1,6 +1,8 @@
 //! Turns, with agents whose replies are prepared.
 #![cfg(test)]
 
+#[cfg(feature = "conformance")]
+mod conformance;
 mod layers;
 mod limits;
 mod phases;

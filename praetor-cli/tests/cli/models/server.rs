@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
+use praetor_turn::conformance::{Act, Model};
 use serde_json::{Value, json};
 
 use crate::fixture::http::{Listener, Request, Response};
@@ -100,6 +101,21 @@ impl Server {
 
     pub(super) fn last(&self) -> Value {
         serde_json::from_str(&self.chats().pop().expect("the model was never asked").body).unwrap()
+    }
+}
+
+impl Model for Server {
+    fn script(&self, _: &str, acts: &[Act]) {
+        self.script(acts.iter().map(|act| match act {
+            Act::Say(word) => say(word),
+            Act::Run(command) => shell(command),
+            Act::Refuse(status) => Step::Send(Response::json(*status, json!({"error": "no"}))),
+            _ => panic!("cannot play {act:?}"),
+        }));
+    }
+
+    fn heard(&self, _: &str) -> Vec<String> {
+        self.chats().into_iter().map(|chat| chat.body).collect()
     }
 }
 

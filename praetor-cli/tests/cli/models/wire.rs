@@ -8,6 +8,7 @@ use praetor_agents::RestAgent;
 use praetor_core::turn::ErrorKind::{Auth, Failed, Overflow, RateLimit, Transient, Unavailable};
 use praetor_core::turn::{Conversation, Recorder, TurnBuilder, TurnEvent, Usage, Usd};
 use praetor_core::{Agent, AgentError, Executor, Reviewer};
+use praetor_turn::conformance::Kit;
 use serde_json::{Value, json};
 
 use super::server::{Server, Step, delta, events, finish, say, shell, stream};
@@ -15,10 +16,10 @@ use super::{KEY, PROVIDERS, ROOMY, project, results};
 use crate::fixture::Project;
 use crate::fixture::http::Response;
 
-pub(super) struct Bench {
-    pub(super) server: Server,
-    pub(super) executor: Executor,
-    pub(super) reviewer: Reviewer,
+struct Bench {
+    server: Server,
+    executor: Executor,
+    reviewer: Reviewer,
     spent: Mutex<Vec<Usage>>,
     fragments: Mutex<Vec<String>>,
     _project: Project,
@@ -35,7 +36,7 @@ impl Recorder for Bench {
 }
 
 impl Bench {
-    pub(super) async fn new() -> Self {
+    async fn new() -> Self {
         let server = Server::start(ROOMY);
         let _project = project(&server);
         let runtime = _project.runtime(&[]);
@@ -45,7 +46,7 @@ impl Bench {
         Self { server, executor, reviewer, spent, fragments, _project }
     }
 
-    pub(super) fn agent(&self, name: &str) -> RestAgent {
+    fn agent(&self, name: &str) -> RestAgent {
         let url = self.server.url();
         let agent = match name {
             "openrouter" => RestAgent::openrouter().url(&(url + "/v1")),
@@ -72,6 +73,17 @@ impl Bench {
 
     fn take_spent(&self) -> Vec<Usage> {
         std::mem::take(&mut self.spent.lock().unwrap())
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_provider_conforms() {
+    let bench = Bench::new().await;
+    let (sandbox, host) = (bench.executor.launcher(), bench.reviewer.launcher());
+    for name in PROVIDERS {
+        let agent = bench.agent(name);
+        let breaches = Kit::new(&agent, &bench.server, sandbox, host).secret(KEY).run().await;
+        assert_eq!(breaches, [], "{name}");
     }
 }
 
