@@ -24,7 +24,7 @@ pub(crate) fn offline(test: impl FnOnce()) {
         .args(["--net", "--pid", "--mount-proc", "--kill-child"])
         .args(unprivileged)
         .arg(env::current_exe().unwrap())
-        .args(["--exact", std::thread::current().name().unwrap()])
+        .args(["--include-ignored", "--exact", std::thread::current().name().unwrap()])
         .env_clear()
         .envs(env::vars_os().filter(|(name, _)| name == "PATH" || name == "PRAETOR_TEST_AGENTS"))
         .env(ISOLATED, "1")

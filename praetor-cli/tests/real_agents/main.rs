@@ -32,6 +32,7 @@ mod api_key;
 mod hooks;
 mod hosts;
 mod login;
+mod ollama;
 mod prompts;
 mod review;
 mod work;
