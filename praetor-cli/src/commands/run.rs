@@ -45,7 +45,7 @@ pub(crate) fn summarize(summary: &Summary) -> Text {
         first(Status::Failed)
             .map(|id| format!("`praetor logs {id}` shows why; `praetor reset {id}` tries again")),
         first(Status::PendingMerge).map(|id| {
-            format!("`praetor diff {id}` shows a result; `praetor merge --all` lands them")
+            format!("`praetor diff {id}` shows one; `praetor merge --all` lands what is not held")
         }),
         first(Status::PendingMerge)
             .and(first(Status::Pending))
