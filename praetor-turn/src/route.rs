@@ -34,7 +34,7 @@ impl Route {
         }
     }
 
-    /// Forwards one method and path.
+    /// Forwards one method and path. One `*` in the path stands for a plain name, such as a model's.
     pub fn allow(mut self, method: &str, path: &str) -> Self {
         self.allowed.push((method.into(), path.into()));
         self

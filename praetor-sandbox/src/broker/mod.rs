@@ -117,7 +117,7 @@ async fn relay(shared: Arc<Shared>, request: Request<Incoming>) -> Outcome {
         Rejection::new(StatusCode::UNAUTHORIZED, "the request lacks this sandbox's placeholder key")
     })?;
     let (route, path) = (&open.route, head.uri.path());
-    if !route.allowed.iter().any(|(method, allowed)| *method == head.method && allowed == path) {
+    if !route.allows(&head.method, path) {
         let reason = format!("{} {path} is not allowed from the sandbox", head.method);
         return Err(Rejection(StatusCode::FORBIDDEN, reason));
     }

@@ -54,7 +54,8 @@ impl Route {
         })
     }
 
-    /// Relays requests with this method and exactly this path, whatever their query.
+    /// Relays requests with this method and exactly this path, whatever their query. One `*` may
+    /// stand for a name of letters, digits, `-`, `_` and `.` that starts with a letter or digit.
     pub fn allow(mut self, method: &str, path: &str) -> Self {
         match method.to_ascii_uppercase().parse() {
             Ok(method) if path.starts_with('/') => self.allowed.push((method, path.to_owned())),
@@ -93,6 +94,23 @@ impl Route {
 
     fn note(&mut self, mistake: String) {
         self.mistake.get_or_insert(mistake);
+    }
+
+    pub(super) fn allows(&self, method: &Method, path: &str) -> bool {
+        let is_name = |name: &str| {
+            name.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        };
+        let fits = |allowed: &str| match allowed.split_once('*') {
+            Some((start, end)) => path
+                .strip_prefix(start)
+                .and_then(|rest| rest.strip_suffix(end))
+                .is_some_and(is_name),
+            None => allowed == path,
+        };
+        self.allowed
+            .iter()
+            .any(|(allowed_method, allowed)| allowed_method == method && fits(allowed))
     }
 
     pub(super) fn url_for(&self, request: &Uri) -> Url {
@@ -144,5 +162,21 @@ impl Endpoint {
     /// one port, and is worth nothing once the sandbox has stopped.
     pub fn placeholder(&self) -> &str {
         &self.placeholder
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_star_stands_for_one_plain_name() {
+        let route = Route::new("http://a.invalid").unwrap().allow("POST", "/models/*/run");
+        let allows = |name: &str| route.allows(&Method::POST, &format!("/models/{name}/run"));
+        assert!(allows("some-model_2.5"));
+        for name in ["", "*", "..", "a/b", "a/../../files", "a%2Fb", "a\\b", "a:delete"] {
+            assert!(!allows(name), "{name}");
+        }
+        assert!(!route.allows(&Method::GET, "/models/a/run"));
     }
 }
