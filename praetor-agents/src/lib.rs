@@ -28,7 +28,7 @@
 mod auth;
 mod claude;
 mod codex;
-mod inspector;
+mod guard;
 mod mcp;
 mod mock;
 mod pipes;
@@ -36,6 +36,7 @@ mod prices;
 mod program;
 mod rest;
 mod tools;
+mod wire;
 
 pub use auth::Auth;
 pub use claude::ClaudeCodeAgent;
@@ -43,3 +44,4 @@ pub use codex::CodexAgent;
 pub use mock::MockAgent;
 pub use prices::prices;
 pub use rest::RestAgent;
+pub use wire::Wire;

@@ -101,8 +101,8 @@ impl Meter {
         }
     }
 
-    /// Lets the estimates stand.
-    pub(crate) fn settle(&self) {
+    /// Lets the estimates so far stand, because no figure will come for them.
+    pub fn settle(&self) {
         let mut state = self.state();
         let estimates = std::mem::take(&mut state.estimates);
         state.news.extend(estimates.iter().copied().map(News::Usage));

@@ -7,10 +7,12 @@ use praetor_turn::{
     AgentError, ErrorKind, Tool, ToolCall, ToolResult, Turn, Usage, Usd, async_trait,
 };
 use serde_json::{Value, json};
+use uuid::Uuid;
 
 use super::VENDOR;
+use crate::guard::{Progress, Tally, kind_of_status};
 use crate::mcp;
-use crate::program::{Dialect, Saved, Step, kind_of_status, unconfined};
+use crate::program::{Dialect, Saved, Step, unconfined};
 
 /// The program's tool for an answer that follows a schema. It only takes the answer in.
 const ANSWER_TOOL: &str = "StructuredOutput";
@@ -25,6 +27,8 @@ pub(super) struct Events {
     /// Calls of tools that a program on the host should not have. A model may ask for anything, so
     /// it is only a breach if one of them succeeds.
     foreign_calls: Vec<ToolCall>,
+    /// The response that is arriving.
+    tally: Tally,
 }
 
 #[async_trait]
@@ -33,7 +37,7 @@ impl Dialect for Events {
         match (text(&event["type"]), text(&event["subtype"])) {
             ("system", "init") => {
                 self.check_tools(&event)?;
-                if let Ok(id) = text(&event["session_id"]).parse() {
+                if let Ok(id) = text(&event["session_id"]).parse::<Uuid>() {
                     Saved::new(id).store(turn, VENDOR.name);
                 }
                 return Ok(Step::Began);
@@ -41,6 +45,7 @@ impl Dialect for Events {
             ("system", "api_retry") => {
                 turn.note(&format!("retrying a request that failed: {}", text(&event["error"])));
             }
+            ("stream_event", _) => self.part(&event["event"], turn),
             ("assistant", _) => self.assistant(&event, turn).await?,
             ("user", _) => self.results(&event, turn).await?,
             ("rate_limit_event", _) => {
@@ -65,7 +70,8 @@ impl Dialect for Events {
 
 impl Events {
     pub(super) fn new(tools: Vec<Arc<dyn Tool>>, on_host: bool, resumed: bool) -> Self {
-        Self { tools, on_host, resumed, api_error: None, resets_at: None, foreign_calls: vec![] }
+        let (api_error, resets_at, foreign_calls, tally) = Default::default();
+        Self { tools, on_host, resumed, api_error, resets_at, foreign_calls, tally }
     }
 
     fn check_tools(&self, init: &Value) -> Result<(), AgentError> {
@@ -81,6 +87,28 @@ impl Events {
             return Err(AgentError::new(ErrorKind::Unavailable, "`claude` did not load our tools"));
         }
         Ok(())
+    }
+
+    /// Takes in one of the provider's own events, which the program passes on.
+    fn part(&mut self, event: &Value, turn: &Turn<'_>) {
+        turn.meter().touch();
+        if let Some(fragment) = event["delta"]["text"].as_str() {
+            turn.fragment(fragment);
+        }
+        // In the sandbox, the guard has counted it.
+        if !self.on_host {
+            return;
+        }
+        if event["type"] == "message_start" {
+            self.tally = Tally::default();
+        }
+        self.tally.add(VENDOR.wire, event);
+        if self.tally.progress == Progress::Closed {
+            let tally = std::mem::take(&mut self.tally);
+            if let Some(usage) = tally.usage(VENDOR.wire) {
+                turn.meter().estimate(tally.model.as_deref(), usage);
+            }
+        }
     }
 
     async fn assistant(&mut self, event: &Value, turn: &mut Turn<'_>) -> Result<(), AgentError> {

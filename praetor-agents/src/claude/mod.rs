@@ -9,17 +9,18 @@ use praetor_turn::{Agent, AgentError, Command, Launcher, Needs, Reply, Tool, Tur
 use serde_json::{Value, json};
 
 use self::events::Events;
-use crate::inspector::Guard;
+use crate::guard::Guard;
 use crate::pipes::Pipes;
 use crate::program::{
     Driver, Ending, Install, Opening, Program, Vendor, follow, instructions, whereabouts,
 };
-use crate::{Auth, mcp, tools};
+use crate::{Auth, Wire, mcp, tools};
 
 static VENDOR: Vendor = Vendor {
     name: "claude",
     package: "@anthropic-ai/claude-code",
     companions: &[],
+    wire: Wire::Anthropic,
     key_vars: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
     url_var: "ANTHROPIC_BASE_URL",
     default_url: "https://api.anthropic.com",
@@ -38,6 +39,7 @@ const ARGS: &[&str] = &[
     "--output-format",
     "stream-json",
     "--verbose",
+    "--include-partial-messages",
     "--input-format",
     "stream-json",
     "--setting-sources",
@@ -133,7 +135,7 @@ impl Driver for Claude {
             .args(ARGS)
             .args(turn.model().into_iter().flat_map(|model| ["--model", model]))
             .args(turn.schema().iter().flat_map(|it| ["--json-schema".into(), it.to_string()]))
-            .args(opening.resumes.iter().flat_map(|at| ["--resume".into(), at.id.to_string()]));
+            .args(opening.resumes.iter().flat_map(|at| ["--resume".into(), at.id.clone()]));
         let mut pipes = Pipes::spawn(place, command).await?;
         if !briefing.is_empty() || !offered.is_empty() {
             let servers: &[&str] = if offered.is_empty() { &[] } else { &[mcp::SERVER] };
@@ -172,11 +174,10 @@ async fn in_sandbox(
     turn: &Turn<'_>,
 ) -> Result<Command, AgentError> {
     let (key_var, mut route) = VENDOR.route(turn.host())?;
-    if key_var == "ANTHROPIC_API_KEY" {
-        route = route.in_header("x-api-key");
+    if key_var == "ANTHROPIC_AUTH_TOKEN" {
+        (route.header, route.prefix) = ("authorization".into(), "Bearer ".into());
     }
-    let route = route.allow("POST", "/v1/messages").allow("POST", "/v1/messages/count_tokens");
-    let endpoint = turn.sandbox().route(route.inspect(guard.clone())).await?;
+    let endpoint = turn.sandbox().route(route.inspect(guard.inspector(VENDOR.wire))).await?;
     Ok(install
         .command_with_key(key_var, &endpoint.placeholder)
         .env(VENDOR.url_var, endpoint.url)

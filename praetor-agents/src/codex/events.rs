@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use praetor_turn::{AgentError, ToolCall, ToolResult, Turn, Usage, async_trait};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
+use uuid::Uuid;
 
 use super::login::Watch;
 use super::{VENDOR, failure};
@@ -24,13 +25,17 @@ impl Dialect for Events<'_> {
     async fn event(&mut self, event: Value, turn: &mut Turn<'_>) -> Result<Step, AgentError> {
         if let Some(watch) = &mut self.watch {
             watch.see(&event)?;
+            if let (Some(history), Some(saved)) = (&mut watch.history, &self.saved) {
+                history.estimate(&saved.id, turn.meter());
+            }
         }
         let item = &event["item"];
         match (text(&event["type"]), text(&item["type"])) {
             ("thread.started", _) => {
-                if let Ok(id) = text(&event["thread_id"]).parse() {
-                    let saved = self.saved.filter(|saved| saved.id == id).unwrap_or(Saved::new(id));
-                    self.saved.insert(saved).store(turn, VENDOR.name);
+                if let Ok(id) = text(&event["thread_id"]).parse::<Uuid>() {
+                    let new = Saved { spent: Some(Usage::default()), ..Saved::new(id) };
+                    self.saved = self.saved.take().filter(|saved| saved.id == new.id).or(Some(new));
+                    Saved::new(id).store(turn, VENDOR.name);
                 }
             }
             ("turn.started", _) => return Ok(Step::Began),
@@ -95,24 +100,31 @@ impl<'a> Events<'a> {
         turn.call_finished(ToolResult::new(id, outcome)).await
     }
 
-    /// The program counts from the start of the conversation.
+    /// The program counts from the start of the conversation. After a run that never reported, this
+    /// run's share is unknown, and the estimates stand.
     fn usage(&self, counts: &Value, turn: &mut Turn<'_>) {
-        if !counts.is_object() {
-            return;
+        let Some(total) = counted(counts) else { return };
+        if let Some(before) = self.saved.as_ref().map_or(Some(Usage::default()), |it| it.spent) {
+            turn.usage(since(before, total));
         }
-        let count = |key: &str| counts[key].as_u64().unwrap_or_default();
-        let total = Usage::tokens(count("input_tokens"), count("output_tokens"))
-            .with_cached(count("cached_input_tokens"));
-        let before = self.saved.map(|saved| saved.spent).unwrap_or_default();
-        let added = Usage::tokens(
-            total.input_tokens.saturating_sub(before.input_tokens),
-            total.output_tokens.saturating_sub(before.output_tokens),
-        );
-        turn.usage(added.with_cached(total.cached_tokens.saturating_sub(before.cached_tokens)));
-        if let Some(saved) = self.saved {
-            Saved { spent: total, ..saved }.store(turn, VENDOR.name);
+        if let Some(saved) = self.saved.clone() {
+            Saved { spent: Some(total), ..saved }.store(turn, VENDOR.name);
         }
     }
+}
+
+pub(super) fn counted(counts: &Value) -> Option<Usage> {
+    let count = |key: &str| counts[key].as_u64().unwrap_or_default();
+    let usage = Usage::tokens(count("input_tokens"), count("output_tokens"));
+    counts.is_object().then_some(usage.with_cached(count("cached_input_tokens")))
+}
+
+pub(super) fn since(before: Usage, total: Usage) -> Usage {
+    let added = Usage::tokens(
+        total.input_tokens.saturating_sub(before.input_tokens),
+        total.output_tokens.saturating_sub(before.output_tokens),
+    );
+    added.with_cached(total.cached_tokens.saturating_sub(before.cached_tokens))
 }
 
 /// JSON without its line breaks; anything else as it is. Writing it anew would hide a repeated key

@@ -8,6 +8,7 @@ use praetor_turn::{AgentError, Command, Launcher, Turn};
 use serde_json::Value;
 
 use super::events::Events;
+use super::history::History;
 use super::relay::Relay;
 use super::{SETTINGS, VENDOR, provider, quoted, start};
 use crate::pipes::Pipes;
@@ -29,7 +30,9 @@ pub(super) async fn run(
     let server = Pipes::spawn(sandbox, server).await?;
 
     let command = command(install, &relay, home.as_deref(), turn);
-    let watch = Watch { relay: &relay, starting: take_turns(home.as_deref()).await };
+    let resumed = opening.resumes.as_ref().map(|saved| &*saved.id);
+    let history = home.as_deref().map(|home| History::new(home, resumed));
+    let watch = Watch { relay: &relay, starting: take_turns(home.as_deref()).await, history };
     let pipes = start(host, host.workdir(), command, &opening, turn).await?;
     let mut events = Events::new(opening.resumes, Some(watch));
     tokio::select! {
@@ -91,6 +94,7 @@ async fn take_turns(home: Option<&Path>) -> Option<File> {
 pub(super) struct Watch<'a> {
     relay: &'a Relay,
     starting: Option<File>,
+    pub(super) history: Option<History>,
 }
 
 impl Watch<'_> {

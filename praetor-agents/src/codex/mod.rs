@@ -2,6 +2,7 @@
 
 mod events;
 mod failure;
+mod history;
 mod login;
 mod relay;
 
@@ -13,15 +14,16 @@ use praetor_turn::{
 use serde_json::Value;
 
 use self::events::Events;
-use crate::Auth;
-use crate::inspector::Guard;
+use crate::guard::Guard;
 use crate::pipes::Pipes;
-use crate::program::{Driver, Ending, Install, Opening, Program, Vendor, follow, instructions};
+use crate::program::{Driver, Ending, Install, Opening, Program, Vendor, follow};
+use crate::{Auth, Wire};
 
 static VENDOR: Vendor = Vendor {
     name: "codex",
     package: "@openai/codex",
     companions: &["codex-code-mode-host", "../codex-path/rg"],
+    wire: Wire::Responses,
     key_vars: &["OPENAI_API_KEY", "CODEX_API_KEY"],
     url_var: "OPENAI_BASE_URL",
     default_url: "https://api.openai.com/v1",
@@ -117,23 +119,11 @@ impl Driver for Codex {
         &self,
         install: &Install,
         guard: &Guard,
-        mut opening: Opening,
+        opening: Opening,
         turn: &mut Turn<'_>,
     ) -> Result<Ending, AgentError> {
         // On the host there is no file to put them in, and an argument might be too long.
-        if opening.resumes.is_none()
-            && let Some(instructions) = instructions(turn, ["AGENTS.md", "CLAUDE.md"])
-        {
-            opening.prompt = format!("{instructions}\n\n# The request\n\n{}", opening.prompt);
-        }
-        let length = opening.prompt.chars().count();
-        if length >= PROMPT_CHARS {
-            let message = format!(
-                "the prompt has {length} characters, and `codex` takes fewer than {PROMPT_CHARS}"
-            );
-            return Err(AgentError::new(ErrorKind::Overflow, message)
-                .with_hint("put long material in a file and name that in the task"));
-        }
+        let opening = opening.instructed(turn).below(PROMPT_CHARS, VENDOR.name)?;
         if install.login {
             return login::run(install, opening, turn).await;
         }
@@ -155,7 +145,7 @@ async fn in_sandbox(
     const KEY_VAR: &str = "PRAETOR_PLACEHOLDER_KEY";
     let sandbox = turn.sandbox();
     let (_, route) = VENDOR.route(turn.host())?;
-    let endpoint = sandbox.route(route.allow("POST", "/responses").inspect(guard.clone())).await?;
+    let endpoint = sandbox.route(route.inspect(guard.inspector(VENDOR.wire))).await?;
 
     let mut settings: Vec<_> = SETTINGS.iter().map(|line| line.to_string()).collect();
     settings.extend(provider("praetor", &endpoint.url, &format!("env_key={}", quoted(KEY_VAR))));
@@ -200,7 +190,7 @@ async fn start(
     let command = command
         .args(["--json", "--skip-git-repo-check", "--ignore-rules"])
         .args(turn.model().into_iter().flat_map(|model| ["--model", model]))
-        .args(opening.resumes.iter().flat_map(|saved| ["resume".into(), saved.id.to_string()]))
+        .args(opening.resumes.iter().flat_map(|saved| ["resume".into(), saved.id.clone()]))
         .arg("-");
     let mut pipes = Pipes::spawn(place, command).await?;
     pipes.send(&opening.prompt);

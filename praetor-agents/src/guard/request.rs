@@ -5,87 +5,88 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::time::{Duration, SystemTime};
 
-use praetor_turn::{AgentError, ErrorKind, Inspector, Observer};
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
-use serde_json::{Map, Value};
-use tokio::sync::watch;
+use serde_json::{Map, Value, json};
 
-/// The kinds of tool that the caller runs itself, in either wire format.
+use crate::Wire;
+
+/// The kinds of tool that the caller runs itself, in all formats but Gemini's.
 const CLIENT_TOOLS: &[&str] = &["custom", "function", "namespace", "local_shell", "apply_patch"];
 /// How the kinds that the provider runs begin, should one be declared outside a `tools` list.
 const HOSTED: &[&str] = &["web_search", "web_fetch", "code_execution", "code_interpreter", "mcp"];
 /// Top-level fields that bring in servers, or tools that were set up elsewhere.
-const REMOTE_FIELDS: &[&str] = &["mcp_servers", "container", "prompt", "web_search_options"];
+const REMOTE_FIELDS: &[&str] = &[
+    "mcp_servers",
+    "container",
+    "prompt",
+    "web_search_options",
+    "search_parameters",
+    "enable_search",
+    "plugins",
+    "models",
+    "preset",
+];
+/// Parts of the names of models that browse without being given a tool.
+const BROWSING_MODELS: &[&str] = &["-search", "deep-research", ":online", "sonar", "@preset"];
 /// Fields that hold a JSON Schema, in which any name may occur.
 const SCHEMAS: &[&str] = &["input_schema", "output_schema", "parameters", "schema"];
-/// The longest pause that a program is left to sit out by itself.
-const SHORT_WAIT: Duration = Duration::from_secs(60);
+/// The only kind of tool in a Gemini request that the caller runs itself, in both spellings.
+const GEMINI_CLIENT_TOOLS: &[&str] = &["functionDeclarations", "function_declarations"];
+/// Fields of a Gemini request that hold a schema, a past call or its result.
+const GEMINI_DATA: &[&str] = &["args", "response", "responseschema", "responsejsonschema"];
 
-/// Vets requests in the Anthropic Messages and OpenAI Responses formats.
-#[derive(Clone, Default)]
-pub(crate) struct Guard {
-    /// When the provider takes requests again, if its last answer was that they are too many.
-    resets_at: watch::Sender<Option<SystemTime>>,
+/// A request that may leave.
+pub(super) struct Asked {
+    pub(super) model: Option<String>,
+    /// Programs offer no tools when they ask for a title, a summary or a route.
+    pub(super) has_tools: bool,
 }
 
-impl Guard {
-    /// Runs `work`, but gives up when the provider asks for a long pause, which a program would
-    /// spend holding its session.
-    pub(crate) async fn watch<T>(
-        &self,
-        work: impl Future<Output = Result<T, AgentError>>,
-    ) -> Result<T, AgentError> {
-        let mut resets_at = self.resets_at.subscribe();
-        let far = |at: &Option<SystemTime>| *at > SystemTime::now().checked_add(SHORT_WAIT);
-        let mut outcome = tokio::select! {
-            outcome = work => outcome,
-            _ = resets_at.wait_for(far) => {
-                Err(AgentError::new(ErrorKind::RateLimit, "the provider's rate limit is reached"))
-            }
-        };
-        if let Err(error @ AgentError { kind: ErrorKind::RateLimit, .. }) = &mut outcome {
-            error.resets_at = error.resets_at.or(*self.resets_at.borrow());
-        }
-        outcome
-    }
+/// Lets a request pass, or says why not.
+pub(super) fn admit(wire: Wire, path: &str, body: &[u8]) -> Result<Asked, String> {
+    let unreadable = |error| format!("the request is not a plain JSON object: {error}");
+    serde_json::from_slice::<UniqueKeys>(body).map_err(unreadable)?;
+    let request: Map<String, Value> = serde_json::from_slice(body).map_err(unreadable)?;
+    let model = match wire {
+        Wire::Gemini => path.rsplit('/').next().and_then(|last| last.split(':').next()),
+        _ => request.get("model").and_then(Value::as_str),
+    };
+    vet_request(wire, model.unwrap_or_default(), &request)
+        .map_err(|what| format!("{what} would reach the network from outside the sandbox"))?;
+    let mut tools = request.get("tools").and_then(Value::as_array).into_iter().flatten();
+    let has_tools = tools.any(|tool| tool["functionDeclarations"] != json!([]));
+    Ok(Asked { model: model.map(str::to_owned), has_tools })
 }
 
-impl Inspector for Guard {
-    fn request(&self, _: &str, body: &[u8]) -> Result<Option<Box<dyn Observer>>, String> {
-        let unreadable = |error| format!("the request is not a plain JSON object: {error}");
-        serde_json::from_slice::<UniqueKeys>(body).map_err(unreadable)?;
-        let request: Map<String, Value> = serde_json::from_slice(body).map_err(unreadable)?;
-        vet_request(&request)
-            .map_err(|what| format!("{what} would reach the network from outside the sandbox"))?;
-        Ok(Some(Box::new(self.clone())))
-    }
-}
-
-impl Observer for Guard {
-    fn status(&mut self, status: u16, headers: &[(String, String)]) {
-        let header = headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("retry-after"));
-        let seconds = header.filter(|_| status == 429).and_then(|(_, value)| value.parse().ok());
-        let time =
-            seconds.and_then(|wait| SystemTime::now().checked_add(Duration::from_secs(wait)));
-        self.resets_at.send_replace(time);
-    }
-
-    fn chunk(&mut self, _: &[u8]) {}
-}
-
-fn vet_request(request: &Map<String, Value>) -> Result<(), String> {
+fn vet_request(wire: Wire, model: &str, request: &Map<String, Value>) -> Result<(), String> {
     let used = |name: &&&str| request.get(**name).is_some_and(|value| !value.is_null());
     if let Some(name) = REMOTE_FIELDS.iter().find(used) {
         return Err(format!("the field `{name}`"));
     }
-    // These models browse without being given a tool.
-    let model = request.get("model").and_then(Value::as_str).unwrap_or_default();
-    if model.contains("-search") || model.contains("deep-research") || model.contains(":online") {
+    if BROWSING_MODELS.iter().any(|part| model.contains(part)) {
         return Err(format!("the model `{model}`"));
     }
-    vet_object(request)
+    match wire {
+        Wire::Gemini => request.iter().try_for_each(vet_gemini_field),
+        _ => vet_object(request),
+    }
+}
+
+/// The format takes `file_uri` for `fileUri`, and one item in place of a list.
+fn vet_gemini_field((key, value): (&String, &Value)) -> Result<(), String> {
+    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    let mut fields = items.iter().filter_map(Value::as_object).flatten();
+    match &*key.replace('_', "").to_lowercase() {
+        name if GEMINI_DATA.contains(&name) => Ok(()),
+        _ if items.iter().any(Value::is_array) => Err(format!("the nested list in `{key}`")),
+        "tools" => match fields.find(|(kind, _)| !GEMINI_CLIENT_TOOLS.contains(&kind.as_str())) {
+            Some((kind, _)) => Err(format!("the hosted tool `{kind}`")),
+            None => Ok(()),
+        },
+        "fileuri" | "cachedcontent" => Err(format!("the link in `{key}`")),
+        _ => fields.try_for_each(vet_gemini_field),
+    }
 }
 
 fn vet(value: &Value) -> Result<(), String> {
@@ -111,6 +112,10 @@ fn vet_object(object: &Map<String, Value>) -> Result<(), String> {
             value.as_array().into_iter().flatten().try_for_each(vet_tool)?;
         }
         let link = value.as_str().is_some_and(|text| !text.starts_with("data:"));
+        // This field takes bare Base64 too.
+        if key == "file_data" && link && value.as_str().is_some_and(|text| text.contains(':')) {
+            return Err(format!("the link in `{key}`"));
+        }
         if link && (key == "url" || key.ends_with("_url") || key == "file_id") {
             return Err(format!("the link in `{key}`"));
         }
@@ -175,7 +180,7 @@ mod tests {
     use super::*;
 
     fn refusal(body: &str) -> Option<String> {
-        Guard::default().request("/", body.as_bytes()).err()
+        admit(Wire::Responses, "/", body.as_bytes()).err()
     }
 
     #[test]
@@ -187,6 +192,9 @@ mod tests {
             (r#"{"input":[{"tools":[{"type":"namespace","tools":[{"type":"shell"}]}]}]}"#, "shell"),
             (r#"{"tool_choice":{"type":"web_search_preview"}}"#, "web_search_preview"),
             (r#"{"mcp_servers":[]}"#, "mcp_servers"),
+            (r#"{"tools":[{"type":"builtin_function"}]}"#, "builtin_function"),
+            (r#"{"plugins":[{"id":"web"}]}"#, "plugins"),
+            (r#"{"messages":[{"file":{"file_data":"https://a.invalid"}}]}"#, "file_data"),
             (r#"{"prompt":{"id":"stored"}}"#, "prompt"),
             (r#"{"model":"some-search-preview"}"#, "model"),
             (r#"{"messages":[{"content":[{"source":{"url":"https://a.invalid"}}]}]}"#, "`url`"),
@@ -212,12 +220,24 @@ mod tests {
         }
     }
 
-    #[tokio::test]
-    async fn a_long_pause_ends_the_wait_and_says_until_when() {
-        let guard = Guard::default();
-        guard.clone().status(429, &[("Retry-After".into(), "3600".into())]);
-        let error = guard.watch(std::future::pending::<Result<(), _>>()).await.unwrap_err();
-        assert_eq!(error.kind, ErrorKind::RateLimit);
-        assert!(error.resets_at > Some(SystemTime::now() + Duration::from_secs(3000)));
+    #[test]
+    fn gemini_may_declare_functions_and_nothing_else() {
+        let ask = |body: &str| admit(Wire::Gemini, "/v1beta/models/m:x", body.as_bytes());
+        for (body, reason) in [
+            (r#"{"tools":[{"googleSearch":{}}]}"#, "googleSearch"),
+            (r#"{"tools":[{"functionDeclarations":[],"url_context":{}}]}"#, "url_context"),
+            (r#"{"tools":{"codeExecution":{}}}"#, "codeExecution"),
+            (r#"{"tools":[[{"googleMaps":{}}]]}"#, "nested"),
+            (r#"{"generateContentRequest":{"tools":[{"notInventedYet":{}}]}}"#, "notInventedYet"),
+            (r#"{"contents":[{"parts":[{"file_data":{"file_uri":"x"}}]}]}"#, "file_uri"),
+            (r#"{"cachedContent":"stored"}"#, "cachedContent"),
+        ] {
+            assert!(ask(body).is_err_and(|said| said.contains(reason)), "{body}");
+        }
+        let asked = ask(r#"{
+            "tools": [{"functionDeclarations": [{"parameters": {"fileUri": {}}}]}],
+            "contents": [{"parts": [{"functionCall": {"args": {"tools": [{"a": [[1]]}]}}}]}]
+        }"#);
+        assert!(asked.is_ok_and(|asked| asked.has_tools && asked.model.as_deref() == Some("m")));
     }
 }

@@ -8,8 +8,8 @@ use praetor_turn::{AgentError, Command, ErrorKind, Launcher, Needs, Route};
 use tokio::sync::Mutex;
 use url::{Host, Url};
 
-use crate::Auth;
 use crate::pipes::{Heard, Pipes};
+use crate::{Auth, Wire};
 
 /// How long a program may take to say whether it is logged in.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(30);
@@ -21,6 +21,7 @@ pub(crate) struct Vendor {
     pub(crate) package: &'static str,
     /// Files that the program needs, relative to the folder in which it really is.
     pub(crate) companions: &'static [&'static str],
+    pub(crate) wire: Wire,
     /// The variables that may hold a key, the preferred one first.
     pub(crate) key_vars: &'static [&'static str],
     pub(crate) url_var: &'static str,
@@ -38,7 +39,7 @@ impl Vendor {
     pub(crate) fn route(&self, host: &dyn Launcher) -> Result<(&'static str, Route), AgentError> {
         let upstream = self.custom_url(host).unwrap_or(self.default_url);
         let found = self.key_vars.iter().find_map(|name| Some((*name, var(host, name)?)));
-        found.map(|(name, key)| (name, Route::new(upstream, key))).ok_or_else(|| {
+        found.map(|(name, key)| (name, self.wire.route(upstream, key))).ok_or_else(|| {
             AgentError::new(ErrorKind::Auth, format!("`{}` has no API key", self.name))
                 .with_hint(format!("set {}", self.key_vars.join(" or ")))
         })
@@ -106,28 +107,12 @@ impl Program {
         if let Some(install) = &*found {
             return Ok(install.clone());
         }
-        let mut install = Install { vendor: self.vendor, path: self.locate(host)?, login: false };
+        let Vendor { name, package, .. } = self.vendor;
+        let path =
+            locate(&self.name, host).map_err(|it| it.with_hint(install_hint(name, package)))?;
+        let mut install = Install { vendor: self.vendor, path, login: false };
         install.login = self.uses_login(&install, host).await?;
         Ok(found.insert(install).clone())
-    }
-
-    fn locate(&self, host: &dyn Launcher) -> Result<PathBuf, AgentError> {
-        let Vendor { name: usual, package, .. } = self.vendor;
-        let name = self.name.display();
-        let (found, message) = if self.name.components().count() > 1 {
-            let path = std::path::absolute(&self.name).ok().filter(|path| is_executable(path));
-            (path, format!("{name} is not an executable file"))
-        } else {
-            // A relative entry would let the repository supply a program that runs on the host.
-            let path = std::env::split_paths(host.var("PATH").unwrap_or_default())
-                .map(|folder| folder.join(&self.name))
-                .find(|path| path.is_absolute() && is_executable(path));
-            (path, format!("cannot find `{name}` on PATH"))
-        };
-        found.ok_or_else(|| {
-            AgentError::new(ErrorKind::Unavailable, message)
-                .with_hint(format!("install `{usual}` with `npm install -g {package}`"))
-        })
     }
 
     async fn uses_login(&self, install: &Install, host: &dyn Launcher) -> Result<bool, AgentError> {
@@ -152,6 +137,26 @@ impl Program {
                 .with_hint(format!("run `{login_command}`, or set {}", key_vars.join(" or ")))
         })
     }
+}
+
+/// Finds a program by its path, or by its name on the host's `PATH`.
+pub(crate) fn locate(program: &Path, host: &dyn Launcher) -> Result<PathBuf, AgentError> {
+    let name = program.display();
+    let (found, message) = if program.components().count() > 1 {
+        let path = std::path::absolute(program).ok().filter(|path| is_executable(path));
+        (path, format!("{name} is not an executable file"))
+    } else {
+        // A relative entry would let the repository supply a program that runs on the host.
+        let path = std::env::split_paths(host.var("PATH").unwrap_or_default())
+            .map(|folder| folder.join(program))
+            .find(|path| path.is_absolute() && is_executable(path));
+        (path, format!("cannot find `{name}` on PATH"))
+    };
+    found.ok_or_else(|| AgentError::new(ErrorKind::Unavailable, message))
+}
+
+pub(crate) fn install_hint(name: &str, package: &str) -> String {
+    format!("install `{name}` with `npm install -g {package}`")
 }
 
 fn is_executable(path: &Path) -> bool {

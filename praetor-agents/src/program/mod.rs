@@ -10,15 +10,15 @@ use praetor_turn::{AgentError, ErrorKind, Reply, Turn, async_trait};
 pub(crate) use self::event_stream::{Dialect, Ending, Step, follow};
 pub(crate) use self::install::{Install, Program, Vendor, var};
 pub(crate) use self::resume::{Opening, Saved};
-use crate::inspector::Guard;
+use crate::guard::{Counts, Guard};
 
 /// Starts one kind of program and follows it to its end.
 #[async_trait]
-pub(crate) trait Driver: Sync {
+pub(crate) trait Driver<Setup: Sync = Install>: Sync {
     /// Any route that this opens must be inspected by `guard`.
     async fn run(
         &self,
-        install: &Install,
+        setup: &Setup,
         guard: &Guard,
         opening: Opening,
         turn: &mut Turn<'_>,
@@ -26,7 +26,7 @@ pub(crate) trait Driver: Sync {
 }
 
 impl Program {
-    /// Answers the turn's prompt, in the saved conversation if the program can resume it.
+    /// Answers the turn's prompt, signed in as the last probe found.
     pub(crate) async fn converse(
         &self,
         driver: &dyn Driver,
@@ -34,19 +34,34 @@ impl Program {
     ) -> Result<Reply, AgentError> {
         let host = turn.host();
         let install = self.install(host).await?;
-        let guard = Guard::default();
-        let work = async {
-            let opening = Opening::of(turn, self.vendor.name);
-            let resumes = opening.resumes.is_some();
-            let mut ending = driver.run(&install, &guard, opening, turn).await?;
-            if resumes && ending.is_false_start() {
-                turn.note("the saved conversation cannot be resumed; starting a new one");
-                ending = driver.run(&install, &guard, Opening::fresh(turn), turn).await?;
-            }
-            ending.outcome
-        };
-        guard.watch(work).await.map_err(|error| install.advise(error, host))
+        let outcome = converse(self.vendor.name, driver, &install, Counts::Provisional, turn).await;
+        outcome.map_err(|error| install.advise(error, host))
     }
+}
+
+/// Answers the turn's prompt, in the saved conversation if the program can resume it.
+pub(crate) async fn converse<Setup: Sync>(
+    name: &str,
+    driver: &dyn Driver<Setup>,
+    setup: &Setup,
+    counts: Counts,
+    turn: &mut Turn<'_>,
+) -> Result<Reply, AgentError> {
+    let guard = Guard::new(turn.meter(), counts);
+    let work = async {
+        let opening = Opening::of(turn, name);
+        let resumes = opening.resumes.is_some();
+        let mut ending = driver.run(setup, &guard, opening, turn).await?;
+        if resumes && ending.is_false_start() {
+            turn.note("the saved conversation cannot be resumed; starting a new one");
+            ending = driver.run(setup, &guard, Opening::fresh(turn), turn).await?;
+        }
+        ending.outcome
+    };
+    let outcome = guard.watch(work).await;
+    // The figure of a later run in this turn will not cover this one.
+    turn.meter().settle();
+    outcome
 }
 
 /// The first of these instruction files that the project has, under a heading.
@@ -74,15 +89,4 @@ pub(crate) fn unconfined(program: &str, tool: &str) -> AgentError {
         "a managed policy or an untested version may add tools; with an API key the whole program \
          is confined",
     )
-}
-
-/// The class of a failure for which the provider answered with this HTTP status.
-pub(crate) fn kind_of_status(status: u64) -> ErrorKind {
-    match status {
-        401..=403 => ErrorKind::Auth,
-        408 | 409 | 500..=599 => ErrorKind::Transient,
-        413 => ErrorKind::Overflow,
-        429 => ErrorKind::RateLimit,
-        _ => ErrorKind::Failed,
-    }
 }

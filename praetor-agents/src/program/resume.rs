@@ -1,23 +1,23 @@
 //! Carrying a program's own conversation from one turn to the next.
 
-use praetor_turn::{Message, Turn, Usage};
+use praetor_turn::{AgentError, ErrorKind, Message, Turn, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use uuid::Uuid;
 
 /// What a conversation remembers of the program that holds it.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Saved {
-    /// Parsed, because it comes from a program's output and goes into a command line.
-    pub(crate) id: Uuid,
+    /// From a program's output. An adapter that puts it into a command line must check it first.
+    pub(crate) id: String,
     /// What has been reported so far, for a program that counts from the conversation's start.
+    /// Unknown after a run that ended without its count.
     #[serde(default)]
-    pub(crate) spent: Usage,
+    pub(crate) spent: Option<Usage>,
 }
 
 impl Saved {
-    pub(crate) fn new(id: Uuid) -> Self {
-        Self { id, spent: Usage::default() }
+    pub(crate) fn new(id: impl ToString) -> Self {
+        Self { id: id.to_string(), spent: None }
     }
 
     /// Finds nothing in a conversation that another program has held since.
@@ -62,5 +62,27 @@ impl Opening {
             _ => turn.prompt().to_owned(),
         };
         Self { resumes: None, prompt }
+    }
+
+    /// Puts the project's instructions before the first prompt of a conversation.
+    pub(crate) fn instructed(mut self, turn: &Turn<'_>) -> Self {
+        if self.resumes.is_none()
+            && let Some(instructions) = super::instructions(turn, ["AGENTS.md", "CLAUDE.md"])
+        {
+            self.prompt = format!("{instructions}\n\n# The request\n\n{}", self.prompt);
+        }
+        self
+    }
+
+    /// Refuses a prompt of `limit` characters or more, which `program` would not take whole.
+    pub(crate) fn below(self, limit: usize, program: &str) -> Result<Self, AgentError> {
+        let length = self.prompt.chars().count();
+        if length < limit {
+            return Ok(self);
+        }
+        let message =
+            format!("the prompt has {length} characters, and `{program}` takes fewer than {limit}");
+        Err(AgentError::new(ErrorKind::Overflow, message)
+            .with_hint("put long material in a file and name that in the task"))
     }
 }
