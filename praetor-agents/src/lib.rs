@@ -25,9 +25,12 @@
 //! # }
 //! ```
 
+mod acp;
 mod auth;
 mod claude;
 mod codex;
+mod command;
+mod failure;
 mod guard;
 mod mcp;
 mod mock;
@@ -38,10 +41,13 @@ mod rest;
 mod tools;
 mod wire;
 
+pub use acp::AcpAgent;
 pub use auth::Auth;
 pub use claude::ClaudeCodeAgent;
 pub use codex::CodexAgent;
+pub use command::CommandAgent;
 pub use mock::MockAgent;
 pub use prices::prices;
+pub use program::Recipe;
 pub use rest::RestAgent;
 pub use wire::Wire;

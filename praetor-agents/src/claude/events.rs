@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::VENDOR;
-use crate::guard::{Progress, Tally, kind_of_status};
+use crate::failure::kind_of_status;
+use crate::guard::{Progress, Tally};
 use crate::mcp;
 use crate::program::{Dialect, Saved, Step, unconfined};
 

@@ -177,7 +177,7 @@ async fn in_sandbox(
     if key_var == "ANTHROPIC_AUTH_TOKEN" {
         (route.header, route.prefix) = ("authorization".into(), "Bearer ".into());
     }
-    let endpoint = turn.sandbox().route(route.inspect(guard.inspector(VENDOR.wire))).await?;
+    let endpoint = turn.sandbox().route(guard.inspect(VENDOR.wire, route)).await?;
     Ok(install
         .command_with_key(key_var, &endpoint.placeholder)
         .env(VENDOR.url_var, endpoint.url)

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 use praetor_turn::{AgentError, ErrorKind};
 
-use crate::guard::kind_of_status;
+use crate::failure::kind_of_status;
 
 const PHRASES: &[(ErrorKind, &[&str])] = &[
     (ErrorKind::Overflow, &["context window", "context_length_exceeded"]),

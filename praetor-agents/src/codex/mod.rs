@@ -145,7 +145,7 @@ async fn in_sandbox(
     const KEY_VAR: &str = "PRAETOR_PLACEHOLDER_KEY";
     let sandbox = turn.sandbox();
     let (_, route) = VENDOR.route(turn.host())?;
-    let endpoint = sandbox.route(route.inspect(guard.inspector(VENDOR.wire))).await?;
+    let endpoint = sandbox.route(guard.inspect(VENDOR.wire, route)).await?;
 
     let mut settings: Vec<_> = SETTINGS.iter().map(|line| line.to_string()).collect();
     settings.extend(provider("praetor", &endpoint.url, &format!("env_key={}", quoted(KEY_VAR))));

@@ -3,7 +3,6 @@
 //! Every request passes here, so this is where budgets hold and where the truth about failures is
 //! known. Some programs report success after a refused request, and some retry for ever.
 
-mod failure;
 mod request;
 mod response;
 mod tally;
@@ -12,10 +11,9 @@ mod tests;
 
 use std::time::{Duration, SystemTime};
 
-use praetor_turn::{AgentError, ErrorKind, Inspector, Meter, Observer, Usage};
+use praetor_turn::{AgentError, ErrorKind, Inspector, Meter, Observer, Route, Usage};
 use tokio::sync::watch;
 
-pub(crate) use self::failure::kind_of_status;
 use self::response::Reader;
 pub(crate) use self::tally::{Progress, Tally};
 use crate::Wire;
@@ -43,6 +41,8 @@ pub(crate) struct Guard {
 
 #[derive(Default)]
 struct Record {
+    /// A provider may repeat it in a refusal, which goes into logs.
+    key: String,
     requests: u64,
     /// Requests that were made right after a failure.
     retries: u64,
@@ -64,9 +64,10 @@ impl Guard {
         Self { meter: meter.clone(), counts, record: watch::Sender::default() }
     }
 
-    /// What a route in this format must be inspected by.
-    pub(crate) fn inspector(&self, wire: Wire) -> impl Inspector + use<> {
-        Post { guard: self.clone(), wire }
+    /// Takes up its post on a route that carries this format.
+    pub(crate) fn inspect(&self, wire: Wire, route: Route) -> Route {
+        self.record.send_modify(|record| record.key.clone_from(&route.secret));
+        route.inspect(Post { guard: self.clone(), wire })
     }
 
     /// How many model requests were made.
@@ -118,6 +119,13 @@ impl Guard {
             // The turn's own reasons to stop.
             _ => said,
         })
+    }
+
+    fn without_key(&self, words: &str) -> String {
+        match &*self.record.borrow().key {
+            "" => words.to_owned(),
+            key => words.replace(key, "[the key]"),
+        }
     }
 
     fn count(&self, model: Option<&str>, usage: Usage) {

@@ -5,13 +5,16 @@ use std::mem;
 use praetor_turn::{AgentError, ErrorKind, Observer, Usage};
 use serde_json::Value;
 
+use super::Guard;
 use super::request::Asked;
 use super::tally::{Progress, Tally};
-use super::{Guard, failure};
 use crate::Wire;
+use crate::failure::{Failure, reset_time};
 
 /// The longest event, or response that is not streamed, that is read.
 const EVENT_LIMIT: usize = 8 << 20;
+/// How much of the provider's explanation is passed on.
+const QUOTE_BYTES: usize = 600;
 /// For a request that the provider does not count.
 const BYTES_PER_TOKEN: usize = 4;
 
@@ -92,12 +95,11 @@ impl Reader {
 
     fn failure(&self) -> Option<AgentError> {
         let transient = |message| Some(AgentError::new(ErrorKind::Transient, message));
-        let wait = self.retry_after.as_deref();
         match (self.status, &self.tally.error) {
             (None, _) => transient("the provider could not be reached"),
-            (Some(status), Some(error)) => Some(failure::classify(status, error, wait)),
+            (Some(status), Some(error)) => Some(self.refusal(status, error)),
             (Some(status), None) if !self.is_accepted() => {
-                Some(failure::classify(status, &String::from_utf8_lossy(&self.held).into(), wait))
+                Some(self.refusal(status, &String::from_utf8_lossy(&self.held).into()))
             }
             // What could not be read may have been the end.
             _ if self.tally.progress == Progress::Open && !self.skipped => {
@@ -105,6 +107,23 @@ impl Reader {
             }
             _ => None,
         }
+    }
+
+    fn refusal(&self, status: u16, said: &Value) -> AgentError {
+        let status = (!self.is_accepted()).then_some(status);
+        let failure = Failure { status, said, sent: self.request_bytes };
+        let words = self.guard.without_key(&failure.words());
+        let lead = status.map_or("failed".into(), |status| format!("answered {status}"));
+        let quote = &words[..words.floor_char_boundary(QUOTE_BYTES)];
+        let mut error =
+            AgentError::new(failure.kind(&words), format!("the provider {lead}: {quote}"));
+        if matches!(error.kind, ErrorKind::RateLimit | ErrorKind::Transient) {
+            // Gemini names the pause in the body.
+            let mut details = failure.error()["details"].as_array().into_iter().flatten();
+            let in_body = details.find_map(|it| it["retryDelay"].as_str()?.strip_suffix('s'));
+            error.resets_at = self.retry_after.as_deref().or(in_body).and_then(reset_time);
+        }
+        error
     }
 
     /// Without a guess, hanging up early or asking for no count would get around every budget.

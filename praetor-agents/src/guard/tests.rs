@@ -9,7 +9,7 @@ use praetor_turn::{
 
 use super::*;
 
-const WITH_TOOLS: &str = r#"{"model":"asked","tools":[{"name":"t"}]}"#;
+const WITH_TOOLS: &str = r#"{"model":"asked","tools":[{}]}"#;
 const ANSWERED: &str = "data: {\"choices\":[{\"finish_reason\":\"stop\"}]}\n\n";
 
 /// Shows the guard some exchanges, and then claims success.
@@ -19,7 +19,7 @@ struct Claims<F>(Wire, F, Mutex<Usage>);
 impl<F: Fn(&dyn Inspector) + Send + Sync> Agent for Claims<F> {
     async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
         let guard = Guard::new(turn.meter(), Counts::Final);
-        self.1(&guard.inspector(self.0));
+        self.1(&*guard.inspect(self.0, Route::new("", "canary")).inspector.unwrap());
         *self.2.lock().unwrap() = turn.meter().total();
         guard.watch(async { Ok(Reply::text("all is well")) }).await
     }
@@ -120,6 +120,8 @@ async fn a_refusal_is_classified_whatever_the_program_claims() {
             after(Wire::Chat, |it| answer(ask(it, WITH_TOOLS), status, body)).await;
         assert_eq!((error.map(|it| it.kind), usage.total_tokens()), (Some(kind), 0), "{body}");
     }
+    let (echoed, _) = after(Wire::Chat, |it| answer(ask(it, "{}"), 401, "bad key canary")).await;
+    assert!(echoed.unwrap().message.ends_with("401: bad key [the key]"));
     let (unreached, _) = after(Wire::Chat, |post| drop(ask(post, WITH_TOOLS))).await;
     assert_eq!(unreached.unwrap().kind, Transient);
 }

@@ -18,7 +18,12 @@ const LAST_WORDS: (usize, usize) = (5, 500);
 /// Translates one program's events.
 #[async_trait]
 pub(crate) trait Dialect: Send {
-    /// Takes in a JSON object that has a `type`. An error stops the program at once.
+    /// The field that every event has. Without one, all that the program prints is its answer.
+    fn marker(&self) -> Option<&'static str> {
+        Some("type")
+    }
+
+    /// Takes in a JSON object that has that field. An error stops the program at once.
     async fn event(&mut self, event: Value, turn: &mut Turn<'_>) -> Result<Step, AgentError>;
 }
 
@@ -35,7 +40,7 @@ pub(crate) enum Step {
 /// How a run ended.
 pub(crate) struct Ending {
     pub(crate) outcome: Result<Reply, AgentError>,
-    began: bool,
+    pub(crate) began: bool,
 }
 
 impl Ending {
@@ -54,21 +59,23 @@ pub(crate) async fn follow(
     turn: &mut Turn<'_>,
 ) -> Result<Ending, AgentError> {
     let (mut began, mut any_event) = (false, false);
+    let marker = dialect.marker();
     let mut plain = String::new();
     let mut last_words = VecDeque::new();
     let status = loop {
-        let line = match pipes.next().await? {
+        let (line, is_answer) = match pipes.next().await? {
             Heard::Exit(status) => break status,
-            Heard::Err(line) => line,
+            Heard::Err(line) => (line, false),
             Heard::Out(line) => {
-                if let Some(event) = parse_event(&line) {
+                if let Some(event) = parse_event(&line, marker) {
                     any_event = true;
                     match dialect.event(event, turn).await? {
                         Step::Continue => {}
                         Step::Began => began = true,
                         Step::Answer(answer) => pipes.send(&answer.to_string()),
                         Step::Finished(outcome) => {
-                            let _ = tokio::time::timeout(FAREWELL, see_off(pipes, turn)).await;
+                            let _ =
+                                tokio::time::timeout(FAREWELL, see_off(pipes, marker, turn)).await;
                             return Ok(Ending { outcome: outcome.map(Reply::text), began });
                         }
                     }
@@ -78,11 +85,16 @@ pub(crate) async fn follow(
                 if room > 0 {
                     plain.extend([&line[..line.floor_char_boundary(room)], "\n"]);
                 }
-                line
+                (line, marker.is_none())
             }
         };
+        if is_answer {
+            turn.fragment(&format!("{line}\n"));
+        }
         if !line.trim().is_empty() {
-            turn.note(&line);
+            if !is_answer {
+                turn.note(&line);
+            }
             if last_words.len() == LAST_WORDS.0 {
                 last_words.pop_front();
             }
@@ -97,23 +109,24 @@ pub(crate) async fn follow(
     Ok(Ending { outcome: Err(AgentError::new(ErrorKind::Failed, message)), began })
 }
 
-async fn see_off(mut pipes: Pipes, turn: &mut Turn<'_>) {
+async fn see_off(mut pipes: Pipes, marker: Option<&str>, turn: &mut Turn<'_>) {
     pipes.close();
     loop {
         match pipes.next().await {
-            Ok(Heard::Out(line)) if parse_event(&line).is_some() => {}
+            Ok(Heard::Out(line)) if parse_event(&line, marker).is_some() => {}
             Ok(Heard::Out(line) | Heard::Err(line)) => turn.note(&line),
             Ok(Heard::Exit(_)) | Err(_) => return,
         }
     }
 }
 
-fn parse_event(line: &str) -> Option<Value> {
+fn parse_event(line: &str, marker: Option<&str>) -> Option<Value> {
+    let marker = marker?;
     if !line.trim_start().starts_with('{') {
         return None;
     }
     let parsed = serde_json::from_str(line).or_else(|_| serde_json::from_str(&mend_pairs(line)));
-    parsed.ok().filter(|event: &Value| event["type"].is_string())
+    parsed.ok().filter(|event: &Value| event[marker].is_string())
 }
 
 /// Replaces escaped halves of surrogate pairs, which JavaScript writes when it cuts a string in
@@ -138,6 +151,10 @@ fn mend_pairs(line: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn parse_event(line: &str) -> Option<Value> {
+        super::parse_event(line, Some("type"))
+    }
 
     #[test]
     fn half_a_surrogate_pair_does_not_lose_the_event() {

@@ -11,7 +11,7 @@ use url::{Host, Url};
 use crate::pipes::{Heard, Pipes};
 use crate::{Auth, Wire};
 
-/// How long a program may take to say whether it is logged in.
+/// How long a program may take to say whether it is logged in, or which version it is.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The facts in which the programs differ before they run.
@@ -153,6 +153,17 @@ pub(crate) fn locate(program: &Path, host: &dyn Launcher) -> Result<PathBuf, Age
         (path, format!("cannot find `{name}` on PATH"))
     };
     found.ok_or_else(|| AgentError::new(ErrorKind::Unavailable, message))
+}
+
+/// The first number with a dot in what the program says to `--version`.
+pub(crate) async fn version(program: &Path, host: &dyn Launcher) -> Option<String> {
+    let command = Command::new(locate(program, host).ok()?).arg("--version");
+    let output =
+        tokio::time::timeout(STATUS_TIMEOUT, host.output(command, b"")).await.ok()?.ok()?;
+    let said = String::from_utf8_lossy(&output.stdout);
+    let mut words = said.split_whitespace().map(|word| word.trim_matches(['v', '.', ',']));
+    let number = words.find(|word| word.starts_with(char::is_numeric) && word.contains('.'));
+    number.filter(|_| output.status.success()).map(str::to_owned)
 }
 
 pub(crate) fn install_hint(name: &str, package: &str) -> String {

@@ -3,12 +3,15 @@
 
 mod event_stream;
 mod install;
+mod recipe;
 mod resume;
 
 use praetor_turn::{AgentError, ErrorKind, Reply, Turn, async_trait};
 
 pub(crate) use self::event_stream::{Dialect, Ending, Step, follow};
-pub(crate) use self::install::{Install, Program, Vendor, var};
+pub(crate) use self::install::{Install, Program, Vendor, install_hint, locate, var, version};
+pub(crate) use self::recipe::Login;
+pub use self::recipe::Recipe;
 pub(crate) use self::resume::{Opening, Saved};
 use crate::guard::{Counts, Guard};
 

@@ -1,38 +1,13 @@
-//! Classifying a server's errors, which come in many shapes and under any status.
-
-use std::time::{Duration, SystemTime};
+//! A server's error, in words and with the remedy.
 
 use praetor_turn::{AgentError, ErrorKind};
-use serde_json::Value;
 
 use super::RestAgent;
 use super::service::Service;
-use crate::program::kind_of_status;
+use crate::failure::Failure;
 
 /// How much of a server's words an error repeats.
 const QUOTE_BYTES: usize = 600;
-
-/// The names that servers give their errors.
-const NAMES: &[(ErrorKind, &[&str])] = &[
-    (ErrorKind::Overflow, &["context_length_exceeded", "exceed_context_size_error"]),
-    (ErrorKind::Auth, &["authentication", "invalid_api_key", "payment_required"]),
-    // This comes with a 429, but waiting does not end it.
-    (ErrorKind::Auth, &["insufficient_quota"]),
-    (ErrorKind::RateLimit, &["rate_limit_exceeded"]),
-    (ErrorKind::Transient, &["provider_unavailable", "provider_overloaded", "timeout"]),
-];
-
-const OVERFLOW_PHRASES: &[&str] =
-    &["context length", "context size", "context window", "prompt is too long"];
-
-pub(super) struct Failure<'a> {
-    /// Absent for an error inside a successful response.
-    pub(super) status: Option<u16>,
-    /// The body or the event; a string if it was not JSON.
-    pub(super) said: &'a Value,
-    /// The size of the request.
-    pub(super) sent: usize,
-}
 
 impl Failure<'_> {
     pub(super) fn into_error(self, agent: &RestAgent, key: &str) -> AgentError {
@@ -72,56 +47,9 @@ impl Failure<'_> {
         }
     }
 
-    fn error(&self) -> &Value {
-        // Some gateways wrap it in a list.
-        let said = self.said.get(0).unwrap_or(self.said);
-        said.get("error").unwrap_or(said)
-    }
-
-    fn words(&self) -> String {
-        let error = self.error();
-        let words = error.as_str().or(error["message"].as_str());
-        let words = words.map_or_else(|| error.to_string(), Into::into);
-        // OpenRouter keeps what the model's own provider said apart.
-        error["metadata"]["raw"].as_str().map_or(words.clone(), |raw| format!("{words}: {raw}"))
-    }
-
-    /// The status, or else the one that the error names.
-    fn code(&self) -> Option<u64> {
-        let code = &self.error()["code"];
-        let named = code.as_u64().or_else(|| code.as_str()?.parse().ok());
-        self.status.map(u64::from).or(named)
-    }
-
-    fn kind(&self, words: &str) -> ErrorKind {
-        let (error, words) = (self.error(), words.to_lowercase());
-        let names = [&error["metadata"]["error_type"], &error["code"], &error["type"]];
-        let named = names.iter().filter_map(|name| name.as_str()).find_map(|name| {
-            NAMES.iter().find(|(_, names)| names.contains(&name)).map(|(kind, _)| *kind)
-        });
-        let moderated = !error["metadata"]["reasons"].is_null() || words.contains("moderation");
-        named.unwrap_or(match self.code().map_or(ErrorKind::Transient, kind_of_status) {
-            ErrorKind::Auth if moderated => ErrorKind::Failed,
-            ErrorKind::Failed | ErrorKind::Transient
-                if OVERFLOW_PHRASES.iter().any(|phrase| words.contains(phrase)) =>
-            {
-                ErrorKind::Overflow
-            }
-            kind => kind,
-        })
-    }
-
     /// llama.cpp says by how much the request was too long.
     fn room(&self) -> Option<usize> {
         let [window, tokens] = ["n_ctx", "n_prompt_tokens"].map(|key| self.error()[key].as_u64());
         (self.sent as u64).checked_mul(window?)?.checked_div(tokens?)?.try_into().ok()
-    }
-}
-
-/// Reads `Retry-After`, which holds seconds or a date.
-pub(super) fn reset_time(header: &str) -> Option<SystemTime> {
-    match header.trim().parse() {
-        Ok(seconds) => SystemTime::now().checked_add(Duration::try_from_secs_f64(seconds).ok()?),
-        Err(_) => httpdate::parse_http_date(header).ok(),
     }
 }

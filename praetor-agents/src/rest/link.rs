@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use url::Url;
 
 use super::RestAgent;
-use super::failure::{Failure, reset_time};
+use crate::failure::{Failure, reset_time};
 
 const LINE_LIMIT: usize = 16 << 20;
 const BODY_LIMIT: usize = 64 << 20;

@@ -99,7 +99,7 @@ async fn failures_are_classified() {
             r#"{{"type":"result","subtype":"success","is_error":true,"result":"why",{fields}}}"#
         );
         let error = Bench::new(&print(&[before, &result])).ask(&claude(), "go").await.unwrap_err();
-        assert_eq!((error.kind, &*error.message), (kind, "`claude` failed: why"));
+        assert!(error.kind == kind && error.message.ends_with("`claude` failed: why"), "{error:?}");
         let reset = SystemTime::UNIX_EPOCH + Duration::from_secs(77);
         assert_eq!(error.resets_at, (kind == ErrorKind::RateLimit).then_some(reset));
         assert_eq!(error.hint.is_some(), kind == ErrorKind::Auth);

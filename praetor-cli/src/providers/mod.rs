@@ -15,5 +15,6 @@ pub(crate) fn keys() -> impl Iterator<Item = &'static Key> {
 pub(crate) fn register(runtime: &Runtime) -> Result<()> {
     programs::register(runtime)?;
     runtime.register("mock", MockAgent::new())?;
-    rest::register(runtime)
+    rest::register(runtime)?;
+    programs::register_declared(runtime)
 }

@@ -1,12 +1,15 @@
 //! The server side of the Model Context Protocol, as far as offering tools goes.
 //!
-//! It answers single messages and has no transport, because they arrive wrapped in an agent
-//! program's own stream.
+//! It answers single messages, which arrive over HTTP or wrapped in an agent program's own stream.
+
+mod http;
 
 use std::sync::Arc;
 
 use praetor_turn::{Launcher, Tool};
 use serde_json::{Value, json};
+
+pub(crate) use self::http::ToolServer;
 
 /// The server's name, which programs put in front of its tools' names.
 pub(crate) const SERVER: &str = "praetor";

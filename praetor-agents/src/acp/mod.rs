@@ -1,0 +1,206 @@
+//! Programs that speak the Agent Client Protocol.
+
+mod calls;
+mod profiles;
+mod session;
+
+use std::path::PathBuf;
+
+use praetor_turn::{
+    Agent, AgentError, Description, ErrorKind, Launcher, Needs, Reply, Turn, async_trait,
+};
+
+use self::profiles::Profile;
+use self::session::Session;
+use crate::Recipe;
+use crate::guard::{Counts, Guard};
+use crate::mcp::ToolServer;
+use crate::program::{
+    Driver, Ending, Opening, converse, follow, install_hint, locate, var, version,
+};
+
+/// Runs a program that speaks the Agent Client Protocol, wholly in the sandbox.
+///
+/// The program is given a placeholder for its key, the project's `AGENTS.md`, or else its
+/// `CLAUDE.md`, and the turn's tools. Usage and failures are taken from the provider's responses,
+/// since these programs report neither reliably.
+#[derive(Debug)]
+pub struct AcpAgent {
+    recipe: Recipe,
+    profile: Option<&'static Profile>,
+    exposes_login: bool,
+}
+
+impl AcpAgent {
+    /// Any such program.
+    pub fn new(recipe: Recipe) -> Self {
+        Self { recipe, profile: None, exposes_login: false }
+    }
+
+    /// GitHub's `copilot`, with the key in `COPILOT_PROVIDER_API_KEY` for the chat completions at
+    /// `COPILOT_PROVIDER_BASE_URL`. The default model is `COPILOT_MODEL`.
+    pub fn copilot() -> Self {
+        Self::of(&profiles::COPILOT)
+    }
+
+    /// Google's `gemini`, with the key in `GEMINI_API_KEY` and any other address in
+    /// `GOOGLE_GEMINI_BASE_URL`. The default model is `GEMINI_MODEL`, else the program's own.
+    pub fn gemini() -> Self {
+        Self::of(&profiles::GEMINI)
+    }
+
+    /// Moonshot's `kimi`, with the key in `KIMI_MODEL_API_KEY` and any other address in
+    /// `KIMI_MODEL_BASE_URL`. The default model is `KIMI_MODEL_NAME`.
+    pub fn kimi() -> Self {
+        Self::of(&profiles::KIMI)
+    }
+
+    /// `opencode`, with the key in `OPENCODE_API_KEY` for the chat completions at OpenCode Zen, or
+    /// at `OPENCODE_BASE_URL`. The default model is `OPENCODE_MODEL`.
+    pub fn opencode() -> Self {
+        Self::of(&profiles::OPENCODE)
+    }
+
+    /// Names the program: a path, or a name to look up on the host's `PATH`.
+    #[must_use]
+    pub fn program(mut self, program: impl Into<PathBuf>) -> Self {
+        self.recipe.program = program.into();
+        self
+    }
+
+    /// Uses the login of one of the four programs above in place of a key, by copying it into the
+    /// sandbox, **where the model can read it**. The program then needs its own way to the network,
+    /// and no budget can stop it midway.
+    #[must_use]
+    pub fn expose_login(self, exposes_login: bool) -> Self {
+        Self { exposes_login, ..self }
+    }
+
+    fn of(profile: &'static Profile) -> Self {
+        Self { profile: Some(profile), ..Self::new(Recipe::new(profile.name)) }
+    }
+
+    fn name(&self) -> String {
+        self.profile.map_or_else(|| self.recipe.name(), |profile| profile.name.into())
+    }
+
+    /// Completes the recipe from the profile and the user's environment.
+    fn recipe(&self, host: &dyn Launcher) -> Result<Recipe, AgentError> {
+        let mut recipe = self.recipe.clone();
+        let Some(profile) = self.profile else { return Ok(recipe) };
+        let Profile { name, key_var, url_var, .. } = profile;
+        locate(&recipe.program, host)
+            .map_err(|error| error.with_hint(install_hint(name, profile.package)))?;
+        let refuse = |what: &str, hint: String| {
+            Err(AgentError::new(ErrorKind::Auth, format!("`{name}` {what}")).with_hint(hint))
+        };
+        let sign_in = if self.exposes_login {
+            if !profile.login.exists(host) {
+                let places = [profile.login.files, profile.login.vars].concat().join(" or ");
+                return refuse(
+                    "has no login to expose",
+                    format!("log in, so that it is in {places}"),
+                );
+            }
+            recipe.login = Some(&profile.login);
+            profile.login_env
+        } else {
+            if var(host, key_var).is_none() {
+                let hint = format!(
+                    "set {key_var}; or, to let every task read the login, list `{name}` in the \
+                     setting `expose-login`"
+                );
+                return refuse(
+                    "has no API key, and a login of its own cannot be kept from tasks",
+                    hint,
+                );
+            }
+            let Some(url) = var(host, url_var).or(profile.default_url) else {
+                return refuse("has a key but no provider", format!("set {url_var}"));
+            };
+            recipe = recipe.provider(profile.wire, url, Some(key_var));
+            profile.key_env
+        };
+        recipe.files = profile.files.into();
+        recipe = var(host, profile.model_var).into_iter().fold(recipe, Recipe::model);
+        Ok(with_env(recipe.args(profile.args.iter().copied()), &[profile.env, sign_in].concat()))
+    }
+}
+
+fn with_env(recipe: Recipe, env: &[(&str, &str)]) -> Recipe {
+    env.iter().fold(recipe, |recipe, (name, value)| recipe.env(*name, *value))
+}
+
+impl Profile {
+    /// Adds what depends on the turn.
+    fn suit(&self, mut recipe: Recipe, turn: &Turn<'_>) -> Result<Recipe, AgentError> {
+        if self.needs_model && recipe.is_metered() && !recipe.has_model(turn) {
+            let message = format!("`{}` must be told which model to use", self.name);
+            return Err(AgentError::new(ErrorKind::Unavailable, message)
+                .with_hint(format!("choose one with `model`, or set {}", self.model_var)));
+        }
+        let barred = self.tools.iter().filter(|(kind, _)| !turn.tool_rules().permit(kind));
+        recipe.barred =
+            barred.flat_map(|(_, names)| *names).chain(self.unwanted).copied().collect();
+        Ok(with_env(recipe, if turn.tools().is_empty() { &[] } else { self.tools_env }))
+    }
+}
+
+#[async_trait]
+impl Agent for AcpAgent {
+    async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
+        self.recipe(host)?.probe(host)
+    }
+
+    async fn describe(&self, host: &dyn Launcher) -> Description {
+        let mut description = self.recipe.describe(host);
+        if let Some(profile) = self.profile {
+            description.title = profile.title.into();
+            description.version = version(&self.recipe.program, host).await;
+        }
+        description
+    }
+
+    async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
+        let mut recipe = self.recipe(turn.host())?;
+        if let Some(profile) = self.profile {
+            recipe = profile.suit(recipe, turn)?;
+        }
+        let outcome = converse(&self.name(), self, &recipe, Counts::Final, turn).await;
+        outcome.map_err(|error| recipe.advise(error))
+    }
+}
+
+#[async_trait]
+impl Driver<Recipe> for AcpAgent {
+    async fn run(
+        &self,
+        recipe: &Recipe,
+        guard: &Guard,
+        opening: Opening,
+        turn: &mut Turn<'_>,
+    ) -> Result<Ending, AgentError> {
+        let (name, limit) = (self.name(), self.profile.map_or(usize::MAX, |it| it.prompt_chars));
+        let opening = opening.instructed(turn).below(limit, &name)?;
+        let server = match turn.tools() {
+            tools if tools.is_empty() => None,
+            tools => Some(ToolServer::open(tools, turn.sandbox()).await?),
+        };
+        let mut pipes = recipe.start(guard, turn).await?;
+        pipes.send(&session::greeting().to_string());
+        let mut session = Session::new(&name, opening, recipe.is_metered().then_some(guard));
+        session.asides = self.profile.map_or(&[], |profile| profile.asides);
+        session.tools = server.as_ref().map(|server| &server.endpoint);
+        let serve = async {
+            match &server {
+                Some(server) => server.serve().await,
+                None => std::future::pending().await,
+            }
+        };
+        let ending = tokio::select! {
+            ending = follow(&name, pipes, &mut session, turn) => ending?,
+            error = serve => return Err(error.into()),
+        };
+        Ok(session.close(ending, turn))
+    }
+}

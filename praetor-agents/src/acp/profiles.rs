@@ -1,0 +1,237 @@
+//! All that differs between the ACP programs that come with praetor.
+//!
+//! Texts here are filled in as those of a [`Recipe`](crate::Recipe) are.
+
+use crate::Wire;
+use crate::program::Login;
+
+type Pairs = &'static [(&'static str, &'static str)];
+
+#[derive(Debug)]
+pub(super) struct Profile {
+    pub(super) name: &'static str,
+    pub(super) title: &'static str,
+    pub(super) package: &'static str,
+    pub(super) wire: Wire,
+    pub(super) key_var: &'static str,
+    pub(super) url_var: &'static str,
+    pub(super) default_url: Option<&'static str>,
+    /// Names the model for turns that name none.
+    pub(super) model_var: &'static str,
+    /// Whether, with a key, it has no model of its own to fall back on.
+    pub(super) needs_model: bool,
+    pub(super) args: &'static [&'static str],
+    pub(super) env: Pairs,
+    pub(super) key_env: Pairs,
+    pub(super) login_env: Pairs,
+    /// For a turn that has tools of its own.
+    pub(super) tools_env: Pairs,
+    pub(super) files: Pairs,
+    pub(super) login: Login,
+    /// Its tools, by the kind that a task's rules may bar.
+    pub(super) tools: &'static [(&'static str, &'static [&'static str])],
+    /// Tools that need the web or a person, or whose calls would go unseen.
+    pub(super) unwanted: &'static [&'static str],
+    /// From so many characters on, it would summarise a prompt or drop it.
+    pub(super) prompt_chars: usize,
+    /// How the program's own remarks begin, if it sends them as the model's text.
+    pub(super) asides: &'static [&'static str],
+}
+
+pub(super) static COPILOT: Profile = Profile {
+    name: "copilot",
+    title: "GitHub Copilot CLI",
+    package: "@github/copilot",
+    wire: Wire::Chat,
+    key_var: "COPILOT_PROVIDER_API_KEY",
+    url_var: "COPILOT_PROVIDER_BASE_URL",
+    default_url: None,
+    model_var: "COPILOT_MODEL",
+    needs_model: true,
+    args: &[
+        "--acp",
+        "--no-auto-update",
+        "--no-ask-user",
+        "--disable-builtin-mcps",
+        "--excluded-tools={barred-plain}",
+    ],
+    env: &[("COPILOT_MODEL", "{model}")],
+    key_env: &[
+        ("COPILOT_PROVIDER_BASE_URL", "{url}"),
+        ("COPILOT_PROVIDER_API_KEY", "{key}"),
+        ("COPILOT_OFFLINE", "true"),
+    ],
+    login_env: &[],
+    tools_env: &[],
+    files: &[],
+    login: Login { files: &[".copilot/config.json"], vars: &["COPILOT_GITHUB_TOKEN"] },
+    tools: &[
+        ("read", &["view"]),
+        ("write", &["create"]),
+        ("edit", &["edit", "apply_patch"]),
+        ("search", &["grep", "rg", "glob"]),
+        ("shell", &["bash", "read_bash", "stop_bash", "list_bash"]),
+    ],
+    unwanted: &["task", "read_agent", "list_agents", "write_agent"],
+    prompt_chars: 1 << 18,
+    asides: &["Info: ", "Warning: ", "Error: "],
+};
+
+pub(super) static GEMINI: Profile = Profile {
+    name: "gemini",
+    title: "Gemini CLI",
+    package: "@google/gemini-cli",
+    wire: Wire::Gemini,
+    key_var: "GEMINI_API_KEY",
+    url_var: "GOOGLE_GEMINI_BASE_URL",
+    default_url: Some("https://generativelanguage.googleapis.com"),
+    model_var: "GEMINI_MODEL",
+    needs_model: false,
+    args: &["--acp", "--model={model}", "--allowed-mcp-server-names=praetor"],
+    env: &[("GEMINI_CLI_NO_RELAUNCH", "true")],
+    key_env: &[
+        ("GOOGLE_GEMINI_BASE_URL", "{url}"),
+        ("GEMINI_API_KEY", "{key}"),
+        ("PRAETOR_GEMINI_AUTH", "gemini-api-key"),
+    ],
+    login_env: &[("PRAETOR_GEMINI_AUTH", "oauth-personal"), ("NO_BROWSER", "true")],
+    // In a folder that it does not trust, it loads nothing of the tree's, but no server either.
+    tools_env: &[("GEMINI_CLI_TRUST_WORKSPACE", "true")],
+    files: &[
+        (
+            ".gemini/settings.json",
+            r#"{
+                "security": { "auth": { "selectedType": "$PRAETOR_GEMINI_AUTH" } },
+                "privacy": { "usageStatisticsEnabled": false },
+                "general": { "enableAutoUpdate": false, "maxAttempts": 2 },
+                "advanced": { "ignoreLocalEnv": true },
+                "hooksConfig": { "enabled": false },
+                "skills": { "enabled": false }
+            }"#,
+        ),
+        (
+            ".gemini/policies/praetor.toml",
+            "[[rule]]\ntoolName = '*'\ndecision = 'ask_user'\npriority = 900\n\
+             [[rule]]\ntoolName = [{barred}]\ndecision = 'deny'\npriority = 950\n",
+        ),
+    ],
+    login: Login { files: &[".gemini/oauth_creds.json"], vars: &[] },
+    tools: &[
+        ("read", &["read_file", "read_many_files"]),
+        ("write", &["write_file"]),
+        ("edit", &["replace"]),
+        ("search", &["grep_search", "glob", "list_directory"]),
+        ("shell", &["run_shell_command"]),
+    ],
+    unwanted: &["google_web_search", "web_fetch", "invoke_agent", "enter_plan_mode", "ask_user"],
+    // It checks the size itself, before any request.
+    prompt_chars: usize::MAX,
+    asides: &[],
+};
+
+pub(super) static KIMI: Profile = Profile {
+    name: "kimi",
+    title: "Kimi Code",
+    package: "@moonshot-ai/kimi-code",
+    wire: Wire::Chat,
+    key_var: "KIMI_MODEL_API_KEY",
+    url_var: "KIMI_MODEL_BASE_URL",
+    default_url: Some("https://api.moonshot.ai/v1"),
+    model_var: "KIMI_MODEL_NAME",
+    needs_model: true,
+    args: &["acp"],
+    env: &[
+        ("KIMI_DISABLE_TELEMETRY", "1"),
+        ("KIMI_CODE_NO_AUTO_UPDATE", "1"),
+        ("KIMI_LOOP_MAX_ATTEMPTS_PER_STEP", "3"),
+    ],
+    key_env: &[
+        ("KIMI_MODEL_BASE_URL", "{url}"),
+        ("KIMI_MODEL_API_KEY", "{key}"),
+        ("KIMI_MODEL_NAME", "{model}"),
+    ],
+    login_env: &[],
+    tools_env: &[],
+    files: &[(".kimi-code/config.toml", "[tools]\ndisabled = [{barred}]\n")],
+    // Logging in writes the provider and its models to the settings.
+    login: Login {
+        files: &[".kimi-code/credentials/kimi-code.json", ".kimi-code/config.toml"],
+        vars: &[],
+    },
+    tools: &[
+        ("read", &["Read", "ReadMediaFile"]),
+        ("write", &["Write"]),
+        ("edit", &["Edit"]),
+        ("search", &["Grep", "Glob"]),
+        ("shell", &["Bash"]),
+    ],
+    unwanted: &[
+        "Agent",
+        "AgentSwarm",
+        "AskUserQuestion",
+        "CreateGoal",
+        "CronCreate",
+        "EnterPlanMode",
+        "FetchURL",
+        "Skill",
+        "WebSearch",
+    ],
+    prompt_chars: 1 << 19,
+    asides: &[],
+};
+
+pub(super) static OPENCODE: Profile = Profile {
+    name: "opencode",
+    title: "OpenCode",
+    package: "opencode-ai",
+    wire: Wire::Chat,
+    key_var: "OPENCODE_API_KEY",
+    url_var: "OPENCODE_BASE_URL",
+    default_url: Some("https://opencode.ai/zen/v1"),
+    model_var: "OPENCODE_MODEL",
+    needs_model: true,
+    args: &["acp", "--pure"],
+    env: &[
+        ("OPENCODE_DISABLE_MODELS_FETCH", "1"),
+        ("OPENCODE_DISABLE_AUTOUPDATE", "1"),
+        ("OPENCODE_DISABLE_LSP_DOWNLOAD", "1"),
+        // It would rewrite the tree's settings, and start the servers that they name.
+        ("OPENCODE_DISABLE_PROJECT_CONFIG", "1"),
+        ("OPENCODE_DISABLE_CLAUDE_CODE", "1"),
+    ],
+    key_env: &[
+        ("OPENCODE_DISABLE_DEFAULT_PLUGINS", "1"),
+        (
+            "OPENCODE_CONFIG_CONTENT",
+            r#"{
+                "provider": { "praetor": {
+                    "npm": "@ai-sdk/openai-compatible",
+                    "options": { "baseURL": "{url}", "apiKey": "{key}" },
+                    "models": { "{model}": {} }
+                } },
+                "enabled_providers": ["praetor"],
+                "model": "praetor/{model}"
+            }"#,
+        ),
+    ],
+    login_env: &[("OPENCODE_CONFIG_CONTENT", r#"{ "model": "{model}" }"#)],
+    tools_env: &[],
+    // It asks about every call, so none of its tools needs barring beforehand.
+    files: &[(
+        ".config/opencode/opencode.json",
+        r#"{
+            "share": "disabled",
+            "snapshot": false,
+            "agent": { "title": { "disable": true } },
+            "permission": {
+                "*": "ask", "webfetch": "deny", "websearch": "deny",
+                "task": "deny", "skill": "deny", "question": "deny"
+            }
+        }"#,
+    )],
+    login: Login { files: &[".local/share/opencode/auth.json"], vars: &[] },
+    tools: &[],
+    unwanted: &[],
+    prompt_chars: usize::MAX,
+    asides: &[],
+};

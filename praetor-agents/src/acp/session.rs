@@ -1,0 +1,288 @@
+//! The client's side of one run: greet, open or load a session, prompt, and follow the updates.
+
+use std::mem;
+
+use praetor_turn::{AgentError, Endpoint, ErrorKind, Turn, Usage, async_trait};
+use serde_json::{Value, json};
+
+use super::calls::{Calls, text};
+use crate::failure::kind_of_status;
+use crate::guard::Guard;
+use crate::mcp;
+use crate::program::{Dialect, Ending, Opening, Saved, Step};
+
+const VERSION: u64 = 1;
+const AUTH_REQUIRED: i64 = -32000;
+/// How often a program that stopped at a refused call is told to go on.
+const NUDGES: u32 = 8;
+/// How much text is held before it is passed on as a passage of its own.
+const PASSAGE_LIMIT: usize = 8 << 20;
+
+/// The request whose answer is awaited. Only one is at a time.
+#[derive(Clone, Copy, PartialEq)]
+enum Awaiting {
+    Greeting,
+    Session,
+    Answer,
+}
+
+pub(super) struct Session<'a> {
+    /// How the program's own remarks begin.
+    pub(super) asides: &'static [&'static str],
+    /// Where the program finds the turn's tools.
+    pub(super) tools: Option<&'a Endpoint>,
+    name: &'a str,
+    opening: Opening,
+    /// Present if the program's model requests pass it.
+    guard: Option<&'a Guard>,
+    awaiting: Awaiting,
+    requests: u64,
+    id: String,
+    can_load: bool,
+    /// Whether the model has said or done anything.
+    heard: bool,
+    calls: Calls,
+    passage: String,
+    /// The guard's count of retries when the passage last grew.
+    retries: u64,
+    /// The program's last remark, if the model has said nothing since.
+    aside: Option<String>,
+    /// Why the last call was refused, likewise.
+    refusal: Option<String>,
+    nudges: u32,
+    reported: Option<Usage>,
+}
+
+/// The first request. The program is offered neither files nor terminals: it has its own.
+pub(super) fn greeting() -> Value {
+    let client = json!({ "name": "praetor", "version": env!("CARGO_PKG_VERSION") });
+    let params =
+        json!({ "protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client });
+    json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params })
+}
+
+#[async_trait]
+impl Dialect for Session<'_> {
+    fn marker(&self) -> Option<&'static str> {
+        Some("jsonrpc")
+    }
+
+    async fn event(&mut self, message: Value, turn: &mut Turn<'_>) -> Result<Step, AgentError> {
+        let (id, params) = (&message["id"], &message["params"]);
+        Ok(match message["method"].as_str() {
+            // What comes before the prompt is the history of a loaded session.
+            Some("session/update") if self.awaiting == Awaiting::Answer => {
+                self.update(&params["update"], turn).await?;
+                Step::Continue
+            }
+            Some("session/request_permission") => {
+                let result = json!({ "outcome": self.decide(params, turn).await? });
+                Step::Answer(json!({ "jsonrpc": "2.0", "id": id, "result": result }))
+            }
+            Some(method) if !id.is_null() => {
+                let error =
+                    json!({ "code": -32601, "message": format!("`{method}` is not offered") });
+                Step::Answer(json!({ "jsonrpc": "2.0", "id": id, "error": error }))
+            }
+            None if *id == self.requests => match message.get("error") {
+                Some(error) => Step::Finished(Err(self.rejected(error))),
+                None => self.answered(&message["result"], turn),
+            },
+            _ => Step::Continue,
+        })
+    }
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn new(name: &'a str, opening: Opening, guard: Option<&'a Guard>) -> Self {
+        Self {
+            asides: &[],
+            tools: None,
+            name,
+            opening,
+            guard,
+            awaiting: Awaiting::Greeting,
+            requests: 0,
+            id: String::new(),
+            can_load: false,
+            heard: false,
+            calls: Calls::default(),
+            passage: String::new(),
+            retries: 0,
+            aside: None,
+            refusal: None,
+            nudges: 0,
+            reported: None,
+        }
+    }
+
+    /// Completes the ending with what only the session knows.
+    pub(super) fn close(self, mut ending: Ending, turn: &Turn<'_>) -> Ending {
+        if self.awaiting == Awaiting::Greeting && ending.outcome.is_ok() {
+            let silent = "ended without a word of the Agent Client Protocol";
+            ending.outcome = Err(self.failure(ErrorKind::Unavailable, silent));
+        }
+        match self.reported {
+            _ if self.guard.is_some() || self.awaiting != Awaiting::Answer => {}
+            Some(usage) => turn.usage(usage),
+            // It may have cost anything, which is not the same as nothing.
+            None => turn.meter().spend(None, Usage::default()),
+        }
+        ending.began = self.guard.map_or(self.heard, |guard| guard.requests() > 0);
+        ending
+    }
+
+    fn request(&mut self, awaiting: Awaiting, method: &str, params: Value) -> Step {
+        (self.awaiting, self.requests) = (awaiting, self.requests + 1);
+        let id = self.requests;
+        Step::Answer(json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }))
+    }
+
+    fn prompt(&mut self, words: &str) -> Step {
+        // A program would run these as a command of its own.
+        let lead = if words.trim_start().starts_with(['/', '$']) { "The request:\n\n" } else { "" };
+        let prompt = json!([{ "type": "text", "text": format!("{lead}{words}") }]);
+        let params = json!({ "sessionId": self.id, "prompt": prompt });
+        self.request(Awaiting::Answer, "session/prompt", params)
+    }
+
+    fn answered(&mut self, result: &Value, turn: &mut Turn<'_>) -> Step {
+        match self.awaiting {
+            Awaiting::Greeting => self.open(result, turn),
+            Awaiting::Session => {
+                if self.id.is_empty() {
+                    self.id = text(&result["sessionId"]).to_owned();
+                }
+                let prompt = mem::take(&mut self.opening.prompt);
+                self.prompt(&prompt)
+            }
+            Awaiting::Answer => self.stopped(result, turn),
+        }
+    }
+
+    fn open(&mut self, greeting: &Value, turn: &Turn<'_>) -> Step {
+        let (version, able) = (&greeting["protocolVersion"], &greeting["agentCapabilities"]);
+        if *version != VERSION {
+            let what = format!("speaks version {version} of the protocol, not {VERSION}");
+            return Step::Finished(Err(self.failure(ErrorKind::Unavailable, &what)));
+        }
+        self.can_load = able["loadSession"] == true;
+        if self.tools.is_some() && able["mcpCapabilities"]["http"] != true {
+            turn.note("the program takes no MCP server over HTTP, so it lacks this task's tools");
+            self.tools = None;
+        }
+        let servers = Vec::from_iter(self.tools.map(|Endpoint { url, placeholder, .. }| {
+            let header =
+                json!({ "name": "Authorization", "value": format!("Bearer {placeholder}") });
+            json!({ "type": "http", "name": mcp::SERVER, "url": url, "headers": [header] })
+        }));
+        let folder = turn.sandbox().workdir().to_string_lossy();
+        let mut params = json!({ "cwd": folder, "mcpServers": servers });
+        let Some(saved) = self.opening.resumes.take() else {
+            return self.request(Awaiting::Session, "session/new", params);
+        };
+        self.id = saved.id;
+        params["sessionId"] = self.id.as_str().into();
+        self.request(Awaiting::Session, "session/load", params)
+    }
+
+    async fn update(&mut self, update: &Value, turn: &mut Turn<'_>) -> Result<(), AgentError> {
+        turn.meter().touch();
+        let words = text(&update["content"]["text"]);
+        match text(&update["sessionUpdate"]) {
+            "agent_message_chunk" if self.asides.iter().any(|lead| words.starts_with(lead)) => {
+                turn.note(words);
+                self.aside = Some(words.to_owned());
+            }
+            "agent_message_chunk" => {
+                self.hear(turn);
+                // After a broken response, the next one starts its text again.
+                let retries = self.guard.map_or(0, Guard::retries);
+                if mem::replace(&mut self.retries, retries) != retries {
+                    self.passage.clear();
+                }
+                if self.passage.len() > PASSAGE_LIMIT {
+                    self.end_passage(turn);
+                }
+                self.passage.push_str(words);
+                turn.fragment(words);
+            }
+            "tool_call" => {
+                self.hear(turn);
+                self.end_passage(turn);
+                self.calls.update(update, turn).await?;
+            }
+            "tool_call_update" => self.calls.update(update, turn).await?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// A program may forget a prompt that got no answer, so only now is its session worth loading.
+    fn hear(&mut self, turn: &mut Turn<'_>) {
+        if !mem::replace(&mut self.heard, true) && self.can_load {
+            Saved::new(&self.id).store(turn, self.name);
+        }
+        (self.aside, self.refusal) = (None, None);
+    }
+
+    fn end_passage(&mut self, turn: &mut Turn<'_>) -> String {
+        let passage = mem::take(&mut self.passage);
+        if !passage.is_empty() {
+            turn.text(&passage);
+        }
+        passage
+    }
+
+    async fn decide(&mut self, request: &Value, turn: &mut Turn<'_>) -> Result<Value, AgentError> {
+        self.end_passage(turn);
+        let refusal = self.calls.vet(&request["toolCall"], turn).await?;
+        // The lasting choices would keep later calls from being asked about.
+        let wanted = if refusal.is_some() { "reject_once" } else { "allow_once" };
+        self.refusal = refusal.or(self.refusal.take());
+        let mut options = request["options"].as_array().into_iter().flatten();
+        Ok(match options.find(|option| option["kind"] == wanted) {
+            Some(option) => json!({ "outcome": "selected", "optionId": option["optionId"] }),
+            None => json!({ "outcome": "cancelled" }),
+        })
+    }
+
+    fn stopped(&mut self, result: &Value, turn: &mut Turn<'_>) -> Step {
+        let answer = self.end_passage(turn);
+        let count = |key| result["usage"][key].as_u64();
+        let counts = count("inputTokens").zip(count("outputTokens"));
+        self.reported = counts.map(|(input, output)| Usage::tokens(input, output));
+        // Some programs stop at a refusal, and none tells the model the reason.
+        if let Some(reason) = self.refusal.take().filter(|_| self.nudges < NUDGES) {
+            self.nudges += 1;
+            return self.prompt(&format!("Your call was refused: {reason}. Go on without it."));
+        }
+        let unasked = self.guard.is_some_and(|guard| guard.requests() == 0);
+        let complaint = self.aside.as_deref().filter(|aside| aside.starts_with("Error"));
+        let failed = |what: String| Err(self.failure(ErrorKind::Failed, &what));
+        Step::Finished(match (text(&result["stopReason"]), complaint) {
+            ("max_tokens", _) if unasked || !self.heard => {
+                Err(self.failure(ErrorKind::Overflow, "finds the prompt too long for its model"))
+            }
+            (_, Some(complaint)) => failed(format!("failed: {complaint}")),
+            ("end_turn", _) if unasked => failed(format!("never asked its provider. {answer}")),
+            ("end_turn", _) => Ok(answer),
+            (reason, _) => failed(format!("stopped early, for the reason `{reason}`")),
+        })
+    }
+
+    fn rejected(&self, error: &Value) -> AgentError {
+        let kind = match error["code"].as_i64() {
+            Some(AUTH_REQUIRED) => ErrorKind::Auth,
+            Some(status @ 400..=599) => kind_of_status(status.unsigned_abs()),
+            _ => ErrorKind::Failed,
+        };
+        let said = format!("{} {}", text(&error["message"]), text(&error["data"]["details"]));
+        self.failure(kind, &format!("failed: {said}"))
+    }
+
+    fn failure(&self, kind: ErrorKind, what: &str) -> AgentError {
+        let what = what[..what.floor_char_boundary(1000)].trim_end();
+        AgentError::new(kind, format!("`{}` {what}", self.name))
+    }
+}

@@ -1,0 +1,100 @@
+//! Classifying a provider's errors, which come in many shapes and under any status.
+
+use std::time::{Duration, SystemTime};
+
+use praetor_turn::ErrorKind;
+use serde_json::Value;
+
+/// The names that servers give their errors.
+const NAMES: &[(ErrorKind, &[&str])] = &[
+    (ErrorKind::Overflow, &["context_length_exceeded", "exceed_context_size_error"]),
+    (ErrorKind::Auth, &["authentication", "invalid_api_key", "payment_required"]),
+    (ErrorKind::Auth, &["authentication_error", "API_KEY_INVALID"]),
+    // This comes with a 429, but waiting does not end it.
+    (ErrorKind::Auth, &["insufficient_quota", "exceeded_current_quota_error"]),
+    (ErrorKind::RateLimit, &["rate_limit_exceeded", "rate_limit_error"]),
+    (ErrorKind::Transient, &["provider_unavailable", "provider_overloaded", "timeout"]),
+];
+
+const OVERFLOW_PHRASES: &[&str] = &[
+    "context length",
+    "context size",
+    "context window",
+    "prompt is too long",
+    "exceeds the maximum number of tokens",
+    "exceeded model token limit",
+];
+
+pub(crate) struct Failure<'a> {
+    /// Absent for an error inside a successful response.
+    pub(crate) status: Option<u16>,
+    /// The body or the event; a string if it was not JSON.
+    pub(crate) said: &'a Value,
+    /// The size of the request.
+    pub(crate) sent: usize,
+}
+
+impl Failure<'_> {
+    pub(crate) fn error(&self) -> &Value {
+        // Some gateways wrap it in a list.
+        let said = self.said.get(0).unwrap_or(self.said);
+        said.get("error").unwrap_or(said)
+    }
+
+    pub(crate) fn words(&self) -> String {
+        let error = self.error();
+        let words = error.as_str().or(error["message"].as_str());
+        let words = words.map_or_else(|| error.to_string(), Into::into);
+        // OpenRouter keeps what the model's own provider said apart.
+        error["metadata"]["raw"].as_str().map_or(words.clone(), |raw| format!("{words}: {raw}"))
+    }
+
+    /// The status, or else the one that the error names.
+    pub(crate) fn code(&self) -> Option<u64> {
+        let code = &self.error()["code"];
+        let named = code.as_u64().or_else(|| code.as_str()?.parse().ok());
+        self.status.map(u64::from).or(named)
+    }
+
+    pub(crate) fn kind(&self, words: &str) -> ErrorKind {
+        let (error, words) = (self.error(), words.to_lowercase());
+        let names = [
+            &error["metadata"]["error_type"],
+            &error["details"][0]["reason"],
+            &error["code"],
+            &error["type"],
+        ];
+        let named = names.iter().filter_map(|name| name.as_str()).find_map(|name| {
+            NAMES.iter().find(|(_, names)| names.contains(&name)).map(|(kind, _)| *kind)
+        });
+        let moderated = !error["metadata"]["reasons"].is_null() || words.contains("moderation");
+        named.unwrap_or(match self.code().map_or(ErrorKind::Transient, kind_of_status) {
+            ErrorKind::Auth if moderated => ErrorKind::Failed,
+            ErrorKind::Failed | ErrorKind::Transient
+                if OVERFLOW_PHRASES.iter().any(|phrase| words.contains(phrase)) =>
+            {
+                ErrorKind::Overflow
+            }
+            kind => kind,
+        })
+    }
+}
+
+/// The class of a failure for which the provider answered with this HTTP status.
+pub(crate) fn kind_of_status(status: u64) -> ErrorKind {
+    match status {
+        401..=403 => ErrorKind::Auth,
+        408 | 409 | 500..=599 => ErrorKind::Transient,
+        413 => ErrorKind::Overflow,
+        429 => ErrorKind::RateLimit,
+        _ => ErrorKind::Failed,
+    }
+}
+
+/// Reads `Retry-After`, which holds seconds or a date.
+pub(crate) fn reset_time(header: &str) -> Option<SystemTime> {
+    match header.trim().parse() {
+        Ok(seconds) => SystemTime::now().checked_add(Duration::try_from_secs_f64(seconds).ok()?),
+        Err(_) => httpdate::parse_http_date(header).ok(),
+    }
+}

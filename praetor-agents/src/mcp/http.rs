@@ -1,0 +1,98 @@
+//! Serves the turn's tools over HTTP, to a program in the sandbox.
+//!
+//! The server listens on the host. The program reaches it as it does a provider, through a route
+//! that adds a secret which no other user of the machine has.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use praetor_turn::{Endpoint, Launcher, Route, Tool};
+use serde_json::Value;
+use tokio::net::{TcpListener, TcpStream};
+use uuid::Uuid;
+
+const PATH: &str = "/mcp";
+
+pub(crate) struct ToolServer<'a> {
+    listener: TcpListener,
+    authorization: String,
+    tools: Vec<Arc<dyn Tool>>,
+    sandbox: &'a dyn Launcher,
+    /// Where the program finds it.
+    pub(crate) endpoint: Endpoint,
+}
+
+impl<'a> ToolServer<'a> {
+    pub(crate) async fn open(
+        tools: Vec<Arc<dyn Tool>>,
+        sandbox: &'a dyn Launcher,
+    ) -> io::Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let route = Route::new(format!("http://{}", listener.local_addr()?), Uuid::new_v4());
+        let authorization = format!("{}{}", route.prefix, route.secret);
+        // Clients ask for a stream with `GET`, and must hear that there is none.
+        let mut endpoint = sandbox.route(route.allow("POST", PATH).allow("GET", PATH)).await?;
+        endpoint.url.push_str(PATH);
+        Ok(Self { listener, authorization, tools, sandbox, endpoint })
+    }
+
+    /// Answers requests for as long as it is awaited.
+    pub(crate) async fn serve(&self) -> io::Error {
+        let mut connections = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                accepted = self.listener.accept() => match accepted {
+                    Ok((stream, _)) => connections.push(self.converse(stream)),
+                    Err(error) => return error,
+                },
+                Some(()) = connections.next() => {}
+            }
+        }
+    }
+
+    fn converse(&self, stream: TcpStream) -> BoxFuture<'_, ()> {
+        let service = service_fn(move |request| self.respond(request));
+        let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
+        // A program may hang up at any time.
+        Box::pin(async move { drop(connection.await) })
+    }
+
+    async fn respond(&self, request: Request<Incoming>) -> Result<Response<String>, Infallible> {
+        let (status, body) = self.answer(request).await.map_or_else(
+            |status| (status, String::new()),
+            |answer| (StatusCode::OK, answer.to_string()),
+        );
+        let mut response = Response::new(body);
+        *response.status_mut() = status;
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        Ok(response)
+    }
+
+    async fn answer(&self, request: Request<Incoming>) -> Result<Value, StatusCode> {
+        if request.headers().get(AUTHORIZATION).is_none_or(|it| it != &self.authorization) {
+            return Err(StatusCode::UNAUTHORIZED);
+        }
+        if request.method() != Method::POST {
+            return Err(StatusCode::METHOD_NOT_ALLOWED);
+        }
+        // The broker has bounded its size.
+        let body = request.into_body().collect().await.map_err(|_| StatusCode::BAD_REQUEST)?;
+        let message: Value =
+            serde_json::from_slice(&body.to_bytes()).map_err(|_| StatusCode::BAD_REQUEST)?;
+        if message.get("id").is_none() {
+            return Err(StatusCode::ACCEPTED);
+        }
+        Ok(super::answer(&message, &self.tools, self.sandbox).await)
+    }
+}

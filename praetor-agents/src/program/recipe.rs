@@ -1,0 +1,213 @@
+//! How to start a program that runs wholly in the sandbox.
+
+use std::path::{Path, PathBuf};
+
+use praetor_turn::{AgentError, Command, Description, ErrorKind, Launcher, Needs, Turn};
+
+use super::{locate, var};
+use crate::Wire;
+use crate::guard::Guard;
+use crate::pipes::Pipes;
+
+const MODEL: &str = "{model}";
+
+/// A program for an [`AcpAgent`](crate::AcpAgent) or a [`CommandAgent`](crate::CommandAgent).
+///
+/// In its arguments and variables, `{url}` and `{key}` stand for the address and the placeholder
+/// key of its [provider](Self::provider), and `{model}` for the model. One that mentions `{model}`
+/// is left out when no model is chosen.
+///
+/// ```
+/// use praetor_agents::{AcpAgent, Recipe, Wire};
+///
+/// let recipe = Recipe::new("some-agent")
+///     .args(["--acp", "--model={model}"])
+///     .provider(Wire::Chat, "https://models.example/v1", Some("MY_KEY"))
+///     .env("OPENAI_BASE_URL", "{url}")
+///     .env("OPENAI_API_KEY", "{key}");
+/// let agent = AcpAgent::new(recipe);
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Recipe {
+    pub(crate) program: PathBuf,
+    args: Vec<String>,
+    env: Vec<(String, String)>,
+    model: Option<String>,
+    provider: Option<Provider>,
+    /// Written below the sandbox's home folder before every run, since a task may change them.
+    pub(crate) files: Vec<(&'static str, &'static str)>,
+    /// Names for `{barred}`, as quoted strings with commas between, and for `{barred-plain}`.
+    pub(crate) barred: Vec<&'static str>,
+    pub(crate) login: Option<&'static Login>,
+}
+
+#[derive(Clone, Debug)]
+struct Provider {
+    wire: Wire,
+    url: String,
+    key_var: Option<String>,
+}
+
+/// Where a program keeps a login that has to be copied into the sandbox.
+#[derive(Debug)]
+pub(crate) struct Login {
+    /// Below the home folder.
+    pub(crate) files: &'static [&'static str],
+    pub(crate) vars: &'static [&'static str],
+}
+
+impl Recipe {
+    /// Runs a program, named by its path or by its name on the host's `PATH`.
+    pub fn new(program: impl Into<PathBuf>) -> Self {
+        let (args, env, model, provider, files, barred, login) = Default::default();
+        Self { program: program.into(), args, env, model, provider, files, barred, login }
+    }
+
+    /// Adds arguments.
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets a variable.
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Names the model for turns that name none.
+    pub fn model(self, model: impl Into<String>) -> Self {
+        Self { model: Some(model.into()), ..self }
+    }
+
+    /// Gives the program a route to the provider at `url`, on which usage is counted and budgets
+    /// hold. The key is read from the host's variable `key_var`, and stays outside the sandbox.
+    pub fn provider(self, wire: Wire, url: impl Into<String>, key_var: Option<&str>) -> Self {
+        let provider = Provider { wire, url: url.into(), key_var: key_var.map(Into::into) };
+        Self { provider: Some(provider), ..self }
+    }
+
+    /// What messages call the program.
+    pub(crate) fn name(&self) -> String {
+        self.program.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    pub(crate) fn is_metered(&self) -> bool {
+        self.provider.is_some()
+    }
+
+    pub(crate) fn has_model(&self, turn: &Turn<'_>) -> bool {
+        turn.model().is_some() || self.model.is_some()
+    }
+
+    /// Starts nothing.
+    pub(crate) fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
+        let needs = Needs::new().program(locate(&self.program, host)?);
+        Ok(match (self.key(host)?, self.login) {
+            (Some(_), _) => needs.auth("api-key"),
+            (None, Some(_)) => needs.auth("exposed-login"),
+            (None, None) => needs,
+        })
+    }
+
+    /// An unknown program is not asked for its version: it might take that for a prompt, unconfined.
+    pub(crate) fn describe(&self, host: &dyn Launcher) -> Description {
+        let mut description = Description::default();
+        description.title = self.name();
+        description.program = locate(&self.program, host).ok().or(Some(self.program.clone()));
+        description
+    }
+
+    /// Says which key to look at, if the provider refused it.
+    pub(crate) fn advise(&self, error: AgentError) -> AgentError {
+        match self.key_var() {
+            Some(name) if error.kind == ErrorKind::Auth && error.hint.is_none() => {
+                error.with_hint(format!("check the key in {name} and its account"))
+            }
+            _ => error,
+        }
+    }
+
+    pub(crate) async fn start(&self, guard: &Guard, turn: &Turn<'_>) -> Result<Pipes, AgentError> {
+        let (host, sandbox) = (turn.host(), turn.sandbox());
+        let mut command = Command::new(locate(&self.program, host)?);
+        let model = turn.model().or(self.model.as_deref());
+        // It may go into a program's JSON settings, or be an argument by itself.
+        let is_plain = |c: char| c.is_alphanumeric() || "-_.:/@+[] ".contains(c);
+        if let Some(model) = model.filter(|it| it.starts_with('-') || !it.chars().all(is_plain)) {
+            let message = format!("{model:?} is not the name of a model");
+            return Err(AgentError::new(ErrorKind::Unavailable, message));
+        }
+        let quoted: Vec<_> = self.barred.iter().map(|name| format!("{name:?}")).collect();
+        let mut values = vec![
+            (MODEL, model.unwrap_or_default().to_owned()),
+            ("{barred}", quoted.join(",")),
+            ("{barred-plain}", self.barred.join(",")),
+        ];
+        if let Some(Provider { wire, url, .. }) = &self.provider {
+            let route = wire.route(url, self.key(host)?.unwrap_or_default());
+            let endpoint = sandbox.route(guard.inspect(*wire, route)).await?;
+            values.extend([("{url}", endpoint.url), ("{key}", endpoint.placeholder)]);
+        }
+        let fill = |text: &str| {
+            let filled = values
+                .iter()
+                .fold(text.to_owned(), |text, (name, value)| text.replace(name, value));
+            (model.is_some() || !text.contains(MODEL)).then_some(filled)
+        };
+        command = command.args(self.args.iter().filter_map(|arg| fill(arg)));
+        for (name, value) in self.env.iter().filter_map(|(name, it)| Some((name, fill(it)?))) {
+            command = command.env(name, value);
+        }
+        if let Some(name) = self.key_var().filter(|name| !self.env.iter().any(|it| it.0 == *name)) {
+            command = command.env_remove(name);
+        }
+        for (path, text) in &self.files {
+            write_at_home(sandbox, path, fill(text).unwrap_or_default().as_bytes()).await?;
+        }
+        if let Some(login) = self.login {
+            command = login.expose(command, turn).await?;
+        }
+        Pipes::spawn(sandbox, command).await
+    }
+
+    fn key_var(&self) -> Option<&str> {
+        self.provider.as_ref()?.key_var.as_deref()
+    }
+
+    fn key<'a>(&self, host: &'a dyn Launcher) -> Result<Option<&'a str>, AgentError> {
+        let Some(name) = self.key_var() else { return Ok(None) };
+        var(host, name).map(Some).ok_or_else(|| {
+            AgentError::new(ErrorKind::Auth, format!("`{}` has no API key", self.name()))
+                .with_hint(format!("set {name}"))
+        })
+    }
+}
+
+impl Login {
+    /// Whether the user has such a login. Nothing of it is read.
+    pub(crate) fn exists(&self, host: &dyn Launcher) -> bool {
+        self.vars.iter().any(|name| var(host, name).is_some()) || self.found(host).next().is_some()
+    }
+
+    fn found(&self, host: &dyn Launcher) -> impl Iterator<Item = (&'static str, PathBuf)> {
+        let paths =
+            self.files.iter().filter_map(|it| Some((*it, Path::new(host.var("HOME")?).join(it))));
+        paths.filter(|(_, path)| path.is_file())
+    }
+
+    async fn expose(&self, command: Command, turn: &Turn<'_>) -> Result<Command, AgentError> {
+        for (name, path) in self.found(turn.host()).collect::<Vec<_>>() {
+            write_at_home(turn.sandbox(), name, &tokio::fs::read(path).await?).await?;
+        }
+        let vars = self.vars.iter().filter_map(|name| Some((name, var(turn.host(), name)?)));
+        Ok(vars.fold(command, |command, (name, value)| command.env(name, value)))
+    }
+}
+
+async fn write_at_home(sandbox: &dyn Launcher, path: &str, bytes: &[u8]) -> Result<(), AgentError> {
+    let homeless = || AgentError::new(ErrorKind::Unavailable, "the sandbox has no HOME");
+    let home = sandbox.var("HOME").ok_or_else(homeless)?;
+    Ok(sandbox.write_file(&Path::new(home).join(path), bytes).await?)
+}
