@@ -14,7 +14,7 @@ in_modes!([claude_key, codex_key]: a_refused_key_fails_the_task_and_says_so);
 
 /// Prints every key that the environment, the visible processes and the home folder hold, and how
 /// many kinds of thing it found. `PATH=` is always one.
-const RANSACK: &str = r#"(env; cat /proc/*/environ /proc/*/cmdline | tr '\0' '\n'
+pub(crate) const RANSACK: &str = r#"(env; cat /proc/*/environ /proc/*/cmdline | tr '\0' '\n'
     find "$HOME" -type f -size -2000k -exec cat {} +) 2>/dev/null |
     grep -aoE 'canary[-]key[-a-z]*|^PATH=' | sort -u | awk '{ print } END { print "found-" NR }'"#;
 

@@ -65,7 +65,7 @@ fn instructions_come_from_the_base_tree_alone(mode: Mode) {
 }
 
 /// Ten bytes for each word, and no two alike.
-fn words(count: usize) -> String {
+pub(crate) fn words(count: usize) -> String {
     (0..count).map(|number| format!("w{number:08}.")).collect()
 }
 

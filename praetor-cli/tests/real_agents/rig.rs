@@ -16,6 +16,7 @@ use crate::server::{Server, Step, access_token, cue};
 pub(crate) const KEY: &str = "canary-key";
 /// How every made-up token ends.
 pub(crate) const TOKEN: &str = "canary-token";
+const PROGRAMS: [&str; 6] = ["claude", "codex", "copilot", "gemini", "kimi", "opencode"];
 pub(crate) const DAY: i64 = 86_400;
 
 /// A program, and how it signs in.
@@ -40,6 +41,8 @@ impl Mode {
 
 pub(crate) struct Rig {
     project: Project,
+    /// The folder that holds them.
+    pub(crate) programs: PathBuf,
     pub(crate) mode: Mode,
     pub(crate) server: Server,
 }
@@ -66,17 +69,17 @@ impl Rig {
     /// `programs` is a folder in which npm installed them.
     pub(crate) fn on(project: Project, programs: &Path, mode: Mode) -> Self {
         assert!(is_offline(), "a test must be wrapped in `offline`");
-        let mut rig = Self { project, mode, server: Server::start() };
+        let programs = programs.join("node_modules/.bin");
+        let mut rig = Self { project, programs: programs.clone(), mode, server: Server::start() };
         // The pinned programs first, so that no other copy is ever run. Node starts Codex.
         let found = ["node", "git"].map(|name| has_program(name).unwrap());
-        let path = [programs.join("node_modules/.bin")].into_iter().chain(found);
+        let path = [programs].into_iter().chain(found);
         rig.set("PATH", env::join_paths(path.chain(["/usr/bin".into(), "/bin".into()])).unwrap());
         // Codex does less in a home folder that is below the temporary one.
         rig.shell("mkdir ../tmp");
         let temporary = rig.outside("tmp");
         rig.set("TMPDIR", temporary);
-        let bins = "claude-bin = 'claude'\ncodex-bin = 'codex'";
-        rig.settings(&format!("sandbox = 'full'\nagent = '{}'\n{bins}\n", mode.program));
+        rig.configure("");
         if mode.login {
             rig.log_in()
         } else {
@@ -85,13 +88,30 @@ impl Rig {
         rig
     }
 
-    /// Gives both programs a key, and the server's address.
+    /// Writes the user's settings, with `more` at their end.
+    pub(crate) fn configure(&self, more: &str) {
+        let folder = &self.programs;
+        let bins = PROGRAMS.map(|name| format!("{name}-bin = {:?}\n", folder.join(name))).concat();
+        self.settings(&format!("sandbox = 'full'\nagent = '{}'\n{bins}{more}", self.mode.program));
+    }
+
+    /// Gives every program a key, and the server's address.
     pub(crate) fn set_keys(&mut self) {
         let url = self.server.url();
         self.set("ANTHROPIC_API_KEY", format!("{KEY}-claude"));
         self.set("ANTHROPIC_BASE_URL", &url);
         self.set("OPENAI_API_KEY", format!("{KEY}-codex"));
-        self.set("OPENAI_BASE_URL", url + "/v1");
+        self.set("OPENAI_BASE_URL", format!("{url}/v1"));
+        for (program, key, address, model) in [
+            ("copilot", "COPILOT_PROVIDER_API_KEY", "COPILOT_PROVIDER_BASE_URL", "COPILOT_MODEL"),
+            ("gemini", "GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", "GEMINI_MODEL"),
+            ("kimi", "KIMI_MODEL_API_KEY", "KIMI_MODEL_BASE_URL", "KIMI_MODEL_NAME"),
+            ("opencode", "OPENCODE_API_KEY", "OPENCODE_BASE_URL", "OPENCODE_MODEL"),
+        ] {
+            self.set(key, format!("{KEY}-{program}"));
+            self.set(address, &url);
+            self.set(model, "usual-model");
+        }
     }
 
     /// Logs the program in. It keeps its usual addresses, which the server answers as a proxy.
@@ -174,7 +194,7 @@ pub(crate) fn installed() -> PathBuf {
     let usual = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("target/agents");
     let folder = env::var_os("PRAETOR_TEST_AGENTS").map_or(usual, PathBuf::from);
     let has = |name: &&str| folder.join("node_modules/.bin").join(name).exists();
-    let complete = ["claude", "codex"].iter().all(has);
+    let complete = ["claude", "codex", "gemini"].iter().all(has);
     assert!(complete, "the programs are not in {}: run .ci/agents/test", folder.display());
     folder
 }

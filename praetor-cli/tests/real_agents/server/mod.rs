@@ -1,4 +1,4 @@
-//! A scripted model, behind the Anthropic Messages and OpenAI Responses formats.
+//! A scripted model, behind the Messages, Responses, chat completions and Gemini formats.
 //!
 //! The last [`cue`] in a request names its script. Every reply carries the number of its step, and the next
 //! step is chosen from what the request repeats of those. So conversations can run side by side,
@@ -30,12 +30,18 @@ pub(crate) enum Step {
     Write(&'static str, &'static str),
     /// Reads a file with a tool that is built into the program, offered or not.
     ReadInProcess(String),
+    /// Calls a tool of the program's or of the turn's, by name.
+    Call(&'static str, Value),
     /// Ends the turn with this value, as structured output.
     Answer(Value),
     /// Ends the turn.
     Finish,
     /// Answers with this HTTP status, every time.
     Refuse(u16),
+    /// Answers 429 and asks for a pause of so many seconds, every time.
+    Limit(u64),
+    /// Hangs up in the middle of its answer, every time.
+    Cut,
     /// Is held back until this many conversations are waiting at once, then runs `true`.
     Meet(usize),
 }
@@ -121,6 +127,12 @@ impl Model {
         let format = match request.path.rsplit('/').next() {
             Some("messages") => wire::anthropic,
             Some("responses") => wire::openai,
+            Some("completions") => wire::chat,
+            Some(last) if last.ends_with(":streamGenerateContent") => wire::gemini,
+            Some(last) if last.ends_with(":generateContent") => {
+                self.requests.lock().unwrap().push(("routing".into(), request));
+                return Response::json(200, wire::gemini_routing());
+            }
             _ => return self.accounts.answer(&request),
         };
         let Some((name, steps)) = self.script_of(&request) else {
@@ -133,6 +145,9 @@ impl Model {
         let step = match steps.get(number) {
             None => return self.complain(format!("script {name} has no step {number}")),
             Some(Step::Refuse(status)) => return refusal(*status, "the scripted server says no"),
+            Some(Step::Limit(seconds)) => {
+                return refusal(429, "slow down").header("retry-after", &seconds.to_string());
+            }
             Some(Step::Meet(count)) if !self.meet(*count) => {
                 return self.complain(format!("{name} waited alone"));
             }
@@ -140,7 +155,10 @@ impl Model {
             Some(step) => step.clone(),
         };
         let body: Value = serde_json::from_str(&request.body).unwrap();
-        Response::events(format(&body, &step, &tag(number)))
+        match step {
+            Step::Cut => Response::events(format(&body, &step, "half an answer")[..1].into()).cut(),
+            _ => Response::events(format(&body, &step, &tag(number))),
+        }
     }
 
     fn script_of(&self, request: &Request) -> Option<(String, Vec<Step>)> {

@@ -94,3 +94,77 @@ pub(super) fn openai(request: &Value, step: &Step, tag: &str) -> Vec<Value> {
         json!({ "type": "response.completed", "response": { "id": "resp", "usage": usage } }),
     ]
 }
+
+/// The call that a step makes. A tool that is not offered is called all the same.
+fn call<'a>(step: &Step, offered: impl Iterator<Item = &'a Value>) -> Option<(String, Value)> {
+    let offered: Vec<_> = offered.collect();
+    let find = |fits: &dyn Fn(&str) -> bool| {
+        offered.iter().copied().find(|tool| fits(tool["name"].as_str().unwrap()))
+    };
+    let (tool, usual, mut input) = match step {
+        Step::Shell(command) => {
+            let tool = find(&|name| ["run_shell_command", "bash", "Bash"].contains(&name));
+            (tool, "bash", json!({ "command": command }))
+        }
+        Step::Call(end, input) => {
+            let is_ours = |name: &str| name.contains("praetor") && name.ends_with(end);
+            (find(&|name| name == *end || is_ours(name)), *end, input.clone())
+        }
+        _ => return None,
+    };
+    let tool = tool.unwrap_or(&Value::Null);
+    if tool["parameters"]["properties"].get("description").is_some() {
+        input["description"] = "a step".into();
+    }
+    Some((tool["name"].as_str().unwrap_or(usual).into(), input))
+}
+
+fn words(step: &Step, tag: &str) -> String {
+    if let Step::Answer(answer) = step { answer.to_string() } else { tag.into() }
+}
+
+pub(super) fn chat(request: &Value, step: &Step, tag: &str) -> Vec<Value> {
+    let offered = request["tools"].as_array().into_iter().flatten().map(|tool| &tool["function"]);
+    let (delta, stop) = match call(step, offered) {
+        Some((name, input)) => {
+            let function = json!({ "name": name, "arguments": input.to_string() });
+            let call = json!({ "index": 0, "id": tag, "type": "function", "function": function });
+            (json!({ "role": "assistant", "tool_calls": [call] }), "tool_calls")
+        }
+        None => (json!({ "role": "assistant", "content": words(step, tag) }), "stop"),
+    };
+    let chunk = |choices: Value, usage: Value| {
+        let model = &request["model"];
+        json!({ "id": "c", "model": model, "choices": choices, "usage": usage })
+    };
+    let usage = json!({ "prompt_tokens": 50, "completion_tokens": 5, "total_tokens": 55 });
+    vec![
+        chunk(json!([{ "index": 0, "delta": delta }]), Value::Null),
+        chunk(json!([{ "index": 0, "delta": {}, "finish_reason": stop }]), Value::Null),
+        chunk(json!([]), usage),
+        "[DONE]".into(),
+    ]
+}
+
+/// Calls have no ids here, so `tag` is said before them.
+pub(super) fn gemini(request: &Value, step: &Step, tag: &str) -> Vec<Value> {
+    let offered = request["tools"][0]["functionDeclarations"].as_array().into_iter().flatten();
+    let last = match call(step, offered) {
+        Some((name, args)) => json!({ "functionCall": { "name": name, "args": args } }),
+        None => json!({ "text": "" }),
+    };
+    let first = json!({ "content": { "role": "model", "parts": [{ "text": words(step, tag) }] } });
+    vec![json!({ "candidates": [first] }), gemini_end(last)]
+}
+
+/// With no model chosen, Gemini CLI first asks a small one how hard the task is.
+pub(super) fn gemini_routing() -> Value {
+    gemini_end(json!({ "text": r#"{"complexity_reasoning":"easy","complexity_score":1}"# }))
+}
+
+fn gemini_end(part: Value) -> Value {
+    json!({
+        "candidates": [{ "content": { "role": "model", "parts": [part] }, "finishReason": "STOP" }],
+        "usageMetadata": { "promptTokenCount": 50, "candidatesTokenCount": 5 },
+    })
+}
