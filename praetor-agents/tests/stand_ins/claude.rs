@@ -102,7 +102,7 @@ async fn failures_are_classified() {
         assert!(error.kind == kind && error.message.ends_with("`claude` failed: why"), "{error:?}");
         let reset = SystemTime::UNIX_EPOCH + Duration::from_secs(77);
         assert_eq!(error.resets_at, (kind == ErrorKind::RateLimit).then_some(reset));
-        assert_eq!(error.hint.is_some(), kind == ErrorKind::Auth);
+        assert_eq!(error.hint.is_some(), matches!(kind, ErrorKind::Auth | ErrorKind::Overflow));
     }
 }
 

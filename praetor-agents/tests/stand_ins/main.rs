@@ -3,6 +3,7 @@
 //! Nothing here is confined. The real programs in the real sandbox are tested from `praetor-cli`.
 #![cfg(test)]
 
+mod acp;
 mod bench;
 mod claude;
 mod codex;

@@ -17,6 +17,7 @@ mod models;
 mod money;
 mod people;
 mod processes;
+mod programs;
 mod recovery;
 mod review;
 mod scheduling;
