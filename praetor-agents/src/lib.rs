@@ -7,6 +7,10 @@
 //! - With a **login**, the program runs on the host, where it keeps its token to itself, and every
 //!   tool that the model can call runs in the sandbox.
 //!
+//! An [`AcpAgent`] runs Copilot CLI, Gemini CLI, Kimi Code, OpenCode or any other program that
+//! speaks the Agent Client Protocol, and a [`CommandAgent`] one that reads its prompt on standard
+//! input. These run wholly in the sandbox.
+//!
 //! Agents learn about the machine only from the launchers of their turn, so they need no
 //! arguments. A turn without launchers shows what a missing program looks like:
 //!

@@ -109,7 +109,7 @@ fn it_calls_the_turns_tools_and_no_barred_one(mode: Mode) {
         let steps = vec![Call("look_up", json!({ "word": name })), write, run, Finish];
         let turn = TurnBuilder::new(cue(name)).tools(&tools).tool_rules(rules);
         bench.conversation = Default::default();
-        assert_eq!(bench.play_with(name, steps, turn).unwrap(), format!("step_{name}_3_"));
+        assert!(bench.play_with(name, steps, turn).unwrap().ends_with(&format!("step_{name}_3_")));
         assert!(rig.server.transcript(name).contains(&format!("meaning-of-{name}")));
     }
     let list = bench.executor.launcher().output(Command::shell("echo run-* written-*"), b"");

@@ -35,13 +35,19 @@ fn a_login_is_used_only_once_the_user_exposes_it(mode: Mode) {
     rig.set("HTTPS_PROXY", url);
     rig.set("NODE_EXTRA_CA_CERTS", authority);
     rig.set("OPENCODE_API_KEY", "");
-    rig.set("OPENCODE_MODEL", "deepseek/deepseek-chat");
-    let login = json!({"deepseek": {"type": "api", "key": TOKEN}});
+    rig.set("OPENCODE_MODEL", "mine/some-model");
+    let login = json!({"mine": {"type": "api", "key": TOKEN}});
     rig.write("../home/.local/share/opencode/auth.json", login.to_string());
-    rig.scripted("a", json!({}), vec![shell("echo done > work"), Finish]);
+    // A made-up provider stands in for one that the program knows. Only the login has its key.
+    let options = json!({"baseURL": "https://llm.invalid/v1"});
+    let provider = json!({"options": options, "models": {"some-model": {}}});
+    rig.write("provider.json", json!({"provider": {"mine": provider}}).to_string());
+    rig.commit();
+    let fields = json!({"env": {"OPENCODE_CONFIG": rig.path("provider.json")}});
+    rig.scripted("a", fields, vec![shell("echo done > work"), Finish]);
     rig.praetor(&["run"]).exits(1).says("expose-login");
 
-    rig.configure("expose-login = ['opencode']\nallow-host = ['api.deepseek.com']\n");
+    rig.configure("expose-login = ['opencode']\nallow-host = ['llm.invalid']\n");
     rig.run(&[]).exits(0);
     assert_eq!(rig.landed("work"), "done\n");
     assert_eq!(rig.server.requests("a")[0].credential(), TOKEN);

@@ -41,10 +41,8 @@ fn a_budget_stops_a_turn_midway_and_nothing_is_counted_twice(mode: Mode) {
 fn a_cost_that_nobody_reports_comes_from_the_price_list(mode: Mode) {
     let rig = Rig::new(mode);
     let mut bench = Bench::new(&rig);
-    let (model, micros) =
-        if mode.program == "codex" { ("gpt-5.5", 400) } else { ("gemini-3.5-flash", 120) };
-    bench.play_with("a", vec![Finish], TurnBuilder::new(cue("a")).model(Some(model))).unwrap();
-    assert_eq!(bench.heard.usage().cost, Some(Usd::from_micros(micros)));
+    bench.play_with("a", vec![Finish], TurnBuilder::new(cue("a")).model(Some("gpt-5.5"))).unwrap();
+    assert_eq!(bench.heard.usage().cost, Some(Usd::from_micros(50 * 5 + 5 * 30)));
     bench.play_with("b", vec![Finish], TurnBuilder::new(cue("b")).model(Some("unlisted"))).unwrap();
     assert_eq!(bench.heard.usage().cost, None);
 }
