@@ -10,13 +10,14 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::VENDOR;
+use super::hold::Held;
 use crate::failure::kind_of_status;
 use crate::guard::{Progress, Tally};
 use crate::mcp;
 use crate::program::{Dialect, Saved, Step, unconfined};
 
 /// The program's tool for an answer that follows a schema. It only takes the answer in.
-const ANSWER_TOOL: &str = "StructuredOutput";
+pub(super) const ANSWER_TOOL: &str = "StructuredOutput";
 
 pub(super) struct Events {
     tools: Vec<Arc<dyn Tool>>,
@@ -30,6 +31,7 @@ pub(super) struct Events {
     foreign_calls: Vec<ToolCall>,
     /// The response that is arriving.
     tally: Tally,
+    held: Held,
 }
 
 #[async_trait]
@@ -55,7 +57,7 @@ impl Dialect for Events {
                 let since_epoch = seconds.map(Duration::from_secs);
                 self.resets_at = since_epoch.and_then(|at| SystemTime::UNIX_EPOCH.checked_add(at));
             }
-            ("control_request", _) => return Ok(Step::Answer(self.control(&event, turn).await)),
+            ("control_request", _) => return Ok(Step::Answer(self.control(&event, turn).await?)),
             ("result", _) => {
                 let usage = self.usage(&event);
                 if usage.input_tokens > 0 || usage.output_tokens > 0 || usage.cost.is_some() {
@@ -71,8 +73,8 @@ impl Dialect for Events {
 
 impl Events {
     pub(super) fn new(tools: Vec<Arc<dyn Tool>>, on_host: bool, resumed: bool) -> Self {
-        let (api_error, resets_at, foreign_calls, tally) = Default::default();
-        Self { tools, on_host, resumed, api_error, resets_at, foreign_calls, tally }
+        let (api_error, resets_at, foreign_calls, tally, held) = Default::default();
+        Self { tools, on_host, resumed, api_error, resets_at, foreign_calls, tally, held }
     }
 
     fn check_tools(&self, init: &Value) -> Result<(), AgentError> {
@@ -128,7 +130,7 @@ impl Events {
                     if self.on_host && is_foreign(name) {
                         self.foreign_calls.push(call.clone());
                     }
-                    turn.call_started(call).await?;
+                    self.held.see(call, turn).await?;
                 }
                 _ => {}
             }
@@ -154,21 +156,28 @@ impl Events {
             {
                 return Err(unconfined(VENDOR.name, &call.name));
             }
+            self.held.finish(id, outcome.is_ok())?;
             turn.call_finished(ToolResult::new(id, outcome)).await?;
         }
         Ok(())
     }
 
-    async fn control(&self, event: &Value, turn: &Turn<'_>) -> Value {
+    async fn control(&mut self, event: &Value, turn: &mut Turn<'_>) -> Result<Value, AgentError> {
         let (id, request) = (&event["request_id"], &event["request"]);
         let response = if request["subtype"] == "mcp_message" {
             let answer = mcp::answer(&request["message"], &self.tools, turn.sandbox()).await;
             let answer = json!({ "mcp_response": answer });
             json!({ "subtype": "success", "request_id": id, "response": answer })
+        } else if request["subtype"] == "hook_callback" {
+            let (held, name) = (&request["input"], text(&request["input"]["tool_name"]));
+            let name = our_name(name).unwrap_or(name);
+            let call = ToolCall::new(text(&held["tool_use_id"]), name, held["tool_input"].clone());
+            let answer = self.held.ask(call, turn).await?;
+            json!({ "subtype": "success", "request_id": id, "response": answer })
         } else {
             json!({ "subtype": "error", "request_id": id, "error": "nobody is here to ask" })
         };
-        json!({ "type": "control_response", "response": response })
+        Ok(json!({ "type": "control_response", "response": response }))
     }
 
     fn usage(&self, result: &Value) -> Usage {

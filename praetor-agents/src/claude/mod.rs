@@ -1,11 +1,11 @@
 //! Claude Code, driven over its `stream-json` protocol.
 
 mod events;
+mod hold;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use praetor_turn::{Agent, AgentError, Command, Launcher, Needs, Reply, Tool, Turn, async_trait};
+use praetor_turn::{Agent, AgentError, Command, Launcher, Needs, Reply, Turn, async_trait};
 use serde_json::{Value, json};
 
 use self::events::Events;
@@ -117,17 +117,16 @@ impl Driver for Claude {
         opening: Opening,
         turn: &mut Turn<'_>,
     ) -> Result<Ending, AgentError> {
-        let mut offered: Vec<Arc<dyn Tool>> = turn.tools();
         let mut briefing = Vec::new();
         let (place, command) = if install.login {
-            let taken: Vec<_> = offered.iter().map(|tool| tool.spec().name).collect();
-            let built_in = tools::built_in().into_iter();
-            offered.extend(built_in.filter(|tool| !taken.contains(&tool.spec().name)));
+            turn.offer(tools::built_in());
             briefing.push(whereabouts(turn));
             (turn.host(), on_host(install, turn.host()))
         } else {
             (turn.sandbox(), in_sandbox(install, guard, turn).await?)
         };
+        let offered = turn.tools();
+        let asks_back = !offered.is_empty() || turn.vets_calls();
         briefing.extend(instructions(turn, ["CLAUDE.md", "AGENTS.md"]));
 
         let command = ENV.iter().fold(command, |command, (name, value)| command.env(name, value));
@@ -137,13 +136,16 @@ impl Driver for Claude {
             .args(turn.schema().iter().flat_map(|it| ["--json-schema".into(), it.to_string()]))
             .args(opening.resumes.iter().flat_map(|at| ["--resume".into(), at.id.clone()]));
         let mut pipes = Pipes::spawn(place, command).await?;
-        if !briefing.is_empty() || !offered.is_empty() {
+        if !briefing.is_empty() || asks_back {
             let servers: &[&str] = if offered.is_empty() { &[] } else { &[mcp::SERVER] };
-            let request = json!({
+            let mut request = json!({
                 "subtype": "initialize",
                 "appendSystemPrompt": briefing.join("\n\n"),
                 "sdkMcpServers": servers,
             });
+            if turn.vets_calls() {
+                request["hooks"] = hold::hooks();
+            }
             let line = json!({ "type": "control_request", "request_id": "0", "request": request });
             pipes.send(&line.to_string());
         }
@@ -151,7 +153,7 @@ impl Driver for Claude {
         let message = json!({ "role": "user", "content": opening.prompt });
         let line = json!({ "type": "user", "message": message, "client_composed": true });
         pipes.send(&line.to_string());
-        if offered.is_empty() {
+        if !asks_back {
             pipes.close();
         }
         let mut events = Events::new(offered, install.login, opening.resumes.is_some());
@@ -178,11 +180,13 @@ async fn in_sandbox(
         (route.header, route.prefix) = ("authorization".into(), "Bearer ".into());
     }
     let endpoint = turn.sandbox().route(guard.inspect(VENDOR.wire, route)).await?;
+    let mut own_tools = vec!["Bash", "Read", "Edit", "Write", "Glob", "Grep"];
+    own_tools.retain(|name| turn.tool_rules().permit(name));
     Ok(install
         .command_with_key(key_var, &endpoint.placeholder)
         .env(VENDOR.url_var, endpoint.url)
         .env_remove("CLAUDE_CONFIG_DIR")
-        .args(["--tools", "Bash,Read,Edit,Write,Glob,Grep"])
+        .args(["--tools", &own_tools.join(",")])
         // Every other mode protects folders such as `.vscode`, which a task may have to change.
         // Root may use this one only in a sandbox.
         .args(["--permission-mode", "bypassPermissions"])

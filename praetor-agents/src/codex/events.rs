@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+use super::hold::{Clerk, HELD};
 use super::login::Watch;
 use super::{VENDOR, failure};
 use crate::program::{Dialect, Saved, Step};
@@ -15,6 +16,8 @@ pub(super) struct Events<'a> {
     saved: Option<Saved>,
     /// Present when the program runs on the host.
     watch: Option<Watch<'a>>,
+    /// Present when the turn vets calls.
+    clerk: Option<Clerk>,
     /// The ids of running calls, by the program's own, which start again in every run.
     calls: HashMap<String, String>,
     last_message: String,
@@ -36,6 +39,11 @@ impl Dialect for Events<'_> {
                     let new = Saved { spent: Some(Usage::default()), ..Saved::new(id) };
                     self.saved = self.saved.take().filter(|saved| saved.id == new.id).or(Some(new));
                     Saved::new(id).store(turn, VENDOR.name);
+                }
+            }
+            (HELD, _) => {
+                if let Some(clerk) = &mut self.clerk {
+                    clerk.answer(&event["call"], turn).await?;
                 }
             }
             ("turn.started", _) => return Ok(Step::Began),
@@ -63,11 +71,22 @@ impl Dialect for Events<'_> {
         }
         Ok(Step::Continue)
     }
+
+    async fn aside(&mut self) -> Result<Value, AgentError> {
+        match &mut self.clerk {
+            Some(clerk) => clerk.next().await,
+            None => std::future::pending().await,
+        }
+    }
 }
 
 impl<'a> Events<'a> {
-    pub(super) fn new(saved: Option<Saved>, watch: Option<Watch<'a>>) -> Self {
-        Self { saved, watch, calls: HashMap::new(), last_message: String::new() }
+    pub(super) fn new(
+        saved: Option<Saved>,
+        watch: Option<Watch<'a>>,
+        clerk: Option<Clerk>,
+    ) -> Self {
+        Self { saved, watch, clerk, calls: HashMap::new(), last_message: String::new() }
     }
 
     async fn call(
@@ -82,6 +101,7 @@ impl<'a> Events<'a> {
             "mcp_tool_call" => (text(&item["tool"]), item["arguments"].clone()),
             _ => return Ok(()),
         };
+        self.clerk.iter().try_for_each(Clerk::confirm)?;
         let key = text(&item["id"]);
         let id = match self.calls.remove(key) {
             Some(id) => id,

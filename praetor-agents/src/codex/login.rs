@@ -33,8 +33,8 @@ pub(super) async fn run(
     let resumed = opening.resumes.as_ref().map(|saved| &*saved.id);
     let history = home.as_deref().map(|home| History::new(home, resumed));
     let watch = Watch { relay: &relay, starting: take_turns(home.as_deref()).await, history };
-    let pipes = start(host, host.workdir(), command, &opening, turn).await?;
-    let mut events = Events::new(opening.resumes, Some(watch));
+    let (pipes, clerk) = start(host, host.workdir(), command, &opening, turn).await?;
+    let mut events = Events::new(opening.resumes, Some(watch), clerk);
     tokio::select! {
         ending = follow(VENDOR.name, pipes, &mut events, turn) => ending,
         error = relay.serve(server) => Err(error),

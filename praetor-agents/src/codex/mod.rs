@@ -3,6 +3,7 @@
 mod events;
 mod failure;
 mod history;
+mod hold;
 mod login;
 mod relay;
 
@@ -14,6 +15,7 @@ use praetor_turn::{
 use serde_json::Value;
 
 use self::events::Events;
+use self::hold::Clerk;
 use crate::guard::Guard;
 use crate::pipes::Pipes;
 use crate::program::{Driver, Ending, Install, Opening, Program, Vendor, follow};
@@ -131,8 +133,8 @@ impl Driver for Codex {
         let home =
             home.ok_or_else(|| AgentError::new(ErrorKind::Unavailable, "the sandbox has no HOME"))?;
         let command = in_sandbox(install, guard, &home, turn).await?;
-        let pipes = start(turn.sandbox(), &home, command, &opening, turn).await?;
-        follow(VENDOR.name, pipes, &mut Events::new(opening.resumes, None), turn).await
+        let (pipes, clerk) = start(turn.sandbox(), &home, command, &opening, turn).await?;
+        follow(VENDOR.name, pipes, &mut Events::new(opening.resumes, None, clerk), turn).await
     }
 }
 
@@ -174,14 +176,15 @@ fn quoted(text: &str) -> String {
 
 /// Completes a `codex exec` command, starts it and hands it the prompt.
 ///
-/// The program takes a schema only as a file, which is put in the folder `scratch`.
+/// The program takes a schema only as a file. That, and the clerk's files, go in `scratch`.
 async fn start(
     place: &dyn Launcher,
     scratch: &Path,
-    mut command: Command,
+    command: Command,
     opening: &Opening,
     turn: &Turn<'_>,
-) -> Result<Pipes, AgentError> {
+) -> Result<(Pipes, Option<Clerk>), AgentError> {
+    let (mut command, clerk) = Clerk::start(place, scratch, command, turn).await?;
     if let Some(schema) = turn.schema() {
         let file = scratch.join("answer-schema.json");
         place.write_file(&file, schema.to_string().as_bytes()).await?;
@@ -195,5 +198,5 @@ async fn start(
     let mut pipes = Pipes::spawn(place, command).await?;
     pipes.send(&opening.prompt);
     pipes.close();
-    Ok(pipes)
+    Ok((pipes, clerk))
 }

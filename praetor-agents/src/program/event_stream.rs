@@ -25,6 +25,11 @@ pub(crate) trait Dialect: Send {
 
     /// Takes in a JSON object that has that field. An error stops the program at once.
     async fn event(&mut self, event: Value, turn: &mut Turn<'_>) -> Result<Step, AgentError>;
+
+    /// Waits for an event that comes from elsewhere than the program. It must be safe to cancel.
+    async fn aside(&mut self) -> Result<Value, AgentError> {
+        std::future::pending().await
+    }
 }
 
 /// What an event means for the run.
@@ -63,7 +68,12 @@ pub(crate) async fn follow(
     let mut plain = String::new();
     let mut last_words = VecDeque::new();
     let status = loop {
-        let (line, is_answer) = match pipes.next().await? {
+        let heard = tokio::select! {
+            biased;
+            heard = pipes.next() => heard?,
+            event = dialect.aside() => Heard::Out(event?.to_string()),
+        };
+        let (line, is_answer) = match heard {
             Heard::Exit(status) => break status,
             Heard::Err(line) => (line, false),
             Heard::Out(line) => {

@@ -6,7 +6,8 @@ mod install;
 mod recipe;
 mod resume;
 
-use praetor_turn::{AgentError, ErrorKind, Reply, Turn, async_trait};
+use praetor_turn::{AgentError, ErrorKind, Reply, ToolCall, Turn, async_trait};
+use serde_json::{Value, json};
 
 pub(crate) use self::event_stream::{Dialect, Ending, Step, follow};
 pub(crate) use self::install::{Install, Program, Vendor, install_hint, locate, var, version};
@@ -91,5 +92,30 @@ pub(crate) fn unconfined(program: &str, tool: &str) -> AgentError {
     AgentError::new(ErrorKind::Unavailable, message).with_hint(
         "a managed policy or an untested version may add tools; with an API key the whole program \
          is confined",
+    )
+}
+
+/// Vets a call, and returns what a `PreToolUse` hook of Claude Code or Codex must say about it.
+pub(crate) async fn hook_answer(
+    call: &mut ToolCall,
+    turn: &mut Turn<'_>,
+) -> Result<Value, AgentError> {
+    let asked = call.input.clone();
+    let mut output = match turn.vet(call).await? {
+        Some(why) => json!({ "permissionDecision": "deny", "permissionDecisionReason": why }),
+        None if call.input == asked => return Ok(json!({})),
+        None => json!({ "permissionDecision": "allow", "updatedInput": call.input }),
+    };
+    output["hookEventName"] = "PreToolUse".into();
+    Ok(json!({ "hookSpecificOutput": output }))
+}
+
+/// The error that stops a program whose calls must be vetted, and are not.
+pub(crate) fn unheld(program: &str) -> AgentError {
+    let message =
+        format!("stopped `{program}`: it does not show its tool calls before it runs them");
+    AgentError::new(ErrorKind::Unavailable, message).with_hint(
+        "a managed policy or an untested version may turn hooks off; a task without \
+         `allowed_tools` and `denied_tools` needs none",
     )
 }

@@ -42,6 +42,7 @@ mod server;
 
 mod acp;
 mod api_key;
+mod conformance;
 mod declared;
 mod failures;
 mod hooks;
@@ -51,4 +52,5 @@ mod money;
 mod ollama;
 mod prompts;
 mod review;
+mod tool_rules;
 mod work;
