@@ -14,7 +14,7 @@ use super::hold::Held;
 use crate::failure::kind_of_status;
 use crate::guard::{Progress, Tally};
 use crate::mcp;
-use crate::program::{Dialect, Saved, Step, unconfined};
+use crate::program::{Dialect, Saved, Step, limit_notice, unconfined};
 
 /// The program's tool for an answer that follows a schema. It only takes the answer in.
 pub(super) const ANSWER_TOOL: &str = "StructuredOutput";
@@ -209,8 +209,10 @@ impl Events {
 
     fn outcome(&self, result: &Value) -> Result<String, AgentError> {
         let (said, subtype) = (text(&result["result"]), text(&result["subtype"]));
+        let notice = limit_notice(said, jiff::Timestamp::now());
+        let is_limited = notice.is_some() || self.api_error.as_deref() == Some("rate_limit");
         // A failed request has the subtype `success`.
-        if result["is_error"] != true && !subtype.starts_with("error") {
+        if result["is_error"] != true && !subtype.starts_with("error") && !is_limited {
             // A model may ignore the schema, and answer in words.
             let structured = result.get("structured_output").filter(|answer| !answer.is_null());
             return Ok(structured.map_or_else(|| said.to_owned(), Value::to_string));
@@ -219,14 +221,14 @@ impl Events {
             _ if result["terminal_reason"] == "prompt_too_long" => ErrorKind::Overflow,
             (Some("authentication_failed" | "billing_error"), _) => ErrorKind::Auth,
             (_, Some(status)) => kind_of_status(status),
-            (Some("rate_limit"), _) => ErrorKind::RateLimit,
+            _ if is_limited => ErrorKind::RateLimit,
             (Some("server_error" | "unknown"), _) => ErrorKind::Transient,
             _ => ErrorKind::Failed,
         };
         let errors = items(&result["errors"]).map(text).collect::<Vec<_>>().join("; ");
         let cause = [said, &errors, subtype].into_iter().find(|cause| !cause.is_empty());
         let error = AgentError::new(kind, format!("`claude` failed: {}", cause.unwrap_or("error")));
-        Err(match self.resets_at {
+        Err(match self.resets_at.or(notice.and_then(|notice| notice.resets_at)) {
             Some(time) if kind == ErrorKind::RateLimit => error.with_reset(time),
             _ => error,
         })

@@ -5,7 +5,9 @@ mod hold;
 
 use std::path::PathBuf;
 
-use praetor_turn::{Agent, AgentError, Command, Launcher, Needs, Reply, Turn, async_trait};
+use praetor_turn::{
+    Agent, AgentError, Command, Description, Launcher, Needs, Reply, Turn, async_trait,
+};
 use serde_json::{Value, json};
 
 use self::events::Events;
@@ -99,6 +101,10 @@ impl Default for ClaudeCodeAgent {
 impl Agent for ClaudeCodeAgent {
     async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
         self.program.probe(host).await
+    }
+
+    async fn describe(&self, host: &dyn Launcher) -> Description {
+        self.program.describe("Claude Code", host).await
     }
 
     async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {

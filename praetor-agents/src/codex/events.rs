@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::hold::{Clerk, HELD};
 use super::login::Watch;
 use super::{VENDOR, failure};
-use crate::program::{Dialect, Saved, Step};
+use crate::program::{Dialect, Saved, Step, limit_notice};
 
 pub(super) struct Events<'a> {
     saved: Option<Saved>,
@@ -51,9 +51,12 @@ impl Dialect for Events<'_> {
                 text(&item["text"]).clone_into(&mut self.last_message);
                 turn.text(&self.last_message);
             }
-            // These are warnings and retries; only `turn.failed` is fatal.
+            // These are warnings and retries; only a usage limit and `turn.failed` are fatal.
             ("item.completed", "error") => turn.note(text(&item["message"])),
-            ("error", _) => turn.note(text(&event["message"])),
+            ("error", _) => match limit_notice(text(&event["message"]), jiff::Timestamp::now()) {
+                Some(limit) => return Ok(Step::Finished(Err(limit))),
+                None => turn.note(text(&event["message"])),
+            },
             ("item.started", _) => self.call(item, false, turn).await?,
             ("item.completed", _) => self.call(item, true, turn).await?,
             ("turn.completed", _) => {

@@ -1,11 +1,10 @@
 //! Classifying Codex's failures, which it reports only as prose.
 
-use jiff::civil::{DateTime, Time};
-use jiff::tz::TimeZone;
-use jiff::{Timestamp, ToSpan};
+use jiff::Timestamp;
 use praetor_turn::{AgentError, ErrorKind};
 
 use crate::failure::kind_of_status;
+use crate::program::try_again;
 
 const PHRASES: &[(ErrorKind, &[&str])] = &[
     (ErrorKind::Overflow, &["context window", "context_length_exceeded"]),
@@ -35,28 +34,10 @@ pub(super) fn classify(message: &str, now: Timestamp) -> AgentError {
     };
     let kind = status.map_or_else(by_phrase, kind_of_status);
     let error = AgentError::new(kind, format!("`codex` failed: {message}"));
-    match reset_time(&lower, now).and_then(|time| time.try_into().ok()) {
+    match try_again(&lower, now).and_then(|time| time.try_into().ok()) {
         Some(time) if kind == ErrorKind::RateLimit => error.with_reset(time),
         _ => error,
     }
-}
-
-/// Reads "try again at 4:05 pm" or "try again at jan 2nd, 2027 4:05 pm". Only a login has such
-/// limits, and a program with a login is run in UTC.
-fn reset_time(message: &str, now: Timestamp) -> Option<Timestamp> {
-    let when = message.split_once("try again at ")?.1.split('.').next()?;
-    let time = match when.split_once(", ") {
-        Some((day, rest)) => {
-            let day = day.trim_end_matches(char::is_alphabetic);
-            DateTime::strptime("%b %d %Y %I:%M %p", format!("{day} {rest}")).ok()?
-        }
-        None => {
-            let today = TimeZone::UTC.to_datetime(now).date();
-            today.to_datetime(Time::strptime("%I:%M %p", when).ok()?)
-        }
-    };
-    // The seconds are cut off, so the limit may last until the next minute.
-    TimeZone::UTC.to_timestamp(time).ok()?.checked_add(1.minute()).ok()
 }
 
 #[cfg(test)]

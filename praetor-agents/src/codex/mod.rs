@@ -10,7 +10,7 @@ mod relay;
 use std::path::{Path, PathBuf};
 
 use praetor_turn::{
-    Agent, AgentError, Command, ErrorKind, Launcher, Needs, Reply, Turn, async_trait,
+    Agent, AgentError, Command, Description, ErrorKind, Launcher, Needs, Reply, Turn, async_trait,
 };
 use serde_json::Value;
 
@@ -106,6 +106,10 @@ impl Default for CodexAgent {
 impl Agent for CodexAgent {
     async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
         self.program.probe(host).await
+    }
+
+    async fn describe(&self, host: &dyn Launcher) -> Description {
+        self.program.describe("Codex", host).await
     }
 
     async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {

@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use praetor_turn::{AgentError, Command, ErrorKind, Launcher, Needs, Route};
+use praetor_turn::{AgentError, Command, Description, ErrorKind, Launcher, Needs, Route};
 use tokio::sync::Mutex;
 use url::{Host, Url};
 
@@ -99,6 +99,14 @@ impl Program {
             companions.filter_map(|name| real.with_file_name(name).canonicalize().ok());
         let needs = Needs::new().program(install.path).auth(auth.to_string());
         Ok(companions.fold(needs, Needs::program))
+    }
+
+    pub(crate) async fn describe(&self, title: &str, host: &dyn Launcher) -> Description {
+        let mut description = Description::default();
+        description.title = title.into();
+        description.program = locate(&self.name, host).ok().or(Some(self.name.clone()));
+        description.version = version(&self.name, host).await;
+        description
     }
 
     /// What the last probe found, or the result of a new one.

@@ -3,6 +3,7 @@
 
 mod event_stream;
 mod install;
+mod notice;
 mod recipe;
 mod resume;
 
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 
 pub(crate) use self::event_stream::{Dialect, Ending, Step, follow};
 pub(crate) use self::install::{Install, Program, Vendor, install_hint, locate, var, version};
+pub(crate) use self::notice::{limit_notice, try_again};
 pub(crate) use self::recipe::Login;
 pub use self::recipe::Recipe;
 pub(crate) use self::resume::{Opening, Saved};
@@ -39,7 +41,15 @@ impl Program {
         let host = turn.host();
         let install = self.install(host).await?;
         let outcome = converse(self.vendor.name, driver, &install, Counts::Provisional, turn).await;
-        outcome.map_err(|error| install.advise(error, host))
+        let said = match &outcome {
+            Ok(reply) => Some(reply.text.as_str()),
+            // The last words of a program that ended without a result.
+            Err(error) => error.message.lines().last().filter(|_| error.kind == ErrorKind::Failed),
+        };
+        match said.and_then(|said| limit_notice(said, jiff::Timestamp::now())) {
+            Some(limit) => Err(limit),
+            None => outcome.map_err(|error| install.advise(error, host)),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use praetor_turn::ErrorKind;
 
-use crate::bench::{Bench, claude, codex};
+use crate::bench::{Bench, claude, codex, print};
 
 const RESULT: &str = r#"printf '%s' '{"type":"result","result":"done"}'"#;
 
@@ -75,4 +75,28 @@ async fn a_long_prompt_arrives_whole_or_is_refused_before_starting() {
     let (mut bench, prompt) = (Bench::new(flood), "漢".repeat(700_000));
     bench.ask(&codex(), &prompt).await.unwrap();
     assert!(bench.read("stdin").trim_end() == prompt);
+}
+
+#[tokio::test]
+async fn a_usage_limit_is_no_answer_whatever_the_exit_code() {
+    let notice = "Claude AI usage limit reached|77";
+    let result = |text| format!(r#"{{"type":"result","subtype":"success","result":"{text}"}}"#);
+    let event =
+        r#"{"type":"rate_limit_event","rate_limit_info":{"status":"rejected","resetsAt":77}}"#;
+    let error = format!(r#"{{"type":"error","message":"{notice}"}}"#);
+    let cases: [(&dyn praetor_turn::Agent, _); 5] = [
+        (&claude(), print(&[notice])),
+        (&claude(), print(&[&result(notice)])),
+        (&claude(), print(&[event, &result("You've hit your limit")])),
+        (&codex(), print(&[&error, r#"{"type":"turn.completed"}"#])),
+        (&codex(), format!("echo '{notice}' >&2; exit 1")),
+    ];
+    for (agent, script) in cases {
+        let error = Bench::new(&script).ask(agent, "go").await.unwrap_err();
+        let seconds = error.resets_at.map(|at| at.duration_since(std::time::UNIX_EPOCH).unwrap());
+        assert_eq!((error.kind, seconds.map(|it| it.as_secs())), (ErrorKind::RateLimit, Some(77)));
+    }
+    // Past its limit, an account with extra usage goes on working.
+    let mut bench = Bench::new(&print(&[event, &result("Done.")]));
+    assert_eq!(bench.ask(&claude(), "go").await.unwrap(), "Done.");
 }

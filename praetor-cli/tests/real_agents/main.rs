@@ -53,4 +53,5 @@ mod ollama;
 mod prompts;
 mod review;
 mod tool_rules;
+mod usage_limit;
 mod work;

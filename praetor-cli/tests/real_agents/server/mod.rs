@@ -42,6 +42,8 @@ pub(crate) enum Step {
     Limit(u64),
     /// Hangs up in the middle of its answer, every time.
     Cut,
+    /// Gives this response, every time.
+    Send(Response),
     /// Is held back until this many conversations are waiting at once, then runs `true`.
     Meet(usize),
 }
@@ -148,6 +150,7 @@ impl Model {
             Some(Step::Limit(seconds)) => {
                 return refusal(429, "slow down").header("retry-after", &seconds.to_string());
             }
+            Some(Step::Send(response)) => return response.clone(),
             Some(Step::Meet(count)) if !self.meet(*count) => {
                 return self.complain(format!("{name} waited alone"));
             }

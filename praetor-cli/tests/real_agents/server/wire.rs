@@ -7,7 +7,7 @@ use super::Step;
 
 pub(super) fn anthropic(request: &Value, step: &Step, tag: &str) -> Vec<Value> {
     let offered = request["tools"].as_array().unwrap();
-    let own_tools = offered.iter().any(|tool| tool["name"] == "Bash");
+    let own_tools = offered.iter().any(|tool| tool["name"] == "Bash" || tool["name"] == "Write");
     let call = match step {
         Step::Shell(command) if own_tools => Some(("Bash", json!({ "command": command }))),
         Step::Shell(command) => Some(("mcp__praetor__shell", json!({ "command": command }))),
