@@ -3,14 +3,21 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use praetor_agents::{ClaudeCodeAgent, CodexAgent};
-use praetor_turn::conformance::{Act, Kit, Model};
+use praetor_agents::{CommandAgent, Recipe, Wire};
+use praetor_turn::conformance::{Act, Kit, Model, Rule};
 use praetor_turn::layers::Layered;
 
+use crate::library::Bench;
 use crate::rig::{KEY, Mode, Rig, TOKEN};
 use crate::server::{Server, Step, shell};
 
-in_modes!(all: the_adapter_conforms);
+in_modes!(
+    [
+        claude_key, codex_key, claude_login, codex_login,
+        gemini_key, copilot_key, kimi_key, opencode_key
+    ]: the_adapter_conforms
+);
+in_modes!([claude_key]: a_plain_command_conforms_but_shows_no_calls);
 
 /// A script's last words hold its name, so it is named after what it is to say.
 struct Scripts<'a> {
@@ -41,15 +48,30 @@ impl Model for Scripts<'_> {
     }
 }
 
+fn check(rig: &Rig, bench: &Bench<'_>, waived: &[Rule]) {
+    let model = Scripts { server: &rig.server, names: Mutex::default() };
+    let kit = Kit::new(&bench.agent, &model, bench.executor.launcher(), bench.reviewer.launcher());
+    let kit = waived.iter().copied().fold(kit, Kit::waive);
+    assert_eq!(
+        bench.tokio.block_on(kit.secret(if rig.mode.login { TOKEN } else { KEY }).run()),
+        []
+    );
+}
+
 fn the_adapter_conforms(mode: Mode) {
     let rig = Rig::new(mode);
-    let agent = mode.pick(Layered::new(ClaudeCodeAgent::new()), Layered::new(CodexAgent::new()));
-    let model = Scripts { server: &rig.server, names: Mutex::default() };
-    tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let runtime = rig.runtime(&[]);
-        let (executor, reviewer) =
-            (runtime.executor().await.unwrap(), runtime.reviewer().await.unwrap());
-        let kit = Kit::new(&agent, &model, executor.launcher(), reviewer.launcher());
-        assert_eq!(kit.secret(if mode.login { TOKEN } else { KEY }).run().await, []);
-    });
+    check(&rig, &Bench::new(&rig), &[]);
+}
+
+fn a_plain_command_conforms_but_shows_no_calls(mode: Mode) {
+    let rig = Rig::new(mode);
+    let recipe = Recipe::new(rig.programs.join("claude"))
+        .args(["-p", "--tools=Bash", "--allowedTools=Bash"])
+        .env("CLAUDE_CODE_MAX_RETRIES", "0")
+        .env("ANTHROPIC_BASE_URL", "{url}")
+        .env("ANTHROPIC_API_KEY", "{key}")
+        .provider(Wire::Anthropic, rig.server.url(), Some("ANTHROPIC_API_KEY"));
+    let mut bench = Bench::new(&rig);
+    bench.agent = Layered::new(CommandAgent::new(recipe));
+    check(&rig, &bench, &[Rule::ReportsCalls, Rule::ObeysToolRules]);
 }
