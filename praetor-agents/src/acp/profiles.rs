@@ -55,7 +55,7 @@ pub(super) static COPILOT: Profile = Profile {
         "--disable-builtin-mcps",
         "--excluded-tools={barred-plain}",
     ],
-    env: &[("COPILOT_MODEL", "{model}")],
+    env: &[("COPILOT_HOME", "{home}/.copilot"), ("COPILOT_MODEL", "{model}")],
     key_env: &[
         ("COPILOT_PROVIDER_BASE_URL", "{url}"),
         ("COPILOT_PROVIDER_API_KEY", "{key}"),
@@ -88,7 +88,7 @@ pub(super) static GEMINI: Profile = Profile {
     model_var: "GEMINI_MODEL",
     needs_model: false,
     args: &["--acp", "--model={model}", "--allowed-mcp-server-names=praetor"],
-    env: &[("GEMINI_CLI_NO_RELAUNCH", "true")],
+    env: &[("GEMINI_CLI_HOME", "{home}"), ("GEMINI_CLI_NO_RELAUNCH", "true")],
     key_env: &[
         ("GOOGLE_GEMINI_BASE_URL", "{url}"),
         ("GEMINI_API_KEY", "{key}"),
@@ -141,6 +141,7 @@ pub(super) static KIMI: Profile = Profile {
     needs_model: true,
     args: &["acp"],
     env: &[
+        ("KIMI_CODE_HOME", "{home}/.kimi-code"),
         ("KIMI_DISABLE_TELEMETRY", "1"),
         ("KIMI_CODE_NO_AUTO_UPDATE", "1"),
         ("KIMI_LOOP_MAX_ATTEMPTS_PER_STEP", "3"),
@@ -192,6 +193,7 @@ pub(super) static OPENCODE: Profile = Profile {
     needs_model: true,
     args: &["acp", "--pure"],
     env: &[
+        ("OPENCODE_CONFIG_DIR", "{home}/.config/opencode"),
         ("OPENCODE_DISABLE_MODELS_FETCH", "1"),
         ("OPENCODE_DISABLE_AUTOUPDATE", "1"),
         ("OPENCODE_DISABLE_LSP_DOWNLOAD", "1"),

@@ -10,7 +10,7 @@ mod relay;
 use std::path::{Path, PathBuf};
 
 use praetor_turn::{
-    Agent, AgentError, Command, Description, ErrorKind, Launcher, Needs, Reply, Turn, async_trait,
+    Agent, AgentError, Command, Description, Launcher, Needs, Reply, Turn, async_trait,
 };
 use serde_json::Value;
 
@@ -133,9 +133,7 @@ impl Driver for Codex {
         if install.login {
             return login::run(install, opening, turn).await;
         }
-        let home = turn.sandbox().var("HOME").map(|home| Path::new(home).join(".codex"));
-        let home =
-            home.ok_or_else(|| AgentError::new(ErrorKind::Unavailable, "the sandbox has no HOME"))?;
+        let home = crate::program::private_home(turn)?.join(".codex");
         let command = in_sandbox(install, guard, &home, turn).await?;
         let (pipes, clerk) = start(turn.sandbox(), &home, command, &opening, turn).await?;
         follow(VENDOR.name, pipes, &mut Events::new(opening.resumes, None, clerk), turn).await

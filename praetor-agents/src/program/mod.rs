@@ -7,6 +7,8 @@ mod notice;
 mod recipe;
 mod resume;
 
+use std::path::Path;
+
 use praetor_turn::{AgentError, ErrorKind, Reply, ToolCall, Turn, async_trait};
 use serde_json::{Value, json};
 
@@ -76,6 +78,18 @@ pub(crate) async fn converse<Setup: Sync>(
     // The figure of a later run in this turn will not cover this one.
     turn.meter().settle();
     outcome
+}
+
+/// The folder below which a program in the sandbox gets its settings from us, and keeps its history.
+///
+/// That is the sandbox's home folder, unless a trusted turn has the host for its sandbox: the
+/// user's own settings must not be overwritten.
+pub(crate) fn private_home<'a>(turn: &Turn<'a>) -> Result<&'a Path, AgentError> {
+    match turn.sandbox().var("HOME") {
+        None => Err(AgentError::new(ErrorKind::Unavailable, "the sandbox has no HOME")),
+        home if home == turn.host().var("HOME") => Ok(turn.host().workdir()),
+        Some(home) => Ok(Path::new(home)),
+    }
 }
 
 /// The first of these instruction files that the project has, under a heading.

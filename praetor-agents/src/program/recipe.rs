@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use praetor_turn::{AgentError, Command, Description, ErrorKind, Launcher, Needs, Turn};
 
-use super::{locate, var};
+use super::{locate, private_home, var};
 use crate::Wire;
 use crate::guard::Guard;
 use crate::pipes::Pipes;
@@ -35,7 +35,7 @@ pub struct Recipe {
     env: Vec<(String, String)>,
     model: Option<String>,
     provider: Option<Provider>,
-    /// Written below the sandbox's home folder before every run, since a task may change them.
+    /// Written below `{home}` before every run, since a task may change them.
     pub(crate) files: Vec<(&'static str, &'static str)>,
     /// Names for `{barred}`, as quoted strings with commas between, and for `{barred-plain}`.
     pub(crate) barred: Vec<&'static str>,
@@ -142,6 +142,7 @@ impl Recipe {
         let quoted: Vec<_> = self.barred.iter().map(|name| format!("{name:?}")).collect();
         let mut values = vec![
             (MODEL, model.unwrap_or_default().to_owned()),
+            ("{home}", private_home(turn)?.to_string_lossy().into_owned()),
             ("{barred}", quoted.join(",")),
             ("{barred-plain}", self.barred.join(",")),
         ];
@@ -164,7 +165,7 @@ impl Recipe {
             command = command.env_remove(name);
         }
         for (path, text) in &self.files {
-            write_at_home(sandbox, path, fill(text).unwrap_or_default().as_bytes()).await?;
+            write_at_home(turn, path, fill(text).unwrap_or_default().as_bytes()).await?;
         }
         if let Some(login) = self.login {
             command = login.expose(command, turn).await?;
@@ -199,15 +200,13 @@ impl Login {
 
     async fn expose(&self, command: Command, turn: &Turn<'_>) -> Result<Command, AgentError> {
         for (name, path) in self.found(turn.host()).collect::<Vec<_>>() {
-            write_at_home(turn.sandbox(), name, &tokio::fs::read(path).await?).await?;
+            write_at_home(turn, name, &tokio::fs::read(path).await?).await?;
         }
         let vars = self.vars.iter().filter_map(|name| Some((name, var(turn.host(), name)?)));
         Ok(vars.fold(command, |command, (name, value)| command.env(name, value)))
     }
 }
 
-async fn write_at_home(sandbox: &dyn Launcher, path: &str, bytes: &[u8]) -> Result<(), AgentError> {
-    let homeless = || AgentError::new(ErrorKind::Unavailable, "the sandbox has no HOME");
-    let home = sandbox.var("HOME").ok_or_else(homeless)?;
-    Ok(sandbox.write_file(&Path::new(home).join(path), bytes).await?)
+async fn write_at_home(turn: &Turn<'_>, path: &str, bytes: &[u8]) -> Result<(), AgentError> {
+    Ok(turn.sandbox().write_file(&private_home(turn)?.join(path), bytes).await?)
 }

@@ -11,6 +11,9 @@ in_modes!([claude_key]:
     the_route_to_the_provider_does_not_lead_to_its_web_search,
 );
 in_modes!([claude_key, codex_key]: a_refused_key_fails_the_task_and_says_so);
+in_modes!([codex_key, gemini_key, copilot_key, kimi_key, opencode_key]:
+    on_the_host_it_leaves_the_users_own_settings_alone
+);
 
 /// Prints every key that the environment, the visible processes and the home folder hold, and how
 /// many kinds of thing it found. `PATH=` is always one.
@@ -76,4 +79,23 @@ fn the_route_to_the_provider_does_not_lead_to_its_web_search(mode: Mode) {
     let answers = rig.landed("answers");
     assert!(answers.contains("message_stop") && answers.contains("hosted tool"), "{answers}");
     assert_eq!(rig.server.requests("direct").len(), 1);
+}
+
+fn on_the_host_it_leaves_the_users_own_settings_alone(mode: Mode) {
+    let rig = Rig::new(mode);
+    let settings = [
+        (".codex/config.toml", "# mine"),
+        (".copilot/config.json", "{ }"),
+        (".gemini/settings.json", "{ }"),
+        (".kimi-code/config.toml", "# mine"),
+        (".config/opencode/opencode.json", r#"{"$schema":"mine"}"#),
+    ];
+    settings.iter().for_each(|(path, text)| rig.write(&format!("../home/{path}"), text));
+    rig.server.script("a", vec![shell("git commit --allow-empty -m trusted"), Finish]);
+    rig.ok(&["exec", "--role", "reviewer", &crate::server::cue("a")]).says("step_a_1_");
+
+    assert_eq!(rig.shell("git log -1 --format='%an %s'"), "Test trusted\n");
+    for (path, text) in settings {
+        assert_eq!(rig.read(&format!("../home/{path}")), text, "{path}");
+    }
 }

@@ -32,8 +32,7 @@ fn a_failed_check_goes_back_into_the_same_conversation(mode: Mode) {
     let told: Vec<_> = requests.iter().map(|sent| sent.body.contains("missed-by-42")).collect();
     assert_eq!(told, [false, false, true, true]);
     // Both programs count from the start of the conversation.
-    rig.ok(&["show", "a"])
-        .says(&format!("200 tokens in, 20 out; {}", mode.pick("$0.", "price unknown")));
+    rig.ok(&["show", "a"]).says("for 200 tokens in and 20 out");
 }
 
 fn a_lost_conversation_starts_again_with_the_task_and_the_feedback(mode: Mode) {
