@@ -19,6 +19,9 @@ pub(crate) struct Praetor {
     /// Print no colours, as with NO_COLOR
     #[arg(long, global = true)]
     pub(crate) no_color: bool,
+    /// Trace on stderr what happens; -vv and -vvv say more, and PRAETOR_LOG chooses exactly
+    #[arg(short, global = true, action = clap::ArgAction::Count)]
+    pub(crate) verbosity: u8,
 }
 
 #[derive(Subcommand)]
@@ -31,8 +34,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         flags: Flags<flags::Demo>,
     },
-    /// Create a task queue in .praetor/
-    Init,
+    /// Create a task queue in .praetor/, and tell this project's coding agents about praetor
+    Init(crate::commands::init::Init),
     /// Work through every task that can run
     Run {
         #[command(flatten)]
@@ -77,6 +80,11 @@ pub(crate) enum Command {
     /// Test the sandbox, run a command in it, or let it reach a host
     #[command(subcommand)]
     Sandbox(Sandbox),
+    /// Show and change settings
+    #[command(subcommand)]
+    Config(crate::commands::config::Config),
+    #[command(flatten)]
+    Completion(crate::commands::completion::Completion),
 }
 
 /// The commands on a queue that start no task.

@@ -17,7 +17,7 @@ impl Exit {
 
     /// The commands that come from the plan runner of the same name keep its code for wrong usage.
     pub(crate) fn of_command(self, name: &OsStr) -> Self {
-        let is_the_runners = ["exec", "doctor"].iter().any(|command| name == *command);
+        let is_the_runners = ["config", "exec", "doctor"].iter().any(|command| name == *command);
         if self == Self::USAGE && is_the_runners { Self::ERROR } else { self }
     }
 }

@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod demo;
+mod editor;
 mod exit;
 mod flags;
 mod progress;
@@ -11,6 +12,7 @@ mod providers;
 mod reference;
 mod table;
 mod terminal;
+mod trace;
 mod wiring;
 
 use std::process::ExitCode;
@@ -21,8 +23,9 @@ use praetor_core::{Environment, Result};
 use crate::exit::Exit;
 
 fn main() -> ExitCode {
-    let name = std::env::args_os().skip(1).find(|word| word != "--no-color").unwrap_or_default();
-    let args::Praetor { command, no_color } = match args::Praetor::try_parse() {
+    let mut words = std::env::args_os().skip(1);
+    let name = words.find(|word| !word.as_encoded_bytes().starts_with(b"-")).unwrap_or_default();
+    let args::Praetor { command, no_color, verbosity } = match args::Praetor::try_parse() {
         Ok(parsed) => parsed,
         Err(wrong) if wrong.use_stderr() => {
             let _ = wrong.print();
@@ -33,7 +36,7 @@ fn main() -> ExitCode {
     if no_color {
         anstream::ColorChoice::Never.write_global();
     }
-    let exit = execute(command).unwrap_or_else(|error| {
+    let exit = trace::start(verbosity).and_then(|()| execute(command)).unwrap_or_else(|error| {
         terminal::report(&error);
         Exit::from(&error).of_command(&name)
     });

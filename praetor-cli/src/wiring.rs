@@ -2,8 +2,8 @@
 
 use praetor_core::turn::{self, AgentError, Hooks};
 use praetor_core::{
-    Cancel, Error, ErrorKind, HookFactory, Project, Result, Runtime, RuntimeBuilder, Settings,
-    async_trait,
+    Cancel, Error, ErrorKind, HookFactory, Key, Project, Result, Runtime, RuntimeBuilder, Settings,
+    UserFile, async_trait,
 };
 use praetor_script::{Script, ScriptError};
 
@@ -11,9 +11,18 @@ use crate::{providers, terminal};
 
 /// The project's settings, with flags on top.
 pub(crate) fn settings(project: &Project, flags: &[(&str, String)]) -> Result<Settings> {
-    let mut settings = Settings::load(project, &providers::keys().copied().collect::<Vec<_>>())?;
+    let mut settings = Settings::load(project, &own_keys())?;
     flags.iter().try_for_each(|(name, value)| settings.set(name, value))?;
     Ok(settings)
+}
+
+/// The user's own settings file.
+pub(crate) fn user_file(project: &Project) -> UserFile {
+    UserFile::new(project, &own_keys())
+}
+
+fn own_keys() -> Vec<Key> {
+    providers::keys().copied().collect()
 }
 
 /// A runtime for commands that start no agent.

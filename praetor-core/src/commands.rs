@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use crate::board::{self, Board};
-use crate::settings::{self, keys};
+use crate::settings::{UserFile, keys};
 use crate::workflow::{self, Branches, Dialogue, Scope};
 use crate::workspace::Workspace;
 use crate::{
@@ -257,6 +257,7 @@ impl Runtime {
         if !praetor_sandbox::valid_host(host) {
             return Err(confine::invalid_host(host));
         }
-        settings::add_for_project(self.project(), &keys::ALLOW_HOST, host)
+        let file = UserFile::new(self.project(), &[]).for_project();
+        file.set(keys::ALLOW_HOST.name, host).map(|()| file.path())
     }
 }

@@ -66,7 +66,7 @@ pub use report::{Summary, TaskStatus};
 pub use roles::{Executor, Reviewer};
 pub use runtime::{HookFactory, Runtime, RuntimeBuilder};
 pub use session::Session;
-pub use settings::{Field, Key, Kind, Settings};
+pub use settings::{Effective, Field, Key, Kind, Settings, UserFile};
 pub use solo::Checkup;
 pub use source::Source;
 pub use task::{MergeStrategy, Priority, Review, Status, Task, TaskId};

@@ -86,8 +86,8 @@ impl Project {
         self.root.join(FOLDER).join(name)
     }
 
-    /// What a workspace mirrors: the git checkout, or without git the project itself.
-    pub(crate) fn checkout(&self) -> &Path {
+    /// The top of the git checkout, or without git the project itself. A workspace mirrors it.
+    pub fn checkout(&self) -> &Path {
         self.git_top.as_deref().unwrap_or(&self.root)
     }
 

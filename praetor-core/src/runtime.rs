@@ -228,6 +228,7 @@ impl Shared {
         // Held throughout, so that subscribers see the store's order.
         let mut subscribers = locked(&self.subscribers);
         self.store.commit(source, task.zip(record), &events, durability)?;
+        events.iter().for_each(|event| tracing::info!(source, task, event = ?event.kind));
         subscribers
             .retain(|subscriber| events.iter().all(|event| subscriber.send(event.clone()).is_ok()));
         Ok(())

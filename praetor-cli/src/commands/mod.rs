@@ -1,8 +1,11 @@
 //! Each command: what it asks of the runtime, and how it shows the answer.
 
+pub(crate) mod completion;
+pub(crate) mod config;
 mod costs;
 mod doctor;
 mod exec;
+pub(crate) mod init;
 mod inspect;
 mod queue;
 mod run;
@@ -21,7 +24,9 @@ pub(crate) async fn execute(command: Command, environment: Environment) -> Resul
     let project = || Project::discover(environment.clone());
     match command {
         Command::Demo { keep, flags } => demo::run(environment, flags.0, keep).await,
-        Command::Init => queue::init(&wiring::runtime(nearest(environment)?, &[])?),
+        Command::Init(init) => init::execute(nearest(environment)?, init),
+        Command::Config(command) => config::execute(environment, command),
+        Command::Completion(command) => completion::execute(&environment, command),
         Command::Sandbox(command) => sandbox::execute(nearest(environment)?, command).await,
         Command::Exec(exec) => exec::exec(environment, exec).await,
         Command::Doctor { json, workdir, timeout, mut flags } => {

@@ -3,14 +3,7 @@
 use praetor_core::{Reset, Result, Runtime, Source, Status, Task, TaskId};
 
 use crate::args::Add;
-use crate::exit::Exit;
 use crate::terminal::{self, say};
-
-pub(super) fn init(runtime: &Runtime) -> Result<Exit> {
-    runtime.init()?;
-    say(format!("Initialized .praetor/ in {}", runtime.project().root().display()))?;
-    Ok(Exit::SUCCESS)
-}
 
 pub(super) fn add(runtime: &Runtime, add: Add) -> Result<()> {
     let body = add.body.unwrap_or_default();

@@ -35,12 +35,12 @@ fn init_keeps_what_is_there_and_leaves_only_files_for_people_untracked() {
     project.write("CLAUDE.md", "Use tabs.\n");
     project.shell("git init -q -b main");
     project.commit();
-    project.ok(&["init"]).says("Initialized .praetor/ in /");
+    project.ok(&["init", "--no-agents"]).says("Initialized .praetor/ in /");
     assert_eq!(project.read(".praetor/context.md"), "Use tabs.\n");
     assert_eq!(project.ok(&["status", "--json"]).stdout, "[]\n");
     project.write(".praetor/context.md", "Mine.\n");
     project.task("a", json!({"run": "true"}));
-    project.ok(&["init"]);
+    project.ok(&["init", "--no-agents"]);
     project.ok(&["run"]);
     assert_eq!(project.read(".praetor/context.md"), "Mine.\n");
     let untracked = project.shell("git status --porcelain -uall");

@@ -55,7 +55,7 @@ fn the_end_of_a_diamond_starts_with_both_parents_in_every_delivery() {
 fn one_session_works_without_git() {
     let project = Project::empty();
     project.write("old", "");
-    project.ok(&["init"]);
+    project.ok(&["init", "--no-agents"]);
     diamond(&project);
     project.task(
         "tidy",

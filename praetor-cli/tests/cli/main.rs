@@ -5,12 +5,14 @@
 mod fixture;
 
 mod commands;
+mod config;
 mod crashes;
 mod delivery;
 mod demo;
 mod embedding;
 mod failures;
 mod gates;
+mod init;
 mod layering;
 mod merge_queue;
 mod models;

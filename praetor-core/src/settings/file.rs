@@ -4,14 +4,14 @@ use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use toml_edit::{Document, DocumentMut, Item, Table, TableLike};
+use toml_edit::{Document, DocumentMut, Item, TableLike};
 
 use super::key::{self, Value};
 use super::{Field, Gate, Key, Kind, Layer, Settings};
-use crate::{Error, Project, Result, files, text};
+use crate::{Error, Project, Result, text};
 
 /// The table in the user's file that holds a section for each project.
-const PROJECTS: &str = "projects";
+pub(super) const PROJECTS: &str = "projects";
 
 struct File {
     path: PathBuf,
@@ -42,37 +42,14 @@ pub(super) fn read_all(project: &Project, settings: &mut Settings) -> Result<()>
 }
 
 /// Whether a section's heading names this project.
-fn names(project: &Project, heading: &str) -> bool {
+pub(super) fn names(project: &Project, heading: &str) -> bool {
     let path = project.environment().expand(heading, project.home());
     fs::canonicalize(path).is_ok_and(|path| path == project.root())
 }
 
-/// Adds an item to a list in the user's section for this project, and returns the file's path.
-pub(crate) fn add_for_project(project: &Project, key: &Key, item: &str) -> Result<PathBuf> {
-    let path = project.user_config();
-    let file = File::open(path.clone())?;
-    let mut document = file.map_or_else(DocumentMut::new, |file| file.document.into_mut());
-    let misshapen = || Error::invalid(format!("`{PROJECTS}` in {} is not a table", path.display()));
-    let mut implicit = Table::new();
-    implicit.set_implicit(true);
-    let sections = document.entry(PROJECTS).or_insert(Item::Table(implicit));
-    let sections = sections.as_table_like_mut().ok_or_else(misshapen)?;
-    let heading =
-        sections.iter().map(|(heading, _)| heading).find(|heading| names(project, heading));
-    let heading = heading.map_or_else(|| project.root().to_string_lossy().into_owned(), Into::into);
-    let section = sections.entry(&heading).or_insert(Item::Table(Table::new()));
-    let section = section.as_table_like_mut().ok_or_else(misshapen)?;
-    let value = section.entry(key.name).or_insert(toml_edit::value(toml_edit::Array::new()));
-    if let Some(single) = value.as_str() {
-        *value = toml_edit::value(toml_edit::Array::from_iter([single]));
-    }
-    let list = value.as_array_mut().ok_or_else(misshapen)?;
-    if list.iter().all(|present| present.as_str() != Some(item)) {
-        list.push(item);
-    }
-    files::create_folder(path.parent().unwrap_or(&path))?;
-    files::replace(&path, document.to_string().as_bytes(), true)?;
-    Ok(path)
+/// A file's text in a form that can be changed, comments and all. It is empty if there is no file.
+pub(super) fn editable(path: &Path) -> Result<DocumentMut> {
+    Ok(File::open(path.into())?.map_or_else(DocumentMut::new, |file| file.document.into_mut()))
 }
 
 impl File {

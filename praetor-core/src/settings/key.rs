@@ -83,6 +83,13 @@ impl Key {
         }
     }
 
+    /// Reads a value from a command line, where a fault is one of usage.
+    pub(super) fn parse_argument(&self, typed: &str) -> Result<Value> {
+        self.parse(typed).map_err(|error| {
+            Error::usage(error.message()).with_hint(error.hint().unwrap_or_default())
+        })
+    }
+
     /// Reads one value as it is typed.
     pub(super) fn parse(&self, typed: &str) -> Result<Value> {
         let wrong = |hint: String| {

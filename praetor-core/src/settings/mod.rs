@@ -1,18 +1,22 @@
 //! The cascade of settings.
 
+mod effective;
 mod field;
 mod file;
 mod key;
 pub(crate) mod keys;
+mod user_file;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use effective::Effective;
 pub use field::Field;
 use key::Value;
 pub(crate) use key::{Gate, duration, switch};
 pub use key::{Key, Kind};
+pub use user_file::UserFile;
 
 use crate::{Error, MergeStrategy, Project, Result, Review, Task, text};
 
@@ -51,25 +55,23 @@ impl Settings {
 
     /// Reads the project's files. `extra` declares the embedder's keys beside the runtime's.
     pub fn load(project: &Project, extra: &[Key]) -> Result<Self> {
+        let mut settings = Self::defaults(extra)?;
+        file::read_all(project, &mut settings).map(|()| settings)
+    }
+
+    fn defaults(extra: &[Key]) -> Result<Self> {
         let mut settings = Self { values: BTreeMap::new(), warnings: Vec::new() };
         for &key in Self::KEYS.iter().chain(extra) {
             let setting = Setting { key, value: key.default_value()?, layer: Layer::Default };
             settings.values.insert(key.name, Arc::new(setting));
         }
-        file::read_all(project, &mut settings)?;
         Ok(settings)
     }
 
     /// Sets a value as a flag does, above every file and task. A list gains an item.
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
-        let key = self.key(name).ok_or_else(|| {
-            let names: Vec<_> = self.values.keys().copied().collect();
-            Error::usage(format!("unknown setting `{name}`")).with_hint(text::suggest(name, &names))
-        })?;
-        let value = key.parse(value).map_err(|error| {
-            Error::usage(error.message()).with_hint(error.hint().unwrap_or_default())
-        })?;
-        self.assign(key, value, Layer::Flag);
+        let key = self.declared(name)?;
+        self.assign(key, key.parse_argument(value)?, Layer::Flag);
         Ok(())
     }
 
@@ -194,6 +196,18 @@ impl Settings {
         self.values.get(name.replace('_', "-").as_str()).map(|setting| setting.key)
     }
 
+    fn declared(&self, name: &str) -> Result<Key> {
+        self.key(name).ok_or_else(|| {
+            let mut keys = self.values.values().map(|setting| setting.key);
+            let aliased = keys.find(|key| key.aliases.contains(&name)).map(|key| key.name);
+            let hint = match aliased.or_else(|| text::nearest(name, self.values.keys().copied())) {
+                Some(known) => format!("did you mean `{known}`?"),
+                None => "`praetor config show` lists them all".into(),
+            };
+            Error::usage(format!("unknown setting `{name}`")).with_hint(hint)
+        })
+    }
+
     fn value(&self, key: &Key) -> Option<&Value> {
         self.values.get(key.name).map(|setting| &setting.value)
     }
@@ -217,5 +231,3 @@ impl Settings {
         setting.layer = setting.layer.max(layer);
     }
 }
-
-pub(crate) use file::add_for_project;

@@ -17,7 +17,7 @@ fn derived(make: &str) -> Project {
         git add .; git commit -qm first; echo second >> README.md; git commit -qam second
         origin=file://$PWD; cd ../repo; {make}"
     ));
-    project.ok(&["init"]);
+    project.ok(&["init", "--no-agents"]);
     project
 }
 
@@ -154,7 +154,7 @@ fn a_folder_without_git_gets_the_same_boundary() {
     let project = Project::empty();
     project.write("file", "one\n");
     project.write(".env", "canary");
-    project.ok(&["init"]);
+    project.ok(&["init", "--no-agents"]);
     project.task("t", json!({"run": "test ! -e .env && echo two >> file && git diff | grep +two"}));
     project.ok(&["run"]);
     assert_eq!(project.read("file"), "one\ntwo\n");

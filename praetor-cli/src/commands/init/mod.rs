@@ -1,0 +1,137 @@
+//! `praetor init`: a queue, and what the user's coding agents need in order to drive praetor.
+
+mod installer;
+mod mcp_entry;
+
+use std::io::{self, IsTerminal};
+use std::path::Path;
+
+use clap::{Args, ValueEnum};
+use praetor_core::{Project, Result};
+
+use self::installer::Installer;
+use crate::exit::Exit;
+use crate::terminal::{self, Text, say};
+use crate::wiring;
+
+#[derive(Args)]
+pub(crate) struct Init {
+    /// The agents to set up, separated by commas; else it asks, or takes those with a folder here
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', ignore_case = true)]
+    agents: Vec<Client>,
+    /// Install no agent commands and no MCP entries
+    #[arg(long, conflicts_with_all = ["agents", "no_queue"])]
+    no_agents: bool,
+    /// Create no task queue
+    #[arg(long)]
+    no_queue: bool,
+    /// Replace praetor's own commands and MCP entries where they differ
+    #[arg(long)]
+    force: bool,
+}
+
+/// An agent that a person works with in the checkout.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Client {
+    Claude,
+    Cursor,
+    Codex,
+}
+
+impl Client {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Claude => "claude",
+            Self::Cursor => "cursor",
+            Self::Codex => "codex",
+        }
+    }
+}
+
+macro_rules! commands {
+    ($($name:literal),*) => {
+        &[$((concat!("praetor-", $name, ".md"), include_str!(concat!("commands/", $name, ".md")))),*]
+    };
+}
+
+const COMMANDS: &[(&str, &str)] =
+    commands!("plan-create", "plan-run", "review-task", "doctor", "diagnose", "workflow");
+
+pub(super) fn execute(project: Project, init: Init) -> Result<Exit> {
+    let clients = match init.agents {
+        _ if init.no_agents => Vec::new(),
+        named if named.is_empty() => choose(project.checkout())?,
+        named => named,
+    };
+    if !init.no_queue {
+        wiring::runtime(project.clone(), &[])?.init()?;
+        say(format!("Initialized .praetor/ in {}", project.root().display()))?;
+    }
+    if clients.is_empty() {
+        return Ok(Exit::SUCCESS);
+    }
+    let installer = Installer { top: project.checkout(), force: init.force };
+    let served = super::config::project_in(project.environment(), None)?;
+    let mut outcomes = Vec::new();
+    for (name, text) in COMMANDS {
+        outcomes.push(installer.file(&format!(".agents/commands/{name}"), text));
+    }
+    for client in &clients {
+        let link = format!(".{}/commands", client.name());
+        outcomes.push(installer.link(&link, "../.agents/commands"));
+    }
+    let registries = [
+        (true, ".mcp.json", "mcpServers"),
+        (clients.contains(&Client::Cursor), ".cursor/mcp.json", "mcpServers"),
+        (installer.top.join(".vscode").is_dir(), ".vscode/mcp.json", "servers"),
+    ];
+    for (_, name, table) in registries.into_iter().filter(|(wanted, ..)| *wanted) {
+        outcomes.push(mcp_entry::register(&installer, name, table, served.root()));
+    }
+    let mut exit = Exit::SUCCESS;
+    for outcome in outcomes {
+        match outcome {
+            Ok(line) => say(line)?,
+            Err(error) => {
+                terminal::report(&error);
+                exit = Exit::ERROR;
+            }
+        }
+    }
+    Ok(exit)
+}
+
+/// Those with a folder, or all if none has one. On a terminal, that is only the suggestion.
+fn choose(top: &Path) -> Result<Vec<Client>> {
+    let all = Client::value_variants();
+    let has_folder = |client: &Client| top.join(format!(".{}", client.name())).is_dir();
+    let mut found: Vec<_> = all.iter().copied().filter(has_folder).collect();
+    if found.is_empty() {
+        found = all.into();
+    }
+    if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+        return Ok(found);
+    }
+    let mut menu = Text::new().line("Which agents should get praetor's commands and tools?");
+    for (number, client) in (1..).zip(all) {
+        menu = menu.line(format!("  {number}. {}", client.name()));
+    }
+    menu.tell();
+    let suggested = found.iter().map(|client| client.name()).collect::<Vec<_>>().join(" ");
+    loop {
+        Text::new().plain(format!("Numbers or names, or `none` [{suggested}]: ")).tell();
+        let mut answer = String::new();
+        if io::stdin().read_line(&mut answer)? == 0 || answer.trim() == "none" {
+            return Ok(Vec::new());
+        }
+        let pick = |word: &str| match word.parse::<usize>() {
+            Ok(number) => all.get(number.checked_sub(1)?).copied(),
+            Err(_) => Client::from_str(word, true).ok(),
+        };
+        match answer.replace(',', " ").split_whitespace().map(pick).collect::<Option<Vec<_>>>() {
+            Some(picked) if picked.is_empty() => return Ok(found),
+            Some(picked) => return Ok(picked),
+            None => terminal::note("that is not on the list"),
+        }
+    }
+}
