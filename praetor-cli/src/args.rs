@@ -61,6 +61,11 @@ pub(crate) enum Command {
     },
     #[command(flatten)]
     Brief(Brief),
+    /// Make and run JSON plans
+    #[command(subcommand)]
+    Plan(crate::commands::plan::Command),
+    /// Judge the latest run of the queue and of each plan
+    Eval(crate::commands::plan::reports::Eval),
     /// Give one prompt to an agent, and print its answer as it comes
     Exec(Exec),
     /// Say which agents can run here, and whether git and the sandbox work
@@ -106,6 +111,8 @@ pub(crate) enum Brief {
         #[arg(long)]
         feedback: bool,
     },
+    /// Show what went on in one of the queue's runs
+    Diagnose(crate::commands::plan::reports::Diagnose),
     /// List what was spent, by task, role and agent
     Costs {
         /// Print one line of JSON
@@ -159,6 +166,21 @@ pub(crate) enum Brief {
         #[arg(long)]
         unmerged: bool,
     },
+}
+
+impl Brief {
+    /// The tasks that it names.
+    pub(crate) fn names(&mut self) -> &mut [String] {
+        match self {
+            Self::Show { id, .. }
+            | Self::Diff { id, .. }
+            | Self::Logs { id }
+            | Self::Open { id }
+            | Self::Reject { id, .. } => std::slice::from_mut(id),
+            Self::Reset { ids, .. } => ids,
+            _ => &mut [],
+        }
+    }
 }
 
 #[derive(Args)]

@@ -12,12 +12,13 @@ impl Exit {
     pub(crate) const SUCCESS: Self = Self(0);
     pub(crate) const ERROR: Self = Self(1);
     pub(crate) const USAGE: Self = Self(2);
-    const TASKS_FAILED: Self = Self(3);
+    pub(crate) const TASKS_FAILED: Self = Self(3);
     pub(crate) const INTERRUPTED: Self = Self(130);
 
     /// The commands that come from the plan runner of the same name keep its code for wrong usage.
     pub(crate) fn of_command(self, name: &OsStr) -> Self {
-        let is_the_runners = ["config", "exec", "doctor"].iter().any(|command| name == *command);
+        let is_the_runners =
+            ["config", "exec", "doctor", "eval", "plan"].iter().any(|command| name == *command);
         if self == Self::USAGE && is_the_runners { Self::ERROR } else { self }
     }
 }

@@ -25,8 +25,11 @@ macro_rules! selections {
 }
 
 selections! {
-    Run = |_key| true;
-    Merge = |key| !matches!(key.name, "max-parallel" | "retry" | "isolation" | "merge-strategy" | "stack");
+    Run = |key| key.group != "Plans" && key.name != "no-color";
+    PlanRun = |key| key.name != "no-color";
+    Planning = |key| matches!(key.group, providers::AGENTS | "Sandbox") || key.name.starts_with("planner")
+        || matches!(key.name, "agent" | "model" | "reviewer" | "reviewer-model");
+    Merge = |key| Run::has(key) && !matches!(key.name, "max-parallel" | "retry" | "isolation" | "merge-strategy" | "stack");
     Demo = |key| key.group == providers::AGENTS || matches!(key.name, "agent" | "model" | "sandbox");
     Confinement = |key| key.group == "Sandbox"
         || matches!(key.name, "setup" | "copy" | "isolation" | "base-branch");

@@ -6,6 +6,7 @@ mod demo;
 mod editor;
 mod exit;
 mod flags;
+mod menu;
 mod progress;
 mod providers;
 #[cfg(test)]

@@ -63,8 +63,8 @@ fn escalate(cancel: &Cancel, least: Urgency) {
 /// Prints an event as `[name] id`. Scripts match those lines, so all else goes beneath them.
 pub(crate) fn announce(event: &Event) {
     let (name, style, detail) = match &event.kind {
-        EventKind::RunStarted => ("drain_started", BOLD, None),
-        EventKind::RunFinished => ("drain_finished", BOLD, None),
+        EventKind::RunStarted { .. } => ("drain_started", BOLD, None),
+        EventKind::RunFinished { .. } => ("drain_finished", BOLD, None),
         EventKind::AttemptStarted { .. } => ("task_dispatched", BOLD, None),
         EventKind::Accepted { .. } => ("task_completed", GOOD, None),
         EventKind::Rejected(feedback) => ("attempt_rejected", WARY, Some(&feedback.reason)),

@@ -11,6 +11,9 @@ use crate::source::Listed;
 use crate::store::{Durability, Progress, Record};
 use crate::{Error, ErrorKind, EventKind, Priority, Result, Source, Status, Task, queue, text};
 
+pub(crate) const CYCLE_HINT: &str =
+    "each of these depends on the next; remove one of the dependencies";
+
 pub(crate) struct Entry {
     pub(crate) task: Arc<Task>,
     /// The state that counts: the stored one, or what a person has since written in the file.
@@ -299,11 +302,7 @@ fn explain(problem: &Problem, tasks: &[Arc<Task>]) -> Error {
             Some(dependency),
             suggest(dependency, || tasks.iter().map(|task| task.id.as_str())),
         ),
-        Problem::Cycle { node, path } => (
-            *node,
-            path.get(1),
-            "each of these depends on the next; remove one of the dependencies".into(),
-        ),
+        Problem::Cycle { node, path } => (*node, path.get(1), CYCLE_HINT.into()),
         _ => return error,
     };
     let (task, error) = (&tasks[node], error.with_hint(hint));

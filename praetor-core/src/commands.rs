@@ -126,7 +126,7 @@ impl Runtime {
     /// It first finishes whatever a crash left undone. Only one run of a source can be live.
     pub async fn run(&self, source: &Source) -> Result<Summary> {
         let source = source.clone();
-        self.command(self.settings(), move |cx| {
+        self.command(&self.settings_for(&source), move |cx| {
             workflow::dispatch(&cx, &source, Scope::Pending, None)
         })
         .await
@@ -135,7 +135,7 @@ impl Runtime {
     /// Delivers results that wait, through the same checks as a run. It works beside a live run.
     pub async fn merge(&self, source: &Source, merge: Merge) -> Result<Merged> {
         let source = source.clone();
-        self.command(self.settings(), move |cx| {
+        self.command(&self.settings_for(&source), move |cx| {
             let board = Board::load(&cx.shared, &source)?;
             let keys = match &merge.names {
                 Some(names) => {
@@ -172,7 +172,7 @@ impl Runtime {
     /// Returns each task that changed, with the status that it had.
     pub async fn reset(&self, source: &Source, reset: Reset) -> Result<Vec<(TaskId, Status)>> {
         let (source, Reset { names, stale, clean_worktree }) = (source.clone(), reset);
-        self.command(self.settings(), move |cx| {
+        self.command(&self.settings_for(&source), move |cx| {
             workflow::reset(&cx, &source, &names, stale, clean_worktree)
         })
         .await
@@ -187,14 +187,16 @@ impl Runtime {
         feedback: &str,
     ) -> Result<Vec<(TaskId, Status)>> {
         let (source, name, feedback) = (source.clone(), name.to_owned(), feedback.to_owned());
-        self.command(self.settings(), move |cx| workflow::reject(&cx, &source, &name, &feedback))
-            .await
+        self.command(&self.settings_for(&source), move |cx| {
+            workflow::reject(&cx, &source, &name, &feedback)
+        })
+        .await
     }
 
     /// Checks a task's latest result out in `.praetor/worktrees/`, and returns that folder.
     pub async fn open(&self, source: &Source, name: &str) -> Result<PathBuf> {
         let (source, name) = (source.clone(), name.to_owned());
-        self.command(self.settings(), move |cx| {
+        self.command(&self.settings_for(&source), move |cx| {
             let board = Board::load(&cx.shared, &source)?;
             let key = board.find(&name)?;
             let result = crate::queries::latest_result(&cx, &board, key)?;
@@ -209,7 +211,7 @@ impl Runtime {
     /// which is then gone. A worktree with edits stays. Returns the names of what it removed.
     pub async fn gc(&self, source: &Source, unmerged: bool) -> Result<Vec<String>> {
         let source = source.clone();
-        self.command(self.settings(), move |cx| {
+        self.command(&self.settings_for(&source), move |cx| {
             let board = Board::load(&cx.shared, &source)?;
             workflow::rescue_all(&cx)?;
             let mut removed = Vec::new();

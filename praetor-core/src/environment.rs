@@ -54,6 +54,11 @@ impl Environment {
         self.expand(path, &self.folder)
     }
 
+    /// Reads a text file that a person names, however it was saved.
+    pub fn read(&self, path: &str) -> Result<String> {
+        crate::text::read(&self.resolve(path))
+    }
+
     pub(crate) fn vars(&self) -> &BTreeMap<OsString, OsString> {
         &self.vars
     }

@@ -6,7 +6,7 @@ use praetor_turn::{self as turn, Phase, Usage};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use crate::{Role, Status};
+use crate::{Outcome, Role, Status};
 
 /// Something that happened, as it was committed to the store.
 #[derive(Clone, Debug)]
@@ -26,9 +26,21 @@ pub struct Event {
 #[non_exhaustive]
 pub enum EventKind {
     /// A run begins to dispatch.
-    RunStarted,
+    #[non_exhaustive]
+    RunStarted {
+        /// The id of its process.
+        process: u32,
+        /// What it is held to.
+        limits: Limits,
+    },
     /// A run has nothing left to do.
-    RunFinished,
+    #[non_exhaustive]
+    RunFinished {
+        /// How it left its tasks.
+        outcome: Outcome,
+    },
+    /// Every task of the source is pending again, and its spending counts from here.
+    SourceReset,
     /// An agent that the run will use has said how it signs in.
     #[non_exhaustive]
     SignedIn {
@@ -138,6 +150,8 @@ pub enum EventKind {
     Prompted {
         /// Whom it is for.
         role: Role,
+        /// That agent's name.
+        agent: String,
         /// Its size.
         bytes: usize,
         /// What was cut or left out to fit its budget.
@@ -162,6 +176,8 @@ pub enum EventKind {
         reviewer: String,
         /// Whether it was a clear pass.
         passed: bool,
+        /// Whether its answer held no clear verdict.
+        unreadable: bool,
         /// The reviewer's reason, or why its answer did not count.
         reason: String,
     },
@@ -189,6 +205,21 @@ pub enum EventKind {
         /// What.
         message: String,
     },
+}
+
+/// What a run is held to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The names of the gates that every result must pass.
+    pub required_gates: Vec<String>,
+    /// The budget of the plan, or else of the run, in dollars; 0 for none.
+    pub plan_dollars: f64,
+    /// The budget of each task.
+    pub task_dollars: f64,
+    /// Whether a spent budget stops work.
+    pub enforced: bool,
 }
 
 /// What follows a stall.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Event, EventKind};
 
-/// The two sides of the trust boundary, and the two jobs that an agent can have.
+/// An agent's job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -17,11 +17,17 @@ pub enum Role {
     Executor,
     /// Judges it.
     Reviewer,
+    /// Writes a plan.
+    Planner,
 }
 
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Self::Executor { "executor" } else { "reviewer" })
+        f.pad(match self {
+            Self::Executor => "executor",
+            Self::Reviewer => "reviewer",
+            Self::Planner => "planner",
+        })
     }
 }
 

@@ -30,10 +30,13 @@ mod error;
 mod event;
 mod files;
 mod git;
+mod insight;
 mod ledger;
 mod lock;
 mod log;
+mod plan;
 mod project;
+mod prompts;
 mod queries;
 mod queue;
 mod report;
@@ -53,8 +56,12 @@ mod workspace;
 pub use commands::{Added, Merge, Merged, Reset};
 pub use environment::Environment;
 pub use error::{Error, ErrorKind, Place, Result};
-pub use event::{CheckOutcome, CheckResult, Event, EventKind, Events, Feedback, StallAction, Step};
+pub use event::{
+    CheckOutcome, CheckResult, Event, EventKind, Events, Feedback, Limits, StallAction, Step,
+};
+pub use insight::Query;
 pub use ledger::{Charge, Role, Spending};
+pub use plan::{Created, Draft, Plan, PlanStatus, PlanTask};
 /// Sandbox levels and the self-test.
 pub use praetor_sandbox as sandbox;
 /// Everything that an agent, a tool or a hook is made of.
@@ -62,14 +69,14 @@ pub use praetor_turn as turn;
 pub use praetor_turn::{Agent, AgentError, Cancel, Reply, Turn, Urgency, async_trait};
 pub use project::Project;
 pub use queries::History;
-pub use report::{Summary, TaskStatus};
+pub use report::{Halt, Summary, TaskStatus};
 pub use roles::{Executor, Reviewer};
 pub use runtime::{HookFactory, Runtime, RuntimeBuilder};
 pub use session::Session;
 pub use settings::{Effective, Field, Key, Kind, Settings, UserFile};
 pub use solo::Checkup;
 pub use source::Source;
-pub use task::{MergeStrategy, Priority, Review, Status, Task, TaskId};
+pub use task::{MergeStrategy, Outcome, Priority, Review, Status, Task, TaskId};
 pub use text::printable;
 
 /// Property tests give the same cases on every run.

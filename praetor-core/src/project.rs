@@ -16,6 +16,7 @@ pub(crate) const FOLDER: &str = ".praetor";
 const IGNORED: &str = "\
 # Run-time files of praetor. The rest of this folder may be committed.
 /.gitignore
+/exports/
 /logs/
 /run.lock
 /state.json
@@ -52,6 +53,16 @@ impl Project {
             None => Err(Error::usage(format!("no task queue in {}", here.root.display()))
                 .with_hint("run `praetor init` in your project")),
         }
+    }
+
+    /// The project at the top of the git checkout that holds the working folder, as plans have it.
+    pub fn repository(environment: Environment) -> Result<Self> {
+        let here = Self::here(environment)?;
+        let top = here.git_top.clone().ok_or_else(|| {
+            Error::usage(format!("{} is not in a git repository", here.root.display()))
+                .with_hint("plans need one; run `git init` and commit")
+        })?;
+        Self::at(here.environment, top)
     }
 
     fn at(environment: Environment, root: PathBuf) -> Result<Self> {

@@ -37,7 +37,7 @@ impl History {
 impl Runtime {
     /// Every task, oldest first. It works beside a live run.
     pub fn status(&self, source: &Source) -> Result<Vec<TaskStatus>> {
-        Ok(Board::load(&self.shared, source)?.describe_all(self.settings()))
+        Ok(Board::load(&self.shared, source)?.describe_all(&self.settings_for(source)))
     }
 
     /// How each agent signed in when it last ran here, by name: with a login or a key, say.
@@ -47,7 +47,7 @@ impl Runtime {
 
     /// What every task has cost, by role and agent, over all runs.
     pub fn ledger(&self, source: &Source) -> Result<Vec<Charge>> {
-        Ok(ledger::charges(&self.shared.store.events_of_type(source.name(), "spent")?))
+        Ok(ledger::charges(&crate::insight::spending(&self.shared.store, source)?))
     }
 
     /// The agents that wait for a rate limit to end, each with that time in RFC 3339.
@@ -60,7 +60,8 @@ impl Runtime {
     pub fn history(&self, source: &Source, name: &str) -> Result<History> {
         let board = Board::load(&self.shared, source)?;
         let key = board.find(name)?;
-        let (task, record) = (board.describe(key, self.settings()), &board.entry(key).record);
+        let (task, record) =
+            (board.describe(key, &self.settings_for(source)), &board.entry(key).record);
         let waiting =
             record.progress.candidate.as_ref().filter(|_| record.status != crate::Status::Done);
         let branch = waiting.and_then(|result| result.published.clone()).map(|(name, _)| name);
@@ -89,7 +90,7 @@ impl Runtime {
     /// A task's latest result as a unified diff, whether or not it was accepted.
     pub async fn diff(&self, source: &Source, name: &str) -> Result<String> {
         let (source, name) = (source.clone(), name.to_owned());
-        self.command(self.settings(), move |cx| {
+        self.command(&self.settings_for(&source), move |cx| {
             let board = Board::load(&cx.shared, &source)?;
             let result = latest_result(&cx, &board, board.find(&name)?)?;
             let objects = cx.repo()?.objects()?;

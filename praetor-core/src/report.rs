@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::board::Board;
 use crate::settings::keys;
 use crate::task::format_time;
-use crate::{MergeStrategy, Priority, Review, Settings, Status, TaskId, text};
+use crate::{MergeStrategy, Outcome, Priority, Review, Settings, Status, TaskId, text};
 
 /// A task and where it stands. It serializes as one element of `praetor status --json`.
 #[derive(Clone, Debug, Serialize)]
@@ -58,11 +58,38 @@ pub struct Summary {
     pub tasks: Vec<TaskStatus>,
     /// Whether it was asked to stop early.
     pub interrupted: bool,
-    /// Why it left ready tasks undone, if it did: a spent budget, or too long a rate limit.
-    pub halted: Option<String>,
+    /// Why it left ready tasks undone, if it did, and the same in words.
+    pub halted: Option<(Halt, String)>,
+}
+
+/// What can keep a run from starting tasks that are ready.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Halt {
+    /// The budget of the run or the plan is spent.
+    Budget,
+    /// Their agent is rate limited for longer than `max-wait`.
+    RateLimit,
+    /// Their agent cannot run.
+    AgentDown,
+    /// The plan's `timeout` has passed.
+    TimeLimit,
+    /// The plan has had its `max-iterations` or `max-transitions`.
+    StepLimit,
 }
 
 impl Summary {
+    pub(crate) fn outcome(&self) -> Outcome {
+        let any = |status| self.tasks.iter().any(|task| task.status == status);
+        match self.halted {
+            _ if self.tasks.iter().all(|task| task.status == Status::Done) => Outcome::Success,
+            Some((Halt::Budget | Halt::TimeLimit, _)) => Outcome::Canceled,
+            _ if self.interrupted => Outcome::Canceled,
+            _ if any(Status::Failed) && !any(Status::Done) => Outcome::Failed,
+            _ => Outcome::Partial,
+        }
+    }
+
     /// Whether some task failed, is blocked, could not merge or could not start.
     pub fn has_failures(&self) -> bool {
         let failed = [Status::Failed, Status::Blocked, Status::MergeFailed];
@@ -128,7 +155,7 @@ impl Board<'_> {
                 None => stored.filter(|_| entry.record.status == Status::Pending),
             },
             (Status::Running, _) if !self.is_live(entry) => {
-                Some("its runner is gone; `praetor run` resumes it".into())
+                Some("its runner is gone; the next run resumes it".into())
             }
             (Status::PendingMerge, _) => {
                 stored.or_else(|| Some("waits for `praetor merge`".into()))

@@ -14,10 +14,11 @@ use tokio::sync::mpsc;
 use crate::confine::{Confined, Toolchains};
 use crate::git::Repo;
 use crate::project::FOLDER;
+use crate::prompts::Prompts;
 use crate::roster::Roster;
 use crate::settings::{Field, keys};
 use crate::store::{Durability, Record, Store};
-use crate::{Error, Event, EventKind, Events, Project, Result, Settings, text};
+use crate::{Error, Event, EventKind, Events, Project, Result, Settings, Source, text};
 
 /// Makes the hooks of each session, so that no two share any state.
 #[async_trait]
@@ -131,6 +132,12 @@ impl Runtime {
         &self.shared.settings
     }
 
+    /// The settings under which a source's tasks run.
+    pub fn settings_for(&self, source: &Source) -> Settings {
+        let of_plan = source.plan().map(|plan| plan.settings(self.project(), self.settings()));
+        of_plan.unwrap_or_else(|| self.settings().clone())
+    }
+
     /// Runs a command's blocking body off the async threads. Dropping the future kills its work.
     pub(crate) async fn command<T: Send + 'static>(
         &self,
@@ -156,6 +163,7 @@ impl Runtime {
             handle: Handle::current(),
             repo: OnceLock::new(),
             roster: Roster::default(),
+            prompts: OnceLock::new(),
             base: OnceLock::new(),
             checked_out: OnceLock::new(),
         };
@@ -263,6 +271,7 @@ pub(crate) struct Context {
     handle: Handle,
     repo: OnceLock<Result<Repo>>,
     pub(crate) roster: Roster,
+    prompts: OnceLock<Result<Prompts>>,
     base: OnceLock<Result<String>>,
     checked_out: OnceLock<String>,
 }
@@ -294,6 +303,10 @@ impl Context {
             }
         };
         self.repo.get_or_init(open).as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn prompts(&self) -> Result<&Prompts> {
+        self.prompts.get_or_init(|| Prompts::load(self.project())).as_ref().map_err(Error::clone)
     }
 
     /// The name of the base branch.

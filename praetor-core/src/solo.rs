@@ -40,7 +40,7 @@ impl Runtime {
             let source = Source::submitted(task.clone());
             let id = task.id.clone();
             match role {
-                Role::Executor => workflow::exec::in_sandbox(&cx, task, listener)?,
+                Role::Executor | Role::Planner => workflow::exec::in_sandbox(&cx, task, listener)?,
                 Role::Reviewer => workflow::exec::on_host(&cx, task, listener)?,
             }
             Ok(ledger::charges(&cx.store().events(source.name(), id.as_str())?))

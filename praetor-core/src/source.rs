@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{Project, Result, Status, Task, TaskId, queue};
+use crate::{Plan, Project, Result, Status, Task, TaskId, queue};
 
 /// A task, and the status that its source claims for it.
 #[derive(Clone, Debug)]
@@ -18,24 +18,44 @@ pub struct Source {
     name: String,
     /// `None` for the queue, whose tasks are files.
     tasks: Option<Arc<[Task]>>,
+    plan: Option<Plan>,
 }
 
 impl Source {
     /// The Markdown files in `.praetor/tasks/`.
     pub fn queue() -> Self {
-        Self { name: "queue".into(), tasks: None }
+        Self { name: "queue".into(), tasks: None, plan: None }
     }
 
     /// Tasks made in code. Their progress is stored under `name`, which follows the rules for a
     /// task's id, so running the same source again goes on where it stopped.
     pub fn tasks(name: &str, tasks: impl IntoIterator<Item = Task>) -> Result<Self> {
         let name = format!("tasks-{}", name.parse::<TaskId>()?);
-        Ok(Self { name, tasks: Some(tasks.into_iter().collect()) })
+        Ok(Self { name, tasks: Some(tasks.into_iter().collect()), plan: None })
     }
 
     /// A task that was given to [`Session::submit`](crate::Session::submit).
     pub fn submitted(task: Task) -> Self {
-        Self { name: "submitted".into(), tasks: Some(Arc::new([task])) }
+        Self { name: "submitted".into(), tasks: Some(Arc::new([task])), plan: None }
+    }
+
+    pub(crate) fn of_plan(plan: Plan) -> Self {
+        Self { name: format!("plan-{}", plan.slug()), tasks: Some(Arc::new([])), plan: Some(plan) }
+    }
+
+    /// The plan that it is the source of, if any.
+    pub fn plan(&self) -> Option<&Plan> {
+        self.plan.as_ref()
+    }
+
+    /// What reports call it: a plan's slug, or else its name.
+    pub(crate) fn folder(&self) -> &str {
+        self.plan().map_or(&self.name, Plan::slug)
+    }
+
+    /// What the queue's commands call one of its tasks.
+    pub fn qualify(&self, id: &TaskId) -> String {
+        self.plan().map_or_else(|| id.to_string(), |plan| format!("{}/{id}", plan.slug()))
     }
 
     /// Its key in the store, and a folder name for what belongs to it.
@@ -44,6 +64,9 @@ impl Source {
     }
 
     pub(crate) fn load(&self, project: &Project) -> Result<Vec<Listed>> {
+        if let Some(plan) = &self.plan {
+            return Ok(plan.listed().to_vec());
+        }
         let Some(tasks) = &self.tasks else { return queue::load(project) };
         Ok(tasks
             .iter()

@@ -113,6 +113,21 @@ words! {
     }
 }
 
+words! {
+    /// How a run left its source.
+    Outcome, "outcome" {
+        /// Every task is done.
+        Success = "success",
+        /// Some are done, or wait.
+        #[default]
+        Partial = "partial",
+        /// Some failed, and none is done.
+        Failed = "failed",
+        /// It was interrupted, or met its time limit or its budget.
+        Canceled = "canceled",
+    }
+}
+
 /// A task's name. It is safe as a file name and as part of a branch name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct TaskId(String);
@@ -124,6 +139,11 @@ impl TaskId {
     /// The id as text.
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// An id that resembles `text`, made unique by the start of `mark`.
+    pub(crate) fn like(text: &str, mark: &str) -> Self {
+        Self(format!("{}-{mark:.8}", Self::slug(text)))
     }
 
     /// Lower-case words joined by hyphens.
@@ -187,6 +207,8 @@ pub struct Task {
     pub(crate) verify: Option<String>,
     pub(crate) agent: Option<String>,
     pub(crate) model: Option<String>,
+    pub(crate) reviewer: Option<String>,
+    pub(crate) reviewer_model: Option<String>,
     pub(crate) merge_strategy: Option<MergeStrategy>,
     pub(crate) review: Option<Review>,
     pub(crate) retry: Option<u32>,
@@ -210,9 +232,9 @@ impl Task {
     /// A task with a new id made from its title, created now.
     pub fn titled(title: &str, body: &str) -> Self {
         let title = title.split_whitespace().collect::<Vec<_>>().join(" ");
-        let id = format!("{}-{:.8}", TaskId::slug(&title), uuid::Uuid::new_v4().to_string());
+        let id = TaskId::like(&title, &uuid::Uuid::new_v4().to_string());
         let body = format!("# {title}\n\n{body}").trim_end().to_owned();
-        Self { created: Some(Timestamp::now()), ..Self::with_id(TaskId(id), body) }
+        Self { created: Some(Timestamp::now()), ..Self::with_id(id, body) }
     }
 
     pub(crate) fn with_id(id: TaskId, body: String) -> Self {
@@ -228,6 +250,8 @@ impl Task {
             verify: None,
             agent: None,
             model: None,
+            reviewer: None,
+            reviewer_model: None,
             merge_strategy: None,
             review: None,
             retry: None,

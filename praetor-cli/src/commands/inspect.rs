@@ -10,8 +10,8 @@ use crate::terminal::{self, say};
 /// A log's line may be as long as the log, so it is read in pieces of this size.
 const PIECE_BYTES: u64 = 1 << 20;
 
-pub(super) fn logs(runtime: &Runtime, name: &str) -> Result<()> {
-    let (id, path) = runtime.log(&Source::queue(), name)?;
+pub(super) fn logs(runtime: &Runtime, source: &Source, name: &str) -> Result<()> {
+    let (id, path) = runtime.log(source, name)?;
     let mut log = match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             return say(format!("No log found for {id}"));
@@ -29,8 +29,8 @@ pub(super) fn logs(runtime: &Runtime, name: &str) -> Result<()> {
     }
 }
 
-pub(super) async fn diff(runtime: &Runtime, name: &str, raw: bool) -> Result<()> {
-    let diff = runtime.diff(&Source::queue(), name).await?;
+pub(super) async fn diff(runtime: &Runtime, source: &Source, name: &str, raw: bool) -> Result<()> {
+    let diff = runtime.diff(source, name).await?;
     if raw {
         return terminal::print_raw(diff.as_bytes()).map(drop);
     }
@@ -47,6 +47,6 @@ pub(super) async fn diff(runtime: &Runtime, name: &str, raw: bool) -> Result<()>
     lines.print()
 }
 
-pub(super) async fn open(runtime: &Runtime, name: &str) -> Result<()> {
-    say(runtime.open(&Source::queue(), name).await?.display())
+pub(super) async fn open(runtime: &Runtime, source: &Source, name: &str) -> Result<()> {
+    say(runtime.open(source, name).await?.display())
 }

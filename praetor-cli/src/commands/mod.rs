@@ -7,13 +7,16 @@ mod doctor;
 mod exec;
 pub(crate) mod init;
 mod inspect;
+mod naming;
+pub(crate) mod plan;
 mod queue;
 mod run;
 mod sandbox;
 mod show;
 mod status;
 
-use praetor_core::{Environment, Merge, Project, Reset, Result, Runtime};
+use naming::Owner;
+use praetor_core::{Environment, Merge, Project, Reset, Result, Runtime, Source};
 pub(crate) use run::summarize;
 
 use crate::args::{Brief, Command};
@@ -36,14 +39,27 @@ pub(crate) async fn execute(command: Command, environment: Environment) -> Resul
             doctor::doctor(&runtime, json).await.map(|()| Exit::SUCCESS)
         }
         Command::Run { flags } => run::run(project()?, &flags.0).await,
-        Command::Merge { ids, all, retry, accept_held, flags } => {
+        Command::Merge { mut ids, all, retry, accept_held, flags } => {
+            let owner = Owner::of(&mut ids)?;
             let merge = if all { Merge::all() } else { Merge::tasks(ids) };
-            run::merge(project()?, &flags.0, merge.retry(retry).accept_held(accept_held)).await
+            let merge = merge.retry(retry).accept_held(accept_held);
+            run::merge(owner.project(environment)?, &owner, &flags.0, merge).await
         }
-        Command::Brief(command) => {
-            let runtime = wiring::runtime(project()?, &[])?;
+        Command::Plan(command) => plan::execute(environment, command).await,
+        Command::Eval(eval) => {
+            let project = project().or_else(|_| Project::repository(environment.clone()))?;
+            eval.answer(&wiring::runtime(project, &[])?)
+        }
+        Command::Brief(mut command) => {
+            let owner = Owner::of(command.names())?;
+            // These two concern plans as well, and need no queue.
+            let project = match (owner.project(environment.clone()), &command) {
+                (Err(_), Brief::Gc { .. } | Brief::Unpark) => Project::repository(environment)?,
+                (project, _) => project?,
+            };
+            let runtime = wiring::runtime(project, &[])?;
             let mut events = runtime.subscribe();
-            let answered = answer(&runtime, command).await;
+            let answered = answer(&runtime, &owner.source(&runtime)?, command).await;
             std::iter::from_fn(|| events.try_next())
                 .for_each(|event| progress::remark(&event.kind, event.task.as_deref()));
             answered.map(|()| Exit::SUCCESS)
@@ -51,22 +67,23 @@ pub(crate) async fn execute(command: Command, environment: Environment) -> Resul
     }
 }
 
-async fn answer(runtime: &Runtime, command: Brief) -> Result<()> {
+async fn answer(runtime: &Runtime, source: &Source, command: Brief) -> Result<()> {
     match command {
         Brief::Add(add) => queue::add(runtime, add),
         Brief::Reset { ids, all_stale, clean_worktree } => {
             let reset = if all_stale { Reset::stale() } else { Reset::tasks(ids) };
-            queue::reset(runtime, reset.clean_worktree(clean_worktree)).await
+            queue::reset(runtime, source, reset.clean_worktree(clean_worktree)).await
         }
-        Brief::Reject { id, message } => queue::reject(runtime, &id, &message).await,
+        Brief::Reject { id, message } => queue::reject(runtime, source, &id, &message).await,
         Brief::Gc { unmerged } => queue::gc(runtime, unmerged).await,
         Brief::Status { json } => status::status(runtime, json),
-        Brief::Show { id, feedback } => show::show(runtime, &id, feedback),
+        Brief::Show { id, feedback } => show::show(runtime, source, &id, feedback),
+        Brief::Diagnose(diagnose) => diagnose.answer(runtime, source),
         Brief::Costs { json } => costs::costs(runtime, json),
         Brief::Unpark => runtime.unpark().and_then(|()| terminal::say("No agent is parked now")),
-        Brief::Diff { id, raw } => inspect::diff(runtime, &id, raw).await,
-        Brief::Logs { id } => inspect::logs(runtime, &id),
-        Brief::Open { id } => inspect::open(runtime, &id).await,
+        Brief::Diff { id, raw } => inspect::diff(runtime, source, &id, raw).await,
+        Brief::Logs { id } => inspect::logs(runtime, source, &id),
+        Brief::Open { id } => inspect::open(runtime, source, &id).await,
     }
 }
 

@@ -29,17 +29,22 @@ pub(super) fn add(runtime: &Runtime, add: Add) -> Result<()> {
     say(format!("Created task {}", added.id))
 }
 
-pub(super) async fn reset(runtime: &Runtime, reset: Reset) -> Result<()> {
-    match runtime.reset(&Source::queue(), reset).await?.as_slice() {
+pub(super) async fn reset(runtime: &Runtime, source: &Source, reset: Reset) -> Result<()> {
+    match runtime.reset(source, reset).await?.as_slice() {
         [] => say("No stale tasks"),
         changed => list_reset(changed),
     }
 }
 
-pub(super) async fn reject(runtime: &Runtime, id: &str, message: &str) -> Result<()> {
-    let changed = runtime.reject(&Source::queue(), id, message).await?;
+pub(super) async fn reject(
+    runtime: &Runtime,
+    source: &Source,
+    id: &str,
+    message: &str,
+) -> Result<()> {
+    let changed = runtime.reject(source, id, message).await?;
     let Some(((id, _), descendants)) = changed.split_first() else { return Ok(()) };
-    say(format!("Rejected {id}; `praetor run` hands it back to its agent"))?;
+    say(format!("Rejected {id}; the next run hands it back to its agent"))?;
     list_reset(descendants)
 }
 
@@ -48,7 +53,10 @@ fn list_reset(changed: &[(TaskId, Status)]) -> Result<()> {
 }
 
 pub(super) async fn gc(runtime: &Runtime, unmerged: bool) -> Result<()> {
-    let removed = runtime.gc(&Source::queue(), unmerged).await?;
+    let mut removed = Vec::new();
+    for source in runtime.sources() {
+        removed.extend(runtime.gc(&source?, unmerged).await?);
+    }
     if removed.is_empty() {
         return say("Nothing to remove");
     }

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use praetor_core::{
-    Cancel, Event, EventKind, Merge, Project, Result, Source, Status, Summary, TaskStatus, Urgency,
+    Cancel, Event, EventKind, Merge, Project, Result, Runtime, Source, Status, Summary, TaskStatus,
+    Urgency,
 };
 
 use crate::exit::Exit;
@@ -15,17 +16,20 @@ const NAMED: usize = 30;
 
 pub(super) async fn run(project: Project, flags: &[(&str, String)]) -> Result<Exit> {
     let (cancel, queue) = (Cancel::new(), Source::queue());
-    let runtime = wiring::worker(project, flags, cancel.clone()).await?;
-    let work = runtime.run(&queue);
     let summary =
-        progress::follow(runtime.subscribe(), &cancel, Urgency::Drain, progress::announce, work)
-            .await?;
-    summarize(&summary).print()?;
+        drain(&wiring::worker(project, flags, cancel.clone()).await?, &cancel, &queue).await?;
+    summarize(&summary, &queue).print()?;
     Ok(Exit::from(&summary))
 }
 
+/// Runs a source, whichever it is, and shows its events.
+pub(super) async fn drain(runtime: &Runtime, cancel: &Cancel, source: &Source) -> Result<Summary> {
+    let work = runtime.run(source);
+    progress::follow(runtime.subscribe(), cancel, Urgency::Drain, progress::announce, work).await
+}
+
 /// How many tasks have each status, what became of those that are open, and what to type next.
-pub(crate) fn summarize(summary: &Summary) -> Text {
+pub(crate) fn summarize(summary: &Summary, source: &Source) -> Text {
     let mut text = super::status::tally(&summary.tasks);
     let is_open = |task: &&TaskStatus| !matches!(task.status, Status::Done | Status::Cancelled);
     let mut open: Vec<_> = summary.tasks.iter().filter(is_open).collect();
@@ -37,36 +41,43 @@ pub(crate) fn summarize(summary: &Summary) -> Text {
         text = text.styled(terminal::colour(task.status), task.status);
         text = text.line(reason.unwrap_or_default());
     }
+    let command = |verb| match source.plan() {
+        Some(plan) => format!("`praetor plan {verb} {}`", plan.slug()),
+        None => format!("`praetor {verb}`"),
+    };
     if open.len() > NAMED {
-        text = text.line(format!("  … and {} more; see `praetor status`", open.len() - NAMED));
+        text = text.line(format!("  … and {} more; see {}", open.len() - NAMED, command("status")));
     }
-    let first = |status| open.iter().find(|task| task.status == status).map(|task| &task.id);
+    let first = |status| {
+        open.iter().find(|task| task.status == status).map(|task| source.qualify(&task.id))
+    };
+    let (run, is_plan) = (command("run"), source.plan().is_some());
     let steps = [
-        first(Status::Failed)
-            .map(|id| format!("`praetor logs {id}` shows why; `praetor reset {id}` tries again")),
-        first(Status::PendingMerge).map(|id| {
-            format!("`praetor diff {id}` shows one; `praetor merge --all` lands what is not held")
+        first(Status::Failed).map(|id| {
+            let again = if is_plan { run.clone() } else { format!("`praetor reset {id}`") };
+            format!("`praetor logs {id}` shows why; {again} tries again")
         }),
-        first(Status::PendingMerge)
-            .and(first(Status::Pending))
-            .filter(|_| !summary.interrupted)
-            .map(|_| "`praetor run` goes on after the merge; with --stack it need not wait".into()),
-        summary
-            .halted
-            .as_ref()
-            .map(|why| format!("`praetor run` goes on once this is past: {why}")),
-        summary.interrupted.then(|| "`praetor run` goes on from here".into()),
+        first(Status::PendingMerge).map(|id| {
+            let (which, what) = if is_plan { (&*id, "it") } else { ("--all", "what is not held") };
+            format!("`praetor diff {id}` shows one; `praetor merge {which}` lands {what}")
+        }),
+        (first(Status::PendingMerge).and(first(Status::Pending)).filter(|_| !summary.interrupted))
+            .map(|_| format!("{run} goes on after the merge; with --stack it need not wait")),
+        summary.halted.as_ref().map(|(_, why)| format!("{run} goes on once this is past: {why}")),
+        summary.interrupted.then(|| format!("{run} goes on from here")),
     ];
     steps.into_iter().flatten().fold(text, |text, step| text.line(format!("Next: {step}")))
 }
 
 pub(super) async fn merge(
     project: Project,
+    owner: &super::Owner,
     flags: &[(&str, String)],
     merge: Merge,
 ) -> Result<Exit> {
-    let (cancel, queue) = (Cancel::new(), Source::queue());
+    let cancel = Cancel::new();
     let runtime = wiring::worker(project, flags, cancel.clone()).await?;
+    let source = owner.source(&runtime)?;
     let mut landed = HashSet::new();
     let show = |event: &Event| match (&event.kind, &event.task) {
         (EventKind::Merged { commit, .. }, Some(id)) => {
@@ -77,7 +88,7 @@ pub(super) async fn merge(
         (EventKind::Rejected(_) | EventKind::AttemptStarted { .. }, _) => progress::announce(event),
         _ => progress::remark(&event.kind, event.task.as_deref()),
     };
-    let work = runtime.merge(&queue, merge);
+    let work = runtime.merge(&source, merge);
     let merged = progress::follow(runtime.subscribe(), &cancel, Urgency::Drain, show, work).await?;
     for TaskStatus { id, status, .. } in &merged.skipped {
         let remedy = if *status == Status::MergeFailed { "; add --retry" } else { "" };

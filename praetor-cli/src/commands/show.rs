@@ -8,8 +8,8 @@ use crate::progress;
 use crate::table::cell;
 use crate::terminal::{self, BAD, BOLD, GOOD, Text, WARY};
 
-pub(super) fn show(runtime: &Runtime, name: &str, feedback: bool) -> Result<()> {
-    let history = runtime.history(&Source::queue(), name)?;
+pub(super) fn show(runtime: &Runtime, source: &Source, name: &str, feedback: bool) -> Result<()> {
+    let history = runtime.history(source, name)?;
     if feedback {
         return terminal::print_json(&history.feedback());
     }

@@ -71,7 +71,7 @@ pub(crate) async fn run(
 
     let landed = git(&folder, &["log", "--first-parent", "--reverse", "--format=  %h %s"])?;
     Text::new().line("\nOn main, each checked as merged:").line(landed).print()?;
-    commands::summarize(&summary).print()?;
+    commands::summarize(&summary, &queue).print()?;
     terminal::say(match keep {
         true => format!(
             "To look around: cd {} && export PRAETOR_HOME={} && praetor show test",

@@ -99,7 +99,7 @@ async fn a_usage_limit_parks_its_provider_across_runs_and_costs_no_attempt() {
         let summary = project.run_team(&team, QUICK).await;
         assert!(
             summary.has_failures()
-                && summary.halted.unwrap().contains("limited is rate limited until")
+                && summary.halted.unwrap().1.contains("limited is rate limited until")
         );
         assert_eq!(project.statuses(), "a=pending b=done c=pending");
         assert_eq!((limited.turns("a").len(), limited.turns("c").len()), (1, 0));
@@ -267,7 +267,7 @@ async fn a_task_added_for_an_agent_that_is_down_waits_and_stops_nothing() {
         .runtime_of(&[("adds", &adds), ("down", &writer("x").down(error(Unavailable)))], QUICK);
     let summary = runtime.run(&Source::queue()).await.unwrap();
     assert_eq!(
-        (project.statuses(), summary.halted),
+        (project.statuses(), summary.halted.map(|(_, why)| why)),
         ("a=done late=pending".into(), Some("the provider said no".into()))
     );
 }

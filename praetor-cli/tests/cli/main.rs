@@ -18,6 +18,7 @@ mod merge_queue;
 mod models;
 mod money;
 mod people;
+mod plans;
 mod processes;
 mod programs;
 mod recovery;

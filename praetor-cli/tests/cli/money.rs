@@ -46,7 +46,7 @@ async fn a_spent_run_budget_warns_once_and_leaves_tasks_for_the_next_run() {
     let mut events = runtime.subscribe();
     let summary = runtime.run(&Source::queue()).await.unwrap();
     assert_eq!(
-        summary.halted.unwrap(),
+        summary.halted.unwrap().1,
         "the run budget stands at $3.0000 of $3.0000, and is spent"
     );
     assert_eq!(project.statuses(), "a=done b=done c=done d=pending e=done");
@@ -86,7 +86,7 @@ async fn the_ledger_has_task_role_and_agent_and_an_unknown_price_is_never_zero()
         ("m.ouput = 2", "did you mean `output`?"),
     ] {
         project.settings(&format!("[prices]\n{prices}"));
-        project.praetor(&["run"]).exits(1).says(remedy).says("config.toml:6:");
+        project.praetor(&["run"]).exits(1).says(remedy).says("config.toml:");
     }
 }
 

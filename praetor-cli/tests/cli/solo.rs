@@ -85,9 +85,7 @@ fn doctor_reports_every_provider_git_and_the_sandbox() {
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let url = format!("http://{}", socket.local_addr().unwrap());
     let urls = ["openrouter", "ollama", "lmstudio"].map(|name| format!("{name}-url = '{url}'\n"));
-    let programs =
-        ["copilot", "gemini", "kimi", "opencode"].map(|name| format!("{name}-bin = 'no-{name}'\n"));
-    project.settings(&(urls.concat() + &programs.concat()));
+    project.settings(&urls.concat());
     let reports: Vec<Value> =
         serde_json::from_str(&project.ok(&["doctor", "--json"]).stdout).unwrap();
     let report = |id: &str| reports.iter().find(|report| report["ID"] == id).unwrap();

@@ -80,6 +80,10 @@ impl Git {
     /// The chosen branch, else `main`, else the current one.
     pub(crate) fn choose_base(&self, chosen: Option<&str>) -> Result<String> {
         let name = match chosen {
+            Some("HEAD") => self.current_branch()?.ok_or_else(|| {
+                Error::unavailable("no branch is checked out")
+                    .with_hint("name one with --base-branch")
+            })?,
             Some(name) => name.to_owned(),
             None if self.branch("main")?.is_some() => return Ok("main".into()),
             None => self.current_branch()?.unwrap_or_else(|| "main".into()),

@@ -13,7 +13,7 @@ const MAX_DEPTH: usize = 32;
 const ALIAS_BUDGET: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
-pub(super) enum Value {
+pub(crate) enum Value {
     Null,
     /// Any scalar, as written: the key decides what `off` or `007` means.
     Text(String),
@@ -22,8 +22,8 @@ pub(super) enum Value {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Node {
-    pub(super) value: Value,
+pub(crate) struct Node {
+    pub(crate) value: Value,
     /// Line and column in the file, from 1.
     pub(super) at: (usize, usize),
 }
@@ -79,7 +79,7 @@ pub(super) fn split(text: &str, path: &Path) -> Result<Layout> {
 }
 
 /// The top-level keys and their values.
-pub(super) fn parse(text: &str, yaml: Range<usize>, path: &Path) -> Result<Vec<(Node, Node)>> {
+pub(crate) fn parse(text: &str, yaml: Range<usize>, path: &Path) -> Result<Vec<(Node, Node)>> {
     let source = text::plain(&text[yaml.clone()]);
     let mut reader = Reader {
         parser: Parser::new_from_str(&source),

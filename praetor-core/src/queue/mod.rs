@@ -1,6 +1,6 @@
 //! The task queue: one Markdown file for each task, in `.praetor/tasks/`.
 
-mod front_matter;
+pub(crate) mod front_matter;
 mod status_line;
 mod task_file;
 

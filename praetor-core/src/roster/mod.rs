@@ -30,6 +30,7 @@ pub(crate) struct Roster {
     strikes: Mutex<BTreeMap<String, u32>>,
     caps: OnceLock<Result<limits::Caps>>,
     budget: OnceLock<Option<Budget>>,
+    plan_budget: OnceLock<Budget>,
     said: Mutex<BTreeSet<String>>,
 }
 
@@ -150,7 +151,7 @@ impl Context {
                 fallback = fallback.on(kind, &other, single(&other)?);
             }
         }
-        let budgets = own.into_iter().chain(self.run_budget().cloned());
+        let budgets = own.into_iter().chain(self.budgets().cloned());
         let agent = budgets.fold(single(name)?.within(fallback), Layered::within);
         Ok(Crew {
             agent: self.shared.layers.iter().cloned().fold(agent, Layered::within),

@@ -2,26 +2,49 @@
 
 use std::collections::BTreeMap;
 
-use praetor_turn::{Budget, Price, Prices, Usd};
+use praetor_turn::{Budget, Price, Prices, Usage, Usd};
 
 use crate::runtime::Context;
 use crate::settings::keys;
-use crate::{Key, Result, Settings};
+use crate::{EventKind, Key, Result, Settings, Source, insight};
 
 /// `None` if neither key sets a limit.
 pub(crate) fn budget(settings: &Settings, name: &str, dollars: Key, tokens: Key) -> Option<Budget> {
     let dollars = Some(settings.number(&dollars)).filter(|limit| *limit > 0.0);
     let tokens = Some(settings.count(&tokens)).filter(|limit| *limit > 0);
-    let budget = Budget::new(name).dollars(dollars.map(Usd::from_dollars)).tokens(tokens);
-    let budget = budget.warn_at(settings.number(&keys::BUDGET_WARNING));
-    (dollars.is_some() || tokens.is_some())
-        .then(|| budget.enforced(settings.is_on(&keys::BUDGET_ENFORCE)))
+    let budget = governed(settings, name).dollars(dollars.map(Usd::from_dollars)).tokens(tokens);
+    (dollars.is_some() || tokens.is_some()).then_some(budget)
+}
+
+fn governed(settings: &Settings, name: &str) -> Budget {
+    let budget = Budget::new(name).warn_at(settings.number(&keys::BUDGET_WARNING));
+    budget.enforced(settings.is_on(&keys::BUDGET_ENFORCE))
 }
 
 impl Context {
-    pub(crate) fn run_budget(&self) -> Option<&Budget> {
+    /// Counts what a plan has cost in earlier runs against its budget.
+    pub(crate) fn open_budgets(&self, source: &Source) -> Result<()> {
+        let (Some(plan), dollars @ 1e-6..) =
+            (source.plan(), self.settings.number(&keys::PLAN_DOLLARS))
+        else {
+            return Ok(());
+        };
+        let spent = insight::spending(self.store(), source)?.into_iter().filter_map(|event| {
+            match event.kind {
+                EventKind::Spent { usage, .. } => Some(usage),
+                _ => None,
+            }
+        });
+        let adopted = Usage::default().with_cost(Usd::from_micros(plan.adopted_cost()));
+        let budget = governed(&self.settings, "plan").dollars(Some(Usd::from_dollars(dollars)));
+        let _ = self.roster.plan_budget.set(budget.after(spent.chain([adopted])));
+        Ok(())
+    }
+
+    /// The budgets that all tasks share.
+    pub(crate) fn budgets(&self) -> impl Iterator<Item = &Budget> {
         let read = || budget(&self.settings, "run", keys::RUN_DOLLARS, keys::RUN_TOKENS);
-        self.roster.budget.get_or_init(read).as_ref()
+        self.roster.budget.get_or_init(read).iter().chain(self.roster.plan_budget.get())
     }
 
     /// The runtime's prices, with the user's on top.

@@ -141,10 +141,12 @@ pub(crate) struct Gate {
     pub(crate) command: String,
     pub(crate) required: bool,
     pub(crate) timeout: Option<Duration>,
+    /// Whether it is written for bash, as a plan's gates are.
+    pub(crate) bash: bool,
 }
 
 impl Gate {
-    pub(super) fn new(name: &str, command: &str) -> Result<Self> {
+    pub(crate) fn new(name: &str, command: &str) -> Result<Self> {
         if command.trim().is_empty() {
             return Err(Error::invalid(format!("the gate `{name}` has no command")).with_hint(format!(
                 "give it one, as `{name} = \"COMMAND\"` under [gates] or `--gate {name}=COMMAND`"
@@ -155,6 +157,7 @@ impl Gate {
             command: command.into(),
             required: true,
             timeout: None,
+            bash: false,
         })
     }
 }

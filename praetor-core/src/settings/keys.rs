@@ -16,6 +16,7 @@ const CHECKS: &str = "Checks";
 const DELIVERY: &str = "Delivery";
 const FAILURES: &str = "Failures";
 const BUDGETS: &str = "Budgets";
+const PLANS: &str = "Plans";
 const WORKSPACES: &str = "Workspaces";
 const SANDBOXING: &str = "Sandbox";
 
@@ -50,7 +51,7 @@ keys! {
     MERGE_STRATEGY = Key::new(DELIVERY, "merge-strategy", Choice(MergeStrategy::NAMES), "manual",
         "Whether a committed result waits for `praetor merge` or lands at once");
     BASE_BRANCH = Key::new(DELIVERY, "base-branch", Text, "",
-        "The branch that work starts from and lands on; else main, else the current one");
+        "The branch that work starts from and lands on; else main, else the current one, which `HEAD` also names");
     STACK = Key::new(DELIVERY, "stack", Switch, "false",
         "Start a task on top of parents that still wait for a merge");
     PUSH = Key::new(DELIVERY, "push", Switch, "false",
@@ -104,6 +105,25 @@ keys! {
     REVIEWER_PROMPT = Key::new(BUDGETS, "reviewer-prompt-chars", Count(0), "500000",
         "The size, in bytes, to which a reviewer's prompt is cut; 0 is no limit");
 
+    PLANNER = Key::new(PLANS, "planner", Text, "claude", "The agent that writes plans");
+    PLANNER_MODEL = Key::new(PLANS, "planner-model", Text, "", "The planner's model");
+    PLANNER_TIMEOUT = Key::new(PLANS, "planner-timeout", Duration, "0", "The planner's time limit");
+    MAX_RETRIES = Key::new(PLANS, "max-retries", Count(1), "3",
+        "Attempts at a plan's task, the first included");
+    MAX_ITERATIONS = Key::new(PLANS, "max-iterations", Count(0), "0",
+        "The most attempts in one run of a plan; 0 is no limit");
+    MAX_TRANSITIONS = Key::new(PLANS, "max-transitions", Count(0), "0",
+        "The most starts, verdicts and deliveries in one run of a plan; 0 is no limit");
+    TIMEOUT = Key::new(PLANS, "timeout", Duration, "0", "Time limit of one run of a plan");
+    PLAN_DOLLARS = Key::new(PLANS, "plan-cost-budget-usd", Number, "0",
+        "The most that a plan may cost over all its runs, in dollars; 0 is no limit");
+    NO_REVIEW = Key::new(PLANS, "no-review", Switch, "false", "Review no task of a plan");
+    GATE_TESTS = Key::new(PLANS, "gate-tests-cmd", Text, "go test ./...",
+        "The command of a plan's gate `tests`, if neither the plan nor [gates] has one");
+    GATE_LINT = Key::new(PLANS, "gate-lint-cmd", Text, "golangci-lint run", "The same for `lint`");
+    GATE_STANDARDS = Key::new(PLANS, "gate-standards-cmd", Text,
+        "go test ./... && golangci-lint run", "The same for `standards`");
+
     SETUP = Key::new(WORKSPACES, "setup", Text, "",
         "A command that prepares a workspace, in the sandbox, before the agent and the checks");
     COPY = Key::new(WORKSPACES, "copy", List, "",
@@ -111,6 +131,8 @@ keys! {
     BUILD_FOLDERS = Key::new(WORKSPACES, "build-folders", List,
         "target .gradle .build _build .zig-cache .mypy_cache .ruff_cache .turbo",
         "The name of an ignored folder that a workspace keeps from task to task");
+    KEEP_LAST_RUNS = Key::new(WORKSPACES, "keep-last-runs", Count(0), "20",
+        "How many runs of a queue or a plan keep their files of events; 0 is all");
     MAX_FILE_MIB = Key::new(WORKSPACES, "max-file-mib", Count(1), "100",
         "The largest file that a task may write, in MiB");
     MAX_CHANGED_FILES = Key::new(WORKSPACES, "max-changed-files", Count(1), "100000",

@@ -133,6 +133,11 @@ impl Settings {
         self.values.get(key.name).map_or(Layer::Default, |setting| setting.layer)
     }
 
+    /// Reads a length of time as settings write it; `None` for 0, which means no limit.
+    pub fn parse_limit(typed: &str) -> Result<Option<Duration>> {
+        duration(typed.trim()).map(|limit| Some(limit).filter(|limit| !limit.is_zero()))
+    }
+
     /// Whether a file or a flag has set the key with this name.
     pub fn is_set(&self, name: &str) -> bool {
         self.key(name).is_some_and(|key| self.layer(&key) != Layer::Default)
@@ -153,12 +158,33 @@ impl Settings {
         settings
     }
 
+    /// Sets a value unless a stronger layer has. One that the key does not allow is passed over.
+    pub(crate) fn offer(&mut self, key: Key, typed: &str, layer: Layer) {
+        key.parse(typed).into_iter().for_each(|value| self.assign(key, value, layer));
+    }
+
+    pub(crate) fn add_gates(&mut self, gates: Vec<Gate>) {
+        self.assign(keys::GATES, Value::Gates(gates), Layer::Task);
+    }
+
     /// The settings that apply to one task.
     pub(crate) fn for_task(&self, task: &Task) -> Self {
         let mut settings = Self { values: self.values.clone(), warnings: Vec::new() };
+        // A task's model means nothing to another agent that a flag puts in the place of its own.
+        let keeps = |key: Key, own: &Option<String>| {
+            let flagged = self.text(&key).filter(|_| self.layer(&key) == Layer::Flag);
+            flagged
+                .zip(own.as_deref())
+                .is_none_or(|(flagged, own)| flagged.eq_ignore_ascii_case(own))
+        };
         let texts = [
             (keys::AGENT, task.agent.as_deref()),
-            (keys::MODEL, task.model.as_deref()),
+            (keys::MODEL, task.model.as_deref().filter(|_| keeps(keys::AGENT, &task.agent))),
+            (keys::REVIEWER, task.reviewer.as_deref()),
+            (
+                keys::REVIEWER_MODEL,
+                task.reviewer_model.as_deref().filter(|_| keeps(keys::REVIEWER, &task.reviewer)),
+            ),
             (keys::MERGE_STRATEGY, task.merge_strategy.map(MergeStrategy::name)),
             (keys::REVIEW, task.review.map(Review::name)),
         ];
@@ -193,7 +219,9 @@ impl Settings {
     }
 
     fn key(&self, name: &str) -> Option<Key> {
-        self.values.get(name.replace('_', "-").as_str()).map(|setting| setting.key)
+        let (name, mut keys) =
+            (name.replace('_', "-"), self.values.values().map(|setting| setting.key));
+        keys.find(|key| key.name == name || key.aliases.contains(&name.as_str()))
     }
 
     fn declared(&self, name: &str) -> Result<Key> {

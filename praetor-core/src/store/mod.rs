@@ -73,6 +73,11 @@ impl Store {
         Ok(self.rows(sql, [source], |row| Ok((row.get(0)?, json(row, 1)?)))?.into_iter().collect())
     }
 
+    pub(crate) fn count(&self, source: &str, status: crate::Status) -> Result<i64> {
+        let sql = "SELECT count(*) FROM tasks WHERE source = ? AND record ->> 'status' = ?";
+        Ok(self.rows(sql, [source, status.name()], |row| row.get(0))?.pop().unwrap_or(0))
+    }
+
     pub(crate) fn record(&self, source: &str, id: &str) -> Result<Option<Record>> {
         let sql = "SELECT record FROM tasks WHERE source = ? AND id = ?";
         Ok(self.rows(sql, [source, id], |row| json(row, 0))?.pop())
@@ -114,10 +119,23 @@ impl Store {
         self.rows(sql, [source, task], event)
     }
 
-    pub(crate) fn events_of_type(&self, source: &str, name: &str) -> Result<Vec<Event>> {
-        let sql = "SELECT micros, task, kind FROM events
-                   WHERE source = ? AND kind ->> 'type' = ? ORDER BY seq";
-        self.rows(sql, [source, name], event)
+    /// Those after a place in the log, each with its own place.
+    pub(crate) fn events_of_type(
+        &self,
+        source: &str,
+        name: &str,
+        after: i64,
+    ) -> Result<Vec<(i64, Event)>> {
+        let sql = "SELECT micros, task, kind, seq FROM events
+                   WHERE source = ? AND kind ->> 'type' = ? AND seq > ? ORDER BY seq";
+        self.rows(sql, params![source, name, after], |row| Ok((row.get(3)?, event(row)?)))
+    }
+
+    /// Without the phases of turns, which are most of the log and part of no report.
+    pub(crate) fn events_between(&self, source: &str, first: i64, last: i64) -> Result<Vec<Event>> {
+        let sql = "SELECT micros, task, kind FROM events NOT INDEXED
+                   WHERE seq BETWEEN ? AND ? AND source = ? AND kind ->> 'type' != 'phase' ORDER BY seq";
+        self.rows(sql, params![first, last, source], event)
     }
 
     pub(crate) fn park(&self, agent: &str, until: SystemTime) -> Result<()> {
@@ -216,7 +234,7 @@ impl Store {
         )
     }
 
-    fn path(&self) -> PathBuf {
+    pub(crate) fn path(&self) -> PathBuf {
         self.project.state("store.sqlite")
     }
 

@@ -22,6 +22,7 @@ const MIGRATIONS: &[&str] = &["
         PRIMARY KEY (source, id)
     ) WITHOUT ROWID;
     CREATE INDEX events_of_type ON events (source, kind ->> 'type');
+    CREATE INDEX tasks_by_status ON tasks (source, record ->> 'status');
     CREATE TABLE parked (agent TEXT PRIMARY KEY, until_micros INTEGER NOT NULL) WITHOUT ROWID;
     CREATE TABLE passed_checks (fingerprint TEXT PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE landings (

@@ -20,12 +20,20 @@ pub(super) struct Check {
     pub(super) command: String,
     pub(super) required: bool,
     timeout: Option<Duration>,
+    bash: bool,
     pub(super) env: BTreeMap<String, String>,
 }
 
 impl Check {
+    fn to_run(&self) -> Command {
+        match self.bash {
+            true => Command::new("bash").arg("-c").arg(&self.command),
+            false => Command::shell(&self.command),
+        }
+    }
+
     pub(super) fn verify(name: String, command: String, env: BTreeMap<String, String>) -> Self {
-        Self { name, command, required: true, timeout: None, env }
+        Self { name, command, required: true, timeout: None, bash: false, env }
     }
 }
 
@@ -40,6 +48,7 @@ pub(super) fn of_task(job: &Job<'_>) -> Vec<Check> {
     let gates = job.settings.gates().iter().cloned().map(|gate| Check {
         name: gate.name,
         command: gate.command,
+        bash: gate.bash,
         required: gate.required,
         timeout: gate.timeout,
         // A gate belongs to the project. A task's variables must not be able to switch it off.
@@ -106,12 +115,7 @@ impl<'a> Bench<'a> {
                     Some(own).filter(|own| !own.is_zero())
                 });
                 let began = Instant::now();
-                let ran = cx.wait(site.sandbox.run(
-                    Command::shell(&check.command),
-                    limit,
-                    log,
-                    &cx.cancel,
-                ))?;
+                let ran = cx.wait(site.sandbox.run(check.to_run(), limit, log, &cx.cancel))?;
                 result.millis = began.elapsed().as_millis() as u64;
                 (result.outcome, result.exit_code) = match ran.end {
                     _ if ran.succeeded() => (CheckOutcome::Passed, Some(0)),

@@ -36,7 +36,7 @@ pub(super) fn deliver(
         format!(
             "held, because it {}; release it with `praetor merge {} --accept-held`",
             candidate.held.join("; "),
-            job.task.id
+            job.source.qualify(&job.task.id)
         )
     });
     let Target::Branch(base) = &job.target else {

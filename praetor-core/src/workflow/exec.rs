@@ -9,7 +9,6 @@ use super::{Dialogue, Job, Scope, Seat, dispatch};
 use crate::log::Log;
 use crate::runtime::Context;
 use crate::settings::keys;
-use crate::store::{Record, Target};
 use crate::{Error, ErrorKind, EventKind, Result, Role, Source, Status, Task};
 
 /// As a task whose result goes to the checkout.
@@ -39,17 +38,7 @@ pub(crate) fn on_host(cx: &Context, task: Task, listener: Arc<dyn Recorder>) -> 
     let picked =
         cx.pick(&cx.settings, cx.settings.agent())?.or_reason().map_err(Error::unavailable)?;
     let (source, prompt) = (Source::submitted(task.clone()), task.body.clone());
-    let job = Job {
-        cx,
-        source: &source,
-        task: Arc::new(task),
-        settings: cx.settings.clone(),
-        record: Record::default(),
-        target: Target::Checkout,
-        agent: Some(picked.name.clone()),
-        unmerged: Vec::new(),
-    };
-    picked.switch.into_iter().for_each(|switch| job.emit(switch));
+    let job = Job::alone(cx, &source, task, &picked);
     let (scratch, log) = (cx.scratch()?, Log::discard());
     let dialogue = Dialogue::in_folder(scratch.path().to_owned());
     let exchange = Exchange {

@@ -40,9 +40,9 @@ pub(crate) fn lines(events: &[Event]) -> String {
 
 /// Writes them to the project's state.
 pub(super) fn export(cx: &Context, source: &Source, id: &TaskId) -> Result<()> {
-    let folder = cx.project().state("feedback").join(source.name());
+    let folder = cx.project().state("feedback").join(source.folder());
     files::create_folder(&folder)?;
-    let name = digest(format!("{}|id:{id}", source.name()).as_bytes());
+    let name = digest(format!("{}|id:{id}", source.folder()).as_bytes());
     let lines = lines(&cx.store().events(source.name(), id.as_str())?);
     files::replace(&folder.join(name).with_extension("jsonl"), lines.as_bytes(), false)
 }

@@ -21,6 +21,7 @@ mod life;
 mod merge_queue;
 mod obstacles;
 mod outcome;
+pub(crate) mod planner;
 mod prompt;
 mod reopen;
 mod review;
@@ -37,7 +38,7 @@ pub(crate) use dialogue::Dialogue;
 pub(crate) use dispatcher::Scope;
 pub(crate) use life::starting_point;
 pub(crate) use reopen::{reject, reset};
-pub(crate) use run::{default_target, dispatch, rescue_all};
+pub(crate) use run::{default_target, dispatch, rescue_all, take_runner_lock};
 pub(crate) use screen::screen;
 
 use crate::log::Log;
@@ -61,7 +62,23 @@ pub(crate) struct Job<'a> {
     pub(crate) unmerged: Vec<(String, String)>,
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    /// For a turn that no dispatcher knows of.
+    fn alone(cx: &'a Context, source: &'a Source, task: Task, picked: &roster::Picked) -> Self {
+        let job = Self {
+            cx,
+            source,
+            task: Arc::new(task),
+            settings: cx.settings.clone(),
+            record: Record::default(),
+            target: Target::Checkout,
+            agent: Some(picked.name.clone()),
+            unmerged: Vec::new(),
+        };
+        picked.switch.iter().for_each(|switch| job.emit(switch.clone()));
+        job
+    }
+
     fn emit(&self, kind: EventKind) {
         self.cx.shared.emit(self.source.name(), Some(self.task.id.as_str()), kind);
     }

@@ -3,31 +3,45 @@
 use std::fmt::Write;
 use std::path::{Component, Path};
 
+use serde_json::{Value, json};
+
 use super::Job;
 use crate::error::Context;
 use crate::git::Id;
 use crate::project::FOLDER;
+use crate::prompts::{self, fenced};
 use crate::settings::keys;
 use crate::workspace::Ignores;
-use crate::{Error, EventKind, Feedback, Result, Role, Task, files, queue, text};
-
-const RULES: &str = "You work in a sandbox. You can edit files, read the repository and run commands. \
-You cannot stage, commit or push, change git hooks or anything in .praetor/, or reach credentials. \
-Leave your changes in the working tree: praetor checks and delivers them.";
-
-const REJECTED: &str = "An earlier attempt at this task was not accepted. Its changes are in the \
-working tree; go on from there.";
-const INTERRUPTED: &str = "Work on this task was interrupted. Its changes so far are in the working \
-tree; go on from there.";
+use crate::{Error, EventKind, Feedback, Result, Role, Status, Task, files, text};
 
 /// What a stalled task's prompt budget is halved from, if the settings give none, and its floor.
 const STALLED_BYTES: u64 = 120_000;
 const LEAST_BYTES: u64 = 1000;
 
-/// A part of the prompt. One that can give way has a name, and a shorter text to take its place.
-struct Part {
-    text: String,
-    spare: Option<(&'static str, String)>,
+/// What can give way when a prompt is over its budget. The task itself always stays.
+struct Extras {
+    context: String,
+    /// Each file's name, and its text while there is room for that.
+    files: Vec<(String, Option<String>)>,
+    feedback: Vec<Feedback>,
+}
+
+impl Extras {
+    /// Gives up what matters least, and returns its name.
+    fn shed(&mut self) -> Option<&'static str> {
+        if self.feedback.len() > 1 {
+            self.feedback.remove(0);
+            return Some("previous_feedback");
+        }
+        if self.files.iter_mut().rev().any(|(_, text)| text.take().is_some()) {
+            return Some("context_files");
+        }
+        if !std::mem::take(&mut self.context).is_empty() {
+            return Some("context");
+        }
+        let output = std::mem::take(&mut self.feedback.last_mut()?.output);
+        (!output.is_empty()).then_some("check_output")
+    }
 }
 
 /// A conversation that goes on has the context and earlier feedback already.
@@ -37,92 +51,107 @@ pub(super) fn for_executor(
     feedback: Option<&[Feedback]>,
     continuing: bool,
 ) -> Result<String> {
-    let (task, mut parts) = (&job.task, Vec::new());
-    let mut add = |text, spare| parts.push(Part { text, spare });
-    if let Some(context) = queue::context(job.cx.project())?.filter(|_| !continuing) {
-        add(context, Some(("context", String::new())));
-    }
-    add(statement(task), None);
-    for path in task.context_files.iter().filter(|_| !continuing) {
-        let text = format!("The file {path}:\n{}", fenced(&context_file(job, start, path)?));
-        add(text, Some(("context_files", format!("Read the file {path}."))));
-    }
-    task.verify.iter().for_each(|verify| add(format!("Verify command: {verify}"), None));
-    for gate in job.settings.gates().iter().filter(|gate| gate.required) {
-        add(format!("Required check `{}`: {}", gate.name, gate.command), None);
-    }
-    add(rules(job), None);
-    match feedback.map(<[_]>::split_last) {
-        None => {}
-        Some(None) => add(INTERRUPTED.into(), None),
-        Some(Some((last, earlier))) => {
-            for old in earlier.iter().filter(|_| !continuing) {
-                let text = format!("Attempt {} was not accepted.\n{}", old.attempt, objection(old));
-                add(text, Some(("previous_feedback", String::new())));
-            }
-            let brief = objection(&Feedback { output: String::new(), ..last.clone() });
-            let [text, brief] = [objection(last), brief].map(|why| format!("{REJECTED}\n{why}"));
-            add(text, Some(("check_output", brief)));
+    let (task, all) = (&job.task, feedback.unwrap_or_default());
+    let files = task.context_files.iter().filter(|_| !continuing);
+    let mut extras = Extras {
+        context: if continuing { String::new() } else { prompts::context(job.cx.project())? },
+        files: files
+            .map(|path| Ok((path.clone(), Some(context_file(job, start, path)?))))
+            .collect::<Result<_>>()?,
+        feedback: all[if continuing { all.len().saturating_sub(1) } else { 0 }..].to_vec(),
+    };
+    let gates = job.settings.gates().iter().filter(|gate| gate.required);
+    let checks = task.verify.iter().map(|verify| format!("Verify command: {verify}"));
+    let checks =
+        checks.chain(gates.map(|gate| format!("Required check `{}`: {}", gate.name, gate.command)));
+    let mut data = variables(job)?;
+    (data["Checks"], data["IsRetry"]) = (checks.collect(), feedback.is_some().into());
+
+    let (budget, mut cut) = (budget(job), Vec::new());
+    let prompt = loop {
+        let prompt = render(job, &mut data, &extras)?;
+        match (prompt.len() > budget).then(|| extras.shed()).flatten() {
+            Some(section) => cut.push(section.to_owned()),
+            None => break prompt,
         }
-    }
-    let cut = fit(&mut parts, budget(job));
-    let texts = parts.iter().map(|part| part.text.trim_end()).filter(|text| !text.is_empty());
-    let prompt = texts.collect::<Vec<_>>().join("\n\n");
+    };
     if prompt.len() as u64 > text::TEXT_LIMIT {
         return Err(Error::invalid("the prompt is over the limit of 8 MiB")
             .with_hint("list fewer `context_files`"));
     }
-    if task.run.is_none() {
-        job.emit(EventKind::Prompted { role: Role::Executor, bytes: prompt.len(), cut });
+    cut.dedup();
+    if let Some(agent) = job.agent.clone() {
+        job.emit(EventKind::Prompted { role: Role::Executor, agent, bytes: prompt.len(), cut });
     }
     Ok(prompt)
 }
 
-fn rules(job: &Job<'_>) -> String {
-    let lists = [
-        ("Do not change these paths", job.settings.list(&keys::PROTECT)),
-        ("Use only these tools", &job.task.allowed_tools),
-        ("Do not use these tools", &job.task.denied_tools),
-    ];
-    let lists = lists.into_iter().filter(|(_, items)| !items.is_empty());
-    lists.fold(RULES.into(), |text, (rule, items)| format!("{text} {rule}: {}.", items.join(", ")))
+fn render(job: &Job<'_>, data: &mut Value, extras: &Extras) -> Result<String> {
+    let files = extras.files.iter().map(|(path, text)| match text {
+        Some(text) => format!("\n\nThe file {path}:\n{}", fenced(text)),
+        None => format!("\n\nRead the file {path}."),
+    });
+    let files: String = files.collect();
+    let feedback = extras.feedback.iter().map(|feedback| {
+        json!({
+            "TaskID": job.task.id, "Attempt": feedback.attempt, "Phase": feedback.step, "Verdict": "FAIL",
+            "Actor": {"Role": "executor", "Agent": job.agent_name(), "Model": ""}, "Timestamp": "",
+            "Reason": feedback.reason, "Hints": feedback.hints, "GateOutput": feedback.output,
+        })
+    });
+    data["PreviousFeedback"] = feedback.collect();
+    data["ProjectContext"] = extras.context.as_str().into();
+    data["Statement"] = (statement(&job.task) + &files).into();
+    data["TaskDescription"] = (job.task.body.clone() + &files).into();
+    let prompts = job.cx.prompts()?;
+    Ok(format!(
+        "{}\n\n{}",
+        prompts.render("executor.system", data)?,
+        prompts.render("executor.task", data)?
+    ))
+}
+
+/// What the templates of both the executor and the reviewer are told of a task.
+pub(super) fn variables(job: &Job<'_>) -> Result<Value> {
+    let (task, plan, gates) = (&job.task, job.source.plan(), job.settings.gates());
+    let criteria: Vec<_> =
+        task.acceptance.iter().map(|criterion| format!("- {criterion}")).collect();
+    let mut data = json!({
+        "TaskID": task.id, "TaskTitle": task.title(), "TaskDescription": task.body,
+        "TaskDependsOn": task.depends_on.join(", "), "TaskAcceptance": criteria.join("\n"),
+        "Statement": statement(task), "RetryAttempt": job.record.progress.retries_used,
+        "AllowedTools": task.allowed_tools, "DeniedTools": task.denied_tools,
+        "Protected": job.settings.list(&keys::PROTECT), "Workdir": ".",
+        "GatesRequired": gates.iter().filter(|gate| gate.required).map(|gate| &gate.name).collect::<Vec<_>>(),
+        "StandardsGateEnabled": gates.iter().any(|gate| gate.name == "standards"),
+    });
+    if let Some(plan) = plan {
+        let place = plan.labels().enumerate().find(|(_, (id, _))| **id == task.id);
+        let (index, (_, label)) = place.unwrap_or((0, (&task.id, task.id.as_str())));
+        let done = job.cx.store().count(job.source.name(), Status::Done)?;
+        (data["TaskID"], data["TaskIndex"]) = (label.into(), index.into());
+        (data["PlanFile"], data["PlanName"]) = (plan.slug().into(), plan.name().into());
+        data["PlanProgress"] = format!("{done}/{}", plan.listed().len()).into();
+        data["EvidenceFormat"] = plan.evidence_format().into();
+    }
+    Ok(data)
 }
 
 fn budget(job: &Job<'_>) -> usize {
-    let bytes =
-        match (job.settings.count(&keys::EXECUTOR_PROMPT), job.record.progress.stall.halvings) {
-            (0, 0) => u64::MAX,
-            (set, 0) => set,
-            (0, halvings) => STALLED_BYTES >> halvings,
-            (set, halvings) => (set >> halvings).max(LEAST_BYTES.min(set)),
-        };
+    let halvings = job.record.progress.stall.halvings;
+    let bytes = match (job.settings.count(&keys::EXECUTOR_PROMPT), halvings) {
+        (0, 0) => u64::MAX,
+        (set, 0) => set,
+        (0, _) => STALLED_BYTES >> halvings,
+        (set, _) => (set >> halvings).max(LEAST_BYTES.min(set)),
+    };
     bytes.try_into().unwrap_or(usize::MAX)
 }
 
-/// Gives up what matters least until the parts fit, and returns its names. The task always stays.
-fn fit(parts: &mut [Part], budget: usize) -> Vec<String> {
-    let mut size: usize = parts.iter().map(|part| part.text.len() + 2).sum();
-    let mut cut = Vec::new();
-    for kind in ["previous_feedback", "context_files", "context", "check_output"] {
-        for part in parts.iter_mut() {
-            let shorter = |(name, text): &mut (&str, String)| {
-                *name == kind && size > budget && text.len() < part.text.len()
-            };
-            if let Some((_, shorter)) = part.spare.take_if(shorter) {
-                size -= part.text.len() - shorter.len();
-                part.text = shorter;
-                cut.push(kind.to_owned());
-            }
-        }
-    }
-    cut.dedup();
-    cut
-}
-
 /// The task's text and its acceptance criteria.
-pub(super) fn statement(task: &Task) -> String {
+fn statement(task: &Task) -> String {
     let mut statement = match &task.title {
-        Some(title) => format!("# {title}\n\n{}", task.body),
+        Some(title) => format!("# {title}\n\n{}", task.body).trim_end().into(),
         None if task.body.is_empty() => task.title().into(),
         None => task.body.clone(),
     };
@@ -133,24 +162,6 @@ pub(super) fn statement(task: &Task) -> String {
         }
     }
     statement
-}
-
-fn objection(feedback: &Feedback) -> String {
-    let mut text = format!("Reason: {}", feedback.reason);
-    for hint in &feedback.hints {
-        let _ = write!(text, "\nHint: {hint}");
-    }
-    if !feedback.output.is_empty() {
-        let _ = write!(text, "\n{}", fenced(&feedback.output));
-    }
-    text
-}
-
-/// In a code fence that nothing in the text can close.
-pub(super) fn fenced(text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(3.max(longest + 1));
-    format!("{fence}\n{}\n{fence}", text.trim_end_matches('\n'))
 }
 
 /// From the tree that the work starts from, or else from the checkout.

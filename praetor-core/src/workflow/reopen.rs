@@ -118,6 +118,13 @@ pub(crate) fn reject(
     Ok(changes(&board, &[key], before))
 }
 
+/// Gives every failed task its attempts again.
+pub(super) fn retry_failed(cx: &Context, board: &mut Board<'_>) -> Result<()> {
+    let failed: Vec<_> =
+        board.graph.keys().filter(|key| board.status(*key) == Status::Failed).collect();
+    failed.into_iter().try_for_each(|key| restart(cx, board, key))
+}
+
 fn restart(cx: &Context, board: &mut Board<'_>, key: Key) -> Result<()> {
     let owner = board.entry(key).record.owner.clone();
     board.update(key, |entry, _| {

@@ -7,7 +7,7 @@ use praetor_turn::Urgency;
 
 use super::attempt::{self, Seat};
 use super::dispatcher::{self, Scope};
-use super::{Dialogue, Job, merge_queue, review};
+use super::{Dialogue, Job, merge_queue, reopen, review};
 use crate::board::Board;
 use crate::confine;
 use crate::git::Id;
@@ -18,7 +18,7 @@ use crate::runtime::Context;
 use crate::settings::{Layer, keys};
 use crate::store::Target;
 use crate::workspace::Workspace;
-use crate::{Error, ErrorKind, EventKind, Result, Source, Status, Summary};
+use crate::{Error, ErrorKind, EventKind, Halt, Limits, Result, Source, Status, Summary, insight};
 
 /// Takes the tasks in `scope` as far as they can go. With a `seat`, that is the only session.
 pub(crate) fn dispatch(
@@ -34,7 +34,11 @@ pub(crate) fn dispatch(
         // Results for the checkout need no base branch, and there may be none.
         Scope::Merge { .. } => cx.base().map_or_else(
             |error| {
-                cx.settings.text(&keys::BASE_BRANCH).map_or(Ok(Target::Checkout), |_| Err(error))
+                if cx.settings.is_set(keys::BASE_BRANCH.name) {
+                    Err(error)
+                } else {
+                    Ok(Target::Checkout)
+                }
             },
             |base| Ok(Target::Branch(base)),
         )?,
@@ -52,6 +56,12 @@ pub(crate) fn dispatch(
     let owner = uuid::Uuid::new_v4().to_string();
     let _alive = Lock::take(&shared.owner_lock(&owner))?;
     recover(cx, &mut board, &target)?;
+    cx.open_budgets(source)?;
+    if let (Some(plan), true) = (source.plan(), is_run) {
+        Error::gather(plan.gates(&shared.settings).filter_map(Result::err))?;
+        plan.enlist(project)?;
+        reopen::retry_failed(cx, &mut board)?;
+    }
     preflight(cx, &board, &scope)?;
 
     let chosen = match &scope {
@@ -59,13 +69,28 @@ pub(crate) fn dispatch(
         Scope::Pending => None,
     };
     if is_run {
-        shared.emit(source.name(), None, EventKind::RunStarted);
+        shared.emit(
+            source.name(),
+            None,
+            EventKind::RunStarted { process: std::process::id(), limits: limits(cx, source) },
+        );
         shared.store.snapshot()?;
     }
     let takes_snapshot = seat.is_none();
     let (mut board, halted) = dispatcher::drive(cx, board, scope, &owner, target.clone(), seat)?;
+    for key in board.graph.keys() {
+        let state = board.entry(key).state();
+        board.graph.set(key, state);
+    }
+    let mut tasks = board.describe_all(&cx.settings);
+    tasks.retain(|task| chosen.as_ref().is_none_or(|ids| ids.contains(&task.id)));
+    let interrupted = cx.cancel.is(Urgency::Drain) && !matches!(halted, Some((Halt::TimeLimit, _)));
+    let summary = Summary { tasks, interrupted, halted };
     if is_run {
-        shared.emit(source.name(), None, EventKind::RunFinished);
+        shared.emit(source.name(), None, EventKind::RunFinished { outcome: summary.outcome() });
+        // They can be made again, and the run's work stands without them.
+        insight::write_files(cx, source)
+            .unwrap_or_else(|error| shared.notice(source.name(), None, error.brief()));
     }
     if takes_snapshot {
         shared.store.snapshot()?;
@@ -80,13 +105,19 @@ pub(crate) fn dispatch(
         })?;
         shared.notice(source.name(), None, format!("pushed {base} to {remote}"));
     }
-    for key in board.graph.keys() {
-        let state = board.entry(key).state();
-        board.graph.set(key, state);
+    Ok(summary)
+}
+
+fn limits(cx: &Context, source: &Source) -> Limits {
+    let (settings, whole) =
+        (&cx.settings, source.plan().map_or(keys::RUN_DOLLARS, |_| keys::PLAN_DOLLARS));
+    let required = settings.gates().iter().filter(|gate| gate.required);
+    Limits {
+        required_gates: required.map(|gate| gate.name.clone()).collect(),
+        plan_dollars: settings.number(&whole),
+        task_dollars: settings.number(&keys::TASK_DOLLARS),
+        enforced: settings.is_on(&keys::BUDGET_ENFORCE),
     }
-    let mut tasks = board.describe_all(&cx.settings);
-    tasks.retain(|task| chosen.as_ref().is_none_or(|ids| ids.contains(&task.id)));
-    Ok(Summary { tasks, interrupted: cx.cancel.is(Urgency::Drain), halted })
 }
 
 /// Where the settings send a new task's result.
@@ -114,7 +145,7 @@ pub(crate) fn default_target(cx: &Context) -> Result<Target> {
     }
 }
 
-fn take_runner_lock(cx: &Context, source: &Source) -> Result<Lock> {
+pub(crate) fn take_runner_lock(cx: &Context, source: &Source) -> Result<Lock> {
     let path = source.lock_path(cx.project());
     let mut lock = Lock::try_take(&path)?.ok_or_else(|| {
         Error::new(
@@ -167,6 +198,7 @@ fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
         cx.shared.agent(cx.settings.agent())?;
     }
     cx.check_roster()?;
+    cx.prompts()?;
     let mut wanted = board
         .graph
         .keys()
@@ -258,7 +290,7 @@ fn hand_over(
     }
     let folder = job.branches()?.open(branch, start)?;
     let folder = folder.strip_prefix(job.cx.project().root()).unwrap_or(&folder).display();
-    let (base, id) = (job.branch_name(), &job.task.id);
+    let (base, id) = (job.branch_name(), job.source.qualify(&job.task.id));
     let advice = format!(
         "in {folder}, run `git merge {base}`, put it right and commit, then \
          `praetor merge --retry {id}`"

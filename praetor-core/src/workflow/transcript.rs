@@ -90,7 +90,8 @@ impl<'a> Exchange<'a> {
         let mut subject = Subject::default();
         subject.task = task.id.to_string();
         subject.title = task.title().into();
-        subject.path = task.path().map(Into::into);
+        subject.path =
+            task.path().or(self.job.source.plan().map(|plan| plan.path())).map(Into::into);
         subject.session = self.session.into();
         subject.attempt = self.job.record.attempts;
         let mut rules = ToolRules::default();
@@ -140,7 +141,7 @@ impl<'a> Exchange<'a> {
             ErrorKind::RateLimit => {
                 Setback::Paused(job.cx.park(job.source.name(), &agent, &error)?)
             }
-            ErrorKind::Budget if job.cx.run_budget().is_some_and(Budget::is_exhausted) => {
+            ErrorKind::Budget if job.cx.budgets().any(Budget::is_exhausted) => {
                 Setback::Paused(reason)
             }
             ErrorKind::Budget => Setback::Fatal(feedback),
@@ -150,7 +151,7 @@ impl<'a> Exchange<'a> {
 
     fn spent(&self, usage: Usage) {
         let (job, agent) = (self.job, self.speaker());
-        let in_dollars = [keys::TASK_DOLLARS, keys::RUN_DOLLARS]
+        let in_dollars = [keys::TASK_DOLLARS, keys::RUN_DOLLARS, keys::PLAN_DOLLARS]
             .iter()
             .any(|key| job.settings.number(key) > 0.0);
         if in_dollars && usage.cost.is_none() && job.cx.is_news(&format!("unpriced {agent}")) {

@@ -1,6 +1,6 @@
 //! The REST providers, through the binary, against a scripted server.
 
-mod server;
+pub(crate) mod server;
 mod wire;
 
 use serde_json::{Value, json};

@@ -10,43 +10,43 @@ use crate::fixture::http::{Listener, Request, Response};
 
 /// One reply of the model.
 #[derive(Clone)]
-pub(super) enum Step {
+pub(crate) enum Step {
     Say(String),
     Call(Vec<(&'static str, Value)>),
     Send(Response),
 }
 
-pub(super) fn say(text: &str) -> Step {
+pub(crate) fn say(text: &str) -> Step {
     Step::Say(text.into())
 }
 
-pub(super) fn call(tool: &'static str, input: Value) -> Step {
+pub(crate) fn call(tool: &'static str, input: Value) -> Step {
     Step::Call(vec![(tool, input)])
 }
 
-pub(super) fn shell(command: &str) -> Step {
+pub(crate) fn shell(command: &str) -> Step {
     call("shell", json!({ "command": command }))
 }
 
 /// Server-sent events, with a keep-alive and no end marker.
-pub(super) fn events(chunks: &[Value]) -> String {
+pub(crate) fn events(chunks: &[Value]) -> String {
     chunks.iter().map(|chunk| format!(": busy\r\n\r\ndata: {chunk}\r\n\r\n")).collect()
 }
 
-pub(super) fn stream(body: impl Into<String>) -> Response {
+pub(crate) fn stream(body: impl Into<String>) -> Response {
     Response::new(200, "text/event-stream", body)
 }
 
-pub(super) fn delta(delta: Value) -> Value {
+pub(crate) fn delta(delta: Value) -> Value {
     json!({ "choices": [{ "delta": delta, "finish_reason": null }] })
 }
 
-pub(super) fn finish(reason: &str) -> Value {
+pub(crate) fn finish(reason: &str) -> Value {
     json!({ "choices": [{ "delta": {}, "finish_reason": reason }] })
 }
 
-pub(super) struct Server {
-    pub(super) listener: Listener,
+pub(crate) struct Server {
+    pub(crate) listener: Listener,
     state: Arc<Mutex<State>>,
 }
 
@@ -59,7 +59,7 @@ struct State {
 
 impl Server {
     /// Its one model is named `scripted`, and has a context of so many tokens.
-    pub(super) fn start(context: u64) -> Self {
+    pub(crate) fn start(context: u64) -> Self {
         let state = Arc::new(Mutex::new(State::default()));
         let shared = state.clone();
         let answer = move |request: Request| {
@@ -85,21 +85,21 @@ impl Server {
         Self { listener: Listener::start(answer), state }
     }
 
-    pub(super) fn url(&self) -> String {
+    pub(crate) fn url(&self) -> String {
         format!("http://{}", self.listener.address)
     }
 
     /// Starts over, with these replies.
-    pub(super) fn script(&self, steps: impl IntoIterator<Item = Step>) {
+    pub(crate) fn script(&self, steps: impl IntoIterator<Item = Step>) {
         *self.state.lock().unwrap() = State { steps: steps.into_iter().collect(), chats: vec![] };
     }
 
     /// The requests for a reply since then.
-    pub(super) fn chats(&self) -> Vec<Request> {
+    pub(crate) fn chats(&self) -> Vec<Request> {
         self.state.lock().unwrap().chats.clone()
     }
 
-    pub(super) fn last(&self) -> Value {
+    pub(crate) fn last(&self) -> Value {
         serde_json::from_str(&self.chats().pop().expect("the model was never asked").body).unwrap()
     }
 }

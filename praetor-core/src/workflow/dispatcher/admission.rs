@@ -13,7 +13,7 @@ use crate::workflow::attempt::{Seat, Worker};
 use crate::workflow::life::{self, Pass, Verdict};
 use crate::workflow::outcome::Next;
 use crate::workflow::{Job, obstacles, review};
-use crate::{ErrorKind, EventKind, MergeStrategy, Result, Status, Task};
+use crate::{ErrorKind, EventKind, Halt, MergeStrategy, Result, Status, Task};
 
 enum Admission {
     /// With the agent that makes the attempt, if it needs one.
@@ -27,7 +27,8 @@ enum Admission {
 }
 
 /// What keeps ready tasks from starting though sessions are free.
-pub(super) struct Halt {
+pub(super) struct Halted {
+    pub(super) cause: Halt,
     pub(super) reason: String,
     /// When that ends by itself.
     pub(super) until: Option<SystemTime>,
@@ -70,7 +71,11 @@ impl Dispatcher<'_, '_> {
             let next = self.conclude(key, Pass::of(Verdict::Postponed(reason)))?;
             return self.proceed(key, next);
         }
-        self.halt.get_or_insert(Halt { reason: reason.clone(), until: None });
+        self.halt.get_or_insert(Halted {
+            cause: Halt::AgentDown,
+            reason: reason.clone(),
+            until: None,
+        });
         self.board.update(key, |entry, events| {
             events.push(EventKind::Notice { message: reason.clone() });
             entry.record.reason = Some(reason).filter(|_| entry.record.status == Status::Pending);
@@ -81,6 +86,20 @@ impl Dispatcher<'_, '_> {
     fn admit(&mut self, key: Key) -> Result<Admission> {
         if !self.scope.needs_attempt(self.board.entry(key)) {
             return Ok(Admission::Start(None));
+        }
+        let steps =
+            [(keys::MAX_ITERATIONS, self.attempts), (keys::MAX_TRANSITIONS, self.transitions)];
+        for (limit, taken) in steps.into_iter().filter(|_| self.board.source.plan().is_some()) {
+            if (1..=taken).contains(&self.cx.settings.count(&limit)) {
+                let reason = format!(
+                    "the run has reached {} ({})",
+                    limit.name,
+                    self.cx.settings.count(&limit)
+                );
+                self.halt =
+                    Some(Halted { cause: Halt::StepLimit, reason: reason.clone(), until: None });
+                return Ok(Admission::Queue(reason));
+            }
         }
         let staffed = match self.staff(key) {
             Err(error) if matches!(error.kind(), ErrorKind::Usage | ErrorKind::Unavailable) => {
@@ -107,9 +126,13 @@ impl Dispatcher<'_, '_> {
             _ => Some(executor).filter(|_| entry.task.run.is_none()),
         };
         let Some(preferred) = preferred else { return Ok(Admission::Start(None)) };
-        if let Some(spent) = cx.run_budget().filter(|budget| budget.is_exhausted()) {
-            self.halt = Some(Halt { reason: format!("{spent}, and is spent"), until: None });
-            return Ok(Admission::Queue("the run's budget is spent".into()));
+        if let Some(spent) = cx.budgets().find(|budget| budget.is_exhausted()) {
+            self.halt = Some(Halted {
+                cause: Halt::Budget,
+                reason: format!("{spent}, and is spent"),
+                until: None,
+            });
+            return Ok(Admission::Queue(format!("the {}'s budget is spent", spent.name())));
         }
         let pick = cx.pick(&settings, preferred)?;
         let until = if let Pick::Parked(_, until) = pick { Some(until) } else { None };
@@ -121,7 +144,8 @@ impl Dispatcher<'_, '_> {
                     .as_ref()
                     .is_none_or(|known| known.until.is_none() || until < known.until)
                 {
-                    self.halt = Some(Halt { reason: reason.clone(), until });
+                    self.halt =
+                        Some(Halted { cause: Halt::RateLimit, reason: reason.clone(), until });
                 }
                 return Ok(Admission::Queue(reason));
             }
@@ -182,7 +206,7 @@ impl Dispatcher<'_, '_> {
             progress.land |= merging || settings.merge_strategy() == MergeStrategy::Auto;
             // A base branch that is named for the merge beats the one that the task started from.
             let renamed = merging
-                && settings.text(&keys::BASE_BRANCH).is_some()
+                && settings.is_set(keys::BASE_BRANCH.name)
                 && progress.target != Some(Target::Checkout);
             if renamed || progress.target.is_none() {
                 progress.target = Some(target.clone());
@@ -212,11 +236,12 @@ impl Dispatcher<'_, '_> {
             return self.proceed(key, next);
         }
         self.fly(key, State::Running);
+        (self.attempts, self.transitions) = (self.attempts + 1, self.transitions + 1);
         let job = Job { agent: picked.map(|picked| picked.name), ..self.job(key) };
         self.speaking.extend(job.agent.clone().map(|agent| (job.task.id.clone(), agent)));
         self.spawn(move || {
             let pass = guarded(|| life::pass(&job, worker.as_ref()));
-            Report::Attempted(job.task.id.clone(), worker, pass)
+            Report::Attempted(job.task.id.clone(), worker, Box::new(pass))
         })
     }
 }

@@ -9,7 +9,7 @@ use std::sync::mpsc::{self, Sender};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use admission::Halt;
+use admission::Halted;
 use praetor_graph::{Key, State};
 use praetor_turn::Urgency;
 
@@ -23,7 +23,7 @@ use crate::error::Context as _;
 use crate::runtime::Context;
 use crate::settings::keys;
 use crate::store::{Candidate, Target};
-use crate::{Error, ErrorKind, EventKind, Feedback, Result, Status, Step, TaskId};
+use crate::{Error, ErrorKind, EventKind, Feedback, Halt, Result, Status, Step, TaskId};
 
 /// How often an idle session looks for tasks that were added, merged or reset beside the run.
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
@@ -39,7 +39,7 @@ pub(crate) enum Scope {
 }
 
 enum Report {
-    Attempted(TaskId, Arc<dyn Worker>, Result<Pass>),
+    Attempted(TaskId, Arc<dyn Worker>, Box<Result<Pass>>),
     Delivered(TaskId, Option<Box<Candidate>>, Result<Delivered>),
 }
 
@@ -60,7 +60,10 @@ struct Dispatcher<'scope, 'env> {
     flights: HashMap<TaskId, State>,
     /// The agent of each attempt under way.
     speaking: HashMap<TaskId, String>,
-    halt: Option<Halt>,
+    halt: Option<Halted>,
+    /// How many attempts it has started; and those, verdicts and deliveries together.
+    attempts: u64,
+    transitions: u64,
     /// When a step last ended in anything but a pause.
     progressed: SystemTime,
     /// Threads that have yet to report.
@@ -86,7 +89,7 @@ pub(super) fn drive<'env>(
     owner: &'env str,
     target: Target,
     seat: Option<Arc<Seat>>,
-) -> Result<(Board<'env>, Option<String>)> {
+) -> Result<(Board<'env>, Option<(Halt, String)>)> {
     let (reports, inbox) = mpsc::channel();
     thread::scope(|threads| {
         let mut dispatcher = Dispatcher {
@@ -107,6 +110,8 @@ pub(super) fn drive<'env>(
             flights: HashMap::new(),
             speaking: HashMap::new(),
             halt: None,
+            attempts: 0,
+            transitions: 0,
             progressed: SystemTime::now(),
             busy: 0,
             deliveries: VecDeque::new(),
@@ -119,7 +124,14 @@ pub(super) fn drive<'env>(
         };
         dispatcher.board.graph.keys().for_each(|key| dispatcher.place(key));
         let (mut next_look, mut just_looked) = (Instant::now() + LOOK_AGAIN, true);
+        let limit = dispatcher.board.source.plan().and(cx.settings.limit(&keys::TIMEOUT));
+        let began = Instant::now();
         loop {
+            if let Some(limit) = limit.filter(|limit| began.elapsed() >= *limit) {
+                let reason = format!("the run has reached its timeout ({limit:?})");
+                dispatcher.halt = Some(Halted { cause: Halt::TimeLimit, reason, until: None });
+                cx.cancel.request(Urgency::NextPhase);
+            }
             dispatcher.attend(Dispatcher::fill);
             let is_over = dispatcher.busy == 0 && !dispatcher.awaits_provider();
             if is_over && (just_looked || dispatcher.draining()) {
@@ -134,13 +146,14 @@ pub(super) fn drive<'env>(
                 (next_look, just_looked) =
                     (Instant::now() + LOOK_AGAIN.max(began.elapsed() * 20), true);
             } else if let Ok(report) = inbox.recv_timeout(LOOK_AGAIN) {
-                dispatcher.busy -= 1;
+                (dispatcher.busy, dispatcher.transitions) =
+                    (dispatcher.busy - 1, dispatcher.transitions + 1);
                 dispatcher.attend(|dispatcher| dispatcher.receive(report));
                 just_looked = false;
             }
         }
         dispatcher.attend(Dispatcher::let_go);
-        let halted = dispatcher.halt.map(|halt| halt.reason);
+        let halted = dispatcher.halt.map(|halt| (halt.cause, halt.reason));
         dispatcher.fault.map_or(Ok((dispatcher.board, halted)), Err)
     })
 }
@@ -289,7 +302,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
                 self.speaking.remove(&id);
                 self.idle.push(worker);
                 let failed = |reason| Verdict::Rejected(Feedback::new(Step::Setup, reason), None);
-                let pass = pass.unwrap_or_else(|error| {
+                let pass = (*pass).unwrap_or_else(|error| {
                     Pass::of(self.absorb(error).map_or(Verdict::Interrupted, failed))
                 });
                 if !matches!(pass.verdict, Verdict::Paused(..)) {

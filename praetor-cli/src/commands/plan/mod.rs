@@ -1,0 +1,170 @@
+//! `praetor plan`.
+
+mod create;
+pub(crate) mod reports;
+mod run;
+mod status;
+
+use clap::{Args, Subcommand};
+use praetor_core::{Environment, Error, ErrorKind, Plan, Project, Result, Runtime};
+
+use crate::exit::Exit;
+use crate::terminal::{self, say};
+use crate::{editor, menu, wiring};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Make a plan from a brief, or from a template
+    Create(create::Create),
+    /// Work through a plan; finished tasks stay finished, and failed ones are tried again
+    Run(run::Run),
+    /// Show how far a plan is
+    Status {
+        #[command(flatten)]
+        plan: Named,
+        /// Show each task's attempts, cost and criteria too
+        #[arg(long)]
+        verbose: bool,
+        /// Print one line of JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// List this project's plans
+    List,
+    /// Print a plan's file
+    Show(Named),
+    /// Print the path of a plan's file, whether or not it exists
+    Path(Named),
+    /// Open a plan in $VISUAL or $EDITOR, and check it afterwards
+    Edit(Named),
+    /// Make every task of a plan pending again; its runs stay on record
+    Reset {
+        #[command(flatten)]
+        plan: Named,
+        /// Accepted, and not needed: a lock ends with its process
+        #[arg(long)]
+        force: bool,
+    },
+    /// Put a plan's progress right after a crash, without running it
+    Resume(Named),
+    /// Write a plan, its state, a summary and a template into a folder
+    Export {
+        #[command(flatten)]
+        plan: Named,
+        /// The folder, in place of .praetor/exports/<slug>
+        #[arg(long, value_name = "FOLDER")]
+        output: Option<String>,
+        /// Replace those four files; no other is touched
+        #[arg(long)]
+        force: bool,
+    },
+    /// Show what went on in one of a plan's runs
+    Diagnose {
+        #[command(flatten)]
+        plan: Named,
+        #[command(flatten)]
+        diagnose: reports::Diagnose,
+    },
+    /// Judge a plan by its tasks' gates, retries and stalls
+    Eval {
+        #[command(flatten)]
+        plan: Named,
+        /// A run's id, in place of the latest
+        #[arg(long, value_name = "ID")]
+        run_id: Option<String>,
+        #[command(flatten)]
+        verdict: reports::Verdict,
+    },
+    /// Print the JSON Schema of a plan
+    Schema,
+}
+
+#[derive(Args)]
+pub(crate) struct Named {
+    /// The plan's slug, or the path of its file; on a terminal, you can choose from a list
+    #[arg(value_name = "PLAN")]
+    name: Option<String>,
+}
+
+impl Named {
+    fn get(self, runtime: &Runtime) -> Result<String> {
+        match (self.name, runtime.plans()) {
+            (Some(name), _) => Ok(name),
+            (None, slugs) if menu::has_person() && !slugs.is_empty() => menu::choose_one(
+                "Which plan?",
+                &slugs.iter().map(String::as_str).collect::<Vec<_>>(),
+                "",
+            ),
+            (None, _) => Err(Error::new(ErrorKind::Usage, "no plan is named").with_hint(
+                "`praetor plan list` shows the plans, and `praetor plan create` makes one",
+            )),
+        }
+    }
+
+    fn load(self, runtime: &Runtime) -> Result<Plan> {
+        runtime.plan(&self.get(runtime)?)
+    }
+}
+
+pub(crate) async fn execute(environment: Environment, command: Command) -> Result<Exit> {
+    match command {
+        Command::Schema => terminal::print_raw(Plan::SCHEMA.as_bytes()).map(|_| Exit::SUCCESS),
+        Command::Create(create) => create::create(Project::repository(environment)?, create).await,
+        Command::Run(run) => run::run(environment, run).await,
+        other => answer(&wiring::runtime(Project::repository(environment)?, &[])?, other).await,
+    }
+}
+
+async fn answer(runtime: &Runtime, command: Command) -> Result<Exit> {
+    let environment = runtime.project().environment();
+    match command {
+        Command::Status { plan, verbose, json } => {
+            status::status(runtime, &plan.load(runtime)?, verbose, json)?
+        }
+        Command::List => status::list(runtime)?,
+        Command::Path(plan) => say(runtime.plan_path(&plan.get(runtime)?)?.display())?,
+        // These two must work on a plan that is broken.
+        Command::Show(plan) => {
+            let text = std::fs::read(existing(runtime, &plan.get(runtime)?)?)?;
+            terminal::Text::new().plain(String::from_utf8_lossy(&text)).print()?;
+        }
+        Command::Edit(plan) => {
+            let name = plan.get(runtime)?;
+            editor::open(environment, &existing(runtime, &name)?)?;
+            runtime.plan(&name)?;
+        }
+        Command::Reset { plan, .. } => {
+            let plan = plan.load(runtime)?;
+            runtime.reset_plan(&plan).await?;
+            say(format!("Reset {}", plan.slug()))?;
+        }
+        Command::Resume(plan) => {
+            let name = plan.get(runtime)?;
+            runtime.resume_plan(&runtime.plan(&name)?).await?.iter().try_for_each(say)?;
+            let status = runtime.plan_status(&runtime.plan(&name)?)?;
+            say(format!(
+                "{}/{} tasks done; `praetor plan run {name}` goes on",
+                status.done, status.total
+            ))?;
+        }
+        Command::Export { plan, output, force } => {
+            let output = output.map(|folder| environment.resolve(&folder));
+            let folder = runtime.export_plan(&plan.load(runtime)?, output.as_deref(), force)?;
+            say(format!("Exported to {}", terminal::nearby(&folder).display()))?;
+        }
+        Command::Diagnose { plan, diagnose } => {
+            diagnose.answer(runtime, &plan.load(runtime)?.source())?
+        }
+        Command::Eval { plan, run_id, verdict } => {
+            return verdict
+                .show(&runtime.evaluate(&plan.load(runtime)?.source(), run_id.as_deref())?);
+        }
+        Command::Schema | Command::Create(_) | Command::Run(_) => {}
+    }
+    Ok(Exit::SUCCESS)
+}
+
+fn existing(runtime: &Runtime, name: &str) -> Result<std::path::PathBuf> {
+    let path = runtime.plan_path(name)?;
+    if path.exists() { Ok(path) } else { runtime.plan(name).map(|_| path) }
+}

@@ -1,0 +1,72 @@
+//! `praetor plan run`.
+
+use clap::Args;
+use praetor_core::{Cancel, Draft, Environment, Halt, Project, Result, Status, Summary};
+
+use super::Named;
+use crate::commands::run::{drain, summarize};
+use crate::exit::Exit;
+use crate::flags::{self, Flags};
+use crate::{terminal, wiring};
+
+/// The plan's time or money ran out.
+const CANCELED: Exit = Exit(2);
+
+#[derive(Args)]
+pub(crate) struct Run {
+    #[command(flatten)]
+    plan: Named,
+    /// Have the planner write the plan anew from this brief first
+    #[arg(long, value_name = "TEXT")]
+    objective: Option<String>,
+    /// Work on the repository that holds this folder
+    #[arg(long, value_name = "FOLDER")]
+    workdir: Option<String>,
+    /// Only report a spent budget
+    #[arg(long)]
+    no_cost_budget_enforce: bool,
+    /// Accepted, and not needed: a lock ends with its process
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    flags: Flags<flags::PlanRun>,
+}
+
+pub(super) async fn run(environment: Environment, run: Run) -> Result<Exit> {
+    let folder = environment.resolve(run.workdir.as_deref().unwrap_or("."));
+    let (mut flags, cancel) = (run.flags.0, Cancel::new());
+    // For the other tool, 0 in these flags leaves the value to the plan.
+    let inherits = |name: &str| {
+        name.ends_with("-prompt-chars") || name.starts_with("stall-") && name != "stall-enabled"
+    };
+    flags.retain(|(name, value)| !(inherits(name) && value == "0"));
+    flags.extend(run.no_cost_budget_enforce.then(|| ("cost-budget-enforce", "false".into())));
+    let project = Project::repository(environment.in_folder(folder))?;
+    let runtime = wiring::worker(project, &flags, cancel.clone()).await?;
+    let name = run.plan.get(&runtime)?;
+    if let Some(objective) = run.objective {
+        let draft = Draft::new(objective).slug(Some(name.clone())).force(true);
+        let created = super::create::make(&runtime, &cancel, draft).await?;
+        // The new tasks may have the old ones' ids, and are not done for that.
+        runtime.reset_plan(&runtime.plan(&name)?).await?;
+        terminal::note(format!("planned {} tasks", created.tasks));
+    }
+    let source = runtime.plan(&name)?.source();
+    let summary = drain(&runtime, &cancel, &source).await?;
+    summarize(&summary, &source).print()?;
+    Ok(exit(&summary))
+}
+
+/// The codes of the plan runner of the same name.
+fn exit(summary: &Summary) -> Exit {
+    let any =
+        |statuses: &[Status]| summary.tasks.iter().any(|task| statuses.contains(&task.status));
+    let ran_out = matches!(summary.halted, Some((Halt::Budget | Halt::TimeLimit, _)));
+    let codes = [
+        (summary.interrupted, Exit::INTERRUPTED),
+        (ran_out && any(&[Status::Pending]), CANCELED),
+        (any(&[Status::Pending, Status::Blocked, Status::Running]), Exit::ERROR),
+        (any(&[Status::Failed, Status::MergeFailed]), Exit::TASKS_FAILED),
+    ];
+    codes.into_iter().find(|(applies, _)| *applies).map_or(Exit::SUCCESS, |(_, code)| code)
+}

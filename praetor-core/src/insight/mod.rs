@@ -1,0 +1,122 @@
+//! Reports on past runs. All of them are made from the one event log, in the shapes that the plan
+//! runner of the same name has.
+
+mod diagnose;
+mod eval;
+mod files;
+mod stream;
+
+use std::time::SystemTime;
+
+pub use diagnose::Query;
+pub(crate) use files::write_files;
+use stream::Stream;
+
+use crate::store::Store;
+use crate::{Error, Event, EventKind, Limits, Result, Source};
+
+/// One run of a source.
+pub(crate) struct Run {
+    pub(crate) id: String,
+    began: SystemTime,
+    ended: SystemTime,
+    /// Empty if it is still going, or was killed.
+    outcome: &'static str,
+    limits: Limits,
+    stream: Stream,
+    /// Where it begins and ends in the log.
+    first: i64,
+    last: i64,
+}
+
+/// Where a run begins and ends in the log.
+struct Span {
+    id: String,
+    first: i64,
+    last: i64,
+}
+
+/// Oldest first.
+fn spans(store: &Store, source: &Source) -> Result<Vec<Span>> {
+    let starts = store.events_of_type(source.name(), "run_started", 0)?;
+    let ends = starts.iter().skip(1).map(|(seq, _)| seq - 1).chain([i64::MAX]);
+    let span = |((first, event), last): (&(i64, Event), i64)| {
+        let EventKind::RunStarted { process, .. } = event.kind else { return None };
+        let time = jiff::Timestamp::try_from(event.time).ok()?.strftime("%Y%m%d-%H%M%S.%9f");
+        Some(Span { id: format!("{time}-{process}"), first: *first, last })
+    };
+    Ok(starts.iter().zip(ends).filter_map(span).collect())
+}
+
+/// The place in the log from which a source's present progress dates, as seen from `before`.
+fn last_reset(store: &Store, source: &Source, before: i64) -> Result<i64> {
+    let resets = store.events_of_type(source.name(), "source_reset", 0)?.into_iter();
+    Ok(resets.map(|(seq, _)| seq).filter(|seq| *seq < before).max().unwrap_or(0))
+}
+
+/// What was spent since the source was last reset.
+pub(crate) fn spending(store: &Store, source: &Source) -> Result<Vec<Event>> {
+    let spent =
+        store.events_of_type(source.name(), "spent", last_reset(store, source, i64::MAX)?)?;
+    Ok(spent.into_iter().map(|(_, event)| event).collect())
+}
+
+/// When and how its last run ended, unless it has been reset since.
+pub(crate) fn last_ending(
+    store: &Store,
+    source: &Source,
+) -> Result<Option<(SystemTime, &'static str)>> {
+    let since = last_reset(store, source, i64::MAX)?;
+    let last = store.events_of_type(source.name(), "run_finished", since)?.pop();
+    Ok(last.and_then(|(_, event)| match event.kind {
+        EventKind::RunFinished { outcome } => Some((event.time, outcome.name())),
+        _ => None,
+    }))
+}
+
+impl Run {
+    pub(crate) fn latest(store: &Store, source: &Source) -> Result<Option<Self>> {
+        spans(store, source)?.pop().map(|span| Self::load(store, source, span)).transpose()
+    }
+
+    /// The run with this id, or else the latest.
+    fn find(store: &Store, source: &Source, id: Option<&str>) -> Result<Self> {
+        let mut spans = spans(store, source)?;
+        let latest = spans.last().map(|span| format!("the latest is {}", span.id));
+        spans.retain(|span| id.is_none_or(|id| span.id == id));
+        let span = spans.pop().ok_or_else(|| match (id, latest) {
+            (Some(id), Some(latest)) => {
+                Error::usage(format!("there is no run `{id}`")).with_hint(latest)
+            }
+            _ => Error::usage(format!("`{}` has not run yet", source.folder())),
+        })?;
+        Self::load(store, source, span)
+    }
+
+    fn load(store: &Store, source: &Source, Span { id, first, last }: Span) -> Result<Self> {
+        let events = store.events_between(source.name(), first, last)?;
+        let began = events.first().map_or(SystemTime::UNIX_EPOCH, |event| event.time);
+        let (mut ended, mut outcome, mut limits) = (began, "", Limits::default());
+        for event in &events {
+            match &event.kind {
+                EventKind::RunStarted { limits: set, .. } => limits = set.clone(),
+                EventKind::RunFinished { outcome: how } => {
+                    (ended, outcome) = (event.time, how.name())
+                }
+                _ if outcome.is_empty() => ended = event.time,
+                _ => {}
+            }
+        }
+        let stream = Stream::of(source, &id, &limits, &events);
+        Ok(Self { id, began, ended, outcome, limits, stream, first, last })
+    }
+
+    fn seconds(&self) -> f64 {
+        self.ended.duration_since(self.began).unwrap_or_default().as_secs_f64()
+    }
+}
+
+/// A mean that is 0 for nothing.
+fn mean(total: f64, count: usize) -> f64 {
+    if count == 0 { 0.0 } else { total / count as f64 }
+}
