@@ -1,90 +1,102 @@
-//! A session's handle on its own script thread.
+//! One session's instance of a script, as the hooks of its turns and steps.
 
-use std::sync::{Arc, mpsc};
-use std::thread;
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use praetor_turn::{AgentError, ErrorKind, HookContext, Hooks, Phase, Subject};
-use tokio::sync::oneshot;
+use praetor_turn::{
+    AgentError, ErrorKind, HookContext, Hooks, Journal, Point, Stage, Subject, Tool,
+};
+use serde_json::{Value, json};
 
-use crate::ScriptError;
-use crate::engine::{self, Engine};
-use crate::script::Source;
+use crate::Script;
+use crate::bridge::{self, Bridge};
+use crate::tool::ScriptTool;
+use crate::worker::{Outcome, Worker};
 
-/// One session's instance of a [`Script`](crate::Script), with its own globals, memory and thread.
+/// One session's instance of a [`Script`], with its own globals, memory and thread.
 ///
-/// It may use 64 MiB of memory, and 5 s for each hook. After a hook has passed either limit, the
-/// script is loaded afresh for the next one. The thread ends when this is dropped.
+/// After a call has passed one of the [`Limits`](crate::Limits), the script is loaded afresh for
+/// the next. The thread ends when this and its tools are dropped.
 #[derive(Debug)]
-pub struct Environment {
-    source: Arc<Source>,
-    /// The phases that have hooks. The others never leave the caller's thread.
-    phases: Vec<Phase>,
-    calls: mpsc::Sender<Call>,
-}
-
-struct Call {
-    phase: Phase,
-    subject: Subject,
-    prompt: String,
-    /// Takes the prompt as the hooks left it.
-    done: oneshot::Sender<Result<String, ScriptError>>,
-}
+pub struct Environment(Arc<Worker>);
 
 impl Environment {
-    pub(crate) async fn start(source: Arc<Source>) -> Result<Self, ScriptError> {
-        let (calls, inbox) = mpsc::channel();
-        let (loaded, phases) = oneshot::channel();
-        let shared = source.clone();
-        // A busy hook blocks its thread, which therefore must not be one of the async runtime's.
-        thread::Builder::new()
-            .name("praetor-script".into())
-            .stack_size(engine::THREAD_STACK)
-            .spawn(move || serve(&shared, loaded, &inbox))
-            .map_err(|error| ScriptError::new(&source.path, error))?;
-        let phases = phases.await.map_err(|_| stopped(&source))??;
-        Ok(Self { source, phases, calls })
+    pub(crate) fn new(script: Script) -> Self {
+        Self(Arc::new(Worker::new(script)))
+    }
+
+    /// The numbers of the functions at a point.
+    fn at(&self, point: &Point) -> impl Iterator<Item = usize> {
+        let (name, all) = (point.to_string(), self.0.script.registrations.iter().enumerate());
+        all.filter(move |(_, known)| known.name() == name).map(|(index, _)| index)
+    }
+
+    fn facts(&self, context: &HookContext<'_>) -> Value {
+        let call = context.call.as_ref().map(|call| {
+            let mut tools = self.0.script.registrations.iter().flat_map(|known| &known.tool);
+            let own = tools.find(|tool| tool.wire_name() == call.name).map(|tool| &*tool.name);
+            let name = own.or(call.kind()).unwrap_or(&call.name);
+            json!({ "name": name, "nativeName": call.name, "input": call.input })
+        });
+        let facts = [
+            ("prompt", json!(context.prompt)),
+            ("answer", json!(context.answer)),
+            ("call", json!(call)),
+            ("result", json!(context.result)),
+            ("changed", json!(context.changed)),
+            ("failure", json!(context.failure)),
+        ];
+        facts.into_iter().filter(|(_, fact)| !fact.is_null()).collect()
     }
 }
 
 #[async_trait]
 impl Hooks for Environment {
-    async fn before(&self, context: &mut HookContext<'_>) -> Result<(), AgentError> {
-        let phase = context.phase;
-        if !self.phases.contains(&phase) {
-            return Ok(());
+    fn watches(&self, point: &Point) -> bool {
+        self.at(point).next().is_some()
+    }
+
+    async fn run(&self, context: &mut HookContext<'_>) -> Result<(), AgentError> {
+        let point = context.point.clone();
+        let failed = |message| AgentError::new(ErrorKind::Hook, message);
+        // After a crash the model may ask for something else, and that is no re-run.
+        let call = context.call.as_ref().map(|call| bridge::mark(&json!([call.name, call.input])));
+        for (index, number) in self.at(&point).zip(1..) {
+            let place = format!("{}{}, hook {number}", context.place, call.as_deref().unwrap_or(""));
+            let bridge = Bridge::new(&self.0.script, place, context.subject, context.journal)
+                .reaching(context.sandbox, context.host);
+            let outcome = self.0.call(index, self.facts(context), bridge).await;
+            let outcome = outcome.map_err(|error| failed(format!("`{point}` failed: {error}")))?;
+            let Outcome { prompt, input, output, objection, refusal, agent, model, tasks, .. } =
+                outcome;
+            if let Some(reason) = refusal {
+                return Err(failed(reason));
+            }
+            context.prompt = prompt.or(context.prompt.take());
+            context.objection = context.objection.take().or(objection);
+            context.tasks.extend(tasks);
+            if agent.is_some() || model.is_some() {
+                (context.agent, context.model) = (agent, model);
+            }
+            if let (Some(call), Some(input)) = (&mut context.call, input) {
+                call.input = input;
+            }
+            if let (Some(result), Some(output)) = (&mut context.result, output) {
+                result.output = output;
+            }
+            if context.objection.is_some() && point == Point::Before(Stage::Call) {
+                break;
+            }
         }
-        let (done, outcome) = oneshot::channel();
-        let call =
-            Call { phase, subject: context.subject.clone(), prompt: context.prompt.clone(), done };
-        // If the thread is gone, `done` is dropped with the call.
-        let _ = self.calls.send(call);
-        let outcome = outcome.await.unwrap_or_else(|_| Err(stopped(&self.source)));
-        *context.prompt = outcome.map_err(|error| {
-            AgentError::new(ErrorKind::Hook, format!("a `turn.{phase}` hook failed: {error}"))
-        })?;
         Ok(())
     }
-}
 
-fn serve(
-    source: &Source,
-    loaded: oneshot::Sender<Result<Vec<Phase>, ScriptError>>,
-    inbox: &mpsc::Receiver<Call>,
-) {
-    let mut engine = Engine::load(source);
-    let _ = loaded.send(engine.as_ref().map(Engine::phases).map_err(Clone::clone));
-    for Call { phase, subject, prompt, done } in inbox {
-        if !engine.as_ref().is_ok_and(Engine::is_sound) {
-            engine = Engine::load(source);
-        }
-        let _ = done.send(match &mut engine {
-            Ok(engine) => engine.run(phase, &subject, prompt),
-            Err(error) => Err(error.clone()),
+    fn tools(&self, subject: &Subject, journal: &Arc<dyn Journal>) -> Vec<Arc<dyn Tool>> {
+        let all = self.0.script.registrations.iter().enumerate();
+        let tools = all.filter_map(|(index, known)| {
+            let spec = known.tool.as_ref()?.spec();
+            Some(ScriptTool::new(self.0.clone(), index, spec, subject.clone(), journal.clone()))
         });
+        tools.map(|tool| Arc::new(tool) as _).collect()
     }
-}
-
-fn stopped(source: &Source) -> ScriptError {
-    ScriptError::new(&source.path, "the script's thread has stopped")
 }

@@ -2,6 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+/// A line and a column, both from 1.
+pub(crate) type Position = (usize, usize);
+
 /// Why a script could not be read, loaded or run. It displays as `file:line:column: message`.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}{}: {message}", .path.display(), suffix(*.position))]
@@ -21,7 +24,15 @@ impl ScriptError {
         Self { position: self.position.or(position), ..self }
     }
 
-    /// The script's file.
+    /// Gives the error a file and a position, unless it has a position.
+    pub(crate) fn within(self, place: Option<(PathBuf, Position)>) -> Self {
+        match place.filter(|_| self.position.is_none()) {
+            Some((path, position)) => Self { path, position: Some(position), ..self },
+            None => self,
+        }
+    }
+
+    /// The script's file, or the imported one that is at fault.
     pub fn path(&self) -> &Path {
         &self.path
     }

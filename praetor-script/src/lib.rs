@@ -1,10 +1,12 @@
 //! Runs a project's TypeScript or JavaScript hooks, on an embedded engine and without Node.
 //!
 //! A [`Script`] is read once. Each session then gets an [`Environment`] of its own, which shares
-//! nothing with the others and serves as the [`Hooks`](praetor_turn::Hooks) of its turns.
+//! nothing with the others and serves as the [`Hooks`](praetor_turn::Hooks) of its turns. Its
+//! effects run through the turn's launcher, and are kept in the turn's
+//! [`Journal`](praetor_turn::Journal).
 //!
 //! ```
-//! use praetor_script::Script;
+//! use praetor_script::{Limits, Script};
 //! use praetor_turn::{Agent, AgentError, Conversation, Reply, Turn, TurnBuilder, async_trait};
 //!
 //! struct Echo;
@@ -25,7 +27,7 @@
 //!         ctx.prompt += " Add a test.";
 //!     });
 //! "#)?;
-//! let hooks = Script::load(&path)?.instantiate().await?;
+//! let hooks = Script::load(&path, Limits::default())?.instantiate();
 //!
 //! let mut conversation = Conversation::new();
 //! let turn = TurnBuilder::new("Fix the parser.").hooks(Some(&hooks));
@@ -33,12 +35,17 @@
 //! # Ok(()) }
 //! ```
 
+mod bridge;
+mod effect;
 mod engine;
 mod environment;
 mod error;
+mod modules;
 mod script;
+mod tool;
 mod typescript;
+mod worker;
 
 pub use environment::Environment;
 pub use error::ScriptError;
-pub use script::Script;
+pub use script::{Limits, Registration, Script};

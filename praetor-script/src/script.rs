@@ -1,67 +1,153 @@
-//! A script as it was read from disk.
+//! A script as it was read from disk, and what it registers.
 
-use std::fs::File;
-use std::io::Read;
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
-use crate::{Environment, ScriptError, engine, typescript};
+use serde::Deserialize;
+use serde_json::Value;
 
-const SIZE_LIMIT: u64 = 1 << 20;
+use crate::engine::Engine;
+use crate::error::Position;
+use crate::modules::Modules;
+use crate::tool::{self, Definition};
+use crate::{Environment, ScriptError, bridge, typescript};
+
 /// The TypeScript compiler recurses without a limit. Stack that it does not touch costs nothing.
 const COMPILER_STACK: usize = 256 << 20;
 
-/// A script whose syntax is known to be right. Clones share it.
+/// What a script may use, in each session.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Limits {
+    pub(crate) memory: usize,
+    pub(crate) time: Duration,
+}
+
+impl Default for Limits {
+    /// 64 MiB and 5 s.
+    fn default() -> Self {
+        Self { memory: 64 << 20, time: Duration::from_secs(5) }
+    }
+}
+
+impl Limits {
+    /// Its memory, in bytes.
+    pub fn memory(self, memory: usize) -> Self {
+        Self { memory, ..self }
+    }
+
+    /// Its own computing in one call. Waiting for an effect does not count.
+    pub fn time(self, time: Duration) -> Self {
+        Self { time, ..self }
+    }
+}
+
+/// A script that is known to load. Clones share it, and none reads the disk again.
 #[derive(Clone, Debug)]
 pub struct Script {
     pub(crate) source: Arc<Source>,
+    pub(crate) registrations: Arc<[Registration]>,
+    said: Arc<[String]>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Source {
-    pub(crate) path: PathBuf,
-    pub(crate) javascript: String,
+    pub(crate) modules: Modules,
+    pub(crate) prelude: String,
+    pub(crate) limits: Limits,
+}
+
+/// A hook, prompt builder, tool, task or workflow rule of a [`Script`].
+#[derive(Debug, Deserialize)]
+pub struct Registration {
+    point: String,
+    pub(crate) tool: Option<Definition>,
+    task: Option<Value>,
+    #[serde(default)]
+    stack: String,
+    #[serde(skip)]
+    place: Option<(PathBuf, Position)>,
+}
+
+impl Registration {
+    /// What it is: `before turn.stream`, `prompt executor`, `tool git.diff` or `task lint`, say.
+    pub fn name(&self) -> &str {
+        &self.point
+    }
+
+    /// The file, line and column at which it was registered.
+    pub fn place(&self) -> Option<(&Path, (usize, usize))> {
+        self.place.as_ref().map(|(path, position)| (&**path, *position))
+    }
+
+    /// If it is a task, the object that was given to `workflow.task`.
+    pub fn task(&self) -> Option<&Value> {
+        self.task.as_ref()
+    }
+
+    /// Points an error here, unless it has a position.
+    pub(crate) fn blame(&self, error: ScriptError) -> ScriptError {
+        error.within(self.place.clone())
+    }
 }
 
 impl Script {
-    /// Reads a `.ts` or `.js` file and checks its syntax. None of it runs yet.
+    /// The types of a script's globals: the text of `praetor.d.ts`.
+    pub const DECLARATIONS: &str = include_str!("praetor.d.ts");
+
+    /// Reads a `.ts` or `.js` file and what it imports, and runs its top level, where no effect
+    /// can fire.
     ///
     /// Types are removed, not checked. TypeScript that would have to generate code, such as
     /// `enum`, is an error.
-    pub fn load(path: &Path) -> Result<Self, ScriptError> {
-        let text = read(path)?;
-        let compile = || {
-            let javascript = match path.extension().and_then(|extension| extension.to_str()) {
-                Some("ts" | "mts") => typescript::strip_types(path, text)?,
-                _ => text,
-            };
-            let source = Source { path: path.to_owned(), javascript };
-            engine::check_syntax(&source)?;
-            Ok(Self { source: Arc::new(source) })
-        };
+    pub fn load(path: &Path, limits: Limits) -> Result<Self, ScriptError> {
         thread::scope(|scope| {
             let compiler = thread::Builder::new().stack_size(COMPILER_STACK);
-            let compiler = compiler.spawn_scoped(scope, compile);
+            let compiler = compiler.spawn_scoped(scope, || Self::compile(path, limits));
             let outcome = compiler.map_err(|error| ScriptError::new(path, error))?.join();
             outcome.unwrap_or_else(|_| Err(ScriptError::new(path, "the compiler failed")))
         })
     }
 
-    /// Runs the script's top level in a new environment, where it registers its hooks.
-    pub async fn instantiate(&self) -> Result<Environment, ScriptError> {
-        Environment::start(self.source.clone()).await
+    fn compile(path: &Path, limits: Limits) -> Result<Self, ScriptError> {
+        let prelude = typescript::strip_types(path, include_str!("prelude.ts").into())?;
+        let source = Source { modules: Modules::read(path)?, prelude, limits };
+        let said = Rc::new(RefCell::new(Vec::new()));
+        let heard = said.clone();
+        let host = move |request: String| Some(bridge::at_load(&request, &mut heard.borrow_mut()));
+        let mut registrations: Vec<Registration> =
+            serde_json::from_str(&Engine::load(&source, host)?.registered)
+                .map_err(|error| ScriptError::new(path, error))?;
+        source.modules.seal();
+        for registration in &mut registrations {
+            registration.place = source.modules.place(&std::mem::take(&mut registration.stack));
+        }
+        tool::check_names(path, &registrations)?;
+        let (registrations, said) = (registrations.into(), said.take().into());
+        Ok(Self { source: Arc::new(source), registrations, said })
     }
-}
 
-fn read(path: &Path) -> Result<String, ScriptError> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(SIZE_LIMIT + 1).read_to_end(&mut bytes))
-        .map_err(|error| ScriptError::new(path, format!("cannot read it: {error}")))?;
-    if bytes.len() as u64 > SIZE_LIMIT {
-        return Err(ScriptError::new(path, "a script may be 1 MiB at most"));
+    /// The file that it was loaded from.
+    pub fn path(&self) -> &Path {
+        &self.source.modules.entry
     }
-    let text = str::from_utf8(&bytes).map_err(|_| ScriptError::new(path, "it is not UTF-8"))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+
+    /// Everything that it registers, in order.
+    pub fn registrations(&self) -> &[Registration] {
+        &self.registrations
+    }
+
+    /// What it wrote to `console` while it loaded.
+    pub fn said(&self) -> &[String] {
+        &self.said
+    }
+
+    /// A new instance for one session. It costs nothing until its first call.
+    pub fn instantiate(&self) -> Environment {
+        Environment::new(self.clone())
+    }
 }

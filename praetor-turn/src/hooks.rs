@@ -1,28 +1,162 @@
-//! Code that runs at phase boundaries.
+//! Code that runs at the boundaries of a turn's phases, its tool calls and a task's steps.
 
+use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde_json::Value;
 
-use crate::{AgentError, Phase};
+use crate::{AgentError, Journal, Launcher, Phase, Tool, ToolCall, ToolResult};
 
-/// Runs before each phase of a session's turns.
+/// One session's hooks.
 #[async_trait]
 pub trait Hooks: Send + Sync {
-    /// An error fails the turn. `persist` and `finalize` still happen.
-    async fn before(&self, context: &mut HookContext<'_>) -> Result<(), AgentError>;
+    /// Whether anything runs at this point. Nothing is prepared or held for one that is not watched.
+    fn watches(&self, point: &Point) -> bool;
+
+    /// Runs at a point that is watched. An error fails the turn or the step.
+    async fn run(&self, context: &mut HookContext<'_>) -> Result<(), AgentError>;
+
+    /// The tools that they add to one turn.
+    fn tools(&self, subject: &Subject, journal: &Arc<dyn Journal>) -> Vec<Arc<dyn Tool>> {
+        let _ = (subject, journal);
+        Vec::new()
+    }
 }
 
-/// What a hook sees.
-#[derive(Debug)]
+/// Where a hook runs. It displays as `before turn.stream`, for instance.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Point {
+    /// Before a stage begins.
+    Before(Stage),
+    /// After a stage that succeeded.
+    After(Stage),
+    /// Builds the prompt of the role with this name.
+    Prompt(String),
+    /// Chooses the agent for an attempt.
+    Agent,
+    /// Adds tasks after one has ended.
+    FollowUp,
+}
+
+/// Something that has hooks before and after it. It displays as `turn.stream`, for instance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// A phase of a turn.
+    Turn(Phase),
+    /// A tool call.
+    Call,
+    /// Setting an attempt's workspace up.
+    Start,
+    /// Checking a result.
+    Check,
+    /// Reviewing it.
+    Review,
+    /// Landing it, or applying it to the checkout.
+    Merge,
+    /// The task's success.
+    Done,
+    /// Its failure, once no attempt is left.
+    Failed,
+}
+
+impl Stage {
+    /// Every stage.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let steps = [Self::Start, Self::Check, Self::Review, Self::Merge, Self::Done, Self::Failed];
+        Phase::ALL.iter().copied().map(Self::Turn).chain([Self::Call]).chain(steps)
+    }
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Turn(phase) => return write!(f, "turn.{phase}"),
+            Self::Call => "tool.call",
+            Self::Start => "task.start",
+            Self::Check => "task.check",
+            Self::Review => "task.review",
+            Self::Merge => "task.merge",
+            Self::Done => "task.done",
+            Self::Failed => "task.failed",
+        })
+    }
+}
+
+impl fmt::Display for Point {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Before(stage) => write!(f, "before {stage}"),
+            Self::After(stage) => write!(f, "after {stage}"),
+            Self::Prompt(role) => write!(f, "prompt {role}"),
+            Self::Agent => f.write_str("workflow.agent"),
+            Self::FollowUp => f.write_str("workflow.followUp"),
+        }
+    }
+}
+
+/// What a hook sees, and what it leaves for its caller.
 #[non_exhaustive]
 pub struct HookContext<'a> {
-    /// The phase that is about to start.
-    pub phase: Phase,
-    /// What the turn is for.
+    /// Where it runs.
+    pub point: Point,
+    /// Names this occasion in the journal. An occasion that comes again has the same name.
+    pub place: String,
+    /// What the work is for.
     pub subject: &'a Subject,
-    /// The turn's prompt. Changes reach the agent up to the first `stream` phase.
-    pub prompt: &'a mut String,
+    /// What hooks have done for this task.
+    pub journal: &'a dyn Journal,
+    /// Where its effects run. Without one, it can have none.
+    pub sandbox: Option<&'a dyn Launcher>,
+    /// The user's side of the boundary, if effects may run there.
+    pub host: Option<&'a dyn Launcher>,
+    /// The prompt, where there is one. Changes reach the agent up to the first `stream` phase.
+    pub prompt: Option<String>,
+    /// The last thing that the agent said in this turn.
+    pub answer: Option<String>,
+    /// The tool call at hand. Before it runs, its input may be changed.
+    pub call: Option<ToolCall>,
+    /// What that call returned. Its output may be changed, if the turn ran the tool.
+    pub result: Option<ToolResult>,
+    /// The paths that the task's result changes, once there is one.
+    pub changed: Option<Vec<String>>,
+    /// Why the task, or else its last attempt, failed.
+    pub failure: Option<String>,
+    /// Set by a hook that denies the tool call, or holds the step: the reason.
+    pub objection: Option<String>,
+    /// Set at [`Point::Agent`]: the agent's name.
+    pub agent: Option<String>,
+    /// Set at [`Point::Agent`]: its model.
+    pub model: Option<String>,
+    /// Set at [`Point::FollowUp`]: objects with the keys of a task file, and `body`.
+    pub tasks: Vec<Value>,
+}
+
+impl<'a> HookContext<'a> {
+    /// For a point that is passed once, with nothing at hand but the task.
+    pub fn new(point: Point, subject: &'a Subject, journal: &'a dyn Journal) -> Self {
+        Self {
+            place: point.to_string(),
+            point,
+            subject,
+            journal,
+            sandbox: None,
+            host: None,
+            prompt: None,
+            answer: None,
+            call: None,
+            result: None,
+            changed: None,
+            failure: None,
+            objection: None,
+            agent: None,
+            model: None,
+            tasks: Vec::new(),
+        }
+    }
 }
 
 /// The work that a turn belongs to.
@@ -37,6 +171,8 @@ pub struct Subject {
     pub path: Option<PathBuf>,
     /// The session's name.
     pub session: String,
-    /// Which try at the task this is, from 1.
+    /// How many attempts the task has ever begun, this one included.
     pub attempt: u32,
+    /// How many were turned down since it was last reset. One that was interrupted is not counted.
+    pub retries: u32,
 }

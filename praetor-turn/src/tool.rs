@@ -53,6 +53,11 @@ impl ToolCall {
     pub fn new(id: impl Into<String>, name: impl Into<String>, input: Value) -> Self {
         Self { id: id.into(), name: name.into(), input }
     }
+
+    /// `read`, `write`, `edit`, `search` or `shell`, if the tool is some agent's form of that.
+    pub fn kind(&self) -> Option<&'static str> {
+        crate::tool_rules::usual_name(&self.name)
+    }
 }
 
 /// What a [`ToolCall`] returned.

@@ -45,8 +45,13 @@ impl ToolRules {
     }
 }
 
+/// The first name of the kind of tool that goes by this name.
+pub(crate) fn usual_name(name: &str) -> Option<&'static str> {
+    KINDS.iter().find(|names| names.contains(&&*name.to_lowercase())).map(|names| names[0])
+}
+
 fn kind(name: &str) -> String {
     // Most wires cannot carry the dot in a name such as `git.diff`.
     let name = name.trim().to_lowercase().replace('.', "_");
-    KINDS.iter().find(|names| names.contains(&&*name)).map_or(name, |names| names[0].into())
+    usual_name(&name).map_or(name, Into::into)
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Turn, cancelled};
 use crate::launcher::Nowhere;
 use crate::{
-    Agent, AgentError, Cancel, Conversation, ErrorKind, Hooks, Launcher, Meter, Prices, Recorder,
+    Agent, AgentError, Cancel, Conversation, ErrorKind, Hooks, Journal, Launcher, MemoryJournal, Meter, Prices, Recorder,
     Subject, Tool, ToolRules, Urgency,
 };
 
@@ -25,6 +25,7 @@ pub struct TurnBuilder<'a> {
     pub(super) host: &'a dyn Launcher,
     pub(super) tools: &'a [Arc<dyn Tool>],
     pub(super) hooks: Option<&'a dyn Hooks>,
+    pub(super) journal: Arc<dyn Journal>,
     pub(super) recorder: Option<&'a dyn Recorder>,
     pub(super) cancel: Cancel,
     grace: Duration,
@@ -47,6 +48,7 @@ impl<'a> TurnBuilder<'a> {
             host: &Nowhere,
             tools: &[],
             hooks: None,
+            journal: Arc::new(MemoryJournal::default()),
             recorder: None,
             cancel: Cancel::new(),
             grace: Duration::from_secs(10),
@@ -92,9 +94,14 @@ impl<'a> TurnBuilder<'a> {
         Self { tools, ..self }
     }
 
-    /// Runs these hooks before each phase.
+    /// Runs these hooks around each phase and tool call, and offers their tools.
     pub fn hooks(self, hooks: Option<&'a dyn Hooks>) -> Self {
         Self { hooks, ..self }
+    }
+
+    /// Keeps the hooks' effects here. Given the journal of a turn that was cut off, they replay.
+    pub fn journal(self, journal: Arc<dyn Journal>) -> Self {
+        Self { journal, ..self }
     }
 
     /// Sends events and the finished conversation here.

@@ -6,24 +6,24 @@ use serde_json::Value;
 
 use super::Turn;
 use crate::phase::Ending;
-use crate::{AgentError, Message, Phase, Reply, Tool, ToolCall, ToolResult, ToolRules, TurnEvent};
+use crate::{AgentError, Message, Phase, Point, Reply, Stage, Tool, ToolCall, ToolResult, ToolRules, TurnEvent};
 
 /// What a round did, apart from the ids of its calls.
 pub(super) type Round = Vec<(String, Value, String)>;
 
 impl Turn<'_> {
-    /// The tools that a [`Reply`] may call: those that the turn was given, then the agent's own,
-    /// less any that the rules bar.
+    /// The tools that a [`Reply`] may call: those that the turn was given, its hooks' and the agent's
+    /// own, less any that the rules bar.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        let all = self.setup.tools.iter().chain(&self.offered);
+        let all = self.setup.tools.iter().chain(&self.scripted).chain(&self.offered);
         all.filter(|tool| self.setup.rules.permit(&tool.spec().name)).cloned().collect()
     }
 
     /// Adds tools of the agent's own to [`Turn::tools`]. One whose name is taken is left out.
     pub fn offer(&mut self, tools: impl IntoIterator<Item = Arc<dyn Tool>>) {
         for tool in tools {
-            let (name, mut known) =
-                (tool.spec().name, self.setup.tools.iter().chain(&self.offered));
+            let name = tool.spec().name;
+            let mut known = self.setup.tools.iter().chain(&self.scripted).chain(&self.offered);
             if !known.any(|known| known.spec().name == name) {
                 self.offered.push(tool);
             }
@@ -37,7 +37,7 @@ impl Turn<'_> {
 
     /// Whether [`Turn::vet`] may refuse or change a call. If not, nothing needs to be held for it.
     pub fn vets_calls(&self) -> bool {
-        !self.setup.rules.is_empty()
+        !self.setup.rules.is_empty() || self.watches(&Point::Before(Stage::Call))
     }
 
     /// Holds a call at `handle`, for an agent that runs tools itself and can ask first. Returns why
@@ -46,8 +46,10 @@ impl Turn<'_> {
         if self.phase == Phase::Stream {
             self.advance_to(Phase::Handle, Ending::Normally).await?;
         }
-        let barred = !self.setup.rules.permit(&call.name);
-        Ok(barred.then(|| format!("this task does not allow the tool `{}`", call.name)))
+        if !self.setup.rules.permit(&call.name) {
+            return Ok(Some(format!("this task does not allow the tool `{}`", call.name)));
+        }
+        self.before_call(call).await
     }
 
     /// Reports a call that the agent runs itself, moving the turn on to `execute`.
@@ -65,6 +67,8 @@ impl Turn<'_> {
     /// Reports the result of such a call. After the last open one, the turn returns to `stream`.
     /// A result whose call was never reported is ignored.
     pub async fn call_finished(&mut self, result: ToolResult) -> Result<(), AgentError> {
+        // The model has had the result already, so a rewritten one would falsify the record.
+        self.after_call(&mut result.clone()).await?;
         if self.record(result) {
             self.advance_to(Phase::Stream, Ending::RanCalls).await?;
         }
@@ -87,7 +91,8 @@ impl Turn<'_> {
                 (None, Some(tool)) => tool.call(&call.input, self.sandbox()).await,
                 (None, None) => Err(format!("there is no tool named `{}`", call.name)),
             };
-            let result = ToolResult::new(call.id, outcome);
+            let mut result = ToolResult::new(call.id, outcome);
+            self.after_call(&mut result).await?;
             round.push((call.name, call.input, result.output.clone()));
             self.record(result);
         }

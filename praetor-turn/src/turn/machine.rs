@@ -3,7 +3,7 @@
 use super::{Turn, cancelled};
 use crate::phase::Ending;
 use crate::{
-    Agent, AgentError, ErrorKind, HookContext, Message, Phase, Reply, ToolResult, TurnEvent,
+    Agent, AgentError, ErrorKind, Message, Phase, Point, Reply, Stage, ToolResult, TurnEvent,
     Urgency,
 };
 
@@ -58,6 +58,7 @@ impl Turn<'_> {
     async fn conclude(&mut self, reply: Reply) -> Result<String, AgentError> {
         self.advance_to(Phase::Execute, Ending::Normally).await?;
         self.conversation.messages.append(&mut self.partial);
+        self.run_hooks(Point::After(Stage::Turn(Phase::Execute))).await?;
         Ok(reply.text)
     }
 
@@ -98,11 +99,12 @@ impl Turn<'_> {
         self.meter.settle();
         let mut outcome = Ok(());
         while let Some(phase) = self.phase.next(Ending::Stopped) {
-            outcome = outcome.and(self.run_hooks(phase).await);
+            outcome = outcome.and(self.run_hooks(Point::Before(Stage::Turn(phase))).await);
             self.announce(phase);
             if let (Phase::Persist, Some(recorder)) = (phase, self.setup.recorder) {
                 outcome = outcome.and(recorder.persist(self.conversation).map_err(Into::into));
             }
+            outcome = outcome.and(self.run_hooks(Point::After(Stage::Turn(phase))).await);
         }
         outcome
     }
@@ -114,6 +116,10 @@ impl Turn<'_> {
         mut ending: Ending,
     ) -> Result<(), AgentError> {
         while let Some(phase) = self.phase.next(ending).filter(|next| *next != Phase::Persist) {
+            if ending != Ending::Overflowed && !self.setup.cancel.is(Urgency::NextPhase) {
+                self.run_hooks(Point::After(Stage::Turn(self.phase))).await?;
+            }
+            self.position.round += u32::from(ending == Ending::RanCalls);
             self.enter(phase).await?;
             if phase == goal {
                 return Ok(());
@@ -128,7 +134,7 @@ impl Turn<'_> {
         if self.setup.cancel.is(Urgency::NextPhase) {
             return Err(cancelled());
         }
-        self.run_hooks(phase).await?;
+        self.run_hooks(Point::Before(Stage::Turn(phase))).await?;
         self.announce(phase);
         if phase == Phase::Preflight { self.meter.permit() } else { Ok(()) }
     }
@@ -136,20 +142,5 @@ impl Turn<'_> {
     fn announce(&mut self, phase: Phase) {
         self.phase = phase;
         self.emit(TurnEvent::Phase(phase));
-    }
-
-    async fn run_hooks(&mut self, phase: Phase) -> Result<(), AgentError> {
-        let Some(hooks) = self.setup.hooks else { return Ok(()) };
-        let mut prompt = self.setup.prompt.clone();
-        let subject = &self.setup.subject;
-        hooks.before(&mut HookContext { phase, subject, prompt: &mut prompt }).await?;
-        if !self.streamed {
-            if let Some(said) = self.prompt_at.and_then(|at| self.conversation.messages.get_mut(at))
-            {
-                *said = Message::User(prompt.clone());
-            }
-            self.setup.prompt = prompt;
-        }
-        Ok(())
     }
 }

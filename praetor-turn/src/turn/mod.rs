@@ -2,6 +2,7 @@
 
 mod builder;
 mod calls;
+mod hooking;
 mod machine;
 
 use std::any::Any;
@@ -25,6 +26,9 @@ pub struct Turn<'a> {
     /// Where the prompt stands in the conversation, once it does.
     prompt_at: Option<usize>,
     streamed: bool,
+    position: hooking::Position,
+    /// The tools that the hooks add.
+    scripted: Vec<Arc<dyn Tool>>,
     /// Messages of the current round. They join the conversation only when it is complete.
     partial: Vec<Message>,
     open_calls: Vec<String>,
@@ -37,7 +41,10 @@ pub struct Turn<'a> {
 
 impl<'a> Turn<'a> {
     fn new(setup: TurnBuilder<'a>, conversation: &'a mut Conversation, meter: Meter) -> Self {
+        let scripted = setup.hooks.map(|hooks| hooks.tools(&setup.subject, &setup.journal));
         Self {
+            scripted: scripted.unwrap_or_default(),
+            position: hooking::Position::default(),
             setup,
             conversation,
             meter,

@@ -88,7 +88,11 @@ struct Hook<F>(F);
 
 #[async_trait]
 impl<F: Fn(&mut HookContext<'_>) -> Result<(), AgentError> + Send + Sync> Hooks for Hook<F> {
-    async fn before(&self, context: &mut HookContext<'_>) -> Result<(), AgentError> {
+    fn watches(&self, point: &praetor_turn::Point) -> bool {
+        matches!(point, praetor_turn::Point::Before(praetor_turn::Stage::Turn(_)))
+    }
+
+    async fn run(&self, context: &mut HookContext<'_>) -> Result<(), AgentError> {
         self.0(context)
     }
 }

@@ -151,7 +151,7 @@ proptest! {
         by_cancel: bool,
     ) {
         let cancel = Cancel::new();
-        let hook = Hook(|context: &mut HookContext<'_>| match (context.phase == phase, by_cancel) {
+        let hook = Hook(|context: &mut HookContext<'_>| match (context.point == before(phase), by_cancel) {
             (true, false) => Err(AgentError::new(ErrorKind::Hook, "no")),
             (here, _) => {
                 here.then(|| cancel.request(Urgency::NextPhase));
@@ -170,4 +170,8 @@ proptest! {
         prop_assert!(tape.phases.lock().unwrap().ends_with(&[Persist, Finalize]));
         prop_assert_eq!(tape.saved.into_inner().unwrap(), Some(conversation));
     }
+}
+
+fn before(phase: Phase) -> praetor_turn::Point {
+    praetor_turn::Point::Before(praetor_turn::Stage::Turn(phase))
 }

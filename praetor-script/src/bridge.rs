@@ -1,0 +1,171 @@
+//! A script's only way to the world: each request replays from the journal, or is recorded and fires.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
+use std::time::Instant;
+
+use praetor_turn::{Effect, Journal, Launcher, Subject};
+use serde_json::Value;
+
+use crate::Script;
+use crate::effect::Request;
+use crate::engine::Answer;
+
+/// Ends a call that would wait, effect after effect, for ever.
+const REQUEST_LIMIT: u32 = 10_000;
+const LINE_LIMIT: usize = 4000;
+const LINES_AT_LOAD: usize = 100;
+
+/// Serves one call of one function.
+pub(crate) struct Bridge<'a> {
+    pub(crate) subject: &'a Subject,
+    pub(crate) journal: &'a dyn Journal,
+    /// The one file of the user's that `load` reads.
+    pub(crate) own_file: &'a Path,
+    place: String,
+    sandbox: Option<&'a dyn Launcher>,
+    host: Option<&'a dyn Launcher>,
+    requests: u32,
+    effects: u32,
+    clock_readings: u32,
+}
+
+impl<'a> Bridge<'a> {
+    pub(crate) fn new(
+        script: &'a Script,
+        place: String,
+        subject: &'a Subject,
+        journal: &'a dyn Journal,
+    ) -> Self {
+        let own_file = subject.path.as_deref().unwrap_or(script.path());
+        let (sandbox, host, requests, effects, clock_readings) = Default::default();
+        Self { subject, journal, own_file, place, sandbox, host, requests, effects, clock_readings }
+    }
+
+    pub(crate) fn reaching(
+        self,
+        sandbox: Option<&'a dyn Launcher>,
+        host: Option<&'a dyn Launcher>,
+    ) -> Self {
+        Self { sandbox, host, ..self }
+    }
+
+    /// An error in the answer is thrown in the script. The outer one ends the call.
+    pub(crate) async fn serve(&mut self, request: &str) -> Result<Answer, String> {
+        self.requests += 1;
+        if self.requests > REQUEST_LIMIT {
+            return Err(format!("it asked for more than {REQUEST_LIMIT} effects in one call"));
+        }
+        let request = match Request::parse(request) {
+            Ok(Request::Say { line }) => {
+                self.journal.say(&shortened(&line, LINE_LIMIT));
+                return Ok(Answer::at_once(Ok(Value::Null)));
+            }
+            Ok(request) => request,
+            Err(why) => return Ok(Answer::at_once(Err(why))),
+        };
+        let launcher = match self.launcher(&request) {
+            Ok(launcher) => launcher,
+            Err(why) => return Ok(Answer::at_once(Err(why))),
+        };
+        let began = Instant::now();
+        let result = self.replay_or_fire(&request, launcher).await;
+        let result = result.map_err(|error| format!("the journal failed: {error}"))?;
+        Ok(match request {
+            // A loop that watches the clock is computing.
+            Request::Now {} => Answer::at_once(result),
+            _ => Answer { result, waited: began.elapsed() },
+        })
+    }
+
+    fn launcher(&self, request: &Request) -> Result<&'a dyn Launcher, String> {
+        let sandbox = self.sandbox.ok_or_else(|| format!("no effect can fire here: {request}"))?;
+        match request.wants_host() {
+            false => Ok(sandbox),
+            true => self.host.ok_or_else(|| {
+                "only hooks on a task's steps can reach the host, and only with \
+                 `script-host-effects = true` in your own config.toml"
+                    .into()
+            }),
+        }
+    }
+
+    async fn replay_or_fire(
+        &mut self,
+        request: &Request,
+        launcher: &dyn Launcher,
+    ) -> std::io::Result<Result<Value, String>> {
+        let (journal, place) = (self.journal, self.next_place(request));
+        let mut effect = Effect::new(request.to_string(), self.subject.attempt);
+        if let Some(earlier) = journal.recall(&place)? {
+            let (was, now) = (shortened(&earlier.request, 400), shortened(&effect.request, 400));
+            let fault = match earlier.result {
+                _ if earlier.request != effect.request => format!(
+                    "this ran before and asked for {was}, but now asks for {now}; a hook that runs \
+                     again must ask for the same effects in the same order"
+                ),
+                None => format!(
+                    "{was} began before and has no recorded result, so it is not repeated; find \
+                     out what it did, since a further attempt fires it anew"
+                ),
+                // A crash took the workspace with it, and the file must be as the script left it.
+                Some(Ok(_)) if earlier.attempt != effect.attempt && request.writes_workspace() => {
+                    return Ok(request.fire(launcher, self.own_file).await);
+                }
+                Some(result) => return Ok(result),
+            };
+            // The script may catch the error, or be a tool whose errors only the model reads.
+            journal.say(&fault);
+            return Ok(Err(fault));
+        }
+        if journal.is_rehearsal() {
+            journal.record(&place, &effect)?;
+            return Ok(request.pretend(launcher, self.own_file).await);
+        }
+        if request.may_change_things() {
+            journal.record(&place, &effect)?;
+        }
+        let result = request.fire(launcher, self.own_file).await;
+        effect.result = Some(result.clone());
+        journal.record(&place, &effect).map(|()| result)
+    }
+
+    /// The clock and the seed are counted apart, so that reading them shifts no other effect.
+    fn next_place(&mut self, request: &Request) -> String {
+        let (kind, count) = match request {
+            Request::Random {} => return format!("{}, seed", self.place),
+            Request::Now {} => ("clock", &mut self.clock_readings),
+            _ => ("effect", &mut self.effects),
+        };
+        *count += 1;
+        format!("{}, {kind} {count}", self.place)
+    }
+}
+
+/// Answers the top level, which every session runs and must find the same.
+pub(crate) fn at_load(request: &str, said: &mut Vec<String>) -> Answer {
+    Answer::at_once(Request::parse(request).and_then(|request| match request {
+        Request::Say { line } => {
+            said.extend((said.len() < LINES_AT_LOAD).then(|| shortened(&line, LINE_LIMIT)));
+            Ok(Value::Null)
+        }
+        other => Err(format!("{other} cannot fire while the script loads; move it into a hook")),
+    }))
+}
+
+/// Tells the place of one tool call from that of another.
+pub(crate) fn mark(call: &Value) -> String {
+    let mut hasher = DefaultHasher::new();
+    call.to_string().hash(&mut hasher);
+    format!(" ({:016x})", hasher.finish())
+}
+
+/// The start and the end of a text that is longer than `limit` bytes.
+pub(crate) fn shortened(text: &str, limit: usize) -> String {
+    if text.len() <= limit {
+        return text.into();
+    }
+    let (head, tail) =
+        (text.floor_char_boundary(limit / 2), text.ceil_char_boundary(text.len() - limit / 2));
+    format!("{}[{} bytes left out]{}", &text[..head], tail - head, &text[tail..])
+}

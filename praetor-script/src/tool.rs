@@ -1,0 +1,97 @@
+//! A script's functions, as tools for a model.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use async_trait::async_trait;
+use praetor_turn::{Journal, Launcher, Subject, Tool, ToolSpec};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::bridge::{self, Bridge};
+use crate::worker::Worker;
+use crate::{Registration, ScriptError};
+
+/// Wires allow 64 characters, and agent programs put their name for the server in front.
+const NAME_LIMIT: usize = 48;
+/// Agent programs swap a longer answer for the path of a file.
+const OUTPUT_LIMIT: usize = 29_000;
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Definition {
+    pub(crate) name: String,
+    description: String,
+    schema: Value,
+}
+
+impl Definition {
+    /// The name in the letters that every wire allows.
+    pub(crate) fn wire_name(&self) -> String {
+        self.name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")
+    }
+
+    pub(crate) fn spec(&self) -> ToolSpec {
+        ToolSpec::new(self.wire_name(), &self.description, self.schema.clone())
+    }
+}
+
+pub(crate) fn check_names(path: &Path, all: &[Registration]) -> Result<(), ScriptError> {
+    let mut taken = HashMap::new();
+    for (registration, tool) in all.iter().filter_map(|known| Some((known, known.tool.as_ref()?))) {
+        let (name, wire) = (&tool.name, tool.wire_name());
+        let message = if wire.len() > NAME_LIMIT || !wire.starts_with(char::is_alphabetic) {
+            format!("a tool's name starts with a letter and has {NAME_LIMIT} characters at most")
+        } else if let Some(other) = taken.insert(wire.to_lowercase(), name) {
+            format!("the tools `{other}` and `{name}` are both `{wire}` to a model; rename one")
+        } else {
+            continue;
+        };
+        return Err(registration.blame(ScriptError::new(path, message)));
+    }
+    Ok(())
+}
+
+/// One tool, for one turn.
+pub(crate) struct ScriptTool {
+    worker: Arc<Worker>,
+    index: usize,
+    spec: ToolSpec,
+    subject: Subject,
+    journal: Arc<dyn Journal>,
+    calls: AtomicU32,
+}
+
+impl ScriptTool {
+    pub(crate) fn new(
+        worker: Arc<Worker>,
+        index: usize,
+        spec: ToolSpec,
+        subject: Subject,
+        journal: Arc<dyn Journal>,
+    ) -> Self {
+        Self { worker, index, spec, subject, journal, calls: AtomicU32::new(1) }
+    }
+}
+
+#[async_trait]
+impl Tool for ScriptTool {
+    fn spec(&self) -> ToolSpec {
+        self.spec.clone()
+    }
+
+    async fn call(&self, input: &Value, sandbox: &dyn Launcher) -> Result<String, String> {
+        let number = self.calls.fetch_add(1, Ordering::Relaxed);
+        let place = format!("tool {}, call {number}{}", self.spec.name, bridge::mark(input));
+        let bridge = Bridge::new(&self.worker.script, place, &self.subject, &*self.journal)
+            .reaching(Some(sandbox), None);
+        let outcome = self.worker.call(self.index, json!({ "input": input }), bridge).await;
+        let outcome = outcome.map_err(|error| error.to_string())?;
+        match (outcome.refusal, outcome.output.filter(|output| !output.is_empty())) {
+            (Some(reason), _) => Err(reason),
+            (None, Some(output)) => Ok(bridge::shortened(&output, OUTPUT_LIMIT)),
+            (None, None) => Ok("[no output]".into()),
+        }
+    }
+}
