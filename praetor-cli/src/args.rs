@@ -38,6 +38,9 @@ pub(crate) enum Command {
     Init(crate::commands::init::Init),
     /// Work through every task that can run
     Run {
+        /// Print the order, the prompts and the effects of hooks, and run nothing
+        #[arg(long)]
+        dry_run: bool,
         #[command(flatten)]
         flags: Flags<flags::Run>,
     },
@@ -82,6 +85,9 @@ pub(crate) enum Command {
         #[command(flatten)]
         flags: Flags<flags::Doctor>,
     },
+    /// Start a script of hooks, or check it
+    #[command(subcommand)]
+    Hooks(Hooks),
     /// Test the sandbox, run a command in it, or let it reach a host
     #[command(subcommand)]
     Sandbox(Sandbox),
@@ -238,6 +244,14 @@ pub(crate) struct Exec {
     pub(crate) timeout: Option<String>,
     #[command(flatten)]
     pub(crate) flags: Flags<flags::Exec>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Hooks {
+    /// Write a starter .praetor/hooks.ts unless there is a script, and its types
+    Init,
+    /// Load the script, and list what it registers
+    Check,
 }
 
 #[derive(Subcommand)]

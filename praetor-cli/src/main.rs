@@ -11,6 +11,7 @@ mod progress;
 mod providers;
 #[cfg(test)]
 mod reference;
+mod script;
 mod table;
 mod terminal;
 mod trace;

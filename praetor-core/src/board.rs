@@ -92,6 +92,7 @@ impl<'a> Board<'a> {
             }
             records => records?,
         };
+        let listed = crate::workflow::with_added_tasks(shared, source, listed, &records)?;
         let entries = listed.into_iter().map(|listed| {
             let stored = records.remove(listed.task.id.as_str());
             Entry::new(listed, stored)

@@ -107,7 +107,9 @@ impl Runtime {
         task.agent.as_deref().map(|name| self.shared.agent(name)).transpose()?;
         let mut warnings = Vec::new();
         if !task.depends_on.is_empty() {
-            let known = queue::load(self.project())?;
+            let (source, filed) = (Source::queue(), queue::load(self.project())?);
+            let records = self.shared.store.records(source.name())?;
+            let known = workflow::with_added_tasks(&self.shared, &source, filed, &records)?;
             for name in &mut task.depends_on {
                 match board::complete(name, || known.iter().map(|listed| listed.task.id.as_str())) {
                     Ok(id) => *name = id.into(),
@@ -128,6 +130,16 @@ impl Runtime {
         let source = source.clone();
         self.command(&self.settings_for(&source), move |cx| {
             workflow::dispatch(&cx, &source, Scope::Pending, None)
+        })
+        .await
+    }
+
+    /// Says what a run would do, and does none of it: no effect fires and no agent is started.
+    pub async fn rehearse(&self, source: &Source) -> Result<Vec<crate::Rehearsal>> {
+        let source = source.clone();
+        self.command(self.settings(), move |mut cx| {
+            cx.is_rehearsal = true;
+            workflow::rehearse(&cx, &source)
         })
         .await
     }

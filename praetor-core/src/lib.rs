@@ -30,6 +30,7 @@ mod error;
 mod event;
 mod files;
 mod git;
+mod hooking;
 mod insight;
 mod ledger;
 mod lock;
@@ -59,6 +60,7 @@ pub use error::{Error, ErrorKind, Place, Result};
 pub use event::{
     CheckOutcome, CheckResult, Event, EventKind, Events, Feedback, Limits, StallAction, Step,
 };
+pub use hooking::HookFactory;
 pub use insight::Query;
 pub use ledger::{Charge, Role, Spending};
 pub use plan::{Created, Draft, Plan, PlanStatus, PlanTask};
@@ -71,13 +73,14 @@ pub use project::Project;
 pub use queries::History;
 pub use report::{Halt, Summary, TaskStatus};
 pub use roles::{Executor, Reviewer};
-pub use runtime::{HookFactory, Runtime, RuntimeBuilder};
+pub use runtime::{Runtime, RuntimeBuilder};
 pub use session::Session;
 pub use settings::{Effective, Field, Key, Kind, Settings, UserFile};
 pub use solo::Checkup;
 pub use source::Source;
 pub use task::{MergeStrategy, Outcome, Priority, Review, Status, Task, TaskId};
 pub use text::printable;
+pub use workflow::Rehearsal;
 
 /// Property tests give the same cases on every run.
 #[cfg(test)]

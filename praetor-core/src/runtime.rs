@@ -7,25 +7,20 @@ use std::time::SystemTime;
 
 use praetor_sandbox::Upstream;
 use praetor_turn::layers::{Layer, Layered};
-use praetor_turn::{Agent, AgentError, Cancel, Hooks, Launcher, Prices, Urgency, async_trait};
+use praetor_turn::{Agent, Cancel, Launcher, Prices, Urgency};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
 use crate::confine::{Confined, Toolchains};
 use crate::git::Repo;
+use crate::hooking::{HookFactory, Hooking};
 use crate::project::FOLDER;
 use crate::prompts::Prompts;
 use crate::roster::Roster;
 use crate::settings::{Field, keys};
 use crate::store::{Durability, Record, Store};
+use crate::workflow::Journals;
 use crate::{Error, Event, EventKind, Events, Project, Result, Settings, Source, text};
-
-/// Makes the hooks of each session, so that no two share any state.
-#[async_trait]
-pub trait HookFactory: Send + Sync {
-    /// Called once for a session, before its first turn.
-    async fn create(&self) -> Result<Box<dyn Hooks>, AgentError>;
-}
 
 /// Hosts agents, sessions and runs for one project. Clones share everything.
 ///
@@ -80,7 +75,7 @@ impl RuntimeBuilder {
             store: Store::new(self.project.clone()),
             project: self.project,
             settings,
-            hooks: self.hooks,
+            hooks: Hooking::new(self.hooks),
             layers: self.layers,
             prices: self.prices,
             cancel: self.cancel,
@@ -164,6 +159,8 @@ impl Runtime {
             repo: OnceLock::new(),
             roster: Roster::default(),
             prompts: OnceLock::new(),
+            journals: Journals::default(),
+            is_rehearsal: false,
             base: OnceLock::new(),
             checked_out: OnceLock::new(),
         };
@@ -189,7 +186,7 @@ pub(crate) struct Shared {
     pub(crate) project: Project,
     pub(crate) settings: Settings,
     pub(crate) store: Store,
-    pub(crate) hooks: Option<Box<dyn HookFactory>>,
+    pub(crate) hooks: Hooking,
     pub(crate) layers: Vec<Arc<dyn Layer>>,
     pub(crate) prices: Prices,
     cancel: Cancel,
@@ -272,6 +269,9 @@ pub(crate) struct Context {
     repo: OnceLock<Result<Repo>>,
     pub(crate) roster: Roster,
     prompts: OnceLock<Result<Prompts>>,
+    pub(crate) journals: Journals,
+    /// Set for a dry run, whose tasks leave no events.
+    pub(crate) is_rehearsal: bool,
     base: OnceLock<Result<String>>,
     checked_out: OnceLock<String>,
 }

@@ -73,6 +73,7 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
+        self.runtime.shared.hooks.dismiss(self.name());
         let _ = files::remove(self.dialogue.folder());
     }
 }

@@ -74,6 +74,10 @@ impl Source {
             .collect())
     }
 
+    pub(crate) fn is_submitted(&self) -> bool {
+        self.name == "submitted"
+    }
+
     /// The lock that a runner holds. The queue's lies beside its files, so that runners with
     /// different praetor homes exclude each other too.
     pub(crate) fn lock_path(&self, project: &Project) -> PathBuf {

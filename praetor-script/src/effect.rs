@@ -109,7 +109,9 @@ impl Request {
                 let command = Command::new("curl")
                     .args(["-q", "-sSLg", "--proto", "=http,https", "-w", "%{http_code}"])
                     .args(method.iter().flat_map(|method| ["-X", method]))
-                    .args(headers.flat_map(|header| ["-H".into(), header.replace(['\r', '\n'], "")]))
+                    .args(
+                        headers.flat_map(|header| ["-H".into(), header.replace(['\r', '\n'], "")]),
+                    )
                     .args(body.iter().flat_map(|_| ["--data-binary", "@-"]))
                     .args(["--url", url]);
                 let output = run(place, command, body.as_deref(), *timeout).await?;
@@ -121,7 +123,8 @@ impl Request {
             Self::Sleep { milliseconds } => {
                 let time = Duration::try_from_secs_f64(milliseconds / 1000.0).ok();
                 let time = time.filter(|time| *time <= DEFAULT_TIMEOUT);
-                tokio::time::sleep(time.ok_or("a sleep lasts from 0 to 600000 milliseconds")?).await;
+                tokio::time::sleep(time.ok_or("a sleep lasts from 0 to 600000 milliseconds")?)
+                    .await;
                 Ok(Value::Null)
             }
             Self::Now {} => {
@@ -150,7 +153,8 @@ impl fmt::Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = BTreeMap::<String, Value>::deserialize(json!(self)).unwrap_or_default();
         let name = fields.remove("effect").unwrap_or_default();
-        let first = ["argv", "path", "url", "milliseconds"].iter().find_map(|key| fields.remove(*key));
+        let first =
+            ["argv", "path", "url", "milliseconds"].iter().find_map(|key| fields.remove(*key));
         let first = first.map(|first| match first.as_array().map(Vec::as_slice) {
             Some([shell, flag, line]) if shell == "/bin/sh" && flag == "-c" => line.to_string(),
             _ => first.to_string(),

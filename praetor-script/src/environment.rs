@@ -62,7 +62,8 @@ impl Hooks for Environment {
         // After a crash the model may ask for something else, and that is no re-run.
         let call = context.call.as_ref().map(|call| bridge::mark(&json!([call.name, call.input])));
         for (index, number) in self.at(&point).zip(1..) {
-            let place = format!("{}{}, hook {number}", context.place, call.as_deref().unwrap_or(""));
+            let place =
+                format!("{}{}, hook {number}", context.place, call.as_deref().unwrap_or(""));
             let bridge = Bridge::new(&self.0.script, place, context.subject, context.journal)
                 .reaching(context.sandbox, context.host);
             let outcome = self.0.call(index, self.facts(context), bridge).await;

@@ -110,7 +110,8 @@ impl Modules {
     /// The engine does not say where an import stands, so this finds its quoted path.
     fn position_of(&self, file: &str, name: &str) -> Option<Position> {
         self.state().code.get(file)?.lines().zip(1..).find_map(|(line, number)| {
-            let at = ['"', '\''].iter().find_map(|quote| line.find(&format!("{quote}{name}{quote}")));
+            let at =
+                ['"', '\''].iter().find_map(|quote| line.find(&format!("{quote}{name}{quote}")));
             Some((number, line[..at?].chars().count() + 1))
         })
     }

@@ -66,7 +66,8 @@ impl Worker {
         let blame = |error| self.script.registrations[index].blame(error);
         let mut thread = self.thread.lock().await;
         let Subject { task, title, session, retries, .. } = bridge.subject;
-        facts["task"] = json!({ "id": task, "title": title, "path": bridge.own_file.to_string_lossy() });
+        facts["task"] =
+            json!({ "id": task, "title": title, "path": bridge.own_file.to_string_lossy() });
         facts["session"] = json!(session);
         facts["attempt"] = json!(retries.saturating_add(1));
         facts["scratch"] = bridge.journal.scratch();

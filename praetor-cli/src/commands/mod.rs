@@ -5,6 +5,7 @@ pub(crate) mod config;
 mod costs;
 mod doctor;
 mod exec;
+mod hooks;
 pub(crate) mod init;
 mod inspect;
 mod naming;
@@ -38,7 +39,14 @@ pub(crate) async fn execute(command: Command, environment: Environment) -> Resul
             let runtime = wiring::runtime(nearest(environment.in_folder(folder))?, &flags.0)?;
             doctor::doctor(&runtime, json).await.map(|()| Exit::SUCCESS)
         }
-        Command::Run { flags } => run::run(project()?, &flags.0).await,
+        Command::Hooks(command) => {
+            hooks::execute(nearest(environment)?, command).map(|()| Exit::SUCCESS)
+        }
+        Command::Run { dry_run: true, flags } => {
+            let runtime = wiring::worker(project()?, &flags.0, praetor_core::Cancel::new()).await?;
+            hooks::dry_run(&runtime, &praetor_core::Source::queue()).await.map(|()| Exit::SUCCESS)
+        }
+        Command::Run { flags, .. } => run::run(project()?, &flags.0).await,
         Command::Merge { mut ids, all, retry, accept_held, flags } => {
             let owner = Owner::of(&mut ids)?;
             let merge = if all { Merge::all() } else { Merge::tasks(ids) };

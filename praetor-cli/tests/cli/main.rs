@@ -24,6 +24,7 @@ mod programs;
 mod recovery;
 mod review;
 mod scheduling;
+mod scripts;
 mod settings;
 mod simulation;
 mod solo;

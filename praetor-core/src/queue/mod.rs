@@ -71,6 +71,29 @@ pub(crate) fn read(path: &Path) -> Result<Listed> {
     task_file::read(path)
 }
 
+/// Reads an object as the task file that has its keys, so that both follow the same rules.
+pub(crate) fn from_json(object: &serde_json::Value) -> Result<Task> {
+    let keys = object.as_object().filter(|_| object["id"].is_string());
+    let keys = keys.ok_or_else(|| Error::invalid("a task is an object with an `id`"))?;
+    let mut source = String::from("---\n");
+    for (key, value) in keys.iter().filter(|(key, _)| *key != "body") {
+        if !task_file::KEYS.contains(&key.as_str()) || key == "status" {
+            let hint = text::suggest(key, task_file::KEYS);
+            return Err(Error::invalid(format!("a task cannot have `{key}`")).with_hint(hint));
+        }
+        let _ = writeln!(source, "{key}: {value}");
+    }
+    let body = object.get("body").map_or(Some(""), |body| body.as_str());
+    let body = body.ok_or_else(|| Error::invalid("a task's `body` must be text"))?;
+    match task_file::parse(&format!("{source}---\n{body}\n"), Path::new("")) {
+        Ok(listed) => Ok(Task { origin: None, ..listed.task }),
+        // Without the place, which is in no file.
+        Err(fault) => {
+            Err(fault.hint().into_iter().fold(Error::invalid(fault.message()), Error::with_hint))
+        }
+    }
+}
+
 /// Writes `status` into a task's file if the file still says `expected`.
 /// Returns whether the file now says `status`.
 pub(crate) fn mirror(path: &Path, expected: Status, status: Status) -> Result<bool> {

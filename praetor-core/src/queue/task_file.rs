@@ -11,7 +11,7 @@ use crate::source::Listed;
 use crate::task::Origin;
 use crate::{Error, Result, Review, Status, Task, TaskId, settings, text};
 
-const KEYS: &[&str] = &[
+pub(super) const KEYS: &[&str] = &[
     "acceptance",
     "agent",
     "allowed_tools",

@@ -18,6 +18,7 @@ const FAILURES: &str = "Failures";
 const BUDGETS: &str = "Budgets";
 const PLANS: &str = "Plans";
 const WORKSPACES: &str = "Workspaces";
+const SCRIPTS: &str = "Scripts";
 const SANDBOXING: &str = "Sandbox";
 
 keys! {
@@ -139,6 +140,16 @@ keys! {
         "The most files that one attempt may write");
     MIN_FREE_MIB = Key::new(WORKSPACES, "min-free-mib", Count(0), "256",
         "No task starts while the disk has less room than this, in MiB");
+
+    SCRIPT_HOST_EFFECTS = Key::new(SCRIPTS, "script-host-effects", Switch, "false",
+        "Let hooks on a task's steps run effects outside the sandbox, with all your rights")
+        .user_only();
+    SCRIPT_MEMORY_MIB = Key::new(SCRIPTS, "script-memory-mib", Count(4), "64",
+        "The memory of a script in each session, in MiB").user_only();
+    SCRIPT_TIME_LIMIT = Key::new(SCRIPTS, "script-time-limit", Duration, "5s",
+        "How long a script may compute in one call, not counting its effects").user_only();
+    MAX_FOLLOW_UPS = Key::new(SCRIPTS, "max-follow-ups", Count(0), "10",
+        "The most follow-up tasks that one task may lead to, theirs included");
 
     SANDBOX = Key::new(SANDBOXING, "sandbox", Choice(&["full", "landlock", "off"]), "full",
         "How tasks are confined").user_only();

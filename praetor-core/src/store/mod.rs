@@ -1,5 +1,6 @@
 //! One SQLite database for each project.
 
+mod effects;
 mod record;
 mod schema;
 mod snapshot;
@@ -9,7 +10,10 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
-pub(crate) use record::{Candidate, Landing, Progress, Record, Resume, Rework, Target, Work};
+pub(crate) use effects::StepKey;
+pub(crate) use record::{
+    Candidate, FollowUp, Landing, Progress, Record, Resume, Rework, Target, Work,
+};
 use rusqlite::{Connection, ErrorCode, Params, Row, TransactionBehavior, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;

@@ -26,6 +26,17 @@ pub(crate) struct Record {
     /// Every attempt that it ever began.
     pub(crate) attempts: u32,
     pub(crate) progress: Progress,
+    /// The tasks that hooks added when it ended.
+    pub(crate) follow_ups: Vec<FollowUp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct FollowUp {
+    pub(crate) id: String,
+    /// Its nearest ancestor that is no follow-up.
+    pub(crate) root: String,
+    /// As [`Task::from_json`](crate::Task::from_json) takes it.
+    pub(crate) task: serde_json::Value,
 }
 
 /// Everything that a reset forgets.
@@ -51,6 +62,19 @@ pub(crate) struct Progress {
     pub(crate) rework: Option<Rework>,
     /// The last result that passed.
     pub(crate) candidate: Option<Candidate>,
+    /// How many of its steps with hooks are over.
+    pub(crate) steps: u32,
+    /// What hooks keep for it, as the last of those steps left it.
+    pub(crate) scratch: serde_json::Value,
+    /// Whether it has ended, and the hooks for that have yet to.
+    pub(crate) ending_due: bool,
+}
+
+impl Progress {
+    /// How many of its attempts were turned down and followed by another.
+    pub(crate) fn retries(&self) -> u32 {
+        self.retries_used.saturating_add(self.merge_attempts_used)
+    }
 }
 
 /// What is known of a task's going round in circles.

@@ -25,6 +25,14 @@ const MIGRATIONS: &[&str] = &["
     CREATE INDEX tasks_by_status ON tasks (source, record ->> 'status');
     CREATE TABLE parked (agent TEXT PRIMARY KEY, until_micros INTEGER NOT NULL) WITHOUT ROWID;
     CREATE TABLE passed_checks (fingerprint TEXT PRIMARY KEY) WITHOUT ROWID;
+    CREATE TABLE effects (
+        source TEXT NOT NULL,
+        task TEXT NOT NULL,
+        step TEXT NOT NULL,
+        place TEXT NOT NULL,
+        effect TEXT NOT NULL,
+        PRIMARY KEY (source, task, step, place)
+    );
     CREATE TABLE landings (
         merge TEXT PRIMARY KEY,
         branch TEXT NOT NULL,

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use praetor_turn::{
-    Agent, AgentError, Command, ErrorKind, Hooks, Recorder, Reply, Turn, async_trait,
+    Agent, AgentError, Command, ErrorKind, Point, Recorder, Reply, Stage, Turn, async_trait,
 };
 
 use super::transcript::{Exchange, Setback};
-use super::{Dialogue, Job, prompt, review};
+use super::{Dialogue, Job, hooks, prompt, review};
 use crate::confine::{End, Layout, Site};
 use crate::error::Context as _;
 use crate::git::Id;
@@ -55,23 +55,16 @@ pub(crate) struct Seat {
     pub(crate) name: String,
     /// Its own conversation. Without one, it takes up that of each task.
     dialogue: Option<Dialogue>,
-    hooks: OnceLock<Result<Option<Box<dyn Hooks>>>>,
     listener: Option<Arc<dyn Recorder>>,
 }
 
 impl Seat {
     pub(crate) fn new(name: String, dialogue: Option<Dialogue>) -> Self {
-        Self { name, dialogue, hooks: OnceLock::new(), listener: None }
+        Self { name, dialogue, listener: None }
     }
 
     pub(super) fn heard_by(self, listener: Arc<dyn Recorder>) -> Self {
         Self { listener: Some(listener), ..self }
-    }
-
-    fn hooks(&self, cx: &Context) -> Result<Option<&dyn Hooks>> {
-        let create =
-            || Ok(cx.shared.hooks.as_ref().map(|factory| cx.wait(factory.create())).transpose()?);
-        self.hooks.get_or_init(create).as_ref().map(Option::as_deref).map_err(Error::clone)
     }
 }
 
@@ -96,7 +89,7 @@ impl Worker for Seat {
         let agent_name = job.agent_name();
         let crew = job.agent.as_deref().map(|name| job.crew(name)).transpose()?;
         let continuing = feedback.is_some() && !dialogue.load(agent_name).messages().is_empty();
-        let prompt = match prompt::for_executor(job, work.start, feedback, continuing) {
+        let mut prompt = match prompt::for_executor(job, work.start, feedback, continuing) {
             Ok(prompt) => prompt,
             Err(error) => return Ok(Err(Feedback::new(Step::Setup, error.brief()))),
         };
@@ -119,7 +112,11 @@ impl Worker for Seat {
             writable: true,
         };
         let site = Site::open(cx, &workspace, &layout)?;
-        if let Some(failed) = site.set_up(cx, log)? {
+        let mut at = |point| hooks::at_start(job, &self.name, point, &site.sandbox, &mut prompt);
+        let stopped = at(Point::Before(Stage::Start))?;
+        if stopped.is_none()
+            && let Some(failed) = site.set_up(cx, log)?
+        {
             cx.wait(site.sandbox.stop())?;
             let feedback =
                 Feedback::new(Step::Setup, format!("the setup command {}", failed.describe()));
@@ -133,33 +130,29 @@ impl Worker for Seat {
             supplied: site.supplied.clone(),
         };
         workspace.occupy(&occupant)?;
+        let stopped = stopped.map_or_else(|| at(Point::After(Stage::Start)), |it| Ok(Some(it)))?;
 
         let exchange = Exchange {
             model: job.executor_model(),
-            hooks: self.hooks(cx)?,
             limit: job.settings.limit(&keys::ATTEMPT_TIMEOUT),
             listener: self.listener.as_deref(),
             ..Exchange::new(job, log, dialogue, &self.name, Role::Executor, agent_name)
         };
         let shell = Shell { job, site: &site, log, output: OnceLock::new() };
         let agent = crew.as_ref().map_or(&shell as &dyn Agent, |crew| &crew.agent);
-        let (answer, setback) =
-            match exchange.run(agent, &site.sandbox, Some(work.start), prompt)? {
-                // An agent program's own calls home are refused too, and say nothing about the task.
-                Err(Setback::Rejected(feedback)) if task.run.is_some() => {
-                    let feedback =
-                        feedback.with_output(shell.output.into_inner().unwrap_or_default());
-                    (
-                        String::new(),
-                        Some(Setback::Rejected(feedback.with_remedy(site.network_hint()))),
-                    )
-                }
-                Err(setback) => (String::new(), Some(setback)),
-                Ok(answer) => {
-                    let objection = after_answer(cx, &site, &answer, hook, log)?;
-                    (answer, objection.map(Setback::Rejected))
-                }
-            };
+        let turn = || exchange.run(agent, &site.sandbox, Some(work.start), prompt);
+        let (answer, setback) = match stopped.map_or_else(turn, |setback| Ok(Err(setback)))? {
+            // An agent program's own calls home are refused too, and say nothing about the task.
+            Err(Setback::Rejected(feedback)) if task.run.is_some() => {
+                let feedback = feedback.with_output(shell.output.into_inner().unwrap_or_default());
+                (String::new(), Some(Setback::Rejected(feedback.with_remedy(site.network_hint()))))
+            }
+            Err(setback) => (String::new(), Some(setback)),
+            Ok(answer) => {
+                let objection = after_answer(cx, &site, &answer, hook, log)?;
+                (answer, objection.map(Setback::Rejected))
+            }
+        };
 
         let imported = site.import(cx, &workspace)?;
         let kept = keep(cx, &occupant, imported.tree)?;

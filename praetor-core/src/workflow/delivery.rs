@@ -1,6 +1,6 @@
 //! Takes a result that has passed to where it belongs: the checkout, a branch, or the base branch.
 
-use super::{Job, apply, merge_queue, screen};
+use super::{Job, apply, hooks, merge_queue, screen};
 use crate::git::Id;
 use crate::roles::Authority;
 use crate::settings::keys;
@@ -32,18 +32,13 @@ pub(super) fn deliver(
 ) -> Result<Delivered> {
     let found = candidate.take().map_or_else(|| adopt(job), Ok)?;
     let candidate = candidate.insert(found);
-    let held = (!accept_held && !candidate.held.is_empty()).then(|| {
-        format!(
-            "held, because it {}; release it with `praetor merge {} --accept-held`",
-            candidate.held.join("; "),
-            job.source.qualify(&job.task.id)
-        )
-    });
+    let held = (!accept_held && !candidate.held.is_empty()).then(|| why_held(job, &candidate.held));
     let Target::Branch(base) = &job.target else {
-        return held.map_or_else(
-            || apply::apply(job.cx, &candidate.work),
-            |reason| Ok(Delivered::Waits(Some(reason))),
-        );
+        if held.is_some() {
+            return Ok(Delivered::Waits(held));
+        }
+        let stopped = hooks::before_delivery(job, &candidate.work, accept_held)?;
+        return stopped.map_or_else(|| apply::apply(job.cx, &candidate.work), Ok);
     };
     let (repo, branches, log) = (job.cx.repo()?, job.branches()?, job.log(false)?);
     let git = repo.require_git()?;
@@ -98,7 +93,11 @@ pub(super) fn deliver(
         let parents = text::enumerate(job.unmerged.iter().map(|(parent, _)| parent));
         Ok(Delivered::Waits(Some(format!("it builds on {parents}, which must be merged first"))))
     } else {
-        merge_queue::land(job, base, candidate, commit, &log)
+        // People may have added commits to the branch.
+        let work = Work { tree: repo.objects()?.tree_of(commit)?, ..candidate.work.clone() };
+        hooks::before_delivery(job, &work, accept_held).and_then(|stopped| {
+            stopped.map_or_else(|| merge_queue::land(job, base, candidate, commit, &log), Ok)
+        })
     };
     match &delivered {
         Ok(Delivered::Bounced(feedback, _)) => {
@@ -123,6 +122,14 @@ pub(super) fn deliver(
         candidate.published = Some((name, commit));
     }
     delivered
+}
+
+pub(super) fn why_held(job: &Job<'_>, held: &[String]) -> String {
+    format!(
+        "held, because it {}; release it with `praetor merge {} --accept-held`",
+        held.join("; "),
+        job.source.qualify(&job.task.id)
+    )
 }
 
 /// A result that the store does not know: the task queue of the same name left it on a branch.

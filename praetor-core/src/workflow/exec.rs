@@ -44,6 +44,8 @@ pub(crate) fn on_host(cx: &Context, task: Task, listener: Arc<dyn Recorder>) -> 
     let exchange = Exchange {
         model: job.executor_model(),
         listener: Some(&*listener),
+        // Its launcher is the host, which scripts must not get.
+        scripted: false,
         limit: job.settings.limit(&keys::ATTEMPT_TIMEOUT),
         ..Exchange::new(&job, &log, &dialogue, "exec", Role::Reviewer, &picked.name)
     };

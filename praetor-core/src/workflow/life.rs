@@ -1,10 +1,10 @@
 //! One pass through a task's life, from its starting tree up to delivery.
 
-use praetor_turn::Urgency;
+use praetor_turn::{Point, Stage, Urgency};
 
 use super::attempt::{Evidence, Worker};
 use super::transcript::Setback;
-use super::{Job, checks, review, screen, stall};
+use super::{Job, checks, hooks, review, screen, stall};
 use crate::git::{Id, Objects};
 use crate::log::Log;
 use crate::roles::Authority;
@@ -100,6 +100,7 @@ impl Setback {
             Self::Rejected(feedback) => Verdict::Rejected(feedback, Some(work)),
             Self::Fatal(feedback) => Verdict::Rejected(feedback, None),
             Self::Paused(reason) => Verdict::Paused(reason, resume(work)),
+            Self::Held(reason) => Verdict::Postponed(reason),
         }
     }
 }
@@ -140,16 +141,32 @@ fn screened(job: &Job<'_>, work: Work, evidence: Evidence, log: &Log) -> Result<
 
 /// The checks, then the review.
 fn judge(job: &Job<'_>, worker: &dyn Worker, result: Candidate, log: &Log) -> Result<Verdict> {
-    let work = result.work.clone();
+    let (work, mut held) = (result.work.clone(), result.held.clone());
+    let reviewed = review::reviewer(&job.settings).map(|_| Stage::Review);
+    let mut hooks = |ended: Option<Stage>, begins: Option<Stage>| {
+        let points = ended.map(Point::After).into_iter().chain(begins.map(Point::Before));
+        let points: Vec<_> = points.collect();
+        let failure = hooks::on_result(job, worker.name(), &points, &work, &mut held, log);
+        failure.map(|it| it.map(|feedback| Verdict::Rejected(feedback, Some(work.clone()))))
+    };
+    if let Some(rejected) = hooks(None, Some(Stage::Check))? {
+        return Ok(rejected);
+    }
     let results = match checks::run(job, work.start, work.tree, &checks::of_task(job), log)? {
         Ok(results) => results,
         Err(feedback) => return Ok(Verdict::Rejected(feedback, Some(work))),
     };
+    if let Some(rejected) = hooks(Some(Stage::Check), reviewed)? {
+        return Ok(rejected);
+    }
     if let Some(setback) = review::run(job, worker.name(), &work, &results, log)? {
         return Ok(setback.verdict(work, |_| Resume::Review(result)));
     }
+    if let Some(rejected) = hooks(reviewed, None)? {
+        return Ok(rejected);
+    }
     let checks = results.into_iter().filter(|check| check.passed()).map(|check| check.name);
-    Ok(Verdict::Passed(Candidate { checks: checks.collect(), ..result }))
+    Ok(Verdict::Passed(Candidate { checks: checks.collect(), held, ..result }))
 }
 
 fn has_markers(text: &[u8]) -> bool {

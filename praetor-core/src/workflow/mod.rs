@@ -17,6 +17,7 @@ mod dialogue;
 mod dispatcher;
 pub(crate) mod exec;
 pub(crate) mod feedback;
+mod hooks;
 mod life;
 mod merge_queue;
 mod obstacles;
@@ -36,7 +37,10 @@ pub(crate) use attempt::{Seat, rescue};
 pub(crate) use branches::Branches;
 pub(crate) use dialogue::Dialogue;
 pub(crate) use dispatcher::Scope;
+pub use hooks::Rehearsal;
+pub(crate) use hooks::{Journals, rehearse, with_added_tasks};
 pub(crate) use life::starting_point;
+use praetor_turn::Subject;
 pub(crate) use reopen::{reject, reset};
 pub(crate) use run::{default_target, dispatch, rescue_all, take_runner_lock};
 pub(crate) use screen::screen;
@@ -80,11 +84,25 @@ impl<'a> Job<'a> {
     }
 
     fn emit(&self, kind: EventKind) {
-        self.cx.shared.emit(self.source.name(), Some(self.task.id.as_str()), kind);
+        if !self.cx.is_rehearsal {
+            self.cx.shared.emit(self.source.name(), Some(self.task.id.as_str()), kind);
+        }
     }
 
     fn notice(&self, message: String) {
         self.emit(EventKind::Notice { message });
+    }
+
+    fn subject(&self, session: &str) -> Subject {
+        let task = &self.task;
+        let mut subject = Subject::default();
+        subject.task = task.id.to_string();
+        subject.title = task.title().into();
+        subject.path = task.path().or(self.source.plan().map(|plan| plan.path())).map(Into::into);
+        subject.session = session.into();
+        subject.attempt = self.record.attempts;
+        subject.retries = self.record.progress.retries();
+        subject
     }
 
     fn log(&self, from_scratch: bool) -> Result<Log> {

@@ -107,9 +107,16 @@ pub(crate) fn reject(
         events.push(EventKind::Rejected(feedback.clone()));
         let stacked_on = std::mem::take(&mut entry.record.progress.stacked_on);
         let rework = Some(Rework { feedback: vec![feedback], from: Resume::Tree(work) });
-        let began = entry.record.progress.began;
-        entry.record.progress =
-            Progress { target: Some(target), began, stacked_on, rework, ..Progress::default() };
+        let Progress { began, steps, scratch, .. } = std::mem::take(&mut entry.record.progress);
+        entry.record.progress = Progress {
+            target: Some(target),
+            began,
+            steps,
+            scratch,
+            stacked_on,
+            rework,
+            ..Progress::default()
+        };
         entry.set(Status::Pending, None);
         Ok(())
     })??;

@@ -216,9 +216,10 @@ fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
         let message = format!("the sandbox level is {level}. {}", level.gaps().join(" "));
         cx.shared.notice(board.source.name(), None, message);
     }
+    let is_chosen = super::hooks::Choice::is_made_by_hooks(cx);
     for entry in wanted.filter(|entry| scope.needs_attempt(entry)) {
         let settings = cx.settings.for_task(&entry.task);
-        let executor = Some(settings.agent()).filter(|_| entry.task.run.is_none());
+        let executor = Some(settings.agent()).filter(|_| entry.task.run.is_none() && !is_chosen);
         for name in executor.into_iter().chain(review::reviewer(&settings)) {
             if !cx.is_news(&format!("checked {name}")) {
                 continue;

@@ -5,11 +5,12 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use praetor_turn::{
-    Agent, AgentError, Budget, Conversation, ErrorKind, Hooks, Launcher, Recorder, Subject,
-    ToolRules, TurnBuilder, TurnEvent, Usage,
+    Agent, AgentError, Budget, Conversation, ErrorKind, Launcher, Recorder, ToolRules, TurnBuilder,
+    TurnEvent, Usage,
 };
 use serde_json::Value;
 
+use super::hooks::Attendant;
 use super::{Dialogue, Job};
 use crate::git::Id;
 use crate::log::Log;
@@ -33,7 +34,8 @@ pub(super) struct Exchange<'a> {
     /// The agent's name, which changes if a fallback takes over.
     pub(super) speaker: Mutex<String>,
     pub(super) model: Option<&'a str>,
-    pub(super) hooks: Option<&'a dyn Hooks>,
+    /// Whether the project's hooks have a part in it.
+    pub(super) scripted: bool,
     pub(super) schema: Option<&'a Value>,
     pub(super) limit: Option<Duration>,
     pub(super) listener: Option<&'a dyn Recorder>,
@@ -47,13 +49,15 @@ pub(super) enum Setback {
     Fatal(Feedback),
     /// It goes on later, for a reason that is not the task's and costs no attempt.
     Paused(String),
+    /// A hook keeps it from starting in this run.
+    Held(String),
 }
 
 impl Setback {
     pub(super) fn into_reason(self) -> String {
         match self {
             Self::Rejected(feedback) | Self::Fatal(feedback) => feedback.reason,
-            Self::Paused(reason) => reason,
+            Self::Paused(reason) | Self::Held(reason) => reason,
         }
     }
 }
@@ -67,9 +71,21 @@ impl<'a> Exchange<'a> {
         role: Role,
         agent: &str,
     ) -> Self {
-        let (model, hooks, schema, limit, listener) = Default::default();
-        let speaker = Mutex::new(agent.into());
-        Self { job, log, dialogue, session, role, speaker, model, hooks, schema, limit, listener }
+        let (model, schema, limit, listener) = Default::default();
+        let (speaker, scripted) = (Mutex::new(agent.into()), true);
+        Self {
+            job,
+            log,
+            dialogue,
+            session,
+            role,
+            speaker,
+            model,
+            scripted,
+            schema,
+            limit,
+            listener,
+        }
     }
 
     pub(super) fn speaker(&self) -> String {
@@ -87,13 +103,15 @@ impl<'a> Exchange<'a> {
         let (cx, task) = (self.job.cx, &self.job.task);
         let instructions = start.map(|start| instructions(self.job, start)).transpose()?;
         let host = cx.host(self.dialogue.outside()?);
-        let mut subject = Subject::default();
-        subject.task = task.id.to_string();
-        subject.title = task.title().into();
-        subject.path =
-            task.path().or(self.job.source.plan().map(|plan| plan.path())).map(Into::into);
-        subject.session = self.session.into();
-        subject.attempt = self.job.record.attempts;
+        let attendant = self.scripted.then(|| Attendant::of(self.job, self.session)).flatten();
+        let is_executor = self.role == Role::Executor;
+        let prompt = match attendant.as_ref().filter(|_| !is_executor || task.run.is_none()) {
+            None => prompt,
+            Some(attendant) => match attendant.prompt(self.role, prompt, Some(sandbox)) {
+                Ok(prompt) => prompt,
+                Err(why) => return self.setback(AgentError::new(ErrorKind::Hook, why)).map(Err),
+            },
+        };
         let mut rules = ToolRules::default();
         if self.role == Role::Executor {
             rules = task.allowed_tools.iter().fold(rules, |rules, name| rules.allow(name));
@@ -101,19 +119,24 @@ impl<'a> Exchange<'a> {
         }
         let mut conversation = self.dialogue.load(&self.speaker());
         let turn = TurnBuilder::new(prompt)
-            .subject(subject)
+            .subject(self.job.subject(self.session))
             .instructions(instructions.as_deref().unwrap_or_default())
             .model(self.model)
             .schema(self.schema)
             .sandbox(sandbox)
             .host(&host)
-            .hooks(self.hooks)
             .recorder(self)
             .tool_rules(rules)
             .prices(cx.prices()?)
             .idle_limit(self.job.settings.limit(&keys::IDLE_TIMEOUT))
             .time_limit(self.limit)
             .cancel(cx.cancel.clone(), GRACE);
+        let turn = match attendant.as_ref().filter(|_| is_executor) {
+            Some(attendant) => {
+                turn.hooks(Some(&*attendant.hooks)).journal(attendant.journal.clone())
+            }
+            None => turn,
+        };
         let answer = cx.wait(turn.run(agent, &mut conversation));
         cx.wait(host.stop())?;
         match answer {

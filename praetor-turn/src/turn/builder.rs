@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::{Turn, cancelled};
 use crate::launcher::Nowhere;
 use crate::{
-    Agent, AgentError, Cancel, Conversation, ErrorKind, Hooks, Journal, Launcher, MemoryJournal, Meter, Prices, Recorder,
-    Subject, Tool, ToolRules, Urgency,
+    Agent, AgentError, Cancel, Conversation, ErrorKind, Hooks, Journal, Launcher, MemoryJournal,
+    Meter, Prices, Recorder, Subject, Tool, ToolRules, Urgency,
 };
 
 /// Sets a turn up and runs it.

@@ -6,7 +6,10 @@ use serde_json::Value;
 
 use super::Turn;
 use crate::phase::Ending;
-use crate::{AgentError, Message, Phase, Point, Reply, Stage, Tool, ToolCall, ToolResult, ToolRules, TurnEvent};
+use crate::{
+    AgentError, Message, Phase, Point, Reply, Stage, Tool, ToolCall, ToolResult, ToolRules,
+    TurnEvent,
+};
 
 /// What a round did, apart from the ids of its calls.
 pub(super) type Round = Vec<(String, Value, String)>;

@@ -63,8 +63,8 @@ async fn preflight_spares_a_request_that_cannot_fit() {
 #[tokio::test]
 async fn a_hook_amends_the_prompt_that_the_agent_and_the_conversation_get() {
     let hook = Hook(|context: &mut HookContext<'_>| {
-        if context.phase == Stream {
-            context.prompt.push_str(" gently");
+        if context.point == before(Stream) {
+            context.prompt.as_mut().unwrap().push_str(" gently");
         }
         Ok(())
     });

@@ -1,5 +1,6 @@
 //! The REST providers, through the binary, against a scripted server.
 
+mod scripts;
 pub(crate) mod server;
 mod wire;
 

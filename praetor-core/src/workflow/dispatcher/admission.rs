@@ -10,6 +10,7 @@ use crate::roster::{Pick, Picked};
 use crate::settings::keys;
 use crate::store::{Durability, Resume, Target};
 use crate::workflow::attempt::{Seat, Worker};
+use crate::workflow::hooks::Choice;
 use crate::workflow::life::{self, Pass, Verdict};
 use crate::workflow::outcome::Next;
 use crate::workflow::{Job, obstacles, review};
@@ -115,12 +116,14 @@ impl Dispatcher<'_, '_> {
 
     /// Finds the agent that speaks first: the executor, or the reviewer if only the review is left.
     fn staff(&mut self, key: Key) -> Result<Admission> {
+        let choice = self.choose(key)?;
         let (cx, entry) = (self.cx, self.board.entry(key));
         let (settings, progress) = (cx.settings.for_task(&entry.task), &entry.record.progress);
         let reviewer = review::reviewer(&settings);
         // Nothing is spent on work that could never be reviewed.
         reviewer.map(|name| cx.pick(&settings, name)).transpose()?;
-        let executor = progress.stall.agent.as_deref().unwrap_or(settings.agent());
+        let executor = progress.stall.agent.as_deref().or(choice.agent.as_deref());
+        let executor = executor.unwrap_or(settings.agent());
         let preferred = match progress.rework.as_ref().map(|rework| &rework.from) {
             Some(Resume::Review(_)) => reviewer,
             _ => Some(executor).filter(|_| entry.task.run.is_none()),
@@ -158,6 +161,14 @@ impl Dispatcher<'_, '_> {
             )),
             _ => Admission::Start(Some(picked)),
         })
+    }
+
+    /// Hooks are asked once for an attempt, however often it is put off.
+    fn choose(&mut self, key: Key) -> Result<Choice> {
+        let id = &self.board.entry(key).task.id;
+        let choice = self.choices.remove(id).map_or_else(|| Choice::ask(&self.job(key)), Ok)?;
+        self.choices.insert(id.clone(), choice.clone());
+        Ok(choice)
     }
 
     fn obstacle(&mut self, key: Key) -> Result<Option<String>> {
@@ -237,7 +248,8 @@ impl Dispatcher<'_, '_> {
         }
         self.fly(key, State::Running);
         (self.attempts, self.transitions) = (self.attempts + 1, self.transitions + 1);
-        let job = Job { agent: picked.map(|picked| picked.name), ..self.job(key) };
+        let mut job = Job { agent: picked.map(|picked| picked.name), ..self.job(key) };
+        self.choices.remove(&job.task.id).unwrap_or_default().apply(&mut job)?;
         self.speaking.extend(job.agent.clone().map(|agent| (job.task.id.clone(), agent)));
         self.spawn(move || {
             let pass = guarded(|| life::pass(&job, worker.as_ref()));

@@ -15,6 +15,7 @@ use praetor_turn::Urgency;
 
 use super::attempt::{Seat, Worker};
 use super::delivery::{self, Delivered};
+use super::hooks::{self, Choice, Ending};
 use super::life::{Pass, Verdict};
 use super::outcome::{self, Next};
 use super::{Job, feedback, run, stall};
@@ -41,6 +42,7 @@ pub(crate) enum Scope {
 enum Report {
     Attempted(TaskId, Arc<dyn Worker>, Box<Result<Pass>>),
     Delivered(TaskId, Option<Box<Candidate>>, Result<Delivered>),
+    Ended(TaskId, Result<Option<Ending>>),
 }
 
 struct Dispatcher<'scope, 'env> {
@@ -70,6 +72,10 @@ struct Dispatcher<'scope, 'env> {
     busy: usize,
     deliveries: VecDeque<TaskId>,
     delivering: bool,
+    /// Ended tasks whose hooks have yet to run. They take their turn after the deliveries.
+    endings: VecDeque<TaskId>,
+    /// What hooks chose for attempts that have yet to start.
+    choices: HashMap<TaskId, Choice>,
     /// Ready tasks that wait for some other task to end.
     deferred: Vec<Key>,
     /// Tasks that this run will not take again.
@@ -116,6 +122,8 @@ pub(super) fn drive<'env>(
             busy: 0,
             deliveries: VecDeque::new(),
             delivering: false,
+            endings: VecDeque::new(),
+            choices: HashMap::new(),
             deferred: Vec::new(),
             finished: HashSet::new(),
             committed_ancestry: HashSet::new(),
@@ -123,6 +131,7 @@ pub(super) fn drive<'env>(
             fault: None,
         };
         dispatcher.board.graph.keys().for_each(|key| dispatcher.place(key));
+        dispatcher.board.graph.keys().for_each(|key| dispatcher.note_ending(key));
         let (mut next_look, mut just_looked) = (Instant::now() + LOOK_AGAIN, true);
         let limit = dispatcher.board.source.plan().and(cx.settings.limit(&keys::TIMEOUT));
         let began = Instant::now();
@@ -242,7 +251,20 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
         if !self.delivering && !self.cx.cancel.is(Urgency::NextPhase) {
             self.deliveries.pop_front().map(|id| self.deliver(&id)).transpose()?;
         }
+        while !self.delivering && self.fault.is_none() && !self.cx.cancel.is(Urgency::NextPhase) {
+            let Some(id) = self.endings.pop_front() else { break };
+            let Some(job) = self.board.graph.key(id.as_str()).map(|key| self.job(key)) else {
+                continue;
+            };
+            self.delivering = true;
+            self.spawn(move || Report::Ended(id, guarded(|| Ending::run(&job))))?;
+        }
         Ok(())
+    }
+
+    fn note_ending(&mut self, key: Key) {
+        let Entry { task, record, .. } = self.board.entry(key);
+        self.endings.extend(record.progress.ending_due.then(|| task.id.clone()));
     }
 
     fn deliver(&mut self, id: &TaskId) -> Result<()> {
@@ -295,7 +317,9 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
     }
 
     fn receive(&mut self, report: Report) -> Result<()> {
-        let (Report::Attempted(id, ..) | Report::Delivered(id, ..)) = &report;
+        let (Report::Attempted(id, ..) | Report::Delivered(id, ..) | Report::Ended(id, _)) =
+            &report;
+        self.delivering &= matches!(report, Report::Attempted(..));
         let Some(key) = self.board.graph.key(id.as_str()) else { return Ok(()) };
         match report {
             Report::Attempted(id, worker, pass) => {
@@ -316,8 +340,16 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
                     false => Ok(()),
                 }
             }
+            Report::Ended(_, Ok(ending)) => {
+                ending.map_or(Ok(()), |ending| ending.record(self.cx, &mut self.board, key))
+            }
+            Report::Ended(_, Err(error)) => {
+                let reason = self.absorb(error).into_iter();
+                reason
+                    .for_each(|why| self.job(key).notice(format!("its hooks did not run: {why}")));
+                Ok(())
+            }
             Report::Delivered(_, candidate, delivered) => {
-                self.delivering = false;
                 let delivered = delivered.unwrap_or_else(|error| {
                     self.absorb(error).map_or(Delivered::Interrupted, Delivered::Stuck)
                 });
@@ -361,17 +393,25 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
         arrived: bool,
         rule: impl FnOnce(&mut Entry, &mut Vec<EventKind>) -> Next,
     ) -> Result<Next> {
-        let owner = self.owner;
+        let (cx, owner, mut journal) = (self.cx, self.owner, None);
         let (next, rejected) = self.board.update(key, |entry, events| {
             let overruled = (entry.record.owner.as_deref() != Some(owner) && !arrived)
                 .then_some(entry.record.status);
+            journal = cx.journals.close(entry);
             let next = rule(entry, events);
             overruled.inspect(|status| entry.set(*status, None));
+            let (status, progress) = (entry.record.status, &mut entry.record.progress);
+            progress.ending_due = hooks::watches_ending(cx, status);
+            if status == Status::Done && !progress.ending_due {
+                progress.scratch.take();
+            }
             (
                 overruled.map_or(next, |_| Next::Release),
                 events.iter().any(|event| matches!(event, EventKind::Rejected(_))),
             )
         })?;
+        journal.map_or(Ok(()), |journal| journal.discard())?;
+        self.note_ending(key);
         if rejected {
             feedback::export(self.cx, self.board.source, &self.board.entry(key).task.id)?;
         }

@@ -1,0 +1,74 @@
+//! Commands for the author of a script.
+
+use std::fs;
+
+use praetor_core::{Error, ErrorKind, Project, Result, Runtime, Source};
+use praetor_script::Script;
+
+use crate::args::Hooks;
+use crate::script::{NAMES, Scripted};
+use crate::terminal::{self, Text, say};
+use crate::wiring;
+
+pub(super) fn execute(project: Project, command: Hooks) -> Result<()> {
+    match command {
+        Hooks::Init => init(&project),
+        Hooks::Check => check(project),
+    }
+}
+
+fn init(project: &Project) -> Result<()> {
+    fs::create_dir_all(project.file(""))?;
+    let has_script = NAMES.iter().any(|name| project.file(name).exists());
+    let has_config = project.file("tsconfig.json").exists();
+    for (name, text, keep) in [
+        ("hooks.ts", include_str!("../../starter/hooks.ts"), has_script),
+        ("praetor.d.ts", Script::DECLARATIONS, false),
+        ("tsconfig.json", include_str!("../../starter/tsconfig.json"), has_config),
+    ] {
+        let path = project.file(name);
+        if !keep {
+            // A repository could hold a link here, to a file of the user's.
+            let _ = fs::remove_file(&path);
+            fs::write(&path, text)?;
+            say(format!("Wrote {}", terminal::nearby(&path).display()))?;
+        }
+    }
+    say("Next: `praetor hooks check` lists what the script registers")
+}
+
+fn check(project: Project) -> Result<()> {
+    let script = Scripted::new(&project, &wiring::settings(&project, &[])?).refresh()?;
+    let script = script.ok_or_else(|| {
+        Error::new(ErrorKind::Invalid, "there is no .praetor/hooks.ts or .praetor/hooks.js")
+            .with_hint("`praetor hooks init` writes one")
+    })?;
+    let all = script.registrations();
+    if all.iter().any(|registered| registered.task().is_some()) {
+        wiring::runtime(project, &[])?.status(&Source::queue())?;
+    }
+    let width = all.iter().map(|registered| registered.name().chars().count()).max();
+    let mut text = script.said().iter().fold(Text::new(), Text::line);
+    for registered in all {
+        let (path, (line, _)) = registered.place().unwrap_or((script.path(), (1, 1)));
+        let (name, path) = (registered.name(), terminal::nearby(path).display());
+        text = text.line(format!("{name:0$}  {path}:{line}", width.unwrap_or_default().min(60)));
+    }
+    let path = terminal::nearby(script.path()).display();
+    text.line(format!("{path} loads, and registers {}", all.len())).print()
+}
+
+/// Prints what a run of `source` would do.
+pub(crate) async fn dry_run(runtime: &Runtime, source: &Source) -> Result<()> {
+    let rehearsals = runtime.rehearse(source).await?;
+    for (task, number) in rehearsals.iter().zip(1..) {
+        let text =
+            Text::new().line(format!("{number}. {} ({}): {}", task.id, task.agent, task.title));
+        let text = task
+            .prompt
+            .lines()
+            .fold(text, |text, line| text.line(format!("   | {line}").trim_end()));
+        task.script.iter().fold(text, |text, line| text.line(format!("   {line}"))).print()?;
+    }
+    say(format!("Tasks that would start: {}. Nothing was run.", rehearsals.len()))
+}

@@ -1,0 +1,228 @@
+//! Runs hooks at the steps of a task's life, each in a sandbox around the tree that it is about.
+
+mod ending;
+mod journal;
+mod rehearsal;
+
+use std::sync::Arc;
+
+pub(crate) use ending::with_added_tasks;
+pub(super) use ending::{Ending, is_watched as watches_ending};
+pub(crate) use journal::Journals;
+use praetor_turn::{
+    HookContext, Hooks, Journal, Launcher, MemoryJournal, Point, Stage, Subject, Urgency,
+};
+pub use rehearsal::Rehearsal;
+pub(crate) use rehearsal::rehearse;
+
+use super::Job;
+use super::delivery::Delivered;
+use super::transcript::Setback;
+use crate::confine::{Layout, Site};
+use crate::git::Id;
+use crate::log::Log;
+use crate::project::digest;
+use crate::runtime::Context;
+use crate::settings::keys;
+use crate::store::Work;
+use crate::workspace::{Purpose, Workspace};
+use crate::{Error, Feedback, Result, Role, Step};
+
+/// What hooks call the session of a step that has none: delivery, and what comes after.
+const NO_SESSION: &str = "runtime";
+
+/// What hooks made of a step: the reason for which one failed it, or else any for holding it.
+type Ruling = Result<Option<String>, String>;
+
+/// One session's hooks, at work on one task.
+pub(super) struct Attendant<'a> {
+    job: &'a Job<'a>,
+    pub(super) hooks: Arc<dyn Hooks>,
+    pub(super) journal: Arc<dyn Journal>,
+    subject: Subject,
+}
+
+impl<'a> Attendant<'a> {
+    pub(super) fn of(job: &'a Job<'a>, session: &str) -> Option<Self> {
+        let hooks = job.cx.shared.hooks.of(job.source.name(), session, job.task.id.as_str())?;
+        Some(Self { job, hooks, journal: job.cx.journals.open(job), subject: job.subject(session) })
+    }
+
+    fn context(&self, point: Point) -> HookContext<'_> {
+        let mut context = HookContext::new(point, &self.subject, &*self.journal);
+        let rework = self.job.record.progress.rework.as_ref();
+        context.failure = rework.and_then(|it| Some(it.feedback.last()?.reason.clone()));
+        context
+    }
+
+    /// Runs the hooks at the context's point, if there are any.
+    fn run(&self, context: &mut HookContext<'_>) -> Ruling {
+        if !self.hooks.watches(&context.point) {
+            return Ok(None);
+        }
+        let cx = self.job.cx;
+        cx.wait(async {
+            tokio::select! {
+                ran = self.hooks.run(context) => ran.map_err(|error| error.message),
+                () = cx.cancel.reached(Urgency::NextPhase) => Err("the hook was cancelled".into()),
+            }
+        })?;
+        Ok(context.objection.take())
+    }
+
+    /// Lends `work` the host, if the user allows effects there.
+    fn with_host<T>(&self, work: impl FnOnce(Option<&dyn Launcher>) -> T) -> Result<T> {
+        let cx = self.job.cx;
+        let allowed = cx.settings.is_on(&keys::SCRIPT_HOST_EFFECTS);
+        let host = allowed.then(|| cx.host(cx.project().root().to_owned()));
+        let value = work(host.as_ref().map(|host| host as _));
+        host.map_or(Ok(()), |host| cx.wait(host.stop())).map(|()| value)
+    }
+
+    /// Lends `work` a sandbox around a tree, in a workspace whose changes are thrown away.
+    fn on_tree<T>(
+        &self,
+        (start, tree): (Id, Id),
+        work: impl FnOnce(&Site, Option<&dyn Launcher>) -> Result<T>,
+    ) -> Result<T> {
+        let (job, cx) = (self.job, self.job.cx);
+        let workspace = Workspace::take(cx.project(), Purpose::Check)?;
+        // As with a gate, a task's variables must not be able to switch a hook off.
+        let (branch, vars) = (job.branch_name(), &Default::default());
+        let layout =
+            Layout { start, tree, branch, home: None, vars, programs: &[], writable: true };
+        let site = Site::open(cx, &workspace, &layout)?;
+        let value = self.with_host(|host| work(&site, host));
+        cx.wait(site.sandbox.stop()).and(value?)
+    }
+
+    fn changed(&self, (start, tree): (Id, Id)) -> Result<Vec<String>> {
+        let objects = self.job.cx.repo()?.objects()?;
+        let changes = objects.changes(objects.tree_of(start)?, tree)?;
+        Ok(changes.iter().map(|change| change.path.to_string_lossy().into_owned()).collect())
+    }
+
+    /// The prompt that a role's builder makes of `standard`.
+    pub(super) fn prompt(
+        &self,
+        role: Role,
+        standard: String,
+        sandbox: Option<&dyn Launcher>,
+    ) -> Result<String, String> {
+        let mut context = self.context(Point::Prompt(role.to_string()));
+        // A reviewer's prompt holds the result, and another result is another occasion.
+        if role != Role::Executor {
+            context.place += &format!(", {:.16}", digest(standard.as_bytes()));
+        }
+        (context.sandbox, context.prompt) = (sandbox, Some(standard));
+        self.run(&mut context).map(|_| context.prompt.unwrap_or_default())
+    }
+}
+
+/// Runs the hooks before or after an attempt's set-up, in its own sandbox.
+pub(super) fn at_start(
+    job: &Job<'_>,
+    session: &str,
+    point: Point,
+    sandbox: &dyn Launcher,
+    prompt: &mut String,
+) -> Result<Option<Setback>> {
+    let Some(attendant) = Attendant::of(job, session) else { return Ok(None) };
+    let ruling = attendant.with_host(|host| {
+        let mut context = attendant.context(point);
+        (context.sandbox, context.host) = (Some(sandbox), host);
+        context.prompt = Some(std::mem::take(prompt));
+        let ruling = attendant.run(&mut context);
+        *prompt = context.prompt.unwrap_or_default();
+        ruling
+    })?;
+    Ok(match ruling {
+        Ok(hold) => hold.map(|reason| Setback::Held(format!("held by a hook: {reason}"))),
+        Err(reason) => Some(Setback::Rejected(Feedback::new(Step::Hook, reason))),
+    })
+}
+
+/// Runs the hooks at some points on a result. Their holds join `held`; a failure is returned.
+pub(super) fn on_result(
+    job: &Job<'_>,
+    session: &str,
+    points: &[Point],
+    &Work { start, tree, .. }: &Work,
+    held: &mut Vec<String>,
+    log: &Log,
+) -> Result<Option<Feedback>> {
+    let watches = |it: &Attendant<'_>| points.iter().any(|point| it.hooks.watches(point));
+    let Some(attendant) = Attendant::of(job, session).filter(watches) else { return Ok(None) };
+    let changed = attendant.changed((start, tree))?;
+    let failure = attendant.on_tree((start, tree), |site, host| {
+        if let Some(failed) = site.set_up(job.cx, log)? {
+            return Ok(Some(format!("the setup command {} on the result", failed.describe())));
+        }
+        for point in points {
+            let mut context = attendant.context(point.clone());
+            // What a hook found on one tree says nothing about another.
+            context.place = format!("{point}, tree {tree}");
+            (context.sandbox, context.host) = (Some(&site.sandbox as _), host);
+            context.changed = Some(changed.clone());
+            match attendant.run(&mut context) {
+                Ok(hold) => {
+                    let hold = hold.map(|reason| format!("was stopped by a hook: {reason}"));
+                    held.extend(hold.filter(|hold| !held.contains(hold)));
+                }
+                Err(reason) => return Ok(Some(reason)),
+            }
+        }
+        Ok(None)
+    })?;
+    Ok(failure.map(|reason| Feedback::new(Step::Hook, reason)))
+}
+
+/// The last word before a result lands or is applied. Returns what becomes of it otherwise.
+pub(super) fn before_delivery(
+    job: &Job<'_>,
+    work: &Work,
+    accept_held: bool,
+) -> Result<Option<Delivered>> {
+    let (points, mut held) = ([Stage::Merge, Stage::Done].map(Point::Before), Vec::new());
+    Ok(match on_result(job, NO_SESSION, &points, work, &mut held, &job.log(false)?)? {
+        Some(_) if job.cx.cancel.is(Urgency::NextPhase) => Some(Delivered::Interrupted),
+        Some(failure) => Some(Delivered::Stuck(failure.reason)),
+        None if held.is_empty() || accept_held => None,
+        None => Some(Delivered::Waits(Some(super::delivery::why_held(job, &held)))),
+    })
+}
+
+/// The agent and the model that hooks want for a task's next attempt.
+#[derive(Clone, Default)]
+pub(super) struct Choice {
+    pub(super) agent: Option<String>,
+    model: Option<String>,
+}
+
+impl Choice {
+    pub(super) fn is_made_by_hooks(cx: &Context) -> bool {
+        cx.shared.hooks.fresh().is_some_and(|hooks| hooks.watches(&Point::Agent))
+    }
+
+    pub(super) fn ask(job: &Job<'_>) -> Result<Self> {
+        let hooks = job.task.run.is_none().then(|| job.cx.shared.hooks.fresh()).flatten();
+        let Some(hooks) = hooks else { return Ok(Self::default()) };
+        let journal = Arc::new(MemoryJournal::default());
+        journal.set_scratch(job.record.progress.scratch.clone());
+        let (hooks, subject) = (hooks.into(), job.subject(NO_SESSION));
+        let attendant = Attendant { job, hooks, journal: journal.clone(), subject };
+        let mut context = attendant.context(Point::Agent);
+        let ruling = attendant.run(&mut context);
+        journal.said().into_iter().for_each(|line| job.notice(format!("hooks: {line}")));
+        ruling.map_err(Error::usage)?;
+        Ok(Self { agent: context.agent, model: context.model })
+    }
+
+    /// The model of the settings goes with their agent, and with no other.
+    pub(super) fn apply(&self, job: &mut Job<'_>) -> Result<()> {
+        let Some(model) = &self.model else { return Ok(()) };
+        let agent = self.agent.as_deref().unwrap_or(job.settings.agent()).to_owned();
+        job.settings.set(keys::AGENT.name, &agent)?;
+        job.settings.set(keys::MODEL.name, model)
+    }
+}
