@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use crate::fixture::http::{Listener, Response};
-use crate::fixture::{AUTO, Project, confining_levels, has_program};
+use crate::fixture::{AUTO, Project, confining_levels};
 
 /// A project with this script, in which `signal(name)` and `pause(name)` are effects.
 fn scripted(script: &str) -> Project {
@@ -222,26 +221,6 @@ fn the_host_needs_the_users_switch_and_is_never_open_to_a_turn() {
     project.ok(&["reset", "a"]);
     let ran = project.ok(AUTO).says("step true canary").says("turn true Error: only hooks");
     ran.says("step false Error: cannot read");
-}
-
-#[test]
-fn fetch_reaches_only_hosts_that_the_sandbox_allows() {
-    if has_program("curl").is_none() || confining_levels().is_empty() {
-        return;
-    }
-    let server = Listener::start(|request| {
-        Response::new(201, "text/plain", format!("{} {}", request.headers["x-kind"], request.body))
-    });
-    let project = scripted(&format!(
-        r#"hooks.after("task.done", async () => console.log("got", await effects
-             .fetch("http://{}/", {{ body: "sent", headers: {{ "x-kind": "note" }} }}).catch(String)));"#,
-        server.address
-    ));
-    project.task("a", json!({"run": "true"}));
-    project.ok(AUTO).says("hooks: got").omits("note sent");
-    project.ok(&["reset", "a"]);
-    let allowed = server.address.to_string();
-    project.ok(&[AUTO, &["--allow-host", &allowed]].concat()).says("note sent").says("201");
 }
 
 #[test]

@@ -94,3 +94,22 @@ fn the_users_proxy_and_certificates_are_used_and_its_password_stays_outside() {
         project.assert_hidden(&["certs/company.key"]);
     }
 }
+
+#[test]
+fn a_script_fetches_only_from_hosts_that_the_sandbox_allows() {
+    for level in confining_levels() {
+        let (mut project, server) = (Project::at_level(level), Server::start());
+        if !project.uses("curl") {
+            return;
+        }
+        server.publish("file", "served");
+        let fetch = format!("await effects.fetch('{}/file').catch(String)", server.url());
+        let script = format!("hooks.after('task.done', async () => console.log('got', {fetch}));");
+        project.write(".praetor/hooks.ts", script);
+        project.task("a", json!({"run": "true"}));
+        project.ok(AUTO).says("hooks: got").says("403").omits("served");
+        project.ok(&["reset", "a"]);
+        project.ok(&["sandbox", "allow", &server.address.to_string()]);
+        project.ok(AUTO).says(r#""body":"served""#).says(r#""status":200"#);
+    }
+}
