@@ -64,6 +64,10 @@ pub(crate) enum Command {
     },
     #[command(flatten)]
     Brief(Brief),
+    /// Draw the tasks, with their statuses and the critical path
+    Graph(crate::commands::graph::Graph),
+    /// Print the log of everything that happened, as lines of JSON
+    Events(crate::commands::events::Events),
     /// Make and run JSON plans
     #[command(subcommand)]
     Plan(crate::commands::plan::Command),

@@ -34,7 +34,7 @@ pub(crate) fn choose(question: &str, options: &[&str], suggested: &[&str]) -> Re
                 let picked = if picked.is_empty() { suggested } else { &picked };
                 return Ok(picked.iter().map(|option| (*option).into()).collect());
             }
-            None => Text::new().line("That is not on the list.").tell(),
+            None => crate::terminal::note("that is not on the list"),
         }
     }
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 use praetor_core::{Error, Result, Status, printable};
+use rustix::event::{PollFd, PollFlags, poll};
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -45,6 +46,10 @@ impl Text {
         self
     }
 
+    pub(crate) fn then(self, more: Self) -> Self {
+        Self(self.0 + &more.0)
+    }
+
     /// Ends a line.
     pub(crate) fn line(self, text: impl Display) -> Self {
         self.plain(text).plain('\n')
@@ -77,6 +82,13 @@ fn stderr_colours() -> anstream::ColorChoice {
 /// Prints one line of a command's answer.
 pub(crate) fn say(line: impl Display) -> Result<()> {
     Text::new().line(line).print()
+}
+
+/// False once stdout is a pipe that nobody reads, even if nothing is written to it.
+pub(crate) fn has_reader() -> bool {
+    let stdout = io::stdout();
+    let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
+    !matches!(poll(&mut watched, Some(&Default::default())), Ok(1..))
 }
 
 /// Prints bytes as they are. Returns whether anyone still reads.

@@ -35,6 +35,7 @@ mod insight;
 mod ledger;
 mod lock;
 mod log;
+mod outline;
 mod plan;
 mod project;
 mod prompts;
@@ -63,6 +64,7 @@ pub use event::{
 pub use hooking::HookFactory;
 pub use insight::Query;
 pub use ledger::{Charge, Role, Spending};
+pub use outline::{Logged, Outline};
 pub use plan::{Created, Draft, Plan, PlanStatus, PlanTask};
 /// Sandbox levels and the self-test.
 pub use praetor_sandbox as sandbox;

@@ -4,7 +4,9 @@ pub(crate) mod completion;
 pub(crate) mod config;
 mod costs;
 mod doctor;
+pub(crate) mod events;
 mod exec;
+pub(crate) mod graph;
 mod hooks;
 pub(crate) mod init;
 mod inspect;
@@ -52,6 +54,10 @@ pub(crate) async fn execute(command: Command, environment: Environment) -> Resul
             let merge = if all { Merge::all() } else { Merge::tasks(ids) };
             let merge = merge.retry(retry).accept_held(accept_held);
             run::merge(owner.project(environment)?, &owner, &flags.0, merge).await
+        }
+        Command::Graph(graph) => graph::graph(environment, graph).map(|()| Exit::SUCCESS),
+        Command::Events(events) => {
+            events::events(environment, events).await.map(|()| Exit::SUCCESS)
         }
         Command::Plan(command) => plan::execute(environment, command).await,
         Command::Eval(eval) => {

@@ -3,7 +3,7 @@
 use praetor_core::{Environment, Error, ErrorKind, Project, Result, Runtime, Source};
 
 /// The plan that some tasks belong to, or `None` for the queue.
-pub(super) struct Owner(Option<String>);
+pub(super) struct Owner(pub(super) Option<String>);
 
 impl Owner {
     /// Takes the plan's slug off each name.

@@ -36,7 +36,7 @@ pub(super) fn status(runtime: &Runtime, json: bool) -> Result<()> {
     lines.fold(tally(&tasks), Text::line).print()
 }
 
-fn label(task: &TaskStatus) -> &'static str {
+pub(super) fn label(task: &TaskStatus) -> &'static str {
     if task.ready { "ready" } else { task.status.name() }
 }
 

@@ -9,6 +9,7 @@ mod config;
 mod crashes;
 mod delivery;
 mod demo;
+mod drawing;
 mod embedding;
 mod failures;
 mod gates;

@@ -50,6 +50,7 @@ mod hosts;
 mod login;
 mod money;
 mod ollama;
+mod plans;
 mod prompts;
 mod review;
 mod tool_rules;

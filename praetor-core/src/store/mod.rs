@@ -142,6 +142,17 @@ impl Store {
         self.rows(sql, params![first, last, source], event)
     }
 
+    /// Each with its place in the log and its source.
+    pub(crate) fn events_after(
+        &self,
+        seq: i64,
+        since: SystemTime,
+    ) -> Result<Vec<(i64, String, Event)>> {
+        let sql = "SELECT micros, task, kind, seq, source FROM events
+                   WHERE seq > ? AND micros >= ? ORDER BY seq LIMIT 1000";
+        self.rows(sql, [seq, to_micros(since)], |row| Ok((row.get(3)?, row.get(4)?, event(row)?)))
+    }
+
     pub(crate) fn park(&self, agent: &str, until: SystemTime) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO parked VALUES (?, ?)";
         self.execute(Durability::Synced, sql, params![agent, to_micros(until)])

@@ -3,7 +3,6 @@
 mod installer;
 mod mcp_entry;
 
-use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use clap::{Args, ValueEnum};
@@ -11,7 +10,8 @@ use praetor_core::{Project, Result};
 
 use self::installer::Installer;
 use crate::exit::Exit;
-use crate::terminal::{self, Text, say};
+use crate::menu;
+use crate::terminal::{self, say};
 use crate::wiring;
 
 #[derive(Args)]
@@ -109,29 +109,11 @@ fn choose(top: &Path) -> Result<Vec<Client>> {
     if found.is_empty() {
         found = all.into();
     }
-    if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+    if !menu::has_person() {
         return Ok(found);
     }
-    let mut menu = Text::new().line("Which agents should get praetor's commands and tools?");
-    for (number, client) in (1..).zip(all) {
-        menu = menu.line(format!("  {number}. {}", client.name()));
-    }
-    menu.tell();
-    let suggested = found.iter().map(|client| client.name()).collect::<Vec<_>>().join(" ");
-    loop {
-        Text::new().plain(format!("Numbers or names, or `none` [{suggested}]: ")).tell();
-        let mut answer = String::new();
-        if io::stdin().read_line(&mut answer)? == 0 || answer.trim() == "none" {
-            return Ok(Vec::new());
-        }
-        let pick = |word: &str| match word.parse::<usize>() {
-            Ok(number) => all.get(number.checked_sub(1)?).copied(),
-            Err(_) => Client::from_str(word, true).ok(),
-        };
-        match answer.replace(',', " ").split_whitespace().map(pick).collect::<Option<Vec<_>>>() {
-            Some(picked) if picked.is_empty() => return Ok(found),
-            Some(picked) => return Ok(picked),
-            None => terminal::note("that is not on the list"),
-        }
-    }
+    let names = |clients: &[Client]| clients.iter().map(|client| client.name()).collect::<Vec<_>>();
+    let question = "Which agents should get praetor's commands and tools?";
+    let chosen = menu::choose(question, &names(all), &names(&found))?;
+    Ok(chosen.iter().filter_map(|name| Client::from_str(name, true).ok()).collect())
 }
