@@ -242,6 +242,22 @@ fn edits_that_git_was_told_to_overlook_are_not_overwritten() {
 }
 
 #[test]
+fn an_ignored_file_is_not_lost_when_its_folder_becomes_a_file() {
+    for run in [&["run"], AUTO] {
+        let project = Project::new();
+        project.shell("mkdir -p conf/deep; echo > conf/tracked; echo '*.local' > .gitignore");
+        project.commit();
+        project.write("conf/deep/my.local", "mine\n");
+        project.task("a", json!({"run": "rm -r conf; echo task > conf"}));
+        project.ok(run).says("overlap it in conf/deep/my.local;");
+        assert_eq!(project.read("conf/deep/my.local"), "mine\n");
+        project.shell("rm -r conf/deep");
+        project.ok(&["merge", "a"]);
+        assert_eq!(project.read("conf"), "task\n");
+    }
+}
+
+#[test]
 fn a_link_can_become_a_folder() {
     for run in [&["run"], AUTO] {
         let project = Project::new();

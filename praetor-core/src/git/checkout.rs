@@ -100,6 +100,36 @@ impl Repo {
     }
 }
 
+/// Ignored files that stand where a new file or its folder would go. No tree knows of them.
+pub(crate) fn obstacles(checkout: &Path, changes: &[Change]) -> Vec<PathBuf> {
+    let removed: HashSet<_> = changes
+        .iter()
+        .filter(|change| change.new.is_none())
+        .map(|change| checkout.join(&change.path))
+        .collect();
+    let mut found = Vec::new();
+    for change in changes.iter().filter(|change| change.old.is_none()) {
+        let target = checkout.join(&change.path);
+        let mut pending: Vec<_> =
+            change.path.ancestors().skip(1).map(|path| checkout.join(path)).collect();
+        pending.push(target.clone());
+        while let Some(path) = pending.pop() {
+            match fs::symlink_metadata(&path) {
+                Ok(there)
+                    if !there.is_dir() && !path.ancestors().any(|at| removed.contains(at)) =>
+                {
+                    found.extend(path.strip_prefix(checkout).map(Path::to_owned));
+                }
+                Ok(there) if there.is_dir() && path.starts_with(&target) => {
+                    pending.extend(files::list(&path))
+                }
+                _ => {}
+            }
+        }
+    }
+    found
+}
+
 /// Git does not always say why a write failed.
 fn has_room(folder: &Path) -> bool {
     rustix::fs::statvfs(folder).map_or(true, |disk| disk.f_blocks == 0 || disk.f_bavail > 16)
@@ -171,18 +201,8 @@ impl Git {
         written: &HashSet<PathBuf>,
     ) -> Result<Vec<PathBuf>> {
         // Git would overwrite an ignored file without a word.
-        let removed: HashSet<_> =
-            changes.iter().filter(|c| c.new.is_none()).map(|c| c.path.as_path()).collect();
-        let is_foreign = |path: &&Path| {
-            fs::symlink_metadata(folder.join(path)).is_ok_and(|found| !found.is_dir())
-                && !path.ancestors().any(|above| removed.contains(above))
-                && !written.contains(*path)
-        };
-        let added = changes.iter().filter(|change| change.old.is_none());
-        let mut in_the_way: Vec<PathBuf> = added
-            .filter_map(|change| change.path.ancestors().find(is_foreign))
-            .map(Into::into)
-            .collect();
+        let mut in_the_way = obstacles(folder, changes);
+        in_the_way.retain(|path| !written.contains(path));
         let trees = [old.to_string(), new.to_string()];
         let switch =
             || self.call(["read-tree", "-m", "-u", &trees[0], &trees[1]]).in_folder(folder).run();

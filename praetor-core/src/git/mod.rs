@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-pub(crate) use checkout::Advance;
+pub(crate) use checkout::{Advance, obstacles};
 pub(crate) use filters::Filters;
 pub(crate) use objects::{Change, Entry, Id, Objects, path_of};
 pub(crate) use program::Git;

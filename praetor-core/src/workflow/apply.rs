@@ -3,18 +3,14 @@
 //! The stored candidate is the journal. Each file is replaced in one step, and merging a result
 //! that is partly there yields the same files again, so after a crash this simply runs once more.
 
-use std::collections::HashSet;
-use std::fs;
-use std::path::{Path, PathBuf};
-
 use super::delivery::Delivered;
 use super::life::checkout_tree;
-use crate::git::{Change, Filters};
+use crate::git::{Filters, obstacles};
 use crate::lock::Lock;
 use crate::runtime::Context;
 use crate::store::Work;
 use crate::workspace::{Owner, Root};
-use crate::{Result, files, text};
+use crate::{Result, text};
 
 pub(super) fn apply(cx: &Context, work: &Work) -> Result<Delivered> {
     let (repo, checkout) = (cx.repo()?, cx.project().checkout());
@@ -48,34 +44,4 @@ pub(super) fn apply(cx: &Context, work: &Work) -> Result<Delivered> {
     root.write_all(&objects, &mut Filters::new(repo, &objects, now), &entries, |_, _, _| Ok(()))?;
     repo.git().map_or(Ok(()), |git| git.reveal(&changed))?;
     Ok(Delivered::Applied)
-}
-
-/// Ignored files that stand where a new file or its folder would go. No tree knows of them.
-fn obstacles(checkout: &Path, changes: &[Change]) -> Vec<PathBuf> {
-    let removed: HashSet<_> = changes
-        .iter()
-        .filter(|change| change.new.is_none())
-        .map(|change| checkout.join(&change.path))
-        .collect();
-    let mut found = Vec::new();
-    for change in changes.iter().filter(|change| change.old.is_none()) {
-        let target = checkout.join(&change.path);
-        let mut pending: Vec<_> =
-            change.path.ancestors().skip(1).map(|path| checkout.join(path)).collect();
-        pending.push(target.clone());
-        while let Some(path) = pending.pop() {
-            match fs::symlink_metadata(&path) {
-                Ok(there)
-                    if !there.is_dir() && !path.ancestors().any(|at| removed.contains(at)) =>
-                {
-                    found.extend(path.strip_prefix(checkout).map(Path::to_owned));
-                }
-                Ok(there) if there.is_dir() && path.starts_with(&target) => {
-                    pending.extend(files::list(&path))
-                }
-                _ => {}
-            }
-        }
-    }
-    found
 }
