@@ -77,6 +77,20 @@ fn a_command_simply_runs_again_on_the_new_base() {
 }
 
 #[test]
+fn a_command_does_not_run_again_over_a_persons_commits() {
+    let project = Project::new();
+    project.task("a", json!({"run": "echo task >> README.md"}));
+    project.ok(MANUAL);
+    project.ok(&["open", "a"]);
+    project.shell("cd .praetor/worktrees/a; echo mine > mine; git add mine; git commit -qm mine");
+    project.shell("echo other >> README.md; git commit -qam other");
+    project.praetor(&["merge", "a"]).exits(3).says("would drop your commits");
+    project.shell("cd .praetor/worktrees/a; git merge -q --no-edit -X ours main");
+    project.ok(&["merge", "--retry", "a"]);
+    assert_eq!(project.landed("mine"), "mine\n");
+}
+
+#[test]
 fn with_no_attempts_left_a_person_resolves_it_in_a_worktree() {
     let project = Project::new();
     project.task("a", json!({"run": "echo > a.part"}));

@@ -99,6 +99,15 @@ pub(super) fn deliver(
             stopped.map_or_else(|| merge_queue::land(job, base, candidate, commit, &log), Ok)
         })
     };
+    let was_added_to = candidate.published.as_ref().is_some_and(|(_, made)| *made != commit);
+    let delivered = match delivered {
+        // A command starts afresh on the new base, which would drop what a person added.
+        Ok(Delivered::Bounced(feedback, _)) if was_added_to && job.task.run.is_some() => {
+            let reason = feedback.reason;
+            Ok(Delivered::Stuck(format!("{reason}, and running it again would drop your commits")))
+        }
+        other => other,
+    };
     match &delivered {
         Ok(Delivered::Bounced(feedback, _)) => {
             log.line(&format!("praetor: not merged: {}", feedback.reason))
