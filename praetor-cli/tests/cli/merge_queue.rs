@@ -162,6 +162,26 @@ fn a_task_that_is_cancelled_in_the_queue_does_not_land() {
 }
 
 #[test]
+fn a_resumed_landing_that_must_wait_leaves_the_checkout_as_it_was() {
+    let mut project = Project::new();
+    project.shell("echo old > other");
+    project.commit();
+    project.task("a", json!({"run": "echo more >> README.md; echo task > other"}));
+    project.ok(MANUAL);
+    // Praetor dies once it has written the landing down, before any file has changed.
+    let (git, path) = (project.shell("command -v git"), project.shell("printf %s \"$PATH\""));
+    let dying = "case \"$*\" in *update-ref*--stdin*) kill -9 $PPID; exit 1 ;; esac";
+    project.write("../bin/git", format!("#!/bin/sh\n{dying}\nexec {} \"$@\"\n", git.trim()));
+    project.shell("chmod +x ../bin/git");
+    project.set("PATH", format!("{}:{path}", project.outside("bin").display()));
+    assert_eq!(project.praetor(&["merge", "a"]).code, None);
+    project.set("PATH", path);
+    project.write("other", "mine\n");
+    project.ok(&["merge", "a"]).says("overlap it in other;");
+    assert_eq!(project.shell("cat README.md other"), "A project.\nmine\n");
+}
+
+#[test]
 fn each_task_is_one_merge_commit_with_its_title_and_trailers() {
     let project = Project::new();
     project.task("a", json!({"title": "Add the thing", "agent": "mock", "verify": "true"}));

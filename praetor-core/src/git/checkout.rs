@@ -244,18 +244,18 @@ impl Git {
         changes: &[Change],
     ) -> Result<HashSet<PathBuf>> {
         let (tree, mut written) = (objects.tree_of(commit)?, HashSet::new());
-        for Change { path, new, .. } in changes {
+        for Change { path, old, new } in changes {
             let found = match fs::read_link(folder.join(path)) {
                 Ok(target) => self
                     .call(["hash-object", "--stdin"])
                     .input(target.as_os_str().as_encoded_bytes()),
                 Err(_) => self.call(["hash-object", "--"]).arg(path),
             };
-            if new
-                .is_some_and(|new| found.in_folder(folder).id().is_ok_and(|found| found == new.id))
-            {
+            let found = new.and_then(|_| found.in_folder(folder).id().ok());
+            if new.is_some_and(|new| found == Some(new.id)) {
                 written.insert(path.clone());
-            } else if let Some(whole) = objects.file(tree, path)
+            } else if old.is_none_or(|old| found != Some(old.id))
+                && let Some(whole) = objects.file(tree, path)
                 && fs::symlink_metadata(folder.join(path)).is_ok_and(|found| found.is_file())
                 && files::read_limited(&folder.join(path), whole.len() as u64)
                     .is_ok_and(|start| whole.starts_with(&start))
