@@ -191,6 +191,24 @@ fn a_merge_waits_while_git_is_busy_in_the_checkout() {
 }
 
 #[test]
+fn a_landing_waits_while_the_user_resolves_a_conflict() {
+    for (command, named) in [
+        ("cherry-pick main~", "finish your cherry-pick"),
+        ("revert main~", "finish your revert"),
+        ("stash pop", "finish your conflict resolution"),
+    ] {
+        let project = Project::new();
+        project.shell("echo stashed > README.md; git stash -q");
+        project.shell("for n in 1 2; do echo $n > README.md; git commit -qam $n; done");
+        project.shell(&format!("! git {command}"));
+        project.task("a", json!({"run": "echo a > a"}));
+        project.ok(AUTO).says(named);
+        project.shell("git reset -q --hard");
+        project.ok(&["merge", "a"]).says("Merged a");
+    }
+}
+
+#[test]
 fn every_result_has_a_ref_and_workspaces_are_reused() {
     let project = Project::new();
     for id in ["a", "b", "c"] {

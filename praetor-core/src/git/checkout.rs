@@ -89,7 +89,13 @@ impl Repo {
             } else {
                 HashSet::new()
             };
-            let in_the_way = git.switch_files(folder, branch.tip, new, &changes, &written)?;
+            let in_the_way = match git.switch_files(folder, branch.tip, new, &changes, &written) {
+                // As `git stash pop` leaves them, with no operation under way.
+                Err(_) if git.has_conflicts(folder) => {
+                    return Ok((false, Advance::Busy("conflict resolution")));
+                }
+                switched => switched?,
+            };
             Ok(if in_the_way.is_empty() {
                 (true, Advance::Moved)
             } else {
@@ -178,7 +184,7 @@ impl Git {
         Ok(unwatched.filter(is_edited).map(Into::into).collect())
     }
 
-    /// A rebase or merge that the user has begun on the branch, and that moving it would spoil.
+    /// A rebase, merge or the like that the user has begun on the branch, and that moving it would spoil.
     fn operation_on(&self, branch: &Branch) -> Option<&'static str> {
         let full = format!("refs/heads/{}", branch.name);
         let mut rebasing = ["rebase-merge/head-name", "rebase-apply/head-name"].into_iter();
@@ -188,7 +194,19 @@ impl Git {
             return Some("rebase");
         }
         let here = branch.worktree.as_ref() == Some(&self.checkout);
-        (here && self.own_folder.join("MERGE_HEAD").exists()).then_some("merge")
+        let marks = [
+            ("MERGE_HEAD", "merge"),
+            ("CHERRY_PICK_HEAD", "cherry-pick"),
+            ("REVERT_HEAD", "revert"),
+            ("rebase-apply/applying", "`git am`"),
+        ];
+        let begun = marks.into_iter().find(|(file, _)| here && self.own_folder.join(file).exists());
+        begun.map(|(_, operation)| operation)
+    }
+
+    fn has_conflicts(&self, folder: &Path) -> bool {
+        let unmerged = self.call(["ls-files", "--unmerged"]).in_folder(folder).run();
+        unmerged.is_ok_and(|listed| !listed.is_empty())
     }
 
     /// Updates the files and the index, or changes nothing and names the files in the way.
