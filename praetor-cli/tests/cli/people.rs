@@ -47,6 +47,25 @@ fn a_failed_result_can_be_opened_too() {
     assert!(!project.path(".praetor/worktrees/a").exists());
 }
 
+#[test]
+fn open_never_shows_an_earlier_result_as_the_latest() {
+    let project = Project::new();
+    project.task("a", json!({"run": "echo $PRAETOR_ATTEMPT > a; false"}));
+    let again = || {
+        project.ok(&["reset", "a"]);
+        project.praetor(&["run"]).exits(3);
+        project.praetor(&["open", "a"])
+    };
+    for attempt in ["1\n", "2\n"] {
+        again().exits(0);
+        assert_eq!(project.read(".praetor/worktrees/a/a"), attempt);
+    }
+    project.write(".praetor/worktrees/a/a", "mine\n");
+    project.ok(&["open", "a"]);
+    again().exits(1).says("has your work on an earlier result");
+    assert_eq!(project.read(".praetor/worktrees/a/a"), "mine\n");
+}
+
 #[tokio::test]
 async fn reject_sends_the_feedback_to_the_same_conversation() {
     let project = Project::new();

@@ -61,7 +61,14 @@ impl<'a> Branches<'a> {
     pub(crate) fn open(&self, revision: &str, start: Id) -> Result<PathBuf> {
         let (git, folder) = (self.repo.require_git()?, self.worktree());
         if folder.join(".git").is_file() {
-            return Ok(folder);
+            if self.holds(&folder, revision, start)? {
+                return Ok(folder);
+            }
+            if self.close_worktree(false)?.is_none() {
+                let stale = format!("{} has your work on an earlier result", folder.display());
+                return Err(Error::host(stale)
+                    .with_hint("save what you need, then `git worktree remove --force` it"));
+            }
         }
         if !files::list(&folder).is_empty() {
             return Err(Error::host(format!("{} is in the way", folder.display()))
@@ -153,6 +160,15 @@ impl<'a> Branches<'a> {
         }
         self.cx.store().note_deleted(Made::Worktree, &name)?;
         Ok(existed.then_some(folder))
+    }
+
+    /// Whether a worktree is at this result, or at commits on top of it.
+    fn holds(&self, folder: &Path, revision: &str, start: Id) -> Result<bool> {
+        let (git, objects) = (self.repo.require_git()?, self.repo.objects()?);
+        let head = git.call(["rev-parse", "HEAD"]).in_folder(folder).id()?;
+        let tree = objects.tree_of(git.call(["rev-parse", revision]).id()?)?;
+        let mut commits = objects.commits_since(start, head)?.into_iter().chain([head]);
+        Ok(commits.any(|commit| objects.tree_of(commit).is_ok_and(|found| found == tree)))
     }
 
     /// Whether a worktree holds nothing that exists only there: no edit, and no commit off a branch.
