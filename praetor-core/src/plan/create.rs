@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{Plan, document, library, template, text};
+use super::{Plan, document, library, progress, template, text};
 use crate::project::digest;
 use crate::runtime::Context;
 use crate::settings::{Layer, keys};
-use crate::workflow::planner;
+use crate::workflow::{planner, take_runner_lock};
 use crate::{Error, Result, Runtime, files};
 
 /// What [`Runtime::create_plan`] is to make. The settings name its agents.
@@ -59,7 +59,7 @@ impl Draft {
         Self { slug, ..self }
     }
 
-    /// Replaces a plan of the same slug. A copy of that one is kept beside the briefs.
+    /// Replaces a plan of the same slug, and forgets its progress. A copy is kept beside the briefs.
     pub fn force(self, force: bool) -> Self {
         Self { force, ..self }
     }
@@ -155,6 +155,10 @@ fn create(cx: &Context, draft: &Draft) -> Result<Created> {
         cx.project()
             .create_state()
             .and_then(|()| files::create_folder(&cx.project().state("plans")))?;
+        // The new tasks may have the ids of an earlier plan's, and are not done for that.
+        let plan = Plan(Plan::parse(&cx.shared, &slug, &path, &text)?.into());
+        let _runner = take_runner_lock(cx, &plan.source())?;
+        progress::forget(cx, &plan)?;
         if let Ok(old) = std::fs::read(&path) {
             keep(cx, &format!("{slug}.json"), &old)?;
         }

@@ -13,6 +13,7 @@ use crate::board::Board;
 use crate::error::Context as _;
 use crate::lock::Lock;
 use crate::project::digest;
+use crate::runtime::Context;
 use crate::settings::keys;
 use crate::task::format_instant;
 use crate::{
@@ -95,6 +96,16 @@ pub(crate) fn status_word(status: Status) -> &'static str {
 
 fn state_path(project: &Project, slug: &str) -> PathBuf {
     project.state("state").join(format!("{slug}.state.json"))
+}
+
+/// Drops whatever progress is kept under the plan's slug. The caller holds the runner's lock.
+pub(super) fn forget(cx: &Context, plan: &Plan) -> Result<()> {
+    let (source, state) = (plan.source(), state_path(cx.project(), plan.slug()));
+    files::if_present(fs::rename(&state, state.with_extension("json.reset")))
+        .cannot_at("move", &state)?;
+    cx.store().forget(source.name())?;
+    cx.shared.emit(source.name(), None, EventKind::SourceReset);
+    files::remove(&cx.project().state("feedback").join(source.folder()))
 }
 
 /// Takes over what the other tool's state file says is done, and what that cost.
@@ -182,12 +193,7 @@ impl Runtime {
         let (plan, source) = (plan.clone(), plan.source());
         self.command(self.settings(), move |cx| {
             let _runner = workflow::take_runner_lock(&cx, &source)?;
-            let state = state_path(cx.project(), plan.slug());
-            files::if_present(fs::rename(&state, state.with_extension("json.reset")))
-                .cannot_at("move", &state)?;
-            cx.store().forget(source.name())?;
-            cx.shared.emit(source.name(), None, EventKind::SourceReset);
-            files::remove(&cx.project().state("feedback").join(source.folder()))
+            forget(&cx, &plan)
         })
         .await
     }

@@ -47,8 +47,6 @@ pub(super) async fn run(environment: Environment, run: Run) -> Result<Exit> {
     if let Some(objective) = run.objective {
         let draft = Draft::new(objective).slug(Some(name.clone())).force(true);
         let created = super::create::make(&runtime, &cancel, draft).await?;
-        // The new tasks may have the old ones' ids, and are not done for that.
-        runtime.reset_plan(&runtime.plan(&name)?).await?;
         terminal::note(format!("planned {} tasks", created.tasks));
     }
     let source = runtime.plan(&name)?.source();

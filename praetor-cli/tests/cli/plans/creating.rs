@@ -78,6 +78,22 @@ fn a_brief_comes_from_an_argument_a_file_or_a_pipe_and_slugs_never_collide() {
 }
 
 #[test]
+fn a_new_plan_inherits_no_progress_and_replaces_no_live_plan() {
+    let project = project();
+    let create = ["plan", "create", "--no-agent", "Do it", "--slug", "p", "--force"];
+    project.ok(&create);
+    think(&project, &project.pause("working"));
+    let run = project.start(&["plan", "run", "p", "--no-review"]);
+    project.reached("working");
+    project.praetor(&create).exits(1).says("already being run");
+    project.resume("working");
+    run.finish().exits(0);
+    assert_eq!(progress(&project, "p"), "TASK-001=done");
+    project.ok(&create);
+    assert_eq!(progress(&project, "p"), "TASK-001=pending");
+}
+
+#[test]
 fn every_built_in_template_takes_any_text_and_overlays_go_first() {
     let project = project();
     let text = "Say \"hi\" \\ {{.Name}}\nthen \u{1b} stop";
