@@ -14,6 +14,8 @@ use crate::{Error, ErrorKind, EventKind, Priority, Result, Source, Status, Task,
 pub(crate) const CYCLE_HINT: &str =
     "each of these depends on the next; remove one of the dependencies";
 
+const NO_SUGGESTION: &str = "each file in .praetor/tasks/ names its id";
+
 pub(crate) struct Entry {
     pub(crate) task: Arc<Task>,
     /// The state that counts: the stored one, or what a person has since written in the file.
@@ -127,7 +129,17 @@ impl<'a> Board<'a> {
 
     /// The task with this id, or the only one whose id starts this way.
     pub(crate) fn find(&self, name: &str) -> Result<Key> {
-        let id = complete(name, || self.graph.keys().map(|key| self.graph.id(key)))?;
+        // A plan's id may hold what a task's cannot, and then the two differ.
+        let mut labels = self.source.plan().into_iter().flat_map(|plan| plan.labels());
+        let name = labels.find(|(_, label)| *label == name).map_or(name, |(id, _)| id.as_str());
+        let id = complete(name, || self.graph.keys().map(|key| self.graph.id(key))).map_err(
+            |error| match self.source.plan() {
+                Some(plan) if error.hint() == Some(NO_SUGGESTION) => {
+                    error.with_hint(format!("`praetor plan status {}` lists them", plan.slug()))
+                }
+                _ => error,
+            },
+        )?;
         self.graph.key(id).ok_or_else(|| Error::invalid(format!("there is no task `{name}`")))
     }
 
@@ -283,9 +295,7 @@ pub(crate) fn complete<'i, I: Iterator<Item = &'i str>>(
 fn suggest<'i, I: Iterator<Item = &'i str>>(name: &str, ids: impl Fn() -> I) -> String {
     let near = text::nearest(name, ids())
         .or_else(|| ids().find(|id| !name.is_empty() && id.starts_with(name)));
-    near.map_or("each file in .praetor/tasks/ names its id".into(), |id| {
-        format!("did you mean `{id}`?")
-    })
+    near.map_or(NO_SUGGESTION.into(), |id| format!("did you mean `{id}`?"))
 }
 
 /// Points a fault of the graph at the line that causes it.

@@ -21,6 +21,8 @@ fn a_plan_lands_on_the_current_branch_with_its_own_agents_gates_and_ids() {
     save(&project, "p", &plan);
     run(&project, &[]).exits(0);
     assert_eq!(progress(&project, "p"), "first task/1=done b=done");
+    project.ok(&["logs", "p/first task/1"]).says("attempt 1 by claude");
+    project.praetor(&["logs", "p/nothing"]).exits(1).says("`praetor plan status p` lists them");
     assert_eq!(
         project.shell(
             "git rev-list --count --merges trunk main; git status --porcelain; git branch | wc -l"
