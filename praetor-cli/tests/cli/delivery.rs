@@ -176,6 +176,19 @@ fn a_merge_leaves_staged_unstaged_and_untracked_work_as_it_was() {
 }
 
 #[test]
+fn a_waiting_result_survives_a_stash_of_its_task_file() {
+    let project = Project::new();
+    project.task("a", json!({"status": "pending", "run": "echo $PRAETOR_ATTEMPT > a"}));
+    project.shell("git add -A; git commit -qm tasks");
+    project.ok(MANUAL);
+    project.shell("git stash -q");
+    project.ok(&["merge", "a"]).says("it is pending");
+    project.shell("git stash pop -q");
+    project.ok(&["merge", "a"]).says("Merged a");
+    assert_eq!(project.landed("a"), "1\n");
+}
+
+#[test]
 fn a_merge_waits_while_git_is_busy_in_the_checkout() {
     let project = Project::new();
     project.task("a", json!({"run": "echo a > a"}));

@@ -141,7 +141,7 @@ pub(super) fn land(
                 lock.display()
             ),
             Advance::InTheWay(files) => format!(
-                "your uncommitted edits overlap it in {}; commit or stash them, then `praetor merge`",
+                "your uncommitted edits overlap it in {}; commit or stash just those, then `praetor merge`",
                 text::enumerate(files.iter().map(|path| path.display()))
             ),
         };
