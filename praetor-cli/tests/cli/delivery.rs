@@ -118,6 +118,21 @@ fn a_parallel_run_waits_for_an_applied_parent_to_be_committed() {
 }
 
 #[test]
+fn a_task_does_not_start_from_a_checkout_that_lacks_its_landed_parent() {
+    for leave in ["git switch -qc feature", "git switch -q --detach"] {
+        let project = Project::new();
+        project.shell(leave);
+        project.task("a", json!({"run": "echo a > a"}));
+        project.ok(AUTO);
+        project.task("b", json!({"run": "cp a b", "depends_on": "a"}));
+        project.ok(&["run"]).says("the result of a is on main but not in your checkout");
+        project.shell("git merge -q --squash main");
+        project.ok(&["run"]);
+        assert_eq!(project.read("b"), "a\n");
+    }
+}
+
+#[test]
 fn work_for_a_merge_starts_from_the_base_branch_whatever_is_checked_out() {
     let project = Project::new();
     project.shell("git branch release; git switch -qc feature; echo > only-here; git add only-here; git commit -qm x");

@@ -8,6 +8,7 @@ use praetor_graph::Key;
 use super::life::checkout_tree;
 use crate::board::Board;
 use crate::error::Context as _;
+use crate::git::Branch;
 use crate::runtime::Context;
 use crate::settings::keys;
 use crate::store::Target;
@@ -95,6 +96,38 @@ pub(super) fn uncommitted_ancestor(
         }
     }
     clear.extend(seen.into_iter().map(|ancestor| board.graph.id(ancestor).to_owned()));
+    Ok(None)
+}
+
+/// A dependency that has landed on a branch, and that branch, if the checkout has none of its result.
+pub(super) fn parent_elsewhere<'b>(
+    cx: &Context,
+    board: &'b Board<'_>,
+    key: Key,
+) -> Result<Option<(Key, &'b str)>> {
+    let mut checkout = None;
+    for parent in board.graph.dependencies(key) {
+        let progress = &board.entry(parent).record.progress;
+        let (Some(Target::Branch(base)), Some(result)) = (&progress.target, &progress.candidate)
+        else {
+            continue;
+        };
+        let (git, objects) = (cx.repo()?.require_git()?, cx.repo()?.objects()?);
+        let elsewhere =
+            |branch: &Branch| branch.worktree.as_deref() != Some(cx.project().checkout());
+        let Some(branch) = git.branch(base)?.filter(elsewhere) else { continue };
+        let now = checkout.map_or_else(|| checkout_tree(cx), Ok)?;
+        checkout = Some(now);
+        // By files, not by history, which the user may have rebased or squashed.
+        let changes = objects
+            .tree_of(result.work.start)
+            .and_then(|before| objects.changes(before, result.work.tree))
+            .unwrap_or_default();
+        let lacks = |tree| changes.iter().all(|one| objects.entry(tree, &one.path) == one.old);
+        if lacks(now) && !lacks(objects.tree_of(branch.tip)?) {
+            return Ok(Some((parent, base)));
+        }
+    }
     Ok(None)
 }
 

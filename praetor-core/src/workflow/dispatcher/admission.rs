@@ -185,7 +185,15 @@ impl Dispatcher<'_, '_> {
             return Ok(Some(format!("its paths overlap those of {}", self.board.graph.id(other))));
         }
         let target = entry.record.progress.target.as_ref().unwrap_or(&self.target);
-        let Target::Branch(base) = target else { return Ok(None) };
+        let Target::Branch(base) = target else {
+            let parent = obstacles::parent_elsewhere(self.cx, &self.board, key)?;
+            return Ok(parent.map(|(parent, base)| {
+                let id = self.board.graph.id(parent);
+                format!(
+                    "the result of {id} is on {base} but not in your checkout; bring it in first"
+                )
+            }));
+        };
         let clear = &mut self.committed_ancestry;
         let ancestor = obstacles::uncommitted_ancestor(self.cx, &self.board, key, base, clear)?;
         Ok(ancestor.map(|ancestor| {
