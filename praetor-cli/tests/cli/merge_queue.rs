@@ -63,6 +63,19 @@ async fn a_conflict_goes_back_to_the_agent_with_its_markers() {
 }
 
 #[test]
+fn merge_hands_a_conflict_to_the_agent_that_made_the_result() {
+    let project = Project::new();
+    project.settings(
+        "programs.mine.command = ['sh', '-c', 'cat > /dev/null; echo mine | tee README.md']",
+    );
+    project.task("a", json!({"agent": "claude"}));
+    project.ok(&[MANUAL, &["--adapter", "mine"]].concat());
+    project.shell("echo other > README.md; git commit -qam other");
+    project.ok(&["merge", "a"]).says("it conflicts with main").says("Merged a");
+    project.ok(&["show", "a"]).says("Attempt 2 by mine");
+}
+
+#[test]
 fn a_command_simply_runs_again_on_the_new_base() {
     let project = Project::new();
     for id in ["a", "b"] {

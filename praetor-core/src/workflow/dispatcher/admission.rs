@@ -6,8 +6,8 @@ use std::time::SystemTime;
 use praetor_graph::{Key, State};
 
 use super::{Dispatcher, Report, Scope, guarded};
-use crate::roster::{Pick, Picked};
-use crate::settings::keys;
+use crate::roster::{self, Pick, Picked};
+use crate::settings::{Layer, keys};
 use crate::store::{Durability, Resume, Target};
 use crate::workflow::attempt::{Seat, Worker};
 use crate::workflow::hooks::Choice;
@@ -123,7 +123,16 @@ impl Dispatcher<'_, '_> {
         // Nothing is spent on work that could never be reviewed.
         reviewer.map(|name| cx.pick(&settings, name)).transpose()?;
         let executor = progress.stall.agent.as_deref().or(choice.agent.as_deref());
-        let executor = executor.unwrap_or(settings.agent());
+        // `merge` does not have the flags of the run that chose the result's agent.
+        let merging = matches!(self.scope, Scope::Merge { .. });
+        let spares = || roster::fallbacks(&settings, settings.agent()).into_iter();
+        let author = progress.candidate.as_ref().map(|result| &*result.agent).filter(|author| {
+            merging
+                && settings.layer(&keys::AGENT) != Layer::Flag
+                && *author != "run"
+                && spares().all(|(_, spare)| spare != *author)
+        });
+        let executor = executor.or(author).unwrap_or(settings.agent());
         let preferred = match progress.rework.as_ref().map(|rework| &rework.from) {
             Some(Resume::Review(_)) => reviewer,
             _ => Some(executor).filter(|_| entry.task.run.is_none()),
