@@ -78,13 +78,14 @@ pub(super) async fn merge(
     let cancel = Cancel::new();
     let runtime = wiring::worker(project, flags, cancel.clone()).await?;
     let source = owner.source(&runtime)?;
-    let mut landed = HashSet::new();
+    let (mut landed, mut ours) = (HashSet::new(), HashSet::new());
     let show = |event: &Event| match (&event.kind, &event.task) {
         (EventKind::Merged { commit, .. }, Some(id)) => {
             // Said at once, since the checks of the next one may take long.
             let _ = say(format!("Merged {id} ({commit})"));
             landed.insert(id.clone());
         }
+        (EventKind::Status { to: Status::Done, .. }, Some(id)) => _ = ours.insert(id.clone()),
         (EventKind::Rejected(_) | EventKind::AttemptStarted { .. }, _) => progress::announce(event),
         _ => progress::remark(&event.kind, event.task.as_deref()),
     };
@@ -98,7 +99,9 @@ pub(super) async fn merge(
         let reason = reason.clone().unwrap_or_else(|| format!("it is {status}"));
         match status {
             Status::Done if landed.contains(id.as_str()) => {}
-            Status::Done => say(format!("Applied {id} to the checkout"))?,
+            Status::Done if ours.contains(id.as_str()) => {
+                say(format!("Applied {id} to the checkout"))?
+            }
             Status::MergeFailed => say(format!("Merge failed for {id}: {reason}"))?,
             _ => say(format!("Skipping {id}: {reason}"))?,
         }

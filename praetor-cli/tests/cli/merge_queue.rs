@@ -158,6 +158,23 @@ fn a_base_that_moves_during_the_check_is_checked_again_while_agents_go_on() {
 }
 
 #[test]
+fn a_merge_claims_nothing_that_another_one_landed() {
+    let project = Project::new();
+    let verify = format!("test ! -e moved || {{ {}; }}", project.pause("merging"));
+    project.task("a", json!({"run": "echo > a", "verify": verify}));
+    project.task("b", json!({"run": "echo > b"}));
+    project.ok(MANUAL);
+    project.write("moved", "");
+    project.commit();
+    project.shell("git branch release");
+    let merge = project.start(&["merge", "--all"]);
+    project.reached("merging");
+    project.ok(&["merge", "b", "--base-branch", "release"]).says("Merged b");
+    project.resume("merging");
+    merge.finish().exits(0).says("Merged a").says("Skipping b: it is done");
+}
+
+#[test]
 fn a_task_that_is_cancelled_in_the_queue_does_not_land() {
     let project = Project::new();
     project.task("a", json!({"run": "echo > a", "verify": format!("test ! -e moved || {{ {}; }}", project.pause("merging"))}));
