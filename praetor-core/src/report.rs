@@ -10,6 +10,9 @@ use crate::settings::keys;
 use crate::task::format_time;
 use crate::{MergeStrategy, Outcome, Priority, Review, Settings, Status, TaskId, text};
 
+/// Begins a reason that holds only for as long as a parent is unmerged.
+pub(crate) const CANNOT_STACK: &str = "cannot start on top of";
+
 /// A task and where it stands. It serializes as one element of `praetor status --json`.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -151,8 +154,13 @@ impl Board<'_> {
                 Some("runs alone, once the others finish".into())
             }
             (Status::Pending, _) => match parents(&|of| of != Status::Done) {
-                Some(names) => Some(format!("waits for {names}")),
-                None => stored.filter(|_| entry.record.status == Status::Pending),
+                Some(names) => Some(match stored.filter(|why| why.starts_with(CANNOT_STACK)) {
+                    Some(why) => format!("waits for {names}; it {why}"),
+                    None => format!("waits for {names}"),
+                }),
+                None => stored.filter(|why| {
+                    entry.record.status == Status::Pending && !why.starts_with(CANNOT_STACK)
+                }),
             },
             (Status::Running, _) if !self.is_live(entry) => {
                 Some("its runner is gone; the next run resumes it".into())

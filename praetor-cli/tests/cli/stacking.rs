@@ -65,6 +65,17 @@ fn descendants_land_after_a_parent_that_had_to_be_reworked() {
 }
 
 #[test]
+fn parents_that_conflict_are_the_reason_until_they_have_landed() {
+    let project = diamond();
+    for side in ["left", "right"] {
+        project.task(side, json!({"run": format!("echo {side} >> top"), "depends_on": "top"}));
+    }
+    project.ok(STACK).says("it cannot start on top of right, which conflicts in top");
+    project.ok(&["merge", "--all"]);
+    project.ok(&["status"]).says("1 ready").omits("cannot start");
+}
+
+#[test]
 fn nothing_is_stacked_on_a_held_change() {
     let project = diamond();
     project.task("top", json!({"run": "echo top > top; echo > .envrc"}));

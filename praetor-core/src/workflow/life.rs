@@ -7,6 +7,7 @@ use super::transcript::Setback;
 use super::{Job, checks, hooks, review, screen, stall};
 use crate::git::{Id, Objects};
 use crate::log::Log;
+use crate::report::CANNOT_STACK;
 use crate::roles::Authority;
 use crate::runtime::Context;
 use crate::settings::keys;
@@ -222,9 +223,7 @@ fn stacked(job: &Job<'_>) -> Result<Result<(Work, Parents), String>> {
     let objects = repo.objects()?;
     for (parent, branch) in &job.unmerged {
         let Some(tip) = repo.require_git()?.branch(branch)?.map(|branch| branch.tip) else {
-            return Ok(Err(format!(
-                "cannot start on top of {parent}: its branch {branch} is gone"
-            )));
+            return Ok(Err(format!("{CANNOT_STACK} {parent}: its branch {branch} is gone")));
         };
         parents.push((parent.clone(), tip));
         if objects.contains(tip, start)? {
@@ -234,7 +233,7 @@ fn stacked(job: &Job<'_>) -> Result<Result<(Work, Parents), String>> {
             if !merged.conflicts.is_empty() {
                 let files = text::enumerate(merged.conflicts.iter().map(|path| path.display()));
                 return Ok(Err(format!(
-                    "cannot start on top of {parent}, which conflicts in {files}; merge it first"
+                    "{CANNOT_STACK} {parent}, which conflicts in {files}; merge it first"
                 )));
             }
             let message = format!("praetor: stack task {} on {parent}\n", job.task.id);
