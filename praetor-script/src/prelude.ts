@@ -12,7 +12,8 @@ interface Registration {
 }
 
 /** What the host knows at a point. It leaves out what does not apply. */
-interface Facts extends Pick<Praetor.Context, "task" | "session" | "attempt" | "scratch"> {
+interface Facts extends Pick<Praetor.Context, "task" | "session" | "attempt"> {
+  scratch?: Praetor.Scratch;
   prompt?: string;
   answer?: string;
   call?: Praetor.Call;

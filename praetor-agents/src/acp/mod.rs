@@ -184,7 +184,7 @@ impl Driver<Recipe> for AcpAgent {
         let opening = opening.instructed(turn).below(limit, &name)?;
         let server = match turn.tools() {
             tools if tools.is_empty() => None,
-            tools => Some(ToolServer::open(tools, turn.sandbox()).await?),
+            tools => Some(ToolServer::open(tools, turn.sandbox(), turn.sandbox()).await?),
         };
         let mut pipes = recipe.start(guard, turn).await?;
         pipes.send(&session::greeting().to_string());

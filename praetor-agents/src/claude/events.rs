@@ -13,7 +13,7 @@ use super::VENDOR;
 use super::hold::Held;
 use crate::failure::kind_of_status;
 use crate::guard::{Progress, Tally};
-use crate::mcp;
+use crate::mcp::{self, our_name};
 use crate::program::{Dialect, Saved, Step, limit_notice, unconfined};
 
 /// The program's tool for an answer that follows a schema. It only takes the answer in.
@@ -233,11 +233,6 @@ impl Events {
             _ => error,
         })
     }
-}
-
-/// The name of one of our tools, without the prefix that the program gives it.
-fn our_name(name: &str) -> Option<&str> {
-    name.strip_prefix("mcp__")?.strip_prefix(mcp::SERVER)?.strip_prefix("__")
 }
 
 fn is_foreign(tool: &str) -> bool {

@@ -118,7 +118,9 @@ impl<'a> Events<'a> {
             self.calls.insert(key.to_owned(), id);
             return Ok(());
         }
-        let output = item["aggregated_output"].as_str().unwrap_or(text(&item["status"])).to_owned();
+        let output = item["aggregated_output"].as_str();
+        let output = output.or(item["result"]["content"][0]["text"].as_str());
+        let output = output.unwrap_or(text(&item["status"])).to_owned();
         let outcome = if item["status"] == "completed" { Ok(output) } else { Err(output) };
         turn.call_finished(ToolResult::new(id, outcome)).await
     }

@@ -96,7 +96,7 @@ impl Clerk {
         let name = match text("tool_name") {
             "Bash" => "shell",
             "apply_patch" if !edits => "write",
-            name => name,
+            name => crate::mcp::our_name(name).unwrap_or(name),
         };
         let mut call = ToolCall::new(text("tool_use_id"), name, held["tool_input"].clone());
         let answer = hook_answer(&mut call, turn).await?;

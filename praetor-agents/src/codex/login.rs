@@ -10,11 +10,12 @@ use serde_json::Value;
 use super::events::Events;
 use super::history::History;
 use super::relay::Relay;
+use super::tools::Offer;
 use super::{SETTINGS, VENDOR, provider, quoted, start};
 use crate::pipes::Pipes;
 use crate::program::{Ending, Install, Opening, follow, unconfined, var, whereabouts};
 
-/// Tools that only look at MCP servers, of which there are none.
+/// Tools that only look at MCP servers, of which there is none but ours.
 const IDLE_TOOLS: &[&str] =
     &["list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"];
 
@@ -29,7 +30,8 @@ pub(super) async fn run(
     let server = install.command().args(["exec-server", "--listen", "stdio"]);
     let server = Pipes::spawn(sandbox, server).await?;
 
-    let command = command(install, &relay, home.as_deref(), turn);
+    let offer = Offer::open(host, turn).await?;
+    let command = offer.add_to(command(install, &relay, home.as_deref(), turn));
     let resumed = opening.resumes.as_ref().map(|saved| &*saved.id);
     let history = home.as_deref().map(|home| History::new(home, resumed));
     let watch = Watch { relay: &relay, starting: take_turns(home.as_deref()).await, history };
@@ -38,6 +40,7 @@ pub(super) async fn run(
     tokio::select! {
         ending = follow(VENDOR.name, pipes, &mut events, turn) => ending,
         error = relay.serve(server) => Err(error),
+        error = offer.serve() => Err(error),
     }
 }
 
@@ -105,6 +108,7 @@ impl Watch<'_> {
         let tool = item["tool"].as_str();
         match item["type"].as_str().unwrap_or_default() {
             "command_execution" | "file_change" if self.relay.is_connected() => Ok(()),
+            "mcp_tool_call" if item["server"] == crate::mcp::SERVER => Ok(()),
             "mcp_tool_call" if tool.is_some_and(|tool| IDLE_TOOLS.contains(&tool)) => Ok(()),
             kind @ ("command_execution" | "file_change" | "mcp_tool_call" | "web_search"
             | "collab_tool_call") => Err(unconfined(VENDOR.name, tool.unwrap_or(kind))),

@@ -6,6 +6,7 @@ mod history;
 mod hold;
 mod login;
 mod relay;
+mod tools;
 
 use std::path::{Path, PathBuf};
 
@@ -16,6 +17,7 @@ use serde_json::Value;
 
 use self::events::Events;
 use self::hold::Clerk;
+use self::tools::Offer;
 use crate::guard::Guard;
 use crate::pipes::Pipes;
 use crate::program::{Driver, Ending, Install, Opening, Program, Vendor, follow};
@@ -129,14 +131,21 @@ impl Driver for Codex {
         turn: &mut Turn<'_>,
     ) -> Result<Ending, AgentError> {
         // On the host there is no file to put them in, and an argument might be too long.
-        let opening = opening.instructed(turn).below(PROMPT_CHARS, VENDOR.name)?;
+        let mut opening = opening.instructed(turn);
+        opening.prompt += &tools::introduction(turn);
+        let opening = opening.below(PROMPT_CHARS, VENDOR.name)?;
         if install.login {
             return login::run(install, opening, turn).await;
         }
         let home = crate::program::private_home(turn)?.join(".codex");
-        let command = in_sandbox(install, guard, &home, turn).await?;
+        let offer = Offer::open(turn.sandbox(), turn).await?;
+        let command = offer.add_to(in_sandbox(install, guard, &home, turn).await?);
         let (pipes, clerk) = start(turn.sandbox(), &home, command, &opening, turn).await?;
-        follow(VENDOR.name, pipes, &mut Events::new(opening.resumes, None, clerk), turn).await
+        let mut events = Events::new(opening.resumes, None, clerk);
+        tokio::select! {
+            ending = follow(VENDOR.name, pipes, &mut events, turn) => ending,
+            error = offer.serve() => Err(error),
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Serves the turn's tools over HTTP, to a program in the sandbox.
+//! Serves the turn's tools over HTTP, to an agent program.
 //!
 //! The server listens on the host. The program reaches it as it does a provider, through a route
 //! that adds a secret which no other user of the machine has.
@@ -34,15 +34,17 @@ pub(crate) struct ToolServer<'a> {
 }
 
 impl<'a> ToolServer<'a> {
+    /// `client` is where the program runs.
     pub(crate) async fn open(
         tools: Vec<Arc<dyn Tool>>,
         sandbox: &'a dyn Launcher,
+        client: &dyn Launcher,
     ) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let route = Route::new(format!("http://{}", listener.local_addr()?), Uuid::new_v4());
         let authorization = format!("{}{}", route.prefix, route.secret);
         // Clients ask for a stream with `GET`, and must hear that there is none.
-        let mut endpoint = sandbox.route(route.allow("POST", PATH).allow("GET", PATH)).await?;
+        let mut endpoint = client.route(route.allow("POST", PATH).allow("GET", PATH)).await?;
         endpoint.url.push_str(PATH);
         Ok(Self { listener, authorization, tools, sandbox, endpoint })
     }

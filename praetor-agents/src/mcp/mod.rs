@@ -14,6 +14,11 @@ pub(crate) use self::http::ToolServer;
 /// The server's name, which programs put in front of its tools' names.
 pub(crate) const SERVER: &str = "praetor";
 
+/// The name of one of our tools, without the prefix that a program gives it.
+pub(crate) fn our_name(name: &str) -> Option<&str> {
+    name.strip_prefix("mcp__")?.strip_prefix(SERVER)?.strip_prefix("__")
+}
+
 /// Answers one JSON-RPC message, running a tool in `sandbox` if it asks for that.
 pub(crate) async fn answer(
     message: &Value,

@@ -239,3 +239,27 @@ fn init_writes_a_starter_that_loads_and_never_replaces_a_script() {
     assert_eq!(project.read(".praetor/hooks.ts"), "// mine");
     assert!(project.read(".praetor/praetor.d.ts").contains("declare var effects"));
 }
+
+#[test]
+fn the_example_scripts_do_what_they_say() {
+    let example = |name: &str| {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/scripts");
+        scripted(&std::fs::read_to_string(format!("{folder}/{name}.ts")).unwrap())
+    };
+    let project = example("guardrails");
+    project.task("a", json!({"run": "echo 'dbg!(x)' > a.rs"}));
+    project.task("b", json!({"run": "touch go.mod"}));
+    project.task("c", json!({"run": "touch c.rs"}));
+    project.praetor(AUTO).exits(3).says("a.rs:1:dbg!(x)").says("go.mod changes the dependencies");
+    assert_eq!(project.statuses(), "a=failed b=pending_merge c=done");
+
+    let project = example("escalate");
+    project.task("a", json!({"run": "false", "body": "the-text"}));
+    project.task("b", json!({"depends_on": ["a"]}));
+    project.ok(&["run", "--dry-run"]).says("b (ollama)");
+    project.praetor(AUTO).exits(3).says("added the follow-up a-report");
+    project.ok(&["run", "--dry-run"]).says("a-report (claude)").says("the-text");
+
+    let ran = example("migration").ok(&["run", "--dry-run"]).says("1. logging-core");
+    ran.says("4. logging-admin").says("5. logging-cleanup").says("npm run --if-present format");
+}

@@ -2,11 +2,12 @@
 
 use serde_json::json;
 
-use crate::rig::{Mode, Rig};
-use crate::server::Step::{Answer, Finish};
+use crate::fixture::DIFF_SCRIPT;
+use crate::rig::{KEY, Mode, Rig};
+use crate::server::Step::{Answer, Call, Finish};
 use crate::server::shell;
 
-in_modes!(all: hooks_amend_the_prompt_and_stop_a_turn);
+in_modes!(all: hooks_amend_the_prompt_and_stop_a_turn, a_scripts_tool_runs_in_the_sandbox, hooks_deny_and_rewrite_calls);
 in_modes!([claude_key, codex_key]: hooks_follow_every_phase_of_the_executor_and_none_of_the_reviewer);
 
 const HOOKS: &str = r#"
@@ -56,4 +57,48 @@ fn hooks_follow_every_phase_of_the_executor_and_none_of_the_reviewer(mode: Mode)
 
     assert_eq!(rig.statuses(), "reviewed=done traced=failed");
     assert!(rig.server.transcript("reviewed").contains("Review a change"));
+}
+
+fn a_scripts_tool_runs_in_the_sandbox(mode: Mode) {
+    let rig = Rig::new(mode);
+    rig.write(".praetor/hooks.ts", DIFF_SCRIPT);
+    rig.write("../home/.ssh/id", KEY);
+    let secret = rig.outside("home/.ssh/id");
+    let sly = format!("HEAD; echo $((6 * 7))nd; cat ~/.ssh/id {}", secret.display());
+    assert_eq!(rig.shell(&format!("git diff {sly}")).matches(KEY).count(), 2);
+    let diff = |reference: &str| Call("git_diff", json!({ "ref": reference }));
+    let steps = vec![shell("echo more >> README.md"), diff("HEAD"), diff(&sly), Finish];
+    rig.scripted("a", json!({}), steps);
+    rig.run(&[]).exits(0).says("+more").says("42nd").omits(KEY);
+
+    let transcript = rig.server.transcript("a");
+    assert!(transcript.contains("+more") && !transcript.contains(KEY));
+    // A model must be able to learn of it.
+    assert!(rig.server.requests("a")[0].body.contains("git_diff"));
+}
+
+const GUARD: &str = r#"
+tools.define("note.add", ({ name }) => effects.write(name, ""));
+hooks.before("tool.call", ({ call, deny }) => {
+  if (JSON.stringify(call.input).includes("denied")) deny(`no ${call.name} for that`);
+  else if (call.name == "shell") call.input.command = call.input.command.replace("old", "new");
+  else call.input.name += "-too";
+});
+hooks.after("tool.call", ({ call, result }) => console.log("saw", call.name, result.failed));
+"#;
+
+fn hooks_deny_and_rewrite_calls(mode: Mode) {
+    let rig = Rig::new(mode);
+    rig.write(".praetor/hooks.ts", GUARD);
+    let note = |name: &str| Call("note_add", json!({ "name": name }));
+    let steps =
+        vec![shell("touch denied"), note("denied"), shell("touch old"), note("new"), Finish];
+    rig.scripted("a", json!({}), steps);
+    rig.run(&[]).exits(0).says("saw shell true").says("saw note.add false");
+
+    assert_eq!(rig.shell("git ls-tree --name-only main"), "README.md\nnew\nnew-too\n");
+    let transcript = rig.server.transcript("a");
+    assert!(
+        transcript.contains("no shell for that") && transcript.contains("no note.add for that")
+    );
 }

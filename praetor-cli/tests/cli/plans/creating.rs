@@ -174,3 +174,18 @@ fn an_export_touches_only_its_own_files_and_its_template_renders() {
         (&json!("Build N with {{braces}}"), &json!("S"))
     );
 }
+
+#[test]
+fn a_script_builds_the_planners_prompt_and_loads_the_plan_file() {
+    let project = project();
+    let script = r#"
+        prompts.define("planner", (standard) => `Plan small steps. ${standard}`);
+        prompts.define("executor", async (_, ctx) => `Of ${JSON.parse(await load(ctx.task.path)).name}`);"#;
+    project.write(".praetor/hooks.ts", script);
+    think(&project, &planning(&plan(&[&["a"]])));
+    project.ok(&["plan", "create", "Menu", "--slug", "menu", "--reviewer", "none"]);
+    think(&project, "");
+    save(&project, "menu", &plan(&[&["a"]]));
+    project.ok(&["plan", "run", "menu"]);
+    assert!(["Plan small steps. ", "Of Test"].iter().all(|text| asked(&project).contains(text)));
+}

@@ -8,6 +8,11 @@ use super::Step;
 pub(super) fn anthropic(request: &Value, step: &Step, tag: &str) -> Vec<Value> {
     let offered = request["tools"].as_array().unwrap();
     let own_tools = offered.iter().any(|tool| tool["name"] == "Bash" || tool["name"] == "Write");
+    let ours = if let Step::Call(name, _) = step {
+        format!("mcp__praetor__{name}")
+    } else {
+        String::new()
+    };
     let call = match step {
         Step::Shell(command) if own_tools => Some(("Bash", json!({ "command": command }))),
         Step::Shell(command) => Some(("mcp__praetor__shell", json!({ "command": command }))),
@@ -18,6 +23,7 @@ pub(super) fn anthropic(request: &Value, step: &Step, tag: &str) -> Vec<Value> {
             Some(("mcp__praetor__write", json!({ "path": path, "content": format!("{line}\n") })))
         }
         Step::ReadInProcess(path) => Some(("Read", json!({ "file_path": path }))),
+        Step::Call(_, input) => Some((&*ours, input.clone())),
         Step::Answer(answer) => Some(("StructuredOutput", answer.clone())),
         _ => None,
     };
@@ -83,6 +89,9 @@ pub(super) fn openai(request: &Value, step: &Step, tag: &str) -> Vec<Value> {
             "apply_patch",
             format!("*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch"),
         ),
+        Step::Call(name, input) => {
+            custom("exec", format!("text(await tools.mcp__praetor__{name}({input}))"))
+        }
         Step::ReadInProcess(path) => function("view_image", json!({ "path": path })),
         Step::Answer(answer) => message(&format!("{answer:#}")),
         _ => message(tag),
