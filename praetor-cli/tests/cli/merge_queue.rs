@@ -75,6 +75,24 @@ fn merge_hands_a_conflict_to_the_agent_that_made_the_result() {
     project.ok(&["show", "a"]).says("Attempt 2 by mine");
 }
 
+#[tokio::test]
+async fn a_binary_conflict_that_the_agent_leaves_alone_is_held() {
+    let project = Project::new();
+    let [a, b] = race(&project);
+    project.task("a", json!({"run": format!("{a}; printf 'a\\0' > logo")}));
+    project.task("b", json!({}));
+    let agent = Scripted::new(move |asked| match asked.turn {
+        1 => format!("{b}; printf 'b\\0' > logo"),
+        _ => "true".into(),
+    });
+    project.run_with(&agent, LANDING).await;
+    assert!(agent.turns("b")[1].prompt.contains("logo, in a way that markers cannot show"));
+    project.ok(&["status"]).says("newer version of the binary file logo");
+    assert_eq!(project.landed("logo"), "a\0");
+    project.ok(&["merge", "b", "--accept-held"]);
+    assert_eq!(project.landed("logo"), "b\0");
+}
+
 #[test]
 fn a_command_simply_runs_again_on_the_new_base() {
     let project = Project::new();

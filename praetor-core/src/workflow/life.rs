@@ -136,7 +136,17 @@ fn screened(job: &Job<'_>, work: Work, evidence: Evidence, log: &Log) -> Result<
         ));
     }
     let Evidence { kept, agent, .. } = evidence;
-    let (held, checks) = (screened.held, Vec::new());
+    let (mut held, checks) = (screened.held, Vec::new());
+    // Such a conflict has no markers, so an agent that does nothing would drop the other side.
+    let earlier = job.record.progress.candidate.as_ref().map(|result| result.work.tree);
+    let overwritten = work.conflicts.iter().filter(|path| {
+        earlier
+            .is_some_and(|earlier| objects.entry(earlier, path) == objects.entry(work.tree, path))
+            && objects.file(before, path).is_some_and(|theirs| theirs.contains(&0))
+    });
+    held.extend(overwritten.map(|path| {
+        format!("replaces the base branch's newer version of the binary file {}", path.display())
+    }));
     Ok(Verdict::Passed(Candidate { work, kept, held, agent, checks, published: None }))
 }
 
@@ -266,6 +276,13 @@ fn merged_with_base(job: &Job<'_>, result: Id, feedback: Option<&mut Feedback>) 
                 .into(),
         );
         feedback.hints.extend(merged.conflicts.iter().map(|path| {
+            if !objects.file(merged.tree, path).is_some_and(|text| has_markers(&text)) {
+                return format!(
+                    "Both sides changed {}, in a way that markers cannot show: it is binary, or one \
+                     side moved or deleted it. HEAD has the base branch's side. Keep the intent of both.",
+                    path.display()
+                );
+            }
             format!("Resolve the conflict in {}, keeping the intent of both sides, and remove its markers.", path.display())
         }));
     }
