@@ -13,6 +13,9 @@ use crate::{MergeStrategy, Outcome, Priority, Review, Settings, Status, TaskId, 
 /// Begins a reason that holds only for as long as a parent is unmerged.
 pub(crate) const CANNOT_STACK: &str = "cannot start on top of";
 
+/// Follows the name of a parked agent, in a reason that lapses when it is parked no more.
+pub(crate) const RATE_LIMITED: &str = " is rate limited until ";
+
 /// A task and where it stands. It serializes as one element of `praetor status --json`.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -139,7 +142,15 @@ impl Board<'_> {
                 .map(|parent| format!("{} ({})", self.graph.id(parent), self.status(parent)));
             Some(text::enumerate(named)).filter(|names| !names.is_empty())
         };
-        let stored = entry.record.reason.clone();
+        let has_lapsed = |why: &String| {
+            let parked = |agent| {
+                let all = self.shared.store.parked();
+                all.map_or(true, |all| all.iter().any(|(name, _)| name == agent))
+            };
+            status == Status::Pending
+                && why.split_once(RATE_LIMITED).is_some_and(|(agent, _)| !parked(agent))
+        };
+        let stored = entry.record.reason.clone().filter(|why| !has_lapsed(why));
         match (status, self.graph.wait(key)) {
             (Status::Blocked, _) => {
                 Some(match parents(&|of| matches!(of, Status::Failed | Status::Blocked)) {

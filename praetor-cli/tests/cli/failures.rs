@@ -108,6 +108,7 @@ async fn a_usage_limit_parks_its_provider_across_runs_and_costs_no_attempt() {
     assert_eq!(status.stdout.matches("is rate limited until").count(), 2);
 
     project.ok(&["unpark"]);
+    project.ok(&["status"]).omits("is rate limited");
     assert!(!project.run_team(&team, QUICK).await.has_failures());
     assert_eq!(project.landed("a"), "limited\nlimited\n");
     let resumed = &limited.turns("a")[1];

@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use praetor_turn::{AgentError, ErrorKind};
 
+use crate::report::RATE_LIMITED;
 use crate::runtime::{Context, locked};
 use crate::task::format_instant;
 use crate::{EventKind, Result};
@@ -17,7 +18,7 @@ const LONGEST_GUESS: Duration = Duration::from_secs(15 * 60);
 const LONGEST: Duration = Duration::from_secs(8 * 86_400);
 
 pub(super) fn cause(agent: &str, until: SystemTime) -> AgentError {
-    let message = format!("{agent} is rate limited until {}", format_instant(until));
+    let message = format!("{agent}{RATE_LIMITED}{}", format_instant(until));
     AgentError::new(ErrorKind::RateLimit, message).with_reset(until)
 }
 
