@@ -316,11 +316,15 @@ pub struct Feedback {
     pub hints: Vec<String>,
     /// The end of a failed command's output.
     pub output: String,
+    /// The files in which it conflicts with the base branch.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conflicts: Vec<String>,
 }
 
 impl Feedback {
     pub(crate) fn new(step: Step, reason: impl Into<String>) -> Self {
-        Self { attempt: 0, step, reason: reason.into(), hints: Vec::new(), output: String::new() }
+        let (hints, output, conflicts) = Default::default();
+        Self { attempt: 0, step, reason: reason.into(), hints, output, conflicts }
     }
 
     pub(crate) fn with_output(self, output: String) -> Self {

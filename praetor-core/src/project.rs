@@ -159,7 +159,7 @@ pub(crate) fn hex(bytes: &[u8]) -> String {
 }
 
 /// The project's folder name in the praetor home. The plan runner of the same name uses it too.
-fn key(root: &Path) -> String {
+pub(crate) fn key(root: &Path) -> String {
     let name = root.file_name().unwrap_or_default().to_string_lossy();
     let name = name.trim_matches('.').replace(['/', '\\', ' ', ':', '\t', '\r', '\n'], "-");
     let name = if name.is_empty() { "project" } else { &name };

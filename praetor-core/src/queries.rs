@@ -7,6 +7,7 @@ use praetor_graph::Key;
 use crate::board::Board;
 use crate::git::Id;
 use crate::runtime::Context;
+use crate::settings::keys;
 use crate::workflow::feedback;
 use crate::{Charge, Error, Event, EventKind, Result, Runtime, Source, TaskId, TaskStatus, ledger};
 
@@ -54,6 +55,14 @@ impl Runtime {
     pub fn parked(&self) -> Result<Vec<(String, String)>> {
         let parked = self.shared.store.parked()?.into_iter();
         Ok(parked.map(|(agent, until)| (agent, crate::task::format_instant(until))).collect())
+    }
+
+    /// The tmux session in which a front end is to show runs, if the `runner` setting asks for one.
+    pub fn tmux_session(&self) -> Option<String> {
+        let settings = self.settings();
+        let usual = || format!("praetor-{}", crate::project::key(self.project().root()));
+        (settings.text(&keys::RUNNER) == Some("tmux"))
+            .then(|| settings.text(&keys::TMUX_SESSION).map_or_else(usual, Into::into))
     }
 
     /// One task, named by its id or the start of it.

@@ -25,6 +25,7 @@ pub struct Command {
     env: Variables,
     dir: PathBuf,
     merge_stderr: bool,
+    pub(crate) on_terminal: bool,
 }
 
 impl Command {
@@ -36,6 +37,7 @@ impl Command {
             env: Variables::default(),
             dir: PathBuf::new(),
             merge_stderr: false,
+            on_terminal: false,
         }
     }
 
@@ -68,8 +70,16 @@ impl Command {
         self
     }
 
+    /// Makes stdout and stderr one pseudo-terminal of 120 by 40, which [`Child::stdout`] reads, and
+    /// whose end is an error there. It takes no input and is not the controlling terminal.
+    pub fn on_terminal(mut self) -> Self {
+        self.on_terminal = true;
+        self
+    }
+
     pub(crate) async fn spawn(
         self,
+        terminal: Option<OwnedFd>,
         link: &Arc<Link>,
         workdir: &Path,
         env: &Variables,
@@ -84,7 +94,7 @@ impl Command {
             dir: dir.clone().into(),
         };
 
-        let (stdin, stdout, stderr, theirs) = pipes(self.merge_stderr).map_err(failed)?;
+        let (stdin, stdout, stderr, theirs) = pipes(self.merge_stderr, terminal).map_err(failed)?;
         let ticket = link.ask(|id| Request::Spawn(id, launch), theirs).map_err(failed)?;
         // Made before the answer comes, so that cancelling this future kills the command.
         let process =
@@ -100,13 +110,14 @@ impl Command {
 
 type Pipes = (pipe::Sender, pipe::Receiver, Option<pipe::Receiver>, Vec<OwnedFd>);
 
-fn pipes(merge_stderr: bool) -> io::Result<Pipes> {
+fn pipes(merge_stderr: bool, terminal: Option<OwnedFd>) -> io::Result<Pipes> {
+    let merge_stderr = merge_stderr || terminal.is_some();
     let output = || -> io::Result<_> {
         let (ours, theirs) = io::pipe()?;
         Ok((pipe::Receiver::from_owned_fd(ours.into())?, OwnedFd::from(theirs)))
     };
     let (their_stdin, stdin) = io::pipe()?;
-    let (stdout, their_stdout) = output()?;
+    let (stdout, their_stdout) = terminal.map_or_else(output, crate::terminal::ends)?;
     let (stderr, their_stderr) = match merge_stderr {
         true => (None, their_stdout.try_clone()?),
         false => output().map(|(ours, theirs)| (Some(ours), theirs))?,

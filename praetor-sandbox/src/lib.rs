@@ -65,6 +65,7 @@ mod protocol;
 mod sandbox;
 mod self_test;
 mod system;
+mod terminal;
 mod token;
 mod upstream;
 

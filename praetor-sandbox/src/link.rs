@@ -207,7 +207,7 @@ async fn read(
         let Some(waiting) = waiting.as_mut() else { break };
         match reply {
             Reply::Started(id) => waiting.answer(id, Ok(None)),
-            Reply::Socket(id) => waiting.finish(id, Ok(inbox.descriptor().ok())),
+            Reply::Opened(id) => waiting.finish(id, Ok(inbox.descriptor().ok())),
             Reply::Refused(id, refusal) => waiting.finish(id, Err(refusal)),
             Reply::Exited(id, status) => {
                 if let Some(exit) = waiting.exits.remove(&id) {

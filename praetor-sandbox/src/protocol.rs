@@ -86,6 +86,8 @@ pub(crate) enum Request {
     Signal(Id, i32),
     /// Asks for a TCP socket of the sandbox's network.
     Socket(Id),
+    /// Asks for a new pseudo-terminal among the sandbox's own.
+    Terminal(Id),
     /// Sends SIGTERM to everything, and asks for [`Reply::Empty`].
     Terminate,
 }
@@ -101,8 +103,8 @@ pub(crate) struct Launch {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Reply {
     Started(Id),
-    /// Carries the socket.
-    Socket(Id),
+    /// Carries the socket or the terminal.
+    Opened(Id),
     Refused(Id, Refusal),
     /// With the status as `waitpid` gives it.
     Exited(Id, i32),

@@ -68,7 +68,21 @@ impl Sandbox {
 
     /// Starts a command. Any number can run at once, and they can see and signal each other.
     pub async fn spawn(&self, command: Command) -> Result<Child, Error> {
-        command.spawn(&self.link, &self.workdir, &self.env).await
+        let terminal = if command.on_terminal { Some(self.terminal().await?) } else { None };
+        command.spawn(terminal, &self.link, &self.workdir, &self.env).await
+    }
+
+    /// Where the sandbox has terminals of its own, a command can reopen one as `/dev/stdout`.
+    async fn terminal(&self) -> Result<std::os::fd::OwnedFd, Error> {
+        let failed = Error::io::<io::Error>("open a terminal");
+        if self.level != Level::Full {
+            return crate::terminal::open().map_err(|errno| failed(errno.into()));
+        }
+        match self.link.ask(Request::Terminal, Vec::new()).map_err(&failed)?.answer.await {
+            Ok(Ok(Some(terminal))) => Ok(terminal),
+            Ok(Err(Refusal::Errno(errno))) => Err(failed(io::Error::from_raw_os_error(errno))),
+            _ => Err(Error::Stopped),
+        }
     }
 
     /// Opens a route through the broker for the rest of the sandbox's life.

@@ -17,6 +17,7 @@ mod run;
 mod sandbox;
 mod show;
 mod status;
+mod tmux;
 
 use naming::Owner;
 use praetor_core::{Environment, Merge, Project, Reset, Result, Runtime, Source};

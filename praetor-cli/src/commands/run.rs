@@ -24,6 +24,7 @@ pub(super) async fn run(project: Project, flags: &[(&str, String)]) -> Result<Ex
 
 /// Runs a source, whichever it is, and shows its events.
 pub(super) async fn drain(runtime: &Runtime, cancel: &Cancel, source: &Source) -> Result<Summary> {
+    let _windows = super::tmux::watch(runtime, source).await?;
     let work = runtime.run(source);
     progress::follow(runtime.subscribe(), cancel, Urgency::Drain, progress::announce, work).await
 }

@@ -104,7 +104,11 @@ async fn run(runtime: &Runtime, words: &[OsString]) -> Result<Exit> {
 }
 
 /// Relays output. What is bound for a terminal is cleaned, as a task's own would be.
-async fn show(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin, clean: bool) {
+pub(super) async fn show(
+    mut from: impl AsyncRead + Unpin,
+    mut to: impl AsyncWrite + Unpin,
+    clean: bool,
+) {
     if !clean {
         return relay(from, to).await;
     }

@@ -24,6 +24,7 @@ mod processes;
 mod programs;
 mod recovery;
 mod review;
+mod runners;
 mod scheduling;
 mod scripts;
 mod settings;

@@ -53,6 +53,7 @@ fn a_fault_in_a_file_has_a_place_and_a_remedy() {
         ("check-timeout = 30\n", ":1:17", "give a unit"),
         ("[gates]\ntests = ''\n", ":2:1", "has no command"),
         ("[gates]\ntests = { run = 'x', requierd = false }\n", ":2:1", "did you mean `required`?"),
+        ("max-parallel = 2\nmax_parallel = 3\n", ":2:1", "are one setting"),
         ("[gates\n", ":1:7", "settings are TOML"),
     ] {
         project.write(".praetor/config.toml", text);

@@ -61,6 +61,8 @@ pub(crate) struct Confined {
     vars: BTreeMap<OsString, OsString>,
     /// Programs that are visible only at the far end of their link.
     renamed: BTreeMap<PathBuf, PathBuf>,
+    /// Whether [`Confined::run`] gives commands a terminal.
+    pub(super) on_terminal: bool,
 }
 
 impl Confined {
@@ -70,7 +72,8 @@ impl Confined {
         vars: BTreeMap<OsString, OsString>,
         renamed: BTreeMap<PathBuf, PathBuf>,
     ) -> Self {
-        Self { policy: policy.workdir(&workdir), sandbox: OnceCell::new(), workdir, vars, renamed }
+        let (policy, sandbox) = (policy.workdir(&workdir), OnceCell::new());
+        Self { policy, sandbox, workdir, vars, renamed, on_terminal: false }
     }
 
     /// The user's side: nothing is confined, but every process still ends with the attempt.
@@ -106,7 +109,12 @@ impl Confined {
         cancel: &Cancel,
     ) -> Result<Ran> {
         let mut tail = Tail::new(16 << 10);
-        let mut child = match self.start(self.translate(command).merge_stderr()).await {
+        let mut command = self.translate(command).merge_stderr();
+        if self.on_terminal {
+            // Nobody is there to turn a page.
+            command = command.on_terminal().env("PAGER", "cat").env("GIT_PAGER", "cat");
+        }
+        let mut child = match self.start(command).await {
             Ok(child) => child,
             // The task's own fault, as it would be in a shell.
             Err(error @ (sandbox::Error::Spawn { .. } | sandbox::Error::Workdir { .. })) => {

@@ -171,7 +171,8 @@ impl Site {
             workdir.push(project.prefix());
             mirror.create_folder(project.prefix())?;
         }
-        let sandbox = Confined::new(policy.scratch(&scratch), workdir, vars, renamed);
+        let mut sandbox = Confined::new(policy.scratch(&scratch), workdir, vars, renamed);
+        sandbox.on_terminal = settings.text(&keys::RUNNER) == Some("pty");
         cx.wait(sandbox.started())?;
         Ok(Self { sandbox, supplied, installs, pointer: shadow.pointer, trusted })
     }

@@ -70,7 +70,7 @@ impl File {
     }
 
     fn apply(&self, table: &dyn TableLike, layer: Layer, settings: &mut Settings) -> Vec<Error> {
-        let mut errors = Vec::new();
+        let (mut errors, mut spellings) = (Vec::new(), std::collections::HashMap::new());
         for (name, item) in
             table.iter().filter(|(name, _)| (*name, layer) != (PROJECTS, Layer::User))
         {
@@ -85,6 +85,10 @@ impl File {
                 }
                 continue;
             };
+            if let Some(first) = spellings.insert(key.name, name) {
+                let twice = Error::invalid(format!("`{name}` and `{first}` are one setting"));
+                errors.push(at_key(twice).with_hint("keep one of them"));
+            }
             if key.user_only && layer == Layer::Repository {
                 let barred = Error::invalid(format!("a repository cannot set `{name}`"));
                 let hint = format!("set it in your own config.toml, or pass --{}", key.name);

@@ -72,6 +72,11 @@ impl Key {
         Self { user_only: true, ..self }
     }
 
+    pub(super) fn is_spelt(&self, name: &str) -> bool {
+        let name = name.replace('_', "-");
+        self.name == name || self.aliases.contains(&name.as_str())
+    }
+
     pub(super) fn default_value(&self) -> Result<Value> {
         match self.kind {
             Kind::List => {

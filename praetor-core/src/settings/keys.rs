@@ -30,6 +30,10 @@ keys! {
         .aliases(&["max-parallel-tasks"]);
     MAX_PER_AGENT = Key::new(WORK, "max-parallel-per-agent", Table, "",
         "How many sessions one agent may have at once, by its name");
+    RUNNER = Key::new(WORK, "runner", Choice(&["direct", "pty", "tmux"]), "direct",
+        "`pty` gives commands and checks a terminal; `tmux` shows each session in a window");
+    TMUX_SESSION = Key::new(WORK, "tmux-session", Text, "",
+        "The tmux session for those windows, if not one named after the project");
     RETRY = Key::new(WORK, "retry", Count(0), "0", "Further attempts after one that fails");
 
     GATES = Key::new(CHECKS, "gates", Gates, "", "A check that every result must pass")

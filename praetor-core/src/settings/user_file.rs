@@ -66,7 +66,7 @@ impl UserFile {
         let preamble = document.is_empty().then(|| std::mem::take(&mut document).to_string());
         let section =
             if self.for_project { self.section(&mut document)? } else { document.as_table_mut() };
-        let spelt = section.iter().map(|(name, _)| name).find(|n| n.replace('_', "-") == key.name);
+        let spelt = section.iter().map(|(name, _)| name).find(|name| key.is_spelt(name));
         let spelt = spelt.unwrap_or(key.name).to_owned();
         match value {
             Value::List(_) => add_item(section, &spelt, typed),
@@ -214,7 +214,14 @@ fn add_item(table: &mut dyn TableLike, name: &str, item: &str) {
         single => Array::from_iter(single.and_then(toml_edit::Value::as_str)),
     };
     if list.iter().all(|present| present.as_str() != Some(item)) {
-        list.push(item);
+        // In a list of many lines, a comment after the last item stays beside that item.
+        let closing = list.trailing().as_str().unwrap_or_default().to_owned();
+        if closing.contains('\n') {
+            list.push_formatted(toml_edit::Value::from(item).decorated(closing + "  ", ""));
+            list.set_trailing("\n");
+        } else {
+            list.push(item);
+        }
     }
     put(table, name, list.into());
 }

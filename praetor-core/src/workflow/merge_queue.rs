@@ -77,11 +77,11 @@ pub(super) fn land(
 
         let merged = objects.merge_commits(branch.tip, commit)?;
         if !merged.conflicts.is_empty() {
-            let files = text::enumerate(merged.conflicts.iter().map(|path| path.display()));
-            return Ok(Delivered::Bounced(
-                Feedback::new(Step::Merge, format!("it conflicts with {base} in {files}")),
-                commit,
-            ));
+            let conflicts: Vec<_> =
+                merged.conflicts.iter().map(|path| path.display().to_string()).collect();
+            let reason = format!("it conflicts with {base} in {}", text::enumerate(&conflicts));
+            let feedback = Feedback { conflicts, ..Feedback::new(Step::Merge, reason) };
+            return Ok(Delivered::Bounced(feedback, commit));
         }
         let checks = checks_for(job, &objects, commit, branch.tip)?;
         if let Err(failure) = checks::run(job, branch.tip, merged.tree, &checks, log)? {

@@ -120,21 +120,24 @@ impl Keeper<'_> {
             }
             Request::Socket(id) => {
                 let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-                match rustix::net::socket_with(AddressFamily::INET, SocketType::STREAM, flags, None)
-                {
-                    Ok(socket) => self.reply(&Reply::Socket(id), Some(socket))?,
-                    Err(errno) => {
-                        self.reply(
-                            &Reply::Refused(id, Refusal::Errno(errno.raw_os_error())),
-                            None,
-                        )?;
-                    }
-                }
+                let socket =
+                    rustix::net::socket_with(AddressFamily::INET, SocketType::STREAM, flags, None);
+                self.hand_over(id, socket)?;
             }
+            Request::Terminal(id) => self.hand_over(id, crate::terminal::open())?,
             Request::Signal(id, signal) => self.signal(id, signal),
             Request::Terminate => self.terminate()?,
         }
         Ok(())
+    }
+
+    fn hand_over(&mut self, id: Id, opened: rustix::io::Result<OwnedFd>) -> io::Result<()> {
+        match opened {
+            Ok(descriptor) => self.reply(&Reply::Opened(id), Some(descriptor)),
+            Err(errno) => {
+                self.reply(&Reply::Refused(id, Refusal::Errno(errno.raw_os_error())), None)
+            }
+        }
     }
 
     fn spawn(
