@@ -98,6 +98,8 @@ pub(crate) enum Command {
     /// Show and change settings
     #[command(subcommand)]
     Config(crate::commands::config::Config),
+    /// Serve these commands to an MCP client, on the standard streams
+    Mcp(crate::commands::mcp::Mcp),
     #[command(flatten)]
     Completion(crate::commands::completion::Completion),
 }
@@ -193,7 +195,7 @@ impl Brief {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct Add {
     /// What to do, in a line; the id is made from it
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
@@ -227,7 +229,7 @@ pub(crate) struct Add {
     pub(crate) merge_strategy: Option<String>,
     /// Let it run beside other tasks (the default)
     #[arg(long, overrides_with = "no_parallel_ok")]
-    parallel_ok: bool,
+    pub(crate) parallel_ok: bool,
     /// Run it while no other task runs
     #[arg(long)]
     pub(crate) no_parallel_ok: bool,

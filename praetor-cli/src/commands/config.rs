@@ -72,10 +72,8 @@ pub(super) fn execute(environment: Environment, command: Config) -> Result<Exit>
 /// The project that a folder belongs to: the nearest with a queue, else the whole checkout.
 pub(super) fn project_in(environment: &Environment, folder: Option<&str>) -> Result<Project> {
     let inside = environment.clone().in_folder(environment.resolve(folder.unwrap_or(".")));
-    Project::discover(inside.clone()).or_else(|_| {
-        let top = Project::here(inside.clone())?.checkout().to_owned();
-        Project::here(inside.in_folder(top))
-    })
+    let found = Project::discover(inside.clone()).or_else(|_| Project::repository(inside.clone()));
+    found.or_else(|_| Project::here(inside))
 }
 
 /// Stores a setting, and returns what to tell the user.

@@ -12,7 +12,7 @@ use crate::terminal::{self, BAD, GOOD, WARY};
 /// One element of `doctor --json`, with the keys that the plan runner of the same name has.
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
-struct Report {
+pub(super) struct Report {
     #[serde(rename = "ID")]
     id: String,
     display_name: String,
@@ -64,11 +64,16 @@ impl Report {
     }
 }
 
-pub(super) async fn doctor(runtime: &Runtime, json: bool) -> Result<()> {
+pub(super) async fn reports(runtime: &Runtime) -> Result<Vec<Report>> {
     runtime.settings().warnings().iter().for_each(terminal::warn);
     let agents = runtime.examine().await?.into_iter().filter(|agent| agent.name != "mock");
     let mut reports: Vec<_> = agents.map(of_agent).collect();
     reports.extend([of_git(runtime).await, of_sandbox(runtime.settings().sandbox()?).await]);
+    Ok(reports)
+}
+
+pub(super) async fn doctor(runtime: &Runtime, json: bool) -> Result<()> {
+    let reports = reports(runtime).await?;
     if json {
         return terminal::print_serialized(&reports);
     }

@@ -30,22 +30,9 @@ pub(super) async fn exec(environment: Environment, exec: Exec) -> Result<Exit> {
         None => read_prompt()?,
     };
     let role = if role == "reviewer" { Role::Reviewer } else { Role::Executor };
-    let (mut project, scratch) = (super::nearest(environment.clone())?, tempfile::tempdir()?);
-    // Any other folder may be as large as a home folder, and was not meant to be worked on.
-    if role == Role::Executor && !project.has_git() && !project.file("tasks").is_dir() {
-        terminal::note("there is no repository or queue here, so it works in an empty folder");
-        let home = project.home().to_owned();
-        let environment = environment.with_var("PRAETOR_HOME", scratch.path().join(".praetor"));
-        let config = environment.var("PRAETOR_CONFIG").map_or(home.join("config.toml"), Into::into);
-        project = Project::here(
-            environment.with_var("PRAETOR_CONFIG", config).in_folder(scratch.path()),
-        )?;
-    }
     let mut flags = flags.0;
     flags.extend(timeout.map(|limit| ("attempt-timeout", limit)));
-    if !wiring::settings(&project, &flags)?.is_set("agent") {
-        flags.push(("agent", DEFAULT_AGENT.into()));
-    }
+    let (project, _scratch) = prepare(environment, role, &mut flags)?;
     let (cancel, began) = (Cancel::new(), Instant::now());
     let runtime = wiring::worker(project, &flags, cancel.clone()).await?;
     let work = runtime.exec(&prompt, role, Arc::new(Printer { quiet, mid_passage: false.into() }));
@@ -77,6 +64,30 @@ pub(super) async fn exec(environment: Environment, exec: Exec) -> Result<Exit> {
         ))?;
     }
     Ok(Exit::SUCCESS)
+}
+
+/// The project that a single prompt works on, which may lie in the folder that comes with it.
+/// Adds the default agent to `flags`.
+pub(super) fn prepare(
+    environment: Environment,
+    role: Role,
+    flags: &mut Vec<(&str, String)>,
+) -> Result<(Project, tempfile::TempDir)> {
+    let (mut project, scratch) = (super::nearest(environment.clone())?, tempfile::tempdir()?);
+    // Any other folder may be as large as a home folder, and was not meant to be worked on.
+    if role == Role::Executor && !project.has_git() && !project.file("tasks").is_dir() {
+        terminal::note("there is no repository or queue here, so it works in an empty folder");
+        let home = project.home().to_owned();
+        let environment = environment.with_var("PRAETOR_HOME", scratch.path().join(".praetor"));
+        let config = environment.var("PRAETOR_CONFIG").map_or(home.join("config.toml"), Into::into);
+        project = Project::here(
+            environment.with_var("PRAETOR_CONFIG", config).in_folder(scratch.path()),
+        )?;
+    }
+    if !wiring::settings(&project, flags)?.is_set("agent") {
+        flags.push(("agent", DEFAULT_AGENT.into()));
+    }
+    Ok((project, scratch))
 }
 
 /// Reads a little past the limit of a prompt, so that the runtime is the one to refuse it.

@@ -10,6 +10,7 @@ pub(crate) mod graph;
 mod hooks;
 pub(crate) mod init;
 mod inspect;
+pub(crate) mod mcp;
 mod naming;
 pub(crate) mod plan;
 mod queue;
@@ -32,6 +33,7 @@ pub(crate) async fn execute(command: Command, environment: Environment) -> Resul
     match command {
         Command::Demo { keep, flags } => demo::run(environment, flags.0, keep).await,
         Command::Init(init) => init::execute(nearest(environment)?, init),
+        Command::Mcp(mcp) => mcp::serve(environment, mcp).await,
         Command::Config(command) => config::execute(environment, command),
         Command::Completion(command) => completion::execute(&environment, command),
         Command::Sandbox(command) => sandbox::execute(nearest(environment)?, command).await,

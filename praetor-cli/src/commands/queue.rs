@@ -1,13 +1,24 @@
 //! Commands that change the queue without running anything.
 
-use praetor_core::{Reset, Result, Runtime, Source, Status, Task, TaskId};
+use praetor_core::{Error, ErrorKind, Reset, Result, Runtime, Source, Status, Task, TaskId};
 
 use crate::args::Add;
 use crate::terminal::{self, say};
 
-pub(super) fn add(runtime: &Runtime, add: Add) -> Result<()> {
+pub(super) fn add(runtime: &Runtime, mut add: Add) -> Result<()> {
+    if add.body.as_deref() == Some("-") {
+        add.body = Some(super::exec::read_prompt()?);
+    }
+    let added = runtime.add(task_of(add)?)?;
+    added.warnings.iter().for_each(terminal::warn);
+    say(format!("Created task {}", added.id))
+}
+
+pub(super) fn task_of(add: Add) -> Result<Task> {
+    if add.title.trim().is_empty() {
+        return Err(Error::new(ErrorKind::Usage, "the title is empty"));
+    }
     let body = add.body.unwrap_or_default();
-    let body = if body == "-" { super::exec::read_prompt()? } else { body };
     let parents = add.depends_on.iter().map(|id| id.trim()).filter(|id| !id.is_empty());
     let mut task = parents.fold(Task::titled(&add.title, &body), Task::after);
     task = task.parallel_ok(!add.no_parallel_ok);
@@ -24,9 +35,7 @@ pub(super) fn add(runtime: &Runtime, add: Add) -> Result<()> {
     if let Some(word) = add.merge_strategy {
         task = task.merge_strategy(word.parse()?);
     }
-    let added = runtime.add(task)?;
-    added.warnings.iter().for_each(terminal::warn);
-    say(format!("Created task {}", added.id))
+    Ok(task)
 }
 
 pub(super) async fn reset(runtime: &Runtime, source: &Source, reset: Reset) -> Result<()> {

@@ -59,6 +59,9 @@ fn set_changes_one_value_and_keeps_every_comment() {
     let after = project.read(FILE).replace(project.outside("repo").to_str().unwrap(), "ROOT");
     insta::assert_snapshot!(after);
     assert_eq!(shown(&project, "gates"), "lint=say \"x=1\", tests=make, own=true from project");
+    project.write(FILE, "executor = claude\nprotect = 'a'\n");
+    project.ok(&["config", "set", "agent", "mock"]);
+    assert_eq!(shown(&project, "agent"), "mock from config");
     project.ok(&["config", "set", "protect", ""]);
     assert_eq!(shown(&project, "protect"), " from config");
 }

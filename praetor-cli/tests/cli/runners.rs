@@ -103,6 +103,24 @@ fn tmux_shows_each_session_live_and_cleaned_in_a_window_that_closes_with_the_run
 }
 
 #[test]
+fn a_plan_gets_windows_too() {
+    let Some(private) = Private::new() else { return };
+    let project = &private.0;
+    let gate = format!("echo gate-$((1 + 1)); {}", project.pause("gate"));
+    let plan = json!({
+        "name": "p",
+        "settings": {"agents": {"executor": {"agent": "mock"}, "reviewer": {"agent": "none"}}},
+        "quality": {"required": ["tests"], "commands": {"tests": gate}},
+        "tasks": [{"id": "TASK 1", "title": "t", "acceptance": ["a"]}],
+    });
+    project.write("../plan.json", plan.to_string());
+    let run = project.start(&["plan", "run", "../plan.json", "--runner", "tmux"]);
+    assert!(private.showing("gate-2").1.contains("The mock agent changed nothing."));
+    project.resume("gate");
+    run.finish().exits(0).says("tmux attach -t praetor-repo-");
+}
+
+#[test]
 fn a_killed_run_leaves_no_window_and_the_users_own_stay() {
     let Some(private) = Private::new() else { return };
     let project = &private.0;

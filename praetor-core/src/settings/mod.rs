@@ -219,16 +219,12 @@ impl Settings {
     }
 
     fn key(&self, name: &str) -> Option<Key> {
-        let (name, mut keys) =
-            (name.replace('_', "-"), self.values.values().map(|setting| setting.key));
-        keys.find(|key| key.name == name || key.aliases.contains(&name.as_str()))
+        self.values.values().map(|setting| setting.key).find(|key| key.is_spelt(name))
     }
 
     fn declared(&self, name: &str) -> Result<Key> {
         self.key(name).ok_or_else(|| {
-            let mut keys = self.values.values().map(|setting| setting.key);
-            let aliased = keys.find(|key| key.aliases.contains(&name)).map(|key| key.name);
-            let hint = match aliased.or_else(|| text::nearest(name, self.values.keys().copied())) {
+            let hint = match text::nearest(name, self.values.keys().copied()) {
                 Some(known) => format!("did you mean `{known}`?"),
                 None => "`praetor config show` lists them all".into(),
             };

@@ -1,0 +1,277 @@
+//! The tools of the task queue.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+
+use praetor_core::{
+    Event, EventKind, Merge, MergeStrategy, Priority, Project, Result, Review, Runtime, Source,
+    Status, Summary, TaskStatus, printable,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::call::flags;
+use super::tool::Nothing;
+use super::{Answer, Call, Tool, explain};
+use crate::args::Add;
+use crate::commands::config::project_in;
+use crate::commands::queue::task_of;
+use crate::wiring;
+
+/// How much of the end of a log is returned.
+const LOG_BYTES: u64 = 256 << 10;
+
+pub(super) fn tools() -> Vec<Tool> {
+    vec![
+        Tool::new("init_workspace", init, "Create the task queue in .praetor/, if it is missing."),
+        Tool::new("list_tasks", list, "List the queue's tasks, oldest first.").read_only(),
+        Tool::new("get_task", get, "Get one task, with the reason why it failed or waits.")
+            .read_only(),
+        Tool::new("next_ready", ready, "List the ids of the tasks that could start now.")
+            .read_only(),
+        Tool::new("add_task", add, "Add a task to the queue. Nothing runs until start_drain."),
+        Tool::new(
+            "start_drain",
+            drain,
+            "Run every task that can run, and wait for the end. This starts agents, which takes \
+             time and money. `status` is completed, failed or interrupted.",
+        ),
+        Tool::new(
+            "merge_task",
+            merge_one,
+            "Check a waiting result against the base branch, and land it. On a conflict its \
+             agent gets it back first. A held change stays: only a person can release it.",
+        ),
+        Tool::new("merge_all_pending", merge_all, "Land every waiting result, parents first."),
+        Tool::new("get_logs", logs, "Get the end of what a task's agent and checks printed.")
+            .read_only(),
+    ]
+}
+
+fn project(call: &Call) -> Result<Project> {
+    Project::discover(call.environment.clone())
+}
+
+fn runtime(call: &Call) -> Result<Runtime> {
+    wiring::runtime(project(call)?, &[])
+}
+
+/// Creates the queue if there is none. Returns whether it did.
+fn initialized(call: &Call) -> Result<(Runtime, bool)> {
+    let is_new = project(call).is_err();
+    let runtime = wiring::runtime(project_in(&call.environment, None)?, &[])?;
+    runtime.init().map(|()| (runtime, is_new))
+}
+
+async fn init(call: Call, _: Nothing) -> Result<Answer> {
+    let (runtime, is_new) = initialized(&call)?;
+    let (what, root) = (if is_new { "Initialized" } else { "Found" }, runtime.project().root());
+    Answer::json(json!({"notes": [format!("{what} .praetor/ in {}", root.display())]}))
+}
+
+async fn list(call: Call, _: Nothing) -> Result<Answer> {
+    Answer::json(runtime(&call)?.status(&Source::queue())?)
+}
+
+async fn ready(call: Call, _: Nothing) -> Result<Answer> {
+    let tasks = runtime(&call)?.status(&Source::queue())?.into_iter();
+    Answer::json(tasks.filter(|task| task.ready).map(|task| task.id).collect::<Vec<_>>())
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Named {
+    /// The task's id, or the start of it
+    task_id: String,
+}
+
+fn described(runtime: &Runtime, name: &str) -> Result<Answer> {
+    let task = runtime.history(&Source::queue(), name)?.task;
+    let mut value = json!(task);
+    value.as_object_mut().map(|keys| keys.remove("ready"));
+    (value["title"], value["reason"]) = (task.title.into(), task.reason.into());
+    Answer::json(value)
+}
+
+async fn get(call: Call, Named { task_id }: Named) -> Result<Answer> {
+    described(&runtime(&call)?, &task_id)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct NewTask {
+    /// What to do, in a line; the id is made from it
+    #[schemars(length(min = 1))]
+    title: String,
+    /// The rest of the prompt, in Markdown. The agent sees nothing of your conversation
+    body: Option<String>,
+    /// The ids of tasks that must be done first
+    #[serde(default)]
+    depends_on: Vec<String>,
+    /// A shell command that must succeed on the result
+    verify: Option<String>,
+    /// Whether it may run beside other tasks; true if left out
+    parallel_ok: Option<bool>,
+    /// The agent that does the work, if not the one in the settings
+    agent: Option<String>,
+    /// Whether the result waits for merge_task or lands at once
+    #[schemars(with = "String", extend("enum" = MergeStrategy::NAMES))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    merge_strategy: Option<String>,
+    /// Its rank among ready tasks
+    #[schemars(with = "String", extend("enum" = Priority::NAMES))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    priority: Option<String>,
+    /// Whether an agent reviews the result, and how strictly
+    #[schemars(with = "String", extend("enum" = Review::NAMES))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    review: Option<String>,
+    /// Further attempts after one that fails
+    retry: Option<u32>,
+}
+
+async fn add(call: Call, new: NewTask) -> Result<Answer> {
+    let task = task_of(Add {
+        title: new.title,
+        body: new.body,
+        depends_on: new.depends_on,
+        verify: new.verify,
+        agent: new.agent,
+        priority: new.priority,
+        retry: new.retry,
+        review: new.review,
+        merge_strategy: new.merge_strategy,
+        no_parallel_ok: new.parallel_ok == Some(false),
+        ..Add::default()
+    })?;
+    let (runtime, _) = initialized(&call)?;
+    let added = runtime.add(task)?;
+    // An answer needs a queue that loads. Left behind, the task would be added twice on a retry.
+    described(&runtime, added.id.as_str()).map_err(|error| {
+        let _ = std::fs::remove_file(&added.path);
+        let why = explain(added.warnings.first().unwrap_or(&error));
+        praetor_core::Error::new(error.kind(), format!("the task was not added: {why}"))
+    })
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Drain {
+    /// How many sessions work at once. With 1, results stay in the checkout, uncommitted
+    max_parallel: Option<u32>,
+    /// The branch that work starts from and lands on
+    base_branch: Option<String>,
+    /// manual or auto, in place of each task's own
+    merge_strategy: Option<String>,
+}
+
+async fn drain(call: Call, drain: Drain) -> Result<Answer> {
+    let flags = flags([
+        ("max-parallel", drain.max_parallel.map(|count| count.to_string())),
+        ("base-branch", drain.base_branch),
+        ("merge-strategy", drain.merge_strategy),
+    ]);
+    let runtime = call.worker(project(&call)?, &flags).await?;
+    ending(&call.drain(&runtime, &Source::queue()).await?)
+}
+
+/// How a run ended, and what became of each task that is not done.
+pub(super) fn ending(summary: &Summary) -> Result<Answer> {
+    let status = match (summary.interrupted, summary.has_failures()) {
+        (true, _) => "interrupted",
+        (false, true) => "failed",
+        (false, false) => "completed",
+    };
+    let (done, open): (Vec<_>, Vec<_>) =
+        summary.tasks.iter().partition(|task| task.status == Status::Done);
+    let open = open.iter().filter(|task| task.status != Status::Cancelled);
+    let open: Vec<_> = open
+        .map(|task| json!({"task_id": task.id, "status": task.status, "reason": task.reason}))
+        .collect();
+    let halted = summary.halted.as_ref().map(|(_, why)| why);
+    let answer = json!({"status": status, "done": done.len(), "open": open, "halted": halted});
+    Ok(Answer::json(answer)?.failed(status != "completed"))
+}
+
+#[derive(Serialize)]
+struct Landing {
+    task_id: String,
+    success: bool,
+    merge_commit_sha: Option<String>,
+    conflict_files: Vec<String>,
+    message: String,
+}
+
+async fn merge(call: &Call, base_branch: Option<String>, merge: Merge) -> Result<Vec<Landing>> {
+    let runtime = call.worker(project(call)?, &flags([("base-branch", base_branch)])).await?;
+    let (mut commits, mut conflicts) = (HashMap::new(), HashMap::new());
+    let see = |event: &Event| match (&event.kind, event.task.clone()) {
+        (EventKind::Merged { commit, .. }, Some(id)) => _ = commits.insert(id, commit.clone()),
+        (EventKind::Rejected(why), Some(id)) if !why.conflicts.is_empty() => {
+            _ = conflicts.insert(id, why.conflicts.clone())
+        }
+        _ => {}
+    };
+    let queue = Source::queue();
+    let merged = call.follow(runtime.subscribe(), see, runtime.merge(&queue, merge)).await?;
+    let landing = |TaskStatus { id, status, reason, .. }| {
+        let success = status == Status::Done;
+        Landing {
+            success,
+            merge_commit_sha: commits.remove(id.as_str()),
+            conflict_files: conflicts.remove(id.as_str()).filter(|_| !success).unwrap_or_default(),
+            message: reason
+                .map_or(format!("it is {status}"), |why| format!("it is {status}: {why}")),
+            task_id: id.to_string(),
+        }
+    };
+    Ok(merged.summary.tasks.into_iter().chain(merged.skipped).map(landing).collect())
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct MergeOne {
+    /// The task's id, or the start of it
+    task_id: String,
+    /// The branch to land on
+    base_branch: Option<String>,
+}
+
+async fn merge_one(call: Call, one: MergeOne) -> Result<Answer> {
+    let landings = merge(&call, one.base_branch, Merge::tasks([one.task_id]).retry(true)).await?;
+    let landing = landings.first();
+    Ok(Answer::json(landing)?.failed(!landing.is_some_and(|landing| landing.success)))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct MergeAll {
+    /// The branch to land on
+    base_branch: Option<String>,
+    /// Include results whose merge failed before
+    #[serde(default)]
+    retry_failed: bool,
+}
+
+async fn merge_all(call: Call, all: MergeAll) -> Result<Answer> {
+    Answer::json(merge(&call, all.base_branch, Merge::all().retry(all.retry_failed)).await?)
+}
+
+async fn logs(call: Call, Named { task_id }: Named) -> Result<Answer> {
+    let (id, path) = runtime(&call)?.log(&Source::queue(), &task_id)?;
+    let log: Value = match File::open(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => "".into(),
+        opened => {
+            let (mut file, mut end) = (opened?, Vec::new());
+            let skipped = file.metadata()?.len().saturating_sub(LOG_BYTES);
+            file.seek(SeekFrom::Start(skipped))?;
+            file.take(LOG_BYTES).read_to_end(&mut end)?;
+            let note = format!("praetor: the first {skipped} bytes are in {}\n", path.display());
+            let note = if skipped > 0 { &note } else { "" };
+            printable(&format!("{note}{}", String::from_utf8_lossy(&end))).into()
+        }
+    };
+    Answer::json(json!({"task_id": id, "log": log}))
+}

@@ -1,0 +1,100 @@
+//! How a tool is declared: its schema comes from the type of its arguments.
+
+use std::pin::Pin;
+
+use praetor_core::{Error, ErrorKind, Result};
+use rmcp::model::{self, JsonObject, ToolAnnotations};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Call;
+
+/// Every tool takes the project's folder under either name.
+const PLACES: [&str; 2] = ["project_dir", "repo_root"];
+
+type Work = Pin<Box<dyn Future<Output = Result<Answer>> + Send>>;
+
+pub(super) struct Tool {
+    pub(super) name: &'static str,
+    description: &'static str,
+    schema: JsonObject,
+    read_only: bool,
+    handler: Box<dyn Fn(Call, Value) -> Result<Work> + Send + Sync>,
+}
+
+/// The arguments of a tool that has none of its own.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Nothing {}
+
+/// A tool's result: one block of text.
+pub(super) struct Answer {
+    pub(super) text: String,
+    pub(super) failed: bool,
+}
+
+impl Answer {
+    pub(super) fn text(text: impl Into<String>) -> Self {
+        Self { text: text.into(), failed: false }
+    }
+
+    pub(super) fn json(value: impl Serialize) -> Result<Self> {
+        Ok(Self::text(serde_json::to_string(&value).map_err(std::io::Error::from)?))
+    }
+
+    pub(super) fn failed(self, failed: bool) -> Self {
+        Self { failed, ..self }
+    }
+}
+
+impl Tool {
+    pub(super) fn new<A, F>(
+        name: &'static str,
+        handler: fn(Call, A) -> F,
+        description: &'static str,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema + 'static,
+        F: Future<Output = Result<Answer>> + Send + 'static,
+    {
+        let mut schema = schemars::schema_for!(A).to_value();
+        let place = "The project's folder, if not the one that the server was started for";
+        schema["properties"][PLACES[0]] = json!({"type": "string", "description": place});
+        schema["properties"][PLACES[1]] =
+            json!({"type": "string", "description": "Another name for project_dir"});
+        let mut schema = schema.as_object().cloned().unwrap_or_default();
+        schema.retain(|key, _| !matches!(key.as_str(), "$schema" | "title" | "description"));
+        let handler = move |call, arguments| -> Result<Work> {
+            Ok(Box::pin(handler(call, serde_json::from_value(arguments).map_err(wrong)?)))
+        };
+        Self { name, description, schema, read_only: false, handler: Box::new(handler) }
+    }
+
+    pub(super) fn read_only(self) -> Self {
+        Self { read_only: true, ..self }
+    }
+
+    pub(super) fn listing(&self) -> model::Tool {
+        model::Tool::new(self.name, self.description, self.schema.clone())
+            .with_annotations(ToolAnnotations::new().read_only(self.read_only))
+    }
+
+    pub(super) fn call(&self, mut call: Call, mut arguments: JsonObject) -> Work {
+        // Clients send null for what they leave out.
+        arguments.retain(|_, value| !value.is_null());
+        let places = PLACES.map(|name| arguments.remove(name));
+        let start = || {
+            if let Some(folder) = places.into_iter().flatten().next() {
+                call.go_to(&serde_json::from_value::<String>(folder).map_err(wrong)?);
+            }
+            (self.handler)(call, arguments.into())
+        };
+        start().unwrap_or_else(|error| Box::pin(async { Err(error) }))
+    }
+}
+
+fn wrong(why: serde_json::Error) -> Error {
+    Error::new(ErrorKind::Usage, format!("wrong arguments: {why}"))
+}

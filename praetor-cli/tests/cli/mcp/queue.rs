@@ -1,0 +1,89 @@
+//! The queue's tools.
+
+use serde_json::{Value, json};
+
+use super::{Client, keys};
+use crate::fixture::*;
+
+#[test]
+fn tasks_are_added_and_read_in_the_project_that_a_call_names() {
+    let project = Project::empty();
+    let mut client = Client::with(&project, &["mcp", "--project-dir", "../signals"], "2024-11-05");
+    let root = project.path("");
+    let first = client.ok("add_task", json!({"repo_root": root, "title": "One", "verify": null}));
+    let fields = json!({
+        "project_dir": root, "title": "Two", "body": "-", "depends_on": [first["id"]],
+        "verify": "make", "parallel_ok": false, "merge_strategy": "auto", "agent": "codex",
+    });
+    let second = client.ok("add_task", fields.clone());
+    for key in ["depends_on", "verify", "parallel_ok", "merge_strategy", "agent"] {
+        assert_eq!(second[key], fields[key]);
+    }
+    assert!(!keys(&second).contains("ready"));
+    assert_eq!(client.ok("get_task", json!({"repo_root": root, "task_id": "two"})), second);
+    assert_eq!(client.ok("next_ready", json!({"repo_root": root})), json!([first["id"]]));
+    let printed: Value = serde_json::from_str(&project.ok(&["status", "--json"]).stdout).unwrap();
+    assert_eq!(client.ok("list_tasks", json!({"repo_root": root})), printed);
+    let log = client.ok("get_logs", json!({"repo_root": root, "task_id": "one"}));
+    assert_eq!(log, json!({"task_id": first["id"], "log": ""}));
+
+    client.ok("init_workspace", json!({}));
+    assert!(project.outside("signals/.praetor/tasks").is_dir());
+}
+
+#[test]
+fn a_drain_and_its_merges_say_what_happened_and_release_nothing_that_is_held() {
+    let project = Project::new();
+    project.task("a", json!({"run": "echo a > same"}));
+    project.task("b", json!({"run": "test $PRAETOR_ATTEMPT = 1 && echo b > same"}));
+    project.task("held", json!({"run": "echo x > .envrc"}));
+    let mut client = Client::of(&project);
+    let drained = client.ok("start_drain", json!({"max_parallel": 3}));
+    assert_eq!([&drained["status"], &drained["open"][0]["status"]], ["completed", "pending_merge"]);
+    assert!(client.notices.iter().any(|notice| notice["message"] == "a: attempt 1 started"));
+    assert!(client.notices.is_sorted_by(|a, b| a["progress"].as_f64() < b["progress"].as_f64()));
+
+    let landed = client.ok("merge_task", json!({"task_id": "a"}));
+    assert_eq!(landed["merge_commit_sha"], project.shell("git rev-parse main").trim());
+    let conflict = client.fails("merge_task", json!({"task_id": "b"}), "failed");
+    assert_eq!(conflict["conflict_files"], json!(["same"]));
+    client.fails("merge_task", json!({"task_id": "held"}), ".envrc");
+    client.fails("merge_task", json!({"task_id": "held", "accept_held": true}), "unknown field");
+    assert_eq!(client.ok("merge_all_pending", json!({}))[0]["success"], false);
+    assert_eq!(project.merges(), "a");
+    project.ok(&["merge", "held", "--accept-held"]);
+}
+
+#[test]
+fn a_drain_with_a_failure_is_an_error_that_names_it() {
+    let project = Project::new();
+    project.task("bad", json!({"run": r"seq 100000; printf '\033]0;x\007'; exit 7"}));
+    project.task("after", json!({"run": "true", "depends_on": ["bad"]}));
+    let mut client = Client::of(&project);
+    let drained = client.fails("start_drain", json!({}), "exited with 7");
+    assert_eq!(drained["status"], "failed");
+    assert_eq!(drained["open"].as_array().unwrap().len(), 2);
+    let log = client.ok("get_logs", json!({"task_id": "bad"}));
+    let log = log["log"].as_str().unwrap();
+    assert!(log.starts_with("praetor: the first ") && log.contains("100000\n\\x1b]0;x\\x07"));
+}
+
+#[test]
+fn a_drain_stops_when_it_is_cancelled_or_its_client_leaves() {
+    let project = Project::new();
+    project.task("a", json!({"run": project.pause("a")}));
+    let mut client = Client::of(&project);
+    let drain = client.send("tools/call", json!({"name": "start_drain"}));
+    project.reached("a");
+    assert_eq!(client.ok("get_task", json!({"task_id": "a"}))["status"], "running");
+    client.fails("start_drain", json!({}), "process");
+    client.notify("notifications/cancelled", json!({"requestId": drain}));
+    eventually("the task's end", || project.statuses() == "a=pending");
+    assert_eq!(client.leave(), Some(0));
+
+    let mut client = Client::of(&project);
+    client.send("tools/call", json!({"name": "start_drain"}));
+    eventually("a second start", || project.signal_count("a") == 2);
+    assert_eq!(client.leave(), Some(0));
+    assert_eq!(project.statuses(), "a=pending");
+}
