@@ -138,9 +138,11 @@ impl<'a> Fields<'a> {
             self.values.insert(name, value);
             return;
         } else {
-            let folded = name.to_lowercase().replace('-', "_");
+            // Text copied from a terminal may bring its colour codes along.
+            let bare = text::printable(name);
+            let folded = bare.to_lowercase().replace('-', "_");
             let synonym = SYNONYMS.iter().find(|(_, others)| others.contains(&folded.as_str()));
-            let meant = synonym.map(|(key, _)| *key).or(text::nearest(name, KEYS.iter().copied()));
+            let meant = synonym.map(|(key, _)| *key).or(text::nearest(&bare, KEYS.iter().copied()));
             let Some(meant) = meant.filter(|_| !name.starts_with("x-")) else { return };
             Error::invalid(format!("unknown key `{name}`")).with_hint(format!(
                 "did you mean `{meant}`? A key of your own can be named `x-{name}`"
