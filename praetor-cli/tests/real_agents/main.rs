@@ -48,6 +48,7 @@ mod failures;
 mod hooks;
 mod hosts;
 mod login;
+mod mcp;
 mod money;
 mod ollama;
 mod plans;

@@ -9,7 +9,10 @@ pub(super) fn anthropic(request: &Value, step: &Step, tag: &str) -> Vec<Value> {
     let offered = request["tools"].as_array().unwrap();
     let own_tools = offered.iter().any(|tool| tool["name"] == "Bash" || tool["name"] == "Write");
     let ours = if let Step::Call(name, _) = step {
-        format!("mcp__praetor__{name}")
+        // A plugin's server has a longer name.
+        let mut names = offered.iter().filter_map(|tool| tool["name"].as_str());
+        let found = names.find(|offer| offer.ends_with(&format!("_praetor__{name}")));
+        found.map_or_else(|| format!("mcp__praetor__{name}"), Into::into)
     } else {
         String::new()
     };
