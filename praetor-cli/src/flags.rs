@@ -25,8 +25,8 @@ macro_rules! selections {
 }
 
 selections! {
-    Run = |key| key.group != "Plans" && key.name != "no-color";
-    PlanRun = |key| key.name != "no-color";
+    Run = |key| key.group != "Plans";
+    PlanRun = |_key| true;
     Planning = |key| matches!(key.group, providers::AGENTS | "Sandbox") || key.name.starts_with("planner")
         || matches!(key.name, "agent" | "model" | "reviewer" | "reviewer-model");
     Merge = |key| Run::has(key) && !matches!(key.name, "max-parallel" | "retry" | "isolation" | "merge-strategy" | "stack");

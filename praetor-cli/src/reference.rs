@@ -78,7 +78,7 @@ fn the_command_reference_is_current() {
 #[test]
 fn the_table_of_settings_is_current() {
     let (mut page, mut group) = (String::new(), "");
-    for key in keys() {
+    for key in keys().chain([&crate::wiring::NO_COLOR]) {
         if std::mem::replace(&mut group, key.group) != key.group {
             writeln!(
                 page,

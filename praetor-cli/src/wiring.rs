@@ -1,14 +1,23 @@
 //! Puts a runtime together: settings, the built-in agents and the project's script.
 
-use praetor_core::{Cancel, Key, Project, Result, Runtime, RuntimeBuilder, Settings, UserFile};
+use praetor_core::{
+    Cancel, Key, Kind, Project, Result, Runtime, RuntimeBuilder, Settings, UserFile,
+};
 
 use crate::script::Scripted;
 use crate::{providers, terminal};
+
+/// Its flag is declared apart, since every command has it.
+pub(crate) const NO_COLOR: Key =
+    Key::new("Output", "no-color", Kind::Switch, "false", "Print no colours");
 
 /// The project's settings, with flags on top.
 pub(crate) fn settings(project: &Project, flags: &[(&str, String)]) -> Result<Settings> {
     let mut settings = Settings::load(project, &own_keys())?;
     flags.iter().try_for_each(|(name, value)| settings.set(name, value))?;
+    if settings.is_on(&NO_COLOR) {
+        anstream::ColorChoice::Never.write_global();
+    }
     Ok(settings)
 }
 
@@ -17,8 +26,9 @@ pub(crate) fn user_file(project: &Project) -> UserFile {
     UserFile::new(project, &own_keys())
 }
 
+/// The settings that this program adds to the runtime's.
 fn own_keys() -> Vec<Key> {
-    providers::keys().copied().collect()
+    providers::keys().copied().chain([NO_COLOR]).collect()
 }
 
 /// A runtime for commands that start no agent.

@@ -101,7 +101,9 @@ fn listed(project: &Project) -> Result<Vec<Effective>> {
     settings.warnings().iter().for_each(terminal::warn);
     let mut all = settings.effective();
     let declared = || Settings::KEYS.iter().chain(providers::keys());
-    all.sort_by_cached_key(|setting| declared().position(|key| key.name == setting.key.name));
+    all.sort_by_cached_key(|setting| {
+        declared().take_while(|key| key.name != setting.key.name).count()
+    });
     Ok(all)
 }
 

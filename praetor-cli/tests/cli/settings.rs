@@ -69,3 +69,14 @@ fn bare_values_and_windows_files_load() {
     let rows: Value = serde_json::from_str(&project.ok(&["status", "--json"]).stdout).unwrap();
     assert_eq!((&rows[0]["agent"], &rows[0]["merge_strategy"]), (&json!("codex"), &json!("auto")));
 }
+
+#[test]
+fn colours_can_be_turned_off_by_a_flag_or_a_setting() {
+    let mut project = Project::new();
+    project.set("CLICOLOR_FORCE", "1");
+    project.task("a", json!({}));
+    project.ok(&["status"]).says("\x1b[");
+    project.ok(&["status", "--no-color"]).omits("\x1b[");
+    project.settings("no-color = yes\n");
+    project.ok(&["status"]).omits("\x1b[");
+}

@@ -155,11 +155,13 @@ impl Runtime {
         }
         rows.sort_by_key(|row| VERDICTS.iter().position(|word| row["verdict"] == *word));
         let count = |word: &str| rows.iter().filter(|row| row["verdict"] == word).count();
-        let total = |of: &dyn Fn(&dyn Fn(&str) -> f64) -> f64| -> f64 {
-            rows.iter().map(|row| of(&|key| row["summary"][key].as_f64().unwrap_or(0.0))).sum()
+        let column = |key: &'static str| {
+            rows.iter().map(move |row| row["summary"][key].as_f64().unwrap_or(0.0))
         };
-        let (tasks, accepted) =
-            (total(&|get| get("task_count")) as usize, total(&|get| get("accepted_count")));
+        let tasks = column("task_count").sum::<f64>() as usize;
+        let accepted: f64 = column("accepted_count").sum();
+        let retries = column("avg_retries_per_task").zip(column("task_count"));
+        let retries: f64 = retries.map(|(each, tasks)| each * tasks).sum();
         let cost = sum(rows.iter().map(|row| row["summary"]["total_cost_usd"].as_f64()));
         reasons.extend(rows.is_empty().then(|| "nothing ran in this window".into()));
         let doubt = Value::from(if reasons.is_empty() { "pass" } else { "warn" });
@@ -173,7 +175,7 @@ impl Runtime {
         let summary = json!({
             "plan_count": rows.len(), "pass_count": count("pass"), "warn_count": count("warn"), "fail_count": count("fail"),
             "task_count": tasks, "accepted_task_count": accepted as usize, "acceptance_rate": mean(accepted, tasks),
-            "avg_retries_per_task": mean(total(&|get| get("avg_retries_per_task") * get("task_count")), tasks),
+            "avg_retries_per_task": mean(retries, tasks),
             "total_cost_usd": cost, "avg_cost_usd_per_plan": cost.map(|cost| mean(cost, rows.len())),
             "verdict": verdict, "reasons": reasons,
         });

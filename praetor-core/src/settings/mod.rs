@@ -93,7 +93,8 @@ impl Settings {
         Ok(self.text(&keys::SANDBOX).unwrap_or(keys::SANDBOX.default).parse()?)
     }
 
-    pub(crate) fn is_on(&self, key: &Key) -> bool {
+    /// The value of a [`Kind::Switch`] setting.
+    pub fn is_on(&self, key: &Key) -> bool {
         self.value(key) == Some(&Value::Switch(true))
     }
 
