@@ -62,6 +62,10 @@ pub(crate) enum Command {
         #[command(flatten)]
         flags: Flags<flags::Merge>,
     },
+    /// Work through the tasks, then stay up for new and edited ones
+    Loop(crate::commands::serve::Loop),
+    #[command(flatten)]
+    Steer(crate::commands::steer::Steer),
     #[command(flatten)]
     Brief(Brief),
     /// Draw the tasks, with their statuses and the critical path
@@ -109,12 +113,8 @@ pub(crate) enum Command {
 pub(crate) enum Brief {
     /// Write a new task into the queue
     Add(Add),
-    /// List the tasks, and why each one waits
-    Status {
-        /// Print one line of JSON
-        #[arg(long)]
-        json: bool,
-    },
+    /// Show what the runtime is doing, the tasks, and why each one waits
+    Status(crate::commands::status::Status),
     /// Show a task's attempts, checks, verdicts and cost
     Show {
         /// The task
@@ -143,6 +143,9 @@ pub(crate) enum Brief {
     Logs {
         /// The task
         id: String,
+        /// Go on printing until the task has ended
+        #[arg(short, long)]
+        follow: bool,
     },
     /// Check a task's latest result out in .praetor/worktrees/, and print the path
     Open {
@@ -186,7 +189,7 @@ impl Brief {
         match self {
             Self::Show { id, .. }
             | Self::Diff { id, .. }
-            | Self::Logs { id }
+            | Self::Logs { id, .. }
             | Self::Open { id }
             | Self::Reject { id, .. } => std::slice::from_mut(id),
             Self::Reset { ids, .. } => ids,

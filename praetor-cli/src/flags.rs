@@ -29,7 +29,7 @@ selections! {
     PlanRun = |_key| true;
     Planning = |key| matches!(key.group, providers::AGENTS | "Sandbox") || key.name.starts_with("planner")
         || matches!(key.name, "agent" | "model" | "reviewer" | "reviewer-model");
-    Merge = |key| Run::has(key) && !matches!(key.name, "max-parallel" | "retry" | "isolation" | "merge-strategy" | "stack");
+    Merge = |key| Run::has(key) && !matches!(key.name, "max-parallel" | "retry" | "isolation" | "merge-strategy" | "stack" | "max-pending");
     Demo = |key| key.group == providers::AGENTS || matches!(key.name, "agent" | "model" | "sandbox");
     Confinement = |key| key.group == "Sandbox"
         || matches!(key.name, "setup" | "copy" | "isolation" | "base-branch");

@@ -6,11 +6,13 @@ mod demo;
 mod editor;
 mod exit;
 mod flags;
+mod footer;
 mod menu;
 mod progress;
 mod providers;
 #[cfg(test)]
 mod reference;
+mod screen;
 mod script;
 mod table;
 mod terminal;

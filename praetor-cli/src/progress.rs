@@ -95,6 +95,11 @@ pub(crate) fn news(kind: &EventKind) -> Option<String> {
             message.clone()
         }
         EventKind::Budget { message, .. } => format!("{message}, and is spent"),
+        EventKind::Told { text, .. } => format!("was told: {text}"),
+        EventKind::Asked { question, .. } => format!("asks: {question}"),
+        EventKind::Proposed(proposal) => {
+            format!("proposes {}; `praetor proposals` shows it", proposal.id)
+        }
         EventKind::SignedIn { agent, auth, .. } => format!("{agent} signs in by {auth}"),
         EventKind::Switched { from, to, class, reason, .. } => {
             format!("{to} takes over from {from} ({}): {reason}", class.name())

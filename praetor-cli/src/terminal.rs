@@ -7,6 +7,7 @@ use std::path::Path;
 use anstyle::{AnsiColor, Style};
 use praetor_core::{Error, Result, Status, printable};
 use rustix::event::{PollFd, PollFlags, poll};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -69,9 +70,35 @@ impl Text {
 
     /// Prints on stderr. Work goes on whether or not anyone reads it.
     pub(crate) fn tell(self) {
-        let mut stream = anstream::AutoStream::new(Vec::new(), stderr_colours());
+        crate::footer::write_above(&self.for_stderr());
+    }
+
+    pub(crate) fn for_stderr(self) -> Vec<u8> {
+        self.encode(stderr_colours())
+    }
+
+    pub(crate) fn encode(self, colours: anstream::ColorChoice) -> Vec<u8> {
+        let mut stream = anstream::AutoStream::new(Vec::new(), colours);
         let _ = stream.write_all(self.0.as_bytes());
-        let _ = io::stderr().write_all(&stream.into_inner());
+        stream.into_inner()
+    }
+
+    /// Its first `rows` lines, each cut to `columns`.
+    pub(crate) fn fit(self, columns: usize, rows: usize) -> Self {
+        let mut fitted = String::new();
+        for line in self.0.lines().take(rows) {
+            let line = line.replace('\t', " ");
+            let is_long = anstream::adapter::strip_str(&line).to_string().width() > columns;
+            let (mut used, mut in_code) = (usize::from(is_long), false);
+            for character in line.chars() {
+                in_code |= character == '\x1b';
+                used += if in_code { 0 } else { character.width().unwrap_or(0) };
+                fitted.extend((in_code || used <= columns).then_some(character));
+                in_code &= character != 'm';
+            }
+            fitted += if is_long { "…\n" } else { "\n" };
+        }
+        Self(fitted)
     }
 }
 

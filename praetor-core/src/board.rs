@@ -1,9 +1,9 @@
 //! A source's tasks with their state: what the source lists, what the store knows, and the graph.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use praetor_graph::{Graph, Key, Node, Problem, State};
+use praetor_graph::{Graph, Invalid, Key, Node, Problem, State};
 
 use crate::lock::Lock;
 use crate::runtime::Shared;
@@ -16,6 +16,7 @@ pub(crate) const CYCLE_HINT: &str =
 
 const NO_SUGGESTION: &str = "each file in .praetor/tasks/ names its id";
 
+#[derive(Clone)]
 pub(crate) struct Entry {
     pub(crate) task: Arc<Task>,
     /// The state that counts: the stored one, or what a person has since written in the file.
@@ -86,7 +87,26 @@ impl<'a> Board<'a> {
     /// Reads everything and writes nothing.
     pub(crate) fn load(shared: &'a Shared, source: &'a Source) -> Result<Self> {
         // Files first: a run beside us writes the store first, so the records are never the older.
-        let listed = source.load(&shared.project)?;
+        let (board, faults) = Self::of(shared, source, source.load(&shared.project)?)?;
+        Error::gather(faults).map(|()| board)
+    }
+
+    /// The same, without the tasks that have a fault or depend on one that has, and those faults.
+    pub(crate) fn load_sound(shared: &'a Shared, source: &'a Source) -> Result<(Self, Vec<Error>)> {
+        let (listed, unreadable) = match source.task_folder(&shared.project) {
+            Some(_) => queue::load_readable(&shared.project, |_| true)?,
+            None => (source.load(&shared.project)?, Vec::new()),
+        };
+        let (board, faults) = Self::of(shared, source, listed)?;
+        Ok((board, [unreadable, faults].concat()))
+    }
+
+    /// A board of those `listed` tasks that make a sound graph, and what is wrong with the others.
+    pub(crate) fn of(
+        shared: &'a Shared,
+        source: &'a Source,
+        listed: Vec<Listed>,
+    ) -> Result<(Self, Vec<Error>)> {
         let mut records = match shared.store.records(source.name()) {
             Err(error) if error.kind() == ErrorKind::Damaged => {
                 shared.restore_store()?;
@@ -99,28 +119,36 @@ impl<'a> Board<'a> {
             let stored = records.remove(listed.task.id.as_str());
             Entry::new(listed, stored)
         });
-        let entries: Vec<_> = entries.collect();
-        let tasks: Vec<_> = entries.iter().map(|entry| Arc::clone(&entry.task)).collect();
-        let nodes = entries.into_iter().zip(&tasks).map(|(entry, task)| {
+        let (mut entries, mut faults) = (entries.collect::<Vec<_>>(), Vec::new());
+        loop {
+            let invalid = match Self::graph_of(&entries) {
+                Ok(graph) => return Ok((Self { shared, source, graph }, faults)),
+                Err(invalid) => invalid,
+            };
+            let tasks: Vec<_> = entries.iter().map(|entry| Arc::clone(&entry.task)).collect();
+            if faults.is_empty() {
+                faults.extend(invalid.problems.iter().take(100).map(|it| explain(it, &tasks)));
+            }
+            let unsound = unsound(&invalid.problems, &tasks);
+            if unsound.is_empty() {
+                return Err(Error::invalid(invalid.to_string()));
+            }
+            entries.retain(|entry| !unsound.contains(entry.task.id.as_str()));
+        }
+    }
+
+    fn graph_of(entries: &[Entry]) -> Result<Graph<Entry>, Invalid> {
+        Graph::new(entries.iter().map(|entry| {
+            let task = &entry.task;
             let priority = match task.priority {
                 Priority::Low => -1,
                 Priority::Normal => 0,
                 Priority::High => 1,
             };
             let state = entry.state();
-            let node = Node::new(task.id.as_str(), entry).after(&task.depends_on);
+            let node = Node::new(task.id.as_str(), entry.clone()).after(&task.depends_on);
             node.priority(priority).alone(!task.parallel_ok).state(state)
-        });
-        match Graph::new(nodes) {
-            Ok(graph) => Ok(Self { shared, source, graph }),
-            Err(invalid) => {
-                let errors =
-                    invalid.problems.iter().take(100).map(|problem| explain(problem, &tasks));
-                Err(Error::gather(errors)
-                    .err()
-                    .unwrap_or_else(|| Error::invalid(invalid.to_string())))
-            }
-        }
+        }))
     }
 
     pub(crate) fn entry(&self, key: Key) -> &Entry {
@@ -296,6 +324,28 @@ fn suggest<'i, I: Iterator<Item = &'i str>>(name: &str, ids: impl Fn() -> I) -> 
     let near = text::nearest(name, ids())
         .or_else(|| ids().find(|id| !name.is_empty() && id.starts_with(name)));
     near.map_or(NO_SUGGESTION.into(), |id| format!("did you mean `{id}`?"))
+}
+
+/// The ids of the tasks that have these problems, and of all that depend on them.
+fn unsound<'t>(problems: &[Problem], tasks: &'t [Arc<Task>]) -> HashSet<&'t str> {
+    let mut dependents = HashMap::<_, Vec<_>>::new();
+    for task in tasks {
+        for parent in &task.depends_on {
+            dependents.entry(parent.as_str()).or_default().push(task.id.as_str());
+        }
+    }
+    let faulty = problems.iter().filter_map(|problem| match problem {
+        Problem::Duplicate { node, .. }
+        | Problem::Unknown { node, .. }
+        | Problem::Cycle { node, .. } => Some(tasks[*node].id.as_str()),
+        _ => None,
+    });
+    let (mut next, mut found) = (faulty.collect::<Vec<_>>(), HashSet::new());
+    while let Some(id) = next.pop() {
+        found.insert(id);
+        next.extend(dependents.remove(id).unwrap_or_default());
+    }
+    found
 }
 
 /// Points a fault of the graph at the line that causes it.

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::board::{self, Board};
 use crate::settings::{UserFile, keys};
@@ -134,6 +135,17 @@ impl Runtime {
         .await
     }
 
+    /// Runs the queue, and stays up for new and edited tasks until the runtime is cancelled.
+    ///
+    /// It also looks every `rescan`, for file systems that report no changes. A task file with a
+    /// fault is reported as an event and left out, with whatever depends on it.
+    pub async fn serve(&self, rescan: Duration) -> Result<Summary> {
+        self.command(self.settings(), move |cx| {
+            workflow::dispatch(&cx, &Source::queue(), Scope::Loop { rescan }, None)
+        })
+        .await
+    }
+
     /// Says what a run would do, and does none of it: no effect fires and no agent is started.
     pub async fn rehearse(&self, source: &Source) -> Result<Vec<crate::Rehearsal>> {
         let source = source.clone();
@@ -262,7 +274,8 @@ impl Runtime {
 
     /// Gives parked agents work again at once, as after a change of plan or of account.
     pub fn unpark(&self) -> Result<()> {
-        self.shared.store.unpark_all()
+        self.shared.store.unpark_all()?;
+        crate::wake::ring(self.project(), &Source::queue())
     }
 
     /// Lets this project's tasks reach a host, by writing to the user's own settings.

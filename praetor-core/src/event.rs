@@ -6,7 +6,7 @@ use praetor_turn::{self as turn, Phase, Usage};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use crate::{Outcome, Role, Status};
+use crate::{Outcome, Proposal, Role, Status};
 
 /// Something that happened, as it was committed to the store.
 #[derive(Clone, Debug)]
@@ -32,6 +32,39 @@ pub enum EventKind {
         process: u32,
         /// What it is held to.
         limits: Limits,
+        /// How it is set up.
+        #[serde(default)]
+        runner: Runner,
+    },
+    /// A run that stays up has nothing to do for now.
+    Drained,
+    /// It has work again.
+    Woke,
+    /// A person has stopped the run from starting tasks.
+    Paused,
+    /// It starts tasks again.
+    Resumed,
+    /// A person has a message for a task's agent.
+    #[non_exhaustive]
+    Told {
+        /// The message.
+        text: String,
+    },
+    /// An agent needs a person's answer to go on.
+    #[non_exhaustive]
+    Asked {
+        /// The question.
+        question: String,
+    },
+    /// An agent suggests a further task.
+    Proposed(Proposal),
+    /// A person has decided on a proposal.
+    #[non_exhaustive]
+    Decided {
+        /// Its id.
+        proposal: String,
+        /// Whether it is now a task.
+        accepted: bool,
     },
     /// A run has nothing left to do.
     #[non_exhaustive]
@@ -81,6 +114,8 @@ pub enum EventKind {
         /// The tool's name.
         tool: String,
     },
+    /// Such a call has its result.
+    ToolReturned,
     /// An agent spent tokens.
     #[non_exhaustive]
     Spent {
@@ -205,6 +240,21 @@ pub enum EventKind {
         /// What.
         message: String,
     },
+}
+
+/// How a run is set up.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Runner {
+    /// Its name, which no other run has.
+    pub id: String,
+    /// How many sessions it may have.
+    pub sessions: u64,
+    /// The level of its sandboxes.
+    pub sandbox: String,
+    /// The commit that its work starts from, if there is one.
+    pub revision: Option<String>,
 }
 
 /// What a run is held to.

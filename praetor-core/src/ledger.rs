@@ -46,6 +46,13 @@ pub struct Spending {
     pub unpriced_tokens: u64,
 }
 
+impl Spending {
+    /// Tokens sent and generated.
+    pub fn tokens(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}
+
 impl From<Usage> for Spending {
     fn from(usage: Usage) -> Self {
         let Usage { input_tokens, output_tokens, cost, .. } = usage;

@@ -36,9 +36,11 @@ mod ledger;
 mod lock;
 mod log;
 mod outline;
+mod overview;
 mod plan;
 mod project;
 mod prompts;
+mod proposals;
 mod queries;
 mod queue;
 mod report;
@@ -49,9 +51,11 @@ mod session;
 mod settings;
 mod solo;
 mod source;
+mod steering;
 mod store;
 mod task;
 mod text;
+mod wake;
 mod workflow;
 mod workspace;
 
@@ -59,12 +63,14 @@ pub use commands::{Added, Merge, Merged, Reset};
 pub use environment::Environment;
 pub use error::{Error, ErrorKind, Place, Result};
 pub use event::{
-    CheckOutcome, CheckResult, Event, EventKind, Events, Feedback, Limits, StallAction, Step,
+    CheckOutcome, CheckResult, Event, EventKind, Events, Feedback, Limits, Runner, StallAction,
+    Step,
 };
 pub use hooking::HookFactory;
 pub use insight::Query;
 pub use ledger::{Charge, Role, Spending};
 pub use outline::{Logged, Outline};
+pub use overview::{Live, Overview, SessionStatus};
 pub use plan::{Created, Draft, Plan, PlanStatus, PlanTask};
 /// Sandbox levels and the self-test.
 pub use praetor_sandbox as sandbox;
@@ -72,6 +78,7 @@ pub use praetor_sandbox as sandbox;
 pub use praetor_turn as turn;
 pub use praetor_turn::{Agent, AgentError, Cancel, Reply, Turn, Urgency, async_trait};
 pub use project::Project;
+pub use proposals::Proposal;
 pub use queries::History;
 pub use report::{Halt, Summary, TaskStatus};
 pub use roles::{Executor, Reviewer};

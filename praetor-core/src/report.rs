@@ -54,6 +54,20 @@ pub struct TaskStatus {
     /// Why it failed or waits. The text may come from a task: see [`printable`](crate::printable).
     #[serde(skip)]
     pub reason: Option<String>,
+    /// What its agent has asked, while it waits for [`Runtime::answer`](crate::Runtime::answer).
+    #[serde(skip)]
+    pub question: Option<String>,
+}
+
+impl TaskStatus {
+    /// Its status as people see it, with `ready` and `asking` told apart from `pending`.
+    pub fn label(&self) -> &'static str {
+        match &self.question {
+            Some(_) => "asking",
+            None if self.ready => "ready",
+            None => self.status.name(),
+        }
+    }
 }
 
 /// How a run or a merge left its tasks.
@@ -112,6 +126,7 @@ impl Board<'_> {
         let (task, status) = (&self.entry(key).task, self.status(key));
         let settings = settings.for_task(task);
         let mut parents = self.graph.dependencies(key);
+        let asks = status == Status::Pending && self.entry(key).record.progress.question.is_some();
         TaskStatus {
             id: task.id.clone(),
             status,
@@ -126,7 +141,9 @@ impl Board<'_> {
             env: task.env.clone(),
             context_files: task.context_files.clone(),
             created: task.created.map(format_time),
+            question: self.entry(key).record.progress.question.clone().filter(|_| asks),
             ready: status == Status::Pending
+                && !asks
                 && parents.all(|parent| self.status(parent) == Status::Done),
             title: task.title().into(),
             reason: self.reason(key, status),

@@ -10,6 +10,7 @@ use praetor_turn::layers::{Layer, Layered};
 use praetor_turn::{Agent, Cancel, Launcher, Prices, Urgency};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 
 use crate::confine::{Confined, Toolchains};
 use crate::git::Repo;
@@ -287,6 +288,10 @@ impl Context {
 
     pub(crate) fn wait<T>(&self, future: impl Future<Output = T>) -> T {
         self.handle.block_on(future)
+    }
+
+    pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+        self.handle.spawn(work)
     }
 
     pub(crate) fn repo(&self) -> Result<&Repo> {

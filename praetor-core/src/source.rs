@@ -74,6 +74,11 @@ impl Source {
             .collect())
     }
 
+    /// Where its tasks are files, if they are.
+    pub(crate) fn task_folder(&self, project: &Project) -> Option<PathBuf> {
+        self.tasks.is_none().then(|| project.file("tasks"))
+    }
+
     pub(crate) fn is_submitted(&self) -> bool {
         self.name == "submitted"
     }

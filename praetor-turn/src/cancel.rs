@@ -1,5 +1,7 @@
 //! Cancellation, which only escalates.
 
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
 use tokio::sync::watch;
 
 /// How soon work should stop. Later variants include the earlier ones.
@@ -16,7 +18,13 @@ pub enum Urgency {
 
 /// A request to stop, shared by all of its clones.
 #[derive(Clone, Debug, Default)]
-pub struct Cancel(watch::Sender<Option<Urgency>>);
+pub struct Cancel(Arc<Token>);
+
+#[derive(Debug, Default)]
+struct Token {
+    urgency: watch::Sender<Option<Urgency>>,
+    children: Mutex<Vec<Weak<Token>>>,
+}
 
 impl Cancel {
     /// A token on which nothing has been requested.
@@ -26,17 +34,29 @@ impl Cancel {
 
     /// Raises the urgency. A lower one than before changes nothing.
     pub fn request(&self, urgency: Urgency) {
-        self.0.send_modify(|now| *now = (*now).max(Some(urgency)));
+        let children = self.0.children.lock().unwrap_or_else(PoisonError::into_inner);
+        self.0.urgency.send_modify(|now| *now = (*now).max(Some(urgency)));
+        children.iter().filter_map(Weak::upgrade).for_each(|child| Self(child).request(urgency));
+    }
+
+    /// A token that follows this one, and can also be cancelled alone.
+    pub fn child(&self) -> Self {
+        let mut children = self.0.children.lock().unwrap_or_else(PoisonError::into_inner);
+        let child = Self::new();
+        child.0.urgency.send_replace(*self.0.urgency.borrow());
+        children.retain(|child| child.strong_count() > 0);
+        children.push(Arc::downgrade(&child.0));
+        child
     }
 
     /// Whether at least this urgency was requested.
     pub fn is(&self, urgency: Urgency) -> bool {
-        *self.0.borrow() >= Some(urgency)
+        *self.0.urgency.borrow() >= Some(urgency)
     }
 
     /// Waits until at least this urgency is requested.
     pub async fn reached(&self, urgency: Urgency) {
         // `self` is a sender, so the channel cannot close while this waits.
-        let _ = self.0.subscribe().wait_for(|now| *now >= Some(urgency)).await;
+        let _ = self.0.urgency.subscribe().wait_for(|now| *now >= Some(urgency)).await;
     }
 }

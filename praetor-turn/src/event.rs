@@ -58,6 +58,12 @@ pub trait Recorder: Send + Sync {
     /// Called for each event, in order.
     fn event(&self, event: TurnEvent<'_>);
 
+    /// Asked between two rounds of tool calls that the turn runs itself. Any text joins the
+    /// conversation as a further prompt.
+    fn interject(&self) -> Option<String> {
+        None
+    }
+
     /// Called in the `persist` phase, whether or not the turn succeeded.
     fn persist(&self, conversation: &Conversation) -> io::Result<()> {
         let _ = conversation;

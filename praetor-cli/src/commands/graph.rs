@@ -8,7 +8,7 @@ use praetor_core::{Environment, Outline, Result, Status, TaskStatus};
 use renderdag::{Ancestor, GraphRowRenderer, Renderer};
 
 use super::naming::Owner;
-use super::status::{label, tally};
+use super::status::tally;
 use crate::terminal::{self, BOLD, Text};
 use crate::wiring;
 
@@ -76,7 +76,7 @@ fn drawing(Outline { tasks, critical_path, .. }: &Outline) -> Text {
         let (before, after) = rows.split_once('\0').unwrap_or((&rows, ""));
         text =
             text.plain(before).styled(if is_critical { BOLD } else { anstyle::Style::new() }, id);
-        text = text.plain("  ").styled(terminal::colour(task.status), label(task)).plain(after);
+        text = text.plain("  ").styled(terminal::colour(task.status), task.label()).plain(after);
     }
     if !critical_path.is_empty() {
         let named: Vec<_> = critical_path.iter().take(NAMED).map(ToString::to_string).collect();
@@ -126,7 +126,7 @@ fn fill(status: Status) -> &'static str {
 fn mermaid(outline: &Outline) -> String {
     let mut text = String::from("flowchart TD\n");
     for (n, task) in outline.tasks.iter().enumerate() {
-        let _ = writeln!(text, "    t{n}[\"{}<br>{}\"]", task.id, label(task));
+        let _ = writeln!(text, "    t{n}[\"{}<br>{}\"]", task.id, task.label());
         let _ = writeln!(text, "    style t{n} fill:{},color:#000", fill(task.status));
     }
     for (from, to, critical) in edges(outline) {
@@ -139,7 +139,7 @@ fn dot(outline: &Outline) -> String {
     let mut text =
         String::from("digraph tasks {\n    node [shape=box, style=\"rounded,filled\"];\n");
     for (n, task) in outline.tasks.iter().enumerate() {
-        let (id, status, fill) = (&task.id, label(task), fill(task.status));
+        let (id, status, fill) = (&task.id, task.label(), fill(task.status));
         let _ = writeln!(text, "    t{n} [label=\"{id}\\n{status}\", fillcolor=\"{fill}\"];");
     }
     for (from, to, critical) in edges(outline) {

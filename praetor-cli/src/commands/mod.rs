@@ -16,8 +16,10 @@ pub(crate) mod plan;
 mod queue;
 mod run;
 mod sandbox;
+pub(crate) mod serve;
 mod show;
-mod status;
+pub(crate) mod status;
+pub(crate) mod steer;
 mod tmux;
 
 use naming::Owner;
@@ -52,6 +54,8 @@ pub(crate) async fn execute(command: Command, environment: Environment) -> Resul
             hooks::dry_run(&runtime, &praetor_core::Source::queue()).await.map(|()| Exit::SUCCESS)
         }
         Command::Run { flags, .. } => run::run(project()?, &flags.0).await,
+        Command::Loop(command) => serve::serve(project()?, command).await,
+        Command::Steer(command) => steer::steer(environment, command).await.map(|()| Exit::SUCCESS),
         Command::Merge { mut ids, all, retry, accept_held, flags } => {
             let owner = Owner::of(&mut ids)?;
             let merge = if all { Merge::all() } else { Merge::tasks(ids) };
@@ -72,6 +76,9 @@ pub(crate) async fn execute(command: Command, environment: Environment) -> Resul
             // These two concern plans as well, and need no queue.
             let project = match (owner.project(environment.clone()), &command) {
                 (Err(_), Brief::Gc { .. } | Brief::Unpark) => Project::repository(environment)?,
+                (Err(_), Brief::Status(status)) if status.plan.is_some() => {
+                    Project::repository(environment)?
+                }
                 (project, _) => project?,
             };
             let runtime = wiring::runtime(project, &[])?;
@@ -93,13 +100,13 @@ async fn answer(runtime: &Runtime, source: &Source, command: Brief) -> Result<()
         }
         Brief::Reject { id, message } => queue::reject(runtime, source, &id, &message).await,
         Brief::Gc { unmerged } => queue::gc(runtime, unmerged).await,
-        Brief::Status { json } => status::status(runtime, json),
+        Brief::Status(status) => status.answer(runtime).await,
         Brief::Show { id, feedback } => show::show(runtime, source, &id, feedback),
         Brief::Diagnose(diagnose) => diagnose.answer(runtime, source),
         Brief::Costs { json } => costs::costs(runtime, json),
         Brief::Unpark => runtime.unpark().and_then(|()| terminal::say("No agent is parked now")),
         Brief::Diff { id, raw } => inspect::diff(runtime, source, &id, raw).await,
-        Brief::Logs { id } => inspect::logs(runtime, source, &id),
+        Brief::Logs { id, follow } => inspect::logs(runtime, source, &id, follow).await,
         Brief::Open { id } => inspect::open(runtime, source, &id).await,
     }
 }

@@ -1,6 +1,7 @@
 //! Commands that run tasks or land their results.
 
 use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
 use praetor_core::{
     Cancel, Event, EventKind, Merge, Project, Result, Runtime, Source, Status, Summary, TaskStatus,
@@ -9,10 +10,11 @@ use praetor_core::{
 
 use crate::exit::Exit;
 use crate::terminal::{self, Text, say};
-use crate::{progress, wiring};
+use crate::{footer, progress, screen, wiring};
 
 /// How many open tasks a summary names.
 const NAMED: usize = 30;
+const REDRAW: Duration = Duration::from_millis(200);
 
 pub(super) async fn run(project: Project, flags: &[(&str, String)]) -> Result<Exit> {
     let (cancel, queue) = (Cancel::new(), Source::queue());
@@ -24,9 +26,49 @@ pub(super) async fn run(project: Project, flags: &[(&str, String)]) -> Result<Ex
 
 /// Runs a source, whichever it is, and shows its events.
 pub(super) async fn drain(runtime: &Runtime, cancel: &Cancel, source: &Source) -> Result<Summary> {
+    watch(runtime, cancel, source, progress::announce, runtime.run(source)).await
+}
+
+/// Drives a run. A terminal also gets a live line for each session, and the run's totals at the end.
+pub(super) async fn watch(
+    runtime: &Runtime,
+    cancel: &Cancel,
+    source: &Source,
+    mut show: impl FnMut(&Event),
+    work: impl Future<Output = Result<Summary>>,
+) -> Result<Summary> {
     let _windows = super::tmux::watch(runtime, source).await?;
-    let work = runtime.run(source);
-    progress::follow(runtime.subscribe(), cancel, Urgency::Drain, progress::announce, work).await
+    if !footer::is_possible() {
+        return progress::follow(runtime.subscribe(), cancel, Urgency::Drain, show, work).await;
+    }
+    let (mut totals, is_busy) = (screen::Totals::new(), tokio::sync::watch::Sender::new(true));
+    let show = |event: &Event| {
+        totals.count(event);
+        is_busy.send_modify(|busy| {
+            *busy = event.kind == EventKind::Woke || *busy && event.kind != EventKind::Drained
+        });
+        show(event)
+    };
+    let redraw = async {
+        let mut news = is_busy.subscribe();
+        loop {
+            let (began, busy) = (Instant::now(), *news.borrow_and_update());
+            if let Ok(overview) = runtime.overview(source) {
+                footer::show(screen::progress(&overview, footer::size().0, busy));
+            }
+            // With very many tasks, drawing must not become the main work.
+            tokio::time::sleep(REDRAW.max(began.elapsed() * 20)).await;
+            if !busy {
+                let _ = news.changed().await;
+            }
+        }
+    };
+    let summary = tokio::select! {
+        summary = progress::follow(runtime.subscribe(), cancel, Urgency::Drain, show, work) => summary,
+        never = redraw => never,
+    };
+    footer::show(Text::new());
+    summary.inspect(|_| totals.text().tell())
 }
 
 /// How many tasks have each status, what became of those that are open, and what to type next.
@@ -58,6 +100,12 @@ pub(crate) fn summarize(summary: &Summary, source: &Source) -> Text {
             let again = if is_plan { run.clone() } else { format!("`praetor reset {id}`") };
             format!("`praetor logs {id}` shows why; {again} tries again")
         }),
+        open.iter().find(|task| task.question.is_some()).map(|task| {
+            format!(
+                "`praetor answer {} TEXT` answers it; {run} then goes on",
+                source.qualify(&task.id)
+            )
+        }),
         first(Status::PendingMerge).map(|id| {
             let (which, what) = if is_plan { (&*id, "it") } else { ("--all", "what is not held") };
             format!("`praetor diff {id}` shows one; `praetor merge {which}` lands {what}")
@@ -65,7 +113,7 @@ pub(crate) fn summarize(summary: &Summary, source: &Source) -> Text {
         (first(Status::PendingMerge).and(first(Status::Pending)).filter(|_| !summary.interrupted))
             .map(|_| format!("{run} goes on after the merge; with --stack it need not wait")),
         summary.halted.as_ref().map(|(_, why)| format!("{run} goes on once this is past: {why}")),
-        summary.interrupted.then(|| format!("{run} goes on from here")),
+        (summary.interrupted && !open.is_empty()).then(|| format!("{run} goes on from here")),
     ];
     steps.into_iter().flatten().fold(text, |text, step| text.line(format!("Next: {step}")))
 }

@@ -1,49 +1,162 @@
 //! `praetor status`.
 
+use std::io;
+use std::time::{Duration, Instant};
+
 use anstyle::Style;
-use praetor_core::{Result, Runtime, Source, Status, TaskStatus};
+use clap::Args;
+use praetor_core::{Overview, Result, Runtime, Source, TaskStatus};
 
 use crate::table::{self, Row, cell};
 use crate::terminal::{self, Text};
+use crate::{footer, screen};
 
 /// The widest that a list of dependencies or a command is shown.
 const CELL_COLUMNS: usize = 40;
+/// With more tasks than the first number, only the second is shown.
+const ALL_UP_TO: usize = 200;
+const ROWS_SHOWN: usize = 30;
+const REDRAW: Duration = Duration::from_millis(500);
 
-pub(super) fn status(runtime: &Runtime, json: bool) -> Result<()> {
-    let queue = Source::queue();
-    let tasks = runtime.status(&queue)?;
-    if json {
-        return terminal::print_serialized(&tasks);
-    }
-    if tasks.is_empty() {
-        return terminal::say("No tasks; `praetor add --title TEXT` writes one");
-    }
-    let rows = tasks.iter().map(|task| Row {
-        cells: [
-            (task.id.to_string(), Style::new()),
-            (label(task).into(), terminal::colour(task.status)),
-            (cell(&task.depends_on.join(", "), CELL_COLUMNS), Style::new()),
-            (cell(task.verify.as_deref().unwrap_or_default(), CELL_COLUMNS), Style::new()),
-        ],
-        detail: task.reason.clone(),
-    });
-    table::render(["ID", "Status", "Depends On", "Verify"], rows.collect()).line("").print()?;
-    let sign_ins = runtime.sign_ins(&queue)?.into_iter();
-    let lines = sign_ins.map(|(agent, auth)| format!("{agent} last signed in by {auth}"));
-    let parked = runtime.parked()?.into_iter();
-    let lines =
-        lines.chain(parked.map(|(agent, until)| format!("{agent} is parked until {until}")));
-    lines.fold(tally(&tasks), Text::line).print()
+#[derive(Args)]
+pub(crate) struct Status {
+    /// Print the tasks as one line of JSON
+    #[arg(long)]
+    json: bool,
+    /// Show the runtime without the tasks; with --json, as an object
+    #[arg(long)]
+    runtime: bool,
+    /// Keep it up to date, until Ctrl-C
+    #[arg(long)]
+    watch: bool,
+    /// List every task, however many there are
+    #[arg(long)]
+    all: bool,
+    /// Show this plan and its run, in place of the queue
+    #[arg(long, value_name = "SLUG")]
+    pub(super) plan: Option<String>,
 }
 
-pub(super) fn label(task: &TaskStatus) -> &'static str {
-    if task.ready { "ready" } else { task.status.name() }
+impl Status {
+    pub(super) async fn answer(&self, runtime: &Runtime) -> Result<()> {
+        let plan = self.plan.as_ref().map(|slug| runtime.plan(slug)).transpose()?;
+        let source = plan.map_or_else(Source::queue, |plan| plan.source());
+        let redraws = self.watch && footer::can_redraw(&io::stdout());
+        let mut drawn = Vec::new();
+        loop {
+            let (began, size) = (Instant::now(), footer::size_of(io::stdout()));
+            let overview = runtime.overview(&source)?;
+            match (self.json, self.runtime) {
+                (true, true) => terminal::print_serialized(&overview)?,
+                (true, false) => terminal::print_serialized(&overview.tasks)?,
+                (false, _) => {
+                    let (columns, rows) = size.unwrap_or((usize::MAX, usize::MAX));
+                    let mut text = self.text(runtime, &source, &overview, columns)?;
+                    if redraws {
+                        text = text.fit(columns, rows.saturating_sub(1));
+                    }
+                    let new = text.encode(anstream::AutoStream::choice(&io::stdout()));
+                    if new != drawn {
+                        let eraser = if redraws { footer::eraser(&drawn) } else { Vec::new() };
+                        terminal::print_raw(&[&eraser, &new[..]].concat())?;
+                        drawn = new;
+                    }
+                }
+            }
+            if !self.watch {
+                overview.faults.iter().for_each(terminal::warn);
+            }
+            if !self.watch || !terminal::has_reader() {
+                return Ok(());
+            }
+            tokio::time::sleep(REDRAW.max(began.elapsed() * 10)).await;
+        }
+    }
+
+    fn text(
+        &self,
+        runtime: &Runtime,
+        source: &Source,
+        overview: &Overview,
+        columns: usize,
+    ) -> Result<Text> {
+        let mut text = screen::runtime(overview, columns);
+        if self.plan.is_none() {
+            for other in runtime.sources().into_iter().flatten() {
+                if let Some(plan) = other.plan().filter(|_| runtime.is_up(&other).unwrap_or(false))
+                {
+                    let slug = plan.slug();
+                    text =
+                        text.line(format!("A plan is running: `praetor status --plan {slug}`\n"));
+                }
+            }
+        }
+        if self.runtime {
+            return Ok(text);
+        }
+        if overview.tasks.is_empty() {
+            return Ok(text.line("No tasks; `praetor add --title TEXT` writes one"));
+        }
+        let sign_ins = runtime.sign_ins(source)?.into_iter();
+        let lines = sign_ins.map(|(agent, auth)| format!("{agent} last signed in by {auth}"));
+        let parked = overview.parked.iter().filter(|_| overview.runtime.is_none());
+        let lines =
+            lines.chain(parked.map(|(agent, until)| format!("{agent} is parked until {until}")));
+        let text = text.then(self.table(&overview.tasks, columns)).line("");
+        Ok(text.then(lines.fold(tally(&overview.tasks), Text::line)))
+    }
+
+    fn table(&self, tasks: &[TaskStatus], columns: usize) -> Text {
+        let mut shown: Vec<_> = tasks.iter().collect();
+        let is_long = !self.all && tasks.len() > ALL_UP_TO;
+        // A screen that is redrawn cannot scroll.
+        if is_long || self.watch {
+            shown.sort_by_key(|task| ATTENTION.iter().position(|label| *label == task.label()));
+        }
+        shown.truncate(if is_long { ROWS_SHOWN } else { usize::MAX });
+        let widest = |width: fn(&TaskStatus) -> usize| shown.iter().map(|task| width(task)).max();
+        let taken =
+            [widest(|task| task.id.as_str().len()), widest(|task| task.label().len().max(6))];
+        let room = columns.saturating_sub(taken.into_iter().flatten().sum::<usize>() + 6);
+        let is_narrow = room < 24;
+        let room = (if is_narrow { room } else { room / 2 }).clamp(10, CELL_COLUMNS);
+        let verify = |task: &TaskStatus| task.verify.clone().filter(|_| !is_narrow);
+        let rows = shown.iter().map(|task| Row {
+            cells: [
+                (task.id.to_string(), Style::new()),
+                (task.label().into(), terminal::colour(task.status)),
+                (cell(&task.depends_on.join(", "), room), Style::new()),
+                (cell(&verify(task).unwrap_or_default(), room), Style::new()),
+            ],
+            detail: task.reason.clone(),
+        });
+        let last = if is_narrow { "" } else { "Verify" };
+        let table = table::render(["ID", "Status", "Depends On", last], rows.collect());
+        match tasks.len() - shown.len() {
+            0 => table,
+            more => table.line(format!("… and {more} more; --all lists them")),
+        }
+    }
 }
+
+/// Labels, by how much their tasks need a person.
+const ATTENTION: [&str; 10] = [
+    "asking",
+    "merge_failed",
+    "failed",
+    "running",
+    "pending_merge",
+    "ready",
+    "pending",
+    "blocked",
+    "cancelled",
+    "done",
+];
 
 /// A line that says how many tasks have each status.
 pub(super) fn tally(tasks: &[TaskStatus]) -> Text {
-    let counts = ["ready"].iter().chain(Status::NAMES).filter_map(|name| {
-        let count = tasks.iter().filter(|task| label(task) == *name).count();
+    let counts = screen::labels().filter_map(|name| {
+        let count = tasks.iter().filter(|task| task.label() == name).count();
         (count > 0).then(|| format!("{count} {name}"))
     });
     let counts = counts.collect::<Vec<_>>().join(", ");

@@ -7,14 +7,14 @@ use serde_json::json;
 use crate::fixture::*;
 
 /// Leaves a detached process that ignores polite signals, and holds a lock for as long as it lives.
-fn detach(project: &Project) -> String {
+pub(crate) fn detach(project: &Project) -> String {
     let (lock, signal) = (project.signal_path("lock"), project.signal("detached"));
     let daemon = format!("trap '' TERM INT HUP; {signal}; while :; do sleep 1; done");
     let start = format!("(setsid flock {} sh -c \"{daemon}\" >/dev/null 2>&1 &)", lock.display());
     format!("{start}; {}", project.await_signal("detached"))
 }
 
-fn is_alive(project: &Project) -> bool {
+pub(crate) fn is_alive(project: &Project) -> bool {
     File::open(project.signal_path("lock")).unwrap().try_lock().is_err()
 }
 

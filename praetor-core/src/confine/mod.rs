@@ -88,6 +88,7 @@ pub(crate) struct Site {
     installs: Vec<Command>,
     pointer: Vec<u8>,
     trusted: Id,
+    cancel: praetor_turn::Cancel,
 }
 
 impl Site {
@@ -174,7 +175,13 @@ impl Site {
         let mut sandbox = Confined::new(policy.scratch(&scratch), workdir, vars, renamed);
         sandbox.on_terminal = settings.text(&keys::RUNNER) == Some("pty");
         cx.wait(sandbox.started())?;
-        Ok(Self { sandbox, supplied, installs, pointer: shadow.pointer, trusted })
+        let cancel = cx.cancel.clone();
+        Ok(Self { sandbox, supplied, installs, pointer: shadow.pointer, trusted, cancel })
+    }
+
+    /// Its commands end when this asks, in place of the whole command's token.
+    pub(crate) fn stopped_by(self, cancel: &praetor_turn::Cancel) -> Self {
+        Self { cancel: cancel.clone(), ..self }
     }
 
     /// Installs what the tree's manifests newly ask for, then runs the `setup` command.
@@ -192,7 +199,12 @@ impl Site {
 
     /// Runs a command within the time limit for checks.
     pub(crate) fn run(&self, cx: &Context, command: Command, log: &Log) -> Result<Ran> {
-        cx.wait(self.sandbox.run(command, cx.settings.limit(&keys::CHECK_TIMEOUT), log, &cx.cancel))
+        cx.wait(self.sandbox.run(
+            command,
+            cx.settings.limit(&keys::CHECK_TIMEOUT),
+            log,
+            &self.cancel,
+        ))
     }
 
     /// What to tell a person whose command failed after the sandbox refused a host.

@@ -39,14 +39,27 @@ pub(crate) fn context(project: &Project) -> Result<Option<String>> {
 
 /// Every task, oldest first, or every fault in every file.
 pub(crate) fn load(project: &Project) -> Result<Vec<Listed>> {
+    let (tasks, errors) = load_readable(project, |_| true)?;
+    Error::gather(errors).map(|()| tasks)
+}
+
+pub(crate) fn is_task_file(path: &Path) -> bool {
+    // Editors and file managers leave hidden files that end in `.md`.
+    let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    !hidden && path.extension().is_some_and(|end| end.eq_ignore_ascii_case("md"))
+}
+
+/// Of the files that are `wanted`, the tasks of those that can be read, and the faults of the rest.
+pub(crate) fn load_readable(
+    project: &Project,
+    wanted: impl Fn(&Path) -> bool,
+) -> Result<(Vec<Listed>, Vec<Error>)> {
     let folder = project.file("tasks");
     let mut paths = Vec::new();
     for entry in fs::read_dir(&folder).cannot_at("list", &folder)? {
-        let name = PathBuf::from(entry.cannot_at("list", &folder)?.file_name());
-        // Editors and file managers leave hidden files that end in `.md`.
-        let hidden = name.as_os_str().as_encoded_bytes().starts_with(b".");
-        if !hidden && name.extension().is_some_and(|end| end.eq_ignore_ascii_case("md")) {
-            paths.push(folder.join(name));
+        let path = entry.cannot_at("list", &folder)?.path();
+        if is_task_file(&path) && wanted(&path) {
+            paths.push(path);
         }
     }
     if paths.len() > MAX_TASKS {
@@ -62,9 +75,8 @@ pub(crate) fn load(project: &Project) -> Result<Vec<Listed>> {
             Err(error) => errors.push(error),
         }
     }
-    Error::gather(errors)?;
     tasks.sort_by_cached_key(|listed| listed.task.created.unwrap_or(jiff::Timestamp::MAX));
-    Ok(tasks)
+    Ok((tasks, errors))
 }
 
 pub(crate) fn read(path: &Path) -> Result<Listed> {

@@ -34,6 +34,10 @@ keys! {
         "`pty` gives commands and checks a terminal; `tmux` shows each session in a window");
     TMUX_SESSION = Key::new(WORK, "tmux-session", Text, "",
         "The tmux session for those windows, if not one named after the project");
+    MAX_PENDING = Key::new(WORK, "max-pending", Count(0), "0",
+        "No task starts while this many results wait for a merge; 0 is no limit");
+    ASK_TOOLS = Key::new(WORK, "ask-tools", Switch, "false",
+        "Give agents tools to ask you a question and to propose a further task");
     RETRY = Key::new(WORK, "retry", Count(0), "0", "Further attempts after one that fails");
 
     GATES = Key::new(CHECKS, "gates", Gates, "", "A check that every result must pass")

@@ -1,6 +1,7 @@
 //! One SQLite database for each project.
 
 mod effects;
+mod live;
 mod record;
 mod schema;
 mod snapshot;

@@ -60,6 +60,12 @@ pub(crate) struct Progress {
     pub(crate) stacked_on: Vec<(String, Id)>,
     /// What the next attempt is to put right.
     pub(crate) rework: Option<Rework>,
+    /// What people have said to its agent, oldest first.
+    pub(crate) told: Vec<String>,
+    /// How much of that its conversation holds.
+    pub(crate) heard: usize,
+    /// What its agent needs to know before it can go on.
+    pub(crate) question: Option<String>,
     /// The last result that passed.
     pub(crate) candidate: Option<Candidate>,
     /// How many of its steps with hooks are over.
@@ -153,6 +159,8 @@ pub(crate) struct Landing {
     /// The candidate, by the commit that keeps it.
     pub(crate) kept: Id,
     pub(crate) task: String,
+    #[serde(default)]
+    pub(crate) source: String,
     /// The task's file, in which a person may cancel it.
     pub(crate) file: Option<PathBuf>,
     /// Later merges must not break this.

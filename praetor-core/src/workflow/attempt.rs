@@ -89,6 +89,9 @@ impl Worker for Seat {
         let agent_name = job.agent_name();
         let crew = job.agent.as_deref().map(|name| job.crew(name)).transpose()?;
         let continuing = feedback.is_some() && !dialogue.load(agent_name).messages().is_empty();
+        if !continuing {
+            job.reins.rewind(0);
+        }
         let mut prompt = match prompt::for_executor(job, work.start, feedback, continuing) {
             Ok(prompt) => prompt,
             Err(error) => return Ok(Err(Feedback::new(Step::Setup, error.brief()))),
@@ -111,7 +114,7 @@ impl Worker for Seat {
             programs: &programs,
             writable: true,
         };
-        let site = Site::open(cx, &workspace, &layout)?;
+        let site = Site::open(cx, &workspace, &layout)?.stopped_by(&job.reins.cancel);
         let mut at = |point| hooks::at_start(job, &self.name, point, &site.sandbox, &mut prompt);
         let stopped = at(Point::Before(Stage::Start))?;
         if stopped.is_none()
@@ -148,10 +151,13 @@ impl Worker for Seat {
                 (String::new(), Some(Setback::Rejected(feedback.with_remedy(site.network_hint()))))
             }
             Err(setback) => (String::new(), Some(setback)),
-            Ok(answer) => {
-                let objection = after_answer(cx, &site, &answer, hook, log)?;
-                (answer, objection.map(Setback::Rejected))
-            }
+            Ok(answer) => match job.unfinished_talk()? {
+                Some(setback) => (answer, Some(setback)),
+                None => {
+                    let objection = after_answer(cx, &site, &answer, hook, log)?;
+                    (answer, objection.map(Setback::Rejected))
+                }
+            },
         };
 
         let imported = site.import(cx, &workspace)?;
@@ -197,7 +203,7 @@ impl Agent for Shell<'_> {
     async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
         self.log.keep_alive(turn.meter());
         let command = Command::shell(self.job.task.run.as_deref().unwrap_or_default());
-        let ran = self.site.sandbox.run(command, None, self.log, &self.job.cx.cancel).await;
+        let ran = self.site.sandbox.run(command, None, self.log, &self.job.reins.cancel).await;
         let ran = ran.map_err(|error| AgentError::new(ErrorKind::Failed, error.brief()))?;
         if ran.succeeded() {
             return Ok(Reply::default());

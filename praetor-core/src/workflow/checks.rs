@@ -115,7 +115,8 @@ impl<'a> Bench<'a> {
                     Some(own).filter(|own| !own.is_zero())
                 });
                 let began = Instant::now();
-                let ran = cx.wait(site.sandbox.run(check.to_run(), limit, log, &cx.cancel))?;
+                let ran =
+                    cx.wait(site.sandbox.run(check.to_run(), limit, log, &job.reins.cancel))?;
                 result.millis = began.elapsed().as_millis() as u64;
                 (result.outcome, result.exit_code) = match ran.end {
                     _ if ran.succeeded() => (CheckOutcome::Passed, Some(0)),
@@ -172,7 +173,8 @@ impl<'a> Bench<'a> {
             programs: &[],
             writable: true,
         };
-        let site = &self.site.insert((Site::open(cx, workspace, &layout)?, vars)).0;
+        let site = Site::open(cx, workspace, &layout)?.stopped_by(&self.job.reins.cancel);
+        let site = &self.site.insert((site, vars)).0;
         Ok(match site.set_up(cx, self.log)? {
             None => Ok(site),
             Some(failed) => Err(Feedback::new(

@@ -38,7 +38,11 @@ pub(super) fn deliver(
             return Ok(Delivered::Waits(held));
         }
         let stopped = hooks::before_delivery(job, &candidate.work, accept_held)?;
-        return stopped.map_or_else(|| apply::apply(job.cx, &candidate.work), Ok);
+        return match stopped {
+            Some(stopped) => Ok(stopped),
+            None if job.may_arrive()? => apply::apply(job.cx, &candidate.work),
+            None => Ok(Delivered::Interrupted),
+        };
     };
     let (repo, branches, log) = (job.cx.repo()?, job.branches()?, job.log(false)?);
     let git = repo.require_git()?;

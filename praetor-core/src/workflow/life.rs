@@ -90,7 +90,7 @@ pub(super) fn pass(job: &Job<'_>, worker: &dyn Worker) -> Result<Pass> {
 /// A step that was cut off has not failed.
 fn unless_cancelled(job: &Job<'_>, verdict: Verdict) -> Verdict {
     match verdict {
-        Verdict::Rejected(..) if job.cx.cancel.is(Urgency::NextPhase) => Verdict::Interrupted,
+        Verdict::Rejected(..) if job.reins.cancel.is(Urgency::NextPhase) => Verdict::Interrupted,
         other => other,
     }
 }

@@ -27,8 +27,8 @@ pub(super) fn take_turn(cx: &Context, base: &str) -> Result<Lock> {
     for landing in cx.store().open_landings(base)? {
         let repo = cx.repo()?;
         let branch = repo.require_git()?.branch(base)?.filter(|branch| branch.tip == landing.from);
-        let wanted =
-            repo.objects()?.has_commit(landing.merge) && !is_cancelled(landing.file.as_deref());
+        let wanted = repo.objects()?.has_commit(landing.merge)
+            && !is_cancelled(cx, &landing.source, &landing.task, landing.file.as_deref())?;
         if let Some(branch) = branch.filter(|_| wanted)
             && let Advance::Locked(_) =
                 repo.advance(&Authority::HOST, &branch, landing.merge, true)?
@@ -41,8 +41,16 @@ pub(super) fn take_turn(cx: &Context, base: &str) -> Result<Lock> {
     Ok(lock)
 }
 
-fn is_cancelled(task_file: Option<&Path>) -> bool {
-    task_file.is_some_and(|path| queue::read(path).is_ok_and(|now| now.status == Status::Cancelled))
+/// Whether a person has called the task off, by a command or in its file.
+pub(super) fn is_cancelled(
+    cx: &Context,
+    source: &str,
+    id: &str,
+    file: Option<&Path>,
+) -> Result<bool> {
+    let stored = cx.store().record(source, id)?.map(|record| record.status);
+    let filed = file.and_then(|path| queue::read(path).ok()).map(|now| now.status);
+    Ok([stored, filed].contains(&Some(Status::Cancelled)))
 }
 
 pub(super) fn land(
@@ -85,7 +93,7 @@ pub(super) fn land(
         }
         let checks = checks_for(job, &objects, commit, branch.tip)?;
         if let Err(failure) = checks::run(job, branch.tip, merged.tree, &checks, log)? {
-            if cx.cancel.is(Urgency::NextPhase) {
+            if job.reins.cancel.is(Urgency::NextPhase) {
                 return Ok(Delivered::Interrupted);
             }
             let reason = format!("once merged with {base}, {}", failure.reason);
@@ -110,7 +118,7 @@ pub(super) fn land(
         let merge =
             repo.commit(&Authority::HOST, merged.tree, &[branch.tip, commit], &message, limit)?;
         // The checks may have taken long enough for a person to call the task off.
-        if is_cancelled(task.path()) {
+        if !job.may_arrive()? {
             return Ok(Delivered::Interrupted);
         }
         let (verify, env) = (task.verify.clone(), task.env.clone());
@@ -121,6 +129,7 @@ pub(super) fn land(
                 merge,
                 kept: candidate.kept,
                 task: task.id.to_string(),
+                source: job.source.name().into(),
                 file: task.path().filter(|path| path.to_str().is_some()).map(Into::into),
                 verify,
                 env,
@@ -132,7 +141,10 @@ pub(super) fn land(
         store.close_landing(merge)?;
         let reason = match advance {
             Advance::Moved => return landed(merge),
-            Advance::Overtaken => continue,
+            Advance::Overtaken => {
+                job.not_arriving();
+                continue;
+            }
             Advance::Busy(operation) => {
                 format!("finish your {operation} on {base}, then `praetor merge`")
             }

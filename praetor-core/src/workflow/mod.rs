@@ -9,6 +9,7 @@
 //! each with a [`Job`], and only report back.
 
 mod apply;
+mod ask_tools;
 mod attempt;
 mod branches;
 mod checks;
@@ -24,6 +25,7 @@ mod obstacles;
 mod outcome;
 pub(crate) mod planner;
 mod prompt;
+mod reins;
 mod reopen;
 mod review;
 mod run;
@@ -41,6 +43,8 @@ pub use hooks::Rehearsal;
 pub(crate) use hooks::{Journals, rehearse, with_added_tasks};
 pub(crate) use life::starting_point;
 use praetor_turn::Subject;
+use reins::Reins;
+pub(crate) use reins::arrival_lock;
 pub(crate) use reopen::{reject, reset};
 pub(crate) use run::{default_target, dispatch, rescue_all, take_runner_lock};
 pub(crate) use screen::screen;
@@ -64,6 +68,7 @@ pub(crate) struct Job<'a> {
     pub(crate) agent: Option<String>,
     /// Dependencies whose results wait on a branch, and those branches.
     pub(crate) unmerged: Vec<(String, String)>,
+    reins: Arc<Reins>,
 }
 
 impl<'a> Job<'a> {
@@ -78,6 +83,7 @@ impl<'a> Job<'a> {
             target: Target::Checkout,
             agent: Some(picked.name.clone()),
             unmerged: Vec::new(),
+            reins: Reins::new(cx, 0),
         };
         picked.switch.iter().for_each(|switch| job.emit(switch.clone()));
         job

@@ -107,12 +107,15 @@ pub(crate) fn reject(
         events.push(EventKind::Rejected(feedback.clone()));
         let stacked_on = std::mem::take(&mut entry.record.progress.stacked_on);
         let rework = Some(Rework { feedback: vec![feedback], from: Resume::Tree(work) });
-        let Progress { began, steps, scratch, .. } = std::mem::take(&mut entry.record.progress);
+        let Progress { began, steps, scratch, told, heard, .. } =
+            std::mem::take(&mut entry.record.progress);
         entry.record.progress = Progress {
             target: Some(target),
             began,
             steps,
             scratch,
+            told,
+            heard,
             stacked_on,
             rework,
             ..Progress::default()

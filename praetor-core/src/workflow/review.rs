@@ -58,7 +58,7 @@ pub(super) fn run(
         programs: &crew.programs,
         writable: false,
     };
-    let site = Site::open(cx, &workspace, &layout)?;
+    let site = Site::open(cx, &workspace, &layout)?.stopped_by(&job.reins.cancel);
     let schema = json!({
         "type": "object",
         "properties": {

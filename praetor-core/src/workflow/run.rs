@@ -18,7 +18,9 @@ use crate::runtime::Context;
 use crate::settings::{Layer, keys};
 use crate::store::Target;
 use crate::workspace::Workspace;
-use crate::{Error, ErrorKind, EventKind, Halt, Limits, Result, Source, Status, Summary, insight};
+use crate::{
+    Error, ErrorKind, EventKind, Halt, Limits, Result, Runner, Source, Status, Summary, insight,
+};
 
 /// Takes the tasks in `scope` as far as they can go. With a `seat`, that is the only session.
 pub(crate) fn dispatch(
@@ -28,9 +30,9 @@ pub(crate) fn dispatch(
     seat: Option<Arc<Seat>>,
 ) -> Result<Summary> {
     let (shared, project) = (&*cx.shared, cx.project());
-    let is_run = matches!(scope, Scope::Pending) && seat.is_none();
+    let is_run = !matches!(scope, Scope::Merge { .. }) && seat.is_none();
     let target = match &scope {
-        Scope::Pending => default_target(cx)?,
+        Scope::Pending | Scope::Loop { .. } => default_target(cx)?,
         // Results for the checkout need no base branch, and there may be none.
         Scope::Merge { .. } => cx.base().map_or_else(
             |error| {
@@ -52,7 +54,11 @@ pub(crate) fn dispatch(
             other => other?,
         }
     }
-    let mut board = Board::load(shared, source)?;
+    let mut board = match scope {
+        // The dispatcher reports the faults.
+        Scope::Loop { .. } => Board::load_sound(shared, source)?.0,
+        _ => Board::load(shared, source)?,
+    };
     let owner = uuid::Uuid::new_v4().to_string();
     let _alive = Lock::take(&shared.owner_lock(&owner))?;
     recover(cx, &mut board, &target)?;
@@ -66,14 +72,17 @@ pub(crate) fn dispatch(
 
     let chosen = match &scope {
         Scope::Merge { ids, .. } => Some(ids.clone()),
-        Scope::Pending => None,
+        Scope::Pending | Scope::Loop { .. } => None,
     };
     if is_run {
-        shared.emit(
-            source.name(),
-            None,
-            EventKind::RunStarted { process: std::process::id(), limits: limits(cx, source) },
-        );
+        let (process, limits) = (std::process::id(), limits(cx, source));
+        let runner = Runner {
+            id: owner.clone(),
+            sessions: cx.settings.count(&keys::MAX_PARALLEL),
+            sandbox: cx.settings.text(&keys::SANDBOX).unwrap_or_default().into(),
+            revision: revision(cx, &target).map(|commit| commit.to_string()),
+        };
+        shared.emit(source.name(), None, EventKind::RunStarted { process, limits, runner });
         shared.store.snapshot()?;
     }
     let takes_snapshot = seat.is_none();
@@ -95,17 +104,30 @@ pub(crate) fn dispatch(
     if takes_snapshot {
         shared.store.snapshot()?;
     }
+    push(cx, source, &target).map(|()| summary)
+}
+
+fn revision(cx: &Context, target: &Target) -> Option<Id> {
+    let git = cx.repo().ok()?.git()?;
+    match target {
+        Target::Branch(base) => git.base(base).ok().map(|branch| branch.tip),
+        Target::Checkout => git.head().ok()?,
+    }
+}
+
+/// Pushes the base branch, if the settings say so.
+pub(super) fn push(cx: &Context, source: &Source, target: &Target) -> Result<()> {
     if let (Target::Branch(base), true) =
-        (&target, cx.settings.is_on(&keys::PUSH) && !cx.cancel.is(Urgency::NextPhase))
+        (target, cx.settings.is_on(&keys::PUSH) && !cx.cancel.is(Urgency::NextPhase))
     {
         let remote = cx.repo()?.require_git()?.push(&Authority::HOST, base).map_err(|error| {
             error.with_hint(format!(
                 "the work has landed on {base} here; bring in any new commits of the remote, then push"
             ))
         })?;
-        shared.notice(source.name(), None, format!("pushed {base} to {remote}"));
+        cx.shared.notice(source.name(), None, format!("pushed {base} to {remote}"));
     }
-    Ok(summary)
+    Ok(())
 }
 
 fn limits(cx: &Context, source: &Source) -> Limits {
@@ -205,7 +227,7 @@ fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
         .map(|key| board.entry(key))
         .filter(|entry| scope.covers(entry))
         .peekable();
-    if wanted.peek().is_none() {
+    if wanted.peek().is_none() && !matches!(scope, Scope::Loop { .. }) {
         return Ok(());
     }
     cx.repo()?;

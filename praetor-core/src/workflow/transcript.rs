@@ -117,6 +117,9 @@ impl<'a> Exchange<'a> {
             rules = task.allowed_tools.iter().fold(rules, |rules, name| rules.allow(name));
             rules = task.denied_tools.iter().fold(rules, |rules, name| rules.deny(name));
         }
+        let heard = self.job.reins.heard();
+        let prompt = [prompt].into_iter().chain(self.interject()).collect::<Vec<_>>().join("\n\n");
+        let tools = if is_executor { super::ask_tools::of(self.job) } else { Vec::new() };
         let mut conversation = self.dialogue.load(&self.speaker());
         let turn = TurnBuilder::new(prompt)
             .subject(self.job.subject(self.session))
@@ -130,7 +133,8 @@ impl<'a> Exchange<'a> {
             .prices(cx.prices()?)
             .idle_limit(self.job.settings.limit(&keys::IDLE_TIMEOUT))
             .time_limit(self.limit)
-            .cancel(cx.cancel.clone(), GRACE);
+            .tools(&tools)
+            .cancel(self.job.reins.cancel.clone(), GRACE);
         let turn = match attendant.as_ref().filter(|_| is_executor) {
             Some(attendant) => {
                 turn.hooks(Some(&*attendant.hooks)).journal(attendant.journal.clone())
@@ -144,7 +148,11 @@ impl<'a> Exchange<'a> {
                 cx.note_answer(&self.speaker());
                 Ok(Ok(answer))
             }
-            Err(error) => self.setback(error).map(Err),
+            Err(error) => {
+                // The agent may never have got as far as its messages.
+                self.job.reins.rewind(heard);
+                self.setback(error).map(Err)
+            }
         }
     }
 
@@ -212,7 +220,12 @@ impl Recorder for Exchange<'_> {
                 self.log.line(&format!("> {} {}", call.name, call.input));
                 self.job.emit(EventKind::ToolCalled { tool: call.name.clone() });
             }
-            TurnEvent::Result(result) if !result.output.is_empty() => self.log.line(&result.output),
+            TurnEvent::Result(result) => {
+                if !result.output.is_empty() {
+                    self.log.line(&result.output);
+                }
+                self.job.emit(EventKind::ToolReturned);
+            }
             TurnEvent::Usage(usage) => self.spent(usage),
             TurnEvent::BudgetLow(low) => budget(low, false),
             TurnEvent::BudgetSpent(spent) => budget(spent, true),
@@ -225,6 +238,13 @@ impl Recorder for Exchange<'_> {
             }
             _ => {}
         }
+    }
+
+    fn interject(&self) -> Option<String> {
+        // If the store cannot be read now, the messages stay unheard, and no result passes.
+        let messages =
+            (self.role == Role::Executor).then(|| self.job.collect_messages().ok())??;
+        messages.inspect(|text| self.log.line(&format!("praetor: {text}")))
     }
 
     fn persist(&self, conversation: &Conversation) -> std::io::Result<()> {

@@ -38,6 +38,8 @@ impl Turn<'_> {
                 let message = format!("the model made the same calls {SAME_ROUNDS} times in a row");
                 return Err(AgentError::new(ErrorKind::Stalled, message));
             }
+            let interjection = self.setup.recorder.and_then(|recorder| recorder.interject());
+            self.conversation.messages.extend(interjection.map(Message::User));
             (last_round, ending, compacted) = (round, Ending::RanCalls, false);
         }
     }

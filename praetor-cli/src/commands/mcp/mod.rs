@@ -7,6 +7,7 @@ mod general;
 mod plans;
 mod queue;
 mod resources;
+mod steering;
 mod tool;
 
 use std::sync::Arc;
@@ -56,7 +57,10 @@ pub(super) async fn serve(environment: Environment, mcp: Mcp) -> Result<Exit> {
     let (closing, busy) = (Cancel::new(), Arc::<RwLock<()>>::default());
     let server = Server {
         environment: environment.in_folder(folder),
-        tools: [queue::tools(), plans::tools(), general::tools()].into_iter().flatten().collect(),
+        tools: [queue::tools(), plans::tools(), general::tools(), steering::tools()]
+            .into_iter()
+            .flatten()
+            .collect(),
         closing: closing.clone(),
         busy: Arc::clone(&busy),
     };

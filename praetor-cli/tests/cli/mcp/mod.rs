@@ -29,10 +29,31 @@ fn every_version_of_the_protocol_gets_the_same_tools() {
             format!("{} {} of: {}\n", tool["name"], schema["required"], keys(&schema["properties"]))
         });
         let tools = lines.collect::<String>().replace('"', "");
-        assert_eq!(tools.lines().count(), 21);
+        assert_eq!(tools.lines().count(), 27);
         insta::allow_duplicates!(insta::assert_snapshot!("tools", tools));
         assert_eq!(client.leave(), Some(0));
     }
+}
+
+#[test]
+fn a_client_steers_a_loop_in_another_process() {
+    let project = Project::new();
+    project.task("a", json!({"run": project.pause("a")}));
+    project.task("b", json!({"run": "true"}));
+    let (running, mut client) = (crate::live::serve(&project, &[]), Client::of(&project));
+    project.reached("a");
+    client.ok("pause_dispatch", json!({}));
+    let live = client.ok("runtime_status", json!({}))["runtime"].take();
+    assert_eq!((&live["paused"], &live["sessions"][0]["task"]), (&json!(true), &json!("a")));
+    project.task("c", json!({"depends_on": ["a"]}));
+    assert_eq!(client.ok("tell_task", json!({"task_id": "c", "text": "Hello."})), "Told c");
+    client.fails("answer_task", json!({"task_id": "c", "text": "Yes."}), "waits for no answer");
+    assert_eq!(client.ok("cancel_task", json!({"task_id": "a"}))["was"], "running");
+    running.reached("[waiting]");
+    assert_eq!(project.statuses(), "a=cancelled b=pending c=pending");
+    client.ok("resume_dispatch", json!({}));
+    crate::live::settles(&project, "a=cancelled b=done c=pending");
+    crate::live::stop(running);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod scripts;
 pub(crate) mod server;
+mod steering;
 mod wire;
 
 use serde_json::{Value, json};

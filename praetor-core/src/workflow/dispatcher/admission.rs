@@ -88,6 +88,15 @@ impl Dispatcher<'_, '_> {
         if !self.scope.needs_attempt(self.board.entry(key)) {
             return Ok(Admission::Start(None));
         }
+        if self.is_being_written(&self.board.entry(key).task) {
+            return Ok(Admission::Queue("its file is being written".into()));
+        }
+        let most = self.cx.settings.count(&keys::MAX_PENDING);
+        let is_new = self.board.entry(key).record.status == Status::Pending;
+        if is_new && (1..=self.awaiting_merge).contains(&most) {
+            let reason = format!("max-pending ({most}) is reached; merge or reject a result");
+            return Ok(Admission::Queue(reason));
+        }
         let steps =
             [(keys::MAX_ITERATIONS, self.attempts), (keys::MAX_TRANSITIONS, self.transitions)];
         for (limit, taken) in steps.into_iter().filter(|_| self.board.source.plan().is_some()) {
@@ -183,7 +192,9 @@ impl Dispatcher<'_, '_> {
     fn obstacle(&mut self, key: Key) -> Result<Option<String>> {
         let entry = self.board.entry(key);
         match obstacles::require_room(self.cx) {
-            Err(error) if self.busy > 0 => return Ok(Some(format!("paused: {error}"))),
+            Err(error) if self.busy > 0 || self.rescan().is_some() => {
+                return Ok(Some(format!("paused: {error}")));
+            }
             other => other?,
         }
         let under_way = self.flights.iter().filter(|(_, state)| **state != State::Pending);
@@ -213,6 +224,7 @@ impl Dispatcher<'_, '_> {
 
     /// Claims a task, if it is still as the board has it, and starts its attempt or its delivery.
     fn take(&mut self, key: Key, worker: Arc<dyn Worker>, picked: Option<Picked>) -> Result<()> {
+        self.wake_up();
         let listed = Arc::clone(&self.board.entry(key).task);
         let (cx, scope, owner, target) = (self.cx, &self.scope, self.owner, &self.target);
         let next = self.board.update(key, |entry, events| {
@@ -257,6 +269,7 @@ impl Dispatcher<'_, '_> {
             self.idle.push(worker);
             if next == Next::Release && self.wants(self.board.entry(key)) {
                 // Its file changed under us. The next look reads the graph anew.
+                self.vigil.stale = true;
                 self.flights.remove(&listed.id);
                 self.board.graph.set(key, State::Parked);
                 return Ok(());
@@ -267,6 +280,7 @@ impl Dispatcher<'_, '_> {
         (self.attempts, self.transitions) = (self.attempts + 1, self.transitions + 1);
         let mut job = Job { agent: picked.map(|picked| picked.name), ..self.job(key) };
         self.choices.remove(&job.task.id).unwrap_or_default().apply(&mut job)?;
+        self.reins.insert(job.task.id.clone(), Arc::clone(&job.reins));
         self.speaking.extend(job.agent.clone().map(|agent| (job.task.id.clone(), agent)));
         self.spawn(move || {
             let pass = guarded(|| life::pass(&job, worker.as_ref()));

@@ -1,24 +1,26 @@
 //! The one owner of a run: it starts what is ready, and records what comes back.
 
 mod admission;
+mod vigil;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::thread;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use admission::Halted;
 use praetor_graph::{Key, State};
 use praetor_turn::Urgency;
+use vigil::{Input, Vigil};
 
 use super::attempt::{Seat, Worker};
 use super::delivery::{self, Delivered};
 use super::hooks::{self, Choice, Ending};
 use super::life::{Pass, Verdict};
 use super::outcome::{self, Next};
-use super::{Job, feedback, run, stall};
+use super::{Job, Reins, feedback, run, stall};
 use crate::board::{Board, Entry};
 use crate::error::Context as _;
 use crate::runtime::Context;
@@ -26,12 +28,13 @@ use crate::settings::keys;
 use crate::store::{Candidate, Target};
 use crate::{Error, ErrorKind, EventKind, Feedback, Halt, Result, Status, Step, TaskId};
 
-/// How often an idle session looks for tasks that were added, merged or reset beside the run.
-const LOOK_AGAIN: Duration = Duration::from_millis(500);
-
 /// Which tasks a dispatcher takes on.
 pub(crate) enum Scope {
     Pending,
+    /// Those, and any that come later. It looks for them this often even if nothing wakes it.
+    Loop {
+        rescan: Duration,
+    },
     /// These results are to land. An agent runs only if the merge queue hands one back.
     Merge {
         ids: HashSet<TaskId>,
@@ -54,7 +57,7 @@ struct Dispatcher<'scope, 'env> {
     /// Where tasks go that have not started yet.
     target: Target,
     threads: &'scope thread::Scope<'scope, 'env>,
-    reports: Sender<Report>,
+    reports: Sender<Input>,
     sessions: usize,
     idle: Vec<Arc<dyn Worker>>,
     seats_made: usize,
@@ -81,8 +84,13 @@ struct Dispatcher<'scope, 'env> {
     /// Tasks that this run will not take again.
     finished: HashSet<TaskId>,
     committed_ancestry: HashSet<String>,
-    /// The last complaint about the source, so that it is made once.
-    complaint: Option<String>,
+    vigil: Vigil,
+    /// Those of the attempts and the delivery under way.
+    reins: HashMap<TaskId, Arc<Reins>>,
+    /// Whether a person has paused the run.
+    paused: bool,
+    /// How many results wait for a merge, if that is limited.
+    awaiting_merge: u64,
     /// What stops the run, once the work under way has come back.
     fault: Option<Error>,
 }
@@ -96,7 +104,7 @@ pub(super) fn drive<'env>(
     target: Target,
     seat: Option<Arc<Seat>>,
 ) -> Result<(Board<'env>, Option<(Halt, String)>)> {
-    let (reports, inbox) = mpsc::channel();
+    let ((reports, inbox), has_seat) = (mpsc::channel(), seat.is_some());
     thread::scope(|threads| {
         let mut dispatcher = Dispatcher {
             cx,
@@ -127,40 +135,15 @@ pub(super) fn drive<'env>(
             deferred: Vec::new(),
             finished: HashSet::new(),
             committed_ancestry: HashSet::new(),
-            complaint: None,
+            vigil: Vigil::new(),
+            reins: HashMap::new(),
+            paused: false,
+            awaiting_merge: 0,
             fault: None,
         };
         dispatcher.board.graph.keys().for_each(|key| dispatcher.place(key));
         dispatcher.board.graph.keys().for_each(|key| dispatcher.note_ending(key));
-        let (mut next_look, mut just_looked) = (Instant::now() + LOOK_AGAIN, true);
-        let limit = dispatcher.board.source.plan().and(cx.settings.limit(&keys::TIMEOUT));
-        let began = Instant::now();
-        loop {
-            if let Some(limit) = limit.filter(|limit| began.elapsed() >= *limit) {
-                let reason = format!("the run has reached its timeout ({limit:?})");
-                dispatcher.halt = Some(Halted { cause: Halt::TimeLimit, reason, until: None });
-                cx.cancel.request(Urgency::NextPhase);
-            }
-            dispatcher.attend(Dispatcher::fill);
-            let is_over = dispatcher.busy == 0 && !dispatcher.awaits_provider();
-            if is_over && (just_looked || dispatcher.draining()) {
-                break;
-            }
-            let has_room =
-                dispatcher.busy - usize::from(dispatcher.delivering) < dispatcher.sessions;
-            if is_over || has_room && Instant::now() >= next_look {
-                let began = Instant::now();
-                dispatcher.attend(Dispatcher::look_again);
-                // With very many tasks, looking must not become the run's main work.
-                (next_look, just_looked) =
-                    (Instant::now() + LOOK_AGAIN.max(began.elapsed() * 20), true);
-            } else if let Ok(report) = inbox.recv_timeout(LOOK_AGAIN) {
-                (dispatcher.busy, dispatcher.transitions) =
-                    (dispatcher.busy - 1, dispatcher.transitions + 1);
-                dispatcher.attend(|dispatcher| dispatcher.receive(report));
-                just_looked = false;
-            }
-        }
+        dispatcher.keep_watch(&inbox, !has_seat);
         dispatcher.attend(Dispatcher::let_go);
         let halted = dispatcher.halt.map(|halt| (halt.cause, halt.reason));
         dispatcher.fault.map_or(Ok((dispatcher.board, halted)), Err)
@@ -202,7 +185,10 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
         let entry = self.board.entry(key);
         let candidate = entry.record.progress.candidate.as_ref();
         let stackable = entry.record.status == Status::PendingMerge
-            && matches!((&self.scope, &self.target), (Scope::Pending, Target::Branch(_)))
+            && matches!(
+                (&self.scope, &self.target),
+                (Scope::Pending | Scope::Loop { .. }, Target::Branch(_))
+            )
             && self.cx.settings.is_on(&keys::STACK)
             && candidate.is_some_and(|result| result.held.is_empty() && result.published.is_some());
         let state = match (self.flights.get(&entry.task.id), entry.state()) {
@@ -223,28 +209,18 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
         self.place(key);
     }
 
-    fn look_again(&mut self) -> Result<()> {
-        self.reconsider();
-        match Board::load(self.board.shared, self.board.source) {
-            // A task under way keeps its place even if its file is gone.
-            Ok(board) if self.flights.keys().any(|id| board.graph.key(id.as_str()).is_none()) => {}
-            Ok(board) => {
-                self.board = board;
-                self.board.reconcile()?;
-                self.board.graph.keys().for_each(|key| self.place(key));
-            }
-            Err(error) if self.complaint.replace(error.brief()) != Some(error.brief()) => {
-                let message = format!("changes to the tasks are not picked up: {}", error.brief());
-                self.cx.shared.notice(self.board.source.name(), None, message);
-            }
-            Err(_) => {}
-        }
-        Ok(())
-    }
-
     /// Starts every task that can start, and the next delivery.
     fn fill(&mut self) -> Result<()> {
-        while !self.draining() {
+        if self.cx.settings.count(&keys::MAX_PENDING) > 0 {
+            let waits = |key: &Key| {
+                let record = &self.board.entry(*key).record;
+                // One that is on its way to its branch will wait in a moment.
+                record.status == Status::PendingMerge
+                    || self.board.graph.state(*key) == State::Settling && !record.progress.land
+            };
+            self.awaiting_merge = self.board.graph.keys().filter(waits).count() as u64;
+        }
+        while !self.draining() && !self.paused {
             let Some(key) = self.board.graph.start_next(self.sessions) else { break };
             self.begin(key)?;
         }
@@ -279,6 +255,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
             .is_none_or(|result| result.published.is_some() || job.target == Target::Checkout);
         let accept_held = seen && matches!(self.scope, Scope::Merge { accept_held: true, .. });
         self.delivering = true;
+        self.reins.insert(id.clone(), Arc::clone(&job.reins));
         self.spawn(move || {
             let mut candidate = job.record.progress.candidate.clone();
             let delivered = guarded(|| delivery::deliver(&job, &mut candidate, accept_held));
@@ -303,6 +280,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
             target: record.progress.target.clone().unwrap_or_else(|| self.target.clone()),
             agent: None,
             unmerged: unmerged.collect(),
+            reins: Reins::new(self.cx, record.progress.heard),
         }
     }
 
@@ -310,7 +288,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
         let reports = self.reports.clone();
         let thread = thread::Builder::new().stack_size(8 << 20);
         thread
-            .spawn_scoped(self.threads, move || drop(reports.send(step())))
+            .spawn_scoped(self.threads, move || drop(reports.send(Input::Report(step()))))
             .cannot("start a thread")?;
         self.busy += 1;
         Ok(())
@@ -335,7 +313,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
                 let next = self.conclude(key, pass)?;
                 self.proceed(key, next)?;
                 // A retry goes before any task that has not started.
-                match next == Next::Attempt && !self.draining() {
+                match next == Next::Attempt && !self.draining() && !self.paused {
                     true => self.begin(key),
                     false => Ok(()),
                 }
@@ -349,7 +327,8 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
                     .for_each(|why| self.job(key).notice(format!("its hooks did not run: {why}")));
                 Ok(())
             }
-            Report::Delivered(_, candidate, delivered) => {
+            Report::Delivered(id, candidate, delivered) => {
+                let _until_recorded = self.reins.remove(&id);
                 let delivered = delivered.unwrap_or_else(|error| {
                     self.absorb(error).map_or(Delivered::Interrupted, Delivered::Stuck)
                 });
@@ -366,7 +345,9 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
     fn conclude(&mut self, key: Key, pass: Pass) -> Result<Next> {
         let Pass { mut verdict, stacked_on, fingerprint } = pass;
         let settings = self.cx.settings.for_task(&self.board.entry(key).task);
+        let reins = self.reins.remove(&self.board.entry(key).task.id);
         self.record(key, false, |entry, events| {
+            reins.inspect(|reins| reins.settle(entry, &mut verdict, events));
             let progress = &mut entry.record.progress;
             progress.stacked_on = stacked_on.unwrap_or_else(|| progress.stacked_on.clone());
             if let Some(fingerprint) = fingerprint {
@@ -464,7 +445,9 @@ impl Scope {
     pub(super) fn covers(&self, entry: &Entry) -> bool {
         let record = &entry.record;
         match (self, record.status) {
-            (Self::Pending, status) => status == Status::Pending,
+            (Self::Pending | Self::Loop { .. }, status) => {
+                status == Status::Pending && record.progress.question.is_none()
+            }
             (Self::Merge { ids, .. }, Status::PendingMerge | Status::MergeFailed) => {
                 ids.contains(&entry.task.id)
             }
@@ -478,7 +461,8 @@ impl Scope {
 
     pub(super) fn needs_attempt(&self, entry: &Entry) -> bool {
         let progress = &entry.record.progress;
-        progress.rework.is_some() || matches!(self, Self::Pending) && progress.candidate.is_none()
+        progress.rework.is_some()
+            || !matches!(self, Self::Merge { .. }) && progress.candidate.is_none()
     }
 }
 

@@ -91,7 +91,7 @@ impl<'a> Attendant<'a> {
         let (branch, vars) = (job.branch_name(), &Default::default());
         let layout =
             Layout { start, tree, branch, home: None, vars, programs: &[], writable: true };
-        let site = Site::open(cx, &workspace, &layout)?;
+        let site = Site::open(cx, &workspace, &layout)?.stopped_by(&self.job.reins.cancel);
         let value = self.with_host(|host| work(&site, host));
         cx.wait(site.sandbox.stop()).and(value?)
     }

@@ -46,6 +46,7 @@ pub(crate) fn rehearse(cx: &Context, source: &Source) -> Result<Vec<Rehearsal>> 
         board.graph.set(key, State::Done);
         let entry = board.entry(key);
         let job = Job {
+            reins: crate::workflow::Reins::new(cx, 0),
             cx,
             source,
             task: Arc::clone(&entry.task),

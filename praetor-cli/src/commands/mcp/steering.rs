@@ -1,0 +1,85 @@
+//! The tools that watch and steer a live run, whichever process it is in.
+
+use praetor_core::{Result, Runtime, Source};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Answer, Call, Tool};
+use crate::commands::Owner;
+use crate::wiring;
+
+pub(super) fn tools() -> Vec<Tool> {
+    vec![
+        Tool::new(
+            "runtime_status",
+            status,
+            "Say whether a run is up, what its sessions do and cost, and what agents have asked.",
+        )
+        .read_only(),
+        Tool::new("cancel_task", cancel, "Stop a task, and keep its result from landing."),
+        Tool::new("tell_task", tell, "Give a task's agent a message."),
+        Tool::new("answer_task", answer, "Answer the question that a task waits with."),
+        Tool::new("pause_dispatch", pause, "Keep the live run from starting attempts."),
+        Tool::new("resume_dispatch", resume, "Let the live run start attempts again."),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Run {
+    /// A plan's slug, for its run in place of the queue's
+    slug: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Named {
+    /// The task's id, or the start of it; SLUG/ID for a plan's task
+    task_id: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Message {
+    /// The task's id, or the start of it; SLUG/ID for a plan's task
+    task_id: String,
+    /// What to say
+    text: String,
+}
+
+fn open(call: &Call, owner: Owner) -> Result<(Runtime, Source)> {
+    let runtime = wiring::runtime(owner.project(call.environment.clone())?, &[])?;
+    owner.source(&runtime).map(|source| (runtime, source))
+}
+
+async fn status(call: Call, Run { slug }: Run) -> Result<Answer> {
+    let (runtime, source) = open(&call, Owner(slug))?;
+    Answer::json(runtime.overview(&source)?)
+}
+
+async fn cancel(call: Call, Named { mut task_id }: Named) -> Result<Answer> {
+    let (runtime, source) = open(&call, Owner::of([&mut task_id])?)?;
+    let (id, was) = runtime.cancel(&source, &task_id).await?;
+    Answer::json(json!({"task_id": id, "was": was}))
+}
+
+async fn tell(call: Call, Message { mut task_id, text }: Message) -> Result<Answer> {
+    let (runtime, source) = open(&call, Owner::of([&mut task_id])?)?;
+    Ok(Answer::text(format!("Told {}", runtime.tell(&source, &task_id, &text).await?)))
+}
+
+async fn answer(call: Call, Message { mut task_id, text }: Message) -> Result<Answer> {
+    let (runtime, source) = open(&call, Owner::of([&mut task_id])?)?;
+    Ok(Answer::text(format!("Answered {}", runtime.answer(&source, &task_id, &text).await?)))
+}
+
+async fn pause(call: Call, Run { slug }: Run) -> Result<Answer> {
+    let (runtime, source) = open(&call, Owner(slug))?;
+    runtime.pause(&source).map(|()| Answer::text("Paused"))
+}
+
+async fn resume(call: Call, Run { slug }: Run) -> Result<Answer> {
+    let (runtime, source) = open(&call, Owner(slug))?;
+    runtime.resume(&source).map(|()| Answer::text("Resumed"))
+}

@@ -1,0 +1,59 @@
+//! `praetor loop`.
+
+use std::time::Duration;
+
+use clap::Args;
+use praetor_core::{Cancel, Event, EventKind, Project, Result, Settings, Source, Urgency};
+
+use super::run;
+use crate::exit::Exit;
+use crate::flags::{self, Flags};
+use crate::terminal::{BOLD, Text};
+use crate::{progress, wiring};
+
+#[derive(Args)]
+pub(crate) struct Loop {
+    /// End when nothing more can run
+    #[arg(long)]
+    once: bool,
+    /// How often to look for changes that the file system did not report
+    #[arg(long, value_name = "SECONDS", default_value = "5", value_parser = interval)]
+    poll_interval: Duration,
+    #[command(flatten)]
+    flags: Flags<flags::Run>,
+}
+
+fn interval(typed: &str) -> Result<Duration, &'static str> {
+    let seconds = typed.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let interval = seconds.or_else(|| Settings::parse_limit(typed).ok()?);
+    interval.filter(|interval| !interval.is_zero()).ok_or("give a number of seconds above 0")
+}
+
+pub(super) async fn serve(project: Project, command: Loop) -> Result<Exit> {
+    let (cancel, queue) = (Cancel::new(), Source::queue());
+    let runtime = wiring::worker(project, &command.flags.0, cancel.clone()).await?;
+    let mut is_draining = true;
+    let show = |event: &Event| {
+        let names: &[_] = match event.kind {
+            EventKind::Drained => &["drain_finished", "drained", "waiting"],
+            EventKind::Woke => &["wake", "drain_started"],
+            EventKind::RunFinished { .. } if !cancel.is(Urgency::Drain) => {
+                &["drain_finished", "drained"]
+            }
+            EventKind::RunFinished { .. } if is_draining => &["drain_finished", "stopping"],
+            EventKind::RunFinished { .. } => &["stopping"],
+            _ => return progress::announce(event),
+        };
+        is_draining = event.kind == EventKind::Woke;
+        names.iter().for_each(|name| Text::new().styled(BOLD, format!("[{name}]")).line("").tell());
+    };
+    let work = async {
+        match command.once {
+            true => runtime.run(&queue).await,
+            false => runtime.serve(command.poll_interval).await,
+        }
+    };
+    let summary = run::watch(&runtime, &cancel, &queue, show, work).await?;
+    run::summarize(&summary, &queue).print()?;
+    Ok(if summary.interrupted { Exit::SUCCESS } else { Exit::from(&summary) })
+}

@@ -1,0 +1,111 @@
+//! The commands that steer a runtime from another terminal.
+
+use clap::{Args, Subcommand};
+use praetor_core::{Environment, Result, Runtime, Source, TaskId};
+
+use super::Owner;
+use crate::terminal::{self, BOLD, Text, say};
+use crate::wiring;
+
+#[derive(Subcommand)]
+pub(crate) enum Steer {
+    /// Stop a task and its processes, and keep its result from landing
+    Cancel {
+        /// The task
+        id: String,
+    },
+    /// Start no further attempts in the live run; those under way finish
+    Pause(Run),
+    /// Let the live run start tasks again
+    Resume(Run),
+    /// Give a task's agent a message
+    Tell(Message),
+    /// Answer the question that a task waits with
+    Answer(Message),
+    /// Show the tasks that agents have proposed
+    Proposals {
+        /// Print one line of JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Put a proposed task into the queue
+    Accept {
+        /// The proposal
+        id: String,
+    },
+    /// Drop a proposed task
+    Dismiss {
+        /// The proposal
+        id: String,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Run {
+    /// The run of this plan, in place of the queue's
+    #[arg(long, value_name = "SLUG")]
+    plan: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Message {
+    /// The task
+    id: String,
+    /// What to say; `-` reads it from standard input
+    #[arg(allow_hyphen_values = true)]
+    text: String,
+}
+
+pub(super) async fn steer(environment: Environment, mut command: Steer) -> Result<()> {
+    let owner = match &mut command {
+        Steer::Cancel { id }
+        | Steer::Tell(Message { id, .. })
+        | Steer::Answer(Message { id, .. }) => Owner::of([id])?,
+        Steer::Pause(run) | Steer::Resume(run) => Owner(run.plan.take()),
+        _ => Owner(None),
+    };
+    let project = owner.project(environment)?;
+    let runtime = wiring::runtime(project, &[])?;
+    let source = owner.source(&runtime)?;
+    let read = |text: String| if text == "-" { super::exec::read_prompt() } else { Ok(text) };
+    match command {
+        Steer::Cancel { id } => {
+            let (id, was) = runtime.cancel(&source, &id).await?;
+            say(format!("Cancelled {id} (was: {was})"))
+        }
+        Steer::Pause(_) => {
+            runtime.pause(&source)?;
+            say("Paused; attempts under way finish, and `praetor resume` goes on")
+        }
+        Steer::Resume(_) => runtime.resume(&source).and_then(|()| say("Resumed")),
+        Steer::Tell(Message { id, text }) => {
+            let id = runtime.tell(&source, &id, &read(text)?).await?;
+            confirm(&runtime, &source, "Told", &id)
+        }
+        Steer::Answer(Message { id, text }) => {
+            let id = runtime.answer(&source, &id, &read(text)?).await?;
+            confirm(&runtime, &source, "Answered", &id)
+        }
+        Steer::Proposals { json: true } => terminal::print_serialized(&runtime.proposals()?),
+        Steer::Proposals { json: false } => proposals(&runtime),
+        Steer::Accept { id } => say(format!("Created task {}", runtime.accept(&id)?.id)),
+        Steer::Dismiss { id } => say(format!("Dismissed {}", runtime.dismiss(&id)?.id)),
+    }
+}
+
+fn confirm(runtime: &Runtime, source: &Source, verb: &str, id: &TaskId) -> Result<()> {
+    let when = if runtime.is_up(source)? { "at its next step" } else { "in the next run" };
+    say(format!("{verb} {id}; its agent hears it {when}"))
+}
+
+fn proposals(runtime: &Runtime) -> Result<()> {
+    let proposals = runtime.proposals()?;
+    if proposals.is_empty() {
+        return say("No proposals");
+    }
+    let text = proposals.iter().fold(Text::new(), |text, proposal| {
+        let heading = text.styled(BOLD, &proposal.id).line(format!(", after {}", proposal.after));
+        heading.detail(&proposal.body).line("")
+    });
+    text.line("Next: `praetor accept ID` or `praetor dismiss ID`").print()
+}

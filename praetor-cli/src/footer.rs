@@ -1,0 +1,55 @@
+//! Lines at the bottom of a terminal that are redrawn in place, while others scroll above them.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::{Mutex, PoisonError};
+
+use terminal_size::{Height, Width, terminal_size_of};
+
+use crate::terminal::Text;
+
+/// What is drawn on stderr now.
+static FOOTER: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+
+/// Whether a stream is a terminal whose cursor can be moved.
+pub(crate) fn can_redraw(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("TERM").is_some_and(|kind| kind != "dumb")
+}
+
+/// Traces go to stderr by a way of their own, and would be drawn over.
+pub(crate) fn is_possible() -> bool {
+    can_redraw(&io::stderr())
+        && tracing::level_filters::LevelFilter::current() < tracing::Level::INFO
+}
+
+/// The columns and rows of stderr.
+pub(crate) fn size() -> (usize, usize) {
+    size_of(io::stderr()).unwrap_or((80, 24))
+}
+
+pub(crate) fn size_of(stream: impl std::os::fd::AsFd) -> Option<(usize, usize)> {
+    terminal_size_of(stream).map(|(Width(columns), Height(rows))| (columns.into(), rows.into()))
+}
+
+/// The codes that take away lines which were just written.
+pub(crate) fn eraser(drawn: &[u8]) -> Vec<u8> {
+    match drawn.iter().filter(|byte| **byte == b'\n').count() {
+        0 => Vec::new(),
+        lines => format!("\r\x1b[{lines}A\x1b[J").into_bytes(),
+    }
+}
+
+/// Replaces the footer. An empty text removes it.
+pub(crate) fn show(text: Text) {
+    let (columns, rows) = size();
+    let new = text.fit(columns, rows.saturating_sub(1)).for_stderr();
+    let mut drawn = FOOTER.lock().unwrap_or_else(PoisonError::into_inner);
+    if *drawn != new {
+        let _ = io::stderr().write_all(&[&eraser(&drawn), &new[..]].concat());
+        *drawn = new;
+    }
+}
+
+pub(crate) fn write_above(lines: &[u8]) {
+    let drawn = FOOTER.lock().unwrap_or_else(PoisonError::into_inner);
+    let _ = io::stderr().write_all(&[&eraser(&drawn), lines, &drawn].concat());
+}

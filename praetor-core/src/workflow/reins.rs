@@ -1,0 +1,113 @@
+//! What connects one step of a task with the people who steer it.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use praetor_turn::Cancel;
+
+use super::Job;
+use super::life::Verdict;
+use super::merge_queue::is_cancelled;
+use super::transcript::Setback;
+use crate::board::Entry;
+use crate::lock::Lock;
+use crate::project::digest;
+use crate::runtime::{Context, locked};
+use crate::store::Resume;
+use crate::{EventKind, Project, Result, Source, TaskId};
+
+const UNHEARD: &str = "its agent has a message to hear";
+
+/// Shared by a step and the dispatcher, which keeps it until the step's end is recorded.
+pub(crate) struct Reins {
+    pub(super) cancel: Cancel,
+    /// How many of the task's messages its conversation holds.
+    heard: AtomicUsize,
+    pub(super) question: Mutex<Option<String>>,
+    arrival: Mutex<Option<Lock>>,
+}
+
+/// Held from the last look for a cancellation until the delivery is recorded. So a task is either
+/// cancelled in time, or the person hears that it is done.
+pub(crate) fn arrival_lock(project: &Project, source: &Source, id: &TaskId) -> PathBuf {
+    let name = digest(format!("{}/{id}", source.name()).as_bytes());
+    project.state(format!("locks/arrival-{name:.16}"))
+}
+
+impl Reins {
+    pub(super) fn new(cx: &Context, heard: usize) -> Arc<Self> {
+        let (question, arrival) = Default::default();
+        Arc::new(Self { cancel: cx.cancel.child(), heard: heard.into(), question, arrival })
+    }
+
+    pub(super) fn heard(&self) -> usize {
+        self.heard.load(Relaxed)
+    }
+
+    pub(super) fn rewind(&self, heard: usize) {
+        self.heard.store(heard, Relaxed);
+    }
+
+    /// Notes what the attempt heard and asked. A result does not pass while a message is unheard.
+    pub(super) fn settle(
+        &self,
+        entry: &mut Entry,
+        verdict: &mut Verdict,
+        events: &mut Vec<EventKind>,
+    ) {
+        let progress = &mut entry.record.progress;
+        progress.heard = self.heard();
+        match verdict {
+            Verdict::Passed(result) if progress.told.len() > progress.heard => {
+                *verdict = Verdict::Paused(UNHEARD.into(), Resume::Tree(result.work.clone()));
+            }
+            Verdict::Paused(reason, _) => {
+                progress.question = locked(&self.question).take();
+                if let Some(question) = progress.question.clone() {
+                    *reason = format!("asks: {question}");
+                    events.push(EventKind::Asked { question });
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Job<'_> {
+    fn told(&self) -> Result<Vec<String>> {
+        let record = self.cx.store().record(self.source.name(), self.task.id.as_str())?;
+        Ok(record.map(|record| record.progress.told).unwrap_or_default())
+    }
+
+    /// The messages that the agent has yet to hear, as part of a prompt. They now count as heard.
+    pub(super) fn collect_messages(&self) -> Result<Option<String>> {
+        let told = self.told()?;
+        let unheard = told.get(self.reins.heard.swap(told.len(), Relaxed)..).unwrap_or_default();
+        Ok((!unheard.is_empty()).then(|| {
+            format!("From the person who gave you this task:\n\n{}", unheard.join("\n\n"))
+        }))
+    }
+
+    /// Why the agent needs another turn, though it has ended this one well.
+    pub(super) fn unfinished_talk(&self) -> Result<Option<Setback>> {
+        let reason = match locked(&self.reins.question).is_some() {
+            true => Some("its agent has a question"),
+            false => (self.told()?.len() > self.reins.heard()).then_some(UNHEARD),
+        };
+        Ok(reason.map(|reason| Setback::Paused(reason.into())))
+    }
+
+    /// Whether the result may be delivered now. If so, the task can no longer be cancelled.
+    pub(super) fn may_arrive(&self) -> Result<bool> {
+        self.not_arriving();
+        let (cx, id) = (self.cx, &self.task.id);
+        *locked(&self.reins.arrival) =
+            Some(Lock::take(&arrival_lock(cx.project(), self.source, id))?);
+        Ok(!is_cancelled(cx, self.source.name(), id.as_str(), self.task.path())?)
+    }
+
+    pub(super) fn not_arriving(&self) {
+        locked(&self.reins.arrival).take();
+    }
+}
