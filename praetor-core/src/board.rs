@@ -107,14 +107,18 @@ impl<'a> Board<'a> {
         source: &'a Source,
         listed: Vec<Listed>,
     ) -> Result<(Self, Vec<Error>)> {
-        let mut records = match shared.store.records(source.name()) {
+        let mut records = match shared.store.records(source.name(), &listed) {
             Err(error) if error.kind() == ErrorKind::Damaged => {
                 shared.restore_store()?;
-                shared.store.records(source.name())?
+                shared.store.records(source.name(), &listed)?
             }
             records => records?,
         };
+        let first_added = listed.len();
         let listed = crate::workflow::with_added_tasks(shared, source, listed, &records)?;
+        for id in listed.iter().skip(first_added).map(|added| added.task.id.as_str()) {
+            records.extend(shared.store.record(source.name(), id)?.map(|it| (id.to_owned(), it)));
+        }
         let entries = listed.into_iter().map(|listed| {
             let stored = records.remove(listed.task.id.as_str());
             Entry::new(listed, stored)

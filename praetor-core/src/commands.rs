@@ -109,7 +109,7 @@ impl Runtime {
         let mut warnings = Vec::new();
         if !task.depends_on.is_empty() {
             let (source, filed) = (Source::queue(), queue::load(self.project())?);
-            let records = self.shared.store.records(source.name())?;
+            let records = self.shared.store.records(source.name(), &filed)?;
             let known = workflow::with_added_tasks(&self.shared, &source, filed, &records)?;
             for name in &mut task.depends_on {
                 match board::complete(name, || known.iter().map(|listed| listed.task.id.as_str())) {

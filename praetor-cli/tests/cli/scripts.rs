@@ -151,6 +151,21 @@ fn sessions_share_no_state() {
 }
 
 #[test]
+fn a_loop_runs_tasks_in_code_and_their_follow_ups_beside_new_files() {
+    let project = scripted("");
+    let coded = json!({"id": "coded", "run": project.pause("coded")});
+    let follow_up = r#"ctx.task.id == "coded" ? { id: "next", run: "true" } : []"#;
+    rewrite(&project, &format!("workflow.task({coded}); workflow.followUp((ctx) => {follow_up});"));
+    let running = crate::live::serve(&project, &AUTO[1..]);
+    project.reached("coded");
+    project.task("filed", json!({"run": "true"}));
+    crate::live::settles(&project, "coded=running filed=done");
+    project.resume("coded");
+    crate::live::settles(&project, "coded=done filed=done next=done");
+    crate::live::stop(running).omits("left out");
+}
+
+#[test]
 fn tasks_in_code_join_the_queue_and_follow_ups_are_bounded() {
     let project = scripted(
         r#"const first = workflow.task({ id: "first", run: "touch first" });

@@ -6,7 +6,7 @@ mod record;
 mod schema;
 mod snapshot;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
@@ -22,6 +22,7 @@ use serde::de::DeserializeOwned;
 use crate::error::{Cause, Context};
 use crate::git::Id;
 use crate::lock::Lock;
+use crate::source::Listed;
 use crate::{Error, ErrorKind, Event, Project, Result};
 
 /// Whether a write must survive a power cut before anything acts on it. Either kind survives the
@@ -73,9 +74,24 @@ impl Store {
         Self { project, connection: Mutex::new(None) }
     }
 
-    pub(crate) fn records(&self, source: &str) -> Result<HashMap<String, Record>> {
+    /// Those of the `listed` tasks, and any that have follow-ups. The rest is history, which a run
+    /// that stays up must not hold.
+    pub(crate) fn records(
+        &self,
+        source: &str,
+        listed: &[Listed],
+    ) -> Result<HashMap<String, Record>> {
+        let (ids, mut records): (HashSet<_>, _) =
+            (listed.iter().map(|listed| listed.task.id.as_str()).collect(), HashMap::new());
         let sql = "SELECT id, record FROM tasks WHERE source = ?";
-        Ok(self.rows(sql, [source], |row| Ok((row.get(0)?, json(row, 1)?)))?.into_iter().collect())
+        self.rows(sql, [source], |row| {
+            let (id, record): (String, Record) = (row.get(0)?, json(row, 1)?);
+            if ids.contains(id.as_str()) || !record.follow_ups.is_empty() {
+                records.insert(id, record);
+            }
+            Ok(())
+        })?;
+        Ok(records)
     }
 
     pub(crate) fn count(&self, source: &str, status: crate::Status) -> Result<i64> {

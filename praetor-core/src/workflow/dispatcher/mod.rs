@@ -319,6 +319,8 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
                 }
             }
             Report::Ended(_, Ok(ending)) => {
+                // It may have follow-ups.
+                self.vigil.stale = true;
                 ending.map_or(Ok(()), |ending| ending.record(self.cx, &mut self.board, key))
             }
             Report::Ended(_, Err(error)) => {

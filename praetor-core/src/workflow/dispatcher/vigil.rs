@@ -286,6 +286,8 @@ impl<'env> Dispatcher<'_, 'env> {
         let mut missing: HashSet<_> = self.flights.keys().collect();
         listed.iter().for_each(|listed| _ = missing.remove(&listed.task.id));
         let entries = self.board.graph.keys().map(|key| self.board.entry(key));
+        // Those without a file come from hooks, and are added again.
+        let entries = entries.filter(|entry| entry.task.path().is_some());
         listed.extend(
             entries.filter(|entry| missing.contains(&entry.task.id)).map(|entry| Listed {
                 task: Task::clone(&entry.task),
