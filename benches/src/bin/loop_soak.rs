@@ -16,14 +16,16 @@ use clap::Parser;
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const WAVES: usize = 10;
+const WORKSPACES: &str = "../.praetor/projects/*/workspaces/*";
 /// How long the loop may go without landing anything.
 const PATIENCE: Duration = Duration::from_secs(120);
 /// Each measure, and by how much it may pass its value after the third wave: a share and an amount.
-const MEASURES: [(&str, f64, u64); 4] = [
+const MEASURES: [(&str, f64, u64); 5] = [
     ("memory KiB", 0.25, 8192),
     ("descriptors", 0.0, 4),
     ("threads", 0.0, 4),
     ("disk KiB", 0.25, 512),
+    ("workspace KiB", 0.25, 64),
 ];
 
 #[derive(Parser)]
@@ -95,18 +97,25 @@ fn soak(options: &Options, root: &Path) -> Result<()> {
     if !exit.success() || merges != (WAVES * size) as u64 || idle > 10 {
         return Err(format!("{exit}, with {merges} merges and {idle} idle ticks").into());
     }
+    // One for the work of each session, one for its checks, and one for the merge queue's.
+    let workspaces = number(root, &format!("ls -d {WORKSPACES} | wc -l"))?;
+    if workspaces > 2 * options.sessions as u64 + 1 {
+        return Err(format!("{} sessions made {workspaces} workspaces", options.sessions).into());
+    }
     for (column, (name, share, amount)) in MEASURES.into_iter().enumerate() {
         let (warm, last) = (samples[2][column], samples[WAVES - 1][column]);
         if last > warm + (warm as f64 * share) as u64 + amount {
             return Err(format!("{name} grew from {warm} to {last}").into());
         }
     }
-    println!("{merges} tasks landed; memory, descriptors, threads and disk stayed flat");
+    println!(
+        "{merges} tasks landed through {workspaces} workspaces, and every measure stayed flat"
+    );
     Ok(())
 }
 
-fn row(cells: [impl std::fmt::Display; 4]) -> String {
-    cells.map(|cell| format!("{cell:>13}")).concat()
+fn row(cells: [impl std::fmt::Display; 5]) -> String {
+    cells.map(|cell| format!("{cell:>15}")).concat()
 }
 
 /// Waits until so many tasks have landed in all, and the loop is idle.
@@ -129,16 +138,18 @@ fn await_landings(root: &Path, praetor: &mut Loop, count: usize) -> Result<()> {
 }
 
 /// Disk is all that praetor keeps, less its history: the store, its snapshots and the logs.
-fn measure(root: &Path, process: u32) -> Result<[u64; 4]> {
+/// Workspaces are made as more sessions happen to overlap, so the largest is measured by itself.
+fn measure(root: &Path, process: u32) -> Result<[u64; 5]> {
     Ok([
         number(root, &format!("awk '/^VmRSS/ {{print $2}}' /proc/{process}/status"))?,
         number(root, &format!("ls /proc/{process}/fd | wc -l"))?,
         number(root, &format!("ls /proc/{process}/task | wc -l"))?,
         number(
             root,
-            "du -skc --exclude 'store.sqlite*' --exclude snapshots --exclude logs ../.praetor .praetor \
-             | tail -1 | cut -f1",
+            "du -skc --exclude 'store.sqlite*' --exclude snapshots --exclude logs \
+             --exclude workspaces ../.praetor .praetor | tail -1 | cut -f1",
         )?,
+        number(root, &format!("du -sk {WORKSPACES} | cut -f1 | sort -n | tail -1"))?,
     ])
 }
 
