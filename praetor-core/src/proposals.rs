@@ -1,4 +1,4 @@
-//! Tasks that agents have suggested. One is only an event until a person accepts it.
+//! Tasks that agents have suggested. One is only an event until a person or a hook accepts it.
 
 use std::collections::HashSet;
 

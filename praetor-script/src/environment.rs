@@ -44,6 +44,7 @@ impl Environment {
             ("call", json!(call)),
             ("result", json!(context.result)),
             ("changed", json!(context.changed)),
+            ("proposals", json!(context.proposals)),
             ("failure", json!(context.failure)),
         ];
         facts.into_iter().filter(|(_, fact)| !fact.is_null()).collect()

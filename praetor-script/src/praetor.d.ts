@@ -84,6 +84,8 @@ declare namespace Praetor {
     readonly failure: string | undefined;
     /** Set if it is done. */
     readonly changed: readonly string[] | undefined;
+    /** What its agent proposed, in the agent's own words. `workflow.followUp` accepts those that it returns. */
+    readonly proposals: Task[];
   }
 
   interface Around extends Record<`turn.${Phase}`, TurnContext> {

@@ -19,6 +19,7 @@ interface Facts extends Pick<Praetor.Context, "task" | "session" | "attempt"> {
   call?: Praetor.Call;
   result?: Praetor.ResultContext["result"];
   changed?: string[];
+  proposals?: Praetor.Task[];
   failure?: string;
   input?: unknown;
 }

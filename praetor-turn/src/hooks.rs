@@ -123,6 +123,8 @@ pub struct HookContext<'a> {
     pub result: Option<ToolResult>,
     /// The paths that the task's result changes, once there is one.
     pub changed: Option<Vec<String>>,
+    /// The tasks that the agent has proposed, in the form of [`HookContext::tasks`].
+    pub proposals: Option<Vec<Value>>,
     /// Why the task, or else its last attempt, failed.
     pub failure: Option<String>,
     /// Set by a hook that denies the tool call, or holds the step: the reason.
@@ -150,6 +152,7 @@ impl<'a> HookContext<'a> {
             call: None,
             result: None,
             changed: None,
+            proposals: None,
             failure: None,
             objection: None,
             agent: None,

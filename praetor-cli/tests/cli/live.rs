@@ -236,5 +236,13 @@ fn a_terminal_gets_live_lines_and_totals() {
     run.reached("────────── 0/1 · ");
     project.resume("a");
     let ran = run.finish().exits(0).omits("\x1b[0m").says("A\x1b[J");
+    let frame = ran.stdout.split("\x1b[J").find(|frame| frame.contains("execute")).unwrap();
+    let lines = frame.lines().filter(|line| line.contains("session-01") || line.contains("──"));
+    let is_time = |word: &str| word.starts_with(char::is_numeric) && word.ends_with('s');
+    let timeless = lines.map(|line| {
+        let words = line.trim_end().split(' ').map(|word| if is_time(word) { "…" } else { word });
+        words.collect::<Vec<_>>().join(" ")
+    });
+    insta::assert_snapshot!(timeless.collect::<Vec<_>>().join("\n"));
     ran.says("delivered       a-task-with-a-long-name").says("cost            $0 · 0 tokens");
 }

@@ -122,3 +122,18 @@ fn status_shows_the_live_runtime() {
     running.kill();
     project.ok(&["status"]).says("runtime         down").omits("session-01");
 }
+
+#[test]
+fn a_script_accepts_the_proposals_that_it_returns() {
+    let server = Server::start(ROOMY);
+    let project = project(&server);
+    project.task("a", json!({}));
+    let script = r#"workflow.followUp((ctx) =>
+        ctx.proposals.filter((task) => task.body.includes("Wanted")).map((task) => ({ ...task, run: "echo > made" })));"#;
+    project.write(".praetor/hooks.ts", script);
+    let propose = |title| ("propose_task", json!({"title": title, "body": "Please."}));
+    server.script([Step::Call(vec![propose("Wanted"), propose("Other")]), say("Done.")]);
+    project.ok(&[&["run"], &flags(&["--ask-tools"])[..]].concat()).says("2 tasks: 2 done");
+    assert_eq!(project.landed("made"), "\n");
+    project.ok(&["proposals"]).says("# Other").omits("# Wanted");
+}

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use praetor_turn::{Point, Stage, Urgency};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Attendant, NO_SESSION};
 use crate::board::Board;
@@ -16,7 +16,7 @@ use crate::settings::keys;
 use crate::source::Listed;
 use crate::store::{FollowUp, Record};
 use crate::workflow::{Job, starting_point};
-use crate::{Error, EventKind, Result, Source, Status, Task};
+use crate::{Error, EventKind, Proposal, Result, Source, Status, Task, proposals};
 
 fn points(status: Status) -> Vec<Point> {
     match status {
@@ -66,6 +66,8 @@ impl Ending {
         key: praetor_graph::Key,
     ) -> Result<()> {
         let (added, complaints) = self.admit(cx, board, board.graph.id(key));
+        let mut accepted = proposals::open(&cx.shared, board.source)?;
+        accepted.retain(|proposal| added.iter().any(|added| added.id == proposal.id));
         let journal = board.update(key, |entry, events| {
             if !std::mem::take(&mut entry.record.progress.ending_due) {
                 return None;
@@ -74,6 +76,8 @@ impl Ending {
             entry.record.progress.scratch = Value::Null;
             let news = added.iter().map(|added| format!("added the follow-up {}", added.id));
             events.extend(news.chain(complaints).map(|message| EventKind::Notice { message }));
+            let decided = |it: Proposal| EventKind::Decided { proposal: it.id, accepted: true };
+            events.extend(accepted.into_iter().map(decided));
             entry.record.follow_ups.extend(added);
             journal
         })?;
@@ -131,12 +135,16 @@ impl Attendant<'_> {
             let start = starting_point(job.cx, &job.target)?;
             Ok::<_, Error>((start, job.cx.repo()?.objects()?.tree_of(start)?))
         };
+        let open = proposals::open(&job.cx.shared, job.source)?.into_iter();
+        let proposed: Vec<_> = (open.filter(|proposal| proposal.after == job.task.id.as_str()))
+            .map(|it| json!({"id": it.id, "body": it.body, "depends_on": [it.after]}))
+            .collect();
         self.on_tree(result.map_or_else(base, Ok)?, |site, host| {
             let mut tasks = Vec::new();
             for point in points(record.status) {
                 let mut context = self.context(point);
                 (context.sandbox, context.host) = (Some(&site.sandbox as _), host);
-                context.changed = changed.clone();
+                (context.changed, context.proposals) = (changed.clone(), Some(proposed.clone()));
                 context.failure = (record.status == Status::Failed)
                     .then(|| record.reason.clone().unwrap_or_default());
                 match self.run(&mut context) {
