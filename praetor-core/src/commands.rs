@@ -174,7 +174,9 @@ impl Runtime {
                 match entry.record.status {
                     Status::PendingMerge => true,
                     Status::MergeFailed => merge.retry,
-                    Status::Pending | Status::Running => interrupted && !board.is_live(entry),
+                    // A child of a killed process can hold its lock a moment longer, so whether the
+                    // owner lives is left to recovery. If it does, the task is skipped.
+                    Status::Pending | Status::Running => interrupted,
                     _ => false,
                 }
             });
