@@ -14,6 +14,7 @@ mod providers;
 mod reference;
 mod screen;
 mod script;
+mod stdin;
 mod table;
 mod terminal;
 mod trace;

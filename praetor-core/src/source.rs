@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{Plan, Project, Result, Status, Task, TaskId, queue};
+use crate::{Error, Plan, Project, Result, Status, Task, TaskId, queue};
+
+/// The most that one graph may have.
+pub(crate) const MAX_TASKS: usize = 200_000;
 
 /// A task, and the status that its source claims for it.
 #[derive(Clone, Debug)]
@@ -28,10 +31,17 @@ impl Source {
     }
 
     /// Tasks made in code. Their progress is stored under `name`, which follows the rules for a
-    /// task's id, so running the same source again goes on where it stopped.
+    /// task's id, so running the same source again goes on where it stopped. There may be 200,000.
     pub fn tasks(name: &str, tasks: impl IntoIterator<Item = Task>) -> Result<Self> {
         let name = format!("tasks-{}", name.parse::<TaskId>()?);
-        Ok(Self { name, tasks: Some(tasks.into_iter().collect()), plan: None })
+        let tasks: Arc<[_]> = tasks.into_iter().take(MAX_TASKS + 1).collect();
+        if tasks.len() > MAX_TASKS {
+            return Err(Error::invalid(format!(
+                "the source is over the limit of {MAX_TASKS} tasks"
+            ))
+            .with_hint("split it"));
+        }
+        Ok(Self { name, tasks: Some(tasks), plan: None })
     }
 
     /// A task that was given to [`Session::submit`](crate::Session::submit).

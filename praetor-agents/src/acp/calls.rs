@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use praetor_turn::{AgentError, ToolCall, ToolResult, Turn};
 use serde_json::{Value, json};
 
+use crate::json::{items, text};
 use crate::mcp;
 
 /// How the titles of calls begin where the protocol's kind is too coarse.
@@ -95,7 +96,7 @@ impl Call {
                 text(&update[key]).clone_into(known);
             }
         }
-        let parts = update["content"].as_array().into_iter().flatten();
+        let parts = items(&update["content"]);
         let parts: Vec<_> = parts.filter_map(|part| part["content"]["text"].as_str()).collect();
         let raw = update["rawOutput"].as_str().or(update["rawOutput"]["content"].as_str());
         self.output = raw.map_or_else(|| parts.join("\n"), str::to_owned);
@@ -154,8 +155,4 @@ impl Call {
         let call = std::mem::replace(self, Self { stage: Stage::Finished, ..Self::default() });
         turn.call_finished(ToolResult::new(id, outcome(call.output))).await
     }
-}
-
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -5,9 +5,10 @@ use std::mem;
 use praetor_turn::{AgentError, Endpoint, ErrorKind, Turn, Usage, async_trait};
 use serde_json::{Value, json};
 
-use super::calls::{Calls, text};
+use super::calls::Calls;
 use crate::failure::kind_of_status;
 use crate::guard::Guard;
+use crate::json::{items, text};
 use crate::mcp;
 use crate::program::{Dialect, Ending, Opening, Saved, Step};
 
@@ -240,7 +241,7 @@ impl<'a> Session<'a> {
         // The lasting choices would keep later calls from being asked about.
         let wanted = if refusal.is_some() { "reject_once" } else { "allow_once" };
         self.refusal = refusal.or(self.refusal.take());
-        let mut options = request["options"].as_array().into_iter().flatten();
+        let mut options = items(&request["options"]);
         Ok(match options.find(|option| option["kind"] == wanted) {
             Some(option) => json!({ "outcome": "selected", "optionId": option["optionId"] }),
             None => json!({ "outcome": "cancelled" }),

@@ -13,6 +13,7 @@ use super::VENDOR;
 use super::hold::Held;
 use crate::failure::kind_of_status;
 use crate::guard::{Progress, Tally};
+use crate::json::{items, text};
 use crate::mcp::{self, our_name};
 use crate::program::{Dialect, Saved, Step, limit_notice, unconfined};
 
@@ -237,12 +238,4 @@ impl Events {
 
 fn is_foreign(tool: &str) -> bool {
     our_name(tool).is_none() && tool != ANSWER_TOOL
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
 }

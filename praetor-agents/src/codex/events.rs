@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::hold::{Clerk, HELD};
 use super::login::Watch;
 use super::{VENDOR, failure};
+use crate::json::text;
 use crate::program::{Dialect, Saved, Step, limit_notice};
 
 pub(super) struct Events<'a> {
@@ -159,8 +160,4 @@ fn on_one_line(answer: String) -> String {
         Ok(_) => answer.replace(['\r', '\n'], ""),
         Err(_) => answer,
     }
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

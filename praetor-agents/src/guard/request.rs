@@ -45,6 +45,7 @@ pub(super) struct Asked {
 
 /// Lets a request pass, or says why not.
 pub(super) fn admit(wire: Wire, path: &str, body: &[u8]) -> Result<Asked, String> {
+    crate::json::weigh(body).map_err(|why| format!("the request is refused: {why}"))?;
     let unreadable = |error| format!("the request is not a plain JSON object: {error}");
     serde_json::from_slice::<UniqueKeys>(body).map_err(unreadable)?;
     let request: Map<String, Value> = serde_json::from_slice(body).map_err(unreadable)?;
@@ -203,6 +204,7 @@ mod tests {
             (r#"{"tools":[{"type":"web_search"}],"tools":[]}"#, "twice"),
             ("\u{1f}compressed", "not a plain JSON object"),
             ("[]", "not a plain JSON object"),
+            (&format!(r#"{{"n":[{}0]}}"#, "0,".repeat(1_000_000)), "limit of 1000000"),
         ] {
             assert!(refusal(body).is_some_and(|said| said.contains(reason)), "{body}");
         }

@@ -90,8 +90,9 @@ impl<'a> ToolServer<'a> {
         }
         // The broker has bounded its size.
         let body = request.into_body().collect().await.map_err(|_| StatusCode::BAD_REQUEST)?;
-        let message: Value =
-            serde_json::from_slice(&body.to_bytes()).map_err(|_| StatusCode::BAD_REQUEST)?;
+        let body = body.to_bytes();
+        crate::json::weigh(&body).map_err(|_| StatusCode::PAYLOAD_TOO_LARGE)?;
+        let message: Value = serde_json::from_slice(&body).map_err(|_| StatusCode::BAD_REQUEST)?;
         if message.get("id").is_none() {
             return Err(StatusCode::ACCEPTED);
         }

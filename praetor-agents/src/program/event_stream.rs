@@ -6,6 +6,7 @@ use std::time::Duration;
 use praetor_turn::{AgentError, ErrorKind, Reply, Turn, async_trait};
 use serde_json::Value;
 
+use crate::json;
 use crate::pipes::{Heard, Pipes};
 
 /// How long a program may take to save its conversation and exit, after its result.
@@ -76,6 +77,12 @@ pub(crate) async fn follow(
         let (line, is_answer) = match heard {
             Heard::Exit(status) => break status,
             Heard::Err(line) => (line, false),
+            Heard::Out(line)
+                if marker.is_some()
+                    && let Err(why) = json::weigh(line.as_bytes()) =>
+            {
+                (format!("skipped a line of {} bytes: {why}", line.len()), false)
+            }
             Heard::Out(line) => {
                 if let Some(event) = parse_event(&line, marker) {
                     any_event = true;
@@ -123,7 +130,9 @@ async fn see_off(mut pipes: Pipes, marker: Option<&str>, turn: &mut Turn<'_>) {
     pipes.close();
     loop {
         match pipes.next().await {
-            Ok(Heard::Out(line)) if parse_event(&line, marker).is_some() => {}
+            Ok(Heard::Out(line))
+                if json::weigh(line.as_bytes()).is_err()
+                    || parse_event(&line, marker).is_some() => {}
             Ok(Heard::Out(line) | Heard::Err(line)) => turn.note(&line),
             Ok(Heard::Exit(_)) | Err(_) => return,
         }

@@ -8,7 +8,8 @@ use uuid::Uuid;
 
 use super::link::Event;
 use super::request::{ANSWER_TOOL, Request};
-use super::service::{Model, Service, items};
+use super::service::{Model, Service};
+use crate::json::{items, text};
 
 /// The most calls that one reply may make.
 const CALL_LIMIT: usize = 256;
@@ -198,8 +199,4 @@ fn usage(chunk: &Value) -> Option<Usage> {
     let mut usage = Usage::tokens(input, output).with_cached(cached);
     usage.cost = counts["cost"].as_f64().map(Usd::from_dollars);
     Some(usage)
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -8,6 +8,7 @@ use tokio::time::timeout;
 
 use super::link::Link;
 use super::{PROBE_TIMEOUT, RestAgent};
+use crate::json::items;
 
 /// Ollama's own default can be as low as 4,096, which a few tool results fill.
 const OLLAMA_CONTEXT: u64 = 32_768;
@@ -188,8 +189,4 @@ impl Model {
         let name = self.name.as_deref().unwrap_or_default();
         self.is_hosted = name.ends_with(":cloud") || name.ends_with("-cloud");
     }
-}
-
-pub(super) fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
 }

@@ -39,6 +39,15 @@ async fn an_overlong_line_is_skipped() {
 }
 
 #[tokio::test]
+async fn an_event_of_too_many_values_is_skipped() {
+    let dense =
+        r#"printf '{"type":"result","n":['; yes 0, | head -n 1000000 | tr -d '\n'; echo '0]}'"#;
+    let mut bench = Bench::new(&format!("{dense}; {RESULT}"));
+    assert_eq!(bench.ask(&claude(), "go").await.unwrap(), "done");
+    assert!(bench.lines()[0].contains("over the limit of 1000000 JSON values"));
+}
+
+#[tokio::test]
 async fn a_child_that_keeps_the_pipes_does_not_keep_the_turn() {
     // The children end when the scratch folder or their pipe does.
     for child in ["while [ -d $LOG ]; do sleep 1; done", "yes 'still here, and talking' >&2"] {

@@ -1,6 +1,6 @@
 //! `praetor exec`: one prompt, with the answer as it comes.
 
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
@@ -14,7 +14,7 @@ use crate::args::Exec;
 use crate::exit::Exit;
 use crate::table::cell;
 use crate::terminal::{self, DIM, Text};
-use crate::{progress, wiring};
+use crate::{progress, stdin, wiring};
 
 /// The plan runner of the same name has this default.
 const DEFAULT_AGENT: &str = "codex";
@@ -27,7 +27,7 @@ pub(super) async fn exec(environment: Environment, exec: Exec) -> Result<Exit> {
             return Err(Error::new(ErrorKind::Usage, "there is no prompt")
                 .with_hint("give it as an argument, or on standard input"));
         }
-        None => read_prompt()?,
+        None => stdin::read()?,
     };
     let role = if role == "reviewer" { Role::Reviewer } else { Role::Executor };
     let mut flags = flags.0;
@@ -88,13 +88,6 @@ pub(super) fn prepare(
         flags.push(("agent", DEFAULT_AGENT.into()));
     }
     Ok((project, scratch))
-}
-
-/// Reads a little past the limit of a prompt, so that the runtime is the one to refuse it.
-pub(super) fn read_prompt() -> Result<String> {
-    let mut bytes = Vec::new();
-    std::io::stdin().take(9 << 20).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// The answer goes to stdout, and what the agent does meanwhile to stderr.

@@ -7,7 +7,7 @@ use crate::terminal::{self, say};
 
 pub(super) fn add(runtime: &Runtime, mut add: Add) -> Result<()> {
     if add.body.as_deref() == Some("-") {
-        add.body = Some(super::exec::read_prompt()?);
+        add.body = Some(crate::stdin::read()?);
     }
     let added = runtime.add(task_of(add)?)?;
     added.warnings.iter().for_each(terminal::warn);

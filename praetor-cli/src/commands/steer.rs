@@ -67,7 +67,7 @@ pub(super) async fn steer(environment: Environment, mut command: Steer) -> Resul
     let project = owner.project(environment)?;
     let runtime = wiring::runtime(project, &[])?;
     let source = owner.source(&runtime)?;
-    let read = |text: String| if text == "-" { super::exec::read_prompt() } else { Ok(text) };
+    let read = |text: String| if text == "-" { crate::stdin::read() } else { Ok(text) };
     match command {
         Steer::Cancel { id } => {
             let (id, was) = runtime.cancel(&source, &id).await?;

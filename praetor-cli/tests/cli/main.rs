@@ -15,6 +15,7 @@ mod failures;
 mod gates;
 mod init;
 mod layering;
+mod limits;
 mod live;
 mod mcp;
 mod merge_queue;

@@ -102,13 +102,6 @@ fn a_persons_edit_wins_but_cannot_reopen_finished_work() {
 }
 
 #[test]
-fn a_file_past_the_limit_is_refused_by_name() {
-    let project = Project::new();
-    project.write(".praetor/tasks/huge.md", vec![b'x'; (8 << 20) + 1]);
-    project.praetor(&["status"]).exits(1).says("huge.md").says("limit of 8 MiB");
-}
-
-#[test]
 fn a_key_that_was_pasted_with_its_colour_codes_is_not_passed_over() {
     let project = Project::new();
     project.write(".praetor/tasks/a.md", "---\n\x1b[32mverify: make\x1b[0m\n---\n# A\n");

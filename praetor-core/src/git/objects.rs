@@ -121,6 +121,12 @@ impl Objects {
         self.0.find_tree(tree.0).ok()?.get_path(path).ok().as_ref().map(Entry::of)
     }
 
+    /// The size of a regular file in a tree, which is not read for this.
+    pub(crate) fn file_size(&self, tree: Id, path: &Path) -> Option<u64> {
+        let entry = self.entry(tree, path).filter(|entry| entry.is_file())?;
+        Some(self.0.odb().ok()?.read_header(entry.id.0).ok()?.0 as u64)
+    }
+
     /// The contents of a regular file in a tree.
     pub(crate) fn file(&self, tree: Id, path: &Path) -> Option<Vec<u8>> {
         let entry = self.entry(tree, path).filter(|entry| entry.is_file())?;

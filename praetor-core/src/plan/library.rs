@@ -46,7 +46,7 @@ pub(super) fn path_of(project: &Project, slug: &str) -> Result<PathBuf> {
 
 pub(super) fn read(path: &Path) -> Result<String> {
     let bytes = files::read_limited(path, PLAN_BYTES).cannot_at("read", path)?;
-    Ok(text::plain(&text::decode(&bytes, path)?.0).into_owned())
+    text::decode(&bytes, path).map(|(text, _)| text)
 }
 
 impl Runtime {
@@ -72,6 +72,18 @@ impl Runtime {
 
     /// Loads a plan by its slug, or by a path that has a `/` or ends in `.json`.
     pub fn plan(&self, name: &str) -> Result<Plan> {
+        let (slug, path) = self.locate_existing(name)?;
+        let mut contents = Plan::parse(&self.shared, &slug, &path, &read(&path)?)?;
+        progress::adopt(self.project(), &mut contents)?;
+        Ok(Plan(Arc::new(contents)))
+    }
+
+    /// The text of such a plan, whether or not it is valid.
+    pub fn plan_text(&self, name: &str) -> Result<String> {
+        Ok(text::plain(&read(&self.locate_existing(name)?.1)?).into_owned())
+    }
+
+    fn locate_existing(&self, name: &str) -> Result<(String, PathBuf)> {
         let (slug, path) = self.locate(name)?;
         if !path.exists() {
             let slugs = self.plans();
@@ -81,9 +93,7 @@ impl Runtime {
             });
             return Err(Error::usage(format!("there is no plan `{name}`")).with_hint(hint));
         }
-        let mut contents = Plan::parse(&self.shared, &slug, &path, &read(&path)?)?;
-        progress::adopt(self.project(), &mut contents)?;
-        Ok(Plan(Arc::new(contents)))
+        Ok((slug, path))
     }
 
     fn locate(&self, name: &str) -> Result<(String, PathBuf)> {

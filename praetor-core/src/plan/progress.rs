@@ -114,13 +114,14 @@ pub(super) fn adopt(project: &Project, plan: &mut Contents) -> Result<()> {
     if !path.exists() {
         return Ok(());
     }
-    let state: Value = serde_json::from_str(&library::read(&path)?).map_err(|error| {
-        let unreadable =
-            Error::invalid(format!("cannot read this plan's earlier progress: {error}"));
-        unreadable
-            .at(&path, (error.line(), error.column()))
-            .with_hint("mend the file, or remove it to start afresh")
-    })?;
+    let state: Value =
+        serde_json::from_str(&crate::text::plain(&library::read(&path)?)).map_err(|error| {
+            let unreadable =
+                Error::invalid(format!("cannot read this plan's earlier progress: {error}"));
+            unreadable
+                .at(&path, (error.line(), error.column()))
+                .with_hint("mend the file, or remove it to start afresh")
+        })?;
     let done = list(&state["tasks"]).filter(|task| task["status"] == "done");
     let done: HashSet<_> = done.filter_map(|task| text(&task["id"])).map(tasks::id).collect();
     for listed in plan.tasks.iter_mut().filter(|listed| done.contains(&listed.task.id)) {

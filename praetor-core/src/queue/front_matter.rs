@@ -9,6 +9,8 @@ use saphyr_parser::{Event, Parser, ScalarStyle, Span, StrInput};
 use crate::{Error, Result, text};
 
 const MAX_DEPTH: usize = 32;
+/// Enough to depend on every other task. A value takes far more memory than its text.
+const MAX_VALUES: usize = 250_000;
 /// How many bytes aliases may expand to. A few of them could otherwise fill any memory.
 const ALIAS_BUDGET: usize = 1 << 20;
 
@@ -87,6 +89,7 @@ pub(crate) fn parse(text: &str, yaml: Range<usize>, path: &Path) -> Result<Vec<(
         lines_above: text::position(text, yaml.start).0 - 1,
         anchors: HashMap::new(),
         expanded: 0,
+        values: 0,
     };
     let Some(top) = reader.node(0)? else { return Ok(Vec::new()) };
     if let Some(second) = reader.node(0)? {
@@ -105,6 +108,7 @@ struct Reader<'a> {
     lines_above: usize,
     anchors: HashMap<usize, Node>,
     expanded: usize,
+    values: usize,
 }
 
 impl<'a> Reader<'a> {
@@ -114,6 +118,11 @@ impl<'a> Reader<'a> {
         let at = (self.lines_above + span.start.line(), span.start.col() + 1);
         if depth > MAX_DEPTH {
             return Err(self.malformed("it is nested too deeply", at));
+        }
+        self.values += 1;
+        if self.values > MAX_VALUES {
+            let message = format!("the front matter is over the limit of {MAX_VALUES} values");
+            return Err(Error::invalid(message).at(self.path, at).with_hint("split the task"));
         }
         let (value, anchor) = match event {
             // `verify: ! grep x` would otherwise lose its `!` and check the opposite.

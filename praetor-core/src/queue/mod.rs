@@ -11,11 +11,9 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use crate::error::Context;
-use crate::source::Listed;
+use crate::source::{Listed, MAX_TASKS};
 use crate::task::format_time;
 use crate::{Error, Priority, Project, Result, Status, Task, files, text};
-
-const MAX_TASKS: usize = 200_000;
 
 const CONTEXT: &str = "<!-- What you write here goes before every task's prompt. -->\n";
 

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use jiff::Timestamp;
 
 use super::front_matter::{self, Node, Value};
-use crate::source::Listed;
+use crate::source::{Listed, MAX_TASKS};
 use crate::task::Origin;
 use crate::{Error, Result, Review, Status, Task, TaskId, settings, text};
 
@@ -73,6 +73,10 @@ pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
     for (names, at) in fields.list("depends_on") {
         // An id never holds a comma, so `a, b` without brackets can only mean two.
         for name in names.split(',').map(str::trim).filter(|name| !name.is_empty()) {
+            if places.len() == MAX_TASKS {
+                let message = format!("`depends_on` is over the limit of {MAX_TASKS} tasks");
+                return Err(Error::invalid(message).at(path, at).with_hint("split the task"));
+            }
             task.depends_on.push(name.to_owned());
             places.push(at);
         }

@@ -52,12 +52,14 @@ pub(super) fn for_executor(
     continuing: bool,
 ) -> Result<String> {
     let (task, all) = (&job.task, feedback.unwrap_or_default());
-    let files = task.context_files.iter().filter(|_| !continuing);
+    let (budget, mut cut) = (budget(job), Vec::new());
+    let files = if continuing { Vec::new() } else { context_files(job, start, budget)? };
+    if files.iter().any(|(_, text)| text.is_none()) {
+        cut.push("context_files".to_owned());
+    }
     let mut extras = Extras {
         context: if continuing { String::new() } else { prompts::context(job.cx.project())? },
-        files: files
-            .map(|path| Ok((path.clone(), Some(context_file(job, start, path)?))))
-            .collect::<Result<_>>()?,
+        files,
         feedback: all[if continuing { all.len().saturating_sub(1) } else { 0 }..].to_vec(),
     };
     let gates = job.settings.gates().iter().filter(|gate| gate.required);
@@ -67,7 +69,6 @@ pub(super) fn for_executor(
     let mut data = variables(job)?;
     (data["Checks"], data["IsRetry"]) = (checks.collect(), feedback.is_some().into());
 
-    let (budget, mut cut) = (budget(job), Vec::new());
     let prompt = loop {
         let prompt = render(job, &mut data, &extras)?;
         match (prompt.len() > budget).then(|| extras.shed()).flatten() {
@@ -76,10 +77,10 @@ pub(super) fn for_executor(
         }
     };
     if prompt.len() as u64 > text::TEXT_LIMIT {
-        return Err(Error::invalid("the prompt is over the limit of 8 MiB")
-            .with_hint("list fewer `context_files`"));
+        return Err(too_long(task));
     }
-    cut.dedup();
+    let mut named = std::collections::HashSet::new();
+    cut.retain(|section| named.insert(section.clone()));
     if let Some(agent) = job.agent.clone() {
         job.emit(EventKind::Prompted { role: Role::Executor, agent, bytes: prompt.len(), cut });
     }
@@ -164,11 +165,35 @@ fn statement(task: &Task) -> String {
     statement
 }
 
-/// From the tree that the work starts from, or else from the checkout.
+fn too_long(task: &Task) -> Error {
+    Error::invalid("the prompt is over the limit of 8 MiB").with_hint(
+        match task.context_files.is_empty() {
+            true => "put long material in a file of the project, and name that",
+            false => "list fewer or smaller `context_files`",
+        },
+    )
+}
+
+/// Each file's name, and its text for as long as the texts alone are within the budget.
+fn context_files(job: &Job<'_>, start: Id, budget: usize) -> Result<Vec<(String, Option<String>)>> {
+    let mut room = Some(budget.min(text::TEXT_LIMIT as usize));
+    let read = job.task.context_files.iter().map(|path| {
+        let text = room.map(|_| context_file(job, start, path)).transpose()?.flatten();
+        room = room.zip(text.as_ref()).and_then(|(room, text)| room.checked_sub(text.len()));
+        if room.is_none() && budget as u64 > text::TEXT_LIMIT {
+            return Err(too_long(&job.task));
+        }
+        Ok((path.clone(), text.filter(|_| room.is_some())))
+    });
+    read.collect()
+}
+
+/// From the tree that the work starts from, or else from the checkout. `None` if the tree has it
+/// and no prompt could.
 ///
 /// A task file can come with a repository, so it may name only what a task could read anyway, or
 /// notes that are not yet committed: nothing ignored, and nothing outside the project.
-fn context_file(job: &Job<'_>, start: Id, listed: &str) -> Result<String> {
+fn context_file(job: &Job<'_>, start: Id, listed: &str) -> Result<Option<String>> {
     let (project, repo) = (job.cx.project(), job.cx.repo()?);
     let objects = repo.objects()?;
     let tree = objects.tree_of(start)?;
@@ -178,6 +203,9 @@ fn context_file(job: &Job<'_>, start: Id, listed: &str) -> Result<String> {
         .components()
         .filter(|part| *part != Component::CurDir)
         .collect();
+    if objects.file_size(tree, &relative) > Some(text::TEXT_LIMIT) {
+        return Ok(None);
+    }
     let bytes = objects.file(tree, &relative).map(Ok).unwrap_or_else(|| {
         let real = project
             .root()
@@ -199,6 +227,6 @@ fn context_file(job: &Job<'_>, start: Id, listed: &str) -> Result<String> {
             .cannot_at("read the context file", Path::new(listed))
     })?;
     let decoded = text::decode(&bytes, Path::new(listed)).map(|(text, _)| text);
-    Ok(text::plain(&decoded.unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned()))
-        .into_owned())
+    let text = decoded.unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
+    Ok(Some(text::plain(&text).into_owned()))
 }

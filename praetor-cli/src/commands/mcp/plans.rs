@@ -65,8 +65,7 @@ pub(super) async fn list(call: Call, _: Nothing) -> Result<Answer> {
 }
 
 pub(super) async fn show(call: Call, Named { slug }: Named) -> Result<Answer> {
-    let text = std::fs::read(load(&call, &slug)?.0.path())?;
-    Ok(Answer::text(String::from_utf8_lossy(&text).trim_start_matches('\u{feff}')))
+    runtime(&call)?.plan_text(&slug).map(Answer::text)
 }
 
 pub(super) async fn status(call: Call, Named { slug }: Named) -> Result<Answer> {

@@ -7,11 +7,10 @@ use praetor_core::{
     Cancel, Created, Draft, Error, ErrorKind, Event, Project, Result, Runtime, Urgency,
 };
 
-use crate::commands::exec::read_prompt;
 use crate::exit::Exit;
 use crate::flags::{self, Flags};
 use crate::terminal::{self, Text, say};
-use crate::{menu, progress, wiring};
+use crate::{menu, progress, stdin, wiring};
 
 #[derive(Args)]
 pub(crate) struct Create {
@@ -52,7 +51,7 @@ pub(super) async fn create(project: Project, create: Create) -> Result<Exit> {
         (Some(brief), _) => brief,
         (None, Some(file)) => project.environment().read(file)?,
         (None, None) if create.from_template.is_some() => String::new(),
-        (None, None) if create.stdin || !menu::has_person() => read_prompt()?,
+        (None, None) if create.stdin || !menu::has_person() => stdin::read()?,
         (None, None) => {
             let brisk = [&flags[..], &[("check-timeout", "10s".into())]].concat();
             choose_agents(&wiring::runtime(project.clone(), &brisk)?, !create.no_agent, &mut flags)

@@ -125,12 +125,14 @@ async fn answer(runtime: &Runtime, command: Command) -> Result<Exit> {
         Command::Path(plan) => say(runtime.plan_path(&plan.get(runtime)?)?.display())?,
         // These two must work on a plan that is broken.
         Command::Show(plan) => {
-            let text = std::fs::read(existing(runtime, &plan.get(runtime)?)?)?;
-            terminal::Text::new().plain(String::from_utf8_lossy(&text)).print()?;
+            terminal::Text::new().plain(runtime.plan_text(&plan.get(runtime)?)?).print()?;
         }
         Command::Edit(plan) => {
             let name = plan.get(runtime)?;
-            editor::open(environment, &existing(runtime, &name)?)?;
+            let path = runtime.plan_path(&name)?;
+            if path.exists() {
+                editor::open(environment, &path)?;
+            }
             runtime.plan(&name)?;
         }
         Command::Reset { plan, .. } => {
@@ -162,9 +164,4 @@ async fn answer(runtime: &Runtime, command: Command) -> Result<Exit> {
         Command::Schema | Command::Create(_) | Command::Run(_) => {}
     }
     Ok(Exit::SUCCESS)
-}
-
-fn existing(runtime: &Runtime, name: &str) -> Result<std::path::PathBuf> {
-    let path = runtime.plan_path(name)?;
-    if path.exists() { Ok(path) } else { runtime.plan(name).map(|_| path) }
 }
