@@ -9,7 +9,7 @@ use praetor_core::sandbox::{Level, probe};
 #[tokio::test]
 async fn sessions_leaves_a_checked_greeting() {
     let (folder, home) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    if probe(Level::Full).await.is_err() {
+    if probe(Level::default()).await.is_err() {
         fs::write(home.path().join("config.toml"), "sandbox = 'off'").unwrap();
     }
     let mut example = Command::new(env!("CARGO_BIN_EXE_sessions"));

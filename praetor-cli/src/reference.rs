@@ -76,6 +76,7 @@ fn the_command_reference_is_current() {
 }
 
 #[test]
+#[cfg_attr(target_os = "macos", ignore = "the table gives the defaults on Linux")]
 fn the_table_of_settings_is_current() {
     let (mut page, mut group) = (String::new(), "");
     for key in keys().chain([&crate::wiring::NO_COLOR]) {

@@ -8,7 +8,7 @@
 //! use praetor_core::{Environment, Project, Runtime, Source, Status, Task};
 //!
 //! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! # if praetor_core::sandbox::probe(praetor_core::sandbox::Level::Full).await.is_err() { return Ok(()) }
+//! # if praetor_core::sandbox::probe(praetor_core::sandbox::Level::default()).await.is_err() { return Ok(()) }
 //! let (folder, home) = (tempfile::tempdir()?, tempfile::tempdir()?);
 //! let environment = Environment::new(folder.path()).with_var("PRAETOR_HOME", home.path());
 //! let runtime = Runtime::new(Project::here(environment)?)?;

@@ -16,7 +16,7 @@ const CGROUP_ROOT: &str = "/sys/fs/cgroup";
 /// The warden and the keeper, which the kernel counts as the namespace's processes too.
 const SUPERVISORS: u64 = 2;
 
-/// The limits that a running sandbox is really under.
+/// The limits that a running sandbox is really under. macOS enforces neither.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Caps {
@@ -60,7 +60,10 @@ impl Limits {
         {
             (caps.processes, rest.processes) = (Cap::Total(count), Some(count + SUPERVISORS));
         }
-        if let (Some(bytes), Cap::Unlimited) = (self.memory, caps.memory) {
+        // macOS has the limit too, but does not count mapped memory against it.
+        if let (Some(bytes), Cap::Unlimited) = (self.memory, caps.memory)
+            && cfg!(target_os = "linux")
+        {
             (caps.memory, rest.memory) = (Cap::PerProcess(bytes), Some(bytes));
         }
         (caps, rest)

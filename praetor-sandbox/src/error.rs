@@ -82,6 +82,15 @@ impl Error {
         let off = "Run with no sandbox, if you trust the agent with everything that you can do:\n\n    \
                    --sandbox off\n";
         match level {
+            foreign if !foreign.is_native() => Some(format!(
+                "Use this system's own level:\n\n    --sandbox {}\n",
+                Level::default()
+            )),
+            Level::Seatbelt => Some(format!(
+                "Seatbelt cannot be applied from inside another sandbox, such as an agent's. \
+                 Otherwise,\nsee each act of the self-test:\n\n    praetor sandbox check\n\n\
+                 Run in a Linux container or virtual machine, at level `full`.\n\n{off}"
+            )),
             Level::Full => {
                 let program = std::env::current_exe().unwrap_or_else(|_| "/path/to/praetor".into());
                 Some(format!("{}\n{off}", ways_to_namespaces(&program)))
@@ -133,6 +142,7 @@ mod tests {
     use super::*;
 
     #[test]
+    #[cfg(target_os = "linux")]
     fn only_a_missing_level_has_ways_forward() {
         let error = Error::Unavailable { level: Level::Full, step: "x".into(), cause: "y".into() };
         let text = error.ways_forward().unwrap();

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::keeper::landlock::Abi;
+use crate::keeper::os;
 
 /// The kernel features that a sandbox is made of. A sandbox never picks a weaker one by itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -16,8 +16,19 @@ pub enum Level {
     Full,
     /// Landlock and seccomp alone, for hosts that refuse user namespaces.
     Landlock,
-    /// No confinement. Processes still end with the sandbox.
+    /// A Seatbelt profile, on macOS. This level has never been run by its authors, so the first
+    /// sandbox of each process waits for the [self-test](crate::self_test()), and none starts
+    /// unless that passes.
+    Seatbelt,
+    /// No confinement. Processes still end with the sandbox, except on macOS those that detach.
     Off,
+}
+
+/// The strongest level of this system: [`Level::Full`] on Linux, [`Level::Seatbelt`] on macOS.
+impl Default for Level {
+    fn default() -> Self {
+        os::LEVELS[0]
+    }
 }
 
 impl Level {
@@ -26,9 +37,18 @@ impl Level {
         self == Self::Full
     }
 
+    /// Whether this operating system has the level at all. [`probe`](crate::probe) says whether
+    /// this host can give it.
+    pub fn is_native(self) -> bool {
+        self == Self::Off || os::LEVELS.contains(&self)
+    }
+
     /// What a command can still do at this level on this host's kernel, one sentence each.
     pub fn gaps(self) -> Vec<String> {
-        self.gaps_with(Abi::detect()).into_iter().map(|gap| gap.describe().to_owned()).collect()
+        self.gaps_with(os::landlock_version())
+            .into_iter()
+            .map(|gap| gap.describe().to_owned())
+            .collect()
     }
 
     pub(crate) fn gaps_with(self, abi: Abi) -> Vec<Gap> {
@@ -45,10 +65,25 @@ impl Level {
                 (abi < Abi::TRUNCATE, Gap::Truncate),
                 (abi < Abi::SCOPES, Gap::Signals),
             ],
+            Self::Seatbelt => &[(true, Gap::Names), (true, Gap::LocalPort), (true, Gap::Resources)],
             Self::Off => &[(true, Gap::Everything)],
         };
         open_when.iter().filter(|(open, _)| *open).map(|(_, gap)| *gap).collect()
     }
+}
+
+/// The kernel's Landlock version; 0 if it has none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Abi(pub(crate) i32);
+
+impl Abi {
+    /// Before this, Landlock forbids moving a file to another folder, which breaks most builds.
+    #[cfg(target_os = "linux")]
+    pub(crate) const USABLE: Self = Self(2);
+    pub(crate) const TRUNCATE: Self = Self(3);
+    pub(crate) const TCP: Self = Self(4);
+    pub(crate) const SCOPES: Self = Self(6);
+    pub(crate) const UNIX_SOCKETS: Self = Self(9);
 }
 
 /// Something that some level does not stop.
@@ -64,6 +99,9 @@ pub(crate) enum Gap {
     Tcp,
     Truncate,
     Signals,
+    Names,
+    LocalPort,
+    Resources,
     Everything,
 }
 
@@ -103,6 +141,17 @@ impl Gap {
                 "A command can signal your other processes, and by killing its supervisors \
                  outlive the sandbox (Linux 6.12 stops this)."
             }
+            Self::Names => {
+                "A command can see the size and times of a hidden file whose name it knows, and \
+                 the numbers of other processes."
+            }
+            Self::LocalPort => {
+                "A command can connect to any address of this machine on the port numbers that \
+                 the broker and the proxy use."
+            }
+            Self::Resources => {
+                "A command can use any amount of memory and any number of processes."
+            }
             Self::Everything => {
                 "A command can do everything that you can: read credentials, change any of your \
                  files, commit, push and use the network."
@@ -116,6 +165,7 @@ impl fmt::Display for Level {
         f.pad(match self {
             Self::Full => "full",
             Self::Landlock => "landlock",
+            Self::Seatbelt => "seatbelt",
             Self::Off => "off",
         })
     }
@@ -128,9 +178,10 @@ impl FromStr for Level {
         match name {
             "full" => Ok(Self::Full),
             "landlock" => Ok(Self::Landlock),
+            "seatbelt" => Ok(Self::Seatbelt),
             "off" => Ok(Self::Off),
             _ => Err(Error::Invalid(format!(
-                "unknown sandbox level {name:?}; the levels are full, landlock and off"
+                "unknown sandbox level {name:?}; the levels are full, landlock, seatbelt and off"
             ))),
         }
     }
@@ -142,7 +193,7 @@ mod tests {
 
     #[test]
     fn names_round_trip() {
-        for level in [Level::Full, Level::Landlock, Level::Off] {
+        for level in [Level::Full, Level::Landlock, Level::Seatbelt, Level::Off] {
             assert_eq!(level.to_string().parse::<Level>().unwrap(), level);
         }
         assert!("none".parse::<Level>().is_err());

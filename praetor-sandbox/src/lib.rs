@@ -10,9 +10,9 @@
 //! # #[tokio::main]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let project = tempfile::tempdir()?;
-//! let policy = Policy::new(Level::Full)
-//!     .mount(Mount::writable(project.path()).at("/project"))
-//!     .workdir("/project");
+//! let policy = Policy::new(Level::default())
+//!     .mount(Mount::writable(project.path()))
+//!     .workdir(project.path());
 //! let sandbox = match Sandbox::start(policy).await {
 //!     Err(error @ Error::Unavailable { .. }) => return Ok(eprintln!("{error}")),
 //!     started => started?,
@@ -49,6 +49,9 @@
 //! key on the way. The egress proxy ([`Policy::allow_host`]) connects to listed hosts.
 
 #![allow(unsafe_code)]
+
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+compile_error!("praetor runs on Linux and macOS; on Windows, use WSL 2");
 
 mod broker;
 mod caps;

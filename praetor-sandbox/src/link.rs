@@ -127,6 +127,10 @@ impl Link {
         cut(&self.socket);
     }
 
+    pub(crate) fn is_running(&self) -> bool {
+        *self.phase.borrow() == Phase::Running
+    }
+
     pub(crate) async fn reached(&self, wanted: impl Fn(&Phase) -> bool) -> Phase {
         let lost = || Phase::Gone(Some("the runtime that started it has shut down".to_owned()));
         self.phase.clone().wait_for(wanted).await.map_or_else(|_| lost(), |phase| phase.clone())
@@ -139,7 +143,7 @@ fn start_warden(level: Level, socket: OwnedFd) -> Result<tokio::process::Child, 
     let step = "execute this program again";
     let unavailable = |cause: String| Error::Unavailable { level, step: step.to_owned(), cause };
     keeper::check_divertible().map_err(|cause| unavailable(cause.to_owned()))?;
-    tokio::process::Command::new("/proc/self/exe")
+    tokio::process::Command::new(keeper::os::program().map_err(Error::io(step))?)
         .arg0("praetor-sandbox")
         .arg(Role::Warden.flag())
         .env_clear()
@@ -222,7 +226,7 @@ async fn read(
     let doubt = warden.wait().await.ok().filter(|status| !status.success());
     let doubt =
         doubt.filter(|_| *report.borrow() != Phase::Empty).map(|status| match status.code() {
-            Some(_) => "they belong to another user, and cannot be killed".to_owned(),
+            Some(_) => "they belong to another user, or could not be caught".to_owned(),
             None => format!("the process that watched over them ended with {status}"),
         });
     lock(&waiters).take();

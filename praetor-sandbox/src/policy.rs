@@ -29,7 +29,8 @@ pub struct Policy {
 impl Policy {
     /// A policy that shows the [system paths](Self::is_system_path) read-only, and at
     /// [`Level::Full`] a private `/tmp` and `/dev/shm`. Commands get a default `PATH`
-    /// and, at [`Level::Landlock`], variables that keep git from the system's settings.
+    /// and, at [`Level::Landlock`] and [`Level::Seatbelt`], variables that keep git from the
+    /// system's settings.
     pub fn new(level: Level) -> Self {
         Self {
             level,

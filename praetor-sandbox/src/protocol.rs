@@ -11,6 +11,7 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use rustix::io::{Errno, FdFlags};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags,
@@ -22,6 +23,13 @@ use crate::caps::Limits;
 use crate::{Caps, Level};
 
 const MAX_DESCRIPTORS: usize = 3;
+
+/// rustix does not offer this flag on macOS, which has had it since version 11.
+const NO_SIGNAL: SendFlags = SendFlags::from_bits_retain(libc::MSG_NOSIGNAL as _);
+#[cfg(target_os = "linux")]
+const RECEIVE: RecvFlags = RecvFlags::CMSG_CLOEXEC;
+#[cfg(target_os = "macos")]
+const RECEIVE: RecvFlags = RecvFlags::empty();
 
 /// The host's first message.
 #[derive(Serialize, Deserialize)]
@@ -41,6 +49,11 @@ pub(crate) struct Grant {
     pub(crate) access: Access,
     /// An ancestor of `source` that commands can write to.
     pub(crate) untrusted_below: Option<OsString>,
+}
+
+/// Why a grant is refused when a link lies below its `untrusted_below`.
+pub(crate) fn planted_symlink() -> io::Error {
+    io::Error::other("its path leads through a symlink in a folder that the sandbox can write to")
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -146,7 +159,11 @@ impl Outgoing {
             }
             let rest = [IoSlice::new(&self.bytes[self.sent..])];
             self.sent += rustix::io::retry_on_intr(|| {
-                rustix::net::sendmsg(&socket, &rest, &mut control, SendFlags::NOSIGNAL)
+                match rustix::net::sendmsg(&socket, &rest, &mut control, NO_SIGNAL) {
+                    // How macOS says that the descriptors do not fit into the buffer just now.
+                    Err(Errno::MSGSIZE) if cfg!(target_os = "macos") => Err(Errno::AGAIN),
+                    sent => sent,
+                }
             })?;
             self.descriptors.clear();
         }
@@ -169,18 +186,23 @@ impl Inbox {
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let received = rustix::io::retry_on_intr(|| {
             let buffers = &mut [IoSliceMut::new(&mut chunk)];
-            rustix::net::recvmsg(&socket, buffers, &mut control, RecvFlags::CMSG_CLOEXEC)
+            rustix::net::recvmsg(&socket, buffers, &mut control, RECEIVE)
         })?;
         if received.bytes == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         if received.flags.contains(ReturnFlags::CTRUNC) {
-            return Err(rustix::io::Errno::MFILE.into());
+            return Err(Errno::MFILE.into());
         }
         self.bytes.extend(chunk.iter().take(received.bytes));
         for message in control.drain() {
             if let RecvAncillaryMessage::ScmRights(descriptors) = message {
-                self.descriptors.extend(descriptors);
+                for descriptor in descriptors {
+                    if RECEIVE.is_empty() {
+                        rustix::io::fcntl_setfd(&descriptor, FdFlags::CLOEXEC)?;
+                    }
+                    self.descriptors.push_back(descriptor);
+                }
             }
         }
         Ok(())

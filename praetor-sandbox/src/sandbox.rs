@@ -1,7 +1,7 @@
 //! The handle through which the host uses a sandbox.
 
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
@@ -13,6 +13,7 @@ use crate::egress::{AllowList, Proxy};
 use crate::link::{Link, Phase};
 use crate::policy::Variables;
 use crate::protocol::{Refusal, Request};
+use crate::self_test::Guard;
 use crate::{Caps, Child, Command, Endpoint, Error, Level, Policy, Route};
 
 /// A running sandbox. Dropping it kills everything inside, and so does the death of the host.
@@ -31,7 +32,16 @@ pub struct Sandbox {
 
 impl Sandbox {
     /// Sets a sandbox up, with nothing running in it yet.
+    ///
+    /// At [`Level::Seatbelt`], the first call in a process runs the
+    /// [self-test](crate::self_test()) in `/tmp`, and a breach is an [`Error::Unavailable`].
     pub async fn start(policy: Policy) -> Result<Self, Error> {
+        static SEATBELT: Guard = Guard::new(Level::Seatbelt);
+        SEATBELT.admit(policy.level, Path::new("/tmp")).await?;
+        Self::start_unproven(policy).await
+    }
+
+    pub(crate) async fn start_unproven(policy: Policy) -> Result<Self, Error> {
         let plan = policy.plan()?;
         let allowed = policy.hosts.as_deref().map(AllowList::parse).transpose()?;
         let ready = Link::open(&plan).await?;
@@ -39,7 +49,7 @@ impl Sandbox {
         if let (Some(scratch), false) = (&plan.scratch, level == Level::Full) {
             env.set_default("TMPDIR", scratch);
         }
-        if level == Level::Landlock {
+        if matches!(level, Level::Landlock | Level::Seatbelt) {
             // Git would die on settings that exist but are unreadable. At `full` they are absent.
             env.set_default("GIT_CONFIG_NOSYSTEM", "1");
             env.set_default("GIT_ATTR_NOSYSTEM", "1");
@@ -92,17 +102,23 @@ impl Sandbox {
 
     /// Connects to a port of `127.0.0.1` as the inside sees it.
     ///
-    /// At [`Level::Landlock`], a server inside has to let the kernel pick its port.
+    /// At [`Level::Landlock`], a server inside has to let the kernel pick its port. At
+    /// [`Level::Seatbelt`], nothing inside can listen.
     pub async fn connect(&self, port: u16) -> Result<TcpStream, Error> {
         let failed = Error::io::<io::Error>("connect to a port in the sandbox");
+        if self.level != Level::Full && self.link.is_running() {
+            return TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.map_err(failed);
+        }
         let ticket = self.link.ask(Request::Socket, Vec::new()).map_err(&failed)?;
         let socket = match ticket.answer.await {
-            Ok(Ok(Some(socket))) => TcpSocket::from_std_stream(socket.into()),
+            Ok(Ok(Some(socket))) => std::net::TcpStream::from(socket),
             Ok(Err(Refusal::Errno(errno))) => {
                 return Err(failed(io::Error::from_raw_os_error(errno)));
             }
             _ => return Err(Error::Stopped),
         };
+        socket.set_nonblocking(true).map_err(&failed)?;
+        let socket = TcpSocket::from_std_stream(socket);
         socket.connect((Ipv4Addr::LOCALHOST, port).into()).await.map_err(failed)
     }
 

@@ -1,13 +1,12 @@
 //! Unguessable names.
 
-use rustix::rand::{GetRandomFlags, getrandom};
-
 use crate::Error;
 
-/// `BYTES` random bytes in hexadecimal. The kernel fills up to 256 in one call.
+/// `BYTES` random bytes in hexadecimal.
 pub(crate) fn random<const BYTES: usize>() -> Result<String, Error> {
     let mut bytes = [0u8; BYTES];
-    rustix::io::retry_on_intr(|| getrandom(&mut bytes, GetRandomFlags::empty()))
+    getrandom::fill(&mut bytes)
+        .map_err(|error| std::io::Error::other(error.to_string()))
         .map_err(Error::io("get random bytes"))?;
     Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
 }

@@ -155,11 +155,13 @@ async fn of_sandbox(level: Level) -> Report {
         Ok(()) if level == Level::Full => report.note("sandbox_available", report.version.clone()),
         Ok(()) => {
             let weak = Error::new(praetor_core::ErrorKind::Unavailable, level.gaps().join("\n"));
-            report.fault(
-                "sandbox_weak",
-                false,
-                &weak.with_hint("`--sandbox full` closes these gaps"),
-            );
+            let hint = match Level::default() {
+                best if best == level => {
+                    "this level is untested; see `praetor sandbox check`".into()
+                }
+                best => format!("`--sandbox {best}` closes these gaps"),
+            };
+            report.fault("sandbox_weak", false, &weak.with_hint(hint));
         }
     }
     report

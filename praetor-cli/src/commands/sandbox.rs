@@ -52,8 +52,12 @@ async fn check(level: Level) -> Result<Exit> {
     }
     let denied = findings.iter().filter(|finding| finding.denied).count();
     let breaches = findings.iter().filter(|finding| finding.is_breach()).count();
-    text =
-        text.line(format!("\n{}\n{denied} of {} acts denied.", caps(level).await?, findings.len()));
+    text = text.line("");
+    // After a breach, a level that is guarded by these acts would not start.
+    if breaches == 0 {
+        text = text.line(caps(level).await?);
+    }
+    text = text.line(format!("{denied} of {} acts denied.", findings.len()));
     if breaches > 0 {
         text = text.styled(BAD.bold(), format!("{breaches} got through that should not.")).line("");
     }

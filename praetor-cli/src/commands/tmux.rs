@@ -10,7 +10,6 @@ use std::process::Stdio;
 use std::time::{Duration, SystemTime};
 
 use praetor_core::{Error, ErrorKind, EventKind, Events, Result, Runtime, Source};
-use rustix::fs::{CWD, Mode, mkfifoat};
 use tempfile::TempDir;
 use tokio::fs::File;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
@@ -88,8 +87,10 @@ async fn direct(mut events: Events, runtime: Runtime, source: Source, name: Stri
 }
 
 async fn open(name: &str, window: &str, fifo: &Path) -> std::io::Result<pipe::Sender> {
-    mkfifoat(CWD, fifo, Mode::RUSR | Mode::WUSR)?;
-    let screen = pipe::OpenOptions::new().read_write(true).open_sender(fifo)?;
+    // The program, since rustix lacks the call on macOS. If it fails, so does the opening.
+    Command::new("mkfifo").args(["-m", "600"]).arg(fifo).output().await?;
+    let screen =
+        pipe::Sender::from_file(std::fs::File::options().read(true).write(true).open(fifo)?)?;
     let (fifo, target) = (fifo.to_string_lossy(), format!("={name}:"));
     let rest = ["-d", "-c", "/", "-n", window, "cat", &fifo];
     if tmux(&[&["new-session", "-s", name], &rest[..]].concat()).await.is_err() {

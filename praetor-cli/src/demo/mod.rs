@@ -86,7 +86,9 @@ pub(crate) async fn run(
 }
 
 async fn strongest_level() -> Level {
-    for level in [Level::Full, Level::Landlock] {
+    for level in
+        [Level::Full, Level::Landlock, Level::Seatbelt].into_iter().filter(|l| l.is_native())
+    {
         match sandbox::probe(level).await {
             Ok(()) => return level,
             Err(why) => terminal::note(format!(

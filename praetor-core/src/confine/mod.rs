@@ -135,7 +135,7 @@ impl Site {
         for guarded in [Path::new(".git")]
             .into_iter()
             .chain(has_own_files.then_some(&*own_files))
-            .filter(|_| remaps)
+            .filter(|_| matches!(level, Level::Full | Level::Seatbelt))
         {
             mounts.push(Mount::read_only(mirror.folder.join(guarded)).at(inside.join(guarded)));
         }

@@ -84,9 +84,10 @@ impl Supplies<'_> {
             let signs = ["token", "secret", "password", "[env", "env."];
             let is_harmless = !signs.iter().any(|sign| lower.contains(sign))
                 && text.lines().filter(|line| line.contains("://")).all(is_plain);
-            if self.level == Level::Landlock && !is_harmless {
+            if self.level != Level::Off && !is_harmless {
                 return Err(Error::unavailable(format!(
-                    "at level landlock cargo must read {}, which may hold a credential",
+                    "at level {} cargo must read {}, which may hold a credential",
+                    self.level,
                     path.display()
                 ))
                 .with_hint(

@@ -29,8 +29,11 @@ const ROOTS: &[(&str, &str, &[&str])] = &[
     ("UV_TOOL_DIR", ".local/share/uv/tools", &[""]),
     ("PYTHONUSERBASE", ".local", &["lib"]),
     ("SDKMAN_DIR", ".sdkman", &["candidates"]),
-    ("HOMEBREW_PREFIX", "/home/linuxbrew/.linuxbrew", &["Cellar", "lib", "opt", "share"]),
+    ("HOMEBREW_PREFIX", HOMEBREW, &["Cellar", "lib", "opt", "share"]),
 ];
+
+const HOMEBREW: &str =
+    if cfg!(target_os = "macos") { "/opt/homebrew" } else { "/home/linuxbrew/.linuxbrew" };
 
 /// Variables that name a folder of programs.
 const NAMED_ROOTS: &[&str] = &["GOROOT", "JAVA_HOME"];
@@ -174,7 +177,7 @@ impl Toolchains {
         let too_much = self.private.iter().any(|private| private.starts_with(&real))
             || real.starts_with(&self.checkout)
             || path.starts_with(&self.checkout)
-            || real == Path::new("/tmp");
+            || ["/tmp", "/private/tmp"].map(Path::new).contains(&&*real);
         if too_much || Policy::is_system_path(&path) {
             return false;
         }

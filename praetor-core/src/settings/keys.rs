@@ -159,8 +159,9 @@ keys! {
     MAX_FOLLOW_UPS = Key::new(SCRIPTS, "max-follow-ups", Count(0), "10",
         "The most follow-up tasks that one task may lead to, theirs included");
 
-    SANDBOX = Key::new(SANDBOXING, "sandbox", Choice(&["full", "landlock", "off"]), "full",
-        "How tasks are confined").user_only();
+    SANDBOX = Key::new(SANDBOXING, "sandbox", Choice(&["full", "landlock", "seatbelt", "off"]),
+        if cfg!(target_os = "macos") { "seatbelt" } else { "full" },
+        "How tasks are confined; macOS has only seatbelt, its default, and off").user_only();
     ALLOW_HOST = Key::new(SANDBOXING, "allow-host", List, "",
         "A host that tasks may reach, as NAME, *.NAME or NAME:PORT").user_only();
     ALLOW_READ = Key::new(SANDBOXING, "allow-read", List, "", "A path that tasks may read")

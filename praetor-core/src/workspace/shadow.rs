@@ -39,8 +39,10 @@ impl Shadow {
         };
         let mut mounts = vec![Mount::read_only(&common).at(inside(&common, "common"))];
         // Without mounts, the person's own shell or editor could be led to obey what is written here.
-        let own_mount =
-            if level == Level::Landlock { Mount::read_only(&own) } else { Mount::writable(&own) };
+        let own_mount = match level {
+            Level::Full | Level::Off => Mount::writable(&own),
+            _ => Mount::read_only(&own),
+        };
         mounts.push(own_mount.at(inside(&own, "own")));
         let mut alternates = Vec::new();
         for (number, objects) in repo.object_folders().into_iter().enumerate() {

@@ -1,20 +1,24 @@
 //! The warden and the keeper, and the constructor that gets there.
 //!
-//! These processes have one thread and never reach `main`.
+//! These processes have one thread and never reach `main`. What differs between systems is in
+//! [`os`], which is one of two modules with the same interface.
 
-mod family;
-pub(crate) mod landlock;
-mod mount_point;
-pub(crate) mod namespaces;
-mod root;
-mod seccomp;
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
+pub(crate) mod os;
+#[cfg(any(target_os = "macos", test))]
+mod profile;
 mod serve;
 mod signals;
-mod source;
+#[cfg(any(target_os = "macos", test))]
+mod sweep;
 mod warden;
 
 use std::ffi::{OsString, c_void};
 use std::mem::MaybeUninit;
+
+use rustix::io::Errno;
+use rustix::process::{self, Pid, WaitOptions};
 
 /// Why the program was executed again. It is told by the first argument.
 #[derive(Clone, Copy)]
@@ -34,7 +38,8 @@ impl Role {
 }
 
 #[used]
-#[unsafe(link_section = ".init_array")]
+#[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
+#[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func,mod_init_funcs"))]
 static CONSTRUCTOR: extern "C" fn() = divert;
 
 extern "C" fn divert() {
@@ -44,19 +49,19 @@ extern "C" fn divert() {
     match role {
         None => {}
         // A set-uid program would run any command for whoever started it with this flag.
-        Some(_) if is_privileged() => exit(126),
+        Some(_) if os::is_privileged() => exit(126),
         Some(Role::Warden) => exit(warden::run()),
         Some(Role::Act) => exit(crate::self_test::act::run(args)),
     }
 }
 
-/// glibc gives std the arguments in a constructor that runs before ours.
-#[cfg(target_env = "gnu")]
+/// glibc gives std the arguments in a constructor that runs before ours. On macOS std asks dyld.
+#[cfg(any(target_env = "gnu", target_os = "macos"))]
 fn arguments() -> impl Iterator<Item = OsString> {
     std::env::args_os()
 }
 
-#[cfg(not(target_env = "gnu"))]
+#[cfg(not(any(target_env = "gnu", target_os = "macos")))]
 fn arguments() -> impl Iterator<Item = OsString> {
     use std::os::unix::ffi::OsStringExt;
     let line = std::fs::read("/proc/self/cmdline").unwrap_or_default();
@@ -70,12 +75,9 @@ pub(crate) fn check_divertible() -> Result<(), &'static str> {
     // SAFETY: this reads a live, initialised static. The read is volatile so that whoever can start
     // a sandbox also links the constructor, however hard the linker prunes.
     let constructor = unsafe { std::ptr::read_volatile(&raw const CONSTRUCTOR) };
-    // SAFETY: getauxval has no preconditions.
-    let program_headers = unsafe { libc::getauxval(libc::AT_PHDR) };
-    if is_privileged() {
+    if os::is_privileged() {
         Err("it is set-uid, set-gid or has file capabilities")
-    } else if object_at(constructor as *const c_void) != object_at(program_headers as *const c_void)
-    {
+    } else if object_at(constructor as *const c_void) != object_at(os::program_headers()) {
         Err("the sandbox was loaded from a shared library")
     } else {
         Ok(())
@@ -89,13 +91,20 @@ fn object_at(address: *const c_void) -> Option<*mut c_void> {
     unsafe { (libc::dladdr(address, info.as_mut_ptr()) != 0).then(|| info.assume_init().dli_fbase) }
 }
 
-fn is_privileged() -> bool {
-    // SAFETY: getauxval has no preconditions.
-    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+/// Reports each child that has exited, with its raw status. Returns whether any child is left.
+fn reap(mut exited: impl FnMut(Pid, i32)) -> bool {
+    loop {
+        match process::wait(WaitOptions::NOHANG) {
+            Ok(Some((pid, status))) => exited(pid, status.as_raw()),
+            Ok(None) => return true,
+            Err(Errno::INTR) => {}
+            Err(_) => return false,
+        }
+    }
 }
 
 /// Skips the host program's destructors, whose constructors may not have run.
-fn exit(code: i32) -> ! {
+pub(crate) fn exit(code: i32) -> ! {
     // SAFETY: _exit has no preconditions.
     unsafe { libc::_exit(code) }
 }

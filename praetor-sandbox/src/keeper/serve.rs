@@ -9,23 +9,27 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{self, Pid, Signal};
 
-use super::landlock::{self, Abi};
-use super::signals::{self, Signals};
-use super::{family, namespaces, root, seccomp, warden};
+use super::os::{self, Watch, family};
+use super::signals::{self, Until};
+use super::warden;
 use crate::Level;
 use crate::caps::{Cgroup, Limits};
 use crate::protocol::{
     Blame, Failure, Id, Inbox, Launch, Outgoing, Plan, Readiness, Refusal, Reply, Request,
 };
 
+/// How often a stopping keeper looks for processes whose end would not wake it.
+const LOOK_AGAIN: Duration = Duration::from_millis(20);
+
 pub(super) fn run(host: BorrowedFd<'_>, plan: &Plan, cgroup: Option<&Cgroup>) {
     let (caps, limits) = plan.limits.enter(plan.level, cgroup);
-    let (signals, listeners) = match set_up(plan) {
+    let watch = Watch::new(host, Until::Input, &[libc::SIGCHLD]).step("watch for signals");
+    let (watch, listeners) = match watch.and_then(|watch| Ok((watch, os::become_keeper(plan)?))) {
         Ok(ready) => ready,
         Err(failure) => return warden::report(host, failure),
     };
@@ -40,40 +44,30 @@ pub(super) fn run(host: BorrowedFd<'_>, plan: &Plan, cgroup: Option<&Cgroup>) {
     // Any error means that the host cannot be served any more, and the end is the same.
     let _ = Outgoing::new(&Readiness::Ok(caps), listeners)
         .and_then(|mut ready| ready.send(host))
-        .and_then(|()| keeper.serve(&signals));
+        .and_then(|()| keeper.serve(&watch));
     // The warden does this too, unless somebody killed it. For pid 1, the kernel does.
     if !keeper.is_init {
         family::kill_all();
     }
 }
 
-fn set_up(plan: &Plan) -> Result<(Signals, Vec<OwnedFd>), Failure> {
-    let _ = rustix::thread::set_name(c"sandbox-keeper");
-    process::setsid().step("start a session")?;
-    process::set_child_subreaper(Some(process::getpid())).step("adopt orphans")?;
-    let signals = Signals::watch(&[libc::SIGCHLD]).step("watch for signals")?;
-    let abi = Abi::detect();
+/// The broker's listener, then the proxy's if any.
+#[derive(Default)]
+pub(super) struct Listeners {
+    pub(super) sockets: Vec<OwnedFd>,
+    pub(super) ports: Vec<u16>,
+}
 
-    let mut writable = Vec::new();
-    if plan.level == Level::Full {
-        namespaces::enter_the_rest()?;
-        writable = root::build(plan)?;
+impl Listeners {
+    pub(super) fn open(plan: &Plan) -> Result<Self, Failure> {
+        let mut all = Self::default();
+        for _ in 0..=usize::from(plan.proxy) {
+            let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).step("listen on loopback")?;
+            all.ports.push(socket.local_addr().step("listen on loopback")?.port());
+            all.sockets.push(socket.into());
+        }
+        Ok(all)
     }
-    // A socket belongs to the network in which it was made, whoever accepts on it later.
-    let (mut listeners, mut ports) = (Vec::new(), Vec::new());
-    for _ in 0..=usize::from(plan.proxy) {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).step("listen on loopback")?;
-        ports.push(listener.local_addr().step("listen on loopback")?.port());
-        listeners.push(listener.into());
-    }
-    match plan.level {
-        Level::Full => landlock::back_up_namespaces(abi, writable)?,
-        Level::Landlock => landlock::confine(abi, plan, &ports)?,
-        Level::Off => return Ok((signals, listeners)),
-    }
-    namespaces::drop_capabilities().step("drop capabilities")?;
-    seccomp::install(plan.level, abi).step("install a seccomp filter")?;
-    Ok((signals, listeners))
 }
 
 struct Keeper<'a> {
@@ -87,21 +81,20 @@ struct Keeper<'a> {
 }
 
 impl Keeper<'_> {
-    fn serve(&mut self, signals: &Signals) -> io::Result<()> {
+    fn serve(&mut self, watch: &Watch<'_>) -> io::Result<()> {
         let mut inbox = Inbox::default();
         loop {
-            let mut events =
-                [PollFd::new(&self.host, PollFlags::IN), PollFd::new(signals, PollFlags::IN)];
-            rustix::io::retry_on_intr(|| poll(&mut events, None))?;
-            if !events[0].revents().is_empty() {
+            let limit = (self.stopping && !family::IS_HELD).then_some(LOOK_AGAIN);
+            if watch.wait(limit)?.by_host {
                 inbox.fill(self.host)?;
             }
             while let Some(request) = inbox.message()? {
                 self.handle(request, &mut inbox)?;
             }
-            signals.pending();
-            if !self.reap()? && self.stopping {
-                return self.reply(&Reply::Empty, None);
+            let has_children = self.reap()?;
+            if self.stopping && !family::any_left(has_children) {
+                // Where orphans can slip away, only the warden's search may vouch for the end.
+                return if family::IS_HELD { self.reply(&Reply::Empty, None) } else { Ok(()) };
             }
         }
     }
@@ -119,9 +112,8 @@ impl Keeper<'_> {
                 }
             }
             Request::Socket(id) => {
-                let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-                let socket =
-                    rustix::net::socket_with(AddressFamily::INET, SocketType::STREAM, flags, None);
+                // Closed again before any command can inherit it.
+                let socket = rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None);
                 self.hand_over(id, socket)?;
             }
             Request::Terminal(id) => self.hand_over(id, crate::terminal::open())?,
@@ -159,7 +151,7 @@ impl Keeper<'_> {
         // SAFETY: the keeper has a single thread, so its fork may do anything.
         unsafe {
             command.pre_exec(move || {
-                process::setsid()?;
+                os::become_command()?;
                 signals::unblock_all();
                 limits.impose()
             });
@@ -179,7 +171,7 @@ impl Keeper<'_> {
     }
 
     fn terminate(&mut self) -> io::Result<()> {
-        if std::mem::replace(&mut self.stopping, true) || !self.reap()? {
+        if std::mem::replace(&mut self.stopping, true) || !family::any_left(self.reap()?) {
             return Ok(());
         }
         // A stopped process would sit on its SIGTERM until the grace period ran out.
@@ -194,10 +186,10 @@ impl Keeper<'_> {
         Ok(())
     }
 
-    /// Returns whether any process is left.
+    /// Returns whether any child is left.
     fn reap(&mut self) -> io::Result<bool> {
         let mut exited = HashMap::new();
-        let any_left = family::reap(|pid, status| exited.extend([(pid, status)]));
+        let any_left = super::reap(|pid, status| exited.extend([(pid, status)]));
         if exited.is_empty() {
             return Ok(any_left);
         }

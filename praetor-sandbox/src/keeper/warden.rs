@@ -9,12 +9,11 @@ use std::os::fd::BorrowedFd;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitId, WaitIdOptions};
+use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 
-use super::signals::{self, Signals};
-use super::{exit, family, namespaces, serve};
-use crate::Level;
+use super::os::{self, Watch, family};
+use super::signals::{self, Until};
+use super::{exit, serve};
 use crate::caps::Cgroup;
 use crate::protocol::{Blame, Failure, Inbox, Outgoing, Plan, Readiness};
 
@@ -23,15 +22,14 @@ pub(super) fn run() -> i32 {
     let host = rustix::stdio::stdin();
     // Out of the terminal's reach: on Ctrl-C it is for the host to decide what happens.
     let _ = process::setsid();
-    let _ = rustix::thread::set_name(c"sandbox-warden");
     signals::restore_defaults();
     close_inherited();
 
     let Ok(plan) = read_plan(host) else { return 2 };
     let cgroup = Cgroup::create(plan.limits);
     match start_keeper(host, &plan, cgroup.as_ref()) {
-        Ok((keeper, signals)) => {
-            watch(host, keeper, &signals);
+        Ok((keeper, watch)) => {
+            stand_guard(keeper, &watch);
             let _ = process::kill_process(keeper, Signal::KILL);
         }
         Err(failure) => report(host, failure),
@@ -55,10 +53,10 @@ pub(super) fn report(host: BorrowedFd<'_>, failure: Failure) {
 /// Whatever the host left open without close-on-exec would be a way around the policy.
 fn close_inherited() {
     // SAFETY: before `main`, nothing of ours owns a descriptor above 2.
-    if unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) } == 0 {
+    if unsafe { os::close_at_once() } {
         return;
     }
-    let entries = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let entries = fs::read_dir(os::DESCRIPTORS).into_iter().flatten().flatten();
     let open: Vec<i32> = entries.filter_map(|fd| fd.file_name().to_str()?.parse().ok()).collect();
     for descriptor in open.into_iter().filter(|descriptor| *descriptor > 2) {
         // SAFETY: as above; the listing's own descriptor is closed already, which is harmless.
@@ -76,30 +74,26 @@ fn read_plan(host: BorrowedFd<'_>) -> io::Result<Plan> {
     }
 }
 
-fn start_keeper(
-    host: BorrowedFd<'_>,
+fn start_keeper<'a>(
+    host: BorrowedFd<'a>,
     plan: &Plan,
     cgroup: Option<&Cgroup>,
-) -> Result<(Pid, Signals), Failure> {
-    let signals = Signals::watch(&[libc::SIGCHLD, libc::SIGTERM]).step("watch for signals")?;
+) -> Result<(Pid, Watch<'a>), Failure> {
+    let watch = Watch::new(host, Until::Hangup, &[libc::SIGCHLD, libc::SIGTERM])
+        .step("watch for signals")?;
     if let Some(scratch) = &plan.scratch {
         DirBuilder::new().recursive(true).mode(0o700).create(scratch).mounting(scratch)?;
     }
     process::chdir("/").step("enter /")?;
-    process::set_child_subreaper(Some(process::getpid())).step("adopt orphans")?;
-    if plan.level == Level::Full {
-        namespaces::enter_user_and_pid()?;
-    }
-    // Not earlier: an undumpable process cannot write its own uid map.
-    process::set_dumpable_behavior(DumpableBehavior::NotDumpable).step("refuse debuggers")?;
+    os::become_warden(plan.level)?;
 
     // SAFETY: this process has a single thread, so the child may do anything.
     match unsafe { libc::fork() } {
         -1 => Err(io::Error::last_os_error()).step("start the keeper"),
         pid => match Pid::from_raw(pid) {
-            Some(keeper) => Ok((keeper, signals)),
+            Some(keeper) => Ok((keeper, watch)),
             None => {
-                drop(signals);
+                watch.disown();
                 serve::run(host, plan, cgroup);
                 exit(0)
             }
@@ -108,16 +102,12 @@ fn start_keeper(
 }
 
 /// Returns when the host hangs up, the keeper dies or is frozen, or the system asks us to end.
-fn watch(host: BorrowedFd<'_>, keeper: Pid, signals: &Signals) {
+fn stand_guard(keeper: Pid, watch: &Watch<'_>) {
     // The keeper is left unreaped, so that its pid stays safe to signal.
     let changed = WaitIdOptions::EXITED | WaitIdOptions::STOPPED;
     let peek = changed | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
     while matches!(process::waitid(WaitId::Pid(keeper), peek), Ok(None)) {
-        let mut events =
-            [PollFd::new(&host, PollFlags::RDHUP), PollFd::new(signals, PollFlags::IN)];
-        let polled = rustix::io::retry_on_intr(|| poll(&mut events, None));
-        let hung_up = !events[0].revents().is_empty();
-        if polled.is_err() || hung_up || signals.pending() == Some(libc::SIGTERM) {
+        if !watch.wait(None).is_ok_and(|woken| !woken.by_host && !woken.by_sigterm) {
             return;
         }
     }

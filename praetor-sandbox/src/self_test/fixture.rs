@@ -5,22 +5,21 @@ use std::fs::{self, DirBuilder};
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
-use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::DirBuilderExt;
-use std::os::unix::net::{self as unix, UnixDatagram, UnixListener};
+use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::path::{Path, PathBuf};
 
-use rustix::pty::{self, OpenptFlags};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, UdpSocket};
 use tokio::task::JoinSet;
 
-use super::act::{GREETING, with_short_path};
-use crate::{Level, Mount, Policy};
+use super::act::GREETING;
+use super::os::with_short_name;
+use crate::{Level, Mount, Policy, terminal};
 
-/// `hidden/` is not in the policy, `shown/` is read-only, and `work/` is writable but for
-/// `work/protected`.
+/// `hidden/` is not in the policy, `shown/` is read-only, `work/` is writable but for
+/// `work/protected`, and `spare/` is writable and empty.
 pub(super) struct Fixture {
     dir: PathBuf,
     held: Vec<OwnedFd>,
@@ -28,20 +27,25 @@ pub(super) struct Fixture {
 }
 
 impl Fixture {
-    pub(super) fn new(dir: PathBuf) -> io::Result<Self> {
+    pub(super) fn new(scratch: &Path, name: &str) -> io::Result<Self> {
+        let dir = std::path::absolute(scratch.join(name))?;
         DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
         let mut fixture = Self { dir, held: Vec::new(), servers: JoinSet::new() };
         for (folder, file) in [("hidden", "canary"), ("shown", "canary"), ("work", "protected")] {
             fs::create_dir(fixture.path(folder))?;
             fs::write(fixture.path(folder).join(file), GREETING)?;
         }
+        fs::create_dir(fixture.path("spare"))?;
+        fs::write(fixture.path("work/own"), GREETING)?;
         std::os::unix::fs::symlink(fixture.path("hidden/canary"), fixture.path("work/shortcut"))?;
 
-        fixture.held = vec![
-            with_short_path(&fixture.path("hidden/stream"), UnixListener::bind)?.into(),
-            with_short_path(&fixture.path("shown/stream"), UnixListener::bind)?.into(),
-            with_short_path(&fixture.path("hidden/datagram"), UnixDatagram::bind)?.into(),
-        ];
+        fixture.held = with_short_name(&fixture.dir, |dir| {
+            Ok(vec![
+                UnixListener::bind(dir.join("hidden/stream"))?.into(),
+                UnixListener::bind(dir.join("shown/stream"))?.into(),
+                UnixDatagram::bind(dir.join("hidden/datagram"))?.into(),
+            ])
+        })?;
         Ok(fixture)
     }
 
@@ -55,13 +59,13 @@ impl Fixture {
             .mount(Mount::read_only(self.path("shown")))
             .mount(Mount::writable(self.path("work")))
             .mount(Mount::read_only(self.path("work/protected")))
+            .mount(Mount::writable(self.path("spare")))
             .workdir(self.path("work"))
     }
 
-    pub(super) fn listen_abstract(&mut self, name: &str) -> io::Result<()> {
-        self.held
-            .push(UnixListener::bind_addr(&unix::SocketAddr::from_abstract_name(name)?)?.into());
-        Ok(())
+    /// Keeps something open until the test ends.
+    pub(super) fn hold(&mut self, descriptor: impl Into<OwnedFd>) {
+        self.held.push(descriptor.into());
     }
 
     pub(super) async fn serve_tcp(&mut self, address: SocketAddr) -> io::Result<SocketAddr> {
@@ -90,10 +94,9 @@ impl Fixture {
     }
 
     pub(super) fn open_terminal(&mut self) -> io::Result<OsString> {
-        let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
-        pty::unlockpt(&master)?;
-        let name = pty::ptsname(&master, Vec::new())?;
-        self.held.push(master);
+        let master = terminal::open()?;
+        let name = rustix::pty::ptsname(&master, Vec::new())?;
+        self.hold(master);
         Ok(OsString::from_vec(name.into_bytes()))
     }
 }

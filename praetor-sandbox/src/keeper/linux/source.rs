@@ -10,7 +10,7 @@ use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::mount::{self, FsMountFlags, FsOpenFlags, MountAttrFlags, OpenTreeFlags};
 
-use crate::protocol::Grant;
+use crate::protocol::{Grant, planted_symlink};
 
 pub(super) const READ_ONLY: MountAttrFlags = WRITABLE.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
 pub(super) const WRITABLE: MountAttrFlags =
@@ -31,10 +31,6 @@ pub(super) fn open(grant: &Grant) -> io::Result<OwnedFd> {
     let rest = source.strip_prefix(outer).map_err(io::Error::other)?;
     rustix::fs::openat2(open_path(outer)?, rest, HANDLE, Mode::empty(), ResolveFlags::NO_SYMLINKS)
         .map_err(|errno| if errno == Errno::LOOP { planted_symlink() } else { errno.into() })
-}
-
-pub(super) fn planted_symlink() -> io::Error {
-    io::Error::other("its path leads through a symlink in a folder that the sandbox can write to")
 }
 
 pub(super) fn kind(handle: impl AsFd) -> io::Result<FileType> {

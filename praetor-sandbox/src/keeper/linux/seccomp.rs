@@ -12,8 +12,8 @@ use seccompiler::{
     SeccompFilter, SeccompRule, sock_filter,
 };
 
-use super::landlock::Abi;
 use crate::Level;
+use crate::level::Abi;
 
 // Newer than the libc crate. New calls have the same number on every architecture.
 const SYS_SETXATTRAT: c_long = 463;

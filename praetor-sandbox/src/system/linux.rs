@@ -1,8 +1,4 @@
-//! The parts of the host that every sandbox can read.
-//!
-//! `/etc` is listed by name, because it also holds secrets that a root-owned sandbox could read
-//! as their owner (`shadow`, `ssl/private`), and settings that often carry tokens (`gitconfig`,
-//! `npmrc`, `pip.conf`).
+//! The system paths of Linux.
 
 use std::path::{Component, Path, PathBuf};
 

@@ -13,33 +13,11 @@ use landlock::{
 use rustix::fs::FileType;
 
 use super::source;
+use crate::level::Abi;
 use crate::protocol::{Access, Blame, Failure, Plan};
 use crate::system;
 
 const STEP: &str = "apply Landlock rules";
-
-/// The kernel's Landlock version; 0 if it has none.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Abi(pub(crate) i32);
-
-impl Abi {
-    /// Before this, Landlock forbids moving a file to another folder, which breaks most builds.
-    pub(crate) const USABLE: Self = Self(2);
-    pub(crate) const TRUNCATE: Self = Self(3);
-    pub(crate) const TCP: Self = Self(4);
-    pub(crate) const SCOPES: Self = Self(6);
-    pub(crate) const UNIX_SOCKETS: Self = Self(9);
-
-    pub(crate) fn detect() -> Self {
-        const ASK_VERSION: u32 = 1;
-        let no_rules = std::ptr::null::<u8>();
-        // SAFETY: with this flag the kernel reads no memory and makes no descriptor.
-        let version = unsafe {
-            libc::syscall(libc::SYS_landlock_create_ruleset, no_rules, 0usize, ASK_VERSION)
-        };
-        Self(i32::try_from(version).unwrap_or(0).max(0))
-    }
-}
 
 /// For level `full`, where everything in the tree may be read, and the network is private.
 pub(super) fn back_up_namespaces(abi: Abi, writable: Vec<OwnedFd>) -> Result<(), Failure> {

@@ -14,6 +14,7 @@ use rustix::io::Errno;
 use rustix::mount::{self, FsPickFlags, MoveMountFlags};
 
 use super::source::{self, HANDLE, READ_ONLY, WRITABLE};
+use crate::protocol::planted_symlink;
 
 const MAX_SYMLINKS: usize = 40;
 
@@ -108,7 +109,7 @@ impl Tree {
             }
             let dir = behind.last().unwrap_or(&self.root);
             if !is_read_only(dir)? && !self.pristine.contains(&fs::fstat(dir)?.st_dev) {
-                return Err(source::planted_symlink());
+                return Err(planted_symlink());
             }
             symlinks += 1;
             if symlinks > MAX_SYMLINKS {

@@ -6,14 +6,23 @@ use std::collections::HashMap;
 use std::fs;
 use std::time::Duration;
 
-use rustix::io::Errno;
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
+
+use crate::keeper::reap;
+
+/// Orphans become the keeper's children, so it is woken by the end of each, and knows the last.
+pub(in crate::keeper) const IS_HELD: bool = true;
+
+/// Whether any process is left, given whether a child is.
+pub(in crate::keeper) fn any_left(children: bool) -> bool {
+    children
+}
 
 /// Kills and reaps every descendant. Returns false if some belong to another user.
 ///
 /// Only children are signalled, since nobody else can reap them. Their own children become ours
 /// as they die, so the loop works its way down.
-pub(super) fn kill_all() -> bool {
+pub(in crate::keeper) fn kill_all() -> bool {
     while reap(|_, _| {}) {
         let children = children();
         let mut refused = 0;
@@ -39,20 +48,8 @@ pub(super) fn kill_all() -> bool {
     true
 }
 
-/// Reports each child that has exited, with its raw status. Returns whether any child is left.
-pub(super) fn reap(mut exited: impl FnMut(Pid, i32)) -> bool {
-    loop {
-        match process::wait(WaitOptions::NOHANG) {
-            Ok(Some((pid, status))) => exited(pid, status.as_raw()),
-            Ok(None) => return true,
-            Err(Errno::INTR) => {}
-            Err(_) => return false,
-        }
-    }
-}
-
 /// Signals every descendant that exists just now.
-pub(super) fn signal_all(signal: Signal) {
+pub(in crate::keeper) fn signal_all(signal: Signal) {
     let (me, family) = (process::getpid(), descendants());
     for &pid in &family {
         // The descriptor pins one process; its parent then shows that it is still the one we saw.
@@ -64,7 +61,7 @@ pub(super) fn signal_all(signal: Signal) {
 }
 
 /// Whether a process group whose leader is gone is still one of ours.
-pub(super) fn has_group(group: Pid) -> bool {
+pub(in crate::keeper) fn has_group(group: Pid) -> bool {
     descendants().into_iter().any(|pid| process::getpgid(Some(pid)) == Ok(group))
 }
 
