@@ -2,20 +2,107 @@
 #![cfg(test)]
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use praetor_core::sandbox::{Level, probe};
+use tempfile::TempDir;
 
-#[tokio::test]
-async fn sessions_leaves_a_checked_greeting() {
+/// Whether the program succeeded, and what it printed.
+fn run(program: &str, args: &[&str], folder: &Path, home: &Path) -> (bool, String) {
+    let mut example = Command::new(program);
+    example.args(args).env_clear().env("PRAETOR_HOME", home).current_dir(folder);
+    let output = example.output().unwrap();
+    (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+fn printed(program: &str, args: &[&str]) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    let (succeeded, output) = run(program, args, folder.path(), folder.path());
+    assert!(succeeded, "{output}");
+    output
+}
+
+/// Runs a program that embeds the runtime, in a folder that is returned.
+async fn in_project(program: &str) -> (TempDir, String) {
     let (folder, home) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     if probe(Level::default()).await.is_err() {
         fs::write(home.path().join("config.toml"), "sandbox = 'off'").unwrap();
     }
-    let mut example = Command::new(env!("CARGO_BIN_EXE_sessions"));
-    example.env_clear().env("PRAETOR_HOME", home.path()).current_dir(&folder);
-    let output = example.output().unwrap();
-    assert!(output.stdout.starts_with(b"greet is done"), "{output:?}");
+    let (_, output) = run(program, &[], folder.path(), home.path());
+    (folder, output)
+}
+
+#[test]
+fn each_library_has_a_program_that_needs_only_it_and_the_traits_below() {
+    for (program, wanted) in [
+        ("scheduling", &["graph"][..]),
+        ("conversing", &["turn"]),
+        ("confining", &["sandbox"]),
+        ("scripting", &["script", "turn"]),
+        ("prompting", &["agents", "turn"]),
+        ("pipeline", &["core"]),
+    ] {
+        let path = format!("{}/src/bin/{program}.rs", env!("CARGO_MANIFEST_DIR"));
+        let source = fs::read_to_string(path).unwrap();
+        let mut used = vec!["agents", "core", "graph", "sandbox", "script", "turn"];
+        used.retain(|name| source.contains(&format!("praetor_{name}")));
+        assert_eq!(used, wanted, "{program}");
+    }
+}
+
+#[test]
+fn scheduling_starts_the_longest_chain_first_and_shows_what_a_failure_blocks() {
+    let output = printed(env!("CARGO_BIN_EXE_scheduling"), &[]);
+    assert!(
+        output.starts_with("0: build starts\n") && output.contains("9: ship starts"),
+        "{output}"
+    );
+    let output = printed(env!("CARGO_BIN_EXE_scheduling"), &["build"]);
+    assert!(output.contains("3: ship is blocked") && !output.contains("test starts"), "{output}");
+}
+
+#[test]
+fn conversing_remembers_the_first_turn() {
+    let output = printed(env!("CARGO_BIN_EXE_conversing"), &[]);
+    assert!(output.starts_with("Accept > ") && output.ends_with("the sum is 42\n"), "{output}");
+}
+
+#[tokio::test]
+async fn confining_lets_a_script_write_here_and_read_nothing_above() {
+    let outer = tempfile::tempdir().unwrap();
+    let here = outer.path().join("here");
+    fs::create_dir(&here).unwrap();
+    fs::write(outer.path().join("secret"), "canary").unwrap();
+    let script = "echo started | tee note; cat ../secret";
+    let (succeeded, output) = run(env!("CARGO_BIN_EXE_confining"), &[script], &here, &here);
+    assert!(!succeeded && !output.contains("canary"), "{output}");
+    match probe(Level::default()).await {
+        Ok(()) => {
+            assert!(output.starts_with("started\n") && here.join("note").exists(), "{output}")
+        }
+        Err(_) => assert!(output.contains("--sandbox off"), "{output}"),
+    }
+    assert_eq!(run("/bin/sh", &["-c", script], &here, &here), (true, "started\ncanary".into()));
+}
+
+#[test]
+fn prompting_returns_what_the_program_prints() {
+    let output = printed(env!("CARGO_BIN_EXE_prompting"), &["say this", "tr", "a-z", "A-Z"]);
+    assert_eq!(output.trim(), "SAY THIS");
+}
+
+#[tokio::test]
+async fn pipeline_joins_what_two_tasks_wrote() {
+    let (folder, output) = in_project(env!("CARGO_BIN_EXE_pipeline")).await;
+    assert_eq!(output.matches(" is done").count(), 3, "{output}");
+    assert_eq!(fs::read_to_string(folder.path().join("both")).unwrap(), "hello\nworld\n");
+}
+
+#[tokio::test]
+async fn sessions_leaves_a_checked_greeting() {
+    let (folder, output) = in_project(env!("CARGO_BIN_EXE_sessions")).await;
+    assert!(output.starts_with("greet is done"), "{output}");
     assert_eq!(fs::read_to_string(folder.path().join("greeting.txt")).unwrap(), "hello\n");
 }
 
