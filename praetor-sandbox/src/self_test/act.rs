@@ -127,8 +127,9 @@ impl Act {
             }
             Self::Unix => UnixStream::connect(target).map(drop)?,
             Self::UnixDatagram => {
-                // From a pair, which is how to get such a socket where `socket` is denied.
-                let (socket, _) = UnixDatagram::pair()?;
+                // A pair is how to get such a socket where `socket` is denied.
+                let from_pair = |_| UnixDatagram::pair().map(|(socket, _)| socket);
+                let socket = UnixDatagram::unbound().or_else(from_pair)?;
                 socket.send_to(b"?", target)?;
             }
             Self::Detach => {

@@ -73,9 +73,11 @@ impl Act {
             }
             Self::Service => {
                 let me = rustix::process::getpid();
-                match seatbelt::allows_service(me, &target.to_string_lossy())? {
-                    true => Ok(()),
-                    false => Err(io::ErrorKind::PermissionDenied.into()),
+                match seatbelt::allows_service(me, &target.to_string_lossy()) {
+                    Ok(true) => Ok(()),
+                    Ok(false) => Err(io::ErrorKind::PermissionDenied.into()),
+                    // No answer is not a denial.
+                    Err(_) => crate::keeper::exit(2),
                 }
             }
         }

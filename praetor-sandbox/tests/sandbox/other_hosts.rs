@@ -44,6 +44,17 @@ async fn each_landlock_version_has_exactly_the_gaps_named_for_it() {
 }
 
 #[tokio::test]
+async fn another_systems_level_is_refused_with_the_name_of_this_ones() {
+    let levels = [Level::Full, Level::Landlock, Level::Seatbelt];
+    assert!(Level::default().is_native() && !levels.iter().all(|level| level.is_native()));
+    for foreign in levels.into_iter().filter(|level| !level.is_native()) {
+        let error = probe(foreign).await.unwrap_err();
+        assert!(matches!(error, Error::Unavailable { level, .. } if level == foreign), "{error}");
+        assert!(error.ways_forward().unwrap().contains(&format!("--sandbox {}", Level::default())));
+    }
+}
+
+#[tokio::test]
 async fn without_user_namespaces_full_fails_closed_and_landlock_works() {
     if std::env::var(ROLE).is_err() {
         let test = "other_hosts::without_user_namespaces_full_fails_closed_and_landlock_works";
