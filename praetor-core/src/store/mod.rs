@@ -318,6 +318,8 @@ impl Store {
         let mut connection = Connection::open(&path).cannot_at("open", &path)?;
         connection.busy_timeout(Duration::from_secs(60)).cannot_at("open", &path)?;
         connection.pragma_update(None, "journal_mode", "WAL").cannot_at("open", &path)?;
+        // On macOS a plain sync stops at the drive's cache.
+        connection.pragma_update(None, "fullfsync", true).cannot_at("open", &path)?;
         schema::migrate(&mut connection)?;
         Ok(connection)
     }
