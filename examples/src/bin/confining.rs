@@ -1,7 +1,7 @@
 //! Uses `praetor-sandbox` alone: runs a shell script that can change the working folder, read the
 //! system's programs, and reach nothing else.
 //!
-//!     cargo run -p praetor-examples --bin confining -- 'ls; ls ..'
+//! `cargo run -p praetor-examples --bin confining -- 'ls; ls ..'`
 #![allow(clippy::print_stderr)]
 
 use std::process::ExitCode;

@@ -1,6 +1,6 @@
 //! Uses `praetor-turn` alone: two turns of one conversation, with each phase as it is entered.
 //!
-//!     cargo run -p praetor-examples --bin conversing
+//! `cargo run -p praetor-examples --bin conversing`
 #![allow(clippy::print_stdout)]
 
 use praetor_turn::{

@@ -1,7 +1,7 @@
 //! Uses `praetor-core` alone: an agent of your own works through a graph of three checked tasks,
 //! and the results appear in the working folder.
 //!
-//!     cargo run -p praetor-examples --bin pipeline
+//! `cargo run -p praetor-examples --bin pipeline`
 #![allow(clippy::print_stdout)]
 
 use praetor_core::turn::{Command, ErrorKind};

@@ -1,7 +1,7 @@
 //! Uses `praetor-agents` with no runtime: puts a prompt to any program that reads one on its
 //! standard input. The launcher here confines nothing, so name only a program that you trust.
 //!
-//!     cargo run -p praetor-examples --bin prompting -- "say this loudly" tr a-z A-Z
+//! `cargo run -p praetor-examples --bin prompting -- "say this loudly" tr a-z A-Z`
 #![allow(clippy::print_stdout)]
 
 use praetor_agents::{CommandAgent, Recipe};

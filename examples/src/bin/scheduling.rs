@@ -1,7 +1,7 @@
 //! Uses `praetor-graph` alone: plays a release through on two workers and a pretended clock.
 //! Name a task to see what its failure blocks.
 //!
-//!     cargo run -p praetor-examples --bin scheduling -- [TASK]
+//! `cargo run -p praetor-examples --bin scheduling -- [TASK]`
 #![allow(clippy::print_stdout)]
 
 use std::collections::BTreeSet;

@@ -1,6 +1,6 @@
 //! Registers three agents, opens a session with one, and submits a task in the working folder.
 //!
-//!     cargo run -p praetor-examples --bin sessions -- [custom|claude|codex]
+//! `cargo run -p praetor-examples --bin sessions -- [custom|claude|codex]`
 #![allow(clippy::print_stdout)]
 
 use std::path::Path;
