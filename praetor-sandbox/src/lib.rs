@@ -42,6 +42,9 @@
 //!
 //! The crate must therefore be linked into the executable, not into a shared library.
 //!
+//! macOS gives orphans to launchd, so there the warden searches for them: by their session, and by
+//! a mark in their Seatbelt profile. Nothing in this crate has been run on macOS.
+//!
 //! # Network
 //!
 //! The inside has two ways out, both served by the host's tokio runtime. The broker
