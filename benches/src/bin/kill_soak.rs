@@ -4,13 +4,11 @@
 #![allow(clippy::print_stdout)]
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use clap::Parser;
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+use praetor_benches::{Result, Scratch};
 
 /// Each task appends its name to a file, so that one that is delivered twice shows. `left` and
 /// `right` append to the same file, and so conflict unless one starts after the other has landed.
@@ -61,28 +59,24 @@ fn main() -> Result<()> {
     while kills < options.kills {
         let ((commands, merges), span) =
             (DELIVERIES[graphs % DELIVERIES.len()], &mut spans[graphs % DELIVERIES.len()]);
-        let mut scratch = tempfile::tempdir()?;
-        let project = Project { praetor: &praetor, root: scratch.path().to_owned() };
-        project.create()?;
-        for command in commands {
-            let began = Instant::now();
-            loop {
-                let doomed = graphs >= DELIVERIES.len() && kills < options.kills;
-                if !project.run(command, doomed.then(|| span.mul_f64(random.f64())))? {
-                    break;
+        Scratch::new()?.kept_if_failed(|scratch| {
+            let project = Project { praetor: &praetor, scratch };
+            project.create()?;
+            for command in commands {
+                let began = Instant::now();
+                loop {
+                    let doomed = graphs >= DELIVERIES.len() && kills < options.kills;
+                    if !project.run(command, doomed.then(|| span.mul_f64(random.f64())))? {
+                        break;
+                    }
+                    kills += 1;
                 }
-                kills += 1;
+                if graphs < DELIVERIES.len() {
+                    *span = began.elapsed().max(*span);
+                }
             }
-            if graphs < DELIVERIES.len() {
-                *span = began.elapsed().max(*span);
-            }
-        }
-        if let Err(fault) = project.check(merges) {
-            scratch.disable_cleanup(true);
-            return Err(
-                format!("after {kills} kills, in {}: {fault}", project.root.display()).into()
-            );
-        }
+            project.check(merges).map_err(|fault| format!("after {kills} kills, {fault}").into())
+        })?;
         graphs += 1;
     }
     println!(
@@ -94,33 +88,28 @@ fn main() -> Result<()> {
 
 struct Project<'a> {
     praetor: &'a Path,
-    root: PathBuf,
+    scratch: &'a Scratch,
 }
 
 impl Project<'_> {
     fn create(&self) -> Result<()> {
-        fs::create_dir_all(self.root.join("repo/.praetor/tasks"))?;
-        self.shell(
-            "git init -q -b main; git config user.name Soak; git config user.email soak@example.invalid
-             echo start > mine; git add mine; git commit -qm start
+        self.scratch.shell(
+            "echo start > mine; git add mine; git commit -qm start
              echo staged >> mine; git add mine; echo unstaged >> mine",
         )?;
         for (id, parents, file) in TASKS {
             let keys = format!(
                 "depends_on: [{parents}]\nrun: echo {id} >> {file}\nverify: grep -q {id} {file}"
             );
-            fs::write(
-                self.root.join(format!("repo/.praetor/tasks/{id}.md")),
-                format!("---\n{keys}\n---\n"),
-            )?;
+            self.scratch.add_task(id, &keys, "")?;
         }
         Ok(())
     }
 
     /// Returns whether the kill came before the command's own end.
     fn run(&self, command: &str, kill_after: Option<Duration>) -> Result<bool> {
-        let log = fs::File::options().create(true).append(true).open(self.root.join("log"))?;
-        let mut praetor = self.command(self.praetor);
+        let log = fs::File::options().create(true).append(true).open(self.scratch.path("log"))?;
+        let mut praetor = self.scratch.command(self.praetor);
         let mut child =
             praetor.args(command.split(' ')).stdout(log.try_clone()?).stderr(log).spawn()?;
         if let Some(delay) = kill_after {
@@ -131,7 +120,7 @@ impl Project<'_> {
             None if kill_after.is_some() => Ok(true),
             Some(0) => Ok(false),
             code => {
-                let log = fs::read_to_string(self.root.join("log"))?;
+                let log = fs::read_to_string(self.scratch.path("log"))?;
                 Err(format!("`praetor {command}` ended with {code:?}:\n{log}").into())
             }
         }
@@ -154,22 +143,11 @@ impl Project<'_> {
             ("git fsck --no-dangling 2>&1", ""),
         ];
         for (script, expected) in expectations {
-            let found = self.shell(script)?.split_whitespace().collect::<Vec<_>>().join(" ");
+            let found = self.scratch.shell(script)?.split_whitespace().collect::<Vec<_>>().join(" ");
             if found != expected {
                 return Err(format!("`{script}` printed `{found}`, not `{expected}`").into());
             }
         }
         Ok(())
-    }
-
-    fn shell(&self, script: &str) -> Result<String> {
-        Ok(String::from_utf8(self.command(Path::new("sh")).args(["-ec", script]).output()?.stdout)?)
-    }
-
-    fn command(&self, program: &Path) -> Command {
-        let mut command = Command::new(program);
-        command.env_clear().env("HOME", &self.root).env("PATH", "/usr/local/bin:/usr/bin:/bin");
-        command.current_dir(self.root.join("repo")).stdin(Stdio::null());
-        command
     }
 }

@@ -6,14 +6,13 @@
 //! holds every task that is in it, and the idle loop is measured. Linux only.
 #![allow(clippy::print_stdout)]
 
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::path::PathBuf;
+use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use clap::Parser;
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+use praetor_benches::{Result, Scratch};
 
 const WAVES: usize = 10;
 const WORKSPACES: &str = "../.praetor/projects/*/workspaces/*";
@@ -51,54 +50,45 @@ impl Drop for Loop {
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    let mut scratch = tempfile::tempdir()?;
-    let outcome = soak(&options, scratch.path());
-    scratch.disable_cleanup(outcome.is_err());
-    outcome.map_err(|fault| format!("in {}: {fault}", scratch.path().display()).into())
+    Scratch::new()?.kept_if_failed(|scratch| soak(&options, scratch))
 }
 
-fn soak(options: &Options, root: &Path) -> Result<()> {
-    fs::create_dir_all(root.join("repo/.praetor/tasks"))?;
-    shell(
-        root,
-        "git init -q -b main; git config user.name Soak; git config user.email soak@example.invalid
-         git commit -qm start --allow-empty; mkdir ../finished",
-    )?;
-    let mut praetor = command(root, &options.praetor.canonicalize()?);
+fn soak(options: &Options, scratch: &Scratch) -> Result<()> {
+    scratch.shell("git commit -qm start --allow-empty; mkdir ../finished")?;
+    let mut praetor = scratch.command(options.praetor.canonicalize()?);
     praetor.args(["loop", "--merge-strategy", "auto", "--isolation", "worktree", "--max-parallel"]);
     praetor.arg(options.sessions.to_string()).stdout(Stdio::null());
-    let mut praetor = Loop(praetor.stderr(fs::File::create(root.join("log"))?).spawn()?);
+    let mut praetor = Loop(praetor.stderr(fs::File::create(scratch.path("log"))?).spawn()?);
     let (began, size, mut samples) = (Instant::now(), options.tasks.div_ceil(WAVES), Vec::new());
     println!("{:>8}{:>9}{}", "tasks", "seconds", row(MEASURES.map(|(name, ..)| name)));
     for wave in 1..=WAVES {
         for n in 0..size {
             // Each wave rewrites the same files, so that the tree itself does not grow.
             let keys = format!("run: echo {wave} > f{n}\nverify: grep -q . f*");
-            let path = root.join(format!("repo/.praetor/tasks/w{wave}-{n}.md"));
-            fs::write(path, format!("---\n{keys}\n---\n"))?;
+            scratch.add_task(&format!("w{wave}-{n}"), &keys, "")?;
         }
-        await_landings(root, &mut praetor, wave * size)?;
-        shell(root, "mv .praetor/tasks/*.md ../finished")?;
+        await_landings(scratch, &mut praetor, wave * size)?;
+        scratch.shell("mv .praetor/tasks/*.md ../finished")?;
         thread::sleep(Duration::from_millis(500));
-        let sample = measure(root, praetor.0.id())?;
+        let sample = measure(scratch, praetor.0.id())?;
         println!("{:>8}{:>9}{}", wave * size, began.elapsed().as_secs(), row(sample));
         samples.push(sample);
     }
 
     let ticks =
-        || number(root, &format!("awk '{{print $14 + $15}}' /proc/{}/stat", praetor.0.id()));
+        || number(scratch, &format!("awk '{{print $14 + $15}}' /proc/{}/stat", praetor.0.id()));
     let before = ticks()?;
     thread::sleep(Duration::from_secs(10));
     let idle = ticks()? - before;
     println!("idle for 10 s: {idle} clock ticks of CPU");
-    shell(root, &format!("kill -INT {}", praetor.0.id()))?;
+    scratch.shell(&format!("kill -INT {}", praetor.0.id()))?;
     let exit = praetor.0.wait()?;
-    let merges = number(root, "git rev-list --first-parent --merges --count main")?;
+    let merges = number(scratch, "git rev-list --first-parent --merges --count main")?;
     if !exit.success() || merges != (WAVES * size) as u64 || idle > 10 {
         return Err(format!("{exit}, with {merges} merges and {idle} idle ticks").into());
     }
     // One for the work of each session, one for its checks, and one for the merge queue's.
-    let workspaces = number(root, &format!("ls -d {WORKSPACES} | wc -l"))?;
+    let workspaces = number(scratch, &format!("ls -d {WORKSPACES} | wc -l"))?;
     if workspaces > 2 * options.sessions as u64 + 1 {
         return Err(format!("{} sessions made {workspaces} workspaces", options.sessions).into());
     }
@@ -119,11 +109,11 @@ fn row(cells: [impl std::fmt::Display; 5]) -> String {
 }
 
 /// Waits until so many tasks have landed in all, and the loop is idle.
-fn await_landings(root: &Path, praetor: &mut Loop, count: usize) -> Result<()> {
+fn await_landings(scratch: &Scratch, praetor: &mut Loop, count: usize) -> Result<()> {
     let (mut known, mut progressed) = (0, Instant::now());
     loop {
         thread::sleep(Duration::from_millis(200));
-        let log = fs::read_to_string(root.join("log"))?;
+        let log = fs::read_to_string(scratch.path("log"))?;
         let landed = log.matches("[merge_succeeded]").count();
         if landed == count && log.ends_with("[waiting]\n") {
             return Ok(());
@@ -139,35 +129,20 @@ fn await_landings(root: &Path, praetor: &mut Loop, count: usize) -> Result<()> {
 
 /// Disk is all that praetor keeps, less its history: the store, its snapshots and the logs.
 /// Workspaces are made as more sessions happen to overlap, so the largest is measured by itself.
-fn measure(root: &Path, process: u32) -> Result<[u64; 5]> {
+fn measure(scratch: &Scratch, process: u32) -> Result<[u64; 5]> {
     Ok([
-        number(root, &format!("awk '/^VmRSS/ {{print $2}}' /proc/{process}/status"))?,
-        number(root, &format!("ls /proc/{process}/fd | wc -l"))?,
-        number(root, &format!("ls /proc/{process}/task | wc -l"))?,
+        number(scratch, &format!("awk '/^VmRSS/ {{print $2}}' /proc/{process}/status"))?,
+        number(scratch, &format!("ls /proc/{process}/fd | wc -l"))?,
+        number(scratch, &format!("ls /proc/{process}/task | wc -l"))?,
         number(
-            root,
+            scratch,
             "du -skc --exclude 'store.sqlite*' --exclude snapshots --exclude logs \
              --exclude workspaces ../.praetor .praetor | tail -1 | cut -f1",
         )?,
-        number(root, &format!("du -sk {WORKSPACES} | cut -f1 | sort -n | tail -1"))?,
+        number(scratch, &format!("du -sk {WORKSPACES} | cut -f1 | sort -n | tail -1"))?,
     ])
 }
 
-fn number(root: &Path, script: &str) -> Result<u64> {
-    Ok(shell(root, script)?.trim().parse()?)
-}
-
-fn shell(root: &Path, script: &str) -> Result<String> {
-    let output = command(root, Path::new("sh")).args(["-ec", script]).output()?;
-    match output.status.success() {
-        true => Ok(String::from_utf8(output.stdout)?),
-        false => Err(format!("`{script}`: {}", String::from_utf8_lossy(&output.stderr)).into()),
-    }
-}
-
-fn command(root: &Path, program: &Path) -> Command {
-    let mut command = Command::new(program);
-    command.env_clear().env("HOME", root).env("PATH", "/usr/local/bin:/usr/bin:/bin");
-    command.current_dir(root.join("repo")).stdin(Stdio::null());
-    command
+fn number(scratch: &Scratch, script: &str) -> Result<u64> {
+    Ok(scratch.shell(script)?.trim().parse()?)
 }

@@ -1,0 +1,100 @@
+//! Times praetor beside the Python task queue of the same name, and beside a plain git loop.
+//! `docs/speed.md` has the method. Every run is checked, and a wrong result ends the benchmark.
+#![allow(clippy::print_stdout)]
+
+mod cases;
+mod trial;
+
+use std::path::PathBuf;
+
+use cases::{Case, Work};
+use clap::Parser;
+use praetor_benches::Result;
+use trial::{Contender, Figures};
+
+#[derive(Parser)]
+struct Options {
+    /// The praetor binary
+    praetor: PathBuf,
+    /// The `praetor` of the Python package praetor-cli
+    #[arg(long)]
+    peer: Option<PathBuf>,
+    /// Also time a shell loop of `git worktree add`, commit and merge
+    #[arg(long)]
+    git_loop: bool,
+    /// Take the cases of ten times the usual size
+    #[arg(long)]
+    tenfold: bool,
+    /// Take only these cases
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<String>,
+    /// How many runs each figure is the median of
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
+    repeat: u16,
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    let mut contenders = vec![("praetor", Contender::Queue(std::path::absolute(&options.praetor)?))];
+    if let Some(peer) = &options.peer {
+        contenders.push(("peer", Contender::Queue(std::path::absolute(peer)?)));
+    }
+    contenders.extend(options.git_loop.then_some(("git loop", Contender::GitLoop)));
+
+    println!("{:24}{:10}{:>9}{:>9}{:>8}{:>9}  against", "case", "", "wall s", "cpu s", "MB", "ms/task");
+    for case in chosen(&options)? {
+        let runs_it = |(_, contender): &&(&str, Contender)| {
+            !matches!((contender, case.work), (Contender::GitLoop, Work::Status | Work::Uneven))
+        };
+        let mut rows: Vec<_> = contenders.iter().filter(runs_it).map(|it| (it, vec![])).collect();
+        // In turns, so that a slow spell of the machine falls on all alike.
+        for _ in 0..options.repeat {
+            for ((_, contender), runs) in &mut rows {
+                runs.push(trial::run(contender, case)?);
+            }
+        }
+        let ours = summary(&rows[0].1).seconds;
+        for (number, ((name, _), runs)) in rows.iter().enumerate() {
+            let Figures { seconds, cpu_seconds, megabytes } = summary(runs);
+            let against = match case.work {
+                Work::Uneven => format!("{:.2}× the lower bound", seconds / case.lower_bound()),
+                _ if number > 0 => format!("{:.1}× praetor's time", seconds / ours),
+                _ => String::new(),
+            };
+            let each = seconds * 1000.0 / case.tasks as f64;
+            println!(
+                "{:24}{name:10}{seconds:9.3}{cpu_seconds:9.3}{megabytes:8.1}{each:9.3}  {against}",
+                case.name
+            );
+        }
+    }
+    Ok(())
+}
+
+fn chosen(options: &Options) -> Result<Vec<&'static Case>> {
+    if options.only.is_empty() {
+        return Ok((if options.tenfold { cases::TENFOLD } else { cases::USUAL }).iter().collect());
+    }
+    let all = || cases::USUAL.iter().chain(cases::TENFOLD);
+    let find = |name: &String| {
+        all().find(|case| case.name == name).ok_or_else(|| {
+            let names: Vec<_> = all().map(|case| case.name).collect();
+            format!("there is no case `{name}`; there are {}", names.join(", ")).into()
+        })
+    };
+    options.only.iter().map(find).collect()
+}
+
+/// The median of the times, and the most memory.
+fn summary(runs: &[Figures]) -> Figures {
+    let ranked = |of: fn(&Figures) -> f64, rank: usize| {
+        let mut values: Vec<_> = runs.iter().map(of).collect();
+        values.sort_by(f64::total_cmp);
+        values[rank]
+    };
+    Figures {
+        seconds: ranked(|run| run.seconds, runs.len() / 2),
+        cpu_seconds: ranked(|run| run.cpu_seconds, runs.len() / 2),
+        megabytes: ranked(|run| run.megabytes, runs.len() - 1),
+    }
+}

@@ -1,0 +1,61 @@
+//! What the benchmarks and soak tests share: a scratch project.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+/// A result whose error is only ever printed.
+pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// A home folder that holds a git repository, `repo`, and a folder of programs, `bin`.
+pub struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    /// The repository has a branch `main` with no commit, and an empty queue.
+    pub fn new() -> Result<Self> {
+        let scratch = Self(tempfile::tempdir()?);
+        fs::create_dir_all(scratch.path("repo/.praetor/tasks"))?;
+        fs::create_dir(scratch.path("bin"))?;
+        let settings = "[user]\nname = Bench\nemail = bench@example.invalid\n\
+                        [gc]\nauto = 0\n[maintenance]\nauto = false\n";
+        fs::write(scratch.path(".gitconfig"), settings)?;
+        scratch.shell("git init -q -b main").map(|_| scratch)
+    }
+
+    /// A path below the home folder.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// Writes a task's file.
+    pub fn add_task(&self, id: &str, keys: &str, body: &str) -> Result<()> {
+        let path = self.path(&format!("repo/.praetor/tasks/{id}.md"));
+        Ok(fs::write(path, format!("---\n{keys}\n---\n{body}"))?)
+    }
+
+    /// A command in the repository, which sees none of the caller's variables or settings.
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let path = format!("{}:/usr/bin:/bin:/usr/local/bin", self.path("bin").display());
+        let mut command = Command::new(program.as_ref());
+        command.env_clear().env("HOME", self.0.path()).env("PATH", path);
+        command.env("LANG", "C.UTF-8").env("GIT_CONFIG_NOSYSTEM", "1");
+        command.current_dir(self.path("repo")).stdin(Stdio::null());
+        command
+    }
+
+    /// What a script prints, if it succeeds.
+    pub fn shell(&self, script: &str) -> Result<String> {
+        let output = self.command("sh").args(["-ec", script]).output()?;
+        match output.status.success() {
+            true => Ok(String::from_utf8(output.stdout)?),
+            false => Err(format!("`{script}`: {}", String::from_utf8_lossy(&output.stderr)).into()),
+        }
+    }
+
+    /// Runs `work`. If that fails, the folder stays, and the error says where.
+    pub fn kept_if_failed<T>(mut self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let outcome = work(&self);
+        self.0.disable_cleanup(outcome.is_err());
+        outcome.map_err(|fault| format!("in {}: {fault}", self.0.path().display()).into())
+    }
+}
