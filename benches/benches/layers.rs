@@ -27,7 +27,8 @@ fn scheduler(criterion: &mut Criterion) {
     criterion.bench_function("schedule 100,000 tasks", |bencher| {
         bencher.iter(|| {
             let nodes = ids.iter().enumerate().map(|(number, id)| {
-                let parents = [number / 2, number / 3].into_iter().filter(|parent| *parent < number);
+                let parents =
+                    [number / 2, number / 3].into_iter().filter(|parent| *parent < number);
                 Node::new(id.as_str(), ()).after(parents.map(|parent| &ids[parent]))
             });
             let (mut graph, mut done) = (Graph::new(nodes).unwrap(), 0);
@@ -56,7 +57,8 @@ impl Agent for Echo {
 fn turns(criterion: &mut Criterion, threads: &tokio::runtime::Runtime) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("hooks.ts");
-    std::fs::write(&path, r#"hooks.before("turn.prepare", (ctx) => { ctx.prompt += "!"; });"#).unwrap();
+    std::fs::write(&path, r#"hooks.before("turn.prepare", (ctx) => { ctx.prompt += "!"; });"#)
+        .unwrap();
     let script = Script::load(&path, Limits::default()).unwrap().instantiate();
     let cases: [(_, Option<&dyn Hooks>, _); 2] =
         [("a turn", None, "go"), ("a turn with one hook call", Some(&script), "go!")];
@@ -74,7 +76,8 @@ fn turns(criterion: &mut Criterion, threads: &tokio::runtime::Runtime) {
 /// Ends the sandbox, imports and screens its workspace, and commits the tree to a branch.
 fn import(criterion: &mut Criterion, threads: &tokio::runtime::Runtime) {
     let scratch = Scratch::new().unwrap();
-    let files = "for d in $(seq 100); do mkdir $d; for f in $(seq 50); do echo $d $f > $d/$f; done; done";
+    let files =
+        "for d in $(seq 100); do mkdir $d; for f in $(seq 50); do echo $d $f > $d/$f; done; done";
     scratch.shell(&format!("{files}; git add --all; git commit -qm start")).unwrap();
     let environment = Environment::new(scratch.path("repo"))
         .with_var("HOME", scratch.path(""))
@@ -85,12 +88,13 @@ fn import(criterion: &mut Criterion, threads: &tokio::runtime::Runtime) {
         round += 1;
         let executor = runtime.executor().await.unwrap();
         let edit = Command::shell(format!("for f in $(seq 10); do echo {round} >> 7/$f; done"));
-        assert!(executor.launcher().output(edit).await.unwrap().status.success());
+        assert!(executor.launcher().output(edit, b"").await.unwrap().status.success());
         let began = Instant::now();
         reviewer.commit(executor, &format!("round-{round}"), "Edit").await.unwrap();
         began.elapsed()
     };
     criterion.bench_function("import 10 edits among 5,000 files", |bencher| {
-        bencher.iter_custom(|rounds| (0..rounds).map(|_| threads.block_on(once())).sum::<Duration>());
+        bencher
+            .iter_custom(|rounds| (0..rounds).map(|_| threads.block_on(once())).sum::<Duration>());
     });
 }

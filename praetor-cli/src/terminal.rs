@@ -131,6 +131,9 @@ pub(crate) fn print_serialized(value: &impl serde::Serialize) -> Result<()> {
 
 /// Prints JSON, with the control codes that JSON leaves bare escaped too.
 pub(crate) fn print_json(json: &str) -> Result<()> {
+    if json.is_ascii() && !json.contains('\x7f') {
+        return print_raw(json.as_bytes()).map(drop);
+    }
     let mut escaped = String::with_capacity(json.len());
     for character in json.chars() {
         match character {

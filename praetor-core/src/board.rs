@@ -48,7 +48,7 @@ impl Entry {
         (record.mirrored, record.created) = (filed, task.created);
         let is_finished = matches!(filed, Status::Done | Status::Cancelled);
         let outdated = stored.map_or(is_finished, |stored| stored != record);
-        Self { task: Arc::new(task), record, outdated, unreadable: None }
+        Self { task, record, outdated, unreadable: None }
     }
 
     /// Its place in the graph, going by its status alone.
@@ -80,7 +80,9 @@ impl Entry {
 pub(crate) struct Board<'a> {
     pub(crate) shared: &'a Shared,
     pub(crate) source: &'a Source,
-    pub(crate) graph: Graph<Entry>,
+    /// Each task's payload is its place in `entries`.
+    pub(crate) graph: Graph<usize>,
+    entries: Vec<Entry>,
 }
 
 impl<'a> Board<'a> {
@@ -126,7 +128,7 @@ impl<'a> Board<'a> {
         let (mut entries, mut faults) = (entries.collect::<Vec<_>>(), Vec::new());
         loop {
             let invalid = match Self::graph_of(&entries) {
-                Ok(graph) => return Ok((Self { shared, source, graph }, faults)),
+                Ok(graph) => return Ok((Self { shared, source, graph, entries }, faults)),
                 Err(invalid) => invalid,
             };
             let tasks: Vec<_> = entries.iter().map(|entry| Arc::clone(&entry.task)).collect();
@@ -141,8 +143,8 @@ impl<'a> Board<'a> {
         }
     }
 
-    fn graph_of(entries: &[Entry]) -> Result<Graph<Entry>, Invalid> {
-        Graph::new(entries.iter().map(|entry| {
+    fn graph_of(entries: &[Entry]) -> Result<Graph<usize>, Invalid> {
+        Graph::new(entries.iter().enumerate().map(|(place, entry)| {
             let task = &entry.task;
             let priority = match task.priority {
                 Priority::Low => -1,
@@ -150,13 +152,13 @@ impl<'a> Board<'a> {
                 Priority::High => 1,
             };
             let state = entry.state();
-            let node = Node::new(task.id.as_str(), entry.clone()).after(&task.depends_on);
+            let node = Node::new(task.id.as_str(), place).after(&task.depends_on);
             node.priority(priority).alone(!task.parallel_ok).state(state)
         }))
     }
 
     pub(crate) fn entry(&self, key: Key) -> &Entry {
-        self.graph.payload(key)
+        &self.entries[*self.graph.payload(key)]
     }
 
     /// The task with this id, or the only one whose id starts this way.
@@ -233,7 +235,8 @@ impl<'a> Board<'a> {
         change: impl FnOnce(&mut Entry, &mut Vec<EventKind>) -> T,
     ) -> Result<T> {
         let _turn =
-            Lock::take(&self.shared.project.state(format!("locks/{}.update", self.source.name())))?;
+            Lock::take(&self.shared.project.state(format!("locks/{}.update", self.source.name())))?
+                .lasting(true);
         let before = self.entry(key).state();
         let value = self.write(key, durability, change)?;
         let state = self.entry(key).state();
@@ -262,9 +265,9 @@ impl<'a> Board<'a> {
         change: impl FnOnce(&mut Entry, &mut Vec<EventKind>) -> T,
     ) -> Result<T> {
         let (shared, source) = (self.shared, self.source.name());
-        let entry = self.graph.payload_mut(key);
+        let entry = &mut self.entries[*self.graph.payload(key)];
         let id = entry.task.id.clone();
-        let known = Listed { task: Task::clone(&entry.task), status: entry.record.mirrored };
+        let known = Listed { task: Arc::clone(&entry.task), status: entry.record.mirrored };
         let reread = entry.task.path().map(queue::read).transpose();
         let unreadable = reread.as_ref().err().cloned();
         let listed = reread.ok().flatten().filter(|listed| listed.task.id == id).unwrap_or(known);

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
@@ -27,6 +27,37 @@ pub(crate) fn replace(path: &Path, contents: &[u8], durable: bool) -> Result<()>
         file.persist(target).map(drop).map_err(|failed| failed.error)
     };
     write().cannot_at("write", path)
+}
+
+/// Makes `path` a plain file with these contents, whatever a task has put there. The file is reused
+/// where it can be, since making one costs far more than writing to it. A crash can leave it torn.
+pub(crate) fn overwrite(path: &Path, contents: &[u8]) -> Result<()> {
+    let is_plain =
+        |old: &fs::Metadata| old.is_file() && old.nlink() == 1 && old.mode() & 0o700 == 0o600;
+    let old = fs::symlink_metadata(path).ok().filter(is_plain);
+    if old.is_none() {
+        remove(path)?;
+    }
+    let write = || {
+        let mut options = File::options();
+        options.write(true).create(true).custom_flags(OFlags::NOFOLLOW.bits() as i32);
+        let mut file = options.open(path)?;
+        file.write_all(contents)?;
+        let length = contents.len() as u64;
+        if old.is_some_and(|old| old.len() > length) { file.set_len(length) } else { Ok(()) }
+    };
+    write().cannot_at("write", path)
+}
+
+/// Makes `folder` a real folder that holds nothing but whatever is there under these names.
+pub(crate) fn keep_only(folder: &Path, names: &[&str]) -> Result<()> {
+    if !fs::symlink_metadata(folder).is_ok_and(|old| old.is_dir() && old.mode() & 0o700 == 0o700) {
+        return remove(folder).and_then(|()| create_folder(folder));
+    }
+    let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+    let mut strays = entries.cannot_at("list", folder)?;
+    strays.retain(|entry| !names.iter().any(|name| entry.file_name() == *name));
+    strays.iter().try_for_each(|stray| remove(&stray.path()))
 }
 
 /// Reads a regular file of at most `limit` bytes. A FIFO is refused rather than waited for.
@@ -54,6 +85,9 @@ pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 pub(crate) fn create_folder(path: &Path) -> Result<()> {
+    if path.is_dir() {
+        return Ok(());
+    }
     fs::create_dir_all(path).cannot_at("create", path)
 }
 
@@ -125,6 +159,29 @@ mod tests {
     use rustix::fs::{CWD, Mode, mkdirat, openat, symlinkat};
 
     use super::*;
+
+    #[test]
+    fn reuse_never_writes_through_what_a_task_left() {
+        let scratch = tempfile::tempdir().unwrap();
+        let at = |name: &str| scratch.path().join(name);
+        fs::create_dir_all(at("top/folder/inner")).unwrap();
+        fs::write(at("outside"), "kept").unwrap();
+        fs::write(at("top/longer"), "much longer").unwrap();
+        fs::write(at("top/stray"), "").unwrap();
+        fs::hard_link(at("outside"), at("top/hard")).unwrap();
+        std::os::unix::fs::symlink(at("outside"), at("top/soft")).unwrap();
+        std::os::unix::fs::symlink(scratch.path(), at("way")).unwrap();
+
+        let names = ["folder", "hard", "longer", "soft"];
+        keep_only(&at("top"), &names).unwrap();
+        keep_only(&at("way"), &[]).unwrap();
+        for name in names {
+            overwrite(&at("top").join(name), b"new").unwrap();
+            assert_eq!(fs::read(at("top").join(name)).unwrap(), b"new");
+        }
+        assert_eq!(list(&at("top")).len(), names.len());
+        assert_eq!(fs::read(at("outside")).unwrap(), b"kept");
+    }
 
     #[test]
     fn removal_copes_with_depth_and_follows_no_link() {

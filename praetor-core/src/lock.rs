@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 use crate::error::Context;
 use crate::{Result, files};
 
-/// Held until dropped. Its file exists only that long, or until the next holder after a crash.
+/// Held until dropped. Unless it is [lasting](Lock::lasting), its file exists only that long, or
+/// until the next holder after a crash.
 #[derive(Debug)]
 pub(crate) struct Lock {
     file: File,
     path: PathBuf,
+    lasts: bool,
 }
 
 impl Lock {
@@ -32,6 +34,12 @@ impl Lock {
                 return Ok(lock);
             }
         }
+    }
+
+    /// Whether its file stays. For a lock that every task takes, that saves making it each time.
+    pub(crate) fn lasting(mut self, lasts: bool) -> Self {
+        self.lasts = lasts;
+        self
     }
 
     /// Leaves a description of this process for [`Lock::holder`].
@@ -59,7 +67,7 @@ impl Lock {
             // The last holder may have removed the file between the open and the lock.
             let current = files::if_present(fs::metadata(path))?.map(|now| now.ino());
             if current == Some(file.metadata()?.ino()) {
-                return Ok(Some(Self { file, path: path.to_owned() }));
+                return Ok(Some(Self { file, path: path.to_owned(), lasts: false }));
             }
         };
         acquire().cannot_at("lock", path)
@@ -68,7 +76,9 @@ impl Lock {
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
+        if !self.lasts {
+            let _ = fs::remove_file(&self.path);
+        }
         // A child that another thread is just starting may share the descriptor for a moment.
         let _ = self.file.unlock();
     }

@@ -21,6 +21,7 @@ use crate::roster::Roster;
 use crate::settings::{Field, keys};
 use crate::store::{Durability, Record, Store};
 use crate::workflow::Journals;
+use crate::workspace::Recollection;
 use crate::{Error, Event, EventKind, Events, Project, Result, Settings, Source, text};
 
 /// Hosts agents, sessions and runs for one project. Clones share everything.
@@ -158,6 +159,7 @@ impl Runtime {
             cancel: cancel.clone(),
             handle: Handle::current(),
             repo: OnceLock::new(),
+            checkout: Recollection::default(),
             roster: Roster::default(),
             prompts: OnceLock::new(),
             journals: Journals::default(),
@@ -268,6 +270,7 @@ pub(crate) struct Context {
     pub(crate) cancel: Cancel,
     handle: Handle,
     repo: OnceLock<Result<Repo>>,
+    pub(crate) checkout: Recollection,
     pub(crate) roster: Roster,
     prompts: OnceLock<Result<Prompts>>,
     pub(crate) journals: Journals,

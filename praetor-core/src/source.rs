@@ -11,8 +11,14 @@ pub(crate) const MAX_TASKS: usize = 200_000;
 /// A task, and the status that its source claims for it.
 #[derive(Clone, Debug)]
 pub(crate) struct Listed {
-    pub(crate) task: Task,
+    pub(crate) task: Arc<Task>,
     pub(crate) status: Status,
+}
+
+impl Listed {
+    pub(crate) fn pending(task: Task) -> Self {
+        Self { task: Arc::new(task), status: Status::Pending }
+    }
 }
 
 /// A set of tasks that depend only on one another.
@@ -78,10 +84,7 @@ impl Source {
             return Ok(plan.listed().to_vec());
         }
         let Some(tasks) = &self.tasks else { return queue::load(project) };
-        Ok(tasks
-            .iter()
-            .map(|task| Listed { task: task.clone(), status: Status::Pending })
-            .collect())
+        Ok(tasks.iter().cloned().map(Listed::pending).collect())
     }
 
     /// Where its tasks are files, if they are.

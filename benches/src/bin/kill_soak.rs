@@ -143,7 +143,8 @@ impl Project<'_> {
             ("git fsck --no-dangling 2>&1", ""),
         ];
         for (script, expected) in expectations {
-            let found = self.scratch.shell(script)?.split_whitespace().collect::<Vec<_>>().join(" ");
+            let found =
+                self.scratch.shell(script)?.split_whitespace().collect::<Vec<_>>().join(" ");
             if found != expected {
                 return Err(format!("`{script}` printed `{found}`, not `{expected}`").into());
             }

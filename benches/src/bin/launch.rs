@@ -61,14 +61,22 @@ async fn bubblewrap_arguments() -> Result<Vec<String>> {
     let mut child = sandbox.spawn(Command::new("/bin/cat").arg("/proc/self/mounts")).await?;
     let (mut output, mut mounts) = (child.stdout.take().ok_or("it has no output")?, String::new());
     tokio::io::AsyncReadExt::read_to_string(&mut output, &mut mounts).await?;
-    let fixed = "--unshare-all --die-with-parent --new-session --proc /proc --dev /dev --tmpfs /tmp";
+    let fixed =
+        "--unshare-all --die-with-parent --new-session --proc /proc --dev /dev --tmpfs /tmp";
     let mut arguments: Vec<_> = fixed.split(' ').map(String::from).collect();
-    let made_anew = |path: &str| path == "/" || ["/proc", "/dev", "/tmp"].iter().any(|it| path.starts_with(it));
-    for path in mounts.lines().filter_map(|line| line.split(' ').nth(1)).filter(|path| !made_anew(path)) {
+    let made_anew =
+        |path: &str| path == "/" || ["/proc", "/dev", "/tmp"].iter().any(|it| path.starts_with(it));
+    for path in
+        mounts.lines().filter_map(|line| line.split(' ').nth(1)).filter(|path| !made_anew(path))
+    {
         arguments.extend(["--ro-bind", path, path].map(String::from));
     }
     for link in ["/bin", "/lib", "/lib64"].into_iter().filter(|path| Path::new(path).is_symlink()) {
-        arguments.extend(["--symlink".into(), fs::read_link(link)?.display().to_string(), link.into()]);
+        arguments.extend([
+            "--symlink".into(),
+            fs::read_link(link)?.display().to_string(),
+            link.into(),
+        ]);
     }
     arguments.push("/bin/true".into());
     Ok(arguments)

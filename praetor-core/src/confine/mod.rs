@@ -98,12 +98,13 @@ impl Site {
         let (level, objects, mirror) = (settings.sandbox()?, repo.objects()?, workspace.mirror());
         repo.complete(layout.start)?;
         let trusted = objects.tree_of(layout.start)?;
-        let paths = mirror.sync(repo, layout.tree, trusted, settings.list(&keys::BUILD_FOLDERS))?;
-        let shadow = Shadow::create(repo, workspace, level, layout.branch, layout.start)?;
+        let inventory =
+            mirror.sync(repo, layout.tree, trusted, settings.list(&keys::BUILD_FOLDERS))?;
+        let shadow =
+            Shadow::create(repo, workspace, &inventory, level, layout.branch, layout.start)?;
         let scratch = workspace.fresh_folder("scratch")?;
         let home = layout.home.map_or_else(|| scratch.join("home"), Path::to_owned);
         create_home(&home)?;
-        files::create_folder(&scratch.join("cache"))?;
 
         // At the checkout's own path, editable installs and absolute paths lead into the workspace.
         let remaps = level.remaps_paths();
@@ -122,11 +123,20 @@ impl Site {
             path: Vec::new(),
             supplied: vec![".git".into()],
             installs: Vec::new(),
+            has_overlay: false,
         };
         let mut ignores = Ignores::new(&repo.excludes(), |path| objects.file(trusted, path));
-        supplies.gather(&paths, &mut ignores, &scratch.join("cache"))?;
-        let Supplies { mut toolchains, mut mounts, mut vars, mut path, supplied, installs, .. } =
-            supplies;
+        supplies.gather(&inventory, &mut ignores, &scratch.join("cache"))?;
+        let Supplies {
+            mut toolchains,
+            mut mounts,
+            mut vars,
+            mut path,
+            supplied,
+            installs,
+            has_overlay,
+            ..
+        } = supplies;
 
         mounts.extend(shadow.mounts);
         let own_files = project.prefix().join(FOLDER);
@@ -172,7 +182,10 @@ impl Site {
             workdir.push(project.prefix());
             mirror.create_folder(project.prefix())?;
         }
-        let mut sandbox = Confined::new(policy.scratch(&scratch), workdir, vars, renamed);
+        // To have a scratch folder removed, a sandbox's end must wait for the kernel to unmount it.
+        let has_scratch = !remaps || has_overlay || !files::list(&scratch).is_empty();
+        let policy = if has_scratch { policy.scratch(&scratch) } else { policy };
+        let mut sandbox = Confined::new(policy, workdir, vars, renamed);
         sandbox.on_terminal = settings.text(&keys::RUNNER) == Some("pty");
         cx.wait(sandbox.started())?;
         let cancel = cx.cancel.clone();

@@ -14,7 +14,7 @@ use super::ecosystems::{Cache, ECOSYSTEMS, Ecosystem};
 use super::toolchains::Toolchains;
 use crate::error::Context;
 use crate::settings::{Settings, keys};
-use crate::workspace::Ignores;
+use crate::workspace::{Ignores, Inventory};
 use crate::{Project, Result, files};
 
 /// Where the package caches are at a level that remaps paths.
@@ -38,26 +38,28 @@ pub(super) struct Supplies<'a> {
     pub(super) supplied: Vec<PathBuf>,
     /// Commands that bring dependency folders in line with the tree.
     pub(super) installs: Vec<Command>,
+    pub(super) has_overlay: bool,
 }
 
 impl Supplies<'_> {
-    /// `paths` are those of the tree; `caches` is an empty folder that lasts as long as the sandbox.
+    /// The folder `caches` is made if anything needs it, and is to last as long as the sandbox.
     pub(super) fn gather(
         &mut self,
-        paths: &[PathBuf],
+        inventory: &Inventory,
         ignores: &mut Ignores<'_>,
         caches: &Path,
     ) -> Result<()> {
         let caches_inside = if self.level.remaps_paths() { Path::new(CACHES) } else { caches };
-        self.mounts.push(Mount::writable(caches).at(caches_inside));
+        let is_manifest = |ecosystem: &Ecosystem, path: &Path| {
+            let bytes = path.as_os_str().as_encoded_bytes();
+            let mut names = ecosystem.manifests.iter();
+            names.any(|name| bytes.ends_with(name.as_bytes()) && path.ends_with(name))
+        };
+        let mut paths: Vec<_> = inventory.paths().collect();
+        paths.retain(|path| ECOSYSTEMS.iter().any(|ecosystem| is_manifest(ecosystem, path)));
         for ecosystem in ECOSYSTEMS {
-            let is_manifest = |path: &&PathBuf| {
-                path.file_name().is_some_and(|name| {
-                    ecosystem.manifests.iter().any(|manifest| name == *manifest)
-                })
-            };
-            let projects: BTreeSet<_> =
-                paths.iter().filter(is_manifest).filter_map(|path| path.parent()).collect();
+            let own = paths.iter().filter(|path| is_manifest(ecosystem, path));
+            let projects: BTreeSet<_> = own.filter_map(|path| path.parent()).collect();
             for cache in ecosystem.caches.iter().filter(|_| !projects.is_empty()) {
                 self.cache(cache, caches, caches_inside)?;
             }
@@ -90,6 +92,10 @@ impl Supplies<'_> {
             }
         }
         self.hand_on_settings(caches, caches_inside)?;
+        if self.vars.values().any(|value| Path::new(value).starts_with(caches_inside)) {
+            files::create_folder(caches)?;
+            self.mounts.push(Mount::writable(caches).at(caches_inside));
+        }
         self.settings.list(&keys::COPY).iter().try_for_each(|path| self.copy_listed(path))
     }
 
@@ -140,6 +146,7 @@ impl Supplies<'_> {
                 copy(&real, &inside, (checkout, self.inside))?;
                 repoint(&inside, [(&real, &inside), (checkout, self.inside)]);
             } else {
+                self.has_overlay = true;
                 self.mounts.push(Mount::overlay(&real).at(&inside));
                 // The scripts of a linked environment name its real path.
                 self.mounts.extend((real != inside).then(|| Mount::read_only(&real)));

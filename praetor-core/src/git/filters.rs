@@ -106,8 +106,7 @@ impl Staging<'_> {
     /// Writes the working form of stored files, for [`Staging::open`].
     pub(crate) fn check_out(&self, entries: &[&(PathBuf, Entry)]) -> Result<()> {
         let mut index = self.index()?;
-        let mut added =
-            entries.iter().map(|(path, entry)| crate::workspace::index_entry(path, *entry, None));
+        let mut added = entries.iter().map(|(path, entry)| entry.indexed_at(path));
         added
             .try_for_each(|entry| index.add(&entry))
             .and_then(|()| index.write())

@@ -31,7 +31,7 @@ impl Objects {
         let incoming = self.changes(ancestor, theirs)?;
         if apart(&incoming, &self.changes(ancestor, ours)?) {
             let edits = incoming.iter().map(|change| (change.path.as_path(), change.new));
-            return clean(self.edited(Some(ours), edits)?.map_or_else(|| self.empty_tree(), Ok)?);
+            return clean(self.edit(Some(ours), edits)?);
         }
         self.merge_whole(ancestor, ours, theirs)
     }
@@ -89,7 +89,16 @@ impl Objects {
         Ok(conflict.their.map(|entry| IndexEntry { id, ..entry }))
     }
 
-    /// `tree` with paths set or removed; `None` if nothing is left.
+    /// `tree` with paths set or removed.
+    pub(crate) fn edit<'a>(
+        &self,
+        tree: Option<Id>,
+        edits: impl IntoIterator<Item = (&'a Path, Option<Entry>)>,
+    ) -> Result<Id> {
+        self.edited(tree, edits)?.map_or_else(|| self.empty_tree(), Ok)
+    }
+
+    /// `None` if nothing is left.
     fn edited<'a>(
         &self,
         tree: Option<Id>,
@@ -158,7 +167,7 @@ mod tests {
             let id = objects.write_blob(format!("{path} {version}\n").as_bytes()).unwrap();
             (Path::new(path), Some(Entry { id, mode: Entry::FILE }))
         });
-        objects.edited(None, edits).unwrap().unwrap_or_else(|| objects.empty_tree().unwrap())
+        objects.edit(None, edits).unwrap()
     }
 
     #[test]

@@ -7,6 +7,8 @@ mod merge;
 mod objects;
 mod program;
 mod refs;
+mod shelf;
+mod transaction;
 
 use std::collections::HashMap;
 use std::fs;
@@ -19,6 +21,7 @@ pub(crate) use filters::Filters;
 pub(crate) use objects::{Change, Entry, Id, Objects, path_of};
 pub(crate) use program::Git;
 pub(crate) use refs::Branch;
+use shelf::{Lent, Shelf};
 
 use crate::error::Context;
 use crate::lock::Lock;
@@ -42,6 +45,7 @@ pub(crate) struct Repo {
     environment: Environment,
     view: PathBuf,
     git: Option<Git>,
+    handles: Shelf<Objects>,
     tags: OnceLock<Vec<u8>>,
     submodules: Mutex<HashMap<PathBuf, Arc<Repo>>>,
 }
@@ -73,15 +77,23 @@ impl Repo {
                 }
             }
         }
-        let (tags, submodules) = Default::default();
-        Ok(Self { environment: environment.clone(), view, git, tags, submodules })
+        let (handles, tags, submodules) = Default::default();
+        Ok(Self { environment: environment.clone(), view, git, handles, tags, submodules })
     }
 
-    pub(crate) fn objects(&self) -> Result<Objects> {
-        // `open_bare` would pass over the `shallow` file, and look for commits that are not there.
-        let here = git2::RepositoryOpenFlags::NO_SEARCH | git2::RepositoryOpenFlags::BARE;
-        let opened = git2::Repository::open_ext(&self.view, here, None::<&Path>);
-        opened.map(Objects).cannot("open the object store")
+    pub(crate) fn objects(&self) -> Result<Lent<'_, Objects>> {
+        self.handles.lend(|| {
+            // `open_bare` would pass over the `shallow` file, and look for commits that are not there.
+            let here = git2::RepositoryOpenFlags::NO_SEARCH | git2::RepositoryOpenFlags::BARE;
+            let opened = git2::Repository::open_ext(&self.view, here, None::<&Path>);
+            opened.map(Objects).cannot("open the object store")
+        })
+    }
+
+    /// Lets go of the open files and the processes that are kept for reuse.
+    pub(crate) fn rest(&self) {
+        self.handles.clear();
+        self.git.iter().for_each(|git| git.clerks.clear());
     }
 
     pub(crate) fn git(&self) -> Option<&Git> {

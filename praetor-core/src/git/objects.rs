@@ -59,6 +59,36 @@ impl Entry {
     pub(crate) const LINK: u32 = 0o120000;
     pub(crate) const SUBMODULE: u32 = 0o160000;
 
+    /// The mode that git gives a file or link.
+    pub(crate) fn mode_of(stat: &rustix::fs::Stat) -> u32 {
+        match rustix::fs::FileType::from_raw_mode(stat.st_mode) {
+            rustix::fs::FileType::Symlink => Self::LINK,
+            _ if stat.st_mode & 0o100 == 0 => Self::FILE,
+            _ => Self::PROGRAM,
+        }
+    }
+
+    /// The entry as an index has it, matching no file on disk.
+    pub(crate) fn indexed_at(self, path: &Path) -> git2::IndexEntry {
+        let (never, path) = (git2::IndexTime::new(0, 0), path.as_os_str().as_bytes().to_vec());
+        let (id, mode, [dev, ino, uid, gid, file_size]) = (self.id.0, self.mode, [0; 5]);
+        let (ctime, mtime, flags, flags_extended) = (never, never, 0, 0);
+        git2::IndexEntry {
+            ctime,
+            mtime,
+            dev,
+            ino,
+            mode,
+            uid,
+            gid,
+            file_size,
+            id,
+            flags,
+            flags_extended,
+            path,
+        }
+    }
+
     pub(crate) fn is_file(self) -> bool {
         matches!(self.mode, Self::FILE | Self::PROGRAM)
     }
@@ -177,8 +207,14 @@ impl Objects {
 
     /// What differs, in time that follows the difference and not the size of the trees.
     pub(crate) fn changes(&self, old: Id, new: Id) -> Result<Vec<Change>> {
+        self.changes_since(Some(old), new)
+    }
+
+    /// The same, where `None` stands for the empty tree.
+    pub(crate) fn changes_since(&self, old: Option<Id>, new: Id) -> Result<Vec<Change>> {
         let mut changes = Vec::new();
-        let mut folders = vec![(PathBuf::new(), Some(old), Some(new))];
+        let mut folders = vec![(PathBuf::new(), old, Some(new))];
+        folders.retain(|(_, old, new)| old != new);
         while let Some((folder, old, new)) = folders.pop() {
             let old = old.map(|id| self.tree(id)).transpose()?;
             let new = new.map(|id| self.tree(id)).transpose()?;

@@ -13,6 +13,8 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::Id;
+use super::shelf::Shelf;
+use super::transaction::Clerk;
 use crate::error::Context;
 use crate::{Environment, Error, Result, files};
 
@@ -60,6 +62,7 @@ pub(crate) struct Git {
     /// The paths in the checkout that the configuration includes, or names in a command.
     pub(crate) obeyed: Vec<PathBuf>,
     config: HashMap<String, String>,
+    pub(super) clerks: Shelf<Clerk>,
 }
 
 impl Git {
@@ -78,6 +81,7 @@ impl Git {
             common_folder: PathBuf::new(),
             obeyed: Vec::new(),
             config: HashMap::new(),
+            clerks: Shelf::default(),
         };
         git.require_version()?;
         let asked = ["rev-parse", "--show-object-format", "--git-dir", "--git-common-dir"];

@@ -1,9 +1,10 @@
 //! Branches and the refs that keep results.
 
-use std::io::{BufRead, BufReader, Write};
+use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::transaction::Update;
 use super::{Git, Id, Repo, path_of};
 use crate::error::Context;
 use crate::roles::Authority;
@@ -24,7 +25,7 @@ impl Repo {
     /// Keeps a commit from being collected, under `refs/praetor/`.
     pub(crate) fn keep(&self, name: &str, commit: Id) -> Result<()> {
         match self.git() {
-            Some(git) => git.call(["update-ref", name, &commit.to_string()]).run().map(drop),
+            Some(git) => git.update_refs(&[Update { name, new: Some(commit), old: None }]),
             None => self
                 .objects()?
                 .0
@@ -41,8 +42,8 @@ impl Repo {
             let mut present = names.iter().filter_map(|name| objects.0.find_reference(name).ok());
             return present.try_for_each(|mut kept| kept.delete().cannot("remove a ref"));
         };
-        let orders: String = names.iter().map(|name| format!("delete {name}\n")).collect();
-        git.call(["update-ref", "--stdin"]).input(orders).run().map(drop)
+        let removals = names.iter().map(|name| Update { name, new: None, old: None });
+        git.update_refs(&removals.collect::<Vec<_>>())
     }
 
     /// The tags as lines of a `packed-refs` file. Builds take version numbers from them.
@@ -55,7 +56,20 @@ impl Repo {
 }
 
 impl Git {
+    /// The branch that is checked out, if two plain files say all about it. Git knows the rest:
+    /// packed refs, reftables and a detached `HEAD`.
+    fn plain_head(&self) -> Option<Branch> {
+        let head = fs::read_to_string(self.own_folder.join("HEAD")).ok()?;
+        let name = head.strip_prefix("ref: refs/heads/")?.strip_suffix('\n')?;
+        let tip = fs::read_to_string(self.common_folder.join("refs/heads").join(name)).ok()?;
+        let tip = tip.strip_suffix('\n').filter(|hex| hex.len() == 40)?.parse().ok()?;
+        Some(Branch { name: name.into(), tip, worktree: Some(self.checkout.clone()) })
+    }
+
     pub(crate) fn branch(&self, name: &str) -> Result<Option<Branch>> {
+        if let Some(head) = self.plain_head().filter(|head| head.name == name) {
+            return Ok(Some(head));
+        }
         let full = format!("refs/heads/{name}");
         let format = "--format=%(refname)%00%(objectname)%00%(worktreepath)";
         let listed = self.call(["for-each-ref", format, &full]).run()?;
@@ -99,6 +113,9 @@ impl Git {
 
     /// The commit that is checked out; `None` before the first one.
     pub(crate) fn head(&self) -> Result<Option<Id>> {
+        if let Some(head) = self.plain_head() {
+            return Ok(Some(head.tip));
+        }
         let output = self.call(["rev-parse", "--quiet", "--verify", "HEAD"]).output()?;
         let hex = String::from_utf8_lossy(&output.stdout);
         output.status.success().then(|| hex.trim_end().parse()).transpose()
@@ -112,10 +129,7 @@ impl Git {
         old: Option<Id>,
         new: Option<Id>,
     ) -> Result<()> {
-        let [old, new] = [old, new].map(|id| id.map_or_else(|| "0".repeat(40), String::from));
-        self.call(["update-ref", "-m", "praetor", &format!("refs/heads/{name}"), &new, &old])
-            .run()
-            .map(drop)
+        self.update_refs(&[Update { name: &format!("refs/heads/{name}"), new, old: Some(old) }])
     }
 
     /// Locks a branch where it is, runs `prepare`, and moves the branch to `new` if that says so.
@@ -127,30 +141,17 @@ impl Git {
         new: Id,
         prepare: impl FnOnce() -> Result<(bool, T)>,
     ) -> Result<Option<T>> {
-        let call = self.call(["update-ref", "-m", "praetor: merge", "--stdin"]);
-        let mut call = call.in_folder(branch.worktree.as_ref().unwrap_or(&self.checkout));
-        let mut child = call.spawn()?;
-        let (Some(mut orders), Some(answers)) = (child.stdin.take(), child.stdout.take()) else {
-            return Err(Error::host("git has no pipes"));
-        };
-        let mut answers = BufReader::new(answers).lines().map_while(Result::ok);
-        let Branch { name, tip, .. } = branch;
-        let update = format!("start\nupdate refs/heads/{name} {new} {tip}\nprepare\n");
-        // A failed write means that git has ended, which its exit code reports below.
-        let _ = orders.write_all(update.as_bytes());
-        let prepared = answers.any(|line| line == "prepare: ok").then(prepare);
-        let _ = orders.write_all(if let Some(Ok((true, _))) = prepared {
-            b"commit\n"
-        } else {
-            b"abort\n"
+        let Branch { name, tip, worktree } = branch;
+        let update =
+            Update { name: &format!("refs/heads/{name}"), new: Some(new), old: Some(Some(*tip)) };
+        let mut prepared = None;
+        let ended = self.transact(worktree.as_ref().unwrap_or(&self.checkout), &[update], || {
+            matches!(prepared.insert(prepare()), Ok((true, _)))
         });
-        drop(orders);
-        let output = child.wait_with_output().cannot("run git")?;
         match prepared {
-            Some(Ok(_)) if !output.status.success() => Err(call.failure(&output)),
-            Some(prepared) => prepared.map(|(_, value)| Some(value)),
+            Some(prepared) => prepared.and_then(|(_, value)| ended.map(|()| Some(value))),
             None if self.branch(name)?.is_none_or(|now| now.tip != *tip) => Ok(None),
-            None => Err(call.failure(&output)),
+            None => ended.map(|()| None),
         }
     }
 

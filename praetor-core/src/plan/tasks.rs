@@ -8,7 +8,7 @@ use super::{list, text, texts};
 use crate::project::digest;
 use crate::runtime::Shared;
 use crate::source::Listed;
-use crate::{Error, Status, Task, TaskId, board, settings};
+use crate::{Error, Task, TaskId, board, settings};
 
 /// A plan's ids may hold anything, and a task's must be safe in a path.
 pub(super) fn id(written: &str) -> TaskId {
@@ -44,9 +44,7 @@ pub(super) fn read(shared: &Shared, plan: &Value, document: &mut Document<'_>) -
         }
     }
     check_graph(plan, document);
-    entries()
-        .map(|(_, entry)| Listed { task: task(entry, agents), status: Status::Pending })
-        .collect()
+    entries().map(|(_, entry)| Listed::pending(task(entry, agents))).collect()
 }
 
 fn task(entry: &Value, agents: &Value) -> Task {

@@ -7,6 +7,8 @@ mod task_file;
 use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread;
 
 use serde_json::json;
 
@@ -14,6 +16,8 @@ use crate::error::Context;
 use crate::source::{Listed, MAX_TASKS};
 use crate::task::format_time;
 use crate::{Error, Priority, Project, Result, Status, Task, files, text};
+
+const FILES_FOR_A_THREAD: usize = 500;
 
 const CONTEXT: &str = "<!-- What you write here goes before every task's prompt. -->\n";
 
@@ -67,14 +71,33 @@ pub(crate) fn load_readable(
     }
     paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
     let (mut tasks, mut errors) = (Vec::with_capacity(paths.len()), Vec::new());
-    for path in paths {
-        match task_file::read(&path) {
+    for outcome in read_all(&paths) {
+        match outcome {
             Ok(listed) => tasks.push(listed),
             Err(error) => errors.push(error),
         }
     }
     tasks.sort_by_cached_key(|listed| listed.task.created.unwrap_or(jiff::Timestamp::MAX));
     Ok((tasks, errors))
+}
+
+/// In order. A long list is shared among the cores.
+fn read_all(paths: &[PathBuf]) -> Vec<Result<Listed>> {
+    let read = |part: &[PathBuf]| part.iter().map(|path| task_file::read(path)).collect::<Vec<_>>();
+    if paths.len() <= FILES_FOR_A_THREAD {
+        return read(paths);
+    }
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let mut parts = paths.chunks(paths.len().div_ceil(cores).max(FILES_FOR_A_THREAD));
+    let own = parts.next().unwrap_or_default();
+    thread::scope(|scope| {
+        let start = |part| (part, thread::Builder::new().spawn_scoped(scope, move || read(part)));
+        let (others, mut all) = (parts.map(start).collect::<Vec<_>>(), read(own));
+        for (part, other) in others {
+            all.extend(other.ok().and_then(|it| it.join().ok()).unwrap_or_else(|| read(part)));
+        }
+        all
+    })
 }
 
 pub(crate) fn read(path: &Path) -> Result<Listed> {
@@ -96,7 +119,7 @@ pub(crate) fn from_json(object: &serde_json::Value) -> Result<Task> {
     let body = object.get("body").map_or(Some(""), |body| body.as_str());
     let body = body.ok_or_else(|| Error::invalid("a task's `body` must be text"))?;
     match task_file::parse(&format!("{source}---\n{body}\n"), Path::new("")) {
-        Ok(listed) => Ok(Task { origin: None, ..listed.task }),
+        Ok(listed) => Ok(Task { origin: None, ..Arc::unwrap_or_clone(listed.task) }),
         // Without the place, which is in no file.
         Err(fault) => {
             Err(fault.hint().into_iter().fold(Error::invalid(fault.message()), Error::with_hint))
@@ -194,7 +217,7 @@ mod tests {
             task = task.env("NAME", &text).acceptance(&text).after("other").parallel_ok(false);
             task.created = Some(jiff::Timestamp::UNIX_EPOCH);
             let read = task_file::parse(&render(&task), Path::new("t.md")).unwrap().task;
-            prop_assert_eq!(Task { origin: None, ..read }, task);
+            prop_assert_eq!(Task { origin: None, ..Task::clone(&read) }, task);
         }
     }
 }

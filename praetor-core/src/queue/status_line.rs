@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::front_matter::{self, Value};
 use super::task_file;
@@ -14,7 +15,7 @@ pub(super) fn rewrite(source: &str, path: &Path, status: Status) -> Result<Strin
     rewritten.replace_range(range, &replacement);
 
     // YAML has more forms than the edit knows. Better no mirror than a damaged task.
-    let unplaced = |task| Task { origin: None, ..task };
+    let unplaced = |task| Task { origin: None, ..Arc::unwrap_or_clone(task) };
     let before = unplaced(task_file::parse(source, path)?.task);
     let after = task_file::parse(&rewritten, path).map(|new| (new.status, unplaced(new.task)));
     if after.is_ok_and(|after| after == (status, before)) {

@@ -104,7 +104,7 @@ pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
     task.review = fields.read("review", review);
     let status = fields.read("status", status).unwrap_or_default();
     fields.errors.sort_by_key(|error| error.place().map(|place| place.line));
-    Error::gather(fields.errors).map(|()| Listed { task, status })
+    Error::gather(fields.errors).map(|()| Listed { task: task.into(), status })
 }
 
 /// Without front matter the whole file is the prompt. Keys in it would be lost without a word.

@@ -19,7 +19,7 @@ pub struct Effective {
 impl Settings {
     /// Every setting, in the order of their names.
     pub fn effective(&self) -> Vec<Effective> {
-        let settings = self.values.values();
+        let settings = self.defaults.keys().filter_map(|name| self.setting(name));
         let effective = settings.map(|setting| Effective {
             key: setting.key,
             value: typed(&setting.value),

@@ -77,7 +77,7 @@ impl File {
             let at_key = |error| self.at(error, table.key(name).and_then(toml_edit::Key::span));
             let Some(key) = settings.key(name) else {
                 let unknown = at_key(Error::invalid(format!("unknown setting `{name}`")));
-                match text::nearest(name, settings.values.keys().copied()) {
+                match text::nearest(name, settings.defaults.keys().copied()) {
                     Some(known) => {
                         errors.push(unknown.with_hint(format!("did you mean `{known}`?")))
                     }

@@ -45,7 +45,9 @@ struct Setting {
 /// the section for this project in the user's file, the task, and [`Settings::set`].
 #[derive(Clone, Debug)]
 pub struct Settings {
-    values: BTreeMap<&'static str, Arc<Setting>>,
+    defaults: Arc<BTreeMap<&'static str, Setting>>,
+    /// Kept apart, so that a copy for each task costs little.
+    given: BTreeMap<&'static str, Arc<Setting>>,
     warnings: Vec<Error>,
 }
 
@@ -60,12 +62,12 @@ impl Settings {
     }
 
     fn defaults(extra: &[Key]) -> Result<Self> {
-        let mut settings = Self { values: BTreeMap::new(), warnings: Vec::new() };
+        let mut defaults = BTreeMap::new();
         for &key in Self::KEYS.iter().chain(extra) {
             let setting = Setting { key, value: key.default_value()?, layer: Layer::Default };
-            settings.values.insert(key.name, Arc::new(setting));
+            defaults.insert(key.name, setting);
         }
-        Ok(settings)
+        Ok(Self { defaults: Arc::new(defaults), given: BTreeMap::new(), warnings: Vec::new() })
     }
 
     /// Sets a value as a flag does, above every file and task. A list gains an item.
@@ -131,7 +133,7 @@ impl Settings {
     }
 
     pub(crate) fn layer(&self, key: &Key) -> Layer {
-        self.values.get(key.name).map_or(Layer::Default, |setting| setting.layer)
+        self.setting(key.name).map_or(Layer::Default, |setting| setting.layer)
     }
 
     /// Reads a length of time as settings write it; `None` for 0, which means no limit.
@@ -149,11 +151,7 @@ impl Settings {
         let mut settings = self.clone();
         let plain = [keys::GATES, keys::HOOK, keys::REVIEW, keys::RETRY, keys::ISOLATION];
         let plain = plain.into_iter().chain([keys::MAX_PARALLEL, keys::MERGE_STRATEGY, keys::PUSH]);
-        for (key, value) in plain.filter_map(|key| Some((key, key.default_value().ok()?))) {
-            settings
-                .values
-                .insert(key.name, Arc::new(Setting { key, value, layer: Layer::Default }));
-        }
+        plain.for_each(|key| drop(settings.given.remove(key.name)));
         // A person is waiting for the answer.
         settings.assign(keys::MAX_WAIT, Value::Duration(Duration::from_nanos(1)), Layer::Task);
         settings
@@ -170,7 +168,11 @@ impl Settings {
 
     /// The settings that apply to one task.
     pub(crate) fn for_task(&self, task: &Task) -> Self {
-        let mut settings = Self { values: self.values.clone(), warnings: Vec::new() };
+        let mut settings = Self {
+            defaults: Arc::clone(&self.defaults),
+            given: self.given.clone(),
+            warnings: Vec::new(),
+        };
         // A task's model means nothing to another agent that a flag puts in the place of its own.
         let keeps = |key: Key, own: &Option<String>| {
             let flagged = self.text(&key).filter(|_| self.layer(&key) == Layer::Flag);
@@ -220,12 +222,12 @@ impl Settings {
     }
 
     fn key(&self, name: &str) -> Option<Key> {
-        self.values.values().map(|setting| setting.key).find(|key| key.is_spelt(name))
+        self.defaults.values().map(|setting| setting.key).find(|key| key.is_spelt(name))
     }
 
     fn declared(&self, name: &str) -> Result<Key> {
         self.key(name).ok_or_else(|| {
-            let hint = match text::nearest(name, self.values.keys().copied()) {
+            let hint = match text::nearest(name, self.defaults.keys().copied()) {
                 Some(known) => format!("did you mean `{known}`?"),
                 None => "`praetor config show` lists them all".into(),
             };
@@ -233,13 +235,19 @@ impl Settings {
         })
     }
 
+    fn setting(&self, name: &str) -> Option<&Setting> {
+        self.given.get(name).map(Arc::as_ref).or_else(|| self.defaults.get(name))
+    }
+
     fn value(&self, key: &Key) -> Option<&Value> {
-        self.values.get(key.name).map(|setting| &setting.value)
+        self.setting(key.name).map(|setting| &setting.value)
     }
 
     /// The one rule of the cascade: lists, gates and tables add up, and otherwise the stronger layer wins.
     fn assign(&mut self, key: Key, value: Value, layer: Layer) {
-        let Some(setting) = self.values.get_mut(key.name).map(Arc::make_mut) else { return };
+        let Some(default) = self.defaults.get(key.name) else { return };
+        let setting =
+            Arc::make_mut(self.given.entry(key.name).or_insert_with(|| Arc::new(default.clone())));
         match (&mut setting.value, value) {
             (Value::List(items), Value::List(more)) => items.extend(more),
             (Value::Gates(gates), Value::Gates(more)) => {

@@ -19,7 +19,7 @@ pub(super) fn apply(cx: &Context, work: &Work) -> Result<Delivered> {
     if before == work.tree {
         return Ok(Delivered::Applied);
     }
-    let _lock = Lock::take(&cx.project().state("locks/checkout"))?;
+    let _lock = Lock::take(&cx.project().state("locks/checkout"))?.lasting(true);
     let now = checkout_tree(cx)?;
     let merged = objects.merge(before, now, work.tree)?;
     let changes = objects.changes(now, merged.tree)?;
@@ -41,7 +41,8 @@ pub(super) fn apply(cx: &Context, work: &Work) -> Result<Delivered> {
     let changed = changes.iter().map(|change| change.path.clone()).collect();
     let entries: Vec<_> =
         changes.into_iter().filter_map(|change| Some((change.path, change.new?))).collect();
-    root.write_all(&objects, &mut Filters::new(repo, &objects, now), &entries, |_, _, _| Ok(()))?;
+    root.write_all(&objects, &mut Filters::new(repo, &objects, now), &entries, |_, _, _| ())?;
+    cx.checkout.expect(repo, merged.tree);
     repo.git().map_or(Ok(()), |git| git.reveal(&changed))?;
     Ok(Delivered::Applied)
 }

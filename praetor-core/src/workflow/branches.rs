@@ -88,14 +88,10 @@ impl<'a> Branches<'a> {
             .join(path_of(pointer.strip_prefix(b"gitdir: ").unwrap_or_default().trim_ascii_end()));
         let objects = self.repo.objects()?;
         let tree = objects.tree_of(git.call(["rev-parse", "HEAD"]).in_folder(&folder).id()?)?;
-        let synced = Mirror::new(folder.clone(), own.join("index"), Owner::Praetor).sync(
-            self.repo,
-            tree,
-            objects.tree_of(start)?,
-            &[],
-        );
-        fs::write(&link, pointer).cannot_at("write", &link)?;
-        synced.map(|_| folder)
+        let scratch = self.repo.scratch()?;
+        let mirror = Mirror::new(folder.clone(), scratch.path().join("inventory"), Owner::Praetor);
+        let inventory = mirror.sync(self.repo, tree, objects.tree_of(start)?, &[])?;
+        files::replace(&own.join("index"), &inventory.to_index(), false).map(|()| folder)
     }
 
     /// Removes the worktree and the branches, and returns their names. Commits that the base branch

@@ -212,7 +212,7 @@ pub(crate) fn starting_point(cx: &Context, target: &Target) -> Result<Id> {
 pub(super) fn checkout_tree(cx: &Context) -> Result<Id> {
     let (project, repo) = (cx.project(), cx.repo()?);
     if let Some(git) = repo.git() {
-        return repo.snapshot(git);
+        return cx.checkout.tree(repo, git);
     }
     let _lock = crate::lock::Lock::take(&project.state("locks/checkout-index"))?;
     let mirror =

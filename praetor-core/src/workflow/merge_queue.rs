@@ -23,7 +23,8 @@ const ROUNDS: usize = 10;
 /// Takes the branch's lock, and finishes any landing that a dead process left halfway.
 pub(super) fn take_turn(cx: &Context, base: &str) -> Result<Lock> {
     let lock =
-        Lock::take(&cx.project().state(format!("locks/branch-{:.16}", digest(base.as_bytes()))))?;
+        Lock::take(&cx.project().state(format!("locks/branch-{:.16}", digest(base.as_bytes()))))?
+            .lasting(true);
     for landing in cx.store().open_landings(base)? {
         let repo = cx.repo()?;
         let branch = repo.require_git()?.branch(base)?.filter(|branch| branch.tip == landing.from);

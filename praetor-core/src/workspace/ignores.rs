@@ -1,9 +1,14 @@
 //! Git's ignore rules, read from wherever the caller trusts.
 
 use std::collections::HashMap;
+use std::io::Read as _;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::root::Root;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Compiles lines in `.gitignore` syntax. Git too passes over a line that it cannot read.
 pub(crate) fn patterns<'a>(lines: impl IntoIterator<Item = &'a str>) -> Gitignore {
@@ -33,6 +38,14 @@ impl<'a> Ignores<'a> {
             rules: HashMap::new(),
             folders: HashMap::new(),
         }
+    }
+
+    /// With the rules that a folder holds just now.
+    pub(super) fn in_folder(outer: &[u8], mut root: Root) -> Self {
+        Self::new(outer, move |path| {
+            let mut text = Vec::new();
+            root.read(path).ok()?.take(MAX_FILE_BYTES).read_to_end(&mut text).ok().map(|_| text)
+        })
     }
 
     pub(crate) fn covers(&mut self, path: &Path, is_folder: bool) -> bool {

@@ -3,13 +3,11 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use git2::Index;
-use rustix::fs::FileType;
-
 use super::ignores::Ignores;
-use super::mirror::{Mirror, submodules};
+use super::inventory::{Inventory, Stamp};
+use super::mirror::Mirror;
 use super::root::{Owner, Root};
-use super::survey::{Found, index_entry, survey};
+use super::survey::{Found, survey};
 use crate::Result;
 use crate::error::Context;
 use crate::git::{Entry, Filters, Id, Objects, Repo};
@@ -19,7 +17,6 @@ use crate::settings::{Settings, keys};
 /// Keeps every path usable below a checkout, and the walk's depth small.
 const MAX_PATH_BYTES: usize = 2048;
 const MAX_DEPTH: usize = 100;
-const MAX_IGNORE_BYTES: u64 = 1 << 20;
 
 pub(crate) struct Imported {
     pub(crate) tree: Id,
@@ -45,23 +42,16 @@ impl Mirror {
     ) -> Result<Imported> {
         let objects = repo.objects()?;
         let mut root = Root::open(&self.folder, self.owner)?;
-        let mut index = self.open_index()?;
-        let mut rule_reader = Root::open(&self.folder, self.owner)?;
+        let (mut inventory, began) = (self.inventory(), jiff::Timestamp::now());
+        if inventory.tree.is_none_or(|tree| objects.tree(tree).is_err()) {
+            inventory.move_to(&objects, trusted)?;
+        }
         let mut before = Ignores::new(&repo.excludes(), |path| objects.file(trusted, path));
-        let mut now = Ignores::new(b"", |path| {
-            let mut text = Vec::new();
-            rule_reader
-                .read(path)
-                .ok()?
-                .take(MAX_IGNORE_BYTES)
-                .read_to_end(&mut text)
-                .ok()
-                .map(|_| text)
-        });
+        let mut now = Ignores::in_folder(b"", Root::open(&self.folder, self.owner)?);
         let most = settings.count(&keys::MAX_CHANGED_FILES) as usize;
         let (mut refused, mut ignored, mut taken) = (Vec::new(), Vec::new(), 0);
 
-        let mut found = survey(&root, &index, &mut |path, kind| {
+        let mut found = survey(&root, &inventory, &mut |path, kind| {
             if supplied.iter().any(|ours| ours == path) || taken > most {
                 return false;
             }
@@ -90,39 +80,49 @@ impl Mirror {
             fits
         });
 
-        for (path, _) in &found.missing {
-            index.remove(path, 0).cannot_at("record", path)?;
-        }
         let mut filters = Filters::new(repo, &objects, trusted);
-        for (found, entry) in store(&mut root, &objects, &mut filters, &found.differing)? {
-            // The user may be writing to their own folder within this very tick of the file clock.
-            let recent = jiff::Timestamp::now().as_second() - found.stat.st_ctime < 3;
-            let stat = Some(&found.stat).filter(|_| !(recent && self.owner == Owner::User));
-            if index.add(&index_entry(&found.path, entry, stat)).is_err() {
-                refused.push(format!("{} is a name that git does not allow", found.path.display()));
+        let mut stored = store(&mut root, &objects, &mut filters, &found.differing)?;
+        // An index takes only the names that git would check out.
+        let mut names = git2::Index::new().cannot("make an index")?;
+        stored.retain(|(Found { path, .. }, entry)| {
+            let is_allowed =
+                names.add(&entry.indexed_at(path)).and_then(|()| names.clear()).is_ok();
+            if !is_allowed {
+                refused.push(format!("{} is a name that git does not allow", path.display()));
             }
+            is_allowed
+        });
+        let removed = found.missing.iter().map(|(path, _)| (&**path, None));
+        let written = stored.iter().map(|(found, entry)| (&*found.path, Some(*entry)));
+        let tree = objects.edit(inventory.tree, removed.chain(written))?;
+        inventory.move_to(&objects, tree)?;
+        for (Found { path, stat, .. }, _) in stored {
+            let is_shared = self.owner == Owner::User;
+            inventory.stamp(
+                path,
+                if is_shared { Stamp::if_settled(stat, began) } else { Stamp::of(stat) },
+            );
         }
-        refused.extend(self.edited_submodules(repo, &index, settings)?);
-        let tree = Id(index.write_tree_to(&objects.0).cannot("write a tree")?);
-        index.write().cannot_at("write", &self.index)?;
+        refused.extend(self.edited_submodules(repo, &inventory, settings)?);
+        self.record(&inventory)?;
         Ok(Imported { tree, refused, too_many, ignored })
     }
 
     fn edited_submodules(
         &self,
         repo: &Repo,
-        index: &Index,
+        inventory: &Inventory,
         settings: &Settings,
     ) -> Result<Vec<String>> {
         let mut refused = Vec::new();
-        for (path, commit) in submodules(index) {
-            let edited = match repo.submodule(&path)? {
+        for (path, commit) in inventory.submodules() {
+            let edited = match repo.submodule(path)? {
                 Some(module) => {
                     let tree = module.objects()?.tree_of(commit)?;
-                    let imported = self.of_submodule(&path).import(&module, tree, &[], settings)?;
+                    let imported = self.of_submodule(path).import(&module, tree, &[], settings)?;
                     imported.tree != tree || !imported.refused.is_empty()
                 }
-                None => !crate::files::list(&self.folder.join(&path)).is_empty(),
+                None => !crate::files::list(&self.folder.join(path)).is_empty(),
             };
             if edited {
                 refused
@@ -156,12 +156,12 @@ fn store<'f>(
 ) -> Result<Vec<(&'f Found, Entry)>> {
     let (mut stored, mut staged, mut staging) = (Vec::new(), Vec::new(), None);
     for found @ Found { path, stat, .. } in files {
-        if FileType::from_raw_mode(stat.st_mode).is_symlink() {
+        let mode = Entry::mode_of(stat);
+        if mode == Entry::LINK {
             let id = objects.write_blob(&root.read_link(path).cannot_at("read", path)?)?;
-            stored.push((found, Entry { id, mode: Entry::LINK }));
+            stored.push((found, Entry { id, mode }));
             continue;
         }
-        let mode = if stat.st_mode & 0o100 == 0 { Entry::FILE } else { Entry::PROGRAM };
         let mut file = root.read(path).cannot_at("read", path)?.take(stat.st_size as u64);
         if filters.may_convert(path) {
             let ready = staging.take().map_or_else(|| filters.staging(), Ok)?;

@@ -2,7 +2,9 @@
 
 mod ignores;
 mod import;
+mod inventory;
 mod mirror;
+mod recollection;
 mod root;
 mod shadow;
 mod survey;
@@ -12,11 +14,12 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use ignores::{Ignores, patterns};
 pub(crate) use import::Imported;
+pub(crate) use inventory::Inventory;
 pub(crate) use mirror::Mirror;
+pub(crate) use recollection::Recollection;
 pub(crate) use root::{Owner, Root};
 use serde::{Deserialize, Serialize};
 pub(crate) use shadow::Shadow;
-pub(crate) use survey::index_entry;
 
 use crate::error::Context;
 use crate::git::Id;
@@ -45,7 +48,7 @@ pub(crate) struct Occupant {
 /// Exclusive use of one workspace.
 pub(crate) struct Workspace {
     slot: PathBuf,
-    _lock: Lock,
+    lock: Lock,
 }
 
 impl Workspace {
@@ -73,23 +76,22 @@ impl Workspace {
     fn try_take(slot: PathBuf) -> Result<Option<Self>> {
         let Some(lock) = Lock::try_take(&slot.with_extension("lock"))? else { return Ok(None) };
         files::create_folder(&slot)?;
-        Ok(Some(Self { slot, _lock: lock }))
+        Ok(Some(Self { slot, lock: lock.lasting(true) }))
     }
 
     pub(crate) fn mirror(&self) -> Mirror {
-        Mirror::new(self.slot.join("tree"), self.slot.join("index"), Owner::Praetor)
+        Mirror::new(self.slot.join("tree"), self.slot.join("inventory"), Owner::Praetor)
     }
 
     /// An empty folder beside the tree, at the same path each time.
     pub(crate) fn fresh_folder(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
         let folder = self.slot.join(name);
-        files::remove(&folder)?;
-        files::create_folder(&folder).map(|()| folder)
+        files::keep_only(&folder, &[]).map(|()| folder)
     }
 
     pub(crate) fn occupy(&self, occupant: &Occupant) -> Result<()> {
         let text = serde_json::to_vec(occupant).cannot("describe an attempt")?;
-        files::replace(&self.slot.join("occupant.json"), &text, false)
+        files::overwrite(&self.slot.join("occupant.json"), &text)
     }
 
     /// The attempt whose edits are still to be saved, if its files are still there.
@@ -100,10 +102,11 @@ impl Workspace {
     }
 
     pub(crate) fn vacate(&self) -> Result<()> {
-        files::remove(&self.slot.join("occupant.json"))
+        files::overwrite(&self.slot.join("occupant.json"), b"")
     }
 
     pub(crate) fn delete(self) -> Result<()> {
+        let _lock = self.lock.lasting(false);
         files::remove(&self.slot)
     }
 }

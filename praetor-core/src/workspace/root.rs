@@ -110,7 +110,7 @@ impl Root {
         objects: &Objects,
         filters: &mut Filters<'_>,
         entries: &[(PathBuf, Entry)],
-        mut written: impl FnMut(&Path, Entry, &Stat) -> Result<()>,
+        mut written: impl FnMut(&Path, Entry, &Stat),
     ) -> Result<()> {
         let (filtered, plain): (Vec<_>, Vec<_>) =
             entries.iter().partition(|(path, entry)| entry.is_file() && filters.may_convert(path));
@@ -120,7 +120,7 @@ impl Root {
             staging.check_out(&filtered).cannot("run the repository's checkout filters")?;
             for (path, entry) in filtered {
                 let stat = self.write(path, entry.mode, &mut staging.open(path)?);
-                written(path, *entry, &stat.cannot_at("write", path)?)?;
+                written(path, *entry, &stat.cannot_at("write", path)?);
             }
         }
         for (path, entry) in plain {
@@ -131,7 +131,7 @@ impl Root {
                 entry.mode,
                 &mut blob.as_ref().map_or(&[][..], git2::Blob::content),
             );
-            written(path, *entry, &stat.cannot_at("write", path)?)?;
+            written(path, *entry, &stat.cannot_at("write", path)?);
         }
         Ok(())
     }

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use praetor_sandbox::{Level, Mount};
 
-use super::Workspace;
-use crate::error::Context;
+use super::{Inventory, Workspace};
 use crate::git::{Id, Repo};
 use crate::{Result, files};
 
@@ -26,11 +25,12 @@ impl Shadow {
     pub(crate) fn create(
         repo: &Repo,
         workspace: &Workspace,
+        inventory: &Inventory,
         level: Level,
         branch: &str,
         head: Id,
     ) -> Result<Self> {
-        let folder = workspace.fresh_folder("git")?;
+        let folder = workspace.slot.join("git");
         let (common, own) = (folder.join("common"), folder.join("own"));
         // The workspace covers the checkout, and with it the real objects: they need another path.
         let inside = |real: &Path, name: &str| match level.remaps_paths() {
@@ -62,10 +62,15 @@ impl Shadow {
         let shallow = repo.git().and_then(|git| fs::read(git.common_folder.join("shallow")).ok());
         let pointer = [b"gitdir: ", inside(&own, "own").as_os_str().as_bytes(), b"\n"].concat();
 
-        for name in ["common/objects/info", "common/info", "common/refs", "own"] {
-            files::create_folder(&folder.join(name))?;
-        }
-        let mirror = workspace.mirror();
+        let layout: [(_, &[_]); 6] = [
+            ("common", &["config", "info", "objects", "packed-refs", "refs"]),
+            ("common/info", &["exclude"]),
+            ("common/objects", &["info"]),
+            ("common/objects/info", &["alternates"]),
+            ("common/refs", &[]),
+            ("own", &["HEAD", "commondir", "index"]),
+        ];
+        layout.iter().try_for_each(|(name, held)| files::keep_only(&folder.join(name), held))?;
         let contents = [
             (common.join("config"), Some(config.into_bytes())),
             (common.join("packed-refs"), Some(refs)),
@@ -74,12 +79,12 @@ impl Shadow {
             (common.join("objects/info/alternates"), Some(alternates)),
             (own.join("HEAD"), Some(format!("ref: refs/heads/{branch}\n").into_bytes())),
             (own.join("commondir"), Some(b"../common\n".into())),
-            (mirror.folder.join(".git"), Some(pointer.clone())),
+            (own.join("index"), Some(inventory.to_index())),
+            (workspace.mirror().folder.join(".git"), Some(pointer.clone())),
         ];
         for (path, text) in contents {
-            text.map(|text| fs::write(&path, text)).transpose().cannot_at("write", &path)?;
+            text.map(|text| files::overwrite(&path, &text)).transpose()?;
         }
-        fs::copy(&mirror.index, own.join("index")).cannot_at("copy", &mirror.index)?;
         Ok(Self { mounts, pointer })
     }
 }

@@ -35,13 +35,17 @@ struct Options {
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    let mut contenders = vec![("praetor", Contender::Queue(std::path::absolute(&options.praetor)?))];
+    let mut contenders =
+        vec![("praetor", Contender::Queue(std::path::absolute(&options.praetor)?))];
     if let Some(peer) = &options.peer {
         contenders.push(("peer", Contender::Queue(std::path::absolute(peer)?)));
     }
     contenders.extend(options.git_loop.then_some(("git loop", Contender::GitLoop)));
 
-    println!("{:24}{:10}{:>9}{:>9}{:>8}{:>9}  against", "case", "", "wall s", "cpu s", "MB", "ms/task");
+    println!(
+        "{:24}{:10}{:>9}{:>9}{:>8}{:>9}  against",
+        "case", "", "wall s", "cpu s", "MB", "ms/task"
+    );
     for case in chosen(&options)? {
         let runs_it = |(_, contender): &&(&str, Contender)| {
             !matches!((contender, case.work), (Contender::GitLoop, Work::Status | Work::Uneven))

@@ -35,7 +35,9 @@ pub(crate) fn run(contender: &Contender, case: &Case) -> Result<Figures> {
         }
         let figures = measure(scratch, command(scratch, contender, case))?;
         match (case.work, contender) {
-            (Work::Status, _) => check_status(&fs::read(scratch.path("stdout"))?, case, case.tasks / 2)?,
+            (Work::Status, _) => {
+                check_status(&fs::read(scratch.path("stdout"))?, case, case.tasks / 2)?
+            }
             (_, Contender::GitLoop) => check_results(scratch, case)?,
             (_, Contender::Queue(program)) => {
                 check_results(scratch, case)?;

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
@@ -10,6 +11,7 @@ use praetor_turn::Urgency;
 use super::admission::Halted;
 use super::{Dispatcher, Report, Scope};
 use crate::board::Board;
+use crate::git::Repo;
 use crate::settings::keys;
 use crate::source::Listed;
 use crate::wake::{self, Stir};
@@ -170,6 +172,7 @@ impl Dispatcher<'_, '_> {
             if self.transitions > 0 {
                 run::push(cx, source, &self.target)
                     .unwrap_or_else(|error| cx.shared.notice(source.name(), None, error.brief()));
+                cx.repo().into_iter().for_each(Repo::rest);
             }
             cx.shared.emit(source.name(), None, EventKind::Drained);
         }
@@ -201,7 +204,7 @@ impl Dispatcher<'_, '_> {
         let known = self.board.graph.key(task.id.as_str()).map(|key| self.board.entry(key));
         let is_known = known.is_some_and(|known| {
             (known.record.mirrored, known.task.path()) == (status, Some(path))
-                && *known.task == Task { origin: known.task.origin.clone(), ..task.clone() }
+                && *known.task == Task { origin: known.task.origin.clone(), ..Task::clone(&task) }
         });
         if !is_known && self.rescan().is_some() {
             self.finished.remove(&task.id);
@@ -290,7 +293,7 @@ impl<'env> Dispatcher<'_, 'env> {
         let entries = entries.filter(|entry| entry.task.path().is_some());
         listed.extend(
             entries.filter(|entry| missing.contains(&entry.task.id)).map(|entry| Listed {
-                task: Task::clone(&entry.task),
+                task: Arc::clone(&entry.task),
                 status: entry.record.mirrored,
             }),
         );

@@ -4,6 +4,7 @@
 //! storing the follow-ups, so a crash neither loses them nor adds them twice.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use praetor_turn::{Point, Stage, Urgency};
 use serde_json::{Value, json};
@@ -164,9 +165,8 @@ pub(crate) fn with_added_tasks(
     mut listed: Vec<Listed>,
     records: &HashMap<String, Record>,
 ) -> Result<Vec<Listed>> {
-    let pending = |task| Listed { task, status: Status::Pending };
     if source.name() == Source::queue().name() {
-        listed.extend(shared.hooks.tasks()?.into_iter().map(pending));
+        listed.extend(shared.hooks.tasks()?.into_iter().map(Listed::pending));
     }
     if source.is_submitted() || records.values().all(|record| record.follow_ups.is_empty()) {
         return Ok(listed);
@@ -177,14 +177,14 @@ pub(crate) fn with_added_tasks(
         let stored = records.get(parent.task.id.as_str()).into_iter();
         for added in stored.flat_map(|record| &record.follow_ups) {
             if ids.insert(added.id.clone()) {
-                listed.push(pending(Task::from_json(&added.task)?));
+                listed.push(Listed::pending(Task::from_json(&added.task)?));
             }
         }
         next += 1;
     }
     // Nobody can edit a follow-up, so removing a task that it names must not break the graph.
     for added in &mut listed[first_added..] {
-        added.task.depends_on.retain(|id| ids.contains(id));
+        Arc::make_mut(&mut added.task).depends_on.retain(|id| ids.contains(id));
     }
     Ok(listed)
 }

@@ -1,0 +1,95 @@
+//! Changes refs through a `git update-ref` that stays up between transactions.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::path::Path;
+use std::process::{Child, ChildStdout};
+
+use super::{Git, Id};
+use crate::{Error, Result};
+
+/// One change to one ref.
+pub(super) struct Update<'a> {
+    pub(super) name: &'a str,
+    /// `None` deletes it.
+    pub(super) new: Option<Id>,
+    /// If given, the ref must be there, or for `Some(None)` absent.
+    pub(super) old: Option<Option<Id>>,
+}
+
+/// A running `git update-ref`. It abandons any open transaction and ends when its input does.
+pub(super) struct Clerk {
+    child: Child,
+    answers: BufReader<ChildStdout>,
+}
+
+impl Clerk {
+    fn start(git: &Git, folder: &Path) -> Result<Self> {
+        let call = git.call(["update-ref", "-m", "praetor", "-z", "--stdin"]);
+        let mut child = call.in_folder(folder).spawn()?;
+        let answers = child.stdout.take().ok_or_else(|| Error::host("git has no pipes"))?;
+        Ok(Self { child, answers: BufReader::new(answers) })
+    }
+
+    /// Sends `orders` and then `step`, and waits until git has taken that step.
+    fn take(&mut self, orders: &str, step: &str) -> Result<()> {
+        // A failed write means that git has ended, and then no answer comes.
+        let text = format!("{orders}{step}\0");
+        let _ = self.child.stdin.as_mut().map(|input| input.write_all(text.as_bytes()));
+        let done = format!("{step}: ok");
+        if (&mut self.answers).lines().map_while(Result::ok).any(|line| line == done) {
+            return Ok(());
+        }
+        let mut said = Vec::new();
+        let _ = self.child.stderr.take().map(|mut errors| errors.read_to_end(&mut said));
+        Err(Error::host(format!(
+            "git update-ref failed: {}",
+            String::from_utf8_lossy(&said).trim()
+        )))
+    }
+
+    fn transact(&mut self, updates: &[Update<'_>], decide: impl FnOnce() -> bool) -> Result<()> {
+        let hex = |id: Option<Id>| id.map_or_else(|| "0".repeat(40), String::from);
+        let mut orders = String::from("start\0");
+        for Update { name, new, old } in updates {
+            if name.contains('\0') {
+                return Err(Error::invalid(format!("{name:?} is not the name of a ref")));
+            }
+            orders +=
+                &format!("update {name}\0{}\0{}\0", hex(*new), old.map(hex).unwrap_or_default());
+        }
+        self.take(&orders, "prepare")?;
+        self.take("", if decide() { "commit" } else { "abort" })
+    }
+}
+
+impl Drop for Clerk {
+    fn drop(&mut self) {
+        // This closes its input first.
+        let _ = self.child.wait();
+    }
+}
+
+impl Git {
+    /// Locks the refs, asks `decide`, and makes all the changes if that says so. The reflog of the
+    /// `HEAD` in `folder` follows its branch.
+    pub(super) fn transact(
+        &self,
+        folder: &Path,
+        updates: &[Update<'_>],
+        decide: impl FnOnce() -> bool,
+    ) -> Result<()> {
+        if folder != self.checkout {
+            return Clerk::start(self, folder)?.transact(updates, decide);
+        }
+        let mut clerk = self.clerks.lend(|| Clerk::start(self, folder))?;
+        let outcome = clerk.transact(updates, decide);
+        if outcome.is_err() {
+            clerk.discard();
+        }
+        outcome
+    }
+
+    pub(super) fn update_refs(&self, updates: &[Update<'_>]) -> Result<()> {
+        self.transact(&self.checkout, updates, || true)
+    }
+}
