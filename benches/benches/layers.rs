@@ -1,4 +1,4 @@
-//! What one step costs in each layer: `cargo bench -p praetor-benches --bench layers`.
+//! What one step costs in each layer: `cargo bench -p praetor-benches --features layers --bench layers`.
 #![allow(clippy::unwrap_used)]
 
 use std::time::{Duration, Instant};

@@ -83,6 +83,8 @@ pub(crate) struct Board<'a> {
     /// Each task's payload is its place in `entries`.
     pub(crate) graph: Graph<usize>,
     entries: Vec<Entry>,
+    /// While this is set, files are left to lag behind the store, and their tasks are listed here.
+    lagging: Option<Vec<Key>>,
 }
 
 impl<'a> Board<'a> {
@@ -128,7 +130,9 @@ impl<'a> Board<'a> {
         let (mut entries, mut faults) = (entries.collect::<Vec<_>>(), Vec::new());
         loop {
             let invalid = match Self::graph_of(&entries) {
-                Ok(graph) => return Ok((Self { shared, source, graph, entries }, faults)),
+                Ok(graph) => {
+                    return Ok((Self { shared, source, graph, entries, lagging: None }, faults));
+                }
                 Err(invalid) => invalid,
             };
             let tasks: Vec<_> = entries.iter().map(|entry| Arc::clone(&entry.task)).collect();
@@ -215,6 +219,20 @@ impl<'a> Board<'a> {
         Ok(())
     }
 
+    /// Leaves the files alone until [`Board::catch_up`], as a crash before their turn would.
+    pub(crate) fn lag(&mut self) {
+        self.lagging.get_or_insert_default();
+    }
+
+    pub(crate) fn catch_up(&mut self) -> Result<()> {
+        for key in self.lagging.take().unwrap_or_default() {
+            if self.entry(key).needs_writing() {
+                self.update_as(key, Durability::Deferred, |_, _| ())?;
+            }
+        }
+        Ok(())
+    }
+
     /// The one way in which a task's state changes.
     ///
     /// `change` sees the task as it is at this moment, whatever other processes and people have done
@@ -287,7 +305,9 @@ impl<'a> Board<'a> {
             shared.commit(source, Some(id.as_str()), Some(&entry.record), events, durability)?;
             entry.outdated = false;
         }
-        if let Some(path) =
+        if let Some(lagging) = &mut self.lagging {
+            lagging.push(key);
+        } else if let Some(path) =
             entry.task.path().filter(|_| entry.needs_writing() && entry.unreadable.is_none())
         {
             match queue::mirror(path, entry.record.mirrored, to) {

@@ -71,8 +71,13 @@ pub(crate) fn read_limited(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     if metadata.len() > limit {
         return Err(io::Error::other(format!("it is over the limit of {} MiB", limit >> 20)));
     }
-    let mut contents = Vec::with_capacity(metadata.len() as usize + 1);
-    file.take(limit).read_to_end(&mut contents)?;
+    // A read that stops short of the buffer at the very size of the file has reached its end.
+    let mut contents = vec![0; metadata.len() as usize + 1];
+    let count = (&file).read(&mut contents)?;
+    contents.truncate(count);
+    if count as u64 != metadata.len() {
+        file.take(limit.saturating_sub(count as u64)).read_to_end(&mut contents)?;
+    }
     Ok(contents)
 }
 

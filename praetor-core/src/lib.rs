@@ -37,6 +37,7 @@ mod lock;
 mod log;
 mod outline;
 mod overview;
+mod parallel;
 mod plan;
 mod project;
 mod prompts;

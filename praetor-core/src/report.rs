@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::board::Board;
 use crate::settings::keys;
 use crate::task::format_time;
-use crate::{MergeStrategy, Outcome, Priority, Review, Settings, Status, TaskId, text};
+use crate::{MergeStrategy, Outcome, Priority, Review, Settings, Status, TaskId, parallel, text};
 
 /// Begins a reason that holds only for as long as a parent is unmerged.
 pub(crate) const CANNOT_STACK: &str = "cannot start on top of";
@@ -119,7 +119,7 @@ impl Summary {
 
 impl Board<'_> {
     pub(crate) fn describe_all(&self, settings: &Settings) -> Vec<TaskStatus> {
-        self.graph.keys().map(|key| self.describe(key, settings)).collect()
+        parallel::map(&self.graph.keys().collect::<Vec<_>>(), |key| self.describe(*key, settings))
     }
 
     pub(crate) fn describe(&self, key: Key, settings: &Settings) -> TaskStatus {

@@ -1,5 +1,6 @@
 //! The YAML between a task file's `---` lines, with the position of everything in it.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
@@ -14,7 +15,7 @@ const MAX_VALUES: usize = 250_000;
 /// How many bytes aliases may expand to. A few of them could otherwise fill any memory.
 const ALIAS_BUDGET: usize = 1 << 20;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value {
     Null,
     /// Any scalar, as written: the key decides what `off` or `007` means.
@@ -23,7 +24,17 @@ pub(crate) enum Value {
     Map(Vec<(Node, Node)>),
 }
 
-#[derive(Clone, Debug)]
+impl Value {
+    /// A scalar that has no quotes.
+    fn plain(text: Cow<'_, str>) -> Self {
+        match &*text {
+            "" | "~" | "null" | "Null" | "NULL" => Self::Null,
+            _ => Self::Text(text.into_owned()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Node {
     pub(crate) value: Value,
     /// Line and column in the file, from 1.
@@ -83,10 +94,47 @@ pub(super) fn split(text: &str, path: &Path) -> Result<Layout> {
 /// The top-level keys and their values.
 pub(crate) fn parse(text: &str, yaml: Range<usize>, path: &Path) -> Result<Vec<(Node, Node)>> {
     let source = text::plain(&text[yaml.clone()]);
+    let lines_above = text::position(text, yaml.start).0 - 1;
+    simple_pairs(&source, lines_above).map_or_else(|| any_pairs(&source, lines_above, path), Ok)
+}
+
+/// Reads the form that most files have, several times as fast as a YAML parser: on each line a key
+/// and a few plain words, or a list of such in brackets. `None` for anything else.
+fn simple_pairs(source: &str, lines_above: usize) -> Option<Vec<(Node, Node)>> {
+    let words = |text: &str, at| {
+        let is_simple = text.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" _-./:+=".contains(&byte))
+            && !(text.ends_with([' ', ':', '-']) || text.contains(": "));
+        is_simple.then(|| Node { value: Value::plain(text.into()), at })
+    };
+    let mut pairs = Vec::with_capacity(16);
+    // YAML limits the length of a key, and this leaves our own limits to the parser too.
+    let lines = Some(source).filter(|all| all.len() < 1000)?.lines();
+    for (text, line) in lines.zip(lines_above + 1..) {
+        let (key, value) = text.split_once(':')?;
+        let (value, at) = (value.strip_prefix(' ')?, (line, key.len() + 3));
+        let value = match value.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+            None => words(value, at)?,
+            Some(inner) => {
+                let mut column = at.1 + 1;
+                let items = inner.split(',').filter(|_| !inner.is_empty()).map(|padded| {
+                    let item = padded.trim_start_matches(' ');
+                    column += padded.len() + 1;
+                    words(item, (line, column - item.len() - 1))
+                });
+                Node { value: Value::List(items.collect::<Option<_>>()?), at }
+            }
+        };
+        pairs.push((words(key, (line, 1))?, value));
+    }
+    Some(pairs)
+}
+
+fn any_pairs(source: &str, lines_above: usize, path: &Path) -> Result<Vec<(Node, Node)>> {
     let mut reader = Reader {
-        parser: Parser::new_from_str(&source),
+        parser: Parser::new_from_str(source),
         path,
-        lines_above: text::position(text, yaml.start).0 - 1,
+        lines_above,
         anchors: HashMap::new(),
         expanded: 0,
         values: 0,
@@ -129,11 +177,8 @@ impl<'a> Reader<'a> {
             Event::Scalar(.., Some(tag)) if !tag.is_yaml_core_schema() => {
                 return Err(self.malformed("a value that starts with `!` needs quotes", at));
             }
-            Event::Scalar(text, style, anchor, _) => {
-                let null = style == ScalarStyle::Plain
-                    && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
-                (if null { Value::Null } else { Value::Text(text.into_owned()) }, anchor)
-            }
+            Event::Scalar(text, ScalarStyle::Plain, anchor, _) => (Value::plain(text), anchor),
+            Event::Scalar(text, _, anchor, _) => (Value::Text(text.into_owned()), anchor),
             Event::SequenceStart(anchor, _) => {
                 let items = std::iter::from_fn(|| self.node(depth + 1).transpose());
                 (Value::List(items.collect::<Result<_>>()?), anchor)
@@ -187,5 +232,31 @@ impl<'a> Reader<'a> {
             "write one `key: value` on each line, indent with spaces, put quotes around a value \
              that holds `: ` or starts with a symbol, and end with a `---` line",
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn the_usual_form_takes_the_shortcut() {
+        let source = "id: a-1\ndepends_on: [b, c,d]\npaths: []\nverify: null\ncreated: 12:00Z\n";
+        assert_eq!(simple_pairs(source, 1), Some(any_pairs(source, 1, Path::new("")).unwrap()));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 5000, ..crate::seeded() })]
+
+        #[test]
+        fn the_shortcut_agrees_with_the_parser(
+            source in r"([ab][a ._-]?: (\[((null|[a1])[a :.=/+-]{0,2}, ?){0,2}[a1][a :#-]{0,2}\]|\[\]|(null|[a1~])[a1 :#.,_=/+-]{0,4})\n){0,2}",
+        ) {
+            if let Some(quick) = simple_pairs(&source, 3) {
+                prop_assert_eq!(Some(quick), any_pairs(&source, 3, Path::new("")).ok());
+            }
+        }
     }
 }

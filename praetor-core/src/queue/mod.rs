@@ -8,16 +8,13 @@ use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread;
 
 use serde_json::json;
 
 use crate::error::Context;
 use crate::source::{Listed, MAX_TASKS};
 use crate::task::format_time;
-use crate::{Error, Priority, Project, Result, Status, Task, files, text};
-
-const FILES_FOR_A_THREAD: usize = 500;
+use crate::{Error, Priority, Project, Result, Status, Task, files, parallel, text};
 
 const CONTEXT: &str = "<!-- What you write here goes before every task's prompt. -->\n";
 
@@ -71,7 +68,7 @@ pub(crate) fn load_readable(
     }
     paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
     let (mut tasks, mut errors) = (Vec::with_capacity(paths.len()), Vec::new());
-    for outcome in read_all(&paths) {
+    for outcome in parallel::map(&paths, |path| task_file::read(path)) {
         match outcome {
             Ok(listed) => tasks.push(listed),
             Err(error) => errors.push(error),
@@ -79,25 +76,6 @@ pub(crate) fn load_readable(
     }
     tasks.sort_by_cached_key(|listed| listed.task.created.unwrap_or(jiff::Timestamp::MAX));
     Ok((tasks, errors))
-}
-
-/// In order. A long list is shared among the cores.
-fn read_all(paths: &[PathBuf]) -> Vec<Result<Listed>> {
-    let read = |part: &[PathBuf]| part.iter().map(|path| task_file::read(path)).collect::<Vec<_>>();
-    if paths.len() <= FILES_FOR_A_THREAD {
-        return read(paths);
-    }
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    let mut parts = paths.chunks(paths.len().div_ceil(cores).max(FILES_FOR_A_THREAD));
-    let own = parts.next().unwrap_or_default();
-    thread::scope(|scope| {
-        let start = |part| (part, thread::Builder::new().spawn_scoped(scope, move || read(part)));
-        let (others, mut all) = (parts.map(start).collect::<Vec<_>>(), read(own));
-        for (part, other) in others {
-            all.extend(other.ok().and_then(|it| it.join().ok()).unwrap_or_else(|| read(part)));
-        }
-        all
-    })
 }
 
 pub(crate) fn read(path: &Path) -> Result<Listed> {

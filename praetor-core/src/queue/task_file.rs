@@ -56,13 +56,13 @@ pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
         Some(yaml) => front_matter::parse(source, yaml, path)?,
         None => refuse_misplaced_keys(source, path).map(|()| Vec::new())?,
     };
-    let mut fields = Fields { path, values: BTreeMap::new(), errors: Vec::new() };
-    let mut seen = HashSet::new();
+    let mut fields = Fields { path, values: Vec::with_capacity(KEYS.len()), errors: Vec::new() };
+    let mut foreign = HashSet::new();
     for (key, value) in &pairs {
-        fields.admit(key, value, &mut seen);
+        fields.admit(key, value, &mut foreign);
     }
 
-    let id_at = fields.values.get("id").map_or((1, 1), |node| node.at);
+    let id_at = fields.get("id").map_or((1, 1), |node| node.at);
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let id = fields.text("id").unwrap_or_else(|| stem.into_owned());
     let id = fields.keep(id.trim().parse::<TaskId>(), id_at);
@@ -81,7 +81,7 @@ pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
             places.push(at);
         }
     }
-    let agent = fields.values.get("agent").map_or(id_at, |node| node.at);
+    let agent = fields.get("agent").map_or(id_at, |node| node.at);
     task.origin = Some(Origin { path: path.to_owned(), id: id_at, agent, depends_on: places });
     task.title = fields.text("title");
     task.run = fields.text("run");
@@ -128,18 +128,24 @@ fn refuse_misplaced_keys(source: &str, path: &Path) -> Result<()> {
 
 struct Fields<'a> {
     path: &'a Path,
-    values: BTreeMap<&'a str, &'a Node>,
+    values: Vec<(&'a str, &'a Node)>,
     errors: Vec<Error>,
 }
 
 impl<'a> Fields<'a> {
+    fn get(&self, key: &str) -> Option<&'a Node> {
+        self.values.iter().find(|(name, _)| *name == key).map(|(_, node)| *node)
+    }
+
     /// Keeps a known key, passes over a foreign one, and refuses one that is nearly ours.
-    fn admit(&mut self, key: &'a Node, value: &'a Node, seen: &mut HashSet<&'a str>) {
+    fn admit(&mut self, key: &'a Node, value: &'a Node, foreign: &mut HashSet<&'a str>) {
         let Value::Text(name) = &key.value else { return };
-        let fault = if !seen.insert(name) {
+        let is_ours = KEYS.contains(&name.as_str());
+        let is_repeated = if is_ours { self.get(name).is_some() } else { !foreign.insert(name) };
+        let fault = if is_repeated {
             Error::invalid(format!("the key `{name}` is given twice")).with_hint("remove one")
-        } else if KEYS.contains(&name.as_str()) {
-            self.values.insert(name, value);
+        } else if is_ours {
+            self.values.push((name, value));
             return;
         } else {
             // Text copied from a terminal may bring its colour codes along.
@@ -170,19 +176,19 @@ impl<'a> Fields<'a> {
     }
 
     fn text(&mut self, key: &str) -> Option<String> {
-        self.scalar(key, self.values.get(key)?).filter(|text| !text.trim().is_empty())
+        self.scalar(key, self.get(key)?).filter(|text| !text.trim().is_empty())
     }
 
     fn read<T>(&mut self, key: &str, convert: fn(&str) -> Result<T>) -> Option<T> {
-        let (at, text) = (self.values.get(key)?.at, self.text(key)?);
+        let (at, text) = (self.get(key)?.at, self.text(key)?);
         self.keep(convert(text.trim()), at)
     }
 
     /// A list, or a single item written without brackets.
     fn list(&mut self, key: &str) -> Vec<(String, (usize, usize))> {
-        let nodes = match self.values.get(key) {
+        let nodes = match self.get(key) {
             Some(Node { value: Value::List(items), .. }) => items.as_slice(),
-            Some(&single) => std::slice::from_ref(single),
+            Some(single) => std::slice::from_ref(single),
             None => &[],
         };
         nodes.iter().filter_map(|node| Some((self.scalar(key, node)?, node.at))).collect()
@@ -194,7 +200,7 @@ impl<'a> Fields<'a> {
 
     /// The tools' names hold no comma, so `a, b` without brackets can only mean two.
     fn names(&mut self, key: &str) -> Vec<String> {
-        let (at, listed) = (self.values.get(key).map_or((1, 1), |node| node.at), self.texts(key));
+        let (at, listed) = (self.get(key).map_or((1, 1), |node| node.at), self.texts(key));
         let names = listed.iter().flat_map(|names| names.split(',')).map(str::trim);
         let names = names.filter(|name| !name.is_empty()).map(|name| {
             match name.contains(['(', '*', ' ']) {
@@ -212,7 +218,7 @@ impl<'a> Fields<'a> {
         let misshapen = || {
             Error::invalid("`env` must map names to values").with_hint("write `env: {NAME: value}`")
         };
-        let pairs = match self.values.get("env") {
+        let pairs = match self.get("env") {
             Some(Node { value: Value::Map(pairs), .. }) => pairs.as_slice(),
             Some(Node { value: Value::Null, .. }) | None => &[],
             Some(other) => self.keep(Err(misshapen()), other.at).unwrap_or_default(),

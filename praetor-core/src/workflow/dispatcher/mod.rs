@@ -81,6 +81,8 @@ struct Dispatcher<'scope, 'env> {
     choices: HashMap<TaskId, Choice>,
     /// Ready tasks that wait for some other task to end.
     deferred: Vec<Key>,
+    /// Finished tasks whose leftovers are still to be cleared away.
+    untidy: Vec<TaskId>,
     /// Tasks that this run will not take again.
     finished: HashSet<TaskId>,
     committed_ancestry: HashSet<String>,
@@ -133,6 +135,7 @@ pub(super) fn drive<'env>(
             endings: VecDeque::new(),
             choices: HashMap::new(),
             deferred: Vec::new(),
+            untidy: Vec::new(),
             finished: HashSet::new(),
             committed_ancestry: HashSet::new(),
             vigil: Vigil::new(),
@@ -417,16 +420,27 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
             Next::Postpone | Next::Release => {
                 let was_ours = self.flights.remove(&id).is_some();
                 if next == Next::Postpone || matches!(self.scope, Scope::Merge { .. }) {
-                    self.finished.insert(id);
+                    self.finished.insert(id.clone());
                 }
-                if was_ours {
-                    let job = self.job(key);
-                    run::tidy(&job, &mut self.board, key)?;
+                match self.board.entry(key).record.status {
+                    Status::Done if was_ours => self.untidy.push(id),
+                    _ if was_ours => run::tidy(&self.job(key), &mut self.board, key)?,
+                    _ => {}
                 }
                 self.place(key);
             }
         }
         self.reconsider();
+        Ok(())
+    }
+
+    fn catch_up(&mut self) -> Result<()> {
+        self.board.catch_up()?;
+        for id in std::mem::take(&mut self.untidy) {
+            // A person may have reset it meanwhile, and then `tidy` leaves it alone.
+            let Some(key) = self.board.graph.key(id.as_str()) else { continue };
+            run::tidy(&self.job(key), &mut self.board, key)?;
+        }
         Ok(())
     }
 

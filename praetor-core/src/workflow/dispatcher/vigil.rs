@@ -106,7 +106,10 @@ impl Dispatcher<'_, '_> {
                 just_looked = !self.take_in(inbox.try_iter());
             }
             self.attend(Self::heed);
+            // What can wait does, until the next steps are under way.
+            self.board.lag();
             self.attend(Self::fill);
+            self.attend(Self::catch_up);
             let is_over = self.busy == 0 && !self.awaits_provider() && !self.holds_back();
             if self.busy == 0 && self.draining() || is_over && !stays && just_looked {
                 break;
@@ -132,6 +135,7 @@ impl Dispatcher<'_, '_> {
             match input {
                 Input::Report(report) => {
                     (self.busy, self.transitions) = (self.busy - 1, self.transitions + 1);
+                    self.board.lag();
                     self.attend(|dispatcher| dispatcher.receive(report));
                     return true;
                 }
