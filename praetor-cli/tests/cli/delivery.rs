@@ -314,3 +314,39 @@ fn a_link_can_become_a_folder() {
         assert_eq!(project.shell("cat real/file link/file"), "real\nown\n");
     }
 }
+
+#[test]
+fn each_task_of_one_session_starts_from_what_the_user_did_during_the_last() {
+    // Each edit, and what the next task then finds.
+    let edits = [
+        ("cp -p list ../was; printf new 1<> list; touch -r ../was list", "head -1 list", "new"),
+        ("mkdir -p deep/er; echo added > deep/er/file", "cat deep/er/file", "added"),
+        ("chmod +x list", "test -x list && echo runs", "runs"),
+        ("rm README.md", "test -e README.md || echo gone", "gone"),
+        ("git add -f forced", "cat forced", "forced"),
+        (": > .git/info/exclude", "cat excluded", "excluded"),
+        (": > .gitignore", "cat ignored", "ignored"),
+        ("rm list; ln -s ignored list", "readlink list", "ignored"),
+    ];
+    let project = Project::new();
+    project.write("list", LINES);
+    project.write(".gitignore", "ignored\nforced\n");
+    project.write(".git/info/exclude", "excluded\n");
+    project.commit();
+    project.shell("for name in ignored forced excluded; do echo $name > $name; done");
+    let looks = ["echo"].into_iter().chain(edits.map(|(_, look, _)| look));
+    for (number, look) in looks.enumerate() {
+        let id = format!("t{number}");
+        project.task(&id, json!({"run": format!("({look}) > {id}.saw; {}", project.pause(&id))}));
+    }
+    let run = project.start(&["run"]);
+    for number in 0..=edits.len() {
+        project.reached(&format!("t{number}"));
+        edits.get(number).map(|(edit, ..)| project.shell(edit));
+        project.resume(&format!("t{number}"));
+    }
+    run.finish().exits(0);
+    for (number, (edit, _, expected)) in edits.iter().enumerate() {
+        assert_eq!(project.read(&format!("t{}.saw", number + 1)).trim(), *expected, "{edit}");
+    }
+}

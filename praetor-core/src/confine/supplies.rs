@@ -87,7 +87,7 @@ impl Supplies<'_> {
         if paths.iter().any(|path| path.ends_with("Cargo.toml")) {
             self.admit_cargo_settings_above()?;
             // Without a lock file cargo asks the registry, though the cache may hold everything.
-            if self.is_offline() && !paths.iter().any(|path| path.ends_with("Cargo.lock")) {
+            if self.is_offline() && !inventory.paths().any(|path| path.ends_with("Cargo.lock")) {
                 self.vars.insert("CARGO_NET_OFFLINE".into(), "true".into());
             }
         }
