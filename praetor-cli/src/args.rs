@@ -70,6 +70,12 @@ pub(crate) enum Command {
     Brief(Brief),
     /// Draw the tasks, with their statuses and the critical path
     Graph(crate::commands::graph::Graph),
+    /// Review results and watch runs in a browser
+    #[cfg(feature = "dashboard")]
+    Ui(crate::dashboard::Ui),
+    /// Write the dashboard's views as one HTML file
+    #[cfg(feature = "dashboard")]
+    Report(crate::dashboard::Report),
     /// Print the log of everything that happened, as lines of JSON
     Events(crate::commands::events::Events),
     /// Make and run JSON plans

@@ -2,6 +2,8 @@
 
 mod args;
 mod commands;
+#[cfg(feature = "dashboard")]
+mod dashboard;
 mod demo;
 mod editor;
 mod exit;

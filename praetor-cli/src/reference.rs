@@ -68,6 +68,7 @@ fn describe(command: &Command, page: &mut String) {
 }
 
 #[test]
+#[cfg_attr(not(feature = "dashboard"), ignore = "the reference lists every command")]
 fn the_command_reference_is_current() {
     let (mut command, mut page) = (args::Praetor::command(), String::new());
     command.build();

@@ -19,6 +19,8 @@ use crate::{
 pub struct Merge {
     /// `None` for all that wait.
     names: Option<Vec<String>>,
+    /// For each of the names, if given, the attempt whose result a person saw.
+    seen: Vec<u32>,
     retry: bool,
     accept_held: bool,
 }
@@ -32,6 +34,13 @@ impl Merge {
     /// The results of these tasks, each named by its id or the start of it.
     pub fn tasks(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { names: Some(names.into_iter().map(Into::into).collect()), ..Self::default() }
+    }
+
+    /// The same, for results that a person has read, each with its task's
+    /// [`attempts`](TaskStatus::attempts) at the time. Nothing lands if one has had another since.
+    pub fn seen(results: impl IntoIterator<Item = (impl Into<String>, u32)>) -> Self {
+        let (names, seen): (Vec<_>, _) = results.into_iter().unzip();
+        Self { seen, ..Self::tasks(names) }
     }
 
     /// Takes results whose merge failed before, too.
@@ -167,6 +176,12 @@ impl Runtime {
                 }
                 None => board.graph.keys().collect(),
             };
+            let mut seen = keys.iter().map(|key| board.entry(*key)).zip(&merge.seen);
+            if let Some((entry, _)) = seen.find(|(entry, seen)| entry.record.attempts != **seen) {
+                let id = &entry.task.id;
+                return Err(Error::invalid(format!("task `{id}` has had another attempt"))
+                    .with_hint("read its new result first; nothing was merged"));
+            }
             let (chosen, skipped): (Vec<_>, Vec<_>) = keys.into_iter().partition(|&key| {
                 let entry = board.entry(key);
                 let interrupted =

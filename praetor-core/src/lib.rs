@@ -68,7 +68,7 @@ pub use event::{
     Step,
 };
 pub use hooking::HookFactory;
-pub use insight::Query;
+pub use insight::{Query, Stretch, Timeline};
 pub use ledger::{Charge, Role, Spending};
 pub use outline::{Logged, Outline};
 pub use overview::{Live, Overview, SessionStatus};

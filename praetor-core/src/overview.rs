@@ -11,7 +11,7 @@ use crate::lock::Lock;
 use crate::runtime::Shared;
 use crate::{
     Error, Event, EventKind, Proposal, Result, Runtime, Source, Spending, Status, TaskId,
-    TaskStatus, proposals,
+    TaskStatus, files, proposals, wake,
 };
 
 /// What the rate of tokens is averaged over.
@@ -101,6 +101,15 @@ impl Runtime {
     /// Whether some process is running the source.
     pub fn is_up(&self, source: &Source) -> Result<bool> {
         live_run(&self.shared, source).map(|run| run.is_some())
+    }
+
+    /// A number that changes with each event, and when a task's file or a plan's does. It is far
+    /// cheaper than any other query, for clients that ask again only when there is news.
+    pub fn stamp(&self) -> Result<u64> {
+        let plans = files::list(&self.project().state("plans")).into_iter().map(wake::stamp);
+        let (_, tasks) = wake::stamps(self.project(), &Source::queue());
+        let events = self.shared.store.last_place()?.unsigned_abs();
+        Ok(plans.chain([tasks]).fold(events, u64::wrapping_add))
     }
 
     /// The tasks, and what a live run is doing with them.
@@ -212,19 +221,26 @@ fn age(time: SystemTime) -> Duration {
     time.elapsed().unwrap_or_default()
 }
 
-enum Activity {
+/// What a task is doing, going by its events.
+#[derive(Default)]
+pub(crate) enum Activity {
     Attempt(SessionStatus),
     Delivery(SystemTime),
+    #[default]
     Between,
 }
 
-/// What a running task is doing, going by its events.
 fn activity(task: &TaskId, events: &[Event]) -> Activity {
     let mut now = Activity::Between;
-    for event in events {
-        match (&event.kind, &mut now) {
+    events.iter().for_each(|event| now.advance(task, event));
+    now
+}
+
+impl Activity {
+    pub(crate) fn advance(&mut self, task: &TaskId, event: &Event) {
+        match (&event.kind, &mut *self) {
             (EventKind::AttemptStarted { session, agent, .. }, _) => {
-                now = Activity::Attempt(SessionStatus {
+                *self = Self::Attempt(SessionStatus {
                     name: session.clone(),
                     agent: agent.clone(),
                     task: task.clone(),
@@ -234,10 +250,10 @@ fn activity(task: &TaskId, events: &[Event]) -> Activity {
                 })
             }
             (EventKind::Accepted { .. } | EventKind::Status { to: Status::Running, .. }, _) => {
-                now = Activity::Delivery(event.time)
+                *self = Self::Delivery(event.time)
             }
-            (EventKind::Rejected(_), _) => now = Activity::Between,
-            (kind, Activity::Attempt(session)) => match kind {
+            (EventKind::Rejected(_) | EventKind::Status { .. }, _) => *self = Self::Between,
+            (kind, Self::Attempt(session)) => match kind {
                 EventKind::Phase { .. } if session.phase == "review" => {}
                 // A command has no phases that mean anything to a person.
                 EventKind::Phase { .. } if session.agent == "run" => {
@@ -258,5 +274,4 @@ fn activity(task: &TaskId, events: &[Event]) -> Activity {
             _ => {}
         }
     }
-    now
 }

@@ -4,12 +4,14 @@ use std::path::PathBuf;
 
 use praetor_graph::Key;
 
-use crate::board::Board;
+use crate::board::{Board, Entry};
 use crate::git::Id;
 use crate::runtime::Context;
 use crate::settings::keys;
 use crate::workflow::feedback;
-use crate::{Charge, Error, Event, EventKind, Result, Runtime, Source, TaskId, TaskStatus, ledger};
+use crate::{
+    Charge, Error, Event, EventKind, Result, Runtime, Settings, Source, TaskId, TaskStatus, ledger,
+};
 
 /// Everything that is known about one task.
 #[derive(Clone, Debug)]
@@ -17,6 +19,14 @@ use crate::{Charge, Error, Event, EventKind, Result, Runtime, Source, TaskId, Ta
 pub struct History {
     /// Where it stands.
     pub task: TaskStatus,
+    /// Its own text, from which its prompt is made.
+    pub body: String,
+    /// The criteria that its result must meet.
+    pub acceptance: Vec<String>,
+    /// The command that runs in place of an agent, if any.
+    pub run: Option<String>,
+    /// The path of its [log](Runtime::log).
+    pub log: PathBuf,
     /// The branch on which its result waits, if it does.
     pub branch: Option<String>,
     /// Its events, oldest first.
@@ -68,17 +78,23 @@ impl Runtime {
     /// One task, named by its id or the start of it.
     pub fn history(&self, source: &Source, name: &str) -> Result<History> {
         let board = Board::load(&self.shared, source)?;
-        let key = board.find(name)?;
-        let (task, record) =
-            (board.describe(key, &self.settings_for(source)), &board.entry(key).record);
-        let waiting =
-            record.progress.candidate.as_ref().filter(|_| record.status != crate::Status::Done);
-        let branch = waiting.and_then(|result| result.published.clone()).map(|(name, _)| name);
-        Ok(History {
-            events: self.shared.store.events(source.name(), task.id.as_str())?,
-            task,
-            branch,
+        history(&board, board.find(name)?, &self.settings_for(source))
+    }
+
+    /// What `keep` makes of every task's [history](Runtime::history) and [diff](Runtime::diff),
+    /// oldest first. It reads the source once, and holds one diff at a time.
+    pub async fn histories<T: Send + 'static>(
+        &self,
+        source: &Source,
+        mut keep: impl FnMut(History, Result<String>) -> T + Send + 'static,
+    ) -> Result<Vec<T>> {
+        let source = source.clone();
+        self.command(&self.settings_for(&source), move |cx| {
+            let board = Board::load(&cx.shared, &source)?;
+            let each = |key| Ok(keep(history(&board, key, &cx.settings)?, diff(&cx, &board, key)));
+            board.graph.keys().map(each).collect()
         })
+        .await
     }
 
     /// A task's id and the path of its log, which may not exist. The log holds whatever the task
@@ -101,12 +117,30 @@ impl Runtime {
         let (source, name) = (source.clone(), name.to_owned());
         self.command(&self.settings_for(&source), move |cx| {
             let board = Board::load(&cx.shared, &source)?;
-            let result = latest_result(&cx, &board, board.find(&name)?)?;
-            let objects = cx.repo()?.objects()?;
-            objects.patch(objects.tree_of(result.start)?, objects.tree_of(result.commit)?)
+            diff(&cx, &board, board.find(&name)?)
         })
         .await
     }
+}
+
+fn history(board: &Board<'_>, key: Key, settings: &Settings) -> Result<History> {
+    let Entry { task, record, .. } = board.entry(key);
+    let waiting =
+        record.progress.candidate.as_ref().filter(|_| record.status != crate::Status::Done);
+    Ok(History {
+        task: board.describe(key, settings),
+        body: task.body.clone(),
+        acceptance: task.acceptance.clone(),
+        run: task.run.clone(),
+        log: board.source.log_path(&board.shared.project, &task.id),
+        branch: waiting.and_then(|result| result.published.clone()).map(|(name, _)| name),
+        events: board.shared.store.events(board.source.name(), task.id.as_str())?,
+    })
+}
+
+fn diff(cx: &Context, board: &Board<'_>, key: Key) -> Result<String> {
+    let (result, objects) = (latest_result(cx, board, key)?, cx.repo()?.objects()?);
+    objects.patch(objects.tree_of(result.start)?, objects.tree_of(result.commit)?)
 }
 
 pub(crate) struct LatestResult {

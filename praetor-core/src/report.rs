@@ -16,6 +16,9 @@ pub(crate) const CANNOT_STACK: &str = "cannot start on top of";
 /// Follows the name of a parked agent, in a reason that lapses when it is parked no more.
 pub(crate) const RATE_LIMITED: &str = " is rate limited until ";
 
+/// What stands before and after the causes, in the reason of a result that is held.
+pub(crate) const HELD: [&str; 2] = ["held, because it ", "; release it with "];
+
 /// A task and where it stands. It serializes as one element of `praetor status --json`.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -57,6 +60,13 @@ pub struct TaskStatus {
     /// What its agent has asked, while it waits for [`Runtime::answer`](crate::Runtime::answer).
     #[serde(skip)]
     pub question: Option<String>,
+    /// Why its waiting result needs [`Merge::accept_held`](crate::Merge::accept_held), if it does.
+    /// Each cause completes the words "it …".
+    #[serde(skip)]
+    pub held: Vec<String>,
+    /// How many attempts it has ever begun.
+    #[serde(skip)]
+    pub attempts: u32,
 }
 
 impl TaskStatus {
@@ -147,6 +157,22 @@ impl Board<'_> {
                 && parents.all(|parent| self.status(parent) == Status::Done),
             title: task.title().into(),
             reason: self.reason(key, status),
+            held: self.held(key, status),
+            attempts: self.entry(key).record.attempts,
+        }
+    }
+
+    fn held(&self, key: Key, status: Status) -> Vec<String> {
+        let record = &self.entry(key).record;
+        // A hook that holds a delivery leaves its cause in the reason alone.
+        let by_hook =
+            || Some(record.reason.as_ref()?.strip_prefix(HELD[0])?.rsplit_once(HELD[1])?.0.into());
+        match (status, &record.progress.candidate) {
+            (Status::PendingMerge, Some(result)) if result.held.is_empty() => {
+                by_hook().into_iter().collect()
+            }
+            (Status::PendingMerge | Status::MergeFailed, Some(result)) => result.held.clone(),
+            _ => Vec::new(),
         }
     }
 

@@ -75,12 +75,13 @@ pub(crate) fn listen(
 
 /// Two numbers that change when the bell rings, and when a task file does. No file is read.
 pub(crate) fn stamps(project: &Project, source: &Source) -> (u64, u64) {
-    let stamp = |path: PathBuf| {
-        let mut hasher = DefaultHasher::new();
-        let file = fs::metadata(&path).ok();
-        (path, file.map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()))).hash(&mut hasher);
-        hasher.finish()
-    };
     let tasks = source.task_folder(project).into_iter().flat_map(|folder| files::list(&folder));
     (stamp(bell(project, source)), tasks.map(stamp).fold(0, u64::wrapping_add))
+}
+
+pub(crate) fn stamp(path: PathBuf) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    let file = fs::metadata(&path).ok();
+    (path, file.map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()))).hash(&mut hasher);
+    hasher.finish()
 }

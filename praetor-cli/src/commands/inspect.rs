@@ -1,8 +1,9 @@
 //! Commands that show what a task left.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use praetor_core::{Result, Runtime, Source, Status, printable};
@@ -70,6 +71,18 @@ fn print_on(log: &mut BufReader<File>, piece: &mut Vec<u8>, grows: bool) -> Resu
             return Ok(whole == 0);
         }
     }
+}
+
+/// How many bytes of a log come before its last `limit`, and those last as printable text.
+pub(crate) fn log_end(path: &Path, limit: u64) -> Result<(u64, String)> {
+    let mut file = match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Default::default()),
+        opened => opened?,
+    };
+    let (skipped, mut end) = (file.metadata()?.len().saturating_sub(limit), Vec::new());
+    file.seek(SeekFrom::Start(skipped))?;
+    file.take(limit).read_to_end(&mut end)?;
+    Ok((skipped, printable(&String::from_utf8_lossy(&end))))
 }
 
 pub(super) async fn diff(runtime: &Runtime, source: &Source, name: &str, raw: bool) -> Result<()> {

@@ -9,7 +9,7 @@ mod exec;
 pub(crate) mod graph;
 mod hooks;
 pub(crate) mod init;
-mod inspect;
+pub(crate) mod inspect;
 pub(crate) mod mcp;
 mod naming;
 pub(crate) mod plan;
@@ -22,7 +22,7 @@ pub(crate) mod status;
 pub(crate) mod steer;
 mod tmux;
 
-use naming::Owner;
+pub(crate) use naming::Owner;
 use praetor_core::{Environment, Merge, Project, Reset, Result, Runtime, Source};
 pub(crate) use run::summarize;
 
@@ -63,6 +63,10 @@ pub(crate) async fn execute(command: Command, environment: Environment) -> Resul
             run::merge(owner.project(environment)?, &owner, &flags.0, merge).await
         }
         Command::Graph(graph) => graph::graph(environment, graph).map(|()| Exit::SUCCESS),
+        #[cfg(feature = "dashboard")]
+        Command::Ui(ui) => ui.serve(environment).await.map(|()| Exit::SUCCESS),
+        #[cfg(feature = "dashboard")]
+        Command::Report(report) => report.write(environment).await.map(|()| Exit::SUCCESS),
         Command::Events(events) => {
             events::events(environment, events).await.map(|()| Exit::SUCCESS)
         }

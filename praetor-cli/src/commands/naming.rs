@@ -3,11 +3,11 @@
 use praetor_core::{Environment, Error, ErrorKind, Project, Result, Runtime, Source};
 
 /// The plan that some tasks belong to, or `None` for the queue.
-pub(super) struct Owner(pub(super) Option<String>);
+pub(crate) struct Owner(pub(crate) Option<String>);
 
 impl Owner {
     /// Takes the plan's slug off each name.
-    pub(super) fn of<'a>(names: impl IntoIterator<Item = &'a mut String>) -> Result<Self> {
+    pub(crate) fn of<'a>(names: impl IntoIterator<Item = &'a mut String>) -> Result<Self> {
         let mut slugs = names.into_iter().map(|name| {
             let (slug, id) =
                 name.split_once('/').map(|(slug, id)| (slug.to_owned(), id.to_owned()))?;
@@ -25,7 +25,7 @@ impl Owner {
         .with_hint("run the command once for each"))
     }
 
-    pub(super) fn project(&self, environment: Environment) -> Result<Project> {
+    pub(crate) fn project(&self, environment: Environment) -> Result<Project> {
         if self.0.is_some() {
             Project::repository(environment)
         } else {
@@ -33,7 +33,7 @@ impl Owner {
         }
     }
 
-    pub(super) fn source(&self, runtime: &Runtime) -> Result<Source> {
+    pub(crate) fn source(&self, runtime: &Runtime) -> Result<Source> {
         self.0.as_ref().map_or(Ok(Source::queue()), |slug| Ok(runtime.plan(slug)?.source()))
     }
 }

@@ -5,12 +5,14 @@ mod diagnose;
 mod eval;
 mod files;
 mod stream;
+mod timeline;
 
 use std::time::SystemTime;
 
 pub use diagnose::Query;
 pub(crate) use files::write_files;
 use stream::Stream;
+pub use timeline::{Stretch, Timeline};
 
 use crate::store::Store;
 use crate::{Error, Event, EventKind, Limits, Result, Source};
@@ -48,6 +50,18 @@ fn spans(store: &Store, source: &Source) -> Result<Vec<Span>> {
     Ok(starts.iter().zip(ends).filter_map(span).collect())
 }
 
+/// The run with this id, or else the latest, unless there has been none.
+fn choose(mut spans: Vec<Span>, id: Option<&str>) -> Result<Option<Span>> {
+    let latest = spans.last().map(|span| format!("the latest is {}", span.id));
+    spans.retain(|span| id.is_none_or(|id| span.id == id));
+    match (spans.pop(), id.zip(latest)) {
+        (None, Some((id, latest))) => {
+            Err(Error::usage(format!("there is no run `{id}`")).with_hint(latest))
+        }
+        (span, _) => Ok(span),
+    }
+}
+
 /// The place in the log from which a source's present progress dates, as seen from `before`.
 fn last_reset(store: &Store, source: &Source, before: i64) -> Result<i64> {
     let resets = store.events_of_type(source.name(), "source_reset", 0)?.into_iter();
@@ -81,15 +95,8 @@ impl Run {
 
     /// The run with this id, or else the latest.
     fn find(store: &Store, source: &Source, id: Option<&str>) -> Result<Self> {
-        let mut spans = spans(store, source)?;
-        let latest = spans.last().map(|span| format!("the latest is {}", span.id));
-        spans.retain(|span| id.is_none_or(|id| span.id == id));
-        let span = spans.pop().ok_or_else(|| match (id, latest) {
-            (Some(id), Some(latest)) => {
-                Error::usage(format!("there is no run `{id}`")).with_hint(latest)
-            }
-            _ => Error::usage(format!("`{}` has not run yet", source.folder())),
-        })?;
+        let span = choose(spans(store, source)?, id)?
+            .ok_or_else(|| Error::usage(format!("`{}` has not run yet", source.folder())))?;
         Self::load(store, source, span)
     }
 

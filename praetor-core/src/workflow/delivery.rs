@@ -138,11 +138,8 @@ pub(super) fn deliver(
 }
 
 pub(super) fn why_held(job: &Job<'_>, held: &[String]) -> String {
-    format!(
-        "held, because it {}; release it with `praetor merge {} --accept-held`",
-        held.join("; "),
-        job.source.qualify(&job.task.id)
-    )
+    let ([before, after], name) = (crate::report::HELD, job.source.qualify(&job.task.id));
+    format!("{before}{}{after}`praetor merge {name} --accept-held`", held.join("; "))
 }
 
 /// A result that the store does not know: the task queue of the same name left it on a branch.

@@ -1,8 +1,6 @@
 //! The tools of the task queue.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
 
 use praetor_core::{
     Event, EventKind, Merge, MergeStrategy, Priority, Project, Result, Review, Runtime, Source,
@@ -10,13 +8,14 @@ use praetor_core::{
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::call::flags;
 use super::tool::Nothing;
 use super::{Answer, Call, Tool, explain};
 use crate::args::Add;
 use crate::commands::config::project_in;
+use crate::commands::inspect::log_end;
 use crate::commands::queue::task_of;
 use crate::wiring;
 
@@ -261,17 +260,10 @@ async fn merge_all(call: Call, all: MergeAll) -> Result<Answer> {
 
 async fn logs(call: Call, Named { task_id }: Named) -> Result<Answer> {
     let (id, path) = runtime(&call)?.log(&Source::queue(), &task_id)?;
-    let log: Value = match File::open(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => "".into(),
-        opened => {
-            let (mut file, mut end) = (opened?, Vec::new());
-            let skipped = file.metadata()?.len().saturating_sub(LOG_BYTES);
-            file.seek(SeekFrom::Start(skipped))?;
-            file.take(LOG_BYTES).read_to_end(&mut end)?;
-            let note = format!("praetor: the first {skipped} bytes are in {}\n", path.display());
-            let note = if skipped > 0 { &note } else { "" };
-            printable(&format!("{note}{}", String::from_utf8_lossy(&end))).into()
-        }
-    };
+    let (skipped, mut log) = log_end(&path, LOG_BYTES)?;
+    if skipped > 0 {
+        let note = format!("praetor: the first {skipped} bytes are in {}\n", path.display());
+        log.insert_str(0, &printable(&note));
+    }
     Answer::json(json!({"task_id": id, "log": log}))
 }

@@ -1,0 +1,156 @@
+// What a person can do. The runtime decides whether it is allowed; this only chooses what to offer.
+
+/**
+ * @typedef {object} Action
+ * @property {string} label
+ * @property {string} key
+ * @property {"primary" | "danger"} [weight]
+ * @property {string} question The dialog's heading.
+ * @property {Child} explanation
+ * @property {string} [asksFor] The label of a text that the person must write.
+ * @property {(text: string) => ["act" | "merge", object]} request
+ * @property {boolean} [stays] Whether the inbox stays on this item afterwards.
+ */
+
+/** @param {Task[]} tasks @returns {["merge", object]} */
+function mergeOrder(tasks, accept_held = false) {
+  return ["merge", { seen: Object.fromEntries(tasks.map((task) => [task.id, task.attempts])), accept_held }];
+}
+
+/** @param {Task} task */
+function heldCauses(task) {
+  return el("ul", {}, task.held.map((cause) => el("li", {}, `It ${cause}`)));
+}
+
+/** @param {Task} task @returns {Action[]} */
+function taskActions(task) {
+  const { id, status } = task;
+  const is = (/** @type {Label[]} */ ...labels) => labels.includes(status);
+  /** @type {(action: string) => Action["request"]} */
+  const act = (action) => (text) => ["act", text ? { action, id, text } : { action, id }];
+  const waits = is("pending_merge", "merge_failed") && !state.status?.merges?.open.includes(id);
+  const agent = state.status?.runtime?.sessions.find((session) => session.task === id)?.agent;
+  /** @type {(Action | false)[]} */
+  const offered = [
+    waits && !task.held.length && {
+      label: is("merge_failed") ? "Merge again" : "Merge", key: "m", weight: "primary",
+      question: `Merge ${id}?`,
+      explanation: "praetor checks the merged result, and lands it only if that passes.",
+      request: () => mergeOrder([task]),
+    },
+    waits && task.held.length > 0 && {
+      // Not the key of a plain merge, so that a habit cannot release it.
+      label: "Release and merge", key: "h", weight: "danger",
+      question: `Release the held change of ${id}?`,
+      explanation: ["A task may not make such a change alone. Release it only if you have read it.", heldCauses(task)],
+      request: () => mergeOrder([task], true),
+    },
+    waits && {
+      label: "Reject", key: "r", question: `Send ${id} back?`, asksFor: "What should change?",
+      explanation: "Its agent goes on from this result, with your comment.",
+      request: act("reject"),
+    },
+    is("asking") && {
+      label: "Answer", key: "a", weight: "primary", question: `Answer ${id}`, asksFor: "Your answer",
+      explanation: task.question, request: act("answer"),
+    },
+    agent !== undefined && agent !== "run" && {
+      label: "Tell", key: "a", question: `Tell ${id}`, asksFor: "Your message", stays: true,
+      explanation: "Its agent hears this before any result of it is accepted.",
+      request: act("tell"),
+    },
+    is("failed", "merge_failed", "cancelled") && {
+      label: "Retry", key: "t", weight: is("failed") ? "primary" : undefined, question: `Start ${id} afresh?`,
+      explanation: "It gets all its attempts again and a new conversation, and what it blocked goes on.",
+      request: act("retry"),
+    },
+    !is("done", "cancelled") && {
+      label: "Cancel task", key: "x", question: `Cancel ${id}?`,
+      explanation: "Its processes are killed and no result of it lands. Its work is kept, and its dependents wait.",
+      request: act("cancel"),
+    },
+  ];
+  return offered.filter((action) => action !== false);
+}
+
+/** @param {Proposal} proposal @returns {Action[]} */
+function proposalActions({ id, after }) {
+  return [
+    {
+      label: "Accept", key: "a", weight: "primary", question: `Add ${id} to the queue?`,
+      explanation: `It runs after ${after}, with this text as its prompt and no check of its own.`,
+      request: () => ["act", { action: "accept", id }],
+    },
+    {
+      label: "Dismiss", key: "x", question: `Dismiss ${id}?`, explanation: "The proposal is dropped.",
+      request: () => ["act", { action: "dismiss", id }],
+    },
+  ];
+}
+
+/** @param {Task[]} tasks @returns {Action} */
+function mergeAll(tasks) {
+  return {
+    label: "Merge all", key: "M", weight: "primary", question: `Merge ${counted(tasks.length, "result")}?`,
+    explanation: "They are checked and landed one at a time, parents first. Held changes are not among them.",
+    request: () => mergeOrder(tasks), stays: true,
+  };
+}
+
+/** Those of what is chosen. */
+function offeredActions() {
+  const [task, proposal] = [chosenTask(), chosenProposal()];
+  return report ? [] : task ? taskActions(task) : proposal ? proposalActions(proposal) : [];
+}
+
+/** @param {Action} action @param {() => Action | undefined} current The same, as of the click. */
+function actionButton(action, current) {
+  const attributes = { class: `button ${action.weight ?? ""}`, "aria-keyshortcuts": action.key };
+  return button([action.label, el("kbd", { "aria-hidden": "true" }, action.key)], () => propose(current()), attributes);
+}
+
+/** @param {string} title @param {Child[]} children */
+function openDialog(title, ...children) {
+  const dialog = el("dialog", { "aria-label": title, close: () => dialog.remove() }, el("h2", {}, title), children);
+  document.body.append(dialog);
+  dialog.showModal();
+  return dialog;
+}
+
+/** Every action is confirmed, so that neither a stray key nor a row that has moved can take one. @param {Action} [action] */
+function propose(action) {
+  if (!action) return;
+  const { plan } = state.route;
+  const text = el("textarea", { rows: 4, required: true, autofocus: true, "aria-label": action.asksFor, placeholder: action.asksFor });
+  const hint = el("kbd", { "aria-hidden": "true" }, action.asksFor ? "Ctrl ↵" : "↵");
+  const confirm = el("button", { class: `button ${action.weight ?? "primary"}`, autofocus: !action.asksFor }, action.label, hint);
+  const problem = el("div", { role: "alert" });
+  const buttons = el("div", "buttons", button("Back", () => dialog.close()), confirm);
+  const form = el("form", {}, el("div", "explanation", action.explanation), action.asksFor && text, problem, buttons);
+  const dialog = openDialog(action.question, form);
+  text.addEventListener("keydown", (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit());
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    if (confirm.disabled || (action.asksFor && !text.value.trim())) return;
+    confirm.disabled = true;
+    const [[name, body], next] = [action.request(text.value.trim()), inbox.next()];
+    const outcome = await send(name, plan, body);
+    confirm.disabled = false;
+    // The dialog stays, and with it what was typed.
+    if (isFault(outcome)) return void draw(problem, outcome, () => faultNote(outcome));
+    dialog.close();
+    if (outcome.message) toast({ message: outcome.message });
+    if (state.route.view === "inbox" && !action.stays) go(next);
+    refresh();
+  });
+}
+
+const toasts = el("div", { class: "toasts", role: "status" });
+
+/** Good news goes by itself. Bad news waits to be read. @param {Outcome} outcome */
+function toast(outcome) {
+  const close = button(icon("close"), () => note.remove(), { class: "button quiet", "aria-label": "Close" });
+  const note = fill(isFault(outcome) ? faultNote(outcome) : callout("done", "done", outcome.message), {}, close);
+  toasts.append(note);
+  if (!isFault(outcome)) setTimeout(() => note.remove(), 5000);
+}

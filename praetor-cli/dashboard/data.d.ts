@@ -1,0 +1,190 @@
+// What the server answers: see `src/dashboard/views.rs`. Any string may have been written by an agent.
+
+type Label =
+  | "pending" | "ready" | "asking" | "running" | "pending_merge"
+  | "merge_failed" | "done" | "failed" | "blocked" | "cancelled";
+
+interface Task {
+  id: string;
+  title: string;
+  status: Label;
+  reason: string | null;
+  question: string | null;
+  held: string[];
+  attempts: number;
+  depends_on: string[];
+}
+
+interface Proposal {
+  id: string;
+  after: string;
+  body: string;
+}
+
+interface Spending {
+  input_tokens: number;
+  output_tokens: number;
+  cost_micros: number | null;
+  unpriced_tokens: number;
+}
+
+interface Session {
+  name: string;
+  agent: string;
+  task: string;
+  phase: string;
+  seconds: number;
+}
+
+interface Live {
+  paused: boolean;
+  sandbox: string;
+  max_sessions: number;
+  sessions: Session[];
+  merge_queue: string[];
+  spent: Spending;
+  budget_usd: number | null;
+}
+
+interface Fault {
+  error: string;
+  hint?: string | null;
+  place?: string | null;
+}
+
+type Outcome = { message: string } | Fault;
+
+interface Status {
+  project: string | null;
+  plan: string | null;
+  runtime: Live | null;
+  tasks: Task[];
+  critical_path: string[];
+  proposals: Proposal[];
+  parked: Record<string, string>;
+  faults: Fault[];
+  spent: Spending;
+  // A report has none of these.
+  plans?: string[];
+  has_queue?: boolean;
+  merges?: { open: string[]; endings: (Outcome & { number: number })[] };
+}
+
+interface Checked {
+  type: "checked";
+  name: string;
+  command: string;
+  required: boolean;
+  outcome: "passed" | "remembered" | "failed" | "timed_out";
+  exit_code: number | null;
+  millis: number;
+  output: string;
+}
+
+type Step = { time: string } & (
+  | Checked
+  | { type: "attempt_started"; attempt: number; session: string; agent: string }
+  | { type: "reviewed"; reviewer: string; passed: boolean; reason: string }
+  | { type: "rejected"; step: string; reason: string; hints: string[]; output: string }
+  | { type: "merge_started" }
+  | { type: "merged"; branch: string; commit: string }
+  | { type: "note"; message: string }
+);
+
+interface TaskHistory {
+  body: string;
+  acceptance: string[];
+  run: string | null;
+  verify: string | null;
+  agent: string;
+  branch: string | null;
+  spent: Spending;
+  events: Step[];
+}
+
+/** Part of a log or a diff, and how many bytes are not in it. */
+interface Excerpt {
+  text: string;
+  left_out: number;
+}
+
+interface Stretch {
+  task: string;
+  session: string | null;
+  phase: string;
+  from: number;
+  to: number;
+  failed: boolean;
+}
+
+interface Timeline {
+  run: string;
+  runs: string[];
+  began: string;
+  millis: number;
+  live: boolean;
+  max_sessions: number;
+  sessions: string[];
+  stretches: Stretch[];
+  checks: Stretch[];
+  cost: [millis: number, micros: number][];
+  spent: Spending;
+  budget_usd: number | null;
+}
+
+interface TaskAnswers {
+  task: TaskHistory;
+  log: Excerpt;
+  diff: Excerpt;
+}
+
+interface Answers extends TaskAnswers {
+  status: Status;
+  timeline: Timeline | null;
+}
+
+/** What `praetor report` writes into the page. */
+interface Written {
+  written: string;
+  status: Status;
+  timeline: Timeline | null;
+  tasks: Record<string, { [Name in keyof TaskAnswers]: TaskAnswers[Name] | Fault }>;
+}
+
+// The page's own.
+
+/** What is shown. It is kept in the address. */
+interface Route {
+  view: string;
+  /** Empty for the queue; `null` for whichever the server was started with. */
+  plan: string | null;
+  task: string;
+  proposal: string;
+  run: string;
+}
+
+type Choice = Pick<Route, "task" | "proposal">;
+
+interface View {
+  title: string;
+  root: HTMLElement;
+  update(status: Status): void;
+  /** What `j` and `k` step through. */
+  order(): Choice[];
+  /** Brings what is chosen into sight. */
+  reveal?(): void;
+  /** Asks for whatever it needs beyond the status. */
+  load?(): Promise<void>;
+  keys?: Record<string, () => void>;
+}
+
+type Child = Node | string | false | null | undefined | Child[];
+
+type Attributes = Record<string, string | number | boolean | null | undefined | ((event: Event) => void)>;
+
+/** Not in every browser. */
+interface Window {
+  trustedTypes?: {
+    createPolicy(name: string, rules: { createScriptURL(url: string): string }): { createScriptURL(url: string): string };
+  };
+}

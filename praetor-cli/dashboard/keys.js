@@ -1,0 +1,54 @@
+// The keyboard.
+
+/** @type {Record<string, [keys: string, meaning: string][]>} */
+const KEY_HELP = {
+  "Go to": [["1 2 3 4", "Inbox, graph, timeline, tasks"], ["j k", "The next task, or the one before"], ["d e l p", "Its diff, attempts, transcript, prompt"], ["Space", "Scroll its details"], ["/", "Find a task"], ["Esc", "Close"]],
+  Decide: [["m", "Merge"], ["M", "Merge all that is not held"], ["h", "Release a held change, and merge"], ["r", "Reject, with a comment"], ["a", "Answer, tell or accept"], ["t", "Retry"], ["x", "Cancel or dismiss"]],
+  "In the graph": [["← →", "A parent, or a child"], ["+ -", "Zoom"], ["f", "Fit"], ["c", "The critical path alone"]],
+};
+
+function showKeys() {
+  const groups = Object.entries(KEY_HELP).filter(([title]) => !report || title !== "Decide");
+  const lists = groups.map(([title, keys]) => [
+    el("h3", {}, title),
+    el("dl", {}, keys.map(([keys, meaning]) => [el("dt", {}, keys.split(" ").map((key) => el("kbd", {}, key))), el("dd", {}, meaning)])),
+  ]);
+  const dialog = openDialog("Keys", lists, el("div", "buttons", button("Close", () => dialog.close())));
+}
+
+/** Chooses the next thing of the view, or the one before. @param {1 | -1} direction */
+function step(direction) {
+  const order = currentView().order();
+  const place = order.findIndex(isChosen);
+  const next = order[place < 0 ? 0 : place + direction];
+  if (next) go(next);
+}
+
+function startSearch() {
+  if (!currentView().root.querySelector("input")) go({ view: "tasks", task: "", proposal: "" });
+  currentView().root.querySelector("input")?.select();
+}
+
+/** @param {KeyboardEvent} event */
+function pressed(event) {
+  const { key, target } = event;
+  const isTyping = target instanceof Element && target.closest("input, textarea, select");
+  // A key that is held down must not confirm what it has just proposed.
+  if (event.repeat && key === "Enter" && !isTyping) event.preventDefault();
+  if (isTyping || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
+  /** @type {Record<string, () => void>} */
+  const keys = {
+    j: () => step(1),
+    k: () => step(-1),
+    "/": startSearch,
+    "?": showKeys,
+    Escape: () => (panel.root.hidden ? filter({ look: "", words: "" }) : go({ task: "", proposal: "" })),
+    ...Object.fromEntries(Object.keys(VIEWS).map((view, n) => [n + 1, () => showView(view)])),
+    ...Object.fromEntries(TAB_NAMES.map((tab) => [TABS[tab].key, () => panel.choose(tab)])),
+    ...Object.fromEntries(offeredActions().map((action) => [action.key, () => propose(action)])),
+    ...currentView().keys,
+  };
+  if (!Object.hasOwn(keys, key)) return;
+  event.preventDefault();
+  keys[key]?.();
+}

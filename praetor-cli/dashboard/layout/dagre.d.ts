@@ -1,0 +1,2 @@
+/** The vendored script leaves the package's exports in a global. */
+declare const dagre: typeof import("@dagrejs/dagre");

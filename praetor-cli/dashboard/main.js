@@ -1,0 +1,134 @@
+// What the page knows, what it shows of that, and when it asks again.
+
+/** @type {Record<string, View>} */
+const VIEWS = { inbox, graph, timeline, tasks: list };
+
+const state = {
+  route: routeInAddress(),
+  /** @type {Status | undefined} */
+  status: undefined,
+  /** @type {Map<string, Task>} */
+  tasks: new Map(),
+  /** Why the status could not be had at the last try. @type {Fault | undefined} */
+  fault: undefined,
+  filter: { look: /** @type {Look | ""} */ (""), words: "" },
+};
+
+const stage = el("div", "stage-area");
+const main = el("main", {}, stage, panel.root);
+
+const currentView = () => VIEWS[state.route.view] ?? inbox;
+const chosenTask = () => state.tasks.get(state.route.task);
+const chosenProposal = () => state.status?.proposals.find(({ id }) => id === state.route.proposal);
+
+/** Whether the inbox has room for an item beside its list. */
+const isWide = () => matchMedia("(min-width: 861px)").matches;
+
+/** @returns {Route} */
+function routeInAddress() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  const [view = "", task = "", proposal = "", run = ""] = ["view", "task", "proposal", "run"].map((name) => given.get(name) ?? "");
+  return { view: Object.hasOwn(VIEWS, view) ? view : "", plan: report ? null : given.get("plan"), task, proposal, run };
+}
+
+/** @param {Partial<Route>} change @param {"pushState" | "replaceState"} [how] */
+function go(change, how) {
+  const route = { ...state.route, ...change };
+  const given = Object.entries(route).flatMap(([name, value]) => (value || (name === "plan" && value === "") ? [[name, value]] : []));
+  // Stepping through tasks leaves no trail, but on a phone, Back closes the details.
+  const isNewPlace = route.view !== state.route.view || route.plan !== state.route.plan || (panel.root.hidden && !isWide());
+  history[how ?? (isNewPlace ? "pushState" : "replaceState")](null, "", `#${new URLSearchParams(given)}`);
+  arrive(route);
+}
+
+/** @param {Route} route */
+function arrive(route) {
+  const isOtherSource = route.plan !== state.route.plan;
+  state.route = route;
+  if (isOtherSource) {
+    Object.assign(state, { status: undefined, tasks: new Map(), fault: undefined, filter: { look: "", words: "" } });
+    listen(refresh);
+    refresh();
+  }
+  render();
+  currentView().reveal?.();
+  if (!panel.root.hidden && !(document.activeElement instanceof HTMLInputElement)) panel.root.focus({ preventScroll: true });
+  void Promise.all([panel.load(), currentView().load?.()]);
+}
+
+/** @param {string} view */
+function showView(view) {
+  go({ view, task: "", proposal: "" });
+  openFirstItem();
+}
+
+function openFirstItem() {
+  const first = state.route.view === "inbox" && panel.root.hidden && isWide() && inbox.order()[0];
+  if (first) go(first, "replaceState");
+}
+
+/** @param {Partial<typeof state.filter>} change */
+function filter(change) {
+  Object.assign(state.filter, change);
+  render();
+}
+
+function render() {
+  const { status } = state;
+  header.update(status);
+  main.hidden = !status;
+  if (!status) return;
+  const view = currentView();
+  if (stage.firstChild !== view.root) stage.replaceChildren(view.root);
+  main.dataset.view = state.route.view;
+  panel.update(status);
+  view.update(status);
+}
+
+/** The number of the last ending of a merge that was shown. @type {number | undefined} */
+let lastEnding;
+
+/** @param {Status} status */
+function receive(status) {
+  const hadItems = state.status && inboxOf(state.status).length > 0;
+  Object.assign(state, { status, tasks: new Map(status.tasks.map((task) => [task.id, task])), fault: undefined });
+  const endings = status.merges?.endings ?? [];
+  endings.filter(({ number }) => number > (lastEnding ?? Infinity)).forEach(toast);
+  lastEnding = endings.at(-1)?.number ?? 0;
+  if (!state.route.view) go({ view: inboxOf(status).length ? "inbox" : "graph" }, "replaceState");
+  render();
+  if (!hadItems) openFirstItem();
+}
+
+const asking = { isBusy: false, isDue: false, timer: 0 };
+
+/** Asks for everything that is shown. Calls that come meanwhile lead to one more round. */
+async function refresh() {
+  if (asking.isBusy) return void (asking.isDue = true);
+  clearTimeout(asking.timer);
+  Object.assign(asking, { isBusy: true, isDue: false });
+  const [began, { plan }] = [performance.now(), state.route];
+  try {
+    const status = await ask("status");
+    if (plan !== state.route.plan) return;
+    if (isFault(status)) return void ((state.fault = status), render());
+    receive(status);
+    await Promise.all([panel.load(), currentView().load?.()]);
+  } finally {
+    // With very many tasks, asking must not take the machine from the run.
+    await new Promise((resume) => setTimeout(resume, Math.min(5000, Math.max(100, performance.now() - began))));
+    asking.isBusy = false;
+    // No event tells of a log that grows, a run that is killed, or a rate limit that ends.
+    const isWorking = state.status?.tasks.some((task) => task.status === "running");
+    const rest = asking.isDue ? 0 : isWorking ? 700 : state.status?.runtime || state.fault ? 5000 : 60_000;
+    if (!report && !document.hidden) asking.timer = setTimeout(refresh, rest);
+  }
+}
+
+document.body.append(header.root, main, toasts);
+addEventListener("keydown", pressed);
+addEventListener("popstate", () => arrive({ ...routeInAddress(), view: routeInAddress().view || state.route.view }));
+document.addEventListener("visibilitychange", () => listen(refresh));
+render();
+listen(refresh);
+void refresh();

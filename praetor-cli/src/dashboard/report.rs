@@ -1,0 +1,61 @@
+//! `praetor report`.
+
+use std::collections::BTreeMap;
+
+use clap::Args;
+use praetor_core::{Environment, Error, ErrorKind, History, Result};
+use serde_json::json;
+
+use super::{page, views};
+use crate::terminal;
+
+/// How much of one task's log and diff a report holds.
+const LOG_BYTES: usize = 64 << 10;
+const DIFF_BYTES: usize = 512 << 10;
+
+/// How much of all logs together, and of all diffs. A browser must be able to open the file.
+const ALL_BYTES: usize = 32 << 20;
+
+#[derive(Args)]
+pub(crate) struct Report {
+    /// The file to write; `-` for standard output
+    #[arg(short, long, value_name = "FILE", default_value = "praetor-report.html")]
+    output: String,
+    /// A plan's slug or path, in place of the queue
+    #[arg(long)]
+    plan: Option<String>,
+    /// The run that the timeline shows, in place of the latest
+    #[arg(long, value_name = "ID")]
+    run_id: Option<String>,
+}
+
+impl Report {
+    pub(crate) async fn write(self, environment: Environment) -> Result<()> {
+        let plan = super::first_shown(&environment, self.plan);
+        let (runtime, source) = super::open(&environment, plan.as_deref())?;
+        let timeline = runtime.timeline(&source, self.run_id.as_deref())?;
+        let status = views::status(&runtime, &source)?;
+        let share = ALL_BYTES / status["tasks"].as_array().map_or(0, Vec::len).max(1);
+        let keep = move |history: History, diff: Result<String>| {
+            let log = views::log(&history.log, LOG_BYTES.min(share));
+            let diff = diff.map(|diff| views::diff(&diff, DIFF_BYTES.min(share)));
+            let [log, diff] = [log, diff].map(|it| it.unwrap_or_else(|why| views::fault(&why)));
+            let task = json!({"task": views::history(&history), "log": log, "diff": diff});
+            (history.task.id, task)
+        };
+        let tasks: BTreeMap<_, _> = runtime.histories(&source, keep).await?.into_iter().collect();
+        let written = format!("{:.0}", jiff::Timestamp::now());
+        let report =
+            json!({"written": written, "status": status, "timeline": timeline, "tasks": tasks});
+        let html = page::html(Some(&report));
+        if self.output == "-" {
+            return terminal::print_raw(html.as_bytes()).map(drop);
+        }
+        let path = environment.resolve(&self.output);
+        std::fs::write(&path, html).map_err(|why| {
+            Error::new(ErrorKind::Host, format!("cannot write {}: {why}", path.display()))
+                .with_hint("name another file with --output")
+        })?;
+        terminal::say(format!("Wrote {}", terminal::nearby(&path).display()))
+    }
+}

@@ -1,0 +1,253 @@
+//! `praetor ui`: the routes, and the life of the server.
+
+use std::convert::Infallible;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::extract::{Query, State};
+use axum::http::StatusCode;
+use axum::response::sse::{self, KeepAlive, Sse};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router, middleware};
+use clap::Args;
+use praetor_core::{Cancel, Environment, Error, ErrorKind, Result, Runtime, Source, Urgency};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use super::actions::{Action, Merges, Order};
+use super::guard::{self, Guard};
+use super::{browser, page, views};
+use crate::flags::{self, Flags};
+use crate::{progress, terminal, wiring};
+
+/// How much of a log and of a diff the page gets.
+const LOG_BYTES: usize = 256 << 10;
+const DIFF_BYTES: usize = 4 << 20;
+
+/// How often news is looked for, while a page is open.
+const LOOK_AGAIN: Duration = Duration::from_millis(200);
+
+#[derive(Args)]
+pub(crate) struct Ui {
+    /// Print the address, and open no browser
+    #[arg(long)]
+    no_open: bool,
+    /// The port on 127.0.0.1, in place of any that is free
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    /// The slug of the plan to show first, in place of the queue
+    #[arg(long, value_name = "SLUG")]
+    plan: Option<String>,
+    #[command(flatten)]
+    flags: Flags<flags::Merge>,
+}
+
+struct Server {
+    environment: Environment,
+    /// The plan that a request is about if it names none.
+    first: Option<String>,
+    merges: Merges,
+}
+
+impl Ui {
+    pub(crate) async fn serve(self, environment: Environment) -> Result<()> {
+        let first = super::first_shown(&environment, self.plan);
+        // A wrong flag or plan is refused now, not at the first merge.
+        let project = super::project(&environment, first.as_deref())?;
+        let runtime = wiring::runtime(project, &self.flags.0)?;
+        first.as_deref().map(|plan| slug(plan).and_then(|it| runtime.plan(it))).transpose()?;
+
+        let port = self.port.unwrap_or(0);
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(|why| {
+            Error::new(ErrorKind::Unavailable, format!("cannot listen on 127.0.0.1:{port}: {why}"))
+                .with_hint("choose another --port, or leave it out")
+        })?;
+        let (guard, cancel) = (Arc::new(Guard::new(listener.local_addr()?.port())), Cancel::new());
+        let (merges, merging) = Merges::new(environment.clone(), self.flags.0, cancel.clone());
+        let server = Server { environment: environment.clone(), first, merges };
+        let routes =
+            routes(server).layer(middleware::from_fn_with_state(guard.clone(), guard::admit));
+        // Signals are watched by the time that this runs.
+        let work = async {
+            terminal::say(guard.address())?;
+            terminal::note("whoever has this address can merge; Ctrl-C ends the dashboard");
+            if !self.no_open {
+                tokio::spawn(browser::open(environment, guard.address_for_one_use()));
+            }
+            tokio::select! {
+                failed = axum::serve(listener, routes) => Ok(failed?),
+                () = merging => Ok(()),
+            }
+        };
+        progress::follow(runtime.subscribe(), &cancel, Urgency::Drain, |_| (), work).await
+    }
+}
+
+fn routes(server: Server) -> Router {
+    Router::new()
+        .route("/", get(Html(page::html(None))))
+        .route("/api/changes", get(changes))
+        .route("/api/status", get(status))
+        .route("/api/timeline", get(timeline))
+        .route("/api/task", get(task))
+        .route("/api/log", get(log))
+        .route("/api/diff", get(diff))
+        .route("/api/act", post(act))
+        .route("/api/merge", post(merge))
+        .with_state(Arc::new(server))
+}
+
+/// What a request is about.
+#[derive(Deserialize)]
+struct About {
+    /// Empty for the queue.
+    plan: Option<String>,
+    #[serde(default)]
+    id: String,
+    run: Option<String>,
+}
+
+/// A path would have the server read any file as a plan, and quote it in the error.
+fn slug(plan: &str) -> Result<&str> {
+    if plan.contains(['/', '.']) {
+        return Err(Error::new(ErrorKind::Usage, format!("`{plan}` is not a plan's slug"))
+            .with_hint("`praetor plan list` shows the plans"));
+    }
+    Ok(plan)
+}
+
+impl Server {
+    fn plan(&self, about: &About) -> Result<Option<String>> {
+        let plan = about.plan.as_deref().or(self.first.as_deref()).filter(|it| !it.is_empty());
+        plan.map(|plan| slug(plan).map(Into::into)).transpose()
+    }
+
+    /// Answers off the threads that move bytes, since queries block.
+    async fn ask<T: Send + 'static>(
+        self: Arc<Self>,
+        about: About,
+        question: impl AsyncFnOnce(&Self, Runtime, Source, About) -> Result<T> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let threads = tokio::runtime::Handle::current();
+        let answer = tokio::task::spawn_blocking(move || {
+            let (runtime, source) = super::open(&self.environment, self.plan(&about)?.as_deref())?;
+            threads.block_on(question(&self, runtime, source, about))
+        });
+        answer
+            .await
+            .unwrap_or_else(|why| Err(Error::new(ErrorKind::Host, why.to_string())))
+            .map_err(Refusal)
+    }
+}
+
+struct Refusal(Error);
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let status = match self.0.kind() {
+            ErrorKind::Usage | ErrorKind::Invalid => StatusCode::BAD_REQUEST,
+            ErrorKind::Busy => StatusCode::CONFLICT,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        (status, Json(views::fault(self.0.all().next().unwrap_or(&self.0)))).into_response()
+    }
+}
+
+type Shared = State<Arc<Server>>;
+type Answer = Result<Json<Value>, Refusal>;
+
+async fn status(State(server): Shared, Query(about): Query<About>) -> Answer {
+    let question = async |server: &Server, runtime, source, about| {
+        // First, so that a task which has left the line has its new status.
+        let merges = server.merges.view(&server.plan(&about)?);
+        let mut status = views::status(&runtime, &source)?;
+        status["merges"] = merges;
+        status["has_queue"] = super::project(&server.environment, None).is_ok().into();
+        status["plans"] = super::plans(&server.environment).into();
+        Ok(Json(status))
+    };
+    server.ask(about, question).await
+}
+
+async fn timeline(State(server): Shared, Query(about): Query<About>) -> Answer {
+    server
+        .ask(about, async |_, runtime, source, about| {
+            Ok(Json(json!(runtime.timeline(&source, about.run.as_deref())?)))
+        })
+        .await
+}
+
+async fn task(State(server): Shared, Query(about): Query<About>) -> Answer {
+    server
+        .ask(about, async |_, runtime, source, about| {
+            Ok(Json(views::history(&runtime.history(&source, &about.id)?)))
+        })
+        .await
+}
+
+async fn log(State(server): Shared, Query(about): Query<About>) -> Answer {
+    server
+        .ask(about, async |_, runtime, source, about| {
+            views::log(&runtime.log(&source, &about.id)?.1, LOG_BYTES).map(Json)
+        })
+        .await
+}
+
+async fn diff(State(server): Shared, Query(about): Query<About>) -> Answer {
+    server
+        .ask(about, async |_, runtime, source, about| {
+            Ok(Json(views::diff(&runtime.diff(&source, &about.id).await?, DIFF_BYTES)))
+        })
+        .await
+}
+
+async fn act(
+    State(server): Shared,
+    Query(about): Query<About>,
+    Json(action): Json<Action>,
+) -> Answer {
+    server
+        .ask(about, async move |_, runtime, source, _| {
+            Ok(Json(json!({"message": action.take(&runtime, &source).await?})))
+        })
+        .await
+}
+
+async fn merge(
+    State(server): Shared,
+    Query(about): Query<About>,
+    Json(order): Json<Order>,
+) -> Result<impl IntoResponse, Refusal> {
+    server.merges.order(server.plan(&about).map_err(Refusal)?, order);
+    Ok((StatusCode::ACCEPTED, Json(json!({}))))
+}
+
+/// One event at once, and another whenever the answer of some other route may have changed.
+async fn changes(State(server): Shared, Query(about): Query<About>) -> Result<Response, Refusal> {
+    // Without the source, so that the page hears when a broken plan is mended.
+    let plan = server.plan(&about).map_err(Refusal)?;
+    let project = super::project(&server.environment, plan.as_deref()).map_err(Refusal)?;
+    let start = (wiring::runtime(project, &[]).map_err(Refusal)?, server.merges.subscribe(), None);
+    let events = futures_util::stream::unfold(start, async |(runtime, mut merges, mut known)| {
+        let mut rest = LOOK_AGAIN;
+        loop {
+            let is_merge = tokio::select! {
+                () = tokio::time::sleep(rest), if known.is_some() => false,
+                changed = merges.changed(), if known.is_some() => changed.map(|()| true).ok()?,
+                else => false,
+            };
+            let (began, reader) = (Instant::now(), runtime.clone());
+            let stamp = tokio::task::spawn_blocking(move || reader.stamp().ok()).await.ok()?;
+            if known.replace(stamp) != Some(stamp) || is_merge {
+                let event = Ok::<_, Infallible>(sse::Event::default().data("changed"));
+                return Some((event, (runtime, merges, known)));
+            }
+            // With very many tasks, looking must not become the main work.
+            rest = LOOK_AGAIN.max(began.elapsed() * 50);
+        }
+    });
+    Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
+}

@@ -1,0 +1,96 @@
+//! The answers of the runtime's queries, in the shapes that `dashboard/data.d.ts` declares.
+
+use std::path::Path;
+
+use praetor_core::{
+    Error, Event, EventKind, History, Result, Runtime, Source, Spending, TaskStatus,
+};
+use serde_json::{Value, json};
+
+use crate::commands::inspect::log_end;
+use crate::progress;
+
+/// The tasks, and the live run if there is one.
+pub(super) fn status(runtime: &Runtime, source: &Source) -> Result<Value> {
+    let overview = runtime.overview(source)?;
+    let mut status = json!(overview);
+    status["project"] = runtime.project().root().file_name().map(|it| it.to_string_lossy()).into();
+    status["plan"] = source.plan().map(|plan| plan.slug()).into();
+    status["tasks"] = overview.tasks.iter().map(row).collect();
+    status["faults"] = overview.faults.iter().flat_map(Error::all).map(fault).collect();
+    // A graph with a fault has no outline.
+    status["critical_path"] =
+        json!(runtime.outline(source).map(|outline| outline.critical_path).unwrap_or_default());
+    status["spent"] = json!(runtime.ledger(source)?.iter().map(|it| it.spent).sum::<Spending>());
+    Ok(status)
+}
+
+/// Without its variables: a report is passed around, and they may be secret.
+fn row(task: &TaskStatus) -> Value {
+    json!({
+        "id": task.id,
+        "title": task.title,
+        "status": task.label(),
+        "reason": task.reason,
+        "question": task.question,
+        "held": task.held,
+        "attempts": task.attempts,
+        "depends_on": task.depends_on,
+    })
+}
+
+pub(super) fn history(history: &History) -> Value {
+    let (task, spent) = (&history.task, history.charges().into_iter().map(|it| it.spent));
+    json!({
+        "body": history.body,
+        "acceptance": history.acceptance,
+        "run": history.run,
+        "verify": task.verify,
+        "agent": task.agent,
+        "branch": history.branch,
+        "spent": spent.sum::<Spending>(),
+        "events": history.events.iter().filter_map(event).collect::<Value>(),
+    })
+}
+
+/// The steps of an attempt as they are, and other news in the words that the terminal has for it.
+fn event(Event { time, kind, .. }: &Event) -> Option<Value> {
+    let mut value = match kind {
+        EventKind::AttemptStarted { .. }
+        | EventKind::Checked(_)
+        | EventKind::Reviewed { .. }
+        | EventKind::Rejected(_)
+        | EventKind::MergeStarted
+        | EventKind::Merged { .. } => json!(kind),
+        other => json!({"type": "note", "message": progress::news(other)?}),
+    };
+    value["time"] = format!("{:.3}", jiff::Timestamp::try_from(*time).ok()?).into();
+    Some(value)
+}
+
+/// The end of a log.
+pub(super) fn log(path: &Path, limit: usize) -> Result<Value> {
+    let (left_out, text) = log_end(path, limit as u64)?;
+    Ok(json!({"text": text, "left_out": left_out}))
+}
+
+/// The start of a diff, in whole lines.
+pub(super) fn diff(diff: &str, limit: usize) -> Value {
+    let kept = match diff.len() > limit {
+        true => diff[..diff.floor_char_boundary(limit)].rfind('\n').map_or(0, |end| end + 1),
+        false => diff.len(),
+    };
+    json!({"text": diff[..kept], "left_out": diff.len() - kept})
+}
+
+pub(super) fn fault(error: &Error) -> Value {
+    let place = error.place().map(|place| {
+        format!(
+            "{}:{}:{}",
+            crate::terminal::nearby(&place.path).display(),
+            place.line,
+            place.column
+        )
+    });
+    json!({"error": error.message(), "hint": error.hint(), "place": place})
+}
