@@ -137,7 +137,7 @@ export class Project {
     this.heard.push(body);
     const { messages } = JSON.parse(body);
     const prompt = messages.find(({ role }) => role === "user").content;
-    const [, script = []] = [...this.#scripts].find(([title]) => prompt.includes(`# ${title}\n`)) ?? [];
+    const [, script = []] = [...this.#scripts].find(([title]) => `${prompt}\n`.includes(`# ${title}\n`)) ?? [];
     const review = say(JSON.stringify({ decision: "PASS", reason: this.verdict, hints: [] }), { millis: this.reviewMillis });
     const turn = messages.filter(({ role }) => role === "assistant").length;
     const { text = "", tool, input, millis = 0, dollars = 0.02 } = prompt.includes("decision") ? review : (script[turn] ?? say("Done."));

@@ -113,8 +113,8 @@ async function empty() {
 async function crowded() {
   const project = await Project.create("platform");
   crowd(project, (id, n) => {
-    const run = n % 97 === 50 ? "exit 1" : n > 520 ? project.gate("end") : `sleep 0.${n % 4}; echo > ${id}`;
-    return n < 380 ? { status: "done" } : { run, priority: n > 520 ? "low" : "normal" };
+    const run = n % 47 === 20 ? "exit 1" : `sleep ${1 + ((n * n) % 7)}; echo > ${id}`;
+    return n < 380 ? { status: "done" } : { run, verify: "sleep 0.3" };
   });
   project.start("loop", "--max-parallel", "8", "--merge-strategy", "auto");
   const address = await project.ui();

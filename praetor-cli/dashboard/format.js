@@ -34,7 +34,7 @@ function why(task, { runtime, merges }) {
   // The page has a button for that.
   if (task.reason === "waits for `praetor merge`") return "passed, and waits for your merge";
   if (task.status === "ready" && !runtime) return task.reason ?? "starts with the next run";
-  return task.question ?? task.reason?.replaceAll("(pending_merge)", "(to merge)") ?? "";
+  return task.question ?? task.reason?.replaceAll("(pending_merge)", "(to merge)").replaceAll(" (pending)", "") ?? "";
 }
 
 /** @param {number} millis */

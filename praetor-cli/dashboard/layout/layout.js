@@ -16,12 +16,15 @@ const FEW = 150;
 
 /** @param {MessageEvent<Shape>} message */
 onmessage = ({ data }) => {
-  const parts = connected(blocksOf(data)).map((blocks) => layOut(blocks, data.card));
-  postMessage(shelve(parts, data.aspect));
+  const arrange = (/** @type {number} */ ofBlocks) => shelve(connected(blocksOf(data, ofBlocks)).map((blocks) => layOut(blocks, data.card)), data.aspect);
+  const first = arrange(data.aspect);
+  // Many blocks in one column make a tower. Flatter blocks fill the window.
+  const tallness = (data.aspect * first.height) / first.width;
+  postMessage(first.frames.length > 1 && tallness > 2 ? arrange(data.aspect * tallness * 1.5) : first);
 };
 
-/** @param {Shape} shape */
-function blocksOf({ parents, card, aspect }) {
+/** @param {Shape} shape @param {number} aspect That of each block. */
+function blocksOf({ parents, card }, aspect) {
   const children = parents.map(() => /** @type {number[]} */ ([]));
   parents.forEach((own, task) => own.forEach((parent) => children[parent]?.push(task)));
   /** @type {Map<string, number[]>} */
@@ -34,8 +37,9 @@ function blocksOf({ parents, card, aspect }) {
   const [across, down] = [card.width + GAP, card.height + GAP];
   /** @type {Block[]} */
   const blocks = groups.map((tasks) => {
-    const columns = Math.max(1, Math.floor(Math.sqrt((tasks.length * aspect * down) / across)));
-    const size = { width: columns * across + GAP, height: Math.ceil(tasks.length / columns) * down + GAP };
+    const rows = Math.ceil(tasks.length / Math.max(1, Math.floor(Math.sqrt((tasks.length * aspect * down) / across))));
+    const columns = Math.ceil(tasks.length / rows);
+    const size = { width: columns * across + GAP, height: rows * down + GAP };
     return { tasks, columns, ...(tasks.length > 1 ? size : card), parents: new Set(), children: new Set() };
   });
   const blockOf = new Map(blocks.flatMap((block) => block.tasks.map((task) => [task, block])));
