@@ -148,6 +148,27 @@ scenario("the inbox is cleared by keyboard, with no run up", async (project, ope
   await sees(page, ".counter", "1 cancelled");
 });
 
+scenario("a merge that fails says why, and a plan is watched from the same page", async (project, open) => {
+  for (const id of ["left", "right"]) project.task(id, { run: `echo > ${id}`, verify: "! ls left right" });
+  await project.praetor("run", "--max-parallel", "2");
+  const page = await open(await project.ui());
+  await decide(page, "M");
+  await sees(page, ".toasts", "right was not merged");
+  await looks(page, "right", "merge_failed");
+  assert.equal(project.git("ls-tree", "--name-only", "main"), "README.md\nleft\n");
+
+  const settings = { agents: { executor: { agent: "openrouter" }, reviewer: { agent: "none" } } };
+  const tasks = [{ id: "one", title: "The first step", acceptance: ["It is done"] }];
+  const file = (await project.praetor("plan", "path", "steps")).trim();
+  project.write(file, JSON.stringify({ name: "Steps", settings, tasks }));
+  await page.getByLabel("Source").selectOption("steps");
+  await click(page, "Graph");
+  await looks(page, "one", "ready");
+  await project.praetor("plan", "run", "steps");
+  await looks(page, "one", "done");
+  assert.equal(await page.locator(".card").count(), 1);
+});
+
 scenario("markup stays text, in the dashboard and in a report that needs no server", async (project, open) => {
   const markup = (word) => `<img src=x onerror=alert('${word}')>`;
   const [title, file, log, line] = [`${markup("title")}</script>`, markup("file"), `</script>${markup("log")}`, markup("line")];
@@ -210,4 +231,13 @@ scenario("a thousand tasks are drawn, searched and kept up to date", async (proj
     await decide(page, "x");
     await looks(page, "s12-test", "cancelled");
   });
+});
+
+scenario("a tangle of a thousand tasks is drawn with each one after its parents", async (project, open) => {
+  const parentsOf = (n) => (n ? [...new Set([0, Math.max(0, n - 1 - ((n * n) % 23)), (n * 7919) % 1009 % n])] : []);
+  for (let n = 0; n < 1000; n++) project.task(`t${n}`, { depends_on: parentsOf(n).map((parent) => `t${parent}`) });
+  const page = await open(await project.ui());
+  await sees(page, ".card");
+  const lefts = new Map(await page.locator(".card").evaluateAll((cards) => cards.map((card) => [card.dataset.id, parseFloat(card.style.translate)])));
+  for (let n = 0; n < 1000; n++) for (const parent of parentsOf(n)) assert.ok(lefts.get(`t${parent}`) < lefts.get(`t${n}`), `t${n}`);
 });

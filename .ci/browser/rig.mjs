@@ -74,7 +74,7 @@ export class Project {
   }
 
   write(name, text) {
-    const file = path.join(this.folder, name);
+    const file = path.resolve(this.folder, name);
     fs.mkdirSync(path.dirname(file), { recursive: true });
     fs.writeFileSync(file, text);
   }

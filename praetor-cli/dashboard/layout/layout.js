@@ -12,6 +12,9 @@ const PART_GAP = 36;
 /** Past this many blocks, dagre's best ranking takes many seconds. */
 const FEW = 150;
 
+/** dagre's work grows with each column that a line crosses. Past so many crossings, lines go direct. */
+const CROSSINGS = 1500;
+
 /** @typedef {Size & {tasks: number[], columns: number, parents: Set<Block>, children: Set<Block>}} Block */
 
 /** @param {MessageEvent<Shape>} message */
@@ -67,6 +70,28 @@ function connected(blocks) {
   return parts;
 }
 
+/**
+ * The lines that dagre gets, each with the least number of columns between its ends.
+ * @param {Block[]} blocks
+ * @param {{from: Block, to: Block}[]} pairs
+ */
+function routed(blocks, pairs) {
+  // A map's loop also visits what is added meanwhile: each block, once its parents have a column.
+  const columns = new Map(blocks.filter((block) => !block.parents.size).map((block) => [block, 0]));
+  const unplaced = new Map(blocks.map((block) => [block, block.parents.size]));
+  for (const [block, column] of columns) {
+    for (const child of block.children) {
+      unplaced.set(child, (unplaced.get(child) ?? 0) - 1);
+      if (!unplaced.get(child)) columns.set(child, column + 1);
+    }
+  }
+  const all = pairs.map(({ from, to }) => ({ from, to, minlen: (columns.get(to) ?? 1) - (columns.get(from) ?? 0) }));
+  let room = CROSSINGS;
+  const kept = all.toSorted((a, b) => a.minlen - b.minlen).filter(({ minlen }) => (room -= minlen - 1) >= 0);
+  // With lines left out, the columns are fixed, or one of those might point backwards.
+  return room < 0 ? kept : all.map((line) => ({ ...line, minlen: 1 }));
+}
+
 /** @typedef {Omit<Layout, "places"> & {places: [number, Point][]}} Part */
 
 /**
@@ -81,7 +106,7 @@ function layOut(blocks, card) {
   const name = (/** @type {Block} */ block) => `t${block.tasks[0]}`;
   const pairs = blocks.flatMap((to) => [...to.parents].map((from) => ({ from, to })));
   for (const block of blocks) graph.setNode(name(block), { width: block.width, height: block.height });
-  for (const { from, to } of pairs) graph.setEdge(name(from), name(to), {});
+  for (const { from, to, minlen } of routed(blocks, pairs)) graph.setEdge(name(from), name(to), { minlen });
   dagre.layout(graph);
 
   /** @type {(block: Block) => Box} */
@@ -100,7 +125,7 @@ function layOut(blocks, card) {
   const lines = pairs.map(({ from, to }) => {
     const [start, end] = [boxOf(from), boxOf(to)];
     /** @type {Point[]} */
-    const route = graph.edge(name(from), name(to)).points.slice(1, -1);
+    const route = graph.edge(name(from), name(to))?.points.slice(1, -1) ?? [];
     // Every second point is in a column of cards, which the line must cross level.
     const level = route.filter((_, n) => n % 2).flatMap(({ x, y }) => [-1, 1].map((side) => ({ x: x + (side * card.width) / 2, y })));
     const [first, last] = [{ x: start.x + start.width, y: start.y + start.height / 2 }, { x: end.x, y: end.y + end.height / 2 }];
