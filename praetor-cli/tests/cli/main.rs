@@ -7,6 +7,8 @@ mod fixture;
 mod commands;
 mod config;
 mod crashes;
+#[cfg(feature = "dashboard")]
+mod dashboard;
 mod delivery;
 mod demo;
 mod drawing;

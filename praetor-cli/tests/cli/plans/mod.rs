@@ -57,11 +57,11 @@ fn project_with(settings: &str) -> Project {
     project
 }
 
-fn project() -> Project {
+pub(crate) fn project() -> Project {
     project_with("")
 }
 
-fn think(project: &Project, brain: &str) {
+pub(crate) fn think(project: &Project, brain: &str) {
     project.write("../signals/brain", brain);
 }
 
@@ -71,7 +71,7 @@ fn asked(project: &Project) -> String {
 }
 
 /// A plan by Claude Code, with no reviewer. Each task is its id, then those that it depends on.
-fn plan(tasks: &[&[&str]]) -> Value {
+pub(crate) fn plan(tasks: &[&[&str]]) -> Value {
     let task = |ids: &&[&str]| json!({"id": ids[0], "title": format!("Do {}", ids[0]), "depends_on": ids[1..], "acceptance": ["It is done"]});
     json!({
         "name": "Test",
@@ -80,7 +80,7 @@ fn plan(tasks: &[&[&str]]) -> Value {
     })
 }
 
-fn save(project: &Project, slug: &str, plan: &Value) {
+pub(crate) fn save(project: &Project, slug: &str, plan: &Value) {
     project.write(project.ok(&["plan", "path", slug]).stdout.trim(), format!("{plan:#}"));
 }
 
