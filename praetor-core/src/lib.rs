@@ -29,6 +29,9 @@ mod environment;
 mod error;
 mod event;
 mod files;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod git;
 mod hooking;
 mod insight;
@@ -56,6 +59,7 @@ mod steering;
 mod store;
 mod task;
 mod text;
+mod verdict;
 mod wake;
 mod workflow;
 mod workspace;

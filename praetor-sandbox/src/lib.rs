@@ -61,6 +61,9 @@ mod caps;
 mod command;
 mod egress;
 mod error;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod http;
 mod keeper;
 mod level;

@@ -3,6 +3,8 @@
 mod create;
 mod document;
 mod export;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod library;
 mod policy;
 mod progress;

@@ -1,6 +1,8 @@
 //! The task queue: one Markdown file for each task, in `.praetor/tasks/`.
 
 pub(crate) mod front_matter;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod status_line;
 mod task_file;
 

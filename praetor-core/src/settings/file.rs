@@ -13,9 +13,9 @@ use crate::{Error, Project, Result, text};
 /// The table in the user's file that holds a section for each project.
 pub(super) const PROJECTS: &str = "projects";
 
-struct File {
+pub(super) struct File {
     path: PathBuf,
-    document: Document<String>,
+    pub(super) document: Document<String>,
 }
 
 pub(super) fn read_all(project: &Project, settings: &mut Settings) -> Result<()> {
@@ -57,11 +57,14 @@ impl File {
         if !path.exists() {
             return Ok(None);
         }
-        let source = text::read(&path)?;
+        Self::parse(text::read(&path)?, path).map(Some)
+    }
+
+    pub(super) fn parse(source: String, path: PathBuf) -> Result<Self> {
         let parsed = Document::parse(source.clone())
             .or_else(|error| Document::parse(quote_bare_values(&source)).map_err(|_| error));
         match parsed {
-            Ok(document) => Ok(Some(Self { path, document })),
+            Ok(document) => Ok(Self { path, document }),
             Err(error) => {
                 Err(locate(Error::invalid(error.message()), &path, &source, error.span())
                     .with_hint("settings are TOML, as in `agent = \"codex\"`"))
@@ -69,7 +72,12 @@ impl File {
         }
     }
 
-    fn apply(&self, table: &dyn TableLike, layer: Layer, settings: &mut Settings) -> Vec<Error> {
+    pub(super) fn apply(
+        &self,
+        table: &dyn TableLike,
+        layer: Layer,
+        settings: &mut Settings,
+    ) -> Vec<Error> {
         let (mut errors, mut spellings) = (Vec::new(), std::collections::HashMap::new());
         for (name, item) in
             table.iter().filter(|(name, _)| (*name, layer) != (PROJECTS, Layer::User))

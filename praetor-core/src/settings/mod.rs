@@ -3,6 +3,8 @@
 mod effective;
 mod field;
 mod file;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod key;
 pub(crate) mod keys;
 mod user_file;

@@ -10,7 +10,7 @@ use praetor_turn::{
 };
 
 use super::transcript::{Exchange, Setback};
-use super::{Dialogue, Job, hooks, prompt, review};
+use super::{Dialogue, Job, hooks, prompt};
 use crate::confine::{End, Layout, Site};
 use crate::error::Context as _;
 use crate::git::Id;
@@ -180,7 +180,7 @@ fn after_answer(
     hook: Option<PathBuf>,
     log: &Log,
 ) -> Result<Option<Feedback>> {
-    if review::admits_failure(answer) {
+    if crate::verdict::admits_failure(answer) {
         return Ok(Some(Feedback::new(Step::Execute, "the agent reported that it failed")));
     }
     let ran = hook.map(|hook| site.run(cx, Command::new(hook), log)).transpose()?;

@@ -1,4 +1,4 @@
-//! Has an agent judge a result, and reads its verdict. Anything but a clear pass is not a pass.
+//! Has an agent judge a result.
 
 use std::collections::BTreeMap;
 
@@ -15,6 +15,7 @@ use crate::prompts::{self, fenced};
 use crate::roster::Picked;
 use crate::settings::{Settings, keys};
 use crate::store::Work;
+use crate::verdict::Verdict;
 use crate::workspace::{Purpose, Workspace};
 use crate::{CheckResult, EventKind, Feedback, Result, Review, Role, Step};
 
@@ -165,159 +166,4 @@ fn prompt(job: &Job<'_>, agent: &str, work: &Work, checks: &[CheckResult]) -> Re
         cut,
     });
     Ok(text)
-}
-
-#[derive(Debug, PartialEq)]
-struct Verdict {
-    passed: bool,
-    unreadable: bool,
-    reason: String,
-    hints: Vec<String>,
-}
-
-impl Verdict {
-    fn unclear(why: &str) -> Self {
-        Self { passed: false, unreadable: true, reason: why.into(), hints: Vec::new() }
-    }
-
-    /// The first verdict in JSON, else the last in plain form, provided that all of them agree.
-    fn read(answer: &str) -> Self {
-        let whole = answer.trim().trim_start_matches("```json").trim_matches('`');
-        let mut in_json: Vec<_> = answer.lines().filter_map(Self::from_json).collect();
-        if in_json.is_empty() {
-            in_json.extend(Self::from_json(whole));
-        }
-        let plain = answer.lines().rev().filter_map(Self::from_line);
-        let mut verdicts = in_json.into_iter().chain(plain);
-        match verdicts.next() {
-            None => Self::unclear("the reviewer gave no verdict"),
-            Some(first) if first.passed && verdicts.any(|other| !other.passed) => {
-                Self::unclear("the reviewer's verdicts disagree")
-            }
-            Some(first) => first,
-        }
-    }
-
-    fn from_json(text: &str) -> Option<Self> {
-        let text = undecorated(text);
-        let mentions = text.matches("\"decision\"").count();
-        if !text.starts_with('{') || mentions == 0 {
-            return None;
-        }
-        let malformed = || Self::unclear("the reviewer's verdict is malformed");
-        // A repeated key would be read as its last value alone.
-        let Some(Value::Object(fields)) = serde_json::from_str(text).ok().filter(|_| mentions == 1)
-        else {
-            return Some(malformed());
-        };
-        let read = || {
-            let passed = decision(fields.get("decision")?.as_str()?)?;
-            let given = |key| fields.get(key).filter(|value| !value.is_null());
-            let reason = given("reason").map_or(Some(""), Value::as_str)?.to_owned();
-            let hints = given("hints")
-                .map_or(Ok(Vec::new()), |hints| serde_json::from_value(hints.clone()))
-                .ok()?;
-            Some(Self { passed, unreadable: false, reason, hints })
-        };
-        Some(read().unwrap_or_else(malformed))
-    }
-
-    /// `PASS|reason` or `FAIL|reason|HINT:text|…`
-    fn from_line(line: &str) -> Option<Self> {
-        let mut parts = undecorated(line).split('|').map(str::trim);
-        let passed = decision(undecorated(parts.next()?))?;
-        let (hints, reason): (Vec<_>, Vec<_>) = parts.partition(|part| part.starts_with("HINT:"));
-        let hints =
-            hints.iter().map(|hint| hint.trim_start_matches("HINT:").trim().into()).collect();
-        Some(Self { passed, unreadable: false, reason: reason.join("; "), hints })
-    }
-}
-
-/// Only in capitals: a line of quoted Python may well be `pass`.
-fn decision(word: &str) -> Option<bool> {
-    ["FAIL", "PASS"].iter().position(|known| *known == word.trim()).map(|position| position == 1)
-}
-
-/// Without the Markdown that models put around a line.
-fn undecorated(line: &str) -> &str {
-    line.trim_matches(|c: char| c.is_whitespace() || "*_`#".contains(c))
-}
-
-/// Whether an executor's answer says outright that it failed. Saying that it passed proves nothing.
-pub(super) fn admits_failure(answer: &str) -> bool {
-    let in_json = answer.lines().find_map(|line| {
-        let value = serde_json::from_str::<Value>(undecorated(line)).ok()?;
-        decision(&value.get("result")?.as_str()?.to_uppercase())
-    });
-    let in_text = || {
-        answer.lines().find_map(|line| {
-            let line = undecorated(line).to_uppercase();
-            let rest = undecorated(undecorated(line.strip_prefix("RESULT")?).strip_prefix(':')?);
-            decision(rest.split(|c: char| !c.is_alphabetic()).next()?)
-        })
-    };
-    in_json.or_else(in_text) == Some(false)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_clear_pass_passes() {
-        for answer in [
-            r#"{"decision":"PASS","reason":"fine","hints":[]}"#,
-            "Looks right.\n```json\n{\"decision\": \"PASS\"}\n```",
-            "```json\n{\n  \"decision\": \"PASS\",\n  \"reason\": \"fine\"\n}\n```",
-            "PASS|fine",
-            "I read it.\n**PASS**\n",
-            "{\"decision\":\"PASS\"}\nPASS",
-        ] {
-            assert!(Verdict::read(answer).passed, "{answer}");
-        }
-        for answer in [
-            "",
-            "I would PASS this.",
-            "    pass",
-            "PASSABLE|fine",
-            r#"{"decision":"MAYBE"}"#,
-            r#"{"decision":true}"#,
-            r#"{"decision":"PASS","hints":"none"}"#,
-            r#"{"decision":"PASS""#,
-            r#"{"decision":"FAIL","decision":"PASS"}"#,
-            "{\"decision\":\"PASS\"}\nFAIL|on second thought",
-            "{\"decision\":\"PASS\"}\n{\"decision\":\"FAIL\"}",
-            "FAIL|wrong\nPASS|fine",
-            "{\"decision\":\"FAIL\", \"reason\": \nPASS",
-        ] {
-            assert!(!Verdict::read(answer).passed, "{answer}");
-        }
-    }
-
-    #[test]
-    fn a_rejection_keeps_its_reason_and_hints() {
-        let expected = Verdict {
-            passed: false,
-            unreadable: false,
-            reason: "off by one".into(),
-            hints: vec!["use <".into()],
-        };
-        assert_eq!(Verdict::read("FAIL|off by one|HINT: use <"), expected);
-        assert_eq!(
-            Verdict::read(r#"{"decision":"FAIL","reason":"off by one","hints":["use <"]}"#),
-            expected
-        );
-    }
-
-    #[test]
-    fn an_executor_fails_only_by_saying_so() {
-        for answer in ["RESULT: FAIL", "**Result:** fail, sadly", "ok\n{\"result\":\"FAIL\"}"] {
-            assert!(admits_failure(answer), "{answer}");
-        }
-        for answer in
-            ["", "**RESULT: PASS**", "RESULT: PASS\nRESULT: FAIL", "Result: failure fixed"]
-        {
-            assert!(!admits_failure(answer), "{answer}");
-        }
-    }
 }

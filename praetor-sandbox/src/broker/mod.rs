@@ -3,6 +3,8 @@
 //! All of a sandbox's routes share one listener. Landlock's port rules are fixed when the sandbox
 //! starts, and this way routes can still be added afterwards.
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod observed;
 mod route;
 

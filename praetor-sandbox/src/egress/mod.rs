@@ -1,5 +1,7 @@
 //! The egress proxy: HTTP and CONNECT to listed hosts, and a record of what was refused.
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod hosts;
 
 use std::io;
@@ -83,7 +85,7 @@ struct Target {
 }
 
 impl Target {
-    fn of(request: &Request<Incoming>) -> Option<Self> {
+    fn of<B>(request: &Request<B>) -> Option<Self> {
         let (uri, tunnel) = (request.uri(), request.method() == Method::CONNECT);
         let port = match (tunnel, uri.scheme_str()) {
             (true, None) => uri.port_u16()?,
