@@ -390,7 +390,7 @@ fn explain(problem: &Problem, tasks: &[Arc<Task>]) -> Error {
             Some(dependency),
             suggest(dependency, || tasks.iter().map(|task| task.id.as_str())),
         ),
-        Problem::Cycle { node, path } => (*node, path.get(1), CYCLE_HINT.into()),
+        Problem::Cycle { node, path, .. } => (*node, path.get(1), CYCLE_HINT.into()),
         _ => return error,
     };
     let (task, error) = (&tasks[node], error.with_hint(hint));

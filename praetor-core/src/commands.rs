@@ -156,6 +156,7 @@ impl Runtime {
     }
 
     /// Says what a run would do, and does none of it: no effect fires and no agent is started.
+    #[doc(hidden)]
     pub async fn rehearse(&self, source: &Source) -> Result<Vec<crate::Rehearsal>> {
         let source = source.clone();
         self.command(self.settings(), move |mut cx| {
@@ -235,6 +236,7 @@ impl Runtime {
     }
 
     /// Checks a task's latest result out in `.praetor/worktrees/`, and returns that folder.
+    #[doc(hidden)]
     pub async fn open(&self, source: &Source, name: &str) -> Result<PathBuf> {
         let (source, name) = (source.clone(), name.to_owned());
         self.command(&self.settings_for(&source), move |cx| {
@@ -290,6 +292,7 @@ impl Runtime {
     }
 
     /// Gives parked agents work again at once, as after a change of plan or of account.
+    #[doc(hidden)]
     pub fn unpark(&self) -> Result<()> {
         self.shared.store.unpark_all()?;
         crate::wake::ring(self.project(), &Source::queue())
@@ -297,6 +300,7 @@ impl Runtime {
 
     /// Lets this project's tasks reach a host, by writing to the user's own settings.
     /// Returns the file's path.
+    #[doc(hidden)]
     pub fn allow_host(&self, host: &str) -> Result<PathBuf> {
         if !praetor_sandbox::valid_host(host) {
             return Err(confine::invalid_host(host));

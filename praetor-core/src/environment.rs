@@ -50,11 +50,13 @@ impl Environment {
     }
 
     /// A path as a person types it: `~` is their home, and it may be relative to the working folder.
+    #[doc(hidden)]
     pub fn resolve(&self, path: &str) -> PathBuf {
         self.expand(path, &self.folder)
     }
 
     /// Reads a text file that a person names, however it was saved.
+    #[doc(hidden)]
     pub fn read(&self, path: &str) -> Result<String> {
         crate::text::read(&self.resolve(path))
     }

@@ -72,11 +72,8 @@ pub use event::{
     Step,
 };
 pub use hooking::HookFactory;
-pub use insight::{Query, Stretch, Timeline};
 pub use ledger::{Charge, Role, Spending};
-pub use outline::{Logged, Outline};
-pub use overview::{Live, Overview, SessionStatus};
-pub use plan::{Created, Draft, Plan, PlanStatus, PlanTask};
+pub use plan::Plan;
 /// Sandbox levels and the self-test.
 pub use praetor_sandbox as sandbox;
 /// Everything that an agent, a tool or a hook is made of.
@@ -90,11 +87,19 @@ pub use roles::{Executor, Reviewer};
 pub use runtime::{Runtime, RuntimeBuilder};
 pub use session::Session;
 pub use settings::{Effective, Field, Key, Kind, Settings, UserFile};
-pub use solo::Checkup;
 pub use source::Source;
 pub use task::{MergeStrategy, Outcome, Priority, Review, Status, Task, TaskId};
 pub use text::printable;
-pub use workflow::Rehearsal;
+// For praetor's own front ends, as is every method with this attribute. Any release may change them.
+#[doc(hidden)]
+pub use {
+    insight::{Query, Stretch, Timeline},
+    outline::{Logged, Outline},
+    overview::{Live, Overview, SessionStatus},
+    plan::{Created, Draft, PlanStatus, PlanTask},
+    solo::Checkup,
+    workflow::Rehearsal,
+};
 
 /// Property tests give the same cases on every run.
 #[cfg(test)]

@@ -37,6 +37,7 @@ pub struct Logged {
 
 impl Runtime {
     /// A source's tasks in the order of their dependencies, and its critical path.
+    #[doc(hidden)]
     pub fn outline(&self, source: &Source) -> Result<Outline> {
         let (board, settings) = (Board::load(&self.shared, source)?, self.settings_for(source));
         let graph = &board.graph;
@@ -81,6 +82,7 @@ impl Runtime {
 
     /// The next events of every source after the one numbered `seq`, leaving out those from before
     /// `since`. It returns a few at a time, and none at the end of the log.
+    #[doc(hidden)]
     pub fn events_after(&self, seq: i64, since: SystemTime) -> Result<Vec<Logged>> {
         let events = self.shared.store.events_after(seq, since)?.into_iter();
         let logged = events.map(|(seq, source, event)| {

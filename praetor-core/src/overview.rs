@@ -99,12 +99,14 @@ pub(crate) fn live_run(shared: &Shared, source: &Source) -> Result<Option<(i64, 
 
 impl Runtime {
     /// Whether some process is running the source.
+    #[doc(hidden)]
     pub fn is_up(&self, source: &Source) -> Result<bool> {
         live_run(&self.shared, source).map(|run| run.is_some())
     }
 
     /// A number that changes with each event, and when a task's file or a plan's does. It is far
     /// cheaper than any other query, for clients that ask again only when there is news.
+    #[doc(hidden)]
     pub fn stamp(&self) -> Result<u64> {
         let plans = files::list(&self.project().state("plans")).into_iter().map(wake::stamp);
         let (_, tasks) = wake::stamps(self.project(), &Source::queue());
@@ -113,6 +115,7 @@ impl Runtime {
     }
 
     /// The tasks, and what a live run is doing with them.
+    #[doc(hidden)]
     pub fn overview(&self, source: &Source) -> Result<Overview> {
         let (mut board, faults) = Board::load_sound(&self.shared, source)?;
         let runtime = live(&board)?;

@@ -93,16 +93,19 @@ impl Project {
     }
 
     /// A path inside `.praetor/`.
+    #[doc(hidden)]
     pub fn file(&self, name: &str) -> PathBuf {
         self.root.join(FOLDER).join(name)
     }
 
     /// The top of the git checkout, or without git the project itself. A workspace mirrors it.
+    #[doc(hidden)]
     pub fn checkout(&self) -> &Path {
         self.git_top.as_deref().unwrap_or(&self.root)
     }
 
     /// Whether it lies in a git checkout.
+    #[doc(hidden)]
     pub fn has_git(&self) -> bool {
         self.git_top.is_some()
     }

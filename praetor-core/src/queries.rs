@@ -40,6 +40,7 @@ impl History {
     }
 
     /// Every rejection that the task had, as JSON lines.
+    #[doc(hidden)]
     pub fn feedback(&self) -> String {
         feedback::lines(&self.events)
     }
@@ -52,6 +53,7 @@ impl Runtime {
     }
 
     /// How each agent signed in when it last ran here, by name: with a login or a key, say.
+    #[doc(hidden)]
     pub fn sign_ins(&self, source: &Source) -> Result<Vec<(String, String)>> {
         self.shared.store.sign_ins(source.name())
     }
@@ -62,12 +64,13 @@ impl Runtime {
     }
 
     /// The agents that wait for a rate limit to end, each with that time in RFC 3339.
-    pub fn parked(&self) -> Result<Vec<(String, String)>> {
+    pub(crate) fn parked(&self) -> Result<Vec<(String, String)>> {
         let parked = self.shared.store.parked()?.into_iter();
         Ok(parked.map(|(agent, until)| (agent, crate::task::format_instant(until))).collect())
     }
 
     /// The tmux session in which a front end is to show runs, if the `runner` setting asks for one.
+    #[doc(hidden)]
     pub fn tmux_session(&self) -> Option<String> {
         let settings = self.settings();
         let usual = || format!("praetor-{}", crate::project::key(self.project().root()));
@@ -83,6 +86,7 @@ impl Runtime {
 
     /// What `keep` makes of every task's [history](Runtime::history) and [diff](Runtime::diff),
     /// oldest first. It reads the source once, and holds one diff at a time.
+    #[doc(hidden)]
     pub async fn histories<T: Send + 'static>(
         &self,
         source: &Source,

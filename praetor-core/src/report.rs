@@ -71,6 +71,7 @@ pub struct TaskStatus {
 
 impl TaskStatus {
     /// Its status as people see it, with `ready` and `asking` told apart from `pending`.
+    #[doc(hidden)]
     pub fn label(&self) -> &'static str {
         match &self.question {
             Some(_) => "asking",

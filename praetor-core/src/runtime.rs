@@ -130,7 +130,7 @@ impl Runtime {
     }
 
     /// The settings under which a source's tasks run.
-    pub fn settings_for(&self, source: &Source) -> Settings {
+    pub(crate) fn settings_for(&self, source: &Source) -> Settings {
         let of_plan = source.plan().map(|plan| plan.settings(self.project(), self.settings()));
         of_plan.unwrap_or_else(|| self.settings().clone())
     }

@@ -49,6 +49,7 @@ impl Runtime {
     }
 
     /// Probes every registered agent, side by side, giving each `check-timeout` to answer.
+    #[doc(hidden)]
     pub async fn examine(&self) -> Result<Vec<Checkup>> {
         self.command(self.settings(), move |cx| {
             let limit = cx.settings.limit(&keys::CHECK_TIMEOUT).unwrap_or(Duration::MAX);
@@ -81,6 +82,7 @@ impl Runtime {
     }
 
     /// The version of git, or why praetor cannot use it or this repository.
+    #[doc(hidden)]
     pub async fn git_version(&self) -> Result<String> {
         self.command(self.settings(), |cx| cx.repo()?.require_git()?.call(["version"]).text()).await
     }

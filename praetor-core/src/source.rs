@@ -60,6 +60,7 @@ impl Source {
     }
 
     /// The plan that it is the source of, if any.
+    #[doc(hidden)]
     pub fn plan(&self) -> Option<&Plan> {
         self.plan.as_ref()
     }
@@ -70,6 +71,7 @@ impl Source {
     }
 
     /// What the queue's commands call one of its tasks.
+    #[doc(hidden)]
     pub fn qualify(&self, id: &TaskId) -> String {
         self.plan().map_or_else(|| id.to_string(), |plan| format!("{}/{id}", plan.slug()))
     }

@@ -23,6 +23,7 @@ macro_rules! words {
 
         impl $name {
             /// Every value, as it is written.
+            #[doc(hidden)]
             pub const NAMES: &[&str] = &[$($word),*];
 
             /// The value as it is written.

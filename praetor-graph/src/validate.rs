@@ -13,6 +13,7 @@ use crate::{Key, Node};
 #[non_exhaustive]
 pub enum Problem {
     /// Two nodes share an id.
+    #[non_exhaustive]
     Duplicate {
         /// The id.
         id: String,
@@ -22,6 +23,7 @@ pub enum Problem {
         node: usize,
     },
     /// A node depends on an id that no node has.
+    #[non_exhaustive]
     Unknown {
         /// The node's id.
         id: String,
@@ -31,6 +33,7 @@ pub enum Problem {
         dependency: String,
     },
     /// Nodes wait for one another.
+    #[non_exhaustive]
     Cycle {
         /// The first node of the path.
         node: usize,

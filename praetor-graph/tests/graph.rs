@@ -124,7 +124,7 @@ proptest! {
             Node::new(n.to_string(), ()).after(parents.iter().map(usize::to_string))
         });
         for problem in Graph::new(nodes).err().unwrap().problems {
-            let Problem::Cycle { path, node } = problem else { panic!("{problem}") };
+            let Problem::Cycle { path, node, .. } = problem else { panic!("{problem}") };
             let path: Vec<usize> = path.iter().map(|id| id.parse().unwrap()).collect();
             prop_assert!(path.len() >= 2 && path[0] == node && path.last() == Some(&node));
             prop_assert!(path.windows(2).all(|pair| parents[pair[0]].contains(&pair[1])));

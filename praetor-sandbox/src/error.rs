@@ -11,6 +11,7 @@ use crate::Level;
 pub enum Error {
     /// This host cannot give the level, whatever the policy. See [`Error::ways_forward`].
     #[error("sandbox level `{level}` is not available on this host: cannot {step}: {cause}")]
+    #[non_exhaustive]
     Unavailable {
         /// The level that was asked for.
         level: Level,
@@ -24,6 +25,7 @@ pub enum Error {
     Invalid(String),
     /// One of the policy's mounts could not be made.
     #[error("cannot make {} available in the sandbox: {cause}", path.display())]
+    #[non_exhaustive]
     Mount {
         /// The mount's source on the host.
         path: PathBuf,
@@ -32,6 +34,7 @@ pub enum Error {
     },
     /// A program could not be started. One that is missing has [`io::ErrorKind::NotFound`].
     #[error("cannot start `{program}`: {source}")]
+    #[non_exhaustive]
     Spawn {
         /// The program as it was named.
         program: String,
@@ -40,6 +43,7 @@ pub enum Error {
     },
     /// A command's working directory is not a folder inside the sandbox.
     #[error("the working directory {} is not a folder in the sandbox", path.display())]
+    #[non_exhaustive]
     Workdir {
         /// The path inside.
         path: PathBuf,
@@ -49,12 +53,14 @@ pub enum Error {
     Stopped,
     /// The sandbox ended in a way that may have left processes running.
     #[error("some of the sandbox's processes may still be running: {cause}")]
+    #[non_exhaustive]
     Survivors {
         /// Why their end is not certain.
         cause: String,
     },
     /// An act of the [self-test](crate::self_test()) proved nothing either way.
     #[error("cannot tell whether a command can {act}: {cause}")]
+    #[non_exhaustive]
     Inconclusive {
         /// The act, named as in a [`Finding`](crate::Finding).
         act: &'static str,
@@ -63,6 +69,7 @@ pub enum Error {
     },
     /// An ordinary system call failed on the host, for lack of descriptors for example.
     #[error("cannot {action}: {source}")]
+    #[non_exhaustive]
     Io {
         /// What was being done.
         action: &'static str,

@@ -39,6 +39,7 @@ impl Level {
 
     /// Whether this operating system has the level at all. [`probe`](crate::probe) says whether
     /// this host can give it.
+    #[doc(hidden)]
     pub fn is_native(self) -> bool {
         self == Self::Off || os::LEVELS.contains(&self)
     }

@@ -81,6 +81,7 @@ mod upstream;
 pub use broker::{Endpoint, Inspector, Observer, Route};
 pub use caps::{Cap, Caps};
 pub use command::{Child, Command};
+#[doc(hidden)]
 pub use egress::valid_host;
 pub use error::Error;
 pub use level::Level;

@@ -142,6 +142,7 @@ impl Script {
     }
 
     /// What it wrote to `console` while it loaded.
+    #[doc(hidden)]
     pub fn said(&self) -> &[String] {
         &self.said
     }

@@ -35,6 +35,7 @@ pub enum Query {
 
 impl Runtime {
     /// Answers a query about a source's run with this id, or else its latest.
+    #[doc(hidden)]
     pub fn diagnose(&self, source: &Source, run: Option<&str>, query: &Query) -> Result<Value> {
         let run = Run::find(&self.shared.store, source, run)?;
         let lines = |name| run.stream.of_type(name).cloned().collect();

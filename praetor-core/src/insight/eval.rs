@@ -78,6 +78,7 @@ impl TaskReport {
 
 impl Runtime {
     /// A report on each task, and a verdict, as of a source's run with this id, or else its latest.
+    #[doc(hidden)]
     pub fn evaluate(&self, source: &Source, run: Option<&str>) -> Result<Value> {
         let (store, board) = (&self.shared.store, Board::load(&self.shared, source)?);
         let run = Run::find(store, source, run)?;
@@ -131,6 +132,7 @@ impl Runtime {
     }
 
     /// The latest run of the queue and of each plan, if it began within `window`, worst first.
+    #[doc(hidden)]
     pub fn evaluate_project(&self, window: Option<Duration>) -> Result<Value> {
         let (mut rows, mut reasons) = (Vec::new(), Vec::new());
         for source in self.sources() {

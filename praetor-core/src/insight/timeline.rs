@@ -65,6 +65,7 @@ pub struct Stretch {
 
 impl Runtime {
     /// The run with this id, or else the latest. `None` if the source has never run.
+    #[doc(hidden)]
     pub fn timeline(&self, source: &Source, run: Option<&str>) -> Result<Option<Timeline>> {
         let store = &self.shared.store;
         let all = spans(store, source)?;

@@ -96,6 +96,7 @@ pub struct Created {
 
 impl Runtime {
     /// Makes a valid plan, or fails and saves none. A brief is saved before any agent is asked.
+    #[doc(hidden)]
     pub async fn create_plan(&self, draft: Draft) -> Result<Created> {
         self.command(self.settings(), move |cx| create(&cx, &draft)).await
     }

@@ -16,6 +16,7 @@ const FILES: [&str; 4] = ["plan.json", "state.json", "summary.json", "template.j
 impl Runtime {
     /// Writes four files into `folder`, by default `.praetor/exports/<slug>`, and returns that. With
     /// `force` it replaces those four; it never touches another.
+    #[doc(hidden)]
     pub fn export_plan(&self, plan: &Plan, folder: Option<&Path>, force: bool) -> Result<PathBuf> {
         let folder =
             folder.map_or_else(|| self.project().file("exports").join(plan.slug()), Into::into);

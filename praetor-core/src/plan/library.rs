@@ -60,12 +60,14 @@ impl Runtime {
     }
 
     /// Each plan, or why it cannot be read, and then the queue if there is one.
+    #[doc(hidden)]
     pub fn sources(&self) -> Vec<Result<Source>> {
         let queue = self.project().file("tasks").is_dir().then(|| Ok(Source::queue()));
         self.plans().iter().map(|slug| Ok(self.plan(slug)?.source())).chain(queue).collect()
     }
 
     /// The file of the plan that a slug or a path names, whether or not it exists.
+    #[doc(hidden)]
     pub fn plan_path(&self, name: &str) -> Result<PathBuf> {
         self.locate(name).map(|(_, path)| path)
     }
@@ -79,6 +81,7 @@ impl Runtime {
     }
 
     /// The text of such a plan, whether or not it is valid.
+    #[doc(hidden)]
     pub fn plan_text(&self, name: &str) -> Result<String> {
         Ok(text::plain(&read(&self.locate_existing(name)?.1)?).into_owned())
     }

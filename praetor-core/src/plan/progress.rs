@@ -133,6 +133,7 @@ pub(super) fn adopt(project: &Project, plan: &mut Contents) -> Result<()> {
 
 impl Runtime {
     /// Where a plan stands. It works beside a live run.
+    #[doc(hidden)]
     pub fn plan_status(&self, plan: &Plan) -> Result<PlanStatus> {
         let (source, store) = (plan.source(), &self.shared.store);
         let (board, settings) = (Board::load(&self.shared, &source)?, self.settings_for(&source));
@@ -200,6 +201,7 @@ impl Runtime {
     }
 
     /// Puts a plan's progress right after a crash, and runs nothing. Returns what it did.
+    #[doc(hidden)]
     pub async fn resume_plan(&self, plan: &Plan) -> Result<Vec<String>> {
         let (plan, source) = (plan.clone(), plan.source());
         self.command(self.settings(), move |cx| {

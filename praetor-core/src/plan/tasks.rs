@@ -96,7 +96,7 @@ fn check_graph(plan: &Value, document: &mut Document<'_>) {
                 });
                 (*node, Some(dependency), hint)
             }
-            Problem::Cycle { node, path } => (*node, path.get(1), board::CYCLE_HINT.into()),
+            Problem::Cycle { node, path, .. } => (*node, path.get(1), board::CYCLE_HINT.into()),
             _ => (0, None, String::new()),
         };
         let mut listed = entries.get(node).into_iter().flat_map(|entry| list(&entry["depends_on"]));

@@ -52,7 +52,8 @@ async fn programs_are_looked_up_on_the_path_inside() {
         let child = sandbox.spawn(Command::new("greet").args(["-c", "echo hi"])).await.unwrap();
         assert_eq!(finish(child).await.1, "hi\n");
 
-        let Err(Error::Spawn { program, source }) = sandbox.spawn(Command::new("ls")).await else {
+        let Err(Error::Spawn { program, source, .. }) = sandbox.spawn(Command::new("ls")).await
+        else {
             panic!("found a program that is not on PATH");
         };
         assert_eq!((&*program, source.kind()), ("ls", ErrorKind::NotFound));
@@ -66,7 +67,7 @@ async fn bad_commands_are_errors_that_leave_the_sandbox_usable() {
         let sandbox = project.sandbox(level).await;
         let lost = sandbox.spawn(Command::new("true").current_dir("missing")).await;
         assert!(
-            matches!(lost, Err(Error::Workdir { path }) if path == project.path("work/missing"))
+            matches!(lost, Err(Error::Workdir { path, .. }) if path == project.path("work/missing"))
         );
         for (arg, kind) in [
             ("a\0b".to_owned(), ErrorKind::InvalidInput),

@@ -170,7 +170,11 @@ impl<'a> Turn<'a> {
 
     /// Hands the rest of the turn to another agent, because of `cause`. That agent gets the
     /// messages, but not the model's name, the state or the tools of the one before.
-    pub async fn switch_to(&mut self, agent: &str, cause: &AgentError) -> Result<(), AgentError> {
+    pub(crate) async fn switch_to(
+        &mut self,
+        agent: &str,
+        cause: &AgentError,
+    ) -> Result<(), AgentError> {
         self.abandon_round().await?;
         self.meter.settle();
         (self.setup.model, self.conversation.state) = (None, Value::Null);
@@ -180,7 +184,7 @@ impl<'a> Turn<'a> {
     }
 
     /// The agent that the turn was last [switched to](Turn::switch_to).
-    pub fn switched_to(&self) -> Option<&str> {
+    pub(crate) fn switched_to(&self) -> Option<&str> {
         self.stand_in.as_deref()
     }
 
