@@ -114,8 +114,22 @@ impl Runtime {
 
     /// Writes a task into the queue. A dependency may be given as the start of an id.
     pub fn add(&self, mut task: Task) -> Result<Added> {
+        let warnings = self.resolve_names(&mut task)?;
+        Ok(Added { path: queue::add(self.project(), &task)?, id: task.id, warnings })
+    }
+
+    /// The same, but it writes nothing unless the queue is sound with the task in it.
+    #[doc(hidden)]
+    pub fn add_strictly(&self, mut task: Task) -> Result<TaskId> {
+        Board::load(&self.shared, &Source::queue())?;
+        Error::gather(self.resolve_names(&mut task)?)?;
+        queue::add(self.project(), &task).map(|_| task.id)
+    }
+
+    /// Checks the task's agent, and completes its dependencies. Returns those that are unknown.
+    fn resolve_names(&self, task: &mut Task) -> Result<Vec<Error>> {
         task.agent.as_deref().map(|name| self.shared.agent(name)).transpose()?;
-        let mut warnings = Vec::new();
+        let mut unknown = Vec::new();
         if !task.depends_on.is_empty() {
             let (source, filed) = (Source::queue(), queue::load(self.project())?);
             let records = self.shared.store.records(source.name(), &filed)?;
@@ -123,14 +137,12 @@ impl Runtime {
             for name in &mut task.depends_on {
                 match board::complete(name, || known.iter().map(|listed| listed.task.id.as_str())) {
                     Ok(id) => *name = id.into(),
-                    Err(unknown) if unknown.kind() == crate::ErrorKind::Invalid => {
-                        warnings.push(unknown)
-                    }
+                    Err(error) if error.kind() == crate::ErrorKind::Invalid => unknown.push(error),
                     Err(ambiguous) => return Err(ambiguous),
                 }
             }
         }
-        Ok(Added { path: queue::add(self.project(), &task)?, id: task.id, warnings })
+        Ok(unknown)
     }
 
     /// Runs every task that can run, and returns when none can.

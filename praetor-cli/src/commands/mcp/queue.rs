@@ -146,13 +146,13 @@ async fn add(call: Call, new: NewTask) -> Result<Answer> {
         ..Add::default()
     })?;
     let (runtime, _) = initialized(&call)?;
-    let added = runtime.add(task)?;
-    // An answer needs a queue that loads. Left behind, the task would be added twice on a retry.
-    described(&runtime, added.id.as_str()).map_err(|error| {
-        let _ = std::fs::remove_file(&added.path);
-        let why = explain(added.warnings.first().unwrap_or(&error));
-        praetor_core::Error::new(error.kind(), format!("the task was not added: {why}"))
-    })
+    let id = runtime.add_strictly(task).map_err(|error| {
+        praetor_core::Error::new(
+            error.kind(),
+            format!("the task was not added: {}", explain(&error)),
+        )
+    })?;
+    described(&runtime, id.as_str())
 }
 
 #[derive(Deserialize, JsonSchema)]
