@@ -6,7 +6,7 @@ use praetor_turn::{self as turn, Phase, Usage};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use crate::{Outcome, Proposal, Role, Status};
+use crate::{CheckResult, Feedback, Outcome, Proposal, Role, Status};
 
 /// Something that happened, as it was committed to the store.
 #[derive(Clone, Debug)]
@@ -283,110 +283,6 @@ pub enum StallAction {
     BudgetReduced,
     /// The task fails.
     MarkFailed,
-}
-
-/// How a check ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum CheckOutcome {
-    /// It exited with 0.
-    Passed,
-    /// It passed on this very tree before, and did not run again.
-    Remembered,
-    /// It exited with something else.
-    Failed,
-    /// It was stopped at its time limit.
-    TimedOut,
-}
-
-/// One run of `verify` or of a gate.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct CheckResult {
-    /// `verify`, or the gate's name.
-    pub name: String,
-    /// The shell command.
-    pub command: String,
-    /// Whether its failure rejects the result.
-    pub required: bool,
-    /// The id of the tree that it ran on.
-    pub tree: String,
-    /// How it ended.
-    pub outcome: CheckOutcome,
-    /// Its exit code, if it had one.
-    pub exit_code: Option<i32>,
-    /// How long it took.
-    pub millis: u64,
-    /// The end of its output, if it did not pass.
-    pub output: String,
-}
-
-impl CheckResult {
-    /// Whether it passed, now or before.
-    pub fn passed(&self) -> bool {
-        matches!(self.outcome, CheckOutcome::Passed | CheckOutcome::Remembered)
-    }
-}
-
-/// The step of a task's life at which a result was turned down.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Step {
-    /// Preparing the prompt or the workspace, before any agent ran.
-    Setup,
-    /// The agent or the `run` command.
-    Execute,
-    /// The post-task hook.
-    Hook,
-    /// The screen for changes that a task may not make.
-    Screen,
-    /// `verify` or a gate.
-    Check,
-    /// The reviewing agent.
-    Review,
-    /// A conflict, or a check of the merged tree.
-    Merge,
-    /// A person, with `praetor reject`.
-    Person,
-}
-
-/// Why a result was turned down. The next attempt is told all of it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Feedback {
-    /// The attempt.
-    pub attempt: u32,
-    /// Who or what objected.
-    pub step: Step,
-    /// The objection, on one line.
-    pub reason: String,
-    /// Advice from a reviewer.
-    pub hints: Vec<String>,
-    /// The end of a failed command's output.
-    pub output: String,
-    /// The files in which it conflicts with the base branch.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub conflicts: Vec<String>,
-}
-
-impl Feedback {
-    pub(crate) fn new(step: Step, reason: impl Into<String>) -> Self {
-        let (hints, output, conflicts) = Default::default();
-        Self { attempt: 0, step, reason: reason.into(), hints, output, conflicts }
-    }
-
-    pub(crate) fn with_output(self, output: String) -> Self {
-        Self { output, ..self }
-    }
-
-    /// Appends the remedy, if there is one.
-    pub(crate) fn with_remedy(self, remedy: Option<String>) -> Self {
-        let reason = remedy
-            .map_or_else(|| self.reason.clone(), |remedy| format!("{}; {remedy}", self.reason));
-        Self { reason, ..self }
-    }
 }
 
 /// The events of a [`Runtime`](crate::Runtime), from the moment of subscribing.

@@ -28,6 +28,7 @@ mod confine;
 mod environment;
 mod error;
 mod event;
+mod evidence;
 mod files;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
@@ -42,6 +43,7 @@ mod outline;
 mod overview;
 mod parallel;
 mod plan;
+mod printable;
 mod project;
 mod prompts;
 mod proposals;
@@ -61,16 +63,15 @@ mod task;
 mod text;
 mod verdict;
 mod wake;
+mod words;
 mod workflow;
 mod workspace;
 
 pub use commands::{Added, Merge, Merged, Reset};
 pub use environment::Environment;
 pub use error::{Error, ErrorKind, Place, Result};
-pub use event::{
-    CheckOutcome, CheckResult, Event, EventKind, Events, Feedback, Limits, Runner, StallAction,
-    Step,
-};
+pub use event::{Event, EventKind, Events, Limits, Runner, StallAction};
+pub use evidence::{CheckOutcome, CheckResult, Feedback, Step};
 pub use hooking::HookFactory;
 pub use ledger::{Charge, Role, Spending};
 pub use plan::Plan;
@@ -79,6 +80,7 @@ pub use praetor_sandbox as sandbox;
 /// Everything that an agent, a tool or a hook is made of.
 pub use praetor_turn as turn;
 pub use praetor_turn::{Agent, AgentError, Cancel, Reply, Turn, Urgency, async_trait};
+pub use printable::printable;
 pub use project::Project;
 pub use proposals::Proposal;
 pub use queries::History;
@@ -88,8 +90,8 @@ pub use runtime::{Runtime, RuntimeBuilder};
 pub use session::Session;
 pub use settings::{Effective, Field, Key, Kind, Settings, UserFile};
 pub use source::Source;
-pub use task::{MergeStrategy, Outcome, Priority, Review, Status, Task, TaskId};
-pub use text::printable;
+pub use task::{Task, TaskId};
+pub use words::{MergeStrategy, Outcome, Priority, Review, Status};
 // For praetor's own front ends, as is every method with this attribute. Any release may change them.
 #[doc(hidden)]
 pub use {

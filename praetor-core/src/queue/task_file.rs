@@ -149,7 +149,7 @@ impl<'a> Fields<'a> {
             return;
         } else {
             // Text copied from a terminal may bring its colour codes along.
-            let bare = text::printable(name);
+            let bare = crate::printable(name);
             let folded = bare.to_lowercase().replace('-', "_");
             let synonym = SYNONYMS.iter().find(|(_, others)| others.contains(&folded.as_str()));
             let meant = synonym.map(|(key, _)| *key).or(text::nearest(&bare, KEYS.iter().copied()));
