@@ -13,7 +13,7 @@ pub(crate) const NO_COLOR: Key =
 
 /// The project's settings, with flags on top.
 pub(crate) fn settings(project: &Project, flags: &[(&str, String)]) -> Result<Settings> {
-    let mut settings = Settings::load(project, &own_keys())?;
+    let mut settings = Settings::load_with(project, &own_keys())?;
     flags.iter().try_for_each(|(name, value)| settings.set(name, value))?;
     if settings.is_on(&NO_COLOR) {
         anstream::ColorChoice::Never.write_global();

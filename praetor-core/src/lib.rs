@@ -88,7 +88,7 @@ pub use report::{Halt, Summary, TaskStatus};
 pub use roles::{Executor, Reviewer};
 pub use runtime::{Runtime, RuntimeBuilder};
 pub use session::Session;
-pub use settings::{Effective, Field, Key, Kind, Settings, UserFile};
+pub use settings::Settings;
 pub use source::Source;
 pub use task::{Task, TaskId};
 pub use words::{MergeStrategy, Outcome, Priority, Review, Status};
@@ -99,6 +99,7 @@ pub use {
     outline::{Logged, Outline},
     overview::{Live, Overview, SessionStatus},
     plan::{Created, Draft, PlanStatus, PlanTask},
+    settings::{Effective, Field, Key, Kind, UserFile},
     solo::Checkup,
     workflow::Rehearsal,
 };

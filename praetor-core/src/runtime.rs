@@ -72,7 +72,7 @@ impl RuntimeBuilder {
 
     /// Reads the settings. Nothing is written or started until a command needs it.
     pub fn build(self) -> Result<Runtime> {
-        let settings = self.settings.map_or_else(|| Settings::load(&self.project, &[]), Ok)?;
+        let settings = self.settings.map_or_else(|| Settings::load(&self.project), Ok)?;
         let shared = Shared {
             store: Store::new(self.project.clone()),
             project: self.project,

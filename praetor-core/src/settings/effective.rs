@@ -18,6 +18,7 @@ pub struct Effective {
 
 impl Settings {
     /// Every setting, in the order of their names.
+    #[doc(hidden)]
     pub fn effective(&self) -> Vec<Effective> {
         let settings = self.defaults.keys().filter_map(|name| self.setting(name));
         let effective = settings.map(|setting| Effective {

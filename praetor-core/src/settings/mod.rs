@@ -41,7 +41,7 @@ struct Setting {
     layer: Layer,
 }
 
-/// The value of every [`Key`].
+/// The value of every setting, as the manual lists them.
 ///
 /// From weakest to strongest: defaults, the user's file, the repository's `.praetor/config.toml`,
 /// the section for this project in the user's file, the task, and [`Settings::set`].
@@ -55,10 +55,17 @@ pub struct Settings {
 
 impl Settings {
     /// The runtime's own keys.
+    #[doc(hidden)]
     pub const KEYS: &[Key] = keys::ALL;
 
-    /// Reads the project's files. `extra` declares the embedder's keys beside the runtime's.
-    pub fn load(project: &Project, extra: &[Key]) -> Result<Self> {
+    /// Reads the project's files.
+    pub fn load(project: &Project) -> Result<Self> {
+        Self::load_with(project, &[])
+    }
+
+    /// The same, with a front end's keys beside the runtime's.
+    #[doc(hidden)]
+    pub fn load_with(project: &Project, extra: &[Key]) -> Result<Self> {
         let mut settings = Self::defaults(extra)?;
         file::read_all(project, &mut settings).map(|()| settings)
     }
@@ -80,6 +87,7 @@ impl Settings {
     }
 
     /// The value of a [`Kind::Text`] or [`Kind::Choice`] setting, unless it is empty.
+    #[doc(hidden)]
     pub fn text(&self, key: &Key) -> Option<&str> {
         match self.value(key) {
             Some(Value::Text(text)) if !text.is_empty() => Some(text),
@@ -98,16 +106,19 @@ impl Settings {
     }
 
     /// The value of a [`Kind::Switch`] setting.
+    #[doc(hidden)]
     pub fn is_on(&self, key: &Key) -> bool {
         self.value(key) == Some(&Value::Switch(true))
     }
 
     /// The value of a [`Kind::Count`] setting.
+    #[doc(hidden)]
     pub fn count(&self, key: &Key) -> u64 {
         if let Some(Value::Count(count)) = self.value(key) { *count } else { 0 }
     }
 
     /// The value of a [`Kind::Duration`] setting; `None` for no limit.
+    #[doc(hidden)]
     pub fn limit(&self, key: &Key) -> Option<Duration> {
         match self.value(key) {
             Some(Value::Duration(limit)) if !limit.is_zero() => Some(*limit),
@@ -116,16 +127,19 @@ impl Settings {
     }
 
     /// The value of a [`Kind::Number`] setting.
+    #[doc(hidden)]
     pub fn number(&self, key: &Key) -> f64 {
         if let Some(Value::Number(number)) = self.value(key) { *number } else { 0.0 }
     }
 
     /// The entries of a [`Kind::Table`] setting. A stronger layer replaces those of the same name.
+    #[doc(hidden)]
     pub fn table(&self, key: &Key) -> &[Field] {
         if let Some(Value::Table(fields)) = self.value(key) { fields } else { &[] }
     }
 
     /// The items of a [`Kind::List`] setting.
+    #[doc(hidden)]
     pub fn list(&self, key: &Key) -> &[String] {
         if let Some(Value::List(items)) = self.value(key) { items } else { &[] }
     }
@@ -139,11 +153,13 @@ impl Settings {
     }
 
     /// Reads a length of time as settings write it; `None` for 0, which means no limit.
+    #[doc(hidden)]
     pub fn parse_limit(typed: &str) -> Result<Option<Duration>> {
         duration(typed.trim()).map(|limit| Some(limit).filter(|limit| !limit.is_zero()))
     }
 
     /// Whether a file or a flag has set the key with this name.
+    #[doc(hidden)]
     pub fn is_set(&self, name: &str) -> bool {
         self.key(name).is_some_and(|key| self.layer(&key) != Layer::Default)
     }
@@ -206,11 +222,13 @@ impl Settings {
     }
 
     /// The model that the user chose, if any.
+    #[doc(hidden)]
     pub fn model(&self) -> Option<&str> {
         self.text(&keys::MODEL)
     }
 
     /// The name of the agent that does the work, unless a task names another.
+    #[doc(hidden)]
     pub fn agent(&self) -> &str {
         self.text(&keys::AGENT).unwrap_or(keys::AGENT.default)
     }

@@ -28,7 +28,7 @@ pub struct UserFile {
 }
 
 impl UserFile {
-    /// `extra` declares the embedder's keys, as for [`Settings::load`].
+    /// `extra` declares a front end's keys, as for [`Settings::load_with`].
     pub fn new(project: &Project, extra: &[Key]) -> Self {
         Self { project: project.clone(), extra: extra.into(), for_project: false }
     }
