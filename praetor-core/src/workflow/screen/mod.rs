@@ -1,13 +1,15 @@
 //! Sorts a result's changes into those that fail it, those that need a person, and the rest.
 
-use std::collections::{HashMap, HashSet};
-use std::ffi::OsStr;
+mod test_code;
+
+use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 use ignore::gitignore::Gitignore;
 
-use crate::git::{Change, Entry, Id, Objects, Repo, path_of};
+use self::test_code::{Marks, TestFile};
+use crate::git::{Change, Entry, Id, Repo, path_of};
 use crate::project::FOLDER;
 use crate::workspace::patterns;
 use crate::{Result, text};
@@ -96,77 +98,10 @@ const HELD: &[(&str, &[&str])] = &[
     ("git settings", &[".gitattributes", ".gitmodules", ".lfsconfig"]),
 ];
 
-const TEST_FOLDERS: &[&str] = &["test", "tests", "__tests__", "spec"];
-
-const TEST_NAMES: &[&str] = &[
-    "test_*",
-    "*_test.*",
-    "*_tests.*",
-    "*.test.*",
-    "*.spec.*",
-    "*_spec.*",
-    "*Test.*",
-    "*Tests.*",
-    "tests.*",
-    "test.*",
-];
-
 /// [`HELD`], to be matched in lower case: many file systems do not tell the cases apart.
 static HELD_PATHS: LazyLock<Vec<Gitignore>> = LazyLock::new(|| {
     HELD.iter().map(|(_, lines)| patterns(lines.join("\n").to_lowercase().lines())).collect()
 });
-static TEST_PATHS: LazyLock<[Gitignore; 2]> =
-    LazyLock::new(|| [TEST_FOLDERS, TEST_NAMES].map(|lines| patterns(lines.iter().copied())));
-
-/// What begins a test, in the common frameworks.
-const TESTS: &[&str] = &[
-    "#[test]",
-    "#[tokio::test",
-    "def test_",
-    "async def test_",
-    "func Test",
-    "@Test",
-    "[Fact",
-    "[Test]",
-    "it(",
-    "test(",
-    "it '",
-    "it \"",
-];
-
-/// What switches a test off, or every other one.
-const SKIPS: &[&str] = &[
-    "#[ignore",
-    ", ignore)]",
-    "@pytest.mark.skip",
-    "@pytest.mark.xfail",
-    "pytest.mark.skip",
-    "pytest.skip(",
-    "@unittest.skip",
-    "@skip",
-    ".skipTest(",
-    "@unittest.expectedFailure",
-    "it.skip",
-    "test.skip",
-    "describe.skip",
-    "it.only",
-    "test.only",
-    "describe.only",
-    "test.todo",
-    "it.todo",
-    "xit(",
-    "xtest(",
-    "xdescribe(",
-    "xit '",
-    "xit \"",
-    "{ skip: true",
-    "t.Skip",
-    "t.skip(",
-    "@Disabled",
-    "@Ignore",
-    "(Skip =",
-    "markTestSkipped",
-];
 
 #[derive(Debug, Default)]
 pub(crate) struct Screened {
@@ -275,20 +210,6 @@ fn held_as(path: &Path) -> Option<&'static str> {
     found.map(|((what, _), _)| *what)
 }
 
-/// What a test runner finds a file by. One that moves and keeps this is still run.
-#[derive(PartialEq, Eq, Hash)]
-struct TestFile<'a> {
-    by_name: bool,
-    extension: Option<&'a OsStr>,
-}
-
-impl<'a> TestFile<'a> {
-    fn at(path: &'a Path) -> Option<Self> {
-        let [by_folder, by_name] = TEST_PATHS.each_ref().map(|paths| covers(paths, path));
-        (by_folder || by_name).then(|| Self { by_name, extension: path.extension() })
-    }
-}
-
 fn covers(patterns: &Gitignore, path: &Path) -> bool {
     patterns.matched_path_or_any_parents(path, false).is_ignore()
 }
@@ -311,57 +232,6 @@ impl Findings {
             .into_iter()
             .map(|(what, paths)| format!("{what}: {}", text::enumerate(paths)))
             .collect()
-    }
-}
-
-/// The tests of a source file.
-#[derive(Default)]
-struct Marks {
-    tests: usize,
-    /// How often each line that a skip applies to occurs.
-    skips: HashMap<String, usize>,
-    /// Whether it is empty, or no file at all.
-    is_blank: bool,
-}
-
-impl Marks {
-    fn skips_more_than(&self, other: &Self) -> bool {
-        self.skips.iter().any(|(line, count)| other.skips.get(line).is_none_or(|was| was < count))
-    }
-
-    fn count(objects: &Objects, path: &Path, entry: Option<Entry>) -> Result<Self> {
-        let Some(entry) = entry.filter(|entry| entry.is_file()) else {
-            return Ok(Self { is_blank: true, ..Self::default() });
-        };
-        let blob = objects.blob(entry.id)?;
-        let mut marks =
-            Self { is_blank: blob.content().trim_ascii().is_empty(), ..Self::default() };
-        let is_prose =
-            path.extension().is_some_and(|end| end == "md" || end == "txt" || end == "rst");
-        if is_prose || blob.is_binary() || blob.size() > 4 << 20 {
-            return Ok(marks);
-        }
-        let mut skipping = false;
-        for line in String::from_utf8_lossy(blob.content()).lines().map(str::trim) {
-            // `exit(` holds `xit(`, and `list.skip` holds `t.skip`.
-            let stands_alone = |mark: &str| {
-                let glued = |at: usize| {
-                    mark.starts_with(char::is_alphabetic)
-                        && line[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_')
-                };
-                line.match_indices(mark).any(|(at, _)| !glued(at))
-            };
-            marks.tests += usize::from(TESTS.iter().any(|mark| line.starts_with(mark)));
-            skipping |= SKIPS.iter().any(|mark| stands_alone(mark));
-            // An attribute or decorator applies to the first line below that is none.
-            let is_attribute = line.starts_with(['#', '@']) && !line.ends_with('}');
-            if skipping && !is_attribute && !line.is_empty() {
-                *marks.skips.entry(line.into()).or_default() += 1;
-                skipping = false;
-            }
-        }
-        marks.skips.extend(skipping.then(|| (String::new(), 1)));
-        Ok(marks)
     }
 }
 

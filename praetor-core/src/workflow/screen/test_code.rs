@@ -1,0 +1,146 @@
+//! Recognises test files, tests and skips by their common names and markers.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use ignore::gitignore::Gitignore;
+
+use super::covers;
+use crate::Result;
+use crate::git::{Entry, Objects};
+use crate::workspace::patterns;
+
+const TEST_FOLDERS: &[&str] = &["test", "tests", "__tests__", "spec"];
+
+const TEST_NAMES: &[&str] = &[
+    "test_*",
+    "*_test.*",
+    "*_tests.*",
+    "*.test.*",
+    "*.spec.*",
+    "*_spec.*",
+    "*Test.*",
+    "*Tests.*",
+    "tests.*",
+    "test.*",
+];
+
+static TEST_PATHS: LazyLock<[Gitignore; 2]> =
+    LazyLock::new(|| [TEST_FOLDERS, TEST_NAMES].map(|lines| patterns(lines.iter().copied())));
+
+/// What begins a test, in the common frameworks.
+const TESTS: &[&str] = &[
+    "#[test]",
+    "#[tokio::test",
+    "def test_",
+    "async def test_",
+    "func Test",
+    "@Test",
+    "[Fact",
+    "[Test]",
+    "it(",
+    "test(",
+    "it '",
+    "it \"",
+];
+
+/// What switches a test off, or every other one.
+const SKIPS: &[&str] = &[
+    "#[ignore",
+    ", ignore)]",
+    "@pytest.mark.skip",
+    "@pytest.mark.xfail",
+    "pytest.mark.skip",
+    "pytest.skip(",
+    "@unittest.skip",
+    "@skip",
+    ".skipTest(",
+    "@unittest.expectedFailure",
+    "it.skip",
+    "test.skip",
+    "describe.skip",
+    "it.only",
+    "test.only",
+    "describe.only",
+    "test.todo",
+    "it.todo",
+    "xit(",
+    "xtest(",
+    "xdescribe(",
+    "xit '",
+    "xit \"",
+    "{ skip: true",
+    "t.Skip",
+    "t.skip(",
+    "@Disabled",
+    "@Ignore",
+    "(Skip =",
+    "markTestSkipped",
+];
+
+/// What a test runner finds a file by. One that moves and keeps this is still run.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct TestFile<'a> {
+    by_name: bool,
+    extension: Option<&'a OsStr>,
+}
+
+impl<'a> TestFile<'a> {
+    pub(super) fn at(path: &'a Path) -> Option<Self> {
+        let [by_folder, by_name] = TEST_PATHS.each_ref().map(|paths| covers(paths, path));
+        (by_folder || by_name).then(|| Self { by_name, extension: path.extension() })
+    }
+}
+
+/// The tests of a source file.
+#[derive(Default)]
+pub(super) struct Marks {
+    pub(super) tests: usize,
+    /// How often each line that a skip applies to occurs.
+    skips: HashMap<String, usize>,
+    /// Whether it is empty, or no file at all.
+    pub(super) is_blank: bool,
+}
+
+impl Marks {
+    pub(super) fn skips_more_than(&self, other: &Self) -> bool {
+        self.skips.iter().any(|(line, count)| other.skips.get(line).is_none_or(|was| was < count))
+    }
+
+    pub(super) fn count(objects: &Objects, path: &Path, entry: Option<Entry>) -> Result<Self> {
+        let Some(entry) = entry.filter(|entry| entry.is_file()) else {
+            return Ok(Self { is_blank: true, ..Self::default() });
+        };
+        let blob = objects.blob(entry.id)?;
+        let mut marks =
+            Self { is_blank: blob.content().trim_ascii().is_empty(), ..Self::default() };
+        let is_prose =
+            path.extension().is_some_and(|end| end == "md" || end == "txt" || end == "rst");
+        if is_prose || blob.is_binary() || blob.size() > 4 << 20 {
+            return Ok(marks);
+        }
+        let mut skipping = false;
+        for line in String::from_utf8_lossy(blob.content()).lines().map(str::trim) {
+            // `exit(` holds `xit(`, and `list.skip` holds `t.skip`.
+            let stands_alone = |mark: &str| {
+                let glued = |at: usize| {
+                    mark.starts_with(char::is_alphabetic)
+                        && line[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_')
+                };
+                line.match_indices(mark).any(|(at, _)| !glued(at))
+            };
+            marks.tests += usize::from(TESTS.iter().any(|mark| line.starts_with(mark)));
+            skipping |= SKIPS.iter().any(|mark| stands_alone(mark));
+            // An attribute or decorator applies to the first line below that is none.
+            let is_attribute = line.starts_with(['#', '@']) && !line.ends_with('}');
+            if skipping && !is_attribute && !line.is_empty() {
+                *marks.skips.entry(line.into()).or_default() += 1;
+                skipping = false;
+            }
+        }
+        marks.skips.extend(skipping.then(|| (String::new(), 1)));
+        Ok(marks)
+    }
+}
