@@ -100,7 +100,7 @@ pub(crate) fn parse(text: &str, yaml: Range<usize>, path: &Path) -> Result<Vec<(
 
 /// Reads the form that most files have, several times as fast as a YAML parser: on each line a key
 /// and a few plain words, or a list of such in brackets. `None` for anything else.
-fn simple_pairs(source: &str, lines_above: usize) -> Option<Vec<(Node, Node)>> {
+pub(super) fn simple_pairs(source: &str, lines_above: usize) -> Option<Vec<(Node, Node)>> {
     let words = |text: &str, at| {
         let is_simple = text.starts_with(|c: char| c.is_ascii_alphanumeric())
             && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" _-./:+=".contains(&byte))
@@ -130,7 +130,11 @@ fn simple_pairs(source: &str, lines_above: usize) -> Option<Vec<(Node, Node)>> {
     Some(pairs)
 }
 
-fn any_pairs(source: &str, lines_above: usize, path: &Path) -> Result<Vec<(Node, Node)>> {
+pub(super) fn any_pairs(
+    source: &str,
+    lines_above: usize,
+    path: &Path,
+) -> Result<Vec<(Node, Node)>> {
     let mut reader = Reader {
         parser: Parser::new_from_str(source),
         path,

@@ -11,6 +11,7 @@ pub(crate) fn task(bytes: &[u8]) {
     let path = Path::new("t.md");
     let Ok((source, encoding)) = text::decode(bytes, path) else { return };
     assert!(encoding.encode(&source) == bytes);
+    the_shortcut_agrees(&source, path);
     let task = match task_file::parse(&source, path) {
         Ok(listed) => listed.task,
         Err(error) => return check_faults(&error, &source),
@@ -27,6 +28,14 @@ pub(crate) fn task(bytes: &[u8]) {
         (title, run, verify, env, acceptance)
     };
     assert_eq!(written.map(texts).map_err(|error| error.to_string()), Ok(texts(task)));
+}
+
+fn the_shortcut_agrees(source: &str, path: &Path) {
+    let source = text::plain(source);
+    let yaml = source.split("---\n").nth(1).unwrap_or(&source);
+    if let Some(quick) = front_matter::simple_pairs(yaml, 1) {
+        assert_eq!(Some(quick), front_matter::any_pairs(yaml, 1, path).ok());
+    }
 }
 
 fn only_the_status_differs(before: &str, after: &str) {
