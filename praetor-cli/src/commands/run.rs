@@ -107,7 +107,11 @@ pub(crate) fn summarize(summary: &Summary, source: &Source) -> Text {
             )
         }),
         first(Status::PendingMerge).map(|id| {
-            let (which, what) = if is_plan { (&*id, "it") } else { ("--all", "what is not held") };
+            let (which, what) = if is_plan {
+                (&*id, "it, unless it is held")
+            } else {
+                ("--all", "what is not held")
+            };
             format!("`praetor diff {id}` shows one; `praetor merge {which}` lands {what}")
         }),
         (first(Status::PendingMerge).and(first(Status::Pending)).filter(|_| !summary.interrupted))
