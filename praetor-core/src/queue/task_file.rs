@@ -273,3 +273,14 @@ fn time(word: &str) -> Result<Timestamp> {
             .with_hint("write it as 2026-06-08T14:22:00Z, or leave `created` out")
     })
 }
+
+#[test]
+fn the_manual_lists_exactly_the_keys() {
+    let page =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/tasks.md")).unwrap();
+    let table = page.split("\n## ").find(|section| section.starts_with("Keys")).unwrap();
+    let cells = table.lines().filter_map(|row| row.strip_prefix('|')?.split('|').next());
+    let mut listed: Vec<_> = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+    listed.sort_unstable();
+    assert_eq!(listed, KEYS);
+}

@@ -19,6 +19,8 @@ fn keys(value: &Value) -> String {
 #[test]
 fn every_version_of_the_protocol_gets_the_same_tools() {
     let project = Project::empty();
+    let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/mcp.md");
+    let manual = std::fs::read_to_string(manual).unwrap();
     for version in ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"] {
         let mut client = Client::with(&project, &["mcp", "-vvv"], version);
         assert_eq!(client.greeting["protocolVersion"], version);
@@ -30,6 +32,9 @@ fn every_version_of_the_protocol_gets_the_same_tools() {
         });
         let tools = lines.collect::<String>().replace('"', "");
         assert_eq!(tools.lines().count(), 27);
+        for name in tools.lines().filter_map(|line| line.split(' ').next()) {
+            assert!(manual.contains(&format!("`{name}`")), "docs/mcp.md lacks `{name}`");
+        }
         insta::allow_duplicates!(insta::assert_snapshot!("tools", tools));
         assert_eq!(client.leave(), Some(0));
     }
