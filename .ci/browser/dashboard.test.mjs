@@ -135,6 +135,7 @@ scenario("the inbox is cleared by keyboard, with no run up", async (project, ope
   await isOn("Task hopeless");
   await decide(page, "x");
   await isOn("Follow up");
+  await sees(page, ".counter", "1 cancelled");
   await decide(page, "a");
   await isOn("Task fails");
   await decide(page, "t");
@@ -145,7 +146,7 @@ scenario("the inbox is cleared by keyboard, with no run up", async (project, ope
   assert.ok(project.heard.some((request) => request.includes("Make it red.")));
   assert.ok(project.heard.some((request) => request.includes("# Follow up")));
   assert.equal(project.git("ls-tree", "--name-only", "main"), ".envrc\nREADME.md\ncolour\nfails\nidea\nplain\n");
-  await sees(page, ".counter", "1 cancelled");
+  await sees(page, ".counter", "5 done");
 });
 
 scenario("a merge that fails says why, and a plan is watched from the same page", async (project, open) => {

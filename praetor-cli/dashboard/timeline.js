@@ -123,7 +123,8 @@ const timeline = (() => {
         svg("text", { y: LANE.top + 20 }, note),
         svg("rect", { class: "idle", x: left, y: LANE.top, width: Math.max(0, width - left - 4), height: LANE.bar }),
         Object.keys(PHASES).map((phase) => bars(own.filter((it) => it.phase === phase), `phase-${phase}`, LANE.top, LANE.bar)),
-        bars(ends.filter((it) => x(it.to) - left > 2 && attempts.length < width / 12), "gap", LANE.top, LANE.bar),
+        // Results wait side by side, so the end of one wait is no pause in the line.
+        bars(ends.filter((it) => it.phase !== "queued" && x(it.to) - left > 2 && attempts.length < width / 12), "gap", LANE.top, LANE.bar),
         bars(ends.filter((it) => it.failed), "check-failed", LANE.top - 3, LANE.bar + 3, 3),
         [false, true].map((failed) => bars(inSight(checks).filter((it) => it.failed === failed), failed ? "check-failed" : "check-passed", LANE.top + LANE.bar + 2, 3, 3)),
         bars(attempts.filter((it) => it.task === state.route.task), "chosen", LANE.top - 1, LANE.bar + 2),
