@@ -37,7 +37,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: ./.github/actions/prepare
-      - run: cargo clippy --locked --workspace --all-targets --test real_agents -- -D warnings
+      - run: cargo clippy --locked --workspace --all-targets --all-features --test real_agents -- -D warnings
       - run: cargo run --locked --package praetor-cli -- sandbox check
       - run: cargo test --locked --workspace --no-fail-fast --lib --bins --test run
       - run: cargo test --locked --workspace --doc
