@@ -89,7 +89,7 @@ impl<'a> TurnBuilder<'a> {
         Self { host, ..self }
     }
 
-    /// The tools that a [`Reply`] may call.
+    /// The tools that a [`Reply`](crate::Reply) may call.
     pub fn tools(self, tools: &'a [Arc<dyn Tool>]) -> Self {
         Self { tools, ..self }
     }
