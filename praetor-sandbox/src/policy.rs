@@ -47,7 +47,6 @@ impl Policy {
 
     /// Whether this path of the host is visible inside without a mount. Only the path's text is
     /// looked at: a symlink under `/usr` may still lead to something hidden.
-    #[doc(hidden)]
     pub fn is_system_path(path: &Path) -> bool {
         system::contains(path)
     }
