@@ -53,8 +53,8 @@ impl Scratch {
     }
 
     /// Runs `work`. If that fails, the folder stays, and the error says where.
-    pub fn kept_if_failed<T>(mut self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        let outcome = work(&self);
+    pub fn kept_if_failed<T>(&mut self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let outcome = work(self);
         self.0.disable_cleanup(outcome.is_err());
         outcome.map_err(|fault| format!("in {}: {fault}", self.0.path().display()).into())
     }

@@ -87,6 +87,6 @@ pub use error::Error;
 pub use level::Level;
 pub use mount::Mount;
 pub use policy::Policy;
-pub use sandbox::{Sandbox, probe};
+pub use sandbox::{Sandbox, Standby, probe};
 pub use self_test::{Finding, self_test};
 pub use upstream::Upstream;

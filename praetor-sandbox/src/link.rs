@@ -62,17 +62,29 @@ pub(crate) struct Ready {
     pub(crate) proxy: Option<OwnedFd>,
 }
 
-impl Link {
-    /// Starts the warden and the keeper, and waits until the sandbox is set up.
-    pub(crate) async fn open(plan: &Plan) -> Result<Ready, Error> {
+/// A warden that waits for its plan, and ends if the socket closes first.
+#[derive(Debug)]
+pub(crate) struct Warden(UnixStream, tokio::process::Child);
+
+impl Warden {
+    /// The level is only for an error to name.
+    pub(crate) fn start(level: Level) -> Result<Self, Error> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()
             .and_then(|(ours, theirs)| {
                 ours.set_nonblocking(true)?;
                 Ok((UnixStream::from_std(ours)?, theirs))
             })
             .map_err(Error::io("make a socket for the sandbox"))?;
-        let mut warden = start_warden(plan.level, theirs.into())?;
+        Ok(Self(ours, start_warden(level, theirs.into())?))
+    }
+}
 
+impl Link {
+    /// Has the warden start the keeper, and waits until the sandbox is set up.
+    pub(crate) async fn open(
+        Warden(ours, mut warden): Warden,
+        plan: &Plan,
+    ) -> Result<Ready, Error> {
         let mut inbox = Inbox::default();
         let handshake = async {
             send(&ours, Outgoing::new(plan, Vec::new())?).await?;

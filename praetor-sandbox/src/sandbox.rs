@@ -10,7 +10,7 @@ use tokio::net::{TcpSocket, TcpStream};
 
 use crate::broker::Broker;
 use crate::egress::{AllowList, Proxy};
-use crate::link::{Link, Phase};
+use crate::link::{Link, Phase, Warden};
 use crate::policy::Variables;
 use crate::protocol::{Refusal, Request};
 use crate::self_test::Guard;
@@ -30,21 +30,43 @@ pub struct Sandbox {
     proxy: Option<Proxy>,
 }
 
+/// A sandbox's first process, which loads while the caller is still preparing its files. That
+/// saves a few milliseconds over [`Sandbox::start`]. Dropping it ends the process.
+#[derive(Debug)]
+pub struct Standby(Option<Warden>);
+
+impl Standby {
+    /// Starts the process. A failure is left for [`Standby::start`] to meet again and report.
+    pub async fn new() -> Self {
+        Self(Warden::start(Level::Off).ok())
+    }
+
+    /// The same as [`Sandbox::start`].
+    pub async fn start(self, policy: Policy) -> Result<Sandbox, Error> {
+        static SEATBELT: Guard = Guard::new(Level::Seatbelt);
+        SEATBELT.admit(policy.level, Path::new("/tmp")).await?;
+        Sandbox::start_unproven(policy, self.0).await
+    }
+}
+
 impl Sandbox {
     /// Sets a sandbox up, with nothing running in it yet.
     ///
     /// At [`Level::Seatbelt`], the first call in a process runs the
     /// [self-test](crate::self_test()) in `/tmp`, and a breach is an [`Error::Unavailable`].
     pub async fn start(policy: Policy) -> Result<Self, Error> {
-        static SEATBELT: Guard = Guard::new(Level::Seatbelt);
-        SEATBELT.admit(policy.level, Path::new("/tmp")).await?;
-        Self::start_unproven(policy).await
+        Standby(None).start(policy).await
     }
 
-    pub(crate) async fn start_unproven(policy: Policy) -> Result<Self, Error> {
+    pub(crate) async fn start_unproven(
+        policy: Policy,
+        warden: Option<Warden>,
+    ) -> Result<Self, Error> {
+        // First, so that it loads while the plan is made.
+        let warden = warden.map_or_else(|| Warden::start(policy.level), Ok);
         let plan = policy.plan()?;
         let allowed = policy.hosts.as_deref().map(AllowList::parse).transpose()?;
-        let ready = Link::open(&plan).await?;
+        let ready = Link::open(warden?, &plan).await?;
         let Policy { level, workdir, mut env, upstream, .. } = policy;
         if let (Some(scratch), false) = (&plan.scratch, level == Level::Full) {
             env.set_default("TMPDIR", scratch);

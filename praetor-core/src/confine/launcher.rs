@@ -8,7 +8,7 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
-use praetor_sandbox::{self as sandbox, Level, Policy, Sandbox, Upstream};
+use praetor_sandbox::{self as sandbox, Level, Policy, Sandbox, Standby, Upstream};
 use praetor_turn::{self as turn, Cancel, Launcher, Urgency, async_trait};
 use tokio::io::AsyncReadExt;
 use tokio::sync::OnceCell;
@@ -88,6 +88,10 @@ impl Confined {
 
     pub(crate) async fn started(&self) -> Result<&Sandbox, sandbox::Error> {
         self.sandbox.get_or_try_init(|| Sandbox::start(self.policy.clone())).await
+    }
+
+    pub(super) async fn start_now(&self, standby: Standby) -> Result<&Sandbox, sandbox::Error> {
+        self.sandbox.get_or_try_init(|| standby.start(self.policy.clone())).await
     }
 
     /// Returns once every process is dead.

@@ -12,7 +12,7 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 pub(crate) use launcher::{Confined, End, Ran};
-use praetor_sandbox::{Level, Mount, Policy};
+use praetor_sandbox::{Level, Mount, Policy, Standby};
 use praetor_turn::Command;
 use supplies::Supplies;
 pub(crate) use toolchains::Toolchains;
@@ -94,6 +94,7 @@ pub(crate) struct Site {
 impl Site {
     pub(crate) fn open(cx: &Context, workspace: &Workspace, layout: &Layout<'_>) -> Result<Self> {
         check_settings(cx)?;
+        let standby = cx.wait(Standby::new());
         let (project, settings, repo) = (cx.project(), &cx.settings, cx.repo()?);
         let (level, objects, mirror) = (settings.sandbox()?, repo.objects()?, workspace.mirror());
         repo.complete(layout.start)?;
@@ -187,7 +188,7 @@ impl Site {
         let policy = if has_scratch { policy.scratch(&scratch) } else { policy };
         let mut sandbox = Confined::new(policy, workdir, vars, renamed);
         sandbox.on_terminal = settings.text(&keys::RUNNER) == Some("pty");
-        cx.wait(sandbox.started())?;
+        cx.wait(sandbox.start_now(standby))?;
         let cancel = cx.cancel.clone();
         Ok(Self { sandbox, supplied, installs, pointer: shadow.pointer, trusted, cancel })
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -76,15 +77,17 @@ impl Inventory {
         self.items.iter().map(Item::path)
     }
 
-    /// Where a path is among the items, or would be.
-    pub(super) fn find(&self, path: &[u8]) -> Result<usize, usize> {
-        self.items.binary_search_by(|item| (*item.path).cmp(path))
+    /// Where a path is among the items. Only those `among` are searched.
+    pub(super) fn find(&self, path: &[u8], among: Range<usize>) -> Option<usize> {
+        let found = self.items[among.clone()].binary_search_by(|item| (*item.path).cmp(path));
+        Some(among.start + found.ok()?)
     }
 
-    /// Whether any item's path starts this way.
-    pub(super) fn has_below(&self, folder_and_slash: &[u8]) -> bool {
-        let (Ok(next) | Err(next)) = self.find(folder_and_slash);
-        self.items.get(next).is_some_and(|item| item.path.starts_with(folder_and_slash))
+    /// Which items' paths start this way.
+    pub(super) fn below(&self, folder_and_slash: &[u8]) -> Range<usize> {
+        let start = self.items.partition_point(|item| *item.path < *folder_and_slash);
+        let is_inside = |item: &Item| item.path.starts_with(folder_and_slash);
+        start..start + self.items[start..].partition_point(is_inside)
     }
 
     pub(super) fn submodules(&self) -> impl Iterator<Item = (&Path, Id)> {
@@ -93,7 +96,7 @@ impl Inventory {
     }
 
     pub(super) fn stamp(&mut self, path: &Path, stamp: Stamp) {
-        if let Ok(place) = self.find(path.as_os_str().as_bytes()) {
+        if let Some(place) = self.find(path.as_os_str().as_bytes(), 0..self.items.len()) {
             self.items[place].stamp = stamp;
         }
     }

@@ -146,16 +146,20 @@ impl Root {
         }
         let first_name = if owner == Owner::User { OsStr::new(UNFINISHED) } else { name };
         // Never through an existing file: it may be a hard link to another.
-        let _ = sys::unlinkat(folder, first_name, AtFlags::empty());
+        let clear = || sys::unlinkat(folder, first_name, AtFlags::empty());
         if mode == Entry::LINK {
             let mut target = Vec::new();
             contents.read_to_end(&mut target)?;
+            let _ = clear();
             sys::symlinkat(path_of(&target), folder, first_name)?;
         } else {
             let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-            let bits = if mode == Entry::PROGRAM { 0o777 } else { 0o666 };
-            let mut file =
-                File::from(sys::openat(folder, first_name, flags, Mode::from_raw_mode(bits))?);
+            let bits = Mode::from_raw_mode(if mode == Entry::PROGRAM { 0o777 } else { 0o666 });
+            let create = || sys::openat(folder, first_name, flags, bits);
+            let mut file = File::from(match create() {
+                Err(Errno::EXIST) => clear().and_then(|()| create())?,
+                created => created?,
+            });
             if owner == Owner::User
                 && let Ok(old) = stat()
                 && FileType::from_raw_mode(old.st_mode).is_file()

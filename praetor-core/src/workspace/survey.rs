@@ -55,7 +55,7 @@ struct Walk<'a> {
 impl Walk<'_> {
     /// On an error, `path` is left at the place of the fault.
     fn folder(&mut self, mut listing: Dir, path: &mut Vec<u8>) -> io::Result<()> {
-        let prefix = path.len();
+        let (prefix, inside) = (path.len(), self.inventory.below(path));
         while let Some(item) = listing.read() {
             let (item, handle) = (item?, listing.fd()?);
             let name = item.file_name();
@@ -69,7 +69,7 @@ impl Walk<'_> {
                 stat => stat?,
             };
             let kind = FileType::from_raw_mode(stat.st_mode);
-            let place = self.inventory.find(path).ok().filter(|place| {
+            let place = self.inventory.find(path, inside.clone()).filter(|place| {
                 match self.inventory.items[*place].entry.mode {
                     Entry::SUBMODULE => kind.is_dir(),
                     _ => kind.is_file() || kind.is_symlink(),
@@ -80,7 +80,7 @@ impl Walk<'_> {
             let relevant = match known {
                 Some(known) => !kind.is_dir() && known.stamp != Stamp::of(&stat),
                 None => {
-                    kind.is_dir() && self.inventory.has_below(&[path, &b"/"[..]].concat())
+                    kind.is_dir() && !self.inventory.below(&[path, &b"/"[..]].concat()).is_empty()
                         || (self.wanted)(path_of(path), kind)
                 }
             };

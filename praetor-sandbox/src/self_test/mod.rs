@@ -54,8 +54,8 @@ async fn examine(level: Level, gaps: &[Gap], scratch: &Path) -> Result<Vec<Findi
     let name = format!("praetor-{}", token::random::<8>()?);
     let program = std::env::current_exe().map_err(&failed)?;
     let mut fixture = Fixture::new(scratch, &name).map_err(&failed)?;
-    let sandbox = Sandbox::start_unproven(fixture.policy(level, &program)).await?;
-    let control = Sandbox::start_unproven(fixture.policy(Level::Off, &program)).await?;
+    let sandbox = Sandbox::start_unproven(fixture.policy(level, &program), None).await?;
+    let control = Sandbox::start_unproven(fixture.policy(Level::Off, &program), None).await?;
 
     // A sandbox in which nothing works would deny everything.
     let broker = SocketAddr::from((Ipv4Addr::LOCALHOST, sandbox.broker_port()));

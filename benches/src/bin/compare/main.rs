@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use cases::{Case, Work};
 use clap::Parser;
-use praetor_benches::Result;
+use praetor_benches::{Result, Scratch};
 use trial::{Contender, Figures};
 
 #[derive(Parser)]
@@ -46,6 +46,8 @@ fn main() -> Result<()> {
         "{:24}{:10}{:>9}{:>9}{:>8}{:>9}  against",
         "case", "", "wall s", "cpu s", "MB", "ms/task"
     );
+    // Removed only at the end: some file systems are slow to make files just after many were removed.
+    let mut used = Vec::new();
     for case in chosen(&options)? {
         let runs_it = |(_, contender): &&(&str, Contender)| {
             !matches!((contender, case.work), (Contender::GitLoop, Work::Status | Work::Uneven))
@@ -54,7 +56,7 @@ fn main() -> Result<()> {
         // In turns, so that a slow spell of the machine falls on all alike.
         for _ in 0..options.repeat {
             for ((_, contender), runs) in &mut rows {
-                runs.push(trial::run(contender, case)?);
+                runs.push(trial::run(used.push_mut(Scratch::new()?), contender, case)?);
             }
         }
         let ours = summary(&rows[0].1).seconds;

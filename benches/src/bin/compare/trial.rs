@@ -26,8 +26,8 @@ pub(crate) struct Figures {
     pub(crate) megabytes: f64,
 }
 
-pub(crate) fn run(contender: &Contender, case: &Case) -> Result<Figures> {
-    Scratch::new()?.kept_if_failed(|scratch| {
+pub(crate) fn run(scratch: &mut Scratch, contender: &Contender, case: &Case) -> Result<Figures> {
+    scratch.kept_if_failed(|scratch| {
         set_up(scratch, contender, case)?;
         if case.work == Work::Status {
             // It changes nothing, so the caches can be warmed with it.
