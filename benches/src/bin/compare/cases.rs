@@ -21,10 +21,12 @@ pub(crate) struct Case {
     pub(crate) tasks: usize,
     /// How many files the repository starts with.
     pub(crate) files: usize,
+    /// How many more it has in the folder to which each task adds one.
+    pub(crate) results: usize,
 }
 
 const fn case(name: &'static str, work: Work, tasks: usize, files: usize) -> Case {
-    Case { name, work, tasks, files }
+    Case { name, work, tasks, files, results: 0 }
 }
 
 pub(crate) const USUAL: &[Case] = &[
@@ -35,9 +37,12 @@ pub(crate) const USUAL: &[Case] = &[
     case("uneven-graph", Work::Uneven, 60, 3),
 ];
 
-/// Each is one of the usual cases, ten times as large in one direction.
+/// The usual cases, ten times as large in one direction. More tasks leave more files, so each of
+/// those cases has a control: the usual number of tasks, among as many files on average.
 pub(crate) const TENFOLD: &[Case] = &[
+    Case { results: 225, ..case("50-tasks", Work::Merged(SESSIONS), 50, 3) },
     case("500-tasks", Work::Merged(SESSIONS), 500, 3),
+    Case { results: 450, ..case("100-tasks-one-session", Work::InPlace, 100, 3) },
     case("1000-tasks-one-session", Work::InPlace, 1000, 3),
     case("50000-files", Work::Merged(SESSIONS), 50, 50_000),
     case("100000-task-files", Work::Status, 100_000, 3),

@@ -61,7 +61,12 @@ fn set_up(scratch: &Scratch, contender: &Contender, case: &Case) -> Result<()> {
     if let Contender::Queue(program) = contender {
         scratch.shell(&format!("'{}' init", program.display()))?;
     }
-    scratch.shell("mkdir out; : > out/.keep; echo .praetor/ > .gitignore; git add --all; git commit -qm start")?;
+    fs::create_dir(scratch.path("repo/out"))?;
+    for name in (case.tasks..case.tasks + case.results).map(id) {
+        fs::write(scratch.path(&format!("repo/out/{name}.txt")), &name)?;
+    }
+    scratch
+        .shell(": > out/.keep; echo .praetor/ > .gitignore; git add --all; git commit -qm start")?;
     for number in 0..case.tasks {
         let (Task { seconds, parents }, name) = (case.task(number), id(number));
         let parents = parents.into_iter().map(id).collect::<Vec<_>>().join(",");
