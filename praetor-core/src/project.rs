@@ -65,6 +65,19 @@ impl Project {
         Self::at(here.environment, top)
     }
 
+    /// What an executor's single prompt works on in place of this project, if it has neither git
+    /// nor a queue: such a folder may be as large as a home folder, and was not meant to be worked
+    /// on. The stand-in lies in the `empty` folder, state and all, and has the user's settings.
+    #[doc(hidden)]
+    pub fn stand_in(&self, empty: &Path) -> Result<Option<Self>> {
+        if self.has_git() || self.file("tasks").is_dir() {
+            return Ok(None);
+        }
+        let environment = self.environment.clone().with_var("PRAETOR_HOME", empty.join(FOLDER));
+        let environment = environment.with_var("PRAETOR_CONFIG", self.user_config());
+        Self::here(environment.in_folder(empty)).map(Some)
+    }
+
     fn at(environment: Environment, root: PathBuf) -> Result<Self> {
         let home = (environment.path("PRAETOR_HOME"))
             .or_else(|| Some(environment.path("XDG_CONFIG_HOME")?.join("praetor")))

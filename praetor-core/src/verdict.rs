@@ -23,21 +23,23 @@ impl Verdict {
             return verdict;
         }
         let in_json: Vec<_> = answer.lines().filter_map(Self::from_json).collect();
-        // A bare `PASS` may be quoted from a test run, beside a rejection that we cannot read.
-        let is_bare = in_json.is_empty();
-        let dissents = |line: &str| {
+        let is_plain = in_json.is_empty();
+        let dissents = |first: &Self, line: &str| {
+            // A bare `PASS` may be quoted from a test run, beside a rejection that we cannot read.
+            let is_bare = is_plain && first.reason.is_empty();
             line.split(|c: char| !c.is_alphabetic()).any(|word| word == "FAIL")
                 && (is_bare || line.contains("\"decision\""))
                 && !Self::from_json(line).or(Self::from_line(line)).is_some_and(|it| it.passed)
         };
         let plain = answer.lines().rev().filter_map(Self::from_line);
         let mut verdicts =
-            in_json.into_iter().chain(Self::from_json(whole).filter(|_| is_bare)).chain(plain);
+            in_json.into_iter().chain(Self::from_json(whole).filter(|_| is_plain)).chain(plain);
         match verdicts.next() {
             None => Self::unclear("the reviewer gave no verdict"),
             Some(first)
                 if first.passed
-                    && (verdicts.any(|other| !other.passed) || answer.lines().any(dissents)) =>
+                    && (verdicts.any(|other| !other.passed)
+                        || answer.lines().any(|line| dissents(&first, line))) =>
             {
                 Self::unclear("the reviewer's verdicts disagree")
             }
@@ -126,6 +128,7 @@ mod tests {
     fn only_a_clear_pass_passes() {
         for answer in [
             r#"{"decision":"PASS","reason":"fine","hints":[]}"#,
+            "The test that printed FAIL is mended.\nPASS|all green",
             "Looks right.\n```json\n{\"decision\": \"PASS\"}\n```",
             "```json\n{\n  \"decision\": \"PASS\",\n  \"reason\": \"fine\"\n}\n```",
             "PASS|fine",

@@ -73,16 +73,12 @@ pub(super) fn prepare(
     role: Role,
     flags: &mut Vec<(&str, String)>,
 ) -> Result<(Project, tempfile::TempDir)> {
-    let (mut project, scratch) = (super::nearest(environment.clone())?, tempfile::tempdir()?);
-    // Any other folder may be as large as a home folder, and was not meant to be worked on.
-    if role == Role::Executor && !project.has_git() && !project.file("tasks").is_dir() {
+    let (mut project, scratch) = (super::nearest(environment)?, tempfile::tempdir()?);
+    if role == Role::Executor
+        && let Some(stand_in) = project.stand_in(scratch.path())?
+    {
         terminal::note("there is no repository or queue here, so it works in an empty folder");
-        let home = project.home().to_owned();
-        let environment = environment.with_var("PRAETOR_HOME", scratch.path().join(".praetor"));
-        let config = environment.var("PRAETOR_CONFIG").map_or(home.join("config.toml"), Into::into);
-        project = Project::here(
-            environment.with_var("PRAETOR_CONFIG", config).in_folder(scratch.path()),
-        )?;
+        project = stand_in;
     }
     if !wiring::settings(&project, flags)?.is_set("agent") {
         flags.push(("agent", DEFAULT_AGENT.into()));
