@@ -16,9 +16,6 @@ pub(crate) const CANNOT_STACK: &str = "cannot start on top of";
 /// Follows the name of a parked agent, in a reason that lapses when it is parked no more.
 pub(crate) const RATE_LIMITED: &str = " is rate limited until ";
 
-/// What stands before and after the causes, in the reason of a result that is held.
-pub(crate) const HELD: [&str; 2] = ["held, because it ", "; release it with "];
-
 /// A task and where it stands. It serializes as one element of `praetor status --json`.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -164,15 +161,10 @@ impl Board<'_> {
     }
 
     fn held(&self, key: Key, status: Status) -> Vec<String> {
-        let record = &self.entry(key).record;
-        // A hook that holds a delivery leaves its cause in the reason alone.
-        let by_hook =
-            || Some(record.reason.as_ref()?.strip_prefix(HELD[0])?.rsplit_once(HELD[1])?.0.into());
-        match (status, &record.progress.candidate) {
-            (Status::PendingMerge, Some(result)) if result.held.is_empty() => {
-                by_hook().into_iter().collect()
+        match (status, &self.entry(key).record.progress.candidate) {
+            (Status::PendingMerge | Status::MergeFailed, Some(result)) => {
+                [&result.held[..], &result.held_at_delivery].concat()
             }
-            (Status::PendingMerge | Status::MergeFailed, Some(result)) => result.held.clone(),
             _ => Vec::new(),
         }
     }

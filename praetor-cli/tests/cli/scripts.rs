@@ -72,6 +72,9 @@ fn a_hook_fails_or_holds_its_step() {
             "fail-check=failed fail-done=merge_failed hold-check=pending_merge \
              hold-merge=pending_merge hold-start=pending throw-merge=merge_failed throw-start=failed"
         );
+        let tasks = project.runtime(&[]).overview(&praetor_core::Source::queue()).unwrap().tasks;
+        let held = tasks.iter().filter(|task| task.held.iter().any(|why| why.contains("not at")));
+        assert_eq!(held.map(|task| task.id.as_str()).collect::<Vec<_>>(), ids[2..4]);
         project.praetor(&["merge", "--all", "--retry"]).exits(3);
         assert_eq!(project.shell("ls"), "README.md\n");
         project.ok(&["merge", "hold-check", "hold-merge", "--accept-held"]);

@@ -59,7 +59,7 @@ pub(crate) struct Progress {
     /// Parents that were still unmerged when it started from their results, and those results.
     pub(crate) stacked_on: Vec<(String, Id)>,
     /// What the next attempt is to put right.
-    pub(crate) rework: Option<Rework>,
+    pub(crate) rework: Option<Box<Rework>>,
     /// What people have said to its agent, oldest first.
     pub(crate) told: Vec<String>,
     /// How much of that its conversation holds.
@@ -67,7 +67,7 @@ pub(crate) struct Progress {
     /// What its agent needs to know before it can go on.
     pub(crate) question: Option<String>,
     /// The last result that passed.
-    pub(crate) candidate: Option<Candidate>,
+    pub(crate) candidate: Option<Box<Candidate>>,
     /// How many of its steps with hooks are over.
     pub(crate) steps: u32,
     /// What hooks keep for it, as the last of those steps left it.
@@ -144,6 +144,9 @@ pub(crate) struct Candidate {
     pub(crate) kept: Id,
     /// Why a person must look at it first.
     pub(crate) held: Vec<String>,
+    /// What hooks held against it at the last try to deliver it. They are asked anew at each.
+    #[serde(default)]
+    pub(crate) held_at_delivery: Vec<String>,
     pub(crate) agent: String,
     /// The names of the checks that it passed.
     pub(crate) checks: Vec<String>,

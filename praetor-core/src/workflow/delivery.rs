@@ -27,17 +27,23 @@ pub(super) enum Delivered {
 /// Fills in `candidate` as it learns more, so that an error loses none of that.
 pub(super) fn deliver(
     job: &Job<'_>,
-    candidate: &mut Option<Candidate>,
+    candidate: &mut Option<Box<Candidate>>,
     accept_held: bool,
 ) -> Result<Delivered> {
-    let found = candidate.take().map_or_else(|| adopt(job), Ok)?;
-    let candidate = candidate.insert(found);
+    let found = candidate.take().map_or_else(|| adopt(job).map(Box::new), Ok)?;
+    let candidate = &mut **candidate.insert(found);
+    candidate.held_at_delivery.clear();
     let held = (!accept_held && !candidate.held.is_empty()).then(|| why_held(job, &candidate.held));
     let Target::Branch(base) = &job.target else {
         if held.is_some() {
             return Ok(Delivered::Waits(held));
         }
-        let stopped = hooks::before_delivery(job, &candidate.work, accept_held)?;
+        let stopped = hooks::before_delivery(
+            job,
+            &candidate.work,
+            &mut candidate.held_at_delivery,
+            accept_held,
+        )?;
         return match stopped {
             Some(stopped) => Ok(stopped),
             None if job.may_arrive()? => apply::apply(job.cx, &candidate.work),
@@ -99,9 +105,11 @@ pub(super) fn deliver(
     } else {
         // People may have added commits to the branch.
         let work = Work { tree: repo.objects()?.tree_of(commit)?, ..candidate.work.clone() };
-        hooks::before_delivery(job, &work, accept_held).and_then(|stopped| {
-            stopped.map_or_else(|| merge_queue::land(job, base, candidate, commit, &log), Ok)
-        })
+        hooks::before_delivery(job, &work, &mut candidate.held_at_delivery, accept_held).and_then(
+            |stopped| {
+                stopped.map_or_else(|| merge_queue::land(job, base, candidate, commit, &log), Ok)
+            },
+        )
     };
     let was_added_to = candidate.published.as_ref().is_some_and(|(_, made)| *made != commit);
     let delivered = match delivered {
@@ -138,8 +146,8 @@ pub(super) fn deliver(
 }
 
 pub(super) fn why_held(job: &Job<'_>, held: &[String]) -> String {
-    let ([before, after], name) = (crate::report::HELD, job.source.qualify(&job.task.id));
-    format!("{before}{}{after}`praetor merge {name} --accept-held`", held.join("; "))
+    let (causes, name) = (held.join("; "), job.source.qualify(&job.task.id));
+    format!("held, because it {causes}; release it with `praetor merge {name} --accept-held`")
 }
 
 /// A result that the store does not know: the task queue of the same name left it on a branch.
@@ -166,6 +174,7 @@ fn adopt(job: &Job<'_>) -> Result<Candidate> {
         kept: tip,
         // There is no attempt to fail, so a person decides.
         held: [screened.refused, screened.held].concat(),
+        held_at_delivery: Vec::new(),
         agent: job.agent_name().into(),
         checks: Vec::new(),
         published: Some((name, tip)),

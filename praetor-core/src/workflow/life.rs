@@ -147,7 +147,8 @@ fn screened(job: &Job<'_>, work: Work, evidence: Evidence, log: &Log) -> Result<
     held.extend(overwritten.map(|path| {
         format!("replaces the base branch's newer version of the binary file {}", path.display())
     }));
-    Ok(Verdict::Passed(Candidate { work, kept, held, agent, checks, published: None }))
+    let (held_at_delivery, published) = Default::default();
+    Ok(Verdict::Passed(Candidate { work, kept, held, held_at_delivery, agent, checks, published }))
 }
 
 /// The checks, then the review.

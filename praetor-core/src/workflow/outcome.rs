@@ -35,7 +35,7 @@ pub(super) fn after_attempt(
     match verdict {
         Verdict::Passed(candidate) => {
             progress.first_start.get_or_insert(candidate.work.start);
-            (progress.candidate, progress.rework) = (Some(candidate), None);
+            (progress.candidate, progress.rework) = (Some(Box::new(candidate)), None);
             events.push(EventKind::Accepted { attempt });
             Next::Deliver
         }
@@ -116,7 +116,7 @@ fn rework(progress: &mut Progress, latest: Option<Feedback>, from: Resume) {
     let mut feedback = progress.rework.take().map(|earlier| earlier.feedback).unwrap_or_default();
     feedback.extend(latest);
     feedback.drain(..feedback.len().saturating_sub(FEEDBACK_KEPT));
-    progress.rework = Some(Rework { feedback, from });
+    progress.rework = Some(Box::new(Rework { feedback, from }));
 }
 
 /// The last result that passed stays on its branch, for a person to resolve.

@@ -117,7 +117,7 @@ pub(crate) fn reject(
             told,
             heard,
             stacked_on,
-            rework,
+            rework: rework.map(Box::new),
             ..Progress::default()
         };
         entry.set(Status::Pending, None);

@@ -49,8 +49,7 @@ impl Mirror {
         files::create_folder(&self.folder)?;
         let mut root = Root::open(&self.folder, self.owner)?;
         let mut inventory = self.inventory();
-        let changed = inventory.move_to(&objects, tree)?;
-        if changed.iter().any(|path| path.ends_with(".gitattributes")) {
+        if inventory.move_to(&objects, tree)?.iter().any(|path| path.ends_with(".gitattributes")) {
             inventory.items.iter_mut().for_each(|item| item.stamp = Stamp::default());
         }
 
@@ -67,7 +66,8 @@ impl Mirror {
         strays.iter().try_for_each(|path| files::remove(path))?;
         let differing =
             found.differing.into_iter().filter_map(|found| Some((found.path, found.known?)));
-        let entries: Vec<_> = differing.chain(found.missing).collect();
+        let mut entries = found.missing;
+        entries.extend(differing);
         let mut filters = Filters::new(repo, &objects, trusted);
         let (has_filters, mut smudged) = (repo.git().is_some_and(Git::has_filters), false);
         let store = objects.0.odb().cannot("open the object store")?;

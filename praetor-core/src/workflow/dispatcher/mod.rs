@@ -262,7 +262,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
         self.spawn(move || {
             let mut candidate = job.record.progress.candidate.clone();
             let delivered = guarded(|| delivery::deliver(&job, &mut candidate, accept_held));
-            Report::Delivered(job.task.id.clone(), candidate.map(Box::new), delivered)
+            Report::Delivered(job.task.id.clone(), candidate, delivered)
         })
     }
 
@@ -339,7 +339,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
                 });
                 let arrived = matches!(delivered, Delivered::Applied | Delivered::Landed { .. });
                 let next = self.record(key, arrived, |entry, events| {
-                    entry.record.progress.candidate = candidate.map(|candidate| *candidate);
+                    entry.record.progress.candidate = candidate;
                     outcome::after_delivery(entry, delivered, events)
                 })?;
                 self.proceed(key, next)

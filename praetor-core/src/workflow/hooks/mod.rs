@@ -177,18 +177,23 @@ pub(super) fn on_result(
     Ok(failure.map(|reason| Feedback::new(Step::Hook, reason)))
 }
 
-/// The last word before a result lands or is applied. Returns what becomes of it otherwise.
+/// The last word before a result lands or is applied. Returns what becomes of it otherwise, and
+/// puts the causes in `held` if it is to wait for a person.
 pub(super) fn before_delivery(
     job: &Job<'_>,
     work: &Work,
+    held: &mut Vec<String>,
     accept_held: bool,
 ) -> Result<Option<Delivered>> {
-    let (points, mut held) = ([Stage::Merge, Stage::Done].map(Point::Before), Vec::new());
-    Ok(match on_result(job, NO_SESSION, &points, work, &mut held, &job.log(false)?)? {
+    let (points, mut holds) = ([Stage::Merge, Stage::Done].map(Point::Before), Vec::new());
+    Ok(match on_result(job, NO_SESSION, &points, work, &mut holds, &job.log(false)?)? {
         Some(_) if job.cx.cancel.is(Urgency::NextPhase) => Some(Delivered::Interrupted),
         Some(failure) => Some(Delivered::Stuck(failure.reason)),
-        None if held.is_empty() || accept_held => None,
-        None => Some(Delivered::Waits(Some(super::delivery::why_held(job, &held)))),
+        None if holds.is_empty() || accept_held => None,
+        None => {
+            *held = holds;
+            Some(Delivered::Waits(Some(super::delivery::why_held(job, held))))
+        }
     })
 }
 
