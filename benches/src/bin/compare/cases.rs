@@ -30,11 +30,11 @@ const fn case(name: &'static str, work: Work, tasks: usize, files: usize) -> Cas
 }
 
 pub(crate) const USUAL: &[Case] = &[
-    case("large-repository", Work::Merged(SESSIONS), 50, 5000),
     case("tiny-repository", Work::Merged(SESSIONS), 50, 3),
     case("one-session", Work::InPlace, 100, 3),
     case("status", Work::Status, 10_000, 3),
     case("uneven-graph", Work::Uneven, 60, 3),
+    case("large-repository", Work::Merged(SESSIONS), 50, 5000),
 ];
 
 /// The usual cases, ten times as large in one direction. More tasks leave more files, so each of

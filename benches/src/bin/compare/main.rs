@@ -5,6 +5,7 @@
 mod cases;
 mod trial;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use cases::{Case, Work};
@@ -46,27 +47,26 @@ fn main() -> Result<()> {
         "{:24}{:10}{:>9}{:>9}{:>8}{:>9}  against",
         "case", "", "wall s", "cpu s", "MB", "ms/task"
     );
-    // Removed only at the end: some file systems are slow to make files just after many were removed.
+    // Some file systems are slow to make files just after many were removed. So these stay until
+    // the end, and the contenders that remove whole worktrees do not take turns with the others.
     let mut used = Vec::new();
-    for case in chosen(&options)? {
-        let runs_it = |(_, contender): &&(&str, Contender)| {
-            !matches!((contender, case.work), (Contender::GitLoop, Work::Status | Work::Uneven))
-        };
-        let mut rows: Vec<_> = contenders.iter().filter(runs_it).map(|it| (it, vec![])).collect();
-        // In turns, so that a slow spell of the machine falls on all alike.
-        for _ in 0..options.repeat {
-            for ((_, contender), runs) in &mut rows {
-                runs.push(trial::run(used.push_mut(Scratch::new()?), contender, case)?);
+    let (cases, mut ours) = (chosen(&options)?, HashMap::new());
+    for (name, contender) in &contenders {
+        for case in &cases {
+            if matches!((contender, case.work), (Contender::GitLoop, Work::Status | Work::Uneven)) {
+                continue;
             }
-        }
-        let ours = summary(&rows[0].1).seconds;
-        for (number, ((name, _), runs)) in rows.iter().enumerate() {
-            let Figures { seconds, cpu_seconds, megabytes } = summary(runs);
-            let against = match case.work {
-                Work::Uneven => format!("{:.2}× the lower bound", seconds / case.lower_bound()),
-                _ if number > 0 => format!("{:.1}× praetor's time", seconds / ours),
-                _ => String::new(),
+            let run = |_| trial::run(used.push_mut(Scratch::new()?), contender, case);
+            let runs = (0..options.repeat).map(run).collect::<Result<Vec<_>>>()?;
+            let Figures { seconds, cpu_seconds, megabytes } = summary(&runs);
+            let against = match (case.work, ours.get(case.name)) {
+                (Work::Uneven, _) => {
+                    format!("{:.2}× the lower bound", seconds / case.lower_bound())
+                }
+                (_, Some(ours)) => format!("{:.1}× praetor's time", seconds / ours),
+                (_, None) => String::new(),
             };
+            ours.entry(case.name).or_insert(seconds);
             let each = seconds * 1000.0 / case.tasks as f64;
             println!(
                 "{:24}{name:10}{seconds:9.3}{cpu_seconds:9.3}{megabytes:8.1}{each:9.3}  {against}",
