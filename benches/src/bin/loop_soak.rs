@@ -15,7 +15,7 @@ use clap::Parser;
 use praetor_benches::{Result, Scratch};
 
 const WAVES: usize = 10;
-const WORKSPACES: &str = "../.praetor/projects/*/workspaces/*";
+const WORKSPACES: &str = "../.praetor/projects/*/workspaces/*/";
 /// How long the loop may go without landing anything.
 const PATIENCE: Duration = Duration::from_secs(120);
 /// Each measure, and by how much it may pass its value after the third wave: a share and an amount.
