@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use git2::{IndexConflict, IndexEntry, MergeFileInput, MergeFileOptions};
 
-use super::{Change, Entry, Id, Objects, path_of};
+use super::{Change, Entry, Id, Objects, Repo, path_of};
 use crate::Result;
 use crate::error::Context;
 
@@ -20,9 +20,20 @@ pub(crate) struct Merged {
     pub(crate) conflicts: Vec<PathBuf>,
 }
 
-impl Objects {
-    /// Brings the changes from `ancestor` to `theirs` into `ours`.
+impl Repo {
+    /// Brings the changes from the tree `ancestor` to the tree `theirs` into the tree `ours`.
     pub(crate) fn merge(&self, ancestor: Id, ours: Id, theirs: Id) -> Result<Merged> {
+        self.objects()?.merge(ancestor, ours, theirs)
+    }
+
+    /// Merges the trees of two commits from where their histories part.
+    pub(crate) fn merge_commits(&self, ours: Id, theirs: Id) -> Result<Merged> {
+        self.objects()?.merge_commits(ours, theirs)
+    }
+}
+
+impl Objects {
+    fn merge(&self, ancestor: Id, ours: Id, theirs: Id) -> Result<Merged> {
         let clean = |tree| Ok(Merged { tree, conflicts: Vec::new() });
         if ancestor == ours {
             return clean(theirs);
@@ -36,8 +47,7 @@ impl Objects {
         self.merge_whole(ancestor, ours, theirs)
     }
 
-    /// Merges the trees of two commits from where their histories part.
-    pub(crate) fn merge_commits(&self, ours: Id, theirs: Id) -> Result<Merged> {
+    fn merge_commits(&self, ours: Id, theirs: Id) -> Result<Merged> {
         let fork = self.fork_point(ours, theirs)?;
         let ancestor = fork.map_or_else(|| self.empty_tree(), |fork| self.tree_of(fork))?;
         self.merge(ancestor, self.tree_of(ours)?, self.tree_of(theirs)?)

@@ -137,9 +137,9 @@ keys! {
         "A command that prepares a workspace, in the sandbox, before the agent and the checks");
     COPY = Key::new(WORKSPACES, "copy", List, "",
         "An ignored file or folder of the checkout that tasks get a copy of").user_only();
-    BUILD_FOLDERS = Key::new(WORKSPACES, "build-folders", List,
-        "target .gradle .build _build .zig-cache .mypy_cache .ruff_cache .turbo",
-        "The name of an ignored folder that a workspace keeps from task to task");
+    BUILD_FOLDERS = Key::new(WORKSPACES, "build-folders", List, "cargo",
+        "The name of an ignored folder that a workspace keeps from task to task; `cargo` stands \
+         for Cargo's own files in `target`, and an empty list keeps nothing");
     KEEP_LAST_RUNS = Key::new(WORKSPACES, "keep-last-runs", Count(0), "20",
         "How many runs of a queue or a plan keep their files of events; 0 is all");
     MAX_FILE_MIB = Key::new(WORKSPACES, "max-file-mib", Count(1), "100",

@@ -269,6 +269,12 @@ impl Settings {
         let setting =
             Arc::make_mut(self.given.entry(key.name).or_insert_with(|| Arc::new(default.clone())));
         match (&mut setting.value, value) {
+            // Emptying any other list, such as `protect`, would let a file weaken another's rules.
+            (Value::List(items), Value::List(more))
+                if key.name == keys::BUILD_FOLDERS.name && more.iter().all(String::is_empty) =>
+            {
+                items.clear()
+            }
             (Value::List(items), Value::List(more)) => items.extend(more),
             (Value::Gates(gates), Value::Gates(more)) => {
                 gates.retain(|gate| more.iter().all(|new| new.name != gate.name));

@@ -21,7 +21,7 @@ pub(super) fn apply(cx: &Context, work: &Work) -> Result<Delivered> {
     }
     let _lock = Lock::take(&cx.project().state("locks/checkout"))?.lasting(true);
     let now = checkout_tree(cx)?;
-    let merged = objects.merge(before, now, work.tree)?;
+    let merged = repo.merge(before, now, work.tree)?;
     let changes = objects.changes(now, merged.tree)?;
     let mut in_the_way =
         if merged.conflicts.is_empty() { obstacles(checkout, &changes) } else { merged.conflicts };

@@ -240,7 +240,7 @@ fn stacked(job: &Job<'_>) -> Result<Result<(Work, Parents), String>> {
         if objects.contains(tip, start)? {
             start = tip;
         } else if !objects.contains(start, tip)? {
-            let merged = objects.merge_commits(start, tip)?;
+            let merged = repo.merge_commits(start, tip)?;
             if !merged.conflicts.is_empty() {
                 let files = text::enumerate(merged.conflicts.iter().map(|path| path.display()));
                 return Ok(Err(format!(
@@ -270,7 +270,7 @@ fn merged_with_base(job: &Job<'_>, result: Id, feedback: Option<&mut Feedback>) 
     if job.task.run.is_some() {
         return Ok(Work { resolves, ..untouched(&objects, tip)? });
     }
-    let merged = objects.merge_commits(tip, result)?;
+    let merged = repo.merge_commits(tip, result)?;
     if let Some(feedback) = feedback {
         feedback.hints.push(
             "The base branch has moved, and the working tree is now your result merged with it."

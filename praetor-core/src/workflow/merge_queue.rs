@@ -84,7 +84,7 @@ pub(super) fn land(
             }
         }
 
-        let merged = objects.merge_commits(branch.tip, commit)?;
+        let merged = repo.merge_commits(branch.tip, commit)?;
         if !merged.conflicts.is_empty() {
             let conflicts: Vec<_> =
                 merged.conflicts.iter().map(|path| path.display().to_string()).collect();

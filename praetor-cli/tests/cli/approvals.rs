@@ -1,0 +1,1 @@
+//! What lands is what a person approved.

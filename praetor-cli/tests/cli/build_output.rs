@@ -1,0 +1,1 @@
+//! Build output that workspaces keep, and workspaces that a killed run left.

@@ -1,0 +1,1 @@
+//! Ignore rules, merges and new files, as git has them.

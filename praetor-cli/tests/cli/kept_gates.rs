@@ -1,0 +1,1 @@
+//! A gate can be neither lost nor rewritten.

@@ -1,0 +1,1 @@
+//! Where a project lies, and state that follows it.

@@ -1,0 +1,1 @@
+//! What was stored with a release, or written against one, keeps working.

@@ -1,0 +1,1 @@
+//! A base branch that is rewritten, cloned or pushed.

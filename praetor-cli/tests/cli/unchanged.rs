@@ -1,0 +1,1 @@
+//! Results with no changes, and results that nothing checked.
