@@ -12,9 +12,19 @@
  * @property {boolean} [stays] Whether the inbox stays on this item afterwards.
  */
 
+/** The commit that each diff had when it was opened. A merge approves that one, and no later one. @type {Map<string, string>} */
+const readCommits = new Map();
+
+/** Whether a result has changed since its diff was opened. @param {Task} task */
+function isOutdated({ id, commit }) {
+  return Boolean(commit) && (readCommits.get(qualified(id)) ?? commit) !== commit;
+}
+
 /** @param {Task[]} tasks @returns {["merge", object]} */
 function mergeOrder(tasks, accept_held = false) {
-  return ["merge", { seen: Object.fromEntries(tasks.map((task) => [task.id, task.attempts])), accept_held }];
+  const seen = Object.fromEntries(tasks.map((task) => [task.id, task.attempts]));
+  const commits = Object.fromEntries(tasks.flatMap(({ id, commit }) => (commit ? [[id, readCommits.get(qualified(id)) ?? commit]] : [])));
+  return ["merge", { seen, commits, accept_held }];
 }
 
 /** @param {Task} task */

@@ -12,6 +12,9 @@ interface Task {
   question: string | null;
   held: string[];
   attempts: number;
+  /** That of a result which waits for a merge. */
+  commit: string | null;
+  unchecked: boolean;
   depends_on: string[];
 }
 
@@ -135,7 +138,7 @@ interface Timeline {
 interface TaskAnswers {
   task: TaskHistory;
   log: Excerpt;
-  diff: Excerpt;
+  diff: Excerpt & { commit: string };
 }
 
 interface Answers extends TaskAnswers {

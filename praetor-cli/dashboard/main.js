@@ -93,7 +93,9 @@ function receive(status) {
   const hadItems = state.status && inboxOf(state.status).length > 0;
   Object.assign(state, { status, tasks: new Map(status.tasks.map((task) => [task.id, task])), fault: undefined });
   const endings = status.merges?.endings ?? [];
-  endings.filter(({ number }) => number > (lastEnding ?? Infinity)).forEach(toast);
+  const news = endings.filter(({ number }) => number > (lastEnding ?? Infinity));
+  news.forEach(toast);
+  if (news.some(isFault)) panel.reread();
   lastEnding = endings.at(-1)?.number ?? 0;
   if (!state.route.view) go({ view: inboxOf(status).length ? "inbox" : "graph" }, "replaceState");
   render();

@@ -117,6 +117,8 @@ const panel = (() => {
     root.hidden = !task && !proposal;
     tabs.hidden = !task;
     if (key !== shown.key) {
+      // Whoever opens a task anew reads it as it is now.
+      if (task) readCommits.delete(qualified(task.id));
       shown = { key, tab: task ? firstTab(task) : "prompt", answers: {}, stage: "" };
       root.scrollTop = 0;
     }
@@ -133,9 +135,10 @@ const panel = (() => {
 
   /** @param {Task} task @param {Status} status */
   function showTask(task, status) {
-    const stage = `${task.attempts} ${task.status}`;
-    // The diff of an earlier attempt must not stand beside the button that merges this one.
+    const stage = `${task.attempts} ${task.status} ${task.commit}`;
+    // The diff of an earlier commit must not stand beside the button that merges this one.
     if (stage !== shown.stage) shown = { ...shown, stage, answers: { ...shown.answers, diff: undefined } };
+    if (!task.commit) readCommits.delete(qualified(task.id));
     const history = isFault(shown.answers.task) ? undefined : shown.answers.task;
     const [look, reason] = [lookOf(task), why(task, status)];
     draw(head, [task.title, look], () => heading(task.title, chip(look)));
@@ -149,7 +152,10 @@ const panel = (() => {
       parents.length > 0 && el("span", {}, "after ", task.depends_on.slice(0, 8).map(link), parents.length > 8 && `and ${parents.length - 8} more`),
     ]);
     const isPlain = task.reason === "waits for `praetor merge`" && !status.merges?.open.includes(task.id);
-    draw(notes, [look, reason, task.held, task.reason, history?.events], () => [
+    const hasMoved = isOutdated(task);
+    draw(notes, [look, reason, task.held, task.reason, task.unchecked, hasMoved, history?.events], () => [
+      hasMoved && callout("held", "held", el("p", {}, "It has changed since you opened its diff. Read it again before you merge it.")),
+      task.unchecked && callout("held", "note", el("p", {}, prose("Nothing checked this result: it has no `verify`, and no gate is required."))),
       task.held.length > 0 && callout("held", "held", el("strong", {}, "Held for a person to read"), heldCauses(task)),
       reason && !isPlain && reason !== task.held.join("; ") && callout(look, LOOKS[look].shape, el("p", {}, prose(reason))),
       history && el("div", "evidence", evidence(history.events)),
@@ -207,10 +213,18 @@ const panel = (() => {
     const [history, log, diff] = await Promise.all([ask("task", about), tab === "log" ? ask("log", about) : answers.log, needsDiff ? ask("diff", about) : answers.diff]);
     if (turn !== asked || answers !== shown.answers) return;
     Object.assign(answers, { task: history, log, diff });
+    if (diff && !isFault(diff) && task.commit && !readCommits.has(qualified(task.id))) readCommits.set(qualified(task.id), diff.commit);
     render();
   }
 
-  return { root, update, load, choose };
+  /** Takes the diff that is open as read anew, once a merge of an earlier one has been refused. */
+  function reread() {
+    const task = chosenTask();
+    if (task) readCommits.delete(qualified(task.id));
+    shown.answers.diff = undefined;
+  }
+
+  return { root, update, load, choose, reread };
 })();
 
 /** @param {Proposal} proposal */

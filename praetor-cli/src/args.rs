@@ -47,7 +47,7 @@ pub(crate) enum Command {
     /// Check results that wait against the base branch, and land them
     #[command(group = ArgGroup::new("which").required(true))]
     Merge {
-        /// The tasks to merge
+        /// The tasks to merge; ID@COMMIT merges only if the result is still that commit
         #[arg(value_name = "ID", group = "which")]
         ids: Vec<String>,
         /// Merge every result that waits, parents first
@@ -59,6 +59,9 @@ pub(crate) enum Command {
         /// Release held changes of the named tasks
         #[arg(long, conflicts_with = "all")]
         accept_held: bool,
+        /// Land what an agent or a command makes of a result that does not merge, unread
+        #[arg(long)]
+        accept_repairs: bool,
         #[command(flatten)]
         flags: Flags<flags::Merge>,
     },

@@ -89,12 +89,20 @@ pub(crate) fn remark(kind: &EventKind, task: Option<&str>) {
     news(kind).into_iter().for_each(|message| terminal::note(format!("{about}{message}")));
 }
 
+/// The same as [`news`], and what is worth a line only in a task's own history.
+pub(crate) fn detail(kind: &EventKind) -> Option<String> {
+    let EventKind::LeftOut { paths, more, .. } = kind else { return news(kind) };
+    let more = if *more > 0 { format!(" and {more} more") } else { String::new() };
+    Some(format!("ignored, so left out of the result: {}{more}", paths.join(", ")))
+}
+
 pub(crate) fn news(kind: &EventKind) -> Option<String> {
     Some(match kind {
         EventKind::Notice { message, .. } | EventKind::Budget { message, spent: false, .. } => {
             message.clone()
         }
         EventKind::Budget { message, .. } => format!("{message}, and is spent"),
+        EventKind::Unchanged { reason, .. } => reason.clone(),
         EventKind::Told { text, .. } => format!("was told: {text}"),
         EventKind::Asked { question, .. } => format!("asks: {question}"),
         EventKind::Proposed(proposal) => {

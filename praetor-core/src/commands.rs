@@ -1,68 +1,14 @@
 //! The commands that change something. Every interface is a client of these and of the queries.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::board::{self, Board};
+use crate::delivery::Branches;
 use crate::settings::{UserFile, keys};
-use crate::workflow::{self, Branches, Dialogue, Scope};
+use crate::workflow::{self, Scope};
 use crate::workspace::Workspace;
-use crate::{
-    Error, Result, Runtime, Source, Status, Summary, Task, TaskId, TaskStatus, confine, files,
-    queue,
-};
-
-/// Which results [`Runtime::merge`] lands.
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct Merge {
-    /// `None` for all that wait.
-    names: Option<Vec<String>>,
-    /// For each of the names, if given, the attempt whose result a person saw.
-    seen: Vec<u32>,
-    retry: bool,
-    accept_held: bool,
-}
-
-impl Merge {
-    /// Every result that waits, in the order of the graph. Held results go on waiting.
-    pub fn all() -> Self {
-        Self::default()
-    }
-
-    /// The results of these tasks, each named by its id or the start of it.
-    pub fn tasks(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { names: Some(names.into_iter().map(Into::into).collect()), ..Self::default() }
-    }
-
-    /// The same, for results that a person has read, each with its task's
-    /// [`attempts`](TaskStatus::attempts) at the time. Nothing lands if one has had another since.
-    pub fn seen(results: impl IntoIterator<Item = (impl Into<String>, u32)>) -> Self {
-        let (names, seen): (Vec<_>, _) = results.into_iter().unzip();
-        Self { seen, ..Self::tasks(names) }
-    }
-
-    /// Takes results whose merge failed before, too.
-    pub fn retry(self, retry: bool) -> Self {
-        Self { retry, ..self }
-    }
-
-    /// Releases held changes. It counts only for tasks that are named.
-    pub fn accept_held(self, accept_held: bool) -> Self {
-        Self { accept_held, ..self }
-    }
-}
-
-/// What [`Runtime::merge`] did.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Merged {
-    /// The tasks that it took on.
-    pub summary: Summary,
-    /// Named tasks that had nothing to merge.
-    pub skipped: Vec<TaskStatus>,
-}
+use crate::{Error, Result, Runtime, Source, Status, Summary, Task, TaskId, confine, files, queue};
 
 /// Which tasks [`Runtime::reset`] makes pending.
 #[derive(Clone, Debug, Default)]
@@ -178,50 +124,6 @@ impl Runtime {
         .await
     }
 
-    /// Delivers results that wait, through the same checks as a run. It works beside a live run.
-    pub async fn merge(&self, source: &Source, merge: Merge) -> Result<Merged> {
-        let source = source.clone();
-        self.command(&self.settings_for(&source), move |cx| {
-            let board = Board::load(&cx.shared, &source)?;
-            let keys = match &merge.names {
-                Some(names) => {
-                    names.iter().map(|name| board.find(name)).collect::<Result<Vec<_>>>()?
-                }
-                None => board.graph.keys().collect(),
-            };
-            let mut seen = keys.iter().map(|key| board.entry(*key)).zip(&merge.seen);
-            if let Some((entry, _)) = seen.find(|(entry, seen)| entry.record.attempts != **seen) {
-                let id = &entry.task.id;
-                return Err(Error::invalid(format!("task `{id}` has had another attempt"))
-                    .with_hint("read its new result first; nothing was merged"));
-            }
-            let (chosen, skipped): (Vec<_>, Vec<_>) = keys.into_iter().partition(|&key| {
-                let entry = board.entry(key);
-                let interrupted =
-                    entry.record.progress.land && entry.record.progress.candidate.is_some();
-                match entry.record.status {
-                    Status::PendingMerge => true,
-                    Status::MergeFailed => merge.retry,
-                    // A child of a killed process can hold its lock a moment longer, so whether the
-                    // owner lives is left to recovery. If it does, the task is skipped.
-                    Status::Pending | Status::Running => interrupted,
-                    _ => false,
-                }
-            });
-            let named = merge.names.is_some();
-            let skipped = skipped
-                .into_iter()
-                .filter(|_| named)
-                .map(|key| board.describe(key, &cx.settings))
-                .collect();
-            let ids: HashSet<_> =
-                chosen.into_iter().map(|key| board.entry(key).task.id.clone()).collect();
-            let scope = Scope::Merge { ids, accept_held: merge.accept_held && named };
-            Ok(Merged { summary: workflow::dispatch(&cx, &source, scope, None)?, skipped })
-        })
-        .await
-    }
-
     /// Makes tasks pending again, with all their attempts, and unblocks their dependents.
     /// Returns each task that changed, with the status that it had.
     pub async fn reset(&self, source: &Source, reset: Reset) -> Result<Vec<(TaskId, Status)>> {
@@ -267,10 +169,11 @@ impl Runtime {
     pub async fn gc(&self, source: &Source, unmerged: bool) -> Result<Vec<String>> {
         let source = source.clone();
         self.command(&self.settings_for(&source), move |cx| {
-            let board = Board::load(&cx.shared, &source)?;
+            let mut board = Board::load(&cx.shared, &source)?;
             workflow::rescue_all(&cx)?;
             let mut removed = Vec::new();
-            for entry in board.graph.keys().map(|key| board.entry(key)) {
+            for key in board.graph.keys() {
+                let entry = board.entry(key);
                 let given_up =
                     unmerged && matches!(entry.record.status, Status::Failed | Status::Cancelled);
                 if entry.record.status == Status::Done || given_up {
@@ -281,7 +184,7 @@ impl Runtime {
                         unmerged,
                         entry.record.progress.candidate.as_ref().map(|result| result.kept),
                     )?);
-                    Dialogue::of_task(cx.project(), &source, &entry.task.id).forget()?;
+                    workflow::forget_conversation(&cx, &mut board, key)?;
                 }
             }
             let idle = Workspace::idle(cx.project()).collect::<Result<Vec<_>>>()?;

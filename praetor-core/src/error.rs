@@ -1,6 +1,9 @@
 //! An error is a kind, a cause, a place and a remedy.
 
+use std::any::Any;
+use std::panic::RefUnwindSafe;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fmt, io};
 
 use praetor_turn::AgentError;
@@ -51,7 +54,13 @@ struct Details {
     place: Option<Place>,
     hint: Option<String>,
     others: Vec<Error>,
+    /// What the command had achieved before it failed.
+    attached: Option<Arc<dyn Attachment>>,
 }
+
+trait Attachment: Any + fmt::Debug + Send + Sync + RefUnwindSafe {}
+
+impl<T: Any + fmt::Debug + Send + Sync + RefUnwindSafe> Attachment for T {}
 
 impl Error {
     /// An error with no place or hint.
@@ -59,7 +68,8 @@ impl Error {
         let hint = (kind == ErrorKind::DiskFull).then(|| {
             "free some space and run the command again; it goes on where it stopped".into()
         });
-        Self(Box::new(Details { kind, message: message.into(), place: None, hint, others: vec![] }))
+        let (place, others, attached) = Default::default();
+        Self(Box::new(Details { kind, message: message.into(), place, hint, others, attached }))
     }
 
     /// Adds the remedy.
@@ -99,6 +109,18 @@ impl Error {
     /// This error, then any others that were found with it.
     pub fn all(&self) -> impl Iterator<Item = &Self> {
         std::iter::once(self).chain(&self.0.others)
+    }
+
+    pub(crate) fn attach(
+        mut self,
+        value: impl Any + fmt::Debug + Send + Sync + RefUnwindSafe,
+    ) -> Self {
+        self.0.attached = Some(Arc::new(value));
+        self
+    }
+
+    pub(crate) fn attached<T: Any>(&self) -> Option<&T> {
+        (self.0.attached.as_deref()? as &dyn Any).downcast_ref()
     }
 
     pub(crate) fn usage(message: impl Into<String>) -> Self {

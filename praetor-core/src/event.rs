@@ -202,6 +202,20 @@ pub enum EventKind {
         /// The commit that it names.
         commit: String,
     },
+    /// An attempt wrote files that are no part of its result, since they are ignored.
+    #[non_exhaustive]
+    LeftOut {
+        /// The first of those files and folders.
+        paths: Vec<String>,
+        /// How many more there are.
+        more: usize,
+    },
+    /// A task is done with no changes, and so with no commit.
+    #[non_exhaustive]
+    Unchanged {
+        /// The words "no changes", and what its agent said.
+        reason: String,
+    },
     /// `verify` or a gate has run.
     Checked(CheckResult),
     /// A reviewer gave its verdict.

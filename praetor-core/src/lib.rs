@@ -25,6 +25,7 @@
 mod board;
 mod commands;
 mod confine;
+mod delivery;
 mod environment;
 mod error;
 mod event;
@@ -39,6 +40,7 @@ mod insight;
 mod ledger;
 mod lock;
 mod log;
+mod merge;
 mod outline;
 mod overview;
 mod parallel;
@@ -67,13 +69,15 @@ mod words;
 mod workflow;
 mod workspace;
 
-pub use commands::{Added, Merge, Merged, Reset};
+pub use commands::{Added, Reset};
+pub use delivery::Reviewer;
 pub use environment::Environment;
 pub use error::{Error, ErrorKind, Place, Result};
 pub use event::{Event, EventKind, Events, Limits, Runner, StallAction};
 pub use evidence::{CheckOutcome, CheckResult, Feedback, Step};
 pub use hooking::HookFactory;
 pub use ledger::{Charge, Role, Spending};
+pub use merge::{Merge, Merged};
 pub use plan::Plan;
 /// Sandbox levels and the self-test.
 pub use praetor_sandbox as sandbox;
@@ -83,9 +87,9 @@ pub use praetor_turn::{Agent, AgentError, Cancel, Reply, Turn, Urgency, async_tr
 pub use printable::printable;
 pub use project::Project;
 pub use proposals::Proposal;
-pub use queries::History;
+pub use queries::{Diff, History};
 pub use report::{Halt, Summary, TaskStatus};
-pub use roles::{Executor, Reviewer};
+pub use roles::Executor;
 pub use runtime::{Runtime, RuntimeBuilder};
 pub use session::Session;
 pub use settings::Settings;

@@ -1,5 +1,6 @@
 //! The questions that a runtime answers. None of them changes a task.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use praetor_graph::Key;
@@ -10,7 +11,8 @@ use crate::runtime::Context;
 use crate::settings::keys;
 use crate::workflow::feedback;
 use crate::{
-    Charge, Error, Event, EventKind, Result, Runtime, Settings, Source, TaskId, TaskStatus, ledger,
+    Charge, Error, Event, EventKind, Result, Runtime, Settings, Source, Status, TaskId, TaskStatus,
+    delivery, ledger,
 };
 
 /// Everything that is known about one task.
@@ -44,6 +46,16 @@ impl History {
     pub fn feedback(&self) -> String {
         feedback::lines(&self.events)
     }
+}
+
+/// A task's latest result.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Diff {
+    /// The id of the commit that holds it, by which [`Merge::tasks`](crate::Merge::tasks) approves it.
+    pub commit: String,
+    /// Its changes, as a unified diff.
+    pub text: String,
 }
 
 impl Runtime {
@@ -90,7 +102,7 @@ impl Runtime {
     pub async fn histories<T: Send + 'static>(
         &self,
         source: &Source,
-        mut keep: impl FnMut(History, Result<String>) -> T + Send + 'static,
+        mut keep: impl FnMut(History, Result<Diff>) -> T + Send + 'static,
     ) -> Result<Vec<T>> {
         let source = source.clone();
         self.command(&self.settings_for(&source), move |cx| {
@@ -118,6 +130,33 @@ impl Runtime {
 
     /// A task's latest result as a unified diff, whether or not it was accepted.
     pub async fn diff(&self, source: &Source, name: &str) -> Result<String> {
+        self.result(source, name).await.map(|diff| diff.text)
+    }
+
+    /// The commit of each result that waits for a merge, by its task's id.
+    pub async fn waiting_commits(&self, source: &Source) -> Result<BTreeMap<TaskId, String>> {
+        let source = source.clone();
+        self.command(&self.settings_for(&source), move |cx| {
+            let board = Board::load_sound(&cx.shared, &source)?.0;
+            let entries = board.graph.keys().map(|key| board.entry(key));
+            let waiting: Vec<_> = entries.filter(|entry| waits(entry)).collect();
+            let git = if waiting.is_empty() { None } else { cx.repo()?.git() };
+            let tips = git.map(|git| git.branch_tips()).transpose()?.unwrap_or_default();
+            let commit = |entry: &Entry| {
+                let tip =
+                    delivery::branch_name(&source, entry).and_then(|name| tips.get(&name).copied());
+                tip.or(entry.record.progress.candidate.as_ref().map(|result| result.commit()))
+            };
+            Ok(waiting
+                .iter()
+                .filter_map(|it| Some((it.task.id.clone(), commit(it)?.into())))
+                .collect())
+        })
+        .await
+    }
+
+    /// The same as [`Runtime::diff`], with the commit that it shows.
+    pub async fn result(&self, source: &Source, name: &str) -> Result<Diff> {
         let (source, name) = (source.clone(), name.to_owned());
         self.command(&self.settings_for(&source), move |cx| {
             let board = Board::load(&cx.shared, &source)?;
@@ -142,9 +181,14 @@ fn history(board: &Board<'_>, key: Key, settings: &Settings) -> Result<History> 
     })
 }
 
-fn diff(cx: &Context, board: &Board<'_>, key: Key) -> Result<String> {
+fn diff(cx: &Context, board: &Board<'_>, key: Key) -> Result<Diff> {
     let (result, objects) = (latest_result(cx, board, key)?, cx.repo()?.objects()?);
-    objects.patch(objects.tree_of(result.start)?, objects.tree_of(result.commit)?)
+    let text = objects.patch(objects.tree_of(result.start)?, objects.tree_of(result.commit)?)?;
+    Ok(Diff { commit: result.commit.into(), text })
+}
+
+fn waits(entry: &Entry) -> bool {
+    matches!(entry.record.status, Status::PendingMerge | Status::MergeFailed)
 }
 
 pub(crate) struct LatestResult {
@@ -157,30 +201,29 @@ pub(crate) struct LatestResult {
 pub(crate) fn latest_result(cx: &Context, board: &Board<'_>, key: Key) -> Result<LatestResult> {
     let (repo, entry) = (cx.repo()?, board.entry(key));
     let (objects, candidate) = (repo.objects()?, entry.record.progress.candidate.as_ref());
-    let waits =
-        matches!(entry.record.status, crate::Status::PendingMerge | crate::Status::MergeFailed);
-    let name = candidate.map_or(Some(board.source.branch(&entry.task.id)), |result| {
-        result.published.clone().map(|(name, _)| name)
-    });
-    if let (true, Some(git), Some(name)) = (waits, repo.git(), name)
-        && let Some(branch) = git.branch(&name)?
+    if waits(entry)
+        && let Some(branch) = delivery::branch_of(cx, board.source, entry)?
     {
-        // If a person has merged the base branch in, its commits are not the task's.
         let base = match &entry.record.progress.target {
             Some(crate::store::Target::Branch(base)) => base.clone(),
             _ => cx.base()?,
         };
-        let fork = objects
-            .fork_point(git.base(&base)?.tip, branch.tip)?
-            .filter(|fork| *fork != branch.tip);
-        let own = candidate.map(|result| result.work.start);
-        let start = own
-            .filter(|own| fork.is_none_or(|fork| objects.contains(*own, fork).unwrap_or(true)))
-            .or(fork);
+        let start =
+            delivery::fork(repo, &base, candidate.map(|result| result.work.start), branch.tip)?;
         return Ok(LatestResult {
             start: start.unwrap_or(branch.tip),
             commit: branch.tip,
-            branch: Some(name),
+            branch: Some(branch.name),
+        });
+    }
+    // A later attempt that failed is not what a merge would deliver.
+    if let Some(result) =
+        candidate.filter(|result| waits(entry) && objects.has_commit(result.commit()))
+    {
+        return Ok(LatestResult {
+            start: result.work.start,
+            commit: result.commit(),
+            branch: None,
         });
     }
     let events = cx.store().events(board.source.name(), entry.task.id.as_str())?;

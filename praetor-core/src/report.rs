@@ -64,6 +64,9 @@ pub struct TaskStatus {
     /// How many attempts it has ever begun.
     #[serde(skip)]
     pub attempts: u32,
+    /// Whether it has a result of which no check was required: no `verify`, and no gate.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unchecked: bool,
 }
 
 impl TaskStatus {
@@ -107,6 +110,11 @@ pub enum Halt {
 }
 
 impl Summary {
+    /// How a run or a merge left its tasks, if it went to its end and only the push failed.
+    pub fn before(error: &crate::Error) -> Option<&Self> {
+        error.attached()
+    }
+
     pub(crate) fn outcome(&self) -> Outcome {
         let any = |status| self.tasks.iter().any(|task| task.status == status);
         match self.halted {
@@ -157,6 +165,9 @@ impl Board<'_> {
             reason: self.reason(key, status),
             held: self.held(key, status),
             attempts: self.entry(key).record.attempts,
+            unchecked: matches!(status, Status::Done | Status::PendingMerge | Status::MergeFailed)
+                && (self.entry(key).record.progress.candidate.as_ref())
+                    .is_some_and(|result| result.unchecked && result.unchanged.is_none()),
         }
     }
 

@@ -1,9 +1,8 @@
 //! The commands that steer work while it runs, from this process or any other.
 
 use crate::board::{Board, Entry};
-use crate::lock::Lock;
 use crate::store::Durability;
-use crate::workflow::arrival_lock;
+use crate::workflow::change_settled;
 use crate::{Error, EventKind, Result, Runtime, Source, Status, TaskId, overview, wake};
 
 /// The longest message or answer.
@@ -20,6 +19,7 @@ impl Runtime {
                     .with_hint("its result was delivered; undo that with git"));
             }
             entry.set(Status::Cancelled, None);
+            entry.record.progress.end_approval();
             Ok((entry.task.id.clone(), was))
         })
         .await
@@ -102,10 +102,7 @@ impl Runtime {
             let (mut board, faults) = Board::load_sound(&cx.shared, &source)?;
             let key =
                 board.find(&name).or_else(|unknown| Error::gather(faults).and(Err(unknown)))?;
-            cx.project().create_state()?;
-            let _not_arriving =
-                Lock::take(&arrival_lock(cx.project(), &source, &board.entry(key).task.id))?;
-            let value = board.update(key, change)??;
+            let value = change_settled(&cx, &mut board, key, change)?;
             wake::ring(cx.project(), &source).map(|()| value)
         })
         .await

@@ -90,8 +90,21 @@ fn undecorated(line: &str) -> &str {
     line.trim_matches(|c: char| c.is_whitespace() || "*_`#".contains(c))
 }
 
-/// Whether an executor's answer says outright that it failed. Saying that it passed proves nothing.
-pub(crate) fn admits_failure(answer: &str) -> bool {
+/// An executor's answer on one line and without its `RESULT:` line, as `: TEXT` to end a reason with.
+pub(crate) fn quoted(answer: &str) -> String {
+    const MOST_CHARS: usize = 1000;
+    let is_bare_result =
+        |line: &&str| reported(line).is_some() && line.split_whitespace().count() < 3;
+    let words = answer.lines().filter(|line| !is_bare_result(line)).flat_map(str::split_whitespace);
+    match words.collect::<Vec<_>>().join(" ") {
+        text if text.is_empty() => text,
+        text if text.chars().count() > MOST_CHARS => format!(": {text:.MOST_CHARS$}…"),
+        text => format!(": {text}"),
+    }
+}
+
+/// Whether an executor's answer says that it passed or that it failed, if it says either.
+pub(crate) fn reported(answer: &str) -> Option<bool> {
     let in_json = answer.lines().find_map(|line| {
         let value = serde_json::from_str::<Value>(undecorated(line)).ok()?;
         decision(&value.get("result")?.as_str()?.to_uppercase())
@@ -103,14 +116,14 @@ pub(crate) fn admits_failure(answer: &str) -> bool {
             decision(rest.split(|c: char| !c.is_alphabetic()).next()?)
         })
     };
-    in_json.or_else(in_text) == Some(false)
+    in_json.or_else(in_text)
 }
 
 /// A rejection in any form, before or after any other text, keeps an answer from passing.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn fuzz(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    admits_failure(&text);
+    quoted(&text);
     let Verdict { passed, unreadable, .. } = Verdict::read(&text);
     assert!(!(passed && unreadable));
     assert!(!passed || text.contains("PASS") || text.contains("\\u"));
@@ -180,12 +193,12 @@ mod tests {
     #[test]
     fn an_executor_fails_only_by_saying_so() {
         for answer in ["RESULT: FAIL", "**Result:** fail, sadly", "ok\n{\"result\":\"FAIL\"}"] {
-            assert!(admits_failure(answer), "{answer}");
+            assert_eq!(reported(answer), Some(false), "{answer}");
         }
         for answer in
             ["", "**RESULT: PASS**", "RESULT: PASS\nRESULT: FAIL", "Result: failure fixed"]
         {
-            assert!(!admits_failure(answer), "{answer}");
+            assert_ne!(reported(answer), Some(false), "{answer}");
         }
     }
 }

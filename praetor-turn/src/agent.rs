@@ -52,6 +52,8 @@ pub struct Needs {
     pub programs: Vec<PathBuf>,
     /// A short label for people, such as `api-key` or `login`.
     pub auth: Option<String>,
+    /// Whether it is a model that ends its answer with `RESULT: PASS` when a prompt asks for that.
+    pub reports_result: bool,
 }
 
 impl Needs {
@@ -63,6 +65,12 @@ impl Needs {
     /// Makes a program visible at its own path, with the package that it belongs to.
     pub fn program(mut self, path: impl Into<PathBuf>) -> Self {
         self.programs.push(path.into());
+        self
+    }
+
+    /// Has a task fail if the agent changes nothing and does not answer `RESULT: PASS`.
+    pub fn reports_result(mut self, reports_result: bool) -> Self {
+        self.reports_result = reports_result;
         self
     }
 

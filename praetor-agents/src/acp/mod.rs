@@ -149,7 +149,7 @@ impl Profile {
 #[async_trait]
 impl Agent for AcpAgent {
     async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
-        self.recipe(host)?.probe(host)
+        Ok(self.recipe(host)?.probe(host)?.reports_result(self.profile.is_some()))
     }
 
     async fn describe(&self, host: &dyn Launcher) -> Description {

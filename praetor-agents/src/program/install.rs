@@ -97,7 +97,7 @@ impl Program {
         let companions = self.vendor.companions.iter();
         let companions =
             companions.filter_map(|name| real.with_file_name(name).canonicalize().ok());
-        let needs = Needs::new().program(install.path).auth(auth.to_string());
+        let needs = Needs::new().program(install.path).auth(auth.to_string()).reports_result(true);
         Ok(companions.fold(needs, Needs::program))
     }
 

@@ -151,6 +151,7 @@ impl Agent for RestAgent {
     async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
         let link = Link::open(self, host).await?;
         let needs = Needs::new().auth(if self.key(host)?.is_some() { "api-key" } else { "none" });
+        let needs = needs.reports_result(true);
         let down = |message| AgentError::new(ErrorKind::Unavailable, message);
         let answer = timeout(PROBE_TIMEOUT, link.send(host, self.service.listing(), None)).await;
         let error = match answer {

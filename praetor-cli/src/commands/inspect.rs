@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use praetor_core::{Result, Runtime, Source, Status, printable};
+use praetor_core::{Diff, Result, Runtime, Source, Status, printable};
 
 use crate::terminal::{self, say};
 
@@ -86,7 +86,7 @@ pub(crate) fn log_end(path: &Path, limit: u64) -> Result<(u64, String)> {
 }
 
 pub(super) async fn diff(runtime: &Runtime, source: &Source, name: &str, raw: bool) -> Result<()> {
-    let diff = runtime.diff(source, name).await?;
+    let Diff { commit, text: diff, .. } = runtime.result(source, name).await?;
     if raw {
         return terminal::print_raw(diff.as_bytes()).map(drop);
     }
@@ -100,7 +100,15 @@ pub(super) async fn diff(runtime: &Runtime, source: &Source, name: &str, raw: bo
         // A reviewer must see every byte that is there, colour codes and bare returns included.
         text.styled(style, line.replace('\x1b', r"\x1b").replace('\r', r"\x0d")).line("")
     });
-    lines.print()
+    lines.print()?;
+    let task = runtime.history(source, name)?.task;
+    if matches!(task.status, Status::PendingMerge | Status::MergeFailed) {
+        let name = source.qualify(&task.id);
+        terminal::note(format!("`praetor merge {name}@{commit:.10}` lands exactly this"));
+    } else if diff.is_empty() {
+        terminal::note("no changes");
+    }
+    Ok(())
 }
 
 pub(super) async fn open(runtime: &Runtime, source: &Source, name: &str) -> Result<()> {

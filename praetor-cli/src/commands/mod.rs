@@ -56,10 +56,10 @@ pub(crate) async fn execute(command: Command, environment: Environment) -> Resul
         Command::Run { flags, .. } => run::run(project()?, &flags.0).await,
         Command::Loop(command) => serve::serve(project()?, command).await,
         Command::Steer(command) => steer::steer(environment, command).await.map(|()| Exit::SUCCESS),
-        Command::Merge { mut ids, all, retry, accept_held, flags } => {
+        Command::Merge { mut ids, all, retry, accept_held, accept_repairs, flags } => {
             let owner = Owner::of(&mut ids)?;
             let merge = if all { Merge::all() } else { Merge::tasks(ids) };
-            let merge = merge.retry(retry).accept_held(accept_held);
+            let merge = merge.retry(retry).accept_held(accept_held).accept_repairs(accept_repairs);
             run::merge(owner.project(environment)?, &owner, &flags.0, merge).await
         }
         Command::Graph(graph) => graph::graph(environment, graph).map(|()| Exit::SUCCESS),
@@ -105,7 +105,7 @@ async fn answer(runtime: &Runtime, source: &Source, command: Brief) -> Result<()
         Brief::Reject { id, message } => queue::reject(runtime, source, &id, &message).await,
         Brief::Gc { unmerged } => queue::gc(runtime, unmerged).await,
         Brief::Status(status) => status.answer(runtime).await,
-        Brief::Show { id, feedback } => show::show(runtime, source, &id, feedback),
+        Brief::Show { id, feedback } => show::show(runtime, source, &id, feedback).await,
         Brief::Diagnose(diagnose) => diagnose.answer(runtime, source),
         Brief::Costs { json } => costs::costs(runtime, json),
         Brief::Unpark => runtime.unpark().and_then(|()| terminal::say("No agent is parked now")),

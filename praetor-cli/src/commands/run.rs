@@ -18,10 +18,18 @@ const REDRAW: Duration = Duration::from_millis(200);
 
 pub(super) async fn run(project: Project, flags: &[(&str, String)]) -> Result<Exit> {
     let (cancel, queue) = (Cancel::new(), Source::queue());
-    let summary =
-        drain(&wiring::worker(project, flags, cancel.clone()).await?, &cancel, &queue).await?;
-    summarize(&summary, &queue).print()?;
-    Ok(Exit::from(&summary))
+    let runtime = wiring::worker(project, flags, cancel.clone()).await?;
+    conclude(drain(&runtime, &cancel, &queue).await, |summary| summarize(summary, &queue).print())
+        .map(|summary| Exit::from(&summary))
+}
+
+/// Shows a run's summary, even if the push after it has failed.
+pub(super) fn conclude(
+    ran: Result<Summary>,
+    show: impl FnOnce(&Summary) -> Result<()>,
+) -> Result<Summary> {
+    ran.as_ref().map_or_else(Summary::before, Some).map(show).transpose()?;
+    ran
 }
 
 /// Runs a source, whichever it is, and shows its events.
@@ -143,15 +151,31 @@ pub(super) async fn merge(
         _ => progress::remark(&event.kind, event.task.as_deref()),
     };
     let work = runtime.merge(&source, merge);
-    let merged = progress::follow(runtime.subscribe(), &cancel, Urgency::Drain, show, work).await?;
-    for TaskStatus { id, status, .. } in &merged.skipped {
+    let merged = progress::follow(runtime.subscribe(), &cancel, Urgency::Drain, show, work).await;
+    let skipped = merged.as_ref().map(|merged| merged.skipped.clone()).unwrap_or_default();
+    conclude(merged.map(|merged| merged.summary), |summary| {
+        list_merged(summary, &skipped, &landed, &ours)
+    })
+    .map(|summary| Exit::from(&summary))
+}
+
+/// Says what became of each task but those that have `landed`. This merge has finished `ours`.
+fn list_merged(
+    summary: &Summary,
+    skipped: &[TaskStatus],
+    landed: &HashSet<String>,
+    ours: &HashSet<String>,
+) -> Result<()> {
+    for TaskStatus { id, status, .. } in skipped {
         let remedy = if *status == Status::MergeFailed { "; add --retry" } else { "" };
         say(format!("Skipping {id}: it is {status}{remedy}"))?;
     }
-    for TaskStatus { id, status, reason, .. } in &merged.summary.tasks {
+    for TaskStatus { id, status, reason, .. } in &summary.tasks {
+        let has_reason = reason.is_some();
         let reason = reason.clone().unwrap_or_else(|| format!("it is {status}"));
         match status {
             Status::Done if landed.contains(id.as_str()) => {}
+            Status::Done if has_reason => say(format!("Finished {id} with {reason}"))?,
             Status::Done if ours.contains(id.as_str()) => {
                 say(format!("Applied {id} to the checkout"))?
             }
@@ -159,8 +183,8 @@ pub(super) async fn merge(
             _ => say(format!("Skipping {id}: {reason}"))?,
         }
     }
-    if merged.skipped.is_empty() && merged.summary.tasks.is_empty() {
+    if skipped.is_empty() && summary.tasks.is_empty() {
         say("Nothing waits for a merge")?;
     }
-    Ok(Exit::from(&merged.summary))
+    Ok(())
 }

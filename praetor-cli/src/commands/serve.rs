@@ -53,7 +53,7 @@ pub(super) async fn serve(project: Project, command: Loop) -> Result<Exit> {
             false => runtime.serve(command.poll_interval).await,
         }
     };
-    let summary = run::watch(&runtime, &cancel, &queue, show, work).await?;
-    run::summarize(&summary, &queue).print()?;
+    let ran = run::watch(&runtime, &cancel, &queue, show, work).await;
+    let summary = run::conclude(ran, |summary| run::summarize(summary, &queue).print())?;
     Ok(if summary.interrupted { Exit::SUCCESS } else { Exit::from(&summary) })
 }

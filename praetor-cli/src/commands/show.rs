@@ -1,14 +1,19 @@
 //! `praetor show`: one task's history.
 
 use praetor_core::{
-    CheckOutcome, CheckResult, EventKind, History, Result, Runtime, Source, Spending,
+    CheckOutcome, CheckResult, EventKind, History, Result, Runtime, Source, Spending, Status,
 };
 
 use crate::progress;
 use crate::table::cell;
 use crate::terminal::{self, BAD, BOLD, GOOD, Text, WARY};
 
-pub(super) fn show(runtime: &Runtime, source: &Source, name: &str, feedback: bool) -> Result<()> {
+pub(super) async fn show(
+    runtime: &Runtime,
+    source: &Source,
+    name: &str,
+    feedback: bool,
+) -> Result<()> {
     let history = runtime.history(source, name)?;
     if feedback {
         return terminal::print_json(&history.feedback());
@@ -22,9 +27,12 @@ pub(super) fn show(runtime: &Runtime, source: &Source, name: &str, feedback: boo
         let spent: Spending = charges.iter().map(|charge| charge.spent).sum();
         format!("{spent}, for {} tokens in and {} out", spent.input_tokens, spent.output_tokens)
     });
+    let waits = matches!(task.status, Status::PendingMerge | Status::MergeFailed);
+    let commit = if waits { runtime.waiting_commits(source).await?.remove(&task.id) } else { None };
     let facts = [
         ("After ", Some(task.depends_on.join(", ")).filter(|parents| !parents.is_empty())),
         ("Branch", branch.clone()),
+        ("Commit", commit.map(|commit| format!("{commit:.10}"))),
         ("Cost  ", cost),
     ];
     for (name, value) in facts {
@@ -61,7 +69,7 @@ fn step(text: Text, event: &EventKind) -> Text {
         EventKind::Merged { branch, commit, .. } => {
             item(text, GOOD, "landed", &format!("on {branch} as {commit:.10}"))
         }
-        other => match progress::news(other) {
+        other => match progress::detail(other) {
             Some(message) => item(text, WARY, "note", &message),
             None => text,
         },

@@ -16,6 +16,7 @@ const CELL_COLUMNS: usize = 40;
 /// With more tasks than the first number, only the second is shown.
 const ALL_UP_TO: usize = 200;
 const ROWS_SHOWN: usize = 30;
+const UNCHECKED_NAMED: usize = 5;
 const REDRAW: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
@@ -153,16 +154,28 @@ const ATTENTION: [&str; 10] = [
     "done",
 ];
 
-/// A line that says how many tasks have each status.
+/// Says how many tasks have each status, and whose results nothing checked.
 pub(super) fn tally(tasks: &[TaskStatus]) -> Text {
     let counts = screen::labels().filter_map(|name| {
         let count = tasks.iter().filter(|task| task.label() == name).count();
         (count > 0).then(|| format!("{count} {name}"))
     });
     let counts = counts.collect::<Vec<_>>().join(", ");
-    Text::new().line(match tasks.len() {
+    let text = Text::new().line(match tasks.len() {
         0 => "No tasks".into(),
         1 => format!("1 task: {counts}"),
         all => format!("{all} tasks: {counts}"),
-    })
+    });
+    let unchecked: Vec<_> =
+        tasks.iter().filter(|it| it.unchecked).map(|it| it.id.as_str()).collect();
+    let named = match unchecked.len() {
+        0 => return text,
+        ..=UNCHECKED_NAMED => unchecked.join(", "),
+        all => format!(
+            "{} and {} more",
+            unchecked[..UNCHECKED_NAMED].join(", "),
+            all - UNCHECKED_NAMED
+        ),
+    };
+    text.line(format!("Nothing checked {named}: give tasks a `verify`, or the project a gate"))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use praetor_core::{
-    Cancel, Environment, Merge, Reset, Result, Runtime, Source, Status, TaskStatus,
+    Cancel, Environment, Merge, Reset, Result, Runtime, Source, Status, Summary, TaskStatus,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -66,6 +66,9 @@ impl Action {
 pub(super) struct Order {
     /// Each task, and the attempt whose result the page showed.
     seen: BTreeMap<String, u32>,
+    /// The commit that it showed of each. Without these, each is its attempt's own commit.
+    #[serde(default)]
+    commits: BTreeMap<String, String>,
     #[serde(default)]
     accept_held: bool,
 }
@@ -153,21 +156,31 @@ async fn merge(
     let project = super::project(environment, plan.as_deref())?;
     let runtime = wiring::worker(project, flags, cancel.clone()).await?;
     let (source, mut events) = (Owner(plan).source(&runtime)?, runtime.subscribe());
-    let merge = Merge::seen(order.seen).retry(true).accept_held(order.accept_held);
+    let commit = |id| Some(format!("{id}@{}", order.commits.get(id)?));
+    let named = order.seen.keys().map(commit).collect::<Option<Vec<_>>>();
+    let merge = named.map_or_else(|| Merge::seen(order.seen), Merge::tasks);
+    let merge = merge.retry(true).accept_held(order.accept_held);
     let merged = runtime.merge(&source, merge).await;
     std::iter::from_fn(|| events.try_next()).for_each(|event| progress::announce(&event));
-    let merged = merged?;
+    let (summary, skipped) = match &merged {
+        Ok(merged) => (&merged.summary, &merged.skipped[..]),
+        Err(error) => (Summary::before(error).ok_or_else(|| error.clone())?, &[][..]),
+    };
     let (landed, left): (Vec<_>, Vec<_>) =
-        merged.summary.tasks.iter().partition(|task| task.status == Status::Done);
+        summary.tasks.iter().partition(|task| task.status == Status::Done);
     let landed = match landed[..] {
         [] => None,
         [task] => Some(format!("Merged {}", task.id)),
         _ => Some(format!("Merged {} results", landed.len())),
     };
-    let left =
-        left.into_iter().chain(&merged.skipped).map(|TaskStatus { id, status, reason, .. }| {
-            let hint = reason.clone().unwrap_or_else(|| format!("it is {status}"));
-            json!({"error": format!("{id} was not merged"), "hint": hint})
-        });
-    Ok(landed.map(|message| json!({"message": message})).into_iter().chain(left).collect())
+    let left = left.into_iter().chain(skipped).map(|TaskStatus { id, status, reason, .. }| {
+        let hint = reason.clone().unwrap_or_else(|| format!("it is {status}"));
+        json!({"error": format!("{id} was not merged"), "hint": hint})
+    });
+    Ok(landed
+        .map(|message| json!({"message": message}))
+        .into_iter()
+        .chain(left)
+        .chain(merged.as_ref().err().map(views::fault))
+        .collect())
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use clap::Args;
-use praetor_core::{Environment, Error, ErrorKind, History, Result};
+use praetor_core::{Diff, Environment, Error, ErrorKind, History, Result};
 use serde_json::json;
 
 use super::{page, views};
@@ -34,9 +34,9 @@ impl Report {
         let plan = super::first_shown(&environment, self.plan);
         let (runtime, source) = super::open(&environment, plan.as_deref())?;
         let timeline = runtime.timeline(&source, self.run_id.as_deref())?;
-        let status = views::status(&runtime, &source)?;
+        let status = views::status(&runtime, &source).await?;
         let share = ALL_BYTES / status["tasks"].as_array().map_or(0, Vec::len).max(1);
-        let keep = move |history: History, diff: Result<String>| {
+        let keep = move |history: History, diff: Result<Diff>| {
             let log = views::log(&history.log, LOG_BYTES.min(share));
             let diff = diff.map(|diff| views::diff(&diff, DIFF_BYTES.min(share)));
             let [log, diff] = [log, diff].map(|it| it.unwrap_or_else(|why| views::fault(&why)));

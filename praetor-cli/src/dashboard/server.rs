@@ -163,7 +163,7 @@ async fn status(State(server): Shared, Query(about): Query<About>) -> Answer {
     let question = async |server: &Server, runtime, source, about| {
         // First, so that a task which has left the line has its new status.
         let merges = server.merges.view(&server.plan(&about)?);
-        let mut status = views::status(&runtime, &source)?;
+        let mut status = views::status(&runtime, &source).await?;
         status["merges"] = merges;
         status["has_queue"] = super::project(&server.environment, None).is_ok().into();
         status["plans"] = super::plans(&server.environment).into();
@@ -199,7 +199,7 @@ async fn log(State(server): Shared, Query(about): Query<About>) -> Answer {
 async fn diff(State(server): Shared, Query(about): Query<About>) -> Answer {
     server
         .ask(about, async |_, runtime, source, about| {
-            Ok(Json(views::diff(&runtime.diff(&source, &about.id).await?, DIFF_BYTES)))
+            Ok(Json(views::diff(&runtime.result(&source, &about.id).await?, DIFF_BYTES)))
         })
         .await
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use praetor_core::{
-    Error, Event, EventKind, History, Result, Runtime, Source, Spending, TaskStatus,
+    Diff, Error, Event, EventKind, History, Result, Runtime, Source, Spending, TaskStatus,
 };
 use serde_json::{Value, json};
 
@@ -11,12 +11,13 @@ use crate::commands::inspect::log_end;
 use crate::progress;
 
 /// The tasks, and the live run if there is one.
-pub(super) fn status(runtime: &Runtime, source: &Source) -> Result<Value> {
+pub(super) async fn status(runtime: &Runtime, source: &Source) -> Result<Value> {
     let overview = runtime.overview(source)?;
     let mut status = json!(overview);
     status["project"] = runtime.project().root().file_name().map(|it| it.to_string_lossy()).into();
     status["plan"] = source.plan().map(|plan| plan.slug()).into();
-    status["tasks"] = overview.tasks.iter().map(row).collect();
+    let commits = runtime.waiting_commits(source).await.unwrap_or_default();
+    status["tasks"] = overview.tasks.iter().map(|task| row(task, commits.get(&task.id))).collect();
     status["faults"] = overview.faults.iter().flat_map(Error::all).map(fault).collect();
     // A graph with a fault has no outline.
     status["critical_path"] =
@@ -26,7 +27,7 @@ pub(super) fn status(runtime: &Runtime, source: &Source) -> Result<Value> {
 }
 
 /// Without its variables: a report is passed around, and they may be secret.
-fn row(task: &TaskStatus) -> Value {
+fn row(task: &TaskStatus, commit: Option<&String>) -> Value {
     json!({
         "id": task.id,
         "title": task.title,
@@ -35,6 +36,8 @@ fn row(task: &TaskStatus) -> Value {
         "question": task.question,
         "held": task.held,
         "attempts": task.attempts,
+        "commit": commit,
+        "unchecked": task.unchecked,
         "depends_on": task.depends_on,
     })
 }
@@ -62,7 +65,7 @@ fn event(Event { time, kind, .. }: &Event) -> Option<Value> {
         | EventKind::Rejected(_)
         | EventKind::MergeStarted
         | EventKind::Merged { .. } => json!(kind),
-        other => json!({"type": "note", "message": progress::news(other)?}),
+        other => json!({"type": "note", "message": progress::detail(other)?}),
     };
     value["time"] = format!("{:.3}", jiff::Timestamp::try_from(*time).ok()?).into();
     Some(value)
@@ -75,12 +78,12 @@ pub(super) fn log(path: &Path, limit: usize) -> Result<Value> {
 }
 
 /// The start of a diff, in whole lines.
-pub(super) fn diff(diff: &str, limit: usize) -> Value {
+pub(super) fn diff(Diff { commit, text: diff, .. }: &Diff, limit: usize) -> Value {
     let kept = match diff.len() > limit {
         true => diff[..diff.floor_char_boundary(limit)].rfind('\n').map_or(0, |end| end + 1),
         false => diff.len(),
     };
-    json!({"text": diff[..kept], "left_out": diff.len() - kept})
+    json!({"text": diff[..kept], "left_out": diff.len() - kept, "commit": commit})
 }
 
 pub(super) fn fault(error: &Error) -> Value {

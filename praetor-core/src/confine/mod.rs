@@ -2,8 +2,10 @@
 
 mod copy;
 mod ecosystems;
+mod git_trace;
 mod launcher;
 mod supplies;
+mod surroundings;
 mod tool_settings;
 mod toolchains;
 
@@ -11,10 +13,12 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
+pub(crate) use git_trace::{Asked, GitTrace};
 pub(crate) use launcher::{Confined, End, Ran};
 use praetor_sandbox::{Level, Mount, Policy, Standby};
 use praetor_turn::Command;
 use supplies::Supplies;
+pub(crate) use surroundings::surroundings;
 pub(crate) use toolchains::Toolchains;
 
 use crate::error::Context as _;
@@ -23,7 +27,7 @@ use crate::log::Log;
 use crate::project::FOLDER;
 use crate::runtime::Context;
 use crate::settings::keys;
-use crate::workspace::{Ignores, Imported, Shadow, Workspace};
+use crate::workspace::{Ignores, Imported, Refs, Shadow, Workspace};
 use crate::{Error, Result, files, text};
 
 const HOME: &str = "/run/praetor/home";
@@ -68,16 +72,23 @@ pub(crate) fn create_home(home: &Path) -> Result<()> {
 
 /// What to put in a sandbox.
 pub(crate) struct Layout<'a> {
-    /// The commit that the work starts from. Only its tree is trusted for ignore rules and filters.
-    pub(crate) start: Id,
+    /// Only the tree of its `start` is trusted for ignore rules and filters.
+    pub(crate) refs: Refs<'a>,
     pub(crate) tree: Id,
-    /// The name under which git shows `start`.
-    pub(crate) branch: &'a str,
     /// `None` for a home folder that lasts only as long as the sandbox.
     pub(crate) home: Option<&'a Path>,
     pub(crate) vars: &'a BTreeMap<String, String>,
     pub(crate) programs: &'a [PathBuf],
     pub(crate) writable: bool,
+}
+
+impl<'a> Layout<'a> {
+    /// A writable tree on top of the branch `base` at `start`, with a home folder of its own.
+    pub(crate) fn new(base: &'a str, start: Id, tree: Id) -> Self {
+        static NO_VARS: BTreeMap<String, String> = BTreeMap::new();
+        let refs = Refs { base, start, head: None };
+        Self { refs, tree, home: None, vars: &NO_VARS, programs: &[], writable: true }
+    }
 }
 
 /// A workspace that holds a tree, inside a running sandbox.
@@ -86,6 +97,9 @@ pub(crate) struct Site {
     /// Paths in the workspace that the host put there.
     pub(crate) supplied: Vec<PathBuf>,
     installs: Vec<Command>,
+    /// The `setup` command.
+    pub(crate) setup: Option<String>,
+    pub(crate) git_trace: GitTrace,
     pointer: Vec<u8>,
     trusted: Id,
     cancel: praetor_turn::Cancel,
@@ -97,12 +111,11 @@ impl Site {
         let standby = cx.wait(Standby::new());
         let (project, settings, repo) = (cx.project(), &cx.settings, cx.repo()?);
         let (level, objects, mirror) = (settings.sandbox()?, repo.objects()?, workspace.mirror());
-        repo.complete(layout.start)?;
-        let trusted = objects.tree_of(layout.start)?;
+        repo.complete(layout.refs.start)?;
+        let trusted = objects.tree_of(layout.refs.start)?;
         let inventory =
             mirror.sync(repo, layout.tree, trusted, settings.list(&keys::BUILD_FOLDERS))?;
-        let shadow =
-            Shadow::create(repo, workspace, &inventory, level, layout.branch, layout.start)?;
+        let shadow = Shadow::create(repo, workspace, &inventory, level, layout.refs)?;
         let scratch = workspace.fresh_folder("scratch")?;
         let home = layout.home.map_or_else(|| scratch.join("home"), Path::to_owned);
         create_home(&home)?;
@@ -190,7 +203,9 @@ impl Site {
         sandbox.on_terminal = settings.text(&keys::RUNNER) == Some("pty");
         cx.wait(sandbox.start_now(standby))?;
         let cancel = cx.cancel.clone();
-        Ok(Self { sandbox, supplied, installs, pointer: shadow.pointer, trusted, cancel })
+        let (setup, pointer) = (settings.text(&keys::SETUP).map(Into::into), shadow.pointer);
+        let git_trace = GitTrace::new(&home, home_inside, inside);
+        Ok(Self { sandbox, supplied, installs, setup, git_trace, pointer, trusted, cancel })
     }
 
     /// Its commands end when this asks, in place of the whole command's token.
@@ -206,7 +221,7 @@ impl Site {
             // What depends on them will say whether a failure here matters.
             self.run(cx, install.clone(), log)?;
         }
-        let Some(setup) = cx.settings.text(&keys::SETUP) else { return Ok(None) };
+        let Some(setup) = &self.setup else { return Ok(None) };
         log.line(&format!("praetor: setup: {setup}"));
         Ok(Some(self.run(cx, Command::shell(setup), log)?).filter(|ran| !ran.succeeded()))
     }

@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::{Branch, Change, Git, Id, Objects, Repo, path_of};
+use super::{Authority, Branch, Change, Git, Id, Objects, Repo, path_of};
 use crate::error::Context;
-use crate::roles::Authority;
 use crate::{Error, ErrorKind, Result, files};
 
 /// How long to wait for another git command, such as an editor's `git status`.
@@ -61,35 +61,20 @@ impl Repo {
     }
 
     /// Moves a branch to a descendant, and its checkout with it, around uncommitted edits.
-    ///
-    /// With `resumed`, an earlier try may have written some of the files already.
     pub(crate) fn advance(
         &self,
-        authority: &Authority,
+        authority: &impl Authority,
         branch: &Branch,
         new: Id,
-        resumed: bool,
     ) -> Result<Advance> {
         let (git, objects) = (self.require_git()?, self.objects()?);
-        if let Some(operation) = git.operation_on(branch) {
-            return Ok(Advance::Busy(operation));
-        }
-        let mut locks = vec![git.common_folder.join(format!("refs/heads/{}.lock", branch.name))];
-        if branch.worktree.as_ref() == Some(&git.checkout) {
-            locks.extend(["HEAD.lock", "index.lock"].map(|name| git.own_folder.join(name)));
-        }
-        if let Some(lock) = locks.into_iter().find(|lock| !is_released(lock)) {
-            return Ok(Advance::Locked(lock));
+        if let Some(hindrance) = git.hindrance(branch) {
+            return Ok(hindrance);
         }
         let changes = objects.changes(objects.tree_of(branch.tip)?, objects.tree_of(new)?)?;
         let moved = git.move_branch(authority, branch, new, || {
             let Some(folder) = &branch.worktree else { return Ok((true, Advance::Moved)) };
-            let written = if resumed {
-                git.adopt_written(folder, &objects, new, &changes)?
-            } else {
-                HashSet::new()
-            };
-            let in_the_way = match git.switch_files(folder, branch.tip, new, &changes, &written) {
+            let in_the_way = match git.switch_files(folder, branch.tip, new, &changes) {
                 // As `git stash pop` leaves them, with no operation under way.
                 Err(_) if git.has_conflicts(folder) => {
                     return Ok((false, Advance::Busy("conflict resolution")));
@@ -103,6 +88,41 @@ impl Repo {
             })
         })?;
         Ok(moved.unwrap_or(Advance::Overtaken))
+    }
+
+    /// Takes back what an interrupted [`Repo::advance`] from `old` to `new` wrote to the branch's
+    /// checkout, apart from files that the user has changed since. Returns false if git is too
+    /// busy for that now.
+    pub(crate) fn retreat(&self, _: &impl Authority, name: &str, old: Id, new: Id) -> Result<bool> {
+        let (git, objects) = (self.require_git()?, self.objects()?);
+        // The git processes of a killed praetor finish by themselves, and may yet move the branch.
+        if git.branch(name)?.is_some_and(|branch| git.hindrance(&branch).is_some()) {
+            return Ok(false);
+        }
+        let Some(Branch { tip, worktree: Some(folder), .. }) = git.branch(name)? else {
+            return Ok(true);
+        };
+        if !objects.has_commit(new) || objects.contains(tip, new)? {
+            return Ok(true);
+        }
+        let committed = objects.tree_of(tip)?;
+        let mut changes = objects.changes(objects.tree_of(old)?, objects.tree_of(new)?)?;
+        changes.retain(|change| {
+            objects.entry(committed, &change.path).filter(|it| it.folder().is_none()) == change.old
+        });
+        let written = git.adopt_written(&folder, &objects, new, &changes)?;
+        let is_absent =
+            |path: &Path| !folder.join(path).symlink_metadata().is_ok_and(|it| !it.is_dir());
+        changes.retain(|change| written.contains(&change.path) || is_absent(&change.path));
+        let halfway =
+            objects.edit(Some(committed), changes.iter().map(|it| (it.path.as_path(), it.new)))?;
+        let call = |args: &[&str]| git.call(args).in_folder(&folder);
+        call(&["read-tree", "-m", "-u", &halfway.to_string(), &committed.to_string()]).run()?;
+        // Git removes a file before it writes the new version, and tells the index last of all.
+        let listed = call(&["ls-files", "--deleted", "-z"]).run()?;
+        let deleted: HashSet<_> = listed.split(|&byte| byte == 0).map(path_of).collect();
+        let lost = changes.iter().map(|it| it.path.as_path()).filter(|it| deleted.contains(it));
+        call(&["checkout-index", "-u", "-z", "--stdin"]).paths(lost).run().map(|_| true)
     }
 }
 
@@ -122,7 +142,9 @@ pub(crate) fn obstacles(checkout: &Path, changes: &[Change]) -> Vec<PathBuf> {
         while let Some(path) = pending.pop() {
             match fs::symlink_metadata(&path) {
                 Ok(there)
-                    if !there.is_dir() && !path.ancestors().any(|at| removed.contains(at)) =>
+                    if !there.is_dir()
+                        && !path.ancestors().any(|at| removed.contains(at))
+                        && !removed.iter().any(|old| is_other_spelling(old, &path, &there)) =>
                 {
                     found.extend(path.strip_prefix(checkout).map(Path::to_owned));
                 }
@@ -134,6 +156,12 @@ pub(crate) fn obstacles(checkout: &Path, changes: &[Change]) -> Vec<PathBuf> {
         }
     }
     found
+}
+
+/// Whether two paths name one file, on a file system that does not tell the cases apart.
+fn is_other_spelling(one: &Path, other: &Path, found: &fs::Metadata) -> bool {
+    let fold = |path: &Path| path.to_string_lossy().to_lowercase();
+    fold(one) == fold(other) && one.symlink_metadata().is_ok_and(|it| it.ino() == found.ino())
 }
 
 /// Git does not always say why a write failed.
@@ -184,6 +212,18 @@ impl Git {
         Ok(unwatched.filter(is_edited).map(Into::into).collect())
     }
 
+    /// What keeps praetor from touching the branch and its checkout just now.
+    fn hindrance(&self, branch: &Branch) -> Option<Advance> {
+        if let Some(operation) = self.operation_on(branch) {
+            return Some(Advance::Busy(operation));
+        }
+        let mut locks = vec![self.common_folder.join(format!("refs/heads/{}.lock", branch.name))];
+        if branch.worktree.as_ref() == Some(&self.checkout) {
+            locks.extend(["HEAD.lock", "index.lock"].map(|name| self.own_folder.join(name)));
+        }
+        locks.into_iter().find(|lock| !is_released(lock)).map(Advance::Locked)
+    }
+
     /// A rebase, merge or the like that the user has begun on the branch, and that moving it would spoil.
     fn operation_on(&self, branch: &Branch) -> Option<&'static str> {
         let full = format!("refs/heads/{}", branch.name);
@@ -216,11 +256,9 @@ impl Git {
         old: Id,
         new: Id,
         changes: &[Change],
-        written: &HashSet<PathBuf>,
     ) -> Result<Vec<PathBuf>> {
         // Git would overwrite an ignored file without a word.
         let mut in_the_way = obstacles(folder, changes);
-        in_the_way.retain(|path| !written.contains(path));
         let trees = [old.to_string(), new.to_string()];
         let switch =
             || self.call(["read-tree", "-m", "-u", &trees[0], &trees[1]]).in_folder(folder).run();
@@ -297,5 +335,30 @@ impl Git {
         let listed = self.call(asked).arg("--ignore-submodules=dirty").in_folder(folder).run()?;
         let paths = listed.split(|&byte| byte == 0).filter_map(|line| line.get(3..));
         Ok(paths.map(|path| path_of(path).to_owned()).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::git::Entry;
+
+    /// A hard link stands in for a file system that ignores case: both names lead to one file.
+    #[test]
+    fn a_file_that_only_changes_case_is_not_in_its_own_way() {
+        let folder = tempfile::tempdir().unwrap();
+        let (old, new) = (folder.path().join("Foo.js"), folder.path().join("foo.js"));
+        let entry = Some(Entry { id: Id(git2::Oid::ZERO_SHA1), mode: Entry::FILE });
+        let rename = [
+            Change { path: "Foo.js".into(), old: entry, new: None },
+            Change { path: "foo.js".into(), old: None, new: entry },
+        ];
+        fs::write(&old, "tracked").unwrap();
+        let tells_cases_apart = fs::hard_link(&old, &new).is_ok();
+        assert_eq!(obstacles(folder.path(), &rename), [] as [&Path; 0]);
+        if tells_cases_apart {
+            fs::remove_file(&new).and_then(|()| fs::write(&new, "the user's")).unwrap();
+            assert_eq!(obstacles(folder.path(), &rename), [Path::new("foo.js")]);
+        }
     }
 }

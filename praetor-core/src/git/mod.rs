@@ -3,6 +3,7 @@
 
 mod checkout;
 mod filters;
+mod history;
 mod merge;
 mod objects;
 mod program;
@@ -13,11 +14,13 @@ mod transaction;
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 pub(crate) use checkout::{Advance, obstacles};
 pub(crate) use filters::Filters;
+pub(crate) use history::TASK_TRAILER;
+pub(crate) use merge::Merged;
 pub(crate) use objects::{Change, Entry, Id, Objects, path_of};
 pub(crate) use program::Git;
 pub(crate) use refs::Branch;
@@ -26,7 +29,6 @@ use shelf::{Lent, Shelf};
 use crate::error::Context;
 use crate::lock::Lock;
 use crate::project::digest;
-use crate::roles::Authority;
 use crate::{Environment, Error, Project, Result, files};
 
 /// Who commits when the user's configuration names nobody.
@@ -35,6 +37,11 @@ const EMAIL: &str = "praetor@local";
 
 const VIEW_CONFIG: &str =
     "[core]\nrepositoryformatversion = 0\nbare = true\nfsyncObjectFiles = true\n";
+
+/// The right to commit, move a branch and push. Every function that does so asks for it.
+///
+/// Its one implementation is private to `delivery`, so no other module can obtain one.
+pub(crate) trait Authority {}
 
 /// A project's objects and refs.
 ///
@@ -46,7 +53,8 @@ pub(crate) struct Repo {
     view: PathBuf,
     git: Option<Git>,
     handles: Shelf<Objects>,
-    tags: OnceLock<Vec<u8>>,
+    listed_refs: Mutex<Option<(Instant, Arc<str>)>>,
+    task_commits: Mutex<history::TaskCommits>,
     submodules: Mutex<HashMap<PathBuf, Arc<Repo>>>,
 }
 
@@ -77,8 +85,9 @@ impl Repo {
                 }
             }
         }
-        let (handles, tags, submodules) = Default::default();
-        Ok(Self { environment: environment.clone(), view, git, handles, tags, submodules })
+        let (handles, listed_refs, task_commits, submodules) = Default::default();
+        let environment = environment.clone();
+        Ok(Self { environment, view, git, handles, listed_refs, task_commits, submodules })
     }
 
     pub(crate) fn objects(&self) -> Result<Lent<'_, Objects>> {
@@ -220,7 +229,7 @@ impl Repo {
     /// A commit in the user's name, signed if their configuration says so.
     pub(crate) fn commit(
         &self,
-        _: &Authority,
+        _: &impl Authority,
         tree: Id,
         parents: &[Id],
         message: &str,

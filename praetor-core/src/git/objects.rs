@@ -143,10 +143,6 @@ impl Objects {
         self.0.find_commit(commit.0).map(|commit| Id(commit.tree_id())).cannot("read a commit")
     }
 
-    pub(crate) fn parent_of(&self, commit: Id) -> Option<Id> {
-        self.0.find_commit(commit.0).ok()?.parent_id(0).ok().map(Id)
-    }
-
     pub(crate) fn entry(&self, tree: Id, path: &Path) -> Option<Entry> {
         self.0.find_tree(tree.0).ok()?.get_path(path).ok().as_ref().map(Entry::of)
     }
@@ -163,7 +159,19 @@ impl Objects {
         Some(self.blob(entry.id).ok()?.content().to_vec())
     }
 
-    /// A commit that only keeps a tree. Those that may land come from the reviewer role.
+    /// The folders of a tree that hold a file with one of these names.
+    pub(crate) fn folders_with(&self, tree: Id, names: &[&str]) -> Result<Vec<PathBuf>> {
+        let (mut pending, mut found) = (vec![(PathBuf::new(), tree)], Vec::new());
+        while let Some((folder, tree)) = pending.pop() {
+            let tree = self.tree(tree)?;
+            let inner = tree.iter().filter(|entry| entry.filemode() as u32 == Entry::FOLDER);
+            pending.extend(inner.map(|it| (folder.join(path_of(it.name_bytes())), Id(it.id()))));
+            found.extend(names.iter().any(|name| tree.get_name(name).is_some()).then_some(folder));
+        }
+        Ok(found)
+    }
+
+    /// A commit that only keeps a tree. Those that may land need an [`Authority`](super::Authority).
     pub(crate) fn keep_tree(&self, tree: Id, parents: &[Id], message: &str) -> Result<Id> {
         let author = Signature::now(super::NAME, super::EMAIL).cannot("sign a commit")?;
         self.commit(tree, parents, message, &author)
@@ -180,29 +188,6 @@ impl Objects {
         let parents = parents.collect::<Result<Vec<_>, _>>().cannot("read a commit")?;
         let parents: Vec<_> = parents.iter().collect();
         self.0.commit(None, by, by, text, &self.tree(tree)?, &parents).map(Id).cannot("commit")
-    }
-
-    /// The best common ancestor of two commits, if their histories meet.
-    pub(crate) fn fork_point(&self, one: Id, other: Id) -> Result<Option<Id>> {
-        match self.0.merge_base(one.0, other.0) {
-            Err(error) if error.code() == git2::ErrorCode::NotFound => Ok(None),
-            found => found.map(|id| Some(Id(id))).cannot("compare two commits"),
-        }
-    }
-
-    pub(crate) fn contains(&self, commit: Id, ancestor: Id) -> Result<bool> {
-        Ok(self.fork_point(commit, ancestor)? == Some(ancestor))
-    }
-
-    /// The commits that `tip` has and `other` lacks, newest first.
-    pub(crate) fn commits_since(&self, other: Id, tip: Id) -> Result<Vec<Id>> {
-        let walk = || {
-            let mut walk = self.0.revwalk()?;
-            walk.push(tip.0)?;
-            walk.hide(other.0)?;
-            walk.map(|id| id.map(Id)).collect::<Result<_, git2::Error>>()
-        };
-        walk().cannot("read the history")
     }
 
     /// What differs, in time that follows the difference and not the size of the trees.

@@ -1,16 +1,21 @@
 //! Branches and the refs that keep results.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::transaction::Update;
-use super::{Git, Id, Repo, path_of};
+use super::{Authority, Git, Id, Repo, path_of};
 use crate::error::Context;
-use crate::roles::Authority;
+use crate::runtime::locked;
 use crate::{Error, Result};
 
 const PUSH_LIMIT: Duration = Duration::from_secs(600);
+
+/// How long a listing of refs is reused, so that short tasks need not each start git for one.
+const LISTING_LIFE: Duration = Duration::from_secs(1);
 
 /// A branch at one moment.
 #[derive(Clone, Debug)]
@@ -46,12 +51,25 @@ impl Repo {
         git.update_refs(&removals.collect::<Vec<_>>())
     }
 
-    /// The tags as lines of a `packed-refs` file. Builds take version numbers from them.
-    pub(crate) fn tags(&self) -> &[u8] {
-        self.tags.get_or_init(|| {
-            let asked = ["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"];
-            self.git().and_then(|git| git.call(asked).run().ok()).unwrap_or_default()
-        })
+    /// The user's tags, branches and remote-tracking branches, as lines of a `packed-refs` file.
+    /// The branches of tasks are left out.
+    pub(crate) fn listed_refs(&self) -> Result<Arc<str>> {
+        let (Some(git), mut known) = (self.git(), locked(&self.listed_refs)) else {
+            return Ok("".into());
+        };
+        if let Some((_, listed)) = known.as_ref().filter(|(at, _)| at.elapsed() < LISTING_LIFE) {
+            return Ok(Arc::clone(listed));
+        }
+        let call = git.call(["for-each-ref", "--format=%(objectname) %(refname)"]);
+        let all = call.args(["refs/heads", "refs/remotes", "refs/tags"]).text()?;
+        let of_tasks = ["/", "-plan-", "-submitted/", "-tasks-"];
+        let lines = all.lines().filter(|line| {
+            let rest = line.split_once(" refs/heads/praetor").map(|(_, rest)| rest);
+            !rest.is_some_and(|rest| of_tasks.iter().any(|start| rest.starts_with(start)))
+        });
+        let listed: Arc<str> = lines.flat_map(|line| [line, "\n"]).collect::<String>().into();
+        *known = Some((Instant::now(), Arc::clone(&listed)));
+        Ok(listed)
     }
 }
 
@@ -81,6 +99,14 @@ impl Git {
         let tip = String::from_utf8_lossy(fields.next().unwrap_or_default()).parse()?;
         let worktree = fields.next().map(path_of).filter(|path| path.is_dir()).map(Into::into);
         Ok(Some(Branch { name: name.into(), tip, worktree }))
+    }
+
+    /// The tip of every branch, by its name.
+    pub(crate) fn branch_tips(&self) -> Result<HashMap<String, Id>> {
+        let asked = ["for-each-ref", "--format=%(objectname) %(refname:lstrip=2)", "refs/heads"];
+        let listed = self.call(asked).text()?;
+        let pairs = listed.lines().filter_map(|line| line.split_once(' '));
+        pairs.map(|(tip, name)| Ok((name.into(), tip.parse()?))).collect()
     }
 
     /// The base branch as it is now.
@@ -124,7 +150,7 @@ impl Git {
     /// Points a branch at `new`, or deletes it, provided that it is at `old` or, for `None`, absent.
     pub(crate) fn set_branch(
         &self,
-        _: &Authority,
+        _: &impl Authority,
         name: &str,
         old: Option<Id>,
         new: Option<Id>,
@@ -136,7 +162,7 @@ impl Git {
     /// Returns `None` if somebody moved the branch first.
     pub(super) fn move_branch<T>(
         &self,
-        _: &Authority,
+        _: &impl Authority,
         branch: &Branch,
         new: Id,
         prepare: impl FnOnce() -> Result<(bool, T)>,
@@ -155,19 +181,36 @@ impl Git {
         }
     }
 
-    /// Pushes a branch to where `git push` would take it, never by force. Returns the remote.
-    pub(crate) fn push(&self, _: &Authority, name: &str) -> Result<String> {
+    /// The remote that `git push` would take a branch to.
+    pub(crate) fn remote_of(&self, name: &str) -> &str {
         let of_branch = |key| self.config(&format!("branch.{name}.{key}"));
         let remote = of_branch("pushremote").or(self.config("remote.pushdefault"));
-        let remote = remote.or(of_branch("remote")).unwrap_or("origin");
+        remote.or(of_branch("remote")).unwrap_or("origin")
+    }
+
+    /// Where the branch's remote had it at the last fetch or push.
+    pub(crate) fn tracking(&self, name: &str) -> Option<Id> {
+        let full = format!("refs/remotes/{}/{name}", self.remote_of(name));
+        self.call(["rev-parse", "--quiet", "--verify", &full]).id().ok()
+    }
+
+    /// The newest ancestor of `commit` that was ever the tip of the branch, by its reflog.
+    pub(crate) fn former_tip(&self, name: &str, commit: Id) -> Option<Id> {
+        let call = self.call(["merge-base", "--fork-point", &format!("refs/heads/{name}")]);
+        call.arg(commit.to_string()).id().ok()
+    }
+
+    /// Moves the branch on its remote to `commit`, never by force.
+    pub(crate) fn push(&self, _: &impl Authority, name: &str, commit: Id) -> Result<()> {
+        let (remote, commit) = (self.remote_of(name), commit.to_string());
         // Git LFS uploads from a hook, and hooks are off.
         if self.common_folder.join("lfs/objects").is_dir()
             && self.config("filter.lfs.clean").is_some()
         {
             self.call(["lfs", "push", remote, name]).within(Some(PUSH_LIMIT)).run()?;
         }
-        let refspec = format!("refs/heads/{name}:refs/heads/{name}");
+        let refspec = format!("{commit}:refs/heads/{name}");
         let call = self.call(["push", "--quiet", "--no-force", "--", remote, &refspec]);
-        call.within(Some(PUSH_LIMIT)).run().map(|_| remote.to_owned())
+        call.within(Some(PUSH_LIMIT)).run().map(drop)
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use toml_edit::{Document, DocumentMut, Item, TableLike};
 
 use super::key::{self, Value};
-use super::{Field, Gate, Key, Kind, Layer, Settings};
+use super::{Field, Gate, Key, Kind, Layer, Settings, View, keys};
 use crate::{Error, Project, Result, text};
 
 /// The table in the user's file that holds a section for each project.
@@ -39,6 +39,20 @@ pub(super) fn read_all(project: &Project, settings: &mut Settings) -> Result<()>
         }
     }
     Error::gather(errors)
+}
+
+/// The gates and the `setup` command in a version of the repository's file. Its other keys may be
+/// a front end's, and are not read.
+pub(crate) fn checks_in(bytes: &[u8], path: &Path) -> Result<(Vec<Gate>, Option<String>)> {
+    let (source, _) = text::decode(bytes, path)?;
+    let file = File::parse(text::plain(&source).into_owned(), path.into())?;
+    let read = |key: Key| {
+        let item = file.document.iter().find(|(name, _)| key.is_spelt(name));
+        item.map(|(_, item)| file.value(&key, item)).transpose()
+    };
+    let gates = if let Some(Value::Gates(gates)) = read(keys::GATES)? { gates } else { Vec::new() };
+    let setup = if let Some(Value::Text(text)) = read(keys::SETUP)? { Some(text) } else { None };
+    Ok((gates, setup.filter(|command| !command.is_empty())))
 }
 
 /// Whether a section's heading names this project.
@@ -171,12 +185,12 @@ fn scalar(name: &str, value: Option<&toml_edit::Value>) -> Result<String> {
     }
 }
 
-/// `name = "command"`, or a table with `run`, `required` and `timeout`.
+/// `name = "command"`, or a table with `run`, `required`, `timeout` and `view`.
 fn gate(name: &str, item: &Item) -> Result<Gate> {
     let Some(table) = item.as_table_like() else {
         return Gate::new(name, &scalar(name, item.as_value())?);
     };
-    const FIELDS: &[&str] = &["run", "required", "timeout"];
+    const FIELDS: &[&str] = &["run", "required", "timeout", "view"];
     if let Some((field, _)) = table.iter().find(|(field, _)| !FIELDS.contains(field)) {
         return Err(Error::invalid(format!("unknown key `{field}` in the gate `{name}`"))
             .with_hint(text::suggest(field, FIELDS)));
@@ -189,6 +203,15 @@ fn gate(name: &str, item: &Item) -> Result<Gate> {
             Error::invalid(format!("`required` in the gate `{name}` must be true or false"))
         })?;
     }
+    gate.view = match field("view")?.map(|word| word.trim().to_lowercase()).as_deref() {
+        None => None,
+        Some("committed") => Some(View::Committed),
+        Some("staged") => Some(View::Staged),
+        Some(other) => {
+            return Err(Error::invalid(format!("`{other}` is not a view for the gate `{name}`"))
+                .with_hint(text::suggest(other, &["committed", "staged"])));
+        }
+    };
     Ok(gate)
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Field;
+use super::{Field, Gate};
 use crate::{Error, Result, text};
 
 /// The type of a setting's value.
@@ -137,34 +137,6 @@ pub(super) enum Value {
     List(Vec<String>),
     Gates(Vec<Gate>),
     Table(Vec<Field>),
-}
-
-/// A named check that every result of the project goes through.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Gate {
-    pub(crate) name: String,
-    pub(crate) command: String,
-    pub(crate) required: bool,
-    pub(crate) timeout: Option<Duration>,
-    /// Whether it is written for bash, as a plan's gates are.
-    pub(crate) bash: bool,
-}
-
-impl Gate {
-    pub(crate) fn new(name: &str, command: &str) -> Result<Self> {
-        if command.trim().is_empty() {
-            return Err(Error::invalid(format!("the gate `{name}` has no command")).with_hint(format!(
-                "give it one, as `{name} = \"COMMAND\"` under [gates] or `--gate {name}=COMMAND`"
-            )));
-        }
-        Ok(Self {
-            name: name.trim().into(),
-            command: command.into(),
-            required: true,
-            timeout: None,
-            bash: false,
-        })
-    }
 }
 
 /// The spellings of true and false in settings and in YAML 1.1.

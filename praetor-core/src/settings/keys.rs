@@ -42,6 +42,9 @@ keys! {
 
     GATES = Key::new(CHECKS, "gates", Gates, "", "A check that every result must pass")
         .aliases(&["gate"]);
+    DROP_GATE = Key::new(CHECKS, "drop-gate", List, "",
+        "A gate that results need not pass, though they ran under it or the base branch has it")
+        .user_only();
     CHECK_TIMEOUT = Key::new(CHECKS, "check-timeout", Duration, "1h",
         "Time limit of `verify`, a gate, `setup`, the hook and a review");
     HOOK = Key::new(CHECKS, "hook", Text, "",
@@ -64,7 +67,7 @@ keys! {
     STACK = Key::new(DELIVERY, "stack", Switch, "false",
         "Start a task on top of parents that still wait for a merge");
     PUSH = Key::new(DELIVERY, "push", Switch, "false",
-        "Push the base branch once work has landed, never by force").user_only();
+        "Push the work that has landed on the base branch, never by force").user_only();
     KEEP_WORKTREES = Key::new(DELIVERY, "keep-worktrees", Switch, "false",
         "Check every committed result out in .praetor/worktrees/");
     SIGN_TIMEOUT = Key::new(DELIVERY, "sign-timeout", Duration, "2m",

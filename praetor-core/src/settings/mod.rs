@@ -5,6 +5,7 @@ mod field;
 mod file;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
+mod gate;
 mod key;
 pub(crate) mod keys;
 mod user_file;
@@ -15,16 +16,19 @@ use std::time::Duration;
 
 pub use effective::Effective;
 pub use field::Field;
+pub(crate) use file::checks_in;
+pub(crate) use gate::{Gate, View};
 use key::Value;
-pub(crate) use key::{Gate, duration, switch};
 pub use key::{Key, Kind};
+pub(crate) use key::{duration, switch};
 pub use user_file::UserFile;
 
 use crate::{Error, MergeStrategy, Project, Result, Review, Task, text};
 
 /// Where a value came from, weakest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Layer {
+    #[default]
     Default,
     User,
     Repository,
@@ -51,6 +55,8 @@ pub struct Settings {
     /// Kept apart, so that a copy for each task costs little.
     given: BTreeMap<&'static str, Arc<Setting>>,
     warnings: Vec<Error>,
+    /// Set for `exec`, whose prompt is no task: it has no checks, and need change nothing.
+    pub(crate) is_single_prompt: bool,
 }
 
 impl Settings {
@@ -76,7 +82,8 @@ impl Settings {
             let setting = Setting { key, value: key.default_value()?, layer: Layer::Default };
             defaults.insert(key.name, setting);
         }
-        Ok(Self { defaults: Arc::new(defaults), given: BTreeMap::new(), warnings: Vec::new() })
+        let (given, warnings, is_single_prompt) = Default::default();
+        Ok(Self { defaults: Arc::new(defaults), given, warnings, is_single_prompt })
     }
 
     /// Sets a value as a flag does, above every file and task. A list gains an item.
@@ -166,7 +173,7 @@ impl Settings {
 
     /// For a single prompt, whose edits go to the checkout as a person's own would.
     pub(crate) fn for_exec(&self) -> Self {
-        let mut settings = self.clone();
+        let mut settings = Self { is_single_prompt: true, ..self.clone() };
         let plain = [keys::GATES, keys::HOOK, keys::REVIEW, keys::RETRY, keys::ISOLATION];
         let plain = plain.into_iter().chain([keys::MAX_PARALLEL, keys::MERGE_STRATEGY, keys::PUSH]);
         plain.for_each(|key| drop(settings.given.remove(key.name)));
@@ -190,6 +197,7 @@ impl Settings {
             defaults: Arc::clone(&self.defaults),
             given: self.given.clone(),
             warnings: Vec::new(),
+            is_single_prompt: self.is_single_prompt,
         };
         // A task's model means nothing to another agent that a flag puts in the place of its own.
         let keeps = |key: Key, own: &Option<String>| {
@@ -278,7 +286,7 @@ impl Settings {
             (Value::List(items), Value::List(more)) => items.extend(more),
             (Value::Gates(gates), Value::Gates(more)) => {
                 gates.retain(|gate| more.iter().all(|new| new.name != gate.name));
-                gates.extend(more);
+                gates.extend(more.into_iter().map(|gate| Gate { layer, ..gate }));
             }
             (Value::Table(fields), Value::Table(more)) => {
                 fields.retain(|field| more.iter().all(|new| new.name() != field.name()));

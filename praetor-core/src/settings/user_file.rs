@@ -73,7 +73,9 @@ impl UserFile {
             Value::Gates(gates) => gates.iter().try_for_each(|gate| {
                 if gate.name.contains('.') {
                     return Err(Error::usage("only a gate's command can be set this way")
-                        .with_hint("use `praetor config edit` for `required` and `timeout`"));
+                        .with_hint(
+                            "use `praetor config edit` for `required`, `timeout` and `view`",
+                        ));
                 }
                 let gates = self.table(section, &spelt)?;
                 match gates.get_mut(&gate.name).and_then(Item::as_table_like_mut) {

@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 
 pub(crate) use effects::StepKey;
 pub(crate) use record::{
-    Candidate, FollowUp, Landing, Progress, Record, Resume, Rework, Target, Work,
+    Approval, Candidate, FollowUp, Landing, Progress, Record, Resume, Rework, Target, Work,
 };
 use rusqlite::{Connection, ErrorCode, Params, Row, TransactionBehavior, params};
 use serde::Serialize;

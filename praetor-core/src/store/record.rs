@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::git::Id;
+use crate::settings::Gate;
 use crate::{Feedback, Status};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +27,9 @@ pub(crate) struct Record {
     /// Every attempt that it ever began.
     pub(crate) attempts: u32,
     pub(crate) progress: Progress,
+    /// Whether a person has reset it, so that it runs though the base branch has a result of it.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(crate) was_reset: bool,
     /// The tasks that hooks added when it ended.
     pub(crate) follow_ups: Vec<FollowUp>,
 }
@@ -51,8 +55,17 @@ pub(crate) struct Progress {
     /// Chosen at the first attempt and kept, because a tree that began in the checkout may hold the
     /// user's uncommitted edits, and so must never be committed.
     pub(crate) target: Option<Target>,
-    /// Whether the result is to land without waiting for a person.
+    /// Whether its present result is to land without further waiting for a person.
     pub(crate) land: bool,
+    /// Whether it ran with `merge-strategy = "auto"`, so that none of its results needs a person.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(crate) automatic: bool,
+    /// What a person has asked to land. It lasts until that merge has come to an end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) approval: Option<Approval>,
+    /// Why the result that a person approved had to be made again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) redone: Option<String>,
     /// Where its first result started. A result that is reworked on a newer base must still pass
     /// the checks of everything that landed since then.
     pub(crate) first_start: Option<Id>,
@@ -77,10 +90,30 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
+    /// Whatever lands after this needs a person's word again, unless the task is automatic.
+    pub(crate) fn end_approval(&mut self) {
+        (self.land, self.approval, self.redone) = (self.automatic, None, None);
+    }
+
+    /// Whether a merge that a person asked for has yet to come to an end.
+    pub(crate) fn is_being_merged(&self) -> bool {
+        self.candidate.is_some() && (self.land || self.redone.is_some())
+    }
+
     /// How many of its attempts were turned down and followed by another.
     pub(crate) fn retries(&self) -> u32 {
         self.retries_used.saturating_add(self.merge_attempts_used)
     }
+}
+
+/// A person's request to land one commit.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Approval {
+    pub(crate) commit: Id,
+    /// Whether it releases that commit's holds.
+    pub(crate) accept_held: bool,
+    /// Whether it extends to what is made of the commit if it does not merge.
+    pub(crate) accept_repairs: bool,
 }
 
 /// What is known of a task's going round in circles.
@@ -137,6 +170,13 @@ pub(crate) struct Work {
     pub(crate) conflicts: Vec<PathBuf>,
 }
 
+impl Work {
+    /// A tree that resolves no earlier result.
+    pub(crate) fn new(start: Id, tree: Id) -> Self {
+        Self { start, tree, resolves: None, conflicts: Vec::new() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Candidate {
     pub(crate) work: Work,
@@ -150,8 +190,46 @@ pub(crate) struct Candidate {
     pub(crate) agent: String,
     /// The names of the checks that it passed.
     pub(crate) checks: Vec<String>,
+    /// The gates that it ran under, which it must pass to land as well.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) gates: Vec<Gate>,
+    /// The `setup` command that those gates had.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) setup: Option<String>,
+    /// Whether no check was required of it.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub(crate) unchecked: bool,
+    /// Set if it changes nothing, to the agent's answer as [`quoted`](crate::verdict::quoted).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) unchanged: Option<String>,
     /// The branch that holds it, once there is one, and the commit put there. People may add more.
     pub(crate) published: Option<(String, Id)>,
+}
+
+impl Candidate {
+    /// A result that has yet to be checked.
+    pub(crate) fn new(work: Work, kept: Id, agent: String) -> Self {
+        let (held, held_at_delivery, checks, gates, setup, unchecked, unchanged, published) =
+            Default::default();
+        Self {
+            work,
+            kept,
+            held,
+            held_at_delivery,
+            agent,
+            checks,
+            gates,
+            setup,
+            unchecked,
+            unchanged,
+            published,
+        }
+    }
+
+    /// The commit that praetor made of it, without what people have added.
+    pub(crate) fn commit(&self) -> Id {
+        self.published.as_ref().map_or(self.kept, |(_, made)| *made)
+    }
 }
 
 /// A move of the base branch, written down before it begins.
@@ -164,9 +242,12 @@ pub(crate) struct Landing {
     pub(crate) task: String,
     #[serde(default)]
     pub(crate) source: String,
-    /// The task's file, in which a person may cancel it.
-    pub(crate) file: Option<PathBuf>,
     /// Later merges must not break this.
     pub(crate) verify: Option<String>,
     pub(crate) env: BTreeMap<String, String>,
+}
+
+/// Keeps the usual record short: `status` reads every one.
+fn is_false(flag: &bool) -> bool {
+    !flag
 }

@@ -19,7 +19,10 @@ use crate::runtime::Context;
 use crate::settings::{Layer, keys};
 use crate::store::{Made, Work};
 use crate::workspace::{Occupant, Purpose, Workspace};
-use crate::{Error, EventKind, Feedback, Result, Role, Step, files, text};
+use crate::{Error, EventKind, Feedback, Result, Role, Step, files, text, verdict};
+
+/// How many of the paths that are left out of a result an event names.
+const LEFT_OUT_NAMED: usize = 50;
 
 /// What an attempt left.
 pub(super) struct Evidence {
@@ -28,6 +31,8 @@ pub(super) struct Evidence {
     pub(super) kept: Id,
     /// Changes that could not be imported.
     pub(super) refused: Vec<String>,
+    /// New paths that ignore rules kept out of `tree`.
+    pub(super) left_out: Vec<String>,
     /// The agent that had the last word, and that word.
     pub(super) agent: String,
     pub(super) answer: String,
@@ -106,13 +111,10 @@ impl Worker for Seat {
         vars.insert("PRAETOR_TASK".into(), task.id.to_string());
         vars.insert("PRAETOR_ATTEMPT".into(), job.record.attempts.to_string());
         let layout = Layout {
-            start: work.start,
-            tree: work.tree,
-            branch: job.branch_name(),
             home: Some(&dialogue.home()),
             vars: &vars,
             programs: &programs,
-            writable: true,
+            ..Layout::new(job.branch_name(), work.start, work.tree)
         };
         let site = Site::open(cx, &workspace, &layout)?.stopped_by(&job.reins.cancel);
         let mut at = |point| hooks::at_start(job, &self.name, point, &site.sandbox, &mut prompt);
@@ -163,12 +165,15 @@ impl Worker for Seat {
         let imported = site.import(cx, &workspace)?;
         let kept = keep(cx, &occupant, imported.tree)?;
         workspace.vacate()?;
-        if !imported.ignored.is_empty() {
-            let ignored = text::enumerate(imported.ignored.iter().map(|path| path.display()));
-            log.line(&format!("praetor: ignored, so not part of the result: {ignored}"));
+        let left_out: Vec<_> = imported.ignored.iter().map(|it| it.display().to_string()).collect();
+        if !left_out.is_empty() {
+            let (named, paths) = (text::enumerate(&left_out), left_out.iter().take(LEFT_OUT_NAMED));
+            log.line(&format!("praetor: ignored, so not part of the result: {named}"));
+            let more = left_out.len().saturating_sub(LEFT_OUT_NAMED);
+            job.emit(EventKind::LeftOut { paths: paths.cloned().collect(), more });
         }
         let (tree, refused, agent) = (imported.tree, imported.refused, exchange.speaker());
-        Ok(Ok(Evidence { tree, kept, refused, agent, answer, setback }))
+        Ok(Ok(Evidence { tree, kept, refused, left_out, agent, answer, setback }))
     }
 }
 
@@ -180,8 +185,9 @@ fn after_answer(
     hook: Option<PathBuf>,
     log: &Log,
 ) -> Result<Option<Feedback>> {
-    if crate::verdict::admits_failure(answer) {
-        return Ok(Some(Feedback::new(Step::Execute, "the agent reported that it failed")));
+    if verdict::reported(answer) == Some(false) {
+        let reason = format!("the agent reported that it failed{}", verdict::quoted(answer));
+        return Ok(Some(Feedback::new(Step::Execute, reason)));
     }
     let ran = hook.map(|hook| site.run(cx, Command::new(hook), log)).transpose()?;
     Ok(ran.filter(|ran| !ran.succeeded()).map(|ran| {

@@ -1,19 +1,19 @@
 //! One pass through a task's life, from its starting tree up to delivery.
 
-use praetor_turn::{Point, Stage, Urgency};
+use praetor_turn::{Point, Stage};
 
 use super::attempt::{Evidence, Worker};
+use super::checks::{self, Checked, Gates, Subject};
 use super::transcript::Setback;
-use super::{Job, checks, hooks, review, screen, stall};
+use super::{Job, hooks, review, screen, stall};
+use crate::delivery::{self, OwnChange, Stacked};
 use crate::git::{Id, Objects};
 use crate::log::Log;
-use crate::report::CANNOT_STACK;
-use crate::roles::Authority;
 use crate::runtime::Context;
 use crate::settings::keys;
 use crate::store::{Candidate, Resume, Target, Work};
 use crate::workspace::{Mirror, Owner};
-use crate::{Error, Feedback, MergeStrategy, Result, Step, text};
+use crate::{Error, Feedback, MergeStrategy, Result, Step, text, verdict};
 
 pub(super) enum Verdict {
     Passed(Candidate),
@@ -56,22 +56,33 @@ pub(super) fn pass(job: &Job<'_>, worker: &dyn Worker) -> Result<Pass> {
             let latest = feedback.as_mut().and_then(|all| all.last_mut());
             (merged_with_base(job, *result, latest)?, None)
         }
-        None => match stacked(job)? {
-            Ok((work, parents)) => (work, Some(parents)),
-            Err(reason) => return Ok(Pass::of(Verdict::Postponed(reason))),
-        },
+        None => {
+            let (repo, start) = (job.cx.repo()?, starting_point(job.cx, &job.target)?);
+            repo.complete(start)?;
+            match delivery::stack(job, start)? {
+                Stacked::On { start, parents } => {
+                    (untouched(&*repo.objects()?, start)?, Some(parents))
+                }
+                Stacked::Impossible(reason) => return Ok(Pass::of(Verdict::Postponed(reason))),
+            }
+        }
     };
     let log = job.log(rework.is_none())?;
     log.line(&format!("praetor: attempt {} by {}", job.record.attempts, job.agent_name()));
     let (verdict, answer) = match worker.attempt(job, &work, feedback.as_deref(), &log)? {
         Err(feedback) => (Verdict::Rejected(feedback, None), String::new()),
-        Ok(mut evidence) => {
-            let (answer, work) =
-                (std::mem::take(&mut evidence.answer), Work { tree: evidence.tree, ..work });
-            let verdict = match screened(job, work, evidence, &log)? {
-                Verdict::Passed(result) => judge(job, worker, result, &log)?,
-                other => other,
-            };
+        Ok(evidence) => {
+            let (answer, left_out) = (evidence.answer.clone(), text::enumerate(&evidence.left_out));
+            let mut verdict =
+                match screened(job, Work { tree: evidence.tree, ..work }, evidence, &log)? {
+                    Verdict::Passed(result) => judge(job, worker, result, &log)?,
+                    other => other,
+                };
+            if let (Verdict::Rejected(feedback, _), false) = (&mut verdict, left_out.is_empty()) {
+                feedback.hints.push(format!(
+                    "These are ignored, so they are no part of the result: {left_out}"
+                ));
+            }
             (verdict, answer)
         }
     };
@@ -90,7 +101,7 @@ pub(super) fn pass(job: &Job<'_>, worker: &dyn Worker) -> Result<Pass> {
 /// A step that was cut off has not failed.
 fn unless_cancelled(job: &Job<'_>, verdict: Verdict) -> Verdict {
     match verdict {
-        Verdict::Rejected(..) if job.reins.cancel.is(Urgency::NextPhase) => Verdict::Interrupted,
+        Verdict::Rejected(..) if job.is_cancelled() => Verdict::Interrupted,
         other => other,
     }
 }
@@ -135,8 +146,20 @@ fn screened(job: &Job<'_>, work: Work, evidence: Evidence, log: &Log) -> Result<
             format!("conflict markers are left in {unresolved}"),
         ));
     }
-    let Evidence { kept, agent, .. } = evidence;
-    let (mut held, checks) = (screened.held, Vec::new());
+    let Evidence { kept, agent, answer, .. } = evidence;
+    let unchanged = (before == work.tree).then(|| verdict::quoted(&answer));
+    if let Some(quote) = &unchanged
+        && verdict::reported(&answer) != Some(true)
+        && must_report(job, &agent)?
+    {
+        let mut feedback =
+            Feedback::new(Step::Execute, format!("the agent made no changes{quote}"));
+        feedback
+            .hints
+            .push("If the task needs no change, end your answer with `RESULT: PASS`.".into());
+        return rejected(feedback);
+    }
+    let mut held = screened.held;
     // Such a conflict has no markers, so an agent that does nothing would drop the other side.
     let earlier = job.record.progress.candidate.as_ref().map(|result| result.work.tree);
     let overwritten = work.conflicts.iter().filter(|path| {
@@ -147,38 +170,56 @@ fn screened(job: &Job<'_>, work: Work, evidence: Evidence, log: &Log) -> Result<
     held.extend(overwritten.map(|path| {
         format!("replaces the base branch's newer version of the binary file {}", path.display())
     }));
-    let (held_at_delivery, published) = Default::default();
-    Ok(Verdict::Passed(Candidate { work, kept, held, held_at_delivery, agent, checks, published }))
+    Ok(Verdict::Passed(Candidate { held, unchanged, ..Candidate::new(work, kept, agent) }))
+}
+
+/// Whether an agent that changes nothing has to say that this is the task's result.
+fn must_report(job: &Job<'_>, agent: &str) -> Result<bool> {
+    let is_task = job.agent.is_some() && !job.settings.is_single_prompt;
+    Ok(is_task && job.cx.health(agent)?.is_ok_and(|needs| needs.reports_result))
 }
 
 /// The checks, then the review.
 fn judge(job: &Job<'_>, worker: &dyn Worker, result: Candidate, log: &Log) -> Result<Verdict> {
+    let earlier = job.record.progress.candidate.as_deref().into_iter().chain([&result]);
+    let gates = Gates::of(job, result.work.start, earlier)?;
+    let setup = gates
+        .setup
+        .clone()
+        .filter(|_| gates.checks().next().is_some() || job.task.verify.is_some());
+    let result = Candidate { gates: gates.required(), setup, ..result };
     let (work, mut held) = (result.work.clone(), result.held.clone());
     let reviewed = review::reviewer(&job.settings).map(|_| Stage::Review);
-    let mut hooks = |ended: Option<Stage>, begins: Option<Stage>| {
+    let hooks = |held: &mut Vec<String>, ended: Option<Stage>, begins: Option<Stage>| {
         let points = ended.map(Point::After).into_iter().chain(begins.map(Point::Before));
         let points: Vec<_> = points.collect();
-        let failure = hooks::on_result(job, worker.name(), &points, &work, &mut held, log);
+        let failure = hooks::on_result(job, worker.name(), &points, &work, held, log);
         failure.map(|it| it.map(|feedback| Verdict::Rejected(feedback, Some(work.clone()))))
     };
-    if let Some(rejected) = hooks(None, Some(Stage::Check))? {
+    if let Some(rejected) = hooks(&mut held, None, Some(Stage::Check))? {
         return Ok(rejected);
     }
-    let results = match checks::run(job, work.start, work.tree, &checks::of_task(job), log)? {
-        Ok(results) => results,
-        Err(feedback) => return Ok(Verdict::Rejected(feedback, Some(work))),
+    let (Work { start, tree, .. }, setup) = (work.clone(), gates.setup.as_deref());
+    let subject = Subject { start, tree, commit: result.kept, was_added_to: false, setup };
+    let results = match checks::run(job, subject, &checks::of_task(job, &gates), log)? {
+        Checked::Passed { results, held: more } => {
+            held.extend(more);
+            results
+        }
+        Checked::Failed(feedback) => return Ok(Verdict::Rejected(feedback, Some(work))),
     };
-    if let Some(rejected) = hooks(Some(Stage::Check), reviewed)? {
+    if let Some(rejected) = hooks(&mut held, Some(Stage::Check), reviewed)? {
         return Ok(rejected);
     }
     if let Some(setback) = review::run(job, worker.name(), &work, &results, log)? {
         return Ok(setback.verdict(work, |_| Resume::Review(result)));
     }
-    if let Some(rejected) = hooks(reviewed, None)? {
+    if let Some(rejected) = hooks(&mut held, reviewed, None)? {
         return Ok(rejected);
     }
+    let unchecked = !job.settings.is_single_prompt && results.iter().all(|check| !check.required);
     let checks = results.into_iter().filter(|check| check.passed()).map(|check| check.name);
-    Ok(Verdict::Passed(Candidate { checks: checks.collect(), held, ..result }))
+    Ok(Verdict::Passed(Candidate { checks: checks.collect(), held, unchecked, ..result }))
 }
 
 fn has_markers(text: &[u8]) -> bool {
@@ -187,7 +228,7 @@ fn has_markers(text: &[u8]) -> bool {
 }
 
 fn untouched(objects: &Objects, start: Id) -> Result<Work> {
-    Ok(Work { start, tree: objects.tree_of(start)?, resolves: None, conflicts: Vec::new() })
+    Ok(Work::new(start, objects.tree_of(start)?))
 }
 
 /// The base branch's tip, or a commit that holds the checkout as it is.
@@ -210,7 +251,7 @@ pub(crate) fn starting_point(cx: &Context, target: &Target) -> Result<Id> {
 }
 
 /// The checkout as it is now.
-pub(super) fn checkout_tree(cx: &Context) -> Result<Id> {
+pub(crate) fn checkout_tree(cx: &Context) -> Result<Id> {
     let (project, repo) = (cx.project(), cx.repo()?);
     if let Some(git) = repo.git() {
         return cx.checkout.tree(repo, git);
@@ -226,51 +267,22 @@ pub(super) fn checkout_tree(cx: &Context) -> Result<Id> {
     Ok(imported.tree)
 }
 
-/// The starting point with the results of unmerged parents on top, and those results.
-fn stacked(job: &Job<'_>) -> Result<Result<(Work, Parents), String>> {
-    let (repo, mut start, mut parents) =
-        (job.cx.repo()?, starting_point(job.cx, &job.target)?, Vec::new());
-    repo.complete(start)?;
-    let objects = repo.objects()?;
-    for (parent, branch) in &job.unmerged {
-        let Some(tip) = repo.require_git()?.branch(branch)?.map(|branch| branch.tip) else {
-            return Ok(Err(format!("{CANNOT_STACK} {parent}: its branch {branch} is gone")));
-        };
-        parents.push((parent.clone(), tip));
-        if objects.contains(tip, start)? {
-            start = tip;
-        } else if !objects.contains(start, tip)? {
-            let merged = repo.merge_commits(start, tip)?;
-            if !merged.conflicts.is_empty() {
-                let files = text::enumerate(merged.conflicts.iter().map(|path| path.display()));
-                return Ok(Err(format!(
-                    "{CANNOT_STACK} {parent}, which conflicts in {files}; merge it first"
-                )));
-            }
-            let message = format!("praetor: stack task {} on {parent}\n", job.task.id);
-            start = repo.commit(
-                &Authority::HOST,
-                merged.tree,
-                &[start, tip],
-                &message,
-                job.settings.limit(&keys::SIGN_TIMEOUT),
-            )?;
-        }
-    }
-    Ok(Ok((untouched(&objects, start)?, parents)))
-}
-
 /// What the task gets after its result did not merge: the merge as it would be now, markers and all.
 fn merged_with_base(job: &Job<'_>, result: Id, feedback: Option<&mut Feedback>) -> Result<Work> {
     let (repo, tip) = (job.cx.repo()?, starting_point(job.cx, &job.target)?);
     repo.complete(tip)?;
     let objects = repo.objects()?;
+    let progress = &job.record.progress;
+    let earlier =
+        progress.candidate.as_deref().ok_or_else(|| Error::host("its result is not recorded"))?;
+    let OwnChange { merged, is_rebased } =
+        OwnChange::onto(repo, (job.branch_name(), tip), (earlier, &progress.stacked_on), result)?;
     // Others may have built on a result that waited for a person, so it stays in the history.
-    let resolves = Some(result).filter(|_| job.settings.merge_strategy() == MergeStrategy::Manual);
+    let resolves = Some(result)
+        .filter(|_| job.settings.merge_strategy() == MergeStrategy::Manual && !is_rebased);
     if job.task.run.is_some() {
         return Ok(Work { resolves, ..untouched(&objects, tip)? });
     }
-    let merged = repo.merge_commits(tip, result)?;
     if let Some(feedback) = feedback {
         feedback.hints.push(
             "The base branch has moved, and the working tree is now your result merged with it."

@@ -8,19 +8,15 @@
 //! One dispatcher owns the board and makes every change of state. The steps run on other threads,
 //! each with a [`Job`], and only report back.
 
-mod apply;
 mod ask_tools;
 mod attempt;
-mod branches;
-mod checks;
-mod delivery;
+pub(crate) mod checks;
 mod dialogue;
 mod dispatcher;
 pub(crate) mod exec;
 pub(crate) mod feedback;
-mod hooks;
+pub(crate) mod hooks;
 mod life;
-mod merge_queue;
 mod obstacles;
 mod outcome;
 pub(crate) mod planner;
@@ -36,19 +32,18 @@ mod transcript;
 use std::sync::Arc;
 
 pub(crate) use attempt::{Seat, rescue};
-pub(crate) use branches::Branches;
 pub(crate) use dialogue::Dialogue;
-pub(crate) use dispatcher::Scope;
+pub(crate) use dispatcher::{MergeOrder, Scope, Seen};
 pub use hooks::Rehearsal;
 pub(crate) use hooks::{Journals, rehearse, with_added_tasks};
-pub(crate) use life::starting_point;
+pub(crate) use life::{checkout_tree, starting_point};
 use praetor_turn::Subject;
 use reins::Reins;
-pub(crate) use reins::arrival_lock;
-pub(crate) use reopen::{reject, reset};
+pub(crate) use reopen::{change_settled, forget_conversation, reject, reset};
 pub(crate) use run::{default_target, dispatch, rescue_all, take_runner_lock};
 pub(crate) use screen::screen;
 
+use crate::delivery::{Branches, Parent};
 use crate::log::Log;
 use crate::roster::{self, Crew};
 use crate::runtime::Context;
@@ -68,7 +63,9 @@ pub(crate) struct Job<'a> {
     pub(crate) agent: Option<String>,
     /// Dependencies whose results wait on a branch, and those branches.
     pub(crate) unmerged: Vec<(String, String)>,
-    reins: Arc<Reins>,
+    /// Dependencies that have landed, for a delivery.
+    pub(crate) parents: Vec<Parent>,
+    pub(crate) reins: Arc<Reins>,
 }
 
 impl<'a> Job<'a> {
@@ -83,20 +80,26 @@ impl<'a> Job<'a> {
             target: Target::Checkout,
             agent: Some(picked.name.clone()),
             unmerged: Vec::new(),
+            parents: Vec::new(),
             reins: Reins::new(cx, 0),
         };
         picked.switch.iter().for_each(|switch| job.emit(switch.clone()));
         job
     }
 
-    fn emit(&self, kind: EventKind) {
+    pub(crate) fn emit(&self, kind: EventKind) {
         if !self.cx.is_rehearsal {
             self.cx.shared.emit(self.source.name(), Some(self.task.id.as_str()), kind);
         }
     }
 
-    fn notice(&self, message: String) {
+    pub(crate) fn notice(&self, message: String) {
         self.emit(EventKind::Notice { message });
+    }
+
+    /// Whether its step is to stop, so that a failure says nothing about the task.
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.reins.cancel.is(praetor_turn::Urgency::NextPhase)
     }
 
     fn subject(&self, session: &str) -> Subject {
@@ -111,11 +114,11 @@ impl<'a> Job<'a> {
         subject
     }
 
-    fn log(&self, from_scratch: bool) -> Result<Log> {
+    pub(crate) fn log(&self, from_scratch: bool) -> Result<Log> {
         Log::open(&self.source.log_path(self.cx.project(), &self.task.id), from_scratch)
     }
 
-    fn agent_name(&self) -> &str {
+    pub(crate) fn agent_name(&self) -> &str {
         let planned = if self.task.run.is_some() { "run" } else { self.settings.agent() };
         self.agent.as_deref().unwrap_or(planned)
     }
@@ -141,12 +144,12 @@ impl<'a> Job<'a> {
         self.cx.crew(&self.settings, name, budget)
     }
 
-    fn branches(&self) -> Result<Branches<'_>> {
+    pub(crate) fn branches(&self) -> Result<Branches<'_>> {
         Branches::new(self.cx, self.source, &self.task.id)
     }
 
     /// What git in a sandbox calls the commit that the work starts from.
-    fn branch_name(&self) -> &str {
+    pub(crate) fn branch_name(&self) -> &str {
         match &self.target {
             Target::Branch(name) => name,
             Target::Checkout => self.cx.checked_out(),

@@ -12,7 +12,7 @@ use crate::git::Branch;
 use crate::runtime::Context;
 use crate::settings::keys;
 use crate::store::Target;
-use crate::{Error, ErrorKind, Result, Status, Task};
+use crate::{Error, ErrorKind, Result, Status, Task, delivery};
 
 /// Whether two tasks declare paths that may name the same file. A glob counts as everything in the
 /// folder before its first wildcard.
@@ -129,6 +129,26 @@ pub(super) fn parent_elsewhere<'b>(
         }
     }
     Ok(None)
+}
+
+/// Why a task waits, if a person has taken the landed work of a parent away from where it starts.
+pub(super) fn withdrawn_parent(
+    cx: &Context,
+    board: &Board<'_>,
+    key: Key,
+    target: &Target,
+) -> Result<Option<String>> {
+    let parents = delivery::landed_parents(board, key);
+    let Some(tip) = (!parents.is_empty()).then(|| super::run::revision(cx, target)).flatten()
+    else {
+        return Ok(None);
+    };
+    let checkout = || checkout_tree(cx);
+    let (base, checkout) = match target {
+        Target::Branch(base) => (base.as_str(), None),
+        Target::Checkout => (cx.checked_out(), Some(&checkout as _)),
+    };
+    delivery::missing_parent(cx, board.source, &parents, (base, tip), checkout)
 }
 
 #[cfg(test)]

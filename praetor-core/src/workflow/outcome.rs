@@ -1,14 +1,16 @@
 //! What follows from a verdict or a delivery. These rules do no I/O: they change an entry, and list
 //! the events that describe the change.
 
-use super::delivery::Delivered;
 use super::life::Verdict;
 use crate::board::Entry;
+use crate::delivery::{Arrival, Delivered};
 use crate::store::{Progress, Resume, Rework};
 use crate::{EventKind, Feedback, Status};
 
 /// Attempts that a conflict or a failing merged tree gets, whatever `retry` says.
 const MERGE_ATTEMPTS: u32 = 2;
+
+const UNCHECKED: &str = "nothing checked it: it has no `verify`, and no gate is required";
 
 /// How many rejections a new conversation is told of.
 const FEEDBACK_KEPT: usize = 8;
@@ -35,8 +37,11 @@ pub(super) fn after_attempt(
     match verdict {
         Verdict::Passed(candidate) => {
             progress.first_start.get_or_insert(candidate.work.start);
-            (progress.candidate, progress.rework) = (Some(Box::new(candidate)), None);
             events.push(EventKind::Accepted { attempt });
+            if candidate.unchecked && candidate.unchanged.is_none() {
+                events.push(EventKind::Notice { message: UNCHECKED.into() });
+            }
+            (progress.candidate, progress.rework) = (Some(Box::new(candidate)), None);
             Next::Deliver
         }
         Verdict::Rejected(feedback, work) => {
@@ -85,12 +90,11 @@ pub(super) fn after_delivery(
 ) -> Next {
     let (attempt, progress) = (entry.record.attempts, &mut entry.record.progress);
     match delivered {
-        Delivered::Applied => release(entry, Status::Done, None),
-        Delivered::Landed { branch, commit } => {
-            events.push(EventKind::Merged { branch, commit: commit.to_string() });
-            release(entry, Status::Done, None)
+        Delivered::Arrived(arrival) => arrive(entry, arrival, events),
+        Delivered::Waits(reason) => {
+            progress.end_approval();
+            release(entry, Status::PendingMerge, reason)
         }
-        Delivered::Waits(reason) => release(entry, Status::PendingMerge, reason),
         Delivered::Stuck(reason) => stuck(entry, reason),
         Delivered::Interrupted => release(entry, Status::Pending, None),
         Delivered::Outdated(reason) => {
@@ -106,10 +110,37 @@ pub(super) fn after_delivery(
             progress.merge_attempts_used += 1;
             progress.first_start =
                 progress.first_start.or(progress.candidate.as_ref().map(|last| last.work.start));
+            if !progress.automatic && !progress.approval.is_some_and(|it| it.accept_repairs) {
+                progress.end_approval();
+                progress.redone = Some(feedback.reason.clone());
+            }
             rework(progress, Some(feedback), Resume::Merge(commit));
             Next::Attempt
         }
     }
+}
+
+/// Makes a task done.
+pub(super) fn arrive(entry: &mut Entry, arrival: Arrival, events: &mut Vec<EventKind>) -> Next {
+    let progress = &mut entry.record.progress;
+    progress.end_approval();
+    progress.rework = None;
+    let mut reason = None;
+    if let Some(result) = &mut progress.candidate {
+        (result.gates, result.setup) = Default::default();
+        result.unchanged.take_if(|_| !matches!(arrival, Arrival::Unchanged));
+        reason = result.unchanged.as_ref().map(|quote| format!("no changes{quote}"));
+    }
+    match arrival {
+        Arrival::Applied => {}
+        Arrival::Landed { branch, commit } => {
+            events.push(EventKind::Merged { branch, commit: commit.to_string() })
+        }
+        Arrival::Unchanged => {
+            events.extend(reason.clone().map(|reason| EventKind::Unchanged { reason }))
+        }
+    }
+    release(entry, Status::Done, reason)
 }
 
 fn rework(progress: &mut Progress, latest: Option<Feedback>, from: Resume) {
@@ -122,6 +153,7 @@ fn rework(progress: &mut Progress, latest: Option<Feedback>, from: Resume) {
 /// The last result that passed stays on its branch, for a person to resolve.
 fn stuck(entry: &mut Entry, reason: String) -> Next {
     entry.record.progress.rework = None;
+    entry.record.progress.end_approval();
     release(entry, Status::MergeFailed, Some(reason))
 }
 

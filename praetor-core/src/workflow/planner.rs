@@ -1,7 +1,5 @@
 //! Has an agent read the repository and write a plan.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 
 use super::transcript::Exchange;
@@ -32,14 +30,11 @@ pub(crate) fn plan<T>(
     let (crew, start) = (job.crew(&picked.name)?, starting_point(cx, &Target::Checkout)?);
     let workspace = Workspace::take(cx.project(), Purpose::Check)?;
     let dialogue = Dialogue::in_folder(workspace.fresh_folder("planner")?);
+    let tree = cx.repo()?.objects()?.tree_of(start)?;
     let layout = Layout {
-        start,
-        tree: cx.repo()?.objects()?.tree_of(start)?,
-        branch: job.branch_name(),
-        home: None,
-        vars: &BTreeMap::new(),
         programs: &crew.programs,
         writable: false,
+        ..Layout::new(job.branch_name(), start, tree)
     };
     let (site, schema, log) = (Site::open(cx, &workspace, &layout)?, schema(), Log::discard());
     let exchange = Exchange {

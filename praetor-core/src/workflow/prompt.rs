@@ -6,6 +6,7 @@ use std::path::{Component, Path};
 use serde_json::{Value, json};
 
 use super::Job;
+use super::checks::Gates;
 use crate::error::Context;
 use crate::git::Id;
 use crate::project::FOLDER;
@@ -17,6 +18,8 @@ use crate::{Error, EventKind, Feedback, Result, Role, Status, Task, files, text}
 /// What a stalled task's prompt budget is halved from, if the settings give none, and its floor.
 const STALLED_BYTES: u64 = 120_000;
 const LEAST_BYTES: u64 = 1000;
+
+const ASK_FOR_RESULT: &str = "End your answer with the line `RESULT: PASS`, or with `RESULT: FAIL` if you could not do the task.";
 
 /// What can give way when a prompt is over its budget. The task itself always stays.
 struct Extras {
@@ -62,12 +65,14 @@ pub(super) fn for_executor(
         files,
         feedback: all[if continuing { all.len().saturating_sub(1) } else { 0 }..].to_vec(),
     };
-    let gates = job.settings.gates().iter().filter(|gate| gate.required);
+    let gates = Gates::of(job, start, job.record.progress.candidate.as_deref())?;
+    let gates = gates.checks().filter(|gate| gate.required);
     let checks = task.verify.iter().map(|verify| format!("Verify command: {verify}"));
     let checks =
         checks.chain(gates.map(|gate| format!("Required check `{}`: {}", gate.name, gate.command)));
     let mut data = variables(job)?;
     (data["Checks"], data["IsRetry"]) = (checks.collect(), feedback.is_some().into());
+    data["AsksForResult"] = (!job.settings.is_single_prompt).into();
 
     let prompt = loop {
         let prompt = render(job, &mut data, &extras)?;
@@ -105,11 +110,16 @@ fn render(job: &Job<'_>, data: &mut Value, extras: &Extras) -> Result<String> {
     data["Statement"] = (statement(&job.task) + &files).into();
     data["TaskDescription"] = (job.task.body.clone() + &files).into();
     let prompts = job.cx.prompts()?;
-    Ok(format!(
+    let prompt = format!(
         "{}\n\n{}",
         prompts.render("executor.system", data)?,
         prompts.render("executor.task", data)?
-    ))
+    );
+    // Outside the templates too, since without that line a result with no changes fails.
+    Ok(match data["AsksForResult"] == true && !prompt.contains("RESULT: PASS") {
+        true => format!("{prompt}\n\n{ASK_FOR_RESULT}"),
+        false => prompt,
+    })
 }
 
 /// What the templates of both the executor and the reviewer are told of a task.

@@ -8,14 +8,13 @@ use praetor_turn::Cancel;
 
 use super::Job;
 use super::life::Verdict;
-use super::merge_queue::is_cancelled;
 use super::transcript::Setback;
 use crate::board::Entry;
 use crate::lock::Lock;
 use crate::project::digest;
 use crate::runtime::{Context, locked};
 use crate::store::Resume;
-use crate::{EventKind, Project, Result, Source, TaskId};
+use crate::{EventKind, Project, Result, Source, Status, TaskId, queue};
 
 const UNHEARD: &str = "its agent has a message to hear";
 
@@ -30,7 +29,7 @@ pub(crate) struct Reins {
 
 /// Held from the last look for a cancellation until the delivery is recorded. So a task is either
 /// cancelled in time, or the person hears that it is done.
-pub(crate) fn arrival_lock(project: &Project, source: &Source, id: &TaskId) -> PathBuf {
+pub(super) fn arrival_lock(project: &Project, source: &Source, id: &TaskId) -> PathBuf {
     let name = digest(format!("{}/{id}", source.name()).as_bytes());
     project.state(format!("locks/arrival-{name:.16}"))
 }
@@ -99,15 +98,19 @@ impl Job<'_> {
     }
 
     /// Whether the result may be delivered now. If so, the task can no longer be cancelled.
-    pub(super) fn may_arrive(&self) -> Result<bool> {
+    pub(crate) fn may_arrive(&self) -> Result<bool> {
         self.not_arriving();
         let (cx, id) = (self.cx, &self.task.id);
         *locked(&self.reins.arrival) =
             Some(Lock::take(&arrival_lock(cx.project(), self.source, id))?);
-        Ok(!is_cancelled(cx, self.source.name(), id.as_str(), self.task.path())?)
+        // A command that takes the task back clears its owner; an edit of its file has yet to.
+        let stored = cx.store().record(self.source.name(), id.as_str())?;
+        let filed = self.task.path().and_then(|path| queue::read(path).ok()).map(|now| now.status);
+        Ok(stored.is_some_and(|it| it.owner == self.record.owner)
+            && filed != Some(Status::Cancelled))
     }
 
-    pub(super) fn not_arriving(&self) {
+    pub(crate) fn not_arriving(&self) {
         locked(&self.reins.arrival).take();
     }
 }

@@ -2,10 +2,13 @@
 
 use praetor_graph::Key;
 
-use super::{Branches, Dialogue, run};
-use crate::board::Board;
+use super::reins::arrival_lock;
+use super::{Dialogue, hooks, outcome, run};
+use crate::board::{Board, Entry};
+use crate::delivery::{self, Branches};
+use crate::lock::Lock;
 use crate::runtime::Context;
-use crate::store::{Progress, Resume, Rework, Work};
+use crate::store::{Durability, Progress, Resume, Rework, Target, Work};
 use crate::{Error, ErrorKind, EventKind, Feedback, Result, Source, Status, Step, TaskId};
 
 /// Makes the named tasks pending, and with `stale` every task whose runner is gone.
@@ -20,11 +23,7 @@ pub(crate) fn reset(
     let mut board = Board::load(&cx.shared, source)?;
     let mut keys = names.iter().map(|name| board.find(name)).collect::<Result<Vec<_>>>()?;
     if let Some(live) = keys.iter().find(|key| board.is_live(board.entry(**key))) {
-        return Err(Error::new(
-            ErrorKind::Busy,
-            format!("task `{}` is running", board.graph.id(*live)),
-        )
-        .with_hint("stop the run first, or wait for the task to end"));
+        return Err(is_running(&board, *live));
     }
     let is_stale =
         |key: &Key| board.status(*key) == Status::Running && !board.is_live(board.entry(*key));
@@ -37,7 +36,9 @@ pub(crate) fn reset(
             run::take_back(&mut board, key)?;
             continue;
         }
-        restart(cx, &mut board, key)?;
+        if !restart(cx, &mut board, key, true)? {
+            return Err(is_running(&board, key));
+        }
         if clean {
             let branches = Branches::new(cx, source, &board.entry(key).task.id)?;
             branches.adopt()?;
@@ -46,6 +47,35 @@ pub(crate) fn reset(
         release_descendants(cx, &mut board, key)?;
     }
     Ok(changes(&board, &keys, before))
+}
+
+fn is_running(board: &Board<'_>, key: Key) -> Error {
+    Error::new(ErrorKind::Busy, format!("task `{}` is running", board.graph.id(key)))
+        .with_hint("stop the run first, or wait for the task to end")
+}
+
+/// Changes a task for a person, while no result of it can arrive. A delivery that was cut short is
+/// settled first, so `change` may find the task done.
+pub(crate) fn change_settled<T>(
+    cx: &Context,
+    board: &mut Board<'_>,
+    key: Key,
+    change: impl FnOnce(&mut Entry, &mut Vec<EventKind>) -> Result<T>,
+) -> Result<T> {
+    let (source, id) = (board.source, board.entry(key).task.id.clone());
+    cx.project().create_state()?;
+    let _not_arriving = Lock::take(&arrival_lock(cx.project(), source, &id))?;
+    // The delivery that held the lock may have changed the record.
+    board.update(key, |_, _| ())?;
+    let entry = board.entry(key);
+    let arrival = if board.is_live(entry) { None } else { delivery::settle(cx, &entry.record)? };
+    board.update(key, |entry, events| {
+        if let Some(arrival) = arrival {
+            outcome::arrive(entry, arrival, events);
+            entry.record.progress.ending_due = hooks::watches_ending(cx, Status::Done);
+        }
+        change(entry, events)
+    })?
 }
 
 /// Hands a waiting result back to its agent. Returns what changed, as [`reset`] does.
@@ -58,41 +88,15 @@ pub(crate) fn reject(
     let mut board = Board::load(&cx.shared, source)?;
     let key = board.find(name)?;
     let before: Vec<_> = board.graph.keys().map(|key| (key, board.status(key))).collect();
-    let (id, candidate) =
-        (board.entry(key).task.id.clone(), board.entry(key).record.progress.candidate.clone());
-    // A person may have added commits to the branch. The agent goes on from those.
-    let repo = cx.repo()?;
-    let branch = candidate
-        .as_ref()
-        .map_or(Some(source.branch(&id)), |result| result.published.clone().map(|(name, _)| name));
-    let tip = repo
-        .git()
-        .zip(branch)
-        .map(|(git, name)| git.branch(&name))
-        .transpose()?
-        .flatten()
-        .map(|branch| branch.tip);
-    let objects = repo.objects()?;
-    let target = board
-        .entry(key)
-        .record
-        .progress
-        .target
-        .clone()
-        .map_or_else(|| cx.base().map(crate::store::Target::Branch), Ok)?;
-    let work = match (tip, candidate) {
-        (Some(tip), candidate)
-            if candidate.as_ref().is_none_or(|result| {
-                result.published.as_ref().is_some_and(|(_, made)| *made != tip)
-            }) =>
-        {
-            let start =
-                objects.fork_point(super::starting_point(cx, &target)?, tip)?.unwrap_or(tip);
-            Some(Work { start, tree: objects.tree_of(tip)?, resolves: None, conflicts: Vec::new() })
-        }
-        (_, candidate) => candidate.map(|result| result.work),
-    };
-    board.update(key, |entry, events| {
+    let id = board.entry(key).task.id.clone();
+    change_settled(cx, &mut board, key, |entry, events| {
+        let target = entry
+            .record
+            .progress
+            .target
+            .clone()
+            .map_or_else(|| cx.base().map(Target::Branch), Ok)?;
+        let work = waiting_work(cx, source, entry, &target)?;
         let status = entry.record.status;
         let Some(work) =
             work.filter(|_| matches!(status, Status::PendingMerge | Status::MergeFailed))
@@ -122,29 +126,65 @@ pub(crate) fn reject(
         };
         entry.set(Status::Pending, None);
         Ok(())
-    })??;
+    })?;
     super::feedback::export(cx, source, &id)?;
     release_descendants(cx, &mut board, key)?;
     Ok(changes(&board, &[key], before))
+}
+
+/// The task's result, with any commits that a person has added to its branch.
+fn waiting_work(
+    cx: &Context,
+    source: &Source,
+    entry: &Entry,
+    target: &Target,
+) -> Result<Option<Work>> {
+    let (repo, result) = (cx.repo()?, entry.record.progress.candidate.as_deref());
+    let (Target::Branch(base), Some(branch)) = (target, delivery::branch_of(cx, source, entry)?)
+    else {
+        return Ok(result.map(|result| result.work.clone()));
+    };
+    if let Some(result) = result.filter(|result| result.commit() == branch.tip) {
+        return Ok(Some(result.work.clone()));
+    }
+    let start = delivery::fork(repo, base, result.map(|it| it.work.start), branch.tip)?;
+    Ok(Some(Work::new(start.unwrap_or(branch.tip), repo.objects()?.tree_of(branch.tip)?)))
 }
 
 /// Gives every failed task its attempts again.
 pub(super) fn retry_failed(cx: &Context, board: &mut Board<'_>) -> Result<()> {
     let failed: Vec<_> =
         board.graph.keys().filter(|key| board.status(*key) == Status::Failed).collect();
-    failed.into_iter().try_for_each(|key| restart(cx, board, key))
+    failed.into_iter().try_for_each(|key| restart(cx, board, key, false).map(drop))
 }
 
-fn restart(cx: &Context, board: &mut Board<'_>, key: Key) -> Result<()> {
-    let owner = board.entry(key).record.owner.clone();
-    board.update(key, |entry, _| {
-        // Unless a run has taken it on since the board was read.
-        if entry.record.owner.is_none() || entry.record.owner == owner {
-            entry.record.progress = Progress::default();
-            entry.set(Status::Pending, None);
+/// Returns false if a run has claimed the task since the board was read. Only one that a person
+/// `named` is made again if its result has arrived.
+fn restart(cx: &Context, board: &mut Board<'_>, key: Key, named: bool) -> Result<bool> {
+    let (source, owner) = (board.source, board.entry(key).record.owner.clone());
+    change_settled(cx, board, key, |entry, _| {
+        let is_claimed = entry.record.owner.is_some() && entry.record.owner != owner;
+        if is_claimed || entry.record.status == Status::Done && !named {
+            return Ok(false);
         }
-    })?;
-    Dialogue::of_task(cx.project(), board.source, &board.entry(key).task.id).forget()
+        // No run can claim it before this change is stored.
+        Dialogue::of_task(cx.project(), source, &entry.task.id).forget()?;
+        entry.record.was_reset |= named;
+        entry.record.progress = Progress::default();
+        entry.set(Status::Pending, None);
+        Ok(true)
+    })
+}
+
+/// Removes the conversation of a task that has ended, unless a person has reopened it meanwhile.
+pub(crate) fn forget_conversation(cx: &Context, board: &mut Board<'_>, key: Key) -> Result<()> {
+    let source = board.source;
+    board.update_as(key, Durability::Deferred, |entry, _| match entry.record.status {
+        Status::Done | Status::Failed | Status::Cancelled => {
+            Dialogue::of_task(cx.project(), source, &entry.task.id).forget()
+        }
+        _ => Ok(()),
+    })?
 }
 
 /// Unblocks what the task blocked, and restarts what was built on the result that it gave up.
@@ -165,7 +205,7 @@ fn release_descendants(cx: &Context, board: &mut Board<'_>, key: Key) -> Result<
         let marked_blocked =
             entry.record.status == Status::Blocked && entry.record.reason.is_none();
         if marked_blocked || built_on_it && is_open {
-            restart(cx, board, child)?;
+            restart(cx, board, child, false)?;
         }
     }
     Ok(())

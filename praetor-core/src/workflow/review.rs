@@ -1,7 +1,5 @@
 //! Has an agent judge a result.
 
-use std::collections::BTreeMap;
-
 use praetor_turn::Message;
 use serde_json::{Value, json};
 
@@ -51,13 +49,9 @@ pub(super) fn run(
     let dialogue = Dialogue::in_folder(workspace.fresh_folder("review")?);
     // It reads what the executor wrote, so it gets no more rights than that, and none of its HOME.
     let layout = Layout {
-        start: work.start,
-        tree: work.tree,
-        branch: job.branch_name(),
-        home: None,
-        vars: &BTreeMap::new(),
         programs: &crew.programs,
         writable: false,
+        ..Layout::new(job.branch_name(), work.start, work.tree)
     };
     let site = Site::open(cx, &workspace, &layout)?.stopped_by(&job.reins.cancel);
     let schema = json!({

@@ -1,5 +1,6 @@
 //! What comes before and after dispatching: locks, recovery, early refusals and tidying up.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use praetor_graph::Key;
@@ -7,20 +8,19 @@ use praetor_turn::Urgency;
 
 use super::attempt::{self, Seat};
 use super::dispatcher::{self, Scope};
-use super::{Dialogue, Job, merge_queue, reopen, review};
+use super::{Job, checks, reopen, review};
 use crate::board::Board;
-use crate::confine;
 use crate::git::Id;
 use crate::lock::Lock;
-use crate::roles::Authority;
 use crate::roster;
 use crate::runtime::Context;
 use crate::settings::{Layer, keys};
-use crate::store::Target;
+use crate::store::{Record, Target};
 use crate::workspace::Workspace;
 use crate::{
     Error, ErrorKind, EventKind, Halt, Limits, Result, Runner, Source, Status, Summary, insight,
 };
+use crate::{confine, delivery};
 
 /// Takes the tasks in `scope` as far as they can go. With a `seat`, that is the only session.
 pub(crate) fn dispatch(
@@ -69,9 +69,13 @@ pub(crate) fn dispatch(
         reopen::retry_failed(cx, &mut board)?;
     }
     preflight(cx, &board, &scope)?;
+    let entries = board.graph.keys().map(|key| board.entry(key));
+    let results =
+        entries.filter_map(|it| Some((&it.task.id, it.record.progress.candidate.as_deref()?)));
+    checks::require_known_drops(cx, source, || revision(cx, &target), results)?;
 
     let chosen = match &scope {
-        Scope::Merge { ids, .. } => Some(ids.clone()),
+        Scope::Merge(order) => Some(order.results.keys().cloned().collect::<HashSet<_>>()),
         Scope::Pending | Scope::Loop { .. } => None,
     };
     if is_run {
@@ -104,30 +108,19 @@ pub(crate) fn dispatch(
     if takes_snapshot {
         shared.store.snapshot()?;
     }
-    push(cx, source, &target).map(|()| summary)
+    match delivery::push(cx, source, &target) {
+        Ok(()) => Ok(summary),
+        Err(error) => Err(error.attach(summary)),
+    }
 }
 
-fn revision(cx: &Context, target: &Target) -> Option<Id> {
+/// The last commit of what a new task would start from.
+pub(super) fn revision(cx: &Context, target: &Target) -> Option<Id> {
     let git = cx.repo().ok()?.git()?;
     match target {
         Target::Branch(base) => git.base(base).ok().map(|branch| branch.tip),
         Target::Checkout => git.head().ok()?,
     }
-}
-
-/// Pushes the base branch, if the settings say so.
-pub(super) fn push(cx: &Context, source: &Source, target: &Target) -> Result<()> {
-    if let (Target::Branch(base), true) =
-        (target, cx.settings.is_on(&keys::PUSH) && !cx.cancel.is(Urgency::NextPhase))
-    {
-        let remote = cx.repo()?.require_git()?.push(&Authority::HOST, base).map_err(|error| {
-            error.with_hint(format!(
-                "the work has landed on {base} here; bring in any new commits of the remote, then push"
-            ))
-        })?;
-        cx.shared.notice(source.name(), None, format!("pushed {base} to {remote}"));
-    }
-    Ok(())
 }
 
 fn limits(cx: &Context, source: &Source) -> Limits {
@@ -181,17 +174,21 @@ pub(crate) fn take_runner_lock(cx: &Context, source: &Source) -> Result<Lock> {
 
 /// Puts right what a dead process left: half a landing, unsaved edits, and tasks marked as running.
 fn recover(cx: &Context, board: &mut Board<'_>, target: &Target) -> Result<()> {
-    if let Target::Branch(base) = target
-        && !cx.store().open_landings(base)?.is_empty()
-    {
-        merge_queue::take_turn(cx, base)?;
+    if let Target::Branch(base) = target {
+        delivery::roll_back_interrupted(cx, base)?;
     }
     rescue_all(cx)?;
     board.reconcile()?;
     for key in board.graph.keys() {
         let entry = board.entry(key);
-        if entry.record.status == Status::Running && !board.is_live(entry) {
+        let Record { status, progress, .. } = &entry.record;
+        if *status == Status::Running && !board.is_live(entry) {
             take_back(board, key)?;
+        } else if *status == Status::Cancelled && progress.is_being_merged() {
+            // A person may have cancelled it in its file, between its landing and the record of that.
+            reopen::change_settled(cx, board, key, |entry, _| {
+                Ok(entry.record.progress.end_approval())
+            })?;
         }
     }
     Ok(())
@@ -284,7 +281,7 @@ pub(super) fn tidy(job: &Job<'_>, board: &mut Board<'_>, key: Key) -> Result<()>
         .candidate
         .as_ref()
         .and_then(|result| Some((result.published.as_ref()?, result.work.start)));
-    let forget = || Dialogue::of_task(job.cx.project(), job.source, &job.task.id).forget();
+    let mut forget = || reopen::forget_conversation(job.cx, board, key);
     let tidied = match (job.record.status, published) {
         (Status::Done, _) if !job.settings.is_on(&keys::KEEP_WORKTREES) => {
             job.branches()?.clear(true, false).and_then(|_| forget())

@@ -19,7 +19,7 @@ pub(crate) use mirror::Mirror;
 pub(crate) use recollection::Recollection;
 pub(crate) use root::{Owner, Root};
 use serde::{Deserialize, Serialize};
-pub(crate) use shadow::Shadow;
+pub(crate) use shadow::{Refs, Shadow};
 
 use crate::error::Context;
 use crate::git::Id;

@@ -1,6 +1,7 @@
 //! The git folder that a sandbox sees: enough for `status`, `diff`, `log` and `restore`, with none
 //! of the real configuration, hooks or remotes, and no way to write an object or a ref.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -14,6 +15,39 @@ use crate::{Result, files};
 /// Settings that decide whether a file counts as changed. Nothing else is copied.
 const CHECKOUT_SETTINGS: [&str; 5] = ["autocrlf", "eol", "filemode", "ignorecase", "symlinks"];
 
+/// The ref from which scripts learn the name of the default branch.
+const ORIGIN_HEAD: &str = "refs/remotes/origin/HEAD";
+
+/// The history that git shows in a sandbox.
+#[derive(Clone, Copy)]
+pub(crate) struct Refs<'a> {
+    /// The name of the base branch.
+    pub(crate) base: &'a str,
+    /// Where that branch and its remote-tracking branch are.
+    pub(crate) start: Id,
+    /// The branch that is checked out and its commit, if not the base branch.
+    pub(crate) head: Option<(&'a str, Id)>,
+}
+
+impl Refs<'_> {
+    /// These refs and the user's other ones, as a `packed-refs` file.
+    pub(crate) fn packed(&self, repo: &Repo) -> Result<String> {
+        let (Self { base, start, head }, listed) = (*self, repo.listed_refs()?);
+        let remote = repo.git().map_or("origin", |git| git.remote_of(base));
+        let is_name =
+            |remote: &&str| remote.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+        let remotes = ["origin", remote].into_iter().filter(is_name);
+        let mut ours = BTreeMap::from([(format!("refs/heads/{base}"), start)]);
+        ours.extend(remotes.map(|remote| (format!("refs/remotes/{remote}/{base}"), start)));
+        ours.extend(head.map(|(branch, commit)| (format!("refs/heads/{branch}"), commit)));
+        let theirs = listed.lines().filter(|line| {
+            line.split_once(' ').is_some_and(|(_, it)| !ours.contains_key(it) && it != ORIGIN_HEAD)
+        });
+        let own_lines = ours.iter().map(|(name, commit)| format!("{commit} {name}\n"));
+        Ok(own_lines.collect::<String>() + &theirs.flat_map(|it| [it, "\n"]).collect::<String>())
+    }
+}
+
 pub(crate) struct Shadow {
     pub(crate) mounts: Vec<Mount>,
     /// What the workspace's `.git` file says.
@@ -21,14 +55,13 @@ pub(crate) struct Shadow {
 }
 
 impl Shadow {
-    /// Writes a shadow in which `branch` is checked out at `head`. The host never reads it back.
+    /// Writes a shadow whose index holds the inventory. The host never reads it back.
     pub(crate) fn create(
         repo: &Repo,
         workspace: &Workspace,
         inventory: &Inventory,
         level: Level,
-        branch: &str,
-        head: Id,
+        refs: Refs<'_>,
     ) -> Result<Self> {
         let folder = workspace.slot.join("git");
         let (common, own) = (folder.join("common"), folder.join("own"));
@@ -58,22 +91,26 @@ impl Shadow {
                 config += &format!("\t{name} = {}\n", value.escape_default());
             }
         }
-        let refs = [format!("{head} refs/heads/{branch}\n").as_bytes(), repo.tags()].concat();
+        let branch = refs.head.map_or(refs.base, |(branch, _)| branch);
+        let default_branch = format!("ref: refs/remotes/origin/{}\n", refs.base);
         let shallow = repo.git().and_then(|git| fs::read(git.common_folder.join("shallow")).ok());
         let pointer = [b"gitdir: ", inside(&own, "own").as_os_str().as_bytes(), b"\n"].concat();
 
-        let layout: [(_, &[_]); 6] = [
+        let layout: [(_, &[_]); 8] = [
             ("common", &["config", "info", "objects", "packed-refs", "refs"]),
             ("common/info", &["exclude"]),
             ("common/objects", &["info"]),
             ("common/objects/info", &["alternates"]),
-            ("common/refs", &[]),
+            ("common/refs", &["remotes"]),
+            ("common/refs/remotes", &["origin"]),
+            ("common/refs/remotes/origin", &["HEAD"]),
             ("own", &["HEAD", "commondir", "index"]),
         ];
         layout.iter().try_for_each(|(name, held)| files::keep_only(&folder.join(name), held))?;
         let contents = [
             (common.join("config"), Some(config.into_bytes())),
-            (common.join("packed-refs"), Some(refs)),
+            (common.join("packed-refs"), Some(refs.packed(repo)?.into_bytes())),
+            (common.join(ORIGIN_HEAD), Some(default_branch.into_bytes())),
             (common.join("shallow"), shallow),
             (common.join("info/exclude"), Some(repo.excludes())),
             (common.join("objects/info/alternates"), Some(alternates)),

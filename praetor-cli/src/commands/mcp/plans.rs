@@ -119,7 +119,7 @@ async fn run(call: Call, run: Run) -> Result<Answer> {
     let plan = runtime.plan(&run.slug)?;
     let source = plan.source();
     if run.wait {
-        return queue::ending(&call.drain(&runtime, &source).await?);
+        return queue::ending(call.drain(&runtime, &source).await);
     }
     let (call, mut events) = (call.detached(), runtime.subscribe());
     let mut work =
@@ -140,7 +140,7 @@ async fn run(call: Call, run: Run) -> Result<Answer> {
         () = began => "It runs in the background; plan_status says how far it is.",
         () = tokio::time::sleep(START_PATIENCE) => "No task has begun yet; see plan_status.",
         ended = &mut work => {
-            return queue::ending(&ended.map_err(|why| Error::new(ErrorKind::Host, why.to_string()))??);
+            return queue::ending(ended.map_err(|why| Error::new(ErrorKind::Host, why.to_string()))?);
         }
     };
     let pid = std::process::id();

@@ -26,7 +26,7 @@ pub(super) fn tools() -> Vec<Tool> {
     vec![
         Tool::new("init_workspace", init, "Create the task queue in .praetor/, if it is missing."),
         Tool::new("list_tasks", list, "List the queue's tasks, oldest first.").read_only(),
-        Tool::new("get_task", get, "Get one task, with the reason why it failed or waits.")
+        Tool::new("get_task", get, "Get one task, with the reason why it failed or waits, and the commit of a waiting result.")
             .read_only(),
         Tool::new("next_ready", ready, "List the ids of the tasks that could start now.")
             .read_only(),
@@ -41,7 +41,7 @@ pub(super) fn tools() -> Vec<Tool> {
             "merge_task",
             merge_one,
             "Check a waiting result against the base branch, and land it. On a conflict its \
-             agent gets it back first. A held change stays: only a person can release it.",
+             agent gets it back, and the repair waits for another merge. A held change stays: only a person can release it.",
         ),
         Tool::new("merge_all_pending", merge_all, "Land every waiting result, parents first."),
         Tool::new("get_logs", logs, "Get the end of what a task's agent and checks printed.")
@@ -86,16 +86,19 @@ struct Named {
     task_id: String,
 }
 
-fn described(runtime: &Runtime, name: &str) -> Result<Answer> {
+async fn described(runtime: &Runtime, name: &str) -> Result<Answer> {
     let task = runtime.history(&Source::queue(), name)?.task;
     let mut value = json!(task);
+    if matches!(task.status, Status::PendingMerge | Status::MergeFailed) {
+        value["commit"] = runtime.waiting_commits(&Source::queue()).await?.remove(&task.id).into();
+    }
     value.as_object_mut().map(|keys| keys.remove("ready"));
     (value["title"], value["reason"]) = (task.title.into(), task.reason.into());
     Answer::json(value)
 }
 
 async fn get(call: Call, Named { task_id }: Named) -> Result<Answer> {
-    described(&runtime(&call)?, &task_id)
+    described(&runtime(&call)?, &task_id).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -152,7 +155,7 @@ async fn add(call: Call, new: NewTask) -> Result<Answer> {
             format!("the task was not added: {}", explain(&error)),
         )
     })?;
-    described(&runtime, id.as_str())
+    described(&runtime, id.as_str()).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -173,12 +176,13 @@ async fn drain(call: Call, drain: Drain) -> Result<Answer> {
         ("merge-strategy", drain.merge_strategy),
     ]);
     let runtime = call.worker(project(&call)?, &flags).await?;
-    ending(&call.drain(&runtime, &Source::queue()).await?)
+    ending(call.drain(&runtime, &Source::queue()).await)
 }
 
 /// How a run ended, and what became of each task that is not done.
-pub(super) fn ending(summary: &Summary) -> Result<Answer> {
-    let status = match (summary.interrupted, summary.has_failures()) {
+pub(super) fn ending(ran: Result<Summary>) -> Result<Answer> {
+    let summary = ran.as_ref().or_else(|error| Summary::before(error).ok_or(error.clone()))?;
+    let status = match (summary.interrupted, summary.has_failures() || ran.is_err()) {
         (true, _) => "interrupted",
         (false, true) => "failed",
         (false, false) => "completed",
@@ -190,7 +194,10 @@ pub(super) fn ending(summary: &Summary) -> Result<Answer> {
         .map(|task| json!({"task_id": task.id, "status": task.status, "reason": task.reason}))
         .collect();
     let halted = summary.halted.as_ref().map(|(_, why)| why);
-    let answer = json!({"status": status, "done": done.len(), "open": open, "halted": halted});
+    let mut answer = json!({"status": status, "done": done.len(), "open": open, "halted": halted});
+    if let Err(error) = &ran {
+        answer["push_error"] = explain(error).into();
+    }
     Ok(Answer::json(answer)?.failed(status != "completed"))
 }
 
@@ -236,10 +243,17 @@ struct MergeOne {
     task_id: String,
     /// The branch to land on
     base_branch: Option<String>,
+    /// The commit that was approved, from get_task. Nothing lands if the result is another by now
+    commit: Option<String>,
+    /// Land what its agent makes of it after a conflict or a failed check, unread
+    #[serde(default)]
+    accept_repairs: bool,
 }
 
 async fn merge_one(call: Call, one: MergeOne) -> Result<Answer> {
-    let landings = merge(&call, one.base_branch, Merge::tasks([one.task_id]).retry(true)).await?;
+    let name = one.commit.map_or(one.task_id.clone(), |commit| format!("{}@{commit}", one.task_id));
+    let order = Merge::tasks([name]).retry(true).accept_repairs(one.accept_repairs);
+    let landings = merge(&call, one.base_branch, order).await?;
     let landing = landings.first();
     Ok(Answer::json(landing)?.failed(!landing.is_some_and(|landing| landing.success)))
 }
@@ -252,10 +266,14 @@ struct MergeAll {
     /// Include results whose merge failed before
     #[serde(default)]
     retry_failed: bool,
+    /// Land what agents make of results after a conflict or a failed check, unread
+    #[serde(default)]
+    accept_repairs: bool,
 }
 
 async fn merge_all(call: Call, all: MergeAll) -> Result<Answer> {
-    Answer::json(merge(&call, all.base_branch, Merge::all().retry(all.retry_failed)).await?)
+    let order = Merge::all().retry(all.retry_failed).accept_repairs(all.accept_repairs);
+    Answer::json(merge(&call, all.base_branch, order).await?)
 }
 
 async fn logs(call: Call, Named { task_id }: Named) -> Result<Answer> {

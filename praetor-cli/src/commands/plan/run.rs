@@ -4,7 +4,7 @@ use clap::Args;
 use praetor_core::{Cancel, Draft, Environment, Halt, Project, Result, Status, Summary};
 
 use super::Named;
-use crate::commands::run::{drain, summarize};
+use crate::commands::run::{conclude, drain, summarize};
 use crate::exit::Exit;
 use crate::flags::{self, Flags};
 use crate::{terminal, wiring};
@@ -50,9 +50,8 @@ pub(super) async fn run(environment: Environment, run: Run) -> Result<Exit> {
         terminal::note(format!("planned {} tasks", created.tasks));
     }
     let source = runtime.plan(&name)?.source();
-    let summary = drain(&runtime, &cancel, &source).await?;
-    summarize(&summary, &source).print()?;
-    Ok(exit(&summary))
+    let ran = drain(&runtime, &cancel, &source).await;
+    conclude(ran, |summary| summarize(summary, &source).print()).map(|summary| exit(&summary))
 }
 
 /// The codes of the plan runner of the same name.

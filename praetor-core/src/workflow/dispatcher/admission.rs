@@ -6,14 +6,16 @@ use std::time::SystemTime;
 use praetor_graph::{Key, State};
 
 use super::{Dispatcher, Report, Scope, guarded};
+use crate::board::Entry;
+use crate::delivery::{self, Arrival};
 use crate::roster::{self, Pick, Picked};
 use crate::settings::{Layer, keys};
-use crate::store::{Durability, Resume, Target};
+use crate::store::{Candidate, Durability, Resume, Target, Work};
 use crate::workflow::attempt::{Seat, Worker};
 use crate::workflow::hooks::Choice;
 use crate::workflow::life::{self, Pass, Verdict};
-use crate::workflow::outcome::Next;
-use crate::workflow::{Job, obstacles, review};
+use crate::workflow::outcome::{self, Next};
+use crate::workflow::{Job, checks, obstacles, review, run};
 use crate::{ErrorKind, EventKind, Halt, MergeStrategy, Result, Status, Task};
 
 enum Admission {
@@ -42,6 +44,9 @@ fn needs(task: &Task) -> impl PartialEq {
 
 impl Dispatcher<'_, '_> {
     pub(super) fn begin(&mut self, key: Key) -> Result<()> {
+        if self.recognise(key)? {
+            return self.proceed(key, Next::Release);
+        }
         let (reason, announce) = match self.admit(key)? {
             Admission::Start(picked) => {
                 let worker = self.idle.pop().unwrap_or_else(|| {
@@ -64,6 +69,38 @@ impl Dispatcher<'_, '_> {
                 events.extend(announce.then(|| EventKind::Notice { message: reason.clone() }));
                 entry.record.reason = Some(reason);
             }
+        })
+    }
+
+    /// Makes a task that has not started done, if the history has it from elsewhere.
+    fn recognise(&mut self, key: Key) -> Result<bool> {
+        let (cx, source, entry) = (self.cx, self.board.source, self.board.entry(key));
+        let is_new = |entry: &Entry| {
+            entry.record.status == Status::Pending && entry.record.progress.candidate.is_none()
+        };
+        let tip =
+            (is_new(entry) && !source.is_submitted()).then(|| run::revision(cx, &self.target));
+        let Some(tip) = tip.flatten() else { return Ok(false) };
+        let Some(commit) = delivery::landed_elsewhere(cx, source, &entry.task, &entry.record, tip)?
+        else {
+            return Ok(false);
+        };
+        let (objects, branch) = (cx.repo()?.objects()?, self.job(key).branch_name().to_owned());
+        let work = Work::new(objects.parent_of(commit).unwrap_or(commit), objects.tree_of(commit)?);
+        let name = source.qualify(&entry.task.id);
+        self.board.update(key, |entry, events| {
+            if !is_new(entry) {
+                return false;
+            }
+            let message = format!(
+                "{branch} has it already, as {commit:.10}; `praetor reset {name}` runs it again"
+            );
+            events.push(EventKind::Notice { message });
+            entry.record.progress.target = Some(Target::Branch(branch.clone()));
+            entry.record.progress.candidate =
+                Some(Box::new(Candidate::new(work, commit, String::new())));
+            outcome::arrive(entry, Arrival::Landed { branch, commit }, events);
+            true
         })
     }
 
@@ -205,15 +242,19 @@ impl Dispatcher<'_, '_> {
             return Ok(Some(format!("its paths overlap those of {}", self.board.graph.id(other))));
         }
         let target = entry.record.progress.target.as_ref().unwrap_or(&self.target);
-        let Target::Branch(base) = target else {
-            let parent = obstacles::parent_elsewhere(self.cx, &self.board, key)?;
-            return Ok(parent.map(|(parent, base)| {
-                let id = self.board.graph.id(parent);
-                format!(
-                    "the result of {id} is on {base} but not in your checkout; bring it in first"
-                )
-            }));
-        };
+        if *target == Target::Checkout
+            && let Some((parent, base)) = obstacles::parent_elsewhere(self.cx, &self.board, key)?
+        {
+            let id = self.board.graph.id(parent);
+            let reason = format!(
+                "the result of {id} is on {base} but not in your checkout; bring it in first"
+            );
+            return Ok(Some(reason));
+        }
+        if let Some(reason) = obstacles::withdrawn_parent(self.cx, &self.board, key, target)? {
+            return Ok(Some(reason));
+        }
+        let Target::Branch(base) = target else { return Ok(None) };
         let clear = &mut self.committed_ancestry;
         let ancestor = obstacles::uncommitted_ancestor(self.cx, &self.board, key, base, clear)?;
         Ok(ancestor.map(|ancestor| {
@@ -227,23 +268,38 @@ impl Dispatcher<'_, '_> {
         self.wake_up();
         let listed = Arc::clone(&self.board.entry(key).task);
         let (cx, scope, owner, target) = (self.cx, &self.scope, self.owner, &self.target);
-        let next = self.board.update(key, |entry, events| {
+        let source = self.board.source;
+        let next = self.board.update(key, |entry, events| -> Result<Next> {
             let ours = entry.record.owner.as_deref() == Some(owner);
             let as_listed = entry.unreadable.is_none() && needs(&entry.task) == needs(&listed);
             if ours && !as_listed && entry.unreadable.is_none() {
                 entry.set(Status::Pending, None);
-                return Next::Release;
+                return Ok(Next::Release);
             }
             if !(ours || as_listed && scope.covers(entry)) {
-                return Next::Release;
+                return Ok(Next::Release);
             }
             let attempt = scope.needs_attempt(entry);
             let settings = cx.settings.for_task(&entry.task);
+            if let (Scope::Merge(order), false) = (scope, ours) {
+                let (id, progress) = (&entry.task.id, &mut entry.record.progress);
+                progress
+                    .candidate
+                    .iter_mut()
+                    .try_for_each(|it| checks::keep_gates(cx, source, id, it))?;
+                order.approve(id, progress);
+            }
             entry.set(Status::Running, None);
             entry.record.owner = Some(owner.into());
             let (progress, merging) =
                 (&mut entry.record.progress, matches!(scope, Scope::Merge { .. }));
-            progress.land |= merging || settings.merge_strategy() == MergeStrategy::Auto;
+            // Work that has yet to be done is as automatic as the run that does it.
+            if progress.candidate.is_none() && !merging {
+                (progress.automatic, progress.land) = (false, false);
+            }
+            progress.automatic |= settings.merge_strategy() == MergeStrategy::Auto;
+            progress.land |= progress.automatic;
+            progress.redone.take_if(|_| progress.automatic);
             // A base branch that is named for the merge beats the one that the task started from.
             let renamed = merging
                 && settings.is_set(keys::BASE_BRANCH.name)
@@ -252,7 +308,7 @@ impl Dispatcher<'_, '_> {
                 progress.target = Some(target.clone());
             }
             if !attempt {
-                return Next::Deliver;
+                return Ok(Next::Deliver);
             }
             entry.record.attempts += 1;
             entry.record.progress.began.get_or_insert_with(SystemTime::now);
@@ -263,8 +319,8 @@ impl Dispatcher<'_, '_> {
                 session: worker.name().into(),
                 agent,
             });
-            Next::Attempt
-        })?;
+            Ok(Next::Attempt)
+        })??;
         if next != Next::Attempt {
             self.idle.push(worker);
             if next == Next::Release && self.wants(self.board.entry(key)) {

@@ -1,6 +1,7 @@
 //! The one owner of a run: it starts what is ready, and records what comes back.
 
 mod admission;
+mod scope;
 mod vigil;
 
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -8,39 +9,26 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::thread;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use admission::Halted;
 use praetor_graph::{Key, State};
 use praetor_turn::Urgency;
+pub(crate) use scope::{MergeOrder, Scope, Seen};
 use vigil::{Input, Vigil};
 
 use super::attempt::{Seat, Worker};
-use super::delivery::{self, Delivered};
 use super::hooks::{self, Choice, Ending};
 use super::life::{Pass, Verdict};
 use super::outcome::{self, Next};
 use super::{Job, Reins, feedback, run, stall};
 use crate::board::{Board, Entry};
+use crate::delivery::{self, Delivered};
 use crate::error::Context as _;
 use crate::runtime::Context;
 use crate::settings::keys;
 use crate::store::{Candidate, Target};
 use crate::{Error, ErrorKind, EventKind, Feedback, Halt, Result, Status, Step, TaskId};
-
-/// Which tasks a dispatcher takes on.
-pub(crate) enum Scope {
-    Pending,
-    /// Those, and any that come later. It looks for them this often even if nothing wakes it.
-    Loop {
-        rescan: Duration,
-    },
-    /// These results are to land. An agent runs only if the merge queue hands one back.
-    Merge {
-        ids: HashSet<TaskId>,
-        accept_held: bool,
-    },
-}
 
 enum Report {
     Attempted(TaskId, Arc<dyn Worker>, Box<Result<Pass>>),
@@ -248,20 +236,12 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
 
     fn deliver(&mut self, id: &TaskId) -> Result<()> {
         let Some(key) = self.board.graph.key(id.as_str()) else { return Ok(()) };
-        let job = self.job(key);
-        // A person accepted what they saw, not what an agent has made of it since.
-        let seen = job
-            .record
-            .progress
-            .candidate
-            .as_ref()
-            .is_none_or(|result| result.published.is_some() || job.target == Target::Checkout);
-        let accept_held = seen && matches!(self.scope, Scope::Merge { accept_held: true, .. });
+        let job = Job { parents: delivery::landed_parents(&self.board, key), ..self.job(key) };
         self.delivering = true;
         self.reins.insert(id.clone(), Arc::clone(&job.reins));
         self.spawn(move || {
             let mut candidate = job.record.progress.candidate.clone();
-            let delivered = guarded(|| delivery::deliver(&job, &mut candidate, accept_held));
+            let delivered = guarded(|| delivery::deliver(&job, &mut candidate));
             Report::Delivered(job.task.id.clone(), candidate, delivered)
         })
     }
@@ -283,6 +263,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
             target: record.progress.target.clone().unwrap_or_else(|| self.target.clone()),
             agent: None,
             unmerged: unmerged.collect(),
+            parents: Vec::new(),
             reins: Reins::new(self.cx, record.progress.heard),
         }
     }
@@ -337,7 +318,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
                 let delivered = delivered.unwrap_or_else(|error| {
                     self.absorb(error).map_or(Delivered::Interrupted, Delivered::Stuck)
                 });
-                let arrived = matches!(delivered, Delivered::Applied | Delivered::Landed { .. });
+                let arrived = matches!(delivered, Delivered::Arrived(_));
                 let next = self.record(key, arrived, |entry, events| {
                     entry.record.progress.candidate = candidate;
                     outcome::after_delivery(entry, delivered, events)
@@ -454,31 +435,6 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
             })?;
         }
         Ok(())
-    }
-}
-
-impl Scope {
-    pub(super) fn covers(&self, entry: &Entry) -> bool {
-        let record = &entry.record;
-        match (self, record.status) {
-            (Self::Pending | Self::Loop { .. }, status) => {
-                status == Status::Pending && record.progress.question.is_none()
-            }
-            (Self::Merge { ids, .. }, Status::PendingMerge | Status::MergeFailed) => {
-                ids.contains(&entry.task.id)
-            }
-            // A merge that was interrupted.
-            (Self::Merge { ids, .. }, Status::Pending) => {
-                ids.contains(&entry.task.id) && record.progress.candidate.is_some()
-            }
-            _ => false,
-        }
-    }
-
-    pub(super) fn needs_attempt(&self, entry: &Entry) -> bool {
-        let progress = &entry.record.progress;
-        progress.rework.is_some()
-            || !matches!(self, Self::Merge { .. }) && progress.candidate.is_none()
     }
 }
 

@@ -15,7 +15,6 @@ use crate::git::Repo;
 use crate::settings::keys;
 use crate::source::Listed;
 use crate::wake::{self, Stir};
-use crate::workflow::run;
 use crate::{Error, EventKind, Halt, Result, Task, queue};
 
 /// How often a run that does not stay up looks for what has changed beside it.
@@ -174,7 +173,7 @@ impl Dispatcher<'_, '_> {
         if is_idle && !self.vigil.drained && !self.vigil.stale {
             self.vigil.drained = true;
             if self.transitions > 0 {
-                run::push(cx, source, &self.target)
+                crate::delivery::push(cx, source, &self.target)
                     .unwrap_or_else(|error| cx.shared.notice(source.name(), None, error.brief()));
                 cx.repo().into_iter().for_each(Repo::rest);
             }

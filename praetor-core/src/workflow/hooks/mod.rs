@@ -16,7 +16,6 @@ pub use rehearsal::Rehearsal;
 pub(crate) use rehearsal::rehearse;
 
 use super::Job;
-use super::delivery::Delivered;
 use super::transcript::Setback;
 use crate::confine::{Layout, Site};
 use crate::git::Id;
@@ -88,9 +87,7 @@ impl<'a> Attendant<'a> {
         let (job, cx) = (self.job, self.job.cx);
         let workspace = Workspace::take(cx.project(), Purpose::Check)?;
         // As with a gate, a task's variables must not be able to switch a hook off.
-        let (branch, vars) = (job.branch_name(), &Default::default());
-        let layout =
-            Layout { start, tree, branch, home: None, vars, programs: &[], writable: true };
+        let layout = Layout::new(job.branch_name(), start, tree);
         let site = Site::open(cx, &workspace, &layout)?.stopped_by(&self.job.reins.cancel);
         let value = self.with_host(|host| work(&site, host));
         cx.wait(site.sandbox.stop()).and(value?)
@@ -177,24 +174,14 @@ pub(super) fn on_result(
     Ok(failure.map(|reason| Feedback::new(Step::Hook, reason)))
 }
 
-/// The last word before a result lands or is applied. Returns what becomes of it otherwise, and
-/// puts the causes in `held` if it is to wait for a person.
-pub(super) fn before_delivery(
+/// The last word before a result lands or is applied. Holds join `held`; a failure is returned.
+pub(crate) fn before_delivery(
     job: &Job<'_>,
     work: &Work,
     held: &mut Vec<String>,
-    accept_held: bool,
-) -> Result<Option<Delivered>> {
-    let (points, mut holds) = ([Stage::Merge, Stage::Done].map(Point::Before), Vec::new());
-    Ok(match on_result(job, NO_SESSION, &points, work, &mut holds, &job.log(false)?)? {
-        Some(_) if job.cx.cancel.is(Urgency::NextPhase) => Some(Delivered::Interrupted),
-        Some(failure) => Some(Delivered::Stuck(failure.reason)),
-        None if holds.is_empty() || accept_held => None,
-        None => {
-            *held = holds;
-            Some(Delivered::Waits(Some(super::delivery::why_held(job, held))))
-        }
-    })
+) -> Result<Option<Feedback>> {
+    let points = [Stage::Merge, Stage::Done].map(Point::Before);
+    on_result(job, NO_SESSION, &points, work, held, &job.log(false)?)
 }
 
 /// The agent and the model that hooks want for a task's next attempt.

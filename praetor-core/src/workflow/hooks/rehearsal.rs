@@ -55,6 +55,7 @@ pub(crate) fn rehearse(cx: &Context, source: &Source) -> Result<Vec<Rehearsal>> 
             target: target.clone(),
             agent: None,
             unmerged: Vec::new(),
+            parents: Vec::new(),
         };
         all.push(of_task(job, start)?);
     }

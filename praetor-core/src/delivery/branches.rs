@@ -3,13 +3,28 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::Host;
+use crate::board::Entry;
 use crate::error::Context as _;
 use crate::git::{Branch, Id, Repo, path_of};
-use crate::roles::Authority;
 use crate::runtime::Context;
 use crate::store::Made;
 use crate::workspace::{Mirror, Owner};
 use crate::{Error, Result, Source, TaskId, files};
+
+/// The branch that holds a task's result, as it is now.
+pub(crate) fn branch_of(cx: &Context, source: &Source, entry: &Entry) -> Result<Option<Branch>> {
+    let named = cx.repo()?.git().zip(branch_name(source, entry));
+    named.map_or(Ok(None), |(git, name)| git.branch(&name))
+}
+
+/// The name of that branch. A result that the store does not know may be on the usual one.
+pub(crate) fn branch_name(source: &Source, entry: &Entry) -> Option<String> {
+    match &entry.record.progress.candidate {
+        Some(result) => result.published.as_ref().map(|(name, _)| name.clone()),
+        None => Some(source.branch(&entry.task.id)),
+    }
+}
 
 pub(crate) struct Branches<'a> {
     cx: &'a Context,
@@ -42,7 +57,7 @@ impl<'a> Branches<'a> {
         };
         old.as_ref().map(|old| self.preserve(old)).transpose()?;
         self.note(Made::Branch, &name)?;
-        git.set_branch(&Authority::HOST, &name, old.map(|old| old.tip), Some(commit)).map(|()| name)
+        git.set_branch(&Host, &name, old.map(|old| old.tip), Some(commit)).map(|()| name)
     }
 
     /// Takes over the branch and worktree that the task queue of the same name made for this task.
@@ -117,7 +132,7 @@ impl<'a> Branches<'a> {
                     }) {
                         self.preserve(&branch)?;
                     }
-                    git.set_branch(&Authority::HOST, &name, Some(branch.tip), None)?;
+                    git.set_branch(&Host, &name, Some(branch.tip), None)?;
                     removed.push(name.clone());
                 }
                 None => {}

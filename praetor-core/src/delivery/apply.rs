@@ -3,25 +3,48 @@
 //! The stored candidate is the journal. Each file is replaced in one step, and merging a result
 //! that is partly there yields the same files again, so after a crash this simply runs once more.
 
-use super::delivery::Delivered;
-use super::life::checkout_tree;
-use crate::git::{Filters, obstacles};
+use std::path::PathBuf;
+
+use super::{Arrival, Delivered};
+use crate::git::{Filters, Id, obstacles};
 use crate::lock::Lock;
 use crate::runtime::Context;
 use crate::store::Work;
+use crate::workflow::checkout_tree;
 use crate::workspace::{Owner, Root};
 use crate::{Result, text};
 
 pub(super) fn apply(cx: &Context, work: &Work) -> Result<Delivered> {
+    let before = cx.repo()?.objects()?.tree_of(work.start)?;
+    let in_the_way = write(cx, before, work.tree)?;
+    if in_the_way.is_empty() {
+        return Ok(Delivered::Arrived(Arrival::Applied));
+    }
+    let files = text::enumerate(in_the_way.iter().map(|path| path.display()));
+    Ok(Delivered::Waits(Some(format!(
+        "your own edits overlap it in {files}; set them aside, then `praetor merge`"
+    ))))
+}
+
+/// Takes a result out of the checkout again, unless all of it is there.
+pub(super) fn settle(cx: &Context, work: &Work) -> Result<Option<Arrival>> {
+    let (repo, now) = (cx.repo()?, checkout_tree(cx)?);
+    let before = repo.objects()?.tree_of(work.start)?;
+    let merged = repo.merge(before, now, work.tree)?;
+    if before != work.tree && merged.tree == now && merged.conflicts.is_empty() {
+        return Ok(Some(Arrival::Applied));
+    }
+    write(cx, work.tree, before).map(|_| None)
+}
+
+/// Makes the changes from `before` to `after` in the checkout, or changes nothing and returns the
+/// files that are in the way.
+fn write(cx: &Context, before: Id, after: Id) -> Result<Vec<PathBuf>> {
     let (repo, checkout) = (cx.repo()?, cx.project().checkout());
     let objects = repo.objects()?;
-    let before = objects.tree_of(work.start)?;
-    if before == work.tree {
-        return Ok(Delivered::Applied);
-    }
     let _lock = Lock::take(&cx.project().state("locks/checkout"))?.lasting(true);
     let now = checkout_tree(cx)?;
-    let merged = repo.merge(before, now, work.tree)?;
+    let merged = repo.merge(before, now, after)?;
     let changes = objects.changes(now, merged.tree)?;
     let mut in_the_way =
         if merged.conflicts.is_empty() { obstacles(checkout, &changes) } else { merged.conflicts };
@@ -29,10 +52,7 @@ pub(super) fn apply(cx: &Context, work: &Work) -> Result<Delivered> {
         in_the_way = git.hidden_edits(checkout, &changes)?;
     }
     if !in_the_way.is_empty() {
-        let files = text::enumerate(in_the_way.iter().map(|path| path.display()));
-        return Ok(Delivered::Waits(Some(format!(
-            "your own edits overlap it in {files}; set them aside, then `praetor merge`"
-        ))));
+        return Ok(in_the_way);
     }
     let mut root = Root::open(checkout, Owner::User)?;
     for change in changes.iter().filter(|change| change.new.is_none()) {
@@ -43,6 +63,5 @@ pub(super) fn apply(cx: &Context, work: &Work) -> Result<Delivered> {
         changes.into_iter().filter_map(|change| Some((change.path, change.new?))).collect();
     root.write_all(&objects, &mut Filters::new(repo, &objects, now), &entries, |_, _, _| ())?;
     cx.checkout.expect(repo, merged.tree);
-    repo.git().map_or(Ok(()), |git| git.reveal(&changed))?;
-    Ok(Delivered::Applied)
+    repo.git().map_or(Ok(()), |git| git.reveal(&changed)).map(|()| Vec::new())
 }

@@ -1,0 +1,73 @@
+//! Pushes what has landed, and no more of the user's own commits than that needs.
+
+use std::collections::HashSet;
+
+use super::Host;
+use crate::git::{Id, Objects, TASK_TRAILER};
+use crate::runtime::Context;
+use crate::settings::keys;
+use crate::store::Target;
+use crate::{Result, Source, text};
+
+/// Pushes the base branch up to its last landing, if the settings say so and the remote lacks one.
+pub(crate) fn push(cx: &Context, source: &Source, target: &Target) -> Result<()> {
+    let is_wanted =
+        cx.settings.is_on(&keys::PUSH) && !cx.cancel.is(praetor_turn::Urgency::NextPhase);
+    let (Target::Branch(base), true) = (target, is_wanted) else { return Ok(()) };
+    let (git, objects) = (cx.repo()?.require_git()?, cx.repo()?.objects()?);
+    let (tip, pushed, remote) = (git.base(base)?.tip, git.tracking(base), git.remote_of(base));
+    let unpushed = objects.walk([tip], pushed)?;
+    let (of_tasks, mut own): (Vec<_>, Vec<_>) =
+        unpushed.into_iter().partition(|commit| objects.trailer(*commit, TASK_TRAILER).is_some());
+    // The merges that stack tasks on one another are praetor's too.
+    own.retain(|commit| objects.parents(*commit).len() < 2);
+    let say = |message: String| cx.shared.notice(source.name(), None, message);
+    if of_tasks.is_empty() {
+        let mut message =
+            format!("nothing is pushed, since no work has landed that {remote} lacks");
+        if pushed.is_some() && !own.is_empty() {
+            message += &format!("; your own {} stay here", named(&objects, &own));
+        }
+        say(message);
+        return Ok(());
+    }
+    // The oldest state of the branch that has all the work, and all that the remote is known to have.
+    let needed: Vec<_> = of_tasks
+        .into_iter()
+        .chain(pushed.filter(|it| objects.contains(tip, *it).unwrap_or(false)))
+        .collect();
+    let mut last = tip;
+    while let Some(parent) = objects.parent_of(last)
+        && !needed.contains(&last)
+        && objects.contained(parent, &needed)?.len() == needed.len()
+    {
+        last = parent;
+    }
+    git.push(&Host, base, last).map_err(|error| {
+        error.with_hint(format!(
+            "the work has landed on {base} here; bring in any new commits of the remote, then push"
+        ))
+    })?;
+    let later: HashSet<_> = objects.commits_since(last, tip)?.into_iter().collect();
+    let (left, taken): (Vec<_>, Vec<_>) =
+        own.into_iter().partition(|commit| later.contains(commit));
+    let mut message = format!("pushed {base} to {remote}");
+    if !taken.is_empty() {
+        message += &format!(", with your own {}", named(&objects, &taken));
+    }
+    if !left.is_empty() {
+        message += &format!("; your later {} stay here", named(&objects, &left));
+    }
+    say(message);
+    Ok(())
+}
+
+fn named(objects: &Objects, commits: &[Id]) -> String {
+    let subject = |commit: &Id| {
+        format!(
+            "{commit:.7} \"{:.60}\"",
+            objects.message(*commit).lines().next().unwrap_or_default()
+        )
+    };
+    format!("commits ({})", text::enumerate(commits.iter().map(subject)))
+}

@@ -1,0 +1,111 @@
+//! Puts back what a result changed of a gate's own definition: the scripts that it runs, and the
+//! settings of the tools that those run.
+//!
+//! What a change of code needs stays as the result has it, such as a new dependency, a new target,
+//! or a new file in a list of sources.
+
+mod lines;
+mod manifests;
+mod scripts;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use crate::Result;
+use crate::git::{Change, Entry, Id, Objects};
+
+/// Files that say what a build, test or lint tool does. A `*` at either end matches anything.
+#[rustfmt::skip]
+const TOOL_SETTINGS: &[&str] = &[
+    // Runners and build tools
+    "Makefile", "makefile", "GNUmakefile", "*.mk", "justfile", "Justfile", ".justfile", "Taskfile.*",
+    "Makefile.toml", "Rakefile", "CMakeLists.txt", "CTestConfig.cmake", "meson.build", ".bazelrc",
+    "pom.xml", "build.gradle*", "gradle.properties", "maven.config", "turbo.json", "nx.json",
+    // JavaScript
+    ".npmrc", ".yarnrc*", "bunfig.toml", "jest.config.*", "vitest.config.*", "vitest.workspace.*",
+    "playwright.config.*", "karma.conf.*", ".mocharc*", ".nycrc*", ".c8rc*", "eslint.config.*",
+    ".eslintrc*", ".eslintignore", ".prettierrc*", ".prettierignore", "prettier.config.*",
+    "biome.json*", "tsconfig.json", ".stylelintrc*",
+    // Python
+    "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "setup.cfg", "noxfile.py", ".coveragerc",
+    ".flake8", "ruff.toml", ".ruff.toml", "mypy.ini", ".mypy.ini", ".pylintrc", "pyrightconfig.json",
+    // Others
+    "clippy.toml", ".clippy.toml", "rustfmt.toml", ".rustfmt.toml", "nextest.toml", "deny.toml",
+    ".golangci.*", ".rspec", ".rubocop.yml", "phpunit.xml*", "phpstan.neon*", ".shellcheckrc",
+];
+
+/// Test code that is a definition only where it has one of these words, which steer the test runner.
+const STEERING_TESTS: &[(&str, &[&str])] = &[("conftest.py", &["collect_ignore", "def pytest_"])];
+
+/// The tree `new` with the definitions of `commands` as in `old`, and the files that this changed.
+/// The commands run in the folder `prefix`.
+pub(super) fn restore(
+    objects: &Objects,
+    (old, new): (Id, Id),
+    prefix: &Path,
+    commands: &[&str],
+) -> Result<(Id, Vec<PathBuf>)> {
+    let changes = objects.changes(old, new)?;
+    let scripts = scripts::run_by(objects, old, prefix, commands);
+    let moved = changes.iter().filter(|change| change.old.is_none() || change.new.is_none());
+    let moved: HashSet<_> = moved.filter_map(|it| Some(lines::stem(it.path.to_str()?))).collect();
+    let mut edits = Vec::new();
+    for Change { path, old: before, new: after } in &changes {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let has_folder = |tree| {
+            let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+            folder.is_none_or(|it| objects.entry(tree, it).is_some() || is_hidden(it))
+        };
+        let texts = || {
+            [old, new].map(|it| objects.file(it, path).and_then(|it| String::from_utf8(it).ok()))
+        };
+        // The settings of a package that comes or goes as a whole define nothing that ran before.
+        let is_in_place = has_folder(old) && has_folder(new);
+        let restored = if manifests::is_manifest(&name) {
+            let [Some(before), Some(after)] = texts() else { continue };
+            manifests::restore(&name, &before, &after)
+        } else if scripts.contains(path) || is_in_place && is_definition(&name, texts) {
+            match texts() {
+                [Some(before), Some(after)] => Some(lines::restore(&before, &after, &moved)),
+                _ => {
+                    edits.push((&**path, *before));
+                    continue;
+                }
+            }
+        } else {
+            None
+        };
+        if let (Some(text), Some(after)) = (restored, after) {
+            let entry = Entry { id: objects.write_blob(text.as_bytes())?, mode: after.mode };
+            edits.extend((entry != *after).then_some((&**path, Some(entry))));
+        }
+    }
+    let files: Vec<_> = edits.iter().map(|(path, _)| path.to_path_buf()).collect();
+    Ok((if files.is_empty() { new } else { objects.edit(Some(new), edits)? }, files))
+}
+
+/// Whether a folder is one like `.config`, which holds settings and no package.
+fn is_hidden(folder: &Path) -> bool {
+    folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+fn is_tool_setting(name: &str) -> bool {
+    TOOL_SETTINGS.iter().any(|pattern| {
+        match (pattern.strip_prefix('*'), pattern.strip_suffix('*')) {
+            (Some(end), _) => name.ends_with(end),
+            (_, Some(start)) => name.starts_with(start),
+            _ => name == *pattern,
+        }
+    })
+}
+
+fn is_definition(name: &str, texts: impl Fn() -> [Option<String>; 2]) -> bool {
+    let Some((_, words)) = STEERING_TESTS.iter().find(|(known, _)| *known == name) else {
+        return is_tool_setting(name);
+    };
+    let [before, after] = texts().map(|text| {
+        let lines = text.iter().flat_map(|text| text.lines());
+        lines.filter(|line| words.iter().any(|word| line.contains(word))).collect::<String>()
+    });
+    before != after
+}

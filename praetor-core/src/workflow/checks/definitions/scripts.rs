@@ -1,0 +1,199 @@
+//! Finds the files of a tree that a command runs, as against those that it only reads.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::manifests;
+use crate::files;
+use crate::git::{Id, Objects};
+
+/// Programs that run the file which they are given.
+#[rustfmt::skip]
+const INTERPRETERS: &[&str] = &[
+    ".", "source", "include", "-include", "sh", "bash", "dash", "zsh", "ksh", "fish", "pwsh", "python",
+    "node", "tsx", "ts-node", "deno", "bun", "ruby", "perl", "php", "lua", "Rscript", "tclsh",
+];
+
+/// Their options that make them only parse the file.
+const PARSE_ONLY: &[&str] = &["-n", "--check", "-l", "-wc", "py_compile", "compileall"];
+
+/// Words that stand before a command.
+#[rustfmt::skip]
+const LEADERS: &[&str] = &[
+    "!", "if", "then", "else", "elif", "do", "while", "until", "exec", "command", "env", "time", "nice",
+    "timeout", "xargs", "npx", "uv", "poetry", "pipenv", "bundle", "run", "go",
+];
+
+/// Options whose value is a file of rules for the program.
+const RULE_OPTIONS: &[&str] =
+    &["--config", "--config-file", "--rcfile", "--makefile", "--justfile"];
+
+/// Runners, and the files in which they look for commands.
+const RUNNERS: &[(&[&str], &[&str])] = &[
+    (&["make", "gmake"], &["GNUmakefile", "makefile", "Makefile"]),
+    (&["just"], &["justfile", "Justfile"]),
+    (&["npm", "pnpm", "yarn", "bun"], &["package.json"]),
+    (&["composer"], &["composer.json"]),
+];
+
+/// How many files are read for further commands.
+const MOST_FILES: usize = 200;
+
+/// The files of `tree` that `commands` run in the folder `prefix`, directly or through one another.
+pub(super) fn run_by(
+    objects: &Objects,
+    tree: Id,
+    prefix: &Path,
+    commands: &[&str],
+) -> HashSet<PathBuf> {
+    let mut pending: Vec<_> = commands.iter().map(|text| (text.to_string(), None)).collect();
+    let mut found = HashSet::new();
+    while let Some((text, file)) = pending.pop().filter(|_| found.len() < MOST_FILES) {
+        let file: Option<PathBuf> = file;
+        let Named { run, folders } = Named::in_text(&text);
+        let mut places = vec![prefix.to_owned(), PathBuf::new()];
+        places.extend(file.as_deref().and_then(Path::parent).map(Path::to_owned));
+        let changed_to = places.iter().flat_map(|from| folders.iter().map(|to| from.join(to)));
+        places.extend(changed_to.collect::<Vec<_>>());
+        for name in &run {
+            for path in places.iter().map(|place| files::normalized(&place.join(name))) {
+                let Some(bytes) = objects.file(tree, &path) else { continue };
+                let is_shell = is_shell_like(&path, &bytes);
+                // Tests change with the code. The screen looks after them.
+                let is_test =
+                    file.is_some() && !is_shell && path.to_string_lossy().contains("test");
+                if is_test || !found.insert(path.clone()) {
+                    continue;
+                }
+                let text = String::from_utf8_lossy(&bytes);
+                let inner =
+                    if is_shell { vec![text.into_owned()] } else { manifests::commands(&text) };
+                pending.extend(inner.into_iter().map(|text| (text, Some(path.clone()))));
+            }
+        }
+    }
+    found
+}
+
+/// Whether a file consists of shell commands.
+fn is_shell_like(path: &Path, bytes: &[u8]) -> bool {
+    let first = bytes.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    match first.starts_with(b"#!") {
+        true => first.split(|byte| b" /\r".contains(byte)).any(|word| word.ends_with(b"sh")),
+        false => {
+            !name.contains('.') || [".sh", ".bash", ".mk"].iter().any(|end| name.ends_with(end))
+        }
+    }
+}
+
+/// The paths that some shell text names.
+#[derive(Default)]
+struct Named {
+    run: Vec<String>,
+    /// Folders that it changes to.
+    folders: Vec<String>,
+}
+
+impl Named {
+    fn in_text(text: &str) -> Self {
+        let text = text.replace("\\\n", " ").replace("$(MAKE)", "make").replace(['"', '\''], "");
+        let mut named = Self::default();
+        for command in
+            without_substitutions(&text).split(['\n', ';', '&', '|', '(', ')', '{', '}', '`'])
+        {
+            named.add(
+                &command
+                    .trim_start_matches(['\t', ' ', '@'])
+                    .split_whitespace()
+                    .collect::<Vec<_>>(),
+            );
+        }
+        named
+    }
+
+    fn add(&mut self, words: &[&str]) {
+        let is_leader = |word: &str| {
+            LEADERS.contains(&word)
+                || word.contains('=')
+                || word.starts_with(|c: char| c.is_ascii_digit() || c == '-') && word != "-include"
+        };
+        let Some((&program, rest)) =
+            words.iter().position(|it| !is_leader(it)).and_then(|at| words[at..].split_first())
+        else {
+            return;
+        };
+        let name = program.rsplit('/').next().unwrap_or(program);
+        let name = if name == "." {
+            name
+        } else {
+            name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
+        };
+        let value = |options: &[&str]| {
+            let joined = rest
+                .iter()
+                .find_map(|it| it.split_once('=').filter(|(it, _)| options.contains(it)));
+            let apart = rest.windows(2).find(|pair| options.contains(&pair[0])).map(|pair| pair[1]);
+            apart.or(joined.map(|(_, value)| value))
+        };
+        let operand = rest.iter().position(|word| !word.starts_with('-') && *word != "run");
+        if program.contains('/') || program.ends_with(".go") {
+            self.run.push(path(program));
+        }
+        self.run.extend(value(RULE_OPTIONS).map(path));
+        if let Some((_, files)) = RUNNERS.iter().find(|(names, _)| names.contains(&name)) {
+            self.run
+                .extend(files.iter().map(|file| file.to_string()).chain(value(&["-f"]).map(path)));
+            self.folders.extend(value(&["-C", "--prefix", "--cwd", "--directory"]).map(path));
+        }
+        match operand {
+            Some(at) if name == "cd" => self.folders.push(path(rest[at])),
+            Some(at) if INTERPRETERS.contains(&name) || name == "$" => {
+                if rest[..=at].iter().any(|word| PARSE_ONLY.contains(word)) {
+                    return;
+                }
+                if let Some(module) = value(&["-m"]).map(|module| module.replace('.', "/")) {
+                    self.run.extend([format!("{module}.py"), format!("{module}/__main__.py")]);
+                } else if rest[..at]
+                    .iter()
+                    .any(|option| option.ends_with('c') && name.ends_with("sh"))
+                {
+                    self.add(&rest[at..]);
+                } else if name != "$" || is_script_name(rest[at]) {
+                    self.run.push(path(rest[at]));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Whether a name is that of a script, and not of what a compiler is given.
+fn is_script_name(name: &str) -> bool {
+    [".sh", ".py", ".js", ".mjs", ".rb", ".pl"].iter().any(|end| name.ends_with(end))
+}
+
+/// The text with `$` for each variable, and for each substitution that begins a path. The commands
+/// in other substitutions stay.
+fn without_substitutions(text: &str) -> String {
+    let (mut plain, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once('$') {
+        plain += before;
+        let is_name = |c: char| c.is_alphanumeric() || c == '_';
+        let end = match after.chars().next() {
+            Some('(') => after.find(')').map(|end| end + 1).filter(|&end| {
+                after[end..].starts_with('/') || after[1..end - 1].chars().all(is_name)
+            }),
+            Some('{') => after.find('}').map(|end| end + 1),
+            _ => after.find(|c| !is_name(c)),
+        };
+        plain.push('$');
+        rest = &after[end.unwrap_or(0)..];
+    }
+    plain + rest
+}
+
+/// A path without the variable that it may begin with, which most often names a folder of the project.
+fn path(word: &str) -> String {
+    word.strip_prefix("$/").unwrap_or(word).into()
+}
