@@ -1,102 +1,171 @@
-//! Three-way merges, in memory.
+//! Three-way merges with git's own outcome, made without a checkout.
 
-use std::collections::{BTreeMap, HashSet};
+mod conflicts;
+mod scratch;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use git2::{IndexConflict, IndexEntry, MergeFileInput, MergeFileOptions};
-
-use super::{Change, Entry, Id, Objects, Repo, path_of};
+use self::scratch::Scratch;
+use super::program::Program;
+use super::{Change, Entry, Id, Objects, Repo};
 use crate::Result;
 use crate::error::Context;
 
-/// The bits of an index entry's flags that say which side of a conflict it is.
-const STAGE_BITS: u16 = 0x3000;
+/// What conflict markers call the two sides.
+const OURS: &str = "base";
+const THEIRS: &str = "task";
+/// What a git without `merge-tree --write-tree` calls our side.
+const OLDER_OURS: &str = "HEAD";
 
 /// The result of a merge.
 pub(crate) struct Merged {
-    /// With conflict markers in the files that have conflicts.
+    /// With conflict markers in the text files that have conflicts. Where markers cannot show a
+    /// conflict, as in a binary file, it has the task's side.
     pub(crate) tree: Id,
     pub(crate) conflicts: Vec<PathBuf>,
 }
 
+impl Merged {
+    fn clean(tree: Id) -> Self {
+        Self { tree, conflicts: Vec::new() }
+    }
+}
+
 impl Repo {
-    /// Brings the changes from the tree `ancestor` to the tree `theirs` into the tree `ours`.
+    /// Brings the changes from the tree `ancestor` to the tree `theirs` into the tree `ours`, whose
+    /// attributes are the ones that count.
     pub(crate) fn merge(&self, ancestor: Id, ours: Id, theirs: Id) -> Result<Merged> {
-        self.objects()?.merge(ancestor, ours, theirs)
+        if ancestor == ours {
+            return Ok(Merged::clean(theirs));
+        }
+        [ancestor, ours, theirs].into_iter().try_for_each(|tree| self.complete(tree))?;
+        let objects = self.objects()?;
+        let sides = Sides::compare(&objects, ancestor, ours, theirs)?;
+        if sides.overlap().is_empty() {
+            let edits = sides.incoming.iter().map(|change| (change.path.as_path(), change.new));
+            return objects.edit(Some(ours), edits).map(Merged::clean);
+        }
+        // Git merges only commits.
+        let root = objects.keep_tree(ancestor, &[], "praetor: a merge's ancestor\n")?;
+        let side = |tree| objects.keep_tree(tree, &[root], "praetor: a side of a merge\n");
+        self.merge_with_git(&objects, side(ours)?, side(theirs)?, &[sides])
     }
 
     /// Merges the trees of two commits from where their histories part.
     pub(crate) fn merge_commits(&self, ours: Id, theirs: Id) -> Result<Merged> {
-        self.objects()?.merge_commits(ours, theirs)
+        let objects = self.objects()?;
+        let (our_tree, their_tree) = (objects.tree_of(ours)?, objects.tree_of(theirs)?);
+        let bases = objects.merge_bases(ours, theirs)?;
+        match bases[..] {
+            [] => return self.merge(objects.empty_tree()?, our_tree, their_tree),
+            [base] => return self.merge(objects.tree_of(base)?, our_tree, their_tree),
+            _ => {}
+        }
+        // Git first merges the bases with one another, from their own bases.
+        let (mut needed, mut pending) = (HashSet::from([ours, theirs]), vec![bases.clone()]);
+        while let Some(group) = pending.pop() {
+            for &base in group.iter().filter(|base| !needed.contains(base)) {
+                for &other in group.iter().filter(|&&other| other != base) {
+                    pending.push(objects.merge_bases(base, other)?);
+                }
+            }
+            needed.extend(group);
+        }
+        needed.into_iter().try_for_each(|commit| self.complete(commit))?;
+        let compare = |base| Sides::compare(&objects, objects.tree_of(base)?, our_tree, their_tree);
+        let sides = bases.into_iter().map(compare).collect::<Result<Vec<_>>>()?;
+        self.merge_with_git(&objects, ours, theirs, &sides)
+    }
+
+    /// Has git merge two commits. `sides` holds their changes since each merge base.
+    fn merge_with_git(
+        &self,
+        objects: &Objects,
+        ours: Id,
+        theirs: Id,
+        sides: &[Sides],
+    ) -> Result<Merged> {
+        let program = match self.git() {
+            Some(git) => Some(git.program.clone()),
+            None => Program::find(&self.environment)?,
+        };
+        let our_tree = objects.tree_of(ours)?;
+        // A folder without git may be on a machine without it. Then every overlap is a conflict.
+        let Some(program) = program else {
+            let conflicts = sides.iter().flat_map(Sides::overlap).map(Path::to_owned).collect();
+            return Ok(Merged { tree: our_tree, conflicts });
+        };
+        let scratch = Scratch::new(self, program, ours, theirs)?;
+        scratch.take_attributes(objects, our_tree, sides.iter().flat_map(Sides::paths))?;
+        let outcome = scratch.merge()?;
+        let mut merged = conflicts::present(objects, &outcome, sides)?;
+        if !outcome.is_clean && merged.conflicts.is_empty() {
+            let changed: BTreeSet<_> = sides.iter().flat_map(Sides::paths).collect();
+            merged.conflicts = changed.into_iter().map(Path::to_owned).collect();
+        }
+        Ok(merged)
     }
 }
 
+/// What two trees have changed since an ancestor.
+struct Sides {
+    /// The changes of `ours`.
+    own: Vec<Change>,
+    /// The changes of `theirs`.
+    incoming: Vec<Change>,
+    /// Files that one side adds in a folder that the other has removed, and so may have renamed.
+    stranded: Vec<PathBuf>,
+}
+
+impl Sides {
+    fn compare(objects: &Objects, ancestor: Id, ours: Id, theirs: Id) -> Result<Self> {
+        let (own, incoming) =
+            (objects.changes(ancestor, ours)?, objects.changes(ancestor, theirs)?);
+        let mut stranded = Vec::new();
+        for (changes, others, other_tree) in [(&own, &incoming, theirs), (&incoming, &own, ours)] {
+            let removed = others.iter().filter(|change| change.new.is_none());
+            let mut gone: HashSet<_> = removed.flat_map(|change| folders(&change.path)).collect();
+            gone.retain(|path| objects.entry(other_tree, path).and_then(Entry::folder).is_none());
+            let added = changes.iter().filter(|change| change.old.is_none());
+            let inside = added.filter(|change| folders(&change.path).any(|at| gone.contains(at)));
+            stranded.extend(inside.map(|change| change.path.clone()));
+        }
+        Ok(Self { own, incoming, stranded })
+    }
+
+    fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.own.iter().chain(&self.incoming).map(|change| change.path.as_path())
+    }
+
+    /// The paths at which one side's changes may bear on the other's. If there are none, git would
+    /// take each change as it is, so it need not be started.
+    fn overlap(&self) -> BTreeSet<&Path> {
+        let mut found: BTreeSet<_> = self.stranded.iter().map(PathBuf::as_path).collect();
+        for (changes, others) in [(&self.own, &self.incoming), (&self.incoming, &self.own)] {
+            let taken: HashSet<_> = others.iter().map(|change| change.path.as_path()).collect();
+            let reached = changes.iter().flat_map(|change| change.path.ancestors());
+            found.extend(reached.filter(|path| taken.contains(path)));
+        }
+        found
+    }
+}
+
+/// The folders that hold a path, without the top one.
+fn folders(path: &Path) -> impl Iterator<Item = &Path> {
+    path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty())
+}
+
 impl Objects {
-    fn merge(&self, ancestor: Id, ours: Id, theirs: Id) -> Result<Merged> {
-        let clean = |tree| Ok(Merged { tree, conflicts: Vec::new() });
-        if ancestor == ours {
-            return clean(theirs);
+    /// Every best common ancestor of two commits.
+    fn merge_bases(&self, one: Id, other: Id) -> Result<Vec<Id>> {
+        match self.0.merge_bases(one.0, other.0) {
+            Err(error) if error.code() == git2::ErrorCode::NotFound => Ok(Vec::new()),
+            found => Ok(found.cannot("compare two commits")?.iter().copied().map(Id).collect()),
         }
-        // git2 visits every file of all three trees. Most merges need none of that.
-        let incoming = self.changes(ancestor, theirs)?;
-        if apart(&incoming, &self.changes(ancestor, ours)?) {
-            let edits = incoming.iter().map(|change| (change.path.as_path(), change.new));
-            return clean(self.edit(Some(ours), edits)?);
-        }
-        self.merge_whole(ancestor, ours, theirs)
-    }
-
-    fn merge_commits(&self, ours: Id, theirs: Id) -> Result<Merged> {
-        let fork = self.fork_point(ours, theirs)?;
-        let ancestor = fork.map_or_else(|| self.empty_tree(), |fork| self.tree_of(fork))?;
-        self.merge(ancestor, self.tree_of(ours)?, self.tree_of(theirs)?)
-    }
-
-    fn merge_whole(&self, ancestor: Id, ours: Id, theirs: Id) -> Result<Merged> {
-        let trees = (self.tree(ancestor)?, self.tree(ours)?, self.tree(theirs)?);
-        let merge = || {
-            let mut index = self.0.merge_trees(&trees.0, &trees.1, &trees.2, None)?;
-            let mut conflicts = Vec::new();
-            let found = index.conflicts()?.collect::<Result<Vec<_>, _>>()?;
-            for conflict in found {
-                for side in
-                    [&conflict.ancestor, &conflict.our, &conflict.their].into_iter().flatten()
-                {
-                    let path = path_of(&side.path);
-                    if !conflicts.iter().any(|known| known == path) {
-                        index.conflict_remove(path)?;
-                        conflicts.push(path.to_owned());
-                    }
-                }
-                if let Some(entry) = self.marked(conflict)? {
-                    index.add(&IndexEntry { flags: entry.flags & !STAGE_BITS, ..entry })?;
-                }
-            }
-            Ok::<_, git2::Error>(Merged { tree: Id(index.write_tree_to(&self.0)?), conflicts })
-        };
-        merge().cannot("merge")
-    }
-
-    /// What stands in for a conflict: text with markers, or else the side that has a file.
-    fn marked(&self, conflict: IndexConflict) -> Result<Option<IndexEntry>, git2::Error> {
-        let text = |side: &Option<IndexEntry>| {
-            let side =
-                side.as_ref().filter(|side| Entry { id: Id(side.id), mode: side.mode }.is_file());
-            self.0.find_blob(side?.id).ok().filter(|blob| !blob.is_binary())
-        };
-        let (Some(ours), Some(theirs)) = (text(&conflict.our), text(&conflict.their)) else {
-            return Ok(conflict.their.or(conflict.our));
-        };
-        let ancestor = text(&conflict.ancestor);
-        let merged = git2::merge_file(
-            MergeFileInput::new().content(ancestor.as_ref().map_or(&[], git2::Blob::content)),
-            MergeFileInput::new().content(ours.content()),
-            MergeFileInput::new().content(theirs.content()),
-            Some(MergeFileOptions::new().our_label("base").their_label("task")),
-        )?;
-        let id = self.0.blob(merged.content())?;
-        Ok(conflict.their.map(|entry| IndexEntry { id, ..entry }))
     }
 
     /// `tree` with paths set or removed.
@@ -144,53 +213,5 @@ impl Objects {
             .cannot("edit a tree")?;
         }
         (!builder.is_empty()).then(|| builder.write().map(Id).cannot("write a tree")).transpose()
-    }
-}
-
-/// Whether no path of one side is, or lies inside, a path of the other.
-fn apart(one: &[Change], other: &[Change]) -> bool {
-    let clear_of = |changes: &[Change], others: &[Change]| {
-        let taken: HashSet<_> = others.iter().map(|change| change.path.as_path()).collect();
-        changes.iter().flat_map(|change| change.path.ancestors()).all(|path| !taken.contains(path))
-    };
-    clear_of(one, other) && clear_of(other, one)
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    type Files = BTreeMap<&'static str, u8>;
-
-    fn files() -> impl Strategy<Value = Files> {
-        let path = prop::sample::select(&["a", "a/x", "a/y/z", "b", "b/x", "c", "d/e"][..]);
-        prop::collection::btree_map(path, 0..2u8, 0..4)
-    }
-
-    /// A later path displaces a file that stands where it needs a folder.
-    fn tree(objects: &Objects, files: &Files) -> Id {
-        let is_folder =
-            |path: &str| files.keys().any(|other| other.starts_with(&format!("{path}/")));
-        let edits = files.iter().filter(|(path, _)| !is_folder(path)).map(|(path, version)| {
-            let id = objects.write_blob(format!("{path} {version}\n").as_bytes()).unwrap();
-            (Path::new(path), Some(Entry { id, mode: Entry::FILE }))
-        });
-        objects.edit(None, edits).unwrap()
-    }
-
-    #[test]
-    fn the_shortcut_agrees_with_the_full_merge() {
-        let folder = tempfile::tempdir().unwrap();
-        let objects = Objects(git2::Repository::init_bare(folder.path()).unwrap());
-        proptest!(crate::seeded(), |(ancestor in files(), ours in files(), theirs in files())| {
-            let [ancestor, ours, theirs] = [ancestor, ours, theirs].map(|f| tree(&objects, &f));
-            let quick = objects.merge(ancestor, ours, theirs).unwrap();
-            let whole = objects.merge_whole(ancestor, ours, theirs).unwrap();
-            if whole.conflicts.is_empty() || !quick.conflicts.is_empty() {
-                prop_assert_eq!((quick.tree, quick.conflicts), (whole.tree, whole.conflicts));
-            }
-        });
     }
 }

@@ -50,10 +50,73 @@ const COMMANDS: &[(&str, &str)] = &[
     ("merge.", "driver"),
 ];
 
+/// The user's `git`, and the variables that it gets.
+#[derive(Clone)]
+pub(super) struct Program {
+    path: PathBuf,
+    vars: Vec<(OsString, OsString)>,
+    /// Major and minor, unless it names none.
+    version: Option<(u32, u32)>,
+}
+
+impl Program {
+    /// The one on `PATH`, if there is any.
+    pub(super) fn find(environment: &Environment) -> Result<Option<Self>> {
+        let Some(path) = environment.find_program("git") else { return Ok(None) };
+        let vars =
+            environment.vars().iter().filter(|(name, _)| !REDIRECTS.iter().any(|r| name == r));
+        let vars = vars.map(|(name, value)| (name.clone(), value.clone())).collect();
+        let mut program = Self { path, vars, version: None };
+        let version = program.call(Path::new("/")).arg("version").text()?;
+        let mut numbers = version.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
+        program.version = numbers.next().zip(numbers.next());
+        if program.is_older_than(OLDEST) {
+            return Err(Error::unavailable(format!("{version} is too old"))
+                .with_hint("install git 2.34 or newer"));
+        }
+        Ok(Some(program))
+    }
+
+    pub(super) fn is_older_than(&self, version: (u32, u32)) -> bool {
+        self.version.is_some_and(|found| found < version)
+    }
+
+    /// The same program, with `settings` in place of the system's, the user's and the environment's.
+    pub(super) fn with_only(mut self, settings: Vec<(String, OsString)>) -> Self {
+        self.vars.retain(|(name, _)| {
+            !name.as_bytes().starts_with(b"GIT_")
+                || name == "GIT_EXEC_PATH"
+                || name == "GIT_ATTR_NOSYSTEM"
+        });
+        self.vars.extend([
+            ("GIT_CONFIG_NOSYSTEM".into(), "1".into()),
+            ("GIT_CONFIG_GLOBAL".into(), "/dev/null".into()),
+            ("GIT_CONFIG_COUNT".into(), settings.len().to_string().into()),
+        ]);
+        for (number, (key, value)) in settings.into_iter().enumerate() {
+            self.vars.push((format!("GIT_CONFIG_KEY_{number}").into(), key.into()));
+            self.vars.push((format!("GIT_CONFIG_VALUE_{number}").into(), value));
+        }
+        self
+    }
+
+    pub(super) fn call(&self, folder: &Path) -> Call {
+        let mut command = Command::new(&self.path);
+        command.env_clear().envs(self.vars.iter().map(|(name, value)| (name, value)));
+        command.envs([
+            ("GIT_OPTIONAL_LOCKS", "0"),
+            ("GIT_TERMINAL_PROMPT", "0"),
+            ("LANGUAGE", "C"),
+        ]);
+        // In a group of its own, a Ctrl-C meant for praetor cannot stop git halfway.
+        command.current_dir(folder).process_group(0);
+        Call { command, input: Vec::new(), limit: None }
+    }
+}
+
 /// The user's repository, reached through their own git and its configuration.
 pub(crate) struct Git {
-    program: PathBuf,
-    vars: Vec<(OsString, OsString)>,
+    pub(super) program: Program,
     pub(crate) checkout: PathBuf,
     /// This checkout's own part of the repository.
     pub(crate) own_folder: PathBuf,
@@ -67,15 +130,12 @@ pub(crate) struct Git {
 
 impl Git {
     pub(super) fn open(environment: &Environment, checkout: &Path) -> Result<Self> {
-        let program = environment.find_program("git").ok_or_else(|| {
+        let program = Program::find(environment)?.ok_or_else(|| {
             Error::unavailable("this is a git repository, but git is not on PATH")
                 .with_hint("install git 2.34 or newer")
         })?;
-        let vars =
-            environment.vars().iter().filter(|(name, _)| !REDIRECTS.iter().any(|r| name == r));
         let mut git = Self {
             program,
-            vars: vars.map(|(name, value)| (name.clone(), value.clone())).collect(),
             checkout: checkout.to_owned(),
             own_folder: PathBuf::new(),
             common_folder: PathBuf::new(),
@@ -83,7 +143,6 @@ impl Git {
             config: HashMap::new(),
             clerks: Shelf::default(),
         };
-        git.require_version()?;
         let asked = ["rev-parse", "--show-object-format", "--git-dir", "--git-common-dir"];
         let answers = git.call(asked).run()?;
         let mut answers = answers.split(|&byte| byte == b'\n').map(OsStr::from_bytes);
@@ -126,18 +185,6 @@ impl Git {
             .collect()
     }
 
-    fn require_version(&self) -> Result<()> {
-        let version = self.call(["version"]).text()?;
-        let mut numbers = version.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
-        match numbers.next().zip(numbers.next()) {
-            Some(found) if found < OLDEST => {
-                Err(Error::unavailable(format!("{version} is too old"))
-                    .with_hint("install git 2.34 or newer"))
-            }
-            _ => Ok(()),
-        }
-    }
-
     /// A value of the user's configuration. Section and name are in lower case.
     pub(crate) fn config(&self, key: &str) -> Option<&str> {
         self.config.get(key).map(String::as_str)
@@ -145,6 +192,11 @@ impl Git {
 
     pub(super) fn config_is_on(&self, key: &str) -> bool {
         self.config(key).and_then(crate::settings::switch).unwrap_or(false)
+    }
+
+    /// Whether ignore rules match names in either case.
+    pub(crate) fn ignores_case(&self) -> bool {
+        self.config_is_on("core.ignorecase")
     }
 
     pub(super) fn config_keys(&self) -> impl Iterator<Item = &str> {
@@ -159,16 +211,7 @@ impl Git {
     }
 
     fn unguarded(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Call {
-        let mut command = Command::new(&self.program);
-        command.env_clear().envs(self.vars.iter().map(|(name, value)| (name, value)));
-        command.envs([
-            ("GIT_OPTIONAL_LOCKS", "0"),
-            ("GIT_TERMINAL_PROMPT", "0"),
-            ("LANGUAGE", "C"),
-        ]);
-        // In a group of its own, a Ctrl-C meant for praetor cannot stop git halfway.
-        command.current_dir(&self.checkout).process_group(0);
-        Call { command, input: Vec::new(), limit: None }.args(args)
+        self.program.call(&self.checkout).args(args)
     }
 }
 
