@@ -2,21 +2,21 @@
 
 use std::collections::HashMap;
 use std::io::Read as _;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use gix_ignore::Search;
+use gix_ignore::glob::pattern::Case;
+use gix_ignore::search::Ignore;
 
 use super::root::Root;
+use crate::git::{Git, Id, Objects, Repo};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Compiles lines in `.gitignore` syntax. Git too passes over a line that it cannot read.
-pub(crate) fn patterns<'a>(lines: impl IntoIterator<Item = &'a str>) -> Gitignore {
-    let mut builder = GitignoreBuilder::new(".");
-    for line in lines {
-        let _ = builder.add_line(None, line);
-    }
-    builder.build().unwrap_or_else(|_| Gitignore::empty())
+pub(crate) fn patterns<'a>(lines: impl IntoIterator<Item = &'a str>) -> Search {
+    Search::from_overrides(lines, Ignore::default())
 }
 
 /// Gives the contents of a file, by its path in the tree.
@@ -25,8 +25,9 @@ type Read<'a> = Box<dyn FnMut(&Path) -> Option<Vec<u8>> + 'a>;
 pub(crate) struct Ignores<'a> {
     read: Read<'a>,
     /// The rules from outside the tree, which every `.gitignore` overrides.
-    outer: Gitignore,
-    rules: HashMap<PathBuf, Option<Gitignore>>,
+    outer: Search,
+    case: Case,
+    rules: HashMap<PathBuf, Option<Search>>,
     folders: HashMap<PathBuf, bool>,
 }
 
@@ -35,17 +36,29 @@ impl<'a> Ignores<'a> {
         Self {
             read: Box::new(read),
             outer: compile(outer),
+            case: Case::Sensitive,
             rules: HashMap::new(),
             folders: HashMap::new(),
         }
     }
 
-    /// With the rules that a folder holds just now.
-    pub(super) fn in_folder(outer: &[u8], mut root: Root) -> Self {
-        Self::new(outer, move |path| {
+    /// With the rules that a tree holds, and the user's own.
+    pub(crate) fn of_tree(repo: &Repo, objects: &'a Objects, tree: Id) -> Self {
+        Self::of_repo(repo, move |path| objects.file(tree, path))
+    }
+
+    /// With the rules that a folder holds just now, and the user's own.
+    pub(super) fn in_folder(repo: &Repo, mut root: Root) -> Self {
+        Self::of_repo(repo, move |path| {
             let mut text = Vec::new();
             root.read(path).ok()?.take(MAX_FILE_BYTES).read_to_end(&mut text).ok().map(|_| text)
         })
+    }
+
+    fn of_repo(repo: &Repo, read: impl FnMut(&Path) -> Option<Vec<u8>> + 'a) -> Self {
+        let folds = repo.git().is_some_and(Git::ignores_case);
+        let case = if folds { Case::Fold } else { Case::Sensitive };
+        Self { case, ..Self::new(&repo.excludes(), read) }
     }
 
     pub(crate) fn covers(&mut self, path: &Path, is_folder: bool) -> bool {
@@ -53,30 +66,35 @@ impl<'a> Ignores<'a> {
         if let Some(&known) = self.folders.get(path).filter(|_| is_folder) {
             return known;
         }
-        let covered = self.covers(parent, true) || self.matches(path, is_folder);
+        let covered = self.covers(parent, true) || self.rule_for(path, is_folder) == Some(true);
         if is_folder {
             self.folders.insert(path.to_owned(), covered);
         }
         covered
     }
 
-    /// The nearest file with a rule for the path decides.
-    fn matches(&mut self, path: &Path, is_folder: bool) -> bool {
-        for folder in path.ancestors().skip(1) {
-            let rules = self.rules.entry(folder.to_owned());
-            let rules = rules.or_insert_with(|| {
+    /// Whether the rule for the path itself ignores it or, with `!`, takes it back. The nearest file
+    /// with a rule decides.
+    pub(super) fn rule_for(&mut self, path: &Path, is_folder: bool) -> Option<bool> {
+        let case = self.case;
+        let decide = |rules: &Search, path: &Path| {
+            let path = path.strip_prefix("/").unwrap_or(path).as_os_str().as_bytes();
+            let found = rules.pattern_matching_relative_path(path.into(), Some(is_folder), case);
+            found.map(|found| !found.pattern.is_negative())
+        };
+        let nearest = path.ancestors().skip(1).find_map(|folder| {
+            let rules = self.rules.entry(folder.to_owned()).or_insert_with(|| {
                 (self.read)(&folder.join(".gitignore")).map(|text| compile(&text))
             });
-            let relative = path.strip_prefix(folder).unwrap_or(path);
-            let found = rules.as_ref().map(|rules| rules.matched(relative, is_folder));
-            if let Some(found) = found.filter(|found| !found.is_none()) {
-                return found.is_ignore();
-            }
-        }
-        self.outer.matched(path, is_folder).is_ignore()
+            decide(rules.as_ref()?, path.strip_prefix(folder).ok()?)
+        });
+        nearest.or_else(|| decide(&self.outer, path))
     }
 }
 
-fn compile(text: &[u8]) -> Gitignore {
-    patterns(String::from_utf8_lossy(text).trim_start_matches('\u{feff}').lines())
+fn compile(text: &[u8]) -> Search {
+    let mut rules = Search::default();
+    // Only a list with a root can fail.
+    let _ = rules.add_patterns_buffer(text, "", None, Ignore::default());
+    rules
 }

@@ -1,12 +1,15 @@
 //! Turns a folder into a tree. The folder is untrusted: git never looks at it.
 
+mod litter;
+
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use self::litter::Litter;
 use super::ignores::Ignores;
 use super::inventory::{Inventory, Stamp};
 use super::mirror::Mirror;
-use super::root::{Owner, Root};
+use super::root::{Owner, Root, UNFINISHED};
 use super::survey::{Found, survey};
 use crate::Result;
 use crate::error::Context;
@@ -24,15 +27,16 @@ pub(crate) struct Imported {
     pub(crate) refused: Vec<String>,
     /// Whether so many files were written that none was stored.
     pub(crate) too_many: bool,
-    /// New paths that ignore rules left out.
+    /// New paths that were left out, in order: ignored ones, tools' litter, and special files such as
+    /// sockets. A folder stands for all that it holds.
     pub(crate) ignored: Vec<PathBuf>,
 }
 
 impl Mirror {
     /// Stores what the folder holds, apart from the paths in `supplied`, which the host put there.
     ///
-    /// A new file is left out if the `trusted` tree's rules ignore it, or the folder's own do: a
-    /// task can ignore its own build output, but cannot bring in what the project ignores.
+    /// New files are those that `git add --all` would take, by the folder's own ignore rules, less a
+    /// workspace's litter. The screen holds any that the `trusted` tree's rules ignore.
     pub(crate) fn import(
         &self,
         repo: &Repo,
@@ -46,26 +50,40 @@ impl Mirror {
         if inventory.tree.is_none_or(|tree| objects.tree(tree).is_err()) {
             inventory.move_to(&objects, trusted)?;
         }
-        let mut before = Ignores::new(&repo.excludes(), |path| objects.file(trusted, path));
-        let mut now = Ignores::in_folder(b"", Root::open(&self.folder, self.owner)?);
+        let mut ignores = Ignores::in_folder(repo, Root::open(&self.folder, self.owner)?);
+        // In the user's own folder, every file is theirs.
+        let mut litter = (self.owner == Owner::Praetor)
+            .then(|| Litter::new(repo, &objects, trusted, &self.folder, supplied, settings));
         let most = settings.count(&keys::MAX_CHANGED_FILES) as usize;
-        let (mut refused, mut ignored, mut taken) = (Vec::new(), Vec::new(), 0);
 
-        let mut found = survey(&root, &inventory, &mut |path, kind| {
-            if supplied.iter().any(|ours| ours == path) || taken > most {
-                return false;
+        let (mut found, mut refused, mut ignored) = loop {
+            let (mut refused, mut ignored, mut taken) = (Vec::new(), Vec::new(), 0);
+            let found = survey(&root, &inventory, &mut |path, kind| {
+                let is_unfinished = self.owner == Owner::User && path.ends_with(UNFINISHED);
+                if supplied.iter().any(|ours| ours == path) || is_unfinished || taken > most {
+                    return false;
+                }
+                if let Some(why) = forbidden(path) {
+                    refused.push(format!("{:.300} {why}", path.to_string_lossy()));
+                    return false;
+                }
+                if !(kind.is_dir() || kind.is_file() || kind.is_symlink())
+                    || ignores.covers(path, kind.is_dir())
+                    || litter
+                        .as_mut()
+                        .is_some_and(|it| it.claims(path, kind.is_dir(), &mut ignores))
+                {
+                    ignored.push(path.to_owned());
+                    return false;
+                }
+                taken += usize::from(!kind.is_dir());
+                true
+            })?;
+            if !litter.as_mut().is_some_and(|litter| litter.spare_moved(&found.missing)) {
+                break (found, refused, ignored);
             }
-            if let Some(why) = forbidden(path) {
-                refused.push(format!("{:.300} {why}", path.to_string_lossy()));
-                return false;
-            }
-            if before.covers(path, kind.is_dir()) || now.covers(path, kind.is_dir()) {
-                ignored.push(path.to_owned());
-                return false;
-            }
-            taken += usize::from(!kind.is_dir());
-            kind.is_dir() || kind.is_file() || kind.is_symlink()
-        })?;
+        };
+        ignored.sort();
         let too_many = found.differing.len() > most;
         if too_many {
             refused.push(format!("more than {most} files were written (max-changed-files)"));

@@ -10,7 +10,7 @@ use rustix::fs::FileType;
 
 use super::ignores::Ignores;
 use super::inventory::{Inventory, Stamp};
-use super::root::{Owner, Root};
+use super::root::{Owner, Root, UNFINISHED};
 use super::survey::{Found, survey};
 use crate::Result;
 use crate::git::{Entry, Filters, Git, Id, Repo};
@@ -34,16 +34,25 @@ impl Recollection {
         let rules = (index.as_ref().map(Stamp::of), repo.excludes());
         if let Some((inventory, _)) = known.as_mut().filter(|(_, earlier)| *earlier == rules)
             && let Some(tree) = inventory.tree
-            && confirm(repo, git, inventory, &rules.1, began, false).is_some()
+            && confirm(repo, git, inventory, began, false).is_some()
         {
             return Ok(tree);
         }
         *known = None;
         let (tree, mut inventory) = (repo.snapshot(git)?, Inventory::default());
+        let objects = repo.objects()?;
         // A partial clone may lack some trees.
-        if inventory.move_to(&*repo.objects()?, tree).is_ok()
-            && inventory.submodules().next().is_none()
-            && confirm(repo, git, &mut inventory, &rules.1, began, true).is_some()
+        if inventory.move_to(&objects, tree).is_err() {
+            return Ok(tree);
+        }
+        // A merge would take what a crash left half written for a file that the user has renamed.
+        let unfinished = || inventory.paths().filter(|path| path.ends_with(UNFINISHED));
+        if unfinished().next().is_some() {
+            return objects.edit(Some(tree), unfinished().map(|path| (path, None)));
+        }
+        drop(objects);
+        if inventory.submodules().next().is_none()
+            && confirm(repo, git, &mut inventory, began, true).is_some()
         {
             *known = Some((inventory, rules));
         }
@@ -67,12 +76,11 @@ fn confirm(
     repo: &Repo,
     git: &Git,
     inventory: &mut Inventory,
-    excludes: &[u8],
     began: jiff::Timestamp,
     just_read: bool,
 ) -> Option<()> {
     let open = || Root::open(&git.checkout, Owner::User).ok();
-    let (mut root, mut ignores) = (open()?, Ignores::in_folder(excludes, open()?));
+    let (mut root, mut ignores) = (open()?, Ignores::in_folder(repo, open()?));
     let mut has_strangers = false;
     let found = survey(&root, inventory, &mut |path, kind| {
         let is_own = path == Path::new(".git") || path.ends_with(FOLDER);

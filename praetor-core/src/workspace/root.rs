@@ -14,7 +14,7 @@ use crate::error::Context;
 use crate::git::{Entry, Filters, Objects, path_of};
 
 /// A file on its way into the user's checkout. After a crash the same write reuses the name.
-const UNFINISHED: &str = ".praetor-unfinished";
+pub(super) const UNFINISHED: &str = ".praetor-unfinished";
 
 pub(super) const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 

@@ -129,7 +129,7 @@ fn a_check_sees_the_result_and_nothing_that_was_left_out_of_it() {
         project.commit();
         let run =
             "echo new > new; echo > x.local; mkdir -p target; echo > target/built; echo > ~/note
-            echo own > .gitignore; echo > own";
+            echo own >> .gitignore; echo > own";
         let verify = "test -f new && for f in x.local target/built ~/note own; do
             test ! -e $f || exit 1; done";
         project.task("t", json!({"run": run, "verify": verify}));

@@ -1,17 +1,21 @@
 //! Sorts a result's changes into those that fail it, those that need a person, and the rest.
 
+mod protect;
+mod secrets;
 mod test_code;
 
 use std::collections::HashSet;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
-use ignore::gitignore::Gitignore;
+use gix_ignore::Search;
+use gix_ignore::glob::pattern::Case;
 
 use self::test_code::{Marks, TestFile};
 use crate::git::{Change, Entry, Id, Repo, path_of};
 use crate::project::FOLDER;
-use crate::workspace::patterns;
+use crate::workspace::{Ignores, patterns};
 use crate::{Result, text};
 
 /// Files that run with the user's rights once they are merged, or that steer later agents.
@@ -99,7 +103,7 @@ const HELD: &[(&str, &[&str])] = &[
 ];
 
 /// [`HELD`], to be matched in lower case: many file systems do not tell the cases apart.
-static HELD_PATHS: LazyLock<Vec<Gitignore>> = LazyLock::new(|| {
+static HELD_PATHS: LazyLock<Vec<Search>> = LazyLock::new(|| {
     HELD.iter().map(|(_, lines)| patterns(lines.join("\n").to_lowercase().lines())).collect()
 });
 
@@ -123,11 +127,8 @@ pub(crate) fn screen(
 ) -> Result<Screened> {
     let objects = repo.objects()?;
     let changes = objects.changes(old, new)?;
-    // In a .gitignore, `./src` matches nothing.
-    let anchored = protect
-        .iter()
-        .map(|line| line.strip_prefix('.').filter(|rest| rest.starts_with('/')).unwrap_or(line));
-    let (protected, hooks) = (patterns(anchored), repo.hook_paths());
+    let (protected, hooks) = (protect::compile(protect)?, repo.hook_paths());
+    let mut ignores = Ignores::of_tree(repo, &objects, old);
     let obeyed = repo.git().map_or(&[][..], |git| &git.obeyed);
     let (mut refused, mut held, mut screened) =
         (Findings::default(), Findings::default(), Screened::default());
@@ -158,6 +159,14 @@ pub(crate) fn screen(
         }
         if let Some(what) = held_as(path) {
             held.add(&format!("changes {what}"), path);
+        }
+        if old.is_none() && ignores.covers(path, false) {
+            held.add("adds a file that the project ignored until now", path);
+        }
+        if old.is_none()
+            && Repo::moved_aside_from(path).is_some_and(|at| objects.entry(new, at).is_some())
+        {
+            held.add("keeps a file that a conflict moved aside", path);
         }
         // Git treats such a folder as a repository, and obeys its configuration.
         if now.is_some()
@@ -193,6 +202,9 @@ pub(crate) fn screen(
     if tests_lost.iter().map(|(_, count)| count).sum::<usize>() > tests_gained {
         tests_lost.iter().for_each(|(path, _)| held.add("deletes a test", path));
     }
+    for (what, path) in secrets::added(&objects, &changes)? {
+        held.add(&format!("adds a likely secret ({what})"), path);
+    }
     Ok(Screened { refused: refused.lines(), held: held.lines(), ..screened })
 }
 
@@ -210,8 +222,15 @@ fn held_as(path: &Path) -> Option<&'static str> {
     found.map(|((what, _), _)| *what)
 }
 
-fn covers(patterns: &Gitignore, path: &Path) -> bool {
-    patterns.matched_path_or_any_parents(path, false).is_ignore()
+/// Whether patterns name a file or a folder above it. The match nearest to the file decides, so `!`
+/// can take one file out of a folder.
+fn covers(patterns: &Search, path: &Path) -> bool {
+    let names = path.ancestors().filter(|name| !name.as_os_str().is_empty());
+    let found = names.enumerate().find_map(|(height, name)| {
+        let name = name.strip_prefix("/").unwrap_or(name).as_os_str().as_bytes();
+        patterns.pattern_matching_relative_path(name.into(), Some(height > 0), Case::Sensitive)
+    });
+    found.is_some_and(|found| !found.pattern.is_negative())
 }
 
 /// Paths, grouped by what is wrong with them.

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use ignore::gitignore::Gitignore;
+use gix_ignore::Search;
 
 use super::covers;
 use crate::Result;
@@ -27,7 +27,7 @@ const TEST_NAMES: &[&str] = &[
     "test.*",
 ];
 
-static TEST_PATHS: LazyLock<[Gitignore; 2]> =
+static TEST_PATHS: LazyLock<[Search; 2]> =
     LazyLock::new(|| [TEST_FOLDERS, TEST_NAMES].map(|lines| patterns(lines.iter().copied())));
 
 /// What begins a test, in the common frameworks.
