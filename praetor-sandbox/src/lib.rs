@@ -68,6 +68,7 @@ mod http;
 mod keeper;
 mod level;
 mod link;
+mod marker;
 mod mount;
 mod policy;
 mod protocol;

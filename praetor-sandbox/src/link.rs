@@ -18,7 +18,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::keeper::{self, Role};
 use crate::protocol::{Failure, Id, Inbox, Outgoing, Plan, Readiness, Refusal, Reply, Request};
-use crate::{Caps, Error, Level};
+use crate::{Caps, Error, Level, marker};
 
 /// How far a sandbox is on its way out.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,8 +86,9 @@ impl Link {
         plan: &Plan,
     ) -> Result<Ready, Error> {
         let mut inbox = Inbox::default();
+        let marker = plan.marker.as_ref().map(|path| marker::create(path.as_ref())).transpose()?;
         let handshake = async {
-            send(&ours, Outgoing::new(plan, Vec::new())?).await?;
+            send(&ours, Outgoing::new(plan, Vec::from_iter(marker.map(OwnedFd::from)))?).await?;
             receive::<Readiness>(&ours, &mut inbox).await
         };
         let caps = match handshake.await {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::caps::Limits;
 use crate::protocol::{Access, Plan};
-use crate::{Error, Level, Mount, Upstream, mount, system, token};
+use crate::{Error, Level, Mount, Upstream, marker, mount, system, token};
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
@@ -23,6 +23,7 @@ pub struct Policy {
     pub(crate) hosts: Option<Vec<String>>,
     mounts: Vec<Mount>,
     scratch: Option<PathBuf>,
+    marker: Option<PathBuf>,
     limits: Limits,
 }
 
@@ -40,6 +41,7 @@ impl Policy {
             hosts: None,
             mounts: Vec::new(),
             scratch: None,
+            marker: None,
             limits: Limits::default(),
         }
         .env("PATH", DEFAULT_PATH)
@@ -74,6 +76,16 @@ impl Policy {
     /// private `/tmp`. The sandbox removes what it put there when it ends.
     pub fn scratch(mut self, dir: impl AsRef<Path>) -> Self {
         self.scratch = Some(dir.as_ref().to_owned());
+        self
+    }
+
+    /// A folder of the host, hidden from commands, in which the sandbox keeps a file until every
+    /// process inside is known to be dead. Whoever reuses the sandbox's files looks there first.
+    ///
+    /// The file is [locked](std::fs::File::lock) while the sandbox runs or is still ending, even
+    /// after the death of the host. One that is left unlocked means that processes may have survived.
+    pub fn marker(mut self, dir: impl AsRef<Path>) -> Self {
+        self.marker = Some(dir.as_ref().to_owned());
         self
     }
 
@@ -137,7 +149,8 @@ impl Policy {
             }
             _ => None,
         };
-        Ok(Plan { level: self.level, grants, scratch, limits: self.limits, proxy })
+        let marker = self.marker.as_deref().map(marker::name_in).transpose()?.map(Into::into);
+        Ok(Plan { level: self.level, grants, scratch, marker, limits: self.limits, proxy })
     }
 }
 

@@ -38,6 +38,8 @@ pub(crate) struct Plan {
     pub(crate) grants: Vec<Grant>,
     /// A folder for the warden to make, and to remove at the end.
     pub(crate) scratch: Option<OsString>,
+    /// A file for the warden to remove once every process is dead. The plan carries its descriptor.
+    pub(crate) marker: Option<OsString>,
     pub(crate) limits: Limits,
     pub(crate) proxy: bool,
 }

@@ -26,6 +26,7 @@ pub struct Sandbox {
     env: Variables,
     caps: Caps,
     has_scratch: bool,
+    marker: Option<PathBuf>,
     broker: Broker,
     proxy: Option<Proxy>,
 }
@@ -93,6 +94,7 @@ impl Sandbox {
             env,
             caps: ready.caps,
             has_scratch: plan.scratch.is_some(),
+            marker: plan.marker.map(PathBuf::from),
             broker,
             proxy,
         })
@@ -176,6 +178,8 @@ impl Sandbox {
 
         // The kernel takes a while to dismantle namespaces, and nobody needs to wait for that.
         if ended == Ok(Phase::Empty) && !self.has_scratch {
+            // If this fails, the warden removes it a moment later.
+            let _ = self.marker.as_ref().map(std::fs::remove_file);
             return Ok(());
         }
         match self.link.reached(|phase| matches!(phase, Phase::Gone(_))).await {

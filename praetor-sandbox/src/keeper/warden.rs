@@ -5,7 +5,7 @@
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
@@ -25,7 +25,8 @@ pub(super) fn run() -> i32 {
     signals::restore_defaults();
     close_inherited();
 
-    let Ok(plan) = read_plan(host) else { return 2 };
+    // The marker stays open, and so locked, until both this process and the keeper have ended.
+    let Ok((plan, _marker)) = read_plan(host) else { return 2 };
     let cgroup = Cgroup::create(plan.limits);
     match start_keeper(host, &plan, cgroup.as_ref()) {
         Ok((keeper, watch)) => {
@@ -41,6 +42,9 @@ pub(super) fn run() -> i32 {
     }
     if let Some(scratch) = &plan.scratch {
         remove_scratch(Path::new(scratch));
+    }
+    if let Some(marker) = plan.marker.as_ref().filter(|_| all_dead) {
+        let _ = fs::remove_file(marker);
     }
     i32::from(!all_dead)
 }
@@ -64,12 +68,12 @@ fn close_inherited() {
     }
 }
 
-fn read_plan(host: BorrowedFd<'_>) -> io::Result<Plan> {
+fn read_plan(host: BorrowedFd<'_>) -> io::Result<(Plan, Option<OwnedFd>)> {
     let mut inbox = Inbox::default();
     loop {
         inbox.fill(host)?;
         if let Some(plan) = inbox.message()? {
-            return Ok(plan);
+            return Ok((plan, inbox.descriptor().ok()));
         }
     }
 }
