@@ -90,6 +90,10 @@ impl Inventory {
         start..start + self.items[start..].partition_point(is_inside)
     }
 
+    pub(super) fn contains(&self, path: &Path) -> bool {
+        self.find(path.as_os_str().as_bytes(), 0..self.items.len()).is_some()
+    }
+
     pub(super) fn submodules(&self) -> impl Iterator<Item = (&Path, Id)> {
         let links = self.items.iter().filter(|item| item.entry.mode == Entry::SUBMODULE);
         links.map(|item| (item.path(), item.entry.id))

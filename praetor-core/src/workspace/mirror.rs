@@ -1,15 +1,17 @@
 //! A folder and the inventory that says what is in it: moving it to a tree.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use super::cargo::{self, Builds};
 use super::ignores::Ignores;
 use super::inventory::{Inventory, Stamp};
 use super::root::{Owner, Root};
 use super::survey::survey;
 use crate::error::Context;
-use crate::git::{Filters, Git, Id, Repo};
+use crate::git::{Entry, Filters, Git, Id, Repo};
 use crate::project::digest;
 use crate::{Error, Result, files};
 
@@ -22,6 +24,17 @@ pub(crate) struct Mirror {
     has_pointer: bool,
 }
 
+/// How a folder differs from its inventory.
+#[derive(Default)]
+struct Drift {
+    /// What must be written.
+    entries: Vec<(PathBuf, Entry)>,
+    /// What must be removed.
+    strays: Vec<PathBuf>,
+    /// Cargo's `target` folders, of which a part may stay.
+    targets: Vec<PathBuf>,
+}
+
 impl Mirror {
     pub(crate) fn new(folder: PathBuf, inventory: PathBuf, owner: Owner) -> Self {
         Self { folder, inventory, owner, has_pointer: true }
@@ -32,11 +45,17 @@ impl Mirror {
     }
 
     pub(super) fn record(&self, inventory: &Inventory) -> Result<()> {
+        // First, so that no crash leaves a stamp on disk that a later write could match.
+        if self.owner == Owner::Praetor {
+            self.outwait_clock(inventory, false)?;
+        }
         inventory.save(&self.inventory)
     }
 
-    /// Makes the folder hold `tree` and nothing else but ignored folders named in `keep`, touching
+    /// Makes the folder hold `tree` and nothing else but the build output that `keep` names, touching
     /// only what differs. Ignore rules and filters come from the `trusted` tree.
+    ///
+    /// An item of `keep` is the name of an ignored folder, or `cargo` for Cargo's own files.
     pub(crate) fn sync(
         &self,
         repo: &Repo,
@@ -44,30 +63,38 @@ impl Mirror {
         trusted: Id,
         keep: &[String],
     ) -> Result<Inventory> {
+        self.sync_with(repo, tree, trusted, keep, &mut Builds::default())
+    }
+
+    /// `builds` is shared with submodules, whose files are built into the outer tree's folders.
+    fn sync_with(
+        &self,
+        repo: &Repo,
+        tree: Id,
+        trusted: Id,
+        keep: &[String],
+        builds: &mut Builds,
+    ) -> Result<Inventory> {
         repo.complete(tree)?;
         let objects = repo.objects()?;
         files::create_folder(&self.folder)?;
         let mut root = Root::open(&self.folder, self.owner)?;
         let mut inventory = self.inventory();
-        if inventory.move_to(&objects, tree)?.iter().any(|path| path.ends_with(".gitattributes")) {
+        let mut moved = inventory.move_to(&objects, tree)?;
+        if moved.iter().any(|path| path.ends_with(".gitattributes")) {
             inventory.items.iter_mut().for_each(|item| item.stamp = Stamp::default());
         }
 
         let mut ignores = Ignores::new(&repo.excludes(), |path| objects.file(trusted, path));
-        let mut strays = Vec::new();
-        let found = survey(&root, &inventory, &mut |path, kind| {
-            let named = keep.iter().any(|name| path.ends_with(name));
-            let is_pointer = self.has_pointer && kind.is_file() && path == Path::new(".git");
-            if !(is_pointer || kind.is_dir() && named && ignores.covers(path, true)) {
-                strays.push(self.folder.join(path));
-            }
-            false
-        })?;
-        strays.iter().try_for_each(|path| files::remove(path))?;
-        let differing =
-            found.differing.into_iter().filter_map(|found| Some((found.path, found.known?)));
-        let mut entries = found.missing;
-        entries.extend(differing);
+        let Drift { entries, strays, targets } =
+            self.drift(&root, &inventory, keep, &mut ignores)?;
+
+        // Before the files change, so that after a crash the same changes are found again.
+        moved.retain(|path| !inventory.contains(path));
+        let removed = moved.iter().chain(&strays).map(PathBuf::as_path);
+        builds.prune(&self.folder, &targets, inventory.paths(), &entries, removed)?;
+        strays.iter().try_for_each(|path| files::remove(&self.folder.join(path)))?;
+        root.reset_times().cannot_at("touch", &self.folder)?;
         let mut filters = Filters::new(repo, &objects, trusted);
         let (has_filters, mut smudged) = (repo.git().is_some_and(Git::has_filters), false);
         let store = objects.0.odb().cannot("open the object store")?;
@@ -81,9 +108,10 @@ impl Mirror {
 
         for (path, commit) in inventory.submodules() {
             let Some(module) = repo.submodule(path)? else {
-                files::list(&self.folder.join(path))
-                    .iter()
-                    .try_for_each(|stray| files::remove(stray))?;
+                let folder = self.folder.join(path);
+                let empty = Root::open(&folder, self.owner)?;
+                files::keep_only(&folder, &[])?;
+                empty.reset_times().cannot_at("touch", &folder)?;
                 continue;
             };
             let tree = module.objects()?.tree_of(commit).map_err(|_| {
@@ -93,9 +121,57 @@ impl Mirror {
                 ))
                 .with_hint("run `git submodule update --init --recursive`")
             })?;
-            self.of_submodule(path).sync(&module, tree, tree, keep)?;
+            self.of_submodule(path).sync_with(&module, tree, tree, keep, builds)?;
         }
-        self.outwait_clock(&inventory, smudged).map(|()| inventory)
+        if smudged {
+            self.outwait_clock(&inventory, true)?;
+        }
+        Ok(inventory)
+    }
+
+    fn drift(
+        &self,
+        root: &Root,
+        inventory: &Inventory,
+        keep: &[String],
+        ignores: &mut Ignores<'_>,
+    ) -> Result<Drift> {
+        let mut drift = Drift::default();
+        let keeps_cargo = keep.iter().any(|name| name == cargo::SETTING);
+        let found = survey(root, inventory, &mut |path, kind| {
+            let is_named = keep.iter().any(|name| name != cargo::SETTING && path.ends_with(name));
+            let is_target = keeps_cargo
+                && path.ends_with(cargo::TARGET)
+                && inventory.contains(&path.with_file_name(cargo::MANIFEST));
+            let is_pointer = self.has_pointer && kind.is_file() && path == Path::new(".git");
+            if kind.is_dir() && (is_named || is_target) && ignores.covers(path, true) {
+                drift.targets.extend((!is_named).then(|| path.to_owned()));
+            } else if !is_pointer {
+                drift.strays.push(path.to_owned());
+            }
+            false
+        })?;
+        let differing =
+            found.differing.into_iter().filter_map(|found| Some((found.path, found.known?)));
+        drift.entries = found.missing.into_iter().chain(differing).collect();
+
+        let mut disturbed = BTreeSet::new();
+        for (path, stat) in found.folders {
+            if root.is_disturbed(&stat).cannot_at("write in", &self.folder)? {
+                disturbed.insert(path);
+            }
+        }
+        // Such a folder is made anew, with all that it holds.
+        if !disturbed.is_empty() {
+            let goes = |path: &Path| path.ancestors().skip(1).any(|it| disturbed.contains(it));
+            drift.entries.retain(|(path, _)| !goes(path));
+            let held = inventory.items.iter().filter(|item| goes(item.path()));
+            drift.entries.extend(held.map(|item| (item.path().to_owned(), item.entry)));
+            drift.targets.retain(|path| !goes(path));
+            drift.strays.extend(disturbed.iter().cloned());
+            drift.strays.retain(|path| !goes(path));
+        }
+        Ok(drift)
     }
 
     /// Makes sure that a folder exists, unless a file or link of the tree is in its way.
@@ -129,7 +205,7 @@ impl Mirror {
         let stamps = inventory.items.iter().map(|item| item.stamp.changed);
         let Some([seconds, nanos]) = stamps.max() else { return Ok(()) };
         let (newest, path) = ([seconds, if smudged { u32::MAX } else { nanos }], &self.inventory);
-        let probe = File::open(path).cannot_at("open", path)?;
+        let probe = File::options().create(true).append(true).open(path).cannot_at("open", path)?;
         // Bounded, because the clock may have been set back.
         for round in 0..2000 {
             if Stamp::of(&rustix::fs::fstat(&probe).cannot_at("read", path)?).changed > newest {

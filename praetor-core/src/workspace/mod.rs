@@ -1,8 +1,10 @@
 //! Reused folders in which attempts and checks run.
 
+mod cargo;
 mod ignores;
 mod import;
 mod inventory;
+mod markers;
 mod mirror;
 mod recollection;
 mod root;
@@ -66,7 +68,7 @@ impl Workspace {
         }
     }
 
-    /// Every workspace that nobody is using.
+    /// Every workspace that nobody is using, and that no sandbox is still ending in.
     pub(crate) fn idle(project: &Project) -> impl Iterator<Item = Result<Self>> {
         let slots =
             files::list(&project.state("workspaces")).into_iter().filter(|slot| slot.is_dir());
@@ -76,7 +78,35 @@ impl Workspace {
     fn try_take(slot: PathBuf) -> Result<Option<Self>> {
         let Some(lock) = Lock::try_take(&slot.with_extension("lock"))? else { return Ok(None) };
         files::create_folder(&slot)?;
-        Ok(Some(Self { slot, lock: lock.lasting(true) }))
+        let workspace = Self { slot, lock: lock.lasting(true) };
+        if !markers::await_end(&workspace.markers())? {
+            return Ok(None);
+        }
+        if workspace.occupant().is_none() {
+            workspace.shake_off_survivors()?;
+        }
+        Ok(Some(workspace))
+    }
+
+    /// The folder in which each sandbox around this workspace must keep its marker.
+    pub(crate) fn markers(&self) -> PathBuf {
+        self.slot.join("sandboxes")
+    }
+
+    /// Gives up the tree's folder if processes of an earlier sandbox may have survived. Their rights
+    /// and their working folder go with it, so they cannot reach the one that takes its place.
+    fn shake_off_survivors(&self) -> Result<()> {
+        let abandoned = markers::abandoned(&self.markers());
+        if abandoned.is_empty() {
+            return Ok(());
+        }
+        let (tree, discarded) = (self.mirror().folder, self.slot.join("discarded"));
+        files::create_folder(&discarded)?;
+        let moved = fs::rename(&tree, discarded.join(uuid::Uuid::new_v4().to_string()));
+        files::if_present(moved).cannot_at("discard", &tree)?;
+        // A survivor may be filling it. Then it stays until the workspace is deleted.
+        let _ = files::remove(&discarded);
+        abandoned.iter().try_for_each(|marker| files::remove(marker))
     }
 
     pub(crate) fn mirror(&self) -> Mirror {
@@ -101,8 +131,10 @@ impl Workspace {
         occupant.filter(|_| self.mirror().folder.is_dir())
     }
 
+    /// Says that the occupant's edits are saved.
     pub(crate) fn vacate(&self) -> Result<()> {
-        files::overwrite(&self.slot.join("occupant.json"), b"")
+        files::overwrite(&self.slot.join("occupant.json"), b"")?;
+        self.shake_off_survivors()
     }
 
     pub(crate) fn delete(self) -> Result<()> {

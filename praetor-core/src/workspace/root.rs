@@ -5,8 +5,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
 
-use rustix::fs::{self as sys, AtFlags, FileType, Mode, OFlags, Stat};
+use rustix::fs::{self as sys, AtFlags, FileType, Mode, OFlags, RawMode, Stat};
 use rustix::io::Errno;
 
 use crate::Result;
@@ -36,11 +37,41 @@ pub(crate) struct Root {
 
 impl Root {
     pub(crate) fn open(path: &Path, owner: Owner) -> Result<Self> {
-        if owner == Owner::Praetor {
+        let is_as_made = || sys::stat(path).is_ok_and(|top| top.st_mode & 0o7777 == 0o755);
+        if owner == Owner::Praetor && !is_as_made() {
             sys::chmod(path, Mode::from_raw_mode(0o755)).cannot_at("open", path)?;
         }
         let handle = sys::open(path, FOLDER, Mode::empty()).cannot_at("open", path)?;
         Ok(Self { handle, owner, recent: None })
+    }
+
+    /// Gives the top folder the present time, if somebody has set another.
+    pub(super) fn reset_times(&self) -> io::Result<()> {
+        if has_natural_times(&sys::fstat(&self.handle)?) {
+            return Ok(());
+        }
+        let now = sys::Timespec { tv_sec: 0, tv_nsec: sys::UTIME_NOW };
+        let times = sys::Timestamps { last_access: now, last_modification: now };
+        Ok(sys::futimens(&self.handle, &times)?)
+    }
+
+    /// Whether anything but its entries has changed in a folder below this one: its mode, its times
+    /// or its place. Moving a folder away and back leaves no trace in the files that it holds.
+    pub(super) fn is_disturbed(&self, folder: &Stat) -> io::Result<bool> {
+        Ok(!has_natural_times(folder) || folder.st_mode != self.new_folder_mode()?)
+    }
+
+    /// Found by making a folder, since the umask cannot be read without changing it for all threads.
+    fn new_folder_mode(&self) -> io::Result<RawMode> {
+        static MODE: OnceLock<RawMode> = OnceLock::new();
+        if let Some(mode) = MODE.get() {
+            return Ok(*mode);
+        }
+        let name = uuid::Uuid::new_v4().to_string();
+        sys::mkdirat(&self.handle, &name, Mode::from_raw_mode(0o777))?;
+        let stat = sys::statat(&self.handle, &name, AtFlags::SYMLINK_NOFOLLOW)?;
+        sys::unlinkat(&self.handle, &name, AtFlags::REMOVEDIR)?;
+        Ok(*MODE.get_or_init(|| stat.st_mode))
     }
 
     /// The folder that holds `path`, and the name within it.
@@ -177,4 +208,13 @@ impl Root {
         }
         Ok(stat()?)
     }
+}
+
+/// Whether the last change to a folder was one of its entries. That sets both of its times, on some
+/// filesystems one just after the other.
+fn has_natural_times(folder: &Stat) -> bool {
+    const SLACK_MILLIS: i128 = 20;
+    let seconds = i128::from(folder.st_ctime) - i128::from(folder.st_mtime);
+    let nanos = i128::from(folder.st_ctime_nsec) - i128::from(folder.st_mtime_nsec);
+    (seconds * 1000 + nanos / 1_000_000).abs() <= SLACK_MILLIS
 }

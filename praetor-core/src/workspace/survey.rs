@@ -23,6 +23,8 @@ pub(super) struct Survey {
     pub(super) differing: Vec<Found>,
     /// In the inventory, and not on disk as a file, link or submodule.
     pub(super) missing: Vec<(PathBuf, Entry)>,
+    /// The folders that the walk went into, as it found them. Only for a workspace.
+    pub(super) folders: Vec<(PathBuf, Stat)>,
 }
 
 /// Walks `root`. For each path that the inventory lacks, `wanted` gets the path and its type, and says
@@ -33,14 +35,15 @@ pub(super) fn survey(
     wanted: &mut dyn FnMut(&Path, FileType) -> bool,
 ) -> Result<Survey> {
     let seen = vec![false; inventory.items.len()];
-    let mut walk = Walk { inventory, seen, owner: root.owner, wanted, differing: Vec::new() };
+    let (differing, folders) = Default::default();
+    let mut walk = Walk { inventory, seen, owner: root.owner, wanted, differing, folders };
     let mut path = Vec::new();
     let top = Dir::read_from(&root.handle).map_err(io::Error::from);
     top.and_then(|top| walk.folder(top, &mut path)).cannot_at("read", path_of(&path))?;
     let unseen = inventory.items.iter().zip(walk.seen).filter(|(_, seen)| !seen);
     let missing = unseen.map(|(item, _)| (item.path().to_owned(), item.entry)).collect();
     walk.differing.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
-    Ok(Survey { differing: walk.differing, missing })
+    Ok(Survey { differing: walk.differing, missing, folders: walk.folders })
 }
 
 struct Walk<'a> {
@@ -50,6 +53,7 @@ struct Walk<'a> {
     owner: Owner,
     wanted: &'a mut dyn FnMut(&Path, FileType) -> bool,
     differing: Vec<Found>,
+    folders: Vec<(PathBuf, Stat)>,
 }
 
 impl Walk<'_> {
@@ -99,6 +103,9 @@ impl Walk<'_> {
                 )?;
             }
             if kind.is_dir() {
+                if self.owner == Owner::Praetor {
+                    self.folders.push((path_of(path).to_owned(), stat));
+                }
                 path.push(b'/');
                 self.folder(Dir::new(sys::openat(handle, name, FOLDER, Mode::empty())?)?, path)?;
             } else {
