@@ -199,6 +199,7 @@ impl Site {
         // To have a scratch folder removed, a sandbox's end must wait for the kernel to unmount it.
         let has_scratch = !remaps || has_overlay || !files::list(&scratch).is_empty();
         let policy = if has_scratch { policy.scratch(&scratch) } else { policy };
+        let policy = policy.marker(workspace.markers());
         let mut sandbox = Confined::new(policy, workdir, vars, renamed);
         sandbox.on_terminal = settings.text(&keys::RUNNER) == Some("pty");
         cx.wait(sandbox.start_now(standby))?;
