@@ -160,6 +160,13 @@ impl<'a> Machine<'a> {
         } else if out_of_memory || matches!(error, Error::Allocation) {
             message = format!("it needs more than {} MiB of memory", limits.memory >> 20);
             self.exhausted.set(true);
+        } else if message.ends_with("Maximum call stack size exceeded")
+            || message.ends_with(": stack overflow")
+        {
+            message += &format!(
+                ": it nests too deeply for the limit of {} MiB of stack",
+                STACK_LIMIT >> 20
+            );
         }
         let place = stack.and_then(|stack| modules.place(&stack));
         let error = ScriptError::new(&modules.entry, message).within(place);

@@ -41,6 +41,7 @@ mod engine;
 mod environment;
 mod error;
 mod modules;
+mod nesting;
 mod script;
 mod tool;
 mod typescript;

@@ -10,7 +10,7 @@ use rquickjs::loader::{ImportAttributes, Loader, Resolver};
 use rquickjs::{Ctx, Exception, Module};
 
 use crate::error::Position;
-use crate::{ScriptError, typescript};
+use crate::{ScriptError, nesting, typescript};
 
 const SIZE_LIMIT: u64 = 1 << 20;
 
@@ -66,10 +66,15 @@ impl Modules {
     fn add(&self, path: &Path) -> Result<String, ScriptError> {
         let name = path.to_string_lossy().into_owned();
         if !self.state().code.contains_key(&name) {
-            let code = match path.extension().and_then(|extension| extension.to_str()) {
-                Some("ts" | "mts") => typescript::strip_types(path, read(path)?)?,
-                _ => read(path)?,
+            let is_typed = path.extension().is_some_and(|end| end == "ts" || end == "mts");
+            let source = read(path)?;
+            let compile = || {
+                nesting::check(path, &source, is_typed)?;
+                if is_typed { typescript::strip_types(path, source) } else { Ok(source) }
             };
+            // An import is compiled inside a call from the engine, where a panic would abort.
+            let code = std::panic::catch_unwind(compile)
+                .unwrap_or_else(|_| Err(ScriptError::new(path, "the compiler failed")))?;
             self.state().code.insert(name.clone(), code);
         }
         Ok(name)

@@ -14,10 +14,11 @@ use crate::engine::Engine;
 use crate::error::Position;
 use crate::modules::Modules;
 use crate::tool::{self, Definition};
-use crate::{Environment, ScriptError, bridge, typescript};
+use crate::{Environment, ScriptError, bridge, nesting, typescript};
 
-/// The TypeScript compiler recurses without a limit. Stack that it does not touch costs nothing.
-const COMPILER_STACK: usize = 256 << 20;
+/// Room for the parser, and for dropping the longest chain of operators that fits in a file, which
+/// recurses too. Stack that is not touched costs nothing.
+const COMPILER_STACK: usize = 4 * nesting::PARSER_STACK;
 
 /// What a script may use, in each session.
 #[derive(Clone, Copy, Debug)]

@@ -1,4 +1,4 @@
-//! Turns TypeScript into JavaScript. Nothing else knows the compiler.
+//! Turns TypeScript into JavaScript.
 
 use std::path::Path;
 use std::sync::mpsc;

@@ -287,3 +287,82 @@ async fn another_effect_on_replay_is_an_error_that_names_both() {
     let error = turn_with(&hooks, "a", 2, &journal).await.unwrap_err().message;
     assert!(error.contains(r#"shell("echo 1"), but now asks for shell("echo 2")"#), "{error}");
 }
+
+/// What comes first, what opens a level, the middle, and what closes a level.
+const NESTINGS: [(&str, &str, &str, &str); 24] = [
+    ("x = ", "(", "1", ")"),
+    ("x = ", "[", "1", "]"),
+    ("x = ", "{a:", "1", "}"),
+    ("", "{", "", "}"),
+    ("x = ", "!", "1", ""),
+    ("x = ", "", "1", "+1"),
+    ("x = ", "1**", "1", ""),
+    ("x = ", "a=>", "1", ""),
+    ("x = ", "a?1:", "1", ""),
+    ("x = ", "`${", "1", "}`"),
+    ("x = ", "", "a", ".a"),
+    ("x = ", "", "a", "?.a"),
+    ("x = ", "", "a", "()"),
+    ("x = ", "", "a", "!"),
+    ("x = ", "new ", "a", ""),
+    ("x = ", "async(a=", "1", ")"),
+    ("x = ", "class{a(){", "1", "}}"),
+    ("", "if(a);else ", ";", ""),
+    ("let ", "[", "a", "]"),
+    ("type A = ", "A<", "A", ">"),
+    ("type A = ", "()=>", "A", ""),
+    ("type A = ", "", "A", "[]"),
+    ("type A = ", "", "A", ".A"),
+    ("declare ", "namespace a{", "", "}"),
+];
+
+#[test]
+fn deep_nesting_of_any_kind_is_refused_at_the_limit_with_its_place() {
+    for (start, open, middle, close) in NESTINGS {
+        let longest = ((1 << 20) - 100) / (open.len() + close.len());
+        for depth in [2100, longest] {
+            let text = format!("\n{start}{}{middle}{}", open.repeat(depth), close.repeat(depth));
+            let files =
+                [("hooks.ts", &b"import './lib/deep'"[..]), ("lib/deep.ts", text.as_bytes())];
+            let error = load_all(&files).unwrap_err();
+            assert!(error.message().contains("the limit of"), "{open}{close} {depth}: {error}");
+            assert!(error.path().ends_with("deep.ts"), "{open}{close} {depth}: {error}");
+            assert_eq!(error.position().unwrap().0, 2, "{open}{close} {depth}: {error}");
+        }
+    }
+    let error = load("hooks.js", "[".repeat(1 << 20)).unwrap_err();
+    assert!(error.message().contains("limit of 2000 levels"), "{error}");
+}
+
+#[test]
+fn nesting_below_the_limit_loads_and_brackets_in_text_do_not_count() {
+    let (open, close, many) = ("(".repeat(100), ")".repeat(100), "[".repeat(5000));
+    let sum = "+1".repeat(1900);
+    let text = format!("{open}1{close}; 1{sum}; '{many}'; `{many}`; /{many}]/; // {many}");
+    load("hooks.ts", text).unwrap();
+}
+
+#[tokio::test]
+async fn deep_nesting_at_run_time_fails_one_call() {
+    let deep = |wrap: &str, first: &str, then: &str| {
+        format!("let a: any = {first}; for (let i = 0; i < 50000; i++) a = {wrap}; {then}")
+    };
+    let bodies = [
+        deep("[a]", "[]", "ctx.scratch.a = a"),
+        deep("[a]", "[]", "a.flat(Infinity)"),
+        deep("[a]", "[]", "throw a"),
+        deep("new Proxy(a, {})", "{}", "a.b"),
+        deep("a.bind(null)", "() => 1", "a()"),
+        "JSON.parse('['.repeat(1e6))".into(),
+        "eval('('.repeat(1e6))".into(),
+        "new RegExp('('.repeat(1e6))".into(),
+        "new RegExp('(?:'.repeat(1e5) + ')'.repeat(1e5))".into(),
+    ];
+    for body in bodies {
+        let hooks = start(&format!(
+            "hooks.before('turn.stream', (ctx) => {{ if (ctx.task.id == 'deep') {{ {body} }} }});"
+        ));
+        assert!(turn(&hooks, "deep", 1).await.is_err(), "{body}");
+        assert_eq!(turn(&hooks, "next", 1).await.unwrap(), "go", "{body}");
+    }
+}

@@ -95,3 +95,13 @@ fn the_tasks_of_a_graph() {
     }
     capped(&project, "praetor status").exits(1).says("limit of 200000 tasks");
 }
+
+#[test]
+fn a_deeply_nested_script_is_refused_by_every_command_that_loads_it() {
+    let project = Project::new();
+    project.task("a", json!({"run": project.signal("ran")}));
+    project.write(".praetor/hooks.ts", format!("// deep\n{}", "(".repeat(1_000_000)));
+    project.praetor(&["run"]).exits(1).says("hooks.ts:2:").says("limit of 2000 levels");
+    project.ok(&["status"]).says("limit of 2000 levels");
+    assert_eq!(project.signal_count("ran"), 0);
+}
