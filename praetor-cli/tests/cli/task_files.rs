@@ -107,3 +107,65 @@ fn a_key_that_was_pasted_with_its_colour_codes_is_not_passed_over() {
     project.write(".praetor/tasks/a.md", "---\n\x1b[32mverify: make\x1b[0m\n---\n# A\n");
     project.praetor(&["status"]).exits(1).says("a.md:2:1").says("did you mean `verify`?");
 }
+
+#[test]
+fn keys_that_miss_the_front_matter_are_refused_with_their_place() {
+    let files = [
+        ("```markdown\n---\nverify: make\n---\n# A\n```\n", 3),
+        ("\n~~~~\n---\nid: a\n# why\ndepends_on:\n  - b\n---\nDo it.\n~~~~\n", 6),
+        ("```yaml\nverify: make\n```\n# A\n", 2),
+        ("```yaml\n---\nowner: me\nverify: make\n---\n```\n# A\n", 4),
+        ("Here is the task:\n\n```md\n---\nrun: make\n---\n# A\n```\nAnything else?\n", 5),
+        ("---\n```yaml\nverify: make\n```\n---\n# A\n", 2),
+        ("---\n---\nverify: make\n---\n# A\n", 3),
+        ("---\n\n---\n\nowner: me\nverify: make\n---\n---\n# A\n", 6),
+        ("---\n---\n# mine\nverify: make\n---\n# A\n", 4),
+        ("---\r\n---\r\nverify: make\r\n\r\nDo it.\r\n", 3),
+        ("---\nid: a\n---\n---\nverify: make\n---\n# A\n", 5),
+        ("---\nid: a\n---\nverify: make\n\n# A\n", 4),
+        ("---\nid: a\n---\n\ndepends_on: [b]\n\n# A\n", 5),
+        ("---\nstatus: failed\n---\n```\n---\nverify: make\n---\n# A\n```\n", 6),
+        ("# A\n\n---\nverify: make\n---\n", 4),
+        ("```make``` must pass.\n---\nverify: make\n---\n", 3),
+        ("> ---\n> verify: make\n> ---\n> Do it.\n", 2),
+        ("\\---\ndepends\\_on: b\n\\---\nDo it.\n", 2),
+        ("—\nVerify: make\n—\nDo it.\n", 2),
+        ("--- verify: make ---\nDo it.\n", 1),
+        ("{\n  \"verify\": \"make\"\n}\nDo it.\n", 2),
+        ("---\nverify: make\n# A\n", 1),
+        ("---\ntask:\n  verify: make\n---\n# A\n", 3),
+        ("---\nx-all: &all\n  verify: make\n<<: *all\n---\n# A\n", 3),
+    ];
+    let project = Project::new();
+    for (text, line) in files {
+        project.write(".praetor/tasks/a.md", text);
+        let ran = project.praetor(&["status"]);
+        let is_placed = ran.stderr.contains(&format!("a.md:{line}:"));
+        assert!(ran.code == Some(1) && is_placed, "{text:?}\n{}", ran.said());
+    }
+}
+
+#[test]
+fn rules_and_examples_in_the_text_are_left_alone() {
+    let example = "```markdown\n---\nverify: make\n---\nText.\n```\n";
+    let files = [
+        format!("# Document this\n\n{example}"),
+        format!("---\nid: t1\n---\n{example}"),
+        format!("---\nid: t2\n---\nWrite this:\n{example}"),
+        format!("---\nstatus: done\n---\n{example}"),
+        "---\nid: t4\n---\n# A\n\n---\nverify: by hand\n---\n".into(),
+        "---\nid: t5\n---\n---\nDo it.\n\n---\n".into(),
+        "---\nid: t6\n---\n\nrun: the tests, and fix them\n".into(),
+        "Add this step:\n```yaml\nrun: make\n```\n".into(),
+        "```yaml\nname: Build\nrun: make\n```\nAdd that step.\n".into(),
+        "Run: the tests\nVerify: that they pass\n".into(),
+        "---\ntitle: A\nci:\n  run: make\n---\nDo it.\n".into(),
+    ];
+    let project = Project::new();
+    let name = |number| format!(".praetor/tasks/t{number}.md");
+    files.iter().enumerate().for_each(|(number, text)| project.write(&name(number), text));
+    project.ok(&["run", "--adapter", "mock"]).says("11 done");
+    for number in 0..files.len() {
+        assert!(project.read(&name(number)).contains("status: done"), "{number}");
+    }
+}

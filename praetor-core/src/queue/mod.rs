@@ -3,6 +3,7 @@
 pub(crate) mod front_matter;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
+mod misplaced;
 mod status_line;
 mod task_file;
 
@@ -98,7 +99,7 @@ pub(crate) fn from_json(object: &serde_json::Value) -> Result<Task> {
     }
     let body = object.get("body").map_or(Some(""), |body| body.as_str());
     let body = body.ok_or_else(|| Error::invalid("a task's `body` must be text"))?;
-    match task_file::parse(&format!("{source}---\n{body}\n"), Path::new("")) {
+    match task_file::parse(&format!("{source}---\n\n{body}\n"), Path::new("")) {
         Ok(listed) => Ok(Task { origin: None, ..Arc::unwrap_or_clone(listed.task) }),
         // Without the place, which is in no file.
         Err(fault) => {

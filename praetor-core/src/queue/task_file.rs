@@ -7,6 +7,7 @@ use std::str::FromStr;
 use jiff::Timestamp;
 
 use super::front_matter::{self, Node, Value};
+use super::misplaced;
 use crate::source::{Listed, MAX_TASKS};
 use crate::task::Origin;
 use crate::{Error, Result, Review, Status, Task, TaskId, settings, text};
@@ -52,9 +53,13 @@ pub(super) fn read(path: &Path) -> Result<Listed> {
 
 pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
     let layout = front_matter::split(source, path)?;
-    let pairs = match layout.yaml {
+    let pairs = match layout.yaml.clone() {
         Some(yaml) => front_matter::parse(source, yaml, path)?,
-        None => refuse_misplaced_keys(source, path).map(|()| Vec::new())?,
+        None if text::plain(source).trim().is_empty() => {
+            let empty = Error::invalid("this task file is empty").at(path, (1, 1));
+            return Err(empty.with_hint("write the task in it, or remove it"));
+        }
+        None => Vec::new(),
     };
     let mut fields = Fields { path, values: Vec::with_capacity(KEYS.len()), errors: Vec::new() };
     let mut foreign = HashSet::new();
@@ -103,27 +108,12 @@ pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
     task.merge_strategy = fields.read("merge_strategy", FromStr::from_str);
     task.review = fields.read("review", review);
     let status = fields.read("status", status).unwrap_or_default();
+    // A finished task needs its keys no more, and must not stop the queue.
+    if !matches!(status, Status::Done | Status::Cancelled) {
+        fields.errors.extend(misplaced::find(source, &layout, &pairs, path));
+    }
     fields.errors.sort_by_key(|error| error.place().map(|place| place.line));
     Error::gather(fields.errors).map(|()| Listed { task: task.into(), status })
-}
-
-/// Without front matter the whole file is the prompt. Keys in it would be lost without a word.
-fn refuse_misplaced_keys(source: &str, path: &Path) -> Result<()> {
-    if text::plain(source).trim().is_empty() {
-        let empty = Error::invalid("this task file is empty").at(path, (1, 1));
-        return Err(empty.with_hint("write the task in it, or remove it"));
-    }
-    let mut fenced = false;
-    let misplaced = front_matter::lines(source).find(|(_, line)| {
-        fenced ^= line.starts_with("```") || line.starts_with("~~~");
-        let key = line.split_once([':', '=']).map(|(key, _)| key.trim_end());
-        !fenced && matches!(key, Some("depends_on" | "id" | "run" | "status" | "verify"))
-    });
-    misplaced.map_or(Ok(()), |(offset, _)| {
-        Err(Error::invalid("this looks like a key, but the file does not start with front matter")
-            .at(path, text::position(source, offset))
-            .with_hint("put the keys at the very top, between two lines that hold only `---`"))
-    })
 }
 
 struct Fields<'a> {
