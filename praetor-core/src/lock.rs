@@ -4,6 +4,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::error::Context;
 use crate::{Result, files};
@@ -20,11 +21,30 @@ pub(crate) struct Lock {
 impl Lock {
     /// Takes the lock unless someone has it.
     pub(crate) fn try_take(path: &Path) -> Result<Option<Self>> {
-        Self::acquire(path, |file| match file.try_lock() {
-            Ok(()) => Ok(true),
-            Err(TryLockError::WouldBlock) => Ok(false),
-            Err(TryLockError::Error(error)) => Err(error),
+        Self::acquire(path, |file| {
+            while !is_granted(file.try_lock())? {
+                if !is_granted(file.try_lock_shared())? {
+                    return Ok(false);
+                }
+                // Only callers of `is_held` are in the way, and they let go at once.
+                file.unlock()?;
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            Ok(true)
         })
+    }
+
+    /// Whether someone has the lock. Holders lock exclusively and this asks for a shared lock, so
+    /// nobody takes the caller for a holder. It writes nothing. A lock that cannot be examined
+    /// counts as held, which keeps its holder's work safe.
+    pub(crate) fn is_held(path: &Path) -> bool {
+        !if_free(path, || ()).unwrap_or(false)
+    }
+
+    /// Removes the file that a dead holder left.
+    pub(crate) fn remove_if_free(path: &Path) {
+        // What stays is only an empty file.
+        let _ = if_free(path, || drop(fs::remove_file(path)));
     }
 
     /// Waits for the lock.
@@ -72,6 +92,25 @@ impl Lock {
         };
         acquire().cannot_at("lock", path)
     }
+}
+
+fn is_granted(attempt: Result<(), TryLockError>) -> io::Result<bool> {
+    match attempt {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+/// Whether nobody has the lock. If its file is there, `act` runs before anyone can take it.
+fn if_free(path: &Path, act: impl FnOnce()) -> io::Result<bool> {
+    let Some(file) = files::if_present(File::open(path))? else { return Ok(true) };
+    let is_free = is_granted(file.try_lock_shared())?;
+    if is_free {
+        act();
+        file.unlock()?;
+    }
+    Ok(is_free)
 }
 
 impl Drop for Lock {

@@ -93,7 +93,7 @@ pub struct SessionStatus {
 pub(crate) fn live_run(shared: &Shared, source: &Source) -> Result<Option<(i64, Event)>> {
     Ok(shared.store.latest(source.name(), "run_started")?.filter(|(_, event)| {
         matches!(&event.kind, EventKind::RunStarted { runner, .. }
-            if matches!(Lock::try_take(&shared.owner_lock(&runner.id)), Ok(None)))
+            if Lock::is_held(&shared.owner_lock(&runner.id)))
     }))
 }
 
