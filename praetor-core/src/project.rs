@@ -1,12 +1,19 @@
 //! Where a project's files are, in the checkout and in the praetor home.
 
+mod identity;
+mod layout;
+mod legacy;
+mod links;
+
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use sha2::{Digest, Sha256};
 
+use self::identity::State;
 use crate::error::Context;
 use crate::{Environment, Error, Result, files};
 
@@ -31,7 +38,8 @@ pub struct Project {
     /// The top of the git checkout that holds `root`.
     git_top: Option<PathBuf>,
     home: PathBuf,
-    state: PathBuf,
+    /// Looked for on first use.
+    state: Arc<OnceLock<State>>,
 }
 
 impl Project {
@@ -75,7 +83,8 @@ impl Project {
         }
         let environment = self.environment.clone().with_var("PRAETOR_HOME", empty.join(FOLDER));
         let environment = environment.with_var("PRAETOR_CONFIG", self.user_config());
-        Self::here(environment.in_folder(empty)).map(Some)
+        // A repository above the folder for temporary files has nothing to do with the prompt.
+        Ok(Some(Self { git_top: None, ..Self::here(environment.in_folder(empty))? }))
     }
 
     fn at(environment: Environment, root: PathBuf) -> Result<Self> {
@@ -86,13 +95,8 @@ impl Project {
                 Error::unavailable("there is no home folder to keep praetor's state in")
                     .with_hint("set HOME or PRAETOR_HOME")
             })?;
-        let is_top = |folder: &&Path| {
-            let git = folder.join(".git");
-            git.is_file() || git.join("HEAD").exists()
-        };
-        let git_top = root.ancestors().find(is_top).map(Path::to_owned);
-        let state = home.join("projects").join(key(&root));
-        Ok(Self { environment, root, git_top, home, state })
+        let git_top = layout::git_top(&environment, &root);
+        Ok(Self { environment, root, git_top, home, state: Arc::default() })
     }
 
     /// The folder that holds `.praetor/`.
@@ -135,7 +139,11 @@ impl Project {
 
     /// A path in this project's part of the praetor home.
     pub(crate) fn state(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.state.join(name)
+        self.found_state().folder.join(name)
+    }
+
+    fn found_state(&self) -> &State {
+        self.state.get_or_init(|| State::find(self))
     }
 
     pub(crate) fn user_config(&self) -> PathBuf {
@@ -144,8 +152,21 @@ impl Project {
 
     /// Makes the state folder, for this user only: it holds source code and conversations.
     pub(crate) fn create_state(&self) -> Result<()> {
-        let mut builder = fs::DirBuilder::new();
-        builder.recursive(true).mode(0o700).create(&self.state).cannot_at("create", &self.state)
+        if self.found_state().needs_claim() {
+            self.claim_state()
+        } else {
+            self.create_state_folder()
+        }
+    }
+
+    /// The same, for a command that changes the state: it also notes which project that belongs to.
+    pub(crate) fn claim_state(&self) -> Result<()> {
+        self.create_state_folder().and_then(|()| self.found_state().claim(self))
+    }
+
+    fn create_state_folder(&self) -> Result<()> {
+        let folder = &self.found_state().folder;
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).cannot_at("create", folder)
     }
 
     /// Makes `.praetor/` ready for run-time files, which git is told to ignore.
@@ -174,7 +195,8 @@ pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// The project's folder name in the praetor home. The plan runner of the same name uses it too.
+/// What a new project's folder in the praetor home is named. The plan runner of the same name uses
+/// it too.
 pub(crate) fn key(root: &Path) -> String {
     let name = root.file_name().unwrap_or_default().to_string_lossy();
     let name = name.trim_matches('.').replace(['/', '\\', ' ', ':', '\t', '\r', '\n'], "-");

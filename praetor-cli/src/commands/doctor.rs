@@ -140,6 +140,8 @@ async fn of_git(runtime: &Runtime) -> Report {
         Ok(version) => {
             report.version = version.trim_start_matches("git version ").trim().into();
             report.note("version_parsed", report.version.clone());
+            let warnings = runtime.layout_warnings().await.unwrap_or_else(|error| vec![error]);
+            warnings.iter().for_each(|warning| report.fault("git_layout", false, warning));
         }
         // One session works without a repository.
         Err(error) => report.fault("git_unusable", runtime.project().has_git(), &error),

@@ -78,13 +78,123 @@ fn a_damaged_store_is_set_aside_and_restored() {
             .max();
         fs::write(newest.unwrap(), "damaged too").unwrap();
 
-        project.ok(&["status"]).says("restored from the latest valid snapshot").says("1 done");
-        project.ok(AUTO);
+        project.praetor(&["status"]).exits(1).says("`praetor run`");
+        assert_eq!(fs::read(&store).unwrap(), damaged);
+        project.ok(AUTO).says("restored from the latest valid snapshot").says("1 done");
         assert_eq!((project.merges(), project.signal_count("a")), ("a".into(), 1));
         let aside = project
             .shell(&format!("cat {}/damaged-*/store.sqlite | wc -c", project.state().display()));
         assert_eq!(aside.trim(), damaged.len().to_string());
     }
+}
+
+const QUERIES: [&[&str]; 8] = [
+    &["status"],
+    &["status", "--runtime", "--json"],
+    &["show", "a"],
+    &["diff", "a"],
+    &["logs", "a"],
+    &["events"],
+    &["costs"],
+    &["graph"],
+];
+
+/// A project with a landed task, after `sql` was run on its store.
+fn landed_and_then(sql: &str) -> Project {
+    let project = Project::new();
+    project.task("a", json!({"run": "echo > a"}));
+    project.ok(AUTO);
+    store(&project).execute_batch(sql).unwrap();
+    project
+}
+
+fn store(project: &Project) -> rusqlite::Connection {
+    rusqlite::Connection::open(project.state().join("store.sqlite")).unwrap()
+}
+
+/// The name and checksum of every file of the state.
+fn state_files(project: &Project) -> String {
+    project.shell(&format!("find {} -type f -exec cksum {{}} + | sort", project.state().display()))
+}
+
+#[test]
+fn a_value_from_a_newer_version_is_refused_and_left_alone() {
+    let changes = [
+        ("UPDATE tasks SET record = json_set(record, '$.status', 'novel')", "status"),
+        ("UPDATE events SET kind = json_set(kind, '$.type', 'novel') WHERE task = 'a'", "events"),
+        ("UPDATE landings SET landing = json_set(landing, '$.env', 'novel')", "run"),
+        ("PRAGMA user_version = 1000", "status"),
+    ];
+    for (sql, reader) in changes {
+        let project = landed_and_then(sql);
+        let before = state_files(&project);
+        for command in [&[reader], AUTO] {
+            project.praetor(command).exits(1).says("a newer praetor").omits("damaged");
+        }
+        QUERIES.iter().for_each(|query| drop(project.praetor(query).omits("damaged")));
+        assert_eq!(state_files(&project), before, "{sql}");
+    }
+}
+
+#[test]
+fn queries_read_an_older_store_as_it_is_and_the_first_write_updates_it() {
+    let project = landed_and_then("PRAGMA user_version = 1");
+    let before = state_files(&project);
+    QUERIES.iter().for_each(|query| drop(project.ok(query)));
+    assert_eq!((project.statuses(), state_files(&project)), ("a=done".into(), before));
+    project.ok(&["reset", "a"]);
+    let version = store(&project).pragma_query_value(None, "user_version", |row| row.get(0));
+    assert_eq!(version, Ok(2));
+}
+
+#[test]
+fn a_query_leaves_the_log_of_a_killed_run_as_it_is() {
+    let project = killed_midway();
+    let log = project.state().join("store.sqlite-wal");
+    let before = fs::read(&log).unwrap();
+    assert_eq!(project.statuses(), "a=running");
+    assert!(!before.is_empty() && fs::read(&log).unwrap() == before);
+}
+
+/// Does what a `status` does to a lock for an instant, until the result is dropped.
+fn look_at(path: &std::path::Path) -> fs::File {
+    let file = fs::File::options().create(true).append(true).open(path).unwrap();
+    file.lock_shared().unwrap();
+    file
+}
+
+#[test]
+fn a_process_that_looks_at_a_dead_owners_lock_is_not_taken_for_the_owner() {
+    let project = killed_midway();
+    let sql = "SELECT record ->> 'owner' FROM tasks";
+    let owner: String = store(&project).query_row(sql, [], |row| row.get(0)).unwrap();
+    let lock = project.state().join(format!("locks/owner-{owner}"));
+    let _status = look_at(&lock);
+    project.ok(&["status"]).says("its runner is gone");
+    project.ok(&["status", "--runtime", "--json"]).says(r#""runtime":null"#);
+    project.resume("a");
+    project.ok(AUTO);
+    assert_eq!((project.statuses(), lock.exists()), ("a=done".into(), false));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_process_that_looks_at_the_runners_lock_is_not_taken_for_a_run() {
+    let project = Project::new();
+    project.task("a", json!({"run": "echo > a"}));
+    let lock = project.path(".praetor/run.lock");
+    let status = look_at(&lock);
+    let run = project.start(AUTO);
+    // Twice in a row, so that a run which opens the file only to give up does not count.
+    let mut sightings = 0;
+    eventually("the run to wait or to give up", || {
+        let open = fs::read_dir(format!("/proc/{}/fd", run.id())).into_iter().flatten().flatten();
+        let waits = open.filter_map(|fd| fs::read_link(fd.path()).ok()).any(|path| path == lock);
+        sightings = if waits { sightings + 1 } else { 0 };
+        sightings == 2 || run.so_far().said().contains("error")
+    });
+    status.unlock().unwrap();
+    run.finish().exits(0).says("1 done");
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::lock::Lock;
 use crate::runtime::Shared;
 use crate::source::Listed;
 use crate::store::{Durability, Progress, Record};
-use crate::{Error, ErrorKind, EventKind, Priority, Result, Source, Status, Task, queue};
+use crate::{Error, EventKind, Priority, Result, Source, Status, Task, queue};
 
 #[derive(Clone)]
 pub(crate) struct Entry {
@@ -110,13 +110,7 @@ impl<'a> Board<'a> {
         source: &'a Source,
         listed: Vec<Listed>,
     ) -> Result<(Self, Vec<Error>)> {
-        let mut records = match shared.store.records(source.name(), &listed) {
-            Err(error) if error.kind() == ErrorKind::Damaged => {
-                shared.restore_store()?;
-                shared.store.records(source.name(), &listed)?
-            }
-            records => records?,
-        };
+        let mut records = shared.store.records(source.name(), &listed)?;
         let first_added = listed.len();
         let listed = crate::workflow::with_added_tasks(shared, source, listed, &records)?;
         for id in listed.iter().skip(first_added).map(|added| added.task.id.as_str()) {
@@ -192,8 +186,7 @@ impl<'a> Board<'a> {
     /// Whether a live process is working on the task.
     pub(crate) fn is_live(&self, entry: &Entry) -> bool {
         let owner = entry.record.owner.as_ref().filter(|_| entry.record.status == Status::Running);
-        owner
-            .is_some_and(|owner| matches!(Lock::try_take(&self.shared.owner_lock(owner)), Ok(None)))
+        owner.is_some_and(|owner| Lock::is_held(&self.shared.owner_lock(owner)))
     }
 
     /// Every task that depends on this one, at any depth.
@@ -208,6 +201,7 @@ impl<'a> Board<'a> {
 
     /// Brings the store and the files in line with each other and with the graph.
     pub(crate) fn reconcile(&mut self) -> Result<()> {
+        self.shared.remove_dead_owners();
         for key in self.graph.keys() {
             if self.entry(key).needs_writing() || self.status(key) != self.entry(key).record.status
             {

@@ -74,6 +74,7 @@ impl Context {
     pub(crate) fn repo(&self) -> Result<&Repo> {
         let open = || {
             let project = self.project();
+            project.check_folders()?;
             project.create_state()?;
             let home = project.home().canonicalize()?;
             match home.strip_prefix(project.checkout()) {
@@ -81,10 +82,19 @@ impl Context {
                     format!("the praetor home {} lies inside the project", home.display()),
                 )
                 .with_hint("point PRAETOR_HOME at a folder outside it")),
-                _ => Repo::open(project),
+                _ => {
+                    let repo = Repo::open(project)?;
+                    repo.git().map(|git| project.check_repository(git)).transpose()?;
+                    Ok(repo)
+                }
             }
         };
         self.repo.get_or_init(open).as_ref().map_err(Error::clone)
+    }
+
+    /// What tasks will not see, or will see besides the project, because of how repositories nest.
+    pub(crate) fn layout_warnings(&self) -> Result<Vec<Error>> {
+        self.repo()?.git().map_or(Ok(Vec::new()), |git| self.project().layout_warnings(git))
     }
 
     pub(crate) fn prompts(&self) -> Result<&Prompts> {

@@ -3,6 +3,7 @@
 mod context;
 
 use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::SystemTime;
@@ -15,9 +16,10 @@ use tokio::sync::mpsc;
 pub(crate) use self::context::Context;
 use crate::confine::Toolchains;
 use crate::hooking::{HookFactory, Hooking};
+use crate::lock::Lock;
 use crate::settings::Field;
 use crate::store::{Durability, Record, Store};
-use crate::{Error, Event, EventKind, Events, Project, Result, Settings, Source, text};
+use crate::{Error, Event, EventKind, Events, Project, Result, Settings, Source, files, text};
 
 /// Hosts agents, sessions and runs for one project. Clones share everything.
 ///
@@ -124,6 +126,12 @@ impl Runtime {
         &self.shared.settings
     }
 
+    /// What is odd about the repositories around and in the project. It fails if a run would refuse.
+    #[doc(hidden)]
+    pub async fn layout_warnings(&self) -> Result<Vec<Error>> {
+        self.command(self.settings(), |cx| cx.layout_warnings()).await
+    }
+
     /// The settings under which a source's tasks run.
     pub(crate) fn settings_for(&self, source: &Source) -> Settings {
         let of_plan = source.plan().map(|plan| plan.settings(self.project(), self.settings()));
@@ -226,6 +234,16 @@ impl Shared {
     /// The lock that a dispatcher holds for as long as it lives.
     pub(crate) fn owner_lock(&self, owner: &str) -> PathBuf {
         self.project.state(format!("locks/owner-{owner}"))
+    }
+
+    /// Removes the locks of dispatchers that were killed.
+    pub(crate) fn remove_dead_owners(&self) {
+        let prefix = self.owner_lock("");
+        for path in files::list(&self.project.state("locks")) {
+            if path.as_os_str().as_bytes().starts_with(prefix.as_os_str().as_bytes()) {
+                Lock::remove_if_free(&path);
+            }
+        }
     }
 }
 

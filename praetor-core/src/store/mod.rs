@@ -1,5 +1,6 @@
 //! One SQLite database for each project.
 
+mod connection;
 mod effects;
 mod live;
 mod record;
@@ -8,20 +9,22 @@ mod snapshot;
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
+pub(crate) use connection::refs_made_in;
 pub(crate) use effects::StepKey;
 pub(crate) use record::{
     Approval, Candidate, FollowUp, Landing, Progress, Record, Resume, Rework, Target, Work,
 };
+use rusqlite::types::Type;
 use rusqlite::{Connection, ErrorCode, Params, Row, TransactionBehavior, params};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
+use self::connection::Open;
 use crate::error::{Cause, Context};
 use crate::git::Id;
-use crate::lock::Lock;
 use crate::source::Listed;
 use crate::{Error, ErrorKind, Event, Project, Result};
 
@@ -51,22 +54,37 @@ impl Made {
     }
 }
 
-/// Opened on first use, and created by the first write, so that looking leaves no trace.
+/// Opened on first use. Only a write creates it or updates its schema, so looking leaves no trace.
 pub(crate) struct Store {
     project: Project,
-    connection: Mutex<Option<Connection>>,
+    connection: Mutex<Option<Open>>,
 }
 
 impl Cause for rusqlite::Error {
     fn into_error(self) -> Error {
+        if let Self::FromSqlConversionFailure(_, _, cause) = &self
+            && cause.is::<serde_json::Error>()
+        {
+            let cause = cause.to_string();
+            let cause = cause.split(", expected").next().unwrap_or_default();
+            let message = format!("it holds a value that this version does not know: {cause:.200}");
+            return Error::unavailable(message).with_hint(
+                "a newer praetor wrote it; upgrade praetor. The value is left as it is",
+            );
+        }
         match self.sqlite_error_code() {
             Some(ErrorCode::DiskFull) => Error::new(ErrorKind::DiskFull, self.to_string()),
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
-                Error::new(ErrorKind::Damaged, self.to_string())
-            }
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => damaged(self.to_string()),
             _ => Error::host(self.to_string()),
         }
     }
+}
+
+fn damaged(finding: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Damaged, finding).with_hint(
+        "`praetor run`, or `praetor plan run`, sets the damaged store aside and restores its \
+         latest snapshot",
+    )
 }
 
 impl Store {
@@ -231,20 +249,28 @@ impl Store {
 
     pub(crate) fn open_landings(&self, branch: &str) -> Result<Vec<Landing>> {
         self.rows("SELECT landing FROM landings WHERE branch = ? AND open", [branch], |row| {
-            json(row, 0)
+            self.landing_in(row)
         })
     }
 
     pub(crate) fn landing(&self, merge: Id) -> Result<Option<Landing>> {
         let sql = "SELECT landing FROM landings WHERE merge = ?";
-        Ok(self.rows(sql, [merge.to_string()], |row| json(row, 0))?.pop())
+        Ok(self.rows(sql, [merge.to_string()], |row| self.landing_in(row))?.pop())
     }
 
     /// Every try at landing one candidate.
     pub(crate) fn landings_of(&self, kept: Id) -> Result<Vec<Landing>> {
         self.rows("SELECT landing FROM landings WHERE kept = ?", [kept.to_string()], |row| {
-            json(row, 0)
+            self.landing_in(row)
         })
+    }
+
+    /// The project may have moved since the path of the task's file was stored.
+    fn landing_in(&self, row: &Row<'_>) -> rusqlite::Result<Landing> {
+        let mut landing: Landing = json(row, 0)?;
+        let name = landing.file.as_ref().and_then(|path| path.file_name());
+        landing.file = name.map(|name| self.project.file("tasks").join(name));
+        Ok(landing)
     }
 
     /// Call this before making the thing, so that a crash cannot leave it without an owner.
@@ -276,12 +302,9 @@ impl Store {
         params: impl Params,
         read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        let is_open = self.connection.lock().unwrap_or_else(PoisonError::into_inner).is_some();
-        if !is_open && !self.exists()? {
-            return Ok(Vec::new());
-        }
-        self.with(|store| store.prepare_cached(sql)?.query_map(params, read)?.collect())
-            .cannot("read the store")
+        let rows =
+            self.reading(|store| store.prepare_cached(sql)?.query_map(params, read)?.collect());
+        rows.map(Option::unwrap_or_default).cannot("read the store")
     }
 
     fn execute(&self, durability: Durability, sql: &str, params: impl Params) -> Result<()> {
@@ -293,7 +316,7 @@ impl Store {
         durability: Durability,
         change: impl FnOnce(&Connection) -> rusqlite::Result<()>,
     ) -> Result<()> {
-        let written = self.with(|store| {
+        let written = self.writing(|store| {
             let level = if durability == Durability::Synced { "FULL" } else { "NORMAL" };
             store.pragma_update(None, "synchronous", level)?;
             let transaction = store.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -301,27 +324,6 @@ impl Store {
             transaction.commit()
         });
         written.cannot("write to the store")
-    }
-
-    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T> {
-        let mut slot = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
-        let connection = slot.take().map_or_else(|| self.connect(), Ok)?;
-        work(slot.insert(connection)).map_err(Cause::into_error)
-    }
-
-    fn connect(&self) -> Result<Connection> {
-        self.project.create_state()?;
-        let path = self.path();
-        // SQLite does not wait for another process while it switches a new database to WAL.
-        let _lock = Lock::take(&path.with_extension("lock"))?;
-        self.exists()?;
-        let mut connection = Connection::open(&path).cannot_at("open", &path)?;
-        connection.busy_timeout(Duration::from_secs(60)).cannot_at("open", &path)?;
-        connection.pragma_update(None, "journal_mode", "WAL").cannot_at("open", &path)?;
-        // On macOS a plain sync stops at the drive's cache.
-        connection.pragma_update(None, "fullfsync", true).cannot_at("open", &path)?;
-        schema::migrate(&mut connection)?;
-        Ok(connection)
     }
 }
 
@@ -342,10 +344,13 @@ fn text(value: &impl Serialize) -> rusqlite::Result<String> {
         .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
 }
 
+/// Text that is no JSON is damage. JSON of another shape is what a newer version wrote.
 fn json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
-    let parsed =
-        row.get_ref(column)?.as_str().ok().and_then(|text| serde_json::from_str(text).ok());
-    parsed.ok_or_else(|| {
+    let text = row.get_ref(column)?.as_str().unwrap_or_default();
+    serde_json::from_str(text).map_err(|error| {
+        if serde_json::from_str::<IgnoredAny>(text).is_ok() {
+            return rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into());
+        }
         let corrupt = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_CORRUPT);
         rusqlite::Error::SqliteFailure(corrupt, Some("a stored value cannot be read".into()))
     })

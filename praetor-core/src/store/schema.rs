@@ -2,11 +2,13 @@
 
 use rusqlite::{Connection, TransactionBehavior};
 
-use crate::error::Context;
+use crate::error::{Cause, Context};
 use crate::{Error, Result};
 
-/// One entry for each schema version. Entries are only ever appended.
-const MIGRATIONS: &[&str] = &["
+/// One entry for each schema version. Entries are only ever appended. Queries do not migrate,
+/// so they must be able to read every version.
+const MIGRATIONS: &[&str] = &[
+    "
     CREATE TABLE events (
         seq INTEGER PRIMARY KEY,
         micros INTEGER NOT NULL,
@@ -50,27 +52,31 @@ const MIGRATIONS: &[&str] = &["
         PRIMARY KEY (kind, name)
     ) WITHOUT ROWID;
     CREATE INDEX made_for_task ON made (source, task);
-"];
+",
+    // No table changes. Records, events and landings have variants that version 1 does not know, and
+    // its program takes such a value for damage and replaces the store.
+    "",
+];
+
+/// The store's schema version, which is 0 until it has tables. A newer one than ours is refused.
+pub(super) fn version(connection: &Connection) -> Result<usize> {
+    let stored = connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
+    let found = stored.map_err(Cause::into_error)? as usize;
+    if found > MIGRATIONS.len() {
+        let message = format!("the store has schema version {found}, from a newer praetor");
+        return Err(Error::unavailable(message).with_hint("upgrade praetor; nothing was changed"));
+    }
+    Ok(found)
+}
 
 pub(super) fn migrate(connection: &mut Connection) -> Result<()> {
-    let version = |connection: &Connection| {
-        let stored =
-            connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
-        stored.map(|version| version as usize).cannot("read the store")
-    };
     if version(connection)? == MIGRATIONS.len() {
         return Ok(());
     }
     let change = connection
         .transaction_with_behavior(TransactionBehavior::Immediate)
         .cannot("open the store")?;
-    let found = version(&change)?;
-    let Some(pending) = MIGRATIONS.get(found..) else {
-        return Err(Error::unavailable(format!(
-            "the store has schema version {found}, from a newer praetor"
-        ))
-        .with_hint("upgrade praetor; nothing was changed"));
-    };
-    let steps = format!("{} PRAGMA user_version = {};", pending.concat(), MIGRATIONS.len());
+    let pending = MIGRATIONS[version(&change)?..].concat();
+    let steps = format!("{pending} PRAGMA user_version = {};", MIGRATIONS.len());
     change.execute_batch(&steps).and_then(|()| change.commit()).cannot("update the store's schema")
 }

@@ -7,13 +7,15 @@ use std::sync::PoisonError;
 
 use sha2::{Digest, Sha256};
 
-use super::Store;
+use super::{Landing, Record, Store, damaged, event, json};
 use crate::error::Context;
 use crate::lock::Lock;
 use crate::project::hex;
-use crate::{Error, ErrorKind, Result, files};
+use crate::{Result, files};
 
 const KEPT: usize = 3;
+/// How many of the latest events a run reads before it starts. Older ones are refused when needed.
+const VERIFIED_EVENTS: u32 = 2000;
 
 impl Store {
     /// Copies the store to `snapshots/<time>-<SHA-256>.sqlite`, and drops the oldest copies.
@@ -24,7 +26,7 @@ impl Store {
         let unfinished = folder.join("unfinished");
         files::remove(&unfinished)?;
         let name = unfinished.as_os_str().as_encoded_bytes();
-        self.with(|store| store.execute("VACUUM INTO CAST(? AS TEXT)", [name]))
+        self.writing(|store| store.execute("VACUUM INTO CAST(? AS TEXT)", [name]))
             .cannot("copy the store")?;
         let name = format!(
             "{:020}-{}.sqlite",
@@ -35,20 +37,24 @@ impl Store {
         self.snapshots().iter().skip(KEPT).try_for_each(|old| files::remove(old))
     }
 
-    /// Fails with [`ErrorKind::Damaged`] unless SQLite finds the whole store sound.
+    /// Fails with [`Damaged`](crate::ErrorKind::Damaged) unless SQLite finds the whole store sound.
+    /// Refuses a store with values from a newer version, before a run adds to it.
     pub(crate) fn verify(&self) -> Result<()> {
         match self.rows("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))?.pop() {
-            Some(finding) if finding != "ok" => Err(Error::new(ErrorKind::Damaged, finding)),
-            _ => Ok(()),
+            Some(finding) if finding != "ok" => return Err(damaged(finding)),
+            _ => {}
         }
+        self.rows("SELECT record FROM tasks", [], |row| json::<Record>(row, 0).map(drop))?;
+        let landings = "SELECT landing FROM landings";
+        self.rows(landings, [], |row| json::<Landing>(row, 0).map(drop))?;
+        let events = "SELECT micros, task, kind FROM events ORDER BY seq DESC LIMIT ?";
+        self.rows(events, [VERIFIED_EVENTS], |row| event(row).map(drop)).map(drop)
     }
 
     /// Whether there is a store. SQLite would take an emptied one for new, and so forget everything.
     pub(super) fn exists(&self) -> Result<bool> {
         match fs::metadata(self.path()).is_ok_and(|file| file.len() > 0) {
-            false if !self.snapshots().is_empty() => {
-                Err(Error::new(ErrorKind::Damaged, "the store is empty or missing"))
-            }
+            false if !self.snapshots().is_empty() => Err(damaged("it is empty or missing")),
             exists => Ok(exists),
         }
     }
