@@ -23,13 +23,20 @@ const MAX_DEPTH: usize = 2000;
 /// More than the parser needs for `MAX_DEPTH` levels of anything, even in a debug build.
 pub(crate) const PARSER_STACK: usize = 128 << 20;
 /// The parser reads ambiguous syntax again at each level, which can take exponential time.
-const MAX_TOKENS: usize = 5_000_000;
+const MAX_STEPS: usize = 5_000_000;
+/// How many links of a chain the parser walks in about the time that one token takes.
+const LINKS_PER_STEP: usize = 16;
 
 pub(crate) fn check(path: &Path, source: &str, is_typed: bool) -> Result<(), ScriptError> {
     let syntax = if is_typed { Syntax::Typescript(Default::default()) } else { Syntax::default() };
     // Position 0 stands for no position.
     let input = StringInput::new(source, BytePos(1), BytePos(source.len() as u32 + 1));
-    let meter = Meter { stack_base: stack_address(), tokens: Cell::new(0), stop: Cell::new(None) };
+    let meter = Meter {
+        stack_base: stack_address(),
+        steps: Cell::new(0),
+        elses: Cell::new(0),
+        stop: Cell::new(None),
+    };
     let lexer = Lexer::new(syntax, EsVersion::latest(), input, None);
     let mut depth = Depth { level: 0, too_deep: None };
     // A syntax error is for the compiler or the engine to report.
@@ -37,8 +44,8 @@ pub(crate) fn check(path: &Path, source: &str, is_typed: bool) -> Result<(), Scr
         module.visit_with(&mut depth);
     }
     let Some(at) = meter.stop.get().or(depth.too_deep) else { return Ok(()) };
-    let message = if meter.tokens.get() > MAX_TOKENS {
-        format!("it is nested too deeply to parse within the limit of {MAX_TOKENS} steps")
+    let message = if meter.steps.get() > MAX_STEPS {
+        format!("it is nested too deeply to parse within the limit of {MAX_STEPS} steps")
     } else {
         format!("it is nested more deeply than the limit of {MAX_DEPTH} levels")
     };
@@ -56,7 +63,9 @@ fn stack_address() -> usize {
 /// What the parser has used.
 struct Meter {
     stack_base: usize,
-    tokens: Cell<usize>,
+    /// One for each token that it has read.
+    steps: Cell<usize>,
+    elses: Cell<usize>,
     /// Where it passed a limit.
     stop: Cell<Option<BytePos>>,
 }
@@ -81,14 +90,19 @@ impl<'a> Tokens for Metered<'a> {
     type Checkpoint = <Lexer<'a> as Tokens>::Checkpoint;
 
     fn next_token(&mut self) -> TokenAndSpan {
-        let Meter { stack_base, tokens, stop } = self.meter;
+        let Meter { stack_base, steps, elses, stop } = self.meter;
         if stop.get().is_some() {
             let end = self.lexer.end_pos();
             return TokenAndSpan::new(Token::Eof, Span::new(end, end), false);
         }
         let next = self.lexer.next_token();
-        tokens.set(tokens.get() + 1);
-        if tokens.get() > MAX_TOKENS || stack_base.abs_diff(stack_address()) > PARSER_STACK {
+        steps.set(steps.get() + 1);
+        if next.token == Token::Else {
+            // For each `else if`, the parser walks the whole chain so far.
+            elses.set(elses.get() + 1);
+            steps.set(steps.get() + elses.get() / LINKS_PER_STEP);
+        }
+        if steps.get() > MAX_STEPS || stack_base.abs_diff(stack_address()) > PARSER_STACK {
             stop.set(Some(next.span.lo));
         }
         next

@@ -90,7 +90,7 @@ fn unfenced_key(text: &str) -> Option<usize> {
 fn leading_keys(text: &str, above: Above) -> Option<usize> {
     let has_keys = above == Above::Keys;
     let lines = front_matter::lines(text).map(|(offset, line)| (offset, unquoted(line)));
-    let mut lines = lines.filter(|(_, line)| !line.is_empty()).peekable();
+    let mut lines = lines.filter(|(_, line)| !matches!(*line, "" | "{")).peekable();
     let is_delimiter = |line: &str| is_rule(line) || is_fence(line);
     let is_introduction = |line: &str| {
         let is_heading = line.starts_with('#') && !line.contains(".md");
