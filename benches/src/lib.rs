@@ -1,4 +1,6 @@
-//! What the benchmarks and soak tests share: a scratch project.
+//! What the benchmarks and soak tests share: a scratch project, and seeded histories in one.
+
+pub mod history;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -45,11 +47,7 @@ impl Scratch {
 
     /// What a script prints, if it succeeds.
     pub fn shell(&self, script: &str) -> Result<String> {
-        let output = self.command("sh").args(["-ec", script]).output()?;
-        match output.status.success() {
-            true => Ok(String::from_utf8(output.stdout)?),
-            false => Err(format!("`{script}`: {}", String::from_utf8_lossy(&output.stderr)).into()),
-        }
+        shell(self.command("sh"), script)
     }
 
     /// Runs `work`. If that fails, the folder stays, and the error says where.
@@ -57,5 +55,14 @@ impl Scratch {
         let outcome = work(self);
         self.0.disable_cleanup(outcome.is_err());
         outcome.map_err(|fault| format!("in {}: {fault}", self.0.path().display()).into())
+    }
+}
+
+/// What a script prints under `sh`, if it succeeds.
+fn shell(mut sh: Command, script: &str) -> Result<String> {
+    let output = sh.args(["-ec", script]).output()?;
+    match output.status.success() {
+        true => Ok(String::from_utf8(output.stdout)?),
+        false => Err(format!("`{script}`: {}", String::from_utf8_lossy(&output.stderr)).into()),
     }
 }

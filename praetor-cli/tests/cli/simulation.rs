@@ -1,7 +1,8 @@
-//! The merge queue under random failures, conflicts and outside commits.
+//! Seeded histories: the merge queue under failures and conflicts, and a person who does anything.
 
 use std::collections::HashSet;
 
+use praetor_benches::history::Histories;
 use praetor_core::{EventKind, Source, Status, Step};
 use serde_json::json;
 
@@ -99,4 +100,26 @@ async fn no_unchecked_tree_ever_lands() {
         landed += merges.len();
     }
     assert!(bounces >= 3 && outside >= 10 && landed >= 15, "{bounces} {outside} {landed}");
+}
+
+/// `history_soak` in `benches/` plays many more, and repeats a seed that fails here.
+#[test]
+fn whatever_a_person_does_only_checked_and_approved_work_lands() {
+    let sandbox = confining_levels().first().map_or("off".into(), ToString::to_string);
+    let histories = Histories { praetor: PRAETOR.as_ref(), sandbox: &sandbox, steps: 30, jobs: 2 };
+    let tally = histories.play(0..10, |failure| eprintln!("{failure}"));
+    assert_eq!(tally.count("failed"), 0, "\n{tally}");
+    for (kind, least) in [
+        ("landings that were approved", 8),
+        ("landings that were automatic", 15),
+        ("landings under a gate", 15),
+        ("landings of a child", 3),
+        ("marks taken back", 5),
+        ("marks taken off the base", 5),
+        ("steps beside a command", 15),
+        ("uncommitted edits checked", 30),
+        ("kills", 3),
+    ] {
+        assert!(tally.count(kind) >= least, "too few {kind}:\n{tally}");
+    }
 }
