@@ -168,7 +168,14 @@ impl Person<'_> {
             process.kill()?;
         }
         self.resume();
-        self.finish(process, kill).map(drop)
+        self.finish(process, kill)?;
+        if kill && kind == Kind::AutomaticRun {
+            // It may have claimed a task that had left no mark yet, and any later run finishes that.
+            for task in self.with_status(&["pending", "running"]) {
+                self.judge.leave(&task).unread = true;
+            }
+        }
+        Ok(())
     }
 
     fn request(&self, kind: Kind, given: Gates) -> Result<Request> {
