@@ -140,7 +140,7 @@ export class Project {
     const [, script = []] = [...this.#scripts].find(([title]) => `${prompt}\n`.includes(`# ${title}\n`)) ?? [];
     const review = say(JSON.stringify({ decision: "PASS", reason: this.verdict, hints: [] }), { millis: this.reviewMillis });
     const turn = messages.filter(({ role }) => role === "assistant").length;
-    const { text = "", tool, input, millis = 0, dollars = 0.02 } = prompt.includes("decision") ? review : (script[turn] ?? say("Done."));
+    const { text = "", tool, input, millis = 0, dollars = 0.02 } = prompt.includes("decision") ? review : (script[turn] ?? say("Done.\nRESULT: PASS"));
     await sleep(millis);
     const calls = tool && [{ index: 0, id: `c${turn}`, function: { name: tool, arguments: JSON.stringify(input) } }];
     const chunks = [

@@ -70,6 +70,9 @@ pub(crate) fn announce(event: &Event) {
         EventKind::Rejected(feedback) => ("attempt_rejected", WARY, Some(&feedback.reason)),
         EventKind::MergeStarted => ("merge_started", BOLD, None),
         EventKind::Merged { .. } => ("merge_succeeded", GOOD, None),
+        EventKind::Unchanged { branch: Some(_), reason, .. } => {
+            ("merge_succeeded", GOOD, Some(reason))
+        }
         EventKind::Status { to: Status::Failed, .. } => ("task_failed", BAD, None),
         EventKind::Status { to: Status::Blocked, .. } => ("task_blocked", BAD, None),
         EventKind::Status { to: Status::MergeFailed, .. } => ("merge_failed", BAD, None),

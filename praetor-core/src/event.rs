@@ -213,6 +213,8 @@ pub enum EventKind {
     /// A task is done with no changes, and so with no commit.
     #[non_exhaustive]
     Unchanged {
+        /// The base branch, unless the result was for the checkout.
+        branch: Option<String>,
         /// The words "no changes", and what its agent said.
         reason: String,
     },

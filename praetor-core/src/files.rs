@@ -110,7 +110,7 @@ pub(crate) fn normalized(path: &Path) -> PathBuf {
     for part in path.components() {
         if part == std::path::Component::ParentDir {
             plain.pop();
-        } else {
+        } else if part != std::path::Component::CurDir {
             plain.push(part);
         }
     }

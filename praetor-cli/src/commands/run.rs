@@ -146,6 +146,10 @@ pub(super) async fn merge(
             let _ = say(format!("Merged {id} ({commit})"));
             landed.insert(id.clone());
         }
+        (EventKind::Unchanged { reason, .. }, Some(id)) => {
+            let _ = say(format!("Merged {id} ({reason})"));
+            landed.insert(id.clone());
+        }
         (EventKind::Status { to: Status::Done, .. }, Some(id)) => _ = ours.insert(id.clone()),
         (EventKind::Rejected(_) | EventKind::AttemptStarted { .. }, _) => progress::announce(event),
         _ => progress::remark(&event.kind, event.task.as_deref()),
@@ -171,11 +175,9 @@ fn list_merged(
         say(format!("Skipping {id}: it is {status}{remedy}"))?;
     }
     for TaskStatus { id, status, reason, .. } in &summary.tasks {
-        let has_reason = reason.is_some();
         let reason = reason.clone().unwrap_or_else(|| format!("it is {status}"));
         match status {
             Status::Done if landed.contains(id.as_str()) => {}
-            Status::Done if has_reason => say(format!("Finished {id} with {reason}"))?,
             Status::Done if ours.contains(id.as_str()) => {
                 say(format!("Applied {id} to the checkout"))?
             }

@@ -103,7 +103,7 @@ fn wrong_requests_are_refused_with_the_remedy() {
 #[test]
 fn a_run_reports_its_events_and_what_is_left() {
     let project = Project::new();
-    project.task("a", json!({"run": "echo printed-$((6 * 7))", "merge_strategy": "auto"}));
+    project.task("a", json!({"run": "echo printed-$((6 * 7)) | tee a", "merge_strategy": "auto"}));
     project.task("b", json!({"run": "exit 9", "depends_on": "a", "priority": "high"}));
     project.task("c", json!({"agent": "mock", "depends_on": "b"}));
     project.task("d", json!({"agent": "mock", "depends_on": "a"}));

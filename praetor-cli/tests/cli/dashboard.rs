@@ -304,3 +304,25 @@ fn a_report_holds_the_run_as_data_and_no_variable_of_a_task() {
     project.praetor(&["report", "--run-id", "x"]).exits(2).says("there is no run `x`");
     project.praetor(&["report", "-o", "none/r.html"]).exits(1).says("name another file");
 }
+
+#[test]
+fn a_merge_is_refused_once_the_branch_has_moved_on_from_the_diff() {
+    let project = Project::new();
+    project.task("a", json!({"run": "echo > a"}));
+    project.ok(MANUAL);
+    let dashboard = Dashboard::of(&project);
+    let read = dashboard.get("diff?id=a")["commit"].clone();
+    project.ok(&["open", "a"]);
+    project.shell("cd .praetor/worktrees/a; echo > .envrc; git add .envrc; git commit -qm more");
+    for order in [
+        json!({"seen": {"a": 1}}),
+        json!({"seen": {"a": 1}, "commits": {"a": read}, "accept_held": true}),
+    ] {
+        assert!(dashboard.merge("", order).contains("nothing was merged"));
+    }
+    let (row, diff) = (&dashboard.get("status")["tasks"][0], dashboard.get("diff?id=a"));
+    assert!(diff["text"].as_str().unwrap().contains(".envrc") && row["unchecked"] == true);
+    assert_eq!((project.merges(), &row["commit"]), (String::new(), &diff["commit"]));
+    dashboard.merge("", json!({"seen": {"a": 1}, "commits": {"a": diff["commit"]}}));
+    assert_eq!(project.merges(), "a");
+}

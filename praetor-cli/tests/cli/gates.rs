@@ -105,8 +105,12 @@ fn a_commit_hook_runs_only_as_a_gate() {
     project.ok(AUTO);
     assert_eq!(project.signal_count("hook"), 0);
     project.task("b", json!({"run": "echo secret >> README.md"}));
-    project.praetor(&[AUTO, &["--gate", "pre-commit=.githooks/pre-commit"]].concat()).exits(3);
+    let gate = "gates.pre-commit = { run = '.githooks/pre-commit', view = 'staged' }";
+    project.write(".praetor/config.toml", gate);
+    project.praetor(AUTO).exits(3);
     assert_eq!((project.signal_count("hook"), project.merges()), (1, "a".into()));
+    project.ok(&["reset", "b"]);
+    project.praetor(&[AUTO, &["--gate", "pre-commit=.githooks/pre-commit"]].concat()).exits(3);
 }
 
 #[tokio::test]

@@ -50,3 +50,14 @@ fn only_the_sandbox_lifts_the_ban_on_unsafe_code() {
     let found = grep.current_dir(workspace()).output().unwrap().stdout;
     assert_eq!(String::from_utf8(found).unwrap(), "praetor-sandbox/src/lib.rs\n");
 }
+
+/// The trait is public within core, so that git's functions can ask for it.
+#[test]
+fn only_the_delivery_module_has_the_right_to_commit() {
+    let mut grep = Command::new("grep");
+    grep.args(["-rE", r"Authority for|struct Host\b", "praetor-core/src"]);
+    let found = String::from_utf8(grep.current_dir(workspace()).output().unwrap().stdout).unwrap();
+    let expected = "praetor-core/src/delivery/mod.rs:struct Host;\n\
+                    praetor-core/src/delivery/mod.rs:impl Authority for Host {}\n";
+    assert_eq!(found, expected);
+}

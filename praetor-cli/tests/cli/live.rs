@@ -57,7 +57,7 @@ fn a_loop_takes_new_and_mended_tasks_while_others_run() {
     let running = serve(&project, &AUTO[1..]);
     running.reached("[waiting]");
     running.reached("broken.md:2:1");
-    project.task("slow", json!({"run": project.pause("slow")}));
+    project.task("slow", json!({"run": format!("{}; touch slow", project.pause("slow"))}));
     project.reached("slow");
     project.task("child", json!({"run": "touch child", "depends_on": ["broken"]}));
     running.reached("unknown task `broken`");
@@ -127,7 +127,7 @@ fn cancel_ends_one_tasks_processes_and_no_others() {
         let mut doomed = json!({"run": "touch doomed", "retry": 3});
         doomed[step] = format!("touch doomed; {}; {}", detach(&project), project.pause("a")).into();
         project.task("a", doomed);
-        project.task("b", json!({"run": project.pause("b")}));
+        project.task("b", json!({"run": format!("{}; touch b", project.pause("b"))}));
         let run = project.start(AUTO);
         ["a", "b"].into_iter().for_each(|name| project.reached(name));
         assert!(is_alive(&project));

@@ -71,7 +71,7 @@ fn merge_hands_a_conflict_to_the_agent_that_made_the_result() {
     project.task("a", json!({"agent": "claude"}));
     project.ok(&[MANUAL, &["--adapter", "mine"]].concat());
     project.shell("echo other > README.md; git commit -qam other");
-    project.ok(&["merge", "a"]).says("it conflicts with main").says("Merged a");
+    project.ok(&["merge", "a", "--accept-repairs"]).says("it conflicts with main").says("Merged a");
     project.ok(&["show", "a"]).says("Attempt 2 by mine");
 }
 
@@ -100,7 +100,10 @@ fn a_command_simply_runs_again_on_the_new_base() {
         project.task(id, json!({"run": format!("echo {id} >> README.md")}));
     }
     project.ok(MANUAL);
-    project.ok(&["merge", "--all"]).says("it conflicts with main in README.md").says("Merged b");
+    project
+        .ok(&["merge", "--all", "--accept-repairs"])
+        .says("it conflicts with main in README.md")
+        .says("Merged b");
     assert_eq!(
         (project.merges(), project.landed("README.md")),
         ("a b".into(), "A project.\na\nb\n".into())
@@ -232,9 +235,9 @@ fn a_resumed_landing_that_must_wait_leaves_the_checkout_as_it_was() {
 #[test]
 fn each_task_is_one_merge_commit_with_its_title_and_trailers() {
     let project = Project::new();
-    project.task("a", json!({"title": "Add the thing", "agent": "mock", "verify": "true"}));
+    project.task("a", json!({"title": "Add the thing", "run": "echo > a", "verify": "true"}));
     project.ok(&[AUTO, &["--gate", "tests=true"]].concat());
-    let rest = "\n\nAdd the thing\n\nPraetor-Task: a\nPraetor-Agent: mock\nPraetor-Checks: verify, tests\n\n";
+    let rest = "\n\nAdd the thing\n\nPraetor-Task: a\nPraetor-Agent: run\nPraetor-Checks: verify, tests\nPraetor-Fingerprint: be493d4ec9bd22d4\n\n";
     let commit = |name| project.shell(&format!("git log -1 --format='%an: %B' {name}"));
     assert_eq!(commit("main"), format!("Test: praetor: merge task a (branch praetor/a){rest}"));
     assert_eq!(commit("main^2"), format!("Test: praetor: task a{rest}"));

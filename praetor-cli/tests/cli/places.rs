@@ -263,3 +263,28 @@ fn a_worktree_of_a_bare_repository_works() {
     in_folder(&project, "tree", &["run"]).exits(0);
     assert_eq!(fs::read_to_string(project.outside("tree/seen")).unwrap(), "own\n");
 }
+
+#[test]
+fn a_result_without_a_record_does_not_land_past_a_hook_or_a_gate() {
+    let project = with_held_result();
+    project.write(".praetor/hooks.ts", HOLD);
+    above(&project, "cp -r repo copy");
+    in_folder(&project, "copy", &["merge", "--all"]).says("a hook may have held it");
+    above(&project, "test ! -e copy/a");
+
+    let project = Project::new();
+    project.settings(&format!("[projects.{:?}.gates]\nlint = 'true'\n", project.path("")));
+    project.task("a", json!({"run": "echo work > a"}));
+    project.ok(MANUAL);
+    above(&project, "mv repo new; rm -r home/.praetor/projects");
+    in_folder(&project, "new", &["merge", "a"])
+        .says("the gate lint")
+        .says("there is no project at");
+    above(&project, "test ! -e new/a");
+}
+
+#[test]
+fn a_run_warns_of_an_untracked_project() {
+    let project = laid_out("cd repo; git init -qb main; commit", "repo/app");
+    in_folder(&project, "repo/app", MANUAL).exits(0).says("tracks no file of");
+}

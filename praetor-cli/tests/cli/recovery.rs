@@ -64,11 +64,17 @@ fn a_damaged_store_is_set_aside_and_restored() {
     ];
     for damage in damages {
         let project = Project::new();
-        project.task("a", json!({"run": project.signal("a"), "status": "pending"}));
+        project.task(
+            "a",
+            json!({"run": format!("{}; echo > a", project.signal("a")), "status": "pending"}),
+        );
         project.ok(AUTO);
         project.ok(AUTO);
         // Now only the store knows that the task is done.
-        project.task("a", json!({"run": project.signal("a"), "status": "pending"}));
+        project.task(
+            "a",
+            json!({"run": format!("{}; echo > a", project.signal("a")), "status": "pending"}),
+        );
         let store = project.state().join("store.sqlite");
         let damaged = damage(fs::read(&store).unwrap());
         fs::write(&store, &damaged).unwrap();
@@ -210,7 +216,7 @@ fn what_the_older_tool_left_waiting_is_adopted() {
     );
     project.task("waits", json!({"status": "pending_merge", "verify": project.signal("checked")}));
     project.task("clashed", json!({"status": "merge_failed"}));
-    project.task("stale", json!({"status": "running", "agent": "mock"}));
+    project.task("stale", json!({"status": "running", "run": "echo > stale"}));
     project.ok(&["diff", "waits"]).says("+waits");
     project.ok(&["merge", "--all", "--retry"]);
     project.ok(AUTO);

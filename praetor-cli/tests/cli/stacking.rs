@@ -58,6 +58,8 @@ fn descendants_land_after_a_parent_that_had_to_be_reworked() {
     project.write("top", "theirs\n");
     project.commit();
     project.ok(&["merge", "--all"]).says("it conflicts with main in top");
+    assert_eq!(project.merges(), "");
+    project.ok(&["merge", "--all"]);
     assert_eq!(
         (project.merges(), project.landed("top")),
         ("top left right end".into(), "theirs\ntop\n".into())
@@ -71,7 +73,7 @@ fn parents_that_conflict_are_the_reason_until_they_have_landed() {
         project.task(side, json!({"run": format!("echo {side} >> top"), "depends_on": "top"}));
     }
     project.ok(STACK).says("it cannot start on top of right, which conflicts in top");
-    project.ok(&["merge", "--all"]);
+    project.ok(&["merge", "--all", "--accept-repairs"]);
     project.ok(&["status"]).says("1 ready").omits("cannot start");
 }
 

@@ -139,7 +139,7 @@ impl Site {
             installs: Vec::new(),
             has_overlay: false,
         };
-        let mut ignores = Ignores::new(&repo.excludes(), |path| objects.file(trusted, path));
+        let mut ignores = Ignores::of_tree(repo, &objects, trusted);
         supplies.gather(&inventory, &mut ignores, &scratch.join("cache"))?;
         let Supplies {
             mut toolchains,

@@ -67,7 +67,7 @@ impl Supplies<'_> {
             let mut installed = Vec::new();
             for project in projects.into_iter().chain(roots).collect::<BTreeSet<_>>() {
                 let own = self.dependencies(ecosystem, project, ignores)?;
-                let own = own.or_else(|| self.folder_to_make(ecosystem, project, ignores));
+                let own = own.or_else(|| self.folder_to_make(ecosystem, project));
                 // One install at the top of a monorepo serves the packages below that have no lock.
                 let mut locks = ecosystem.manifests.iter().filter(|name| name.contains("lock"));
                 let stands_alone = own.is_some()
@@ -184,18 +184,13 @@ impl Supplies<'_> {
     }
 
     /// The folder that an install should make for a project whose checkout has none.
-    fn folder_to_make(
-        &self,
-        ecosystem: &Ecosystem,
-        project: &Path,
-        ignores: &mut Ignores<'_>,
-    ) -> Option<&'static str> {
+    fn folder_to_make(&self, ecosystem: &Ecosystem, project: &Path) -> Option<&'static str> {
         let name = ecosystem.folders.first().filter(|_| ecosystem.makes_folder)?;
         // Deeper manifests are often only fixtures.
         let matters = project == self.project.prefix()
             || self.manifests(ecosystem, project).any(|path| self.differs(&path));
-        let path = project.join(name);
-        (matters && ignores.covers(&path, true) && self.is_free(&path)).then_some(name)
+        // Even where no rule ignores it, an import leaves it out as a tool's litter.
+        (matters && self.is_free(&project.join(name))).then_some(name)
     }
 
     /// Whether nothing stands at a path of the workspace, and no link leads to it.

@@ -3,7 +3,8 @@
 //! The stored candidate is the journal. Each file is replaced in one step, and merging a result
 //! that is partly there yields the same files again, so after a crash this simply runs once more.
 
-use std::path::PathBuf;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use super::{Arrival, Delivered};
 use crate::git::{Filters, Id, obstacles};
@@ -55,13 +56,22 @@ fn write(cx: &Context, before: Id, after: Id) -> Result<Vec<PathBuf>> {
         return Ok(in_the_way);
     }
     let mut root = Root::open(checkout, Owner::User)?;
-    for change in changes.iter().filter(|change| change.new.is_none()) {
-        root.remove(&change.path)?;
-    }
     let changed = changes.iter().map(|change| change.path.clone()).collect();
     let entries: Vec<_> =
-        changes.into_iter().filter_map(|change| Some((change.path, change.new?))).collect();
+        changes.iter().filter_map(|it| Some((it.path.clone(), it.new?))).collect();
+    // A renamed file goes last where it can: a crash must not leave it under neither name, which
+    // the next merge would take for the user's deletion.
+    let fold = |path: &Path| path.as_os_str().to_ascii_lowercase();
+    let files: HashSet<_> = entries.iter().map(|(path, _)| fold(path)).collect();
+    let folders: HashSet<_> =
+        entries.iter().flat_map(|(path, _)| path.ancestors().map(fold)).collect();
+    let removed = changes.iter().filter(|change| change.new.is_none()).map(|change| &change.path);
+    let (first, last): (Vec<_>, Vec<_>) = removed.partition(|path| {
+        folders.contains(&fold(path)) || path.ancestors().any(|it| files.contains(&fold(it)))
+    });
+    first.into_iter().try_for_each(|path| root.remove(path))?;
     root.write_all(&objects, &mut Filters::new(repo, &objects, now), &entries, |_, _, _| ())?;
+    last.into_iter().try_for_each(|path| root.remove(path))?;
     cx.checkout.expect(repo, merged.tree);
     repo.git().map_or(Ok(()), |git| git.reveal(&changed)).map(|()| Vec::new())
 }

@@ -23,7 +23,9 @@ pub(crate) enum Arrival {
         commit: Id,
     },
     /// Nowhere, since it changes nothing.
-    Unchanged,
+    Unchanged {
+        branch: Option<String>,
+    },
 }
 
 fn branch_lock(cx: &Context, base: &str) -> PathBuf {

@@ -2,6 +2,7 @@
 //!
 //! Nothing outside this module commits, moves a branch or pushes.
 
+mod adopt;
 mod apply;
 mod branches;
 mod journal;
@@ -25,8 +26,8 @@ use crate::git::{Authority, Id};
 use crate::log::Log;
 use crate::settings::keys;
 use crate::store::{Candidate, Target, Work};
-use crate::workflow::{Job, hooks, screen};
-use crate::{Error, Feedback, Result, text};
+use crate::workflow::{Job, hooks};
+use crate::{EventKind, Feedback, Result, text};
 
 /// The user's own rights. It is private, so that only this module has them.
 struct Host;
@@ -48,7 +49,7 @@ pub(crate) enum Delivered {
 
 /// Fills in `candidate` as it learns more, so that an error loses none of that.
 pub(crate) fn deliver(job: &Job<'_>, candidate: &mut Option<Box<Candidate>>) -> Result<Delivered> {
-    let found = candidate.take().map_or_else(|| adopt(job).map(Box::new), Ok)?;
+    let found = candidate.take().map_or_else(|| adopt::adopt(job).map(Box::new), Ok)?;
     let candidate = &mut **candidate.insert(found);
     candidate.held_at_delivery.clear();
     match &job.target {
@@ -62,7 +63,9 @@ fn to_checkout(job: &Job<'_>, candidate: &mut Candidate) -> Result<Delivered> {
     match stopped(job, candidate, candidate.kept, &work)? {
         Some(stopped) => Ok(stopped),
         None if !job.may_arrive()? => Ok(Delivered::Interrupted),
-        None if candidate.unchanged.is_some() => Ok(Delivered::Arrived(Arrival::Unchanged)),
+        None if candidate.unchanged.is_some() => {
+            Ok(Delivered::Arrived(Arrival::Unchanged { branch: None }))
+        }
         None => apply::apply(job.cx, &work),
     }
 }
@@ -155,7 +158,9 @@ fn try_landing(
             approval.commit
         ));
     }
-    let is_empty = candidate.unchanged.is_some() && commit == candidate.work.start;
+    let unchanged = candidate.unchanged.clone().filter(|_| commit == candidate.work.start);
+    let (is_empty, needs_merge) =
+        (unchanged.is_some(), unchanged.as_ref().is_none_or(|it| !it.is_reported));
     let is_held = !candidate.held.is_empty() && !releases_holds(job, commit);
     match &progress.redone {
         Some(why) if !is_held => {
@@ -163,8 +168,11 @@ fn try_landing(
                 "it was redone, because {why}; read `praetor diff {name}`, then merge it again"
             ));
         }
-        // There is nothing in it for a person to approve.
-        None if !is_held && !progress.land && !is_empty => return Ok(Delivered::Waits(None)),
+        None if !is_held && !progress.land && needs_merge => {
+            let reason =
+                unchanged.map(|it| format!("waits for `praetor merge`, with {}", it.reason));
+            return Ok(Delivered::Waits(reason));
+        }
         _ => {}
     }
     if !is_held && !job.unmerged.is_empty() {
@@ -176,7 +184,10 @@ fn try_landing(
     match stopped(job, candidate, commit, &work)? {
         Some(stopped) => Ok(stopped),
         None if !is_empty => merge_queue::land(job, base, candidate, commit, log),
-        None if job.may_arrive()? => Ok(Delivered::Arrived(Arrival::Unchanged)),
+        None if job.may_arrive()? => {
+            job.emit(EventKind::MergeStarted);
+            Ok(Delivered::Arrived(Arrival::Unchanged { branch: Some(base.into()) }))
+        }
         None => Ok(Delivered::Interrupted),
     }
 }
@@ -213,31 +224,4 @@ fn held(job: &Job<'_>, causes: &[String]) -> Delivered {
     let (causes, name) = (causes.join("; "), job.source.qualify(&job.task.id));
     let remedy = format!("release it with `praetor merge {name} --accept-held`");
     Delivered::Waits(Some(format!("held, because it {causes}; {remedy}")))
-}
-
-/// A result that the store does not know: the task queue of the same name left it on a branch.
-fn adopt(job: &Job<'_>) -> Result<Candidate> {
-    let (repo, name) = (job.cx.repo()?, job.source.branch(&job.task.id));
-    let git = repo.require_git()?;
-    let tip = git
-        .branch(&name)?
-        .ok_or_else(|| {
-            Error::host(format!("there is no branch {name} to merge"))
-                .with_hint("`praetor reset` runs the task again")
-        })?
-        .tip;
-    let objects = repo.objects()?;
-    let start = fork(repo, job.branch_name(), None, tip)?.ok_or_else(|| {
-        Error::host(format!("{name} has no history in common with the base branch"))
-    })?;
-    let tree = objects.tree_of(tip)?;
-    let protect = job.settings.list(&keys::PROTECT);
-    let screened = screen(repo, objects.tree_of(start)?, tree, job.cx.project().prefix(), protect)?;
-    job.branches()?.adopt()?;
-    Ok(Candidate {
-        // There is no attempt to fail, so a person decides.
-        held: [screened.refused, screened.held].concat(),
-        published: Some((name, tip)),
-        ..Candidate::new(Work::new(start, tree), tip, job.agent_name().into())
-    })
 }

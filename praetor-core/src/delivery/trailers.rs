@@ -9,6 +9,8 @@ use crate::store::{Candidate, Record};
 use crate::workflow::Job;
 use crate::{EventKind, Result, Source, Task, files, text};
 
+pub(super) const CHECKS_TRAILER: &str = "Praetor-Checks";
+
 /// Tells a task from another that has or had the same id.
 const FINGERPRINT_TRAILER: &str = "Praetor-Fingerprint";
 
@@ -45,7 +47,7 @@ fn message(job: &Job<'_>, subject: &str, agent: &str, checks: &[String]) -> Stri
         (job.task.title(), &job.task.id, fingerprint(job.source, &job.task));
     crate::printable(&format!(
         "{subject}\n\n{title}\n\n{TASK_TRAILER}: {id}\nPraetor-Agent: {agent}\n\
-         Praetor-Checks: {checks}\n{FINGERPRINT_TRAILER}: {fingerprint}\n"
+         {CHECKS_TRAILER}: {checks}\n{FINGERPRINT_TRAILER}: {fingerprint}\n"
     ))
 }
 

@@ -13,6 +13,9 @@ use crate::{Error, ErrorKind, Result, files};
 /// How long to wait for another git command, such as an editor's `git status`.
 const PATIENCE: Duration = Duration::from_secs(3);
 
+/// What `git read-tree` says when it stops before it has written anything.
+const REFUSALS: &[&str] = &["would be", "would lose", "not uptodate", "index.lock", "resolve your"];
+
 /// How an attempt to move the base branch ended.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Advance {
@@ -269,6 +272,9 @@ impl Git {
             // What git left half written is not the user's edit.
             if first.kind() == ErrorKind::DiskFull || !has_room(folder) {
                 return Err(Error::new(ErrorKind::DiskFull, format!("the disk is full: {first}")));
+            }
+            if !REFUSALS.iter().any(|words| first.message().contains(words)) {
+                return Err(first);
             }
             is_released(&self.own_folder.join("index.lock"));
             // A file that was only touched looks edited until the index is refreshed.

@@ -180,7 +180,7 @@ impl Runtime {
             failed,
             active: total - done - failed,
             total,
-            running: lock.exists() && Lock::try_take(&lock)?.is_none(),
+            running: Lock::is_held(&lock),
             execution_policy: plan.policy().clone(),
             total_cost_micros: cost.cost.map_or(0, Usd::micros),
             tasks,

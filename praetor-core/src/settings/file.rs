@@ -35,6 +35,12 @@ pub(super) fn read_all(project: &Project, settings: &mut Settings) -> Result<()>
         for (path, section) in sections.iter().flat_map(|sections| sections.iter()) {
             if let (true, Some(section)) = (names(project, path), section.as_table_like()) {
                 errors.extend(user.apply(section, Layer::UserProject, settings));
+            } else if !project.environment().expand(path, project.home()).exists() {
+                let stale = Error::invalid(format!("there is no project at `{path}`")).with_hint(
+                    "this section has no effect; if the project has moved, change the path",
+                );
+                let span = sections.and_then(|all| all.key(path)?.span());
+                settings.warnings.push(user.at(stale, span));
             }
         }
     }

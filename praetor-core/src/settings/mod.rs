@@ -278,10 +278,9 @@ impl Settings {
             Arc::make_mut(self.given.entry(key.name).or_insert_with(|| Arc::new(default.clone())));
         match (&mut setting.value, value) {
             // Emptying any other list, such as `protect`, would let a file weaken another's rules.
-            (Value::List(items), Value::List(more))
-                if key.name == keys::BUILD_FOLDERS.name && more.iter().all(String::is_empty) =>
-            {
-                items.clear()
+            (Value::List(items), Value::List(more)) if key.name == keys::BUILD_FOLDERS.name => {
+                items.retain(|item| !more.contains(item) && more.iter().any(|it| !it.is_empty()));
+                items.extend(more.into_iter().filter(|item| !item.is_empty()));
             }
             (Value::List(items), Value::List(more)) => items.extend(more),
             (Value::Gates(gates), Value::Gates(more)) => {

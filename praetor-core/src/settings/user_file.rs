@@ -110,8 +110,7 @@ impl UserFile {
             }
             let mut help = key.help.to_owned();
             let default = match key.kind {
-                // A file's items add to those of the default.
-                Kind::List => "[]".into(),
+                Kind::List => Array::from_iter(key.default.split_whitespace()).to_string(),
                 Kind::Gates | Kind::Table => "{}".into(),
                 _ => toml(&key.default_value()?).to_string(),
             };

@@ -15,7 +15,8 @@ use std::time::{Duration, SystemTime};
 pub(crate) use connection::refs_made_in;
 pub(crate) use effects::StepKey;
 pub(crate) use record::{
-    Approval, Candidate, FollowUp, Landing, Progress, Record, Resume, Rework, Target, Work,
+    Approval, Candidate, FollowUp, Landing, Progress, Record, Resume, Rework, Target, Unchanged,
+    Work,
 };
 use rusqlite::types::Type;
 use rusqlite::{Connection, ErrorCode, Params, Row, TransactionBehavior, params};
@@ -249,28 +250,20 @@ impl Store {
 
     pub(crate) fn open_landings(&self, branch: &str) -> Result<Vec<Landing>> {
         self.rows("SELECT landing FROM landings WHERE branch = ? AND open", [branch], |row| {
-            self.landing_in(row)
+            json(row, 0)
         })
     }
 
     pub(crate) fn landing(&self, merge: Id) -> Result<Option<Landing>> {
         let sql = "SELECT landing FROM landings WHERE merge = ?";
-        Ok(self.rows(sql, [merge.to_string()], |row| self.landing_in(row))?.pop())
+        Ok(self.rows(sql, [merge.to_string()], |row| json(row, 0))?.pop())
     }
 
     /// Every try at landing one candidate.
     pub(crate) fn landings_of(&self, kept: Id) -> Result<Vec<Landing>> {
         self.rows("SELECT landing FROM landings WHERE kept = ?", [kept.to_string()], |row| {
-            self.landing_in(row)
+            json(row, 0)
         })
-    }
-
-    /// The project may have moved since the path of the task's file was stored.
-    fn landing_in(&self, row: &Row<'_>) -> rusqlite::Result<Landing> {
-        let mut landing: Landing = json(row, 0)?;
-        let name = landing.file.as_ref().and_then(|path| path.file_name());
-        landing.file = name.map(|name| self.project.file("tasks").join(name));
-        Ok(landing)
     }
 
     /// Call this before making the thing, so that a crash cannot leave it without an owner.

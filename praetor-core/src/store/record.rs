@@ -199,11 +199,21 @@ pub(crate) struct Candidate {
     /// Whether no check was required of it.
     #[serde(default, skip_serializing_if = "is_false")]
     pub(crate) unchecked: bool,
-    /// Set if it changes nothing, to the agent's answer as [`quoted`](crate::verdict::quoted).
+    /// Set if it changes nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) unchanged: Option<String>,
+    pub(crate) unchanged: Option<Unchanged>,
     /// The branch that holds it, once there is one, and the commit put there. People may add more.
     pub(crate) published: Option<(String, Id)>,
+}
+
+/// What is known of a result that changes nothing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Unchanged {
+    /// The words "no changes", and the agent's answer.
+    pub(crate) reason: String,
+    /// Whether a model has reported that the task needs no change. That needs no merge. Any other
+    /// result takes the usual way, on which scripts around `run` tasks and `mock` rely.
+    pub(crate) is_reported: bool,
 }
 
 impl Candidate {

@@ -11,7 +11,7 @@ use crate::git::{Id, Objects};
 use crate::log::Log;
 use crate::runtime::Context;
 use crate::settings::keys;
-use crate::store::{Candidate, Resume, Target, Work};
+use crate::store::{Candidate, Resume, Target, Unchanged, Work};
 use crate::workspace::{Mirror, Owner};
 use crate::{Error, Feedback, MergeStrategy, Result, Step, text, verdict};
 
@@ -147,11 +147,11 @@ fn screened(job: &Job<'_>, work: Work, evidence: Evidence, log: &Log) -> Result<
         ));
     }
     let Evidence { kept, agent, answer, .. } = evidence;
-    let unchanged = (before == work.tree).then(|| verdict::quoted(&answer));
-    if let Some(quote) = &unchanged
-        && verdict::reported(&answer) != Some(true)
-        && must_report(job, &agent)?
-    {
+    let (quote, is_empty) = (verdict::quoted(&answer), before == work.tree);
+    let is_reported = is_empty && must_report(job, &agent)?;
+    let unchanged =
+        is_empty.then(|| Unchanged { reason: format!("no changes{quote}"), is_reported });
+    if is_reported && verdict::reported(&answer) != Some(true) {
         let mut feedback =
             Feedback::new(Step::Execute, format!("the agent made no changes{quote}"));
         feedback

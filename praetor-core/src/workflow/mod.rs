@@ -26,6 +26,7 @@ mod reopen;
 mod review;
 mod run;
 mod screen;
+mod settle;
 mod stall;
 mod transcript;
 
@@ -39,9 +40,10 @@ pub(crate) use hooks::{Journals, rehearse, with_added_tasks};
 pub(crate) use life::{checkout_tree, starting_point};
 use praetor_turn::Subject;
 use reins::Reins;
-pub(crate) use reopen::{change_settled, forget_conversation, reject, reset};
+pub(crate) use reopen::{forget_conversation, reject, reset};
 pub(crate) use run::{default_target, dispatch, rescue_all, take_runner_lock};
 pub(crate) use screen::screen;
+pub(crate) use settle::change_settled;
 
 use crate::delivery::{Branches, Parent};
 use crate::log::Log;

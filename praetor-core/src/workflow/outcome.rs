@@ -128,16 +128,16 @@ pub(super) fn arrive(entry: &mut Entry, arrival: Arrival, events: &mut Vec<Event
     let mut reason = None;
     if let Some(result) = &mut progress.candidate {
         (result.gates, result.setup) = Default::default();
-        result.unchanged.take_if(|_| !matches!(arrival, Arrival::Unchanged));
-        reason = result.unchanged.as_ref().map(|quote| format!("no changes{quote}"));
+        result.unchanged.take_if(|_| !matches!(arrival, Arrival::Unchanged { .. }));
+        reason = result.unchanged.as_ref().map(|it| it.reason.clone());
     }
     match arrival {
         Arrival::Applied => {}
         Arrival::Landed { branch, commit } => {
             events.push(EventKind::Merged { branch, commit: commit.to_string() })
         }
-        Arrival::Unchanged => {
-            events.extend(reason.clone().map(|reason| EventKind::Unchanged { reason }))
+        Arrival::Unchanged { branch } => {
+            events.extend(reason.clone().map(|reason| EventKind::Unchanged { branch, reason }))
         }
     }
     release(entry, Status::Done, reason)

@@ -222,7 +222,7 @@ fn context_file(job: &Job<'_>, start: Id, listed: &str) -> Result<Option<String>
             .join(listed)
             .canonicalize()
             .cannot_at("read the context file", Path::new(listed))?;
-        let mut ignores = Ignores::new(&repo.excludes(), |path| objects.file(tree, path));
+        let mut ignores = Ignores::of_tree(repo, &objects, tree);
         let allowed = real.strip_prefix(project.checkout()).is_ok_and(|inside| {
             let has = |name: &str| inside.iter().any(|part| part == name);
             !has(".git") && (has(FOLDER) || !ignores.covers(inside, false))

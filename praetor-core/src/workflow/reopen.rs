@@ -2,11 +2,10 @@
 
 use praetor_graph::Key;
 
-use super::reins::arrival_lock;
-use super::{Dialogue, hooks, outcome, run};
+use super::settle::change_settled;
+use super::{Dialogue, run};
 use crate::board::{Board, Entry};
 use crate::delivery::{self, Branches};
-use crate::lock::Lock;
 use crate::runtime::Context;
 use crate::store::{Durability, Progress, Resume, Rework, Target, Work};
 use crate::{Error, ErrorKind, EventKind, Feedback, Result, Source, Status, Step, TaskId};
@@ -52,30 +51,6 @@ pub(crate) fn reset(
 fn is_running(board: &Board<'_>, key: Key) -> Error {
     Error::new(ErrorKind::Busy, format!("task `{}` is running", board.graph.id(key)))
         .with_hint("stop the run first, or wait for the task to end")
-}
-
-/// Changes a task for a person, while no result of it can arrive. A delivery that was cut short is
-/// settled first, so `change` may find the task done.
-pub(crate) fn change_settled<T>(
-    cx: &Context,
-    board: &mut Board<'_>,
-    key: Key,
-    change: impl FnOnce(&mut Entry, &mut Vec<EventKind>) -> Result<T>,
-) -> Result<T> {
-    let (source, id) = (board.source, board.entry(key).task.id.clone());
-    cx.project().create_state()?;
-    let _not_arriving = Lock::take(&arrival_lock(cx.project(), source, &id))?;
-    // The delivery that held the lock may have changed the record.
-    board.update(key, |_, _| ())?;
-    let entry = board.entry(key);
-    let arrival = if board.is_live(entry) { None } else { delivery::settle(cx, &entry.record)? };
-    board.update(key, |entry, events| {
-        if let Some(arrival) = arrival {
-            outcome::arrive(entry, arrival, events);
-            entry.record.progress.ending_due = hooks::watches_ending(cx, Status::Done);
-        }
-        change(entry, events)
-    })?
 }
 
 /// Hands a waiting result back to its agent. Returns what changed, as [`reset`] does.

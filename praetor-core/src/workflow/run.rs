@@ -186,7 +186,7 @@ fn recover(cx: &Context, board: &mut Board<'_>, target: &Target) -> Result<()> {
             take_back(board, key)?;
         } else if *status == Status::Cancelled && progress.is_being_merged() {
             // A person may have cancelled it in its file, between its landing and the record of that.
-            reopen::change_settled(cx, board, key, |entry, _| {
+            super::change_settled(cx, board, key, |entry, _| {
                 Ok(entry.record.progress.end_approval())
             })?;
         }
@@ -227,7 +227,9 @@ fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
     if wanted.peek().is_none() && !matches!(scope, Scope::Loop { .. }) {
         return Ok(());
     }
-    cx.repo()?;
+    for warning in cx.layout_warnings()? {
+        cx.shared.notice(board.source.name(), None, warning.brief());
+    }
     let level = cx.settings.sandbox()?;
     cx.wait(praetor_sandbox::probe(level))?;
     confine::check_settings(cx)?;

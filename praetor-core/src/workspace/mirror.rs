@@ -85,7 +85,7 @@ impl Mirror {
             inventory.items.iter_mut().for_each(|item| item.stamp = Stamp::default());
         }
 
-        let mut ignores = Ignores::new(&repo.excludes(), |path| objects.file(trusted, path));
+        let mut ignores = Ignores::of_tree(repo, &objects, trusted);
         let Drift { entries, strays, targets } =
             self.drift(&root, &inventory, keep, &mut ignores)?;
 

@@ -87,3 +87,19 @@ fn a_drain_stops_when_it_is_cancelled_or_its_client_leaves() {
     assert_eq!(client.leave(), Some(0));
     assert_eq!(project.statuses(), "a=pending");
 }
+
+#[test]
+fn a_merge_lands_only_the_commit_that_it_names_and_no_repair_unasked() {
+    let project = Project::new();
+    project.task("a", json!({"run": "echo task >> README.md"}));
+    project.ok(MANUAL);
+    project.shell("echo user >> README.md; git commit -qam user");
+    let mut client = Client::of(&project);
+    let read = client.ok("get_task", json!({"task_id": "a"}))["commit"].clone();
+    assert_eq!(read, project.shell("git rev-parse praetor/a").trim());
+    client.fails("merge_task", json!({"task_id": "a", "commit": read}), "it was redone");
+    client.fails("merge_task", json!({"task_id": "a", "commit": read}), "nothing was merged");
+    project.shell("echo more >> README.md; git commit -qam more");
+    client.ok("merge_task", json!({"task_id": "a", "accept_repairs": true}));
+    assert_eq!(project.landed("README.md"), "A project.\nuser\nmore\ntask\n");
+}

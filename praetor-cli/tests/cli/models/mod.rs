@@ -16,7 +16,7 @@ const KEY: &str = "canary-key";
 const ROOMY: u64 = 1_000_000;
 
 /// A project in which every provider leads to `server`.
-fn project(server: &Server) -> Project {
+pub(crate) fn project(server: &Server) -> Project {
     let (mut project, url) = (Project::new(), server.url());
     project.settings(&format!(
         "openrouter-url = '{url}/v1'\nopenrouter-model = 'scripted'\nlmstudio-url = '{url}'\n\
@@ -29,7 +29,7 @@ fn project(server: &Server) -> Project {
     project
 }
 
-fn run(project: &Project, agent: &str, flags: &[&str]) -> Ran {
+pub(crate) fn run(project: &Project, agent: &str, flags: &[&str]) -> Ran {
     project.praetor(&[AUTO, &["--agent", agent], flags].concat())
 }
 
@@ -86,7 +86,7 @@ fn the_tools_reach_neither_the_key_nor_the_users_files() {
             call("search", json!({"pattern": "canary", "path": secret})),
             call("edit", json!({"path": secret, "old": "canary", "new": "edited"})),
             call("write", json!({"path": planted, "content": "x"})),
-            say("Nothing."),
+            say("Nothing.\nRESULT: PASS"),
         ]);
         run(&project, "openrouter", &["--sandbox", &level.to_string()]).exits(0);
 
@@ -130,7 +130,7 @@ fn an_overflow_that_only_the_server_notices_is_compacted_too() {
         let server = Server::start(ROOMY);
         let project = project(&server);
         project.task("a", json!({}));
-        server.script([shell("seq 5000"), Step::Send(overflow), say("Done.")]);
+        server.script([shell("seq 5000"), Step::Send(overflow), say("Done.\nRESULT: PASS")]);
         run(&project, agent, &[]).exits(0);
 
         let sizes: Vec<_> = server.chats().iter().map(|chat| chat.body.len()).collect();
@@ -145,7 +145,7 @@ fn a_prompt_of_2_mb_arrives_whole_or_is_never_sent() {
         let server = Server::start(context);
         let project = project(&server);
         project.task("a", json!({ "body": body }));
-        server.script([say("Done.")]);
+        server.script([say("Done.\nRESULT: PASS")]);
         let ran = run(&project, agent, &["--ollama-context", "1000000"]);
 
         if context == ROOMY {
@@ -180,7 +180,7 @@ fn the_users_proxy_and_authority_are_used() {
     let server = Server::start(ROOMY);
     let mut project = project(&server);
     project.task("a", json!({}));
-    server.script([say("Done.")]);
+    server.script([say("Done.\nRESULT: PASS")]);
     let remote = ["--openrouter-url", "https://llm.invalid/v1"];
     project.set("HTTPS_PROXY", server.url());
     run(&project, "openrouter", &remote).exits(1).says("certificate");
@@ -214,7 +214,7 @@ fn a_repository_names_no_url_and_no_variable() {
     project.write(".praetor/config.toml", settings);
     project.task("a", json!({"agent": "mine"}));
     project.task("b", json!({}));
-    server.script([say("Done.")]);
+    server.script([say("Done.\nRESULT: PASS")]);
     run(&project, "openrouter", &[]).exits(0).says("a repository cannot set `endpoints`");
 
     let keys: Vec<_> = server.chats().iter().map(|chat| chat.credential().to_owned()).collect();

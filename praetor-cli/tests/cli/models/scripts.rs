@@ -122,7 +122,7 @@ fn a_dry_run_prints_order_prompts_and_effects_and_does_nothing() {
     project.write(".praetor/hooks.ts", script);
     project.task("a", json!({"depends_on": ["b"], "body": "the-text"}));
     project.task("b", json!({}));
-    server.script([say("Done.")]);
+    server.script([say("Done.\nRESULT: PASS")]);
     let ran =
         run(&project, "mine", &["--dry-run"]).exits(0).says("1. b (mine)").says("2. a (mine)");
     let ran = ran.says("| the-text").says("| true").says(r#"before turn.stream: shell("echo >>"#);

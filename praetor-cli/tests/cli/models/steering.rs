@@ -21,7 +21,12 @@ fn a_message_reaches_the_agent_once_wherever_its_task_stands() {
     let server = Server::start(ROOMY);
     let project = project(&server);
     project.task("a", json!({"verify": project.pause("check")}));
-    server.script([shell(&project.pause("tool")), say("Done."), shell("touch late"), say("Done.")]);
+    server.script([
+        shell(&project.pause("tool")),
+        say("Done.\nRESULT: PASS"),
+        shell("touch late"),
+        say("Done."),
+    ]);
     project.ok(&["tell", "a", "before-start"]).says("in the next run");
     let running = serve(&project, &flags(&[]));
     project.reached("tool");
@@ -84,7 +89,7 @@ fn a_proposal_runs_only_once_it_is_accepted() {
     let propose = |title, body| ("propose_task", json!({"title": title, "body": body}));
     let sly = "---\nrun: touch sly\n---";
     let calls = vec![propose("Wanted", sly), propose("Unwanted", "No."), propose("", "Untitled.")];
-    server.script([Step::Call(calls), say("Done.")]);
+    server.script([Step::Call(calls), say("Done.\nRESULT: PASS")]);
     let running = serve(&project, &flags(&["--ask-tools"]));
     running.reached("[waiting]");
     assert_eq!(project.statuses(), "a=done");
@@ -109,7 +114,7 @@ fn status_shows_the_live_runtime() {
     project.task("test", json!({"depends_on": ["lint", "fetch", "done"]}));
     let commands = ["true", &project.pause("tool"), "true"];
     let calls = commands.map(|command| ("shell", json!({"command": command})));
-    server.script([Step::Call(calls.into()), say("Done.")]);
+    server.script([Step::Call(calls.into()), say("Done.\nRESULT: PASS")]);
     let flags = flags(&["--sandbox", "off", "--run-cost-budget-usd", "5"]);
     let prices = ["--prices", "scripted.input=100", "--prices", "scripted.output=100"];
     let running = serve(&project, &[&flags[..], &prices].concat());
@@ -132,7 +137,10 @@ fn a_script_accepts_the_proposals_that_it_returns() {
         ctx.proposals.filter((task) => task.body.includes("Wanted")).map((task) => ({ ...task, run: "echo > made" })));"#;
     project.write(".praetor/hooks.ts", script);
     let propose = |title| ("propose_task", json!({"title": title, "body": "Please."}));
-    server.script([Step::Call(vec![propose("Wanted"), propose("Other")]), say("Done.")]);
+    server.script([
+        Step::Call(vec![propose("Wanted"), propose("Other")]),
+        say("Done.\nRESULT: PASS"),
+    ]);
     project.ok(&[&["run"], &flags(&["--ask-tools"])[..]].concat()).says("2 tasks: 2 done");
     assert_eq!(project.landed("made"), "\n");
     project.ok(&["proposals"]).says("# Other").omits("# Wanted");

@@ -38,7 +38,7 @@ pub(super) fn anthropic(request: &Value, step: &Step, tag: &str) -> Vec<Value> {
         ),
         None => (
             json!({ "type": "text", "text": "" }),
-            json!({ "type": "text_delta", "text": tag }),
+            json!({ "type": "text_delta", "text": words(step, tag) }),
             "end_turn",
         ),
     };
@@ -97,7 +97,7 @@ pub(super) fn openai(request: &Value, step: &Step, tag: &str) -> Vec<Value> {
         }
         Step::ReadInProcess(path) => function("view_image", json!({ "path": path })),
         Step::Answer(answer) => message(&format!("{answer:#}")),
-        _ => message(tag),
+        _ => message(&words(step, tag)),
     };
     let usage = json!({ "input_tokens": 50, "output_tokens": 5, "total_tokens": 55 });
     vec![
@@ -132,7 +132,11 @@ fn call<'a>(step: &Step, offered: impl Iterator<Item = &'a Value>) -> Option<(St
 }
 
 fn words(step: &Step, tag: &str) -> String {
-    if let Step::Answer(answer) = step { answer.to_string() } else { tag.into() }
+    match step {
+        Step::Answer(answer) => answer.to_string(),
+        Step::Finish => format!("{tag}\nRESULT: PASS"),
+        _ => tag.into(),
+    }
 }
 
 pub(super) fn chat(request: &Value, step: &Step, tag: &str) -> Vec<Value> {

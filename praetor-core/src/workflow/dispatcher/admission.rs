@@ -6,16 +6,14 @@ use std::time::SystemTime;
 use praetor_graph::{Key, State};
 
 use super::{Dispatcher, Report, Scope, guarded};
-use crate::board::Entry;
-use crate::delivery::{self, Arrival};
 use crate::roster::{self, Pick, Picked};
 use crate::settings::{Layer, keys};
-use crate::store::{Candidate, Durability, Resume, Target, Work};
+use crate::store::{Durability, Resume, Target};
 use crate::workflow::attempt::{Seat, Worker};
 use crate::workflow::hooks::Choice;
 use crate::workflow::life::{self, Pass, Verdict};
-use crate::workflow::outcome::{self, Next};
-use crate::workflow::{Job, checks, obstacles, review, run};
+use crate::workflow::outcome::Next;
+use crate::workflow::{Job, checks, obstacles, review, settle};
 use crate::{ErrorKind, EventKind, Halt, MergeStrategy, Result, Status, Task};
 
 enum Admission {
@@ -44,7 +42,7 @@ fn needs(task: &Task) -> impl PartialEq {
 
 impl Dispatcher<'_, '_> {
     pub(super) fn begin(&mut self, key: Key) -> Result<()> {
-        if self.recognise(key)? {
+        if settle::recognise(self.cx, &mut self.board, key, &self.target)? {
             return self.proceed(key, Next::Release);
         }
         let (reason, announce) = match self.admit(key)? {
@@ -69,38 +67,6 @@ impl Dispatcher<'_, '_> {
                 events.extend(announce.then(|| EventKind::Notice { message: reason.clone() }));
                 entry.record.reason = Some(reason);
             }
-        })
-    }
-
-    /// Makes a task that has not started done, if the history has it from elsewhere.
-    fn recognise(&mut self, key: Key) -> Result<bool> {
-        let (cx, source, entry) = (self.cx, self.board.source, self.board.entry(key));
-        let is_new = |entry: &Entry| {
-            entry.record.status == Status::Pending && entry.record.progress.candidate.is_none()
-        };
-        let tip =
-            (is_new(entry) && !source.is_submitted()).then(|| run::revision(cx, &self.target));
-        let Some(tip) = tip.flatten() else { return Ok(false) };
-        let Some(commit) = delivery::landed_elsewhere(cx, source, &entry.task, &entry.record, tip)?
-        else {
-            return Ok(false);
-        };
-        let (objects, branch) = (cx.repo()?.objects()?, self.job(key).branch_name().to_owned());
-        let work = Work::new(objects.parent_of(commit).unwrap_or(commit), objects.tree_of(commit)?);
-        let name = source.qualify(&entry.task.id);
-        self.board.update(key, |entry, events| {
-            if !is_new(entry) {
-                return false;
-            }
-            let message = format!(
-                "{branch} has it already, as {commit:.10}; `praetor reset {name}` runs it again"
-            );
-            events.push(EventKind::Notice { message });
-            entry.record.progress.target = Some(Target::Branch(branch.clone()));
-            entry.record.progress.candidate =
-                Some(Box::new(Candidate::new(work, commit, String::new())));
-            outcome::arrive(entry, Arrival::Landed { branch, commit }, events);
-            true
         })
     }
 

@@ -12,7 +12,8 @@ use std::sync::LazyLock;
 use gix_ignore::Search;
 use gix_ignore::glob::pattern::Case;
 
-use self::test_code::{Marks, TestFile};
+use self::test_code::Marks;
+pub(super) use self::test_code::TestFile;
 use crate::git::{Change, Entry, Id, Repo, path_of};
 use crate::project::FOLDER;
 use crate::workspace::{Ignores, patterns};

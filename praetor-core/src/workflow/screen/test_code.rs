@@ -82,13 +82,13 @@ const SKIPS: &[&str] = &[
 
 /// What a test runner finds a file by. One that moves and keeps this is still run.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct TestFile<'a> {
+pub(in crate::workflow) struct TestFile<'a> {
     by_name: bool,
     extension: Option<&'a OsStr>,
 }
 
 impl<'a> TestFile<'a> {
-    pub(super) fn at(path: &'a Path) -> Option<Self> {
+    pub(in crate::workflow) fn at(path: &'a Path) -> Option<Self> {
         let [by_folder, by_name] = TEST_PATHS.each_ref().map(|paths| covers(paths, path));
         (by_folder || by_name).then(|| Self { by_name, extension: path.extension() })
     }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::manifests;
 use crate::files;
 use crate::git::{Id, Objects};
+use crate::workflow::screen::TestFile;
 
 /// Programs that run the file which they are given.
 #[rustfmt::skip]
@@ -60,8 +61,7 @@ pub(super) fn run_by(
                 let Some(bytes) = objects.file(tree, &path) else { continue };
                 let is_shell = is_shell_like(&path, &bytes);
                 // Tests change with the code. The screen looks after them.
-                let is_test =
-                    file.is_some() && !is_shell && path.to_string_lossy().contains("test");
+                let is_test = file.is_some() && !is_shell && TestFile::at(&path).is_some();
                 if is_test || !found.insert(path.clone()) {
                     continue;
                 }

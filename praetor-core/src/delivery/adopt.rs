@@ -1,0 +1,59 @@
+//! Results that wait on a branch, and that the store has no record of.
+
+use super::fork;
+use crate::git::Id;
+use crate::settings::keys;
+use crate::store::{Candidate, Work};
+use crate::workflow::checks::Gates;
+use crate::workflow::{Job, screen};
+use crate::{Error, Result};
+
+/// The result on the task's usual branch. The task queue of the same name may have left it there.
+pub(super) fn adopt(job: &Job<'_>) -> Result<Candidate> {
+    let (repo, name) = (job.cx.repo()?, job.source.branch(&job.task.id));
+    let git = repo.require_git()?;
+    let tip = git
+        .branch(&name)?
+        .ok_or_else(|| {
+            Error::host(format!("there is no branch {name} to merge"))
+                .with_hint("`praetor reset` runs the task again")
+        })?
+        .tip;
+    let objects = repo.objects()?;
+    let start = fork(repo, job.branch_name(), None, tip)?.ok_or_else(|| {
+        Error::host(format!("{name} has no history in common with the base branch"))
+    })?;
+    let tree = objects.tree_of(tip)?;
+    let protect = job.settings.list(&keys::PROTECT);
+    let screened = screen(repo, objects.tree_of(start)?, tree, job.cx.project().prefix(), protect)?;
+    job.branches()?.adopt()?;
+    Ok(Candidate {
+        // There is no attempt to fail, so a person decides.
+        held: [screened.refused, screened.held, lost_record(job, start, tip)?].concat(),
+        published: Some((name, tip)),
+        ..Candidate::new(Work::new(start, tree), tip, job.agent_name().into())
+    })
+}
+
+/// What stands against a result that praetor made and has no record of, as in a copy of a project.
+fn lost_record(job: &Job<'_>, start: Id, tip: Id) -> Result<Vec<String>> {
+    let (repo, objects) = (job.cx.repo()?, job.cx.repo()?.objects()?);
+    let commits = objects.commits_since(start, tip)?.into_iter();
+    let checks: Vec<_> =
+        commits.filter_map(|it| objects.trailer(it, super::trailers::CHECKS_TRAILER)).collect();
+    if checks.is_empty() {
+        return Ok(Vec::new());
+    }
+    job.notice("its record is lost, so only the gates and hooks of today apply to it".into());
+    let gates = Gates::of(job, repo.require_git()?.base(job.branch_name())?.tip, [])?;
+    let is_known = |name: &&str| {
+        matches!(*name, "none" | "verify") || gates.checks().any(|gate| gate.name == *name)
+    };
+    let gone = checks.iter().flat_map(|names| names.split(", ")).filter(|name| !is_known(name));
+    let mut held: Vec<_> =
+        gone.map(|name| format!("ran under the gate {name}, which is gone")).collect();
+    if job.cx.shared.hooks.fresh().is_some() {
+        held.push("has lost its record, and a hook may have held it".into());
+    }
+    Ok(held)
+}
