@@ -242,3 +242,25 @@ scenario("a tangle of a thousand tasks is drawn with each one after its parents"
   const lefts = new Map(await page.locator(".card").evaluateAll((cards) => cards.map((card) => [card.dataset.id, parseFloat(card.style.translate)])));
   for (let n = 0; n < 1000; n++) for (const parent of parentsOf(n)) assert.ok(lefts.get(`t${parent}`) < lefts.get(`t${n}`), `t${n}`);
 });
+
+scenario("a commit that joins a result while its diff is open is not merged unread", async (project, open) => {
+  project.task("greet", { run: "echo hello > greeting.txt" });
+  await project.praetor("run", "--max-parallel", "2");
+  await project.praetor("open", "greet");
+  const page = await open(await project.ui());
+  await sees(page, ".panel-body", "greeting.txt");
+  await sees(page, ".notes", "Nothing checked this result");
+
+  project.write(".praetor/worktrees/greet/extra.txt", "unread\n");
+  project.git("-C", ".praetor/worktrees/greet", "add", "extra.txt");
+  project.git("-C", ".praetor/worktrees/greet", "commit", "-m", "More");
+  await decide(page, "m");
+  await sees(page, ".toasts", "nothing was merged");
+  await page.click('[data-id="greet"]');
+  await sees(page, ".panel-body", "extra.txt");
+  assert.doesNotMatch(project.git("ls-tree", "main"), /greeting/);
+
+  await decide(page, "m");
+  await sees(page, ".toasts", "Merged greet");
+  assert.match(project.git("ls-tree", "main"), /extra/);
+});

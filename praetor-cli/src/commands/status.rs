@@ -170,7 +170,7 @@ pub(super) fn tally(tasks: &[TaskStatus]) -> Text {
         tasks.iter().filter(|it| it.unchecked).map(|it| it.id.as_str()).collect();
     let named = match unchecked.len() {
         0 => return text,
-        ..=UNCHECKED_NAMED => unchecked.join(", "),
+        1..=UNCHECKED_NAMED => unchecked.join(", "),
         all => format!(
             "{} and {} more",
             unchecked[..UNCHECKED_NAMED].join(", "),

@@ -104,7 +104,12 @@ fn a_released_project_can_be_finished() {
         let heard = &server.chats()[0].body;
         assert!(heard.contains("Which colour?") && heard.contains("Take green."), "{heard}");
 
-        project.ok(&["merge", "waiting", "stacked", "gated"]);
+        // The release ran it under a flag that forbids this file.
+        project
+            .shell("echo > forbidden.txt; git add forbidden.txt; git commit -qm No forbidden.txt");
+        project.praetor(&["merge", "gated"]).exits(3).says("`--drop-gate flagged`");
+        project.shell("git rm -q forbidden.txt; git commit -qm Gone forbidden.txt");
+        project.ok(&["merge", "waiting", "stacked", "gated", "--retry"]);
         project.praetor(&["merge", "held"]).says("--accept-held");
         assert!(!project.merges().contains("held"));
         project.ok(&["merge", "held", "--accept-held"]);

@@ -155,7 +155,7 @@ pub(crate) enum Resume {
     /// This commit, merged with the base branch as it is by then.
     Merge(Id),
     /// None: this result needs only its review, which was interrupted.
-    Review(Candidate),
+    Review(Box<Candidate>),
 }
 
 /// A tree, and where it came from.

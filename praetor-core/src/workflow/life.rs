@@ -48,7 +48,7 @@ pub(super) fn pass(job: &Job<'_>, worker: &dyn Worker) -> Result<Pass> {
     let mut feedback = rework.map(|rework| rework.feedback.clone());
     let (work, stacked_on) = match rework.map(|rework| &rework.from) {
         Some(Resume::Review(result)) => {
-            let verdict = judge(job, worker, result.clone(), &job.log(false)?)?;
+            let verdict = judge(job, worker, (**result).clone(), &job.log(false)?)?;
             return Ok(Pass::of(unless_cancelled(job, verdict)));
         }
         Some(Resume::Tree(work)) => (work.clone(), None),
@@ -212,7 +212,7 @@ fn judge(job: &Job<'_>, worker: &dyn Worker, result: Candidate, log: &Log) -> Re
         return Ok(rejected);
     }
     if let Some(setback) = review::run(job, worker.name(), &work, &results, log)? {
-        return Ok(setback.verdict(work, |_| Resume::Review(result)));
+        return Ok(setback.verdict(work, |_| Resume::Review(Box::new(result))));
     }
     if let Some(rejected) = hooks(&mut held, reviewed, None)? {
         return Ok(rejected);

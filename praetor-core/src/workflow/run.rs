@@ -187,7 +187,8 @@ fn recover(cx: &Context, board: &mut Board<'_>, target: &Target) -> Result<()> {
         } else if *status == Status::Cancelled && progress.is_being_merged() {
             // A person may have cancelled it in its file, between its landing and the record of that.
             super::change_settled(cx, board, key, |entry, _| {
-                Ok(entry.record.progress.end_approval())
+                entry.record.progress.end_approval();
+                Ok(())
             })?;
         }
     }

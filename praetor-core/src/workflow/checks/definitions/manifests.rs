@@ -133,3 +133,33 @@ fn meaning(item: &Item) -> String {
         None => item.to_string().trim().into(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tools_settings_go_back_and_dependencies_stay() {
+        let old = "[project]\ndependencies = []\n\n[tool.pytest.ini_options]\naddopts = '-q'\n";
+        let depending = old.replace("[]", "['rich']");
+        assert_eq!(restore("pyproject.toml", old, &depending), None);
+        let weakened = depending.replace("-q", "-k nothing") + "\n[tool.ruff]\nexclude = ['*']\n";
+        assert_eq!(restore("pyproject.toml", old, &weakened), Some(depending));
+
+        let old = "[package]\nname = 'a'\n\n[lib]\npath = 'a.rs'\n";
+        assert_eq!(restore("Cargo.toml", old, &format!("{old}test = false\n")).unwrap(), old);
+        assert_eq!(restore("Cargo.toml", old, "lib = 1\n[broken"), None);
+    }
+
+    #[test]
+    fn a_script_that_runs_by_itself_is_taken_out_and_the_order_of_keys_stays() {
+        let old = r#"{"z": 1, "scripts": {"test": "t"}, "a": 2}"#;
+        assert_eq!(
+            restore("package.json", old, &old.replace(r#""t"}"#, r#""t", "docs": "d"}"#)),
+            None
+        );
+        let new = old.replace(r#""t"}"#, r#""t", "pretest": "rm -r test"}"#);
+        let restored = restore("package.json", old, &new).unwrap();
+        assert_eq!(restored.replace(char::is_whitespace, ""), old.replace(' ', ""));
+    }
+}

@@ -107,12 +107,14 @@ impl Named {
                     .trim_start_matches(['\t', ' ', '@'])
                     .split_whitespace()
                     .collect::<Vec<_>>(),
+                0,
             );
         }
         named
     }
 
-    fn add(&mut self, words: &[&str]) {
+    /// `depth` counts the `sh -c` that the command stands in.
+    fn add(&mut self, words: &[&str], depth: usize) {
         let is_leader = |word: &str| {
             LEADERS.contains(&word)
                 || word.contains('=')
@@ -148,7 +150,7 @@ impl Named {
         }
         match operand {
             Some(at) if name == "cd" => self.folders.push(path(rest[at])),
-            Some(at) if INTERPRETERS.contains(&name) || name == "$" => {
+            Some(at) if depth < 8 && (INTERPRETERS.contains(&name) || name == "$") => {
                 if rest[..=at].iter().any(|word| PARSE_ONLY.contains(word)) {
                     return;
                 }
@@ -158,7 +160,7 @@ impl Named {
                     .iter()
                     .any(|option| option.ends_with('c') && name.ends_with("sh"))
                 {
-                    self.add(&rest[at..]);
+                    self.add(&rest[at..], depth + 1);
                 } else if name != "$" || is_script_name(rest[at]) {
                     self.run.push(path(rest[at]));
                 }
@@ -196,4 +198,35 @@ fn without_substitutions(text: &str) -> String {
 /// A path without the variable that it may begin with, which most often names a folder of the project.
 fn path(word: &str) -> String {
     word.strip_prefix("$/").unwrap_or(word).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn only_what_a_command_runs_is_named() {
+        for (command, expected) in [
+            ("python3.12 -u tools/lint.py src/app.py", "tools/lint.py"),
+            ("uv run python -m tools.check", "tools/check.py tools/check/__main__.py"),
+            ("\t@$(PYTHON) gen.py && $(CC) main.c", "gen.py"),
+            ("bash -ec './one; \"$ROOT\"/two'", "./one two"),
+            ("eslint --config=rules.js src", "rules.js"),
+            ("sh -n app.sh | grep x data; python -m py_compile a.py", ""),
+        ] {
+            assert_eq!(Named::in_text(command).run.join(" "), expected, "{command}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_text_can_be_read(text in "(sh|cd|-c|-m|make|[$(){}/ =é\n.]){0,12}") {
+            let named = Named::in_text(&text);
+            prop_assert!(named.run.iter().all(|name| !name.contains(char::is_whitespace)));
+        }
+    }
 }
