@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use praetor_graph::Key;
 
 use crate::board::Board;
+use crate::report::BUILDS_ON;
 use crate::runtime::Context;
 use crate::workflow::{self, MergeOrder, Scope, Seen};
-use crate::{Error, Result, Runtime, Source, Status, Summary, TaskStatus, delivery};
+use crate::{Error, Result, Runtime, Source, Status, Summary, TaskStatus, delivery, text};
 
 /// The fewest digits that name a commit, as in git.
 const SHORTEST_COMMIT: usize = 4;
@@ -127,14 +128,25 @@ impl Runtime {
             let accept_held = merge.accept_held && merge.names.is_some();
             let order = MergeOrder { results, accept_held, accept_repairs: merge.accept_repairs };
             let mut summary = workflow::dispatch(&cx, &source, Scope::Merge(order), None)?;
+            // A result that the merge never took on has no reason of its own.
+            let board = Board::load_sound(&cx.shared, &source)?.0;
             for task in summary.tasks.iter_mut().filter(|task| task.status == Status::PendingMerge)
             {
-                let stored = cx.store().record(source.name(), task.id.as_str())?;
-                if attempts.get(&task.id) != Some(&task.attempts)
-                    && stored.is_some_and(|it| it.reason.is_none())
-                {
+                let key = board.graph.key(task.id.as_str());
+                let Some(key) = key.filter(|key| board.entry(*key).record.reason.is_none()) else {
+                    continue;
+                };
+                let unmerged =
+                    board.graph.dependencies(key).filter(|it| board.status(*it) != Status::Done);
+                let unmerged = text::enumerate(
+                    unmerged.map(|it| format!("{} ({})", board.graph.id(it), board.status(it))),
+                );
+                if attempts.get(&task.id) != Some(&task.attempts) {
                     task.reason =
                         Some("it has a new result since this merge began; read that first".into());
+                } else if !unmerged.is_empty() {
+                    task.reason =
+                        Some(format!("{BUILDS_ON} {unmerged}, which must be merged first"));
                 }
             }
             Ok(Merged { summary, skipped })

@@ -208,8 +208,7 @@ pub(crate) fn latest_result(cx: &Context, board: &Board<'_>, key: Key) -> Result
             Some(crate::store::Target::Branch(base)) => base.clone(),
             _ => cx.base()?,
         };
-        let start =
-            delivery::fork(repo, &base, candidate.map(|result| result.work.start), branch.tip)?;
+        let start = delivery::fork(repo, &base, candidate.map(|it| &**it), branch.tip)?;
         return Ok(LatestResult {
             start: start.unwrap_or(branch.tip),
             commit: branch.tip,

@@ -13,6 +13,9 @@ use crate::{MergeStrategy, Outcome, Priority, Review, Settings, Status, TaskId, 
 /// Begins a reason that holds only for as long as a parent is unmerged.
 pub(crate) const CANNOT_STACK: &str = "cannot start on top of";
 
+/// Begins the reason of a result that waits for its parents' merges.
+pub(crate) const BUILDS_ON: &str = "it builds on";
+
 /// Follows the name of a parked agent, in a reason that lapses when it is parked no more.
 pub(crate) const RATE_LIMITED: &str = " is rate limited until ";
 
@@ -224,7 +227,12 @@ impl Board<'_> {
                 Some("its runner is gone; the next run resumes it".into())
             }
             (Status::PendingMerge, _) => {
-                stored.or_else(|| Some("waits for `praetor merge`".into()))
+                let is_unmerged = parents(&|of| of != Status::Done).is_some();
+                let stored = stored.filter(|why| is_unmerged || !why.starts_with(BUILDS_ON));
+                let stuck = parents(&|of| !matches!(of, Status::Done | Status::PendingMerge));
+                let stuck =
+                    stuck.map(|names| format!("{BUILDS_ON} {names}, which must be merged first"));
+                stored.or(stuck).or_else(|| Some("waits for `praetor merge`".into()))
             }
             _ => stored,
         }

@@ -163,6 +163,14 @@ impl Task {
         &line[..line.floor_char_boundary(200)]
     }
 
+    /// A digest of what it asks for within `scope`, and not of how or when it is to run. Commits and
+    /// records hold it, so it is a stored format.
+    pub(crate) fn fingerprint(&self, scope: &str) -> String {
+        let asked = (self.title(), self.body.trim(), &self.run, &self.acceptance);
+        let text = serde_json::json!([scope, self.id, self.created, asked]).to_string();
+        format!("{:.16}", crate::project::digest(text.as_bytes()))
+    }
+
     pub(crate) fn path(&self) -> Option<&Path> {
         self.origin.as_ref().map(|origin| origin.path.as_path())
     }

@@ -230,3 +230,31 @@ fn a_result_that_is_halfway_into_the_checkout_is_taken_out_by_a_cancel() {
         assert_eq!(project.path("one").exists(), status == "a=done");
     }
 }
+
+#[test]
+fn a_status_line_that_git_puts_back_revives_no_result() {
+    for command in &TAKING_BACK[..2] {
+        let project = Project::new();
+        project.task("a", json!({"run": "echo > a"}));
+        project.ok(MANUAL);
+        project.shell("git add .praetor/tasks; git commit -qm tasks");
+        project.ok(command);
+        project.shell("git restore .");
+        project.ok(&["merge", "a"]).says("Skipping a: it is pending");
+        assert_eq!(project.merges(), "");
+    }
+}
+
+#[test]
+fn a_stacked_result_names_the_parent_that_it_waits_for_only_while_it_does() {
+    let project = Project::new();
+    project.task("a", json!({"run": "echo > a"}));
+    project.task("b", json!({"run": "echo > b", "depends_on": "a"}));
+    project.task("c", json!({"run": "echo > c", "depends_on": "a", "merge_strategy": "auto"}));
+    project.task("d", json!({"run": "echo > d", "depends_on": "b"}));
+    project.ok(&[MANUAL, &["--stack"]].concat());
+    project.ok(&["merge", "b"]).says("Skipping b: it builds on a (pending_merge)");
+    project.ok(&["merge", "a"]);
+    project.ok(&["cancel", "b"]);
+    project.ok(&["status"]).omits("builds on a").says("it builds on b (cancelled)");
+}

@@ -148,7 +148,11 @@ fn with_landed_parent() -> Project {
 
 #[test]
 fn a_child_waits_while_its_parents_work_is_off_the_base() {
-    for removal in ["git reset -q --hard HEAD~", "git revert --no-edit -m 1 HEAD"] {
+    for removal in [
+        "git reset -q --hard HEAD~",
+        "git revert -n -m 1 HEAD; git commit -qm 'Back out'",
+        "git rebase -q --force-rebase --root; git revert --no-edit HEAD",
+    ] {
         let project = with_landed_parent();
         project.shell(removal);
         for run in [AUTO, &["run"]] {
@@ -175,9 +179,10 @@ fn a_childs_result_waits_too_and_lands_once_the_parent_is_back() {
 #[test]
 fn a_parent_that_was_rebased_squashed_or_replaced_by_later_work_counts_as_there() {
     for rewrite in [
-        "git rebase -q --force-rebase --root; git rm -q a; git commit -qm later",
+        "git rebase -q --force-rebase --root; echo other > a; git commit -qam later",
         "git reset -q --soft HEAD~; echo third >> a; git commit -qam squashed",
-        "git rm -q a; git commit -qm later",
+        "git reset -q --soft HEAD~; git commit -qm squashed; echo other > a; git commit -qam later",
+        "git rm -q a; git commit -qm later -m 'Praetor-Task: tidy'",
     ] {
         let project = with_landed_parent();
         project.shell(rewrite);
@@ -231,4 +236,52 @@ fn a_failed_push_keeps_the_summary_and_a_later_run_pushes() {
     project.praetor(PUSHING).exits(1).says("2 tasks: 1 done, 1 failed").says("git push failed");
     fs::rename(project.outside("away"), project.outside("remote")).unwrap();
     project.praetor(PUSHING).says("pushed main to origin");
+}
+
+#[test]
+fn parents_that_were_squashed_into_one_commit_count_as_there() {
+    let project = with_landed_parent();
+    project.task("a2", json!({"run": "echo other > a", "depends_on": "a"}));
+    project.task("b", json!({"run": "echo > b", "depends_on": ["a", "a2"]}));
+    project.ok(MANUAL);
+    project.ok(&["merge", "a2"]);
+    project.shell("git reset -q --soft HEAD~2; git commit -qm squashed");
+    project.ok(AUTO);
+    assert_eq!(project.statuses(), "a2=done a=done b=done");
+}
+
+#[test]
+fn a_conflict_with_a_rewritten_base_can_be_resolved_by_hand_and_its_diff_is_what_lands() {
+    let (project, commit) = with_secret();
+    project.task("a", json!({"run": "echo task >> README.md"}));
+    project.ok(MANUAL);
+    project.ok(&["open", "a"]);
+    project.shell("git reset -q --hard HEAD~; echo user >> README.md; git commit -qam user");
+    project.shell(
+        "cd .praetor/worktrees/a; git merge main; echo both > README.md; git commit -qam mine",
+    );
+    project.ok(&["diff", "a"]).says("+both").omits("secret");
+    project.ok(&["merge", "a"]).says("Merged a");
+    assert_eq!(project.landed("README.md"), "both\n");
+    assert_secret_is_gone(&project, &commit);
+}
+
+#[test]
+fn a_new_task_under_an_old_id_runs_where_the_old_one_is_done() {
+    let project = with_committed_tasks();
+    project.ok(AUTO);
+    project.shell("git restore .");
+    project.task("b", json!({"run": "echo new >> list"}));
+    project.ok(AUTO);
+    assert_eq!(project.landed("list"), "a\nb\nnew\n");
+}
+
+#[test]
+fn a_landing_is_not_pushed_without_its_revert() {
+    let project = with_unpushed_commit();
+    project.task("a", json!({"run": "echo > a"}));
+    project.ok(AUTO);
+    project.shell("git revert --no-edit -m 1 HEAD");
+    project.ok(PUSHING).says("nothing is pushed");
+    assert_eq!(pushed(&project), "work\n");
 }

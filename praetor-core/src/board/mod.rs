@@ -29,8 +29,10 @@ pub(crate) struct Entry {
 impl Entry {
     fn new(Listed { task, status: filed }: Listed, stored: Option<Record>) -> Self {
         let mut record = stored.clone().unwrap_or_default();
-        let replaced =
-            record.created.is_some() && task.created.is_some() && record.created != task.created;
+        let is_rewritten = (record.mirrored, filed) == (Status::Done, Status::Pending)
+            && record.done_as.as_ref().is_some_and(|done| *done != task.fingerprint(""));
+        let replaced = is_rewritten
+            || record.created.is_some() && task.created.is_some() && record.created != task.created;
         let edited = filed != record.mirrored && filed != record.status;
         // `git restore` and `git stash` put `pending` back. That must neither reopen finished work
         // nor take a task from the session that has it.
@@ -38,7 +40,11 @@ impl Entry {
             (record.status, filed),
             (Status::Done | Status::Cancelled, _) | (Status::Running, Status::Pending)
         );
-        if replaced || edited && !restored {
+        // They can also put back a status of praetor's own, and with it a result that was taken back.
+        let waits = |status| matches!(status, Status::PendingMerge | Status::MergeFailed);
+        let is_stale = record.attempts > 0
+            && (filed == Status::Running || waits(filed) && !waits(record.status));
+        if replaced || edited && !restored && !is_stale {
             if replaced || filed == Status::Pending {
                 record.progress = Progress::default();
             }

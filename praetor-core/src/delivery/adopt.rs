@@ -20,9 +20,10 @@ pub(super) fn adopt(job: &Job<'_>) -> Result<Candidate> {
         })?
         .tip;
     let objects = repo.objects()?;
-    let start = fork(repo, job.branch_name(), None, tip)?.ok_or_else(|| {
-        Error::host(format!("{name} has no history in common with the base branch"))
-    })?;
+    let is_merged = objects.contains(git.base(job.branch_name())?.tip, tip)?;
+    let start = fork(repo, job.branch_name(), None, tip)?.or(is_merged.then_some(tip)).ok_or_else(
+        || Error::host(format!("{name} has no history in common with the base branch")),
+    )?;
     let tree = objects.tree_of(tip)?;
     let protect = job.settings.list(&keys::PROTECT);
     let screened = screen(repo, objects.tree_of(start)?, tree, job.cx.project().prefix(), protect)?;

@@ -73,8 +73,9 @@ pub(super) fn roll_back(cx: &Context, base: &str, landing: &Landing) -> Result<(
 /// merged that.
 pub(super) fn landed(cx: &Context, result: &Candidate, commit: Id, tip: Id) -> Result<Option<Id>> {
     let merges = cx.store().landings_of(result.kept)?.into_iter().map(|landing| landing.merge);
-    let commits: Vec<_> =
-        merges.chain(Some(commit).filter(|it| *it != result.work.start)).collect();
+    let commits: Vec<_> = merges
+        .chain(Some(commit).filter(|it| result.unchanged.is_none() || *it != result.work.start))
+        .collect();
     let present = cx.repo()?.objects()?.contained(tip, &commits)?;
     Ok(commits.into_iter().find(|commit| present.contains(commit)))
 }

@@ -1,5 +1,7 @@
 //! Lands one commit on the base branch: merges it in memory, checks that tree, then moves the branch.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::journal::{self, Arrival};
 use super::{Delivered, Host, OwnChange, missing_parent, trailers};
 use crate::git::{Advance, Branch, Id, Objects};
@@ -177,6 +179,7 @@ impl Lander<'_> {
         cx.store().close_landing(merge)?;
         let reason = match advance {
             Advance::Moved => {
+                cx.has_landed.store(true, Relaxed);
                 if is_rebased {
                     job.notice(format!("it started from a commit that {base} lacks, so only its own change has landed"));
                 }

@@ -24,6 +24,7 @@ pub(crate) use self::stack::{Stacked, stack};
 pub(crate) use self::trailers::landed_elsewhere;
 use crate::git::{Authority, Id};
 use crate::log::Log;
+use crate::report::BUILDS_ON;
 use crate::settings::keys;
 use crate::store::{Candidate, Target, Work};
 use crate::workflow::{Job, hooks};
@@ -177,7 +178,7 @@ fn try_landing(
     }
     if !is_held && !job.unmerged.is_empty() {
         let parents = text::enumerate(job.unmerged.iter().map(|(parent, _)| parent));
-        return waits(format!("it builds on {parents}, which must be merged first"));
+        return waits(format!("{BUILDS_ON} {parents}, which must be merged first"));
     }
     // People may have added commits to the branch.
     let work = Work { tree: job.cx.repo()?.objects()?.tree_of(commit)?, ..candidate.work.clone() };

@@ -21,21 +21,18 @@ impl OwnChange {
         (candidate, stacked_on): (&Candidate, &[(String, Id)]),
         commit: Id,
     ) -> Result<Self> {
-        let (objects, start) = (repo.objects()?, candidate.work.start);
-        // What the commit rests on: its start, and the base branch if a person has brought that in.
-        let start = Some(start).filter(|it| objects.contains(commit, *it).unwrap_or(false));
-        let was_added_to = candidate.published.as_ref().is_some_and(|(_, made)| *made != commit);
-        let former = was_added_to.then(|| repo.git()?.former_tip(base, commit)).flatten();
+        let (objects, foundations) =
+            (repo.objects()?, foundations(repo, base, Some(candidate), commit)?);
         let mut is_rebased = false;
-        for foundation in start.into_iter().chain(former) {
+        for &foundation in &foundations {
             is_rebased |= !is_on(&objects, tip, foundation, stacked_on)?;
         }
-        let ancestor = match (start, former) {
-            (Some(start), Some(former)) if is_rebased => repo.merge_commits(former, start)?.tree,
-            (Some(only), _) | (_, Some(only)) if is_rebased => objects.tree_of(only)?,
-            _ => return Ok(Self { merged: repo.merge_commits(tip, commit)?, is_rebased }),
+        let merged = match is_rebased.then(|| joined(repo, &foundations)).transpose()?.flatten() {
+            Some(fork) => {
+                repo.merge(objects.tree_of(fork)?, objects.tree_of(tip)?, objects.tree_of(commit)?)?
+            }
+            None => repo.merge_commits(tip, commit)?,
         };
-        let merged = repo.merge(ancestor, objects.tree_of(tip)?, objects.tree_of(commit)?)?;
         Ok(Self { merged, is_rebased })
     }
 }
@@ -54,23 +51,49 @@ fn is_on(objects: &Objects, tip: Id, mut start: Id, stacked_on: &[(String, Id)])
     Ok(true)
 }
 
-/// The commit against which the task's own change in `commit` shows: its `start`, unless a person
-/// has since brought a later state of the base branch in.
-pub(crate) fn fork(repo: &Repo, base: &str, start: Option<Id>, commit: Id) -> Result<Option<Id>> {
+/// The commit against which the task's own change in `commit` shows.
+pub(crate) fn fork(
+    repo: &Repo,
+    base: &str,
+    result: Option<&Candidate>,
+    commit: Id,
+) -> Result<Option<Id>> {
+    joined(repo, &foundations(repo, base, result, commit)?)
+}
+
+/// What the task's `commit` rests on: the result's start, and any state of the base branch that a
+/// person has brought in since. None is an ancestor of another.
+fn foundations(repo: &Repo, base: &str, result: Option<&Candidate>, commit: Id) -> Result<Vec<Id>> {
     let (git, objects) = (repo.require_git()?, repo.objects()?);
-    let start = start.filter(|start| objects.contains(commit, *start).unwrap_or(false));
-    if start.is_some() && start == objects.parent_of(commit) && objects.parents(commit).len() == 1 {
-        return Ok(start);
+    let is_untouched =
+        |it: &&Candidate| it.published.as_ref().is_none_or(|(_, made)| *made == commit);
+    if let Some(result) = result.filter(is_untouched) {
+        return Ok(vec![result.work.start]);
     }
-    let shared = objects.fork_point(git.base(base)?.tip, commit)?;
-    // A branch that a person has merged by hand shares all its commits with the base branch.
-    let later =
-        [git.former_tip(base, commit), shared].into_iter().flatten().filter(|it| *it != commit);
-    let mut newest = start;
-    for candidate in later {
-        if newest.is_none_or(|known| !objects.contains(known, candidate).unwrap_or(true)) {
-            newest = Some(candidate);
+    let mut known = git.former_tips(base);
+    known.extend(objects.fork_point(git.base(base)?.tip, commit)?);
+    known.extend(result.map(|result| result.work.start));
+    let brought_in = objects.contained(commit, &known)?;
+    // The base branch may have been at the task's own commits too, after a merge by hand.
+    let own =
+        result.map_or(Some(commit), |it| Some(it.commit()).filter(|own| *own != it.work.start));
+    let mut found = Vec::new();
+    for next in known.into_iter().filter(|next| brought_in.contains(next)) {
+        let is_in = |commit, ancestor| objects.contains(commit, ancestor).unwrap_or(false);
+        if !found.iter().any(|it| is_in(*it, next)) && !own.is_some_and(|own| is_in(next, own)) {
+            found.retain(|it| !is_in(next, *it));
+            found.push(next);
         }
     }
-    Ok(newest.or(shared))
+    Ok(found)
+}
+
+/// One commit that holds all of these. It is on no branch if there are several.
+fn joined(repo: &Repo, commits: &[Id]) -> Result<Option<Id>> {
+    let Some((&first, rest)) = commits.split_first() else { return Ok(None) };
+    let join = |all, &next| {
+        let tree = repo.merge_commits(all, next)?.tree;
+        repo.objects()?.keep_tree(tree, &[all, next], "praetor: what a result rests on\n")
+    };
+    rest.iter().try_fold(first, join).map(Some)
 }

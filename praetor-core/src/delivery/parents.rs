@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use praetor_graph::Key;
 
 use crate::board::Board;
-use crate::git::{Change, Id, Objects};
+use crate::git::{Change, Entry, Id, Objects, TASK_TRAILER};
 use crate::runtime::Context;
-use crate::store::{Candidate, Target};
-use crate::{Result, Source, Status};
+use crate::store::{Candidate, Target, Work};
+use crate::{Error, Result, Source, Status};
 
 /// A dependency whose result has landed on a branch.
 pub(crate) struct Parent {
@@ -55,42 +55,98 @@ pub(crate) fn missing_parent(
         let merges = cx.store().landings_of(result.kept)?.into_iter().map(|it| it.merge);
         commits.push(merges.chain([result.commit()]).collect::<Vec<_>>());
     }
-    let (present, tree) = (objects.contained(tip, &commits.concat())?, objects.tree_of(tip)?);
-    for (Parent { id, result }, commits) in parents.iter().zip(commits) {
+    let landed = objects.contained(tip, &commits.concat())?;
+    let mut missing = Vec::new();
+    for (parent, commits) in parents.iter().zip(&commits) {
         // `gc` may have let go of a result that is long finished.
-        let before = objects.tree_of(result.work.start);
+        let Work { start, tree, .. } = parent.result.work;
         let changes =
-            before.and_then(|it| objects.changes(it, result.work.tree)).unwrap_or_default();
-        let survives_in = |tree| changes.iter().any(|change| survives(&objects, change, tree));
-        let is_there = match commits.iter().find(|commit| present.contains(commit)) {
-            // Later work may have replaced all of it.
-            Some(&landed) => survives_in(tree) || !is_reverted(&objects, landed, &commits, tip)?,
-            None => {
-                // A rebase or an amend keeps the trailers, but an earlier run's commit has them too.
-                let named = repo.commits_of_task(tip, id)?;
-                let earlier = objects.contained(result.work.start, &named).unwrap_or_default();
-                survives_in(tree) || named.len() > earlier.len()
-            }
+            objects.tree_of(start).and_then(|it| objects.changes(it, tree)).unwrap_or_default();
+        let is_in_checkout = || {
+            Ok::<_, Error>(
+                checkout
+                    .map(|tree| tree())
+                    .transpose()?
+                    .is_some_and(|it| shows(&objects, &changes, it)),
+            )
         };
-        if !is_there
-            && !changes.is_empty()
-            && !checkout.map(|tree| tree()).transpose()?.is_some_and(survives_in)
-        {
-            let name = id.parse().map_or(id.clone(), |id| source.qualify(&id));
-            return Ok(Some(format!(
-                "the result of {id} is not on {base}; bring it back, or `praetor reset {name}` to have it made again"
-            )));
+        let fate = match fate(&objects, &changes, start, tip)? {
+            Fate::Absent if commits.iter().any(|commit| landed.contains(commit)) => Fate::Present,
+            // A rebase or an amend keeps the trailers, but an earlier run's commit has them too.
+            Fate::Absent => {
+                let named = repo.commits_of_task(tip, &parent.id)?;
+                let earlier = objects.contained(start, &named).unwrap_or_default();
+                if named.len() > earlier.len() { Fate::Present } else { Fate::Absent }
+            }
+            other => other,
+        };
+        if fate != Fate::Present && !is_in_checkout()? {
+            missing.push((parent, commits, fate));
         }
     }
-    Ok(None)
+    // A squash shows nothing of a parent whose lines another parent has replaced.
+    let present =
+        || parents.iter().filter(|parent| missing.iter().all(|(other, ..)| other.id != parent.id));
+    let is_under_another = |commits: &[Id]| {
+        present().any(|other| {
+            objects.contained(other.result.work.start, commits).is_ok_and(|it| !it.is_empty())
+        })
+    };
+    let first = missing
+        .iter()
+        .find(|(_, commits, fate)| *fate == Fate::Undone || !is_under_another(commits));
+    Ok(first.map(|(Parent { id, .. }, ..)| {
+        let name = id.parse().map_or(id.clone(), |id| source.qualify(&id));
+        format!(
+            "the result of {id} is not on {base}; bring it back, have it made again with \
+             `praetor reset {name}`, or remove the dependency"
+        )
+    }))
 }
 
-/// Whether `git revert` has undone one of `commits` since `landed`.
-fn is_reverted(objects: &Objects, landed: Id, commits: &[Id], tip: Id) -> Result<bool> {
-    let marks: Vec<_> =
-        commits.iter().map(|commit| format!("This reverts commit {commit}")).collect();
-    let mut later = objects.commits_since(landed, tip)?.into_iter().map(|it| objects.message(it));
-    Ok(later.any(|message| marks.iter().any(|mark| message.contains(mark))))
+/// What has become of a task's changes on a branch.
+#[derive(PartialEq)]
+enum Fate {
+    /// They are there, or later work has built on them.
+    Present,
+    /// A person's commit has taken them out and put nothing in their place, as a revert does.
+    Undone,
+    /// No state of the branch since the task's start shows them.
+    Absent,
+}
+
+fn fate(objects: &Objects, changes: &[Change], start: Id, tip: Id) -> Result<Fate> {
+    if changes.is_empty() || shows(objects, changes, objects.tree_of(tip)?) {
+        return Ok(Fate::Present);
+    }
+    let (since, mut commit) = (HashSet::<_>::from_iter(objects.commits_since(start, tip)?), tip);
+    while let Some(parent) = objects.parent_of(commit).filter(|parent| since.contains(parent)) {
+        let (before, after) = (objects.tree_of(parent)?, objects.tree_of(commit)?);
+        if shows(objects, changes, before) {
+            let adds_nothing = |Change { path, old, .. }: &Change| {
+                let [old, before, after] =
+                    [*old, objects.entry(before, path), objects.entry(after, path)]
+                        .map(|it| lines(objects, it));
+                after.iter().all(|line| before.contains(line) || old.contains(line))
+            };
+            let is_undone =
+                objects.trailer(commit, TASK_TRAILER).is_none() && changes.iter().all(adds_nothing);
+            return Ok(if is_undone { Fate::Undone } else { Fate::Present });
+        }
+        commit = parent;
+    }
+    Ok(Fate::Absent)
+}
+
+fn shows(objects: &Objects, changes: &[Change], tree: Id) -> bool {
+    changes.iter().any(|change| survives(objects, change, tree))
+}
+
+/// The distinct lines of a file.
+fn lines(objects: &Objects, entry: Option<Entry>) -> HashSet<Vec<u8>> {
+    let blob = entry.filter(|it| it.is_file()).and_then(|it| objects.blob(it.id).ok());
+    let lines = blob.iter().flat_map(|blob| blob.content().split(|&byte| byte == b'\n'));
+    lines.map(|line| line.trim_ascii().to_vec()).filter(|line| !line.is_empty()).collect()
 }
 
 /// Whether a tree shows most of a change to one file. A person may have squashed and edited it.
@@ -99,14 +155,9 @@ fn survives(objects: &Objects, Change { path, old, new }: &Change, tree: Id) -> 
     if now == *new || now == *old {
         return now == *new;
     }
-    let [old, new, now] = [*old, *new, now].map(|entry| {
-        let blob = entry.filter(|it| it.is_file()).and_then(|it| objects.blob(it.id).ok());
-        let lines = blob.iter().flat_map(|blob| blob.content().split(|&byte| byte == b'\n'));
-        lines.map(|line| line.trim_ascii().to_vec()).collect::<HashSet<_>>()
-    });
-    let added = new.difference(&old).filter(|line| !line.is_empty()).map(|line| now.contains(line));
-    let removed =
-        old.difference(&new).filter(|line| !line.is_empty()).map(|line| !now.contains(line));
+    let [old, new, now] = [*old, *new, now].map(|entry| lines(objects, entry));
+    let added = new.difference(&old).map(|line| now.contains(line));
+    let removed = old.difference(&new).map(|line| !now.contains(line));
     let mut shown: Vec<_> = added.collect();
     if shown.is_empty() {
         shown.extend(removed);

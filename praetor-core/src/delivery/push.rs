@@ -1,6 +1,7 @@
 //! Pushes what has landed, and no more of the user's own commits than that needs.
 
 use std::collections::HashSet;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Host;
 use crate::git::{Id, Objects, TASK_TRAILER};
@@ -16,6 +17,7 @@ pub(crate) fn push(cx: &Context, source: &Source, target: &Target) -> Result<()>
     let (Target::Branch(base), true) = (target, is_wanted) else { return Ok(()) };
     let (git, objects) = (cx.repo()?.require_git()?, cx.repo()?.objects()?);
     let (tip, pushed, remote) = (git.base(base)?.tip, git.tracking(base), git.remote_of(base));
+    let has_landed = cx.has_landed.swap(false, Relaxed);
     let unpushed = objects.walk([tip], pushed)?;
     let (of_tasks, mut own): (Vec<_>, Vec<_>) =
         unpushed.into_iter().partition(|commit| objects.trailer(*commit, TASK_TRAILER).is_some());
@@ -42,6 +44,25 @@ pub(crate) fn push(cx: &Context, source: &Source, target: &Target) -> Result<()>
         && objects.contained(parent, &needed)?.len() == needed.len()
     {
         last = parent;
+    }
+    // A later commit to the same files may mend the work, or take it back.
+    let changed = |from, to| objects.changes(objects.tree_of(from)?, objects.tree_of(to)?);
+    let later_files: HashSet<_> =
+        changed(last, tip)?.into_iter().map(|change| change.path).collect();
+    let mut is_amended = false;
+    for &commit in
+        needed.iter().filter(|commit| !later_files.is_empty() && Some(**commit) != pushed)
+    {
+        let changes = changed(objects.parent_of(commit).unwrap_or(commit), commit)?;
+        is_amended |= changes.iter().any(|change| later_files.contains(&change.path));
+    }
+    if is_amended && !has_landed {
+        say(format!(
+            "nothing is pushed, since nothing has landed, and your own commits change the work that {remote} lacks"
+        ));
+        return Ok(());
+    } else if is_amended {
+        last = tip;
     }
     git.push(&Host, base, last).map_err(|error| {
         error.with_hint(format!(

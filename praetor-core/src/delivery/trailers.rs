@@ -2,7 +2,6 @@
 
 use super::Host;
 use crate::git::{Id, Objects, TASK_TRAILER};
-use crate::project::digest;
 use crate::runtime::Context;
 use crate::settings::keys;
 use crate::store::{Candidate, Record};
@@ -44,18 +43,11 @@ pub(super) fn commit(job: &Job<'_>, tree: Id, parents: &[Id], message: &str) -> 
 fn message(job: &Job<'_>, subject: &str, agent: &str, checks: &[String]) -> String {
     let checks = if checks.is_empty() { "none".into() } else { text::enumerate(checks) };
     let (title, id, fingerprint) =
-        (job.task.title(), &job.task.id, fingerprint(job.source, &job.task));
+        (job.task.title(), &job.task.id, job.task.fingerprint(job.source.name()));
     crate::printable(&format!(
         "{subject}\n\n{title}\n\n{TASK_TRAILER}: {id}\nPraetor-Agent: {agent}\n\
          {CHECKS_TRAILER}: {checks}\n{FINGERPRINT_TRAILER}: {fingerprint}\n"
     ))
-}
-
-/// What the task asks for, and not how or when it is to run. This is a stored format.
-fn fingerprint(source: &Source, task: &Task) -> String {
-    let asked = (task.title(), task.body.trim(), &task.run, &task.acceptance);
-    let text = serde_json::json!([source.name(), task.id, task.created, asked]).to_string();
-    format!("{:.16}", digest(text.as_bytes()))
 }
 
 /// The commit by which `tip` has this very task from elsewhere: another clone, or a store that is
@@ -85,7 +77,7 @@ pub(crate) fn landed_elsewhere(
 
 fn is_of(cx: &Context, objects: &Objects, source: &Source, task: &Task, commit: Id) -> bool {
     if let Some(found) = objects.trailer(commit, FINGERPRINT_TRAILER) {
-        return found == fingerprint(source, task);
+        return found == task.fingerprint(source.name());
     }
     // The first release wrote no fingerprint. Its commit has the title, and may have the task's file.
     let message = objects.message(commit);

@@ -194,10 +194,11 @@ impl Git {
         self.call(["rev-parse", "--quiet", "--verify", &full]).id().ok()
     }
 
-    /// The newest ancestor of `commit` that was ever the tip of the branch, by its reflog.
-    pub(crate) fn former_tip(&self, name: &str, commit: Id) -> Option<Id> {
-        let call = self.call(["merge-base", "--fork-point", &format!("refs/heads/{name}")]);
-        call.arg(commit.to_string()).id().ok()
+    /// The latest commits that the branch has been at, by its reflog.
+    pub(crate) fn former_tips(&self, name: &str) -> Vec<Id> {
+        let call = self.call(["rev-list", "--walk-reflogs", "--max-count=1000"]);
+        let listed = call.args([&format!("refs/heads/{name}"), "--"]).text().unwrap_or_default();
+        listed.lines().filter_map(|line| line.parse().ok()).collect()
     }
 
     /// Moves the branch on its remote to `commit`, never by force.

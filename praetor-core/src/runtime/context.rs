@@ -1,6 +1,7 @@
 //! What one command works with.
 
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use praetor_sandbox::Upstream;
@@ -33,6 +34,8 @@ pub(crate) struct Context {
     pub(crate) journals: Journals,
     /// Set for a dry run, whose tasks leave no events.
     pub(crate) is_rehearsal: bool,
+    /// Whether a result has landed since the last push.
+    pub(crate) has_landed: AtomicBool,
     base: OnceLock<Result<String>>,
     checked_out: OnceLock<String>,
 }
@@ -50,6 +53,7 @@ impl Context {
             prompts: OnceLock::new(),
             journals: Journals::default(),
             is_rehearsal: false,
+            has_landed: AtomicBool::new(false),
             base: OnceLock::new(),
             checked_out: OnceLock::new(),
         }

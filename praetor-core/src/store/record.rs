@@ -20,6 +20,9 @@ pub(crate) struct Record {
     pub(crate) mirrored: Status,
     /// Tells a new task from an earlier one that had the same id.
     pub(crate) created: Option<Timestamp>,
+    /// Its fingerprint when it was last done. A pending file with another holds a new task.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) done_as: Option<String>,
     /// The dispatcher that has it, while it is running.
     pub(crate) owner: Option<String>,
     /// Why it failed or waits.

@@ -140,6 +140,7 @@ pub(super) fn arrive(entry: &mut Entry, arrival: Arrival, events: &mut Vec<Event
             events.extend(reason.clone().map(|reason| EventKind::Unchanged { branch, reason }))
         }
     }
+    entry.record.done_as = entry.task.path().map(|_| entry.task.fingerprint(""));
     release(entry, Status::Done, reason)
 }
 

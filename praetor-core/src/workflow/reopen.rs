@@ -122,7 +122,7 @@ fn waiting_work(
     if let Some(result) = result.filter(|result| result.commit() == branch.tip) {
         return Ok(Some(result.work.clone()));
     }
-    let start = delivery::fork(repo, base, result.map(|it| it.work.start), branch.tip)?;
+    let start = delivery::fork(repo, base, result, branch.tip)?;
     Ok(Some(Work::new(start.unwrap_or(branch.tip), repo.objects()?.tree_of(branch.tip)?)))
 }
 
