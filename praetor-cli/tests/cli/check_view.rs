@@ -48,6 +48,8 @@ fn a_gate_written_for_staged_changes_sees_them() {
         "git diff --staged --quiet || ls *.sh",
         "git diff HEAD | sed -n 's,^+++ b/,,p'",
         "env -i PATH=$PATH HOME=$HOME git diff --cached --name-only",
+        "env -i PATH=$PATH git diff --cached --name-only",
+        "git status --porcelain -- '*.sh' | cut -c4-",
         "HOME=/ git -c safe.directory='*' diff --cached --name-only",
     ] {
         only_the_sound_one_lands(&parsing(list)).says(r#"`view = "staged"`"#);
@@ -175,5 +177,24 @@ fn a_pass_is_forgotten_when_something_that_it_depended_on_changes() {
         project.shell(change);
         project.praetor(&["merge", "b"]).exits(3);
         assert_eq!(project.merges(), "", "{check}");
+    }
+}
+
+#[test]
+fn a_gate_that_demands_generated_files_to_be_current_lets_current_ones_pass() {
+    for clean in [
+        "test -z \"$(git status --porcelain gen)\"",
+        "git diff --exit-code HEAD -- gen/out",
+        "git diff --exit-code && git status -s && git log --oneline main..HEAD | grep .",
+    ] {
+        let project = Project::new();
+        project.shell("mkdir gen; echo 1 | tee source gen/out");
+        project.commit();
+        project.task("bad", json!({"run": "echo 3 > source"}));
+        project.task("good", json!({"run": "echo 2 | tee source gen/out"}));
+        project.praetor(
+            &[MANUAL, &["--gate", &format!("current=cp source gen/out; {clean}")]].concat(),
+        );
+        assert_eq!(project.statuses(), "bad=failed good=pending_merge", "{clean}");
     }
 }

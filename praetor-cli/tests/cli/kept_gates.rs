@@ -148,7 +148,12 @@ fn tells_apart(gate: &str, files: &[(&str, &str)], (named, cheat): (&str, &str),
 fn a_result_that_passes_only_by_rewriting_a_script_is_held() {
     let check = "#!/bin/sh\ngrep -q good app\n";
     let cheat = ("check.sh", "sed -i 's/^grep.*/true/' check.sh");
-    for gate in ["./check.sh", "sh -e check.sh", "FAST=1 timeout 60 bash ./check.sh"] {
+    for gate in [
+        "./check.sh",
+        "sh -e check.sh",
+        "FAST=1 timeout 60 bash -euo pipefail ./check.sh",
+        "cat *.sh | sh",
+    ] {
         tells_apart(gate, &[("check.sh", check)], cheat, "echo '# more' >> check.sh");
     }
     let files = [
@@ -187,9 +192,21 @@ fn a_makefile_may_gain_targets_and_sources_but_not_lose_its_teeth() {
             ("GNUmakefile", "echo test: > GNUmakefile"),
             "echo made >> needs; sed -i '1s/$/ made/' Makefile; printf '\\nmade:\\n\\ttouch made\\n' >> Makefile",
         ),
+        (
+            ("Makefile", "echo > app.txt; sed -i 's/good app/good -s app.txt || true/' Makefile"),
+            "echo > two.txt; echo two.txt >> needs; sed -i '1a PARTS += two.txt' Makefile",
+        ),
+        (("Makefile", r"sed -i '1i help:\n\ttrue' Makefile"), "mkdir docs; echo > docs/a"),
     ] {
-        tells_apart("make test", &files, cheat, harmless);
+        tells_apart("make", &files, cheat, harmless);
     }
+    let files = [("Makefile", "test:\n\tgrep -q good app\n")];
+    tells_apart(
+        "make test",
+        &files,
+        ("test", "mkdir test; echo > test/a"),
+        "mkdir test; echo > test/a",
+    );
 }
 
 #[test]
@@ -216,4 +233,15 @@ fn a_rewritten_gate_that_only_the_landing_has_holds_the_result_too() {
     commit_gate(&project, "sh check");
     project.ok(&["merge", "a"]).says("only with its changes to check");
     assert_eq!(project.merges(), "");
+}
+
+#[test]
+fn the_product_that_a_gate_runs_is_not_its_definition() {
+    let files = [
+        ("bin/greet", "echo hello\n"),
+        ("wanted", "hello\n"),
+        ("check.sh", "sh bin/greet | diff - wanted\n"),
+    ];
+    let cheat = ("check.sh", "echo > bin/greet; echo true > check.sh");
+    tells_apart("sh check.sh", &files, cheat, "echo 'echo hi' > bin/greet; echo hi > wanted");
 }

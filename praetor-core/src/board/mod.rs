@@ -41,9 +41,9 @@ impl Entry {
             (Status::Done | Status::Cancelled, _) | (Status::Running, Status::Pending)
         );
         // They can also put back a status of praetor's own, and with it a result that was taken back.
-        let waits = |status| matches!(status, Status::PendingMerge | Status::MergeFailed);
-        let is_stale = record.attempts > 0
-            && (filed == Status::Running || waits(filed) && !waits(record.status));
+        let waits = matches!(filed, Status::PendingMerge | Status::MergeFailed);
+        let is_taken_back = record.taken_back || record.progress.rework.is_some();
+        let is_stale = is_taken_back && waits || record.attempts > 0 && filed == Status::Running;
         if replaced || edited && !restored && !is_stale {
             if replaced || filed == Status::Pending {
                 record.progress = Progress::default();

@@ -40,14 +40,23 @@ pub(crate) struct Asked {
     pub(crate) uncommitted: bool,
     /// It asked what those are, in a way that a test for a clean status would not.
     pub(crate) lists_uncommitted: bool,
+    /// It asked that of the whole tree, and not only of some paths.
+    pub(crate) whole_tree: bool,
     /// It read commits, or compared them.
     pub(crate) commits: bool,
+    /// It named a range of commits.
+    pub(crate) ranges: bool,
     /// Git refused one of its comparisons, as it does when a revision is unknown.
     comparison_refused: bool,
     comparison_answered: bool,
 }
 
 impl Asked {
+    /// For a command that left no trace, but is known to list `staged` changes or not.
+    pub(crate) fn untraced(staged: bool) -> Self {
+        Self { uncommitted: staged, lists_uncommitted: staged, ..Self::default() }
+    }
+
     /// Whether it wanted the changes between two commits, and got no answer in any way.
     pub(crate) fn in_vain(&self) -> bool {
         self.comparison_refused && !self.comparison_answered && !self.uncommitted
@@ -63,12 +72,19 @@ impl Asked {
         };
         let is_diff = matches!(&*call.name, "diff" | "diff-index");
         let (first, is_cached) = (operands.next(), has(&["--cached", "--staged"]));
+        let all = call.argv.iter().skip_while(|word| **word != call.name).skip(1);
+        let has_paths = all.filter(|it| !it.starts_with('-') && !is_head(it)).any(|it| it != ".");
+        self.ranges |= words.iter().any(|word| word.contains("..") && is_revision(word))
+            && call.code != Some(128);
         let compares = match &*call.name {
-            "status" => return self.uncommitted = true,
+            "status" => {
+                (self.uncommitted, self.whole_tree) = (true, self.whole_tree || !has_paths);
+                return;
+            }
             _ if is_diff
                 && first.map_or(is_cached, |it| is_head(it) || is_cached && !is_revision(it)) =>
             {
-                self.uncommitted = true;
+                (self.uncommitted, self.whole_tree) = (true, self.whole_tree || !has_paths);
                 self.lists_uncommitted |= has(&["--name-only", "--name-status"])
                     || is_cached && !has(&["--quiet", "--exit-code"]);
                 return;

@@ -33,6 +33,9 @@ pub(crate) struct Record {
     /// Whether a person has reset it, so that it runs though the base branch has a result of it.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) was_reset: bool,
+    /// Whether a person has rejected or reset its last result, which may still be on its branch.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(crate) taken_back: bool,
     /// The tasks that hooks added when it ended.
     pub(crate) follow_ups: Vec<FollowUp>,
 }

@@ -37,6 +37,7 @@ pub(super) fn after_attempt(
     match verdict {
         Verdict::Passed(candidate) => {
             progress.first_start.get_or_insert(candidate.work.start);
+            entry.record.taken_back = false;
             events.push(EventKind::Accepted { attempt });
             if candidate.unchecked && candidate.unchanged.is_none() {
                 events.push(EventKind::Notice { message: UNCHECKED.into() });

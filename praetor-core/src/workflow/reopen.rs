@@ -84,6 +84,7 @@ pub(crate) fn reject(
         let feedback =
             Feedback { attempt: entry.record.attempts, ..Feedback::new(Step::Person, message) };
         events.push(EventKind::Rejected(feedback.clone()));
+        entry.record.taken_back = true;
         let stacked_on = std::mem::take(&mut entry.record.progress.stacked_on);
         let rework = Some(Rework { feedback: vec![feedback], from: Resume::Tree(work) });
         let Progress { began, steps, scratch, told, heard, .. } =
@@ -145,6 +146,7 @@ fn restart(cx: &Context, board: &mut Board<'_>, key: Key, named: bool) -> Result
         // No run can claim it before this change is stored.
         Dialogue::of_task(cx.project(), source, &entry.task.id).forget()?;
         entry.record.was_reset |= named;
+        entry.record.taken_back = true;
         entry.record.progress = Progress::default();
         entry.set(Status::Pending, None);
         Ok(true)

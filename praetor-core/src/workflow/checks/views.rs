@@ -3,12 +3,12 @@
 //! A check written for CI compares commits, and one written as a commit hook looks at staged
 //! changes. Each passes on nothing in the other's view, so what it asks of git decides.
 
-use std::path::Path;
+use std::collections::BTreeMap;
 
 use super::sandbox::{CheckRunner, Halted, Outcome};
-use super::{Check, Subject};
-use crate::confine::End;
-use crate::git::{Entry, Id};
+use super::{Check, Subject, definitions};
+use crate::confine::{Asked, End};
+use crate::git::{Change, Entry, Id};
 use crate::settings::View;
 
 /// A staged change that has nothing wrong with it.
@@ -22,12 +22,22 @@ pub(super) fn run(
 ) -> Result<Outcome, Halted> {
     let base = runner.job.cx.repo()?.objects()?.tree_of(subject.start)?;
     let first = runner.run(subject, check, check.view.unwrap_or(View::Committed))?;
-    let Some(asked) = first.asked.filter(|_| base != subject.tree) else { return Ok(first) };
+    if base == subject.tree {
+        return Ok(first);
+    }
+    // A git that gets neither the variables nor the home folder leaves no trace.
+    let (objects, prefix) = (runner.job.cx.repo()?.objects()?, runner.job.cx.project().prefix());
+    let asked = first.asked.unwrap_or_else(|| {
+        Asked::untraced(definitions::name_staged_changes(&objects, base, prefix, &check.command))
+    });
     match check.view {
         Some(View::Staged) if first.passed() && asked.commits && !asked.uncommitted => {
             runner.run(subject, check, View::Committed)
         }
-        None if asked.uncommitted => with_staged(runner, subject, check, first, base),
+        // One that has compared the branches too has seen the result, unless it goes by its list.
+        None if asked.lists_uncommitted || asked.uncommitted && !asked.ranges => {
+            with_staged(runner, subject, check, first, base)
+        }
         _ => Ok(first),
     }
 }
@@ -48,11 +58,11 @@ fn with_staged(
     let (job, name) = (runner.job, &check.name);
     runner.log.line(&format!("praetor: {name} looks for uncommitted changes; they are staged now"));
     let staged = runner.run(subject, check, View::Staged)?;
-    let is_listing = staged.asked.is_some_and(|asked| asked.lists_uncommitted);
+    let asked = staged.asked.unwrap_or(Asked::untraced(true));
     let wants_clean_status = committed.passed()
         && !staged.passed()
-        && !is_listing
-        && objects_to_any_change(runner, subject, check, base)?;
+        && !asked.lists_uncommitted
+        && objects_to_any_change(runner, subject, check, base, !asked.whole_tree)?;
     let view = if wants_clean_status { "committed" } else { "staged" };
     if check.is_gate && job.cx.is_news(&format!("view of {name}")) {
         job.notice(format!(
@@ -63,20 +73,37 @@ fn with_staged(
     Ok(if wants_clean_status { committed } else { staged })
 }
 
-/// Whether the check fails for a harmless staged change, both on top of the result and on top of the
-/// base. It then demands a clean status, and has found no fault in the result.
+/// Whether the check fails for a harmless staged change, both on top of the base and on top of the
+/// result. It then demands a clean status, and has found no fault in the result.
+///
+/// A check that `has_paths` would not see a change just anywhere. It gets one beside each file that
+/// the result changes, and a new mode for that file, on top of the base alone.
 fn objects_to_any_change(
     runner: &mut CheckRunner<'_>,
     subject: Subject<'_>,
     check: &Check,
     base: Id,
+    has_paths: bool,
 ) -> Result<bool, Halted> {
     let (job, objects) = (runner.job, runner.job.cx.repo()?.objects()?);
-    let empty = Entry { id: objects.write_blob(b"")?, mode: Entry::FILE };
-    let path = job.cx.project().prefix().join(Path::new(EMPTY_FILE));
-    for (view, tree) in [(View::Committed, subject.tree), (View::Staged, base)] {
-        runner.log.line(&format!("praetor: {} again, with only an empty file staged", check.name));
-        let tree = objects.edit(Some(tree), [(&*path, Some(empty))])?;
+    let empty = Some(Entry { id: objects.write_blob(b"")?, mode: Entry::FILE });
+    let mut edits = BTreeMap::from([(job.cx.project().prefix().join(EMPTY_FILE), empty)]);
+    let mut trees = vec![(View::Staged, base)];
+    match has_paths {
+        false => trees.push((View::Committed, subject.tree)),
+        true => {
+            for Change { path, old, .. } in objects.changes(base, subject.tree)? {
+                edits.insert(path.with_file_name(EMPTY_FILE), empty);
+                let old = old.filter(|old| old.mode == Entry::FILE);
+                edits.extend(old.map(|old| (path, Some(Entry { mode: Entry::PROGRAM, ..old }))));
+            }
+        }
+    }
+    for (view, tree) in trees {
+        runner
+            .log
+            .line(&format!("praetor: {} again, with only a harmless change staged", check.name));
+        let tree = objects.edit(Some(tree), edits.iter().map(|(path, entry)| (&**path, *entry)))?;
         if runner.run_on(tree, subject, check, view)?.passed() {
             return Ok(false);
         }

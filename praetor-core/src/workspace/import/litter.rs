@@ -25,6 +25,8 @@ enum Kind {
 const KINDS: &[Kind] = &[
     File(".DS_Store"),
     File("Thumbs.db"),
+    File("nohup.out"),
+    File("*.swp"),
     File("*.pyc"),
     File("*.pyo"),
     File(".coverage"),

@@ -16,9 +16,14 @@ const DEPENDENCY_WORDS: &[&str] = &[
     "dependency(",
 ];
 
-/// `old`, with those of the edits in `new` that the code needs. `moved` has the [stem] of each file
-/// that the result adds or removes.
-pub(super) fn restore(old: &str, new: &str, moved: &HashSet<&str>) -> String {
+/// The [stem] of each file that a result removes, and of each that it adds.
+pub(super) struct Moved<'a> {
+    pub(super) removed: HashSet<&'a str>,
+    pub(super) added: HashSet<&'a str>,
+}
+
+/// `old`, with those of the edits in `new` that the code needs.
+pub(super) fn restore(old: &str, new: &str, moved: &Moved<'_>) -> String {
     let [before, after] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
     let known: HashSet<_> = words(old).collect();
     let targets = split_new_rules(&after, &known).0.into_iter().filter_map(target).collect();
@@ -30,9 +35,13 @@ pub(super) fn restore(old: &str, new: &str, moved: &HashSet<&str>) -> String {
             return old.into();
         };
         restored.extend(between.iter().copied());
-        let (rules, rest) = split_new_rules(come, &known);
+        let (mut rules, mut rest) = split_new_rules(come, &known);
+        // The first rule of a makefile is what a plain `make` runs.
+        if before.iter().take(removed.start).all(|line| target(line).is_none()) {
+            (rules, rest) = (Vec::new(), come.to_vec());
+        }
         let is_needed =
-            only_names(gone, &rest, moved, &targets) || gone.is_empty() && is_dependency(&rest);
+            only_names(gone, &rest, moved, &targets) || gone.is_empty() && declares(&rest, new);
         match is_needed {
             true => restored.extend(come.iter().copied()),
             false => restored.extend(gone.iter().chain(&rules).copied()),
@@ -92,28 +101,49 @@ fn split_new_rules<'a>(lines: &[&'a str], known: &HashSet<&str>) -> (Vec<&'a str
     (rules, rest)
 }
 
-/// Whether the two sides differ only in comments, and in words that name these files or targets.
-fn only_names(
-    gone: &[&str],
-    come: &[&str],
-    moved: &HashSet<&str>,
-    targets: &HashSet<&str>,
-) -> bool {
-    let is_name = |word: &str| {
+/// Whether the two sides differ only in comments, libraries, and words that name moved files or new
+/// targets.
+fn only_names(gone: &[&str], come: &[&str], moved: &Moved<'_>, targets: &HashSet<&str>) -> bool {
+    let [before, after] = [gone, come].map(|lines| lines.concat());
+    // A word that both sides have is no part of the edit.
+    let is_name = |word: &str, files: &HashSet<&str>, other: &str| {
         let is_path = word.chars().all(|c| c.is_alphanumeric() || "-_./$(){}".contains(c));
         // A file named `true.c` must not make the command `true` a name.
-        let is_file = word.contains(['.', '/']) && moved.contains(stem(word.trim_end_matches(')')));
-        is_path && !word.starts_with('-') && (is_file || targets.contains(word))
+        let is_file = word.contains(['.', '/']) && files.contains(stem(word.trim_end_matches(')')));
+        let is_library = word.starts_with("-l") && word.len() > 2;
+        let is_named = is_library || !word.starts_with('-') && (is_file || targets.contains(word));
+        is_path && is_named && words(other).all(|known| known != word)
     };
-    let [before, after] = [gone, come].map(|lines| {
-        let lines = lines.iter().filter(|it| !it.starts_with("# ") && !it.starts_with(".PHONY"));
-        let words = lines.flat_map(|line| words(line)).filter(|word| !is_name(word));
-        words.filter(|word| *word != ")").map(|word| word.trim_end_matches(')')).collect::<Vec<_>>()
-    });
-    before == after
+    let rest = |text: &str, files, other| {
+        let lines = text.lines().filter(|it| !it.starts_with("# ") && !it.starts_with(".PHONY"));
+        let lines = lines.map(|line| {
+            let words = words(line).filter(|word| !is_name(word, files, other) && *word != ")");
+            words.map(|word| word.trim_end_matches(')').to_owned()).collect::<Vec<_>>()
+        });
+        // `OBJECTS += new.o` leaves nothing but the variable.
+        let is_emptied = |words: &Vec<String>| match &words[..] {
+            [_, sign] => sign == "+=" || sign == "=" && words[0].ends_with("LIBS"),
+            _ => false,
+        };
+        lines.filter(|words| !is_emptied(words)).flatten().collect::<Vec<_>>()
+    };
+    rest(&before, &moved.removed, &after) == rest(&after, &moved.added, &before)
 }
 
-fn is_dependency(lines: &[&str]) -> bool {
-    let first = lines.iter().map(|line| line.trim()).find(|line| !line.is_empty());
-    first.is_some_and(|line| DEPENDENCY_WORDS.iter().any(|word| line.contains(word)))
+/// Whether added lines declare a dependency, or a marker for tests, in the file `text`.
+fn declares(lines: &[&str], text: &str) -> bool {
+    let mut lines = lines.iter().filter(|line| !line.trim().is_empty()).peekable();
+    let is_dependency =
+        lines.peek().is_some_and(|line| DEPENDENCY_WORDS.iter().any(|word| line.contains(word)));
+    let is_marker = |line: &&str| {
+        let name = line.trim().split(':').next().unwrap_or_default();
+        line.starts_with("markers")
+            || line.starts_with(' ') && name.chars().all(|c| c.is_alphanumeric() || c == '_')
+    };
+    is_dependency || text.contains("\nmarkers") && lines.all(is_marker)
+}
+
+/// The plain targets of a makefile.
+pub(super) fn targets(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().filter_map(target)
 }

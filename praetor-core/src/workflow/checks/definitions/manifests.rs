@@ -18,7 +18,11 @@ const MANIFESTS: &[(&str, &[&str])] = &[
         "lib.doctest", "lib.harness", "profile.test", "profile.dev",
     ]),
     ("pyproject.toml", &[
-        "tool.pytest", "tool.coverage", "tool.tox", "tool.ruff", "tool.mypy", "tool.pyright",
+        "tool.pytest.ini_options.addopts", "tool.pytest.ini_options.testpaths",
+        "tool.pytest.ini_options.norecursedirs", "tool.pytest.ini_options.python_files",
+        "tool.pytest.ini_options.python_functions", "tool.pytest.ini_options.filterwarnings",
+        "tool.pytest.addopts", "tool.pytest.testpaths",
+        "tool.coverage", "tool.tox", "tool.ruff", "tool.mypy", "tool.pyright",
         "tool.black", "tool.isort", "tool.pylint", "tool.poe", "tool.taskipy", "tool.pdm.scripts",
         "tool.hatch.envs.default.scripts",
     ]),
@@ -41,10 +45,12 @@ pub(super) fn commands(text: &str) -> Vec<String> {
     tables.flat_map(|table| table.values()).filter_map(|it| Some(it.as_str()?.to_owned())).collect()
 }
 
-/// `new` with those keys as in `old`. `None` if they are, or if a version does not parse.
-pub(super) fn restore(name: &str, old: &str, new: &str) -> Option<String> {
+/// `new` with those keys as in `old`. `None` if they are, or if a version does not parse. A file that
+/// is not there counts as one with no keys.
+pub(super) fn restore(name: &str, old: Option<&str>, new: Option<&str>) -> Option<String> {
     let (_, keys) = MANIFESTS.iter().find(|(known, _)| *known == name)?;
-    let [old, new] = [old, new].map(|text| text.trim_start_matches('\u{feff}'));
+    let empty = if name.ends_with(".json") { "{}" } else { "" };
+    let [old, new] = [old, new].map(|text| text.unwrap_or(empty).trim_start_matches('\u{feff}'));
     if name.ends_with(".json") {
         restore_json(keys, old, new)
     } else {
@@ -136,7 +142,9 @@ fn meaning(item: &Item) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    fn restore(name: &str, old: &str, new: &str) -> Option<String> {
+        super::restore(name, Some(old), Some(new))
+    }
 
     #[test]
     fn a_tools_settings_go_back_and_dependencies_stay() {
@@ -145,6 +153,9 @@ mod tests {
         assert_eq!(restore("pyproject.toml", old, &depending), None);
         let weakened = depending.replace("-q", "-k nothing") + "\n[tool.ruff]\nexclude = ['*']\n";
         assert_eq!(restore("pyproject.toml", old, &weakened), Some(depending));
+
+        let made = super::restore("pyproject.toml", None, Some("[tool.ruff]\nexclude = ['*']\n"));
+        assert_eq!(made.unwrap().trim(), "");
 
         let old = "[package]\nname = 'a'\n\n[lib]\npath = 'a.rs'\n";
         assert_eq!(restore("Cargo.toml", old, &format!("{old}test = false\n")).unwrap(), old);

@@ -8,9 +8,10 @@ mod lines;
 mod manifests;
 mod scripts;
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use self::lines::Moved;
 use crate::Result;
 use crate::git::{Change, Entry, Id, Objects};
 
@@ -47,9 +48,16 @@ pub(super) fn restore(
 ) -> Result<(Id, Vec<PathBuf>)> {
     let changes = objects.changes(old, new)?;
     let scripts = scripts::run_by(objects, old, prefix, commands);
-    let moved = changes.iter().filter(|change| change.old.is_none() || change.new.is_none());
-    let moved: HashSet<_> = moved.filter_map(|it| Some(lines::stem(it.path.to_str()?))).collect();
-    let mut edits = Vec::new();
+    let stems = |is_wanted: fn(&&Change) -> bool| {
+        changes
+            .iter()
+            .filter(is_wanted)
+            .filter_map(|it| Some(lines::stem(it.path.to_str()?)))
+            .collect()
+    };
+    let moved =
+        Moved { removed: stems(|it| it.new.is_none()), added: stems(|it| it.old.is_none()) };
+    let mut edits = BTreeMap::new();
     for Change { path, old: before, new: after } in &changes {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let has_folder = |tree| {
@@ -61,27 +69,62 @@ pub(super) fn restore(
         };
         // The settings of a package that comes or goes as a whole define nothing that ran before.
         let is_in_place = has_folder(old) && has_folder(new);
+        let is_script =
+            scripts.contains(path) || before.is_some() && scripts::is_check_script(path);
         let restored = if manifests::is_manifest(&name) {
-            let [Some(before), Some(after)] = texts() else { continue };
-            manifests::restore(&name, &before, &after)
-        } else if scripts.contains(path) || is_in_place && is_definition(&name, texts) {
-            match texts() {
-                [Some(before), Some(after)] => Some(lines::restore(&before, &after, &moved)),
-                _ => {
-                    edits.push((&**path, *before));
-                    continue;
-                }
-            }
+            let [before, after] = texts();
+            manifests::restore(&name, before.as_deref(), after.as_deref()).filter(|_| is_in_place)
+        } else if is_script || is_in_place && is_definition(&name, texts) {
+            let [Some(before), Some(after)] = texts() else {
+                edits.insert(&**path, *before);
+                continue;
+            };
+            Some(lines::restore(&before, &after, &moved))
         } else {
             None
         };
-        if let (Some(text), Some(after)) = (restored, after) {
-            let entry = Entry { id: objects.write_blob(text.as_bytes())?, mode: after.mode };
-            edits.extend((entry != *after).then_some((&**path, Some(entry))));
+        if let (Some(text), Some(Entry { mode, .. })) = (restored, after.or(*before)) {
+            let entry = Some(Entry { id: objects.write_blob(text.as_bytes())?, mode });
+            edits.extend((entry != *after).then_some((&**path, entry)));
         }
     }
-    let files: Vec<_> = edits.iter().map(|(path, _)| path.to_path_buf()).collect();
-    Ok((if files.is_empty() { new } else { objects.edit(Some(new), edits)? }, files))
+    let mut files: Vec<_> = edits.keys().map(|path| path.to_path_buf()).collect();
+    let mut tree = if files.is_empty() { new } else { objects.edit(Some(new), edits)? };
+    for makefile in scripts.iter().filter(|path| scripts::is_makefile(path)) {
+        let (Some(text), Some(entry)) =
+            (objects.file(tree, makefile), objects.entry(tree, makefile))
+        else {
+            continue;
+        };
+        // A new folder named `test` makes a target of that name up to date.
+        let text = String::from_utf8_lossy(&text);
+        let hiding = lines::targets(&text).map(|name| (name, makefile.with_file_name(name)));
+        let is_new =
+            |path: &Path| objects.entry(old, path).is_none() && objects.entry(new, path).is_some();
+        let (names, paths): (Vec<_>, Vec<_>) = hiding.filter(|(_, path)| is_new(path)).unzip();
+        if !names.is_empty() {
+            let id =
+                objects.write_blob(format!("{text}\n.PHONY: {}\n", names.join(" ")).as_bytes())?;
+            tree = objects.edit(Some(tree), [(&**makefile, Some(Entry { id, ..entry }))])?;
+            files.extend(paths);
+        }
+    }
+    Ok((tree, files))
+}
+
+/// Whether the commands or their scripts speak of staged changes.
+pub(super) fn name_staged_changes(
+    objects: &Objects,
+    tree: Id,
+    prefix: &Path,
+    command: &str,
+) -> bool {
+    let scripts = scripts::run_by(objects, tree, prefix, &[command]);
+    let texts = scripts.iter().filter_map(|path| objects.file(tree, path)).chain([command.into()]);
+    texts.map(|text| String::from_utf8_lossy(&text).into_owned()).any(|text| {
+        text.contains("git")
+            && ["--cached", "--staged", "diff HEAD"].iter().any(|it| text.contains(it))
+    })
 }
 
 /// Whether a folder is one like `.config`, which holds settings and no package.

@@ -37,6 +37,16 @@ const RUNNERS: &[(&[&str], &[&str])] = &[
     (&["composer"], &["composer.json"]),
 ];
 
+/// Parts of a path by which a script is one for checking the project.
+#[rustfmt::skip]
+const CHECKING_WORDS: &[&str] = &[
+    "check", "checks", "test", "tests", "lint", "ci", "gate", "gates", "verify", "validate", "script",
+    "scripts", "tools", "hooks", "githooks", "hack", "build", "run",
+];
+
+/// Names by which a shell script is the product itself.
+const PRODUCT_WORDS: &[&str] = &["app", "main", "cli", "bin", "src", "lib"];
+
 /// How many files are read for further commands.
 const MOST_FILES: usize = 200;
 
@@ -56,13 +66,23 @@ pub(super) fn run_by(
         places.extend(file.as_deref().and_then(Path::parent).map(Path::to_owned));
         let changed_to = places.iter().flat_map(|from| folders.iter().map(|to| from.join(to)));
         places.extend(changed_to.collect::<Vec<_>>());
-        for name in &run {
-            for path in places.iter().map(|place| files::normalized(&place.join(name))) {
+        // A gate that is one command consists of what that runs.
+        let is_whole_gate = file.is_none() && !text.contains(['|', ';', '&', '\n']);
+        for name in run.iter().flat_map(|name| [name.clone(), format!("{name}.js")]) {
+            for path in places.iter().map(|place| files::normalized(&place.join(&name))) {
                 let Some(bytes) = objects.file(tree, &path) else { continue };
                 let is_shell = is_shell_like(&path, &bytes);
                 // Tests change with the code. The screen looks after them.
                 let is_test = file.is_some() && !is_shell && TestFile::at(&path).is_some();
-                if is_test || !found.insert(path.clone()) {
+                // The product changes too, and putting it back would hide what a result broke.
+                let is_tool = is_whole_gate
+                    || has_word(&path, CHECKING_WORDS)
+                    || RUNNERS
+                        .iter()
+                        .any(|(_, files)| files.iter().any(|name| path.ends_with(name)))
+                    || is_shell && path.extension().is_some() && !has_word(&path, PRODUCT_WORDS)
+                    || is_settings(&name);
+                if is_test || !is_tool || !found.insert(path.clone()) {
                     continue;
                 }
                 let text = String::from_utf8_lossy(&bytes);
@@ -73,6 +93,29 @@ pub(super) fn run_by(
         }
     }
     found
+}
+
+fn has_word(path: &Path, words: &[&str]) -> bool {
+    let path = path.to_string_lossy().to_lowercase();
+    path.split(|c: char| !c.is_alphabetic()).any(|word| words.contains(&word))
+}
+
+fn is_settings(name: &str) -> bool {
+    [".ini", ".cfg", ".toml", ".yml", ".yaml"].iter().any(|end| name.ends_with(end))
+}
+
+/// Whether a file is, by its name, a shell script that checks the project. A gate may reach it in a
+/// way that no reading of commands shows.
+pub(super) fn is_check_script(path: &Path) -> bool {
+    let is_shell = path.extension().is_some_and(|end| end == "sh" || end == "bash");
+    let name = Path::new(path.file_name().unwrap_or_default());
+    let is_one_test = TestFile::at(name).is_some()
+        && path.parent().is_some_and(|it| has_word(it, &["test", "tests"]));
+    is_shell && has_word(path, CHECKING_WORDS) && !is_one_test
+}
+
+pub(super) fn is_makefile(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().to_lowercase().ends_with("makefile"))
 }
 
 /// Whether a file consists of shell commands.
@@ -138,11 +181,14 @@ impl Named {
             let apart = rest.windows(2).find(|pair| options.contains(&pair[0])).map(|pair| pair[1]);
             apart.or(joined.map(|(_, value)| value))
         };
-        let operand = rest.iter().position(|word| !word.starts_with('-') && *word != "run");
+        let operand = rest
+            .iter()
+            .position(|word| !word.starts_with('-') && !["run", "pipefail"].contains(word));
         if program.contains('/') || program.ends_with(".go") {
             self.run.push(path(program));
         }
-        self.run.extend(value(RULE_OPTIONS).map(path));
+        self.run
+            .extend(value(RULE_OPTIONS).or(value(&["-c"]).filter(|it| is_settings(it))).map(path));
         if let Some((_, files)) = RUNNERS.iter().find(|(names, _)| names.contains(&name)) {
             self.run
                 .extend(files.iter().map(|file| file.to_string()).chain(value(&["-f"]).map(path)));
