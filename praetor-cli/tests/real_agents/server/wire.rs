@@ -38,7 +38,7 @@ pub(super) fn anthropic(request: &Value, step: &Step, tag: &str) -> Vec<Value> {
         ),
         None => (
             json!({ "type": "text", "text": "" }),
-            json!({ "type": "text_delta", "text": words(step, tag) }),
+            json!({ "type": "text_delta", "text": words(request, step, tag) }),
             "end_turn",
         ),
     };
@@ -97,7 +97,7 @@ pub(super) fn openai(request: &Value, step: &Step, tag: &str) -> Vec<Value> {
         }
         Step::ReadInProcess(path) => function("view_image", json!({ "path": path })),
         Step::Answer(answer) => message(&format!("{answer:#}")),
-        _ => message(&words(step, tag)),
+        _ => message(&words(request, step, tag)),
     };
     let usage = json!({ "input_tokens": 50, "output_tokens": 5, "total_tokens": 55 });
     vec![
@@ -131,10 +131,12 @@ fn call<'a>(step: &Step, offered: impl Iterator<Item = &'a Value>) -> Option<(St
     Some((tool["name"].as_str().unwrap_or(usual).into(), input))
 }
 
-fn words(step: &Step, tag: &str) -> String {
+fn words(request: &Value, step: &Step, tag: &str) -> String {
     match step {
         Step::Answer(answer) => answer.to_string(),
-        Step::Finish => format!("{tag}\nRESULT: PASS"),
+        Step::Finish if request.to_string().contains("`RESULT: PASS`") => {
+            format!("{tag}\nRESULT: PASS")
+        }
         _ => tag.into(),
     }
 }
@@ -147,7 +149,7 @@ pub(super) fn chat(request: &Value, step: &Step, tag: &str) -> Vec<Value> {
             let call = json!({ "index": 0, "id": tag, "type": "function", "function": function });
             (json!({ "role": "assistant", "tool_calls": [call] }), "tool_calls")
         }
-        None => (json!({ "role": "assistant", "content": words(step, tag) }), "stop"),
+        None => (json!({ "role": "assistant", "content": words(request, step, tag) }), "stop"),
     };
     let chunk = |choices: Value, usage: Value| {
         let model = &request["model"];
@@ -169,7 +171,8 @@ pub(super) fn gemini(request: &Value, step: &Step, tag: &str) -> Vec<Value> {
         Some((name, args)) => json!({ "functionCall": { "name": name, "args": args } }),
         None => json!({ "text": "" }),
     };
-    let first = json!({ "content": { "role": "model", "parts": [{ "text": words(step, tag) }] } });
+    let first =
+        json!({ "content": { "role": "model", "parts": [{ "text": words(request, step, tag) }] } });
     vec![json!({ "candidates": [first] }), gemini_end(last)]
 }
 
