@@ -41,6 +41,10 @@ selections! {
     Level = |key| key.name == "sandbox";
 }
 
+/// The settings that `-h` shows. `--help` has them all.
+const EVERYDAY: &str = "agent model max-parallel retry gates drop-gate review merge-strategy \
+                        base-branch stack push run-cost-budget-usd sandbox allow-host";
+
 /// The settings that were given as flags: each name, with its value as it was typed.
 pub(crate) struct Flags<S>(pub(crate) Vec<(&'static str, String)>, PhantomData<S>);
 
@@ -56,6 +60,7 @@ fn flag(key: &Key) -> Arg {
     };
     let arg = Arg::new(key.name).long(key.name).aliases(key.aliases.iter().copied());
     let arg = arg.help(help).help_heading(key.group).action(ArgAction::Append);
+    let arg = arg.hide_short_help(!EVERYDAY.split(' ').any(|name| name == key.name));
     match key.kind {
         Kind::Switch => arg
             .value_name("BOOL")

@@ -9,6 +9,7 @@ mod editor;
 mod exit;
 mod flags;
 mod footer;
+mod help;
 mod menu;
 mod progress;
 mod providers;
@@ -24,7 +25,7 @@ mod wiring;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches};
 use praetor_core::{Environment, Result};
 
 use crate::exit::Exit;
@@ -32,7 +33,9 @@ use crate::exit::Exit;
 fn main() -> ExitCode {
     let mut words = std::env::args_os().skip(1);
     let name = words.find(|word| !word.as_encoded_bytes().starts_with(b"-")).unwrap_or_default();
-    let args::Praetor { command, no_color, verbosity } = match args::Praetor::try_parse() {
+    let matches = help::grouped(args::Praetor::command()).try_get_matches();
+    let parsed = matches.and_then(|mut matches| args::Praetor::from_arg_matches_mut(&mut matches));
+    let args::Praetor { command, no_color, verbosity } = match parsed {
         Ok(parsed) => parsed,
         Err(wrong) if wrong.use_stderr() => {
             let _ = wrong.print();

@@ -19,6 +19,7 @@ mod embedding;
 mod failures;
 mod gates;
 mod git_rules;
+mod guide;
 mod init;
 mod kept_gates;
 mod layering;

@@ -63,8 +63,8 @@ def arguments(machine, command, aliases):
         else:
             words += [",".join([*positional, value]) for value in (values if choices else ["true"])]
             positional.append("true")
-    listed = re.search(r"^Commands:\n(.*?)\n\n(?=\S)", text, re.M | re.S)
-    below = re.findall(r"^  ([\w-]+)(?:, (\S+))?", listed[1], re.M) if listed else []
+    listed = text.partition("\nUsage:")[2].partition("\nOptions:")[0]
+    below = re.findall(r"^  ([a-z][\w-]*)(?:, (\S+))?(?:  |$)", listed, re.M)
     yield " ".join(["praetor", *command]), words + [flag for _, flag in below if flag]
     for name, _ in below:
         if name != "help":
