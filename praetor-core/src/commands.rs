@@ -115,11 +115,11 @@ impl Runtime {
 
     /// Says what a run would do, and does none of it: no effect fires and no agent is started.
     #[doc(hidden)]
-    pub async fn rehearse(&self, source: &Source) -> Result<Vec<crate::Rehearsal>> {
+    pub async fn dry_run(&self, source: &Source) -> Result<Vec<crate::DryRun>> {
         let source = source.clone();
         self.command(self.settings(), move |mut cx| {
-            cx.is_rehearsal = true;
-            workflow::rehearse(&cx, &source)
+            cx.is_dry_run = true;
+            workflow::dry_run(&cx, &source)
         })
         .await
     }

@@ -22,6 +22,7 @@
 //! # Ok(()) }
 //! ```
 
+mod agent_pool;
 mod board;
 mod commands;
 mod confine;
@@ -30,6 +31,7 @@ mod environment;
 mod error;
 mod event;
 mod evidence;
+mod exec;
 mod files;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
@@ -53,19 +55,17 @@ mod queries;
 mod queue;
 mod report;
 mod roles;
-mod roster;
 mod runtime;
 mod session;
 mod settings;
-mod solo;
 mod source;
+mod status;
 mod steering;
 mod store;
 mod task;
 mod text;
 mod verdict;
 mod wake;
-mod words;
 mod workflow;
 mod workspace;
 
@@ -94,18 +94,18 @@ pub use runtime::{Runtime, RuntimeBuilder};
 pub use session::Session;
 pub use settings::Settings;
 pub use source::Source;
+pub use status::{MergeStrategy, Outcome, Priority, Review, Status};
 pub use task::{Task, TaskId};
-pub use words::{MergeStrategy, Outcome, Priority, Review, Status};
 // For praetor's own front ends, as is every method with this attribute. Any release may change them.
 #[doc(hidden)]
 pub use {
+    exec::Checkup,
     insight::{Query, Stretch, Timeline},
     outline::{Logged, Outline},
     overview::{Live, Overview, SessionStatus},
     plan::{Created, Draft, PlanStatus, PlanTask},
     settings::{Effective, Field, Key, Kind, UserFile},
-    solo::Checkup,
-    workflow::Rehearsal,
+    workflow::DryRun,
 };
 
 /// Property tests give the same cases on every run.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use praetor_turn::Launcher;
 
-use crate::confine::{Layout, Site};
+use crate::confine::{Layout, TaskSandbox};
 use crate::git::Id;
 use crate::log::Log;
 use crate::runtime::Context;
@@ -30,7 +30,7 @@ use crate::{Error, Result, Runtime, workflow};
 /// ```
 pub struct Executor {
     // Dropped in this order: the sandbox ends before the workspace is given up.
-    pub(crate) site: Site,
+    pub(crate) site: TaskSandbox,
     pub(crate) workspace: Workspace,
     pub(crate) cx: Arc<Context>,
     pub(crate) start: Id,
@@ -47,7 +47,7 @@ impl Runtime {
             workflow::rescue(&cx, &workspace)?;
             let branch = if let Target::Branch(name) = &target { name } else { cx.checked_out() };
             let tree = cx.repo()?.objects()?.tree_of(start)?;
-            let site = Site::open(&cx, &workspace, &Layout::new(branch, start, tree))?;
+            let site = TaskSandbox::open(&cx, &workspace, &Layout::new(branch, start, tree))?;
             if let Some(failed) = site.set_up(&cx, &Log::discard())? {
                 let error = Error::host(format!(
                     "the setup command {}\n{}",

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use praetor_turn::Conversation;
 
 use crate::settings::keys;
-use crate::workflow::{self, Dialogue, Scope, Seat};
+use crate::workflow::{self, ConversationDir, LocalWorker, Scope};
 use crate::{Error, Result, Runtime, Settings, Source, Task, TaskStatus, files};
 
 /// One agent, with a conversation, settings and hooks of its own.
 pub struct Session {
     runtime: Runtime,
     settings: Settings,
-    seat: Arc<Seat>,
-    dialogue: Dialogue,
+    worker: Arc<LocalWorker>,
+    conversation_dir: ConversationDir,
     /// Submissions take turns, since they share the conversation.
     turn: tokio::sync::Mutex<()>,
 }
@@ -29,13 +29,13 @@ impl Runtime {
         self.shared.agent(agent)?;
         settings.set(keys::AGENT.name, agent)?;
         let name = format!("session-{:.8}", uuid::Uuid::new_v4().to_string());
-        let dialogue = Dialogue::of_session(self.project(), &name);
-        let seat = Arc::new(Seat::new(name, Some(dialogue.clone())));
+        let conversation_dir = ConversationDir::of_session(self.project(), &name);
+        let worker = Arc::new(LocalWorker::new(name, Some(conversation_dir.clone())));
         Ok(Session {
             runtime: self.clone(),
             settings,
-            seat,
-            dialogue,
+            worker,
+            conversation_dir,
             turn: tokio::sync::Mutex::new(()),
         })
     }
@@ -50,30 +50,30 @@ impl Session {
     /// name it in [`Source::submitted`].
     pub async fn submit(&self, task: Task) -> Result<TaskStatus> {
         let _turn = self.turn.lock().await;
-        let seat = Arc::clone(&self.seat);
+        let worker = Arc::clone(&self.worker);
         let summary = self.runtime.command(&self.settings, move |cx| {
             let id = task.id.to_string();
             let source = Source::submitted(task);
             workflow::reset(&cx, &source, &[id], false, false)?;
-            workflow::dispatch(&cx, &source, Scope::Pending, Some(seat))
+            workflow::dispatch(&cx, &source, Scope::Pending, Some(worker))
         });
         summary.await?.tasks.pop().ok_or_else(|| Error::host("the task was lost from its source"))
     }
 
     /// Its name in events and hooks.
     pub fn name(&self) -> &str {
-        &self.seat.name
+        &self.worker.name
     }
 
     /// The conversation as it was last saved.
     pub fn conversation(&self) -> Conversation {
-        self.dialogue.load(self.settings.agent())
+        self.conversation_dir.load(self.settings.agent())
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
         self.runtime.shared.hooks.dismiss(self.name());
-        let _ = files::remove(self.dialogue.folder());
+        let _ = files::remove(self.conversation_dir.folder());
     }
 }

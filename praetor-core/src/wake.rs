@@ -15,7 +15,7 @@ use crate::error::Context;
 use crate::{Error, Project, Result, Source, files, queue};
 
 /// Something that a run should look at.
-pub(crate) enum Stir {
+pub(crate) enum WatchEvent {
     /// The store has news, or file events were lost.
     Bell,
     /// A task file is open for writing, and may be incomplete.
@@ -38,13 +38,13 @@ pub(crate) fn ring(project: &Project, source: &Source) -> Result<()> {
 pub(crate) fn listen(
     project: &Project,
     source: &Source,
-    hear: impl Fn(Stir) + Send + 'static,
+    hear: impl Fn(WatchEvent) + Send + 'static,
 ) -> Result<RecommendedWatcher> {
     let (bell, bells) = (bell(project, source), project.state("bells"));
     files::create_folder(&bells)?;
     let handler = move |event: notify::Result<notify::Event>| {
         let Some(event) = event.ok().filter(|event| !event.need_rescan()) else {
-            return hear(Stir::Bell);
+            return hear(WatchEvent::Bell);
         };
         let is_open = match event.kind {
             EventKind::Access(AccessKind::Close(AccessMode::Write)) => false,
@@ -57,9 +57,9 @@ pub(crate) fn listen(
         };
         for path in event.paths {
             match (queue::is_task_file(&path), is_open) {
-                (true, true) => hear(Stir::Writing(path)),
-                (true, false) => hear(Stir::Changed(path)),
-                (false, false) if path.file_name() == bell.file_name() => hear(Stir::Bell),
+                (true, true) => hear(WatchEvent::Writing(path)),
+                (true, false) => hear(WatchEvent::Changed(path)),
+                (false, false) if path.file_name() == bell.file_name() => hear(WatchEvent::Bell),
                 _ => {}
             }
         }

@@ -60,7 +60,7 @@ fn check(project: Project) -> Result<()> {
 
 /// Prints what a run of `source` would do.
 pub(crate) async fn dry_run(runtime: &Runtime, source: &Source) -> Result<()> {
-    let rehearsals = runtime.rehearse(source).await?;
+    let rehearsals = runtime.dry_run(source).await?;
     for (task, number) in rehearsals.iter().zip(1..) {
         let text =
             Text::new().line(format!("{number}. {} ({}): {}", task.id, task.agent, task.title));

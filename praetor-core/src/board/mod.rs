@@ -60,7 +60,8 @@ impl Entry {
     pub(crate) fn state(&self) -> State {
         match self.record.status {
             Status::Pending => State::Pending,
-            // Ours has a reason and follows the graph. A person's stays until it is reset.
+            // A block that praetor set has a reason, and lifts when the failed dependency is reset. One
+            // that a person wrote in the file stays until the task itself is reset.
             Status::Blocked if self.record.reason.is_some() => State::Pending,
             Status::Blocked | Status::Failed => State::Failed,
             Status::Running => State::Running,

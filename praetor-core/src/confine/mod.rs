@@ -92,7 +92,7 @@ impl<'a> Layout<'a> {
 }
 
 /// A workspace that holds a tree, inside a running sandbox.
-pub(crate) struct Site {
+pub(crate) struct TaskSandbox {
     pub(crate) sandbox: Confined,
     /// Paths in the workspace that the host put there.
     pub(crate) supplied: Vec<PathBuf>,
@@ -105,7 +105,7 @@ pub(crate) struct Site {
     cancel: praetor_turn::Cancel,
 }
 
-impl Site {
+impl TaskSandbox {
     pub(crate) fn open(cx: &Context, workspace: &Workspace, layout: &Layout<'_>) -> Result<Self> {
         check_settings(cx)?;
         let standby = cx.wait(Standby::new());

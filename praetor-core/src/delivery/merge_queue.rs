@@ -157,7 +157,7 @@ impl Lander<'_> {
         };
         let merge = trailers::merge_commit(job, candidate, passed, tree, [tip, own])?;
         // The checks may have taken long enough for a person to call the task off.
-        if !job.may_arrive()? {
+        if !job.lock_delivery()? {
             return Ok(Some(Delivered::Interrupted));
         }
         let landing = Landing {
@@ -187,7 +187,7 @@ impl Lander<'_> {
                 return Ok(Some(Delivered::Arrived(Arrival::Landed { branch, commit: merge })));
             }
             Advance::Overtaken => {
-                job.not_arriving();
+                job.unlock_delivery();
                 return Ok(None);
             }
             Advance::Busy(operation) => {

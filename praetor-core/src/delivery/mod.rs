@@ -63,7 +63,7 @@ fn to_checkout(job: &Job<'_>, candidate: &mut Candidate) -> Result<Delivered> {
     let work = candidate.work.clone();
     match stopped(job, candidate, candidate.kept, &work)? {
         Some(stopped) => Ok(stopped),
-        None if !job.may_arrive()? => Ok(Delivered::Interrupted),
+        None if !job.lock_delivery()? => Ok(Delivered::Interrupted),
         None if candidate.unchanged.is_some() => {
             Ok(Delivered::Arrived(Arrival::Unchanged { branch: None }))
         }
@@ -185,7 +185,7 @@ fn try_landing(
     match stopped(job, candidate, commit, &work)? {
         Some(stopped) => Ok(stopped),
         None if !is_empty => merge_queue::land(job, base, candidate, commit, log),
-        None if job.may_arrive()? => {
+        None if job.lock_delivery()? => {
             job.emit(EventKind::MergeStarted);
             Ok(Delivered::Arrived(Arrival::Unchanged { branch: Some(base.into()) }))
         }

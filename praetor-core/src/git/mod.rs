@@ -6,9 +6,9 @@ mod filters;
 mod history;
 mod merge;
 mod objects;
+mod pool;
 mod program;
 mod refs;
-mod shelf;
 mod transaction;
 
 use std::collections::HashMap;
@@ -22,9 +22,9 @@ pub(crate) use filters::Filters;
 pub(crate) use history::TASK_TRAILER;
 pub(crate) use merge::Merged;
 pub(crate) use objects::{Change, Entry, Id, Objects, path_of};
+use pool::{Pool, Pooled};
 pub(crate) use program::Git;
 pub(crate) use refs::Branch;
-use shelf::{Lent, Shelf};
 
 use crate::error::Context;
 use crate::lock::Lock;
@@ -52,7 +52,7 @@ pub(crate) struct Repo {
     environment: Environment,
     view: PathBuf,
     git: Option<Git>,
-    handles: Shelf<Objects>,
+    handles: Pool<Objects>,
     listed_refs: Mutex<Option<(Instant, Arc<str>)>>,
     task_commits: Mutex<history::TaskCommits>,
     submodules: Mutex<HashMap<PathBuf, Arc<Repo>>>,
@@ -90,8 +90,8 @@ impl Repo {
         Ok(Self { environment, view, git, handles, listed_refs, task_commits, submodules })
     }
 
-    pub(crate) fn objects(&self) -> Result<Lent<'_, Objects>> {
-        self.handles.lend(|| {
+    pub(crate) fn objects(&self) -> Result<Pooled<'_, Objects>> {
+        self.handles.take(|| {
             // `open_bare` would pass over the `shallow` file, and look for commits that are not there.
             let here = git2::RepositoryOpenFlags::NO_SEARCH | git2::RepositoryOpenFlags::BARE;
             let opened = git2::Repository::open_ext(&self.view, here, None::<&Path>);
@@ -102,7 +102,7 @@ impl Repo {
     /// Lets go of the open files and the processes that are kept for reuse.
     pub(crate) fn rest(&self) {
         self.handles.clear();
-        self.git.iter().for_each(|git| git.clerks.clear());
+        self.git.iter().for_each(|git| git.ref_updaters.clear());
     }
 
     pub(crate) fn git(&self) -> Option<&Git> {

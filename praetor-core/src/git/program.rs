@@ -13,8 +13,8 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::Id;
-use super::shelf::Shelf;
-use super::transaction::Clerk;
+use super::pool::Pool;
+use super::transaction::RefUpdater;
 use crate::error::Context;
 use crate::{Environment, Error, Result, files};
 
@@ -125,7 +125,7 @@ pub(crate) struct Git {
     /// The paths in the checkout that the configuration includes, or names in a command.
     pub(crate) obeyed: Vec<PathBuf>,
     config: HashMap<String, String>,
-    pub(super) clerks: Shelf<Clerk>,
+    pub(super) ref_updaters: Pool<RefUpdater>,
 }
 
 impl Git {
@@ -141,7 +141,7 @@ impl Git {
             common_folder: PathBuf::new(),
             obeyed: Vec::new(),
             config: HashMap::new(),
-            clerks: Shelf::default(),
+            ref_updaters: Pool::default(),
         };
         let asked = ["rev-parse", "--show-object-format", "--git-dir", "--git-common-dir"];
         let answers = git.call(asked).run()?;

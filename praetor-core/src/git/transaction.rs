@@ -17,12 +17,12 @@ pub(super) struct Update<'a> {
 }
 
 /// A running `git update-ref`. It abandons any open transaction and ends when its input does.
-pub(super) struct Clerk {
+pub(super) struct RefUpdater {
     child: Child,
     answers: BufReader<ChildStdout>,
 }
 
-impl Clerk {
+impl RefUpdater {
     fn start(git: &Git, folder: &Path) -> Result<Self> {
         let call = git.call(["update-ref", "-m", "praetor", "-z", "--stdin"]);
         let mut child = call.in_folder(folder).spawn()?;
@@ -62,7 +62,7 @@ impl Clerk {
     }
 }
 
-impl Drop for Clerk {
+impl Drop for RefUpdater {
     fn drop(&mut self) {
         // This closes its input first.
         let _ = self.child.wait();
@@ -79,12 +79,12 @@ impl Git {
         decide: impl FnOnce() -> bool,
     ) -> Result<()> {
         if folder != self.checkout {
-            return Clerk::start(self, folder)?.transact(updates, decide);
+            return RefUpdater::start(self, folder)?.transact(updates, decide);
         }
-        let mut clerk = self.clerks.lend(|| Clerk::start(self, folder))?;
-        let outcome = clerk.transact(updates, decide);
+        let mut updater = self.ref_updaters.take(|| RefUpdater::start(self, folder))?;
+        let outcome = updater.transact(updates, decide);
         if outcome.is_err() {
-            clerk.discard();
+            updater.discard();
         }
         outcome
     }

@@ -10,15 +10,15 @@ use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
 use super::Shared;
+use crate::agent_pool::AgentPool;
 use crate::confine::{Confined, Toolchains};
 use crate::git::Repo;
 use crate::project::FOLDER;
 use crate::prompts::Prompts;
-use crate::roster::Roster;
 use crate::settings::keys;
 use crate::store::Store;
 use crate::workflow::Journals;
-use crate::workspace::Recollection;
+use crate::workspace::CheckoutCache;
 use crate::{Error, Project, Result, Settings};
 
 /// What lasts for one command. Its methods block, and run on threads of the command's own.
@@ -28,12 +28,12 @@ pub(crate) struct Context {
     pub(crate) cancel: Cancel,
     handle: Handle,
     repo: OnceLock<Result<Repo>>,
-    pub(crate) checkout: Recollection,
-    pub(crate) roster: Roster,
+    pub(crate) checkout: CheckoutCache,
+    pub(crate) agent_pool: AgentPool,
     prompts: OnceLock<Result<Prompts>>,
     pub(crate) journals: Journals,
     /// Set for a dry run, whose tasks leave no events.
-    pub(crate) is_rehearsal: bool,
+    pub(crate) is_dry_run: bool,
     /// Whether a result has landed since the last push.
     pub(crate) has_landed: AtomicBool,
     base: OnceLock<Result<String>>,
@@ -48,11 +48,11 @@ impl Context {
             settings,
             handle: Handle::current(),
             repo: OnceLock::new(),
-            checkout: Recollection::default(),
-            roster: Roster::default(),
+            checkout: CheckoutCache::default(),
+            agent_pool: AgentPool::default(),
             prompts: OnceLock::new(),
             journals: Journals::default(),
-            is_rehearsal: false,
+            is_dry_run: false,
             has_landed: AtomicBool::new(false),
             base: OnceLock::new(),
             checked_out: OnceLock::new(),

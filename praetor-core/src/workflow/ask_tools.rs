@@ -7,7 +7,7 @@ use praetor_turn::{Launcher, Tool, ToolSpec, async_trait};
 use serde_json::{Value, json};
 
 use super::Job;
-use super::reins::Reins;
+use super::step_handle::StepHandle;
 use crate::runtime::{Shared, locked};
 use crate::settings::keys;
 use crate::store::Durability;
@@ -21,7 +21,7 @@ const PROPOSALS_PER_ATTEMPT: usize = 10;
 pub(super) fn of(job: &Job<'_>) -> Vec<Arc<dyn Tool>> {
     let mut tools = Vec::<Arc<dyn Tool>>::new();
     if job.settings.is_on(&keys::ASK_TOOLS) && job.agent.is_some() {
-        tools.push(Arc::new(Ask(Arc::clone(&job.reins))));
+        tools.push(Arc::new(Ask(Arc::clone(&job.handle))));
         // Only the queue has a place for new tasks.
         if job.task.path().is_some() {
             let (shared, after) = (Arc::clone(&job.cx.shared), job.task.id.clone());
@@ -43,7 +43,7 @@ fn text<'v>(input: &'v Value, name: &str, most: usize) -> Result<&'v str, String
         .ok_or_else(|| format!("`{name}` must be text of 1 to {most} bytes"))
 }
 
-struct Ask(Arc<Reins>);
+struct Ask(Arc<StepHandle>);
 
 #[async_trait]
 impl Tool for Ask {

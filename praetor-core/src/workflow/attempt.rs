@@ -9,9 +9,9 @@ use praetor_turn::{
     Agent, AgentError, Command, ErrorKind, Point, Recorder, Reply, Stage, Turn, async_trait,
 };
 
-use super::transcript::{Exchange, Setback};
-use super::{Dialogue, Job, hooks, prompt};
-use crate::confine::{End, Layout, Site};
+use super::transcript::{Setback, TurnRunner};
+use super::{ConversationDir, Job, hooks, prompt};
+use crate::confine::{End, Layout, TaskSandbox};
 use crate::error::Context as _;
 use crate::git::Id;
 use crate::log::Log;
@@ -33,7 +33,7 @@ pub(super) struct Evidence {
     pub(super) refused: Vec<String>,
     /// New paths that ignore rules kept out of `tree`.
     pub(super) left_out: Vec<String>,
-    /// The agent that had the last word, and that word.
+    /// The agent that gave the final answer, and that answer.
     pub(super) agent: String,
     pub(super) answer: String,
     /// Set unless the agent and the hook both succeeded.
@@ -56,16 +56,16 @@ pub(super) trait Worker: Send + Sync {
 }
 
 /// A session on this machine.
-pub(crate) struct Seat {
+pub(crate) struct LocalWorker {
     pub(crate) name: String,
-    /// Its own conversation. Without one, it takes up that of each task.
-    dialogue: Option<Dialogue>,
+    /// The session's own conversation. Without one, each task has its own.
+    conversation_dir: Option<ConversationDir>,
     listener: Option<Arc<dyn Recorder>>,
 }
 
-impl Seat {
-    pub(crate) fn new(name: String, dialogue: Option<Dialogue>) -> Self {
-        Self { name, dialogue, listener: None }
+impl LocalWorker {
+    pub(crate) fn new(name: String, conversation_dir: Option<ConversationDir>) -> Self {
+        Self { name, conversation_dir, listener: None }
     }
 
     pub(super) fn heard_by(self, listener: Arc<dyn Recorder>) -> Self {
@@ -73,7 +73,7 @@ impl Seat {
     }
 }
 
-impl Worker for Seat {
+impl Worker for LocalWorker {
     fn name(&self) -> &str {
         &self.name
     }
@@ -86,16 +86,17 @@ impl Worker for Seat {
         log: &Log,
     ) -> Result<Result<Evidence, Feedback>> {
         let (cx, task) = (job.cx, &job.task);
-        let of_task = Dialogue::of_task(cx.project(), job.source, &task.id);
+        let of_task = ConversationDir::of_task(cx.project(), job.source, &task.id);
         if feedback.is_none() || job.record.progress.stall.afresh {
             of_task.forget()?;
         }
-        let dialogue = self.dialogue.as_ref().unwrap_or(&of_task);
+        let conversation_dir = self.conversation_dir.as_ref().unwrap_or(&of_task);
         let agent_name = job.agent_name();
-        let crew = job.agent.as_deref().map(|name| job.crew(name)).transpose()?;
-        let continuing = feedback.is_some() && !dialogue.load(agent_name).messages().is_empty();
+        let agent_stack = job.agent.as_deref().map(|name| job.agent_stack(name)).transpose()?;
+        let continuing =
+            feedback.is_some() && !conversation_dir.load(agent_name).messages().is_empty();
         if !continuing {
-            job.reins.rewind(0);
+            job.handle.rewind(0);
         }
         let mut prompt = match prompt::for_executor(job, work.start, feedback, continuing) {
             Ok(prompt) => prompt,
@@ -105,18 +106,21 @@ impl Worker for Seat {
         let workspace = Workspace::take(cx.project(), Purpose::Work)?;
         rescue(cx, &workspace)?;
         let hook = post_task_hook(job, &workspace, work.start)?;
-        let mut programs = crew.iter().flat_map(|crew| crew.programs.clone()).collect::<Vec<_>>();
+        let mut programs = agent_stack
+            .iter()
+            .flat_map(|agent_stack| agent_stack.programs.clone())
+            .collect::<Vec<_>>();
         programs.extend(hook.clone());
         let mut vars = task.env.clone();
         vars.insert("PRAETOR_TASK".into(), task.id.to_string());
         vars.insert("PRAETOR_ATTEMPT".into(), job.record.attempts.to_string());
         let layout = Layout {
-            home: Some(&dialogue.home()),
+            home: Some(&conversation_dir.home()),
             vars: &vars,
             programs: &programs,
             ..Layout::new(job.branch_name(), work.start, work.tree)
         };
-        let site = Site::open(cx, &workspace, &layout)?.stopped_by(&job.reins.cancel);
+        let site = TaskSandbox::open(cx, &workspace, &layout)?.stopped_by(&job.handle.cancel);
         let mut at = |point| hooks::at_start(job, &self.name, point, &site.sandbox, &mut prompt);
         let stopped = at(Point::Before(Stage::Start))?;
         if stopped.is_none()
@@ -137,15 +141,16 @@ impl Worker for Seat {
         workspace.occupy(&occupant)?;
         let stopped = stopped.map_or_else(|| at(Point::After(Stage::Start)), |it| Ok(Some(it)))?;
 
-        let exchange = Exchange {
+        let turn_runner = TurnRunner {
             model: job.executor_model(),
             limit: job.settings.limit(&keys::ATTEMPT_TIMEOUT),
             listener: self.listener.as_deref(),
-            ..Exchange::new(job, log, dialogue, &self.name, Role::Executor, agent_name)
+            ..TurnRunner::new(job, log, conversation_dir, &self.name, Role::Executor, agent_name)
         };
         let shell = Shell { job, site: &site, log, output: OnceLock::new() };
-        let agent = crew.as_ref().map_or(&shell as &dyn Agent, |crew| &crew.agent);
-        let turn = || exchange.run(agent, &site.sandbox, Some(work.start), prompt);
+        let agent =
+            agent_stack.as_ref().map_or(&shell as &dyn Agent, |agent_stack| &agent_stack.agent);
+        let turn = || turn_runner.run(agent, &site.sandbox, Some(work.start), prompt);
         let (answer, setback) = match stopped.map_or_else(turn, |setback| Ok(Err(setback)))? {
             // An agent program's own calls home are refused too, and say nothing about the task.
             Err(Setback::Rejected(feedback)) if task.run.is_some() => {
@@ -172,7 +177,7 @@ impl Worker for Seat {
             let more = left_out.len().saturating_sub(LEFT_OUT_NAMED);
             job.emit(EventKind::LeftOut { paths: paths.cloned().collect(), more });
         }
-        let (tree, refused, agent) = (imported.tree, imported.refused, exchange.speaker());
+        let (tree, refused, agent) = (imported.tree, imported.refused, turn_runner.speaker());
         Ok(Ok(Evidence { tree, kept, refused, left_out, agent, answer, setback }))
     }
 }
@@ -180,7 +185,7 @@ impl Worker for Seat {
 /// Takes the agent at its word if it says that it failed, and else runs the post-task hook.
 fn after_answer(
     cx: &Context,
-    site: &Site,
+    site: &TaskSandbox,
     answer: &str,
     hook: Option<PathBuf>,
     log: &Log,
@@ -199,7 +204,7 @@ fn after_answer(
 /// Stands in for the agent of a task that has a `run` command.
 struct Shell<'a> {
     job: &'a Job<'a>,
-    site: &'a Site,
+    site: &'a TaskSandbox,
     log: &'a Log,
     output: OnceLock<String>,
 }
@@ -209,7 +214,7 @@ impl Agent for Shell<'_> {
     async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
         self.log.keep_alive(turn.meter());
         let command = Command::shell(self.job.task.run.as_deref().unwrap_or_default());
-        let ran = self.site.sandbox.run(command, None, self.log, &self.job.reins.cancel).await;
+        let ran = self.site.sandbox.run(command, None, self.log, &self.job.handle.cancel).await;
         let ran = ran.map_err(|error| AgentError::new(ErrorKind::Failed, error.brief()))?;
         if ran.succeeded() {
             return Ok(Reply::default());

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use praetor_turn::Recorder;
 
-use super::transcript::Exchange;
-use super::{Dialogue, Job, Scope, Seat, dispatch};
+use super::transcript::TurnRunner;
+use super::{ConversationDir, Job, LocalWorker, Scope, dispatch};
 use crate::log::Log;
 use crate::runtime::Context;
 use crate::settings::keys;
@@ -14,8 +14,8 @@ use crate::{Error, ErrorKind, EventKind, Result, Role, Source, Status, Task};
 /// As a task whose result goes to the checkout.
 pub(crate) fn in_sandbox(cx: &Context, task: Task, listener: Arc<dyn Recorder>) -> Result<()> {
     let source = Source::submitted(task);
-    let seat = Arc::new(Seat::new("exec".into(), None).heard_by(listener));
-    let summary = dispatch(cx, &source, Scope::Pending, Some(seat))?;
+    let worker = Arc::new(LocalWorker::new("exec".into(), None).heard_by(listener));
+    let summary = dispatch(cx, &source, Scope::Pending, Some(worker))?;
     let Some(task) = summary.tasks.into_iter().find(|task| task.status != Status::Done) else {
         return Ok(());
     };
@@ -34,23 +34,23 @@ pub(crate) fn in_sandbox(cx: &Context, task: Task, listener: Arc<dyn Recorder>) 
 
 /// With the user's own rights, in the checkout itself.
 pub(crate) fn on_host(cx: &Context, task: Task, listener: Arc<dyn Recorder>) -> Result<()> {
-    cx.check_roster()?;
+    cx.check_agents()?;
     let picked =
         cx.pick(&cx.settings, cx.settings.agent())?.or_reason().map_err(Error::unavailable)?;
     let (source, prompt) = (Source::submitted(task.clone()), task.body.clone());
     let job = Job::alone(cx, &source, task, &picked);
     let (scratch, log) = (cx.scratch()?, Log::discard());
-    let dialogue = Dialogue::in_folder(scratch.path().to_owned());
-    let exchange = Exchange {
+    let conversation_dir = ConversationDir::in_folder(scratch.path().to_owned());
+    let turn_runner = TurnRunner {
         model: job.executor_model(),
         listener: Some(&*listener),
         // Its launcher is the host, which scripts must not get.
         scripted: false,
         limit: job.settings.limit(&keys::ATTEMPT_TIMEOUT),
-        ..Exchange::new(&job, &log, &dialogue, "exec", Role::Reviewer, &picked.name)
+        ..TurnRunner::new(&job, &log, &conversation_dir, "exec", Role::Reviewer, &picked.name)
     };
     let host = cx.host(cx.project().environment().folder().to_owned());
-    let answer = exchange.run(&job.crew(&picked.name)?.agent, &host, None, prompt);
+    let answer = turn_runner.run(&job.agent_stack(&picked.name)?.agent, &host, None, prompt);
     cx.wait(host.stop())?;
     answer?.map(drop).map_err(|setback| Error::unavailable(setback.into_reason()))
 }

@@ -11,43 +11,43 @@
 mod ask_tools;
 mod attempt;
 pub(crate) mod checks;
-mod dialogue;
+mod conversation_dir;
 mod dispatcher;
 pub(crate) mod exec;
 pub(crate) mod feedback;
 pub(crate) mod hooks;
-mod life;
 mod obstacles;
 mod outcome;
+mod pipeline;
 pub(crate) mod planner;
 mod prompt;
-mod reins;
 mod reopen;
 mod review;
 mod run;
 mod screen;
 mod settle;
 mod stall;
+mod step_handle;
 mod transcript;
 
 use std::sync::Arc;
 
-pub(crate) use attempt::{Seat, rescue};
-pub(crate) use dialogue::Dialogue;
+pub(crate) use attempt::{LocalWorker, rescue};
+pub(crate) use conversation_dir::ConversationDir;
 pub(crate) use dispatcher::{MergeOrder, Scope, Seen};
-pub use hooks::Rehearsal;
-pub(crate) use hooks::{Journals, rehearse, with_added_tasks};
-pub(crate) use life::{checkout_tree, starting_point};
+pub use hooks::DryRun;
+pub(crate) use hooks::{Journals, dry_run, with_added_tasks};
+pub(crate) use pipeline::{checkout_tree, starting_point};
 use praetor_turn::Subject;
-use reins::Reins;
 pub(crate) use reopen::{forget_conversation, reject, reset};
 pub(crate) use run::{default_target, dispatch, rescue_all, take_runner_lock};
 pub(crate) use screen::screen;
 pub(crate) use settle::change_settled;
+use step_handle::StepHandle;
 
+use crate::agent_pool::{self, AgentStack};
 use crate::delivery::{Branches, Parent};
 use crate::log::Log;
-use crate::roster::{self, Crew};
 use crate::runtime::Context;
 use crate::settings::keys;
 use crate::store::{Record, Target};
@@ -67,12 +67,12 @@ pub(crate) struct Job<'a> {
     pub(crate) unmerged: Vec<(String, String)>,
     /// Dependencies that have landed, for a delivery.
     pub(crate) parents: Vec<Parent>,
-    pub(crate) reins: Arc<Reins>,
+    pub(crate) handle: Arc<StepHandle>,
 }
 
 impl<'a> Job<'a> {
     /// For a turn that no dispatcher knows of.
-    fn alone(cx: &'a Context, source: &'a Source, task: Task, picked: &roster::Picked) -> Self {
+    fn alone(cx: &'a Context, source: &'a Source, task: Task, picked: &agent_pool::Picked) -> Self {
         let job = Self {
             cx,
             source,
@@ -83,14 +83,14 @@ impl<'a> Job<'a> {
             agent: Some(picked.name.clone()),
             unmerged: Vec::new(),
             parents: Vec::new(),
-            reins: Reins::new(cx, 0),
+            handle: StepHandle::new(cx, 0),
         };
         picked.switch.iter().for_each(|switch| job.emit(switch.clone()));
         job
     }
 
     pub(crate) fn emit(&self, kind: EventKind) {
-        if !self.cx.is_rehearsal {
+        if !self.cx.is_dry_run {
             self.cx.shared.emit(self.source.name(), Some(self.task.id.as_str()), kind);
         }
     }
@@ -101,7 +101,7 @@ impl<'a> Job<'a> {
 
     /// Whether its step is to stop, so that a failure says nothing about the task.
     pub(crate) fn is_cancelled(&self) -> bool {
-        self.reins.cancel.is(praetor_turn::Urgency::NextPhase)
+        self.handle.cancel.is(praetor_turn::Urgency::NextPhase)
     }
 
     fn subject(&self, session: &str) -> Subject {
@@ -132,9 +132,9 @@ impl<'a> Job<'a> {
     }
 
     /// An agent in its layers, with what is left of the task's budget.
-    fn crew(&self, name: &str) -> Result<Crew> {
+    fn agent_stack(&self, name: &str) -> Result<AgentStack> {
         let mut budget =
-            roster::budget(&self.settings, "task", keys::TASK_DOLLARS, keys::TASK_TOKENS);
+            agent_pool::budget(&self.settings, "task", keys::TASK_DOLLARS, keys::TASK_TOKENS);
         if let (Some(own), Some(began)) = (&budget, self.record.progress.began) {
             let events = self.cx.store().events(self.source.name(), self.task.id.as_str())?;
             let spent = events.into_iter().filter_map(|event| match event.kind {
@@ -143,7 +143,7 @@ impl<'a> Job<'a> {
             });
             budget = Some(own.clone().after(spent));
         }
-        self.cx.crew(&self.settings, name, budget)
+        self.cx.agent_stack(&self.settings, name, budget)
     }
 
     pub(crate) fn branches(&self) -> Result<Branches<'_>> {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use praetor_graph::Key;
 
-use super::life::checkout_tree;
+use super::pipeline::checkout_tree;
 use crate::board::Board;
 use crate::error::Context as _;
 use crate::git::Branch;

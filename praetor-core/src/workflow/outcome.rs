@@ -1,7 +1,7 @@
 //! What follows from a verdict or a delivery. These rules do no I/O: they change an entry, and list
 //! the events that describe the change.
 
-use super::life::Verdict;
+use super::pipeline::Verdict;
 use crate::board::Entry;
 use crate::delivery::{Arrival, Delivered};
 use crate::store::{Progress, Resume, Rework};

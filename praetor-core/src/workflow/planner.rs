@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::transcript::Exchange;
-use super::{Dialogue, Job, starting_point};
-use crate::confine::{Layout, Site};
+use super::transcript::TurnRunner;
+use super::{ConversationDir, Job, starting_point};
+use crate::confine::{Layout, TaskSandbox};
 use crate::log::Log;
 use crate::runtime::Context;
 use crate::settings::keys;
@@ -19,7 +19,7 @@ pub(crate) fn plan<T>(
     brief: &str,
     accept: impl Fn(Value) -> Result<T>,
 ) -> Result<T> {
-    cx.check_roster()?;
+    cx.check_agents()?;
     let preferred = cx.settings.text(&keys::PLANNER).unwrap_or(keys::PLANNER.default);
     let picked = cx.pick(&cx.settings, preferred)?.or_reason().map_err(Error::unavailable)?;
     let task = Task::new(&format!("plan-{slug}"), brief)?;
@@ -27,24 +27,27 @@ pub(crate) fn plan<T>(
     let job = Job::alone(cx, &source, task, &picked);
     let mut prompt = prompt(cx, &picked.name, brief)?;
 
-    let (crew, start) = (job.crew(&picked.name)?, starting_point(cx, &Target::Checkout)?);
+    let (agent_stack, start) =
+        (job.agent_stack(&picked.name)?, starting_point(cx, &Target::Checkout)?);
     let workspace = Workspace::take(cx.project(), Purpose::Check)?;
-    let dialogue = Dialogue::in_folder(workspace.fresh_folder("planner")?);
+    let conversation_dir = ConversationDir::in_folder(workspace.fresh_folder("planner")?);
     let tree = cx.repo()?.objects()?.tree_of(start)?;
     let layout = Layout {
-        programs: &crew.programs,
+        programs: &agent_stack.programs,
         writable: false,
         ..Layout::new(job.branch_name(), start, tree)
     };
-    let (site, schema, log) = (Site::open(cx, &workspace, &layout)?, schema(), Log::discard());
-    let exchange = Exchange {
+    let (site, schema, log) =
+        (TaskSandbox::open(cx, &workspace, &layout)?, schema(), Log::discard());
+    let turn_runner = TurnRunner {
         model: cx.settings.text(&keys::PLANNER_MODEL).filter(|_| picked.switch.is_none()),
         schema: Some(&schema),
         limit: cx.settings.limit(&keys::PLANNER_TIMEOUT),
-        ..Exchange::new(&job, &log, &dialogue, "planner", Role::Planner, &picked.name)
+        ..TurnRunner::new(&job, &log, &conversation_dir, "planner", Role::Planner, &picked.name)
     };
     let mut ask = |is_last: bool| {
-        let answer = exchange.run(&crew.agent, &site.sandbox, Some(start), prompt.clone())?;
+        let answer =
+            turn_runner.run(&agent_stack.agent, &site.sandbox, Some(start), prompt.clone())?;
         let answer = answer.map_err(|setback| {
             Error::unavailable(format!("the planner failed: {}", setback.into_reason()))
         })?;

@@ -3,7 +3,7 @@
 use praetor_graph::Key;
 
 use super::settle::change_settled;
-use super::{Dialogue, run};
+use super::{ConversationDir, run};
 use crate::board::{Board, Entry};
 use crate::delivery::{self, Branches};
 use crate::runtime::Context;
@@ -144,7 +144,7 @@ fn restart(cx: &Context, board: &mut Board<'_>, key: Key, named: bool) -> Result
             return Ok(false);
         }
         // No run can claim it before this change is stored.
-        Dialogue::of_task(cx.project(), source, &entry.task.id).forget()?;
+        ConversationDir::of_task(cx.project(), source, &entry.task.id).forget()?;
         entry.record.was_reset |= named;
         entry.record.taken_back = true;
         entry.record.progress = Progress::default();
@@ -158,7 +158,7 @@ pub(crate) fn forget_conversation(cx: &Context, board: &mut Board<'_>, key: Key)
     let source = board.source;
     board.update_as(key, Durability::Deferred, |entry, _| match entry.record.status {
         Status::Done | Status::Failed | Status::Cancelled => {
-            Dialogue::of_task(cx.project(), source, &entry.task.id).forget()
+            ConversationDir::of_task(cx.project(), source, &entry.task.id).forget()
         }
         _ => Ok(()),
     })?

@@ -4,13 +4,13 @@ use praetor_turn::Message;
 use serde_json::{Value, json};
 
 use super::prompt::variables;
-use super::transcript::{Exchange, Setback};
-use super::{Dialogue, Job};
-use crate::confine::{Layout, Site};
+use super::transcript::{Setback, TurnRunner};
+use super::{ConversationDir, Job};
+use crate::agent_pool::Picked;
+use crate::confine::{Layout, TaskSandbox};
 use crate::git::Change;
 use crate::log::Log;
 use crate::prompts::{self, fenced};
-use crate::roster::Picked;
 use crate::settings::{Settings, keys};
 use crate::store::Work;
 use crate::verdict::Verdict;
@@ -44,16 +44,16 @@ pub(super) fn run(
     };
     let model = job.settings.text(&keys::REVIEWER_MODEL).filter(|_| switch.is_none());
     switch.into_iter().for_each(|switch| job.emit(switch));
-    let crew = job.crew(&name)?;
+    let agent_stack = job.agent_stack(&name)?;
     let workspace = Workspace::take(cx.project(), Purpose::Check)?;
-    let dialogue = Dialogue::in_folder(workspace.fresh_folder("review")?);
+    let conversation_dir = ConversationDir::in_folder(workspace.fresh_folder("review")?);
     // It reads what the executor wrote, so it gets no more rights than that, and none of its HOME.
     let layout = Layout {
-        programs: &crew.programs,
+        programs: &agent_stack.programs,
         writable: false,
         ..Layout::new(job.branch_name(), work.start, work.tree)
     };
-    let site = Site::open(cx, &workspace, &layout)?.stopped_by(&job.reins.cancel);
+    let site = TaskSandbox::open(cx, &workspace, &layout)?.stopped_by(&job.handle.cancel);
     let schema = json!({
         "type": "object",
         "properties": {
@@ -64,15 +64,15 @@ pub(super) fn run(
         "required": ["decision", "reason", "hints"],
         "additionalProperties": false,
     });
-    let exchange = Exchange {
+    let turn_runner = TurnRunner {
         model,
         schema: Some(&schema),
         limit: job.settings.limit(&keys::CHECK_TIMEOUT),
-        ..Exchange::new(job, log, &dialogue, session, Role::Reviewer, &name)
+        ..TurnRunner::new(job, log, &conversation_dir, session, Role::Reviewer, &name)
     };
     log.line(&format!("praetor: review by {name}"));
     let prompt = prompt(job, &name, work, checks)?;
-    let answer = exchange.run(&crew.agent, &site.sandbox, Some(work.start), prompt)?;
+    let answer = turn_runner.run(&agent_stack.agent, &site.sandbox, Some(work.start), prompt)?;
     cx.wait(site.sandbox.stop())?;
     let verdict = match answer {
         Ok(answer) => Verdict::read(&answer),
@@ -82,7 +82,7 @@ pub(super) fn run(
         Err(other) => return Ok(Some(other)),
     };
     job.emit(EventKind::Reviewed {
-        reviewer: exchange.speaker(),
+        reviewer: turn_runner.speaker(),
         passed: verdict.passed,
         unreadable: verdict.unreadable,
         reason: verdict.reason.clone(),
@@ -117,7 +117,7 @@ fn prompt(job: &Job<'_>, agent: &str, work: &Work, checks: &[CheckResult]) -> Re
     let more =
         changes.len().checked_sub(LISTED_FILES + 1).map(|more| format!("and {} more", more + 1));
     let conversation =
-        Dialogue::of_task(job.cx.project(), job.source, &job.task.id).load(job.agent_name());
+        ConversationDir::of_task(job.cx.project(), job.source, &job.task.id).load(job.agent_name());
     let answer = conversation.messages().iter().rev().find_map(|message| match message {
         Message::Assistant(text) => {
             Some(&text[text.ceil_char_boundary(text.len().saturating_sub(ANSWER_BYTES))..])

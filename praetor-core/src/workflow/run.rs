@@ -6,13 +6,13 @@ use std::sync::Arc;
 use praetor_graph::Key;
 use praetor_turn::Urgency;
 
-use super::attempt::{self, Seat};
+use super::attempt::{self, LocalWorker};
 use super::dispatcher::{self, Scope};
 use super::{Job, checks, reopen, review};
+use crate::agent_pool;
 use crate::board::Board;
 use crate::git::Id;
 use crate::lock::Lock;
-use crate::roster;
 use crate::runtime::Context;
 use crate::settings::{Layer, keys};
 use crate::store::{Record, Target};
@@ -27,10 +27,10 @@ pub(crate) fn dispatch(
     cx: &Context,
     source: &Source,
     scope: Scope,
-    seat: Option<Arc<Seat>>,
+    worker: Option<Arc<LocalWorker>>,
 ) -> Result<Summary> {
     let (shared, project) = (&*cx.shared, cx.project());
-    let is_run = !matches!(scope, Scope::Merge { .. }) && seat.is_none();
+    let is_run = !matches!(scope, Scope::Merge { .. }) && worker.is_none();
     let target = match &scope {
         Scope::Pending | Scope::Loop { .. } => default_target(cx)?,
         // Results for the checkout need no base branch, and there may be none.
@@ -48,7 +48,7 @@ pub(crate) fn dispatch(
     project.create_state()?;
     project.create_folder()?;
     let _runner = is_run.then(|| take_runner_lock(cx, source)).transpose()?;
-    if seat.is_none() {
+    if worker.is_none() {
         match shared.store.verify() {
             Err(error) if error.kind() == ErrorKind::Damaged => shared.restore_store()?,
             other => other?,
@@ -89,8 +89,8 @@ pub(crate) fn dispatch(
         shared.emit(source.name(), None, EventKind::RunStarted { process, limits, runner });
         shared.store.snapshot()?;
     }
-    let takes_snapshot = seat.is_none();
-    let (mut board, halted) = dispatcher::drive(cx, board, scope, &owner, target.clone(), seat)?;
+    let takes_snapshot = worker.is_none();
+    let (mut board, halted) = dispatcher::drive(cx, board, scope, &owner, target.clone(), worker)?;
     for key in board.graph.keys() {
         let state = board.entry(key).state();
         board.graph.set(key, state);
@@ -217,7 +217,7 @@ fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
     if cx.settings.layer(&keys::AGENT) == Layer::Flag {
         cx.shared.agent(cx.settings.agent())?;
     }
-    cx.check_roster()?;
+    cx.check_agents()?;
     cx.prompts()?;
     let mut wanted = board
         .graph
@@ -253,7 +253,8 @@ fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
                 _ => error,
             })?;
             let name = name.trim().to_lowercase();
-            let spares = roster::fallbacks(&settings, &name).into_iter().map(|(_, spare)| spare);
+            let spares =
+                agent_pool::fallbacks(&settings, &name).into_iter().map(|(_, spare)| spare);
             for agent in [name].into_iter().chain(spares) {
                 announce(cx, board.source, agent)?;
             }

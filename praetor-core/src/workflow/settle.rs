@@ -3,7 +3,7 @@
 
 use praetor_graph::Key;
 
-use super::reins::arrival_lock;
+use super::step_handle::delivery_lock;
 use super::{hooks, outcome, run};
 use crate::board::{Board, Entry};
 use crate::delivery::{self, Arrival};
@@ -22,7 +22,7 @@ pub(crate) fn change_settled<T>(
 ) -> Result<T> {
     let (source, id) = (board.source, board.entry(key).task.id.clone());
     cx.project().create_state()?;
-    let _not_arriving = Lock::take(&arrival_lock(cx.project(), source, &id))?;
+    let _no_delivery = Lock::take(&delivery_lock(cx.project(), source, &id))?;
     // The delivery that held the lock may have changed the record.
     board.update(key, |_, _| ())?;
     if is_new(board.entry(key))

@@ -1,10 +1,10 @@
 //! Notices attempts that keep failing in the same way, and escalates.
 
-use super::life::Verdict;
+use super::pipeline::Verdict;
 use crate::board::Entry;
 use crate::project::digest;
 use crate::settings::keys;
-use crate::{EventKind, Feedback, Settings, StallAction, roster};
+use crate::{EventKind, Feedback, Settings, StallAction, agent_pool};
 
 /// The third stall fails the task.
 const STALLS: u32 = 3;
@@ -44,7 +44,7 @@ pub(super) fn watch(
         return;
     }
     stall.count += 1;
-    let mut spare = roster::fallbacks(settings, settings.agent()).into_iter();
+    let mut spare = agent_pool::fallbacks(settings, settings.agent()).into_iter();
     let spare = spare.find(|(kind, _)| kind.is_none() && entry.task.run.is_none());
     let action = match (stall.count, spare) {
         (1, Some((_, agent))) => {

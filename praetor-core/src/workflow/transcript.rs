@@ -10,8 +10,8 @@ use praetor_turn::{
 };
 use serde_json::Value;
 
-use super::hooks::Attendant;
-use super::{Dialogue, Job};
+use super::hooks::HookRunner;
+use super::{ConversationDir, Job};
 use crate::git::Id;
 use crate::log::Log;
 use crate::runtime::locked;
@@ -25,10 +25,10 @@ const GRACE: Duration = Duration::from_secs(5);
 const INSTRUCTION_FILES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 
 /// One turn of one agent.
-pub(super) struct Exchange<'a> {
+pub(super) struct TurnRunner<'a> {
     pub(super) job: &'a Job<'a>,
     pub(super) log: &'a Log,
-    pub(super) dialogue: &'a Dialogue,
+    pub(super) conversation_dir: &'a ConversationDir,
     pub(super) session: &'a str,
     pub(super) role: Role,
     /// The agent's name, which changes if a fallback takes over.
@@ -62,11 +62,11 @@ impl Setback {
     }
 }
 
-impl<'a> Exchange<'a> {
+impl<'a> TurnRunner<'a> {
     pub(super) fn new(
         job: &'a Job<'a>,
         log: &'a Log,
-        dialogue: &'a Dialogue,
+        conversation_dir: &'a ConversationDir,
         session: &'a str,
         role: Role,
         agent: &str,
@@ -76,7 +76,7 @@ impl<'a> Exchange<'a> {
         Self {
             job,
             log,
-            dialogue,
+            conversation_dir,
             session,
             role,
             speaker,
@@ -102,12 +102,12 @@ impl<'a> Exchange<'a> {
     ) -> Result<Result<String, Setback>> {
         let (cx, task) = (self.job.cx, &self.job.task);
         let instructions = start.map(|start| instructions(self.job, start)).transpose()?;
-        let host = cx.host(self.dialogue.outside()?);
-        let attendant = self.scripted.then(|| Attendant::of(self.job, self.session)).flatten();
+        let host = cx.host(self.conversation_dir.outside()?);
+        let hook_runner = self.scripted.then(|| HookRunner::of(self.job, self.session)).flatten();
         let is_executor = self.role == Role::Executor;
-        let prompt = match attendant.as_ref().filter(|_| !is_executor || task.run.is_none()) {
+        let prompt = match hook_runner.as_ref().filter(|_| !is_executor || task.run.is_none()) {
             None => prompt,
-            Some(attendant) => match attendant.prompt(self.role, prompt, Some(sandbox)) {
+            Some(hook_runner) => match hook_runner.prompt(self.role, prompt, Some(sandbox)) {
                 Ok(prompt) => prompt,
                 Err(why) => return self.setback(AgentError::new(ErrorKind::Hook, why)).map(Err),
             },
@@ -117,10 +117,10 @@ impl<'a> Exchange<'a> {
             rules = task.allowed_tools.iter().fold(rules, |rules, name| rules.allow(name));
             rules = task.denied_tools.iter().fold(rules, |rules, name| rules.deny(name));
         }
-        let heard = self.job.reins.heard();
+        let heard = self.job.handle.heard();
         let prompt = [prompt].into_iter().chain(self.interject()).collect::<Vec<_>>().join("\n\n");
         let tools = if is_executor { super::ask_tools::of(self.job) } else { Vec::new() };
-        let mut conversation = self.dialogue.load(&self.speaker());
+        let mut conversation = self.conversation_dir.load(&self.speaker());
         let turn = TurnBuilder::new(prompt)
             .subject(self.job.subject(self.session))
             .instructions(instructions.as_deref().unwrap_or_default())
@@ -134,10 +134,10 @@ impl<'a> Exchange<'a> {
             .idle_limit(self.job.settings.limit(&keys::IDLE_TIMEOUT))
             .time_limit(self.limit)
             .tools(&tools)
-            .cancel(self.job.reins.cancel.clone(), GRACE);
-        let turn = match attendant.as_ref().filter(|_| is_executor) {
-            Some(attendant) => {
-                turn.hooks(Some(&*attendant.hooks)).journal(attendant.journal.clone())
+            .cancel(self.job.handle.cancel.clone(), GRACE);
+        let turn = match hook_runner.as_ref().filter(|_| is_executor) {
+            Some(hook_runner) => {
+                turn.hooks(Some(&*hook_runner.hooks)).journal(hook_runner.journal.clone())
             }
             None => turn,
         };
@@ -150,7 +150,7 @@ impl<'a> Exchange<'a> {
             }
             Err(error) => {
                 // The agent may never have got as far as its messages.
-                self.job.reins.rewind(heard);
+                self.job.handle.rewind(heard);
                 self.setback(error).map(Err)
             }
         }
@@ -206,7 +206,7 @@ impl<'a> Exchange<'a> {
     }
 }
 
-impl Recorder for Exchange<'_> {
+impl Recorder for TurnRunner<'_> {
     fn event(&self, event: TurnEvent<'_>) {
         let budget = |budget: &Budget, spent| {
             let (scope, message) = (budget.name().into(), budget.to_string());
@@ -248,7 +248,7 @@ impl Recorder for Exchange<'_> {
     }
 
     fn persist(&self, conversation: &Conversation) -> std::io::Result<()> {
-        self.dialogue.save(&self.speaker(), conversation)
+        self.conversation_dir.save(&self.speaker(), conversation)
     }
 }
 

@@ -1,12 +1,12 @@
 //! Reused folders in which attempts and checks run.
 
 mod cargo;
+mod checkout_cache;
 mod ignores;
 mod import;
 mod inventory;
 mod markers;
 mod mirror;
-mod recollection;
 mod root;
 mod shadow;
 mod survey;
@@ -14,11 +14,11 @@ mod survey;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+pub(crate) use checkout_cache::CheckoutCache;
 pub(crate) use ignores::{Ignores, patterns};
 pub(crate) use import::Imported;
 pub(crate) use inventory::Inventory;
 pub(crate) use mirror::Mirror;
-pub(crate) use recollection::Recollection;
 pub(crate) use root::{Owner, Root};
 use serde::{Deserialize, Serialize};
 pub(crate) use shadow::{Refs, Shadow};

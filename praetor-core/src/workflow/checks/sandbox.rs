@@ -3,7 +3,7 @@
 use praetor_turn::Command;
 
 use super::{Check, Subject};
-use crate::confine::{Asked, End, Layout, Ran, Site};
+use crate::confine::{Asked, End, Layout, Ran, TaskSandbox};
 use crate::git::Id;
 use crate::log::Log;
 use crate::settings::{View, keys};
@@ -92,7 +92,7 @@ impl<'a> CheckRunner<'a> {
         if view == View::Committed {
             layout.refs.head = Some((&branch, head(job, subject)?));
         }
-        let mut site = Site::open(cx, workspace, &layout)?.stopped_by(&job.reins.cancel);
+        let mut site = TaskSandbox::open(cx, workspace, &layout)?.stopped_by(&job.handle.cancel);
         site.setup = subject.setup.map(Into::into);
         let head = layout.refs.head.map_or(subject.start, |(_, commit)| commit);
         let outcome = run_in(job, &site, check, head, self.log);
@@ -116,7 +116,7 @@ fn head(job: &Job<'_>, Subject { start, tree, commit, .. }: Subject<'_>) -> Resu
 
 fn run_in(
     job: &Job<'_>,
-    site: &Site,
+    site: &TaskSandbox,
     check: &Check,
     head: Id,
     log: &Log,
@@ -137,7 +137,7 @@ fn run_in(
         true => Command::new("bash").arg("-c").arg(&check.command),
         false => Command::shell(&check.command),
     });
-    let ran = cx.wait(site.sandbox.run(command, limit, log, &job.reins.cancel))?;
+    let ran = cx.wait(site.sandbox.run(command, limit, log, &job.handle.cancel))?;
     if ran.end == End::Cancelled {
         return Err(Halted::Rejected(Feedback::new(Step::Check, "the checks were cancelled")));
     }

@@ -6,22 +6,22 @@ use std::time::SystemTime;
 use praetor_graph::{Key, State};
 
 use super::{Dispatcher, Report, Scope, guarded};
-use crate::roster::{self, Pick, Picked};
+use crate::agent_pool::{self, Pick, Picked};
 use crate::settings::{Layer, keys};
 use crate::store::{Durability, Resume, Target};
-use crate::workflow::attempt::{Seat, Worker};
+use crate::workflow::attempt::{LocalWorker, Worker};
 use crate::workflow::hooks::Choice;
-use crate::workflow::life::{self, Pass, Verdict};
 use crate::workflow::outcome::Next;
+use crate::workflow::pipeline::{self, Pass, Verdict};
 use crate::workflow::{Job, checks, obstacles, review, settle};
 use crate::{ErrorKind, EventKind, Halt, MergeStrategy, Result, Status, Task};
 
 enum Admission {
     /// With the agent that makes the attempt, if it needs one.
     Start(Option<Picked>),
-    /// A person should hear why it waits.
+    /// The task waits, for a reason that is worth a notice.
     Obstacle(String),
-    /// It waits in line, as many others may.
+    /// The task waits for a reason that many may share, so there is no notice.
     Queue(String),
     /// No agent can take it in this run.
     Refuse(String),
@@ -31,11 +31,11 @@ enum Admission {
 pub(super) struct Halted {
     pub(super) cause: Halt,
     pub(super) reason: String,
-    /// When that ends by itself.
+    /// When the halt ends by itself.
     pub(super) until: Option<SystemTime>,
 }
 
-/// What a task is admitted by.
+/// The parts of a task on which its admission depends.
 fn needs(task: &Task) -> impl PartialEq {
     (&task.depends_on, &task.agent, task.run.is_some())
 }
@@ -48,8 +48,8 @@ impl Dispatcher<'_, '_> {
         let (reason, announce) = match self.admit(key)? {
             Admission::Start(picked) => {
                 let worker = self.idle.pop().unwrap_or_else(|| {
-                    self.seats_made += 1;
-                    Arc::new(Seat::new(format!("session-{:02}", self.seats_made), None))
+                    self.workers_made += 1;
+                    Arc::new(LocalWorker::new(format!("session-{:02}", self.workers_made), None))
                 });
                 return self.take(key, worker, picked);
             }
@@ -126,7 +126,7 @@ impl Dispatcher<'_, '_> {
         }
     }
 
-    /// Finds the agent that speaks first: the executor, or the reviewer if only the review is left.
+    /// Picks the agent that is needed first: the executor, or the reviewer if only the review is left.
     fn staff(&mut self, key: Key) -> Result<Admission> {
         let choice = self.choose(key)?;
         let (cx, entry) = (self.cx, self.board.entry(key));
@@ -137,7 +137,7 @@ impl Dispatcher<'_, '_> {
         let executor = progress.stall.agent.as_deref().or(choice.agent.as_deref());
         // `merge` does not have the flags of the run that chose the result's agent.
         let merging = matches!(self.scope, Scope::Merge { .. });
-        let spares = || roster::fallbacks(&settings, settings.agent()).into_iter();
+        let spares = || agent_pool::fallbacks(&settings, settings.agent()).into_iter();
         let author = progress.candidate.as_ref().map(|result| &*result.agent).filter(|author| {
             merging
                 && settings.layer(&keys::AGENT) != Layer::Flag
@@ -174,7 +174,7 @@ impl Dispatcher<'_, '_> {
                 return Ok(Admission::Queue(reason));
             }
         };
-        let busy = self.speaking.values().filter(|agent| **agent == picked.name).count();
+        let busy = self.agent_by_task.values().filter(|agent| **agent == picked.name).count();
         Ok(match cx.caps()?.of(&picked.name) {
             Some(most) if busy >= most => Admission::Queue(format!(
                 "{} has all the sessions that it may have ({most})",
@@ -291,21 +291,21 @@ impl Dispatcher<'_, '_> {
             self.idle.push(worker);
             if next == Next::Release && self.wants(self.board.entry(key)) {
                 // Its file changed under us. The next look reads the graph anew.
-                self.vigil.stale = true;
+                self.changes.stale = true;
                 self.flights.remove(&listed.id);
                 self.board.graph.set(key, State::Parked);
                 return Ok(());
             }
             return self.proceed(key, next);
         }
-        self.fly(key, State::Running);
+        self.mark_in_flight(key, State::Running);
         (self.attempts, self.transitions) = (self.attempts + 1, self.transitions + 1);
         let mut job = Job { agent: picked.map(|picked| picked.name), ..self.job(key) };
         self.choices.remove(&job.task.id).unwrap_or_default().apply(&mut job)?;
-        self.reins.insert(job.task.id.clone(), Arc::clone(&job.reins));
-        self.speaking.extend(job.agent.clone().map(|agent| (job.task.id.clone(), agent)));
+        self.handle.insert(job.task.id.clone(), Arc::clone(&job.handle));
+        self.agent_by_task.extend(job.agent.clone().map(|agent| (job.task.id.clone(), agent)));
         self.spawn(move || {
-            let pass = guarded(|| life::pass(&job, worker.as_ref()));
+            let pass = guarded(|| pipeline::run(&job, worker.as_ref()));
             Report::Attempted(job.task.id.clone(), worker, Box::new(pass))
         })
     }

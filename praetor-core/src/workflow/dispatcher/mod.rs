@@ -1,8 +1,8 @@
 //! The one owner of a run: it starts what is ready, and records what comes back.
 
 mod admission;
+mod event_loop;
 mod scope;
-mod vigil;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -12,16 +12,16 @@ use std::thread;
 use std::time::SystemTime;
 
 use admission::Halted;
+use event_loop::{Changes, Input};
 use praetor_graph::{Key, State};
 use praetor_turn::Urgency;
 pub(crate) use scope::{MergeOrder, Scope, Seen};
-use vigil::{Input, Vigil};
 
-use super::attempt::{Seat, Worker};
-use super::hooks::{self, Choice, Ending};
-use super::life::{Pass, Verdict};
+use super::attempt::{LocalWorker, Worker};
+use super::hooks::{self, Choice, CompletionHooks};
 use super::outcome::{self, Next};
-use super::{Job, Reins, feedback, run, stall};
+use super::pipeline::{Pass, Verdict};
+use super::{Job, StepHandle, feedback, run, stall};
 use crate::board::{Board, Entry};
 use crate::delivery::{self, Delivered};
 use crate::error::Context as _;
@@ -33,14 +33,14 @@ use crate::{Error, ErrorKind, EventKind, Feedback, Halt, Result, Status, Step, T
 enum Report {
     Attempted(TaskId, Arc<dyn Worker>, Box<Result<Pass>>),
     Delivered(TaskId, Option<Box<Candidate>>, Result<Delivered>),
-    Ended(TaskId, Result<Option<Ending>>),
+    Ended(TaskId, Result<Option<CompletionHooks>>),
 }
 
 struct Dispatcher<'scope, 'env> {
     cx: &'env Context,
     board: Board<'env>,
     scope: Scope,
-    /// Its name in the records of the tasks that it has.
+    /// The name by which task records say that this dispatcher has claimed them.
     owner: &'env str,
     /// Where tasks go that have not started yet.
     target: Target,
@@ -48,13 +48,13 @@ struct Dispatcher<'scope, 'env> {
     reports: Sender<Input>,
     sessions: usize,
     idle: Vec<Arc<dyn Worker>>,
-    seats_made: usize,
-    /// The tasks that it has, and their states in the graph.
+    workers_made: usize,
+    /// The claimed tasks, and their states in the graph.
     flights: HashMap<TaskId, State>,
     /// The agent of each attempt under way.
-    speaking: HashMap<TaskId, String>,
+    agent_by_task: HashMap<TaskId, String>,
     halt: Option<Halted>,
-    /// How many attempts it has started; and those, verdicts and deliveries together.
+    /// What a plan's limits count: the attempts started, and all starts, verdicts and deliveries.
     attempts: u64,
     transitions: u64,
     /// When a step last ended in anything but a pause.
@@ -74,9 +74,9 @@ struct Dispatcher<'scope, 'env> {
     /// Tasks that this run will not take again.
     finished: HashSet<TaskId>,
     committed_ancestry: HashSet<String>,
-    vigil: Vigil,
-    /// Those of the attempts and the delivery under way.
-    reins: HashMap<TaskId, Arc<Reins>>,
+    changes: Changes,
+    /// The handle of each attempt and delivery under way.
+    handle: HashMap<TaskId, Arc<StepHandle>>,
     /// Whether a person has paused the run.
     paused: bool,
     /// How many results wait for a merge, if that is limited.
@@ -92,9 +92,9 @@ pub(super) fn drive<'env>(
     scope: Scope,
     owner: &'env str,
     target: Target,
-    seat: Option<Arc<Seat>>,
+    worker: Option<Arc<LocalWorker>>,
 ) -> Result<(Board<'env>, Option<(Halt, String)>)> {
-    let ((reports, inbox), has_seat) = (mpsc::channel(), seat.is_some());
+    let ((reports, inbox), has_own_worker) = (mpsc::channel(), worker.is_some());
     thread::scope(|threads| {
         let mut dispatcher = Dispatcher {
             cx,
@@ -104,15 +104,15 @@ pub(super) fn drive<'env>(
             target,
             threads,
             reports,
-            sessions: if seat.is_some() {
+            sessions: if worker.is_some() {
                 1
             } else {
                 cx.settings.count(&keys::MAX_PARALLEL) as usize
             },
-            idle: seat.into_iter().map(|seat| seat as _).collect(),
-            seats_made: 0,
+            idle: worker.into_iter().map(|worker| worker as _).collect(),
+            workers_made: 0,
             flights: HashMap::new(),
-            speaking: HashMap::new(),
+            agent_by_task: HashMap::new(),
             halt: None,
             attempts: 0,
             transitions: 0,
@@ -126,16 +126,16 @@ pub(super) fn drive<'env>(
             untidy: Vec::new(),
             finished: HashSet::new(),
             committed_ancestry: HashSet::new(),
-            vigil: Vigil::new(),
-            reins: HashMap::new(),
+            changes: Changes::new(),
+            handle: HashMap::new(),
             paused: false,
             awaiting_merge: 0,
             fault: None,
         };
         dispatcher.board.graph.keys().for_each(|key| dispatcher.place(key));
-        dispatcher.board.graph.keys().for_each(|key| dispatcher.note_ending(key));
-        dispatcher.keep_watch(&inbox, !has_seat);
-        dispatcher.attend(Dispatcher::let_go);
+        dispatcher.board.graph.keys().for_each(|key| dispatcher.queue_completion_hooks(key));
+        dispatcher.event_loop(&inbox, !has_own_worker);
+        dispatcher.record_fault(Dispatcher::let_go);
         let halted = dispatcher.halt.map(|halt| (halt.cause, halt.reason));
         dispatcher.fault.map_or(Ok((dispatcher.board, halted)), Err)
     })
@@ -143,7 +143,7 @@ pub(super) fn drive<'env>(
 
 impl<'scope, 'env> Dispatcher<'scope, 'env> {
     /// An error stops the run, but only after the work under way has been recorded.
-    fn attend(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) {
+    fn record_fault(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) {
         if let Err(error) = step(self) {
             self.fault.get_or_insert(error);
         }
@@ -161,7 +161,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
         until.is_some_and(|until| deadline.is_none_or(|deadline| until <= deadline))
     }
 
-    /// Has the tasks that were put off considered anew.
+    /// Makes the deferred tasks eligible to start again.
     fn reconsider(&mut self) {
         self.halt.take_if(|halt| halt.until.is_some());
         std::mem::take(&mut self.deferred).into_iter().for_each(|key| self.place(key));
@@ -195,7 +195,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
         }
     }
 
-    fn fly(&mut self, key: Key, state: State) {
+    fn mark_in_flight(&mut self, key: Key, state: State) {
         self.flights.insert(self.board.entry(key).task.id.clone(), state);
         self.place(key);
     }
@@ -205,7 +205,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
         if self.cx.settings.count(&keys::MAX_PENDING) > 0 {
             let waits = |key: &Key| {
                 let record = &self.board.entry(*key).record;
-                // One that is on its way to its branch will wait in a moment.
+                // A result that is on its way to its branch will wait in a moment.
                 record.status == Status::PendingMerge
                     || self.board.graph.state(*key) == State::Settling && !record.progress.land
             };
@@ -224,12 +224,12 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
                 continue;
             };
             self.delivering = true;
-            self.spawn(move || Report::Ended(id, guarded(|| Ending::run(&job))))?;
+            self.spawn(move || Report::Ended(id, guarded(|| CompletionHooks::run(&job))))?;
         }
         Ok(())
     }
 
-    fn note_ending(&mut self, key: Key) {
+    fn queue_completion_hooks(&mut self, key: Key) {
         let Entry { task, record, .. } = self.board.entry(key);
         self.endings.extend(record.progress.ending_due.then(|| task.id.clone()));
     }
@@ -238,7 +238,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
         let Some(key) = self.board.graph.key(id.as_str()) else { return Ok(()) };
         let job = Job { parents: delivery::landed_parents(&self.board, key), ..self.job(key) };
         self.delivering = true;
-        self.reins.insert(id.clone(), Arc::clone(&job.reins));
+        self.handle.insert(id.clone(), Arc::clone(&job.handle));
         self.spawn(move || {
             let mut candidate = job.record.progress.candidate.clone();
             let delivered = guarded(|| delivery::deliver(&job, &mut candidate));
@@ -264,7 +264,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
             agent: None,
             unmerged: unmerged.collect(),
             parents: Vec::new(),
-            reins: Reins::new(self.cx, record.progress.heard),
+            handle: StepHandle::new(self.cx, record.progress.heard),
         }
     }
 
@@ -285,7 +285,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
         let Some(key) = self.board.graph.key(id.as_str()) else { return Ok(()) };
         match report {
             Report::Attempted(id, worker, pass) => {
-                self.speaking.remove(&id);
+                self.agent_by_task.remove(&id);
                 self.idle.push(worker);
                 let failed = |reason| Verdict::Rejected(Feedback::new(Step::Setup, reason), None);
                 let pass = (*pass).unwrap_or_else(|error| {
@@ -303,8 +303,8 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
                 }
             }
             Report::Ended(_, Ok(ending)) => {
-                // It may have follow-ups.
-                self.vigil.stale = true;
+                // The hooks may have added follow-up tasks.
+                self.changes.stale = true;
                 ending.map_or(Ok(()), |ending| ending.record(self.cx, &mut self.board, key))
             }
             Report::Ended(_, Err(error)) => {
@@ -314,7 +314,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
                 Ok(())
             }
             Report::Delivered(id, candidate, delivered) => {
-                let _until_recorded = self.reins.remove(&id);
+                let _until_recorded = self.handle.remove(&id);
                 let delivered = delivered.unwrap_or_else(|error| {
                     self.absorb(error).map_or(Delivered::Interrupted, Delivered::Stuck)
                 });
@@ -331,9 +331,9 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
     fn conclude(&mut self, key: Key, pass: Pass) -> Result<Next> {
         let Pass { mut verdict, stacked_on, fingerprint } = pass;
         let settings = self.cx.settings.for_task(&self.board.entry(key).task);
-        let reins = self.reins.remove(&self.board.entry(key).task.id);
+        let handle = self.handle.remove(&self.board.entry(key).task.id);
         self.record(key, false, |entry, events| {
-            reins.inspect(|reins| reins.settle(entry, &mut verdict, events));
+            handle.inspect(|handle| handle.settle(entry, &mut verdict, events));
             let progress = &mut entry.record.progress;
             progress.stacked_on = stacked_on.unwrap_or_else(|| progress.stacked_on.clone());
             if let Some(fingerprint) = fingerprint {
@@ -343,7 +343,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
         })
     }
 
-    /// A fault of the machine stops the run. Any other is the task's, and its reason is returned.
+    /// Returns the reason if an error fails only its task. Any other error stops the run.
     fn absorb(&mut self, error: Error) -> Option<String> {
         if error.kind() == ErrorKind::Host {
             return Some(error.brief());
@@ -378,7 +378,7 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
             )
         })?;
         journal.map_or(Ok(()), |journal| journal.discard())?;
-        self.note_ending(key);
+        self.queue_completion_hooks(key);
         if rejected {
             feedback::export(self.cx, self.board.source, &self.board.entry(key).task.id)?;
         }
@@ -388,14 +388,17 @@ impl<'scope, 'env> Dispatcher<'scope, 'env> {
     fn proceed(&mut self, key: Key, next: Next) -> Result<()> {
         let id = self.board.entry(key).task.id.clone();
         match next {
-            Next::Attempt => self.fly(key, State::Pending),
+            Next::Attempt => self.mark_in_flight(key, State::Pending),
             Next::Deliver => {
                 // The next task must start from a checkout that holds this result; and merges that a
                 // person asked for go strictly one after the other.
                 let holds_session = self.board.entry(key).record.progress.target
                     == Some(Target::Checkout)
                     || matches!(self.scope, Scope::Merge { .. });
-                self.fly(key, if holds_session { State::Running } else { State::Settling });
+                self.mark_in_flight(
+                    key,
+                    if holds_session { State::Running } else { State::Settling },
+                );
                 self.deliveries.push_back(id);
             }
             Next::Postpone | Next::Release => {

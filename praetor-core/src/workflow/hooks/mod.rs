@@ -1,23 +1,23 @@
 //! Runs hooks at the steps of a task's life, each in a sandbox around the tree that it is about.
 
-mod ending;
+mod completion;
+mod dry_run;
 mod journal;
-mod rehearsal;
 
 use std::sync::Arc;
 
-pub(crate) use ending::with_added_tasks;
-pub(super) use ending::{Ending, is_watched as watches_ending};
+pub(crate) use completion::with_added_tasks;
+pub(super) use completion::{CompletionHooks, is_watched as watches_ending};
+pub use dry_run::DryRun;
+pub(crate) use dry_run::dry_run;
 pub(crate) use journal::Journals;
 use praetor_turn::{
     HookContext, Hooks, Journal, Launcher, MemoryJournal, Point, Stage, Subject, Urgency,
 };
-pub use rehearsal::Rehearsal;
-pub(crate) use rehearsal::rehearse;
 
 use super::Job;
 use super::transcript::Setback;
-use crate::confine::{Layout, Site};
+use crate::confine::{Layout, TaskSandbox};
 use crate::git::Id;
 use crate::log::Log;
 use crate::project::digest;
@@ -34,14 +34,14 @@ const NO_SESSION: &str = "runtime";
 type Ruling = Result<Option<String>, String>;
 
 /// One session's hooks, at work on one task.
-pub(super) struct Attendant<'a> {
+pub(super) struct HookRunner<'a> {
     job: &'a Job<'a>,
     pub(super) hooks: Arc<dyn Hooks>,
     pub(super) journal: Arc<dyn Journal>,
     subject: Subject,
 }
 
-impl<'a> Attendant<'a> {
+impl<'a> HookRunner<'a> {
     pub(super) fn of(job: &'a Job<'a>, session: &str) -> Option<Self> {
         let hooks = job.cx.shared.hooks.of(job.source.name(), session, job.task.id.as_str())?;
         Some(Self { job, hooks, journal: job.cx.journals.open(job), subject: job.subject(session) })
@@ -82,13 +82,13 @@ impl<'a> Attendant<'a> {
     fn on_tree<T>(
         &self,
         (start, tree): (Id, Id),
-        work: impl FnOnce(&Site, Option<&dyn Launcher>) -> Result<T>,
+        work: impl FnOnce(&TaskSandbox, Option<&dyn Launcher>) -> Result<T>,
     ) -> Result<T> {
         let (job, cx) = (self.job, self.job.cx);
         let workspace = Workspace::take(cx.project(), Purpose::Check)?;
         // As with a gate, a task's variables must not be able to switch a hook off.
         let layout = Layout::new(job.branch_name(), start, tree);
-        let site = Site::open(cx, &workspace, &layout)?.stopped_by(&self.job.reins.cancel);
+        let site = TaskSandbox::open(cx, &workspace, &layout)?.stopped_by(&self.job.handle.cancel);
         let value = self.with_host(|host| work(&site, host));
         cx.wait(site.sandbox.stop()).and(value?)
     }
@@ -124,12 +124,12 @@ pub(super) fn at_start(
     sandbox: &dyn Launcher,
     prompt: &mut String,
 ) -> Result<Option<Setback>> {
-    let Some(attendant) = Attendant::of(job, session) else { return Ok(None) };
-    let ruling = attendant.with_host(|host| {
-        let mut context = attendant.context(point);
+    let Some(hook_runner) = HookRunner::of(job, session) else { return Ok(None) };
+    let ruling = hook_runner.with_host(|host| {
+        let mut context = hook_runner.context(point);
         (context.sandbox, context.host) = (Some(sandbox), host);
         context.prompt = Some(std::mem::take(prompt));
-        let ruling = attendant.run(&mut context);
+        let ruling = hook_runner.run(&mut context);
         *prompt = context.prompt.unwrap_or_default();
         ruling
     })?;
@@ -148,20 +148,20 @@ pub(super) fn on_result(
     held: &mut Vec<String>,
     log: &Log,
 ) -> Result<Option<Feedback>> {
-    let watches = |it: &Attendant<'_>| points.iter().any(|point| it.hooks.watches(point));
-    let Some(attendant) = Attendant::of(job, session).filter(watches) else { return Ok(None) };
-    let changed = attendant.changed((start, tree))?;
-    let failure = attendant.on_tree((start, tree), |site, host| {
+    let watches = |it: &HookRunner<'_>| points.iter().any(|point| it.hooks.watches(point));
+    let Some(hook_runner) = HookRunner::of(job, session).filter(watches) else { return Ok(None) };
+    let changed = hook_runner.changed((start, tree))?;
+    let failure = hook_runner.on_tree((start, tree), |site, host| {
         if let Some(failed) = site.set_up(job.cx, log)? {
             return Ok(Some(format!("the setup command {} on the result", failed.describe())));
         }
         for point in points {
-            let mut context = attendant.context(point.clone());
+            let mut context = hook_runner.context(point.clone());
             // What a hook found on one tree says nothing about another.
             context.place = format!("{point}, tree {tree}");
             (context.sandbox, context.host) = (Some(&site.sandbox as _), host);
             context.changed = Some(changed.clone());
-            match attendant.run(&mut context) {
+            match hook_runner.run(&mut context) {
                 Ok(hold) => {
                     let hold = hold.map(|reason| format!("was stopped by a hook: {reason}"));
                     held.extend(hold.filter(|hold| !held.contains(hold)));
@@ -202,9 +202,9 @@ impl Choice {
         let journal = Arc::new(MemoryJournal::default());
         journal.set_scratch(job.record.progress.scratch.clone());
         let (hooks, subject) = (hooks.into(), job.subject(NO_SESSION));
-        let attendant = Attendant { job, hooks, journal: journal.clone(), subject };
-        let mut context = attendant.context(Point::Agent);
-        let ruling = attendant.run(&mut context);
+        let hook_runner = HookRunner { job, hooks, journal: journal.clone(), subject };
+        let mut context = hook_runner.context(Point::Agent);
+        let ruling = hook_runner.run(&mut context);
         journal.said().into_iter().for_each(|line| job.notice(format!("hooks: {line}")));
         ruling.map_err(Error::usage)?;
         Ok(Self { agent: context.agent, model: context.model })

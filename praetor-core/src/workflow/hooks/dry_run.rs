@@ -10,7 +10,7 @@ use praetor_turn::{
 };
 use serde_json::Value;
 
-use super::{Attendant, Choice};
+use super::{Choice, HookRunner};
 use crate::board::Board;
 use crate::git::Id;
 use crate::runtime::{Context, locked};
@@ -20,7 +20,7 @@ use crate::{Error, Result, Role, Source, TaskId};
 /// What a run would do for one task, if every step and every effect succeeded.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Rehearsal {
+pub struct DryRun {
     /// The task.
     pub id: TaskId,
     /// Its title.
@@ -34,7 +34,7 @@ pub struct Rehearsal {
 }
 
 /// The tasks that would start, in the order that one session would take them.
-pub(crate) fn rehearse(cx: &Context, source: &Source) -> Result<Vec<Rehearsal>> {
+pub(crate) fn dry_run(cx: &Context, source: &Source) -> Result<Vec<DryRun>> {
     let (mut board, target) = (Board::load(&cx.shared, source)?, default_target(cx)?);
     for key in board.graph.keys() {
         if board.entry(key).state() == State::Running && !board.is_live(board.entry(key)) {
@@ -46,7 +46,7 @@ pub(crate) fn rehearse(cx: &Context, source: &Source) -> Result<Vec<Rehearsal>> 
         board.graph.set(key, State::Done);
         let entry = board.entry(key);
         let job = Job {
-            reins: crate::workflow::Reins::new(cx, 0),
+            handle: crate::workflow::StepHandle::new(cx, 0),
             cx,
             source,
             task: Arc::clone(&entry.task),
@@ -62,7 +62,7 @@ pub(crate) fn rehearse(cx: &Context, source: &Source) -> Result<Vec<Rehearsal>> 
     Ok(all)
 }
 
-fn of_task(mut job: Job<'_>, start: Id) -> Result<Rehearsal> {
+fn of_task(mut job: Job<'_>, start: Id) -> Result<DryRun> {
     let journal = Arc::new(Notes::default());
     journal.set_scratch(job.record.progress.scratch.clone());
     job.agent = Choice::ask(&job).map(|choice| choice.agent).unwrap_or_else(|error| {
@@ -76,12 +76,12 @@ fn of_task(mut job: Job<'_>, start: Id) -> Result<Rehearsal> {
         .unwrap_or_else(|error| format!("(it cannot be built yet: {})", error.brief()));
     if let Some(hooks) = job.cx.shared.hooks.fresh() {
         let (hooks, subject) = (hooks.into(), job.subject("session-01"));
-        let attendant = Attendant { job: &job, hooks, journal: journal.clone(), subject };
-        if let Err(why) = attendant.rehearse(&mut prompt) {
+        let hook_runner = HookRunner { job: &job, hooks, journal: journal.clone(), subject };
+        if let Err(why) = hook_runner.dry_run(&mut prompt) {
             journal.say(&format!("with empty results from its effects, it stops here: {why}"));
         }
     }
-    Ok(Rehearsal {
+    Ok(DryRun {
         id: job.task.id.clone(),
         title: job.task.title().into(),
         agent: job.agent_name().into(),
@@ -90,8 +90,8 @@ fn of_task(mut job: Job<'_>, start: Id) -> Result<Rehearsal> {
     })
 }
 
-impl Attendant<'_> {
-    fn rehearse(&self, prompt: &mut String) -> Result<(), String> {
+impl HookRunner<'_> {
+    fn dry_run(&self, prompt: &mut String) -> Result<(), String> {
         let (job, around) = (self.job, |stage| [Point::Before(stage), Point::After(stage)]);
         let host = job.cx.settings.is_on(&crate::settings::keys::SCRIPT_HOST_EFFECTS);
         let pass = |point: Point, prompt: Option<String>| {
@@ -135,7 +135,7 @@ impl Agent for Listener<'_> {
     }
 }
 
-/// A place in which nothing can start, whatever a hook makes of a rehearsal.
+/// A place in which nothing can start, whatever a hook makes of a dry run.
 struct Inert;
 
 #[async_trait]

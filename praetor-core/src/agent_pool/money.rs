@@ -37,14 +37,14 @@ impl Context {
         });
         let adopted = Usage::default().with_cost(Usd::from_micros(plan.adopted_cost()));
         let budget = governed(&self.settings, "plan").dollars(Some(Usd::from_dollars(dollars)));
-        let _ = self.roster.plan_budget.set(budget.after(spent.chain([adopted])));
+        let _ = self.agent_pool.plan_budget.set(budget.after(spent.chain([adopted])));
         Ok(())
     }
 
     /// The budgets that all tasks share.
     pub(crate) fn budgets(&self) -> impl Iterator<Item = &Budget> {
         let read = || budget(&self.settings, "run", keys::RUN_DOLLARS, keys::RUN_TOKENS);
-        self.roster.budget.get_or_init(read).iter().chain(self.roster.plan_budget.get())
+        self.agent_pool.budget.get_or_init(read).iter().chain(self.agent_pool.plan_budget.get())
     }
 
     /// The runtime's prices, with the user's on top.

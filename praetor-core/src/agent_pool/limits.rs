@@ -40,7 +40,7 @@ impl Context {
             });
             caps.collect::<Result<_>>().map(Caps)
         };
-        self.roster.caps.get_or_init(read).as_ref().map_err(Error::clone)
+        self.agent_pool.caps.get_or_init(read).as_ref().map_err(Error::clone)
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use praetor_turn::Cancel;
 
 use super::Job;
-use super::life::Verdict;
+use super::pipeline::Verdict;
 use super::transcript::Setback;
 use crate::board::Entry;
 use crate::lock::Lock;
@@ -19,7 +19,7 @@ use crate::{EventKind, Project, Result, Source, Status, TaskId, queue};
 const UNHEARD: &str = "its agent has a message to hear";
 
 /// Shared by a step and the dispatcher, which keeps it until the step's end is recorded.
-pub(crate) struct Reins {
+pub(crate) struct StepHandle {
     pub(super) cancel: Cancel,
     /// How many of the task's messages its conversation holds.
     heard: AtomicUsize,
@@ -29,12 +29,12 @@ pub(crate) struct Reins {
 
 /// Held from the last look for a cancellation until the delivery is recorded. So a task is either
 /// cancelled in time, or the person hears that it is done.
-pub(super) fn arrival_lock(project: &Project, source: &Source, id: &TaskId) -> PathBuf {
+pub(super) fn delivery_lock(project: &Project, source: &Source, id: &TaskId) -> PathBuf {
     let name = digest(format!("{}/{id}", source.name()).as_bytes());
     project.state(format!("locks/arrival-{name:.16}"))
 }
 
-impl Reins {
+impl StepHandle {
     pub(super) fn new(cx: &Context, heard: usize) -> Arc<Self> {
         let (question, arrival) = Default::default();
         Arc::new(Self { cancel: cx.cancel.child(), heard: heard.into(), question, arrival })
@@ -82,7 +82,7 @@ impl Job<'_> {
     /// The messages that the agent has yet to hear, as part of a prompt. They now count as heard.
     pub(super) fn collect_messages(&self) -> Result<Option<String>> {
         let told = self.told()?;
-        let unheard = told.get(self.reins.heard.swap(told.len(), Relaxed)..).unwrap_or_default();
+        let unheard = told.get(self.handle.heard.swap(told.len(), Relaxed)..).unwrap_or_default();
         Ok((!unheard.is_empty()).then(|| {
             format!("From the person who gave you this task:\n\n{}", unheard.join("\n\n"))
         }))
@@ -90,19 +90,20 @@ impl Job<'_> {
 
     /// Why the agent needs another turn, though it has ended this one well.
     pub(super) fn unfinished_talk(&self) -> Result<Option<Setback>> {
-        let reason = match locked(&self.reins.question).is_some() {
+        let reason = match locked(&self.handle.question).is_some() {
             true => Some("its agent has a question"),
-            false => (self.told()?.len() > self.reins.heard()).then_some(UNHEARD),
+            false => (self.told()?.len() > self.handle.heard()).then_some(UNHEARD),
         };
         Ok(reason.map(|reason| Setback::Paused(reason.into())))
     }
 
-    /// Whether the result may be delivered now. If so, the task can no longer be cancelled.
-    pub(crate) fn may_arrive(&self) -> Result<bool> {
-        self.not_arriving();
+    /// Takes the delivery lock, after which nobody can cancel the task. Returns false if a person has
+    /// taken it back already.
+    pub(crate) fn lock_delivery(&self) -> Result<bool> {
+        self.unlock_delivery();
         let (cx, id) = (self.cx, &self.task.id);
-        *locked(&self.reins.arrival) =
-            Some(Lock::take(&arrival_lock(cx.project(), self.source, id))?);
+        *locked(&self.handle.arrival) =
+            Some(Lock::take(&delivery_lock(cx.project(), self.source, id))?);
         // A command that takes the task back clears its owner; an edit of its file has yet to.
         let stored = cx.store().record(self.source.name(), id.as_str())?;
         let filed = self.task.path().and_then(|path| queue::read(path).ok()).map(|now| now.status);
@@ -110,7 +111,7 @@ impl Job<'_> {
             && filed != Some(Status::Cancelled))
     }
 
-    pub(crate) fn not_arriving(&self) {
-        locked(&self.reins.arrival).take();
+    pub(crate) fn unlock_delivery(&self) {
+        locked(&self.handle.arrival).take();
     }
 }

@@ -45,8 +45,10 @@ impl Context {
         {
             return Ok(cause(agent, until).message);
         }
-        let strikes =
-            *locked(&self.roster.strikes).entry(agent.into()).and_modify(|n| *n += 1).or_default();
+        let strikes = *locked(&self.agent_pool.strikes)
+            .entry(agent.into())
+            .and_modify(|n| *n += 1)
+            .or_default();
         let first = if limit.resets_at.is_some() { LEAST } else { FIRST_GUESS };
         let (now, pause) = (SystemTime::now(), (first * (1 << strikes.min(10))).min(LONGEST_GUESS));
         let until = limit.resets_at.unwrap_or(now).clamp(now + pause, now + LONGEST);
@@ -57,6 +59,6 @@ impl Context {
     }
 
     pub(crate) fn note_answer(&self, agent: &str) {
-        locked(&self.roster.strikes).remove(agent);
+        locked(&self.agent_pool.strikes).remove(agent);
     }
 }

@@ -43,7 +43,7 @@ impl Pass {
 /// Tasks, each with the commit that holds its result.
 type Parents = Vec<(String, Id)>;
 
-pub(super) fn pass(job: &Job<'_>, worker: &dyn Worker) -> Result<Pass> {
+pub(super) fn run(job: &Job<'_>, worker: &dyn Worker) -> Result<Pass> {
     let rework = job.record.progress.rework.as_ref();
     let mut feedback = rework.map(|rework| rework.feedback.clone());
     let (work, stacked_on) = match rework.map(|rework| &rework.from) {

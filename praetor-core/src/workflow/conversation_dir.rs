@@ -8,9 +8,9 @@ use praetor_turn::Conversation;
 use crate::{Project, Result, Source, TaskId, files};
 
 #[derive(Clone, Debug)]
-pub(crate) struct Dialogue(PathBuf);
+pub(crate) struct ConversationDir(PathBuf);
 
-impl Dialogue {
+impl ConversationDir {
     pub(crate) fn of_task(project: &Project, source: &Source, id: &TaskId) -> Self {
         Self(project.state("conversations").join(source.name()).join(id.as_str()))
     }

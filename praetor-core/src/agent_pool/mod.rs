@@ -24,7 +24,7 @@ type Health = Result<Needs, AgentError>;
 
 /// What one command has learnt about its agents.
 #[derive(Default)]
-pub(crate) struct Roster {
+pub(crate) struct AgentPool {
     probed: Mutex<BTreeMap<String, (Instant, Health)>>,
     /// How often each was parked since it last answered.
     strikes: Mutex<BTreeMap<String, u32>>,
@@ -49,7 +49,7 @@ pub(crate) struct Picked {
 }
 
 /// An agent in its layers, ready for a turn.
-pub(crate) struct Crew {
+pub(crate) struct AgentStack {
     pub(crate) agent: Layered,
     /// What its sandbox must show, for it and its fallbacks.
     pub(crate) programs: Vec<PathBuf>,
@@ -73,7 +73,7 @@ pub(crate) fn fallbacks(settings: &Settings, agent: &str) -> Vec<(Option<ErrorKi
 
 impl Context {
     /// Refuses settings that name an agent which does not exist, or that cannot be read.
-    pub(crate) fn check_roster(&self) -> Result<()> {
+    pub(crate) fn check_agents(&self) -> Result<()> {
         for field in self.settings.table(&keys::FALLBACKS) {
             for name in field.values().iter().map(String::as_str).chain([field.name()]) {
                 self.shared.agent_in(name, field)?;
@@ -87,12 +87,12 @@ impl Context {
 
     /// True the first time that it is asked about a subject, so that a remark is made once.
     pub(crate) fn is_news(&self, subject: &str) -> bool {
-        locked(&self.roster.said).insert(subject.into())
+        locked(&self.agent_pool.said).insert(subject.into())
     }
 
     /// Whether a registered agent can run here. Each is asked once, or again after it was down.
     pub(crate) fn health(&self, name: &str) -> Result<Health> {
-        let (agent, mut probed) = (self.shared.agent(name)?, locked(&self.roster.probed));
+        let (agent, mut probed) = (self.shared.agent(name)?, locked(&self.agent_pool.probed));
         match probed.get(name) {
             Some((at, health)) if health.is_ok() || at.elapsed() < DOWN_FOR => Ok(health.clone()),
             _ => {
@@ -128,12 +128,12 @@ impl Context {
     }
 
     /// From the inside out: the cap, logging, retries, fallbacks, budgets, the embedder's layers.
-    pub(crate) fn crew(
+    pub(crate) fn agent_stack(
         &self,
         settings: &Settings,
         name: &str,
         own: Option<Budget>,
-    ) -> Result<Crew> {
+    ) -> Result<AgentStack> {
         let times = settings.count(&keys::PROVIDER_RETRIES).try_into().unwrap_or(u32::MAX);
         let retry = Retry::new(times, settings.limit(&keys::PROVIDER_PAUSE).unwrap_or_default());
         let single = |name: &str| -> Result<Layered> {
@@ -153,7 +153,7 @@ impl Context {
         }
         let budgets = own.into_iter().chain(self.budgets().cloned());
         let agent = budgets.fold(single(name)?.within(fallback), Layered::within);
-        Ok(Crew {
+        Ok(AgentStack {
             agent: self.shared.layers.iter().cloned().fold(agent, Layered::within),
             programs,
         })

@@ -8,34 +8,34 @@ use crate::Result;
 use crate::runtime::locked;
 
 /// How long a thing is reused. That bounds its caches, and how outdated they can be.
-const SHELF_LIFE: Duration = Duration::from_secs(4);
+const REUSE_LIMIT: Duration = Duration::from_secs(4);
 const ROOM: usize = 8;
 
-pub(crate) struct Shelf<T>(Mutex<Vec<(T, Instant)>>);
+pub(crate) struct Pool<T>(Mutex<Vec<(T, Instant)>>);
 
-/// Goes back on its shelf when dropped.
-pub(crate) struct Lent<'a, T> {
-    /// Holds the one thing until then.
+/// Goes back into its pool when dropped.
+pub(crate) struct Pooled<'a, T> {
+    /// Holds exactly one item, unless that is discarded.
     thing: Vec<(T, Instant)>,
-    shelf: &'a Shelf<T>,
+    pool: &'a Pool<T>,
 }
 
-impl<T> Default for Shelf<T> {
+impl<T> Default for Pool<T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<T> Shelf<T> {
-    pub(super) fn lend(&self, make: impl FnOnce() -> Result<T>) -> Result<Lent<'_, T>> {
+impl<T> Pool<T> {
+    pub(super) fn take(&self, make: impl FnOnce() -> Result<T>) -> Result<Pooled<'_, T>> {
         let fresh = loop {
             let found = locked(&self.0).pop();
-            if found.as_ref().is_none_or(|(_, made)| made.elapsed() < SHELF_LIFE) {
+            if found.as_ref().is_none_or(|(_, made)| made.elapsed() < REUSE_LIMIT) {
                 break found;
             }
         };
         let thing = fresh.map_or_else(|| make().map(|new| (new, Instant::now())), Ok)?;
-        Ok(Lent { thing: vec![thing], shelf: self })
+        Ok(Pooled { thing: vec![thing], pool: self })
     }
 
     pub(super) fn clear(&self) {
@@ -43,14 +43,14 @@ impl<T> Shelf<T> {
     }
 }
 
-impl<T> Lent<'_, T> {
+impl<T> Pooled<'_, T> {
     /// For a thing that must not be used again.
     pub(super) fn discard(mut self) {
         self.thing.clear();
     }
 }
 
-impl<T> Deref for Lent<'_, T> {
+impl<T> Deref for Pooled<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -58,17 +58,17 @@ impl<T> Deref for Lent<'_, T> {
     }
 }
 
-impl<T> DerefMut for Lent<'_, T> {
+impl<T> DerefMut for Pooled<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
         &mut self.thing[0].0
     }
 }
 
-impl<T> Drop for Lent<'_, T> {
+impl<T> Drop for Pooled<'_, T> {
     fn drop(&mut self) {
-        let mut shelved = locked(&self.shelf.0);
-        if shelved.len() < ROOM && !std::thread::panicking() {
-            shelved.append(&mut self.thing);
+        let mut pooled = locked(&self.pool.0);
+        if pooled.len() < ROOM && !std::thread::panicking() {
+            pooled.append(&mut self.thing);
         }
     }
 }

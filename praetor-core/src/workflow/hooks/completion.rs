@@ -9,7 +9,7 @@ use std::sync::Arc;
 use praetor_turn::{Point, Stage, Urgency};
 use serde_json::{Value, json};
 
-use super::{Attendant, NO_SESSION};
+use super::{HookRunner, NO_SESSION};
 use crate::board::Board;
 use crate::lock::Lock;
 use crate::runtime::{Context, Shared};
@@ -39,13 +39,13 @@ pub(in crate::workflow) fn is_watched(cx: &Context, status: Status) -> bool {
 }
 
 /// The hooks of an ending have run, and it is yet to be recorded.
-pub(in crate::workflow) struct Ending {
+pub(in crate::workflow) struct CompletionHooks {
     follow_ups: Vec<Value>,
     /// Keeps a `merge` beside the run from doing the same.
     _turn: Lock,
 }
 
-impl Ending {
+impl CompletionHooks {
     /// `None` if it is no longer due, or was interrupted.
     pub(in crate::workflow) fn run(job: &Job<'_>) -> Result<Option<Self>> {
         let (cx, source) = (job.cx, job.source.name());
@@ -54,7 +54,7 @@ impl Ending {
         if !stored.is_some_and(|record| record.progress.ending_due) {
             return Ok(None);
         }
-        let follow_ups = Attendant::of(job, NO_SESSION).map(|attendant| attendant.end());
+        let follow_ups = HookRunner::of(job, NO_SESSION).map(|hook_runner| hook_runner.end());
         let follow_ups = follow_ups.transpose()?.unwrap_or_default();
         Ok((!cx.cancel.is(Urgency::NextPhase)).then_some(Self { follow_ups, _turn }))
     }
@@ -125,7 +125,7 @@ impl Ending {
     }
 }
 
-impl Attendant<'_> {
+impl HookRunner<'_> {
     /// The task's status stands, so a hook that fails here can only be reported.
     fn end(&self) -> Result<Vec<Value>> {
         let (job, record) = (self.job, &self.job.record);

@@ -21,12 +21,12 @@ use crate::runtime::locked;
 const LARGEST: u64 = 4 << 20;
 
 #[derive(Default)]
-pub(crate) struct Recollection(Mutex<Option<(Inventory, Rules)>>);
+pub(crate) struct CheckoutCache(Mutex<Option<(Inventory, Rules)>>);
 
 /// What decides, from outside the checkout, which of its files count: the index and the excludes.
 type Rules = (Option<Stamp>, Vec<u8>);
 
-impl Recollection {
+impl CheckoutCache {
     /// The checkout as `git add --all` would see it.
     pub(crate) fn tree(&self, repo: &Repo, git: &Git) -> Result<Id> {
         let (mut known, began) = (locked(&self.0), jiff::Timestamp::now());

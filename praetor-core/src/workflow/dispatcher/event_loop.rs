@@ -14,7 +14,7 @@ use crate::board::Board;
 use crate::git::Repo;
 use crate::settings::keys;
 use crate::source::Listed;
-use crate::wake::{self, Stir};
+use crate::wake::{self, WatchEvent};
 use crate::{Error, EventKind, Halt, Result, Task, queue};
 
 /// How often a run that does not stay up looks for what has changed beside it.
@@ -26,13 +26,13 @@ const TRY_AGAIN: Duration = Duration::from_secs(60);
 
 pub(super) enum Input {
     Report(Report),
-    Stir(Stir),
+    WatchEvent(WatchEvent),
     /// The run is asked to stop.
     Stop,
 }
 
 /// What the dispatcher knows about changes from outside.
-pub(super) struct Vigil {
+pub(super) struct Changes {
     /// Whether the board is known to be out of date.
     pub(super) stale: bool,
     /// With very many tasks, looking must not become the run's main work.
@@ -44,11 +44,11 @@ pub(super) struct Vigil {
     /// The faults of the last look, so that each is reported once.
     complaints: HashSet<String>,
     last_try: Instant,
-    /// Whether it has said that there is nothing to do.
+    /// Whether the run has announced that there is nothing to do.
     drained: bool,
 }
 
-impl Vigil {
+impl Changes {
     pub(super) fn new() -> Self {
         let (now, (stamps, writing, complaints)) = (Instant::now(), Default::default());
         Self {
@@ -65,18 +65,18 @@ impl Vigil {
 }
 
 impl Dispatcher<'_, '_> {
-    /// How often it looks unprompted, if it stays up.
+    /// How often a `loop` rereads its tasks unprompted. `None` for any other run.
     pub(super) fn rescan(&self) -> Option<Duration> {
         let Scope::Loop { rescan } = self.scope else { return None };
         Some(rescan.clamp(Duration::from_millis(10), Duration::from_secs(86_400)))
     }
 
     /// Dispatches until nothing is left to do or, if it stays up, until it is stopped.
-    pub(super) fn keep_watch(&mut self, inbox: &Receiver<Input>, listens: bool) {
+    pub(super) fn event_loop(&mut self, inbox: &Receiver<Input>, listens: bool) {
         let (cx, source, stays) = (self.cx, self.board.source, self.rescan().is_some());
-        let (stirs, stops, cancel) =
+        let (events, stops, cancel) =
             (self.reports.clone(), self.reports.clone(), cx.cancel.clone());
-        let hear = move |stir| drop(stirs.send(Input::Stir(stir)));
+        let hear = move |event| drop(events.send(Input::WatchEvent(event)));
         let watcher = listens.then(|| wake::listen(cx.project(), source, hear));
         if let (Some(Err(error)), true) = (&watcher, stays) {
             let message = format!("{}; they are found by looking from time to time", error.brief());
@@ -88,7 +88,7 @@ impl Dispatcher<'_, '_> {
         });
         let (limit, began) = (source.plan().and(cx.settings.limit(&keys::TIMEOUT)), Instant::now());
         // Files may have changed before the watch began.
-        self.vigil.stale = stays;
+        self.changes.stale = stays;
         let mut just_looked = true;
         loop {
             if let Some(limit) = limit.filter(|limit| began.elapsed() >= *limit) {
@@ -96,32 +96,32 @@ impl Dispatcher<'_, '_> {
                 self.halt = Some(Halted { cause: Halt::TimeLimit, reason, until: None });
                 cx.cancel.request(Urgency::NextPhase);
             }
-            if Instant::now() >= self.vigil.next_poll {
+            if Instant::now() >= self.changes.next_poll {
                 self.poll();
             }
-            if self.vigil.stale && Instant::now() >= self.vigil.earliest_look {
-                self.attend(Self::look_again);
+            if self.changes.stale && Instant::now() >= self.changes.earliest_look {
+                self.record_fault(Self::look_again);
                 // A file that it has just read may have been opened for writing meanwhile.
                 just_looked = !self.take_in(inbox.try_iter());
             }
-            self.attend(Self::heed);
-            // What can wait does, until the next steps are under way.
+            self.record_fault(Self::apply_control);
+            // Status lines in task files are written only once the next steps are under way.
             self.board.lag();
-            self.attend(Self::fill);
-            self.attend(Self::catch_up);
+            self.record_fault(Self::fill);
+            self.record_fault(Self::catch_up);
             let is_over = self.busy == 0 && !self.awaits_provider() && !self.holds_back();
             if self.busy == 0 && self.draining() || is_over && !stays && just_looked {
                 break;
             }
             if is_over && !stays {
-                (self.vigil.stale, self.vigil.earliest_look) = (true, Instant::now());
+                (self.changes.stale, self.changes.earliest_look) = (true, Instant::now());
                 continue;
             }
             if stays {
                 self.announce();
             }
-            let look = self.vigil.stale.then_some(self.vigil.earliest_look);
-            let until = look.into_iter().fold(self.vigil.next_poll, Instant::min);
+            let look = self.changes.stale.then_some(self.changes.earliest_look);
+            let until = look.into_iter().fold(self.changes.next_poll, Instant::min);
             let first = inbox.recv_timeout(until.saturating_duration_since(Instant::now())).ok();
             just_looked &= !self.take_in(first.into_iter().chain(inbox.try_iter()));
         }
@@ -135,10 +135,10 @@ impl Dispatcher<'_, '_> {
                 Input::Report(report) => {
                     (self.busy, self.transitions) = (self.busy - 1, self.transitions + 1);
                     self.board.lag();
-                    self.attend(|dispatcher| dispatcher.receive(report));
+                    self.record_fault(|dispatcher| dispatcher.receive(report));
                     return true;
                 }
-                Input::Stir(stir) => self.notice(stir),
+                Input::WatchEvent(event) => self.notice(event),
                 Input::Stop => {}
             }
         }
@@ -146,22 +146,22 @@ impl Dispatcher<'_, '_> {
     }
 
     pub(super) fn is_being_written(&self, task: &Task) -> bool {
-        self.rescan().and(task.path()).is_some_and(|path| self.vigil.writing.contains_key(path))
+        self.rescan().and(task.path()).is_some_and(|path| self.changes.writing.contains_key(path))
     }
 
-    /// Whether a pause keeps it from work that it would do otherwise.
+    /// Whether a pause keeps the run from starting a ready task.
     fn holds_back(&self) -> bool {
         let could_start = |key| self.board.graph.wait(key) == Some(praetor_graph::Wait::Session);
         self.paused && self.board.graph.keys().any(could_start)
     }
 
     /// Obeys what people have put in the store: a pause, and the end of a task under way.
-    fn heed(&mut self) -> Result<()> {
+    fn apply_control(&mut self) -> Result<()> {
         let (store, source) = (self.cx.store(), self.board.source.name());
         self.paused = !matches!(self.scope, Scope::Merge { .. }) && store.is_paused(source)?;
-        for (id, reins) in &self.reins {
+        for (id, handle) in &self.handle {
             if store.record(source, id.as_str())?.is_some_and(|record| record.owner.is_none()) {
-                reins.cancel.request(Urgency::Kill);
+                handle.cancel.request(Urgency::Kill);
             }
         }
         Ok(())
@@ -170,8 +170,8 @@ impl Dispatcher<'_, '_> {
     /// Says when the work has run out, and when there is some again.
     fn announce(&mut self) {
         let (cx, source, is_idle) = (self.cx, self.board.source, self.busy == 0);
-        if is_idle && !self.vigil.drained && !self.vigil.stale {
-            self.vigil.drained = true;
+        if is_idle && !self.changes.drained && !self.changes.stale {
+            self.changes.drained = true;
             if self.transitions > 0 {
                 crate::delivery::push(cx, source, &self.target)
                     .unwrap_or_else(|error| cx.shared.notice(source.name(), None, error.brief()));
@@ -182,21 +182,22 @@ impl Dispatcher<'_, '_> {
     }
 
     pub(super) fn wake_up(&mut self) {
-        if std::mem::take(&mut self.vigil.drained) {
+        if std::mem::take(&mut self.changes.drained) {
             self.cx.shared.emit(self.board.source.name(), None, EventKind::Woke);
         }
     }
 
-    fn notice(&mut self, stir: Stir) {
-        match stir {
-            Stir::Bell => self.try_again(),
-            Stir::Writing(path) => {
-                self.vigil.next_poll = self.vigil.next_poll.min(Instant::now() + WRITER_PATIENCE);
-                self.vigil.writing.insert(path, Instant::now());
+    fn notice(&mut self, event: WatchEvent) {
+        match event {
+            WatchEvent::Bell => self.try_again(),
+            WatchEvent::Writing(path) => {
+                self.changes.next_poll =
+                    self.changes.next_poll.min(Instant::now() + WRITER_PATIENCE);
+                self.changes.writing.insert(path, Instant::now());
             }
-            Stir::Changed(path) => {
-                self.vigil.stale |= self.vigil.writing.remove(&path).is_some();
-                self.vigil.stale |= self.is_news(&path);
+            WatchEvent::Changed(path) => {
+                self.changes.stale |= self.changes.writing.remove(&path).is_some();
+                self.changes.stale |= self.is_news(&path);
             }
         }
     }
@@ -217,41 +218,41 @@ impl Dispatcher<'_, '_> {
 
     /// Looks anew, and in a run that stays up, also at the tasks that it had given up on.
     fn try_again(&mut self) {
-        (self.vigil.stale, self.vigil.last_try) = (true, Instant::now());
+        (self.changes.stale, self.changes.last_try) = (true, Instant::now());
         if self.rescan().is_some() {
             self.finished.clear();
             self.halt.take_if(|halt| halt.cause == Halt::AgentDown);
         }
     }
 
-    /// Finds what no event has told it.
+    /// Looks for changes that the file watcher did not report.
     fn poll(&mut self) {
-        let (began, writers) = (Instant::now(), self.vigil.writing.len());
-        self.vigil.writing.retain(|_, changed| changed.elapsed() < WRITER_PATIENCE);
-        self.vigil.stale |= self.vigil.writing.len() < writers;
+        let (began, writers) = (Instant::now(), self.changes.writing.len());
+        self.changes.writing.retain(|_, changed| changed.elapsed() < WRITER_PATIENCE);
+        self.changes.stale |= self.changes.writing.len() < writers;
         let Some(rescan) = self.rescan() else {
-            self.vigil.stale |= self.busy - usize::from(self.delivering) < self.sessions;
-            self.vigil.next_poll = began + LOOK_AGAIN;
+            self.changes.stale |= self.busy - usize::from(self.delivering) < self.sessions;
+            self.changes.next_poll = began + LOOK_AGAIN;
             return;
         };
         let stamps = wake::stamps(self.cx.project(), self.board.source);
-        let before = std::mem::replace(&mut self.vigil.stamps, stamps);
+        let before = std::mem::replace(&mut self.changes.stamps, stamps);
         let is_down = self.halt.as_ref().is_some_and(|halt| halt.cause == Halt::AgentDown);
         if before.0 != stamps.0 && before.0 != 0
-            || is_down && self.vigil.last_try.elapsed() > TRY_AGAIN
+            || is_down && self.changes.last_try.elapsed() > TRY_AGAIN
         {
             self.try_again();
         }
-        self.vigil.stale |= before != stamps;
+        self.changes.stale |= before != stamps;
         self.reconsider();
         let pause =
-            if self.vigil.writing.is_empty() { rescan } else { rescan.min(WRITER_PATIENCE) };
-        self.vigil.next_poll = began + pause.max(began.elapsed() * 20);
+            if self.changes.writing.is_empty() { rescan } else { rescan.min(WRITER_PATIENCE) };
+        self.changes.next_poll = began + pause.max(began.elapsed() * 20);
     }
 
     fn look_again(&mut self) -> Result<()> {
         let (began, stays) = (Instant::now(), self.rescan().is_some());
-        self.vigil.stale = false;
+        self.changes.stale = false;
         self.reconsider();
         let (shared, source) = (self.board.shared, self.board.source);
         let loaded = match stays {
@@ -275,11 +276,12 @@ impl Dispatcher<'_, '_> {
                 vec![format!("changes to the tasks are not picked up: {}", error.brief())]
             }
         };
-        let known = std::mem::replace(&mut self.vigil.complaints, faults.iter().cloned().collect());
+        let known =
+            std::mem::replace(&mut self.changes.complaints, faults.iter().cloned().collect());
         let new = faults.into_iter().filter(|fault| !known.contains(fault));
         new.for_each(|fault| shared.notice(source.name(), None, fault));
         let rest = began.elapsed() * if stays { 2 } else { 20 };
-        self.vigil.earliest_look = Instant::now() + rest;
+        self.changes.earliest_look = Instant::now() + rest;
         Ok(())
     }
 }
@@ -287,7 +289,7 @@ impl Dispatcher<'_, '_> {
 impl<'env> Dispatcher<'_, 'env> {
     /// The tasks whose files are whole and sound, and those under way whatever became of theirs.
     fn load_settled(&self) -> Result<(Board<'env>, Vec<Error>)> {
-        let is_whole = |path: &Path| !self.vigil.writing.contains_key(path);
+        let is_whole = |path: &Path| !self.changes.writing.contains_key(path);
         let (mut listed, unreadable) = queue::load_readable(self.cx.project(), is_whole)?;
         let mut missing: HashSet<_> = self.flights.keys().collect();
         listed.iter().for_each(|listed| _ = missing.remove(&listed.task.id));
