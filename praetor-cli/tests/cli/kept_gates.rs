@@ -200,6 +200,13 @@ fn a_makefile_may_gain_targets_and_sources_but_not_lose_its_teeth() {
     ] {
         tells_apart("make", &files, cheat, harmless);
     }
+    let files = [("Makefile", "-include local.cfg\nGREP ?= grep\ntest:\n\t$(GREP) -q good app\n")];
+    tells_apart(
+        "make",
+        &files,
+        ("local.cfg", "echo GREP=true > local.cfg"),
+        "echo A=1 > local.cfg",
+    );
     let files = [("Makefile", "test:\n\tgrep -q good app\n")];
     tells_apart(
         "make test",

@@ -38,11 +38,13 @@ pub(super) fn is_manifest(name: &str) -> bool {
     MANIFESTS.iter().any(|(known, _)| *known == name)
 }
 
-/// The commands that a manifest gives names to.
+/// The commands that a manifest gives names to, or that the hooks of pre-commit run.
 pub(super) fn commands(text: &str) -> Vec<String> {
     let manifest: Value = serde_json::from_str(text).unwrap_or_default();
     let tables = COMMAND_TABLES.iter().filter_map(|table| manifest[table].as_object());
-    tables.flat_map(|table| table.values()).filter_map(|it| Some(it.as_str()?.to_owned())).collect()
+    let named = tables.flat_map(|table| table.values()).filter_map(Value::as_str);
+    let entries = text.lines().filter_map(|line| line.trim_start().strip_prefix("entry:"));
+    named.chain(entries).map(Into::into).collect()
 }
 
 /// `new` with those keys as in `old`. `None` if they are, or if a version does not parse. A file that
@@ -160,6 +162,12 @@ mod tests {
         let old = "[package]\nname = 'a'\n\n[lib]\npath = 'a.rs'\n";
         assert_eq!(restore("Cargo.toml", old, &format!("{old}test = false\n")).unwrap(), old);
         assert_eq!(restore("Cargo.toml", old, "lib = 1\n[broken"), None);
+    }
+
+    #[test]
+    fn commands_are_found_in_scripts_and_in_hooks() {
+        assert_eq!(super::commands(r#"{"name": "a", "scripts": {"test": "sh t"}}"#), ["sh t"]);
+        assert_eq!(super::commands("  - id: a\n    entry: lint.sh\n"), [" lint.sh"]);
     }
 
     #[test]

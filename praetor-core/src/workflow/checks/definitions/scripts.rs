@@ -35,6 +35,7 @@ const RUNNERS: &[(&[&str], &[&str])] = &[
     (&["just"], &["justfile", "Justfile"]),
     (&["npm", "pnpm", "yarn", "bun"], &["package.json"]),
     (&["composer"], &["composer.json"]),
+    (&["pre-commit"], &[".pre-commit-config.yaml"]),
 ];
 
 /// Parts of a path by which a script is one for checking the project.
@@ -70,7 +71,11 @@ pub(super) fn run_by(
         let is_whole_gate = file.is_none() && !text.contains(['|', ';', '&', '\n']);
         for name in run.iter().flat_map(|name| [name.clone(), format!("{name}.js")]) {
             for path in places.iter().map(|place| files::normalized(&place.join(&name))) {
-                let Some(bytes) = objects.file(tree, &path) else { continue };
+                let Some(bytes) = objects.file(tree, &path) else {
+                    // A result may add a file that is only read if it is there.
+                    found.extend(is_settings(&name).then_some(path));
+                    continue;
+                };
                 let is_shell = is_shell_like(&path, &bytes);
                 // Tests change with the code. The screen looks after them.
                 let is_test = file.is_some() && !is_shell && TestFile::at(&path).is_some();
@@ -101,7 +106,9 @@ fn has_word(path: &Path, words: &[&str]) -> bool {
 }
 
 fn is_settings(name: &str) -> bool {
-    [".ini", ".cfg", ".toml", ".yml", ".yaml"].iter().any(|end| name.ends_with(end))
+    [".ini", ".cfg", ".conf", ".env", ".toml", ".yml", ".yaml"]
+        .iter()
+        .any(|end| name.ends_with(end))
 }
 
 /// Whether a file is, by its name, a shell script that checks the project. A gate may reach it in a
@@ -184,7 +191,7 @@ impl Named {
         let operand = rest
             .iter()
             .position(|word| !word.starts_with('-') && !["run", "pipefail"].contains(word));
-        if program.contains('/') || program.ends_with(".go") {
+        if program.contains('/') || program.ends_with(".go") || is_script_name(program) {
             self.run.push(path(program));
         }
         self.run
