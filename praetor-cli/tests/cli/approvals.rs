@@ -25,6 +25,9 @@ fn a_result_that_had_to_be_redone_waits_again() {
         assert_eq!(project.landed("README.md"), "A project.\nuser\ntask\n");
     }
     with_conflict().ok(&["merge", "a", "--accept-repairs"]).says("Merged a");
+    let project = with_conflict();
+    project.write(".praetor/config.toml", "merge-strategy = 'auto'");
+    project.ok(&["merge", "a"]).says("it was redone");
 }
 
 #[test]
@@ -257,4 +260,32 @@ fn a_stacked_result_names_the_parent_that_it_waits_for_only_while_it_does() {
     project.ok(&["merge", "a"]);
     project.ok(&["cancel", "b"]);
     project.ok(&["status"]).omits("builds on a").says("it builds on b (cancelled)");
+}
+
+/// The test holds the task's delivery lock, so that `reset` waits between reading and writing.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_reset_spares_the_conversation_of_a_task_that_a_run_has_just_claimed() {
+    let project = Project::new();
+    project.task("first", json!({"run": "true"}));
+    project.ok(&["run"]);
+    let run = format!("echo kept > $HOME/note; {}; cp $HOME/note a", project.pause("a"));
+    project.task("a", json!({"run": run}));
+    let name = project.shell("printf queue/a | sha256sum");
+    let lock =
+        std::fs::File::create(project.state().join(format!("locks/arrival-{name:.16}"))).unwrap();
+    lock.lock().unwrap();
+    let reset = project.start(&["reset", "a"]);
+    eventually("the wait for the lock", || {
+        let (locks, waiter) =
+            (std::fs::read_to_string("/proc/locks").unwrap(), format!(" {} ", reset.id()));
+        locks.lines().any(|line| line.contains("->") && line.contains(&waiter))
+    });
+    let run = project.start(&["run"]);
+    project.reached("a");
+    lock.unlock().unwrap();
+    reset.finish().exits(1).says("is running");
+    project.resume("a");
+    run.finish().exits(0);
+    assert_eq!(project.read("a"), "kept\n");
 }

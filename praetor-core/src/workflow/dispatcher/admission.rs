@@ -263,7 +263,7 @@ impl Dispatcher<'_, '_> {
             if progress.candidate.is_none() && !merging {
                 (progress.automatic, progress.land) = (false, false);
             }
-            progress.automatic |= settings.merge_strategy() == MergeStrategy::Auto;
+            progress.automatic |= !merging && settings.merge_strategy() == MergeStrategy::Auto;
             progress.land |= progress.automatic;
             progress.redone.take_if(|_| progress.automatic);
             // A base branch that is named for the merge beats the one that the task started from.
