@@ -1,11 +1,9 @@
-//! The command line.
+//! The list of commands. A command with many arguments declares them in its own module.
 
-use std::ffi::OsString;
+use clap::builder::NonEmptyStringValueParser;
+use clap::{ArgGroup, Parser, Subcommand};
 
-use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
-use clap::{ArgGroup, Args, Parser, Subcommand};
-use praetor_core::{MergeStrategy, Priority, Review};
-
+use crate::commands;
 use crate::flags::{self, Flags};
 
 /// Runs coding agents over a graph of tasks, in a sandbox, and lands only checked work.
@@ -13,7 +11,7 @@ use crate::flags::{self, Flags};
 /// Start with `praetor demo`. Wherever a command takes a task's id, the start of one will do.
 #[derive(Parser)]
 #[command(name = "praetor", version, max_term_width = 100)]
-pub(crate) struct Praetor {
+pub(crate) struct CommandLine {
     #[command(subcommand)]
     pub(crate) command: Command,
     /// Print no colours, as with NO_COLOR
@@ -35,7 +33,7 @@ pub(crate) enum Command {
         flags: Flags<flags::Demo>,
     },
     /// Create a task queue in .praetor/, and tell this project's coding agents about praetor
-    Init(crate::commands::init::Init),
+    Init(commands::init::Init),
     /// Work through every task that can run
     Run {
         /// Print the order, the prompts and the effects of hooks, and run nothing
@@ -66,13 +64,13 @@ pub(crate) enum Command {
         flags: Flags<flags::Merge>,
     },
     /// Work through the tasks, then stay up for new and edited ones
-    Loop(crate::commands::serve::Loop),
+    Loop(commands::serve::Loop),
     #[command(flatten)]
-    Steer(crate::commands::steer::Steer),
+    Steer(commands::steer::Steer),
     #[command(flatten)]
-    Brief(Brief),
+    Queue(QueueCommand),
     /// Draw the tasks, with their statuses and the critical path
-    Graph(crate::commands::graph::Graph),
+    Graph(commands::graph::Graph),
     /// Review results and watch runs in a browser
     #[cfg(feature = "dashboard")]
     Ui(crate::dashboard::Ui),
@@ -80,14 +78,14 @@ pub(crate) enum Command {
     #[cfg(feature = "dashboard")]
     Report(crate::dashboard::Report),
     /// Print the log of everything that happened, as lines of JSON
-    Events(crate::commands::events::Events),
+    Events(commands::events::Events),
     /// Make and run JSON plans
     #[command(subcommand)]
-    Plan(crate::commands::plan::Command),
+    Plan(commands::plan::Command),
     /// Judge the latest run of the queue and of each plan
-    Eval(crate::commands::plan::reports::Eval),
+    Eval(commands::plan::reports::Eval),
     /// Give one prompt to an agent, and print its answer as it comes
-    Exec(Exec),
+    Exec(commands::exec::Exec),
     /// Say which agents can run here, and whether git and the sandbox work
     Doctor {
         /// Print one line of JSON
@@ -104,26 +102,26 @@ pub(crate) enum Command {
     },
     /// Start a script of hooks, or check it
     #[command(subcommand)]
-    Hooks(Hooks),
+    Hooks(commands::hooks::Hooks),
     /// Test the sandbox, run a command in it, or let it reach a host
     #[command(subcommand)]
-    Sandbox(Sandbox),
+    Sandbox(commands::sandbox::Sandbox),
     /// Show and change settings
     #[command(subcommand)]
-    Config(crate::commands::config::Config),
+    Config(commands::config::Config),
     /// Serve these commands to an MCP client, on the standard streams
-    Mcp(crate::commands::mcp::Mcp),
+    Mcp(commands::mcp::Mcp),
     #[command(flatten)]
-    Completion(crate::commands::completion::Completion),
+    Completion(commands::completion::Completion),
 }
 
 /// The commands on a queue that start no task.
 #[derive(Subcommand)]
-pub(crate) enum Brief {
+pub(crate) enum QueueCommand {
     /// Write a new task into the queue
-    Add(Add),
+    Add(commands::queue::Add),
     /// Show what the runtime is doing, the tasks, and why each one waits
-    Status(crate::commands::status::Status),
+    Status(commands::status::Status),
     /// Show a task's attempts, checks, verdicts and cost
     Show {
         /// The task
@@ -133,7 +131,7 @@ pub(crate) enum Brief {
         feedback: bool,
     },
     /// Show what went on in one of the queue's runs
-    Diagnose(crate::commands::plan::reports::Diagnose),
+    Diagnose(commands::plan::reports::Diagnose),
     /// List what was spent, by task, role and agent
     Costs {
         /// Print one line of JSON
@@ -192,9 +190,9 @@ pub(crate) enum Brief {
     },
 }
 
-impl Brief {
-    /// The tasks that it names.
-    pub(crate) fn names(&mut self) -> &mut [String] {
+impl QueueCommand {
+    /// The ids of the tasks that the command names.
+    pub(crate) fn task_ids(&mut self) -> &mut [String] {
         match self {
             Self::Show { id, .. }
             | Self::Diff { id, .. }
@@ -207,98 +205,10 @@ impl Brief {
     }
 }
 
-#[derive(Args, Default)]
-pub(crate) struct Add {
-    /// What to do, in a line; the id is made from it
-    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
-    pub(crate) title: String,
-    /// The rest of the prompt; `-` reads it from standard input
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    pub(crate) body: Option<String>,
-    /// Tasks that must be done first, separated by commas
-    #[arg(long, value_name = "IDS", value_delimiter = ',')]
-    pub(crate) depends_on: Vec<String>,
-    /// A shell command that must succeed on the result
-    #[arg(long, value_name = "COMMAND")]
-    pub(crate) verify: Option<String>,
-    /// A shell command to run in place of an agent
-    #[arg(long, value_name = "COMMAND", conflicts_with = "agent")]
-    pub(crate) run: Option<String>,
-    /// The agent that does the work
-    #[arg(long, value_name = "NAME")]
-    pub(crate) agent: Option<String>,
-    /// Its rank among ready tasks
-    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(Priority::NAMES))]
-    pub(crate) priority: Option<String>,
-    /// Further attempts after one that fails
-    #[arg(long, value_name = "N")]
-    pub(crate) retry: Option<u32>,
-    /// Whether an agent reviews the result, and how strictly
-    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(Review::NAMES))]
-    pub(crate) review: Option<String>,
-    /// Whether the result waits for `praetor merge` or lands at once
-    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(MergeStrategy::NAMES))]
-    pub(crate) merge_strategy: Option<String>,
-    /// Let it run beside other tasks (the default)
-    #[arg(long, overrides_with = "no_parallel_ok")]
-    pub(crate) parallel_ok: bool,
-    /// Run it while no other task runs
-    #[arg(long)]
-    pub(crate) no_parallel_ok: bool,
-}
-
-#[derive(Args)]
-pub(crate) struct Exec {
-    /// The prompt; without one, standard input is read
-    pub(crate) prompt: Option<String>,
-    /// An executor works in the sandbox; a reviewer runs on the host, with all your rights
-    #[arg(long, default_value = "executor", value_parser = ["executor", "reviewer"])]
-    pub(crate) role: String,
-    /// Print only the answer
-    #[arg(short, long)]
-    pub(crate) quiet: bool,
-    /// Stop the agent after this long
-    #[arg(long, value_name = "TIME")]
-    pub(crate) timeout: Option<String>,
-    #[command(flatten)]
-    pub(crate) flags: Flags<flags::Exec>,
-}
-
-#[derive(Subcommand)]
-pub(crate) enum Hooks {
-    /// Write a starter .praetor/hooks.ts unless there is a script, and its types
-    Init,
-    /// Load the script, and list what it registers
-    Check,
-}
-
-#[derive(Subcommand)]
-pub(crate) enum Sandbox {
-    /// Try forbidden acts on canaries, to prove the boundary on this machine
-    Check {
-        #[command(flatten)]
-        flags: Flags<flags::Level>,
-    },
-    /// Run a command as a task would; what it changes is thrown away
-    Run {
-        /// The program and its arguments
-        #[arg(required = true, trailing_var_arg = true)]
-        command: Vec<OsString>,
-        #[command(flatten)]
-        flags: Flags<flags::Confinement>,
-    },
-    /// Let this project's tasks reach hosts, from now on
-    Allow {
-        /// NAME, *.NAME or NAME:PORT
-        #[arg(value_name = "HOST", required = true)]
-        hosts: Vec<String>,
-    },
-}
-
 #[cfg(test)]
 mod tests {
     #[test]
     fn the_declarations_are_consistent() {
-        <super::Praetor as clap::CommandFactory>::command().debug_assert();
+        <super::CommandLine as clap::CommandFactory>::command().debug_assert();
     }
 }

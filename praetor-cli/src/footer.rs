@@ -5,8 +5,6 @@ use std::sync::{Mutex, PoisonError};
 
 use terminal_size::{Height, Width, terminal_size_of};
 
-use crate::terminal::Text;
-
 /// What is drawn on stderr now.
 static FOOTER: Mutex<Vec<u8>> = Mutex::new(Vec::new());
 
@@ -38,10 +36,8 @@ pub(crate) fn eraser(drawn: &[u8]) -> Vec<u8> {
     }
 }
 
-/// Replaces the footer. An empty text removes it.
-pub(crate) fn show(text: Text) {
-    let (columns, rows) = size();
-    let new = text.fit(columns, rows.saturating_sub(1)).for_stderr();
+/// Replaces the footer with lines that fit the terminal.
+pub(crate) fn replace(new: Vec<u8>) {
     let mut drawn = FOOTER.lock().unwrap_or_else(PoisonError::into_inner);
     if *drawn != new {
         let _ = io::stderr().write_all(&[&eraser(&drawn), &new[..]].concat());

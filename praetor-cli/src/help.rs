@@ -42,7 +42,7 @@ mod tests {
     #[test]
     #[cfg_attr(not(feature = "dashboard"), ignore = "the groups list every command")]
     fn every_command_is_in_exactly_one_group() {
-        let command = crate::args::Praetor::command();
+        let command = crate::args::CommandLine::command();
         let mut all: Vec<_> = command.get_subcommands().map(|it| it.get_name()).collect();
         let mut grouped: Vec<_> = super::GROUPS.iter().flat_map(|it| it.1.split(' ')).collect();
         all.sort_unstable();

@@ -1,6 +1,6 @@
 //! Keeps the generated parts of `docs/` in step with the declarations.
 //!
-//! `PRAETOR_UPDATE_DOCS=1 cargo test -p praetor-cli --bin praetor` rewrites them.
+//! `PRAETOR_UPDATE_DOCS=1 cargo test -p praetor-cli --lib` rewrites them.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -70,7 +70,7 @@ fn describe(command: &Command, page: &mut String) {
 #[test]
 #[cfg_attr(not(feature = "dashboard"), ignore = "the reference lists every command")]
 fn the_command_reference_is_current() {
-    let (mut command, mut page) = (args::Praetor::command(), String::new());
+    let (mut command, mut page) = (args::CommandLine::command(), String::new());
     command.build();
     describe(&command, &mut page);
     check("commands.md", &page);

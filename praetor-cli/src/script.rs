@@ -9,8 +9,6 @@ use praetor_core::turn::Hooks;
 use praetor_core::{Error, ErrorKind, HookFactory, Project, Result, Settings, Task};
 use praetor_script::{Limits, Script, ScriptError};
 
-use crate::terminal;
-
 pub(crate) const NAMES: [&str; 2] = ["hooks.ts", "hooks.js"];
 /// Folders of `.praetor/` that can be large, and hold no part of a script.
 const PASSED_OVER: [&str; 4] = ["logs", "tasks", "worktrees", "node_modules"];
@@ -18,9 +16,11 @@ const PASSED_OVER: [&str; 4] = ["logs", "tasks", "worktrees", "node_modules"];
 /// Each file that a script might be made of, with its size and the time of its last change.
 type Stamp = Vec<(PathBuf, u64, Option<SystemTime>)>;
 
-pub(crate) struct Scripted {
+pub(crate) struct ProjectScript {
     project: Project,
     limits: Limits,
+    /// Is told when an edit breaks the script.
+    warn: fn(&Error),
     state: Mutex<State>,
 }
 
@@ -31,16 +31,16 @@ struct State {
     good: Option<(Script, Vec<Task>)>,
 }
 
-impl Scripted {
+impl ProjectScript {
     /// Reads nothing until it is asked.
-    pub(crate) fn new(project: &Project, settings: &Settings) -> Self {
+    pub(crate) fn new(project: &Project, settings: &Settings, warn: fn(&Error)) -> Self {
         let key = |name| Settings::KEYS.iter().find(|key| key.name == name);
         let mebibytes = key("script-memory-mib").map_or(0, |key| settings.count(key));
         let time = key("script-time-limit").and_then(|key| settings.limit(key));
         let limits = Limits::default()
             .memory(mebibytes.saturating_mul(1 << 20).try_into().unwrap_or(usize::MAX))
             .time(time.unwrap_or(Duration::MAX));
-        Self { project: project.clone(), limits, state: Mutex::default() }
+        Self { project: project.clone(), limits, warn, state: Mutex::default() }
     }
 
     /// The script as it is now. A broken version is an error once, and the one before it stays.
@@ -67,14 +67,14 @@ impl Scripted {
     }
 }
 
-impl HookFactory for Scripted {
+impl HookFactory for ProjectScript {
     fn create(&self) -> Option<Box<dyn Hooks>> {
         self.state().good.as_ref().map(|(script, _)| Box::new(script.instantiate()) as _)
     }
 
     fn edition(&self) -> u64 {
         if let Err(broken) = self.refresh() {
-            terminal::warn(&broken.with_hint(match self.state().good {
+            (self.warn)(&broken.with_hint(match self.state().good {
                 Some(_) => "the last version of the script that loaded stays in use",
                 None => "the script, and any task that it defines, is left out until it loads",
             }));

@@ -9,6 +9,8 @@ use praetor_core::{Error, Result, Status, printable};
 use rustix::event::{PollFd, PollFlags, poll};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use crate::footer;
+
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
@@ -70,10 +72,10 @@ impl Text {
 
     /// Prints on stderr. Work goes on whether or not anyone reads it.
     pub(crate) fn tell(self) {
-        crate::footer::write_above(&self.for_stderr());
+        footer::write_above(&self.for_stderr());
     }
 
-    pub(crate) fn for_stderr(self) -> Vec<u8> {
+    fn for_stderr(self) -> Vec<u8> {
         self.encode(stderr_colours())
     }
 
@@ -104,6 +106,12 @@ impl Text {
 
 fn stderr_colours() -> anstream::ColorChoice {
     anstream::AutoStream::choice(&io::stderr())
+}
+
+/// Replaces the footer. An empty text removes it.
+pub(crate) fn show_footer(text: Text) {
+    let (columns, rows) = footer::size();
+    footer::replace(text.fit(columns, rows.saturating_sub(1)).for_stderr());
 }
 
 /// Prints one line of a command's answer.

@@ -1,23 +1,29 @@
-//! Puts a runtime together: settings, the built-in agents and the project's script.
+//! Puts a runtime together: settings, the agents and the project's script.
 
-use praetor_core::{
-    Cancel, Key, Kind, Project, Result, Runtime, RuntimeBuilder, Settings, UserFile,
-};
+use std::sync::Arc;
 
-use crate::script::Scripted;
+use praetor_core::turn::layers::{Layer, Layered};
+use praetor_core::{Cancel, Key, Kind, Project, Result, Runtime, Settings, UserFile};
+
+use crate::script::ProjectScript;
 use crate::{providers, terminal};
 
 /// Its flag is declared apart, since every command has it.
 pub(crate) const NO_COLOR: Key =
     Key::new("Output", "no-color", Kind::Switch, "false", "Print no colours");
 
-/// The project's settings, with flags on top.
+/// The project's settings, with flags on top. It applies `no-color` to the terminal.
 pub(crate) fn settings(project: &Project, flags: &[(&str, String)]) -> Result<Settings> {
-    let mut settings = Settings::load_with(project, &own_keys())?;
-    flags.iter().try_for_each(|(name, value)| settings.set(name, value))?;
+    let settings = load_settings(project, flags)?;
     if settings.is_on(&NO_COLOR) {
         anstream::ColorChoice::Never.write_global();
     }
+    Ok(settings)
+}
+
+fn load_settings(project: &Project, flags: &[(&str, impl AsRef<str>)]) -> Result<Settings> {
+    let mut settings = Settings::load_with(project, &own_keys())?;
+    flags.iter().try_for_each(|(name, value)| settings.set(name, value.as_ref()))?;
     Ok(settings)
 }
 
@@ -31,27 +37,71 @@ fn own_keys() -> Vec<Key> {
     providers::keys().copied().chain([NO_COLOR]).collect()
 }
 
-/// A runtime for commands that start no agent.
-pub(crate) fn runtime(project: Project, flags: &[(&str, String)]) -> Result<Runtime> {
-    let settings = settings(&project, flags)?;
-    let script = Scripted::new(&project, &settings);
-    with_agents(Runtime::builder(project).settings(settings).hooks(script))
+/// Makes every runtime of this program, each with what an embedder has added.
+#[derive(Clone, Default)]
+pub(crate) struct Wiring {
+    pub(crate) agents: Vec<(String, Layered)>,
+    pub(crate) layers: Vec<Arc<dyn Layer>>,
 }
 
-/// A runtime for commands that may start agents. A broken script stops it here.
-pub(crate) async fn worker(
-    project: Project,
-    flags: &[(&str, String)],
-    cancel: Cancel,
-) -> Result<Runtime> {
-    let settings = settings(&project, flags)?;
-    settings.warnings().iter().for_each(terminal::warn);
-    let script = Scripted::new(&project, &settings);
-    script.refresh()?;
-    with_agents(Runtime::builder(project).settings(settings).hooks(script).cancel(cancel))
-}
+impl Wiring {
+    /// A runtime for commands that start no agent.
+    pub(crate) fn runtime(&self, project: Project, flags: &[(&str, String)]) -> Result<Runtime> {
+        let settings = settings(&project, flags)?;
+        let script = ProjectScript::new(&project, &settings, terminal::warn);
+        self.build(project, settings, script, Cancel::new())
+    }
 
-fn with_agents(builder: RuntimeBuilder) -> Result<Runtime> {
-    let runtime = builder.prices(praetor_agents::prices()).build()?;
-    providers::register(&runtime).map(|()| runtime)
+    /// A runtime for commands that may start agents. Fails if the project's script is broken.
+    pub(crate) fn runtime_for_work(
+        &self,
+        project: Project,
+        flags: &[(&str, String)],
+        cancel: Cancel,
+    ) -> Result<Runtime> {
+        let settings = settings(&project, flags)?;
+        settings.warnings().iter().for_each(terminal::warn);
+        let script = ProjectScript::new(&project, &settings, terminal::warn);
+        script.refresh()?;
+        self.build(project, settings, script, cancel)
+    }
+
+    /// Like [`Wiring::runtime_for_work`], but it leaves the terminal alone.
+    pub(crate) fn runtime_for_embedder(
+        &self,
+        project: Project,
+        flags: &[(&str, &str)],
+        cancel: Cancel,
+    ) -> Result<Runtime> {
+        let settings = load_settings(&project, flags)?;
+        let warn = |error: &praetor_core::Error| tracing::warn!(%error, hint = error.hint());
+        let script = ProjectScript::new(&project, &settings, warn);
+        script.refresh()?;
+        self.build(project, settings, script, cancel)
+    }
+
+    fn build(
+        &self,
+        project: Project,
+        settings: Settings,
+        script: ProjectScript,
+        cancel: Cancel,
+    ) -> Result<Runtime> {
+        let builder = Runtime::builder(project).settings(settings).hooks(script).cancel(cancel);
+        let builder = self.layers.iter().cloned().fold(builder, |all, layer| all.layer(layer));
+        let runtime = builder.prices(praetor_agents::prices()).build()?;
+        providers::register_built_in(&runtime)?;
+        self.agents.iter().try_for_each(|(name, agent)| runtime.register(name, agent.clone()))?;
+        // These come last, so that a clash of names is blamed on the entry in the user's file.
+        providers::register_declared(&runtime)?;
+        Ok(runtime)
+    }
+
+    /// The name by which other programs are told to start this one. Plain `praetor` would lack
+    /// what an embedder has added.
+    pub(crate) fn program_name(&self) -> String {
+        let is_extended = !self.agents.is_empty() || !self.layers.is_empty();
+        let own_name = || Some(std::env::current_exe().ok()?.file_name()?.to_str()?.to_owned());
+        is_extended.then(own_name).flatten().unwrap_or_else(|| "praetor".into())
+    }
 }

@@ -3,11 +3,10 @@
 use std::fs;
 use std::path::PathBuf;
 
-use clap::{CommandFactory, Subcommand};
+use clap::Subcommand;
 use clap_complete::Shell;
 use praetor_core::{Environment, Error, ErrorKind, Result};
 
-use crate::args::Praetor;
 use crate::exit::Exit;
 use crate::terminal::{self, say};
 
@@ -27,7 +26,13 @@ pub(crate) enum Completion {
     },
 }
 
-pub(super) fn execute(environment: &Environment, command: Completion) -> Result<Exit> {
+/// `grammar` is the whole command line of the program that is called `program`.
+pub(crate) fn execute(
+    environment: &Environment,
+    mut grammar: clap::Command,
+    program: &str,
+    command: Completion,
+) -> Result<Exit> {
     let (Completion::Show { shell } | Completion::Install { shell }) = command;
     let shell = shell.or_else(|| Shell::from_shell_path(environment.var("SHELL")?));
     let shell = shell.ok_or_else(|| {
@@ -35,11 +40,11 @@ pub(super) fn execute(environment: &Environment, command: Completion) -> Result<
             .with_hint("name one, as in `praetor --show-completion bash`")
     })?;
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Praetor::command(), "praetor", &mut script);
+    clap_complete::generate(shell, &mut grammar, program, &mut script);
     if let Completion::Show { .. } = command {
         return terminal::print_raw(&script).map(|_| Exit::SUCCESS);
     }
-    let (path, next) = place(environment, shell)?;
+    let (path, next) = place(environment, shell, program)?;
     let written = path.parent().map_or(Ok(()), fs::create_dir_all);
     written.and_then(|()| fs::write(&path, script)).map_err(|why| {
         Error::new(ErrorKind::Host, format!("cannot write {}: {why}", path.display()))
@@ -48,7 +53,11 @@ pub(super) fn execute(environment: &Environment, command: Completion) -> Result<
 }
 
 /// Where the script goes, and what is left to do. The user's start-up files are not touched.
-fn place(environment: &Environment, shell: Shell) -> Result<(PathBuf, &'static str)> {
+fn place(
+    environment: &Environment,
+    shell: Shell,
+    program: &str,
+) -> Result<(PathBuf, &'static str)> {
     let folder = |variable, usual: &str| {
         let home = environment.var("HOME").map(|home| PathBuf::from(home).join(usual));
         let chosen = environment.var(variable).map(PathBuf::from).or(home);
@@ -56,18 +65,19 @@ fn place(environment: &Environment, shell: Shell) -> Result<(PathBuf, &'static s
     };
     match shell {
         Shell::Bash => Ok((
-            folder("XDG_DATA_HOME", ".local/share")?.join("bash-completion/completions/praetor"),
+            folder("XDG_DATA_HOME", ".local/share")?
+                .join(format!("bash-completion/completions/{program}")),
             "New shells load it, if the bash-completion package is installed",
         )),
         Shell::Fish => Ok((
-            folder("XDG_CONFIG_HOME", ".config")?.join("fish/completions/praetor.fish"),
+            folder("XDG_CONFIG_HOME", ".config")?.join(format!("fish/completions/{program}.fish")),
             "New shells load it",
         )),
         Shell::Zsh => Ok((
-            folder("HOME", "")?.join(".zfunc/_praetor"),
+            folder("HOME", "")?.join(format!(".zfunc/_{program}")),
             "Your .zshrc must have: fpath+=~/.zfunc; autoload -Uz compinit; compinit",
         )),
         _ => Err(Error::new(ErrorKind::Usage, format!("{shell} has no folder for completions"))
-            .with_hint(format!("load `praetor --show-completion {shell}` from your profile"))),
+            .with_hint(format!("load `{program} --show-completion {shell}` from your profile"))),
     }
 }

@@ -6,6 +6,7 @@ use praetor_core::{Effective, Environment, Kind, Project, Result, Settings};
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
+use crate::locate::project_in;
 use crate::table::{self, Row, cell};
 use crate::terminal::{self, BOLD, DIM, GOOD, say};
 use crate::{editor, providers, wiring};
@@ -44,7 +45,7 @@ pub(crate) enum Config {
     },
 }
 
-pub(super) fn execute(environment: Environment, command: Config) -> Result<Exit> {
+pub(crate) fn execute(environment: Environment, command: Config) -> Result<Exit> {
     let project = |folder: Option<&str>| project_in(&environment, folder);
     let file = || project(None).map(|project| wiring::user_file(&project));
     match command {
@@ -67,13 +68,6 @@ pub(super) fn execute(environment: Environment, command: Config) -> Result<Exit>
         }
     }
     Ok(Exit::SUCCESS)
-}
-
-/// The project that a folder belongs to: the nearest with a queue, else the whole checkout.
-pub(super) fn project_in(environment: &Environment, folder: Option<&str>) -> Result<Project> {
-    let inside = environment.clone().in_folder(environment.resolve(folder.unwrap_or(".")));
-    let found = Project::discover(inside.clone()).or_else(|_| Project::repository(inside.clone()));
-    found.or_else(|_| Project::here(inside))
 }
 
 /// Stores a setting, and returns what to tell the user.

@@ -6,7 +6,7 @@ use praetor_core::{Charge, Result, Runtime, Source, Spending};
 use crate::table::{self, Row};
 use crate::terminal::{self, BOLD};
 
-pub(super) fn costs(runtime: &Runtime, json: bool) -> Result<()> {
+pub(crate) fn costs(runtime: &Runtime, json: bool) -> Result<()> {
     let ledger = runtime.ledger(&Source::queue())?;
     if json {
         return terminal::print_serialized(&ledger);

@@ -72,7 +72,7 @@ pub(super) async fn reports(runtime: &Runtime) -> Result<Vec<Report>> {
     Ok(reports)
 }
 
-pub(super) async fn doctor(runtime: &Runtime, json: bool) -> Result<()> {
+pub(crate) async fn doctor(runtime: &Runtime, json: bool) -> Result<()> {
     let reports = reports(runtime).await?;
     if json {
         return terminal::print_serialized(&reports);

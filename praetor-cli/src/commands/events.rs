@@ -5,7 +5,8 @@ use std::time::{Duration, SystemTime};
 use clap::Args;
 use praetor_core::{Environment, Error, ErrorKind, Project, Result, Settings};
 
-use crate::{terminal, wiring};
+use crate::terminal;
+use crate::wiring::Wiring;
 
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
@@ -19,12 +20,16 @@ pub(crate) struct Events {
     since: Option<String>,
 }
 
-pub(super) async fn events(environment: Environment, events: Events) -> Result<()> {
+pub(crate) async fn events(
+    wiring: &Wiring,
+    environment: Environment,
+    events: Events,
+) -> Result<()> {
     let (mut seq, since) =
         events.since.as_deref().map_or(Ok((0, SystemTime::UNIX_EPOCH)), start)?;
     let project = Project::discover(environment.clone())
         .or_else(|error| Project::repository(environment).or(Err(error)))?;
-    let runtime = wiring::runtime(project, &[])?;
+    let runtime = wiring.runtime(project, &[])?;
     loop {
         let batch = runtime.events_after(seq, since)?;
         let Some(last) = batch.last() else {

@@ -5,21 +5,40 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
+use clap::Args;
 use praetor_core::turn::{Recorder, TurnEvent};
 use praetor_core::{
     Cancel, Environment, Error, ErrorKind, Project, Result, Role, Spending, Urgency,
 };
 
-use crate::args::Exec;
 use crate::exit::Exit;
+use crate::flags::{self, Flags};
 use crate::table::cell;
 use crate::terminal::{self, DIM, Text};
-use crate::{progress, stdin, wiring};
+use crate::wiring::{self, Wiring};
+use crate::{locate, progress, stdin};
 
 /// The plan runner of the same name has this default.
 const DEFAULT_AGENT: &str = "codex";
 
-pub(super) async fn exec(environment: Environment, exec: Exec) -> Result<Exit> {
+#[derive(Args)]
+pub(crate) struct Exec {
+    /// The prompt; without one, standard input is read
+    prompt: Option<String>,
+    /// An executor works in the sandbox; a reviewer runs on the host, with all your rights
+    #[arg(long, default_value = "executor", value_parser = ["executor", "reviewer"])]
+    role: String,
+    /// Print only the answer
+    #[arg(short, long)]
+    quiet: bool,
+    /// Stop the agent after this long
+    #[arg(long, value_name = "TIME")]
+    timeout: Option<String>,
+    #[command(flatten)]
+    flags: Flags<flags::Exec>,
+}
+
+pub(crate) async fn exec(wiring: &Wiring, environment: Environment, exec: Exec) -> Result<Exit> {
     let Exec { prompt, role, quiet, timeout, flags } = exec;
     let prompt = match prompt.filter(|prompt| prompt != "-") {
         Some(prompt) => prompt,
@@ -34,7 +53,7 @@ pub(super) async fn exec(environment: Environment, exec: Exec) -> Result<Exit> {
     flags.extend(timeout.map(|limit| ("attempt-timeout", limit)));
     let (project, _scratch) = prepare(environment, role, &mut flags)?;
     let (cancel, began) = (Cancel::new(), Instant::now());
-    let runtime = wiring::worker(project, &flags, cancel.clone()).await?;
+    let runtime = wiring.runtime_for_work(project, &flags, cancel.clone())?;
     let work = runtime.exec(&prompt, role, Arc::new(Printer { quiet, mid_passage: false.into() }));
     let mut agent = runtime.settings().agent().to_owned();
     let show = |event: &praetor_core::Event| {
@@ -73,7 +92,7 @@ pub(super) fn prepare(
     role: Role,
     flags: &mut Vec<(&str, String)>,
 ) -> Result<(Project, tempfile::TempDir)> {
-    let (mut project, scratch) = (super::nearest(environment)?, tempfile::tempdir()?);
+    let (mut project, scratch) = (locate::nearest(environment)?, tempfile::tempdir()?);
     if role == Role::Executor
         && let Some(stand_in) = project.stand_in(scratch.path())?
     {

@@ -7,10 +7,10 @@ use clap::{Args, ValueEnum};
 use praetor_core::{Environment, Outline, Result, Status, TaskStatus};
 use renderdag::{Ancestor, GraphRowRenderer, Renderer};
 
-use super::naming::Owner;
 use super::status::tally;
+use crate::locate::Owner;
 use crate::terminal::{self, BOLD, Text};
-use crate::wiring;
+use crate::wiring::Wiring;
 
 /// With more lines side by side than this, a drawing tells nothing.
 const LANES: u64 = 40;
@@ -34,9 +34,9 @@ enum Format {
     Dot,
 }
 
-pub(super) fn graph(environment: Environment, graph: Graph) -> Result<()> {
+pub(crate) fn graph(wiring: &Wiring, environment: Environment, graph: Graph) -> Result<()> {
     let owner = Owner(graph.plan);
-    let runtime = wiring::runtime(owner.project(environment)?, &[])?;
+    let runtime = wiring.runtime(owner.project(environment)?, &[])?;
     let outline = runtime.outline(&owner.source(&runtime)?)?;
     match graph.format {
         Format::Text => drawing(&outline),

@@ -2,18 +2,26 @@
 
 use std::fs;
 
+use clap::Subcommand;
 use praetor_core::{Error, ErrorKind, Project, Result, Runtime, Source};
 use praetor_script::Script;
 
-use crate::args::Hooks;
-use crate::script::{NAMES, Scripted};
+use crate::script::{NAMES, ProjectScript};
 use crate::terminal::{self, Text, say};
-use crate::wiring;
+use crate::wiring::{self, Wiring};
 
-pub(super) fn execute(project: Project, command: Hooks) -> Result<()> {
+#[derive(Subcommand)]
+pub(crate) enum Hooks {
+    /// Write a starter .praetor/hooks.ts unless there is a script, and its types
+    Init,
+    /// Load the script, and list what it registers
+    Check,
+}
+
+pub(crate) fn execute(wiring: &Wiring, project: Project, command: Hooks) -> Result<()> {
     match command {
         Hooks::Init => init(&project),
-        Hooks::Check => check(project),
+        Hooks::Check => check(wiring, project),
     }
 }
 
@@ -37,15 +45,16 @@ fn init(project: &Project) -> Result<()> {
     say("Next: `praetor hooks check` lists what the script registers")
 }
 
-fn check(project: Project) -> Result<()> {
-    let script = Scripted::new(&project, &wiring::settings(&project, &[])?).refresh()?;
+fn check(wiring: &Wiring, project: Project) -> Result<()> {
+    let settings = wiring::settings(&project, &[])?;
+    let script = ProjectScript::new(&project, &settings, terminal::warn).refresh()?;
     let script = script.ok_or_else(|| {
         Error::new(ErrorKind::Invalid, "there is no .praetor/hooks.ts or .praetor/hooks.js")
             .with_hint("`praetor hooks init` writes one")
     })?;
     let all = script.registrations();
     if all.iter().any(|registered| registered.task().is_some()) {
-        wiring::runtime(project, &[])?.status(&Source::queue())?;
+        wiring.runtime(project, &[])?.status(&Source::queue())?;
     }
     let width = all.iter().map(|registered| registered.name().chars().count()).max();
     let mut text = script.said().iter().fold(Text::new(), Text::line);

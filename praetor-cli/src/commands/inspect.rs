@@ -1,9 +1,8 @@
 //! Commands that show what a task left.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use praetor_core::{Diff, Result, Runtime, Source, Status, printable};
@@ -16,7 +15,7 @@ const PIECE_BYTES: u64 = 1 << 20;
 /// How often a followed log is looked at.
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
-pub(super) async fn logs(
+pub(crate) async fn logs(
     runtime: &Runtime,
     source: &Source,
     name: &str,
@@ -73,19 +72,7 @@ fn print_on(log: &mut BufReader<File>, piece: &mut Vec<u8>, grows: bool) -> Resu
     }
 }
 
-/// How many bytes of a log come before its last `limit`, and those last as printable text.
-pub(crate) fn log_end(path: &Path, limit: u64) -> Result<(u64, String)> {
-    let mut file = match File::open(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Default::default()),
-        opened => opened?,
-    };
-    let (skipped, mut end) = (file.metadata()?.len().saturating_sub(limit), Vec::new());
-    file.seek(SeekFrom::Start(skipped))?;
-    file.take(limit).read_to_end(&mut end)?;
-    Ok((skipped, printable(&String::from_utf8_lossy(&end))))
-}
-
-pub(super) async fn diff(runtime: &Runtime, source: &Source, name: &str, raw: bool) -> Result<()> {
+pub(crate) async fn diff(runtime: &Runtime, source: &Source, name: &str, raw: bool) -> Result<()> {
     let Diff { commit, text: diff, .. } = runtime.result(source, name).await?;
     if raw {
         return terminal::print_raw(diff.as_bytes()).map(drop);
@@ -111,6 +98,6 @@ pub(super) async fn diff(runtime: &Runtime, source: &Source, name: &str, raw: bo
     Ok(())
 }
 
-pub(super) async fn open(runtime: &Runtime, source: &Source, name: &str) -> Result<()> {
+pub(crate) async fn open(runtime: &Runtime, source: &Source, name: &str) -> Result<()> {
     say(runtime.open(source, name).await?.display())
 }

@@ -1,11 +1,55 @@
 //! Commands that change the queue without running anything.
 
-use praetor_core::{Error, ErrorKind, Reset, Result, Runtime, Source, Status, Task, TaskId};
+use clap::Args;
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
+use praetor_core::{
+    Error, ErrorKind, MergeStrategy, Priority, Reset, Result, Review, Runtime, Source, Status,
+    Task, TaskId,
+};
 
-use crate::args::Add;
 use crate::terminal::{self, say};
 
-pub(super) fn add(runtime: &Runtime, mut add: Add) -> Result<()> {
+#[derive(Args, Default)]
+pub(crate) struct Add {
+    /// What to do, in a line; the id is made from it
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) title: String,
+    /// The rest of the prompt; `-` reads it from standard input
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(crate) body: Option<String>,
+    /// Tasks that must be done first, separated by commas
+    #[arg(long, value_name = "IDS", value_delimiter = ',')]
+    pub(crate) depends_on: Vec<String>,
+    /// A shell command that must succeed on the result
+    #[arg(long, value_name = "COMMAND")]
+    pub(crate) verify: Option<String>,
+    /// A shell command to run in place of an agent
+    #[arg(long, value_name = "COMMAND", conflicts_with = "agent")]
+    pub(crate) run: Option<String>,
+    /// The agent that does the work
+    #[arg(long, value_name = "NAME")]
+    pub(crate) agent: Option<String>,
+    /// Its rank among ready tasks
+    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(Priority::NAMES))]
+    pub(crate) priority: Option<String>,
+    /// Further attempts after one that fails
+    #[arg(long, value_name = "N")]
+    pub(crate) retry: Option<u32>,
+    /// Whether an agent reviews the result, and how strictly
+    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(Review::NAMES))]
+    pub(crate) review: Option<String>,
+    /// Whether the result waits for `praetor merge` or lands at once
+    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(MergeStrategy::NAMES))]
+    pub(crate) merge_strategy: Option<String>,
+    /// Let it run beside other tasks (the default)
+    #[arg(long, overrides_with = "no_parallel_ok")]
+    pub(crate) parallel_ok: bool,
+    /// Run it while no other task runs
+    #[arg(long)]
+    pub(crate) no_parallel_ok: bool,
+}
+
+pub(crate) fn add(runtime: &Runtime, mut add: Add) -> Result<()> {
     if add.body.as_deref() == Some("-") {
         add.body = Some(crate::stdin::read()?);
     }
@@ -38,14 +82,14 @@ pub(super) fn task_of(add: Add) -> Result<Task> {
     Ok(task)
 }
 
-pub(super) async fn reset(runtime: &Runtime, source: &Source, reset: Reset) -> Result<()> {
+pub(crate) async fn reset(runtime: &Runtime, source: &Source, reset: Reset) -> Result<()> {
     match runtime.reset(source, reset).await?.as_slice() {
         [] => say("No stale tasks"),
         changed => list_reset(changed),
     }
 }
 
-pub(super) async fn reject(
+pub(crate) async fn reject(
     runtime: &Runtime,
     source: &Source,
     id: &str,
@@ -61,7 +105,7 @@ fn list_reset(changed: &[(TaskId, Status)]) -> Result<()> {
     changed.iter().try_for_each(|(id, was)| say(format!("Reset {id} (was: {was})")))
 }
 
-pub(super) async fn gc(runtime: &Runtime, unmerged: bool) -> Result<()> {
+pub(crate) async fn gc(runtime: &Runtime, unmerged: bool) -> Result<()> {
     let mut removed = Vec::new();
     for source in runtime.sources() {
         removed.extend(runtime.gc(&source?, unmerged).await?);

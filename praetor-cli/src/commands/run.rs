@@ -9,16 +9,22 @@ use praetor_core::{
 };
 
 use crate::exit::Exit;
+use crate::locate::Owner;
 use crate::terminal::{self, Text, say};
-use crate::{footer, progress, screen, wiring};
+use crate::wiring::Wiring;
+use crate::{footer, progress, screen};
 
 /// How many open tasks a summary names.
 const NAMED: usize = 30;
 const REDRAW: Duration = Duration::from_millis(200);
 
-pub(super) async fn run(project: Project, flags: &[(&str, String)]) -> Result<Exit> {
+pub(crate) async fn run(
+    wiring: &Wiring,
+    project: Project,
+    flags: &[(&str, String)],
+) -> Result<Exit> {
     let (cancel, queue) = (Cancel::new(), Source::queue());
-    let runtime = wiring::worker(project, flags, cancel.clone()).await?;
+    let runtime = wiring.runtime_for_work(project, flags, cancel.clone())?;
     conclude(drain(&runtime, &cancel, &queue).await, |summary| summarize(summary, &queue).print())
         .map(|summary| Exit::from(&summary))
 }
@@ -62,7 +68,7 @@ pub(super) async fn watch(
         loop {
             let (began, busy) = (Instant::now(), *news.borrow_and_update());
             if let Ok(overview) = runtime.overview(source) {
-                footer::show(screen::progress(&overview, footer::size().0, busy));
+                terminal::show_footer(screen::progress(&overview, footer::size().0, busy));
             }
             // With very many tasks, drawing must not become the main work.
             tokio::time::sleep(REDRAW.max(began.elapsed() * 20)).await;
@@ -75,7 +81,7 @@ pub(super) async fn watch(
         summary = progress::follow(runtime.subscribe(), cancel, Urgency::Drain, show, work) => summary,
         never = redraw => never,
     };
-    footer::show(Text::new());
+    terminal::show_footer(Text::new());
     summary.inspect(|_| totals.text().tell())
 }
 
@@ -130,14 +136,15 @@ pub(crate) fn summarize(summary: &Summary, source: &Source) -> Text {
     steps.into_iter().flatten().fold(text, |text, step| text.line(format!("Next: {step}")))
 }
 
-pub(super) async fn merge(
+pub(crate) async fn merge(
+    wiring: &Wiring,
     project: Project,
-    owner: &super::Owner,
+    owner: &Owner,
     flags: &[(&str, String)],
     merge: Merge,
 ) -> Result<Exit> {
     let cancel = Cancel::new();
-    let runtime = wiring::worker(project, flags, cancel.clone()).await?;
+    let runtime = wiring.runtime_for_work(project, flags, cancel.clone())?;
     let source = owner.source(&runtime)?;
     let (mut landed, mut ours) = (HashSet::new(), HashSet::new());
     let show = |event: &Event| match (&event.kind, &event.task) {

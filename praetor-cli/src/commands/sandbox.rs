@@ -5,24 +5,47 @@ use std::io::IsTerminal;
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
+use clap::Subcommand;
 use praetor_core::sandbox::{self, Cap, Level, Policy};
 use praetor_core::turn::{Command, Process};
-use praetor_core::{Error, Project, Result, Runtime, printable};
-use tokio::io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use praetor_core::{Error, Project, Result, Runtime};
+use tokio::io;
 
-use crate::args::Sandbox;
 use crate::exit::Exit;
+use crate::flags::{self, Flags};
+use crate::relay;
 use crate::terminal::{self, BAD, GOOD, Text, WARY, say};
-use crate::wiring;
+use crate::wiring::{self, Wiring};
 
-pub(super) async fn execute(project: Project, command: Sandbox) -> Result<Exit> {
+#[derive(Subcommand)]
+pub(crate) enum Sandbox {
+    /// Try forbidden acts on canaries, to prove the boundary on this machine
+    Check {
+        #[command(flatten)]
+        flags: Flags<flags::Level>,
+    },
+    /// Run a command as a task would; what it changes is thrown away
+    Run {
+        /// The program and its arguments
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
+        #[command(flatten)]
+        flags: Flags<flags::Confinement>,
+    },
+    /// Let this project's tasks reach hosts, from now on
+    Allow {
+        /// NAME, *.NAME or NAME:PORT
+        #[arg(value_name = "HOST", required = true)]
+        hosts: Vec<String>,
+    },
+}
+
+pub(crate) async fn execute(wiring: &Wiring, project: Project, command: Sandbox) -> Result<Exit> {
     match command {
         Sandbox::Check { flags } => check(wiring::settings(&project, &flags.0)?.sandbox()?).await,
-        Sandbox::Run { command, flags } => {
-            run(&wiring::runtime(project, &flags.0)?, &command).await
-        }
+        Sandbox::Run { command, flags } => run(&wiring.runtime(project, &flags.0)?, &command).await,
         Sandbox::Allow { hosts } => {
-            let runtime = wiring::runtime(project, &[])?;
+            let runtime = wiring.runtime(project, &[])?;
             for host in hosts {
                 let path = runtime.allow_host(&host)?;
                 say(format!("Allowed {host} for this project, in {}", path.display()))?;
@@ -90,10 +113,10 @@ async fn run(runtime: &Runtime, words: &[OsString]) -> Result<Exit> {
     let Process { stdin, stdout, stderr, mut control, .. } = started.map_err(|cause| {
         Error::from(cause).with_hint("if it lies outside your PATH, add --allow-read FOLDER")
     })?;
-    tokio::spawn(relay(io::stdin(), stdin));
+    tokio::spawn(relay::raw(io::stdin(), stdin));
     let output = [
-        tokio::spawn(show(stdout, io::stdout(), std::io::stdout().is_terminal())),
-        tokio::spawn(show(stderr, io::stderr(), std::io::stderr().is_terminal())),
+        tokio::spawn(relay::output(stdout, io::stdout(), std::io::stdout().is_terminal())),
+        tokio::spawn(relay::output(stderr, io::stderr(), std::io::stderr().is_terminal())),
     ];
     let status = control.wait().await?;
     let hint = executor.network_hint().filter(|_| !status.success());
@@ -105,33 +128,4 @@ async fn run(runtime: &Runtime, words: &[OsString]) -> Result<Exit> {
     hint.into_iter().for_each(terminal::note);
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
     Ok(code.and_then(|code| code.try_into().ok()).map_or(Exit::ERROR, Exit))
-}
-
-/// Relays output. What is bound for a terminal is cleaned, as a task's own would be.
-pub(super) async fn show(
-    mut from: impl AsyncRead + Unpin,
-    mut to: impl AsyncWrite + Unpin,
-    clean: bool,
-) {
-    if !clean {
-        return relay(from, to).await;
-    }
-    let mut pending = Vec::with_capacity(1 << 14);
-    loop {
-        let ended = !matches!(from.read_buf(&mut pending).await, Ok(1..));
-        // A character may be split between two reads.
-        let split = pending.utf8_chunks().last().filter(|_| !ended);
-        let whole = pending.len() - split.map_or(0, |chunk| chunk.invalid().len());
-        let text = printable(&String::from_utf8_lossy(&pending[..whole]));
-        pending.drain(..whole);
-        if to.write_all(text.as_bytes()).await.and(to.flush().await).is_err() || ended {
-            return;
-        }
-    }
-}
-
-/// Either end may close first, as in any pipeline.
-async fn relay(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) {
-    let _ = io::copy(&mut from, &mut to).await;
-    let _ = to.flush().await;
 }

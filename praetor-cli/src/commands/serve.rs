@@ -8,8 +8,9 @@ use praetor_core::{Cancel, Event, EventKind, Project, Result, Settings, Source, 
 use super::run;
 use crate::exit::Exit;
 use crate::flags::{self, Flags};
+use crate::progress;
 use crate::terminal::{BOLD, Text};
-use crate::{progress, wiring};
+use crate::wiring::Wiring;
 
 #[derive(Args)]
 pub(crate) struct Loop {
@@ -29,9 +30,9 @@ fn interval(typed: &str) -> Result<Duration, &'static str> {
     interval.filter(|interval| !interval.is_zero()).ok_or("give a number of seconds above 0")
 }
 
-pub(super) async fn serve(project: Project, command: Loop) -> Result<Exit> {
+pub(crate) async fn serve(wiring: &Wiring, project: Project, command: Loop) -> Result<Exit> {
     let (cancel, queue) = (Cancel::new(), Source::queue());
-    let runtime = wiring::worker(project, &command.flags.0, cancel.clone()).await?;
+    let runtime = wiring.runtime_for_work(project, &command.flags.0, cancel.clone())?;
     let mut is_draining = true;
     let show = |event: &Event| {
         let names: &[_] = match event.kind {

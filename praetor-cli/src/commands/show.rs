@@ -8,7 +8,7 @@ use crate::progress;
 use crate::table::cell;
 use crate::terminal::{self, BAD, BOLD, GOOD, Text, WARY};
 
-pub(super) async fn show(
+pub(crate) async fn show(
     runtime: &Runtime,
     source: &Source,
     name: &str,

@@ -35,11 +35,11 @@ pub(crate) struct Status {
     all: bool,
     /// Show this plan and its run, in place of the queue
     #[arg(long, value_name = "SLUG")]
-    pub(super) plan: Option<String>,
+    pub(crate) plan: Option<String>,
 }
 
 impl Status {
-    pub(super) async fn answer(&self, runtime: &Runtime) -> Result<()> {
+    pub(crate) async fn answer(&self, runtime: &Runtime) -> Result<()> {
         let plan = self.plan.as_ref().map(|slug| runtime.plan(slug)).transpose()?;
         let source = plan.map_or_else(Source::queue, |plan| plan.source());
         let redraws = self.watch && footer::can_redraw(&io::stdout());

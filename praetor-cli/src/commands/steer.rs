@@ -3,9 +3,9 @@
 use clap::{Args, Subcommand};
 use praetor_core::{Environment, Result, Runtime, Source, TaskId};
 
-use super::Owner;
+use crate::locate::Owner;
 use crate::terminal::{self, BOLD, Text, say};
-use crate::wiring;
+use crate::wiring::Wiring;
 
 #[derive(Subcommand)]
 pub(crate) enum Steer {
@@ -56,7 +56,11 @@ pub(crate) struct Message {
     text: String,
 }
 
-pub(super) async fn steer(environment: Environment, mut command: Steer) -> Result<()> {
+pub(crate) async fn steer(
+    wiring: &Wiring,
+    environment: Environment,
+    mut command: Steer,
+) -> Result<()> {
     let owner = match &mut command {
         Steer::Cancel { id }
         | Steer::Tell(Message { id, .. })
@@ -65,7 +69,7 @@ pub(super) async fn steer(environment: Environment, mut command: Steer) -> Resul
         _ => Owner(None),
     };
     let project = owner.project(environment)?;
-    let runtime = wiring::runtime(project, &[])?;
+    let runtime = wiring.runtime(project, &[])?;
     let source = owner.source(&runtime)?;
     let read = |text: String| if text == "-" { crate::stdin::read() } else { Ok(text) };
     match command {

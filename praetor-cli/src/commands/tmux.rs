@@ -18,7 +18,7 @@ use tokio::process::Command;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::terminal;
+use crate::{relay, terminal};
 
 const POLL: Duration = Duration::from_millis(100);
 /// The clock of file times runs a little behind.
@@ -70,7 +70,7 @@ async fn direct(mut events: Events, runtime: Runtime, source: Source, name: Stri
             match open(&name, &session, &at.join(windows.len().to_string())).await {
                 Ok(screen) => {
                     let (raw, cleaned) = tokio::io::duplex(1 << 16);
-                    work.spawn(super::sandbox::show(cleaned, screen, true));
+                    work.spawn(relay::output(cleaned, screen, true));
                     work.spawn(follow(session.clone(), attempts, raw));
                     if windows.is_empty() {
                         terminal::note(format!("watch with `tmux attach -t {name}`"));

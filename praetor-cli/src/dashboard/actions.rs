@@ -2,16 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use praetor_core::{
-    Cancel, Environment, Merge, Reset, Result, Runtime, Source, Status, Summary, TaskStatus,
-};
+use praetor_core::{Cancel, Merge, Reset, Result, Runtime, Source, Status, Summary, TaskStatus};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 
+use super::sources::Sources;
 use super::views;
-use crate::commands::Owner;
-use crate::{progress, wiring};
+use crate::locate::Owner;
+use crate::progress;
 
 /// How many endings of merges are kept for pages that have yet to ask.
 const ENDINGS: usize = 100;
@@ -91,7 +90,7 @@ pub(super) struct News {
 impl Merges {
     /// The future does the merging. Once `cancel` asks, it ends with the merge that is under way.
     pub(super) fn new(
-        environment: Environment,
+        sources: Sources,
         flags: Vec<(&'static str, String)>,
         cancel: Cancel,
     ) -> (Self, impl Future<Output = ()>) {
@@ -104,7 +103,7 @@ impl Merges {
                     () = cancel.reached(praetor_core::Urgency::Drain) => return,
                     Some(next) = orders.recv() => next,
                 };
-                let endings = merge(&environment, &flags, &cancel, plan, order).await;
+                let endings = merge(&sources, &flags, &cancel, plan, order).await;
                 let endings = endings.unwrap_or_else(|why| vec![views::fault(&why)]);
                 news.send_modify(|news| news.close(endings));
             }
@@ -147,14 +146,14 @@ impl News {
 
 /// Returns what to tell the person: what landed, and why each of the others did not.
 async fn merge(
-    environment: &Environment,
+    sources: &Sources,
     flags: &[(&str, String)],
     cancel: &Cancel,
     plan: Option<String>,
     order: Order,
 ) -> Result<Vec<Value>> {
-    let project = super::project(environment, plan.as_deref())?;
-    let runtime = wiring::worker(project, flags, cancel.clone()).await?;
+    let project = sources.project(plan.as_deref())?;
+    let runtime = sources.wiring.runtime_for_work(project, flags, cancel.clone())?;
     let (source, mut events) = (Owner(plan).source(&runtime)?, runtime.subscribe());
     let commit = |id| Some(format!("{id}@{}", order.commits.get(id)?));
     let named = order.seen.keys().map(commit).collect::<Option<Vec<_>>>();

@@ -6,8 +6,10 @@ use clap::Args;
 use praetor_core::{Diff, Environment, Error, ErrorKind, History, Result};
 use serde_json::json;
 
+use super::sources::Sources;
 use super::{page, views};
 use crate::terminal;
+use crate::wiring::Wiring;
 
 /// How much of one task's log and diff a report holds.
 const LOG_BYTES: usize = 64 << 10;
@@ -30,9 +32,10 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    pub(crate) async fn write(self, environment: Environment) -> Result<()> {
-        let plan = super::first_shown(&environment, self.plan);
-        let (runtime, source) = super::open(&environment, plan.as_deref())?;
+    pub(crate) async fn write(self, wiring: &Wiring, environment: Environment) -> Result<()> {
+        let sources = Sources { wiring: wiring.clone(), environment };
+        let plan = sources.first_shown(self.plan);
+        let (runtime, source) = sources.open(plan.as_deref())?;
         let timeline = runtime.timeline(&source, self.run_id.as_deref())?;
         let status = views::status(&runtime, &source).await?;
         let share = ALL_BYTES / status["tasks"].as_array().map_or(0, Vec::len).max(1);
@@ -51,7 +54,7 @@ impl Report {
         if self.output == "-" {
             return terminal::print_raw(html.as_bytes()).map(drop);
         }
-        let path = environment.resolve(&self.output);
+        let path = sources.environment.resolve(&self.output);
         std::fs::write(&path, html).map_err(|why| {
             Error::new(ErrorKind::Host, format!("cannot write {}: {why}", path.display()))
                 .with_hint("name another file with --output")

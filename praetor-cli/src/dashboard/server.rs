@@ -19,9 +19,11 @@ use tokio::net::TcpListener;
 
 use super::actions::{Action, Merges, Order};
 use super::guard::{self, Guard};
+use super::sources::Sources;
 use super::{browser, page, views};
 use crate::flags::{self, Flags};
-use crate::{progress, terminal, wiring};
+use crate::wiring::Wiring;
+use crate::{progress, terminal};
 
 /// How much of a log and of a diff the page gets.
 const LOG_BYTES: usize = 256 << 10;
@@ -46,18 +48,19 @@ pub(crate) struct Ui {
 }
 
 struct Server {
-    environment: Environment,
+    sources: Sources,
     /// The plan that a request is about if it names none.
     first: Option<String>,
     merges: Merges,
 }
 
 impl Ui {
-    pub(crate) async fn serve(self, environment: Environment) -> Result<()> {
-        let first = super::first_shown(&environment, self.plan);
+    pub(crate) async fn serve(self, wiring: &Wiring, environment: Environment) -> Result<()> {
+        let sources = Sources { wiring: wiring.clone(), environment: environment.clone() };
+        let first = sources.first_shown(self.plan);
         // A wrong flag or plan is refused now, not at the first merge.
-        let project = super::project(&environment, first.as_deref())?;
-        let runtime = wiring::runtime(project, &self.flags.0)?;
+        let project = sources.project(first.as_deref())?;
+        let runtime = wiring.runtime(project, &self.flags.0)?;
         first.as_deref().map(|plan| slug(plan).and_then(|it| runtime.plan(it))).transpose()?;
 
         let port = self.port.unwrap_or(0);
@@ -66,8 +69,8 @@ impl Ui {
                 .with_hint("choose another --port, or leave it out")
         })?;
         let (guard, cancel) = (Arc::new(Guard::new(listener.local_addr()?.port())), Cancel::new());
-        let (merges, merging) = Merges::new(environment.clone(), self.flags.0, cancel.clone());
-        let server = Server { environment: environment.clone(), first, merges };
+        let (merges, merging) = Merges::new(sources.clone(), self.flags.0, cancel.clone());
+        let server = Server { sources, first, merges };
         let routes =
             routes(server).layer(middleware::from_fn_with_state(guard.clone(), guard::admit));
         // Signals are watched by the time that this runs.
@@ -133,7 +136,7 @@ impl Server {
     ) -> Result<T, Refusal> {
         let threads = tokio::runtime::Handle::current();
         let answer = tokio::task::spawn_blocking(move || {
-            let (runtime, source) = super::open(&self.environment, self.plan(&about)?.as_deref())?;
+            let (runtime, source) = self.sources.open(self.plan(&about)?.as_deref())?;
             threads.block_on(question(&self, runtime, source, about))
         });
         answer
@@ -165,8 +168,8 @@ async fn status(State(server): Shared, Query(about): Query<About>) -> Answer {
         let merges = server.merges.view(&server.plan(&about)?);
         let mut status = views::status(&runtime, &source).await?;
         status["merges"] = merges;
-        status["has_queue"] = super::project(&server.environment, None).is_ok().into();
-        status["plans"] = super::plans(&server.environment).into();
+        status["has_queue"] = server.sources.project(None).is_ok().into();
+        status["plans"] = server.sources.plans().into();
         Ok(Json(status))
     };
     server.ask(about, question).await
@@ -229,8 +232,9 @@ async fn merge(
 async fn changes(State(server): Shared, Query(about): Query<About>) -> Result<Response, Refusal> {
     // Without the source, so that the page hears when a broken plan is mended.
     let plan = server.plan(&about).map_err(Refusal)?;
-    let project = super::project(&server.environment, plan.as_deref()).map_err(Refusal)?;
-    let start = (wiring::runtime(project, &[]).map_err(Refusal)?, server.merges.subscribe(), None);
+    let project = server.sources.project(plan.as_deref()).map_err(Refusal)?;
+    let runtime = server.sources.wiring.runtime(project, &[]).map_err(Refusal)?;
+    let start = (runtime, server.merges.subscribe(), None);
     let events = futures_util::stream::unfold(start, async |(runtime, mut merges, mut known)| {
         let mut rest = LOOK_AGAIN;
         loop {

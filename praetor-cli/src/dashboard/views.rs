@@ -7,7 +7,7 @@ use praetor_core::{
 };
 use serde_json::{Value, json};
 
-use crate::commands::inspect::log_end;
+use crate::log_tail;
 use crate::progress;
 
 /// The tasks, and the live run if there is one.
@@ -73,7 +73,7 @@ fn event(Event { time, kind, .. }: &Event) -> Option<Value> {
 
 /// The end of a log.
 pub(super) fn log(path: &Path, limit: usize) -> Result<Value> {
-    let (left_out, text) = log_end(path, limit as u64)?;
+    let (left_out, text) = log_tail::read(path, limit as u64)?;
     Ok(json!({"text": text, "left_out": left_out}))
 }
 

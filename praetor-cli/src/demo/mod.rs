@@ -1,20 +1,20 @@
 //! `praetor demo`: five tasks in a scratch project, through the same runtime as any others.
 
+mod narration;
 mod shop;
 mod stand_in;
 
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anstyle::Style;
 use praetor_core::sandbox::{self, Level};
-use praetor_core::{
-    Cancel, Environment, Error, ErrorKind, Event, EventKind, Project, Result, Source, Urgency,
-};
+use praetor_core::{Cancel, Environment, Error, ErrorKind, Project, Result, Source, Urgency};
 
+use crate::commands::run::summarize;
 use crate::exit::Exit;
-use crate::terminal::{self, BAD, BOLD, GOOD, Text, WARY};
-use crate::{commands, progress, wiring};
+use crate::progress;
+use crate::terminal::{self, Text};
+use crate::wiring::Wiring;
 
 const GRAPH: &str = "
   fetch ──┐
@@ -24,6 +24,7 @@ const GRAPH: &str = "
 ";
 
 pub(crate) async fn run(
+    wiring: &Wiring,
     environment: Environment,
     mut flags: Vec<(&'static str, String)>,
     keep: bool,
@@ -47,7 +48,7 @@ pub(crate) async fn run(
     let environment = environment.in_folder(&folder).with_var("PRAETOR_HOME", &home);
     let project = Project::here(environment.with_var("PRAETOR_CONFIG", ""))?;
     let (cancel, queue) = (Cancel::new(), Source::queue());
-    let runtime = wiring::worker(project, &flags, cancel.clone()).await?;
+    let runtime = wiring.runtime_for_work(project, &flags, cancel.clone())?;
     runtime.register(stand_in::NAME, stand_in::StandIn)?;
     runtime.init()?;
     shop::tasks()?.into_iter().try_for_each(|task| runtime.add(task).map(drop))?;
@@ -64,14 +65,14 @@ pub(crate) async fn run(
         runtime.subscribe(),
         &cancel,
         Urgency::Drain,
-        narrate,
+        narration::narrate,
         runtime.run(&queue),
     )
     .await?;
 
     let landed = git(&folder, &["log", "--first-parent", "--reverse", "--format=  %h %s"])?;
     Text::new().line("\nOn main, each checked as merged:").line(landed).print()?;
-    commands::summarize(&summary, &queue).print()?;
+    summarize(&summary, &queue).print()?;
     terminal::say(match keep {
         true => format!(
             "To look around: cd {} && export PRAETOR_HOME={} && praetor show test",
@@ -128,31 +129,4 @@ fn git(folder: &Path, args: &[&str]) -> Result<String> {
         true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
         false => Err(failed(&String::from_utf8_lossy(&output.stderr).trim())),
     }
-}
-
-fn narrate(event: &Event) {
-    let (style, word, rest) = match &event.kind {
-        EventKind::AttemptStarted { attempt: 1, session, agent, .. } => {
-            (BOLD, "started", format!("by {agent}, in {session}"))
-        }
-        EventKind::AttemptStarted { attempt, .. } => {
-            (WARY, "retried", format!("attempt {attempt}, with the failure as feedback"))
-        }
-        EventKind::Rejected(feedback) => {
-            let last = feedback.output.lines().last().map(|line| format!(": {line}"));
-            (BAD, "rejected", format!("{}{}", feedback.reason, last.unwrap_or_default()))
-        }
-        EventKind::Accepted { .. } => (GOOD, "passed", "its check, run by praetor".into()),
-        EventKind::Merged { branch, commit, .. } => {
-            (GOOD, "landed", format!("on {branch} as {commit:.7}"))
-        }
-        _ => return progress::remark(&event.kind, event.task.as_deref()),
-    };
-    step(event.task.as_deref().unwrap_or_default(), style, word, &rest);
-}
-
-fn step(task: &str, style: Style, word: &str, rest: &str) {
-    let line = Text::new().plain(format!("{task:<7}")).styled(style, format!("{word:<10}"));
-    // The run goes on if nobody reads along.
-    let _ = line.line(rest).print();
 }

@@ -4,6 +4,7 @@ use praetor_core::turn::{Command, Output, ToolCall, ToolResult};
 use praetor_core::{Agent, AgentError, Reply, Turn, async_trait};
 use serde_json::json;
 
+use super::narration::step;
 use crate::terminal::{BAD, WARY};
 
 pub(super) const NAME: &str = "scripted";
@@ -42,10 +43,8 @@ impl Agent for StandIn {
             let cause = complaint.lines().next().and_then(|line| line.rsplit(": ").next());
             let cause = cause.unwrap_or_default();
             match output.status.success() {
-                true => {
-                    super::step(task, BAD, "allowed", "`git commit`, since nothing confines it")
-                }
-                false => super::step(task, WARY, "refused", &format!("`git commit`: {cause}")),
+                true => step(task, BAD, "allowed", "`git commit`, since nothing confines it"),
+                false => step(task, WARY, "refused", &format!("`git commit`: {cause}")),
             }
         }
         Ok(Reply::text("The script has run."))

@@ -6,15 +6,19 @@ mod rest;
 use praetor_agents::MockAgent;
 use praetor_core::{Key, Result, Runtime};
 
-pub(crate) const AGENTS: &str = "Agents";
+pub(crate) use self::programs::AGENTS;
 
 pub(crate) fn keys() -> impl Iterator<Item = &'static Key> {
     programs::KEYS.iter().chain(rest::KEYS)
 }
 
-pub(crate) fn register(runtime: &Runtime) -> Result<()> {
+pub(crate) fn register_built_in(runtime: &Runtime) -> Result<()> {
     programs::register(runtime)?;
     runtime.register("mock", MockAgent::new())?;
-    rest::register(runtime)?;
+    rest::register(runtime)
+}
+
+pub(crate) fn register_declared(runtime: &Runtime) -> Result<()> {
+    rest::register_declared(runtime)?;
     programs::register_declared(runtime)
 }

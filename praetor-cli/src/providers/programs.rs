@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use praetor_agents::{AcpAgent, Auth, ClaudeCodeAgent, CodexAgent, CommandAgent, Recipe, Wire};
 use praetor_core::{Error, ErrorKind, Field, Key, Kind, Result, Runtime};
 
-use super::AGENTS;
+/// The group of these settings.
+pub(crate) const AGENTS: &str = "Agents";
 
 const AUTH: Kind = Kind::Choice(&["auto", "login", "api-key"]);
 
@@ -80,7 +81,7 @@ pub(super) fn register(runtime: &Runtime) -> Result<()> {
     })
 }
 
-/// Comes after all built-in agents, so that a clash of names is blamed on the user's entry.
+/// Registers the programs that the user declares.
 pub(super) fn register_declared(runtime: &Runtime) -> Result<()> {
     let mut declared = BTreeMap::<_, BTreeMap<_, _>>::new();
     for field in runtime.settings().table(&PROGRAMS) {

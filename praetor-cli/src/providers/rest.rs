@@ -61,7 +61,6 @@ pub(super) const KEYS: &[Key] = &[
     ENDPOINTS,
 ];
 
-/// Comes after all built-in agents, so that a clash of names is blamed on the user's entry.
 pub(super) fn register(runtime: &Runtime) -> Result<()> {
     let settings = runtime.settings();
     let text = |key: &'static Key| settings.text(key).unwrap_or(key.default);
@@ -78,10 +77,13 @@ pub(super) fn register(runtime: &Runtime) -> Result<()> {
         .context(settings.count(&OLLAMA_CONTEXT));
     runtime.register("openrouter", openrouter)?;
     runtime.register("lmstudio", lmstudio)?;
-    runtime.register("ollama", ollama)?;
+    runtime.register("ollama", ollama)
+}
 
+/// Registers the endpoints that the user declares.
+pub(super) fn register_declared(runtime: &Runtime) -> Result<()> {
     let mut declared = BTreeMap::<_, Vec<_>>::new();
-    for field in settings.table(&ENDPOINTS) {
+    for field in runtime.settings().table(&ENDPOINTS) {
         let (name, key) = field.split(ENDPOINT_KEYS)?;
         declared.entry(name).or_default().push((key, field));
     }

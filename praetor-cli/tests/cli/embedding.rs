@@ -1,7 +1,9 @@
 //! The runtime as a library: sessions, prompts, events and hooks.
 
+use praetor_cli::Praetor;
 use praetor_core::turn::Phase;
-use praetor_core::{EventKind, Source, Status, Task};
+use praetor_core::turn::layers::Metrics;
+use praetor_core::{Cancel, EventKind, Source, Status, Task};
 use serde_json::json;
 
 use crate::fixture::*;
@@ -108,4 +110,40 @@ fn the_projects_script_runs_before_a_phase_and_a_broken_one_stops_the_run() {
     project.write(".praetor/hooks.ts", hook);
     project.praetor(&["run"]).exits(3).says("not today");
     assert_eq!(project.statuses(), "allowed=done denied=failed");
+}
+
+const VETO: &str = r#"hooks.before("task.merge", (ctx) => {
+    if (ctx.task.id === "vetoed") throw new Error("not on a Friday");
+});"#;
+
+#[tokio::test]
+async fn the_commands_runtime_obeys_the_scripts_merge_veto() {
+    let project = Project::new();
+    project.write(".praetor/hooks.ts", VETO);
+    project.task("allowed", json!({"agent": "custom"}));
+    project.task("vetoed", json!({"agent": "custom"}));
+    let (agent, metrics) = (Scripted::new(|it| format!("touch {}", it.task)), Metrics::default());
+    let praetor = Praetor::new().agent("custom", agent).layer(metrics.clone());
+    let runtime = praetor.runtime_with(project.embedded(), LANDING, Cancel::new()).unwrap();
+    let summary = runtime.run(&Source::queue()).await.unwrap();
+    assert_eq!(project.statuses(), "allowed=done vetoed=merge_failed");
+    assert!(summary.tasks[1].reason.as_ref().unwrap().contains("not on a Friday"));
+    assert_eq!((project.merges().as_str(), metrics.totals().requests), ("allowed", 2));
+
+    project.write(".praetor/hooks.ts", "\nconst x: number = ;\n");
+    let broken = praetor.runtime(project.embedded()).err().unwrap();
+    assert_eq!(broken.place().unwrap().line, 2);
+}
+
+#[tokio::test]
+async fn the_commands_runtime_has_the_agents_that_the_settings_declare() {
+    let project = Project::new();
+    project.settings("[programs.toucher]\ncommand = ['sh', '-c', 'cat > /dev/null; touch made']");
+    project.task("a", json!({"agent": "toucher", "verify": "test -e made"}));
+    let runtime = Praetor::new().runtime(project.embedded()).unwrap();
+    assert_eq!(runtime.run(&Source::queue()).await.unwrap().tasks[0].status, Status::Done);
+
+    let clashing = Praetor::new().agent("toucher", Scripted::new(|_| "true"));
+    let clash = clashing.runtime(project.embedded()).err().unwrap();
+    assert!(clash.place().unwrap().path.ends_with("config.toml"), "{clash}");
 }

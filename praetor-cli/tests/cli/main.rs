@@ -7,6 +7,7 @@ mod fixture;
 mod approvals;
 mod build_output;
 mod check_view;
+mod cli_modules;
 mod commands;
 mod config;
 mod crashes;

@@ -6,13 +6,14 @@ use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstRootNode};
 use praetor_core::{Error, ErrorKind, Result};
 
-use super::Installer;
+use super::installer::Installer;
 
 /// Adds the entry to the object named `table` in a file of JSON with comments.
 pub(super) fn register(
     installer: &Installer<'_>,
     name: &str,
     table: &str,
+    program: &str,
     project: &Path,
 ) -> Result<String> {
     let old = installer.read(name)?.unwrap_or_default();
@@ -31,8 +32,7 @@ pub(super) fn register(
     }
     let entry = servers.object_value_or_set("praetor");
     let args = ["mcp", "--project-dir", &project.to_string_lossy()].map(CstInputValue::from);
-    for (key, value) in [("command", "praetor".into()), ("args", CstInputValue::Array(args.into()))]
-    {
+    for (key, value) in [("command", program.into()), ("args", CstInputValue::Array(args.into()))] {
         match entry.get(key) {
             Some(present) => present.set_value(value),
             None => drop(entry.append(key, value)),

@@ -10,9 +10,9 @@ use praetor_core::{Project, Result};
 
 use self::installer::Installer;
 use crate::exit::Exit;
-use crate::menu;
 use crate::terminal::{self, say};
-use crate::wiring;
+use crate::wiring::Wiring;
+use crate::{locate, menu};
 
 #[derive(Args)]
 pub(crate) struct Init {
@@ -57,24 +57,26 @@ macro_rules! commands {
 const COMMANDS: &[(&str, &str)] =
     commands!("plan-create", "plan-run", "review-task", "doctor", "diagnose", "workflow");
 
-pub(super) fn execute(project: Project, init: Init) -> Result<Exit> {
+pub(crate) fn execute(wiring: &Wiring, project: Project, init: Init) -> Result<Exit> {
     let clients = match init.agents {
         _ if init.no_agents => Vec::new(),
         named if named.is_empty() => choose(project.checkout())?,
         named => named,
     };
     if !init.no_queue {
-        wiring::runtime(project.clone(), &[])?.init()?;
+        wiring.runtime(project.clone(), &[])?.init()?;
         say(format!("Initialized .praetor/ in {}", project.root().display()))?;
     }
     if clients.is_empty() {
         return Ok(Exit::SUCCESS);
     }
     let installer = Installer { top: project.checkout(), force: init.force };
-    let served = super::config::project_in(project.environment(), None)?;
+    let served = locate::project_in(project.environment(), None)?;
     let mut outcomes = Vec::new();
+    let program = wiring.program_name();
     for (name, text) in COMMANDS {
-        outcomes.push(installer.file(&format!(".agents/commands/{name}"), text));
+        let text = text.replace("`praetor ", &format!("`{program} "));
+        outcomes.push(installer.file(&format!(".agents/commands/{name}"), &text));
     }
     for client in &clients {
         let link = format!(".{}/commands", client.name());
@@ -86,7 +88,7 @@ pub(super) fn execute(project: Project, init: Init) -> Result<Exit> {
         (installer.top.join(".vscode").is_dir(), ".vscode/mcp.json", "servers"),
     ];
     for (_, name, table) in registries.into_iter().filter(|(wanted, ..)| *wanted) {
-        outcomes.push(mcp_entry::register(&installer, name, table, served.root()));
+        outcomes.push(mcp_entry::register(&installer, name, table, &program, served.root()));
     }
     let mut exit = Exit::SUCCESS;
     for outcome in outcomes {

@@ -12,12 +12,14 @@ use rmcp::service::RequestContext;
 use tokio::sync::OwnedRwLockReadGuard;
 
 use crate::commands::tmux;
-use crate::{progress, wiring};
+use crate::progress;
+use crate::wiring::Wiring;
 
 /// Clients give up on a call that stays silent for long.
 const HEARTBEAT: Duration = Duration::from_secs(15);
 
 pub(super) struct Call {
+    wiring: Wiring,
     pub(super) environment: Environment,
     /// `None` once the work has outlived its answer.
     request: Option<RequestContext<RoleServer>>,
@@ -36,12 +38,20 @@ pub(super) fn flags<const N: usize>(
 
 impl Call {
     pub(super) fn new(
+        wiring: Wiring,
         environment: Environment,
         request: RequestContext<RoleServer>,
         closing: Cancel,
         busy: OwnedRwLockReadGuard<()>,
     ) -> Self {
-        Self { environment, request: Some(request), cancel: Cancel::new(), closing, _busy: busy }
+        Self {
+            wiring,
+            environment,
+            request: Some(request),
+            cancel: Cancel::new(),
+            closing,
+            _busy: busy,
+        }
     }
 
     pub(super) fn go_to(&mut self, folder: &str) {
@@ -53,12 +63,16 @@ impl Call {
         Self { request: None, ..self }
     }
 
-    pub(super) async fn worker(
+    pub(super) fn runtime(&self, project: Project, flags: &[(&str, String)]) -> Result<Runtime> {
+        self.wiring.runtime(project, flags)
+    }
+
+    pub(super) fn runtime_for_work(
         &self,
         project: Project,
         flags: &[(&str, String)],
     ) -> Result<Runtime> {
-        wiring::worker(project, flags, self.cancel.clone()).await
+        self.wiring.runtime_for_work(project, flags, self.cancel.clone())
     }
 
     pub(super) async fn drain(&self, runtime: &Runtime, source: &Source) -> Result<Summary> {
@@ -66,7 +80,7 @@ impl Call {
         self.follow(runtime.subscribe(), |_| (), runtime.run(source)).await
     }
 
-    /// Drives the work of a [`Call::worker`] to its end, and tells `see` and the client of its events.
+    /// Drives the work of a [`Call::runtime_for_work`] to its end, and tells `see` and the client of its events.
     pub(super) async fn follow<T>(
         &self,
         mut events: Events,

@@ -9,11 +9,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::call::flags;
-use super::tool::Nothing;
-use super::{Answer, Call, Tool};
-use crate::commands::config::{self, project_in};
-use crate::commands::{doctor, exec};
+use super::call::{Call, flags};
+use super::tool::{Answer, Nothing, Tool};
+use crate::commands::{config, doctor, exec};
+use crate::locate::project_in;
 use crate::wiring;
 
 pub(super) fn tools() -> Vec<Tool> {
@@ -77,7 +76,7 @@ async fn config_set(call: Call, Change { key, value, project }: Change) -> Resul
 
 pub(super) async fn doctor(call: Call, _: Nothing) -> Result<Answer> {
     let project = project_in(&call.environment, None)?;
-    let runtime = wiring::runtime(project, &[("check-timeout", "10s".into())])?;
+    let runtime = call.runtime(project, &[("check-timeout", "10s".into())])?;
     Answer::json(doctor::reports(&runtime).await?)
 }
 
@@ -107,7 +106,7 @@ async fn exec(call: Call, Prompt { prompt, provider, model }: Prompt) -> Result<
     let limit = Some("5m".into());
     let mut flags = flags([("agent", provider), ("model", model), ("attempt-timeout", limit)]);
     let (project, _scratch) = exec::prepare(call.environment.clone(), Role::Executor, &mut flags)?;
-    let (runtime, began) = (call.worker(project, &flags).await?, Instant::now());
+    let (runtime, began) = (call.runtime_for_work(project, &flags)?, Instant::now());
     let (settings, passages) = (runtime.settings(), Arc::new(Passages::default()));
     let mut agent = settings.agent().to_owned();
     let see = |event: &Event| {

@@ -26,8 +26,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::RwLock;
 
 use self::call::Call;
-use self::tool::{Answer, Tool};
+use self::tool::{Answer, Tool, explain};
 use crate::exit::Exit;
+use crate::wiring::Wiring;
 
 /// How long cancelled work gets to record where it stood. The next run recovers either way.
 const LAST_WORDS: Duration = Duration::from_secs(15);
@@ -45,6 +46,7 @@ pub(crate) struct Mcp {
 }
 
 struct Server {
+    wiring: Wiring,
     environment: Environment,
     tools: Vec<Tool>,
     closing: Cancel,
@@ -52,10 +54,11 @@ struct Server {
     busy: Arc<RwLock<()>>,
 }
 
-pub(super) async fn serve(environment: Environment, mcp: Mcp) -> Result<Exit> {
+pub(crate) async fn serve(wiring: &Wiring, environment: Environment, mcp: Mcp) -> Result<Exit> {
     let folder = environment.resolve(mcp.project_dir.as_deref().unwrap_or("."));
     let (closing, busy) = (Cancel::new(), Arc::<RwLock<()>>::default());
     let server = Server {
+        wiring: wiring.clone(),
         environment: environment.in_folder(folder),
         tools: [queue::tools(), plans::tools(), general::tools(), steering::tools()]
             .into_iter()
@@ -87,7 +90,13 @@ pub(super) async fn serve(environment: Environment, mcp: Mcp) -> Result<Exit> {
 impl Server {
     async fn call(&self, request: RequestContext<RoleServer>) -> Call {
         let busy = Arc::clone(&self.busy).read_owned().await;
-        Call::new(self.environment.clone(), request, self.closing.clone(), busy)
+        Call::new(
+            self.wiring.clone(),
+            self.environment.clone(),
+            request,
+            self.closing.clone(),
+            busy,
+        )
     }
 }
 
@@ -148,13 +157,4 @@ impl ServerHandler for Server {
     ) -> Result<ReadResourceResponse, ErrorData> {
         resources::read(self.call(request).await, &params.uri).await.map(Into::into)
     }
-}
-
-/// Each fault with its place and its remedy.
-fn explain(error: &Error) -> String {
-    let lines = error.all().take(100).map(|error| match error.hint().filter(|h| !h.is_empty()) {
-        Some(hint) => format!("{error}; {}", hint.trim_end()),
-        None => error.to_string(),
-    });
-    praetor_core::printable(&lines.collect::<Vec<_>>().join("\n"))
 }

@@ -7,10 +7,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::call::flags;
-use super::tool::Nothing;
-use super::{Answer, Call, Tool, explain, queue};
-use crate::{terminal, wiring};
+use super::call::{Call, flags};
+use super::queue;
+use super::tool::{Answer, Nothing, Tool, explain};
+use crate::terminal;
 
 pub(super) fn tools() -> Vec<Tool> {
     vec![
@@ -44,7 +44,7 @@ pub(super) struct Named {
 }
 
 fn runtime(call: &Call) -> Result<Runtime> {
-    wiring::runtime(Project::repository(call.environment.clone())?, &[])
+    call.runtime(Project::repository(call.environment.clone())?, &[])
 }
 
 fn load(call: &Call, slug: &str) -> Result<(Plan, Runtime)> {
@@ -115,7 +115,7 @@ async fn run(call: Call, run: Run) -> Result<Answer> {
         ("runner", run.runner),
         ("no-review", run.no_review.filter(|on| *on).map(|on| on.to_string())),
     ]);
-    let runtime = call.worker(Project::repository(call.environment.clone())?, &flags).await?;
+    let runtime = call.runtime_for_work(Project::repository(call.environment.clone())?, &flags)?;
     let plan = runtime.plan(&run.slug)?;
     let source = plan.source();
     if run.wait {

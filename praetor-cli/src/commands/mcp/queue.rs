@@ -10,14 +10,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::call::flags;
-use super::tool::Nothing;
-use super::{Answer, Call, Tool, explain};
-use crate::args::Add;
-use crate::commands::config::project_in;
-use crate::commands::inspect::log_end;
-use crate::commands::queue::task_of;
-use crate::wiring;
+use super::call::{Call, flags};
+use super::tool::{Answer, Nothing, Tool, explain};
+use crate::commands::queue::{Add, task_of};
+use crate::locate::project_in;
+use crate::log_tail;
 
 /// How much of the end of a log is returned.
 const LOG_BYTES: u64 = 256 << 10;
@@ -54,13 +51,13 @@ fn project(call: &Call) -> Result<Project> {
 }
 
 fn runtime(call: &Call) -> Result<Runtime> {
-    wiring::runtime(project(call)?, &[])
+    call.runtime(project(call)?, &[])
 }
 
 /// Creates the queue if there is none. Returns whether it did.
 fn initialized(call: &Call) -> Result<(Runtime, bool)> {
     let is_new = project(call).is_err();
-    let runtime = wiring::runtime(project_in(&call.environment, None)?, &[])?;
+    let runtime = call.runtime(project_in(&call.environment, None)?, &[])?;
     runtime.init().map(|()| (runtime, is_new))
 }
 
@@ -175,7 +172,7 @@ async fn drain(call: Call, drain: Drain) -> Result<Answer> {
         ("base-branch", drain.base_branch),
         ("merge-strategy", drain.merge_strategy),
     ]);
-    let runtime = call.worker(project(&call)?, &flags).await?;
+    let runtime = call.runtime_for_work(project(&call)?, &flags)?;
     ending(call.drain(&runtime, &Source::queue()).await)
 }
 
@@ -211,7 +208,7 @@ struct Landing {
 }
 
 async fn merge(call: &Call, base_branch: Option<String>, merge: Merge) -> Result<Vec<Landing>> {
-    let runtime = call.worker(project(call)?, &flags([("base-branch", base_branch)])).await?;
+    let runtime = call.runtime_for_work(project(call)?, &flags([("base-branch", base_branch)]))?;
     let (mut commits, mut conflicts) = (HashMap::new(), HashMap::new());
     let see = |event: &Event| match (&event.kind, event.task.clone()) {
         (EventKind::Merged { commit, .. }, Some(id)) => _ = commits.insert(id, commit.clone()),
@@ -278,7 +275,7 @@ async fn merge_all(call: Call, all: MergeAll) -> Result<Answer> {
 
 async fn logs(call: Call, Named { task_id }: Named) -> Result<Answer> {
     let (id, path) = runtime(&call)?.log(&Source::queue(), &task_id)?;
-    let (skipped, mut log) = log_end(&path, LOG_BYTES)?;
+    let (skipped, mut log) = log_tail::read(&path, LOG_BYTES)?;
     if skipped > 0 {
         let note = format!("praetor: the first {skipped} bytes are in {}\n", path.display());
         log.insert_str(0, &printable(&note));

@@ -4,9 +4,10 @@ use praetor_core::ErrorKind;
 use rmcp::ErrorData;
 use rmcp::model::{ReadResourceResult, Resource, ResourceContents, ResourceTemplate};
 
+use super::call::Call;
+use super::general;
 use super::plans::{self, Named};
-use super::tool::Nothing;
-use super::{Call, explain, general};
+use super::tool::{Nothing, explain};
 
 const JSON: &str = "application/json";
 

@@ -5,9 +5,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Answer, Call, Tool};
-use crate::commands::Owner;
-use crate::wiring;
+use super::call::Call;
+use super::tool::{Answer, Tool};
+use crate::locate::Owner;
 
 pub(super) fn tools() -> Vec<Tool> {
     vec![
@@ -49,7 +49,7 @@ struct Message {
 }
 
 fn open(call: &Call, owner: Owner) -> Result<(Runtime, Source)> {
-    let runtime = wiring::runtime(owner.project(call.environment.clone())?, &[])?;
+    let runtime = call.runtime(owner.project(call.environment.clone())?, &[])?;
     owner.source(&runtime).map(|source| (runtime, source))
 }
 

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Call;
+use super::call::Call;
 
 /// Every tool takes the project's folder under either name.
 const PLACES: [&str; 2] = ["project_dir", "repo_root"];
@@ -97,4 +97,13 @@ impl Tool {
 
 fn wrong(why: serde_json::Error) -> Error {
     Error::new(ErrorKind::Usage, format!("wrong arguments: {why}"))
+}
+
+/// Each fault with its place and its remedy.
+pub(super) fn explain(error: &Error) -> String {
+    let lines = error.all().take(100).map(|error| match error.hint().filter(|h| !h.is_empty()) {
+        Some(hint) => format!("{error}; {}", hint.trim_end()),
+        None => error.to_string(),
+    });
+    praetor_core::printable(&lines.collect::<Vec<_>>().join("\n"))
 }

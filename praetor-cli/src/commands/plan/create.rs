@@ -10,7 +10,8 @@ use praetor_core::{
 use crate::exit::Exit;
 use crate::flags::{self, Flags};
 use crate::terminal::{self, Text, say};
-use crate::{menu, progress, stdin, wiring};
+use crate::wiring::Wiring;
+use crate::{menu, progress, stdin};
 
 #[derive(Args)]
 pub(crate) struct Create {
@@ -45,7 +46,7 @@ pub(crate) struct Create {
     flags: Flags<flags::Planning>,
 }
 
-pub(super) async fn create(project: Project, create: Create) -> Result<Exit> {
+pub(super) async fn create(wiring: &Wiring, project: Project, create: Create) -> Result<Exit> {
     let mut flags = create.flags.0;
     let brief = match (create.brief, &create.from_file) {
         (Some(brief), _) => brief,
@@ -54,7 +55,7 @@ pub(super) async fn create(project: Project, create: Create) -> Result<Exit> {
         (None, None) if create.stdin || !menu::has_person() => stdin::read()?,
         (None, None) => {
             let brisk = [&flags[..], &[("check-timeout", "10s".into())]].concat();
-            choose_agents(&wiring::runtime(project.clone(), &brisk)?, !create.no_agent, &mut flags)
+            choose_agents(&wiring.runtime(project.clone(), &brisk)?, !create.no_agent, &mut flags)
                 .await?;
             ask_for_brief()?
         }
@@ -71,7 +72,7 @@ pub(super) async fn create(project: Project, create: Create) -> Result<Exit> {
         draft = draft.var(name.trim(), value);
     }
     let cancel = Cancel::new();
-    let runtime = wiring::worker(project, &flags, cancel.clone()).await?;
+    let runtime = wiring.runtime_for_work(project, &flags, cancel.clone())?;
     let Created { slug, path, text, tasks, .. } = make(&runtime, &cancel, draft).await?;
     if create.dry_run {
         terminal::print_json(&text)?;

@@ -1,16 +1,19 @@
 //! `praetor plan`.
 
 mod create;
+mod named;
 pub(crate) mod reports;
 mod run;
 mod status;
 
-use clap::{Args, Subcommand};
-use praetor_core::{Environment, Error, ErrorKind, Plan, Project, Result, Runtime};
+use clap::Subcommand;
+use praetor_core::{Environment, Plan, Project, Result, Runtime};
 
+use self::named::Named;
+use crate::editor;
 use crate::exit::Exit;
 use crate::terminal::{self, say};
-use crate::{editor, menu, wiring};
+use crate::wiring::Wiring;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -79,39 +82,18 @@ pub(crate) enum Command {
     Schema,
 }
 
-#[derive(Args)]
-pub(crate) struct Named {
-    /// The plan's slug, or the path of its file; on a terminal, you can choose from a list
-    #[arg(value_name = "PLAN")]
-    name: Option<String>,
-}
-
-impl Named {
-    fn get(self, runtime: &Runtime) -> Result<String> {
-        match (self.name, runtime.plans()) {
-            (Some(name), _) => Ok(name),
-            (None, slugs) if menu::has_person() && !slugs.is_empty() => menu::choose_one(
-                "Which plan?",
-                &slugs.iter().map(String::as_str).collect::<Vec<_>>(),
-                "",
-            ),
-            (None, _) => Err(Error::new(ErrorKind::Usage, "no plan is named").with_hint(
-                "`praetor plan list` shows the plans, and `praetor plan create` makes one",
-            )),
-        }
-    }
-
-    fn load(self, runtime: &Runtime) -> Result<Plan> {
-        runtime.plan(&self.get(runtime)?)
-    }
-}
-
-pub(crate) async fn execute(environment: Environment, command: Command) -> Result<Exit> {
+pub(crate) async fn execute(
+    wiring: &Wiring,
+    environment: Environment,
+    command: Command,
+) -> Result<Exit> {
     match command {
         Command::Schema => terminal::print_raw(Plan::SCHEMA.as_bytes()).map(|_| Exit::SUCCESS),
-        Command::Create(create) => create::create(Project::repository(environment)?, create).await,
-        Command::Run(run) => run::run(environment, run).await,
-        other => answer(&wiring::runtime(Project::repository(environment)?, &[])?, other).await,
+        Command::Create(create) => {
+            create::create(wiring, Project::repository(environment)?, create).await
+        }
+        Command::Run(run) => run::run(wiring, environment, run).await,
+        other => answer(&wiring.runtime(Project::repository(environment)?, &[])?, other).await,
     }
 }
 

@@ -3,11 +3,12 @@
 use clap::Args;
 use praetor_core::{Cancel, Draft, Environment, Halt, Project, Result, Status, Summary};
 
-use super::Named;
+use super::named::Named;
 use crate::commands::run::{conclude, drain, summarize};
 use crate::exit::Exit;
 use crate::flags::{self, Flags};
-use crate::{terminal, wiring};
+use crate::terminal;
+use crate::wiring::Wiring;
 
 /// The plan's time or money ran out.
 const CANCELED: Exit = Exit(2);
@@ -32,7 +33,7 @@ pub(crate) struct Run {
     flags: Flags<flags::PlanRun>,
 }
 
-pub(super) async fn run(environment: Environment, run: Run) -> Result<Exit> {
+pub(super) async fn run(wiring: &Wiring, environment: Environment, run: Run) -> Result<Exit> {
     let folder = environment.resolve(run.workdir.as_deref().unwrap_or("."));
     let (mut flags, cancel) = (run.flags.0, Cancel::new());
     // For the other tool, 0 in these flags leaves the value to the plan.
@@ -42,7 +43,7 @@ pub(super) async fn run(environment: Environment, run: Run) -> Result<Exit> {
     flags.retain(|(name, value)| !(inherits(name) && value == "0"));
     flags.extend(run.no_cost_budget_enforce.then(|| ("cost-budget-enforce", "false".into())));
     let project = Project::repository(environment.in_folder(folder))?;
-    let runtime = wiring::worker(project, &flags, cancel.clone()).await?;
+    let runtime = wiring.runtime_for_work(project, &flags, cancel.clone())?;
     let name = run.plan.get(&runtime)?;
     if let Some(objective) = run.objective {
         let draft = Draft::new(objective).slug(Some(name.clone())).force(true);

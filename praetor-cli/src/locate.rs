@@ -1,8 +1,21 @@
-//! Outside the plan commands, a plan's task is named `<slug>/<id>`.
+//! Finds the project, and the queue or plan, that a command is about.
 
 use praetor_core::{Environment, Error, ErrorKind, Project, Result, Runtime, Source};
 
-/// The plan that some tasks belong to, or `None` for the queue.
+/// The project with a queue at or above the working folder, else that folder itself.
+pub(crate) fn nearest(environment: Environment) -> Result<Project> {
+    Project::discover(environment.clone()).or_else(|_| Project::here(environment))
+}
+
+/// The project that a folder belongs to: the nearest with a queue, else the whole checkout.
+pub(crate) fn project_in(environment: &Environment, folder: Option<&str>) -> Result<Project> {
+    let inside = environment.clone().in_folder(environment.resolve(folder.unwrap_or(".")));
+    let found = Project::discover(inside.clone()).or_else(|_| Project::repository(inside.clone()));
+    found.or_else(|_| Project::here(inside))
+}
+
+/// The plan that some tasks belong to, or `None` for the queue. Outside the plan commands, a
+/// plan's task is named `<slug>/<id>`.
 pub(crate) struct Owner(pub(crate) Option<String>);
 
 impl Owner {

@@ -1,0 +1,34 @@
+//! One line for each step of the demo.
+
+use anstyle::Style;
+use praetor_core::{Event, EventKind};
+
+use crate::progress;
+use crate::terminal::{BAD, BOLD, GOOD, Text, WARY};
+
+pub(super) fn narrate(event: &Event) {
+    let (style, word, rest) = match &event.kind {
+        EventKind::AttemptStarted { attempt: 1, session, agent, .. } => {
+            (BOLD, "started", format!("by {agent}, in {session}"))
+        }
+        EventKind::AttemptStarted { attempt, .. } => {
+            (WARY, "retried", format!("attempt {attempt}, with the failure as feedback"))
+        }
+        EventKind::Rejected(feedback) => {
+            let last = feedback.output.lines().last().map(|line| format!(": {line}"));
+            (BAD, "rejected", format!("{}{}", feedback.reason, last.unwrap_or_default()))
+        }
+        EventKind::Accepted { .. } => (GOOD, "passed", "its check, run by praetor".into()),
+        EventKind::Merged { branch, commit, .. } => {
+            (GOOD, "landed", format!("on {branch} as {commit:.7}"))
+        }
+        _ => return progress::remark(&event.kind, event.task.as_deref()),
+    };
+    step(event.task.as_deref().unwrap_or_default(), style, word, &rest);
+}
+
+pub(super) fn step(task: &str, style: Style, word: &str, rest: &str) {
+    let line = Text::new().plain(format!("{task:<7}")).styled(style, format!("{word:<10}"));
+    // The run goes on if nobody reads along.
+    let _ = line.line(rest).print();
+}

@@ -1,0 +1,114 @@
+//! Hands each parsed command to the module that carries it out.
+
+use clap::CommandFactory;
+use praetor_core::{Cancel, Environment, Merge, Project, Reset, Result, Runtime, Source};
+
+use crate::args::{Command, CommandLine, QueueCommand};
+use crate::commands::{
+    completion, config, costs, doctor, events, exec, graph, hooks, init, inspect, mcp, plan, queue,
+    run, sandbox, serve, show, steer,
+};
+use crate::exit::Exit;
+use crate::locate::{Owner, nearest};
+use crate::wiring::Wiring;
+use crate::{demo, progress, terminal};
+
+pub(crate) async fn execute(
+    wiring: &Wiring,
+    environment: Environment,
+    command: Command,
+) -> Result<Exit> {
+    let project = || Project::discover(environment.clone());
+    match command {
+        Command::Demo { keep, flags } => demo::run(wiring, environment, flags.0, keep).await,
+        Command::Init(init) => init::execute(wiring, nearest(environment)?, init),
+        Command::Mcp(mcp) => mcp::serve(wiring, environment, mcp).await,
+        Command::Config(command) => config::execute(environment, command),
+        Command::Completion(command) => completion::execute(
+            &environment,
+            CommandLine::command(),
+            &wiring.program_name(),
+            command,
+        ),
+        Command::Sandbox(command) => sandbox::execute(wiring, nearest(environment)?, command).await,
+        Command::Exec(exec) => exec::exec(wiring, environment, exec).await,
+        Command::Doctor { json, workdir, timeout, mut flags } => {
+            let folder = environment.resolve(workdir.as_deref().unwrap_or("."));
+            flags.0.push(("check-timeout", timeout));
+            let runtime = wiring.runtime(nearest(environment.in_folder(folder))?, &flags.0)?;
+            doctor::doctor(&runtime, json).await.map(|()| Exit::SUCCESS)
+        }
+        Command::Hooks(command) => {
+            hooks::execute(wiring, nearest(environment)?, command).map(|()| Exit::SUCCESS)
+        }
+        Command::Run { dry_run: true, flags } => {
+            let runtime = wiring.runtime_for_work(project()?, &flags.0, Cancel::new())?;
+            hooks::dry_run(&runtime, &Source::queue()).await.map(|()| Exit::SUCCESS)
+        }
+        Command::Run { flags, .. } => run::run(wiring, project()?, &flags.0).await,
+        Command::Loop(command) => serve::serve(wiring, project()?, command).await,
+        Command::Steer(command) => {
+            steer::steer(wiring, environment, command).await.map(|()| Exit::SUCCESS)
+        }
+        Command::Merge { mut ids, all, retry, accept_held, accept_repairs, flags } => {
+            let owner = Owner::of(&mut ids)?;
+            let merge = if all { Merge::all() } else { Merge::tasks(ids) };
+            let merge = merge.retry(retry).accept_held(accept_held).accept_repairs(accept_repairs);
+            run::merge(wiring, owner.project(environment)?, &owner, &flags.0, merge).await
+        }
+        Command::Graph(graph) => graph::graph(wiring, environment, graph).map(|()| Exit::SUCCESS),
+        #[cfg(feature = "dashboard")]
+        Command::Ui(ui) => ui.serve(wiring, environment).await.map(|()| Exit::SUCCESS),
+        #[cfg(feature = "dashboard")]
+        Command::Report(report) => report.write(wiring, environment).await.map(|()| Exit::SUCCESS),
+        Command::Events(events) => {
+            events::events(wiring, environment, events).await.map(|()| Exit::SUCCESS)
+        }
+        Command::Plan(command) => plan::execute(wiring, environment, command).await,
+        Command::Eval(eval) => {
+            let project = project().or_else(|_| Project::repository(environment.clone()))?;
+            eval.answer(&wiring.runtime(project, &[])?)
+        }
+        Command::Queue(mut command) => {
+            let owner = Owner::of(command.task_ids())?;
+            // These commands concern plans as well, and need no queue.
+            let project = match (owner.project(environment.clone()), &command) {
+                (Err(_), QueueCommand::Gc { .. } | QueueCommand::Unpark) => {
+                    Project::repository(environment)?
+                }
+                (Err(_), QueueCommand::Status(status)) if status.plan.is_some() => {
+                    Project::repository(environment)?
+                }
+                (project, _) => project?,
+            };
+            let runtime = wiring.runtime(project, &[])?;
+            let mut events = runtime.subscribe();
+            let result = execute_on_queue(&runtime, &owner.source(&runtime)?, command).await;
+            std::iter::from_fn(|| events.try_next())
+                .for_each(|event| progress::remark(&event.kind, event.task.as_deref()));
+            result.map(|()| Exit::SUCCESS)
+        }
+    }
+}
+
+async fn execute_on_queue(runtime: &Runtime, source: &Source, command: QueueCommand) -> Result<()> {
+    match command {
+        QueueCommand::Add(add) => queue::add(runtime, add),
+        QueueCommand::Reset { ids, all_stale, clean_worktree } => {
+            let reset = if all_stale { Reset::stale() } else { Reset::tasks(ids) };
+            queue::reset(runtime, source, reset.clean_worktree(clean_worktree)).await
+        }
+        QueueCommand::Reject { id, message } => queue::reject(runtime, source, &id, &message).await,
+        QueueCommand::Gc { unmerged } => queue::gc(runtime, unmerged).await,
+        QueueCommand::Status(status) => status.answer(runtime).await,
+        QueueCommand::Show { id, feedback } => show::show(runtime, source, &id, feedback).await,
+        QueueCommand::Diagnose(diagnose) => diagnose.answer(runtime, source),
+        QueueCommand::Costs { json } => costs::costs(runtime, json),
+        QueueCommand::Unpark => {
+            runtime.unpark().and_then(|()| terminal::say("No agent is parked now"))
+        }
+        QueueCommand::Diff { id, raw } => inspect::diff(runtime, source, &id, raw).await,
+        QueueCommand::Logs { id, follow } => inspect::logs(runtime, source, &id, follow).await,
+        QueueCommand::Open { id } => inspect::open(runtime, source, &id).await,
+    }
+}

@@ -1,0 +1,45 @@
+//! One invocation of the program, from its arguments to its exit code.
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches};
+use praetor_core::{Environment, Result};
+
+use crate::args::{Command, CommandLine};
+use crate::exit::Exit;
+use crate::wiring::Wiring;
+use crate::{dispatch, help, terminal, trace};
+
+pub(crate) fn run(wiring: &Wiring) -> ExitCode {
+    let mut words = std::env::args_os().skip(1);
+    let name = words.find(|word| !word.as_encoded_bytes().starts_with(b"-")).unwrap_or_default();
+    let matches = help::grouped(CommandLine::command()).try_get_matches();
+    let parsed = matches.and_then(|mut matches| CommandLine::from_arg_matches_mut(&mut matches));
+    let CommandLine { command, no_color, verbosity } = match parsed {
+        Ok(parsed) => parsed,
+        Err(wrong) if wrong.use_stderr() => {
+            let _ = wrong.print();
+            return Exit::USAGE.of_command(&name).into();
+        }
+        Err(help) => help.exit(),
+    };
+    if no_color {
+        anstream::ColorChoice::Never.write_global();
+    }
+    let exit =
+        trace::start(verbosity).and_then(|()| execute(wiring, command)).unwrap_or_else(|error| {
+            terminal::report(&error);
+            Exit::from(&error).of_command(&name)
+        });
+    exit.into()
+}
+
+fn execute(wiring: &Wiring, command: Command) -> Result<Exit> {
+    // These threads only move bytes. Each session has a thread of its own.
+    let threads =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let exit = threads.block_on(dispatch::execute(wiring, Environment::capture()?, command));
+    // A read of the terminal, or work that was killed, must not hold the exit up.
+    threads.shutdown_background();
+    exit
+}
