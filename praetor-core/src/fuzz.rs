@@ -5,18 +5,18 @@ pub type Target = (&'static str, fn(&[u8]));
 
 /// The parsers of this crate.
 pub const TARGETS: &[Target] = &[
-    ("task", crate::queue::fuzz::task),
-    ("plan", crate::plan::fuzz::plan),
-    ("config", crate::settings::fuzz::config),
-    ("verdict", crate::verdict::fuzz),
+    ("task", crate::sources::queue::fuzz::task),
+    ("plan", crate::sources::plan::fuzz::plan),
+    ("config", crate::config::settings::fuzz::config),
+    ("verdict", crate::workflow::verdict::fuzz),
 ];
 
 /// Every fault has a message, and a place that an editor can go to.
-pub(crate) fn check_faults(error: &crate::Error, text: &str) {
-    let lines = crate::text::plain(text).split('\n').count();
+pub(crate) fn check_faults(error: &crate::base::Error, text: &str) {
+    let lines = crate::base::text::plain(text).split('\n').count();
     for fault in error.all() {
         assert!(!fault.message().is_empty());
-        let is_inside = |at: &crate::Place| (1..=lines).contains(&at.line) && at.column > 0;
+        let is_inside = |at: &crate::base::Place| (1..=lines).contains(&at.line) && at.column > 0;
         assert!(fault.place().is_some_and(is_inside), "{fault:?}");
     }
 }

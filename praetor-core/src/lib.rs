@@ -22,89 +22,66 @@
 //! # Ok(()) }
 //! ```
 
-mod agent_pool;
+// A folder uses only those before it in this list. ARCHITECTURE.md says what each holds.
+mod base;
+
+mod model;
+
+mod config;
+
+mod git;
+
+mod store;
+
+mod sources;
+
+mod workspace;
+
+mod agents;
+
 mod board;
-mod commands;
-mod confine;
+
+mod workflow;
+
 mod delivery;
-mod environment;
-mod error;
-mod event;
-mod evidence;
-mod exec;
-mod files;
+
+mod reports;
+
+mod compat;
+
+mod api;
+
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
-mod git;
-mod hooking;
-mod insight;
-mod ledger;
-mod lock;
-mod log;
-mod merge;
-mod outline;
-mod overview;
-mod parallel;
-mod plan;
-mod printable;
-mod project;
-mod prompts;
-mod proposals;
-mod queries;
-mod queue;
-mod report;
-mod roles;
-mod runtime;
-mod session;
-mod settings;
-mod source;
-mod status;
-mod steering;
-mod store;
-mod task;
-mod text;
-mod verdict;
-mod wake;
-mod workflow;
-mod workspace;
 
-pub use commands::{Added, Reset};
-pub use delivery::Reviewer;
-pub use environment::Environment;
-pub use error::{Error, ErrorKind, Place, Result};
-pub use event::{Event, EventKind, Events, Limits, Runner, StallAction};
-pub use evidence::{CheckOutcome, CheckResult, Feedback, Step};
-pub use hooking::HookFactory;
-pub use ledger::{Charge, Role, Spending};
-pub use merge::{Merge, Merged};
-pub use plan::Plan;
+pub use agents::HookFactory;
+pub use api::{
+    Added, Diff, Executor, History, Merge, Merged, Reset, Reviewer, Runtime, RuntimeBuilder,
+    Session,
+};
+pub use base::{Error, ErrorKind, Place, Result, printable};
+pub use config::{Environment, Project, Settings};
+pub use model::{
+    Charge, CheckOutcome, CheckResult, Event, EventKind, Feedback, Halt, Limits, MergeStrategy,
+    Outcome, Priority, Proposal, Review, Role, Runner, Spending, StallAction, Status, Step, Task,
+    TaskId,
+};
 /// Sandbox levels and the self-test.
 pub use praetor_sandbox as sandbox;
 /// Everything that an agent, a tool or a hook is made of.
 pub use praetor_turn as turn;
 pub use praetor_turn::{Agent, AgentError, Cancel, Reply, Turn, Urgency, async_trait};
-pub use printable::printable;
-pub use project::Project;
-pub use proposals::Proposal;
-pub use queries::{Diff, History};
-pub use report::{Halt, Summary, TaskStatus};
-pub use roles::Executor;
-pub use runtime::{Runtime, RuntimeBuilder};
-pub use session::Session;
-pub use settings::Settings;
-pub use source::Source;
-pub use status::{MergeStrategy, Outcome, Priority, Review, Status};
-pub use task::{Task, TaskId};
+pub use reports::{Summary, TaskStatus};
+pub use sources::{Plan, Source};
+pub use store::Events;
 // For praetor's own front ends, as is every method with this attribute. Any release may change them.
 #[doc(hidden)]
 pub use {
-    exec::Checkup,
-    insight::{Query, Stretch, Timeline},
-    outline::{Logged, Outline},
-    overview::{Live, Overview, SessionStatus},
-    plan::{Created, Draft, PlanStatus, PlanTask},
-    settings::{Effective, Field, Key, Kind, UserFile},
+    api::{Checkup, Created, Draft},
+    compat::{PlanStatus, PlanTask},
+    config::{Effective, Field, Key, Kind, UserFile},
+    reports::{Live, Logged, Outline, Overview, Query, SessionStatus, Stretch, Timeline},
     workflow::DryRun,
 };
 

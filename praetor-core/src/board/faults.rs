@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use praetor_graph::Problem;
 
-use crate::{Error, Result, Task, text};
-
-pub(crate) const CYCLE_HINT: &str =
-    "each of these depends on the next; remove one of the dependencies";
+use crate::base::{Error, Result, text};
+use crate::model::Task;
+use crate::sources::CYCLE_HINT;
 
 pub(super) const NO_SUGGESTION: &str = "each file in .praetor/tasks/ names its id";
 

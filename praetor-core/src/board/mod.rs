@@ -1,87 +1,22 @@
 //! A source's tasks with their state: what the source lists, what the store knows, and the graph.
 
 mod faults;
+pub(crate) mod follow_ups;
+mod shared;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use praetor_graph::{Graph, Invalid, Key, Node, State};
 
-pub(crate) use self::faults::{CYCLE_HINT, complete};
 use self::faults::{NO_SUGGESTION, explain, unsound};
-use crate::lock::Lock;
-use crate::runtime::Shared;
-use crate::source::Listed;
-use crate::store::{Durability, Progress, Record};
-use crate::{Error, EventKind, Priority, Result, Source, Status, Task, queue};
+use crate::base::{Error, Result};
+use crate::model::{Entry, EventKind, Listed, Priority, Status};
+use crate::sources::{Source, queue};
+use crate::store::{Durability, LockName};
 
-#[derive(Clone)]
-pub(crate) struct Entry {
-    pub(crate) task: Arc<Task>,
-    /// The state that counts: the stored one, or what a person has since written in the file.
-    pub(crate) record: Record,
-    /// Whether the store says something else, or has yet to learn that the task is finished.
-    outdated: bool,
-    /// Why the task's file could not be read at the last look.
-    pub(crate) unreadable: Option<Error>,
-}
-
-impl Entry {
-    fn new(Listed { task, status: filed }: Listed, stored: Option<Record>) -> Self {
-        let mut record = stored.clone().unwrap_or_default();
-        let is_rewritten = (record.mirrored, filed) == (Status::Done, Status::Pending)
-            && record.done_as.as_ref().is_some_and(|done| *done != task.fingerprint(""));
-        let replaced = is_rewritten
-            || record.created.is_some() && task.created.is_some() && record.created != task.created;
-        let edited = filed != record.mirrored && filed != record.status;
-        // `git restore` and `git stash` put `pending` back. That must neither reopen finished work
-        // nor take a task from the session that has it.
-        let restored = matches!(
-            (record.status, filed),
-            (Status::Done | Status::Cancelled, _) | (Status::Running, Status::Pending)
-        );
-        // They can also put back a status of praetor's own, and with it a result that was taken back.
-        let waits = matches!(filed, Status::PendingMerge | Status::MergeFailed);
-        let is_taken_back = record.taken_back || record.progress.rework.is_some();
-        let is_stale = is_taken_back && waits || record.attempts > 0 && filed == Status::Running;
-        if replaced || edited && !restored && !is_stale {
-            if replaced || filed == Status::Pending {
-                record.progress = Progress::default();
-            }
-            (record.status, record.reason, record.owner) = (filed, None, None);
-        }
-        (record.mirrored, record.created) = (filed, task.created);
-        let is_finished = matches!(filed, Status::Done | Status::Cancelled);
-        let outdated = stored.map_or(is_finished, |stored| stored != record);
-        Self { task, record, outdated, unreadable: None }
-    }
-
-    /// Its place in the graph, going by its status alone.
-    pub(crate) fn state(&self) -> State {
-        match self.record.status {
-            Status::Pending => State::Pending,
-            // A block that praetor set has a reason, and lifts when the failed dependency is reset. One
-            // that a person wrote in the file stays until the task itself is reset.
-            Status::Blocked if self.record.reason.is_some() => State::Pending,
-            Status::Blocked | Status::Failed => State::Failed,
-            Status::Running => State::Running,
-            Status::Done => State::Done,
-            Status::PendingMerge | Status::MergeFailed | Status::Cancelled => State::Parked,
-        }
-    }
-
-    /// Whether the store or the file lags behind [`Entry::record`].
-    fn needs_writing(&self) -> bool {
-        self.outdated || self.task.path().is_some() && self.record.mirrored != self.record.status
-    }
-
-    pub(crate) fn set(&mut self, status: Status, reason: Option<String>) {
-        (self.record.status, self.record.reason) = (status, reason);
-        if status != Status::Running {
-            self.record.owner = None;
-        }
-    }
-}
+pub(crate) use self::faults::complete;
+pub(crate) use self::shared::Shared;
 
 pub(crate) struct Board<'a> {
     pub(crate) shared: &'a Shared,
@@ -119,7 +54,7 @@ impl<'a> Board<'a> {
     ) -> Result<(Self, Vec<Error>)> {
         let mut records = shared.store.records(source.name(), &listed)?;
         let first_added = listed.len();
-        let listed = crate::workflow::with_added_tasks(shared, source, listed, &records)?;
+        let listed = follow_ups::with_added_tasks(shared, source, listed, &records)?;
         for id in listed.iter().skip(first_added).map(|added| added.task.id.as_str()) {
             records.extend(shared.store.record(source.name(), id)?.map(|it| (id.to_owned(), it)));
         }
@@ -193,7 +128,7 @@ impl<'a> Board<'a> {
     /// Whether a live process is working on the task.
     pub(crate) fn is_live(&self, entry: &Entry) -> bool {
         let owner = entry.record.owner.as_ref().filter(|_| entry.record.status == Status::Running);
-        owner.is_some_and(|owner| Lock::is_held(&self.shared.owner_lock(owner)))
+        owner.is_some_and(|owner| self.shared.store.is_held(LockName::Owner(owner)))
     }
 
     /// Every task that depends on this one, at any depth.
@@ -208,7 +143,7 @@ impl<'a> Board<'a> {
 
     /// Brings the store and the files in line with each other and with the graph.
     pub(crate) fn reconcile(&mut self) -> Result<()> {
-        self.shared.remove_dead_owners();
+        self.shared.store.remove_dead_owners();
         for key in self.graph.keys() {
             if self.entry(key).needs_writing() || self.status(key) != self.entry(key).record.status
             {
@@ -252,9 +187,7 @@ impl<'a> Board<'a> {
         durability: Durability,
         change: impl FnOnce(&mut Entry, &mut Vec<EventKind>) -> T,
     ) -> Result<T> {
-        let _turn =
-            Lock::take(&self.shared.project.state(format!("locks/{}.update", self.source.name())))?
-                .lasting(true);
+        let _lock = self.shared.store.lock(LockName::Update(self.source.name()))?;
         let before = self.entry(key).state();
         let value = self.write(key, durability, change)?;
         let state = self.entry(key).state();
@@ -302,7 +235,13 @@ impl<'a> Board<'a> {
             events.insert(at, EventKind::Status { from, to, reason: entry.record.reason.clone() });
         }
         if entry.outdated || entry.record != before || !events.is_empty() {
-            shared.commit(source, Some(id.as_str()), Some(&entry.record), events, durability)?;
+            shared.store.commit(
+                source,
+                Some(id.as_str()),
+                Some(&entry.record),
+                events,
+                durability,
+            )?;
             entry.outdated = false;
         }
         if let Some(lagging) = &mut self.lagging {
@@ -314,7 +253,7 @@ impl<'a> Board<'a> {
                 Ok(false) => {}
                 Ok(true) => {
                     entry.record.mirrored = to;
-                    shared.commit(
+                    shared.store.commit(
                         source,
                         Some(id.as_str()),
                         Some(&entry.record),
@@ -322,7 +261,7 @@ impl<'a> Board<'a> {
                         Durability::Deferred,
                     )?;
                 }
-                Err(error) => shared.notice(source, Some(id.as_str()), error.brief()),
+                Err(error) => shared.store.notice(source, Some(id.as_str()), error.brief()),
             }
         }
         Ok(value)

@@ -1,12 +1,11 @@
 //! Results that wait on a branch, and that the store has no record of.
 
 use super::fork;
-use crate::git::Id;
-use crate::settings::keys;
-use crate::store::{Candidate, Work};
+use crate::base::{Error, Result};
+use crate::config::keys;
+use crate::model::{Candidate, Id, Work};
 use crate::workflow::checks::Gates;
 use crate::workflow::{Job, screen};
-use crate::{Error, Result};
 
 /// The result on the task's usual branch. The task queue of the same name may have left it there.
 pub(super) fn adopt(job: &Job<'_>) -> Result<Candidate> {
@@ -53,7 +52,7 @@ fn lost_record(job: &Job<'_>, start: Id, tip: Id) -> Result<Vec<String>> {
     let gone = checks.iter().flat_map(|names| names.split(", ")).filter(|name| !is_known(name));
     let mut held: Vec<_> =
         gone.map(|name| format!("ran under the gate {name}, which is gone")).collect();
-    if job.cx.shared.hooks.fresh().is_some() {
+    if job.cx.shared.registry.hooks.fresh().is_some() {
         held.push("has lost its record, and a hook may have held it".into());
     }
     Ok(held)

@@ -7,13 +7,13 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::{Arrival, Delivered};
-use crate::git::{Filters, Id, obstacles};
-use crate::lock::Lock;
-use crate::runtime::Context;
-use crate::store::Work;
+use crate::base::{Result, text};
+use crate::delivery::Context;
+use crate::git::{Filters, obstacles};
+use crate::model::{Id, Work};
+use crate::store::LockName;
 use crate::workflow::checkout_tree;
 use crate::workspace::{Owner, Root};
-use crate::{Result, text};
 
 pub(super) fn apply(cx: &Context, work: &Work) -> Result<Delivered> {
     let before = cx.repo()?.objects()?.tree_of(work.start)?;
@@ -43,7 +43,7 @@ pub(super) fn settle(cx: &Context, work: &Work) -> Result<Option<Arrival>> {
 fn write(cx: &Context, before: Id, after: Id) -> Result<Vec<PathBuf>> {
     let (repo, checkout) = (cx.repo()?, cx.project().checkout());
     let objects = repo.objects()?;
-    let _lock = Lock::take(&cx.project().state("locks/checkout"))?.lasting(true);
+    let _lock = cx.store().lock(LockName::Checkout)?;
     let now = checkout_tree(cx)?;
     let merged = repo.merge(before, now, after)?;
     let changes = objects.changes(now, merged.tree)?;

@@ -4,13 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::Host;
-use crate::board::Entry;
-use crate::error::Context as _;
-use crate::git::{Branch, Id, Repo, path_of};
-use crate::runtime::Context;
+use crate::base::{Cannot, Error, Result, files, path_of};
+use crate::delivery::Context;
+use crate::git::{Branch, Repo};
+use crate::model::{Entry, Id, TaskId};
+use crate::sources::Source;
 use crate::store::Made;
 use crate::workspace::{Mirror, Owner};
-use crate::{Error, Result, Source, TaskId, files};
 
 /// The branch that holds a task's result, as it is now.
 pub(crate) fn branch_of(cx: &Context, source: &Source, entry: &Entry) -> Result<Option<Branch>> {

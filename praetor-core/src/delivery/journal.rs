@@ -4,15 +4,11 @@
 //! rolled back, never finished: by then a person may have taken the result back or changed the
 //! gates. A result that is still wanted simply goes through the merge queue again.
 
-use std::path::PathBuf;
-
 use super::{Host, apply};
-use crate::git::Id;
-use crate::lock::Lock;
-use crate::project::digest;
-use crate::runtime::Context;
-use crate::store::{Candidate, Landing, Record, Target};
-use crate::{Result, Status};
+use crate::base::Result;
+use crate::delivery::Context;
+use crate::model::{Candidate, Id, Landing, Record, Status, Target};
+use crate::store::{Held, LockName};
 
 /// Where a result has arrived.
 pub(crate) enum Arrival {
@@ -28,13 +24,9 @@ pub(crate) enum Arrival {
     },
 }
 
-fn branch_lock(cx: &Context, base: &str) -> PathBuf {
-    cx.project().state(format!("locks/branch-{:.16}", digest(base.as_bytes())))
-}
-
 /// Takes the branch's lock, and rolls back any landing that was left halfway.
-pub(super) fn take_turn(cx: &Context, base: &str) -> Result<Lock> {
-    let lock = Lock::take(&branch_lock(cx, base))?.lasting(true);
+pub(super) fn take_turn(cx: &Context, base: &str) -> Result<Held> {
+    let lock = cx.store().lock(LockName::Branch(base))?;
     roll_back_all(cx, base).map(|()| lock)
 }
 
@@ -43,7 +35,7 @@ pub(crate) fn roll_back_interrupted(cx: &Context, base: &str) -> Result<()> {
     if cx.store().open_landings(base)?.is_empty() {
         return Ok(());
     }
-    let lock = Lock::try_take(&branch_lock(cx, base))?.map(|lock| lock.lasting(true));
+    let lock = cx.store().try_lock(LockName::Branch(base))?;
     lock.map_or(Ok(()), |_lock| roll_back_all(cx, base))
 }
 
@@ -55,7 +47,7 @@ fn roll_back_all(cx: &Context, base: &str) -> Result<()> {
                 "your checkout may still have files of its interrupted merge, which `git status` shows: {}",
                 error.brief()
             );
-            cx.shared.notice(&landing.source, Some(&landing.task), message);
+            cx.store().notice(&landing.source, Some(&landing.task), message);
         }
     }
     Ok(())

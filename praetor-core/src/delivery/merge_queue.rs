@@ -4,12 +4,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::journal::{self, Arrival};
 use super::{Delivered, Host, OwnChange, missing_parent, trailers};
-use crate::git::{Advance, Branch, Id, Objects};
-use crate::log::Log;
-use crate::store::{Candidate, Landing};
+use crate::base::{Log, Result, text};
+use crate::git::{Advance, Branch, Objects};
+use crate::model::{Candidate, EventKind, Feedback, Id, Landing, Step};
 use crate::workflow::Job;
 use crate::workflow::checks::{self, Check, Checked, Gates, Subject};
-use crate::{EventKind, Feedback, Result, Step, text};
 
 /// How often to start over because somebody else moved the branch during the checks.
 const ROUNDS: usize = 10;

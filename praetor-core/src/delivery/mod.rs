@@ -5,30 +5,30 @@
 mod adopt;
 mod apply;
 mod branches;
+mod context;
 mod journal;
 mod merge_queue;
 mod own_change;
 mod parents;
 mod push;
-mod reviewer;
 mod stack;
 mod trailers;
+mod trusted;
 
 pub(crate) use self::branches::{Branches, branch_name, branch_of};
+pub(crate) use self::context::Context;
 pub(crate) use self::journal::{Arrival, roll_back_interrupted, settle};
 pub(crate) use self::own_change::{OwnChange, fork};
 pub(crate) use self::parents::{Parent, landed_parents, missing_parent};
 pub(crate) use self::push::push;
-pub use self::reviewer::Reviewer;
 pub(crate) use self::stack::{Stacked, stack};
 pub(crate) use self::trailers::landed_elsewhere;
-use crate::git::{Authority, Id};
-use crate::log::Log;
-use crate::report::BUILDS_ON;
-use crate::settings::keys;
-use crate::store::{Candidate, Target, Work};
+pub(crate) use self::trusted::{commit_to_new_branch, push_branch};
+use crate::base::{Log, Result, text};
+use crate::config::keys;
+use crate::git::Authority;
+use crate::model::{BUILDS_ON, Candidate, EventKind, Feedback, Id, Target, Work};
 use crate::workflow::{Job, hooks};
-use crate::{EventKind, Feedback, Result, text};
 
 /// The user's own rights. It is private, so that only this module has them.
 struct Host;

@@ -1,8 +1,8 @@
 //! Tells a task's own change from the history that it was made on, which may have been rewritten.
 
-use crate::Result;
-use crate::git::{Id, Merged, Objects, Repo};
-use crate::store::Candidate;
+use crate::base::Result;
+use crate::git::{Merged, Objects, Repo};
+use crate::model::{Candidate, Id};
 
 /// A task's commit, brought together with the base branch.
 pub(crate) struct OwnChange {

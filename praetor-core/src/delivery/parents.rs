@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use praetor_graph::Key;
 
+use crate::base::{Error, Result};
 use crate::board::Board;
-use crate::git::{Change, Entry, Id, Objects, TASK_TRAILER};
-use crate::runtime::Context;
-use crate::store::{Candidate, Target, Work};
-use crate::{Error, Result, Source, Status};
+use crate::delivery::Context;
+use crate::git::{Change, Entry, Objects, TASK_TRAILER};
+use crate::model::{Candidate, Id, Status, Target, Work};
+use crate::sources::Source;
 
 /// A dependency whose result has landed on a branch.
 pub(crate) struct Parent {

@@ -4,11 +4,12 @@ use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Host;
-use crate::git::{Id, Objects, TASK_TRAILER};
-use crate::runtime::Context;
-use crate::settings::keys;
-use crate::store::Target;
-use crate::{Result, Source, text};
+use crate::base::{Result, text};
+use crate::config::keys;
+use crate::delivery::Context;
+use crate::git::{Objects, TASK_TRAILER};
+use crate::model::{Id, Target};
+use crate::sources::Source;
 
 /// Pushes the base branch up to its last landing, if the settings say so and the remote lacks one.
 pub(crate) fn push(cx: &Context, source: &Source, target: &Target) -> Result<()> {
@@ -23,7 +24,7 @@ pub(crate) fn push(cx: &Context, source: &Source, target: &Target) -> Result<()>
         unpushed.into_iter().partition(|commit| objects.trailer(*commit, TASK_TRAILER).is_some());
     // The merges that stack tasks on one another are praetor's too.
     own.retain(|commit| objects.parents(*commit).len() < 2);
-    let say = |message: String| cx.shared.notice(source.name(), None, message);
+    let say = |message: String| cx.store().notice(source.name(), None, message);
     if of_tasks.is_empty() {
         let mut message =
             format!("nothing is pushed, since no work has landed that {remote} lacks");

@@ -1,10 +1,9 @@
 //! The commit that a task starts from when its parents' results still wait on their branches.
 
 use super::trailers;
-use crate::git::Id;
-use crate::report::CANNOT_STACK;
+use crate::base::{Result, text};
+use crate::model::{CANNOT_STACK, Id};
 use crate::workflow::Job;
-use crate::{Result, text};
 
 pub(crate) enum Stacked {
     On {

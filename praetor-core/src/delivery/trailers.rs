@@ -1,12 +1,13 @@
 //! The commits that hold a task's work, and recognising that work by them in any clone.
 
 use super::Host;
-use crate::git::{Id, Objects, TASK_TRAILER};
-use crate::runtime::Context;
-use crate::settings::keys;
-use crate::store::{Candidate, Record};
+use crate::base::{Result, files, text};
+use crate::config::keys;
+use crate::delivery::Context;
+use crate::git::{Objects, TASK_TRAILER};
+use crate::model::{Candidate, EventKind, Id, Record, Task};
+use crate::sources::Source;
 use crate::workflow::Job;
-use crate::{EventKind, Result, Source, Task, files, text};
 
 pub(super) const CHECKS_TRAILER: &str = "Praetor-Checks";
 
@@ -44,7 +45,7 @@ fn message(job: &Job<'_>, subject: &str, agent: &str, checks: &[String]) -> Stri
     let checks = if checks.is_empty() { "none".into() } else { text::enumerate(checks) };
     let (title, id, fingerprint) =
         (job.task.title(), &job.task.id, job.task.fingerprint(job.source.name()));
-    crate::printable(&format!(
+    crate::base::printable(&format!(
         "{subject}\n\n{title}\n\n{TASK_TRAILER}: {id}\nPraetor-Agent: {agent}\n\
          {CHECKS_TRAILER}: {checks}\n{FINGERPRINT_TRAILER}: {fingerprint}\n"
     ))
@@ -81,7 +82,7 @@ fn is_of(cx: &Context, objects: &Objects, source: &Source, task: &Task, commit: 
     }
     // The first release wrote no fingerprint. Its commit has the title, and may have the task's file.
     let message = objects.message(commit);
-    if message.lines().nth(2) != Some(&crate::printable(task.title())) {
+    if message.lines().nth(2) != Some(&crate::base::printable(task.title())) {
         return false;
     }
     let Some(path) = task.path() else {

@@ -6,9 +6,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::{Authority, Branch, Change, Git, Id, Objects, Repo, path_of};
-use crate::error::Context;
-use crate::{Error, ErrorKind, Result, files};
+use super::{Authority, Branch, Change, Git, Objects, Repo};
+use crate::base::{Cannot, Error, ErrorKind, Result, files, path_of};
+use crate::model::Id;
 
 /// How long to wait for another git command, such as an editor's `git status`.
 const PATIENCE: Duration = Duration::from_secs(3);

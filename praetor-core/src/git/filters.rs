@@ -9,9 +9,9 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use super::program::Call;
-use super::{Entry, Git, Id, Objects, Repo, path_of};
-use crate::error::Context;
-use crate::{Error, Result, files};
+use super::{Entry, Git, Objects, Repo};
+use crate::base::{Cannot, Error, Result, files, path_of};
+use crate::model::Id;
 
 /// Files that steer filters. They count only from the trusted tree.
 const STEERING: [&str; 2] = [".gitattributes", ".lfsconfig"];

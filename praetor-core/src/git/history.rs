@@ -4,10 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::{Id, Objects, Repo};
-use crate::Result;
-use crate::error::Context;
-use crate::runtime::locked;
+use super::{Objects, Repo};
+use crate::base::{Cannot, Result, locked};
+use crate::model::Id;
 
 /// The trailer that names the task which a commit holds.
 pub(crate) const TASK_TRAILER: &str = "Praetor-Task";

@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 
 use self::scratch::Scratch;
 use super::program::Program;
-use super::{Change, Entry, Id, Objects, Repo};
-use crate::Result;
-use crate::error::Context;
+use super::{Change, Entry, Objects, Repo};
+use crate::base::{Cannot, Result};
+use crate::model::Id;
 
 /// What conflict markers call the two sides.
 const OURS: &str = "base";

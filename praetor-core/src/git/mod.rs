@@ -4,6 +4,7 @@
 mod checkout;
 mod filters;
 mod history;
+mod layout;
 mod merge;
 mod objects;
 mod pool;
@@ -17,19 +18,20 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use pool::{Pool, Pooled};
+
+use crate::base::{Cannot, Error, Lock, Result, digest, files};
+use crate::config::{Environment, Project};
+use crate::model::Id;
+
 pub(crate) use checkout::{Advance, obstacles};
 pub(crate) use filters::Filters;
 pub(crate) use history::TASK_TRAILER;
+pub(crate) use layout::{check_repository, layout_warnings};
 pub(crate) use merge::Merged;
-pub(crate) use objects::{Change, Entry, Id, Objects, path_of};
-use pool::{Pool, Pooled};
+pub(crate) use objects::{Change, Entry, Objects};
 pub(crate) use program::Git;
 pub(crate) use refs::Branch;
-
-use crate::error::Context;
-use crate::lock::Lock;
-use crate::project::digest;
-use crate::{Environment, Error, Project, Result, files};
 
 /// Who commits when the user's configuration names nobody.
 const NAME: &str = "Praetor";

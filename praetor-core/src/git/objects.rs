@@ -1,49 +1,12 @@
 //! Reads and writes trees, blobs and commits, without any checkout.
 
-use std::ffi::OsStr;
-use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
-use git2::{Oid, Repository, Signature};
-use serde::{Deserialize, Serialize};
+use git2::{Repository, Signature};
 
-use crate::error::Context;
-use crate::{Error, Result};
-
-/// The id of a git object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
-pub(crate) struct Id(pub(crate) Oid);
-
-impl fmt::Display for Id {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0.to_string())
-    }
-}
-
-impl FromStr for Id {
-    type Err = Error;
-
-    fn from_str(hex: &str) -> Result<Self> {
-        hex.parse().map(Self).cannot("read an object id")
-    }
-}
-
-impl From<Id> for String {
-    fn from(id: Id) -> Self {
-        id.to_string()
-    }
-}
-
-impl TryFrom<String> for Id {
-    type Error = Error;
-
-    fn try_from(hex: String) -> Result<Self> {
-        hex.parse()
-    }
-}
+use crate::base::{Cannot, Result, path_of};
+use crate::model::Id;
 
 /// What a tree holds under one name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,11 +71,6 @@ pub(crate) struct Change {
     pub(crate) path: PathBuf,
     pub(crate) old: Option<Entry>,
     pub(crate) new: Option<Entry>,
-}
-
-/// A path as git spells it.
-pub(crate) fn path_of(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
 }
 
 /// One thread's handle on the object store.

@@ -4,8 +4,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::Result;
-use crate::runtime::locked;
+use crate::base::{Result, locked};
 
 /// How long a thing is reused. That bounds its caches, and how outdated they can be.
 const REUSE_LIMIT: Duration = Duration::from_secs(4);

@@ -12,11 +12,11 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::Id;
 use super::pool::Pool;
 use super::transaction::RefUpdater;
-use crate::error::Context;
-use crate::{Environment, Error, Result, files};
+use crate::base::{Cannot, Error, Result, files};
+use crate::config::Environment;
+use crate::model::Id;
 
 const OLDEST: (u32, u32) = (2, 34);
 
@@ -191,7 +191,7 @@ impl Git {
     }
 
     pub(super) fn config_is_on(&self, key: &str) -> bool {
-        self.config(key).and_then(crate::settings::switch).unwrap_or(false)
+        self.config(key).and_then(crate::config::switch).unwrap_or(false)
     }
 
     /// Whether ignore rules match names in either case.

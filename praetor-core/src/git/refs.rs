@@ -7,10 +7,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::transaction::Update;
-use super::{Authority, Git, Id, Repo, path_of};
-use crate::error::Context;
-use crate::runtime::locked;
-use crate::{Error, Result};
+use super::{Authority, Git, Repo};
+use crate::base::{Cannot, Error, Result, locked, path_of};
+use crate::model::Id;
 
 const PUSH_LIMIT: Duration = Duration::from_secs(600);
 

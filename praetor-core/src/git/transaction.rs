@@ -4,8 +4,9 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout};
 
-use super::{Git, Id};
-use crate::{Error, Result};
+use super::Git;
+use crate::base::{Error, Result};
+use crate::model::Id;
 
 /// One change to one ref.
 pub(super) struct Update<'a> {

@@ -3,7 +3,7 @@
 use praetor_turn::Effect;
 
 use super::{Durability, Store, json, text};
-use crate::Result;
+use crate::base::Result;
 
 /// One step of one task.
 pub(crate) struct StepKey {

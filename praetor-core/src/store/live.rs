@@ -3,7 +3,8 @@
 use rusqlite::params;
 
 use super::{Store, event};
-use crate::{Event, Result};
+use crate::base::Result;
+use crate::model::Event;
 
 impl Store {
     /// The latest event of a type, with its place in the log.
@@ -17,6 +18,18 @@ impl Store {
     pub(crate) fn last_place(&self) -> Result<i64> {
         let sql = "SELECT seq FROM events ORDER BY seq DESC LIMIT 1";
         Ok(self.rows(sql, [], |row| row.get(0))?.pop().unwrap_or(0))
+    }
+
+    /// The place in the log from which a source's present progress dates, as seen from `before`.
+    pub(crate) fn last_reset(&self, source: &str, before: i64) -> Result<i64> {
+        let resets = self.events_of_type(source, "source_reset", 0)?.into_iter();
+        Ok(resets.map(|(seq, _)| seq).filter(|seq| *seq < before).max().unwrap_or(0))
+    }
+
+    /// What was spent since the source was last reset.
+    pub(crate) fn spending(&self, source: &str) -> Result<Vec<Event>> {
+        let spent = self.events_of_type(source, "spent", self.last_reset(source, i64::MAX)?)?;
+        Ok(spent.into_iter().map(|(_, event)| event).collect())
     }
 
     /// A pause ends with its run.

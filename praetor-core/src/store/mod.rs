@@ -1,9 +1,10 @@
 //! One SQLite database for each project.
 
+mod bus;
 mod connection;
 mod effects;
 mod live;
-mod record;
+mod locks;
 mod schema;
 mod snapshot;
 
@@ -12,22 +13,19 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
-pub(crate) use connection::refs_made_in;
-pub(crate) use effects::StepKey;
-pub(crate) use record::{
-    Approval, Candidate, FollowUp, Landing, Progress, Record, Resume, Rework, Target, Unchanged,
-    Work,
-};
 use rusqlite::types::Type;
 use rusqlite::{Connection, ErrorCode, Params, Row, TransactionBehavior, params};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use self::connection::Open;
-use crate::error::{Cause, Context};
-use crate::git::Id;
-use crate::source::Listed;
-use crate::{Error, ErrorKind, Event, Project, Result};
+use crate::base::{Cannot, Cause, Error, ErrorKind, Result};
+use crate::config::Project;
+use crate::model::{Event, Id, Landing, Listed, Record};
+
+pub use bus::Events;
+pub(crate) use effects::StepKey;
+pub(crate) use locks::{Held, LockName};
 
 /// Whether a write must survive a power cut before anything acts on it. Either kind survives the
 /// death of the process.
@@ -59,6 +57,7 @@ impl Made {
 pub(crate) struct Store {
     project: Project,
     connection: Mutex<Option<Open>>,
+    subscribers: Mutex<Vec<tokio::sync::mpsc::UnboundedSender<Event>>>,
 }
 
 impl Cause for rusqlite::Error {
@@ -90,7 +89,7 @@ fn damaged(finding: impl Into<String>) -> Error {
 
 impl Store {
     pub(crate) fn new(project: Project) -> Self {
-        Self { project, connection: Mutex::new(None) }
+        Self { project, connection: Mutex::new(None), subscribers: Mutex::default() }
     }
 
     /// Those of the `listed` tasks, and any that have follow-ups. The rest is history, which a run
@@ -113,7 +112,7 @@ impl Store {
         Ok(records)
     }
 
-    pub(crate) fn count(&self, source: &str, status: crate::Status) -> Result<i64> {
+    pub(crate) fn count(&self, source: &str, status: crate::model::Status) -> Result<i64> {
         let sql = "SELECT count(*) FROM tasks WHERE source = ? AND record ->> 'status' = ?";
         Ok(self.rows(sql, [source, status.name()], |row| row.get(0))?.pop().unwrap_or(0))
     }
@@ -123,8 +122,8 @@ impl Store {
         Ok(self.rows(sql, [source, id], |row| json(row, 0))?.pop())
     }
 
-    /// Commits events together with the change of state that they describe.
-    pub(crate) fn commit(
+    /// Writes events together with the change of state that they describe.
+    fn append(
         &self,
         source: &str,
         change: Option<(&str, &Record)>,

@@ -2,8 +2,7 @@
 
 use rusqlite::{Connection, TransactionBehavior};
 
-use crate::error::{Cause, Context};
-use crate::{Error, Result};
+use crate::base::{Cannot, Cause, Error, Result};
 
 /// One entry for each schema version. Entries are only ever appended. Queries do not migrate,
 /// so they must be able to read every version.

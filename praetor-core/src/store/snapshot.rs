@@ -7,11 +7,9 @@ use std::sync::PoisonError;
 
 use sha2::{Digest, Sha256};
 
-use super::{Landing, Record, Store, damaged, event, json};
-use crate::error::Context;
-use crate::lock::Lock;
-use crate::project::hex;
-use crate::{Result, files};
+use super::{Store, damaged, event, json};
+use crate::base::{Cannot, Lock, Result, files, hex};
+use crate::model::{Landing, Record};
 
 const KEPT: usize = 3;
 /// How many of the latest events a run reads before it starts. Older ones are refused when needed.

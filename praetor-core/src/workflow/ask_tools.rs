@@ -8,10 +8,12 @@ use serde_json::{Value, json};
 
 use super::Job;
 use super::step_handle::StepHandle;
-use crate::runtime::{Shared, locked};
-use crate::settings::keys;
+use crate::base::locked;
+use crate::board::Shared;
+use crate::config::keys;
+use crate::model::{EventKind, Proposal, Task, TaskId};
+use crate::sources::Source;
 use crate::store::Durability;
-use crate::{EventKind, Proposal, Source, Task, TaskId};
 
 /// A person has to read these.
 const TITLE_BYTES: usize = 200;
@@ -89,7 +91,7 @@ impl Tool for Propose {
         let (id, after) = (task.id.to_string(), self.after.to_string());
         let kinds = vec![EventKind::Proposed(Proposal { id, after, body: task.body })];
         let (queue, task) = (Source::queue(), Some(self.after.as_str()));
-        let stored = self.shared.commit(queue.name(), task, None, kinds, Durability::Synced);
+        let stored = self.shared.store.commit(queue.name(), task, None, kinds, Durability::Synced);
         stored.map_err(|_| "the proposal could not be stored")?;
         Ok("It is proposed. Go on with your own task.".into())
     }

@@ -11,15 +11,14 @@ use praetor_turn::{
 
 use super::transcript::{Setback, TurnRunner};
 use super::{ConversationDir, Job, hooks, prompt};
-use crate::confine::{End, Layout, TaskSandbox};
-use crate::error::Context as _;
-use crate::git::Id;
-use crate::log::Log;
-use crate::runtime::Context;
-use crate::settings::{Layer, keys};
-use crate::store::{Made, Work};
+use crate::base::{Cannot, Error, Log, Result, files, text};
+use crate::config::keys;
+use crate::delivery::Context;
+use crate::model::{EventKind, Feedback, Id, Layer, Role, Step, Work};
+use crate::store::Made;
+use crate::workflow::verdict;
+use crate::workspace::confine::{End, Layout, TaskSandbox};
 use crate::workspace::{Occupant, Purpose, Workspace};
-use crate::{Error, EventKind, Feedback, Result, Role, Step, files, text, verdict};
 
 /// How many of the paths that are left out of a result an event names.
 const LEFT_OUT_NAMED: usize = 50;
@@ -272,7 +271,7 @@ fn keep(
     cx.store().note_made(Made::Ref, &reference, source, task)?;
     repo.keep(&reference, commit)?;
     let imported = EventKind::Imported { attempt: *attempt, reference, commit: commit.to_string() };
-    cx.shared.emit(source, Some(task), imported);
+    cx.store().emit(source, Some(task), imported);
     Ok(commit)
 }
 
@@ -287,7 +286,7 @@ pub(crate) fn rescue(cx: &Context, workspace: &Workspace) -> Result<()> {
     };
     let place = match save() {
         Ok(kept) => kept.map(|commit| format!("commit {commit:.10}")),
-        Err(error) if error.kind() != crate::ErrorKind::Host => return Err(error),
+        Err(error) if error.kind() != crate::base::ErrorKind::Host => return Err(error),
         Err(error) => {
             let aside =
                 cx.project().state(format!("rescued-{}-{}", occupant.task, uuid::Uuid::new_v4()));
@@ -298,7 +297,7 @@ pub(crate) fn rescue(cx: &Context, workspace: &Workspace) -> Result<()> {
     if let Some(place) = place {
         let message =
             format!("the edits of interrupted attempt {} are saved in {place}", occupant.attempt);
-        cx.shared.notice(&occupant.source, Some(&occupant.task), message);
+        cx.store().notice(&occupant.source, Some(&occupant.task), message);
     }
     workspace.vacate()
 }

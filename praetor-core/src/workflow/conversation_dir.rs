@@ -5,7 +5,10 @@ use std::{fs, io};
 
 use praetor_turn::Conversation;
 
-use crate::{Project, Result, Source, TaskId, files};
+use crate::base::{Result, files};
+use crate::config::Project;
+use crate::model::TaskId;
+use crate::sources::Source;
 
 #[derive(Clone, Debug)]
 pub(crate) struct ConversationDir(PathBuf);

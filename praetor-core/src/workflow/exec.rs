@@ -6,10 +6,11 @@ use praetor_turn::Recorder;
 
 use super::transcript::TurnRunner;
 use super::{ConversationDir, Job, LocalWorker, Scope, dispatch};
-use crate::log::Log;
-use crate::runtime::Context;
-use crate::settings::keys;
-use crate::{Error, ErrorKind, EventKind, Result, Role, Source, Status, Task};
+use crate::base::{Error, ErrorKind, Log, Result};
+use crate::config::keys;
+use crate::delivery::Context;
+use crate::model::{EventKind, Role, Status, Task};
+use crate::sources::Source;
 
 /// As a task whose result goes to the checkout.
 pub(crate) fn in_sandbox(cx: &Context, task: Task, listener: Arc<dyn Recorder>) -> Result<()> {
@@ -34,9 +35,12 @@ pub(crate) fn in_sandbox(cx: &Context, task: Task, listener: Arc<dyn Recorder>) 
 
 /// With the user's own rights, in the checkout itself.
 pub(crate) fn on_host(cx: &Context, task: Task, listener: Arc<dyn Recorder>) -> Result<()> {
-    cx.check_agents()?;
-    let picked =
-        cx.pick(&cx.settings, cx.settings.agent())?.or_reason().map_err(Error::unavailable)?;
+    cx.agents.check_agents()?;
+    let picked = cx
+        .agents
+        .pick(&cx.settings, cx.settings.agent())?
+        .or_reason()
+        .map_err(Error::unavailable)?;
     let (source, prompt) = (Source::submitted(task.clone()), task.body.clone());
     let job = Job::alone(cx, &source, task, &picked);
     let (scratch, log) = (cx.scratch()?, Log::discard());

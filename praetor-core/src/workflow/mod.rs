@@ -14,7 +14,6 @@ pub(crate) mod checks;
 mod conversation_dir;
 mod dispatcher;
 pub(crate) mod exec;
-pub(crate) mod feedback;
 pub(crate) mod hooks;
 mod obstacles;
 mod outcome;
@@ -29,29 +28,31 @@ mod settle;
 mod stall;
 mod step_handle;
 mod transcript;
+pub(crate) mod verdict;
+pub(crate) mod wake;
 
 use std::sync::Arc;
+
+use praetor_turn::Subject;
+use step_handle::StepHandle;
+
+use crate::agents::{self, AgentStack};
+use crate::base::{Log, Result};
+use crate::config::{Settings, keys};
+use crate::delivery::{Branches, Context, Parent};
+use crate::model::{EventKind, Record, Target, Task};
+use crate::sources::Source;
 
 pub(crate) use attempt::{LocalWorker, rescue};
 pub(crate) use conversation_dir::ConversationDir;
 pub(crate) use dispatcher::{MergeOrder, Scope, Seen};
 pub use hooks::DryRun;
-pub(crate) use hooks::{Journals, dry_run, with_added_tasks};
+pub(crate) use hooks::{Journals, dry_run};
 pub(crate) use pipeline::{checkout_tree, starting_point};
-use praetor_turn::Subject;
 pub(crate) use reopen::{forget_conversation, reject, reset};
 pub(crate) use run::{default_target, dispatch, rescue_all, take_runner_lock};
 pub(crate) use screen::screen;
 pub(crate) use settle::change_settled;
-use step_handle::StepHandle;
-
-use crate::agent_pool::{self, AgentStack};
-use crate::delivery::{Branches, Parent};
-use crate::log::Log;
-use crate::runtime::Context;
-use crate::settings::keys;
-use crate::store::{Record, Target};
-use crate::{EventKind, Result, Settings, Source, Task};
 
 /// A step's own copy of one task.
 pub(crate) struct Job<'a> {
@@ -72,7 +73,7 @@ pub(crate) struct Job<'a> {
 
 impl<'a> Job<'a> {
     /// For a turn that no dispatcher knows of.
-    fn alone(cx: &'a Context, source: &'a Source, task: Task, picked: &agent_pool::Picked) -> Self {
+    fn alone(cx: &'a Context, source: &'a Source, task: Task, picked: &agents::Picked) -> Self {
         let job = Self {
             cx,
             source,
@@ -91,7 +92,7 @@ impl<'a> Job<'a> {
 
     pub(crate) fn emit(&self, kind: EventKind) {
         if !self.cx.is_dry_run {
-            self.cx.shared.emit(self.source.name(), Some(self.task.id.as_str()), kind);
+            self.cx.store().emit(self.source.name(), Some(self.task.id.as_str()), kind);
         }
     }
 
@@ -134,7 +135,7 @@ impl<'a> Job<'a> {
     /// An agent in its layers, with what is left of the task's budget.
     fn agent_stack(&self, name: &str) -> Result<AgentStack> {
         let mut budget =
-            agent_pool::budget(&self.settings, "task", keys::TASK_DOLLARS, keys::TASK_TOKENS);
+            agents::budget(&self.settings, "task", keys::TASK_DOLLARS, keys::TASK_TOKENS);
         if let (Some(own), Some(began)) = (&budget, self.record.progress.began) {
             let events = self.cx.store().events(self.source.name(), self.task.id.as_str())?;
             let spent = events.into_iter().filter_map(|event| match event.kind {
@@ -143,7 +144,7 @@ impl<'a> Job<'a> {
             });
             budget = Some(own.clone().after(spent));
         }
-        self.cx.agent_stack(&self.settings, name, budget)
+        self.cx.agents.agent_stack(&self.settings, name, budget)
     }
 
     pub(crate) fn branches(&self) -> Result<Branches<'_>> {

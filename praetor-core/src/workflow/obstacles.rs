@@ -6,13 +6,12 @@ use std::path::Path;
 use praetor_graph::Key;
 
 use super::pipeline::checkout_tree;
+use crate::base::{Cannot, Error, ErrorKind, Result};
 use crate::board::Board;
-use crate::error::Context as _;
+use crate::config::keys;
+use crate::delivery::{self, Context};
 use crate::git::Branch;
-use crate::runtime::Context;
-use crate::settings::keys;
-use crate::store::Target;
-use crate::{Error, ErrorKind, Result, Status, Task, delivery};
+use crate::model::{Status, Target, Task};
 
 /// Whether two tasks declare paths that may name the same file. A glob counts as everything in the
 /// folder before its first wildcard.

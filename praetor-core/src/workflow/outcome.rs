@@ -2,10 +2,8 @@
 //! the events that describe the change.
 
 use super::pipeline::Verdict;
-use crate::board::Entry;
 use crate::delivery::{Arrival, Delivered};
-use crate::store::{Progress, Resume, Rework};
-use crate::{EventKind, Feedback, Status};
+use crate::model::{Entry, EventKind, Feedback, Progress, Resume, Rework, Status};
 
 /// Attempts that a conflict or a failing merged tree gets, whatever `retry` says.
 const MERGE_ATTEMPTS: u32 = 2;

@@ -6,14 +6,13 @@ use super::attempt::{Evidence, Worker};
 use super::checks::{self, Checked, Gates, Subject};
 use super::transcript::Setback;
 use super::{Job, hooks, review, screen, stall};
-use crate::delivery::{self, OwnChange, Stacked};
-use crate::git::{Id, Objects};
-use crate::log::Log;
-use crate::runtime::Context;
-use crate::settings::keys;
-use crate::store::{Candidate, Resume, Target, Unchanged, Work};
+use crate::base::{Error, Log, Result, text};
+use crate::config::keys;
+use crate::delivery::{self, Context, OwnChange, Stacked};
+use crate::git::Objects;
+use crate::model::{Candidate, Feedback, Id, MergeStrategy, Resume, Step, Target, Unchanged, Work};
+use crate::workflow::verdict;
 use crate::workspace::{Mirror, Owner};
-use crate::{Error, Feedback, MergeStrategy, Result, Step, text, verdict};
 
 pub(super) enum Verdict {
     Passed(Candidate),
@@ -176,7 +175,7 @@ fn screened(job: &Job<'_>, work: Work, evidence: Evidence, log: &Log) -> Result<
 /// Whether an agent that changes nothing has to say that this is the task's result.
 fn must_report(job: &Job<'_>, agent: &str) -> Result<bool> {
     let is_task = job.agent.is_some() && !job.settings.is_single_prompt;
-    Ok(is_task && job.cx.health(agent)?.is_ok_and(|needs| needs.reports_result))
+    Ok(is_task && job.cx.agents.health(agent)?.is_ok_and(|needs| needs.reports_result))
 }
 
 /// The checks, then the review.
@@ -256,7 +255,7 @@ pub(crate) fn checkout_tree(cx: &Context) -> Result<Id> {
     if let Some(git) = repo.git() {
         return cx.checkout.tree(repo, git);
     }
-    let _lock = crate::lock::Lock::take(&project.state("locks/checkout-index"))?;
+    let _lock = crate::base::Lock::take(&project.state("locks/checkout-index"))?;
     let mirror =
         Mirror::new(project.checkout().into(), project.state("git/checkout-index"), Owner::User);
     let imported = mirror.import(repo, repo.objects()?.empty_tree()?, &[], &cx.settings)?;

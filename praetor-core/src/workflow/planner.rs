@@ -4,13 +4,13 @@ use serde_json::{Value, json};
 
 use super::transcript::TurnRunner;
 use super::{ConversationDir, Job, starting_point};
-use crate::confine::{Layout, TaskSandbox};
-use crate::log::Log;
-use crate::runtime::Context;
-use crate::settings::keys;
-use crate::store::Target;
+use crate::base::{Error, Log, Result, files};
+use crate::config::{keys, prompts};
+use crate::delivery::Context;
+use crate::model::{Role, Target, Task};
+use crate::sources::Source;
+use crate::workspace::confine::{Layout, TaskSandbox};
 use crate::workspace::{Purpose, Workspace};
-use crate::{Error, Result, Role, Source, Task, files, prompts};
 
 /// Returns what `accept` makes of the planner's JSON. If that fails, the planner is told why, once.
 pub(crate) fn plan<T>(
@@ -19,9 +19,10 @@ pub(crate) fn plan<T>(
     brief: &str,
     accept: impl Fn(Value) -> Result<T>,
 ) -> Result<T> {
-    cx.check_agents()?;
+    cx.agents.check_agents()?;
     let preferred = cx.settings.text(&keys::PLANNER).unwrap_or(keys::PLANNER.default);
-    let picked = cx.pick(&cx.settings, preferred)?.or_reason().map_err(Error::unavailable)?;
+    let picked =
+        cx.agents.pick(&cx.settings, preferred)?.or_reason().map_err(Error::unavailable)?;
     let task = Task::new(&format!("plan-{slug}"), brief)?;
     let source = Source::submitted(task.clone());
     let job = Job::alone(cx, &source, task, &picked);

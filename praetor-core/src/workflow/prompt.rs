@@ -7,13 +7,11 @@ use serde_json::{Value, json};
 
 use super::Job;
 use super::checks::Gates;
-use crate::error::Context;
-use crate::git::Id;
-use crate::project::FOLDER;
-use crate::prompts::{self, fenced};
-use crate::settings::keys;
+use crate::base::{Cannot, Error, Result, files, text};
+use crate::config::prompts::{self, fenced};
+use crate::config::{FOLDER, keys};
+use crate::model::{EventKind, Feedback, Id, Role, Status, Task};
 use crate::workspace::Ignores;
-use crate::{Error, EventKind, Feedback, Result, Role, Status, Task, files, text};
 
 /// What a stalled task's prompt budget is halved from, if the settings give none, and its floor.
 const STALLED_BYTES: u64 = 120_000;

@@ -4,11 +4,15 @@ use praetor_graph::Key;
 
 use super::settle::change_settled;
 use super::{ConversationDir, run};
-use crate::board::{Board, Entry};
-use crate::delivery::{self, Branches};
-use crate::runtime::Context;
-use crate::store::{Durability, Progress, Resume, Rework, Target, Work};
-use crate::{Error, ErrorKind, EventKind, Feedback, Result, Source, Status, Step, TaskId};
+use crate::base::{Error, ErrorKind, Result};
+use crate::board::Board;
+use crate::compat::feedback;
+use crate::delivery::{self, Branches, Context};
+use crate::model::{
+    Entry, EventKind, Feedback, Progress, Resume, Rework, Status, Step, Target, TaskId, Work,
+};
+use crate::sources::Source;
+use crate::store::Durability;
 
 /// Makes the named tasks pending, and with `stale` every task whose runner is gone.
 /// Returns each task that changed, with the status that it had.
@@ -103,7 +107,7 @@ pub(crate) fn reject(
         entry.set(Status::Pending, None);
         Ok(())
     })?;
-    super::feedback::export(cx, source, &id)?;
+    feedback::export(cx, source, &id)?;
     release_descendants(cx, &mut board, key)?;
     Ok(changes(&board, &[key], before))
 }

@@ -6,16 +6,15 @@ use serde_json::{Value, json};
 use super::prompt::variables;
 use super::transcript::{Setback, TurnRunner};
 use super::{ConversationDir, Job};
-use crate::agent_pool::Picked;
-use crate::confine::{Layout, TaskSandbox};
+use crate::agents::Picked;
+use crate::base::{Log, Result};
+use crate::config::prompts::{self, fenced};
+use crate::config::{Settings, keys};
 use crate::git::Change;
-use crate::log::Log;
-use crate::prompts::{self, fenced};
-use crate::settings::{Settings, keys};
-use crate::store::Work;
-use crate::verdict::Verdict;
+use crate::model::{CheckResult, EventKind, Feedback, Review, Role, Step, Work};
+use crate::workflow::verdict::Verdict;
+use crate::workspace::confine::{Layout, TaskSandbox};
 use crate::workspace::{Purpose, Workspace};
-use crate::{CheckResult, EventKind, Feedback, Result, Review, Role, Step};
 
 /// Room for the notice of a cut.
 const NOTICE_BYTES: usize = 120;
@@ -38,7 +37,7 @@ pub(super) fn run(
     log: &Log,
 ) -> Result<Option<Setback>> {
     let (cx, Some(preferred)) = (job.cx, reviewer(&job.settings)) else { return Ok(None) };
-    let Picked { name, switch } = match cx.pick(&job.settings, preferred)?.or_reason() {
+    let Picked { name, switch } = match cx.agents.pick(&job.settings, preferred)?.or_reason() {
         Ok(picked) => picked,
         Err(reason) => return Ok(Some(Setback::Paused(reason))),
     };
@@ -138,8 +137,8 @@ fn prompt(job: &Job<'_>, agent: &str, work: &Work, checks: &[CheckResult]) -> Re
     };
 
     let budget = match job.settings.count(&keys::REVIEWER_PROMPT) {
-        0 => crate::text::TEXT_LIMIT,
-        set => set.min(crate::text::TEXT_LIMIT),
+        0 => crate::base::text::TEXT_LIMIT,
+        set => set.min(crate::base::text::TEXT_LIMIT),
     };
     let (diff, rest) = (objects.patch(before, work.tree)?, render(&data)?.len() + NOTICE_BYTES);
     let shown = &diff[..diff.floor_char_boundary((budget as usize).saturating_sub(rest))];

@@ -9,18 +9,16 @@ use praetor_turn::Urgency;
 use super::attempt::{self, LocalWorker};
 use super::dispatcher::{self, Scope};
 use super::{Job, checks, reopen, review};
-use crate::agent_pool;
+use crate::agents;
+use crate::base::{Error, ErrorKind, Lock, Result};
 use crate::board::Board;
-use crate::git::Id;
-use crate::lock::Lock;
-use crate::runtime::Context;
-use crate::settings::{Layer, keys};
-use crate::store::{Record, Target};
-use crate::workspace::Workspace;
-use crate::{
-    Error, ErrorKind, EventKind, Halt, Limits, Result, Runner, Source, Status, Summary, insight,
-};
-use crate::{confine, delivery};
+use crate::config::keys;
+use crate::delivery::{self, Context};
+use crate::model::{EventKind, Halt, Id, Layer, Limits, Record, Runner, Status, Target};
+use crate::reports::{Summary, describe_all};
+use crate::sources::Source;
+use crate::store::{Held, LockName};
+use crate::workspace::{Workspace, confine};
 
 /// Takes the tasks in `scope` as far as they can go. With a `seat`, that is the only session.
 pub(crate) fn dispatch(
@@ -50,7 +48,7 @@ pub(crate) fn dispatch(
     let _runner = is_run.then(|| take_runner_lock(cx, source)).transpose()?;
     if worker.is_none() {
         match shared.store.verify() {
-            Err(error) if error.kind() == ErrorKind::Damaged => shared.restore_store()?,
+            Err(error) if error.kind() == ErrorKind::Damaged => shared.store.restore_and_say()?,
             other => other?,
         }
     }
@@ -60,9 +58,9 @@ pub(crate) fn dispatch(
         _ => Board::load(shared, source)?,
     };
     let owner = uuid::Uuid::new_v4().to_string();
-    let _alive = Lock::take(&shared.owner_lock(&owner))?;
+    let _alive = cx.store().lock(LockName::Owner(&owner))?;
     recover(cx, &mut board, &target)?;
-    cx.open_budgets(source)?;
+    cx.agents.open_budgets(source)?;
     if let (Some(plan), true) = (source.plan(), is_run) {
         Error::gather(plan.gates(&shared.settings).filter_map(Result::err))?;
         plan.enlist(project)?;
@@ -86,7 +84,7 @@ pub(crate) fn dispatch(
             sandbox: cx.settings.text(&keys::SANDBOX).unwrap_or_default().into(),
             revision: revision(cx, &target).map(|commit| commit.to_string()),
         };
-        shared.emit(source.name(), None, EventKind::RunStarted { process, limits, runner });
+        shared.store.emit(source.name(), None, EventKind::RunStarted { process, limits, runner });
         shared.store.snapshot()?;
     }
     let takes_snapshot = worker.is_none();
@@ -95,15 +93,19 @@ pub(crate) fn dispatch(
         let state = board.entry(key).state();
         board.graph.set(key, state);
     }
-    let mut tasks = board.describe_all(&cx.settings);
+    let mut tasks = describe_all(&board, &cx.settings);
     tasks.retain(|task| chosen.as_ref().is_none_or(|ids| ids.contains(&task.id)));
     let interrupted = cx.cancel.is(Urgency::Drain) && !matches!(halted, Some((Halt::TimeLimit, _)));
     let summary = Summary { tasks, interrupted, halted };
     if is_run {
-        shared.emit(source.name(), None, EventKind::RunFinished { outcome: summary.outcome() });
+        shared.store.emit(
+            source.name(),
+            None,
+            EventKind::RunFinished { outcome: summary.outcome() },
+        );
         // They can be made again, and the run's work stands without them.
-        insight::write_files(cx, source)
-            .unwrap_or_else(|error| shared.notice(source.name(), None, error.brief()));
+        crate::compat::write_run_files(cx, source)
+            .unwrap_or_else(|error| shared.store.notice(source.name(), None, error.brief()));
     }
     if takes_snapshot {
         shared.store.snapshot()?;
@@ -146,7 +148,7 @@ pub(crate) fn default_target(cx: &Context) -> Result<Target> {
     if !in_place {
         return cx.base().map(Target::Branch);
     }
-    let flagged = |key: &crate::Key| {
+    let flagged = |key: &crate::config::Key| {
         settings.layer(key) == Layer::Flag
             && (key.name == keys::MERGE_STRATEGY.name || settings.is_on(key))
     };
@@ -160,9 +162,9 @@ pub(crate) fn default_target(cx: &Context) -> Result<Target> {
     }
 }
 
-pub(crate) fn take_runner_lock(cx: &Context, source: &Source) -> Result<Lock> {
+pub(crate) fn take_runner_lock(cx: &Context, source: &Source) -> Result<Held> {
     let path = source.lock_path(cx.project());
-    let mut lock = Lock::try_take(&path)?.ok_or_else(|| {
+    let mut lock = cx.store().try_lock(LockName::Runner(&path))?.ok_or_else(|| {
         Error::new(
             ErrorKind::Busy,
             format!("these tasks are already being run by {}", Lock::holder(&path)),
@@ -215,9 +217,9 @@ pub(crate) fn rescue_all(cx: &Context) -> Result<()> {
 /// Refuses now what would otherwise fail every task, one after the other.
 fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
     if cx.settings.layer(&keys::AGENT) == Layer::Flag {
-        cx.shared.agent(cx.settings.agent())?;
+        cx.shared.registry.agent(cx.settings.agent())?;
     }
-    cx.check_agents()?;
+    cx.agents.check_agents()?;
     cx.prompts()?;
     let mut wanted = board
         .graph
@@ -229,14 +231,14 @@ fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
         return Ok(());
     }
     for warning in cx.layout_warnings()? {
-        cx.shared.notice(board.source.name(), None, warning.brief());
+        cx.store().notice(board.source.name(), None, warning.brief());
     }
     let level = cx.settings.sandbox()?;
     cx.wait(praetor_sandbox::probe(level))?;
     confine::check_settings(cx)?;
     if level != praetor_sandbox::Level::Full {
         let message = format!("the sandbox level is {level}. {}", level.gaps().join(" "));
-        cx.shared.notice(board.source.name(), None, message);
+        cx.store().notice(board.source.name(), None, message);
     }
     let is_chosen = super::hooks::Choice::is_made_by_hooks(cx);
     for entry in wanted.filter(|entry| scope.needs_attempt(entry)) {
@@ -248,13 +250,12 @@ fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
             }
             let origin =
                 entry.task.origin.as_ref().filter(|_| entry.task.agent.as_deref() == Some(name));
-            cx.pick(&settings, name).map_err(|error| match (origin, error.kind()) {
+            cx.agents.pick(&settings, name).map_err(|error| match (origin, error.kind()) {
                 (Some(origin), ErrorKind::Usage) => error.at(&origin.path, origin.agent),
                 _ => error,
             })?;
             let name = name.trim().to_lowercase();
-            let spares =
-                agent_pool::fallbacks(&settings, &name).into_iter().map(|(_, spare)| spare);
+            let spares = agents::fallbacks(&settings, &name).into_iter().map(|(_, spare)| spare);
             for agent in [name].into_iter().chain(spares) {
                 announce(cx, board.source, agent)?;
             }
@@ -265,7 +266,7 @@ fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
 
 /// Says once how an agent signs in, or that it cannot be counted on.
 fn announce(cx: &Context, source: &Source, agent: String) -> Result<()> {
-    let kind = match cx.health(&agent)? {
+    let kind = match cx.agents.health(&agent)? {
         _ if !cx.is_news(&format!("announced {agent}")) => None,
         Ok(needs) => needs.auth.map(|auth| EventKind::SignedIn { agent, auth }),
         Err(why) => {
@@ -273,7 +274,7 @@ fn announce(cx: &Context, source: &Source, agent: String) -> Result<()> {
             Some(EventKind::Notice { message })
         }
     };
-    kind.into_iter().for_each(|kind| cx.shared.emit(source.name(), None, kind));
+    kind.into_iter().for_each(|kind| cx.store().emit(source.name(), None, kind));
     Ok(())
 }
 

@@ -3,14 +3,12 @@
 
 use praetor_graph::Key;
 
-use super::step_handle::delivery_lock;
 use super::{hooks, outcome, run};
-use crate::board::{Board, Entry};
-use crate::delivery::{self, Arrival};
-use crate::lock::Lock;
-use crate::runtime::Context;
-use crate::store::{Candidate, Target, Work};
-use crate::{EventKind, Result, Status};
+use crate::base::Result;
+use crate::board::Board;
+use crate::delivery::{self, Arrival, Context};
+use crate::model::{Candidate, Entry, EventKind, Status, Target, Work};
+use crate::store::LockName;
 
 /// Changes a task for a person, while no result of it can arrive. A delivery that was cut short is
 /// settled first, so `change` may find the task done.
@@ -22,7 +20,8 @@ pub(crate) fn change_settled<T>(
 ) -> Result<T> {
     let (source, id) = (board.source, board.entry(key).task.id.clone());
     cx.project().create_state()?;
-    let _no_delivery = Lock::take(&delivery_lock(cx.project(), source, &id))?;
+    let _no_delivery =
+        cx.store().lock(LockName::Delivery { source: source.name(), task: id.as_str() })?;
     // The delivery that held the lock may have changed the record.
     board.update(key, |_, _| ())?;
     if is_new(board.entry(key))

@@ -1,10 +1,10 @@
 //! Notices attempts that keep failing in the same way, and escalates.
 
 use super::pipeline::Verdict;
-use crate::board::Entry;
-use crate::project::digest;
-use crate::settings::keys;
-use crate::{EventKind, Feedback, Settings, StallAction, agent_pool};
+use crate::agents;
+use crate::base::digest;
+use crate::config::{Settings, keys};
+use crate::model::{Entry, EventKind, Feedback, StallAction};
 
 /// The third stall fails the task.
 const STALLS: u32 = 3;
@@ -44,7 +44,7 @@ pub(super) fn watch(
         return;
     }
     stall.count += 1;
-    let mut spare = agent_pool::fallbacks(settings, settings.agent()).into_iter();
+    let mut spare = agents::fallbacks(settings, settings.agent()).into_iter();
     let spare = spare.find(|(kind, _)| kind.is_none() && entry.task.run.is_none());
     let action = match (stall.count, spare) {
         (1, Some((_, agent))) => {
@@ -73,7 +73,8 @@ mod tests {
 
     #[test]
     fn times_ids_and_paths_do_not_tell_attempts_apart_but_counts_do() {
-        let print = |answer| fingerprint(answer, &Feedback::new(crate::Step::Check, "failed"));
+        let print =
+            |answer| fingerprint(answer, &Feedback::new(crate::model::Step::Check, "failed"));
         let first = print("3 FAILED in 0.5s at 2026-01-31T10:00:00Z in /tmp/a1");
         assert_eq!(first, print("3 failed  in 12s at 2026-02-01T09:30:11Z in /tmp/b2"));
         assert_ne!(first, print("2 failed in 0.5s at 2026-01-31T10:00:00Z in /tmp/a1"));

@@ -1,7 +1,7 @@
 //! What connects one step of a task with the people who steer it.
 
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use praetor_turn::Cancel;
@@ -9,12 +9,11 @@ use praetor_turn::Cancel;
 use super::Job;
 use super::pipeline::Verdict;
 use super::transcript::Setback;
-use crate::board::Entry;
-use crate::lock::Lock;
-use crate::project::digest;
-use crate::runtime::{Context, locked};
-use crate::store::Resume;
-use crate::{EventKind, Project, Result, Source, Status, TaskId, queue};
+use crate::base::{Result, locked};
+use crate::delivery::Context;
+use crate::model::{Entry, EventKind, Resume, Status};
+use crate::sources::queue;
+use crate::store::{Held, LockName};
 
 const UNHEARD: &str = "its agent has a message to hear";
 
@@ -24,14 +23,7 @@ pub(crate) struct StepHandle {
     /// How many of the task's messages its conversation holds.
     heard: AtomicUsize,
     pub(super) question: Mutex<Option<String>>,
-    arrival: Mutex<Option<Lock>>,
-}
-
-/// Held from the last look for a cancellation until the delivery is recorded. So a task is either
-/// cancelled in time, or the person hears that it is done.
-pub(super) fn delivery_lock(project: &Project, source: &Source, id: &TaskId) -> PathBuf {
-    let name = digest(format!("{}/{id}", source.name()).as_bytes());
-    project.state(format!("locks/arrival-{name:.16}"))
+    arrival: Mutex<Option<Held>>,
 }
 
 impl StepHandle {
@@ -102,8 +94,10 @@ impl Job<'_> {
     pub(crate) fn lock_delivery(&self) -> Result<bool> {
         self.unlock_delivery();
         let (cx, id) = (self.cx, &self.task.id);
-        *locked(&self.handle.arrival) =
-            Some(Lock::take(&delivery_lock(cx.project(), self.source, id))?);
+        *locked(&self.handle.arrival) = Some(
+            cx.store()
+                .lock(LockName::Delivery { source: self.source.name(), task: id.as_str() })?,
+        );
         // A command that takes the task back clears its owner; an edit of its file has yet to.
         let stored = cx.store().record(self.source.name(), id.as_str())?;
         let filed = self.task.path().and_then(|path| queue::read(path).ok()).map(|now| now.status);

@@ -12,11 +12,9 @@ use serde_json::Value;
 
 use super::hooks::HookRunner;
 use super::{ConversationDir, Job};
-use crate::git::Id;
-use crate::log::Log;
-use crate::runtime::locked;
-use crate::settings::keys;
-use crate::{EventKind, Feedback, Result, Role, Step};
+use crate::base::{Log, Result, locked};
+use crate::config::keys;
+use crate::model::{EventKind, Feedback, Id, Role, Step};
 
 /// How long a phase may go on once the turn is cancelled.
 const GRACE: Duration = Duration::from_secs(5);
@@ -130,7 +128,7 @@ impl<'a> TurnRunner<'a> {
             .host(&host)
             .recorder(self)
             .tool_rules(rules)
-            .prices(cx.prices()?)
+            .prices(cx.agents.prices()?)
             .idle_limit(self.job.settings.limit(&keys::IDLE_TIMEOUT))
             .time_limit(self.limit)
             .tools(&tools)
@@ -145,7 +143,7 @@ impl<'a> TurnRunner<'a> {
         cx.wait(host.stop())?;
         match answer {
             Ok(answer) => {
-                cx.note_answer(&self.speaker());
+                cx.agents.note_answer(&self.speaker());
                 Ok(Ok(answer))
             }
             Err(error) => {
@@ -170,9 +168,9 @@ impl<'a> TurnRunner<'a> {
         let feedback = Feedback::new(step, &reason).with_remedy(error.hint.clone());
         Ok(match class {
             ErrorKind::RateLimit => {
-                Setback::Paused(job.cx.park(job.source.name(), &agent, &error)?)
+                Setback::Paused(job.cx.agents.park(job.source.name(), &agent, &error)?)
             }
-            ErrorKind::Budget if job.cx.budgets().any(Budget::is_exhausted) => {
+            ErrorKind::Budget if job.cx.agents.budgets().any(Budget::is_exhausted) => {
                 Setback::Paused(reason)
             }
             ErrorKind::Budget => Setback::Fatal(feedback),
@@ -199,7 +197,7 @@ impl<'a> TurnRunner<'a> {
         self.log.line(&format!("praetor: {to} takes over from {from}: {cause}"));
         job.emit(EventKind::switched(&from, to, cause));
         if cause.kind == ErrorKind::RateLimit
-            && let Err(error) = job.cx.park(job.source.name(), &from, cause)
+            && let Err(error) = job.cx.agents.park(job.source.name(), &from, cause)
         {
             job.notice(error.brief());
         }

@@ -12,10 +12,10 @@ use super::ignores::Ignores;
 use super::inventory::{Inventory, Stamp};
 use super::root::{Owner, Root, UNFINISHED};
 use super::survey::{Found, survey};
-use crate::Result;
-use crate::git::{Entry, Filters, Git, Id, Repo};
-use crate::project::FOLDER;
-use crate::runtime::locked;
+use crate::base::{Result, locked};
+use crate::config::FOLDER;
+use crate::git::{Entry, Filters, Git, Repo};
+use crate::model::Id;
 
 /// A larger file that has changed is left to git.
 const LARGEST: u64 = 4 << 20;

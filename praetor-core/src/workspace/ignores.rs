@@ -10,7 +10,8 @@ use gix_ignore::glob::pattern::Case;
 use gix_ignore::search::Ignore;
 
 use super::root::Root;
-use crate::git::{Git, Id, Objects, Repo};
+use crate::git::{Git, Objects, Repo};
+use crate::model::Id;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 

@@ -11,11 +11,10 @@ use super::inventory::{Inventory, Stamp};
 use super::mirror::Mirror;
 use super::root::{Owner, Root, UNFINISHED};
 use super::survey::{Found, survey};
-use crate::Result;
-use crate::error::Context;
-use crate::git::{Entry, Filters, Id, Objects, Repo};
-use crate::project::FOLDER;
-use crate::settings::{Settings, keys};
+use crate::base::{Cannot, Result};
+use crate::config::{FOLDER, Settings, keys};
+use crate::git::{Entry, Filters, Objects, Repo};
+use crate::model::Id;
 
 /// Keeps every path usable below a checkout, and the walk's depth small.
 const MAX_PATH_BYTES: usize = 2048;
@@ -140,7 +139,7 @@ impl Mirror {
                     let imported = self.of_submodule(path).import(&module, tree, &[], settings)?;
                     imported.tree != tree || !imported.refused.is_empty()
                 }
-                None => !crate::files::list(&self.folder.join(path)).is_empty(),
+                None => !crate::base::files::list(&self.folder.join(path)).is_empty(),
             };
             if edited {
                 refused

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use rustix::fs::Stat;
 use sha1::{Digest, Sha1};
 
-use crate::git::{Change, Entry, Id, Objects, path_of};
-use crate::{Result, files};
+use crate::base::{Result, files, path_of};
+use crate::git::{Change, Entry, Objects};
+use crate::model::Id;
 
 /// Git's index, version 2, with the number of entries to follow.
 const HEADER: &[u8; 8] = b"DIRC\0\0\0\x02";

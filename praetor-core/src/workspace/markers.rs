@@ -8,8 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use crate::error::Context;
-use crate::{Result, files};
+use crate::base::{Cannot, Result, files};
 
 /// How long an ending sandbox is waited for. Another workspace would have no build output.
 const PATIENCE: Duration = Duration::from_secs(2);

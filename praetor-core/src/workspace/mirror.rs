@@ -10,10 +10,9 @@ use super::ignores::Ignores;
 use super::inventory::{Inventory, Stamp};
 use super::root::{Owner, Root};
 use super::survey::survey;
-use crate::error::Context;
-use crate::git::{Entry, Filters, Git, Id, Repo};
-use crate::project::digest;
-use crate::{Error, Result, files};
+use crate::base::{Cannot, Error, Result, digest, files};
+use crate::git::{Entry, Filters, Git, Repo};
+use crate::model::Id;
 
 /// The inventory is only a cache. A folder that has lost or outgrown it is simply written again.
 pub(crate) struct Mirror {

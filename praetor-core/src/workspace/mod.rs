@@ -1,10 +1,12 @@
-//! Reused folders in which attempts and checks run.
+//! Reused folders in which attempts and checks run, and the sandbox around each.
 
 mod cargo;
 mod checkout_cache;
+pub(crate) mod confine;
 mod ignores;
 mod import;
 mod inventory;
+mod machine;
 mod markers;
 mod mirror;
 mod root;
@@ -14,19 +16,20 @@ mod survey;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Cannot, Lock, Result, files};
+use crate::config::Project;
+use crate::model::Id;
+
 pub(crate) use checkout_cache::CheckoutCache;
 pub(crate) use ignores::{Ignores, patterns};
 pub(crate) use import::Imported;
 pub(crate) use inventory::Inventory;
+pub(crate) use machine::{HostCache, Machine};
 pub(crate) use mirror::Mirror;
 pub(crate) use root::{Owner, Root};
-use serde::{Deserialize, Serialize};
 pub(crate) use shadow::{Refs, Shadow};
-
-use crate::error::Context;
-use crate::git::Id;
-use crate::lock::Lock;
-use crate::{Project, Result, files};
 
 /// What a workspace is for. Executors never touch those in which checks run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,12 +7,12 @@ use std::os::fd::OwnedFd;
 use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
-use rustix::fs::{self as sys, AtFlags, FileType, Mode, OFlags, RawMode, Stat};
+use rustix::fs as sys;
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawMode, Stat};
 use rustix::io::Errno;
 
-use crate::Result;
-use crate::error::Context;
-use crate::git::{Entry, Filters, Objects, path_of};
+use crate::base::{Cannot, Result, path_of};
+use crate::git::{Entry, Filters, Objects};
 
 /// A file on its way into the user's checkout. After a crash the same write reuses the name.
 pub(super) const UNFINISHED: &str = ".praetor-unfinished";
@@ -129,7 +129,7 @@ impl Root {
             let (folder, name) = self.parent(path, false)?;
             io::Result::Ok(sys::unlinkat(folder, name, flags)?)
         };
-        crate::files::if_present(unlink(path, AtFlags::empty())).cannot_at("remove", path)?;
+        crate::base::files::if_present(unlink(path, AtFlags::empty())).cannot_at("remove", path)?;
         let _ = path.ancestors().skip(1).try_for_each(|folder| unlink(folder, AtFlags::REMOVEDIR));
         self.recent = None;
         Ok(())

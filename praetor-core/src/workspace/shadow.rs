@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use praetor_sandbox::{Level, Mount};
 
 use super::{Inventory, Workspace};
-use crate::git::{Id, Repo};
-use crate::{Result, files};
+use crate::base::{Result, files};
+use crate::git::Repo;
+use crate::model::Id;
 
 /// Settings that decide whether a file counts as changed. Nothing else is copied.
 const CHECKOUT_SETTINGS: [&str; 5] = ["autocrlf", "eol", "filemode", "ignorecase", "symlinks"];

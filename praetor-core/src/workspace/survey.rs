@@ -3,13 +3,13 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self as sys, AtFlags, Dir, FileType, Mode, Stat};
+use rustix::fs as sys;
+use rustix::fs::{AtFlags, Dir, FileType, Mode, Stat};
 
 use super::inventory::{Inventory, Stamp};
 use super::root::{FOLDER, Owner, Root};
-use crate::Result;
-use crate::error::Context;
-use crate::git::{Entry, path_of};
+use crate::base::{Cannot, Result, path_of};
+use crate::git::Entry;
 
 /// A file or link on disk that the inventory does not describe.
 pub(super) struct Found {

@@ -8,9 +8,8 @@ use git2::{MergeFileInput, MergeFileOptions};
 
 use super::scratch::Outcome;
 use super::{Merged, OLDER_OURS, OURS, Sides, THEIRS};
-use crate::Result;
-use crate::error::Context;
-use crate::git::{Entry, Objects, Repo, path_of};
+use crate::base::{Cannot, Result, path_of};
+use crate::git::{Entry, Objects, Repo};
 
 /// Names every path in conflict, and makes sure that the tree shows the task's side of each.
 pub(super) fn present(objects: &Objects, outcome: &Outcome, sides: &[Sides]) -> Result<Merged> {

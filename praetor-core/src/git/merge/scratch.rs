@@ -9,10 +9,10 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use super::{OLDER_OURS, OURS, THEIRS};
-use crate::error::Context;
+use crate::base::{Cannot, Error, Result, files, path_of};
 use crate::git::program::{Call, Program};
-use crate::git::{Entry, Id, Objects, Repo, path_of};
-use crate::{Error, Result, files};
+use crate::git::{Entry, Objects, Repo};
+use crate::model::Id;
 
 /// The first git with `merge-tree --write-tree`.
 const MERGE_TREE: (u32, u32) = (2, 38);

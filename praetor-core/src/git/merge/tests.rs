@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::*;
-use crate::Environment;
+use crate::config::Environment;
 use crate::git::Git;
 
 /// Each path's mode and contents.

@@ -4,13 +4,12 @@
 use std::collections::BTreeSet;
 
 use super::Check;
-use crate::git::Id;
-use crate::project::FOLDER;
-use crate::runtime::Context;
-use crate::settings::{Gate, Layer, checks_in, keys};
-use crate::store::{Candidate, Target};
+use crate::base::{Error, Result, files, text};
+use crate::config::{FOLDER, checks_in, keys};
+use crate::delivery::Context;
+use crate::model::{Candidate, EventKind, Gate, Id, Layer, Target, TaskId};
+use crate::sources::Source;
 use crate::workflow::Job;
-use crate::{Error, EventKind, Result, Source, TaskId, files, text};
 
 /// What tells a result's own version of a gate from others of that name.
 const OF_RESULT: &str = "result";

@@ -8,16 +8,14 @@ mod views;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-pub(crate) use self::gates::{Gates, keep_gates, require_known_drops};
 use self::sandbox::{CheckRunner, Halted};
 use super::Job;
-use crate::confine::{self, End};
-use crate::git::Id;
-use crate::log::Log;
-use crate::project::digest;
-use crate::settings::View;
+use crate::base::{Log, Result, digest, text};
+use crate::model::{CheckOutcome, CheckResult, EventKind, Feedback, Id, Step, View};
 use crate::workspace::Refs;
-use crate::{CheckOutcome, CheckResult, EventKind, Feedback, Result, Step, text};
+use crate::workspace::confine::{self, End};
+
+pub(crate) use self::gates::{Gates, keep_gates, require_known_drops};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Check {

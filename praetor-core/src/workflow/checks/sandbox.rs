@@ -3,13 +3,12 @@
 use praetor_turn::Command;
 
 use super::{Check, Subject};
-use crate::confine::{Asked, End, Layout, Ran, TaskSandbox};
-use crate::git::Id;
-use crate::log::Log;
-use crate::settings::{View, keys};
+use crate::base::{Error, Log, Result};
+use crate::config::keys;
+use crate::model::{Feedback, Id, Step, View};
 use crate::workflow::Job;
+use crate::workspace::confine::{Asked, End, Layout, Ran, TaskSandbox};
 use crate::workspace::{Purpose, Workspace};
-use crate::{Error, Feedback, Result, Step};
 
 /// Why the checks stopped before a command gave its verdict.
 pub(super) enum Halted {

@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 
 use super::sandbox::{CheckRunner, Halted, Outcome};
 use super::{Check, Subject, definitions};
-use crate::confine::{Asked, End};
-use crate::git::{Change, Entry, Id};
-use crate::settings::View;
+use crate::git::{Change, Entry};
+use crate::model::{Id, View};
+use crate::workspace::confine::{Asked, End};
 
 /// A staged change that has nothing wrong with it.
 const EMPTY_FILE: &str = "praetor-empty-file";

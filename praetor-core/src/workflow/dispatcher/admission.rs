@@ -6,15 +6,16 @@ use std::time::SystemTime;
 use praetor_graph::{Key, State};
 
 use super::{Dispatcher, Report, Scope, guarded};
-use crate::agent_pool::{self, Pick, Picked};
-use crate::settings::{Layer, keys};
-use crate::store::{Durability, Resume, Target};
+use crate::agents::{self, Pick, Picked};
+use crate::base::{ErrorKind, Result};
+use crate::config::keys;
+use crate::model::{EventKind, Halt, Layer, MergeStrategy, Resume, Status, Target, Task};
+use crate::store::Durability;
 use crate::workflow::attempt::{LocalWorker, Worker};
 use crate::workflow::hooks::Choice;
 use crate::workflow::outcome::Next;
 use crate::workflow::pipeline::{self, Pass, Verdict};
 use crate::workflow::{Job, checks, obstacles, review, settle};
-use crate::{ErrorKind, EventKind, Halt, MergeStrategy, Result, Status, Task};
 
 enum Admission {
     /// With the agent that makes the attempt, if it needs one.
@@ -133,11 +134,11 @@ impl Dispatcher<'_, '_> {
         let (settings, progress) = (cx.settings.for_task(&entry.task), &entry.record.progress);
         let reviewer = review::reviewer(&settings);
         // Nothing is spent on work that could never be reviewed.
-        reviewer.map(|name| cx.pick(&settings, name)).transpose()?;
+        reviewer.map(|name| cx.agents.pick(&settings, name)).transpose()?;
         let executor = progress.stall.agent.as_deref().or(choice.agent.as_deref());
         // `merge` does not have the flags of the run that chose the result's agent.
         let merging = matches!(self.scope, Scope::Merge { .. });
-        let spares = || agent_pool::fallbacks(&settings, settings.agent()).into_iter();
+        let spares = || agents::fallbacks(&settings, settings.agent()).into_iter();
         let author = progress.candidate.as_ref().map(|result| &*result.agent).filter(|author| {
             merging
                 && settings.layer(&keys::AGENT) != Layer::Flag
@@ -150,7 +151,7 @@ impl Dispatcher<'_, '_> {
             _ => Some(executor).filter(|_| entry.task.run.is_none()),
         };
         let Some(preferred) = preferred else { return Ok(Admission::Start(None)) };
-        if let Some(spent) = cx.budgets().find(|budget| budget.is_exhausted()) {
+        if let Some(spent) = cx.agents.budgets().find(|budget| budget.is_exhausted()) {
             self.halt = Some(Halted {
                 cause: Halt::Budget,
                 reason: format!("{spent}, and is spent"),
@@ -158,7 +159,7 @@ impl Dispatcher<'_, '_> {
             });
             return Ok(Admission::Queue(format!("the {}'s budget is spent", spent.name())));
         }
-        let pick = cx.pick(&settings, preferred)?;
+        let pick = cx.agents.pick(&settings, preferred)?;
         let until = if let Pick::Parked(_, until) = pick { Some(until) } else { None };
         let picked = match pick.or_reason() {
             Ok(picked) => picked,
@@ -175,7 +176,7 @@ impl Dispatcher<'_, '_> {
             }
         };
         let busy = self.agent_by_task.values().filter(|agent| **agent == picked.name).count();
-        Ok(match cx.caps()?.of(&picked.name) {
+        Ok(match cx.agents.caps()?.of(&picked.name) {
             Some(most) if busy >= most => Admission::Queue(format!(
                 "{} has all the sessions that it may have ({most})",
                 picked.name

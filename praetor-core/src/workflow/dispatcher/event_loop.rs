@@ -10,12 +10,13 @@ use praetor_turn::Urgency;
 
 use super::admission::Halted;
 use super::{Dispatcher, Report, Scope};
+use crate::base::{Error, Result};
 use crate::board::Board;
+use crate::config::keys;
 use crate::git::Repo;
-use crate::settings::keys;
-use crate::source::Listed;
-use crate::wake::{self, WatchEvent};
-use crate::{Error, EventKind, Halt, Result, Task, queue};
+use crate::model::{EventKind, Halt, Listed, Task};
+use crate::sources::queue;
+use crate::workflow::wake::{self, WatchEvent};
 
 /// How often a run that does not stay up looks for what has changed beside it.
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
@@ -80,7 +81,7 @@ impl Dispatcher<'_, '_> {
         let watcher = listens.then(|| wake::listen(cx.project(), source, hear));
         if let (Some(Err(error)), true) = (&watcher, stays) {
             let message = format!("{}; they are found by looking from time to time", error.brief());
-            cx.shared.notice(source.name(), None, message);
+            cx.store().notice(source.name(), None, message);
         }
         let relay = cx.spawn(async move {
             cancel.reached(Urgency::Drain).await;
@@ -174,16 +175,16 @@ impl Dispatcher<'_, '_> {
             self.changes.drained = true;
             if self.transitions > 0 {
                 crate::delivery::push(cx, source, &self.target)
-                    .unwrap_or_else(|error| cx.shared.notice(source.name(), None, error.brief()));
+                    .unwrap_or_else(|error| cx.store().notice(source.name(), None, error.brief()));
                 cx.repo().into_iter().for_each(Repo::rest);
             }
-            cx.shared.emit(source.name(), None, EventKind::Drained);
+            cx.store().emit(source.name(), None, EventKind::Drained);
         }
     }
 
     pub(super) fn wake_up(&mut self) {
         if std::mem::take(&mut self.changes.drained) {
-            self.cx.shared.emit(self.board.source.name(), None, EventKind::Woke);
+            self.cx.store().emit(self.board.source.name(), None, EventKind::Woke);
         }
     }
 
@@ -279,7 +280,7 @@ impl Dispatcher<'_, '_> {
         let known =
             std::mem::replace(&mut self.changes.complaints, faults.iter().cloned().collect());
         let new = faults.into_iter().filter(|fault| !known.contains(fault));
-        new.for_each(|fault| shared.notice(source.name(), None, fault));
+        new.for_each(|fault| shared.store.notice(source.name(), None, fault));
         let rest = began.elapsed() * if stays { 2 } else { 20 };
         self.changes.earliest_look = Instant::now() + rest;
         Ok(())

@@ -15,20 +15,20 @@ use admission::Halted;
 use event_loop::{Changes, Input};
 use praetor_graph::{Key, State};
 use praetor_turn::Urgency;
-pub(crate) use scope::{MergeOrder, Scope, Seen};
 
 use super::attempt::{LocalWorker, Worker};
 use super::hooks::{self, Choice, CompletionHooks};
 use super::outcome::{self, Next};
 use super::pipeline::{Pass, Verdict};
-use super::{Job, StepHandle, feedback, run, stall};
-use crate::board::{Board, Entry};
-use crate::delivery::{self, Delivered};
-use crate::error::Context as _;
-use crate::runtime::Context;
-use crate::settings::keys;
-use crate::store::{Candidate, Target};
-use crate::{Error, ErrorKind, EventKind, Feedback, Halt, Result, Status, Step, TaskId};
+use super::{Job, StepHandle, run, stall};
+use crate::base::{Cannot, Error, ErrorKind, Result};
+use crate::board::Board;
+use crate::compat::feedback;
+use crate::config::keys;
+use crate::delivery::{self, Context, Delivered};
+use crate::model::{Candidate, Entry, EventKind, Feedback, Halt, Status, Step, Target, TaskId};
+
+pub(crate) use scope::{MergeOrder, Scope, Seen};
 
 enum Report {
     Attempted(TaskId, Arc<dyn Worker>, Box<Result<Pass>>),

@@ -3,10 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::board::Entry;
-use crate::git::Id;
-use crate::store::{Approval, Progress};
-use crate::{Status, TaskId};
+use crate::model::{Approval, Entry, Id, Progress, Status, TaskId};
 
 pub(crate) enum Scope {
     Pending,

@@ -11,11 +11,12 @@ use praetor_turn::{
 use serde_json::Value;
 
 use super::{Choice, HookRunner};
+use crate::base::{Error, Result, locked};
 use crate::board::Board;
-use crate::git::Id;
-use crate::runtime::{Context, locked};
+use crate::delivery::Context;
+use crate::model::{Id, Role, TaskId};
+use crate::sources::Source;
 use crate::workflow::{Job, default_target, prompt, review, starting_point};
-use crate::{Error, Result, Role, Source, TaskId};
 
 /// What a run would do for one task, if every step and every effect succeeded.
 #[derive(Clone, Debug)]
@@ -69,12 +70,12 @@ fn of_task(mut job: Job<'_>, start: Id) -> Result<DryRun> {
         journal.say(&error.brief());
         None
     });
-    job.agent.is_some().then(|| job.cx.shared.agent(job.agent_name())).transpose()?;
+    job.agent.is_some().then(|| job.cx.shared.registry.agent(job.agent_name())).transpose()?;
     let feedback = job.record.progress.rework.as_ref().map(|rework| &*rework.feedback);
     // A file that the prompt quotes may be one that an earlier task has yet to write.
     let mut prompt = prompt::for_executor(&job, start, feedback, false)
         .unwrap_or_else(|error| format!("(it cannot be built yet: {})", error.brief()));
-    if let Some(hooks) = job.cx.shared.hooks.fresh() {
+    if let Some(hooks) = job.cx.shared.registry.hooks.fresh() {
         let (hooks, subject) = (hooks.into(), job.subject("session-01"));
         let hook_runner = HookRunner { job: &job, hooks, journal: journal.clone(), subject };
         if let Err(why) = hook_runner.dry_run(&mut prompt) {
@@ -93,7 +94,7 @@ fn of_task(mut job: Job<'_>, start: Id) -> Result<DryRun> {
 impl HookRunner<'_> {
     fn dry_run(&self, prompt: &mut String) -> Result<(), String> {
         let (job, around) = (self.job, |stage| [Point::Before(stage), Point::After(stage)]);
-        let host = job.cx.settings.is_on(&crate::settings::keys::SCRIPT_HOST_EFFECTS);
+        let host = job.cx.settings.is_on(&crate::config::keys::SCRIPT_HOST_EFFECTS);
         let pass = |point: Point, prompt: Option<String>| {
             let mut context = self.context(point);
             context.changed = prompt.is_none().then(Vec::new);

@@ -12,12 +12,11 @@ use std::sync::{Arc, Mutex};
 use praetor_turn::{Effect, Journal};
 use serde_json::Value;
 
-use crate::board::Entry;
-use crate::log::Log;
-use crate::runtime::{Shared, locked};
-use crate::store::{Progress, StepKey};
+use crate::base::{Log, Result, locked};
+use crate::board::Shared;
+use crate::model::{Entry, Progress, TaskId};
+use crate::store::StepKey;
 use crate::workflow::Job;
-use crate::{Result, TaskId};
 
 /// The journals of one command's steps under way.
 #[derive(Default)]
@@ -88,6 +87,6 @@ impl Journal for StepJournal {
     fn say(&self, line: &str) {
         let message = format!("hooks: {line}");
         Log::open(&self.log, false).iter().for_each(|log| log.line(&message));
-        self.shared.notice(&self.key.source, Some(&self.key.task), message);
+        self.shared.store.notice(&self.key.source, Some(&self.key.task), message);
     }
 }

@@ -6,26 +6,23 @@ mod journal;
 
 use std::sync::Arc;
 
-pub(crate) use completion::with_added_tasks;
-pub(super) use completion::{CompletionHooks, is_watched as watches_ending};
-pub use dry_run::DryRun;
-pub(crate) use dry_run::dry_run;
-pub(crate) use journal::Journals;
 use praetor_turn::{
     HookContext, Hooks, Journal, Launcher, MemoryJournal, Point, Stage, Subject, Urgency,
 };
 
 use super::Job;
 use super::transcript::Setback;
-use crate::confine::{Layout, TaskSandbox};
-use crate::git::Id;
-use crate::log::Log;
-use crate::project::digest;
-use crate::runtime::Context;
-use crate::settings::keys;
-use crate::store::Work;
+use crate::base::{Error, Log, Result, digest};
+use crate::config::keys;
+use crate::delivery::Context;
+use crate::model::{Feedback, Id, Role, Step, Work};
+use crate::workspace::confine::{Layout, TaskSandbox};
 use crate::workspace::{Purpose, Workspace};
-use crate::{Error, Feedback, Result, Role, Step};
+
+pub(super) use completion::{CompletionHooks, is_watched as watches_ending};
+pub use dry_run::DryRun;
+pub(crate) use dry_run::dry_run;
+pub(crate) use journal::Journals;
 
 /// What hooks call the session of a step that has none: delivery, and what comes after.
 const NO_SESSION: &str = "runtime";
@@ -43,7 +40,8 @@ pub(super) struct HookRunner<'a> {
 
 impl<'a> HookRunner<'a> {
     pub(super) fn of(job: &'a Job<'a>, session: &str) -> Option<Self> {
-        let hooks = job.cx.shared.hooks.of(job.source.name(), session, job.task.id.as_str())?;
+        let hooks =
+            job.cx.shared.registry.hooks.of(job.source.name(), session, job.task.id.as_str())?;
         Some(Self { job, hooks, journal: job.cx.journals.open(job), subject: job.subject(session) })
     }
 
@@ -193,11 +191,11 @@ pub(super) struct Choice {
 
 impl Choice {
     pub(super) fn is_made_by_hooks(cx: &Context) -> bool {
-        cx.shared.hooks.fresh().is_some_and(|hooks| hooks.watches(&Point::Agent))
+        cx.shared.registry.hooks.fresh().is_some_and(|hooks| hooks.watches(&Point::Agent))
     }
 
     pub(super) fn ask(job: &Job<'_>) -> Result<Self> {
-        let hooks = job.task.run.is_none().then(|| job.cx.shared.hooks.fresh()).flatten();
+        let hooks = job.task.run.is_none().then(|| job.cx.shared.registry.hooks.fresh()).flatten();
         let Some(hooks) = hooks else { return Ok(Self::default()) };
         let journal = Arc::new(MemoryJournal::default());
         journal.set_scratch(job.record.progress.scratch.clone());

@@ -13,11 +13,13 @@ use gix_ignore::Search;
 use gix_ignore::glob::pattern::Case;
 
 use self::test_code::Marks;
-pub(super) use self::test_code::TestFile;
-use crate::git::{Change, Entry, Id, Repo, path_of};
-use crate::project::FOLDER;
+use crate::base::{Result, path_of, text};
+use crate::config::FOLDER;
+use crate::git::{Change, Entry, Repo};
+use crate::model::Id;
 use crate::workspace::{Ignores, patterns};
-use crate::{Result, text};
+
+pub(super) use self::test_code::TestFile;
 
 /// Files that run with the user's rights once they are merged, or that steer later agents.
 const HELD: &[(&str, &[&str])] = &[

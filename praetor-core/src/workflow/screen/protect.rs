@@ -2,8 +2,8 @@
 
 use gix_ignore::Search;
 
+use crate::base::{Error, Result};
 use crate::workspace::patterns;
-use crate::{Error, Result};
 
 /// How many patterns the braces of one line may be expanded into on the way.
 const MAX_EXPANSIONS: usize = 4096;

@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use gix_ignore::Search;
 
 use super::covers;
-use crate::Result;
+use crate::base::Result;
 use crate::git::{Change, Entry, Objects};
 use crate::workspace::patterns;
 

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use package::Package;
 use target::{Profile, Unit};
 
-use crate::Result;
+use crate::base::Result;
 use crate::git::Entry;
 
 /// The item of `build-folders` that switches this on.

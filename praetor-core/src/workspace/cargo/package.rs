@@ -6,7 +6,7 @@ use toml_edit::{DocumentMut, Item};
 
 use super::target::{Profile, Unit};
 use super::{Change, MANIFEST};
-use crate::files;
+use crate::base::files;
 
 const MAX_MANIFEST_BYTES: u64 = 4 << 20;
 

@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::{Result, files};
+use crate::base::{Result, files};
 
 const FINGERPRINTS: &str = ".fingerprint";
 const STARTED: &str = "invoked.timestamp";

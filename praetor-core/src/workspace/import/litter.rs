@@ -6,8 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use self::Kind::{File, Folder, FolderBeside, FolderWith};
-use crate::git::{Entry, Id, Objects, Repo};
-use crate::settings::{Settings, keys};
+use crate::config::{Settings, keys};
+use crate::git::{Entry, Objects, Repo};
+use crate::model::Id;
 use crate::workspace::Ignores;
 
 /// A kind of litter, by its name. A name that starts with `*` stands for any with that ending.

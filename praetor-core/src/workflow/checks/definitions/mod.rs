@@ -12,8 +12,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use self::lines::Moved;
-use crate::Result;
-use crate::git::{Change, Entry, Id, Objects};
+use crate::base::Result;
+use crate::git::{Change, Entry, Objects};
+use crate::model::Id;
 
 /// Files that say what a build, test or lint tool does. A `*` at either end matches anything.
 #[rustfmt::skip]

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::manifests;
-use crate::files;
-use crate::git::{Id, Objects};
+use crate::base::files;
+use crate::git::Objects;
+use crate::model::Id;
 use crate::workflow::screen::TestFile;
 
 /// Programs that run the file which they are given.

@@ -1,0 +1,76 @@
+//! Budgets and prices, as the settings give them.
+
+use std::collections::BTreeMap;
+
+use praetor_turn::{Budget, Price, Prices, Usage, Usd};
+
+use super::AgentPool;
+use crate::base::Result;
+use crate::config::{Key, Settings, keys};
+use crate::model::EventKind;
+use crate::sources::Source;
+
+/// `None` if neither key sets a limit.
+pub(crate) fn budget(settings: &Settings, name: &str, dollars: Key, tokens: Key) -> Option<Budget> {
+    let dollars = Some(settings.number(&dollars)).filter(|limit| *limit > 0.0);
+    let tokens = Some(settings.count(&tokens)).filter(|limit| *limit > 0);
+    let budget = governed(settings, name).dollars(dollars.map(Usd::from_dollars)).tokens(tokens);
+    (dollars.is_some() || tokens.is_some()).then_some(budget)
+}
+
+fn governed(settings: &Settings, name: &str) -> Budget {
+    let budget = Budget::new(name).warn_at(settings.number(&keys::BUDGET_WARNING));
+    budget.enforced(settings.is_on(&keys::BUDGET_ENFORCE))
+}
+
+impl AgentPool {
+    /// Counts what a plan has cost in earlier runs against its budget.
+    pub(crate) fn open_budgets(&self, source: &Source) -> Result<()> {
+        let (Some(plan), dollars @ 1e-6..) =
+            (source.plan(), self.machine.settings.number(&keys::PLAN_DOLLARS))
+        else {
+            return Ok(());
+        };
+        let spent =
+            self.store.spending(source.name())?.into_iter().filter_map(|event| match event.kind {
+                EventKind::Spent { usage, .. } => Some(usage),
+                _ => None,
+            });
+        let adopted = Usage::default().with_cost(Usd::from_micros(plan.adopted_cost()));
+        let budget =
+            governed(&self.machine.settings, "plan").dollars(Some(Usd::from_dollars(dollars)));
+        let _ = self.plan_budget.set(budget.after(spent.chain([adopted])));
+        Ok(())
+    }
+
+    /// The budgets that all tasks share.
+    pub(crate) fn budgets(&self) -> impl Iterator<Item = &Budget> {
+        let read = || budget(&self.machine.settings, "run", keys::RUN_DOLLARS, keys::RUN_TOKENS);
+        self.budget.get_or_init(read).iter().chain(self.plan_budget.get())
+    }
+
+    /// The runtime's prices, with the user's on top.
+    pub(crate) fn prices(&self) -> Result<Prices> {
+        let mut models = BTreeMap::<_, (_, BTreeMap<_, _>)>::new();
+        for field in self.machine.settings.table(&keys::PRICES) {
+            let (model, part) = field.split(&["input", "cached", "output"])?;
+            let expected = "dollars for a million tokens, such as 2.5";
+            let price = Some(field.parse::<f64>(expected)?).filter(|n| n.is_finite() && *n >= 0.0);
+            let price = price.ok_or_else(|| field.fault(format!("a price must be {expected}")))?;
+            models.entry(model).or_insert((field, BTreeMap::new())).1.insert(part, price);
+        }
+        models.into_iter().try_fold(
+            self.registry.prices.clone(),
+            |prices, (model, (field, parts))| {
+                let (Some(&input), Some(&output)) = (parts.get("input"), parts.get("output"))
+                else {
+                    return Err(
+                        field.fault(format!("the price of `{model}` needs `input` and `output`"))
+                    );
+                };
+                let cached = parts.get("cached").copied().unwrap_or(input);
+                Ok(prices.with(model, Price::new(input, output).cached(cached)))
+            },
+        )
+    }
+}

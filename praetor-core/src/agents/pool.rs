@@ -1,0 +1,168 @@
+//! Which agent serves in place of which, and the layers that go around it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant, SystemTime};
+
+use praetor_turn::layers::{Fallback, Layered, Logging, Retry};
+use praetor_turn::{Agent, AgentError, Budget, ErrorKind, Needs};
+
+use super::{Registry, limits, parking};
+use crate::base::{Result, locked};
+use crate::config::{Settings, keys};
+use crate::model::EventKind;
+use crate::store::Store;
+use crate::workspace::Machine;
+
+/// How long an agent that failed its probe is taken to be down.
+const DOWN_FOR: Duration = Duration::from_secs(60);
+
+type Health = Result<Needs, AgentError>;
+
+/// One command's use of the registered agents, and what it has learnt about them.
+pub(crate) struct AgentPool {
+    pub(super) machine: Arc<Machine>,
+    pub(crate) registry: Arc<Registry>,
+    pub(super) store: Arc<Store>,
+    probed: Mutex<BTreeMap<String, (Instant, Health)>>,
+    /// How often each was parked since it last answered.
+    pub(super) strikes: Mutex<BTreeMap<String, u32>>,
+    pub(super) caps: OnceLock<Result<limits::Caps>>,
+    pub(super) budget: OnceLock<Option<Budget>>,
+    pub(super) plan_budget: OnceLock<Budget>,
+}
+
+/// Who can do a piece of work now.
+pub(crate) enum Pick {
+    Agent(Picked),
+    /// Nobody, until the rate limit of this agent ends.
+    Parked(String, SystemTime),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Picked {
+    pub(crate) name: String,
+    /// The announcement, if it stands in for the one that was asked for.
+    pub(crate) switch: Option<EventKind>,
+}
+
+/// An agent in its layers, ready for a turn.
+pub(crate) struct AgentStack {
+    pub(crate) agent: Layered,
+    /// What its sandbox must show, for it and its fallbacks.
+    pub(crate) programs: Vec<PathBuf>,
+}
+
+/// An agent's fallbacks in the order of preference, each for one class of failure or for any.
+pub(crate) fn fallbacks(settings: &Settings, agent: &str) -> Vec<(Option<ErrorKind>, String)> {
+    let own = settings.table(&keys::FALLBACKS).iter();
+    let own = own.filter(|field| field.name().eq_ignore_ascii_case(agent));
+    let general = [
+        (None, keys::FALLBACK),
+        (Some(ErrorKind::Transient), keys::FALLBACK_ON_TRANSIENT),
+        (Some(ErrorKind::Auth), keys::FALLBACK_ON_AUTH),
+    ];
+    let general = general.into_iter().filter_map(|(kind, key)| Some((kind, settings.text(&key)?)));
+    let all = own.flat_map(|field| field.values()).map(|name| (None, name.as_str())).chain(general);
+    all.map(|(kind, name)| (kind, name.trim().to_lowercase()))
+        .filter(|(_, name)| name != agent)
+        .collect()
+}
+
+impl AgentPool {
+    pub(crate) fn new(machine: Arc<Machine>, registry: Arc<Registry>, store: Arc<Store>) -> Self {
+        Self {
+            machine,
+            registry,
+            store,
+            probed: Mutex::default(),
+            strikes: Mutex::default(),
+            caps: OnceLock::new(),
+            budget: OnceLock::new(),
+            plan_budget: OnceLock::new(),
+        }
+    }
+
+    /// Refuses settings that name an agent which does not exist, or that cannot be read.
+    pub(crate) fn check_agents(&self) -> Result<()> {
+        for field in self.machine.settings.table(&keys::FALLBACKS) {
+            for name in field.values().iter().map(String::as_str).chain([field.name()]) {
+                self.registry.agent_in(name, field)?;
+            }
+        }
+        for (_, name) in fallbacks(&self.machine.settings, "") {
+            self.registry.agent(&name)?;
+        }
+        self.caps().and(self.prices()).map(drop)
+    }
+
+    /// Whether a registered agent can run here. Each is asked once, or again after it was down.
+    pub(crate) fn health(&self, name: &str) -> Result<Health> {
+        let (agent, mut probed) = (self.registry.agent(name)?, locked(&self.probed));
+        match probed.get(name) {
+            Some((at, health)) if health.is_ok() || at.elapsed() < DOWN_FOR => Ok(health.clone()),
+            _ => {
+                let health = self.machine.ask_host(async |host| agent.probe(host).await)?;
+                probed.insert(name.into(), (Instant::now(), health.clone()));
+                Ok(health)
+            }
+        }
+    }
+
+    /// The preferred agent, or else its first fallback that is neither down nor parked.
+    pub(crate) fn pick(&self, settings: &Settings, preferred: &str) -> Result<Pick> {
+        let preferred = preferred.trim().to_lowercase();
+        let cause = match (self.health(&preferred)?, self.parked_until(&preferred)?) {
+            (Ok(_), None) => return Ok(Pick::Agent(Picked { name: preferred, switch: None })),
+            (Ok(_), Some(until)) => parking::cause(&preferred, until),
+            (Err(down), _) => down,
+        };
+        let mut soonest = cause.resets_at.map(|until| (until, preferred.clone()));
+        let fits = |kind: &Option<ErrorKind>| kind.is_none_or(|kind| kind == cause.kind);
+        for (_, name) in fallbacks(settings, &preferred).into_iter().filter(|(kind, _)| fits(kind))
+        {
+            match (self.health(&name)?, self.parked_until(&name)?) {
+                (Ok(_), None) => {
+                    let switch = Some(EventKind::switched(&preferred, &name, &cause));
+                    return Ok(Pick::Agent(Picked { name, switch }));
+                }
+                (Ok(_), Some(until)) => soonest = soonest.into_iter().chain([(until, name)]).min(),
+                (Err(_), _) => {}
+            }
+        }
+        soonest.map(|(until, name)| Pick::Parked(name, until)).ok_or_else(|| cause.into())
+    }
+
+    /// From the inside out: the cap, logging, retries, fallbacks, budgets, the embedder's layers.
+    pub(crate) fn agent_stack(
+        &self,
+        settings: &Settings,
+        name: &str,
+        own: Option<Budget>,
+    ) -> Result<AgentStack> {
+        let times = settings.count(&keys::PROVIDER_RETRIES).try_into().unwrap_or(u32::MAX);
+        let retry = Retry::new(times, settings.limit(&keys::PROVIDER_PAUSE).unwrap_or_default());
+        let single = |name: &str| -> Result<Layered> {
+            let capped = self
+                .caps()?
+                .layer(name)
+                .into_iter()
+                .fold(self.registry.agent(name)?, Layered::within);
+            Ok(capped.within(Logging::default()).within(retry))
+        };
+        let (mut programs, mut fallback) = (self.health(name)??.programs, Fallback::default());
+        for (kind, other) in fallbacks(settings, name) {
+            if let (Ok(needs), None) = (self.health(&other)?, self.parked_until(&other)?) {
+                programs.extend(needs.programs);
+                fallback = fallback.on(kind, &other, single(&other)?);
+            }
+        }
+        let budgets = own.into_iter().chain(self.budgets().cloned());
+        let agent = budgets.fold(single(name)?.within(fallback), Layered::within);
+        Ok(AgentStack {
+            agent: self.registry.layers.iter().cloned().fold(agent, Layered::within),
+            programs,
+        })
+    }
+}

@@ -1,0 +1,232 @@
+//! The commands that change something. Every interface is a client of these and of the queries.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::api::Runtime;
+use crate::base::{Error, Result, files};
+use crate::board::{self, Board, follow_ups};
+use crate::config::{UserFile, keys};
+use crate::delivery::Branches;
+use crate::model::{Status, Task, TaskId};
+use crate::reports::Summary;
+use crate::sources::{Source, queue};
+use crate::workflow::{self, Scope};
+use crate::workspace::{Workspace, confine};
+
+/// Which tasks [`Runtime::reset`] makes pending.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Reset {
+    names: Vec<String>,
+    stale: bool,
+    clean_worktree: bool,
+}
+
+impl Reset {
+    /// These tasks, each named by its id or the start of it.
+    pub fn tasks(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { names: names.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    /// Every task that is marked as running though its runner is gone.
+    pub fn stale() -> Self {
+        Self { stale: true, ..Self::default() }
+    }
+
+    /// Also removes each task's worktree, edits and all, and its branch, whose tip stays under a ref.
+    pub fn clean_worktree(self, clean_worktree: bool) -> Self {
+        Self { clean_worktree, ..self }
+    }
+}
+
+/// What [`Runtime::add`] wrote.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Added {
+    /// The task's id.
+    pub id: TaskId,
+    /// Its file.
+    pub path: PathBuf,
+    /// Dependencies that no task has as its id yet. Nothing runs until one does.
+    pub warnings: Vec<Error>,
+}
+
+impl Runtime {
+    /// Creates whatever is missing of the project's task queue.
+    pub fn init(&self) -> Result<()> {
+        // A new queue at an old path must not inherit the old one's finished tasks.
+        if !self.project().file("tasks").exists() {
+            self.shared.store.forget(Source::queue().name())?;
+        }
+        queue::init(self.project())
+    }
+
+    /// Writes a task into the queue. A dependency may be given as the start of an id.
+    pub fn add(&self, mut task: Task) -> Result<Added> {
+        let warnings = self.resolve_names(&mut task)?;
+        Ok(Added { path: queue::add(self.project(), &task)?, id: task.id, warnings })
+    }
+
+    /// The same, but it writes nothing unless the queue is sound with the task in it.
+    #[doc(hidden)]
+    pub fn add_strictly(&self, mut task: Task) -> Result<TaskId> {
+        Board::load(&self.shared, &Source::queue())?;
+        Error::gather(self.resolve_names(&mut task)?)?;
+        queue::add(self.project(), &task).map(|_| task.id)
+    }
+
+    /// Checks the task's agent, and completes its dependencies. Returns those that are unknown.
+    fn resolve_names(&self, task: &mut Task) -> Result<Vec<Error>> {
+        task.agent.as_deref().map(|name| self.shared.registry.agent(name)).transpose()?;
+        let mut unknown = Vec::new();
+        if !task.depends_on.is_empty() {
+            let (source, filed) = (Source::queue(), queue::load(self.project())?);
+            let records = self.shared.store.records(source.name(), &filed)?;
+            let known = follow_ups::with_added_tasks(&self.shared, &source, filed, &records)?;
+            for name in &mut task.depends_on {
+                match board::complete(name, || known.iter().map(|listed| listed.task.id.as_str())) {
+                    Ok(id) => *name = id.into(),
+                    Err(error) if error.kind() == crate::base::ErrorKind::Invalid => {
+                        unknown.push(error)
+                    }
+                    Err(ambiguous) => return Err(ambiguous),
+                }
+            }
+        }
+        Ok(unknown)
+    }
+
+    /// Runs every task that can run, and returns when none can.
+    ///
+    /// It first finishes whatever a crash left undone. Only one run of a source can be live.
+    pub async fn run(&self, source: &Source) -> Result<Summary> {
+        let source = source.clone();
+        self.command(&self.settings_for(&source), move |cx| {
+            workflow::dispatch(&cx, &source, Scope::Pending, None)
+        })
+        .await
+    }
+
+    /// Runs the queue, and stays up for new and edited tasks until the runtime is cancelled.
+    ///
+    /// It also looks every `rescan`, for file systems that report no changes. A task file with a
+    /// fault is reported as an event and left out, with whatever depends on it.
+    pub async fn serve(&self, rescan: Duration) -> Result<Summary> {
+        self.command(self.settings(), move |cx| {
+            workflow::dispatch(&cx, &Source::queue(), Scope::Loop { rescan }, None)
+        })
+        .await
+    }
+
+    /// Says what a run would do, and does none of it: no effect fires and no agent is started.
+    #[doc(hidden)]
+    pub async fn dry_run(&self, source: &Source) -> Result<Vec<crate::workflow::DryRun>> {
+        let source = source.clone();
+        self.command(self.settings(), move |mut cx| {
+            cx.is_dry_run = true;
+            workflow::dry_run(&cx, &source)
+        })
+        .await
+    }
+
+    /// Makes tasks pending again, with all their attempts, and unblocks their dependents.
+    /// Returns each task that changed, with the status that it had.
+    pub async fn reset(&self, source: &Source, reset: Reset) -> Result<Vec<(TaskId, Status)>> {
+        let (source, Reset { names, stale, clean_worktree }) = (source.clone(), reset);
+        self.command(&self.settings_for(&source), move |cx| {
+            workflow::reset(&cx, &source, &names, stale, clean_worktree)
+        })
+        .await
+    }
+
+    /// Sends a waiting result back to its agent with `feedback`, for the next run. Tasks that were
+    /// stacked on it start again. Returns each task that changed, with the status that it had.
+    pub async fn reject(
+        &self,
+        source: &Source,
+        name: &str,
+        feedback: &str,
+    ) -> Result<Vec<(TaskId, Status)>> {
+        let (source, name, feedback) = (source.clone(), name.to_owned(), feedback.to_owned());
+        self.command(&self.settings_for(&source), move |cx| {
+            workflow::reject(&cx, &source, &name, &feedback)
+        })
+        .await
+    }
+
+    /// Checks a task's latest result out in `.praetor/worktrees/`, and returns that folder.
+    #[doc(hidden)]
+    pub async fn open(&self, source: &Source, name: &str) -> Result<PathBuf> {
+        let (source, name) = (source.clone(), name.to_owned());
+        self.command(&self.settings_for(&source), move |cx| {
+            let board = Board::load(&cx.shared, &source)?;
+            let key = board.find(&name)?;
+            let result = crate::api::queries::latest_result(&cx, &board, key)?;
+            let revision = result.branch.unwrap_or_else(|| result.commit.to_string());
+            Branches::new(&cx, &source, &board.entry(key).task.id)?.open(&revision, result.start)
+        })
+        .await
+    }
+
+    /// Removes the branches, worktrees and refs that praetor made for delivered results, and idle
+    /// workspaces. With `unmerged`, also what failed and cancelled tasks and rejected attempts left,
+    /// which is then gone. A worktree with edits stays. Returns the names of what it removed.
+    pub async fn gc(&self, source: &Source, unmerged: bool) -> Result<Vec<String>> {
+        let source = source.clone();
+        self.command(&self.settings_for(&source), move |cx| {
+            let mut board = Board::load(&cx.shared, &source)?;
+            workflow::rescue_all(&cx)?;
+            let mut removed = Vec::new();
+            for key in board.graph.keys() {
+                let entry = board.entry(key);
+                let given_up =
+                    unmerged && matches!(entry.record.status, Status::Failed | Status::Cancelled);
+                if entry.record.status == Status::Done || given_up {
+                    let branches = Branches::new(&cx, &source, &entry.task.id)?;
+                    branches.adopt()?;
+                    removed.extend(branches.clear(true, false)?);
+                    removed.extend(branches.release_refs(
+                        unmerged,
+                        entry.record.progress.candidate.as_ref().map(|result| result.kept),
+                    )?);
+                    workflow::forget_conversation(&cx, &mut board, key)?;
+                }
+            }
+            let idle = Workspace::idle(cx.project()).collect::<Result<Vec<_>>>()?;
+            if !idle.is_empty() {
+                removed.push(format!("{} idle workspaces", idle.len()));
+            }
+            idle.into_iter().try_for_each(Workspace::delete)?;
+            let is_old = |path: &PathBuf| {
+                path.metadata()
+                    .and_then(|m| m.modified())
+                    .is_ok_and(|at| at.elapsed().is_ok_and(|age| age.as_secs() > 86_400))
+            };
+            files::list(&cx.project().state("git/scratch"))
+                .into_iter()
+                .filter(is_old)
+                .try_for_each(|path| files::remove(&path))?;
+            Ok(removed)
+        })
+        .await
+    }
+
+    /// Gives parked agents work again at once, as after a change of plan or of account.
+    #[doc(hidden)]
+    pub fn unpark(&self) -> Result<()> {
+        self.shared.store.unpark_all()?;
+        crate::workflow::wake::ring(self.project(), &Source::queue())
+    }
+
+    /// Lets this project's tasks reach a host, by writing to the user's own settings.
+    /// Returns the file's path.
+    #[doc(hidden)]
+    pub fn allow_host(&self, host: &str) -> Result<PathBuf> {
+        if !praetor_sandbox::valid_host(host) {
+            return Err(confine::invalid_host(host));
+        }
+        let file = UserFile::new(self.project(), &[]).for_project();
+        file.set(keys::ALLOW_HOST.name, host).map(|()| file.path())
+    }
+}

@@ -1,0 +1,94 @@
+//! Agents outside any graph: a single prompt, and a look at whether each can run.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use praetor_turn as turn;
+use praetor_turn::{Agent, AgentError, Description, Needs, Recorder};
+
+use crate::api::Runtime;
+use crate::base::{Error, Result};
+use crate::config::keys;
+use crate::model::{Charge, Role, Task, ledger};
+use crate::sources::Source;
+use crate::workflow;
+
+/// One agent, and whether it can run here.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Checkup {
+    /// The name that it is registered under.
+    pub name: String,
+    /// What it says of itself.
+    pub description: Description,
+    /// How it would sign in, or why it cannot run.
+    pub health: Result<Needs, AgentError>,
+}
+
+impl Runtime {
+    /// Gives one prompt to the agent that the settings name, and tells `listener` what it says.
+    /// Returns what that cost.
+    ///
+    /// As [`Role::Executor`] it works in a sandbox, and its edits are screened and then left in the
+    /// checkout, with no checks. As [`Role::Reviewer`] nothing confines it.
+    pub async fn exec(
+        &self,
+        prompt: &str,
+        role: Role,
+        listener: Arc<dyn Recorder>,
+    ) -> Result<Vec<Charge>> {
+        if prompt.trim().is_empty() {
+            return Err(Error::usage("the prompt is empty"));
+        }
+        let task = Task::new(&format!("exec-{:.8}", uuid::Uuid::new_v4().to_string()), prompt)?;
+        self.command(&self.settings().for_exec(), move |cx| {
+            let source = Source::submitted(task.clone());
+            let id = task.id.clone();
+            match role {
+                Role::Executor | Role::Planner => workflow::exec::in_sandbox(&cx, task, listener)?,
+                Role::Reviewer => workflow::exec::on_host(&cx, task, listener)?,
+            }
+            Ok(ledger::charges(&cx.store().events(source.name(), id.as_str())?))
+        })
+        .await
+    }
+
+    /// Probes every registered agent, side by side, giving each `check-timeout` to answer.
+    #[doc(hidden)]
+    pub async fn examine(&self) -> Result<Vec<Checkup>> {
+        self.command(self.settings(), move |cx| {
+            let limit = cx.settings.limit(&keys::CHECK_TIMEOUT).unwrap_or(Duration::MAX);
+            let examine = |(name, agent): (String, turn::layers::Layered)| {
+                cx.ask_host(async |host| {
+                    let (description, health) = tokio::join!(
+                        tokio::time::timeout(limit, agent.describe(host)),
+                        tokio::time::timeout(limit, agent.probe(host)),
+                    );
+                    let late = AgentError::new(
+                        turn::ErrorKind::TimeLimit,
+                        format!("no answer within {limit:?}"),
+                    );
+                    Checkup {
+                        name,
+                        description: description.unwrap_or_default(),
+                        health: health.unwrap_or(Err(late)),
+                    }
+                })
+            };
+            std::thread::scope(|threads| {
+                let agents = cx.shared.registry.agents().into_iter();
+                let running: Vec<_> =
+                    agents.map(|agent| threads.spawn(|| examine(agent))).collect();
+                let panicked = |_| Err(Error::host("an agent panicked in its probe"));
+                running.into_iter().map(|thread| thread.join().unwrap_or_else(panicked)).collect()
+            })
+        })
+        .await
+    }
+
+    /// The version of git, or why praetor cannot use it or this repository.
+    #[doc(hidden)]
+    pub async fn git_version(&self) -> Result<String> {
+        self.command(self.settings(), |cx| cx.repo()?.require_git()?.call(["version"]).text()).await
+    }
+}

@@ -1,0 +1,25 @@
+//! The public interface: [`Runtime`], [`Session`] and the two roles. Every front end is a client of it.
+
+mod commands;
+mod create_plan;
+mod exec;
+mod merge;
+mod plans;
+mod proposals;
+mod queries;
+mod reports;
+mod reviewer;
+mod roles;
+mod runtime;
+mod session;
+mod steering;
+
+pub use commands::{Added, Reset};
+pub use create_plan::{Created, Draft};
+pub use exec::Checkup;
+pub use merge::{Merge, Merged};
+pub use queries::{Diff, History};
+pub use reviewer::Reviewer;
+pub use roles::Executor;
+pub use runtime::{Runtime, RuntimeBuilder};
+pub use session::Session;

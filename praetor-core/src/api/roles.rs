@@ -1,0 +1,80 @@
+//! The untrusted role, for code that embeds the runtime.
+
+use std::sync::Arc;
+
+use praetor_turn::Launcher;
+
+use crate::api::Runtime;
+use crate::base::{Error, Log, Result};
+use crate::delivery::Context;
+use crate::model::{Id, Target};
+use crate::workflow;
+use crate::workspace::confine::{Layout, TaskSandbox};
+use crate::workspace::{Purpose, Workspace};
+
+/// The untrusted role: a workspace in a sandbox, exactly as a task gets it.
+///
+/// It can edit files, read the repository and run checks. Nothing that it runs can commit, push,
+/// change a hook or read a credential, and it has no method that would:
+///
+/// ```compile_fail,E0599
+/// # async fn try_it(executor: praetor_core::Executor) {
+/// executor.push("main").await;
+/// # }
+/// ```
+///
+/// ```compile_fail,E0599
+/// # async fn try_it(executor: praetor_core::Executor) {
+/// executor.commit("branch", "message").await;
+/// # }
+/// ```
+pub struct Executor {
+    // Dropped in this order: the sandbox ends before the workspace is given up.
+    pub(crate) site: TaskSandbox,
+    pub(crate) workspace: Workspace,
+    pub(crate) cx: Arc<Context>,
+    pub(crate) start: Id,
+}
+
+impl Runtime {
+    /// A sandbox on the tree that a new task would start from, after the `setup` command.
+    /// What is done in it is thrown away unless a [`Reviewer`](crate::Reviewer) commits it.
+    pub async fn executor(&self) -> Result<Executor> {
+        self.command(self.settings(), |cx| {
+            let target = workflow::default_target(&cx)?;
+            let start = workflow::starting_point(&cx, &target)?;
+            let workspace = Workspace::take(cx.project(), Purpose::Work)?;
+            workflow::rescue(&cx, &workspace)?;
+            let branch = if let Target::Branch(name) = &target { name } else { cx.checked_out() };
+            let tree = cx.repo()?.objects()?.tree_of(start)?;
+            let site = TaskSandbox::open(&cx, &workspace, &Layout::new(branch, start, tree))?;
+            if let Some(failed) = site.set_up(&cx, &Log::discard())? {
+                let error = Error::host(format!(
+                    "the setup command {}\n{}",
+                    failed.describe(),
+                    failed.tail
+                ));
+                return Err(site.network_hint().into_iter().fold(error, Error::with_hint));
+            }
+            Ok(Executor { site, workspace, cx: Arc::new(cx), start })
+        })
+        .await
+    }
+}
+
+impl Executor {
+    /// Starts processes in the sandbox.
+    pub fn launcher(&self) -> &dyn Launcher {
+        &self.site.sandbox
+    }
+
+    /// If the sandbox has refused any host: which, and the command that allows it.
+    pub fn network_hint(&self) -> Option<String> {
+        self.site.network_hint()
+    }
+
+    /// Returns once every process in the sandbox is dead.
+    pub async fn close(self) -> Result<()> {
+        self.site.sandbox.stop().await
+    }
+}

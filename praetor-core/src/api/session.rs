@@ -1,0 +1,83 @@
+//! Sessions that an embedder opens and submits tasks to.
+
+use std::sync::Arc;
+
+use praetor_turn::Conversation;
+
+use crate::api::Runtime;
+use crate::base::{Error, Result, files};
+use crate::config::{Settings, keys};
+use crate::model::Task;
+use crate::reports::TaskStatus;
+use crate::sources::Source;
+use crate::workflow::{self, ConversationDir, LocalWorker, Scope};
+
+/// One agent, with a conversation, settings and hooks of its own.
+pub struct Session {
+    runtime: Runtime,
+    settings: Settings,
+    worker: Arc<LocalWorker>,
+    conversation_dir: ConversationDir,
+    /// Submissions take turns, since they share the conversation.
+    turn: tokio::sync::Mutex<()>,
+}
+
+impl Runtime {
+    /// Opens a session with the runtime's settings. Fails unless `agent` is registered.
+    pub async fn open_session(&self, agent: &str) -> Result<Session> {
+        self.open_session_with(agent, self.settings().clone()).await
+    }
+
+    /// Opens a session with settings of its own.
+    pub async fn open_session_with(&self, agent: &str, mut settings: Settings) -> Result<Session> {
+        self.shared.registry.agent(agent)?;
+        settings.set(keys::AGENT.name, agent)?;
+        let name = format!("session-{:.8}", uuid::Uuid::new_v4().to_string());
+        let conversation_dir = ConversationDir::of_session(self.project(), &name);
+        let worker = Arc::new(LocalWorker::new(name, Some(conversation_dir.clone())));
+        Ok(Session {
+            runtime: self.clone(),
+            settings,
+            worker,
+            conversation_dir,
+            turn: tokio::sync::Mutex::new(()),
+        })
+    }
+}
+
+impl Session {
+    /// Takes a task through its whole life: attempts, checks and delivery, as the session's
+    /// settings say. By default the result is left in the checkout.
+    ///
+    /// A task that fails is an `Ok` with that status. The conversation carries over to the next
+    /// submission, and an id that was submitted before starts afresh. To merge or inspect a result,
+    /// name it in [`Source::submitted`].
+    pub async fn submit(&self, task: Task) -> Result<TaskStatus> {
+        let _turn = self.turn.lock().await;
+        let worker = Arc::clone(&self.worker);
+        let summary = self.runtime.command(&self.settings, move |cx| {
+            let id = task.id.to_string();
+            let source = Source::submitted(task);
+            workflow::reset(&cx, &source, &[id], false, false)?;
+            workflow::dispatch(&cx, &source, Scope::Pending, Some(worker))
+        });
+        summary.await?.tasks.pop().ok_or_else(|| Error::host("the task was lost from its source"))
+    }
+
+    /// Its name in events and hooks.
+    pub fn name(&self) -> &str {
+        &self.worker.name
+    }
+
+    /// The conversation as it was last saved.
+    pub fn conversation(&self) -> Conversation {
+        self.conversation_dir.load(self.settings.agent())
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.runtime.shared.registry.hooks.dismiss(self.name());
+        let _ = files::remove(self.conversation_dir.folder());
+    }
+}

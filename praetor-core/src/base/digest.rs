@@ -1,0 +1,12 @@
+//! Hashes as text.
+
+use sha2::{Digest, Sha256};
+
+/// Lower-case hexadecimal SHA-256.
+pub(crate) fn digest(bytes: &[u8]) -> String {
+    hex(&Sha256::digest(bytes))
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,22 @@
+//! Plumbing that knows nothing of tasks: errors, files, locks, logs and text.
+
+mod digest;
+mod error;
+pub(crate) mod files;
+pub(crate) mod front_matter;
+mod lock;
+mod log;
+pub(crate) mod parallel;
+mod printable;
+pub(crate) mod sqlite;
+pub(crate) mod text;
+mod time;
+
+pub(crate) use digest::{digest, hex};
+pub(crate) use error::{Cannot, Cause};
+pub use error::{Error, ErrorKind, Place, Result};
+pub(crate) use files::path_of;
+pub(crate) use lock::{Lock, locked};
+pub(crate) use log::{Log, Tail};
+pub use printable::printable;
+pub(crate) use time::{format_instant, format_time};

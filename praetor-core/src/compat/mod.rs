@@ -1,0 +1,12 @@
+//! The files and shapes of the plan runner of the same name, which praetor reads and keeps up.
+
+pub(crate) mod feedback;
+mod plan_export;
+pub(crate) mod plan_state;
+mod plan_status;
+mod run_files;
+
+pub(crate) use plan_export::export_plan;
+pub(crate) use plan_status::plan_status;
+pub use plan_status::{PlanStatus, PlanTask};
+pub(crate) use run_files::write_run_files;

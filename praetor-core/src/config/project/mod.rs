@@ -1,0 +1,202 @@
+//! Where a project's files are, in the checkout and in the praetor home.
+
+mod identity;
+mod layout;
+mod legacy;
+mod links;
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use self::identity::State;
+use crate::base::{Cannot, Error, Result, digest, files};
+use crate::config::Environment;
+
+/// The folder of praetor's files within a project.
+pub(crate) const FOLDER: &str = ".praetor";
+
+const IGNORED: &str = "\
+# Run-time files of praetor. The rest of this folder may be committed.
+/.gitignore
+/exports/
+/logs/
+/run.lock
+/state.json
+/worktrees/
+";
+
+/// A folder that praetor works on, with or without git.
+#[derive(Clone)]
+pub struct Project {
+    environment: Environment,
+    root: PathBuf,
+    /// The top of the git checkout that holds `root`.
+    git_top: Option<PathBuf>,
+    home: PathBuf,
+    /// Looked for on first use.
+    state: Arc<OnceLock<State>>,
+}
+
+impl Project {
+    /// The project whose root is the environment's working folder.
+    pub fn here(environment: Environment) -> Result<Self> {
+        let folder = environment.folder();
+        let root = fs::canonicalize(folder).cannot_at("open", folder)?;
+        Self::at(environment, root)
+    }
+
+    /// The nearest project with a task queue, at or above the working folder, up to the top of the
+    /// git checkout.
+    pub fn discover(environment: Environment) -> Result<Self> {
+        let here = Self::here(environment)?;
+        let top = here.git_top.as_deref().unwrap_or(Path::new("/"));
+        let mut above = here.root.ancestors().take_while(|folder| folder.starts_with(top));
+        match above.find(|folder| folder.join(FOLDER).join("tasks").is_dir()) {
+            Some(root) => Self::at(here.environment.clone(), root.to_owned()),
+            None => Err(Error::usage(format!("no task queue in {}", here.root.display()))
+                .with_hint("run `praetor init` in your project")),
+        }
+    }
+
+    /// The project at the top of the git checkout that holds the working folder, as plans have it.
+    pub fn repository(environment: Environment) -> Result<Self> {
+        let here = Self::here(environment)?;
+        let top = here.git_top.clone().ok_or_else(|| {
+            Error::usage(format!("{} is not in a git repository", here.root.display()))
+                .with_hint("plans need one; run `git init` and commit")
+        })?;
+        Self::at(here.environment, top)
+    }
+
+    /// What an executor's single prompt works on in place of this project, if it has neither git
+    /// nor a queue: such a folder may be as large as a home folder, and was not meant to be worked
+    /// on. The stand-in lies in the `empty` folder, state and all, and has the user's settings.
+    #[doc(hidden)]
+    pub fn stand_in(&self, empty: &Path) -> Result<Option<Self>> {
+        if self.has_git() || self.file("tasks").is_dir() {
+            return Ok(None);
+        }
+        let environment = self.environment.clone().with_var("PRAETOR_HOME", empty.join(FOLDER));
+        let environment = environment.with_var("PRAETOR_CONFIG", self.user_config());
+        // A repository above the folder for temporary files has nothing to do with the prompt.
+        Ok(Some(Self { git_top: None, ..Self::here(environment.in_folder(empty))? }))
+    }
+
+    fn at(environment: Environment, root: PathBuf) -> Result<Self> {
+        let home = (environment.path("PRAETOR_HOME"))
+            .or_else(|| Some(environment.path("XDG_CONFIG_HOME")?.join("praetor")))
+            .or_else(|| Some(environment.path("HOME")?.join(FOLDER)))
+            .ok_or_else(|| {
+                Error::unavailable("there is no home folder to keep praetor's state in")
+                    .with_hint("set HOME or PRAETOR_HOME")
+            })?;
+        let git_top = layout::git_top(&environment, &root);
+        Ok(Self { environment, root, git_top, home, state: Arc::default() })
+    }
+
+    /// The folder that holds `.praetor/`.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The environment that the project was opened with.
+    pub fn environment(&self) -> &Environment {
+        &self.environment
+    }
+
+    /// A path inside `.praetor/`.
+    #[doc(hidden)]
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.root.join(FOLDER).join(name)
+    }
+
+    /// The top of the git checkout, or without git the project itself. A workspace mirrors it.
+    #[doc(hidden)]
+    pub fn checkout(&self) -> &Path {
+        self.git_top.as_deref().unwrap_or(&self.root)
+    }
+
+    /// Whether it lies in a git checkout.
+    #[doc(hidden)]
+    pub fn has_git(&self) -> bool {
+        self.git_top.is_some()
+    }
+
+    /// The root, relative to the checkout.
+    pub(crate) fn prefix(&self) -> &Path {
+        self.root.strip_prefix(self.checkout()).unwrap_or(Path::new(""))
+    }
+
+    /// The praetor home, which holds the user's settings and every project's state.
+    pub fn home(&self) -> &Path {
+        &self.home
+    }
+
+    /// A path in this project's part of the praetor home.
+    pub(crate) fn state(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.found_state().folder.join(name)
+    }
+
+    fn found_state(&self) -> &State {
+        self.state.get_or_init(|| State::find(self))
+    }
+
+    pub(crate) fn user_config(&self) -> PathBuf {
+        self.environment.path("PRAETOR_CONFIG").unwrap_or_else(|| self.home.join("config.toml"))
+    }
+
+    /// Makes the state folder, for this user only: it holds source code and conversations.
+    pub(crate) fn create_state(&self) -> Result<()> {
+        if self.found_state().needs_claim() {
+            self.claim_state()
+        } else {
+            self.create_state_folder()
+        }
+    }
+
+    /// The same, for a command that changes the state: it also notes which project that belongs to.
+    pub(crate) fn claim_state(&self) -> Result<()> {
+        self.create_state_folder().and_then(|()| self.found_state().claim(self))
+    }
+
+    fn create_state_folder(&self) -> Result<()> {
+        let folder = &self.found_state().folder;
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).cannot_at("create", folder)
+    }
+
+    /// Makes `.praetor/` ready for run-time files, which git is told to ignore.
+    pub(crate) fn create_folder(&self) -> Result<()> {
+        files::create_folder(&self.file("logs"))?;
+        self.create_file(".gitignore", IGNORED.as_bytes())
+    }
+
+    /// Writes a file in `.praetor/` unless it is there.
+    pub(crate) fn create_file(&self, name: &str, contents: &[u8]) -> Result<()> {
+        let path = self.file(name);
+        if path.symlink_metadata().is_ok() {
+            Ok(())
+        } else {
+            files::replace(&path, contents, false)
+        }
+    }
+}
+
+/// What a new project's folder in the praetor home is named. The plan runner of the same name uses
+/// it too.
+pub(crate) fn key(root: &Path) -> String {
+    let name = root.file_name().unwrap_or_default().to_string_lossy();
+    let name = name.trim_matches('.').replace(['/', '\\', ' ', ':', '\t', '\r', '\n'], "-");
+    let name = if name.is_empty() { "project" } else { &name };
+    format!("{name}-{:.12}", digest(root.as_os_str().as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_key_is_the_cleaned_name_and_a_hash_of_the_path() {
+        assert_eq!(super::key("/srv/.my app".as_ref()), "my-app-54ede9aed1ba");
+    }
+}

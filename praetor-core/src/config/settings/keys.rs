@@ -1,0 +1,182 @@
+//! The runtime's own settings.
+
+use super::Key;
+use super::Kind::{Choice, Count, Duration, Gates, List, Number, Switch, Table, Text};
+use crate::model::{MergeStrategy, Review};
+
+macro_rules! keys {
+    ($($constant:ident = $key:expr;)*) => {
+        $(pub(crate) const $constant: Key = $key;)*
+        pub(super) const ALL: &[Key] = &[$($constant),*];
+    };
+}
+
+const WORK: &str = "Work";
+const CHECKS: &str = "Checks";
+const DELIVERY: &str = "Delivery";
+const FAILURES: &str = "Failures";
+const BUDGETS: &str = "Budgets";
+const PLANS: &str = "Plans";
+const WORKSPACES: &str = "Workspaces";
+const SCRIPTS: &str = "Scripts";
+const SANDBOXING: &str = "Sandbox";
+
+keys! {
+    AGENT = Key::new(WORK, "agent", Text, "claude", "The agent that does the work")
+        .aliases(&["adapter", "executor", "provider"]);
+    MODEL = Key::new(WORK, "model", Text, "", "The agent's model, in place of its own default")
+        .aliases(&["executor-model"]);
+    MAX_PARALLEL = Key::new(WORK, "max-parallel", Count(1), "1", "How many sessions work at once")
+        .aliases(&["max-parallel-tasks"]);
+    MAX_PER_AGENT = Key::new(WORK, "max-parallel-per-agent", Table, "",
+        "How many sessions one agent may have at once, by its name");
+    RUNNER = Key::new(WORK, "runner", Choice(&["direct", "pty", "tmux"]), "direct",
+        "`pty` gives commands and checks a terminal; `tmux` shows each session in a window");
+    TMUX_SESSION = Key::new(WORK, "tmux-session", Text, "",
+        "The tmux session for those windows, if not one named after the project");
+    MAX_PENDING = Key::new(WORK, "max-pending", Count(0), "0",
+        "No task starts while this many results wait for a merge; 0 is no limit");
+    ASK_TOOLS = Key::new(WORK, "ask-tools", Switch, "false",
+        "Give agents tools to ask you a question and to propose a further task");
+    RETRY = Key::new(WORK, "retry", Count(0), "0", "Further attempts after one that fails");
+
+    GATES = Key::new(CHECKS, "gates", Gates, "", "A check that every result must pass")
+        .aliases(&["gate"]);
+    DROP_GATE = Key::new(CHECKS, "drop-gate", List, "",
+        "A gate that results need not pass, though they ran under it or the base branch has it")
+        .user_only();
+    CHECK_TIMEOUT = Key::new(CHECKS, "check-timeout", Duration, "1h",
+        "Time limit of `verify`, a gate, `setup`, the hook and a review");
+    HOOK = Key::new(CHECKS, "hook", Text, "",
+        "A program that runs in the sandbox after the agent; its failure rejects the attempt");
+    REVIEW = Key::new(CHECKS, "review", Choice(Review::NAMES), "off",
+        "Whether an agent reviews each result, and how strictly");
+    REVIEWER = Key::new(CHECKS, "reviewer", Text, "",
+        "The agent that reviews, if not the one that did the work");
+    REVIEWER_MODEL = Key::new(CHECKS, "reviewer-model", Text, "", "The reviewer's model");
+    PROTECT = Key::new(CHECKS, "protect", List, "",
+        "A path that no task may change, in .gitignore syntax");
+
+    ISOLATION = Key::new(DELIVERY, "isolation", Choice(&["auto", "worktree", "off"]), "auto",
+        "`off` leaves results uncommitted in the checkout, `worktree` commits them; \
+         `auto` is `off` with one session");
+    MERGE_STRATEGY = Key::new(DELIVERY, "merge-strategy", Choice(MergeStrategy::NAMES), "manual",
+        "Whether a committed result waits for `praetor merge` or lands at once");
+    BASE_BRANCH = Key::new(DELIVERY, "base-branch", Text, "",
+        "The branch that work starts from and lands on; else main, else the current one, which `HEAD` also names");
+    STACK = Key::new(DELIVERY, "stack", Switch, "false",
+        "Start a task on top of parents that still wait for a merge");
+    PUSH = Key::new(DELIVERY, "push", Switch, "false",
+        "Push the work that has landed on the base branch, never by force").user_only();
+    KEEP_WORKTREES = Key::new(DELIVERY, "keep-worktrees", Switch, "false",
+        "Check every committed result out in .praetor/worktrees/");
+    SIGN_TIMEOUT = Key::new(DELIVERY, "sign-timeout", Duration, "2m",
+        "Time limit of signing a commit");
+
+    FALLBACK = Key::new(FAILURES, "fallback", Text, "",
+        "The agent that takes over when another is down, rate limited or fails in any way");
+    FALLBACK_ON_TRANSIENT = Key::new(FAILURES, "fallback-on-transient", Text, "",
+        "The agent that takes over after a fault of the network or the provider");
+    FALLBACK_ON_AUTH = Key::new(FAILURES, "fallback-on-auth", Text, "",
+        "The agent that takes over when a key or a login is missing or refused");
+    FALLBACKS = Key::new(FAILURES, "fallbacks", Table, "",
+        "An agent's own fallback, by its name; it comes before the others");
+    PROVIDER_RETRIES = Key::new(FAILURES, "provider-retries", Count(0), "3",
+        "How often a request is repeated after a passing fault or a short rate limit");
+    PROVIDER_PAUSE = Key::new(FAILURES, "provider-pause", Duration, "1s",
+        "The pause before the first such repeat; it doubles each time");
+    MAX_WAIT = Key::new(FAILURES, "max-wait", Duration, "12h",
+        "How long a run with nothing else to do waits for a rate limit to end");
+    IDLE_TIMEOUT = Key::new(FAILURES, "idle-timeout", Duration, "30m",
+        "How long an agent or a `run` command may show no sign of life");
+    ATTEMPT_TIMEOUT = Key::new(FAILURES, "attempt-timeout", Duration, "0",
+        "Time limit of an agent or a `run` command, in each attempt");
+    STALL = Key::new(FAILURES, "stall-enabled", Switch, "false",
+        "Escalate when a task's attempts keep failing in the same way");
+    STALL_WINDOW = Key::new(FAILURES, "stall-window", Count(2), "3",
+        "How many of the latest attempts are compared");
+    STALL_THRESHOLD = Key::new(FAILURES, "stall-threshold", Number, "0.67",
+        "The share of them that must be alike");
+
+    TASK_DOLLARS = Key::new(BUDGETS, "task-cost-budget-usd", Number, "0",
+        "The most that one task may cost, in dollars; 0 is no limit");
+    RUN_DOLLARS = Key::new(BUDGETS, "run-cost-budget-usd", Number, "0",
+        "The most that one run may cost, in dollars; 0 is no limit");
+    TASK_TOKENS = Key::new(BUDGETS, "task-token-budget", Count(0), "0",
+        "The most tokens that one task may send and generate; 0 is no limit");
+    RUN_TOKENS = Key::new(BUDGETS, "run-token-budget", Count(0), "0",
+        "The most tokens that one run may send and generate; 0 is no limit");
+    BUDGET_WARNING = Key::new(BUDGETS, "cost-budget-warn-threshold", Number, "0.8",
+        "The share of a budget at which a warning is given");
+    BUDGET_ENFORCE = Key::new(BUDGETS, "cost-budget-enforce", Switch, "true",
+        "Whether a spent budget stops work, and is not only reported");
+    PRICES = Key::new(BUDGETS, "prices", Table, "",
+        "Dollars for a million tokens, as MODEL.input, MODEL.output and MODEL.cached").user_only();
+    EXECUTOR_PROMPT = Key::new(BUDGETS, "executor-prompt-chars", Count(0), "0",
+        "The size, in bytes, to which an executor's prompt is cut; 0 is no limit");
+    REVIEWER_PROMPT = Key::new(BUDGETS, "reviewer-prompt-chars", Count(0), "500000",
+        "The size, in bytes, to which a reviewer's prompt is cut; 0 is no limit");
+
+    PLANNER = Key::new(PLANS, "planner", Text, "claude", "The agent that writes plans");
+    PLANNER_MODEL = Key::new(PLANS, "planner-model", Text, "", "The planner's model");
+    PLANNER_TIMEOUT = Key::new(PLANS, "planner-timeout", Duration, "0", "The planner's time limit");
+    MAX_RETRIES = Key::new(PLANS, "max-retries", Count(1), "3",
+        "Attempts at a plan's task, the first included");
+    MAX_ITERATIONS = Key::new(PLANS, "max-iterations", Count(0), "0",
+        "The most attempts in one run of a plan; 0 is no limit");
+    MAX_TRANSITIONS = Key::new(PLANS, "max-transitions", Count(0), "0",
+        "The most starts, verdicts and deliveries in one run of a plan; 0 is no limit");
+    TIMEOUT = Key::new(PLANS, "timeout", Duration, "0", "Time limit of one run of a plan");
+    PLAN_DOLLARS = Key::new(PLANS, "plan-cost-budget-usd", Number, "0",
+        "The most that a plan may cost over all its runs, in dollars; 0 is no limit");
+    NO_REVIEW = Key::new(PLANS, "no-review", Switch, "false", "Review no task of a plan");
+    GATE_TESTS = Key::new(PLANS, "gate-tests-cmd", Text, "go test ./...",
+        "The command of a plan's gate `tests`, if neither the plan nor [gates] has one");
+    GATE_LINT = Key::new(PLANS, "gate-lint-cmd", Text, "golangci-lint run", "The same for `lint`");
+    GATE_STANDARDS = Key::new(PLANS, "gate-standards-cmd", Text,
+        "go test ./... && golangci-lint run", "The same for `standards`");
+
+    SETUP = Key::new(WORKSPACES, "setup", Text, "",
+        "A command that prepares a workspace, in the sandbox, before the agent and the checks");
+    COPY = Key::new(WORKSPACES, "copy", List, "",
+        "An ignored file or folder of the checkout that tasks get a copy of").user_only();
+    BUILD_FOLDERS = Key::new(WORKSPACES, "build-folders", List, "cargo",
+        "The name of an ignored folder that a workspace keeps from task to task; `cargo` stands \
+         for Cargo's own files in `target`, and an empty list keeps nothing");
+    KEEP_LAST_RUNS = Key::new(WORKSPACES, "keep-last-runs", Count(0), "20",
+        "How many runs of a queue or a plan keep their files of events; 0 is all");
+    MAX_FILE_MIB = Key::new(WORKSPACES, "max-file-mib", Count(1), "100",
+        "The largest file that a task may write, in MiB");
+    MAX_CHANGED_FILES = Key::new(WORKSPACES, "max-changed-files", Count(1), "100000",
+        "The most files that one attempt may write");
+    MIN_FREE_MIB = Key::new(WORKSPACES, "min-free-mib", Count(0), "256",
+        "No task starts while the disk has less room than this, in MiB");
+
+    SCRIPT_HOST_EFFECTS = Key::new(SCRIPTS, "script-host-effects", Switch, "false",
+        "Let hooks on a task's steps run effects outside the sandbox, with all your rights")
+        .user_only();
+    SCRIPT_MEMORY_MIB = Key::new(SCRIPTS, "script-memory-mib", Count(4), "64",
+        "The memory of a script in each session, in MiB").user_only();
+    SCRIPT_TIME_LIMIT = Key::new(SCRIPTS, "script-time-limit", Duration, "5s",
+        "How long a script may compute in one call, not counting its effects").user_only();
+    MAX_FOLLOW_UPS = Key::new(SCRIPTS, "max-follow-ups", Count(0), "10",
+        "The most follow-up tasks that one task may lead to, theirs included");
+
+    SANDBOX = Key::new(SANDBOXING, "sandbox", Choice(&["full", "landlock", "seatbelt", "off"]),
+        if cfg!(target_os = "macos") { "seatbelt" } else { "full" },
+        "How tasks are confined; macOS has only seatbelt, its default, and off").user_only();
+    ALLOW_HOST = Key::new(SANDBOXING, "allow-host", List, "",
+        "A host that tasks may reach, as NAME, *.NAME or NAME:PORT").user_only();
+    ALLOW_READ = Key::new(SANDBOXING, "allow-read", List, "", "A path that tasks may read")
+        .user_only();
+    ALLOW_WRITE = Key::new(SANDBOXING, "allow-write", List, "", "A path that tasks may change")
+        .user_only();
+    PASS_ENV = Key::new(SANDBOXING, "pass-env", List, "", "A variable of yours that tasks get")
+        .user_only();
+    MAX_PROCESSES = Key::new(SANDBOXING, "max-processes", Count(0), "4096",
+        "The most processes and threads in one sandbox, where the host can enforce it; 0 is no cap")
+        .user_only();
+    MAX_MEMORY_MIB = Key::new(SANDBOXING, "max-memory-mib", Count(0), "0",
+        "The most memory in one sandbox, in MiB, where the host can enforce it; 0 is no cap")
+        .user_only();
+}

@@ -1,0 +1,287 @@
+//! The cascade of settings.
+
+mod effective;
+mod field;
+mod file;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
+mod key;
+pub(crate) mod keys;
+mod user_file;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use key::Value;
+
+use crate::base::{Error, Result, text};
+use crate::config::Project;
+use crate::model::{Gate, Layer, MergeStrategy, Review, Task};
+
+pub use effective::Effective;
+pub use field::Field;
+pub(crate) use file::checks_in;
+pub use key::{Key, Kind};
+pub(crate) use key::{duration, switch};
+pub use user_file::UserFile;
+
+#[derive(Clone, Debug)]
+struct Setting {
+    key: Key,
+    value: Value,
+    layer: Layer,
+}
+
+/// The value of every setting, as the manual lists them.
+///
+/// From weakest to strongest: defaults, the user's file, the repository's `.praetor/config.toml`,
+/// the section for this project in the user's file, the task, and [`Settings::set`].
+#[derive(Clone, Debug)]
+pub struct Settings {
+    defaults: Arc<BTreeMap<&'static str, Setting>>,
+    /// Kept apart, so that a copy for each task costs little.
+    given: BTreeMap<&'static str, Arc<Setting>>,
+    warnings: Vec<Error>,
+    /// Set for `exec`, whose prompt is no task: it has no checks, and need change nothing.
+    pub(crate) is_single_prompt: bool,
+}
+
+impl Settings {
+    /// The runtime's own keys.
+    #[doc(hidden)]
+    pub const KEYS: &[Key] = keys::ALL;
+
+    /// Reads the project's files.
+    pub fn load(project: &Project) -> Result<Self> {
+        Self::load_with(project, &[])
+    }
+
+    /// The same, with a front end's keys beside the runtime's.
+    #[doc(hidden)]
+    pub fn load_with(project: &Project, extra: &[Key]) -> Result<Self> {
+        let mut settings = Self::defaults(extra)?;
+        file::read_all(project, &mut settings).map(|()| settings)
+    }
+
+    fn defaults(extra: &[Key]) -> Result<Self> {
+        let mut defaults = BTreeMap::new();
+        for &key in Self::KEYS.iter().chain(extra) {
+            let setting = Setting { key, value: key.default_value()?, layer: Layer::Default };
+            defaults.insert(key.name, setting);
+        }
+        let (given, warnings, is_single_prompt) = Default::default();
+        Ok(Self { defaults: Arc::new(defaults), given, warnings, is_single_prompt })
+    }
+
+    /// Sets a value as a flag does, above every file and task. A list gains an item.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let key = self.declared(name)?;
+        self.assign(key, key.parse_argument(value)?, Layer::Flag);
+        Ok(())
+    }
+
+    /// The value of a [`Kind::Text`] or [`Kind::Choice`] setting, unless it is empty.
+    #[doc(hidden)]
+    pub fn text(&self, key: &Key) -> Option<&str> {
+        match self.value(key) {
+            Some(Value::Text(text)) if !text.is_empty() => Some(text),
+            _ => None,
+        }
+    }
+
+    /// What the files hold that was passed over: unknown keys, and keys that only the user may set.
+    pub fn warnings(&self) -> &[Error] {
+        &self.warnings
+    }
+
+    /// The level at which tasks are confined.
+    pub fn sandbox(&self) -> Result<praetor_sandbox::Level> {
+        Ok(self.text(&keys::SANDBOX).unwrap_or(keys::SANDBOX.default).parse()?)
+    }
+
+    /// The value of a [`Kind::Switch`] setting.
+    #[doc(hidden)]
+    pub fn is_on(&self, key: &Key) -> bool {
+        self.value(key) == Some(&Value::Switch(true))
+    }
+
+    /// The value of a [`Kind::Count`] setting.
+    #[doc(hidden)]
+    pub fn count(&self, key: &Key) -> u64 {
+        if let Some(Value::Count(count)) = self.value(key) { *count } else { 0 }
+    }
+
+    /// The value of a [`Kind::Duration`] setting; `None` for no limit.
+    #[doc(hidden)]
+    pub fn limit(&self, key: &Key) -> Option<Duration> {
+        match self.value(key) {
+            Some(Value::Duration(limit)) if !limit.is_zero() => Some(*limit),
+            _ => None,
+        }
+    }
+
+    /// The value of a [`Kind::Number`] setting.
+    #[doc(hidden)]
+    pub fn number(&self, key: &Key) -> f64 {
+        if let Some(Value::Number(number)) = self.value(key) { *number } else { 0.0 }
+    }
+
+    /// The entries of a [`Kind::Table`] setting. A stronger layer replaces those of the same name.
+    #[doc(hidden)]
+    pub fn table(&self, key: &Key) -> &[Field] {
+        if let Some(Value::Table(fields)) = self.value(key) { fields } else { &[] }
+    }
+
+    /// The items of a [`Kind::List`] setting.
+    #[doc(hidden)]
+    pub fn list(&self, key: &Key) -> &[String] {
+        if let Some(Value::List(items)) = self.value(key) { items } else { &[] }
+    }
+
+    pub(crate) fn gates(&self) -> &[Gate] {
+        if let Some(Value::Gates(gates)) = self.value(&keys::GATES) { gates } else { &[] }
+    }
+
+    pub(crate) fn layer(&self, key: &Key) -> Layer {
+        self.setting(key.name).map_or(Layer::Default, |setting| setting.layer)
+    }
+
+    /// Reads a length of time as settings write it; `None` for 0, which means no limit.
+    #[doc(hidden)]
+    pub fn parse_limit(typed: &str) -> Result<Option<Duration>> {
+        duration(typed.trim()).map(|limit| Some(limit).filter(|limit| !limit.is_zero()))
+    }
+
+    /// Whether a file or a flag has set the key with this name.
+    #[doc(hidden)]
+    pub fn is_set(&self, name: &str) -> bool {
+        self.key(name).is_some_and(|key| self.layer(&key) != Layer::Default)
+    }
+
+    /// For a single prompt, whose edits go to the checkout as a person's own would.
+    pub(crate) fn for_exec(&self) -> Self {
+        let mut settings = Self { is_single_prompt: true, ..self.clone() };
+        let plain = [keys::GATES, keys::HOOK, keys::REVIEW, keys::RETRY, keys::ISOLATION];
+        let plain = plain.into_iter().chain([keys::MAX_PARALLEL, keys::MERGE_STRATEGY, keys::PUSH]);
+        plain.for_each(|key| drop(settings.given.remove(key.name)));
+        // A person is waiting for the answer.
+        settings.assign(keys::MAX_WAIT, Value::Duration(Duration::from_nanos(1)), Layer::Task);
+        settings
+    }
+
+    /// Sets a value unless a stronger layer has. One that the key does not allow is passed over.
+    pub(crate) fn offer(&mut self, key: Key, typed: &str, layer: Layer) {
+        key.parse(typed).into_iter().for_each(|value| self.assign(key, value, layer));
+    }
+
+    pub(crate) fn add_gates(&mut self, gates: Vec<Gate>) {
+        self.assign(keys::GATES, Value::Gates(gates), Layer::Task);
+    }
+
+    /// The settings that apply to one task.
+    pub(crate) fn for_task(&self, task: &Task) -> Self {
+        let mut settings = Self {
+            defaults: Arc::clone(&self.defaults),
+            given: self.given.clone(),
+            warnings: Vec::new(),
+            is_single_prompt: self.is_single_prompt,
+        };
+        // A task's model means nothing to another agent that a flag puts in the place of its own.
+        let keeps = |key: Key, own: &Option<String>| {
+            let flagged = self.text(&key).filter(|_| self.layer(&key) == Layer::Flag);
+            flagged
+                .zip(own.as_deref())
+                .is_none_or(|(flagged, own)| flagged.eq_ignore_ascii_case(own))
+        };
+        let texts = [
+            (keys::AGENT, task.agent.as_deref()),
+            (keys::MODEL, task.model.as_deref().filter(|_| keeps(keys::AGENT, &task.agent))),
+            (keys::REVIEWER, task.reviewer.as_deref()),
+            (
+                keys::REVIEWER_MODEL,
+                task.reviewer_model.as_deref().filter(|_| keeps(keys::REVIEWER, &task.reviewer)),
+            ),
+            (keys::MERGE_STRATEGY, task.merge_strategy.map(MergeStrategy::name)),
+            (keys::REVIEW, task.review.map(Review::name)),
+        ];
+        let values = texts.map(|(key, text)| (key, text.map(|text| Value::Text(text.into()))));
+        let retry = (keys::RETRY, task.retry.map(|retry| Value::Count(retry.into())));
+        let protect = (!task.protect.is_empty()).then(|| Value::List(task.protect.clone()));
+        let timeout = (keys::ATTEMPT_TIMEOUT, task.timeout.map(Value::Duration));
+        for (key, value) in values.into_iter().chain([retry, timeout, (keys::PROTECT, protect)]) {
+            if let Some(value) = value {
+                settings.assign(key, value, Layer::Task);
+            }
+        }
+        settings
+    }
+
+    /// The model that the user chose, if any.
+    #[doc(hidden)]
+    pub fn model(&self) -> Option<&str> {
+        self.text(&keys::MODEL)
+    }
+
+    /// The name of the agent that does the work, unless a task names another.
+    #[doc(hidden)]
+    pub fn agent(&self) -> &str {
+        self.text(&keys::AGENT).unwrap_or(keys::AGENT.default)
+    }
+
+    pub(crate) fn merge_strategy(&self) -> MergeStrategy {
+        self.text(&keys::MERGE_STRATEGY).and_then(|word| word.parse().ok()).unwrap_or_default()
+    }
+
+    pub(crate) fn review(&self) -> Review {
+        self.text(&keys::REVIEW).and_then(|word| word.parse().ok()).unwrap_or_default()
+    }
+
+    fn key(&self, name: &str) -> Option<Key> {
+        self.defaults.values().map(|setting| setting.key).find(|key| key.is_spelt(name))
+    }
+
+    fn declared(&self, name: &str) -> Result<Key> {
+        self.key(name).ok_or_else(|| {
+            let hint = match text::nearest(name, self.defaults.keys().copied()) {
+                Some(known) => format!("did you mean `{known}`?"),
+                None => "`praetor config show` lists them all".into(),
+            };
+            Error::usage(format!("unknown setting `{name}`")).with_hint(hint)
+        })
+    }
+
+    fn setting(&self, name: &str) -> Option<&Setting> {
+        self.given.get(name).map(Arc::as_ref).or_else(|| self.defaults.get(name))
+    }
+
+    fn value(&self, key: &Key) -> Option<&Value> {
+        self.setting(key.name).map(|setting| &setting.value)
+    }
+
+    /// The one rule of the cascade: lists, gates and tables add up, and otherwise the stronger layer wins.
+    fn assign(&mut self, key: Key, value: Value, layer: Layer) {
+        let Some(default) = self.defaults.get(key.name) else { return };
+        let setting =
+            Arc::make_mut(self.given.entry(key.name).or_insert_with(|| Arc::new(default.clone())));
+        match (&mut setting.value, value) {
+            // Emptying any other list, such as `protect`, would let a file weaken another's rules.
+            (Value::List(items), Value::List(more)) if key.name == keys::BUILD_FOLDERS.name => {
+                items.retain(|item| !more.contains(item) && more.iter().any(|it| !it.is_empty()));
+                items.extend(more.into_iter().filter(|item| !item.is_empty()));
+            }
+            (Value::List(items), Value::List(more)) => items.extend(more),
+            (Value::Gates(gates), Value::Gates(more)) => {
+                gates.retain(|gate| more.iter().all(|new| new.name != gate.name));
+                gates.extend(more.into_iter().map(|gate| Gate { layer, ..gate }));
+            }
+            (Value::Table(fields), Value::Table(more)) => {
+                fields.retain(|field| more.iter().all(|new| new.name() != field.name()));
+                fields.extend(more);
+            }
+            (current, value) if layer >= setting.layer => *current = value,
+            _ => {}
+        }
+        setting.layer = setting.layer.max(layer);
+    }
+}

@@ -1,0 +1,89 @@
+//! One task with its state: what its source lists, reconciled with what the store knows.
+
+use std::sync::Arc;
+
+use praetor_graph::State;
+
+use super::{Progress, Record, Status, Task};
+use crate::base::Error;
+
+/// A task, and the status that its source claims for it.
+#[derive(Clone, Debug)]
+pub(crate) struct Listed {
+    pub(crate) task: Arc<Task>,
+    pub(crate) status: Status,
+}
+
+impl Listed {
+    pub(crate) fn pending(task: Task) -> Self {
+        Self { task: Arc::new(task), status: Status::Pending }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub(crate) task: Arc<Task>,
+    /// The state that counts: the stored one, or what a person has since written in the file.
+    pub(crate) record: Record,
+    /// Whether the store says something else, or has yet to learn that the task is finished.
+    pub(crate) outdated: bool,
+    /// Why the task's file could not be read at the last look.
+    pub(crate) unreadable: Option<Error>,
+}
+
+impl Entry {
+    pub(crate) fn new(Listed { task, status: filed }: Listed, stored: Option<Record>) -> Self {
+        let mut record = stored.clone().unwrap_or_default();
+        let is_rewritten = (record.mirrored, filed) == (Status::Done, Status::Pending)
+            && record.done_as.as_ref().is_some_and(|done| *done != task.fingerprint(""));
+        let replaced = is_rewritten
+            || record.created.is_some() && task.created.is_some() && record.created != task.created;
+        let edited = filed != record.mirrored && filed != record.status;
+        // `git restore` and `git stash` put `pending` back. That must neither reopen finished work
+        // nor take a task from the session that has it.
+        let restored = matches!(
+            (record.status, filed),
+            (Status::Done | Status::Cancelled, _) | (Status::Running, Status::Pending)
+        );
+        // They can also put back a status of praetor's own, and with it a result that was taken back.
+        let waits = matches!(filed, Status::PendingMerge | Status::MergeFailed);
+        let is_taken_back = record.taken_back || record.progress.rework.is_some();
+        let is_stale = is_taken_back && waits || record.attempts > 0 && filed == Status::Running;
+        if replaced || edited && !restored && !is_stale {
+            if replaced || filed == Status::Pending {
+                record.progress = Progress::default();
+            }
+            (record.status, record.reason, record.owner) = (filed, None, None);
+        }
+        (record.mirrored, record.created) = (filed, task.created);
+        let is_finished = matches!(filed, Status::Done | Status::Cancelled);
+        let outdated = stored.map_or(is_finished, |stored| stored != record);
+        Self { task, record, outdated, unreadable: None }
+    }
+
+    /// Its place in the graph, going by its status alone.
+    pub(crate) fn state(&self) -> State {
+        match self.record.status {
+            Status::Pending => State::Pending,
+            // A block that praetor set has a reason, and lifts when the failed dependency is reset. One
+            // that a person wrote in the file stays until the task itself is reset.
+            Status::Blocked if self.record.reason.is_some() => State::Pending,
+            Status::Blocked | Status::Failed => State::Failed,
+            Status::Running => State::Running,
+            Status::Done => State::Done,
+            Status::PendingMerge | Status::MergeFailed | Status::Cancelled => State::Parked,
+        }
+    }
+
+    /// Whether the store or the file lags behind [`Entry::record`].
+    pub(crate) fn needs_writing(&self) -> bool {
+        self.outdated || self.task.path().is_some() && self.record.mirrored != self.record.status
+    }
+
+    pub(crate) fn set(&mut self, status: Status, reason: Option<String>) {
+        (self.record.status, self.record.reason) = (status, reason);
+        if status != Status::Running {
+            self.record.owner = None;
+        }
+    }
+}

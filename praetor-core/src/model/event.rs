@@ -1,0 +1,313 @@
+//! The one record of what happened. Every report is made from it.
+
+use std::time::SystemTime;
+
+use praetor_turn as turn;
+use praetor_turn::{AgentError, Phase, Usage};
+use serde::{Deserialize, Serialize};
+
+use crate::model::{CheckResult, Feedback, Outcome, Proposal, Role, Status};
+
+/// Something that happened, as it was committed to the store.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Event {
+    /// When.
+    pub time: SystemTime,
+    /// The id of the task that it concerns, if any.
+    pub task: Option<String>,
+    /// What.
+    pub kind: EventKind,
+}
+
+/// What an [`Event`] says.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// A run begins to dispatch.
+    #[non_exhaustive]
+    RunStarted {
+        /// The id of its process.
+        process: u32,
+        /// What it is held to.
+        limits: Limits,
+        /// How it is set up.
+        #[serde(default)]
+        runner: Runner,
+    },
+    /// A run that stays up has nothing to do for now.
+    Drained,
+    /// It has work again.
+    Woke,
+    /// A person has stopped the run from starting tasks.
+    Paused,
+    /// It starts tasks again.
+    Resumed,
+    /// A person has a message for a task's agent.
+    #[non_exhaustive]
+    Told {
+        /// The message.
+        text: String,
+    },
+    /// An agent needs a person's answer to go on.
+    #[non_exhaustive]
+    Asked {
+        /// The question.
+        question: String,
+    },
+    /// An agent suggests a further task.
+    Proposed(Proposal),
+    /// A person has decided on a proposal.
+    #[non_exhaustive]
+    Decided {
+        /// Its id.
+        proposal: String,
+        /// Whether it is now a task.
+        accepted: bool,
+    },
+    /// A run has nothing left to do.
+    #[non_exhaustive]
+    RunFinished {
+        /// How it left its tasks.
+        outcome: Outcome,
+    },
+    /// Every task of the source is pending again, and its spending counts from here.
+    SourceReset,
+    /// An agent that the run will use has said how it signs in.
+    #[non_exhaustive]
+    SignedIn {
+        /// The agent's name.
+        agent: String,
+        /// Such as `login` or `api-key`.
+        auth: String,
+    },
+    /// A task's status changed.
+    #[non_exhaustive]
+    Status {
+        /// The status before.
+        from: Status,
+        /// The status now.
+        to: Status,
+        /// Why it failed or waits.
+        reason: Option<String>,
+    },
+    /// A session takes a task on.
+    #[non_exhaustive]
+    AttemptStarted {
+        /// Counts every attempt that the task ever had, from 1.
+        attempt: u32,
+        /// The session's name.
+        session: String,
+        /// The agent's name; `run` for a task that runs a command.
+        agent: String,
+    },
+    /// A turn entered a phase.
+    #[non_exhaustive]
+    Phase {
+        /// The phase.
+        phase: Phase,
+    },
+    /// An agent called a tool.
+    #[non_exhaustive]
+    ToolCalled {
+        /// The tool's name.
+        tool: String,
+    },
+    /// Such a call has its result.
+    ToolReturned,
+    /// An agent spent tokens.
+    #[non_exhaustive]
+    Spent {
+        /// The agent's name.
+        agent: String,
+        /// What it was doing.
+        role: Role,
+        /// What it spent.
+        usage: Usage,
+    },
+    /// A turn ended without an answer.
+    #[non_exhaustive]
+    AgentFailed {
+        /// The agent's name.
+        agent: String,
+        /// What it was doing.
+        role: Role,
+        /// The class of the failure.
+        class: turn::ErrorKind,
+        /// What happened.
+        reason: String,
+    },
+    /// Another agent serves in place of the one that was asked for.
+    #[non_exhaustive]
+    Switched {
+        /// The one that was asked for.
+        from: String,
+        /// The one that serves.
+        to: String,
+        /// The class of the first one's failure.
+        class: turn::ErrorKind,
+        /// What happened to it.
+        reason: String,
+    },
+    /// An agent gets no work until its provider's usage limit ends.
+    #[non_exhaustive]
+    Parked {
+        /// The agent's name.
+        agent: String,
+        /// When it gets work again.
+        until: SystemTime,
+        /// What the provider said.
+        reason: String,
+    },
+    /// A budget has passed its warning threshold, or is spent.
+    #[non_exhaustive]
+    Budget {
+        /// `task` or `run`.
+        scope: String,
+        /// Whether it is spent.
+        spent: bool,
+        /// Where it stands.
+        message: String,
+    },
+    /// A task's attempts keep failing in the same way.
+    #[non_exhaustive]
+    Stalled {
+        /// The share of the latest attempts that were alike.
+        similarity: f64,
+        /// How many were compared.
+        window: u64,
+        /// What follows.
+        action: StallAction,
+    },
+    /// A prompt was put together.
+    #[non_exhaustive]
+    Prompted {
+        /// Whom it is for.
+        role: Role,
+        /// That agent's name.
+        agent: String,
+        /// Its size.
+        bytes: usize,
+        /// What was cut or left out to fit its budget.
+        cut: Vec<String>,
+    },
+    /// What an attempt left is safe under a ref.
+    #[non_exhaustive]
+    Imported {
+        /// The attempt.
+        attempt: u32,
+        /// The ref, under `refs/praetor/`.
+        reference: String,
+        /// The commit that it names.
+        commit: String,
+    },
+    /// An attempt wrote files that are no part of its result, since they are ignored.
+    #[non_exhaustive]
+    LeftOut {
+        /// The first of those files and folders.
+        paths: Vec<String>,
+        /// How many more there are.
+        more: usize,
+    },
+    /// A task is done with no changes, and so with no commit.
+    #[non_exhaustive]
+    Unchanged {
+        /// The base branch, unless the result was for the checkout.
+        branch: Option<String>,
+        /// The words "no changes", and what its agent said.
+        reason: String,
+    },
+    /// `verify` or a gate has run.
+    Checked(CheckResult),
+    /// A reviewer gave its verdict.
+    #[non_exhaustive]
+    Reviewed {
+        /// The agent's name.
+        reviewer: String,
+        /// Whether it was a clear pass.
+        passed: bool,
+        /// Whether its answer held no clear verdict.
+        unreadable: bool,
+        /// The reviewer's reason, or why its answer did not count.
+        reason: String,
+    },
+    /// A result passed every check and goes to delivery.
+    #[non_exhaustive]
+    Accepted {
+        /// The attempt.
+        attempt: u32,
+    },
+    /// A result was turned down.
+    Rejected(Feedback),
+    /// The merge queue takes a result on.
+    MergeStarted,
+    /// The base branch holds a result.
+    #[non_exhaustive]
+    Merged {
+        /// The branch.
+        branch: String,
+        /// The merge commit.
+        commit: String,
+    },
+    /// Something that a person should know, though the run goes on.
+    #[non_exhaustive]
+    Notice {
+        /// What.
+        message: String,
+    },
+}
+
+/// How a run is set up.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Runner {
+    /// Its name, which no other run has.
+    pub id: String,
+    /// How many sessions it may have.
+    pub sessions: u64,
+    /// The level of its sandboxes.
+    pub sandbox: String,
+    /// The commit that its work starts from, if there is one.
+    pub revision: Option<String>,
+}
+
+/// What a run is held to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The names of the gates that every result must pass.
+    pub required_gates: Vec<String>,
+    /// The budget of the plan, or else of the run, in dollars; 0 for none.
+    pub plan_dollars: f64,
+    /// The budget of each task.
+    pub task_dollars: f64,
+    /// Whether a spent budget stops work.
+    pub enforced: bool,
+}
+
+/// What follows a stall.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StallAction {
+    /// The fallback agent takes the task over.
+    Fallback,
+    /// The next attempt has half the prompt budget.
+    BudgetReduced,
+    /// The task fails.
+    MarkFailed,
+}
+
+impl EventKind {
+    pub(crate) fn switched(from: &str, to: &str, cause: &AgentError) -> Self {
+        Self::Switched {
+            from: from.into(),
+            to: to.into(),
+            class: cause.kind,
+            reason: cause.to_string(),
+        }
+    }
+}

@@ -1,0 +1,276 @@
+//! A unit of work, whichever source it came from.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::base::{Error, Result};
+use crate::model::{MergeStrategy, Priority, Review};
+
+/// A task's name. It is safe as a file name and as part of a branch name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct TaskId(String);
+
+impl TaskId {
+    /// Leaves room for an extension within a file name of 255 bytes.
+    const MAX_BYTES: usize = 240;
+
+    /// The id as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// An id that resembles `text`, made unique by the start of `mark`.
+    pub(crate) fn like(text: &str, mark: &str) -> Self {
+        Self(format!("{}-{mark:.8}", Self::slug(text)))
+    }
+
+    /// Lower-case words joined by hyphens.
+    pub(crate) fn slug(title: &str) -> String {
+        let title = title.to_lowercase();
+        let words = title.split(|c: char| !c.is_ascii_alphanumeric()).filter(|w| !w.is_empty());
+        let slug = format!("{:.90}", words.collect::<Vec<_>>().join("-"));
+        if slug.is_empty() { "task".into() } else { slug.trim_end_matches('-').into() }
+    }
+}
+
+impl FromStr for TaskId {
+    type Err = Error;
+
+    fn from_str(id: &str) -> Result<Self> {
+        let safe = id.starts_with(|c: char| c.is_alphanumeric() || c == '_')
+            && id.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c))
+            && !(id.contains("..") || id.ends_with('.') || id.ends_with(".lock"))
+            && id.len() <= Self::MAX_BYTES;
+        if safe {
+            return Ok(Self(id.into()));
+        }
+        Err(Error::invalid(format!("the id `{id:.100}` is not safe as a file or branch name"))
+            .with_hint(format!(
+                "use up to {} letters, digits, `-`, `_` and inner dots, as in `id: {}`",
+                Self::MAX_BYTES,
+                Self::slug(id)
+            )))
+    }
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// Where in its file a task's keys stand, for faults that show only beside other tasks or agents.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Origin {
+    pub(crate) path: PathBuf,
+    pub(crate) id: (usize, usize),
+    pub(crate) agent: (usize, usize),
+    pub(crate) depends_on: Vec<(usize, usize)>,
+}
+
+/// What to do, after what, and how to tell that it is done.
+///
+/// Whatever a task leaves unset comes from the [`Settings`](crate::Settings).
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Task {
+    pub(crate) id: TaskId,
+    pub(crate) title: Option<String>,
+    pub(crate) body: String,
+    pub(crate) acceptance: Vec<String>,
+    pub(crate) depends_on: Vec<String>,
+    pub(crate) parallel_ok: bool,
+    pub(crate) priority: Priority,
+    pub(crate) run: Option<String>,
+    pub(crate) verify: Option<String>,
+    pub(crate) agent: Option<String>,
+    pub(crate) model: Option<String>,
+    pub(crate) reviewer: Option<String>,
+    pub(crate) reviewer_model: Option<String>,
+    pub(crate) merge_strategy: Option<MergeStrategy>,
+    pub(crate) review: Option<Review>,
+    pub(crate) retry: Option<u32>,
+    pub(crate) env: BTreeMap<String, String>,
+    pub(crate) context_files: Vec<String>,
+    pub(crate) paths: Vec<String>,
+    pub(crate) protect: Vec<String>,
+    pub(crate) allowed_tools: Vec<String>,
+    pub(crate) denied_tools: Vec<String>,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) created: Option<Timestamp>,
+    pub(crate) origin: Option<Origin>,
+}
+
+impl Task {
+    /// A task whose prompt is `body`. Fails if the id is unsafe as a file or branch name.
+    pub fn new(id: &str, body: impl Into<String>) -> Result<Self> {
+        Ok(Self::with_id(id.parse()?, body.into()))
+    }
+
+    /// A task with a new id made from its title, created now.
+    pub fn titled(title: &str, body: &str) -> Self {
+        let title = title.split_whitespace().collect::<Vec<_>>().join(" ");
+        let id = TaskId::like(&title, &uuid::Uuid::new_v4().to_string());
+        let body = format!("# {title}\n\n{body}").trim_end().to_owned();
+        Self { created: Some(Timestamp::now()), ..Self::with_id(id, body) }
+    }
+
+    pub(crate) fn with_id(id: TaskId, body: String) -> Self {
+        Self {
+            id,
+            title: None,
+            body,
+            acceptance: Vec::new(),
+            depends_on: Vec::new(),
+            parallel_ok: true,
+            priority: Priority::Normal,
+            run: None,
+            verify: None,
+            agent: None,
+            model: None,
+            reviewer: None,
+            reviewer_model: None,
+            merge_strategy: None,
+            review: None,
+            retry: None,
+            env: BTreeMap::new(),
+            context_files: Vec::new(),
+            paths: Vec::new(),
+            protect: Vec::new(),
+            allowed_tools: Vec::new(),
+            denied_tools: Vec::new(),
+            timeout: None,
+            created: None,
+            origin: None,
+        }
+    }
+
+    /// Its id.
+    pub fn id(&self) -> &TaskId {
+        &self.id
+    }
+
+    /// Its title: the one given, else the first line of its body, else its id.
+    pub fn title(&self) -> &str {
+        let title = self.title.as_deref().unwrap_or(&self.body);
+        let mut lines = title.lines().map(|line| line.trim_start_matches('#').trim());
+        let line = lines.find(|line| !line.is_empty()).unwrap_or(self.id.as_str());
+        &line[..line.floor_char_boundary(200)]
+    }
+
+    /// A digest of what it asks for within `scope`, and not of how or when it is to run. Commits and
+    /// records hold it, so it is a stored format.
+    pub(crate) fn fingerprint(&self, scope: &str) -> String {
+        let asked = (self.title(), self.body.trim(), &self.run, &self.acceptance);
+        let text = serde_json::json!([scope, self.id, self.created, asked]).to_string();
+        format!("{:.16}", crate::base::digest(text.as_bytes()))
+    }
+
+    pub(crate) fn path(&self) -> Option<&Path> {
+        self.origin.as_ref().map(|origin| origin.path.as_path())
+    }
+
+    /// Starts only once the task with this id is done.
+    pub fn after(mut self, id: impl Into<String>) -> Self {
+        self.depends_on.push(id.into());
+        self
+    }
+
+    /// With `false`, runs while no other task does.
+    pub fn parallel_ok(self, parallel_ok: bool) -> Self {
+        Self { parallel_ok, ..self }
+    }
+
+    /// Sets its rank among ready tasks.
+    pub fn priority(self, priority: Priority) -> Self {
+        Self { priority, ..self }
+    }
+
+    /// Runs this shell command in place of an agent.
+    pub fn run(self, command: impl Into<String>) -> Self {
+        Self { run: Some(command.into()), ..self }
+    }
+
+    /// Accepts a result only if this shell command succeeds on it.
+    pub fn verify(self, command: impl Into<String>) -> Self {
+        Self { verify: Some(command.into()), ..self }
+    }
+
+    /// Names the registered agent that does the work.
+    pub fn agent(self, name: impl Into<String>) -> Self {
+        Self { agent: Some(name.into()), ..self }
+    }
+
+    /// Names the model that the agent uses.
+    pub fn model(self, name: impl Into<String>) -> Self {
+        Self { model: Some(name.into()), ..self }
+    }
+
+    /// Says who lands the result.
+    pub fn merge_strategy(self, strategy: MergeStrategy) -> Self {
+        Self { merge_strategy: Some(strategy), ..self }
+    }
+
+    /// Has an agent review the result.
+    pub fn review(self, review: Review) -> Self {
+        Self { review: Some(review), ..self }
+    }
+
+    /// Adds a criterion that the result must meet.
+    pub fn acceptance(mut self, criterion: impl Into<String>) -> Self {
+        self.acceptance.push(criterion.into());
+        self
+    }
+
+    /// Allows this many attempts after the first.
+    pub fn retry(self, retries: u32) -> Self {
+        Self { retry: Some(retries), ..self }
+    }
+
+    /// Sets a variable for the agent and the checks.
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.env.insert(name.into(), value.into());
+        self
+    }
+
+    /// Puts a file of the project into the prompt.
+    pub fn context_file(mut self, path: impl Into<String>) -> Self {
+        self.context_files.push(path.into());
+        self
+    }
+
+    /// Declares a path or glob that the task will change. Tasks that overlap do not run together.
+    pub fn touches(mut self, path: impl Into<String>) -> Self {
+        self.paths.push(path.into());
+        self
+    }
+
+    /// Fails any attempt that changes a path matching this pattern, in `.gitignore` syntax.
+    pub fn protect(mut self, pattern: impl Into<String>) -> Self {
+        self.protect.push(pattern.into());
+        self
+    }
+
+    /// Allows the agent a tool, and from now on no tool that is not allowed.
+    pub fn allow_tool(mut self, name: impl Into<String>) -> Self {
+        self.allowed_tools.push(name.into());
+        self
+    }
+
+    /// Bars the agent from a tool.
+    pub fn deny_tool(mut self, name: impl Into<String>) -> Self {
+        self.denied_tools.push(name.into());
+        self
+    }
+
+    /// Limits how long its agent or its command may take in each attempt.
+    pub fn timeout(self, limit: Duration) -> Self {
+        Self { timeout: Some(limit), ..self }
+    }
+}

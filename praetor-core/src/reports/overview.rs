@@ -1,0 +1,263 @@
+//! The state of a source and of its live run, as any process can read it from the store.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use praetor_turn::Phase;
+use serde::Serialize;
+
+use super::describe_all;
+use crate::base::{Error, Result, format_instant};
+use crate::board::{Board, Shared, follow_ups};
+use crate::model::{Event, EventKind, Proposal, Spending, Status, TaskId};
+use crate::reports::TaskStatus;
+use crate::sources::Source;
+use crate::store::LockName;
+
+/// What the rate of tokens is averaged over.
+const WINDOW: Duration = Duration::from_secs(60);
+
+/// Where a source stands. It serializes as `praetor status --runtime --json`.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Overview {
+    /// Its run, if one is up.
+    pub runtime: Option<Live>,
+    /// How many tasks have each [label](TaskStatus::label).
+    pub counts: BTreeMap<&'static str, usize>,
+    /// The task that starts next, as far as can be told.
+    pub next: Option<TaskId>,
+    /// Those of its dependencies that are not done.
+    pub next_waits_for: Vec<TaskId>,
+    /// The agents that wait for a rate limit to end, and that time in RFC 3339.
+    pub parked: BTreeMap<String, String>,
+    /// What agents have asked, by task.
+    pub questions: BTreeMap<TaskId, String>,
+    /// The tasks that agents suggest.
+    pub proposals: Vec<Proposal>,
+    /// Every task, oldest first.
+    #[serde(skip)]
+    pub tasks: Vec<TaskStatus>,
+    /// What keeps other tasks out of a live run.
+    #[serde(skip)]
+    pub faults: Vec<Error>,
+}
+
+/// A run that is up.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Live {
+    /// The id of its process.
+    pub process: u32,
+    /// How long it has been up.
+    pub uptime_seconds: u64,
+    /// The commit that it started from, or last landed.
+    pub revision: Option<String>,
+    /// The level of its sandboxes.
+    pub sandbox: String,
+    /// Whether a person keeps it from starting tasks.
+    pub paused: bool,
+    /// How many sessions it may have.
+    pub max_sessions: u64,
+    /// Those that have a task, by name.
+    pub sessions: Vec<SessionStatus>,
+    /// The results that are being delivered, or are in line for that, first one first.
+    pub merge_queue: Vec<TaskId>,
+    /// Tokens sent and generated, over the last minute.
+    pub tokens_per_second: u64,
+    /// What it has spent.
+    pub spent: Spending,
+    /// The budget of the plan, or else of the run.
+    pub budget_usd: Option<f64>,
+}
+
+/// A session at work.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SessionStatus {
+    /// Its name.
+    pub name: String,
+    /// Its agent; `run` for a command.
+    pub agent: String,
+    /// Its task.
+    pub task: TaskId,
+    /// The phase of its turn; `setup` before that, `check` and `review` after.
+    pub phase: &'static str,
+    /// Tool calls that have no result yet.
+    pub pending_calls: u32,
+    /// How long the attempt has taken.
+    pub seconds: u64,
+}
+
+/// The event with which the source's live run began, and its place in the log.
+pub(crate) fn live_run(shared: &Shared, source: &Source) -> Result<Option<(i64, Event)>> {
+    Ok(shared.store.latest(source.name(), "run_started")?.filter(|(_, event)| {
+        matches!(&event.kind, EventKind::RunStarted { runner, .. }
+            if shared.store.is_held(LockName::Owner(&runner.id)))
+    }))
+}
+
+/// The tasks, and what a live run is doing with them.
+pub(crate) fn overview(shared: &Shared, source: &Source) -> Result<Overview> {
+    let (mut board, faults) = Board::load_sound(shared, source)?;
+    let runtime = live(&board)?;
+    if runtime.is_none() {
+        Error::gather(faults.clone())?;
+    }
+    let mut tasks = describe_all(&board, &source.settings(&shared.project, &shared.settings));
+    let (mut counts, mut questions) = (BTreeMap::new(), BTreeMap::new());
+    for task in &mut tasks {
+        *counts.entry(task.label()).or_default() += 1;
+        questions.extend(task.question.clone().map(|question| (task.id.clone(), question)));
+        match &runtime {
+            Some(live) if task.ready && live.paused => {
+                task.reason = Some("the run is paused".into())
+            }
+            Some(_) if task.ready && task.reason.is_none() => {
+                task.reason = Some("waits for a session".into())
+            }
+            _ => {}
+        }
+    }
+    let (next, next_waits_for) = next(&mut board).unzip();
+    Ok(Overview {
+        runtime,
+        counts,
+        next,
+        next_waits_for: next_waits_for.unwrap_or_default(),
+        parked: (shared.store.parked()?.into_iter())
+            .map(|(agent, until)| (agent, format_instant(until)))
+            .collect(),
+        questions,
+        proposals: follow_ups::open_proposals(shared, source)?,
+        tasks,
+        faults,
+    })
+}
+
+/// The scheduler's own choice, or else the task that has the least to wait for.
+fn next(board: &mut Board<'_>) -> Option<(TaskId, Vec<TaskId>)> {
+    for key in board.graph.keys() {
+        if board.entry(key).record.progress.question.is_some() {
+            board.graph.set(key, praetor_graph::State::Parked);
+        }
+    }
+    let chosen = board.graph.start_next(usize::MAX);
+    let open = |key| board.graph.dependencies(key).filter(|it| board.status(*it) != Status::Done);
+    let key = chosen.or_else(|| {
+        let pending = board.graph.keys().filter(|key| {
+            board.status(*key) == Status::Pending && board.graph.wait(*key).is_some()
+        });
+        pending
+            .min_by_key(|key| open(*key).filter(|it| board.status(*it) != Status::Running).count())
+    })?;
+    let id = |key| board.entry(key).task.id.clone();
+    Some((id(key), open(key).map(id).collect()))
+}
+
+fn live(board: &Board<'_>) -> Result<Option<Live>> {
+    let (store, source) = (&board.shared.store, board.source.name());
+    let Some((start, Event { time, kind: EventKind::RunStarted { process, limits, runner }, .. })) =
+        live_run(board.shared, board.source)?
+    else {
+        return Ok(None);
+    };
+    let (mut sessions, mut deliveries) = (Vec::new(), Vec::new());
+    for entry in board.graph.keys().map(|key| board.entry(key)) {
+        if entry.record.owner.as_ref() == Some(&runner.id) {
+            match activity(&entry.task.id, &store.events(source, entry.task.id.as_str())?) {
+                Activity::Attempt(session) => sessions.push(session),
+                Activity::Delivery(since) => deliveries.push((since, entry.task.id.clone())),
+                Activity::Between => {}
+            }
+        }
+    }
+    sessions.sort_by_key(|session| (session.name.len(), session.name.clone()));
+    deliveries.sort();
+    let spending = store.events_of_type(source, "spent", start)?;
+    let within = |span: Duration| {
+        let parts = spending.iter().filter_map(|(_, event)| match event.kind {
+            EventKind::Spent { usage, .. } if age(event.time) <= span => {
+                Some(Spending::from(usage))
+            }
+            _ => None,
+        });
+        parts.sum::<Spending>()
+    };
+    let landed = store.latest(source, "merged")?.and_then(|(place, event)| match event.kind {
+        EventKind::Merged { commit, .. } if place > start => Some(commit),
+        _ => None,
+    });
+    Ok(Some(Live {
+        process,
+        uptime_seconds: age(time).as_secs(),
+        revision: landed.or(runner.revision),
+        sandbox: runner.sandbox,
+        paused: store.is_paused(source)?,
+        max_sessions: runner.sessions,
+        sessions,
+        merge_queue: deliveries.into_iter().map(|(_, id)| id).collect(),
+        tokens_per_second: within(WINDOW).tokens() / age(time).min(WINDOW).as_secs().max(1),
+        spent: within(Duration::MAX),
+        budget_usd: Some(limits.plan_dollars).filter(|dollars| *dollars > 0.0),
+    }))
+}
+
+fn age(time: SystemTime) -> Duration {
+    time.elapsed().unwrap_or_default()
+}
+
+/// What a task is doing, going by its events.
+#[derive(Default)]
+pub(crate) enum Activity {
+    Attempt(SessionStatus),
+    Delivery(SystemTime),
+    #[default]
+    Between,
+}
+
+fn activity(task: &TaskId, events: &[Event]) -> Activity {
+    let mut now = Activity::Between;
+    events.iter().for_each(|event| now.advance(task, event));
+    now
+}
+
+impl Activity {
+    pub(crate) fn advance(&mut self, task: &TaskId, event: &Event) {
+        match (&event.kind, &mut *self) {
+            (EventKind::AttemptStarted { session, agent, .. }, _) => {
+                *self = Self::Attempt(SessionStatus {
+                    name: session.clone(),
+                    agent: agent.clone(),
+                    task: task.clone(),
+                    phase: "setup",
+                    pending_calls: 0,
+                    seconds: age(event.time).as_secs(),
+                })
+            }
+            (EventKind::Accepted { .. } | EventKind::Status { to: Status::Running, .. }, _) => {
+                *self = Self::Delivery(event.time)
+            }
+            (EventKind::Rejected(_) | EventKind::Status { .. }, _) => *self = Self::Between,
+            (kind, Self::Attempt(session)) => match kind {
+                EventKind::Phase { .. } if session.phase == "review" => {}
+                // A command has no phases that mean anything to a person.
+                EventKind::Phase { .. } if session.agent == "run" => {
+                    session.phase = Phase::Execute.name()
+                }
+                EventKind::Phase { phase } => session.phase = phase.name(),
+                EventKind::Imported { .. } => (session.phase, session.pending_calls) = ("check", 0),
+                EventKind::Prompted { role: crate::model::Role::Reviewer, agent, .. } => {
+                    (session.phase, session.agent) = ("review", agent.clone())
+                }
+                EventKind::Switched { to, .. } => session.agent = to.clone(),
+                EventKind::ToolCalled { .. } => session.pending_calls += 1,
+                EventKind::ToolReturned => {
+                    session.pending_calls = session.pending_calls.saturating_sub(1)
+                }
+                _ => {}
+            },
+            _ => {}
+        }
+    }
+}

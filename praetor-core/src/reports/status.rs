@@ -1,0 +1,213 @@
+//! What queries and commands give back.
+
+use std::collections::BTreeMap;
+
+use praetor_graph::{Key, Wait};
+use serde::Serialize;
+
+use crate::base::{format_time, parallel, text};
+use crate::board::Board;
+use crate::config::{Settings, keys};
+use crate::model::{
+    BUILDS_ON, CANNOT_STACK, Halt, MergeStrategy, Outcome, Priority, RATE_LIMITED, Review, Status,
+    TaskId,
+};
+
+/// A task and where it stands. It serializes as one element of `praetor status --json`.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TaskStatus {
+    /// Its id.
+    pub id: TaskId,
+    /// Its status.
+    pub status: Status,
+    /// The ids of the tasks that it waits for.
+    pub depends_on: Vec<String>,
+    /// Whether it may run beside others.
+    pub parallel_ok: bool,
+    /// Who lands its result.
+    pub merge_strategy: MergeStrategy,
+    /// The agent that it would get.
+    pub agent: String,
+    /// Its check.
+    pub verify: Option<String>,
+    /// How it is reviewed.
+    pub review: Review,
+    /// Attempts allowed after the first.
+    pub retry: u64,
+    /// Its rank among ready tasks.
+    pub priority: Priority,
+    /// Its variables.
+    pub env: BTreeMap<String, String>,
+    /// The files in its prompt.
+    pub context_files: Vec<String>,
+    /// When it was made, in RFC 3339.
+    pub created: Option<String>,
+    /// Whether it is pending with every dependency done.
+    pub ready: bool,
+    /// Its title.
+    #[serde(skip)]
+    pub title: String,
+    /// Why it failed or waits. The text may come from a task: see [`printable`](crate::printable).
+    #[serde(skip)]
+    pub reason: Option<String>,
+    /// What its agent has asked, while it waits for [`Runtime::answer`](crate::Runtime::answer).
+    #[serde(skip)]
+    pub question: Option<String>,
+    /// Why its waiting result needs [`Merge::accept_held`](crate::Merge::accept_held), if it does.
+    /// Each cause completes the words "it …".
+    #[serde(skip)]
+    pub held: Vec<String>,
+    /// How many attempts it has ever begun.
+    #[serde(skip)]
+    pub attempts: u32,
+    /// Whether it has a result of which no check was required: no `verify`, and no gate.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unchecked: bool,
+}
+
+impl TaskStatus {
+    /// Its status as people see it, with `ready` and `asking` told apart from `pending`.
+    #[doc(hidden)]
+    pub fn label(&self) -> &'static str {
+        match &self.question {
+            Some(_) => "asking",
+            None if self.ready => "ready",
+            None => self.status.name(),
+        }
+    }
+}
+
+/// How a run or a merge left its tasks.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Every task of the source after a run; the chosen ones after a merge.
+    pub tasks: Vec<TaskStatus>,
+    /// Whether it was asked to stop early.
+    pub interrupted: bool,
+    /// Why it left ready tasks undone, if it did, and the same in words.
+    pub halted: Option<(Halt, String)>,
+}
+
+impl Summary {
+    /// How a run or a merge left its tasks, if it went to its end and only the push failed.
+    pub fn before(error: &crate::base::Error) -> Option<&Self> {
+        error.attached()
+    }
+
+    pub(crate) fn outcome(&self) -> Outcome {
+        let any = |status| self.tasks.iter().any(|task| task.status == status);
+        match self.halted {
+            _ if self.tasks.iter().all(|task| task.status == Status::Done) => Outcome::Success,
+            Some((Halt::Budget | Halt::TimeLimit, _)) => Outcome::Canceled,
+            _ if self.interrupted => Outcome::Canceled,
+            _ if any(Status::Failed) && !any(Status::Done) => Outcome::Failed,
+            _ => Outcome::Partial,
+        }
+    }
+
+    /// Whether some task failed, is blocked, could not merge or could not start.
+    pub fn has_failures(&self) -> bool {
+        let failed = [Status::Failed, Status::Blocked, Status::MergeFailed];
+        self.halted.is_some() || self.tasks.iter().any(|task| failed.contains(&task.status))
+    }
+}
+
+pub(crate) fn describe_all(board: &Board<'_>, settings: &Settings) -> Vec<TaskStatus> {
+    parallel::map(&board.graph.keys().collect::<Vec<_>>(), |key| describe(board, *key, settings))
+}
+
+pub(crate) fn describe(board: &Board<'_>, key: Key, settings: &Settings) -> TaskStatus {
+    let (task, status) = (&board.entry(key).task, board.status(key));
+    let settings = settings.for_task(task);
+    let mut parents = board.graph.dependencies(key);
+    let asks = status == Status::Pending && board.entry(key).record.progress.question.is_some();
+    TaskStatus {
+        id: task.id.clone(),
+        status,
+        depends_on: task.depends_on.clone(),
+        parallel_ok: task.parallel_ok,
+        merge_strategy: settings.merge_strategy(),
+        agent: settings.agent().into(),
+        verify: task.verify.clone(),
+        review: settings.review(),
+        retry: settings.count(&keys::RETRY),
+        priority: task.priority,
+        env: task.env.clone(),
+        context_files: task.context_files.clone(),
+        created: task.created.map(format_time),
+        question: board.entry(key).record.progress.question.clone().filter(|_| asks),
+        ready: status == Status::Pending
+            && !asks
+            && parents.all(|parent| board.status(parent) == Status::Done),
+        title: task.title().into(),
+        reason: reason(board, key, status),
+        held: held(board, key, status),
+        attempts: board.entry(key).record.attempts,
+        unchecked: matches!(status, Status::Done | Status::PendingMerge | Status::MergeFailed)
+            && (board.entry(key).record.progress.candidate.as_ref())
+                .is_some_and(|result| result.unchecked && result.unchanged.is_none()),
+    }
+}
+
+fn held(board: &Board<'_>, key: Key, status: Status) -> Vec<String> {
+    match (status, &board.entry(key).record.progress.candidate) {
+        (Status::PendingMerge | Status::MergeFailed, Some(result)) => {
+            [&result.held[..], &result.held_at_delivery].concat()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn reason(board: &Board<'_>, key: Key, status: Status) -> Option<String> {
+    let entry = board.entry(key);
+    let parents = |matter: &dyn Fn(Status) -> bool| {
+        let parents = board.graph.dependencies(key).filter(|parent| matter(board.status(*parent)));
+        let named =
+            parents.map(|parent| format!("{} ({})", board.graph.id(parent), board.status(parent)));
+        Some(text::enumerate(named)).filter(|names| !names.is_empty())
+    };
+    let has_lapsed = |why: &String| {
+        let parked = |agent| {
+            let all = board.shared.store.parked();
+            all.map_or(true, |all| all.iter().any(|(name, _)| name == agent))
+        };
+        status == Status::Pending
+            && why.split_once(RATE_LIMITED).is_some_and(|(agent, _)| !parked(agent))
+    };
+    let stored = entry.record.reason.clone().filter(|why| !has_lapsed(why));
+    match (status, board.graph.wait(key)) {
+        (Status::Blocked, _) => {
+            Some(match parents(&|of| matches!(of, Status::Failed | Status::Blocked)) {
+                Some(names) => format!("needs {names}"),
+                None => "its file says so; `praetor reset` releases it".into(),
+            })
+        }
+        (Status::Pending, Some(Wait::Alone(other))) => {
+            Some(format!("waits for {}, which runs alone", board.graph.id(other)))
+        }
+        (Status::Pending, Some(Wait::Drain)) => Some("runs alone, once the others finish".into()),
+        (Status::Pending, _) => match parents(&|of| of != Status::Done) {
+            Some(names) => Some(match stored.filter(|why| why.starts_with(CANNOT_STACK)) {
+                Some(why) => format!("waits for {names}; it {why}"),
+                None => format!("waits for {names}"),
+            }),
+            None => stored.filter(|why| {
+                entry.record.status == Status::Pending && !why.starts_with(CANNOT_STACK)
+            }),
+        },
+        (Status::Running, _) if !board.is_live(entry) => {
+            Some("its runner is gone; the next run resumes it".into())
+        }
+        (Status::PendingMerge, _) => {
+            let is_unmerged = parents(&|of| of != Status::Done).is_some();
+            let stored = stored.filter(|why| is_unmerged || !why.starts_with(BUILDS_ON));
+            let stuck = parents(&|of| !matches!(of, Status::Done | Status::PendingMerge));
+            let stuck =
+                stuck.map(|names| format!("{BUILDS_ON} {names}, which must be merged first"));
+            stored.or(stuck).or_else(|| Some("waits for `praetor merge`".into()))
+        }
+        _ => stored,
+    }
+}

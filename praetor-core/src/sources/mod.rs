@@ -1,0 +1,129 @@
+//! Where tasks come from. Sources differ in data only; one workflow runs them all.
+
+pub(crate) mod plan;
+pub(crate) mod queue;
+
+pub use plan::Plan;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::base::{Error, Result};
+use crate::config::{Project, Settings};
+use crate::model::{Listed, Task, TaskId};
+
+pub(crate) const CYCLE_HINT: &str =
+    "each of these depends on the next; remove one of the dependencies";
+
+/// The most that one graph may have.
+pub(crate) const MAX_TASKS: usize = 200_000;
+
+/// A set of tasks that depend only on one another.
+#[derive(Clone, Debug)]
+pub struct Source {
+    name: String,
+    /// `None` for the queue, whose tasks are files.
+    tasks: Option<Arc<[Task]>>,
+    plan: Option<Plan>,
+}
+
+impl Source {
+    /// The Markdown files in `.praetor/tasks/`.
+    pub fn queue() -> Self {
+        Self { name: "queue".into(), tasks: None, plan: None }
+    }
+
+    /// Tasks made in code. Their progress is stored under `name`, which follows the rules for a
+    /// task's id, so running the same source again goes on where it stopped. There may be 200,000.
+    pub fn tasks(name: &str, tasks: impl IntoIterator<Item = Task>) -> Result<Self> {
+        let name = format!("tasks-{}", name.parse::<TaskId>()?);
+        let tasks: Arc<[_]> = tasks.into_iter().take(MAX_TASKS + 1).collect();
+        if tasks.len() > MAX_TASKS {
+            return Err(Error::invalid(format!(
+                "the source is over the limit of {MAX_TASKS} tasks"
+            ))
+            .with_hint("split it"));
+        }
+        Ok(Self { name, tasks: Some(tasks), plan: None })
+    }
+
+    /// A task that was given to [`Session::submit`](crate::Session::submit).
+    pub fn submitted(task: Task) -> Self {
+        Self { name: "submitted".into(), tasks: Some(Arc::new([task])), plan: None }
+    }
+
+    pub(crate) fn of_plan(plan: Plan) -> Self {
+        Self { name: format!("plan-{}", plan.slug()), tasks: Some(Arc::new([])), plan: Some(plan) }
+    }
+
+    /// The plan that it is the source of, if any.
+    #[doc(hidden)]
+    pub fn plan(&self) -> Option<&Plan> {
+        self.plan.as_ref()
+    }
+
+    /// What reports call it: a plan's slug, or else its name.
+    pub(crate) fn folder(&self) -> &str {
+        self.plan().map_or(&self.name, Plan::slug)
+    }
+
+    /// What the queue's commands call one of its tasks.
+    #[doc(hidden)]
+    pub fn qualify(&self, id: &TaskId) -> String {
+        self.plan().map_or_else(|| id.to_string(), |plan| format!("{}/{id}", plan.slug()))
+    }
+
+    /// Its key in the store, and a folder name for what belongs to it.
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The settings under which its tasks run.
+    pub(crate) fn settings(&self, project: &Project, base: &Settings) -> Settings {
+        self.plan().map_or_else(|| base.clone(), |plan| plan.settings(project, base))
+    }
+
+    pub(crate) fn load(&self, project: &Project) -> Result<Vec<Listed>> {
+        if let Some(plan) = &self.plan {
+            return Ok(plan.listed().to_vec());
+        }
+        let Some(tasks) = &self.tasks else { return queue::load(project) };
+        Ok(tasks.iter().cloned().map(Listed::pending).collect())
+    }
+
+    /// Where its tasks are files, if they are.
+    pub(crate) fn task_folder(&self, project: &Project) -> Option<PathBuf> {
+        self.tasks.is_none().then(|| project.file("tasks"))
+    }
+
+    pub(crate) fn is_submitted(&self) -> bool {
+        self.name == "submitted"
+    }
+
+    /// The lock that a runner holds. The queue's lies beside its files, so that runners with
+    /// different praetor homes exclude each other too.
+    pub(crate) fn lock_path(&self, project: &Project) -> PathBuf {
+        match self.tasks {
+            None => project.file("run.lock"),
+            Some(_) => project.state("locks").join(format!("{}.lock", self.name)),
+        }
+    }
+
+    pub(crate) fn branch(&self, id: &TaskId) -> String {
+        match self.tasks {
+            None => format!("praetor/{id}"),
+            Some(_) => format!("praetor-{}/{id}", self.name),
+        }
+    }
+
+    /// A task's path below `.praetor/logs/` or `.praetor/worktrees/`.
+    pub(crate) fn stem(&self, id: &TaskId) -> String {
+        match self.tasks {
+            None => id.to_string(),
+            Some(_) => format!("{}/{id}", self.name),
+        }
+    }
+
+    pub(crate) fn log_path(&self, project: &Project, id: &TaskId) -> PathBuf {
+        project.file("logs").join(format!("{}.log", self.stem(id)))
+    }
+}

@@ -1,0 +1,202 @@
+//! The task queue: one Markdown file for each task, in `.praetor/tasks/`.
+
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
+mod misplaced;
+mod status_line;
+mod task_file;
+
+use std::fmt::Write;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::base::{Cannot, Error, Result, files, format_time, parallel, text};
+use crate::config::{Project, prompts};
+use crate::model::{Listed, Priority, Status, Task};
+use crate::sources::MAX_TASKS;
+
+/// Creates whatever is missing of a queue.
+pub(crate) fn init(project: &Project) -> Result<()> {
+    files::create_folder(&project.file("tasks"))?;
+    project.create_folder()?;
+    let guide = project.root().join("CLAUDE.md");
+    let context = files::read_limited(&guide, text::TEXT_LIMIT)
+        .unwrap_or_else(|_| prompts::CONTEXT_PLACEHOLDER.into());
+    project.create_file("context.md", &context)?;
+    // Only the task queue of the same name reads this, but it must keep working on our folder.
+    project.create_file("state.json", b"{\"version\": 1, \"last_run\": null}\n")
+}
+
+/// Every task, oldest first, or every fault in every file.
+pub(crate) fn load(project: &Project) -> Result<Vec<Listed>> {
+    let (tasks, errors) = load_readable(project, |_| true)?;
+    Error::gather(errors).map(|()| tasks)
+}
+
+pub(crate) fn is_task_file(path: &Path) -> bool {
+    // Editors and file managers leave hidden files that end in `.md`.
+    let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    !hidden && path.extension().is_some_and(|end| end.eq_ignore_ascii_case("md"))
+}
+
+/// Of the files that are `wanted`, the tasks of those that can be read, and the faults of the rest.
+pub(crate) fn load_readable(
+    project: &Project,
+    wanted: impl Fn(&Path) -> bool,
+) -> Result<(Vec<Listed>, Vec<Error>)> {
+    let folder = project.file("tasks");
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(&folder).cannot_at("list", &folder)? {
+        let path = entry.cannot_at("list", &folder)?.path();
+        if is_task_file(&path) && wanted(&path) {
+            paths.push(path);
+        }
+    }
+    if paths.len() > MAX_TASKS {
+        let message =
+            format!("{} holds more than the limit of {MAX_TASKS} tasks", folder.display());
+        return Err(Error::invalid(message).with_hint("move finished tasks elsewhere"));
+    }
+    paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    let (mut tasks, mut errors) = (Vec::with_capacity(paths.len()), Vec::new());
+    for outcome in parallel::map(&paths, |path| task_file::read(path)) {
+        match outcome {
+            Ok(listed) => tasks.push(listed),
+            Err(error) => errors.push(error),
+        }
+    }
+    tasks.sort_by_cached_key(|listed| listed.task.created.unwrap_or(jiff::Timestamp::MAX));
+    Ok((tasks, errors))
+}
+
+pub(crate) fn read(path: &Path) -> Result<Listed> {
+    task_file::read(path)
+}
+
+impl Task {
+    /// A task from a JSON object with the keys of a task file, and the file's text as `body`.
+    pub fn from_json(object: &Value) -> Result<Self> {
+        from_json(object)
+    }
+}
+
+/// Reads an object as the task file that has its keys, so that both follow the same rules.
+fn from_json(object: &serde_json::Value) -> Result<Task> {
+    let keys = object.as_object().filter(|_| object["id"].is_string());
+    let keys = keys.ok_or_else(|| Error::invalid("a task is an object with an `id`"))?;
+    let mut source = String::from("---\n");
+    for (key, value) in keys.iter().filter(|(key, _)| *key != "body") {
+        if !task_file::KEYS.contains(&key.as_str()) || key == "status" {
+            let hint = text::suggest(key, task_file::KEYS);
+            return Err(Error::invalid(format!("a task cannot have `{key}`")).with_hint(hint));
+        }
+        let _ = writeln!(source, "{key}: {value}");
+    }
+    let body = object.get("body").map_or(Some(""), |body| body.as_str());
+    let body = body.ok_or_else(|| Error::invalid("a task's `body` must be text"))?;
+    match task_file::parse(&format!("{source}---\n\n{body}\n"), Path::new("")) {
+        Ok(listed) => Ok(Task { origin: None, ..Arc::unwrap_or_clone(listed.task) }),
+        // Without the place, which is in no file.
+        Err(fault) => {
+            Err(fault.hint().into_iter().fold(Error::invalid(fault.message()), Error::with_hint))
+        }
+    }
+}
+
+/// Writes `status` into a task's file if the file still says `expected`.
+/// Returns whether the file now says `status`.
+pub(crate) fn mirror(path: &Path, expected: Status, status: Status) -> Result<bool> {
+    let (source, encoding) = text::read_exact(path)?;
+    let current = task_file::parse(&source, path)?.status;
+    if current == status || current != expected {
+        return Ok(current == status);
+    }
+    let rewritten = status_line::rewrite(&source, path, status)?;
+    files::replace(path, &encoding.encode(&rewritten), true).map(|()| true)
+}
+
+/// Writes a new task's file.
+pub(crate) fn add(project: &Project, task: &Task) -> Result<PathBuf> {
+    let path = project.file("tasks").join(format!("{}.md", task.id));
+    if path.symlink_metadata().is_ok() {
+        return Err(Error::usage(format!("{} exists already", path.display())));
+    }
+    let source = render(task);
+    if source.len() as u64 > text::TEXT_LIMIT {
+        return Err(Error::invalid("the task is over the limit of 8 MiB"));
+    }
+    task_file::parse(&source, &path)?;
+    files::replace(&path, source.as_bytes(), true).map(|()| path)
+}
+
+/// Keys that the task leaves unset stay out, so that the settings still decide them.
+fn render(task: &Task) -> String {
+    let created = task.created.unwrap_or_else(jiff::Timestamp::now);
+    let fields = [
+        ("id", json!(task.id)),
+        ("status", json!(Status::Pending)),
+        ("created", json!(format_time(created))),
+        ("title", json!(task.title)),
+        ("depends_on", json!(task.depends_on)),
+        ("parallel_ok", json!((!task.parallel_ok).then_some(false))),
+        ("priority", json!(Some(task.priority).filter(|given| *given != Priority::Normal))),
+        ("agent", json!(task.agent)),
+        ("model", json!(task.model)),
+        ("run", json!(task.run)),
+        ("verify", json!(task.verify)),
+        ("acceptance", json!(task.acceptance)),
+        ("review", json!(task.review)),
+        ("retry", json!(task.retry)),
+        ("merge_strategy", json!(task.merge_strategy)),
+        ("env", json!(Some(&task.env).filter(|env| !env.is_empty()))),
+        ("context_files", json!(task.context_files)),
+        ("paths", json!(task.paths)),
+        ("protect", json!(task.protect)),
+        ("allowed_tools", json!(task.allowed_tools)),
+        ("denied_tools", json!(task.denied_tools)),
+        ("timeout", json!(task.timeout.map(|limit| format!("{}ms", limit.as_millis())))),
+    ];
+    let mut source = String::from("---\n");
+    for (key, value) in fields {
+        // JSON is YAML, so only text that no YAML version could misread loses its quotes.
+        let _ = match value.as_str() {
+            Some(text) if is_plain(text) => writeln!(source, "{key}: {text}"),
+            _ if value.is_null() || value == json!([]) => Ok(()),
+            _ => writeln!(source, "{key}: {value}"),
+        };
+    }
+    format!("{source}---\n\n{}\n", task.body)
+}
+
+fn is_plain(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || " -_./=".contains(c))
+        && !text.ends_with(' ')
+        && !text.eq_ignore_ascii_case("null")
+        && crate::config::switch(text).is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_written_task_reads_back_the_same(
+            text in r##"(null|off|---|[a-c0-9 :#'"\\!&*\[\]{}\n\t\r語\x7f\x{85}\x{2028}])*[a-c]"##,
+        ) {
+            let mut task = Task::titled("A title", "Text.").verify(&text).run(&text).retry(2);
+            task = task.env("NAME", &text).acceptance(&text).after("other").parallel_ok(false);
+            task.created = Some(jiff::Timestamp::UNIX_EPOCH);
+            let read = task_file::parse(&render(&task), Path::new("t.md")).unwrap().task;
+            prop_assert_eq!(Task { origin: None, ..Task::clone(&read) }, task);
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The event bus: an event reaches subscribers only once it is in the store.
+
+use std::time::SystemTime;
+
+use tokio::sync::mpsc;
+
+use super::{Durability, Record, Store};
+use crate::base::{Result, locked};
+use crate::model::{Event, EventKind};
+
+/// The events of a [`Runtime`](crate::Runtime), from the moment of subscribing.
+#[derive(Debug)]
+pub struct Events(mpsc::UnboundedReceiver<Event>);
+
+impl Events {
+    /// Waits for the next event; `None` once the runtime is gone.
+    pub async fn next(&mut self) -> Option<Event> {
+        self.0.recv().await
+    }
+
+    /// The next event, if one is waiting.
+    pub fn try_next(&mut self) -> Option<Event> {
+        self.0.try_recv().ok()
+    }
+}
+
+impl Store {
+    pub(crate) fn subscribe(&self) -> Events {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        locked(&self.subscribers).push(sender);
+        Events(receiver)
+    }
+
+    /// Commits events, with the task's new record if there is one, and only then tells subscribers.
+    pub(crate) fn commit(
+        &self,
+        source: &str,
+        task: Option<&str>,
+        record: Option<&Record>,
+        kinds: Vec<EventKind>,
+        durability: Durability,
+    ) -> Result<()> {
+        let time = SystemTime::now();
+        let events: Vec<_> = kinds
+            .into_iter()
+            .map(|kind| Event { time, task: task.map(Into::into), kind })
+            .collect();
+        // Held throughout, so that subscribers see the store's order.
+        let mut subscribers = locked(&self.subscribers);
+        self.append(source, task.zip(record), &events, durability)?;
+        events.iter().for_each(|event| tracing::info!(source, task, event = ?event.kind));
+        subscribers
+            .retain(|subscriber| events.iter().all(|event| subscriber.send(event.clone()).is_ok()));
+        Ok(())
+    }
+
+    /// Records an event that changes no state. If the store fails, the next change will say so.
+    pub(crate) fn emit(&self, source: &str, task: Option<&str>, kind: EventKind) {
+        if let Err(error) = self.commit(source, task, None, vec![kind], Durability::Deferred) {
+            tracing::warn!(%error, "an event was not stored");
+        }
+    }
+
+    pub(crate) fn notice(&self, source: &str, task: Option<&str>, message: String) {
+        self.emit(source, task, EventKind::Notice { message });
+    }
+
+    pub(crate) fn restore_and_say(&self) -> Result<()> {
+        self.restore().map(|what_happened| self.notice("", None, what_happened))
+    }
+}

@@ -1,0 +1,176 @@
+//! The parts of the user's tool settings that choose mirrors and versions. Those files also hold
+//! credentials, so a sandbox gets excerpts.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use praetor_sandbox::{Level, Mount};
+use toml_edit::{DocumentMut, Item, value};
+
+use super::supplies::Supplies;
+use crate::base::{Cannot, Error, Result, files};
+
+/// Variables that name a registry.
+const MIRRORS: &[&str] = &[
+    "COREPACK_NPM_REGISTRY",
+    "GOPROXY",
+    "NPM_CONFIG_REGISTRY",
+    "PIP_INDEX_URL",
+    "UV_DEFAULT_INDEX",
+    "UV_INDEX_URL",
+    "npm_config_registry",
+];
+
+/// The keys that say where one of cargo's sources or registries is.
+const CARGO_PLACES: &[&str] = &["directory", "index", "local-registry", "registry", "replace-with"];
+
+impl Supplies<'_> {
+    /// Writes the excerpts into `caches`, and points the tools at them.
+    pub(super) fn hand_on_settings(&mut self, caches: &Path, caches_inside: &Path) -> Result<()> {
+        let environment = self.project.environment();
+        let read = |path: Option<PathBuf>| fs::read_to_string(path?).ok();
+        let config = |variable, default| {
+            read(self.user_path(variable, default).map(|folder| folder.join("config.toml")))
+        };
+        let excerpts = [
+            ("cargo_home/config.toml", config("CARGO_HOME", ".cargo").and_then(cargo_excerpt)),
+            ("mise/config.toml", config("MISE_CONFIG_DIR", ".config/mise").and_then(mise_excerpt)),
+            ("npmrc", read(self.user_path("NPM_CONFIG_USERCONFIG", ".npmrc")).map(npm_excerpt)),
+        ];
+        for (name, text) in excerpts {
+            let (path, Some(text)) = (caches.join(name), text) else { continue };
+            files::create_folder(path.parent().unwrap_or(caches))?;
+            fs::write(&path, text).cannot_at("write", &path)?;
+        }
+        let pip_files = [
+            Some("/etc/pip.conf".into()),
+            environment.path("HOME").map(|home| home.join(".pip/pip.conf")),
+            self.user_path("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("pip/pip.conf")),
+            environment.path("PIP_CONFIG_FILE"),
+        ];
+        let mut vars = BTreeMap::<_, OsString>::new();
+        for text in pip_files.into_iter().filter_map(read) {
+            let indexes =
+                plain_pairs(&text).filter(|(key, _)| key.replace('_', "-") == "index-url");
+            vars.extend(indexes.map(|(_, url)| ("PIP_INDEX_URL", url.into())));
+        }
+        for name in MIRRORS {
+            let url = environment.var(name).filter(|url| url.to_str().is_some_and(is_plain));
+            vars.extend(url.map(|url| (*name, url.into())));
+        }
+        if caches.join("npmrc").exists() {
+            vars.insert("NPM_CONFIG_USERCONFIG", caches_inside.join("npmrc").into());
+        }
+        if self.vars.contains_key(&OsString::from("MISE_DATA_DIR")) {
+            vars.insert("MISE_CONFIG_DIR", caches_inside.join("mise").into());
+            vars.insert("MISE_TRUSTED_CONFIG_PATHS", self.inside.into());
+            vars.extend(self.inside.parent().map(|above| ("MISE_CEILING_PATHS", above.into())));
+        }
+        self.vars.extend(vars.into_iter().map(|(name, value)| (name.into(), value)));
+        Ok(())
+    }
+
+    /// Cargo obeys the settings of every folder above a project, and gives up on any that it can
+    /// see but not read. Without mounts, the home folder is usually among those.
+    pub(super) fn admit_cargo_settings_above(&mut self) -> Result<()> {
+        let above = self.folder.ancestors().skip(1).filter(|_| !self.level.remaps_paths());
+        let names = [".cargo/config.toml", ".cargo/config"];
+        for path in above.flat_map(|folder| names.map(|name| folder.join(name))) {
+            let Ok(text) = fs::read_to_string(&path) else { continue };
+            let lower = text.to_lowercase();
+            let signs = ["token", "secret", "password", "[env", "env."];
+            let is_harmless = !signs.iter().any(|sign| lower.contains(sign))
+                && text.lines().filter(|line| line.contains("://")).all(is_plain);
+            if self.level != Level::Off && !is_harmless {
+                return Err(Error::unavailable(format!(
+                    "at level {} cargo must read {}, which may hold a credential",
+                    self.level,
+                    path.display()
+                ))
+                .with_hint(
+                    "move tokens to credentials.toml, or set PRAETOR_HOME outside your home folder",
+                ));
+            }
+            self.mounts.push(Mount::read_only(&path));
+            // A folder that all projects share holds what was built from other trees.
+            let own = self.inside.join(self.project.prefix()).join("target");
+            for (key, variable) in
+                [("target-dir", "CARGO_TARGET_DIR"), ("build-dir", "CARGO_BUILD_BUILD_DIR")]
+            {
+                self.vars.extend(text.contains(key).then(|| (variable.into(), (&own).into())));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether a URL has no login, no query, and no part that looks like a token.
+fn is_plain(url: &str) -> bool {
+    let is_token = |part: &str| part.len() >= 16 && part.contains(|c: char| c.is_ascii_digit());
+    !url.contains(['@', '?']) && !url.split(['/', '.', ':']).any(is_token)
+}
+
+/// The `key = value` lines of an INI file whose value is plain.
+fn plain_pairs(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    let pairs = text.lines().filter_map(|line| line.split_once('='));
+    let pairs = pairs.filter_map(|(key, rest)| Some((key.trim(), rest.split_whitespace().next()?)));
+    pairs.filter(|(_, value)| is_plain(value))
+}
+
+fn npm_excerpt(text: String) -> String {
+    let names_registry =
+        |key: &str| key == "registry" || key.starts_with('@') && key.ends_with(":registry");
+    let pairs = plain_pairs(&text).filter(|(key, _)| names_registry(key));
+    pairs.map(|(key, url)| format!("{key}={url}\n")).collect()
+}
+
+fn entries(item: Option<&Item>) -> impl Iterator<Item = (&str, &Item)> {
+    item.and_then(Item::as_table_like).into_iter().flat_map(|table| table.iter())
+}
+
+fn cargo_excerpt(text: String) -> Option<String> {
+    let (whole, mut excerpt) = (text.parse::<DocumentMut>().ok()?, DocumentMut::new());
+    for table in ["source", "registries"] {
+        for (name, keys) in entries(whole.get(table)) {
+            for (key, place) in entries(Some(keys)).filter(|(key, _)| CARGO_PLACES.contains(key)) {
+                if let Some(place) = place.as_str().filter(|place| is_plain(place)) {
+                    excerpt[table][name][key] = value(place);
+                }
+            }
+        }
+    }
+    Some(excerpt.to_string())
+}
+
+fn mise_excerpt(text: String) -> Option<String> {
+    let (whole, mut excerpt) = (text.parse::<DocumentMut>().ok()?, DocumentMut::new());
+    for (tool, wanted) in entries(whole.get("tools")) {
+        let version = wanted.get("version").or(wanted.get(0)).unwrap_or(wanted);
+        if let Some(version) = version.as_str() {
+            excerpt["tools"][tool] = value(version);
+        }
+    }
+    Some(excerpt.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mirror_with_room_for_a_secret_is_left_out() {
+        let npmrc = "registry = https://npm.test/all/ ; canary\n@a:registry=https://u:canary@a.test
+            @b:registry=https://b.test/canary0123456789/\n@c:registry=https://c.test/?key=canary
+            @d:registry=https://d.test\n//d.test/:_authToken=canary\n#registry=canary";
+        assert_eq!(
+            npm_excerpt(npmrc.into()),
+            "registry=https://npm.test/all/\n@d:registry=https://d.test\n"
+        );
+        let cargo = "[registries.own] # canary\nindex = 'https://own.test' # canary
+            token = 'canary'\n[source]\nodd = 1\nother.registry = 'https://canary@other.test'";
+        let excerpt = cargo_excerpt(cargo.into()).unwrap();
+        assert!(excerpt.contains("own.test") && !excerpt.contains("canary"), "{excerpt}");
+    }
+}
