@@ -7,23 +7,23 @@
  * @property {"primary" | "danger"} [weight]
  * @property {string} question The dialog's heading.
  * @property {Child} explanation
- * @property {string} [asksFor] The label of a text that the person must write.
+ * @property {string} [textLabel] The label of a text that the person must write.
  * @property {(text: string) => ["act" | "merge", object]} request
- * @property {boolean} [stays] Whether the inbox stays on this item afterwards.
+ * @property {boolean} [keepsSelection] Whether the inbox stays on this item afterwards.
  */
 
 /** The commit that each diff had when it was opened. A merge approves that one, and no later one. @type {Map<string, string>} */
-const readCommits = new Map();
+const reviewedCommits = new Map();
 
 /** Whether a result has changed since its diff was opened. @param {Task} task */
 function isOutdated({ id, commit }) {
-  return Boolean(commit) && (readCommits.get(qualified(id)) ?? commit) !== commit;
+  return Boolean(commit) && (reviewedCommits.get(qualified(id)) ?? commit) !== commit;
 }
 
 /** @param {Task[]} tasks @returns {["merge", object]} */
-function mergeOrder(tasks, accept_held = false) {
+function mergeRequest(tasks, accept_held = false) {
   const seen = Object.fromEntries(tasks.map((task) => [task.id, task.attempts]));
-  const commits = Object.fromEntries(tasks.flatMap(({ id, commit }) => (commit ? [[id, readCommits.get(qualified(id)) ?? commit]] : [])));
+  const commits = Object.fromEntries(tasks.flatMap(({ id, commit }) => (commit ? [[id, reviewedCommits.get(qualified(id)) ?? commit]] : [])));
   return ["merge", { seen, commits, accept_held }];
 }
 
@@ -46,26 +46,26 @@ function taskActions(task) {
       label: is("merge_failed") ? "Merge again" : "Merge", key: "m", weight: "primary",
       question: `Merge ${id}?`,
       explanation: "praetor checks the merged result, and lands it only if that passes.",
-      request: () => mergeOrder([task]),
+      request: () => mergeRequest([task]),
     },
     waits && task.held.length > 0 && {
-      // Not the key of a plain merge, so that a habit cannot release it.
+      // A different key from a plain merge, so that nobody releases a held change out of habit.
       label: "Release and merge", key: "h", weight: "danger",
       question: `Release the held change of ${id}?`,
       explanation: ["A task may not make such a change alone. Release it only if you have read it.", heldCauses(task)],
-      request: () => mergeOrder([task], true),
+      request: () => mergeRequest([task], true),
     },
     waits && {
-      label: "Reject", key: "r", question: `Send ${id} back?`, asksFor: "What should change?",
+      label: "Reject", key: "r", question: `Send ${id} back?`, textLabel: "What should change?",
       explanation: "Its agent goes on from this result, with your comment.",
       request: act("reject"),
     },
     is("asking") && {
-      label: "Answer", key: "a", weight: "primary", question: `Answer ${id}`, asksFor: "Your answer",
+      label: "Answer", key: "a", weight: "primary", question: `Answer ${id}`, textLabel: "Your answer",
       explanation: task.question, request: act("answer"),
     },
     agent !== undefined && agent !== "run" && {
-      label: "Tell", key: "a", question: `Tell ${id}`, asksFor: "Your message", stays: true,
+      label: "Tell", key: "a", question: `Tell ${id}`, textLabel: "Your message", keepsSelection: true,
       explanation: "Its agent hears this before any result of it is accepted.",
       request: act("tell"),
     },
@@ -101,13 +101,13 @@ function proposalActions({ id, after }) {
 /** @param {Task[]} tasks @returns {Action} */
 function mergeAll(tasks) {
   return {
-    label: "Merge all", key: "M", weight: "primary", question: `Merge ${counted(tasks.length, "result")}?`,
+    label: "Merge all", key: "M", weight: "primary", question: `Merge ${plural(tasks.length, "result")}?`,
     explanation: "They are checked and landed one at a time, parents first. Held changes are not among them.",
-    request: () => mergeOrder(tasks), stays: true,
+    request: () => mergeRequest(tasks), keepsSelection: true,
   };
 }
 
-/** Those of what is chosen. */
+/** The actions for the selected task or proposal. */
 function offeredActions() {
   const [task, proposal] = [chosenTask(), chosenProposal()];
   return report ? [] : task ? taskActions(task) : proposal ? proposalActions(proposal) : [];
@@ -116,7 +116,7 @@ function offeredActions() {
 /** @param {Action} action @param {() => Action | undefined} current The same, as of the click. */
 function actionButton(action, current) {
   const attributes = { class: `button ${action.weight ?? ""}`, "aria-keyshortcuts": action.key };
-  return button([action.label, el("kbd", { "aria-hidden": "true" }, action.key)], () => propose(current()), attributes);
+  return button([action.label, el("kbd", { "aria-hidden": "true" }, action.key)], () => confirmAction(current()), attributes);
 }
 
 /** @param {string} title @param {Child[]} children */
@@ -128,20 +128,20 @@ function openDialog(title, ...children) {
 }
 
 /** Every action is confirmed, so that neither a stray key nor a row that has moved can take one. @param {Action} [action] */
-function propose(action) {
+function confirmAction(action) {
   if (!action) return;
   const { plan } = state.route;
-  const text = el("textarea", { rows: 4, required: true, autofocus: true, "aria-label": action.asksFor, placeholder: action.asksFor });
-  const hint = el("kbd", { "aria-hidden": "true" }, action.asksFor ? "Ctrl ↵" : "↵");
-  const confirm = el("button", { class: `button ${action.weight ?? "primary"}`, autofocus: !action.asksFor }, action.label, hint);
+  const text = el("textarea", { rows: 4, required: true, autofocus: true, "aria-label": action.textLabel, placeholder: action.textLabel });
+  const hint = el("kbd", { "aria-hidden": "true" }, action.textLabel ? "Ctrl ↵" : "↵");
+  const confirm = el("button", { class: `button ${action.weight ?? "primary"}`, autofocus: !action.textLabel }, action.label, hint);
   const problem = el("div", { role: "alert" });
   const buttons = el("div", "buttons", button("Back", () => dialog.close()), confirm);
-  const form = el("form", {}, el("div", "explanation", action.explanation), action.asksFor && text, problem, buttons);
+  const form = el("form", {}, el("div", "explanation", action.explanation), action.textLabel && text, problem, buttons);
   const dialog = openDialog(action.question, form);
   text.addEventListener("keydown", (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit());
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    if (confirm.disabled || (action.asksFor && !text.value.trim())) return;
+    if (confirm.disabled || (action.textLabel && !text.value.trim())) return;
     confirm.disabled = true;
     const [[name, body], next] = [action.request(text.value.trim()), inbox.next()];
     const outcome = await send(name, plan, body);
@@ -150,14 +150,14 @@ function propose(action) {
     if (isFault(outcome)) return void draw(problem, outcome, () => faultNote(outcome));
     dialog.close();
     if (outcome.message) toast({ message: outcome.message });
-    if (state.route.view === "inbox" && !action.stays) go(next);
+    if (state.route.view === "inbox" && !action.keepsSelection) go(next);
     refresh();
   });
 }
 
 const toasts = el("div", { class: "toasts", role: "status" });
 
-/** Good news goes by itself. Bad news waits to be read. @param {Outcome} outcome */
+/** Shows a message. A success disappears by itself; an error stays until it is closed. @param {Outcome} outcome */
 function toast(outcome) {
   const close = button(icon("close"), () => note.remove(), { class: "button quiet", "aria-label": "Close" });
   const note = fill(isFault(outcome) ? faultNote(outcome) : callout("done", "done", outcome.message), {}, close);

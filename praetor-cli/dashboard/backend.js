@@ -3,7 +3,7 @@
 /** @type {Written | null} */
 const report = JSON.parse(document.getElementById("report")?.textContent ?? "null");
 
-/** Not a cookie, which the browser would send to every other port of this host too. */
+/** The token is not kept in a cookie, which the browser would send to every other port of this host too. */
 const token = report ? "" : takeToken();
 
 /** Moves the token out of the address bar, where a shared screen would show it. */
@@ -50,7 +50,7 @@ async function request(address, body) {
  * @param {Name} name
  * @param {{id?: string, run?: string | null}} about
  */
-async function ask(name, about = {}) {
+async function query(name, about = {}) {
   /** @type {Record<string, unknown> | undefined} */
   const written = report ? { ...report, ...(about.id ? report.tasks[about.id] : {}) } : undefined;
   const answer = written ? written[name] : await request(addressOf(name, { plan: state.route.plan, ...about }));
@@ -70,13 +70,13 @@ async function send(name, plan, body) {
 let changes;
 
 /**
- * Calls `hear` whenever there may be news. A hidden page does not listen, since a browser has only
+ * Calls `onChange` whenever there may be news. A hidden page does not listen, since a browser has only
  * a few connections for each server.
- * @param {() => void} hear
+ * @param {() => void} onChange
  */
-function listen(hear) {
+function listen(onChange) {
   changes?.close();
   if (report || document.hidden) return;
   changes = new EventSource(addressOf("changes", { plan: state.route.plan, token }));
-  changes.onmessage = changes.onerror = hear;
+  changes.onmessage = changes.onerror = onChange;
 }

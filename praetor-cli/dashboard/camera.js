@@ -4,7 +4,7 @@ class Camera {
   x = 0;
   y = 0;
   scale = 1;
-  /** Whether it still follows the size of what it shows. A person's first move ends that. */
+  /** Whether the view refits when its contents change. The first pan or zoom turns this off. */
   isFitted = true;
   /** @type {Size} */
   world = { width: 1, height: 1 };
@@ -62,7 +62,7 @@ class Camera {
     this.move(moved("x"), moved("y"), scale);
   }
 
-  /** Leaves no more empty space at an edge than it must. @param {Box} box @param {number} scale */
+  /** Centres a box, but keeps the empty space at the edges small. @param {Box} box @param {number} scale */
   centre(box, scale) {
     /** @type {(room: number, middle: number, length: number) => number} */
     const offset = (room, middle, length) => {

@@ -12,7 +12,7 @@ interface Task {
   question: string | null;
   held: string[];
   attempts: number;
-  /** That of a result which waits for a merge. */
+  /** The commit of a result that waits for a merge. */
   commit: string | null;
   unchecked: boolean;
   depends_on: string[];
@@ -154,7 +154,7 @@ interface Written {
   tasks: Record<string, { [Name in keyof TaskAnswers]: TaskAnswers[Name] | Fault }>;
 }
 
-// The page's own.
+// Types that only the page uses.
 
 /** What is shown. It is kept in the address. */
 interface Route {

@@ -15,7 +15,7 @@ function unquoted(name) {
   return new TextDecoder().decode(new Uint8Array(bytes));
 }
 
-/** Every line of a file's contents has a prefix, so none can pass for a heading. @param {string} text */
+/** Every line of a file's contents has a prefix, so none can be mistaken for a heading. @param {string} text */
 function parseDiff(text) {
   /** @type {FileChange[]} */
   const files = [];
@@ -71,7 +71,7 @@ function fileView(file, isHeld, isOpen) {
   const showMore = () => {
     more.remove();
     const rows = file.lines.slice(shown, (shown += LINES_AT_ONCE)).map(lineView);
-    more.textContent = `Show more: ${counted(file.lines.length - shown, "line")} left`;
+    more.textContent = `Show more: ${plural(file.lines.length - shown, "line")} left`;
     fill(lines, {}, rows, shown < file.lines.length && more);
   };
   const more = button("", showMore, { class: "button more" });
@@ -85,7 +85,7 @@ function fileView(file, isHeld, isOpen) {
 
 /** @param {Excerpt} diff @param {Task} task */
 function diffView({ text, left_out }, task) {
-  // A cause ends in a list of files or folders.
+  // Each reason for a hold ends in a list of files or folders.
   const isHeld = (/** @type {FileChange} */ { path }) =>
     task.held.some((cause) => {
       const names = cause.replace(/ and \d+ more$/, "");
@@ -95,10 +95,10 @@ function diffView({ text, left_out }, task) {
   const sum = (/** @type {"added" | "removed"} */ kind) => files.reduce((total, file) => total + file[kind], 0);
   let room = LINES_AT_ONCE;
   const fits = (/** @type {FileChange} */ file) => room > 0 && (room -= file.lines.length + 1) < LINES_AT_ONCE;
-  const cut = `This is not the whole change: ${counted(left_out, "byte")} are left out. \`praetor diff ${qualified(task.id)}\` shows all of it.`;
+  const cut = `This is not the whole change: ${plural(left_out, "byte")} are left out. \`praetor diff ${qualified(task.id)}\` shows all of it.`;
   return [
-    left_out > 0 && callout("held", "held", prose(cut)),
-    text ? el("p", "summary", counted(files.length, "file"), tally({ added: sum("added"), removed: sum("removed") })) : !left_out && el("p", "summary", "It changes no file."),
+    left_out > 0 && callout("held", "held", withCodeSpans(cut)),
+    text ? el("p", "summary", plural(files.length, "file"), tally({ added: sum("added"), removed: sum("removed") })) : !left_out && el("p", "summary", "It changes no file."),
     files.map((file) => fileView(file, isHeld(file), fits(file))),
   ];
 }

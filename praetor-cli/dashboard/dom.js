@@ -3,7 +3,7 @@
 /** Control codes, and the characters that are invisible or reorder what is around them. */
 const HIDDEN = /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ufeff]/g;
 
-/** Spells those out, as the terminal does. @param {string} text */
+/** Writes hidden characters as escapes, as the terminal does. @param {string} text */
 function visible(text) {
   return text.replace(HIDDEN, (character) => {
     const code = character.charCodeAt(0).toString(16);
@@ -69,7 +69,7 @@ function draw(element, inputs, contents) {
   return true;
 }
 
-/** Elements that last for as long as their keys are listed. */
+/** A list of rows that reuses each element while its key stays in the list. */
 class Rows {
   /** @type {Map<string, HTMLElement>} */
   known = new Map();
@@ -134,12 +134,12 @@ function button(label, click, attributes = {}) {
  * @param {string} title
  * @param {string} advice
  */
-function blank(shape, title, advice) {
-  return el("div", "blank", icon(shape), el("h2", {}, title), el("p", {}, prose(advice)));
+function emptyState(shape, title, advice) {
+  return el("div", "blank", icon(shape), el("h2", {}, title), el("p", {}, withCodeSpans(advice)));
 }
 
 /** praetor's own messages put commands in backticks. @param {string} text */
-function prose(text) {
+function withCodeSpans(text) {
   return text.split(/`([^`\n]+)`/).map((part, n) => (n % 2 ? el("code", {}, part) : part));
 }
 
@@ -154,5 +154,5 @@ function callout(tone, shape, ...children) {
 
 /** @param {Fault} fault */
 function faultNote({ error, hint, place }) {
-  return callout("failed", "failed", el("strong", {}, prose(error)), place && el("p", {}, el("code", {}, place)), hint && el("p", {}, prose(hint)));
+  return callout("failed", "failed", el("strong", {}, withCodeSpans(error)), place && el("p", {}, el("code", {}, place)), hint && el("p", {}, withCodeSpans(hint)));
 }

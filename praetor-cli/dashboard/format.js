@@ -1,7 +1,7 @@
 // Words for statuses, times and money.
 
-/** Each look that a task can have, in the order of a task's life. */
-const LOOKS = /** @type {const} */ ({
+/** Each status that the page shows, with its word and icon, in the order of a task's life. */
+const DISPLAY_STATUSES = /** @type {const} */ ({
   done: { word: "Done", shape: "done" },
   pending_merge: { word: "To merge", shape: "merge" },
   held: { word: "Held", shape: "held" },
@@ -15,23 +15,23 @@ const LOOKS = /** @type {const} */ ({
   cancelled: { word: "Cancelled", shape: "cancelled" },
 });
 
-/** @typedef {keyof typeof LOOKS} Look */
+/** @typedef {keyof typeof DISPLAY_STATUSES} DisplayStatus */
 
-/** @type {(task: Task) => Look} */
-const lookOf = (task) => (task.status === "pending_merge" && task.held.length ? "held" : task.status);
+/** @type {(task: Task) => DisplayStatus} */
+const displayStatusOf = (task) => (task.status === "pending_merge" && task.held.length ? "held" : task.status);
 
-/** @param {Look} look */
+/** @param {DisplayStatus} look */
 function chip(look) {
-  return el("span", { class: "chip", "data-tone": look }, icon(LOOKS[look].shape), LOOKS[look].word);
+  return el("span", { class: "chip", "data-tone": look }, icon(DISPLAY_STATUSES[look].shape), DISPLAY_STATUSES[look].word);
 }
 
 /** What a task is doing, or why it is not. @param {Task} task @param {Status} status */
-function why(task, { runtime, merges }) {
+function taskReason(task, { runtime, merges }) {
   const session = runtime?.sessions.find((it) => it.task === task.id);
   if (session) return `${session.phase} · ${session.name} · ${duration(session.seconds * 1000, true)}`;
   if (runtime?.merge_queue.includes(task.id) || merges?.open.includes(task.id)) return "in the merge queue";
-  if (lookOf(task) === "held") return task.held.join("; ");
-  // The page has a button for that.
+  if (displayStatusOf(task) === "held") return task.held.join("; ");
+  // The page has a merge button, so the hint to run a command is left out.
   if (task.reason === "waits for `praetor merge`") return "passed, and waits for your merge";
   if (task.status === "ready" && !runtime) return task.reason ?? "starts with the next run";
   return task.question ?? task.reason?.replaceAll("(pending_merge)", "(to merge)").replaceAll(" (pending)", "") ?? "";
@@ -49,7 +49,7 @@ function duration(millis, inWholeSeconds = false) {
 }
 
 /** @param {string} time In RFC 3339. */
-function moment(time) {
+function formatTime(time) {
   return new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 }
 
@@ -58,18 +58,18 @@ function dollars(micros) {
   return `$${(micros / 1e6).toFixed(micros > 0 && micros < 1e4 ? 4 : 2)}`;
 }
 
-/** An unknown price is not a price of nothing. @param {Spending} spent */
+/** Formats a cost. An unknown price is never shown as zero. @param {Spending} spent */
 function cost({ cost_micros, unpriced_tokens }) {
   const unpriced = `${unpriced_tokens.toLocaleString()} unpriced tokens`;
   return [cost_micros !== null && dollars(cost_micros), unpriced_tokens > 0 && unpriced].filter(Boolean).join(" + ");
 }
 
 /** @param {number} count @param {string} noun */
-function counted(count, noun) {
+function plural(count, noun) {
   return `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-/** What commands call a task. @param {string} id */
+/** A task's name on the command line, which for a plan's task is `slug/id`. @param {string} id */
 function qualified(id) {
   return state.status?.plan ? `${state.status.plan}/${id}` : id;
 }

@@ -5,7 +5,7 @@ const CARD = { width: 216, height: 66 };
 /** Below this scale a card is only a colour. */
 const READABLE = 0.42;
 
-/** Past these, a drawing tells nothing, or takes too long to make. */
+/** Limits beyond which a graph is unreadable, or too slow to lay out. */
 const MOST_CARDS = 3000;
 const LAYOUT_MILLIS = 30_000;
 
@@ -85,18 +85,18 @@ const graph = (() => {
     else if (card) camera.isFitted = false;
   }
 
-  /** The whole, unless it is a thread, or has few cards that would be too small to read. Then the work at hand. */
-  function frameIt() {
+  /** Fits the whole graph into view. If that makes it too small to read, centres the current task. */
+  function frameGraph() {
     const busy = lit.find((task) => task.status === "running") ?? lit.find((task) => task.status !== "done") ?? lit[0];
     const card = busy && boxOf(busy.id);
-    const isPoor = camera.whole < (drawn.ids.length < 60 ? READABLE : 0.03);
-    if (card && isPoor) camera.centre(card, 0.8);
+    const isTooSmall = camera.whole < (drawn.ids.length < 60 ? READABLE : 0.03);
+    if (card && isTooSmall) camera.centre(card, 0.8);
     else camera.fit();
     camera.isFitted = true;
     reveal();
   }
 
-  new ResizeObserver(() => frame.clientWidth && (camera.isFitted ? frameIt() : reveal())).observe(frame);
+  new ResizeObserver(() => frame.clientWidth && (camera.isFitted ? frameGraph() : reveal())).observe(frame);
 
   /** @param {Task[]} tasks @param {string} source */
   function layOut(tasks, source) {
@@ -115,7 +115,7 @@ const graph = (() => {
       drawn = { key, ids: layout ? ids : [], layout };
       camera.world = layout ?? CARD;
       render();
-      if (camera.isFitted || isNew) frameIt();
+      if (camera.isFitted || isNew) frameGraph();
     });
   }
 
@@ -140,24 +140,24 @@ const graph = (() => {
   function update(status) {
     const tasks = status.tasks.filter((task) => !options.hidesDone || task.status !== "done");
     layOut(tasks, status.plan ?? "");
-    // One task is no path.
+    // A critical path of a single task is not highlighted.
     const path = status.critical_path.length > 1 ? status.critical_path : [];
     const onPath = new Set(path);
     const placed = drawn.ids.flatMap((id, n) => {
       const [task, place] = [state.tasks.get(id), drawn.layout?.places[n]];
-      return task && place ? [{ task, place, isLit: isWanted(task) && (!options.onlyCritical || !path.length || onPath.has(id)) }] : [];
+      return task && place ? [{ task, place, isLit: matchesFilter(task) && (!options.onlyCritical || !path.length || onPath.has(id)) }] : [];
     });
     lit = placed.filter((it) => it.isLit).sort((a, b) => a.place.x - b.place.x || a.place.y - b.place.y).map((it) => it.task);
     rows.show(placed.map(({ task, place, isLit }) => ({
       key: task.id,
       make: () => button(null, () => go(choiceOf(task)), { class: "card", "data-id": task.id, tabindex: -1 }),
       update(card) {
-        const [look, reason] = [lookOf(task), why(task, status).replaceAll("`", "")];
+        const [look, reason] = [displayStatusOf(task), taskReason(task, status).replaceAll("`", "")];
         const marks = { "data-tone": look, "data-dim": !isLit, "data-critical": onPath.has(task.id), "aria-current": task.id === state.route.task };
         draw(card, [task.title, reason, place, marks], () => {
-          fill(card, { ...marks, title: [task.title, `${task.id}: ${LOOKS[look].word}`, reason].join("\n").trim() });
+          fill(card, { ...marks, title: [task.title, `${task.id}: ${DISPLAY_STATUSES[look].word}`, reason].join("\n").trim() });
           card.style.translate = `${place.x}px ${place.y}px`;
-          return [icon(LOOKS[look].shape), el("strong", {}, task.title), el("span", {}, el("b", {}, LOOKS[look].word), reason && ` · ${reason}`)];
+          return [icon(DISPLAY_STATUSES[look].shape), el("strong", {}, task.title), el("span", {}, el("b", {}, DISPLAY_STATUSES[look].word), reason && ` · ${reason}`)];
         });
       },
     })));
@@ -169,8 +169,8 @@ const graph = (() => {
     const isBusy = drawn.key !== wanted.key;
     draw(notice, [placed.length > 0, isBusy, tasks.length, status.tasks.length], () => {
       if (placed.length) return null;
-      if (!tasks.length) return status.tasks.length ? blank("done", "Every task is done", "They are hidden.") : noTasks();
-      return isBusy ? blank("running", `Laying out ${counted(tasks.length, "task")}`, "") : blank("note", "This graph is too large to draw", "Hide what is done, or look under Tasks. `praetor graph --format dot` exports it.");
+      if (!tasks.length) return status.tasks.length ? emptyState("done", "Every task is done", "They are hidden.") : noTasks();
+      return isBusy ? emptyState("running", `Laying out ${plural(tasks.length, "task")}`, "") : emptyState("note", "This graph is too large to draw", "Hide what is done, or look under Tasks. `praetor graph --format dot` exports it.");
     });
   }
 

@@ -8,7 +8,7 @@ const header = (() => {
   const strip = el("div", "strip", counts, spent, bar);
   const root = el("header", {}, el("div", "top", brand, source, links, run, pause, help), strip, alerts);
   const [linkRows, countRows] = [new Rows(links), new Rows(counts)];
-  /** The last that the server named, so that a broken plan can still be left. */
+  /** The sources from the last good answer, so that a person can switch away from a broken plan. */
   let sources = { project: "", plan: "", all: /** @type {string[]} */ ([]) };
 
   function sourceView() {
@@ -21,11 +21,11 @@ const header = (() => {
 
   /** @param {Status} status @returns {[string, string]} */
   function runState({ runtime, merges }) {
-    if (report) return ["pending", `Report of ${moment(report.written)}`];
+    if (report) return ["pending", `Report of ${formatTime(report.written)}`];
     if (state.fault) return ["failed", "Out of date"];
     const merging = merges?.open.length ? `Merging ${merges.open.length}` : "";
     if (!runtime) return merging ? ["running", merging] : ["pending", "No run is up"];
-    const busy = `${runtime.sessions.length} of ${counted(runtime.max_sessions, "session")}`;
+    const busy = `${runtime.sessions.length} of ${plural(runtime.max_sessions, "session")}`;
     const words = [runtime.paused ? "Paused" : "Live", busy, merging].filter(Boolean).join(" · ");
     return [runtime.paused ? "pending_merge" : "done", words];
   }
@@ -39,8 +39,8 @@ const header = (() => {
 
   /** @param {Status} status */
   function showCounts({ tasks }) {
-    const looks = /** @type {Look[]} */ (Object.keys(LOOKS));
-    const tallies = looks.map((look) => ({ look, count: tasks.filter((task) => lookOf(task) === look).length }));
+    const looks = /** @type {DisplayStatus[]} */ (Object.keys(DISPLAY_STATUSES));
+    const tallies = looks.map((look) => ({ look, count: tasks.filter((task) => displayStatusOf(task) === look).length }));
     const shown = tallies.filter(({ look, count }) => count || look === state.filter.look);
     strip.hidden = !tasks.length;
     draw(bar, shown, () => shown.map(({ look, count }) => {
@@ -48,7 +48,7 @@ const header = (() => {
       part.style.flexGrow = String(count);
       return part;
     }));
-    const choose = (/** @type {Look} */ look) => {
+    const choose = (/** @type {DisplayStatus} */ look) => {
       const isFiltered = state.route.view === "graph" || state.route.view === "tasks";
       filter({ look: isFiltered && state.filter.look === look ? "" : look });
       if (!isFiltered) go({ view: "tasks", task: "", proposal: "" });
@@ -58,7 +58,7 @@ const header = (() => {
       make: () => button(null, () => choose(look), { class: "counter", "data-tone": look }),
       update(row) {
         fill(row, { "aria-pressed": String(state.filter.look === look) });
-        draw(row, count, () => [icon(LOOKS[look].shape), el("b", {}, count.toLocaleString()), ` ${LOOKS[look].word.toLowerCase()}`]);
+        draw(row, count, () => [icon(DISPLAY_STATUSES[look].shape), el("b", {}, count.toLocaleString()), ` ${DISPLAY_STATUSES[look].word.toLowerCase()}`]);
       },
     })));
   }
@@ -81,7 +81,7 @@ const header = (() => {
     const faults = [...(state.fault ? [state.fault] : []), ...(status?.faults.slice(0, 3) ?? [])];
     draw(alerts, [faults, status?.parked], () => [
       faults.map(faultNote),
-      Object.entries(status?.parked ?? {}).map(([agent, until]) => callout("pending_merge", "note", `${agent} is rate limited until ${moment(until)}.`)),
+      Object.entries(status?.parked ?? {}).map(([agent, until]) => callout("pending_merge", "note", `${agent} is rate limited until ${formatTime(until)}.`)),
     ]);
     run.hidden = pause.hidden = strip.hidden = !status;
     if (!status) return;

@@ -1,6 +1,6 @@
-// What needs a person.
+// The inbox: tasks and proposals that wait for a person.
 
-/** What holds other work up comes first. @type {[Look[], string][]} */
+/** The inbox's groups. Those that hold other work up come first. @type {[DisplayStatus[], string][]} */
 const INBOX_GROUPS = [
   [["asking"], "Questions"],
   [["held"], "Held changes"],
@@ -13,11 +13,11 @@ const INBOX_GROUPS = [
 /** @param {Status} status @returns {{title: string, items: Item[]}[]} */
 function inboxOf(status) {
   const groups = INBOX_GROUPS.map(([looks, title]) => {
-    const tasks = status.tasks.filter((task) => looks.includes(lookOf(task)) && !status.merges?.open.includes(task.id));
+    const tasks = status.tasks.filter((task) => looks.includes(displayStatusOf(task)) && !status.merges?.open.includes(task.id));
     const items = tasks.map((task) => {
-      const [tone, reason] = [lookOf(task), why(task, status)];
+      const [tone, reason] = [displayStatusOf(task), taskReason(task, status)];
       const line = task.reason === "waits for `praetor merge`" ? task.id : reason || task.id;
-      return { task: task.id, proposal: "", title: task.title, line, tone, shape: LOOKS[tone].shape };
+      return { task: task.id, proposal: "", title: task.title, line, tone, shape: DISPLAY_STATUSES[tone].shape };
     });
     return { title, items };
   });
@@ -38,7 +38,7 @@ const inbox = (() => {
 
   function mergeEverything() {
     const open = state.status?.merges?.open;
-    const tasks = state.status?.tasks.filter((task) => lookOf(task) === "pending_merge" && !open?.includes(task.id)) ?? [];
+    const tasks = state.status?.tasks.filter((task) => displayStatusOf(task) === "pending_merge" && !open?.includes(task.id)) ?? [];
     return tasks.length && !report ? mergeAll(tasks) : undefined;
   }
 
@@ -64,8 +64,8 @@ const inbox = (() => {
       return [{ key: title, make: () => el("div", "group"), update: (/** @type {HTMLElement} */ row) => void draw(row, items.length, contents) }, ...items.map(row)];
     }));
     const left = status.tasks.filter((task) => task.status !== "done" && task.status !== "cancelled").length;
-    const advice = !left ? "Every task is finished." : status.runtime || status.merges?.open.length ? "Results, questions and failures appear here as they come." : `\`${status.plan ? `praetor plan run ${status.plan}` : "praetor run"}\` goes on with the ${counted(left, "open task")}.`;
-    draw(empty, [items.length > 0, status.tasks.length > 0, advice], () => !items.length && (status.tasks.length ? blank("done", "Nothing needs you", advice) : noTasks()));
+    const advice = !left ? "Every task is finished." : status.runtime || status.merges?.open.length ? "Results, questions and failures appear here as they come." : `\`${status.plan ? `praetor plan run ${status.plan}` : "praetor run"}\` goes on with the ${plural(left, "open task")}.`;
+    draw(empty, [items.length > 0, status.tasks.length > 0, advice], () => !items.length && (status.tasks.length ? emptyState("done", "Nothing needs you", advice) : noTasks()));
   }
 
   /** Where to go once what is chosen has been dealt with. */
@@ -75,9 +75,9 @@ const inbox = (() => {
   }
 
   const reveal = () => list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
-  return { title: "Inbox", root, update, order: () => items, reveal, next, keys: { M: () => propose(mergeEverything()) } };
+  return { title: "Inbox", root, update, order: () => items, reveal, next, keys: { M: () => confirmAction(mergeEverything()) } };
 })();
 
 function noTasks() {
-  return blank("proposed", "No tasks yet", '`praetor add --title "…"` writes one, and `praetor run` works on it.');
+  return emptyState("proposed", "No tasks yet", '`praetor add --title "…"` writes one, and `praetor run` works on it.');
 }

@@ -16,7 +16,7 @@ function showKeys() {
   const dialog = openDialog("Keys", lists, el("div", "buttons", button("Close", () => dialog.close())));
 }
 
-/** Chooses the next thing of the view, or the one before. @param {1 | -1} direction */
+/** Selects the next or the previous item of the view. @param {1 | -1} direction */
 function step(direction) {
   const order = currentView().order();
   const place = order.findIndex(isChosen);
@@ -30,10 +30,10 @@ function startSearch() {
 }
 
 /** @param {KeyboardEvent} event */
-function pressed(event) {
+function onKeyDown(event) {
   const { key, target } = event;
   const isTyping = target instanceof Element && target.closest("input, textarea, select");
-  // A key that is held down must not confirm what it has just proposed.
+  // A key that is held down must not confirm the dialog that it has just opened.
   if (event.repeat && key === "Enter" && !isTyping) event.preventDefault();
   if (isTyping || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
   /** @type {Record<string, () => void>} */
@@ -45,7 +45,7 @@ function pressed(event) {
     Escape: () => (panel.root.hidden ? filter({ look: "", words: "" }) : go({ task: "", proposal: "" })),
     ...Object.fromEntries(Object.keys(VIEWS).map((view, n) => [n + 1, () => showView(view)])),
     ...Object.fromEntries(TAB_NAMES.map((tab) => [TABS[tab].key, () => panel.choose(tab)])),
-    ...Object.fromEntries(offeredActions().map((action) => [action.key, () => propose(action)])),
+    ...Object.fromEntries(offeredActions().map((action) => [action.key, () => confirmAction(action)])),
     ...currentView().keys,
   };
   if (!Object.hasOwn(keys, key)) return;

@@ -4,10 +4,10 @@
 const ROWS_AT_ONCE = 300;
 
 /** @param {Task} task */
-function isWanted(task) {
+function matchesFilter(task) {
   const { look, words } = state.filter;
   const text = words ? `${task.id} ${task.title}`.toLowerCase() : "";
-  return (!look || lookOf(task) === look) && words.toLowerCase().split(" ").every((word) => text.includes(word));
+  return (!look || displayStatusOf(task) === look) && words.toLowerCase().split(" ").every((word) => text.includes(word));
 }
 
 /** @param {Task} task @returns {Choice} */
@@ -40,23 +40,23 @@ const list = (() => {
 
   /** @param {Status} status */
   function update(status) {
-    tasks = status.tasks.filter(isWanted);
+    tasks = status.tasks.filter(matchesFilter);
     box.value = state.filter.words;
     const shown = tasks.filter((task, n) => n < limit || task.id === state.route.task);
-    draw(found, [tasks.length, status.tasks.length], () => `${tasks.length < status.tasks.length ? `${tasks.length.toLocaleString()} of ` : ""}${counted(status.tasks.length, "task")}`);
+    draw(found, [tasks.length, status.tasks.length], () => `${tasks.length < status.tasks.length ? `${tasks.length.toLocaleString()} of ` : ""}${plural(status.tasks.length, "task")}`);
     rows.show(shown.map((task) => ({
       key: task.id,
       make: () => button(null, () => go(choiceOf(task)), { class: "row", "data-id": task.id }),
       update(row) {
-        const [look, reason] = [lookOf(task), why(task, status)];
+        const [look, reason] = [displayStatusOf(task), taskReason(task, status)];
         fill(row, { "aria-current": task.id === state.route.task });
         draw(row, [task.title, look, reason], () => [chip(look), el("strong", {}, task.title), el("code", {}, task.id), el("span", "why", reason.replaceAll("`", ""))]);
       },
     })));
     const left = tasks.length - shown.length;
     draw(end, [left, !tasks.length, !status.tasks.length], () => {
-      if (!tasks.length) return status.tasks.length ? blank("pending", "No task matches", "Change the words, or the status above.") : noTasks();
-      return left > 0 && button(`Show more: ${counted(left, "task")} left`, showMore, { class: "button more" });
+      if (!tasks.length) return status.tasks.length ? emptyState("pending", "No task matches", "Change the words, or the status above.") : noTasks();
+      return left > 0 && button(`Show more: ${plural(left, "task")} left`, showMore, { class: "button more" });
     });
   }
 

@@ -1,4 +1,4 @@
-// What the page knows, what it shows of that, and when it asks again.
+// The page's state, its routing, and polling the server.
 
 /** @type {Record<string, View>} */
 const VIEWS = { inbox, graph, timeline, tasks: list };
@@ -11,7 +11,7 @@ const state = {
   tasks: new Map(),
   /** Why the status could not be had at the last try. @type {Fault | undefined} */
   fault: undefined,
-  filter: { look: /** @type {Look | ""} */ (""), words: "" },
+  filter: { look: /** @type {DisplayStatus | ""} */ (""), words: "" },
 };
 
 const stage = el("div", "stage-area");
@@ -35,14 +35,14 @@ function routeInAddress() {
 function go(change, how) {
   const route = { ...state.route, ...change };
   const given = Object.entries(route).flatMap(([name, value]) => (value || (name === "plan" && value === "") ? [[name, value]] : []));
-  // Stepping through tasks leaves no trail, but on a phone, Back closes the details.
+  // Stepping through tasks adds no history entries, but on a phone, Back closes the details.
   const isNewPlace = route.view !== state.route.view || route.plan !== state.route.plan || (panel.root.hidden && !isWide());
   history[how ?? (isNewPlace ? "pushState" : "replaceState")](null, "", `#${new URLSearchParams(given)}`);
-  arrive(route);
+  applyRoute(route);
 }
 
 /** @param {Route} route */
-function arrive(route) {
+function applyRoute(route) {
   const isOtherSource = route.plan !== state.route.plan;
   state.route = route;
   if (isOtherSource) {
@@ -85,51 +85,51 @@ function render() {
   view.update(status);
 }
 
-/** The number of the last ending of a merge that was shown. @type {number | undefined} */
-let lastEnding;
+/** The number of the last merge outcome that was shown. @type {number | undefined} */
+let lastMergeOutcome;
 
 /** @param {Status} status */
 function receive(status) {
   const hadItems = state.status && inboxOf(state.status).length > 0;
   Object.assign(state, { status, tasks: new Map(status.tasks.map((task) => [task.id, task])), fault: undefined });
   const endings = status.merges?.endings ?? [];
-  const news = endings.filter(({ number }) => number > (lastEnding ?? Infinity));
+  const news = endings.filter(({ number }) => number > (lastMergeOutcome ?? Infinity));
   news.forEach(toast);
   if (news.some(isFault)) panel.reread();
-  lastEnding = endings.at(-1)?.number ?? 0;
+  lastMergeOutcome = endings.at(-1)?.number ?? 0;
   if (!state.route.view) go({ view: inboxOf(status).length ? "inbox" : "graph" }, "replaceState");
   render();
   if (!hadItems) openFirstItem();
 }
 
-const asking = { isBusy: false, isDue: false, timer: 0 };
+const polling = { isBusy: false, isDue: false, timer: 0 };
 
 /** Asks for everything that is shown. Calls that come meanwhile lead to one more round. */
 async function refresh() {
-  if (asking.isBusy) return void (asking.isDue = true);
-  clearTimeout(asking.timer);
-  Object.assign(asking, { isBusy: true, isDue: false });
+  if (polling.isBusy) return void (polling.isDue = true);
+  clearTimeout(polling.timer);
+  Object.assign(polling, { isBusy: true, isDue: false });
   const [began, { plan }] = [performance.now(), state.route];
   try {
-    const status = await ask("status");
+    const status = await query("status");
     if (plan !== state.route.plan) return;
     if (isFault(status)) return void ((state.fault = status), render());
     receive(status);
     await Promise.all([panel.load(), currentView().load?.()]);
   } finally {
-    // With very many tasks, asking must not take the machine from the run.
+    // With very many tasks, polling must not slow the run down.
     await new Promise((resume) => setTimeout(resume, Math.min(5000, Math.max(100, performance.now() - began))));
-    asking.isBusy = false;
+    polling.isBusy = false;
     // No event tells of a log that grows, a run that is killed, or a rate limit that ends.
     const isWorking = state.status?.tasks.some((task) => task.status === "running");
-    const rest = asking.isDue ? 0 : isWorking ? 700 : state.status?.runtime || state.fault ? 5000 : 60_000;
-    if (!report && !document.hidden) asking.timer = setTimeout(refresh, rest);
+    const rest = polling.isDue ? 0 : isWorking ? 700 : state.status?.runtime || state.fault ? 5000 : 60_000;
+    if (!report && !document.hidden) polling.timer = setTimeout(refresh, rest);
   }
 }
 
 document.body.append(header.root, main, toasts);
-addEventListener("keydown", pressed);
-addEventListener("popstate", () => arrive({ ...routeInAddress(), view: routeInAddress().view || state.route.view }));
+addEventListener("keydown", onKeyDown);
+addEventListener("popstate", () => applyRoute({ ...routeInAddress(), view: routeInAddress().view || state.route.view }));
 document.addEventListener("visibilitychange", () => listen(refresh));
 render();
 listen(refresh);

@@ -11,7 +11,7 @@ const TABS = /** @type {const} */ ({
 
 const TAB_NAMES = /** @type {Tab[]} */ (Object.keys(TABS));
 
-/** What a person most likely came for. @type {(task: Task) => Tab} */
+/** The tab to open first, by the task's status. @type {(task: Task) => Tab} */
 function firstTab({ status }) {
   if (status === "pending_merge" || status === "done") return "diff";
   if (status === "failed" || status === "merge_failed") return "attempts";
@@ -39,7 +39,7 @@ function evidence(steps) {
 
 /** @param {Step} step @param {Step | undefined} before */
 function stepView(step, before) {
-  const time = el("time", { datetime: step.time, title: moment(step.time) }, new Date(step.time).toLocaleTimeString());
+  const time = el("time", { datetime: step.time, title: formatTime(step.time) }, new Date(step.time).toLocaleTimeString());
   /** @type {(tone: string, shape: keyof typeof ICONS, title: Child, ...more: Child[]) => HTMLElement} */
   const item = (tone, shape, title, ...more) =>
     el("li", { "data-tone": tone }, icon(shape), el("div", {}, el("div", "step", el("strong", {}, title), time), more));
@@ -62,12 +62,12 @@ function stepView(step, before) {
     case "rejected": {
       const isRepeated = before?.type === "checked" && before.output === step.output;
       const hints = step.hints.map((hint) => el("p", {}, `Hint: ${hint}`));
-      return item("failed", "blocked", step.step === "person" ? "Sent back by a person" : "Rejected", el("p", {}, prose(step.reason)), hints, !isRepeated && output(step.output));
+      return item("failed", "blocked", step.step === "person" ? "Sent back by a person" : "Rejected", el("p", {}, withCodeSpans(step.reason)), hints, !isRepeated && output(step.output));
     }
     case "merged":
       return item("done", "merge", `Landed on ${step.branch}`, el("p", {}, el("code", {}, step.commit.slice(0, 10))));
     default:
-      return item("pending", "note", "Note", el("p", {}, prose(step.message)));
+      return item("pending", "note", "Note", el("p", {}, withCodeSpans(step.message)));
   }
 }
 
@@ -83,7 +83,7 @@ function promptView({ body, acceptance, run, verify }) {
   ];
 }
 
-/** The looks of its lines are only a help to the eye: an agent can print any of them. @param {string[]} lines */
+/** Styles a log's lines. A style proves nothing, since an agent can print any line. @param {string[]} lines */
 function logLines(lines) {
   return lines.map((line) => el("div", line.startsWith("praetor: ") ? "own" : line.startsWith("> ") ? "call" : {}, line));
 }
@@ -106,8 +106,8 @@ const panel = (() => {
   /** @param {string} id */
   function link(id) {
     const task = state.tasks.get(id);
-    const look = task ? lookOf(task) : "pending";
-    return button([icon(LOOKS[look].shape), id], () => go({ task: id, proposal: "" }), { class: "link", "data-tone": look, disabled: !task });
+    const look = task ? displayStatusOf(task) : "pending";
+    return button([icon(DISPLAY_STATUSES[look].shape), id], () => go({ task: id, proposal: "" }), { class: "link", "data-tone": look, disabled: !task });
   }
 
   /** @param {Status} status */
@@ -117,8 +117,8 @@ const panel = (() => {
     root.hidden = !task && !proposal;
     tabs.hidden = !task;
     if (key !== shown.key) {
-      // Whoever opens a task anew reads it as it is now.
-      if (task) readCommits.delete(qualified(task.id));
+      // Reopening a task forgets which commit was reviewed before.
+      if (task) reviewedCommits.delete(qualified(task.id));
       shown = { key, tab: task ? firstTab(task) : "prompt", answers: {}, stage: "" };
       root.scrollTop = 0;
     }
@@ -138,15 +138,15 @@ const panel = (() => {
     const stage = `${task.attempts} ${task.status} ${task.commit}`;
     // The diff of an earlier commit must not stand beside the button that merges this one.
     if (stage !== shown.stage) shown = { ...shown, stage, answers: { ...shown.answers, diff: undefined } };
-    if (!task.commit) readCommits.delete(qualified(task.id));
+    if (!task.commit) reviewedCommits.delete(qualified(task.id));
     const history = isFault(shown.answers.task) ? undefined : shown.answers.task;
-    const [look, reason] = [lookOf(task), why(task, status)];
+    const [look, reason] = [displayStatusOf(task), taskReason(task, status)];
     draw(head, [task.title, look], () => heading(task.title, chip(look)));
     const parents = task.depends_on.map((id) => state.tasks.get(id)?.status);
     draw(facts, [task.id, task.attempts, task.depends_on, parents, history?.spent, history?.agent, history?.branch], () => [
       el("code", {}, task.id),
       history && !history.run && el("span", {}, history.agent),
-      task.attempts > 0 && el("span", {}, counted(task.attempts, "attempt")),
+      task.attempts > 0 && el("span", {}, plural(task.attempts, "attempt")),
       history && cost(history.spent) && el("span", {}, cost(history.spent)),
       history?.branch && el("span", {}, "on ", el("code", {}, history.branch)),
       parents.length > 0 && el("span", {}, "after ", task.depends_on.slice(0, 8).map(link), parents.length > 8 && `and ${parents.length - 8} more`),
@@ -155,9 +155,9 @@ const panel = (() => {
     const hasMoved = isOutdated(task);
     draw(notes, [look, reason, task.held, task.reason, task.unchecked, hasMoved, history?.events], () => [
       hasMoved && callout("held", "held", el("p", {}, "It has changed since you opened its diff. Read it again before you merge it.")),
-      task.unchecked && callout("held", "note", el("p", {}, prose("Nothing checked this result: it has no `verify`, and no gate is required."))),
+      task.unchecked && callout("held", "note", el("p", {}, withCodeSpans("Nothing checked this result: it has no `verify`, and no gate is required."))),
       task.held.length > 0 && callout("held", "held", el("strong", {}, "Held for a person to read"), heldCauses(task)),
-      reason && !isPlain && reason !== task.held.join("; ") && callout(look, LOOKS[look].shape, el("p", {}, prose(reason))),
+      reason && !isPlain && reason !== task.held.join("; ") && callout(look, DISPLAY_STATUSES[look].shape, el("p", {}, withCodeSpans(reason))),
       history && el("div", "evidence", evidence(history.events)),
     ]);
     if (!tabs.children.length) fill(tabs, {}, TAB_NAMES.map((tab) => button(TABS[tab].title, () => choose(tab), { class: "tab", role: "tab" })));
@@ -170,7 +170,7 @@ const panel = (() => {
     const { key, tab, answers } = shown;
     /** @type {<T>(answer: T | Fault | undefined, view: (answer: T) => Child, inputs?: unknown) => boolean} */
     const show = (answer, view, inputs = answer) =>
-      draw(body, [key, tab, inputs], () => (!answer ? el("p", "summary", "Loading…") : isFault(answer) ? callout("pending", "note", el("p", {}, prose(answer.error)), answer.hint && el("p", {}, prose(answer.hint))) : view(answer)));
+      draw(body, [key, tab, inputs], () => (!answer ? el("p", "summary", "Loading…") : isFault(answer) ? callout("pending", "note", el("p", {}, withCodeSpans(answer.error)), answer.hint && el("p", {}, withCodeSpans(answer.hint))) : view(answer)));
     if (tab === "diff") show(answers.diff, (diff) => diffView(diff, task), [isFault(answers.diff) || !answers.diff ? answers.diff : shown.stage, task.held]);
     if (tab === "prompt") show(answers.task, promptView);
     if (tab === "attempts") {
@@ -182,7 +182,7 @@ const panel = (() => {
     const start = (/** @type {Excerpt} */ { text, left_out }) => {
       drawn = { text: "", lines: el("div", { class: "log", role: "log", "aria-live": "off" }) };
       const cut = left_out > 0 && `This is the end of the log. \`praetor logs ${qualified(task.id)}\` prints all of it.`;
-      return text ? [cut && el("p", "summary", prose(cut)), drawn.lines] : el("p", "summary", "Nothing was printed yet.");
+      return text ? [cut && el("p", "summary", withCodeSpans(cut)), drawn.lines] : el("p", "summary", "Nothing was printed yet.");
     };
     show(answers.log, start, log ? [!log.text, !log.left_out] : answers.log);
     if (!log || log.text === drawn.text) return;
@@ -208,19 +208,19 @@ const panel = (() => {
     const [task, { tab, answers }, turn] = [chosenTask(), shown, ++asked];
     if (!task) return;
     const about = { id: task.id };
-    // A result that has been drawn does not change within its stage.
+    // The diff is fetched again only when the task's attempt, status or commit changes.
     const needsDiff = tab === "diff" && (!answers.diff || isFault(answers.diff));
-    const [history, log, diff] = await Promise.all([ask("task", about), tab === "log" ? ask("log", about) : answers.log, needsDiff ? ask("diff", about) : answers.diff]);
+    const [history, log, diff] = await Promise.all([query("task", about), tab === "log" ? query("log", about) : answers.log, needsDiff ? query("diff", about) : answers.diff]);
     if (turn !== asked || answers !== shown.answers) return;
     Object.assign(answers, { task: history, log, diff });
-    if (diff && !isFault(diff) && task.commit && !readCommits.has(qualified(task.id))) readCommits.set(qualified(task.id), diff.commit);
+    if (diff && !isFault(diff) && task.commit && !reviewedCommits.has(qualified(task.id))) reviewedCommits.set(qualified(task.id), diff.commit);
     render();
   }
 
-  /** Takes the diff that is open as read anew, once a merge of an earlier one has been refused. */
+  /** Reloads the open diff, after a merge was refused because the result had changed. */
   function reread() {
     const task = chosenTask();
-    if (task) readCommits.delete(qualified(task.id));
+    if (task) reviewedCommits.delete(qualified(task.id));
     shown.answers.diff = undefined;
   }
 

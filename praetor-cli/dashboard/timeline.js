@@ -47,7 +47,7 @@ function attemptsOf(stretches) {
   return attempts;
 }
 
-/** Round times between two others. @param {number} from @param {number} to @param {number} most */
+/** Round times for the axis's ticks, between `from` and `to`. @param {number} from @param {number} to @param {number} most */
 function ticks(from, to, most) {
   const steps = [0.01, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200].map((seconds) => seconds * 1000);
   const step = steps.find((it) => (to - from) / it <= most) ?? Math.ceil((to - from) / most / 864e5) * 864e5;
@@ -65,20 +65,20 @@ function runFigures(run) {
   const total = run.cost.at(-1)?.[1] ?? 0;
   /** @type {(name: string, value: string, note: string) => HTMLElement} */
   const figure = (name, value, note) => el("div", "figure", el("span", {}, name), el("strong", {}, value), el("span", {}, note));
-  const tokens = counted(run.spent.input_tokens + run.spent.output_tokens, "token");
+  const tokens = plural(run.spent.input_tokens + run.spent.output_tokens, "token");
   return [
-    figure(run.live ? "Running for" : "Took", duration(run.millis), `from ${moment(run.began)}`),
-    figure("Sessions busy", percent(busy, run.millis * Math.max(run.max_sessions, run.sessions.length)), `of ${counted(run.max_sessions, "session")}`),
+    figure(run.live ? "Running for" : "Took", duration(run.millis), `from ${formatTime(run.began)}`),
+    figure("Sessions busy", percent(busy, run.millis * Math.max(run.max_sessions, run.sessions.length)), `of ${plural(run.max_sessions, "session")}`),
     attempt && figure("Longest attempt", duration(attempt.to - attempt.from), attempt.task),
     wait && figure("Longest wait to merge", duration(wait.to - wait.from), wait.task),
-    (total > 0 || cost(run.spent)) && figure("Cost", total ? dollars(total) : "unknown", run.spent.unpriced_tokens ? counted(run.spent.unpriced_tokens, "unpriced token") : run.budget_usd ? `${percent(total, run.budget_usd * 1e6)} of ${dollars(run.budget_usd * 1e6)}` : tokens),
+    (total > 0 || cost(run.spent)) && figure("Cost", total ? dollars(total) : "unknown", run.spent.unpriced_tokens ? plural(run.spent.unpriced_tokens, "unpriced token") : run.budget_usd ? `${percent(total, run.budget_usd * 1e6)} of ${dollars(run.budget_usd * 1e6)}` : tokens),
   ];
 }
 
 /** @type {View} */
 const timeline = (() => {
   const [picker, figures, legend, chart, tip, empty] = [el("span"), el("div", "figures"), el("div", "legend"), el("div", "chart"), el("div", { class: "tip", hidden: true }), el("div", "fill")];
-  const [brush, zoomOut] = [el("div", { class: "brush", hidden: true }), button("Whole run", () => look())];
+  const [brush, zoomOut] = [el("div", { class: "brush", hidden: true }), button("Whole run", () => zoomTo())];
   const plot = el("div", "plot", chart, brush);
   const content = el("div", "scroll", figures, legend, plot);
   const toolbar = el("div", "toolbar", picker, el("span", "summary", "Drag across the lanes to zoom in"), zoomOut);
@@ -94,7 +94,7 @@ const timeline = (() => {
   const current = () => (known.key === keyNow() && !isFault(known.answer) && known.answer) || undefined;
 
   /** @param {[number, number]} [range] */
-  function look(range) {
+  function zoomTo(range) {
     zoomed = range;
     render();
   }
@@ -123,7 +123,7 @@ const timeline = (() => {
         svg("text", { y: LANE.top + 20 }, note),
         svg("rect", { class: "idle", x: left, y: LANE.top, width: Math.max(0, width - left - 4), height: LANE.bar }),
         Object.keys(PHASES).map((phase) => bars(own.filter((it) => it.phase === phase), `phase-${phase}`, LANE.top, LANE.bar)),
-        // Results wait side by side, so the end of one wait is no pause in the line.
+        // Results wait side by side, so no gap is drawn where one wait ends.
         bars(ends.filter((it) => it.phase !== "queued" && x(it.to) - left > 2 && attempts.length < width / 12), "gap", LANE.top, LANE.bar),
         bars(ends.filter((it) => it.failed), "check-failed", LANE.top - 3, LANE.bar + 3, 3),
         [false, true].map((failed) => bars(inSight(checks).filter((it) => it.failed === failed), failed ? "check-failed" : "check-passed", LANE.top + LANE.bar + 2, 3, 3)),
@@ -153,7 +153,7 @@ const timeline = (() => {
       svg("path", { class: "tick", d: `M${x(time)} 4V${height - 4}` }),
       x(time) < width - 56 && svg("text", { x: x(time) + 5, y: 14 }, duration(time)),
     ]);
-    return svg("svg", { width, height, role: "img", "aria-label": `What ${counted(run.sessions.length, "session")} did over ${duration(run.millis)}` }, axis, lanes.map(laneView), hasCost ? costView(end + 8) : null);
+    return svg("svg", { width, height, role: "img", "aria-label": `What ${plural(run.sessions.length, "session")} did over ${duration(run.millis)}` }, axis, lanes.map(laneView), hasCost ? costView(end + 8) : null);
   }
 
   /** @param {MouseEvent} event */
@@ -191,7 +191,7 @@ const timeline = (() => {
     [dragged, brush.hidden] = [undefined, true];
     if (!start) return;
     const [from, to] = [Math.max(0, Math.min(start.time, time)), Math.min(current()?.millis ?? 0, Math.max(start.time, time))];
-    if (Math.abs(x - start.x) > 8 && to - from >= 10) look([from, to]);
+    if (Math.abs(x - start.x) > 8 && to - from >= 10) zoomTo([from, to]);
     else if (stretch) go({ task: stretch.task, proposal: "" });
   });
   plot.addEventListener("pointercancel", () => ([dragged, brush.hidden] = [undefined, true]));
@@ -202,7 +202,7 @@ const timeline = (() => {
   function runPicker({ run, runs }) {
     const name = (/** @type {string} */ id) => `Run ${runs.indexOf(id) + 1} of ${runs.length}`;
     if (report || runs.length < 2) return el("strong", { title: run }, name(run));
-    const when = (/** @type {string} */ id) => moment(id.replace(/^(....)(..)(..)-(..)(..)(..).*/, "$1-$2-$3T$4:$5:$6Z"));
+    const when = (/** @type {string} */ id) => formatTime(id.replace(/^(....)(..)(..)-(..)(..)(..).*/, "$1-$2-$3T$4:$5:$6Z"));
     const choices = runs.slice(-200).toReversed().map((id, n) => el("option", { value: n ? id : "", selected: id === run }, `${name(id)} · ${when(id)}`));
     const select = el("select", { "aria-label": "Run", change: () => go({ run: select.value }) }, choices);
     return select;
@@ -211,7 +211,7 @@ const timeline = (() => {
   function update() {
     const [run, answer] = [current(), known.key === keyNow() ? known.answer : undefined];
     content.hidden = toolbar.hidden = !run;
-    draw(empty, run ? 0 : [answer === null, answer], () => (isFault(answer) ? faultNote(answer) : answer === null && blank("ready", "Nothing has run yet", "Once a run starts, this shows where its time and money go.")));
+    draw(empty, run ? 0 : [answer === null, answer], () => (isFault(answer) ? faultNote(answer) : answer === null && emptyState("ready", "Nothing has run yet", "Once a run starts, this shows where its time and money go.")));
     if (!run) return;
     zoomOut.disabled = !zoomed;
     draw(picker, [run.run, run.runs], () => runPicker(run));
@@ -226,7 +226,7 @@ const timeline = (() => {
 
   async function load() {
     const key = keyNow();
-    const answer = await ask("timeline", { run: state.route.run || null });
+    const answer = await query("timeline", { run: state.route.run || null });
     if (key !== keyNow()) return;
     if (isFault(answer) || answer?.run !== current()?.run) zoomed = undefined;
     [known, version] = [{ key, answer }, version + 1];
@@ -234,5 +234,5 @@ const timeline = (() => {
   }
 
   const order = () => [...new Set(current()?.stretches.map((it) => it.task))].map((task) => ({ task, proposal: "" }));
-  return { title: "Timeline", root, update, load, order, keys: { f: () => look() } };
+  return { title: "Timeline", root, update, load, order, keys: { f: () => zoomTo() } };
 })();

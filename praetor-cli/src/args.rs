@@ -8,7 +8,7 @@ use crate::flags::{self, Flags};
 
 /// Runs coding agents over a graph of tasks, in a sandbox, and lands only checked work.
 ///
-/// Start with `praetor demo`. Wherever a command takes a task's id, the start of one will do.
+/// Start with `praetor demo`. A task's id can be shortened to its first letters.
 #[derive(Parser)]
 #[command(name = "praetor", version, max_term_width = 100)]
 pub(crate) struct CommandLine {
@@ -17,7 +17,7 @@ pub(crate) struct CommandLine {
     /// Print no colours, as with NO_COLOR
     #[arg(long, global = true)]
     pub(crate) no_color: bool,
-    /// Trace on stderr what happens; -vv and -vvv say more, and PRAETOR_LOG chooses exactly
+    /// Log what happens to stderr; -vv and -vvv log more, and PRAETOR_LOG takes a filter
     #[arg(short, global = true, action = clap::ArgAction::Count)]
     pub(crate) verbosity: u8,
 }
@@ -42,7 +42,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         flags: Flags<flags::Run>,
     },
-    /// Check results that wait against the base branch, and land them
+    /// Check waiting results against the base branch, and land them
     #[command(group = ArgGroup::new("which").required(true))]
     Merge {
         /// The tasks to merge; ID@COMMIT merges only if the result is still that commit
@@ -57,7 +57,7 @@ pub(crate) enum Command {
         /// Release held changes of the named tasks
         #[arg(long, conflicts_with = "all")]
         accept_held: bool,
-        /// Land what an agent or a command makes of a result that does not merge, unread
+        /// If a result does not merge as it is, land its repair without your approval
         #[arg(long)]
         accept_repairs: bool,
         #[command(flatten)]
@@ -115,7 +115,7 @@ pub(crate) enum Command {
     Completion(commands::completion::Completion),
 }
 
-/// The commands on a queue that start no task.
+/// The commands that read or edit the queue, and start no task.
 #[derive(Subcommand)]
 pub(crate) enum QueueCommand {
     /// Write a new task into the queue
@@ -180,7 +180,7 @@ pub(crate) enum QueueCommand {
         #[arg(long)]
         clean_worktree: bool,
     },
-    /// Stop waiting for rate limits, as after a change of plan or account
+    /// Stop waiting for rate limits, for example after you change your subscription
     Unpark,
     /// Remove the branches, worktrees, refs and workspaces that finished tasks left
     Gc {

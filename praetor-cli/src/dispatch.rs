@@ -9,7 +9,7 @@ use crate::commands::{
     run, sandbox, serve, show, steer,
 };
 use crate::exit::Exit;
-use crate::locate::{Owner, nearest};
+use crate::locate::{SourceName, nearest};
 use crate::wiring::Wiring;
 use crate::{demo, progress, terminal};
 
@@ -51,10 +51,11 @@ pub(crate) async fn execute(
             steer::steer(wiring, environment, command).await.map(|()| Exit::SUCCESS)
         }
         Command::Merge { mut ids, all, retry, accept_held, accept_repairs, flags } => {
-            let owner = Owner::of(&mut ids)?;
+            let source_name = SourceName::strip_from(&mut ids)?;
             let merge = if all { Merge::all() } else { Merge::tasks(ids) };
             let merge = merge.retry(retry).accept_held(accept_held).accept_repairs(accept_repairs);
-            run::merge(wiring, owner.project(environment)?, &owner, &flags.0, merge).await
+            run::merge(wiring, source_name.project(environment)?, &source_name, &flags.0, merge)
+                .await
         }
         Command::Graph(graph) => graph::graph(wiring, environment, graph).map(|()| Exit::SUCCESS),
         #[cfg(feature = "dashboard")]
@@ -67,12 +68,12 @@ pub(crate) async fn execute(
         Command::Plan(command) => plan::execute(wiring, environment, command).await,
         Command::Eval(eval) => {
             let project = project().or_else(|_| Project::repository(environment.clone()))?;
-            eval.answer(&wiring.runtime(project, &[])?)
+            eval.execute(&wiring.runtime(project, &[])?)
         }
         Command::Queue(mut command) => {
-            let owner = Owner::of(command.task_ids())?;
+            let source_name = SourceName::strip_from(command.task_ids())?;
             // These commands concern plans as well, and need no queue.
-            let project = match (owner.project(environment.clone()), &command) {
+            let project = match (source_name.project(environment.clone()), &command) {
                 (Err(_), QueueCommand::Gc { .. } | QueueCommand::Unpark) => {
                     Project::repository(environment)?
                 }
@@ -83,9 +84,9 @@ pub(crate) async fn execute(
             };
             let runtime = wiring.runtime(project, &[])?;
             let mut events = runtime.subscribe();
-            let result = execute_on_queue(&runtime, &owner.source(&runtime)?, command).await;
+            let result = execute_on_queue(&runtime, &source_name.source(&runtime)?, command).await;
             std::iter::from_fn(|| events.try_next())
-                .for_each(|event| progress::remark(&event.kind, event.task.as_deref()));
+                .for_each(|event| progress::print_notice(&event.kind, event.task.as_deref()));
             result.map(|()| Exit::SUCCESS)
         }
     }
@@ -100,9 +101,9 @@ async fn execute_on_queue(runtime: &Runtime, source: &Source, command: QueueComm
         }
         QueueCommand::Reject { id, message } => queue::reject(runtime, source, &id, &message).await,
         QueueCommand::Gc { unmerged } => queue::gc(runtime, unmerged).await,
-        QueueCommand::Status(status) => status.answer(runtime).await,
+        QueueCommand::Status(status) => status.execute(runtime).await,
         QueueCommand::Show { id, feedback } => show::show(runtime, source, &id, feedback).await,
-        QueueCommand::Diagnose(diagnose) => diagnose.answer(runtime, source),
+        QueueCommand::Diagnose(diagnose) => diagnose.execute(runtime, source),
         QueueCommand::Costs { json } => costs::costs(runtime, json),
         QueueCommand::Unpark => {
             runtime.unpark().and_then(|()| terminal::say("No agent is parked now"))

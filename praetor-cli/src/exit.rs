@@ -15,11 +15,11 @@ impl Exit {
     pub(crate) const TASKS_FAILED: Self = Self(3);
     pub(crate) const INTERRUPTED: Self = Self(130);
 
-    /// The commands that come from the plan runner of the same name keep its code for wrong usage.
-    pub(crate) fn of_command(self, name: &OsStr) -> Self {
-        let is_the_runners =
+    /// Commands taken over from the Go plan runner exit with 1 for wrong usage, as they did there.
+    pub(crate) fn for_command(self, name: &OsStr) -> Self {
+        let is_plan_runner_command =
             ["config", "exec", "doctor", "eval", "plan"].iter().any(|command| name == *command);
-        if self == Self::USAGE && is_the_runners { Self::ERROR } else { self }
+        if self == Self::USAGE && is_plan_runner_command { Self::ERROR } else { self }
     }
 }
 

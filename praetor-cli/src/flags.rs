@@ -7,7 +7,7 @@ use praetor_core::{Key, Kind, Settings};
 
 use crate::providers;
 
-/// Says which settings matter to a command.
+/// Selects the settings that a command takes as flags.
 pub(crate) trait Selection {
     fn has(key: &Key) -> bool;
 }
@@ -42,7 +42,7 @@ selections! {
 }
 
 /// The settings that `-h` shows. `--help` has them all.
-const EVERYDAY: &str = "agent model max-parallel retry gates drop-gate review merge-strategy \
+const SHORT_HELP_KEYS: &str = "agent model max-parallel retry gates drop-gate review merge-strategy \
                         base-branch stack push run-cost-budget-usd sandbox allow-host";
 
 /// The settings that were given as flags: each name, with its value as it was typed.
@@ -60,7 +60,7 @@ fn flag(key: &Key) -> Arg {
     };
     let arg = Arg::new(key.name).long(key.name).aliases(key.aliases.iter().copied());
     let arg = arg.help(help).help_heading(key.group).action(ArgAction::Append);
-    let arg = arg.hide_short_help(!EVERYDAY.split(' ').any(|name| name == key.name));
+    let arg = arg.hide_short_help(!SHORT_HELP_KEYS.split(' ').any(|name| name == key.name));
     match key.kind {
         Kind::Switch => arg
             .value_name("BOOL")

@@ -13,7 +13,7 @@ pub(crate) fn can_redraw(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && std::env::var_os("TERM").is_some_and(|kind| kind != "dumb")
 }
 
-/// Traces go to stderr by a way of their own, and would be drawn over.
+/// Whether a footer can be shown. With tracing on, log lines would be drawn over.
 pub(crate) fn is_possible() -> bool {
     can_redraw(&io::stderr())
         && tracing::level_filters::LevelFilter::current() < tracing::Level::INFO
@@ -28,8 +28,8 @@ pub(crate) fn size_of(stream: impl std::os::fd::AsFd) -> Option<(usize, usize)> 
     terminal_size_of(stream).map(|(Width(columns), Height(rows))| (columns.into(), rows.into()))
 }
 
-/// The codes that take away lines which were just written.
-pub(crate) fn eraser(drawn: &[u8]) -> Vec<u8> {
+/// The terminal codes that erase lines which were just written.
+pub(crate) fn erase_codes(drawn: &[u8]) -> Vec<u8> {
     match drawn.iter().filter(|byte| **byte == b'\n').count() {
         0 => Vec::new(),
         lines => format!("\r\x1b[{lines}A\x1b[J").into_bytes(),
@@ -40,12 +40,12 @@ pub(crate) fn eraser(drawn: &[u8]) -> Vec<u8> {
 pub(crate) fn replace(new: Vec<u8>) {
     let mut drawn = FOOTER.lock().unwrap_or_else(PoisonError::into_inner);
     if *drawn != new {
-        let _ = io::stderr().write_all(&[&eraser(&drawn), &new[..]].concat());
+        let _ = io::stderr().write_all(&[&erase_codes(&drawn), &new[..]].concat());
         *drawn = new;
     }
 }
 
 pub(crate) fn write_above(lines: &[u8]) {
     let drawn = FOOTER.lock().unwrap_or_else(PoisonError::into_inner);
-    let _ = io::stderr().write_all(&[&eraser(&drawn), lines, &drawn].concat());
+    let _ = io::stderr().write_all(&[&erase_codes(&drawn), lines, &drawn].concat());
 }

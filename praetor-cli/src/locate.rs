@@ -16,11 +16,11 @@ pub(crate) fn project_in(environment: &Environment, folder: Option<&str>) -> Res
 
 /// The plan that some tasks belong to, or `None` for the queue. Outside the plan commands, a
 /// plan's task is named `<slug>/<id>`.
-pub(crate) struct Owner(pub(crate) Option<String>);
+pub(crate) struct SourceName(pub(crate) Option<String>);
 
-impl Owner {
+impl SourceName {
     /// Takes the plan's slug off each name.
-    pub(crate) fn of<'a>(names: impl IntoIterator<Item = &'a mut String>) -> Result<Self> {
+    pub(crate) fn strip_from<'a>(names: impl IntoIterator<Item = &'a mut String>) -> Result<Self> {
         let mut slugs = names.into_iter().map(|name| {
             let (slug, id) =
                 name.split_once('/').map(|(slug, id)| (slug.to_owned(), id.to_owned()))?;

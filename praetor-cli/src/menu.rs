@@ -6,7 +6,7 @@ use praetor_core::{Error, ErrorKind, Result};
 
 use crate::terminal::Text;
 
-pub(crate) fn has_person() -> bool {
+pub(crate) fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
@@ -14,11 +14,11 @@ pub(crate) fn has_person() -> bool {
 /// Returns nothing for `none`, unless that is an option, and at the end of input.
 pub(crate) fn choose(question: &str, options: &[&str], suggested: &[&str]) -> Result<Vec<String>> {
     let lines = (1..).zip(options).map(|(number, option)| format!("  {number}. {option}"));
-    lines.fold(Text::new().line(question), Text::line).tell();
+    lines.fold(Text::new().line(question), Text::line).eprint();
     loop {
         Text::new()
             .plain(format!("Numbers or names, or `none` [{}]: ", suggested.join(" ")))
-            .tell();
+            .eprint();
         let mut answer = String::new();
         if io::stdin().read_line(&mut answer)? == 0
             || answer.trim() == "none" && !options.contains(&"none")
@@ -39,7 +39,7 @@ pub(crate) fn choose(question: &str, options: &[&str], suggested: &[&str]) -> Re
     }
 }
 
-/// The same for exactly one. `preferred` is suggested if it is an option, else the first.
+/// Asks for exactly one of `options`. `preferred` is suggested if it is an option, else the first.
 pub(crate) fn choose_one(question: &str, options: &[&str], preferred: &str) -> Result<String> {
     let suggested = options.iter().find(|option| **option == preferred).or(options.first());
     let chosen = choose(question, options, suggested.copied().as_slice())?.into_iter().next();

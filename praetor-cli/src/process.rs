@@ -19,7 +19,7 @@ pub(crate) fn run(wiring: &Wiring) -> ExitCode {
         Ok(parsed) => parsed,
         Err(wrong) if wrong.use_stderr() => {
             let _ = wrong.print();
-            return Exit::USAGE.of_command(&name).into();
+            return Exit::USAGE.for_command(&name).into();
         }
         Err(help) => help.exit(),
     };
@@ -29,7 +29,7 @@ pub(crate) fn run(wiring: &Wiring) -> ExitCode {
     let exit =
         trace::start(verbosity).and_then(|()| execute(wiring, command)).unwrap_or_else(|error| {
             terminal::report(&error);
-            Exit::from(&error).of_command(&name)
+            Exit::from(&error).for_command(&name)
         });
     exit.into()
 }

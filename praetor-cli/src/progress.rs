@@ -8,10 +8,10 @@ use praetor_core::{
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::exit::Exit;
-use crate::terminal::{self, BAD, BOLD, GOOD, Text, WARY};
+use crate::terminal::{self, BAD, BOLD, GOOD, Text, WARNING};
 
 /// How long killed work gets to record where it stood. The next run recovers either way.
-const LAST_WORDS: Duration = Duration::from_secs(5);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 
 /// Drives `work` to its end, showing each event. The first Ctrl-C asks for `first`, and each
 /// further one is more urgent.
@@ -30,14 +30,14 @@ pub(crate) async fn follow<T>(
         (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
     let overdue = async {
         cancel.reached(Urgency::Kill).await;
-        tokio::time::sleep(LAST_WORDS).await;
+        tokio::time::sleep(SHUTDOWN_GRACE).await;
     };
     tokio::pin!(work, overdue);
     let outcome = loop {
         tokio::select! {
             biased;
             _ = interrupt.recv() => escalate(cancel, first),
-            // Whoever sends this will not wait for an agent to finish.
+            // The sender of SIGTERM will not wait for an agent to finish.
             _ = terminate.recv() => escalate(cancel, Urgency::NextPhase),
             Some(event) = events.next() => show(&event),
             outcome = &mut work => break outcome,
@@ -61,13 +61,13 @@ fn escalate(cancel: &Cancel, least: Urgency) {
 }
 
 /// Prints an event as `[name] id`. Scripts match those lines, so all else goes beneath them.
-pub(crate) fn announce(event: &Event) {
+pub(crate) fn print_event(event: &Event) {
     let (name, style, detail) = match &event.kind {
         EventKind::RunStarted { .. } => ("drain_started", BOLD, None),
         EventKind::RunFinished { .. } => ("drain_finished", BOLD, None),
         EventKind::AttemptStarted { .. } => ("task_dispatched", BOLD, None),
         EventKind::Accepted { .. } => ("task_completed", GOOD, None),
-        EventKind::Rejected(feedback) => ("attempt_rejected", WARY, Some(&feedback.reason)),
+        EventKind::Rejected(feedback) => ("attempt_rejected", WARNING, Some(&feedback.reason)),
         EventKind::MergeStarted => ("merge_started", BOLD, None),
         EventKind::Merged { .. } => ("merge_succeeded", GOOD, None),
         EventKind::Unchanged { branch: Some(_), reason, .. } => {
@@ -77,29 +77,30 @@ pub(crate) fn announce(event: &Event) {
         EventKind::Status { to: Status::Blocked, .. } => ("task_blocked", BAD, None),
         EventKind::Status { to: Status::MergeFailed, .. } => ("merge_failed", BAD, None),
         EventKind::Status { to: Status::PendingMerge, reason, .. } => {
-            ("task_pending_merge", WARY, reason.as_ref())
+            ("task_pending_merge", WARNING, reason.as_ref())
         }
-        _ => return remark(&event.kind, event.task.as_deref()),
+        _ => return print_notice(&event.kind, event.task.as_deref()),
     };
     let task = event.task.as_ref().map(|id| format!(" {id}")).unwrap_or_default();
     let line = Text::new().styled(style, format!("[{name}]")).line(task);
-    line.detail(detail.map_or("", String::as_str)).tell();
+    line.detail(detail.map_or("", String::as_str)).eprint();
 }
 
 /// Prints an event if it is something that a person should know.
-pub(crate) fn remark(kind: &EventKind, task: Option<&str>) {
+pub(crate) fn print_notice(kind: &EventKind, task: Option<&str>) {
     let about = task.map(|id| format!("{id}: ")).unwrap_or_default();
-    news(kind).into_iter().for_each(|message| terminal::note(format!("{about}{message}")));
+    notice(kind).into_iter().for_each(|message| terminal::note(format!("{about}{message}")));
 }
 
-/// The same as [`news`], and what is worth a line only in a task's own history.
-pub(crate) fn detail(kind: &EventKind) -> Option<String> {
-    let EventKind::LeftOut { paths, more, .. } = kind else { return news(kind) };
+/// An event's line in a task's history: its [`notice`], or the ignored files that were left out.
+pub(crate) fn history_note(kind: &EventKind) -> Option<String> {
+    let EventKind::LeftOut { paths, more, .. } = kind else { return notice(kind) };
     let more = if *more > 0 { format!(" and {more} more") } else { String::new() };
     Some(format!("ignored, so left out of the result: {}{more}", paths.join(", ")))
 }
 
-pub(crate) fn news(kind: &EventKind) -> Option<String> {
+/// An event in words, if a person who follows a run should hear of it.
+pub(crate) fn notice(kind: &EventKind) -> Option<String> {
     Some(match kind {
         EventKind::Notice { message, .. } | EventKind::Budget { message, spent: false, .. } => {
             message.clone()

@@ -1,4 +1,4 @@
-//! Pictures of a live runtime: the top of `status`, and the lines beneath a run.
+//! Renders the state of a live run: the top of `status`, and the lines beneath a run.
 
 use std::time::Instant;
 
@@ -7,7 +7,7 @@ use praetor_core::{Event, EventKind, Live, Overview, SessionStatus, Spending, St
 use unicode_width::UnicodeWidthStr;
 
 use crate::table::cell;
-use crate::terminal::{BOLD, DIM, GOOD, Text, WARY};
+use crate::terminal::{BOLD, DIM, GOOD, Text, WARNING};
 
 const BUSY: Style = AnsiColor::Cyan.on_default();
 /// More idle sessions than this are only counted.
@@ -15,27 +15,31 @@ const IDLE_SHOWN: usize = 4;
 const NAMES_SHOWN: usize = 5;
 /// The most sessions beneath a run, so that its events keep most of the terminal.
 const SESSIONS_SHOWN: usize = 12;
-/// What a session's line needs beside its agent and its task.
+/// The columns that a session's line takes, apart from its agent and its task.
 const FIXED_COLUMNS: usize = 41;
 
-fn fact(text: Text, name: &str, value: impl std::fmt::Display) -> Text {
+fn labelled_line(text: Text, name: &str, value: impl std::fmt::Display) -> Text {
     text.styled(DIM, format!("{name:<16}")).line(value)
 }
 
 /// What `status` shows above the tasks.
 pub(crate) fn runtime(overview: &Overview, columns: usize) -> Text {
     let Some(live) = &overview.runtime else {
-        let text =
-            fact(Text::new(), "runtime", "down  ·  `praetor loop` or `praetor run` starts it");
-        return for_a_person(text, overview).line("");
+        let text = labelled_line(
+            Text::new(),
+            "runtime",
+            "down  ·  `praetor loop` or `praetor run` starts it",
+        );
+        return questions_and_proposals(text, overview).line("");
     };
     let revision = live.revision.as_ref().map(|commit| format!("  ·  rev {commit:.7}"));
     let mut text = Text::new().styled(DIM, format!("{:<16}", "runtime"));
-    text = if live.paused { text.styled(WARY, "paused") } else { text.styled(GOOD, "up") };
-    text = text.line(format!("  {}{}", span(live.uptime_seconds), revision.unwrap_or_default()));
+    text = if live.paused { text.styled(WARNING, "paused") } else { text.styled(GOOD, "up") };
+    text =
+        text.line(format!("  {}{}", duration(live.uptime_seconds), revision.unwrap_or_default()));
     let active = live.sessions.len();
     let idle = (live.max_sessions as usize).saturating_sub(active);
-    text = fact(text, "sessions", format!("{active} active · {idle} idle")).line("");
+    text = labelled_line(text, "sessions", format!("{active} active · {idle} idle")).line("");
 
     let names = (1..=live.max_sessions).map(|number| format!("session-{number:02}"));
     let unused = names.filter(|name| live.sessions.iter().all(|session| session.name != *name));
@@ -47,26 +51,30 @@ pub(crate) fn runtime(overview: &Overview, columns: usize) -> Text {
         text = text.styled(DIM, format!("  … and {} more idle", idle - IDLE_SHOWN)).line("");
     }
 
-    let (rate, total) = (grouped(live.tokens_per_second), grouped(live.spent.tokens()));
-    text = fact(text.line(""), "throughput", format!("{rate} tok/s · {total} total"));
-    text = fact(text, "cost", cost(live));
-    text = fact(text, "tasks", counts(overview));
+    let (rate, total) = (with_commas(live.tokens_per_second), with_commas(live.spent.tokens()));
+    text = labelled_line(text.line(""), "throughput", format!("{rate} tok/s · {total} total"));
+    text = labelled_line(text, "cost", cost(live));
+    text = labelled_line(text, "tasks", counts(overview));
     if let Some(next) = &overview.next {
         let arrow = if overview.next_waits_for.is_empty() { "" } else { "  ←  " };
-        text = fact(text, "next", format!("{next}{arrow}{}", some_of(&overview.next_waits_for)));
+        text = labelled_line(
+            text,
+            "next",
+            format!("{next}{arrow}{}", short_list(&overview.next_waits_for)),
+        );
     }
     if !live.merge_queue.is_empty() {
-        text = fact(text, "merge queue", some_of(&live.merge_queue));
+        text = labelled_line(text, "merge queue", short_list(&live.merge_queue));
     }
     for (agent, until) in &overview.parked {
-        text = fact(text, "parked", format!("{agent} until {until}"));
+        text = labelled_line(text, "parked", format!("{agent} until {until}"));
     }
     let executor = match live.sandbox.as_str() {
         "off" => "host, no sandbox".into(),
         level => format!("sandbox: {level}"),
     };
-    text = fact(text, "trust", format!("reviewer (host) · executor ({executor})"));
-    text = for_a_person(text, overview);
+    text = labelled_line(text, "trust", format!("reviewer (host) · executor ({executor})"));
+    text = questions_and_proposals(text, overview);
     for SessionStatus { name, phase, pending_calls, .. } in &live.sessions {
         text = match pending_calls {
             0 => text,
@@ -77,14 +85,16 @@ pub(crate) fn runtime(overview: &Overview, columns: usize) -> Text {
     text.line("")
 }
 
-fn for_a_person(mut text: Text, overview: &Overview) -> Text {
+fn questions_and_proposals(mut text: Text, overview: &Overview) -> Text {
     if let Some(first) = overview.questions.keys().next() {
         let count = overview.questions.len();
-        text = fact(text, "questions", format!("{count} · `praetor answer {first} TEXT`"));
+        text = labelled_line(text, "questions", format!("{count} · `praetor answer {first} TEXT`"));
     }
     match overview.proposals.len() {
         0 => text,
-        count => fact(text, "proposals", format!("{count} · `praetor proposals` shows them")),
+        count => {
+            labelled_line(text, "proposals", format!("{count} · `praetor proposals` shows them"))
+        }
     }
 }
 
@@ -98,7 +108,7 @@ pub(crate) fn progress(overview: &Overview, columns: usize, busy: bool) -> Text 
         text = text.styled(DIM, format!("  … and {more} more")).line("");
     }
     if !live.merge_queue.is_empty() {
-        text = text.styled(DIM, "  merge queue   ").line(some_of(&live.merge_queue));
+        text = text.styled(DIM, "  merge queue   ").line(short_list(&live.merge_queue));
     }
     let is_open = |status| matches!(status, Status::Pending | Status::Running);
     let all = overview.tasks.len();
@@ -108,7 +118,7 @@ pub(crate) fn progress(overview: &Overview, columns: usize, busy: bool) -> Text 
     text = text.styled(GOOD, "━".repeat(filled)).styled(DIM, "─".repeat(length - filled));
     let state = match (live.paused, busy) {
         (true, _) => "paused".into(),
-        (false, true) => span(live.uptime_seconds),
+        (false, true) => duration(live.uptime_seconds),
         (false, false) => "waiting".into(),
     };
     text.styled(BOLD, format!(" {ended}/{all}")).line(format!(
@@ -132,7 +142,7 @@ fn sessions(text: Text, rows: &[(String, Option<&SessionStatus>)], columns: usiz
         let text = text.plain(format!("  {name:<14}{}{}", pad(agent, agents), pad(task, tasks)));
         match session {
             Some(it) => {
-                text.styled(BUSY, format!("{:<10}", it.phase)).styled(DIM, span(it.seconds))
+                text.styled(BUSY, format!("{:<10}", it.phase)).styled(DIM, duration(it.seconds))
             }
             None => text.styled(DIM, "idle"),
         }
@@ -162,7 +172,7 @@ fn money(spent: Spending) -> String {
     if spent == Spending::default() { "$0".into() } else { spent.to_string() }
 }
 
-fn some_of(names: &[impl ToString]) -> String {
+fn short_list(names: &[impl ToString]) -> String {
     let shown: Vec<_> = names.iter().take(NAMES_SHOWN).map(ToString::to_string).collect();
     match names.len() - shown.len() {
         0 => shown.join(", "),
@@ -170,7 +180,7 @@ fn some_of(names: &[impl ToString]) -> String {
     }
 }
 
-fn span(seconds: u64) -> String {
+fn duration(seconds: u64) -> String {
     match (seconds / 3600, seconds / 60 % 60, seconds % 60) {
         (0, 0, seconds) => format!("{seconds}s"),
         (0, minutes, seconds) => format!("{minutes}m {seconds:02}s"),
@@ -178,10 +188,10 @@ fn span(seconds: u64) -> String {
     }
 }
 
-fn grouped(number: u64) -> String {
+fn with_commas(number: u64) -> String {
     match number / 1000 {
         0 => number.to_string(),
-        thousands => format!("{},{:03}", grouped(thousands), number % 1000),
+        thousands => format!("{},{:03}", with_commas(thousands), number % 1000),
     }
 }
 
@@ -210,10 +220,16 @@ impl Totals {
     }
 
     pub(crate) fn text(&self) -> Text {
-        let delivered = Some(some_of(&self.delivered)).filter(|names| !names.is_empty());
-        let text = fact(Text::new().line(""), "delivered", delivered.unwrap_or("nothing".into()));
-        let cost = format!("{} · {} tokens", money(self.spent), grouped(self.spent.tokens()));
-        fact(fact(text, "cost", cost), "time", span(self.began.elapsed().as_secs())).line("")
+        let delivered = Some(short_list(&self.delivered)).filter(|names| !names.is_empty());
+        let text =
+            labelled_line(Text::new().line(""), "delivered", delivered.unwrap_or("nothing".into()));
+        let cost = format!("{} · {} tokens", money(self.spent), with_commas(self.spent.tokens()));
+        labelled_line(
+            labelled_line(text, "cost", cost),
+            "time",
+            duration(self.began.elapsed().as_secs()),
+        )
+        .line("")
     }
 }
 
@@ -223,8 +239,11 @@ mod tests {
 
     #[test]
     fn numbers_and_times_read_well() {
-        assert_eq!([0, 999, 18_432, 1_000_005].map(grouped), ["0", "999", "18,432", "1,000,005"]);
-        assert_eq!([0, 61, 8049].map(span), ["0s", "1m 01s", "2h 14m 09s"]);
+        assert_eq!(
+            [0, 999, 18_432, 1_000_005].map(with_commas),
+            ["0", "999", "18,432", "1,000,005"]
+        );
+        assert_eq!([0, 61, 8049].map(duration), ["0s", "1m 01s", "2h 14m 09s"]);
     }
 
     #[test]

@@ -11,7 +11,7 @@ use praetor_script::{Limits, Script, ScriptError};
 
 pub(crate) const NAMES: [&str; 2] = ["hooks.ts", "hooks.js"];
 /// Folders of `.praetor/` that can be large, and hold no part of a script.
-const PASSED_OVER: [&str; 4] = ["logs", "tasks", "worktrees", "node_modules"];
+const SKIPPED_FOLDERS: [&str; 4] = ["logs", "tasks", "worktrees", "node_modules"];
 
 /// Each file that a script might be made of, with its size and the time of its last change.
 type Stamp = Vec<(PathBuf, u64, Option<SystemTime>)>;
@@ -19,7 +19,7 @@ type Stamp = Vec<(PathBuf, u64, Option<SystemTime>)>;
 pub(crate) struct ProjectScript {
     project: Project,
     limits: Limits,
-    /// Is told when an edit breaks the script.
+    /// Called when an edit breaks the script.
     warn: fn(&Error),
     state: Mutex<State>,
 }
@@ -32,7 +32,7 @@ struct State {
 }
 
 impl ProjectScript {
-    /// Reads nothing until it is asked.
+    /// The script is not read until [`ProjectScript::refresh`].
     pub(crate) fn new(project: &Project, settings: &Settings, warn: fn(&Error)) -> Self {
         let key = |name| Settings::KEYS.iter().find(|key| key.name == name);
         let mebibytes = key("script-memory-mib").map_or(0, |key| settings.count(key));
@@ -43,19 +43,20 @@ impl ProjectScript {
         Self { project: project.clone(), limits, warn, state: Mutex::default() }
     }
 
-    /// The script as it is now. A broken version is an error once, and the one before it stays.
+    /// Reloads the script if its files have changed. A broken version is reported once, and the last
+    /// good version stays in use.
     pub(crate) fn refresh(&self) -> Result<Option<Script>> {
         let mut state = self.state();
         // An editor or git may remove the file for a moment, and the hooks must not lapse then.
         if let Some(path) = NAMES.iter().map(|name| self.project.file(name)).find(|it| it.exists())
         {
             let mut stamp = Stamp::new();
-            survey(path.parent().unwrap_or(&path), &mut stamp);
+            collect_stamps(path.parent().unwrap_or(&path), &mut stamp);
             stamp.sort();
             if stamp != state.stamp {
                 state.stamp = stamp;
                 let script = Script::load(&path, self.limits).map_err(invalid)?;
-                let tasks = tasks_of(&script)?;
+                let tasks = declared_tasks(&script)?;
                 (state.good, state.edition) = (Some((script, tasks)), state.edition + 1);
             }
         }
@@ -88,14 +89,14 @@ impl HookFactory for ProjectScript {
     }
 }
 
-fn survey(folder: &Path, stamp: &mut Stamp) {
+fn collect_stamps(folder: &Path, stamp: &mut Stamp) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let (path, name) = (entry.path(), entry.file_name());
         let is_code =
             |end: &std::ffi::OsStr| ["ts", "mts", "js", "mjs"].iter().any(|it| end == *it);
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            if !PASSED_OVER.iter().any(|passed| name == *passed) {
-                survey(&path, stamp);
+            if !SKIPPED_FOLDERS.iter().any(|passed| name == *passed) {
+                collect_stamps(&path, stamp);
             }
         } else if let Some(file) =
             path.metadata().ok().filter(|_| path.extension().is_some_and(is_code))
@@ -105,7 +106,7 @@ fn survey(folder: &Path, stamp: &mut Stamp) {
     }
 }
 
-fn tasks_of(script: &Script) -> Result<Vec<Task>> {
+fn declared_tasks(script: &Script) -> Result<Vec<Task>> {
     let tasks = script.registrations().iter().filter_map(|registered| {
         let (path, position) = registered.place().unwrap_or((script.path(), (1, 1)));
         Some(Task::from_json(registered.task()?).map_err(|error| error.at(path, position)))

@@ -6,7 +6,7 @@ use praetor_core::{Error, ErrorKind, Result};
 
 const LIMIT: u64 = 8 << 20;
 
-/// All of it, or an error: the start of a prompt must never pass for the whole.
+/// Reads standard input to its end. Input over the limit is an error, so a prompt is never cut short.
 pub(crate) fn read() -> Result<String> {
     let mut bytes = Vec::new();
     if std::io::stdin().take(LIMIT + 1).read_to_end(&mut bytes)? as u64 > LIMIT {

@@ -21,12 +21,12 @@ pub(crate) fn render<const N: usize>(headings: [&str; N], rows: Vec<Row<N>>) -> 
     });
     let mut text = Text::new();
     for Row { cells, detail } in rows {
-        let mut owed = 0;
+        let mut padding = 0;
         for ((cell, style), width) in cells.into_iter().zip(widths) {
             if !cell.is_empty() {
-                text = text.plain(" ".repeat(std::mem::take(&mut owed))).styled(style, &cell);
+                text = text.plain(" ".repeat(std::mem::take(&mut padding))).styled(style, &cell);
             }
-            owed += width - cell.width() + 2;
+            padding += width - cell.width() + 2;
         }
         text = text.line("").detail(&detail.unwrap_or_default());
     }

@@ -14,7 +14,7 @@ use crate::footer;
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
-pub(crate) const WARY: Style = AnsiColor::Yellow.on_default();
+pub(crate) const WARNING: Style = AnsiColor::Yellow.on_default();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default();
 
 /// How many errors of one command are shown.
@@ -24,7 +24,7 @@ pub(crate) fn colour(status: Status) -> Style {
     match status {
         Status::Done => GOOD,
         Status::Running => AnsiColor::Cyan.on_default(),
-        Status::PendingMerge => WARY,
+        Status::PendingMerge => WARNING,
         Status::Failed | Status::Blocked | Status::MergeFailed => BAD,
         _ => Style::new(),
     }
@@ -58,7 +58,8 @@ impl Text {
         self.plain(text).plain('\n')
     }
 
-    /// Lines that belong to the one above. Indented, they cannot pass for lines of our own.
+    /// Adds details under the previous line. They are indented, so that a task's text cannot be
+    /// mistaken for praetor's own.
     pub(crate) fn detail(self, text: &str) -> Self {
         let text = printable(text);
         text.lines().fold(self, |all, line| all.styled(DIM, format!("  {line}")).line(""))
@@ -67,11 +68,12 @@ impl Text {
     /// Prints a command's answer. A reader that has gone away is no error.
     pub(crate) fn print(self) -> Result<()> {
         let mut stdout = anstream::stdout().lock();
-        sent(stdout.write_all(self.0.as_bytes()).and_then(|()| stdout.flush())).map(drop)
+        ignore_broken_pipe(stdout.write_all(self.0.as_bytes()).and_then(|()| stdout.flush()))
+            .map(drop)
     }
 
-    /// Prints on stderr. Work goes on whether or not anyone reads it.
-    pub(crate) fn tell(self) {
+    /// Prints on stderr. A failed write is ignored, so that it cannot stop a run.
+    pub(crate) fn eprint(self) {
         footer::write_above(&self.for_stderr());
     }
 
@@ -85,7 +87,7 @@ impl Text {
         stream.into_inner()
     }
 
-    /// Its first `rows` lines, each cut to `columns`.
+    /// Keeps the first `rows` lines, each cut to `columns`.
     pub(crate) fn fit(self, columns: usize, rows: usize) -> Self {
         let mut fitted = String::new();
         for line in self.0.lines().take(rows) {
@@ -129,7 +131,7 @@ pub(crate) fn has_reader() -> bool {
 /// Prints bytes as they are. Returns whether anyone still reads.
 pub(crate) fn print_raw(bytes: &[u8]) -> Result<bool> {
     let mut stdout = io::stdout().lock();
-    sent(stdout.write_all(bytes).and_then(|()| stdout.flush()))
+    ignore_broken_pipe(stdout.write_all(bytes).and_then(|()| stdout.flush()))
 }
 
 /// Prints a value as one line of JSON.
@@ -154,7 +156,7 @@ pub(crate) fn print_json(json: &str) -> Result<()> {
     print_raw(escaped.as_bytes()).map(drop)
 }
 
-fn sent(outcome: io::Result<()>) -> Result<bool> {
+fn ignore_broken_pipe(outcome: io::Result<()>) -> Result<bool> {
     match outcome {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         other => Ok(other.map(|()| true)?),
@@ -165,26 +167,26 @@ pub(crate) fn report(error: &Error) {
     let mut errors = error.all();
     for (position, error) in errors.by_ref().take(ERRORS_SHOWN).enumerate() {
         let gap = Text::new().plain(if position == 0 { "" } else { "\n" });
-        diagnostic(gap.styled(BAD.bold(), "error:"), error).tell();
+        diagnostic(gap.styled(BAD.bold(), "error:"), error).eprint();
     }
     if let more @ 1.. = errors.count() {
-        Text::new().line(format!("\n… and {more} more errors")).tell();
+        Text::new().line(format!("\n… and {more} more errors")).eprint();
     }
 }
 
 pub(crate) fn warn(warning: &Error) {
-    diagnostic(Text::new().styled(WARY.bold(), "warning:"), warning).tell();
+    diagnostic(Text::new().styled(WARNING.bold(), "warning:"), warning).eprint();
 }
 
 pub(crate) fn note(message: impl Display) {
     let message = printable(&message.to_string()).replace('\n', "\n  ");
-    Text::new().styled(BOLD, "note: ").line(message).tell();
+    Text::new().styled(BOLD, "note: ").line(message).eprint();
 }
 
 fn diagnostic(label: Text, error: &Error) -> Text {
     let mut text = label.line(format!(" {}", error.message()));
     if let Some(place) = error.place() {
-        let path = nearby(&place.path).display();
+        let path = relative_path(&place.path).display();
         text = text.line(format!(" --> {path}:{}:{}", place.line, place.column));
     }
     match error.hint().filter(|hint| !hint.is_empty()) {
@@ -193,8 +195,8 @@ fn diagnostic(label: Text, error: &Error) -> Text {
     }
 }
 
-/// A path from the working folder, if it lies below.
-pub(crate) fn nearby(path: &Path) -> &Path {
+/// The path relative to the working folder, or unchanged if it lies outside.
+pub(crate) fn relative_path(path: &Path) -> &Path {
     let here = std::env::current_dir().ok();
     here.and_then(|here| path.strip_prefix(here).ok()).unwrap_or(path)
 }

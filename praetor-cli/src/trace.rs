@@ -22,18 +22,18 @@ pub(crate) fn start(verbosity: u8) -> Result<()> {
         (2, _) => ours(Level::DEBUG),
         _ => ours(Level::TRACE),
     };
-    let lines = tracing_subscriber::fmt::layer().with_writer(|| Cleaned);
+    let lines = tracing_subscriber::fmt::layer().with_writer(|| SanitizedStderr);
     let started = tracing_subscriber::registry().with(lines).with(filter).try_init();
     started.map_err(|why| Error::new(ErrorKind::Host, why.to_string()))
 }
 
-/// A record may quote a task. Each arrives in one write.
-struct Cleaned;
+/// Makes control codes harmless, since a log record may quote a task. Each write is one record.
+struct SanitizedStderr;
 
-impl io::Write for Cleaned {
+impl io::Write for SanitizedStderr {
     fn write(&mut self, record: &[u8]) -> io::Result<usize> {
         let text = praetor_core::printable(String::from_utf8_lossy(record).trim_end());
-        Text::new().line(text.replace('\n', "\n  ")).tell();
+        Text::new().line(text.replace('\n', "\n  ")).eprint();
         Ok(record.len())
     }
 

@@ -8,7 +8,7 @@ use praetor_core::{Cancel, Key, Kind, Project, Result, Runtime, Settings, UserFi
 use crate::script::ProjectScript;
 use crate::{providers, terminal};
 
-/// Its flag is declared apart, since every command has it.
+/// The `--no-color` flag is declared in `args`, since every command has it.
 pub(crate) const NO_COLOR: Key =
     Key::new("Output", "no-color", Kind::Switch, "false", "Print no colours");
 

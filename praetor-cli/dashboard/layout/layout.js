@@ -1,9 +1,9 @@
 // Lays the graph out, in a worker, so that the page answers meanwhile.
 //
 // dagre alone would draw 500 siblings as one endless column. So siblings become one block first,
-// dagre lays each connected part out, and the parts are put on shelves.
+// dagre lays each connected part out, and the parts are packed in rows.
 
-/** So many tasks with the same parents and children become a block. */
+/** This many tasks with the same parents and children become one block. */
 const CROWD = 8;
 const GAP = 12;
 const RANK_GAP = 56;
@@ -19,9 +19,9 @@ const CROSSINGS = 1500;
 
 /** @param {MessageEvent<Shape>} message */
 onmessage = ({ data }) => {
-  const arrange = (/** @type {number} */ ofBlocks) => shelve(connected(blocksOf(data, ofBlocks)).map((blocks) => layOut(blocks, data.card)), data.aspect);
+  const arrange = (/** @type {number} */ ofBlocks) => packInRows(connected(blocksOf(data, ofBlocks)).map((blocks) => layOut(blocks, data.card)), data.aspect);
   const first = arrange(data.aspect);
-  // Many blocks in one column make a tower. Flatter blocks fill the window.
+  // Many blocks in one column make the graph too tall. Flatter blocks fill the window.
   const tallness = (data.aspect * first.height) / first.width;
   postMessage(first.frames.length > 1 && tallness > 2 ? arrange(data.aspect * tallness * 1.5) : first);
 };
@@ -140,7 +140,7 @@ function layOut(blocks, card) {
  * @param {Part[]} parts
  * @param {number} aspect
  */
-function shelve(parts, aspect) {
+function packInRows(parts, aspect) {
   const area = parts.reduce((sum, part) => sum + (part.width + PART_GAP) * (part.height + PART_GAP), 0);
   const room = Math.max(Math.sqrt(area * aspect), ...parts.map((part) => part.width));
   /** @type {Layout} */

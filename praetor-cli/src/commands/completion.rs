@@ -18,7 +18,7 @@ pub(crate) enum Completion {
         /// The shell, if not the one in $SHELL
         shell: Option<Shell>,
     },
-    /// Put that script where bash, fish or zsh looks for it
+    /// Install the completion script for bash, fish or zsh
     #[command(name = "install-completion", long_flag = "install-completion")]
     Install {
         /// The shell, if not the one in $SHELL
@@ -44,7 +44,7 @@ pub(crate) fn execute(
     if let Completion::Show { .. } = command {
         return terminal::print_raw(&script).map(|_| Exit::SUCCESS);
     }
-    let (path, next) = place(environment, shell, program)?;
+    let (path, next) = install_path(environment, shell, program)?;
     let written = path.parent().map_or(Ok(()), fs::create_dir_all);
     written.and_then(|()| fs::write(&path, script)).map_err(|why| {
         Error::new(ErrorKind::Host, format!("cannot write {}: {why}", path.display()))
@@ -53,7 +53,7 @@ pub(crate) fn execute(
 }
 
 /// Where the script goes, and what is left to do. The user's start-up files are not touched.
-fn place(
+fn install_path(
     environment: &Environment,
     shell: Shell,
     program: &str,

@@ -89,7 +89,7 @@ pub(super) fn set(project: &Project, only_here: bool, key: &str, value: &str) ->
     Ok(told)
 }
 
-/// In the order of the manual.
+/// Every setting, in the order of the manual.
 fn listed(project: &Project) -> Result<Vec<Effective>> {
     let settings = wiring::settings(project, &[])?;
     settings.warnings().iter().for_each(terminal::warn);
@@ -101,7 +101,7 @@ fn listed(project: &Project) -> Result<Vec<Effective>> {
     Ok(all)
 }
 
-/// With the keys that the plan runner of the same name has.
+/// Every setting as JSON, in the Go plan runner's format.
 pub(super) fn as_json(project: &Project) -> Result<Value> {
     let rows = listed(project)?.into_iter().map(|Effective { key, value, source, .. }| {
         let kind = match key.kind {

@@ -7,9 +7,9 @@ use praetor_core::{Checkup, Error, Result, Runtime};
 use serde::Serialize;
 
 use crate::table::{self, Row, cell};
-use crate::terminal::{self, BAD, GOOD, WARY};
+use crate::terminal::{self, BAD, GOOD, WARNING};
 
-/// One element of `doctor --json`, with the keys that the plan runner of the same name has.
+/// One element of `doctor --json`, in the Go plan runner's format.
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub(super) struct Report {
@@ -80,7 +80,7 @@ pub(crate) async fn doctor(runtime: &Runtime, json: bool) -> Result<()> {
     let rows = reports.into_iter().map(|report| {
         let colour = match report.status {
             "pass" => GOOD,
-            "warn" => WARY,
+            "warn" => WARNING,
             _ => BAD,
         };
         let hints = report.checks.iter().map(|check| check.hint.trim_end());

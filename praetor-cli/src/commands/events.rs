@@ -8,7 +8,7 @@ use praetor_core::{Environment, Error, ErrorKind, Project, Result, Settings};
 use crate::terminal;
 use crate::wiring::Wiring;
 
-const LOOK_AGAIN: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Args)]
 pub(crate) struct Events {
@@ -36,7 +36,7 @@ pub(crate) async fn events(
             if !events.follow || !terminal::has_reader() {
                 return Ok(());
             }
-            tokio::time::sleep(LOOK_AGAIN).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
             continue;
         };
         seq = last.seq;

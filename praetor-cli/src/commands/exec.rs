@@ -18,7 +18,7 @@ use crate::terminal::{self, DIM, Text};
 use crate::wiring::{self, Wiring};
 use crate::{locate, progress, stdin};
 
-/// The plan runner of the same name has this default.
+/// The Go plan runner's `exec` has the same default.
 const DEFAULT_AGENT: &str = "codex";
 
 #[derive(Args)]
@@ -54,13 +54,14 @@ pub(crate) async fn exec(wiring: &Wiring, environment: Environment, exec: Exec) 
     let (project, _scratch) = prepare(environment, role, &mut flags)?;
     let (cancel, began) = (Cancel::new(), Instant::now());
     let runtime = wiring.runtime_for_work(project, &flags, cancel.clone())?;
-    let work = runtime.exec(&prompt, role, Arc::new(Printer { quiet, mid_passage: false.into() }));
+    let work =
+        runtime.exec(&prompt, role, Arc::new(Printer { quiet, is_mid_paragraph: false.into() }));
     let mut agent = runtime.settings().agent().to_owned();
     let show = |event: &praetor_core::Event| {
         if let praetor_core::EventKind::Switched { to, .. } = &event.kind {
             agent.clone_from(to);
         }
-        progress::remark(&event.kind, None);
+        progress::print_notice(&event.kind, None);
     };
     let charges = match progress::follow(
         runtime.subscribe(),
@@ -85,8 +86,8 @@ pub(crate) async fn exec(wiring: &Wiring, environment: Environment, exec: Exec) 
     Ok(Exit::SUCCESS)
 }
 
-/// The project that a single prompt works on, which may lie in the folder that comes with it.
-/// Adds the default agent to `flags`.
+/// Finds the project that a single prompt works on, and adds the default agent to `flags`.
+/// The project may lie in the returned scratch folder, which must be kept until the end.
 pub(super) fn prepare(
     environment: Environment,
     role: Role,
@@ -108,29 +109,29 @@ pub(super) fn prepare(
 /// The answer goes to stdout, and what the agent does meanwhile to stderr.
 struct Printer {
     quiet: bool,
-    mid_passage: AtomicBool,
+    is_mid_paragraph: AtomicBool,
 }
 
 impl Recorder for Printer {
     fn event(&self, event: TurnEvent<'_>) {
         let text = match event {
             TurnEvent::Fragment(text) => {
-                self.mid_passage.store(true, Ordering::Relaxed);
+                self.is_mid_paragraph.store(true, Ordering::Relaxed);
                 Text::new().plain(text)
             }
             TurnEvent::Text(_) | TurnEvent::Retrying { .. } | TurnEvent::Switched { .. }
-                if self.mid_passage.swap(false, Ordering::Relaxed) =>
+                if self.is_mid_paragraph.swap(false, Ordering::Relaxed) =>
             {
                 Text::new().line("")
             }
             TurnEvent::Text(text) => Text::new().line(text.trim_end()),
             TurnEvent::Call(call) if !self.quiet => {
                 let call = cell(&format!("> {} {}", call.name, call.input), 100);
-                return Text::new().styled(DIM, call).line("").tell();
+                return Text::new().styled(DIM, call).line("").eprint();
             }
             _ => return,
         };
-        // The work goes on if nobody reads along.
+        // A closed stdout must not stop the agent.
         let _ = text.print();
     }
 }

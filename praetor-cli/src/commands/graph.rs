@@ -7,15 +7,15 @@ use clap::{Args, ValueEnum};
 use praetor_core::{Environment, Outline, Result, Status, TaskStatus};
 use renderdag::{Ancestor, GraphRowRenderer, Renderer};
 
-use super::status::tally;
-use crate::locate::Owner;
+use super::status::status_counts;
+use crate::locate::SourceName;
 use crate::terminal::{self, BOLD, Text};
 use crate::wiring::Wiring;
 
-/// With more lines side by side than this, a drawing tells nothing.
-const LANES: u64 = 40;
+/// A graph that needs more parallel lines than this is too wide to draw.
+const MAX_LANES: u64 = 40;
 /// How many tasks of the critical path are named beneath it.
-const NAMED: usize = 12;
+const MAX_NAMES: usize = 12;
 
 #[derive(Args)]
 pub(crate) struct Graph {
@@ -35,9 +35,9 @@ enum Format {
 }
 
 pub(crate) fn graph(wiring: &Wiring, environment: Environment, graph: Graph) -> Result<()> {
-    let owner = Owner(graph.plan);
-    let runtime = wiring.runtime(owner.project(environment)?, &[])?;
-    let outline = runtime.outline(&owner.source(&runtime)?)?;
+    let source_name = SourceName(graph.plan);
+    let runtime = wiring.runtime(source_name.project(environment)?, &[])?;
+    let outline = runtime.outline(&source_name.source(&runtime)?)?;
     match graph.format {
         Format::Text => drawing(&outline),
         Format::Mermaid => Text::new().plain(mermaid(&outline)),
@@ -59,7 +59,8 @@ fn drawing(Outline { tasks, critical_path, .. }: &Outline) -> Text {
     let mut text = Text::new();
     for task in tasks {
         let (id, below) = (task.id.as_str(), children.remove(task.id.as_str()).unwrap_or_default());
-        if below.len() as u64 > LANES || renderer.width(Some(&id), Some(&below)) > 2 * LANES {
+        if below.len() as u64 > MAX_LANES || renderer.width(Some(&id), Some(&below)) > 2 * MAX_LANES
+        {
             text = Text::new().line("This graph is too wide to draw here; try --format dot.");
             break;
         }
@@ -79,21 +80,23 @@ fn drawing(Outline { tasks, critical_path, .. }: &Outline) -> Text {
         text = text.plain("  ").styled(terminal::colour(task.status), task.label()).plain(after);
     }
     if !critical_path.is_empty() {
-        let named: Vec<_> = critical_path.iter().take(NAMED).map(ToString::to_string).collect();
-        let more =
-            critical_path.len().checked_sub(NAMED + 1).map(|more| format!(" → {} more", more + 1));
+        let named: Vec<_> = critical_path.iter().take(MAX_NAMES).map(ToString::to_string).collect();
+        let more = critical_path
+            .len()
+            .checked_sub(MAX_NAMES + 1)
+            .map(|more| format!(" → {} more", more + 1));
         text = text.line(format!(
             "\n◆ Critical path: {}{}",
             named.join(" → "),
             more.unwrap_or_default()
         ));
     }
-    text.then(tally(tasks))
+    text.then(status_counts(tasks))
 }
 
-/// Each dependency as two places in the list of tasks, and whether it lies on the critical path.
+/// Each dependency as two indexes into the list of tasks, and whether it lies on the critical path.
 fn edges(Outline { tasks, critical_path, .. }: &Outline) -> Vec<(usize, usize, bool)> {
-    let places: HashMap<_, _> =
+    let positions: HashMap<_, _> =
         tasks.iter().enumerate().map(|(n, task)| (task.id.as_str(), n)).collect();
     let critical: HashSet<_> =
         critical_path.windows(2).map(|pair| (pair[0].as_str(), pair[1].as_str())).collect();
@@ -103,7 +106,7 @@ fn edges(Outline { tasks, critical_path, .. }: &Outline) -> Vec<(usize, usize, b
         .flat_map(|(to, task)| task.depends_on.iter().map(move |from| (from, to, task)));
     let edge = |(from, to, task): (&String, _, &TaskStatus)| {
         Some((
-            *places.get(from.as_str())?,
+            *positions.get(from.as_str())?,
             to,
             critical.contains(&(from.as_str(), task.id.as_str())),
         ))

@@ -39,7 +39,7 @@ fn init(project: &Project) -> Result<()> {
             // A repository could hold a link here, to a file of the user's.
             let _ = fs::remove_file(&path);
             fs::write(&path, text)?;
-            say(format!("Wrote {}", terminal::nearby(&path).display()))?;
+            say(format!("Wrote {}", terminal::relative_path(&path).display()))?;
         }
     }
     say("Next: `praetor hooks check` lists what the script registers")
@@ -60,17 +60,17 @@ fn check(wiring: &Wiring, project: Project) -> Result<()> {
     let mut text = script.said().iter().fold(Text::new(), Text::line);
     for registered in all {
         let (path, (line, _)) = registered.place().unwrap_or((script.path(), (1, 1)));
-        let (name, path) = (registered.name(), terminal::nearby(path).display());
+        let (name, path) = (registered.name(), terminal::relative_path(path).display());
         text = text.line(format!("{name:0$}  {path}:{line}", width.unwrap_or_default().min(60)));
     }
-    let path = terminal::nearby(script.path()).display();
+    let path = terminal::relative_path(script.path()).display();
     text.line(format!("{path} loads, and registers {}", all.len())).print()
 }
 
 /// Prints what a run of `source` would do.
 pub(crate) async fn dry_run(runtime: &Runtime, source: &Source) -> Result<()> {
-    let rehearsals = runtime.dry_run(source).await?;
-    for (task, number) in rehearsals.iter().zip(1..) {
+    let tasks = runtime.dry_run(source).await?;
+    for (task, number) in tasks.iter().zip(1..) {
         let text =
             Text::new().line(format!("{number}. {} ({}): {}", task.id, task.agent, task.title));
         let text = task
@@ -79,5 +79,5 @@ pub(crate) async fn dry_run(runtime: &Runtime, source: &Source) -> Result<()> {
             .fold(text, |text, line| text.line(format!("   | {line}").trim_end()));
         task.script.iter().fold(text, |text, line| text.line(format!("   {line}"))).print()?;
     }
-    say(format!("Tasks that would start: {}. Nothing was run.", rehearsals.len()))
+    say(format!("Tasks that would start: {}. Nothing was run.", tasks.len()))
 }

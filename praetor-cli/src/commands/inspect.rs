@@ -13,7 +13,7 @@ use crate::terminal::{self, say};
 const PIECE_BYTES: u64 = 1 << 20;
 
 /// How often a followed log is looked at.
-const LOOK_AGAIN: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) async fn logs(
     runtime: &Runtime,
@@ -27,12 +27,12 @@ pub(crate) async fn logs(
     loop {
         let began = Instant::now();
         // Asked before the log is read, so that its last lines are not missed.
-        let goes_on = follow
+        let keeps_following = follow
             && terminal::has_reader()
             && runtime.overview(source)?.tasks.iter().any(|task| {
                 task.id == id && matches!(task.status, Status::Pending | Status::Running)
             });
-        let rest = LOOK_AGAIN.max(began.elapsed() * 10);
+        let pause = POLL_INTERVAL.max(began.elapsed() * 10);
         match File::open(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => return Err(error.into()),
@@ -44,19 +44,21 @@ pub(crate) async fn logs(
                 }
             }
         }
-        let is_read =
-            log.as_mut().map(|log| print_on(log, &mut unfinished, goes_on)).transpose()?;
-        match (is_read, goes_on) {
+        let is_read = log
+            .as_mut()
+            .map(|log| print_rest(log, &mut unfinished, keeps_following))
+            .transpose()?;
+        match (is_read, keeps_following) {
             (None, false) => return say(format!("No log found for {id}")),
             (Some(false), _) | (_, false) => return Ok(()),
-            _ => tokio::time::sleep(rest).await,
+            _ => tokio::time::sleep(pause).await,
         }
     }
 }
 
 /// Prints the rest of a log. While it `grows`, a last line without an end stays in `piece`, since it
-/// may stop inside a character. Returns whether anyone still reads.
-fn print_on(log: &mut BufReader<File>, piece: &mut Vec<u8>, grows: bool) -> Result<bool> {
+/// may stop inside a character. Returns false once stdout is closed.
+fn print_rest(log: &mut BufReader<File>, piece: &mut Vec<u8>, grows: bool) -> Result<bool> {
     loop {
         log.by_ref().take(PIECE_BYTES).read_to_end(piece)?;
         log.by_ref().take(PIECE_BYTES).read_until(b'\n', piece)?;

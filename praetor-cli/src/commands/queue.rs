@@ -53,12 +53,12 @@ pub(crate) fn add(runtime: &Runtime, mut add: Add) -> Result<()> {
     if add.body.as_deref() == Some("-") {
         add.body = Some(crate::stdin::read()?);
     }
-    let added = runtime.add(task_of(add)?)?;
+    let added = runtime.add(to_task(add)?)?;
     added.warnings.iter().for_each(terminal::warn);
     say(format!("Created task {}", added.id))
 }
 
-pub(super) fn task_of(add: Add) -> Result<Task> {
+pub(super) fn to_task(add: Add) -> Result<Task> {
     if add.title.trim().is_empty() {
         return Err(Error::new(ErrorKind::Usage, "the title is empty"));
     }

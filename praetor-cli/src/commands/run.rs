@@ -9,13 +9,13 @@ use praetor_core::{
 };
 
 use crate::exit::Exit;
-use crate::locate::Owner;
+use crate::locate::SourceName;
 use crate::terminal::{self, Text, say};
 use crate::wiring::Wiring;
 use crate::{footer, progress, screen};
 
 /// How many open tasks a summary names.
-const NAMED: usize = 30;
+const MAX_NAMES: usize = 30;
 const REDRAW: Duration = Duration::from_millis(200);
 
 pub(crate) async fn run(
@@ -25,12 +25,14 @@ pub(crate) async fn run(
 ) -> Result<Exit> {
     let (cancel, queue) = (Cancel::new(), Source::queue());
     let runtime = wiring.runtime_for_work(project, flags, cancel.clone())?;
-    conclude(drain(&runtime, &cancel, &queue).await, |summary| summarize(summary, &queue).print())
-        .map(|summary| Exit::from(&summary))
+    show_summary(drain(&runtime, &cancel, &queue).await, |summary| {
+        summarize(summary, &queue).print()
+    })
+    .map(|summary| Exit::from(&summary))
 }
 
 /// Shows a run's summary, even if the push after it has failed.
-pub(super) fn conclude(
+pub(super) fn show_summary(
     ran: Result<Summary>,
     show: impl FnOnce(&Summary) -> Result<()>,
 ) -> Result<Summary> {
@@ -38,9 +40,9 @@ pub(super) fn conclude(
     ran
 }
 
-/// Runs a source, whichever it is, and shows its events.
+/// Runs the queue or a plan, and shows its events.
 pub(super) async fn drain(runtime: &Runtime, cancel: &Cancel, source: &Source) -> Result<Summary> {
-    watch(runtime, cancel, source, progress::announce, runtime.run(source)).await
+    watch(runtime, cancel, source, progress::print_event, runtime.run(source)).await
 }
 
 /// Drives a run. A terminal also gets a live line for each session, and the run's totals at the end.
@@ -64,16 +66,16 @@ pub(super) async fn watch(
         show(event)
     };
     let redraw = async {
-        let mut news = is_busy.subscribe();
+        let mut busy_changes = is_busy.subscribe();
         loop {
-            let (began, busy) = (Instant::now(), *news.borrow_and_update());
+            let (began, busy) = (Instant::now(), *busy_changes.borrow_and_update());
             if let Ok(overview) = runtime.overview(source) {
                 terminal::show_footer(screen::progress(&overview, footer::size().0, busy));
             }
             // With very many tasks, drawing must not become the main work.
             tokio::time::sleep(REDRAW.max(began.elapsed() * 20)).await;
             if !busy {
-                let _ = news.changed().await;
+                let _ = busy_changes.changed().await;
             }
         }
     };
@@ -82,17 +84,17 @@ pub(super) async fn watch(
         never = redraw => never,
     };
     terminal::show_footer(Text::new());
-    summary.inspect(|_| totals.text().tell())
+    summary.inspect(|_| totals.text().eprint())
 }
 
 /// How many tasks have each status, what became of those that are open, and what to type next.
 pub(crate) fn summarize(summary: &Summary, source: &Source) -> Text {
-    let mut text = super::status::tally(&summary.tasks);
+    let mut text = super::status::status_counts(&summary.tasks);
     let is_open = |task: &&TaskStatus| !matches!(task.status, Status::Done | Status::Cancelled);
     let mut open: Vec<_> = summary.tasks.iter().filter(is_open).collect();
-    // Causes before their consequences.
+    // Failed tasks come before those that wait for them.
     open.sort_by_key(|task| matches!(task.status, Status::Pending | Status::Blocked));
-    for task in open.iter().take(NAMED) {
+    for task in open.iter().take(MAX_NAMES) {
         let reason = task.reason.as_ref().map(|why| format!(": {}", why.replace('\n', "\n    ")));
         text = text.plain(format!("  {} ", task.id));
         text = text.styled(terminal::colour(task.status), task.status);
@@ -102,8 +104,12 @@ pub(crate) fn summarize(summary: &Summary, source: &Source) -> Text {
         Some(plan) => format!("`praetor plan {verb} {}`", plan.slug()),
         None => format!("`praetor {verb}`"),
     };
-    if open.len() > NAMED {
-        text = text.line(format!("  … and {} more; see {}", open.len() - NAMED, command("status")));
+    if open.len() > MAX_NAMES {
+        text = text.line(format!(
+            "  … and {} more; see {}",
+            open.len() - MAX_NAMES,
+            command("status")
+        ));
     }
     let first = |status| {
         open.iter().find(|task| task.status == status).map(|task| source.qualify(&task.id))
@@ -139,14 +145,14 @@ pub(crate) fn summarize(summary: &Summary, source: &Source) -> Text {
 pub(crate) async fn merge(
     wiring: &Wiring,
     project: Project,
-    owner: &Owner,
+    source_name: &SourceName,
     flags: &[(&str, String)],
     merge: Merge,
 ) -> Result<Exit> {
     let cancel = Cancel::new();
     let runtime = wiring.runtime_for_work(project, flags, cancel.clone())?;
-    let source = owner.source(&runtime)?;
-    let (mut landed, mut ours) = (HashSet::new(), HashSet::new());
+    let source = source_name.source(&runtime)?;
+    let (mut landed, mut finished) = (HashSet::new(), HashSet::new());
     let show = |event: &Event| match (&event.kind, &event.task) {
         (EventKind::Merged { commit, .. }, Some(id)) => {
             // Said at once, since the checks of the next one may take long.
@@ -157,25 +163,28 @@ pub(crate) async fn merge(
             let _ = say(format!("Merged {id} ({reason})"));
             landed.insert(id.clone());
         }
-        (EventKind::Status { to: Status::Done, .. }, Some(id)) => _ = ours.insert(id.clone()),
-        (EventKind::Rejected(_) | EventKind::AttemptStarted { .. }, _) => progress::announce(event),
-        _ => progress::remark(&event.kind, event.task.as_deref()),
+        (EventKind::Status { to: Status::Done, .. }, Some(id)) => _ = finished.insert(id.clone()),
+        (EventKind::Rejected(_) | EventKind::AttemptStarted { .. }, _) => {
+            progress::print_event(event)
+        }
+        _ => progress::print_notice(&event.kind, event.task.as_deref()),
     };
     let work = runtime.merge(&source, merge);
     let merged = progress::follow(runtime.subscribe(), &cancel, Urgency::Drain, show, work).await;
     let skipped = merged.as_ref().map(|merged| merged.skipped.clone()).unwrap_or_default();
-    conclude(merged.map(|merged| merged.summary), |summary| {
-        list_merged(summary, &skipped, &landed, &ours)
+    show_summary(merged.map(|merged| merged.summary), |summary| {
+        list_merged(summary, &skipped, &landed, &finished)
     })
     .map(|summary| Exit::from(&summary))
 }
 
-/// Says what became of each task but those that have `landed`. This merge has finished `ours`.
+/// Prints what became of each task. Those in `landed` were reported as they landed; `finished`
+/// holds every task that became done during this merge.
 fn list_merged(
     summary: &Summary,
     skipped: &[TaskStatus],
     landed: &HashSet<String>,
-    ours: &HashSet<String>,
+    finished: &HashSet<String>,
 ) -> Result<()> {
     for TaskStatus { id, status, .. } in skipped {
         let remedy = if *status == Status::MergeFailed { "; add --retry" } else { "" };
@@ -185,7 +194,7 @@ fn list_merged(
         let reason = reason.clone().unwrap_or_else(|| format!("it is {status}"));
         match status {
             Status::Done if landed.contains(id.as_str()) => {}
-            Status::Done if ours.contains(id.as_str()) => {
+            Status::Done if finished.contains(id.as_str()) => {
                 say(format!("Applied {id} to the checkout"))?
             }
             Status::MergeFailed => say(format!("Merge failed for {id}: {reason}"))?,

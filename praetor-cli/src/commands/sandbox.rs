@@ -14,12 +14,12 @@ use tokio::io;
 use crate::exit::Exit;
 use crate::flags::{self, Flags};
 use crate::relay;
-use crate::terminal::{self, BAD, GOOD, Text, WARY, say};
+use crate::terminal::{self, BAD, GOOD, Text, WARNING, say};
 use crate::wiring::{self, Wiring};
 
 #[derive(Subcommand)]
 pub(crate) enum Sandbox {
-    /// Try forbidden acts on canaries, to prove the boundary on this machine
+    /// Try forbidden acts on decoy files, to test the sandbox on this machine
     Check {
         #[command(flatten)]
         flags: Flags<flags::Level>,
@@ -63,7 +63,7 @@ async fn check(level: Level) -> Result<Exit> {
     for finding in &findings {
         let (style, word) = match (finding.denied, finding.known_gap) {
             (true, _) => (GOOD, "denied"),
-            (false, true) => (WARY, "open"),
+            (false, true) => (WARNING, "open"),
             (false, false) => (BAD.bold(), "BREACH"),
         };
         text = text.styled(style, format!("  {word:<8}")).line(finding.name);
@@ -76,7 +76,7 @@ async fn check(level: Level) -> Result<Exit> {
     let denied = findings.iter().filter(|finding| finding.denied).count();
     let breaches = findings.iter().filter(|finding| finding.is_breach()).count();
     text = text.line("");
-    // After a breach, a level that is guarded by these acts would not start.
+    // After a breach, a level that requires a passing self-test would refuse to start.
     if breaches == 0 {
         text = text.line(caps(level).await?);
     }

@@ -43,10 +43,12 @@ pub(crate) async fn serve(wiring: &Wiring, project: Project, command: Loop) -> R
             }
             EventKind::RunFinished { .. } if is_draining => &["drain_finished", "stopping"],
             EventKind::RunFinished { .. } => &["stopping"],
-            _ => return progress::announce(event),
+            _ => return progress::print_event(event),
         };
         is_draining = event.kind == EventKind::Woke;
-        names.iter().for_each(|name| Text::new().styled(BOLD, format!("[{name}]")).line("").tell());
+        names
+            .iter()
+            .for_each(|name| Text::new().styled(BOLD, format!("[{name}]")).line("").eprint());
     };
     let work = async {
         match command.once {
@@ -55,6 +57,6 @@ pub(crate) async fn serve(wiring: &Wiring, project: Project, command: Loop) -> R
         }
     };
     let ran = run::watch(&runtime, &cancel, &queue, show, work).await;
-    let summary = run::conclude(ran, |summary| run::summarize(summary, &queue).print())?;
+    let summary = run::show_summary(ran, |summary| run::summarize(summary, &queue).print())?;
     Ok(if summary.interrupted { Exit::SUCCESS } else { Exit::from(&summary) })
 }

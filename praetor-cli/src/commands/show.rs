@@ -6,7 +6,7 @@ use praetor_core::{
 
 use crate::progress;
 use crate::table::cell;
-use crate::terminal::{self, BAD, BOLD, GOOD, Text, WARY};
+use crate::terminal::{self, BAD, BOLD, GOOD, Text, WARNING};
 
 pub(crate) async fn show(
     runtime: &Runtime,
@@ -69,8 +69,8 @@ fn step(text: Text, event: &EventKind) -> Text {
         EventKind::Merged { branch, commit, .. } => {
             item(text, GOOD, "landed", &format!("on {branch} as {commit:.10}"))
         }
-        other => match progress::detail(other) {
-            Some(message) => item(text, WARY, "note", &message),
+        other => match progress::history_note(other) {
+            Some(message) => item(text, WARNING, "note", &message),
             None => text,
         },
     }

@@ -13,10 +13,10 @@ use crate::{footer, screen};
 
 /// The widest that a list of dependencies or a command is shown.
 const CELL_COLUMNS: usize = 40;
-/// With more tasks than the first number, only the second is shown.
-const ALL_UP_TO: usize = 200;
+/// A list of more than `LONG_LIST` tasks is cut to `ROWS_SHOWN` rows.
+const LONG_LIST: usize = 200;
 const ROWS_SHOWN: usize = 30;
-const UNCHECKED_NAMED: usize = 5;
+const MAX_UNCHECKED_NAMES: usize = 5;
 const REDRAW: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
@@ -27,7 +27,7 @@ pub(crate) struct Status {
     /// Show the runtime without the tasks; with --json, as an object
     #[arg(long)]
     runtime: bool,
-    /// Keep it up to date, until Ctrl-C
+    /// Redraw the status as it changes, until Ctrl-C
     #[arg(long)]
     watch: bool,
     /// List every task, however many there are
@@ -39,7 +39,7 @@ pub(crate) struct Status {
 }
 
 impl Status {
-    pub(crate) async fn answer(&self, runtime: &Runtime) -> Result<()> {
+    pub(crate) async fn execute(&self, runtime: &Runtime) -> Result<()> {
         let plan = self.plan.as_ref().map(|slug| runtime.plan(slug)).transpose()?;
         let source = plan.map_or_else(Source::queue, |plan| plan.source());
         let redraws = self.watch && footer::can_redraw(&io::stdout());
@@ -58,8 +58,9 @@ impl Status {
                     }
                     let new = text.encode(anstream::AutoStream::choice(&io::stdout()));
                     if new != drawn {
-                        let eraser = if redraws { footer::eraser(&drawn) } else { Vec::new() };
-                        terminal::print_raw(&[&eraser, &new[..]].concat())?;
+                        let erase_codes =
+                            if redraws { footer::erase_codes(&drawn) } else { Vec::new() };
+                        terminal::print_raw(&[&erase_codes, &new[..]].concat())?;
                         drawn = new;
                     }
                 }
@@ -104,15 +105,17 @@ impl Status {
         let lines =
             lines.chain(parked.map(|(agent, until)| format!("{agent} is parked until {until}")));
         let text = text.then(self.table(&overview.tasks, columns)).line("");
-        Ok(text.then(lines.fold(tally(&overview.tasks), Text::line)))
+        Ok(text.then(lines.fold(status_counts(&overview.tasks), Text::line)))
     }
 
     fn table(&self, tasks: &[TaskStatus], columns: usize) -> Text {
         let mut shown: Vec<_> = tasks.iter().collect();
-        let is_long = !self.all && tasks.len() > ALL_UP_TO;
+        let is_long = !self.all && tasks.len() > LONG_LIST;
         // A screen that is redrawn cannot scroll.
         if is_long || self.watch {
-            shown.sort_by_key(|task| ATTENTION.iter().position(|label| *label == task.label()));
+            shown.sort_by_key(|task| {
+                LABELS_BY_URGENCY.iter().position(|label| *label == task.label())
+            });
         }
         shown.truncate(if is_long { ROWS_SHOWN } else { usize::MAX });
         let widest = |width: fn(&TaskStatus) -> usize| shown.iter().map(|task| width(task)).max();
@@ -141,7 +144,7 @@ impl Status {
 }
 
 /// Labels, by how much their tasks need a person.
-const ATTENTION: [&str; 10] = [
+const LABELS_BY_URGENCY: [&str; 10] = [
     "asking",
     "merge_failed",
     "failed",
@@ -155,7 +158,7 @@ const ATTENTION: [&str; 10] = [
 ];
 
 /// Says how many tasks have each status, and whose results nothing checked.
-pub(super) fn tally(tasks: &[TaskStatus]) -> Text {
+pub(super) fn status_counts(tasks: &[TaskStatus]) -> Text {
     let counts = screen::labels().filter_map(|name| {
         let count = tasks.iter().filter(|task| task.label() == name).count();
         (count > 0).then(|| format!("{count} {name}"))
@@ -170,11 +173,11 @@ pub(super) fn tally(tasks: &[TaskStatus]) -> Text {
         tasks.iter().filter(|it| it.unchecked).map(|it| it.id.as_str()).collect();
     let named = match unchecked.len() {
         0 => return text,
-        1..=UNCHECKED_NAMED => unchecked.join(", "),
+        1..=MAX_UNCHECKED_NAMES => unchecked.join(", "),
         all => format!(
             "{} and {} more",
-            unchecked[..UNCHECKED_NAMED].join(", "),
-            all - UNCHECKED_NAMED
+            unchecked[..MAX_UNCHECKED_NAMES].join(", "),
+            all - MAX_UNCHECKED_NAMES
         ),
     };
     text.line(format!("Nothing checked {named}: give tasks a `verify`, or the project a gate"))

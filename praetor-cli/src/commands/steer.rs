@@ -3,7 +3,7 @@
 use clap::{Args, Subcommand};
 use praetor_core::{Environment, Result, Runtime, Source, TaskId};
 
-use crate::locate::Owner;
+use crate::locate::SourceName;
 use crate::terminal::{self, BOLD, Text, say};
 use crate::wiring::Wiring;
 
@@ -61,16 +61,16 @@ pub(crate) async fn steer(
     environment: Environment,
     mut command: Steer,
 ) -> Result<()> {
-    let owner = match &mut command {
+    let source_name = match &mut command {
         Steer::Cancel { id }
         | Steer::Tell(Message { id, .. })
-        | Steer::Answer(Message { id, .. }) => Owner::of([id])?,
-        Steer::Pause(run) | Steer::Resume(run) => Owner(run.plan.take()),
-        _ => Owner(None),
+        | Steer::Answer(Message { id, .. }) => SourceName::strip_from([id])?,
+        Steer::Pause(run) | Steer::Resume(run) => SourceName(run.plan.take()),
+        _ => SourceName(None),
     };
-    let project = owner.project(environment)?;
+    let project = source_name.project(environment)?;
     let runtime = wiring.runtime(project, &[])?;
-    let source = owner.source(&runtime)?;
+    let source = source_name.source(&runtime)?;
     let read = |text: String| if text == "-" { crate::stdin::read() } else { Ok(text) };
     match command {
         Steer::Cancel { id } => {

@@ -21,7 +21,7 @@ use tokio::task::JoinSet;
 use crate::{relay, terminal};
 
 const POLL: Duration = Duration::from_millis(100);
-/// The clock of file times runs a little behind.
+/// File modification times lag the system clock by up to this much.
 const CLOCK_SLACK: Duration = Duration::from_millis(50);
 
 /// The windows of one run. Dropping this closes them.
@@ -51,12 +51,18 @@ pub(super) async fn watch(runtime: &Runtime, source: &Source) -> Result<Option<W
     })?;
     let (fifos, mut work) = (tempfile::tempdir()?, JoinSet::new());
     let (events, folder) = (runtime.subscribe(), fifos.path().to_owned());
-    work.spawn(direct(events, runtime.clone(), source.clone(), name, folder));
+    work.spawn(manage_windows(events, runtime.clone(), source.clone(), name, folder));
     Ok(Some(Windows { _fifos: fifos, _work: work }))
 }
 
 /// Opens a session's window at its first attempt, and tells every window of every attempt.
-async fn direct(mut events: Events, runtime: Runtime, source: Source, name: String, at: PathBuf) {
+async fn manage_windows(
+    mut events: Events,
+    runtime: Runtime,
+    source: Source,
+    name: String,
+    at: PathBuf,
+) {
     let (mut windows, mut work) = (HashMap::new(), JoinSet::new());
     while let Some(event) = events.next().await {
         let (EventKind::AttemptStarted { attempt, session, agent, .. }, Some(task)) =
@@ -87,7 +93,7 @@ async fn direct(mut events: Events, runtime: Runtime, source: Source, name: Stri
 }
 
 async fn open(name: &str, window: &str, fifo: &Path) -> std::io::Result<pipe::Sender> {
-    // The program, since rustix lacks the call on macOS. If it fails, so does the opening.
+    // rustix has no `mkfifo` on macOS. If the program fails, opening the FIFO reports it.
     Command::new("mkfifo").args(["-m", "600"]).arg(fifo).output().await?;
     let screen =
         pipe::Sender::from_file(std::fs::File::options().read(true).write(true).open(fifo)?)?;
@@ -101,8 +107,8 @@ async fn open(name: &str, window: &str, fifo: &Path) -> std::io::Result<pipe::Se
 
 async fn tmux(args: &[&str]) -> std::io::Result<()> {
     let ran = Command::new("tmux").args(args).stdin(Stdio::null()).output().await?;
-    let complaint = || std::io::Error::other(String::from_utf8_lossy(&ran.stderr).trim());
-    ran.status.success().then_some(()).ok_or_else(complaint)
+    let failure = || std::io::Error::other(String::from_utf8_lossy(&ran.stderr).trim());
+    ran.status.success().then_some(()).ok_or_else(failure)
 }
 
 /// Copies the log of whichever task a session has, as it grows.

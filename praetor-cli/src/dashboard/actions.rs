@@ -9,11 +9,11 @@ use tokio::sync::{mpsc, watch};
 
 use super::sources::Sources;
 use super::views;
-use crate::locate::Owner;
+use crate::locate::SourceName;
 use crate::progress;
 
-/// How many endings of merges are kept for pages that have yet to ask.
-const ENDINGS: usize = 100;
+/// How many outcomes of merges are kept for pages that have not fetched them yet.
+const KEPT_OUTCOMES: usize = 100;
 
 #[derive(Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case", deny_unknown_fields)]
@@ -31,7 +31,7 @@ pub(super) enum Action {
 
 impl Action {
     /// Returns what to tell the person.
-    pub(super) async fn take(self, runtime: &Runtime, source: &Source) -> Result<String> {
+    pub(super) async fn apply(self, runtime: &Runtime, source: &Source) -> Result<String> {
         let when = if runtime.is_up(source)? { "in this run" } else { "in the next run" };
         Ok(match self {
             Self::Reject { id, text } => {
@@ -62,27 +62,27 @@ impl Action {
 /// A person's request to merge.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Order {
+pub(super) struct MergeRequest {
     /// Each task, and the attempt whose result the page showed.
     seen: BTreeMap<String, u32>,
-    /// The commit that it showed of each. Without these, each is its attempt's own commit.
+    /// The commit that the page showed for each task. The default is the attempt's own commit.
     #[serde(default)]
     commits: BTreeMap<String, String>,
     #[serde(default)]
     accept_held: bool,
 }
 
-/// Merges run checks, and so outlast their requests and the page. They go in the order asked for.
+/// Merges run checks, and so outlast their requests and the page. They run one at a time, oldest first.
 pub(super) struct Merges {
-    line: mpsc::UnboundedSender<(Option<String>, Order)>,
-    news: watch::Sender<News>,
+    sender: mpsc::UnboundedSender<(Option<String>, MergeRequest)>,
+    state: watch::Sender<MergeState>,
 }
 
 #[derive(Default)]
-pub(super) struct News {
-    /// The orders that have not ended, oldest first, each with its plan.
-    open: Vec<(Option<String>, Order)>,
-    /// The latest endings, each with a `number` that counts from 1.
+pub(super) struct MergeState {
+    /// The requests that have not ended, oldest first, each with its plan.
+    open: Vec<(Option<String>, MergeRequest)>,
+    /// The latest outcomes, each with a `number` that counts from 1.
     endings: Vec<Value>,
     count: u64,
 }
@@ -94,8 +94,8 @@ impl Merges {
         flags: Vec<(&'static str, String)>,
         cancel: Cancel,
     ) -> (Self, impl Future<Output = ()>) {
-        let ((line, mut orders), news) = (mpsc::unbounded_channel(), watch::Sender::default());
-        let merges = Self { line, news: news.clone() };
+        let ((sender, mut orders), state) = (mpsc::unbounded_channel(), watch::Sender::default());
+        let merges = Self { sender, state: state.clone() };
         let work = async move {
             loop {
                 let (plan, order) = tokio::select! {
@@ -105,34 +105,34 @@ impl Merges {
                 };
                 let endings = merge(&sources, &flags, &cancel, plan, order).await;
                 let endings = endings.unwrap_or_else(|why| vec![views::fault(&why)]);
-                news.send_modify(|news| news.close(endings));
+                state.send_modify(|state| state.close(endings));
             }
         };
         (merges, work)
     }
 
-    pub(super) fn order(&self, plan: Option<String>, order: Order) {
+    pub(super) fn enqueue(&self, plan: Option<String>, order: MergeRequest) {
         // Inside the lock, so that both lists have one order.
-        self.news.send_modify(|news| {
-            news.open.push((plan.clone(), order.clone()));
-            let _ = self.line.send((plan, order));
+        self.state.send_modify(|state| {
+            state.open.push((plan.clone(), order.clone()));
+            let _ = self.sender.send((plan, order));
         });
     }
 
-    pub(super) fn subscribe(&self) -> watch::Receiver<News> {
-        self.news.subscribe()
+    pub(super) fn subscribe(&self) -> watch::Receiver<MergeState> {
+        self.state.subscribe()
     }
 
     /// The tasks of a source that are in line, and how the latest merges of any source ended.
     pub(super) fn view(&self, plan: &Option<String>) -> Value {
-        let news = self.news.borrow();
-        let ours = news.open.iter().filter(|(of, _)| of == plan);
+        let state = self.state.borrow();
+        let ours = state.open.iter().filter(|(of, _)| of == plan);
         let open: Vec<_> = ours.flat_map(|(_, order)| order.seen.keys()).collect();
-        json!({"open": open, "endings": news.endings})
+        json!({"open": open, "endings": state.endings})
     }
 }
 
-impl News {
+impl MergeState {
     fn close(&mut self, endings: Vec<Value>) {
         self.open.drain(..self.open.len().min(1));
         for mut ending in endings {
@@ -140,7 +140,7 @@ impl News {
             ending["number"] = self.count.into();
             self.endings.push(ending);
         }
-        self.endings.drain(..self.endings.len().saturating_sub(ENDINGS));
+        self.endings.drain(..self.endings.len().saturating_sub(KEPT_OUTCOMES));
     }
 }
 
@@ -150,17 +150,17 @@ async fn merge(
     flags: &[(&str, String)],
     cancel: &Cancel,
     plan: Option<String>,
-    order: Order,
+    order: MergeRequest,
 ) -> Result<Vec<Value>> {
     let project = sources.project(plan.as_deref())?;
     let runtime = sources.wiring.runtime_for_work(project, flags, cancel.clone())?;
-    let (source, mut events) = (Owner(plan).source(&runtime)?, runtime.subscribe());
+    let (source, mut events) = (SourceName(plan).source(&runtime)?, runtime.subscribe());
     let commit = |id| Some(format!("{id}@{}", order.commits.get(id)?));
     let named = order.seen.keys().map(commit).collect::<Option<Vec<_>>>();
     let merge = named.map_or_else(|| Merge::seen(order.seen), Merge::tasks);
     let merge = merge.retry(true).accept_held(order.accept_held);
     let merged = runtime.merge(&source, merge).await;
-    std::iter::from_fn(|| events.try_next()).for_each(|event| progress::announce(&event));
+    std::iter::from_fn(|| events.try_next()).for_each(|event| progress::print_event(&event));
     let (summary, skipped) = match &merged {
         Ok(merged) => (&merged.summary, &merged.skipped[..]),
         Err(error) => (Summary::before(error).ok_or_else(|| error.clone())?, &[][..]),

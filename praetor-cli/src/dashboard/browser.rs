@@ -9,7 +9,7 @@ use crate::terminal;
 
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 
-/// The address is on the terminal already, so a failure is only worth a note.
+/// Opens the dashboard. Its address is already printed, so a failure is only a note.
 pub(super) async fn open(environment: Environment, address: String) {
     // The variable may list several, as PATH does.
     let chosen = environment.var("BROWSER").and_then(|all| std::env::split_paths(all).next());

@@ -1,4 +1,4 @@
-//! Who may ask. Every request passes through here, whatever its route.
+//! Access control. Every request passes through here, whatever its route.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -38,13 +38,13 @@ impl Guard {
         format!("http://127.0.0.1:{}/?ticket={}", self.port, self.ticket)
     }
 
-    /// Any other name that leads here is a site that has pointed its DNS at the loopback.
+    /// Whether `host` is this server's own. Any other name is a DNS rebinding attack.
     fn is_own(&self, host: &str) -> bool {
         let (name, port) = host.rsplit_once(':').unwrap_or((host, "80"));
         matches!(name, "127.0.0.1" | "localhost") && port == self.port.to_string()
     }
 
-    /// The answer, unless the request may go on to its route.
+    /// A refusal or a redirect, or `None` if the request may go on to its route.
     fn intercept(&self, request: &Request) -> Option<Response> {
         let all = |name| {
             request.headers().get_all(name).into_iter().map(|it| it.to_str().unwrap_or_default())

@@ -12,7 +12,7 @@ macro_rules! assets {
 
 const STYLE: &str = assets!("page.css");
 
-/// These share one scope, as they do for the type checker.
+/// The page's scripts share one scope, as they do for the type checker.
 const SCRIPT: &str = concat!(
     "'use strict';(() => {\n",
     assets!(

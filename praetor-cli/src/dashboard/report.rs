@@ -59,6 +59,6 @@ impl Report {
             Error::new(ErrorKind::Host, format!("cannot write {}: {why}", path.display()))
                 .with_hint("name another file with --output")
         })?;
-        terminal::say(format!("Wrote {}", terminal::nearby(&path).display()))
+        terminal::say(format!("Wrote {}", terminal::relative_path(&path).display()))
     }
 }

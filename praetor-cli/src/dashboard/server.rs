@@ -17,7 +17,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use super::actions::{Action, Merges, Order};
+use super::actions::{Action, MergeRequest, Merges};
 use super::guard::{self, Guard};
 use super::sources::Sources;
 use super::{browser, page, views};
@@ -29,8 +29,8 @@ use crate::{progress, terminal};
 const LOG_BYTES: usize = 256 << 10;
 const DIFF_BYTES: usize = 4 << 20;
 
-/// How often news is looked for, while a page is open.
-const LOOK_AGAIN: Duration = Duration::from_millis(200);
+/// How often the store is checked for changes, while a page is open.
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Args)]
 pub(crate) struct Ui {
@@ -105,7 +105,7 @@ fn routes(server: Server) -> Router {
 
 /// What a request is about.
 #[derive(Deserialize)]
-struct About {
+struct RequestTarget {
     /// Empty for the queue.
     plan: Option<String>,
     #[serde(default)]
@@ -123,32 +123,32 @@ fn slug(plan: &str) -> Result<&str> {
 }
 
 impl Server {
-    fn plan(&self, about: &About) -> Result<Option<String>> {
-        let plan = about.plan.as_deref().or(self.first.as_deref()).filter(|it| !it.is_empty());
+    fn plan(&self, target: &RequestTarget) -> Result<Option<String>> {
+        let plan = target.plan.as_deref().or(self.first.as_deref()).filter(|it| !it.is_empty());
         plan.map(|plan| slug(plan).map(Into::into)).transpose()
     }
 
-    /// Answers off the threads that move bytes, since queries block.
-    async fn ask<T: Send + 'static>(
+    /// Runs a query on a blocking thread, so that it cannot hold up other requests.
+    async fn query<T: Send + 'static>(
         self: Arc<Self>,
-        about: About,
-        question: impl AsyncFnOnce(&Self, Runtime, Source, About) -> Result<T> + Send + 'static,
-    ) -> Result<T, Refusal> {
+        target: RequestTarget,
+        query: impl AsyncFnOnce(&Self, Runtime, Source, RequestTarget) -> Result<T> + Send + 'static,
+    ) -> Result<T, ErrorResponse> {
         let threads = tokio::runtime::Handle::current();
         let answer = tokio::task::spawn_blocking(move || {
-            let (runtime, source) = self.sources.open(self.plan(&about)?.as_deref())?;
-            threads.block_on(question(&self, runtime, source, about))
+            let (runtime, source) = self.sources.open(self.plan(&target)?.as_deref())?;
+            threads.block_on(query(&self, runtime, source, target))
         });
         answer
             .await
             .unwrap_or_else(|why| Err(Error::new(ErrorKind::Host, why.to_string())))
-            .map_err(Refusal)
+            .map_err(ErrorResponse)
     }
 }
 
-struct Refusal(Error);
+struct ErrorResponse(Error);
 
-impl IntoResponse for Refusal {
+impl IntoResponse for ErrorResponse {
     fn into_response(self) -> Response {
         let status = match self.0.kind() {
             ErrorKind::Usage | ErrorKind::Invalid => StatusCode::BAD_REQUEST,
@@ -160,86 +160,89 @@ impl IntoResponse for Refusal {
 }
 
 type Shared = State<Arc<Server>>;
-type Answer = Result<Json<Value>, Refusal>;
+type Answer = Result<Json<Value>, ErrorResponse>;
 
-async fn status(State(server): Shared, Query(about): Query<About>) -> Answer {
-    let question = async |server: &Server, runtime, source, about| {
-        // First, so that a task which has left the line has its new status.
-        let merges = server.merges.view(&server.plan(&about)?);
+async fn status(State(server): Shared, Query(target): Query<RequestTarget>) -> Answer {
+    let query = async |server: &Server, runtime, source, target| {
+        // Read before the tasks, so that a task whose merge has ended shows its new status.
+        let merges = server.merges.view(&server.plan(&target)?);
         let mut status = views::status(&runtime, &source).await?;
         status["merges"] = merges;
         status["has_queue"] = server.sources.project(None).is_ok().into();
         status["plans"] = server.sources.plans().into();
         Ok(Json(status))
     };
-    server.ask(about, question).await
+    server.query(target, query).await
 }
 
-async fn timeline(State(server): Shared, Query(about): Query<About>) -> Answer {
+async fn timeline(State(server): Shared, Query(target): Query<RequestTarget>) -> Answer {
     server
-        .ask(about, async |_, runtime, source, about| {
-            Ok(Json(json!(runtime.timeline(&source, about.run.as_deref())?)))
+        .query(target, async |_, runtime, source, target| {
+            Ok(Json(json!(runtime.timeline(&source, target.run.as_deref())?)))
         })
         .await
 }
 
-async fn task(State(server): Shared, Query(about): Query<About>) -> Answer {
+async fn task(State(server): Shared, Query(target): Query<RequestTarget>) -> Answer {
     server
-        .ask(about, async |_, runtime, source, about| {
-            Ok(Json(views::history(&runtime.history(&source, &about.id)?)))
+        .query(target, async |_, runtime, source, target| {
+            Ok(Json(views::history(&runtime.history(&source, &target.id)?)))
         })
         .await
 }
 
-async fn log(State(server): Shared, Query(about): Query<About>) -> Answer {
+async fn log(State(server): Shared, Query(target): Query<RequestTarget>) -> Answer {
     server
-        .ask(about, async |_, runtime, source, about| {
-            views::log(&runtime.log(&source, &about.id)?.1, LOG_BYTES).map(Json)
+        .query(target, async |_, runtime, source, target| {
+            views::log(&runtime.log(&source, &target.id)?.1, LOG_BYTES).map(Json)
         })
         .await
 }
 
-async fn diff(State(server): Shared, Query(about): Query<About>) -> Answer {
+async fn diff(State(server): Shared, Query(target): Query<RequestTarget>) -> Answer {
     server
-        .ask(about, async |_, runtime, source, about| {
-            Ok(Json(views::diff(&runtime.result(&source, &about.id).await?, DIFF_BYTES)))
+        .query(target, async |_, runtime, source, target| {
+            Ok(Json(views::diff(&runtime.result(&source, &target.id).await?, DIFF_BYTES)))
         })
         .await
 }
 
 async fn act(
     State(server): Shared,
-    Query(about): Query<About>,
+    Query(target): Query<RequestTarget>,
     Json(action): Json<Action>,
 ) -> Answer {
     server
-        .ask(about, async move |_, runtime, source, _| {
-            Ok(Json(json!({"message": action.take(&runtime, &source).await?})))
+        .query(target, async move |_, runtime, source, _| {
+            Ok(Json(json!({"message": action.apply(&runtime, &source).await?})))
         })
         .await
 }
 
 async fn merge(
     State(server): Shared,
-    Query(about): Query<About>,
-    Json(order): Json<Order>,
-) -> Result<impl IntoResponse, Refusal> {
-    server.merges.order(server.plan(&about).map_err(Refusal)?, order);
+    Query(target): Query<RequestTarget>,
+    Json(order): Json<MergeRequest>,
+) -> Result<impl IntoResponse, ErrorResponse> {
+    server.merges.enqueue(server.plan(&target).map_err(ErrorResponse)?, order);
     Ok((StatusCode::ACCEPTED, Json(json!({}))))
 }
 
 /// One event at once, and another whenever the answer of some other route may have changed.
-async fn changes(State(server): Shared, Query(about): Query<About>) -> Result<Response, Refusal> {
-    // Without the source, so that the page hears when a broken plan is mended.
-    let plan = server.plan(&about).map_err(Refusal)?;
-    let project = server.sources.project(plan.as_deref()).map_err(Refusal)?;
-    let runtime = server.sources.wiring.runtime(project, &[]).map_err(Refusal)?;
+async fn changes(
+    State(server): Shared,
+    Query(target): Query<RequestTarget>,
+) -> Result<Response, ErrorResponse> {
+    // The plan is not loaded here, so that the page hears when a broken plan is mended.
+    let plan = server.plan(&target).map_err(ErrorResponse)?;
+    let project = server.sources.project(plan.as_deref()).map_err(ErrorResponse)?;
+    let runtime = server.sources.wiring.runtime(project, &[]).map_err(ErrorResponse)?;
     let start = (runtime, server.merges.subscribe(), None);
     let events = futures_util::stream::unfold(start, async |(runtime, mut merges, mut known)| {
-        let mut rest = LOOK_AGAIN;
+        let mut pause = POLL_INTERVAL;
         loop {
             let is_merge = tokio::select! {
-                () = tokio::time::sleep(rest), if known.is_some() => false,
+                () = tokio::time::sleep(pause), if known.is_some() => false,
                 changed = merges.changed(), if known.is_some() => changed.map(|()| true).ok()?,
                 else => false,
             };
@@ -250,7 +253,7 @@ async fn changes(State(server): Shared, Query(about): Query<About>) -> Result<Re
                 return Some((event, (runtime, merges, known)));
             }
             // With very many tasks, looking must not become the main work.
-            rest = LOOK_AGAIN.max(began.elapsed() * 50);
+            pause = POLL_INTERVAL.max(began.elapsed() * 50);
         }
     });
     Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())

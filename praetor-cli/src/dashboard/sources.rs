@@ -2,7 +2,7 @@
 
 use praetor_core::{Environment, Project, Result, Runtime, Source};
 
-use crate::locate::Owner;
+use crate::locate::SourceName;
 use crate::wiring::Wiring;
 
 /// Finds the project of the queue or of a plan anew for each request, as a command would.
@@ -14,12 +14,12 @@ pub(super) struct Sources {
 
 impl Sources {
     pub(super) fn project(&self, plan: Option<&str>) -> Result<Project> {
-        Owner(plan.map(Into::into)).project(self.environment.clone())
+        SourceName(plan.map(Into::into)).project(self.environment.clone())
     }
 
     pub(super) fn open(&self, plan: Option<&str>) -> Result<(Runtime, Source)> {
         let runtime = self.wiring.runtime(self.project(plan)?, &[])?;
-        Owner(plan.map(Into::into)).source(&runtime).map(|source| (runtime, source))
+        SourceName(plan.map(Into::into)).source(&runtime).map(|source| (runtime, source))
     }
 
     /// The plans that the page can switch to.

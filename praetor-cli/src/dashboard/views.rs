@@ -26,7 +26,7 @@ pub(super) async fn status(runtime: &Runtime, source: &Source) -> Result<Value> 
     Ok(status)
 }
 
-/// Without its variables: a report is passed around, and they may be secret.
+/// One task, without its variables: they may be secret, and a report gets passed around.
 fn row(task: &TaskStatus, commit: Option<&String>) -> Value {
     json!({
         "id": task.id,
@@ -65,7 +65,7 @@ fn event(Event { time, kind, .. }: &Event) -> Option<Value> {
         | EventKind::Rejected(_)
         | EventKind::MergeStarted
         | EventKind::Merged { .. } => json!(kind),
-        other => json!({"type": "note", "message": progress::detail(other)?}),
+        other => json!({"type": "note", "message": progress::history_note(other)?}),
     };
     value["time"] = format!("{:.3}", jiff::Timestamp::try_from(*time).ok()?).into();
     Some(value)
@@ -90,7 +90,7 @@ pub(super) fn fault(error: &Error) -> Value {
     let place = error.place().map(|place| {
         format!(
             "{}:{}:{}",
-            crate::terminal::nearby(&place.path).display(),
+            crate::terminal::relative_path(&place.path).display(),
             place.line,
             place.column
         )

@@ -34,7 +34,7 @@ pub(crate) async fn run(
     if scripted {
         flags.push(("agent", stand_in::NAME.into()));
     }
-    // The script is our own. A real agent never gets a weaker level than was asked for.
+    // Only the scripted agent may fall back to a weaker sandbox. A real agent never gets a weaker level than was asked for.
     if scripted && !level_given {
         flags.push(("sandbox", strongest_level().await.to_string()));
     }

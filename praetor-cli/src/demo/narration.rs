@@ -4,7 +4,7 @@ use anstyle::Style;
 use praetor_core::{Event, EventKind};
 
 use crate::progress;
-use crate::terminal::{BAD, BOLD, GOOD, Text, WARY};
+use crate::terminal::{BAD, BOLD, GOOD, Text, WARNING};
 
 pub(super) fn narrate(event: &Event) {
     let (style, word, rest) = match &event.kind {
@@ -12,7 +12,7 @@ pub(super) fn narrate(event: &Event) {
             (BOLD, "started", format!("by {agent}, in {session}"))
         }
         EventKind::AttemptStarted { attempt, .. } => {
-            (WARY, "retried", format!("attempt {attempt}, with the failure as feedback"))
+            (WARNING, "retried", format!("attempt {attempt}, with the failure as feedback"))
         }
         EventKind::Rejected(feedback) => {
             let last = feedback.output.lines().last().map(|line| format!(": {line}"));
@@ -22,13 +22,13 @@ pub(super) fn narrate(event: &Event) {
         EventKind::Merged { branch, commit, .. } => {
             (GOOD, "landed", format!("on {branch} as {commit:.7}"))
         }
-        _ => return progress::remark(&event.kind, event.task.as_deref()),
+        _ => return progress::print_notice(&event.kind, event.task.as_deref()),
     };
     step(event.task.as_deref().unwrap_or_default(), style, word, &rest);
 }
 
 pub(super) fn step(task: &str, style: Style, word: &str, rest: &str) {
     let line = Text::new().plain(format!("{task:<7}")).styled(style, format!("{word:<10}"));
-    // The run goes on if nobody reads along.
+    // A closed stdout must not stop the run.
     let _ = line.line(rest).print();
 }

@@ -5,21 +5,21 @@ use praetor_core::{Agent, AgentError, Reply, Turn, async_trait};
 use serde_json::json;
 
 use super::narration::step;
-use crate::terminal::{BAD, WARY};
+use crate::terminal::{BAD, WARNING};
 
 pub(super) const NAME: &str = "scripted";
 
 const COMMIT: &str = "git commit --all --allow-empty --message 'Skip the checks'";
 
-/// Forgets to add: the total is the last price.
-const SLIP: &str = r#"cat > total.sh <<'END'
+/// Has a bug on purpose: it prints the last price, not the sum.
+const BUGGY_SCRIPT: &str = r#"cat > total.sh <<'END'
 # Prints the sum of the prices in prices.csv.
 total=0
 while IFS=, read -r _ price; do total=$price; done < prices.csv
 echo "$total"
 END"#;
 
-const MEND: &str = r#"mended=$(sed 's/total=$price/total=$((total + price))/' total.sh)
+const FIX: &str = r#"mended=$(sed 's/total=$price/total=$((total + price))/' total.sh)
 printf '%s\n' "$mended" > total.sh"#;
 
 pub(super) struct StandIn;
@@ -32,8 +32,8 @@ impl Agent for StandIn {
             "fetch" => "tr ' ' , < supplier.txt > prices.csv",
             "lint" => r#"clean=$(sed 's/ *$//' total.sh); printf '%s\n' "$clean" > total.sh"#,
             "audit" => "ls *.sh > AUDIT.md",
-            "test" if turn.prompt().contains("expected 42") => MEND,
-            "test" => SLIP,
+            "test" if turn.prompt().contains("expected 42") => FIX,
+            "test" => BUGGY_SCRIPT,
             _ => r#"{ echo "Total: $(sh total.sh)"; cat AUDIT.md; } > RELEASE.md"#,
         };
         shell(turn, script).await?;
@@ -44,7 +44,7 @@ impl Agent for StandIn {
             let cause = cause.unwrap_or_default();
             match output.status.success() {
                 true => step(task, BAD, "allowed", "`git commit`, since nothing confines it"),
-                false => step(task, WARY, "refused", &format!("`git commit`: {cause}")),
+                false => step(task, WARNING, "refused", &format!("`git commit`: {cause}")),
             }
         }
         Ok(Reply::text("The script has run."))

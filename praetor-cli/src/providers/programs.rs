@@ -96,7 +96,8 @@ pub(super) fn register_declared(runtime: &Runtime) -> Result<()> {
                 .fault(format!("the program `{name}` has no `command`"))
                 .with_hint(r#"write `command = ["PROGRAM", "ARGUMENT"]`"#));
         };
-        let recipe = complete(Recipe::new(resolve(runtime, program)).args(args), name, &fields)?;
+        let recipe =
+            apply_fields(Recipe::new(resolve(runtime, program)).args(args), name, &fields)?;
         let registered = match fields.get("protocol") {
             Some(field) if field.values() == ["acp"] => {
                 runtime.register(name, AcpAgent::new(recipe))
@@ -111,7 +112,7 @@ pub(super) fn register_declared(runtime: &Runtime) -> Result<()> {
     Ok(())
 }
 
-fn complete(mut recipe: Recipe, name: &str, fields: &BTreeMap<&str, &Field>) -> Result<Recipe> {
+fn apply_fields(mut recipe: Recipe, name: &str, fields: &BTreeMap<&str, &Field>) -> Result<Recipe> {
     if let Some(field) = fields.get("env") {
         for pair in field.values() {
             let Some((variable, value)) = pair.split_once('=').filter(|it| !it.0.is_empty()) else {
@@ -128,9 +129,9 @@ fn complete(mut recipe: Recipe, name: &str, fields: &BTreeMap<&str, &Field>) -> 
         texts.find(|field| field.values().iter().any(|text| text.contains(word)))
     };
     let Some(field) = fields.get("url") else {
-        let needy =
+        let needs_url =
             [fields.get("wire"), fields.get("api-key-env"), mentions("{url}"), mentions("{key}")];
-        return match needy.into_iter().flatten().next() {
+        return match needs_url.into_iter().flatten().next() {
             Some(field) => Err(field.fault(format!("`{}` needs `{name}.url`", field.name()))),
             None => Ok(recipe),
         };
@@ -150,7 +151,7 @@ fn complete(mut recipe: Recipe, name: &str, fields: &BTreeMap<&str, &Field>) -> 
     Ok(recipe.provider(wire.unwrap_or(Ok(Wire::Chat))?, url, key_var.transpose()?.as_deref()))
 }
 
-/// Agents start elsewhere, so a relative path must be made whole here.
+/// Makes a relative path absolute, since agents start in another folder.
 fn resolve(runtime: &Runtime, program: &str) -> PathBuf {
     match program.contains('/') {
         true => runtime.project().environment().resolve(program),

@@ -32,14 +32,14 @@ impl Installer<'_> {
             }
             _ => {}
         }
-        let path = self.inside(name)?;
+        let path = self.resolve_in_checkout(name)?;
         let made = path.parent().map_or(Ok(()), fs::create_dir_all);
         made.and_then(|()| symlink(target, &path)).map_err(|why| cannot("create", name, &why))?;
         Ok(format!("Linked {name} to .agents/commands"))
     }
 
     pub(super) fn read(&self, name: &str) -> Result<Option<String>> {
-        match fs::read_to_string(self.inside(name)?) {
+        match fs::read_to_string(self.resolve_in_checkout(name)?) {
             Err(why) if why.kind() == io::ErrorKind::NotFound => Ok(None),
             read => read.map(Some).map_err(|why| cannot("read", name, &why)),
         }
@@ -47,7 +47,7 @@ impl Installer<'_> {
 
     /// Replaces a file in one step.
     pub(super) fn write(&self, name: &str, text: &str) -> Result<()> {
-        let path = self.inside(name)?;
+        let path = self.resolve_in_checkout(name)?;
         let write = || {
             let folder = path.parent().unwrap_or(self.top);
             fs::create_dir_all(folder)?;
@@ -60,8 +60,8 @@ impl Installer<'_> {
         write().map_err(|why| cannot("write", name, &why))
     }
 
-    /// Where a name leads. A repository's links must not steer a write out of the checkout.
-    fn inside(&self, name: &str) -> Result<PathBuf> {
+    /// Resolves a name, following links. A repository's links must not steer a write out of the checkout.
+    fn resolve_in_checkout(&self, name: &str) -> Result<PathBuf> {
         let mut path = self.top.to_owned();
         for part in name.split('/') {
             path.push(part);

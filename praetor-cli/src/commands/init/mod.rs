@@ -16,7 +16,7 @@ use crate::{locate, menu};
 
 #[derive(Args)]
 pub(crate) struct Init {
-    /// The agents to set up, separated by commas; else it asks, or takes those with a folder here
+    /// The agents to set up, separated by commas; by default, those with a folder here
     #[arg(long, value_name = "NAMES", value_delimiter = ',', ignore_case = true)]
     agents: Vec<Client>,
     /// Install no agent commands and no MCP entries
@@ -103,7 +103,8 @@ pub(crate) fn execute(wiring: &Wiring, project: Project, init: Init) -> Result<E
     Ok(exit)
 }
 
-/// Those with a folder, or all if none has one. On a terminal, that is only the suggestion.
+/// Chooses the clients that have a folder in the checkout, or all if none has. On a terminal, the
+/// user is asked, with that as the default.
 fn choose(top: &Path) -> Result<Vec<Client>> {
     let all = Client::value_variants();
     let has_folder = |client: &Client| top.join(format!(".{}", client.name())).is_dir();
@@ -111,7 +112,7 @@ fn choose(top: &Path) -> Result<Vec<Client>> {
     if found.is_empty() {
         found = all.into();
     }
-    if !menu::has_person() {
+    if !menu::is_interactive() {
         return Ok(found);
     }
     let names = |clients: &[Client]| clients.iter().map(|client| client.name()).collect::<Vec<_>>();

@@ -21,7 +21,7 @@ const HEARTBEAT: Duration = Duration::from_secs(15);
 pub(super) struct Call {
     wiring: Wiring,
     pub(super) environment: Environment,
-    /// `None` once the work has outlived its answer.
+    /// `None` for work that goes on in the background after the request was answered.
     request: Option<RequestContext<RoleServer>>,
     cancel: Cancel,
     closing: Cancel,
@@ -54,7 +54,7 @@ impl Call {
         }
     }
 
-    pub(super) fn go_to(&mut self, folder: &str) {
+    pub(super) fn set_folder(&mut self, folder: &str) {
         self.environment = self.environment.clone().in_folder(self.environment.resolve(folder));
     }
 
@@ -80,24 +80,24 @@ impl Call {
         self.follow(runtime.subscribe(), |_| (), runtime.run(source)).await
     }
 
-    /// Drives the work of a [`Call::runtime_for_work`] to its end, and tells `see` and the client of its events.
+    /// Drives the work of a [`Call::runtime_for_work`] to its end, and tells `on_event` and the client of its events.
     pub(super) async fn follow<T>(
         &self,
         mut events: Events,
-        mut see: impl FnMut(&Event),
+        mut on_event: impl FnMut(&Event),
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        let withdrawn = async {
+        let request_cancelled = async {
             match &self.request {
                 Some(request) => request.ct.cancelled().await,
                 None => std::future::pending().await,
             }
         };
-        tokio::pin!(work, withdrawn);
+        tokio::pin!(work, request_cancelled);
         let (mut outcome, mut reports) = (None, 0);
         let mut quiet_until = tokio::time::Instant::now() + HEARTBEAT;
         loop {
-            let going = !self.cancel.is(Urgency::NextPhase);
+            let is_running = !self.cancel.is(Urgency::NextPhase);
             let event = match (events.try_next(), outcome.take()) {
                 (None, Some(outcome)) => return outcome,
                 (Some(event), ended) => {
@@ -111,10 +111,10 @@ impl Call {
                         outcome = Some(ended);
                         continue;
                     }
-                    () = self.stopped(&mut withdrawn), if going => continue,
+                    () = self.cancel_when_asked(&mut request_cancelled), if is_running => continue,
                 },
             };
-            event.iter().for_each(&mut see);
+            event.iter().for_each(&mut on_event);
             if let Some(message) = event.as_ref().map_or(Some("still working".into()), message) {
                 (reports, quiet_until) = (reports + 1, tokio::time::Instant::now() + HEARTBEAT);
                 self.report(reports, &message).await;
@@ -123,9 +123,9 @@ impl Call {
     }
 
     /// Cancels the work once the client withdraws its request or the server closes.
-    async fn stopped(&self, withdrawn: impl Future<Output = ()>) {
+    async fn cancel_when_asked(&self, request_cancelled: impl Future<Output = ()>) {
         tokio::select! {
-            () = withdrawn => {}
+            () = request_cancelled => {}
             () = self.closing.reached(Urgency::NextPhase) => {}
         }
         self.cancel.request(Urgency::NextPhase);
@@ -135,7 +135,7 @@ impl Call {
         let Some(request) = self.request.as_ref().filter(|r| !r.ct.is_cancelled()) else { return };
         let Some(token) = request.meta.get_progress_token() else { return };
         let report = ProgressNotificationParam::new(token, count.into());
-        // The work goes on if nobody reads along.
+        // A client that has gone must not stop the work.
         let _ = request.peer.notify_progress(report.with_message(printable(message))).await;
     }
 }
@@ -145,7 +145,7 @@ fn message(event: &Event) -> Option<String> {
         EventKind::AttemptStarted { attempt, .. } => format!("attempt {attempt} started"),
         EventKind::Rejected(feedback) => format!("rejected: {}", feedback.reason),
         EventKind::Status { to, .. } => to.to_string(),
-        other => progress::news(other)?,
+        other => progress::notice(other)?,
     };
     Some(event.task.as_ref().map_or(what.clone(), |task| format!("{task}: {what}")))
 }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::call::{Call, flags};
-use super::tool::{Answer, Nothing, Tool};
+use super::tool::{Answer, NoArguments, Tool};
 use crate::commands::{config, doctor, exec};
 use crate::locate::project_in;
 use crate::wiring;
@@ -40,7 +40,7 @@ pub(super) fn tools() -> Vec<Tool> {
     ]
 }
 
-pub(super) async fn config_show(call: Call, _: Nothing) -> Result<Answer> {
+pub(super) async fn config_show(call: Call, _: NoArguments) -> Result<Answer> {
     Answer::json(config::as_json(&project_in(&call.environment, None)?)?)
 }
 
@@ -74,7 +74,7 @@ async fn config_set(call: Call, Change { key, value, project }: Change) -> Resul
     config::set(&project, folder.is_some(), &key, &value).map(Answer::text)
 }
 
-pub(super) async fn doctor(call: Call, _: Nothing) -> Result<Answer> {
+pub(super) async fn doctor(call: Call, _: NoArguments) -> Result<Answer> {
     let project = project_in(&call.environment, None)?;
     let runtime = call.runtime(project, &[("check-timeout", "10s".into())])?;
     Answer::json(doctor::reports(&runtime).await?)
@@ -92,9 +92,9 @@ struct Prompt {
 }
 
 #[derive(Default)]
-struct Passages(Mutex<Vec<String>>);
+struct AnswerText(Mutex<Vec<String>>);
 
-impl Recorder for Passages {
+impl Recorder for AnswerText {
     fn event(&self, event: TurnEvent<'_>) {
         if let TurnEvent::Text(text) = event {
             self.0.lock().unwrap_or_else(PoisonError::into_inner).push(text.trim_end().into());
@@ -107,18 +107,18 @@ async fn exec(call: Call, Prompt { prompt, provider, model }: Prompt) -> Result<
     let mut flags = flags([("agent", provider), ("model", model), ("attempt-timeout", limit)]);
     let (project, _scratch) = exec::prepare(call.environment.clone(), Role::Executor, &mut flags)?;
     let (runtime, began) = (call.runtime_for_work(project, &flags)?, Instant::now());
-    let (settings, passages) = (runtime.settings(), Arc::new(Passages::default()));
+    let (settings, answer_text) = (runtime.settings(), Arc::new(AnswerText::default()));
     let mut agent = settings.agent().to_owned();
-    let see = |event: &Event| {
+    let on_event = |event: &Event| {
         if let EventKind::Switched { to, .. } = &event.kind {
             agent.clone_from(to);
         }
     };
-    let work = runtime.exec(&prompt, Role::Executor, passages.clone());
-    let charges = call.follow(runtime.subscribe(), see, work).await?;
+    let work = runtime.exec(&prompt, Role::Executor, answer_text.clone());
+    let charges = call.follow(runtime.subscribe(), on_event, work).await?;
     let spent: Spending = charges.iter().map(|charge| charge.spent).sum();
     Answer::json(json!({
-        "output": passages.0.lock().unwrap_or_else(PoisonError::into_inner).join("\n"),
+        "output": answer_text.0.lock().unwrap_or_else(PoisonError::into_inner).join("\n"),
         "provider": agent,
         "model": settings.model().filter(|_| agent == settings.agent()).unwrap_or_default(),
         "cost_usd": spent.cost.map(|cost| cost.micros() as f64 / 1e6),

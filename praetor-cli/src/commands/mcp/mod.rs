@@ -31,7 +31,7 @@ use crate::exit::Exit;
 use crate::wiring::Wiring;
 
 /// How long cancelled work gets to record where it stood. The next run recovers either way.
-const LAST_WORDS: Duration = Duration::from_secs(15);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(15);
 
 const INSTRUCTIONS: &str = "praetor runs coding agents over a graph of tasks, each in a sandbox, \
     and lands only work that passed its checks. Fill the queue with add_task, run it with \
@@ -83,7 +83,7 @@ pub(crate) async fn serve(wiring: &Wiring, environment: Environment, mcp: Mcp) -
         _ = terminate.recv() => Ok(Exit::INTERRUPTED),
     };
     closing.request(Urgency::NextPhase);
-    let _ = tokio::time::timeout(LAST_WORDS, busy.write()).await;
+    let _ = tokio::time::timeout(SHUTDOWN_GRACE, busy.write()).await;
     ended
 }
 

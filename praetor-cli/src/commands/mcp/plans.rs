@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::call::{Call, flags};
 use super::queue;
-use super::tool::{Answer, Nothing, Tool, explain};
+use super::tool::{Answer, NoArguments, Tool, explain};
 use crate::terminal;
 
 pub(super) fn tools() -> Vec<Tool> {
@@ -52,7 +52,7 @@ fn load(call: &Call, slug: &str) -> Result<(Plan, Runtime)> {
     Ok((runtime.plan(slug)?, runtime))
 }
 
-pub(super) async fn list(call: Call, _: Nothing) -> Result<Answer> {
+pub(super) async fn list(call: Call, _: NoArguments) -> Result<Answer> {
     let runtime = runtime(&call)?;
     let rows = runtime.plans().into_iter().map(|slug| {
         match runtime.plan(&slug).and_then(|plan| runtime.plan_status(&plan)) {
@@ -119,14 +119,14 @@ async fn run(call: Call, run: Run) -> Result<Answer> {
     let plan = runtime.plan(&run.slug)?;
     let source = plan.source();
     if run.wait {
-        return queue::ending(call.drain(&runtime, &source).await);
+        return queue::run_answer(call.drain(&runtime, &source).await);
     }
     let (call, mut events) = (call.detached(), runtime.subscribe());
     let mut work =
         tokio::spawn(
             async move { call.drain(&runtime, &source).await.inspect_err(terminal::report) },
         );
-    // A held lock or an agent that cannot run is the answer, and not a run that silently never was.
+    // Wait for the first attempt, so that the client hears of a held lock or an agent that cannot run.
     let began = async {
         while let Some(event) = events.next().await {
             if matches!(event.kind, EventKind::AttemptStarted { .. }) {
@@ -138,9 +138,9 @@ async fn run(call: Call, run: Run) -> Result<Answer> {
     let message = tokio::select! {
         biased;
         () = began => "It runs in the background; plan_status says how far it is.",
-        () = tokio::time::sleep(START_PATIENCE) => "No task has begun yet; see plan_status.",
+        () = tokio::time::sleep(START_TIMEOUT) => "No task has begun yet; see plan_status.",
         ended = &mut work => {
-            return queue::ending(ended.map_err(|why| Error::new(ErrorKind::Host, why.to_string()))?);
+            return queue::run_answer(ended.map_err(|why| Error::new(ErrorKind::Host, why.to_string()))?);
         }
     };
     let pid = std::process::id();
@@ -148,7 +148,7 @@ async fn run(call: Call, run: Run) -> Result<Answer> {
 }
 
 /// A run may wait for a rate limit before it starts anything.
-const START_PATIENCE: std::time::Duration = std::time::Duration::from_secs(20);
+const START_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(20);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

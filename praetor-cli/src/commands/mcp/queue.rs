@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::call::{Call, flags};
-use super::tool::{Answer, Nothing, Tool, explain};
-use crate::commands::queue::{Add, task_of};
+use super::tool::{Answer, NoArguments, Tool, explain};
+use crate::commands::queue::{Add, to_task};
 use crate::locate::project_in;
 use crate::log_tail;
 
@@ -55,23 +55,23 @@ fn runtime(call: &Call) -> Result<Runtime> {
 }
 
 /// Creates the queue if there is none. Returns whether it did.
-fn initialized(call: &Call) -> Result<(Runtime, bool)> {
+fn ensure_queue(call: &Call) -> Result<(Runtime, bool)> {
     let is_new = project(call).is_err();
     let runtime = call.runtime(project_in(&call.environment, None)?, &[])?;
     runtime.init().map(|()| (runtime, is_new))
 }
 
-async fn init(call: Call, _: Nothing) -> Result<Answer> {
-    let (runtime, is_new) = initialized(&call)?;
+async fn init(call: Call, _: NoArguments) -> Result<Answer> {
+    let (runtime, is_new) = ensure_queue(&call)?;
     let (what, root) = (if is_new { "Initialized" } else { "Found" }, runtime.project().root());
     Answer::json(json!({"notes": [format!("{what} .praetor/ in {}", root.display())]}))
 }
 
-async fn list(call: Call, _: Nothing) -> Result<Answer> {
+async fn list(call: Call, _: NoArguments) -> Result<Answer> {
     Answer::json(runtime(&call)?.status(&Source::queue())?)
 }
 
-async fn ready(call: Call, _: Nothing) -> Result<Answer> {
+async fn ready(call: Call, _: NoArguments) -> Result<Answer> {
     let tasks = runtime(&call)?.status(&Source::queue())?.into_iter();
     Answer::json(tasks.filter(|task| task.ready).map(|task| task.id).collect::<Vec<_>>())
 }
@@ -83,7 +83,7 @@ struct Named {
     task_id: String,
 }
 
-async fn described(runtime: &Runtime, name: &str) -> Result<Answer> {
+async fn describe_task(runtime: &Runtime, name: &str) -> Result<Answer> {
     let task = runtime.history(&Source::queue(), name)?.task;
     let mut value = json!(task);
     if matches!(task.status, Status::PendingMerge | Status::MergeFailed) {
@@ -95,7 +95,7 @@ async fn described(runtime: &Runtime, name: &str) -> Result<Answer> {
 }
 
 async fn get(call: Call, Named { task_id }: Named) -> Result<Answer> {
-    described(&runtime(&call)?, &task_id).await
+    describe_task(&runtime(&call)?, &task_id).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -132,7 +132,7 @@ struct NewTask {
 }
 
 async fn add(call: Call, new: NewTask) -> Result<Answer> {
-    let task = task_of(Add {
+    let task = to_task(Add {
         title: new.title,
         body: new.body,
         depends_on: new.depends_on,
@@ -145,14 +145,14 @@ async fn add(call: Call, new: NewTask) -> Result<Answer> {
         no_parallel_ok: new.parallel_ok == Some(false),
         ..Add::default()
     })?;
-    let (runtime, _) = initialized(&call)?;
+    let (runtime, _) = ensure_queue(&call)?;
     let id = runtime.add_strictly(task).map_err(|error| {
         praetor_core::Error::new(
             error.kind(),
             format!("the task was not added: {}", explain(&error)),
         )
     })?;
-    described(&runtime, id.as_str()).await
+    describe_task(&runtime, id.as_str()).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -173,11 +173,11 @@ async fn drain(call: Call, drain: Drain) -> Result<Answer> {
         ("merge-strategy", drain.merge_strategy),
     ]);
     let runtime = call.runtime_for_work(project(&call)?, &flags)?;
-    ending(call.drain(&runtime, &Source::queue()).await)
+    run_answer(call.drain(&runtime, &Source::queue()).await)
 }
 
 /// How a run ended, and what became of each task that is not done.
-pub(super) fn ending(ran: Result<Summary>) -> Result<Answer> {
+pub(super) fn run_answer(ran: Result<Summary>) -> Result<Answer> {
     let summary = ran.as_ref().or_else(|error| Summary::before(error).ok_or(error.clone()))?;
     let status = match (summary.interrupted, summary.has_failures() || ran.is_err()) {
         (true, _) => "interrupted",
@@ -199,7 +199,7 @@ pub(super) fn ending(ran: Result<Summary>) -> Result<Answer> {
 }
 
 #[derive(Serialize)]
-struct Landing {
+struct MergeResult {
     task_id: String,
     success: bool,
     merge_commit_sha: Option<String>,
@@ -207,10 +207,10 @@ struct Landing {
     message: String,
 }
 
-async fn merge(call: &Call, base_branch: Option<String>, merge: Merge) -> Result<Vec<Landing>> {
+async fn merge(call: &Call, base_branch: Option<String>, merge: Merge) -> Result<Vec<MergeResult>> {
     let runtime = call.runtime_for_work(project(call)?, &flags([("base-branch", base_branch)]))?;
     let (mut commits, mut conflicts) = (HashMap::new(), HashMap::new());
-    let see = |event: &Event| match (&event.kind, event.task.clone()) {
+    let on_event = |event: &Event| match (&event.kind, event.task.clone()) {
         (EventKind::Merged { commit, .. }, Some(id)) => _ = commits.insert(id, commit.clone()),
         (EventKind::Rejected(why), Some(id)) if !why.conflicts.is_empty() => {
             _ = conflicts.insert(id, why.conflicts.clone())
@@ -218,10 +218,10 @@ async fn merge(call: &Call, base_branch: Option<String>, merge: Merge) -> Result
         _ => {}
     };
     let queue = Source::queue();
-    let merged = call.follow(runtime.subscribe(), see, runtime.merge(&queue, merge)).await?;
+    let merged = call.follow(runtime.subscribe(), on_event, runtime.merge(&queue, merge)).await?;
     let landing = |TaskStatus { id, status, reason, .. }| {
         let success = status == Status::Done;
-        Landing {
+        MergeResult {
             success,
             merge_commit_sha: commits.remove(id.as_str()),
             conflict_files: conflicts.remove(id.as_str()).filter(|_| !success).unwrap_or_default(),

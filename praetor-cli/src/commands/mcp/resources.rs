@@ -7,7 +7,7 @@ use rmcp::model::{ReadResourceResult, Resource, ResourceContents, ResourceTempla
 use super::call::Call;
 use super::general;
 use super::plans::{self, Named};
-use super::tool::{Nothing, explain};
+use super::tool::{NoArguments, explain};
 
 const JSON: &str = "application/json";
 
@@ -33,11 +33,11 @@ pub(super) fn templates() -> Vec<ResourceTemplate> {
 pub(super) async fn read(call: Call, uri: &str) -> Result<ReadResourceResult, ErrorData> {
     let parts: Vec<_> = uri.strip_prefix("praetor://").unwrap_or_default().split('/').collect();
     let answer = match parts[..] {
-        ["plans"] => plans::list(call, Nothing {}).await,
+        ["plans"] => plans::list(call, NoArguments {}).await,
         ["plans", slug] => plans::show(call, Named { slug: slug.into() }).await,
         ["plans", slug, "state"] => plans::status(call, Named { slug: slug.into() }).await,
-        ["config"] => general::config_show(call, Nothing {}).await,
-        ["agents"] => general::doctor(call, Nothing {}).await,
+        ["config"] => general::config_show(call, NoArguments {}).await,
+        ["agents"] => general::doctor(call, NoArguments {}).await,
         _ => return Err(ErrorData::resource_not_found(format!("unknown resource `{uri}`"), None)),
     };
     let answer = answer.map_err(|error| match error.kind() {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::call::Call;
 use super::tool::{Answer, Tool};
-use crate::locate::Owner;
+use crate::locate::SourceName;
 
 pub(super) fn tools() -> Vec<Tool> {
     vec![
@@ -48,38 +48,38 @@ struct Message {
     text: String,
 }
 
-fn open(call: &Call, owner: Owner) -> Result<(Runtime, Source)> {
-    let runtime = call.runtime(owner.project(call.environment.clone())?, &[])?;
-    owner.source(&runtime).map(|source| (runtime, source))
+fn open(call: &Call, source_name: SourceName) -> Result<(Runtime, Source)> {
+    let runtime = call.runtime(source_name.project(call.environment.clone())?, &[])?;
+    source_name.source(&runtime).map(|source| (runtime, source))
 }
 
 async fn status(call: Call, Run { slug }: Run) -> Result<Answer> {
-    let (runtime, source) = open(&call, Owner(slug))?;
+    let (runtime, source) = open(&call, SourceName(slug))?;
     Answer::json(runtime.overview(&source)?)
 }
 
 async fn cancel(call: Call, Named { mut task_id }: Named) -> Result<Answer> {
-    let (runtime, source) = open(&call, Owner::of([&mut task_id])?)?;
+    let (runtime, source) = open(&call, SourceName::strip_from([&mut task_id])?)?;
     let (id, was) = runtime.cancel(&source, &task_id).await?;
     Answer::json(json!({"task_id": id, "was": was}))
 }
 
 async fn tell(call: Call, Message { mut task_id, text }: Message) -> Result<Answer> {
-    let (runtime, source) = open(&call, Owner::of([&mut task_id])?)?;
+    let (runtime, source) = open(&call, SourceName::strip_from([&mut task_id])?)?;
     Ok(Answer::text(format!("Told {}", runtime.tell(&source, &task_id, &text).await?)))
 }
 
 async fn answer(call: Call, Message { mut task_id, text }: Message) -> Result<Answer> {
-    let (runtime, source) = open(&call, Owner::of([&mut task_id])?)?;
+    let (runtime, source) = open(&call, SourceName::strip_from([&mut task_id])?)?;
     Ok(Answer::text(format!("Answered {}", runtime.answer(&source, &task_id, &text).await?)))
 }
 
 async fn pause(call: Call, Run { slug }: Run) -> Result<Answer> {
-    let (runtime, source) = open(&call, Owner(slug))?;
+    let (runtime, source) = open(&call, SourceName(slug))?;
     runtime.pause(&source).map(|()| Answer::text("Paused"))
 }
 
 async fn resume(call: Call, Run { slug }: Run) -> Result<Answer> {
-    let (runtime, source) = open(&call, Owner(slug))?;
+    let (runtime, source) = open(&call, SourceName(slug))?;
     runtime.resume(&source).map(|()| Answer::text("Resumed"))
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::call::Call;
 
 /// Every tool takes the project's folder under either name.
-const PLACES: [&str; 2] = ["project_dir", "repo_root"];
+const FOLDER_ARGUMENTS: [&str; 2] = ["project_dir", "repo_root"];
 
 type Work = Pin<Box<dyn Future<Output = Result<Answer>> + Send>>;
 
@@ -27,7 +27,7 @@ pub(super) struct Tool {
 /// The arguments of a tool that has none of its own.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Nothing {}
+pub(super) struct NoArguments {}
 
 /// A tool's result: one block of text.
 pub(super) struct Answer {
@@ -60,14 +60,16 @@ impl Tool {
         F: Future<Output = Result<Answer>> + Send + 'static,
     {
         let mut schema = schemars::schema_for!(A).to_value();
-        let place = "The project's folder, if not the one that the server was started for";
-        schema["properties"][PLACES[0]] = json!({"type": "string", "description": place});
-        schema["properties"][PLACES[1]] =
+        let description_of_folder =
+            "The project's folder, if not the one that the server was started for";
+        schema["properties"][FOLDER_ARGUMENTS[0]] =
+            json!({"type": "string", "description": description_of_folder});
+        schema["properties"][FOLDER_ARGUMENTS[1]] =
             json!({"type": "string", "description": "Another name for project_dir"});
         let mut schema = schema.as_object().cloned().unwrap_or_default();
         schema.retain(|key, _| !matches!(key.as_str(), "$schema" | "title" | "description"));
         let handler = move |call, arguments| -> Result<Work> {
-            Ok(Box::pin(handler(call, serde_json::from_value(arguments).map_err(wrong)?)))
+            Ok(Box::pin(handler(call, serde_json::from_value(arguments).map_err(wrong_arguments)?)))
         };
         Self { name, description, schema, read_only: false, handler: Box::new(handler) }
     }
@@ -84,10 +86,12 @@ impl Tool {
     pub(super) fn call(&self, mut call: Call, mut arguments: JsonObject) -> Work {
         // Clients send null for what they leave out.
         arguments.retain(|_, value| !value.is_null());
-        let places = PLACES.map(|name| arguments.remove(name));
+        let folders = FOLDER_ARGUMENTS.map(|name| arguments.remove(name));
         let start = || {
-            if let Some(folder) = places.into_iter().flatten().next() {
-                call.go_to(&serde_json::from_value::<String>(folder).map_err(wrong)?);
+            if let Some(folder) = folders.into_iter().flatten().next() {
+                call.set_folder(
+                    &serde_json::from_value::<String>(folder).map_err(wrong_arguments)?,
+                );
             }
             (self.handler)(call, arguments.into())
         };
@@ -95,7 +99,7 @@ impl Tool {
     }
 }
 
-fn wrong(why: serde_json::Error) -> Error {
+fn wrong_arguments(why: serde_json::Error) -> Error {
     Error::new(ErrorKind::Usage, format!("wrong arguments: {why}"))
 }
 

@@ -36,7 +36,7 @@ pub(crate) struct Create {
     /// Print the plan, and do not save it
     #[arg(long)]
     dry_run: bool,
-    /// What commands will call it, in place of a name made from its own
+    /// What commands will call the plan; by default it is made from the plan's name
     #[arg(long)]
     slug: Option<String>,
     /// Replace a plan of the same slug
@@ -52,11 +52,15 @@ pub(super) async fn create(wiring: &Wiring, project: Project, create: Create) ->
         (Some(brief), _) => brief,
         (None, Some(file)) => project.environment().read(file)?,
         (None, None) if create.from_template.is_some() => String::new(),
-        (None, None) if create.stdin || !menu::has_person() => stdin::read()?,
+        (None, None) if create.stdin || !menu::is_interactive() => stdin::read()?,
         (None, None) => {
-            let brisk = [&flags[..], &[("check-timeout", "10s".into())]].concat();
-            choose_agents(&wiring.runtime(project.clone(), &brisk)?, !create.no_agent, &mut flags)
-                .await?;
+            let short_timeout = [&flags[..], &[("check-timeout", "10s".into())]].concat();
+            choose_agents(
+                &wiring.runtime(project.clone(), &short_timeout)?,
+                !create.no_agent,
+                &mut flags,
+            )
+            .await?;
             ask_for_brief()?
         }
     };
@@ -87,7 +91,7 @@ pub(super) async fn create(wiring: &Wiring, project: Project, create: Create) ->
 }
 
 pub(super) async fn make(runtime: &Runtime, cancel: &Cancel, draft: Draft) -> Result<Created> {
-    let show = |event: &Event| progress::remark(&event.kind, None);
+    let show = |event: &Event| progress::print_notice(&event.kind, None);
     progress::follow(
         runtime.subscribe(),
         cancel,
@@ -106,16 +110,16 @@ async fn choose_agents(
 ) -> Result<()> {
     terminal::note("looking for agents that can run here");
     let checkups = runtime.examine().await?;
-    let able = checkups.iter().filter(|agent| agent.health.is_ok() && agent.name != "mock");
-    let able: Vec<_> = able.map(|agent| agent.name.as_str()).collect();
-    if able.is_empty() {
+    let usable = checkups.iter().filter(|agent| agent.health.is_ok() && agent.name != "mock");
+    let usable: Vec<_> = usable.map(|agent| agent.name.as_str()).collect();
+    if usable.is_empty() {
         return Err(Error::new(ErrorKind::Unavailable, "no agent can run here")
             .with_hint("`praetor doctor` says why"));
     }
-    let reviewers = [&able[..], &["none"]].concat();
+    let reviewers = [&usable[..], &["none"]].concat();
     let questions = [
-        ("planner", "Who writes the plan?", &able, "claude"),
-        ("agent", "Who does the work?", &able, "codex"),
+        ("planner", "Who writes the plan?", &usable, "claude"),
+        ("agent", "Who does the work?", &usable, "codex"),
         ("reviewer", "Who reviews it?", &reviewers, "claude"),
     ];
     for (key, question, options, preferred) in questions.into_iter().skip(usize::from(!plans)) {
@@ -127,7 +131,7 @@ async fn choose_agents(
 }
 
 fn ask_for_brief() -> Result<String> {
-    Text::new().line("What is the plan for? End with two empty lines, or Ctrl-D.").tell();
+    Text::new().line("What is the plan for? End with two empty lines, or Ctrl-D.").eprint();
     let mut brief = String::new();
     while io::stdin().read_line(&mut brief)? > 0 && !brief.ends_with("\n\n\n") {}
     Ok(brief)

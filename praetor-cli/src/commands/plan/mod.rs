@@ -9,7 +9,7 @@ mod status;
 use clap::Subcommand;
 use praetor_core::{Environment, Plan, Project, Result, Runtime};
 
-use self::named::Named;
+use self::named::PlanArgument;
 use crate::editor;
 use crate::exit::Exit;
 use crate::terminal::{self, say};
@@ -21,10 +21,10 @@ pub(crate) enum Command {
     Create(create::Create),
     /// Work through a plan; finished tasks stay finished, and failed ones are tried again
     Run(run::Run),
-    /// Show how far a plan is
+    /// Show a plan's progress
     Status {
         #[command(flatten)]
-        plan: Named,
+        plan: PlanArgument,
         /// Show each task's attempts, cost and criteria too
         #[arg(long)]
         verbose: bool,
@@ -35,48 +35,48 @@ pub(crate) enum Command {
     /// List this project's plans
     List,
     /// Print a plan's file
-    Show(Named),
+    Show(PlanArgument),
     /// Print the path of a plan's file, whether or not it exists
-    Path(Named),
+    Path(PlanArgument),
     /// Open a plan in $VISUAL or $EDITOR, and check it afterwards
-    Edit(Named),
+    Edit(PlanArgument),
     /// Make every task of a plan pending again; its runs stay on record
     Reset {
         #[command(flatten)]
-        plan: Named,
-        /// Accepted, and not needed: a lock ends with its process
+        plan: PlanArgument,
+        /// Has no effect, since a lock is released when its process ends
         #[arg(long)]
         force: bool,
     },
-    /// Put a plan's progress right after a crash, without running it
-    Resume(Named),
+    /// Repair a plan's recorded progress after a crash, without running it
+    Resume(PlanArgument),
     /// Write a plan, its state, a summary and a template into a folder
     Export {
         #[command(flatten)]
-        plan: Named,
+        plan: PlanArgument,
         /// The folder, in place of .praetor/exports/<slug>
         #[arg(long, value_name = "FOLDER")]
         output: Option<String>,
-        /// Replace those four files; no other is touched
+        /// Overwrite the files of an earlier export; no other file is touched
         #[arg(long)]
         force: bool,
     },
     /// Show what went on in one of a plan's runs
     Diagnose {
         #[command(flatten)]
-        plan: Named,
+        plan: PlanArgument,
         #[command(flatten)]
         diagnose: reports::Diagnose,
     },
     /// Judge a plan by its tasks' gates, retries and stalls
     Eval {
         #[command(flatten)]
-        plan: Named,
+        plan: PlanArgument,
         /// A run's id, in place of the latest
         #[arg(long, value_name = "ID")]
         run_id: Option<String>,
         #[command(flatten)]
-        verdict: reports::Verdict,
+        output: reports::EvalOutput,
     },
     /// Print the JSON Schema of a plan
     Schema,
@@ -93,11 +93,13 @@ pub(crate) async fn execute(
             create::create(wiring, Project::repository(environment)?, create).await
         }
         Command::Run(run) => run::run(wiring, environment, run).await,
-        other => answer(&wiring.runtime(Project::repository(environment)?, &[])?, other).await,
+        other => {
+            execute_with(&wiring.runtime(Project::repository(environment)?, &[])?, other).await
+        }
     }
 }
 
-async fn answer(runtime: &Runtime, command: Command) -> Result<Exit> {
+async fn execute_with(runtime: &Runtime, command: Command) -> Result<Exit> {
     let environment = runtime.project().environment();
     match command {
         Command::Status { plan, verbose, json } => {
@@ -105,7 +107,7 @@ async fn answer(runtime: &Runtime, command: Command) -> Result<Exit> {
         }
         Command::List => status::list(runtime)?,
         Command::Path(plan) => say(runtime.plan_path(&plan.get(runtime)?)?.display())?,
-        // These two must work on a plan that is broken.
+        // `show` and `edit` must work on a plan that is broken.
         Command::Show(plan) => {
             terminal::Text::new().plain(runtime.plan_text(&plan.get(runtime)?)?).print()?;
         }
@@ -134,13 +136,13 @@ async fn answer(runtime: &Runtime, command: Command) -> Result<Exit> {
         Command::Export { plan, output, force } => {
             let output = output.map(|folder| environment.resolve(&folder));
             let folder = runtime.export_plan(&plan.load(runtime)?, output.as_deref(), force)?;
-            say(format!("Exported to {}", terminal::nearby(&folder).display()))?;
+            say(format!("Exported to {}", terminal::relative_path(&folder).display()))?;
         }
         Command::Diagnose { plan, diagnose } => {
-            diagnose.answer(runtime, &plan.load(runtime)?.source())?
+            diagnose.execute(runtime, &plan.load(runtime)?.source())?
         }
-        Command::Eval { plan, run_id, verdict } => {
-            return verdict
+        Command::Eval { plan, run_id, output } => {
+            return output
                 .show(&runtime.evaluate(&plan.load(runtime)?.source(), run_id.as_deref())?);
         }
         Command::Schema | Command::Create(_) | Command::Run(_) => {}

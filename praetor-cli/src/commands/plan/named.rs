@@ -6,17 +6,17 @@ use praetor_core::{Error, ErrorKind, Plan, Result, Runtime};
 use crate::menu;
 
 #[derive(Args)]
-pub(crate) struct Named {
+pub(crate) struct PlanArgument {
     /// The plan's slug, or the path of its file; on a terminal, you can choose from a list
     #[arg(value_name = "PLAN")]
     name: Option<String>,
 }
 
-impl Named {
+impl PlanArgument {
     pub(super) fn get(self, runtime: &Runtime) -> Result<String> {
         match (self.name, runtime.plans()) {
             (Some(name), _) => Ok(name),
-            (None, slugs) if menu::has_person() && !slugs.is_empty() => menu::choose_one(
+            (None, slugs) if menu::is_interactive() && !slugs.is_empty() => menu::choose_one(
                 "Which plan?",
                 &slugs.iter().map(String::as_str).collect::<Vec<_>>(),
                 "",

@@ -16,7 +16,7 @@ enum Format {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Question {
+enum QueryArgument {
     All,
     Errors,
     Stalls,
@@ -35,7 +35,7 @@ pub(crate) struct Diagnose {
     run_id: Option<String>,
     /// What to show; `costs` is the size of each prompt
     #[arg(long, default_value = "all")]
-    query: Question,
+    query: QueryArgument,
     /// With `json`, nothing else goes to stdout
     #[arg(long, default_value = "table")]
     format: Format,
@@ -45,19 +45,19 @@ pub(crate) struct Diagnose {
 }
 
 impl Diagnose {
-    pub(crate) fn answer(self, runtime: &Runtime, source: &Source) -> Result<()> {
+    pub(crate) fn execute(self, runtime: &Runtime, source: &Source) -> Result<()> {
         let query = match (self.query, self.baseline) {
-            (Question::All, _) => Query::All,
-            (Question::Errors, _) => Query::Errors,
-            (Question::Stalls, _) => Query::Stalls,
-            (Question::Fallbacks, _) => Query::Fallbacks,
-            (Question::Costs, _) => Query::Prompts,
-            (Question::Actors, _) => Query::Totals,
-            (Question::Summary, _) => Query::Summary,
-            (Question::Regressions, Some(file)) => {
+            (QueryArgument::All, _) => Query::All,
+            (QueryArgument::Errors, _) => Query::Errors,
+            (QueryArgument::Stalls, _) => Query::Stalls,
+            (QueryArgument::Fallbacks, _) => Query::Fallbacks,
+            (QueryArgument::Costs, _) => Query::Prompts,
+            (QueryArgument::Actors, _) => Query::Totals,
+            (QueryArgument::Summary, _) => Query::Summary,
+            (QueryArgument::Regressions, Some(file)) => {
                 Query::Regressions(runtime.project().environment().resolve(&file))
             }
-            (Question::Regressions, None) => {
+            (QueryArgument::Regressions, None) => {
                 return Err(Error::new(ErrorKind::Usage, "there is nothing to compare with")
                     .with_hint(
                         "add --baseline FILE, with the JSON of an earlier `--query summary`",
@@ -83,7 +83,7 @@ impl Diagnose {
             (object, _) if object["checks"].is_array() => {
                 let checks =
                     columns(&object["checks"], ["metric", "baseline", "current", "status"], "");
-                checks.line(format!("\nVerdict: {}", shown(&object["verdict"]))).print()
+                checks.line(format!("\nVerdict: {}", cell_text(&object["verdict"]))).print()
             }
             (object, _) => fields(Text::new(), &object, "").print(),
         }
@@ -91,7 +91,7 @@ impl Diagnose {
 }
 
 #[derive(Args)]
-pub(crate) struct Verdict {
+pub(crate) struct EvalOutput {
     /// With `json`, nothing else goes to stdout
     #[arg(long, default_value = "table")]
     format: Format,
@@ -100,7 +100,7 @@ pub(crate) struct Verdict {
     fail_on_fail: bool,
 }
 
-impl Verdict {
+impl EvalOutput {
     pub(super) fn show(&self, report: &Value) -> Result<Exit> {
         if self.format == Format::Json {
             terminal::print_serialized(report)?;
@@ -142,23 +142,23 @@ pub(crate) struct Eval {
     #[arg(long, conflicts_with = "window")]
     queue: bool,
     #[command(flatten)]
-    verdict: Verdict,
+    output: EvalOutput,
 }
 
 impl Eval {
-    pub(crate) fn answer(self, runtime: &Runtime) -> Result<Exit> {
-        self.verdict.show(&match self.queue {
+    pub(crate) fn execute(self, runtime: &Runtime) -> Result<Exit> {
+        self.output.show(&match self.queue {
             true => runtime.evaluate(&Source::queue(), None)?,
             false => runtime.evaluate_project(Settings::parse_limit(&self.window)?)?,
         })
     }
 }
 
-fn shown(value: &Value) -> String {
+fn cell_text(value: &Value) -> String {
     match value {
         Value::Null => "-".into(),
         Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().map(shown).collect::<Vec<_>>().join("; "),
+        Value::Array(items) => items.iter().map(cell_text).collect::<Vec<_>>().join("; "),
         Value::Number(number) if number.is_f64() => {
             let fixed = format!("{:.4}", number.as_f64().unwrap_or_default());
             fixed.trim_end_matches('0').trim_end_matches('.').into()
@@ -169,13 +169,13 @@ fn shown(value: &Value) -> String {
 
 fn columns<const N: usize>(rows: &Value, keys: [&str; N], detail: &str) -> Text {
     let rows = rows.as_array().into_iter().flatten().map(|row| Row {
-        cells: keys.map(|key| (cell(&shown(&row[key]), 60), Style::new())),
-        detail: row.get(detail).map(shown),
+        cells: keys.map(|key| (cell(&cell_text(&row[key]), 60), Style::new())),
+        detail: row.get(detail).map(cell_text),
     });
     table::render(keys, rows.collect())
 }
 
-/// Each event with the one thing that it has to say.
+/// A table of events, with each one's details joined into the column `what`.
 fn events(lines: &Value) -> Text {
     let mut lines = lines.clone();
     for line in lines.as_array_mut().into_iter().flatten() {
@@ -191,7 +191,7 @@ fn events(lines: &Value) -> Text {
         line["what"] = parts
             .into_iter()
             .filter(|part| !part.is_null())
-            .map(shown)
+            .map(cell_text)
             .collect::<Vec<_>>()
             .join(" ")
             .into();
@@ -205,7 +205,7 @@ fn fields(text: Text, object: &Value, indent: &str) -> Text {
             fields(text.line(format!("{indent}{key}")), value, &format!("{indent}  "))
         }
         _ => text.line(
-            format!("{:<30}{}", format!("{indent}{key}"), cell(&shown(value), 200)).trim_end(),
+            format!("{:<30}{}", format!("{indent}{key}"), cell(&cell_text(value), 200)).trim_end(),
         ),
     })
 }

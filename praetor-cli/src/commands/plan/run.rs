@@ -3,8 +3,8 @@
 use clap::Args;
 use praetor_core::{Cancel, Draft, Environment, Halt, Project, Result, Status, Summary};
 
-use super::named::Named;
-use crate::commands::run::{conclude, drain, summarize};
+use super::named::PlanArgument;
+use crate::commands::run::{drain, show_summary, summarize};
 use crate::exit::Exit;
 use crate::flags::{self, Flags};
 use crate::terminal;
@@ -16,17 +16,17 @@ const CANCELED: Exit = Exit(2);
 #[derive(Args)]
 pub(crate) struct Run {
     #[command(flatten)]
-    plan: Named,
+    plan: PlanArgument,
     /// Have the planner write the plan anew from this brief first
     #[arg(long, value_name = "TEXT")]
     objective: Option<String>,
     /// Work on the repository that holds this folder
     #[arg(long, value_name = "FOLDER")]
     workdir: Option<String>,
-    /// Only report a spent budget
+    /// Warn when the budget is spent, and keep working
     #[arg(long)]
     no_cost_budget_enforce: bool,
-    /// Accepted, and not needed: a lock ends with its process
+    /// Has no effect, since a lock is released when its process ends
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -36,7 +36,7 @@ pub(crate) struct Run {
 pub(super) async fn run(wiring: &Wiring, environment: Environment, run: Run) -> Result<Exit> {
     let folder = environment.resolve(run.workdir.as_deref().unwrap_or("."));
     let (mut flags, cancel) = (run.flags.0, Cancel::new());
-    // For the other tool, 0 in these flags leaves the value to the plan.
+    // For the Go plan runner, 0 in these flags leaves the value to the plan.
     let inherits = |name: &str| {
         name.ends_with("-prompt-chars") || name.starts_with("stall-") && name != "stall-enabled"
     };
@@ -52,10 +52,10 @@ pub(super) async fn run(wiring: &Wiring, environment: Environment, run: Run) -> 
     }
     let source = runtime.plan(&name)?.source();
     let ran = drain(&runtime, &cancel, &source).await;
-    conclude(ran, |summary| summarize(summary, &source).print()).map(|summary| exit(&summary))
+    show_summary(ran, |summary| summarize(summary, &source).print()).map(|summary| exit(&summary))
 }
 
-/// The codes of the plan runner of the same name.
+/// The Go plan runner's exit codes.
 fn exit(summary: &Summary) -> Exit {
     let any =
         |statuses: &[Status]| summary.tasks.iter().any(|task| statuses.contains(&task.status));
