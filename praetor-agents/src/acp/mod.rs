@@ -182,24 +182,15 @@ impl Driver<Recipe> for AcpAgent {
     ) -> Result<Ending, AgentError> {
         let (name, limit) = (self.name(), self.profile.map_or(usize::MAX, |it| it.prompt_chars));
         let opening = opening.instructed(turn).below(limit, &name)?;
-        let server = match turn.tools() {
-            tools if tools.is_empty() => None,
-            tools => Some(ToolServer::open(tools, turn.sandbox(), turn.sandbox()).await?),
-        };
+        let server = ToolServer::open(turn, turn.sandbox()).await?;
         let mut pipes = recipe.start(guard, turn).await?;
         pipes.send(&session::greeting().to_string());
         let mut session = Session::new(&name, opening, recipe.is_metered().then_some(guard));
         session.asides = self.profile.map_or(&[], |profile| profile.asides);
         session.tools = server.as_ref().map(|server| &server.endpoint);
-        let serve = async {
-            match &server {
-                Some(server) => server.serve().await,
-                None => std::future::pending().await,
-            }
-        };
         let ending = tokio::select! {
             ending = follow(&name, pipes, &mut session, turn) => ending?,
-            error = serve => return Err(error.into()),
+            error = ToolServer::serve(server.as_ref()) => return Err(error.into()),
         };
         Ok(session.close(ending, turn))
     }

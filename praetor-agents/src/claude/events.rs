@@ -7,15 +7,14 @@ use praetor_turn::{
     AgentError, ErrorKind, Tool, ToolCall, ToolResult, Turn, Usage, Usd, async_trait,
 };
 use serde_json::{Value, json};
-use uuid::Uuid;
 
 use super::VENDOR;
-use super::hold::Held;
+use super::hook::Held;
 use crate::failure::kind_of_status;
 use crate::guard::{Progress, Tally};
 use crate::json::{items, text};
 use crate::mcp::{self, our_name};
-use crate::program::{Dialect, Saved, Step, limit_notice, unconfined};
+use crate::program::{Dialect, Saved, Step, limit_notice, tool_hook, unconfined};
 
 /// The program's tool for an answer that follows a schema. It only takes the answer in.
 pub(super) const ANSWER_TOOL: &str = "StructuredOutput";
@@ -41,8 +40,8 @@ impl Dialect for Events {
         match (text(&event["type"]), text(&event["subtype"])) {
             ("system", "init") => {
                 self.check_tools(&event)?;
-                if let Ok(id) = text(&event["session_id"]).parse::<Uuid>() {
-                    Saved::new(id).store(turn, VENDOR.name);
+                if let Some(session) = Saved::from_uuid(&event["session_id"]) {
+                    session.store(turn, VENDOR.name);
                 }
                 return Ok(Step::Began);
             }
@@ -126,8 +125,7 @@ impl Events {
                 "text" => turn.text(text(&block["text"])),
                 "tool_use" => {
                     let (id, name) = (text(&block["id"]), text(&block["name"]));
-                    let call =
-                        ToolCall::new(id, our_name(name).unwrap_or(name), block["input"].clone());
+                    let call = ToolCall::new(id, mcp::without_prefix(name), block["input"].clone());
                     if self.on_host && is_foreign(name) {
                         self.foreign_calls.push(call.clone());
                     }
@@ -170,10 +168,7 @@ impl Events {
             let answer = json!({ "mcp_response": answer });
             json!({ "subtype": "success", "request_id": id, "response": answer })
         } else if request["subtype"] == "hook_callback" {
-            let (held, name) = (&request["input"], text(&request["input"]["tool_name"]));
-            let name = our_name(name).unwrap_or(name);
-            let call = ToolCall::new(text(&held["tool_use_id"]), name, held["tool_input"].clone());
-            let answer = self.held.ask(call, turn).await?;
+            let answer = self.held.ask(tool_hook::call(&request["input"]), turn).await?;
             json!({ "subtype": "success", "request_id": id, "response": answer })
         } else {
             json!({ "subtype": "error", "request_id": id, "error": "nobody is here to ask" })
@@ -228,11 +223,8 @@ impl Events {
         };
         let errors = items(&result["errors"]).map(text).collect::<Vec<_>>().join("; ");
         let cause = [said, &errors, subtype].into_iter().find(|cause| !cause.is_empty());
-        let error = AgentError::new(kind, format!("`claude` failed: {}", cause.unwrap_or("error")));
-        Err(match self.resets_at.or(notice.and_then(|notice| notice.resets_at)) {
-            Some(time) if kind == ErrorKind::RateLimit => error.with_reset(time),
-            _ => error,
-        })
+        let resets_at = self.resets_at.or(notice.and_then(|notice| notice.resets_at));
+        Err(VENDOR.failure(kind, cause.unwrap_or("error"), resets_at))
     }
 }
 

@@ -1,29 +1,28 @@
 //! Claude Code, driven over its `stream-json` protocol.
 
 mod events;
-mod hold;
+mod hook;
 
-use std::path::PathBuf;
-
-use praetor_turn::{
-    Agent, AgentError, Command, Description, Launcher, Needs, Reply, Turn, async_trait,
-};
+use praetor_turn::{AgentError, Command, Launcher, Turn, async_trait};
 use serde_json::{Value, json};
 
 use self::events::Events;
 use crate::guard::Guard;
 use crate::pipes::Pipes;
 use crate::program::{
-    Driver, Ending, Install, Opening, Program, Vendor, follow, instructions, whereabouts,
+    Driver, Ending, Install, Opening, Vendor, follow, instructions, model_args, program_agent,
+    whereabouts, with_env,
 };
-use crate::{Auth, Wire, mcp, tools};
+use crate::{Wire, mcp, tools};
 
 static VENDOR: Vendor = Vendor {
     name: "claude",
+    title: "Claude Code",
     package: "@anthropic-ai/claude-code",
     companions: &[],
     wire: Wire::Anthropic,
     key_vars: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
+    bearer_var: Some("ANTHROPIC_AUTH_TOKEN"),
     url_var: "ANTHROPIC_BASE_URL",
     default_url: "https://api.anthropic.com",
     login_command: "claude auth login",
@@ -60,56 +59,13 @@ const ENV: &[(&str, &str)] = &[
     ("ENABLE_CLAUDEAI_MCP_SERVERS", "false"),
 ];
 
-/// Runs Anthropic's `claude` program.
-///
-/// The key is read from `ANTHROPIC_API_KEY` or `ANTHROPIC_AUTH_TOKEN`, and the provider's address
-/// from `ANTHROPIC_BASE_URL`. The model is given the project's `CLAUDE.md`, or else its
-/// `AGENTS.md`, and the turn's tools.
-#[derive(Debug)]
-pub struct ClaudeCodeAgent {
-    program: Program,
-}
-
-impl ClaudeCodeAgent {
-    /// Uses `claude` from the host's `PATH`, with [`Auth::Auto`].
-    pub fn new() -> Self {
-        Self { program: Program::new(&VENDOR) }
-    }
-
-    /// Names the program: a path, or a name to look up on the host's `PATH`.
-    #[must_use]
-    pub fn program(mut self, program: impl Into<PathBuf>) -> Self {
-        self.program.name = program.into();
-        self
-    }
-
-    /// Chooses how it signs in.
-    #[must_use]
-    pub fn auth(mut self, auth: Auth) -> Self {
-        self.program.auth = auth;
-        self
-    }
-}
-
-impl Default for ClaudeCodeAgent {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
-#[async_trait]
-impl Agent for ClaudeCodeAgent {
-    async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
-        self.program.probe(host).await
-    }
-
-    async fn describe(&self, host: &dyn Launcher) -> Description {
-        self.program.describe("Claude Code", host).await
-    }
-
-    async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
-        self.program.converse(&Claude, turn).await
-    }
+program_agent! {
+    /// Runs Anthropic's `claude` program.
+    ///
+    /// The key is read from `ANTHROPIC_API_KEY` or `ANTHROPIC_AUTH_TOKEN`, and the provider's
+    /// address from `ANTHROPIC_BASE_URL`. The model is given the project's `CLAUDE.md`, or else its
+    /// `AGENTS.md`, and the turn's tools.
+    ClaudeCodeAgent { vendor: VENDOR, driver: Claude }
 }
 
 struct Claude;
@@ -135,10 +91,9 @@ impl Driver for Claude {
         let asks_back = !offered.is_empty() || turn.vets_calls();
         briefing.extend(instructions(turn, ["CLAUDE.md", "AGENTS.md"]));
 
-        let command = ENV.iter().fold(command, |command, (name, value)| command.env(name, value));
-        let command = command
+        let command = with_env(command, ENV)
             .args(ARGS)
-            .args(turn.model().into_iter().flat_map(|model| ["--model", model]))
+            .args(model_args(turn))
             .args(turn.schema().iter().flat_map(|it| ["--json-schema".into(), it.to_string()]))
             .args(opening.resumes.iter().flat_map(|at| ["--resume".into(), at.id.clone()]));
         let mut pipes = Pipes::spawn(place, command).await?;
@@ -150,7 +105,7 @@ impl Driver for Claude {
                 "sdkMcpServers": servers,
             });
             if turn.vets_calls() {
-                request["hooks"] = hold::hooks();
+                request["hooks"] = hook::hooks();
             }
             let line = json!({ "type": "control_request", "request_id": "0", "request": request });
             pipes.send(&line.to_string());
@@ -181,11 +136,7 @@ async fn in_sandbox(
     guard: &Guard,
     turn: &Turn<'_>,
 ) -> Result<Command, AgentError> {
-    let (key_var, mut route) = VENDOR.route(turn.host())?;
-    if key_var == "ANTHROPIC_AUTH_TOKEN" {
-        (route.header, route.prefix) = ("authorization".into(), "Bearer ".into());
-    }
-    let endpoint = turn.sandbox().route(guard.inspect(VENDOR.wire, route)).await?;
+    let (key_var, endpoint) = VENDOR.open_route(guard, turn).await?;
     let mut own_tools = vec!["Bash", "Read", "Edit", "Write", "Glob", "Grep"];
     own_tools.retain(|name| turn.tool_rules().permit(name));
     Ok(install

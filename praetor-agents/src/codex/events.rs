@@ -5,9 +5,8 @@ use std::collections::HashMap;
 use praetor_turn::{AgentError, ToolCall, ToolResult, Turn, Usage, async_trait};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use uuid::Uuid;
 
-use super::hold::{Clerk, HELD};
+use super::hook::{Clerk, HELD};
 use super::login::Watch;
 use super::{VENDOR, failure};
 use crate::json::text;
@@ -36,10 +35,12 @@ impl Dialect for Events<'_> {
         let item = &event["item"];
         match (text(&event["type"]), text(&item["type"])) {
             ("thread.started", _) => {
-                if let Ok(id) = text(&event["thread_id"]).parse::<Uuid>() {
-                    let new = Saved { spent: Some(Usage::default()), ..Saved::new(id) };
-                    self.saved = self.saved.take().filter(|saved| saved.id == new.id).or(Some(new));
-                    Saved::new(id).store(turn, VENDOR.name);
+                if let Some(thread) = Saved::from_uuid(&event["thread_id"]) {
+                    if self.saved.as_ref().is_none_or(|saved| saved.id != thread.id) {
+                        self.saved =
+                            Some(Saved { spent: Some(Usage::default()), ..thread.clone() });
+                    }
+                    thread.store(turn, VENDOR.name);
                 }
             }
             (HELD, _) => {
@@ -105,7 +106,9 @@ impl<'a> Events<'a> {
             "mcp_tool_call" => (text(&item["tool"]), item["arguments"].clone()),
             _ => return Ok(()),
         };
-        self.clerk.iter().try_for_each(Clerk::confirm)?;
+        if let Some(clerk) = &self.clerk {
+            clerk.confirm()?;
+        }
         let key = text(&item["id"]);
         let id = match self.calls.remove(key) {
             Some(id) => id,

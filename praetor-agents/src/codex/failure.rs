@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use praetor_turn::{AgentError, ErrorKind};
 
+use super::VENDOR;
 use crate::failure::kind_of_status;
 use crate::program::try_again;
 
@@ -33,11 +34,8 @@ pub(super) fn classify(message: &str, now: Timestamp) -> AgentError {
         found.map_or(ErrorKind::Failed, |(kind, _)| *kind)
     };
     let kind = status.map_or_else(by_phrase, kind_of_status);
-    let error = AgentError::new(kind, format!("`codex` failed: {message}"));
-    match try_again(&lower, now).and_then(|time| time.try_into().ok()) {
-        Some(time) if kind == ErrorKind::RateLimit => error.with_reset(time),
-        _ => error,
-    }
+    let resets_at = try_again(&lower, now).and_then(|time| time.try_into().ok());
+    VENDOR.failure(kind, message, resets_at)
 }
 
 #[cfg(test)]

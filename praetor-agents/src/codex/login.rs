@@ -10,8 +10,9 @@ use serde_json::Value;
 use super::events::Events;
 use super::history::History;
 use super::relay::Relay;
-use super::tools::Offer;
-use super::{SETTINGS, VENDOR, provider, quoted, start};
+
+use super::{SETTINGS, VENDOR, provider, quoted, start, tools};
+use crate::mcp::ToolServer;
 use crate::pipes::Pipes;
 use crate::program::{Ending, Install, Opening, follow, unconfined, var, whereabouts};
 
@@ -30,8 +31,9 @@ pub(super) async fn run(
     let server = install.command().args(["exec-server", "--listen", "stdio"]);
     let server = Pipes::spawn(sandbox, server).await?;
 
-    let offer = Offer::open(host, turn).await?;
-    let command = offer.add_to(command(install, &relay, home.as_deref(), turn));
+    let tool_server = ToolServer::open(turn, host).await?;
+    let command = command(install, &relay, home.as_deref(), turn);
+    let command = tools::with_server(command, tool_server.as_ref());
     let resumed = opening.resumes.as_ref().map(|saved| &*saved.id);
     let history = home.as_deref().map(|home| History::new(home, resumed));
     let watch = Watch { relay: &relay, starting: take_turns(home.as_deref()).await, history };
@@ -40,7 +42,7 @@ pub(super) async fn run(
     tokio::select! {
         ending = follow(VENDOR.name, pipes, &mut events, turn) => ending,
         error = relay.serve(server) => Err(error),
-        error = offer.serve() => Err(error),
+        error = ToolServer::serve(tool_server.as_ref()) => Err(error.into()),
     }
 }
 

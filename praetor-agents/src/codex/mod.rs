@@ -3,32 +3,32 @@
 mod events;
 mod failure;
 mod history;
-mod hold;
+mod hook;
 mod login;
 mod relay;
 mod tools;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use praetor_turn::{
-    Agent, AgentError, Command, Description, Launcher, Needs, Reply, Turn, async_trait,
-};
+use praetor_turn::{AgentError, Command, Launcher, Turn, async_trait};
 use serde_json::Value;
 
 use self::events::Events;
-use self::hold::Clerk;
-use self::tools::Offer;
+use self::hook::Clerk;
+use crate::Wire;
 use crate::guard::Guard;
+use crate::mcp::ToolServer;
 use crate::pipes::Pipes;
-use crate::program::{Driver, Ending, Install, Opening, Program, Vendor, follow};
-use crate::{Auth, Wire};
+use crate::program::{Driver, Ending, Install, Opening, Vendor, follow, model_args, program_agent};
 
 static VENDOR: Vendor = Vendor {
     name: "codex",
+    title: "Codex",
     package: "@openai/codex",
     companions: &["codex-code-mode-host", "../codex-path/rg"],
     wire: Wire::Responses,
     key_vars: &["OPENAI_API_KEY", "CODEX_API_KEY"],
+    bearer_var: None,
     url_var: "OPENAI_BASE_URL",
     default_url: "https://api.openai.com/v1",
     login_command: "codex login",
@@ -68,55 +68,12 @@ const SETTINGS: &[&str] = &[
     "features.unbounded_connection_retries=false",
 ];
 
-/// Runs OpenAI's `codex` program.
-///
-/// The key is read from `OPENAI_API_KEY` or `CODEX_API_KEY`, and the provider's address from
-/// `OPENAI_BASE_URL`. The model is given the project's `AGENTS.md`, or else its `CLAUDE.md`.
-#[derive(Debug)]
-pub struct CodexAgent {
-    program: Program,
-}
-
-impl CodexAgent {
-    /// Uses `codex` from the host's `PATH`, with [`Auth::Auto`].
-    pub fn new() -> Self {
-        Self { program: Program::new(&VENDOR) }
-    }
-
-    /// Names the program: a path, or a name to look up on the host's `PATH`.
-    #[must_use]
-    pub fn program(mut self, program: impl Into<PathBuf>) -> Self {
-        self.program.name = program.into();
-        self
-    }
-
-    /// Chooses how it signs in.
-    #[must_use]
-    pub fn auth(mut self, auth: Auth) -> Self {
-        self.program.auth = auth;
-        self
-    }
-}
-
-impl Default for CodexAgent {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
-#[async_trait]
-impl Agent for CodexAgent {
-    async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
-        self.program.probe(host).await
-    }
-
-    async fn describe(&self, host: &dyn Launcher) -> Description {
-        self.program.describe("Codex", host).await
-    }
-
-    async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
-        self.program.converse(&Codex, turn).await
-    }
+program_agent! {
+    /// Runs OpenAI's `codex` program.
+    ///
+    /// The key is read from `OPENAI_API_KEY` or `CODEX_API_KEY`, and the provider's address from
+    /// `OPENAI_BASE_URL`. The model is given the project's `AGENTS.md`, or else its `CLAUDE.md`.
+    CodexAgent { vendor: VENDOR, driver: Codex }
 }
 
 struct Codex;
@@ -138,13 +95,14 @@ impl Driver for Codex {
             return login::run(install, opening, turn).await;
         }
         let home = crate::program::private_home(turn)?.join(".codex");
-        let offer = Offer::open(turn.sandbox(), turn).await?;
-        let command = offer.add_to(in_sandbox(install, guard, &home, turn).await?);
+        let tool_server = ToolServer::open(turn, turn.sandbox()).await?;
+        let command = in_sandbox(install, guard, &home, turn).await?;
+        let command = tools::with_server(command, tool_server.as_ref());
         let (pipes, clerk) = start(turn.sandbox(), &home, command, &opening, turn).await?;
         let mut events = Events::new(opening.resumes, None, clerk);
         tokio::select! {
             ending = follow(VENDOR.name, pipes, &mut events, turn) => ending,
-            error = offer.serve() => Err(error),
+            error = ToolServer::serve(tool_server.as_ref()) => Err(error.into()),
         }
     }
 }
@@ -157,8 +115,7 @@ async fn in_sandbox(
 ) -> Result<Command, AgentError> {
     const KEY_VAR: &str = "PRAETOR_PLACEHOLDER_KEY";
     let sandbox = turn.sandbox();
-    let (_, route) = VENDOR.route(turn.host())?;
-    let endpoint = sandbox.route(guard.inspect(VENDOR.wire, route)).await?;
+    let (_, endpoint) = VENDOR.open_route(guard, turn).await?;
 
     let mut settings: Vec<_> = SETTINGS.iter().map(|line| line.to_string()).collect();
     settings.extend(provider("praetor", &endpoint.url, &format!("env_key={}", quoted(KEY_VAR))));
@@ -203,7 +160,7 @@ async fn start(
     }
     let command = command
         .args(["--json", "--skip-git-repo-check", "--ignore-rules"])
-        .args(turn.model().into_iter().flat_map(|model| ["--model", model]))
+        .args(model_args(turn))
         .args(opening.resumes.iter().flat_map(|saved| ["resume".into(), saved.id.clone()]))
         .arg("-");
     let mut pipes = Pipes::spawn(place, command).await?;

@@ -1,42 +1,19 @@
 //! Offering the turn's tools to the program, over MCP.
 
-use std::future::pending;
-
-use praetor_turn::{AgentError, Command, Launcher, ToolSpec, Turn};
+use praetor_turn::{Command, ToolSpec, Turn};
 
 use super::quoted;
 use crate::mcp::{SERVER, ToolServer};
 
 const TOKEN_VAR: &str = "PRAETOR_TOOLS_TOKEN";
 
-/// The server, if the turn has tools.
-pub(super) struct Offer<'a>(Option<ToolServer<'a>>);
-
-impl<'a> Offer<'a> {
-    /// `place` is where the program runs. The tools run in the sandbox either way.
-    pub(super) async fn open(place: &dyn Launcher, turn: &Turn<'a>) -> Result<Self, AgentError> {
-        Ok(Self(match turn.tools() {
-            tools if tools.is_empty() => None,
-            tools => Some(ToolServer::open(tools, turn.sandbox(), place).await?),
-        }))
-    }
-
-    pub(super) fn add_to(&self, command: Command) -> Command {
-        let Some(ToolServer { endpoint, .. }) = &self.0 else { return command };
-        let (url, var) = (quoted(&endpoint.url), quoted(TOKEN_VAR));
-        let terms = r#"required=true,tool_timeout_sec=86400,default_tools_approval_mode="approve""#;
-        let setting =
-            format!("mcp_servers.{SERVER}={{url={url},bearer_token_env_var={var},{terms}}}");
-        command.args(["-c", &setting]).env(TOKEN_VAR, &endpoint.placeholder)
-    }
-
-    /// Answers calls for as long as it is awaited.
-    pub(super) async fn serve(&self) -> AgentError {
-        match &self.0 {
-            Some(server) => server.serve().await.into(),
-            None => pending().await,
-        }
-    }
+/// Points the program at the turn's tool server, if there is one.
+pub(super) fn with_server(command: Command, server: Option<&ToolServer<'_>>) -> Command {
+    let Some(ToolServer { endpoint, .. }) = server else { return command };
+    let (url, var) = (quoted(&endpoint.url), quoted(TOKEN_VAR));
+    let terms = r#"required=true,tool_timeout_sec=86400,default_tools_approval_mode="approve""#;
+    let setting = format!("mcp_servers.{SERVER}={{url={url},bearer_token_env_var={var},{terms}}}");
+    command.args(["-c", &setting]).env(TOKEN_VAR, &endpoint.placeholder)
 }
 
 /// The program leaves MCP tools out of its requests until the model looks for them, so the prompt

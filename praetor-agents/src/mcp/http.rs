@@ -17,7 +17,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use praetor_turn::{Endpoint, Launcher, Route, Tool};
+use praetor_turn::{Endpoint, Launcher, Route, Tool, Turn};
 use serde_json::Value;
 use tokio::net::{TcpListener, TcpStream};
 use uuid::Uuid;
@@ -34,28 +34,30 @@ pub(crate) struct ToolServer<'a> {
 }
 
 impl<'a> ToolServer<'a> {
-    /// `client` is where the program runs.
-    pub(crate) async fn open(
-        tools: Vec<Arc<dyn Tool>>,
-        sandbox: &'a dyn Launcher,
-        client: &dyn Launcher,
-    ) -> io::Result<Self> {
+    /// Starts a server if the turn has tools. `client` is where the program runs; the tools run in
+    /// the turn's sandbox either way.
+    pub(crate) async fn open(turn: &Turn<'a>, client: &dyn Launcher) -> io::Result<Option<Self>> {
+        let (tools, sandbox) = (turn.tools(), turn.sandbox());
+        if tools.is_empty() {
+            return Ok(None);
+        }
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let route = Route::new(format!("http://{}", listener.local_addr()?), Uuid::new_v4());
         let authorization = format!("{}{}", route.prefix, route.secret);
         // Clients ask for a stream with `GET`, and must hear that there is none.
         let mut endpoint = client.route(route.allow("POST", PATH).allow("GET", PATH)).await?;
         endpoint.url.push_str(PATH);
-        Ok(Self { listener, authorization, tools, sandbox, endpoint })
+        Ok(Some(Self { listener, authorization, tools, sandbox, endpoint }))
     }
 
-    /// Answers requests for as long as it is awaited.
-    pub(crate) async fn serve(&self) -> io::Error {
+    /// Answers requests for as long as it is awaited. Without a server it waits for ever.
+    pub(crate) async fn serve(server: Option<&Self>) -> io::Error {
+        let Some(server) = server else { return std::future::pending().await };
         let mut connections = FuturesUnordered::new();
         loop {
             tokio::select! {
-                accepted = self.listener.accept() => match accepted {
-                    Ok((stream, _)) => connections.push(self.converse(stream)),
+                accepted = server.listener.accept() => match accepted {
+                    Ok((stream, _)) => connections.push(server.converse(stream)),
                     Err(error) => return error,
                 },
                 Some(()) = connections.next() => {}

@@ -19,6 +19,11 @@ pub(crate) fn our_name(name: &str) -> Option<&str> {
     name.strip_prefix("mcp__")?.strip_prefix(SERVER)?.strip_prefix("__")
 }
 
+/// The name that the turn knows a tool by: ours lose their prefix, and others stay as they are.
+pub(crate) fn without_prefix(name: &str) -> &str {
+    our_name(name).unwrap_or(name)
+}
+
 /// Answers one JSON-RPC message, running a tool in `sandbox` if it asks for that.
 pub(crate) async fn answer(
     message: &Value,

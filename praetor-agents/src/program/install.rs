@@ -2,12 +2,16 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use praetor_turn::{AgentError, Command, Description, ErrorKind, Launcher, Needs, Route};
+use praetor_turn::{
+    AgentError, Command, Description, Endpoint, ErrorKind, Launcher, Needs, Route, Turn,
+};
 use tokio::sync::Mutex;
 use url::{Host, Url};
 
+use super::with_env;
+use crate::guard::Guard;
 use crate::pipes::{Heard, Pipes};
 use crate::{Auth, Wire};
 
@@ -18,12 +22,15 @@ const STATUS_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Debug)]
 pub(crate) struct Vendor {
     pub(crate) name: &'static str,
+    pub(crate) title: &'static str,
     pub(crate) package: &'static str,
     /// Files that the program needs, relative to the folder in which it really is.
     pub(crate) companions: &'static [&'static str],
     pub(crate) wire: Wire,
     /// The variables that may hold a key, the preferred one first.
     pub(crate) key_vars: &'static [&'static str],
+    /// The one of `key_vars`, if any, whose key is sent as a bearer token, whatever the format.
+    pub(crate) bearer_var: Option<&'static str>,
     pub(crate) url_var: &'static str,
     pub(crate) default_url: &'static str,
     pub(crate) login_command: &'static str,
@@ -35,8 +42,35 @@ pub(crate) struct Vendor {
 }
 
 impl Vendor {
+    /// Opens the sandbox's route to the provider, inspected by `guard`. Also returns the name of the
+    /// variable that holds the user's key.
+    pub(crate) async fn open_route(
+        &self,
+        guard: &Guard,
+        turn: &Turn<'_>,
+    ) -> Result<(&'static str, Endpoint), AgentError> {
+        let (key_var, mut route) = self.route(turn.host())?;
+        if self.bearer_var == Some(key_var) {
+            route.header = "authorization".into();
+            route.prefix = "Bearer ".into();
+        }
+        Ok((key_var, turn.sandbox().route(guard.inspect(self.wire, route)).await?))
+    }
+
+    /// The error for a failure that the program reported. Only a rate limit keeps `resets_at`.
+    pub(crate) fn failure(
+        &self,
+        kind: ErrorKind,
+        cause: &str,
+        resets_at: Option<SystemTime>,
+    ) -> AgentError {
+        let mut error = AgentError::new(kind, format!("`{}` failed: {cause}", self.name));
+        error.resets_at = resets_at.filter(|_| kind == ErrorKind::RateLimit);
+        error
+    }
+
     /// The variable that holds the user's key, and a route to the provider that carries it.
-    pub(crate) fn route(&self, host: &dyn Launcher) -> Result<(&'static str, Route), AgentError> {
+    fn route(&self, host: &dyn Launcher) -> Result<(&'static str, Route), AgentError> {
         let upstream = self.custom_url(host).unwrap_or(self.default_url);
         let found = self.key_vars.iter().find_map(|name| Some((*name, var(host, name)?)));
         found.map(|(name, key)| (name, self.wire.route(upstream, key))).ok_or_else(|| {
@@ -101,9 +135,9 @@ impl Program {
         Ok(companions.fold(needs, Needs::program))
     }
 
-    pub(crate) async fn describe(&self, title: &str, host: &dyn Launcher) -> Description {
+    pub(crate) async fn describe(&self, host: &dyn Launcher) -> Description {
         let mut description = Description::default();
-        description.title = title.into();
+        description.title = self.vendor.title.into();
         description.program = locate(&self.name, host).ok().or(Some(self.name.clone()));
         description.version = version(&self.name, host).await;
         description
@@ -223,9 +257,7 @@ impl Install {
 
     async fn logged_in(&self, host: &dyn Launcher) -> Result<bool, AgentError> {
         let command = self.command_with_login(host).args(self.vendor.status_args);
-        let env = self.vendor.status_env.iter();
-        let command = env.fold(command, |command, (name, value)| command.env(name, value));
-        let mut pipes = Pipes::spawn(host, command).await?;
+        let mut pipes = Pipes::spawn(host, with_env(command, self.vendor.status_env)).await?;
         pipes.close();
         let (mut stdout, mut stderr) = (String::new(), String::new());
         loop {

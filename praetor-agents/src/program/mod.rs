@@ -1,17 +1,19 @@
 //! What all agent programs have in common: being found, signing in, printing one JSON event a
 //! line, and keeping a conversation of their own that a later turn resumes.
 
+mod agent;
 mod event_stream;
 mod install;
 mod notice;
 mod recipe;
 mod resume;
+pub(crate) mod tool_hook;
 
 use std::path::Path;
 
-use praetor_turn::{AgentError, ErrorKind, Reply, ToolCall, Turn, async_trait};
-use serde_json::{Value, json};
+use praetor_turn::{AgentError, Command, ErrorKind, Reply, Turn, async_trait};
 
+pub(crate) use self::agent::program_agent;
 pub(crate) use self::event_stream::{Dialect, Ending, Step, follow};
 pub(crate) use self::install::{Install, Program, Vendor, install_hint, locate, var, version};
 pub(crate) use self::notice::{limit_notice, try_again};
@@ -119,27 +121,12 @@ pub(crate) fn unconfined(program: &str, tool: &str) -> AgentError {
     )
 }
 
-/// Vets a call, and returns what a `PreToolUse` hook of Claude Code or Codex must say about it.
-pub(crate) async fn hook_answer(
-    call: &mut ToolCall,
-    turn: &mut Turn<'_>,
-) -> Result<Value, AgentError> {
-    let asked = call.input.clone();
-    let mut output = match turn.vet(call).await? {
-        Some(why) => json!({ "permissionDecision": "deny", "permissionDecisionReason": why }),
-        None if call.input == asked => return Ok(json!({})),
-        None => json!({ "permissionDecision": "allow", "updatedInput": call.input }),
-    };
-    output["hookEventName"] = "PreToolUse".into();
-    Ok(json!({ "hookSpecificOutput": output }))
+/// Sets each of these variables on `command`.
+pub(crate) fn with_env(command: Command, env: &[(&str, &str)]) -> Command {
+    env.iter().fold(command, |command, (name, value)| command.env(name, value))
 }
 
-/// The error that stops a program whose calls must be vetted, and are not.
-pub(crate) fn unheld(program: &str) -> AgentError {
-    let message =
-        format!("stopped `{program}`: it does not show its tool calls before it runs them");
-    AgentError::new(ErrorKind::Unavailable, message).with_hint(
-        "a managed policy or an untested version may turn hooks off; a task without \
-         `allowed_tools` and `denied_tools` needs none",
-    )
+/// The arguments that select the turn's model, if it names one.
+pub(crate) fn model_args<'a>(turn: &'a Turn<'_>) -> impl Iterator<Item = &'a str> {
+    turn.model().into_iter().flat_map(|model| ["--model", model])
 }

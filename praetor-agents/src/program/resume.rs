@@ -2,7 +2,8 @@
 
 use praetor_turn::{AgentError, ErrorKind, Message, Turn, Usage};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
+use uuid::Uuid;
 
 /// What a conversation remembers of the program that holds it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -18,6 +19,11 @@ pub(crate) struct Saved {
 impl Saved {
     pub(crate) fn new(id: impl ToString) -> Self {
         Self { id: id.to_string(), spent: None }
+    }
+
+    /// Reads an id from a program's event. Only a UUID is taken, so it is safe as an argument.
+    pub(crate) fn from_uuid(id: &Value) -> Option<Self> {
+        id.as_str()?.parse::<Uuid>().ok().map(Self::new)
     }
 
     /// Finds nothing in a conversation that another program has held since.

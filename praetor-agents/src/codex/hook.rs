@@ -5,12 +5,12 @@
 
 use std::path::Path;
 
-use praetor_turn::{AgentError, Command, Launcher, ToolCall, ToolResult, Turn};
+use praetor_turn::{AgentError, Command, Launcher, ToolResult, Turn};
 use serde_json::{Value, json};
 
 use super::VENDOR;
 use crate::pipes::{Heard, Pipes};
-use crate::program::{hook_answer, unheld};
+use crate::program::tool_hook::{self, Decision};
 
 /// The `type` of the event that stands for a held call.
 pub(super) const HELD: &str = "praetor.held";
@@ -60,7 +60,7 @@ impl Clerk {
         let folder = scratch.join("held-calls");
         let mut pipes = Pipes::spawn(place, Command::shell(CLERK).arg("sh").arg(&folder)).await?;
         if !matches!(pipes.next().await?, Heard::Out(_)) {
-            return Err(unheld(VENDOR.name));
+            return Err(tool_hook::skipped(VENDOR.name));
         }
         let no_shell = (!turn.tool_rules().permit("shell")).then_some("features.shell_tool=false");
         let command = command
@@ -76,11 +76,11 @@ impl Clerk {
             match self.pipes.next().await? {
                 Heard::Out(line) => {
                     let call: Value =
-                        serde_json::from_str(&line).map_err(|_| unheld(VENDOR.name))?;
+                        serde_json::from_str(&line).map_err(|_| tool_hook::skipped(VENDOR.name))?;
                     return Ok(json!({ "type": HELD, "call": call }));
                 }
                 Heard::Err(_) => {}
-                Heard::Exit(_) => return Err(unheld(VENDOR.name)),
+                Heard::Exit(_) => return Err(tool_hook::skipped(VENDOR.name)),
             }
         }
     }
@@ -90,29 +90,28 @@ impl Clerk {
         held: &Value,
         turn: &mut Turn<'_>,
     ) -> Result<(), AgentError> {
-        let text = |key: &str| held[key].as_str().unwrap_or_default();
-        let patch = held["tool_input"]["command"].as_str().unwrap_or_default();
+        let mut call = tool_hook::call(held);
+        let patch = call.input["command"].as_str().unwrap_or_default();
         let edits = patch.contains("*** Update File:") || patch.contains("*** Delete File:");
-        let name = match text("tool_name") {
-            "Bash" => "shell",
-            "apply_patch" if !edits => "write",
-            name => crate::mcp::our_name(name).unwrap_or(name),
-        };
-        let mut call = ToolCall::new(text("tool_use_id"), name, held["tool_input"].clone());
-        let answer = hook_answer(&mut call, turn).await?;
+        match held["tool_name"].as_str() {
+            Some("Bash") => call.name = "shell".into(),
+            Some("apply_patch") if !edits => call.name = "write".into(),
+            _ => {}
+        }
+        let decision = Decision::of(&mut call, turn).await?;
         // The program's own events leave a refused call out.
-        if let Some(why) = answer["hookSpecificOutput"]["permissionDecisionReason"].as_str() {
-            let result = ToolResult::new(&call.id, Err(why.into()));
+        if let Decision::Deny(reason) = &decision {
+            let result = ToolResult::new(&call.id, Err(reason.clone()));
             turn.call_started(call).await?;
             turn.call_finished(result).await?;
         }
         self.asked = true;
-        self.pipes.send(&answer.to_string());
+        self.pipes.send(&decision.to_json().to_string());
         Ok(())
     }
 
     /// Fails if a call has begun and the hook has never run.
     pub(super) fn confirm(&self) -> Result<(), AgentError> {
-        if self.asked { Ok(()) } else { Err(unheld(VENDOR.name)) }
+        if self.asked { Ok(()) } else { Err(tool_hook::skipped(VENDOR.name)) }
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::VENDOR;
 use super::events::ANSWER_TOOL;
-use crate::program::{hook_answer, unheld};
+use crate::program::tool_hook::{self, Decision};
 
 /// The `hooks` of the request that initializes the program.
 pub(super) fn hooks() -> Value {
@@ -19,7 +19,7 @@ pub(super) fn hooks() -> Value {
 pub(super) struct Held(HashMap<String, Call>);
 
 struct Call {
-    answer: Value,
+    decision: Decision,
     must_ask: bool,
 }
 
@@ -34,8 +34,9 @@ impl Held {
             return Ok(());
         }
         let (id, must_ask) = (call.id.clone(), turn.vets_calls() && call.name != ANSWER_TOOL);
-        let answer = if must_ask { hook_answer(&mut call, turn).await? } else { json!({}) };
-        self.0.insert(id, Call { answer, must_ask });
+        let decision =
+            if must_ask { Decision::of(&mut call, turn).await? } else { Decision::Allow };
+        self.0.insert(id, Call { decision, must_ask });
         turn.call_started(call).await
     }
 
@@ -49,13 +50,13 @@ impl Held {
         self.see(call, turn).await?;
         Ok(self.0.get_mut(&id).map_or_else(Value::default, |call| {
             call.must_ask = false;
-            call.answer.take()
+            call.decision.to_json()
         }))
     }
 
     /// The program does not ask about a call that is malformed, or whose tool it lacks.
     pub(super) fn finish(&mut self, id: &str, succeeded: bool) -> Result<(), AgentError> {
         let unasked = self.0.remove(id).is_some_and(|call| call.must_ask);
-        if unasked && succeeded { Err(unheld(VENDOR.name)) } else { Ok(()) }
+        if unasked && succeeded { Err(tool_hook::skipped(VENDOR.name)) } else { Ok(()) }
     }
 }
