@@ -53,7 +53,7 @@ impl Agent for Echo {
     }
 }
 
-/// A hook call is the difference between the two.
+/// Times a turn with and without one hook call. The difference is the cost of the call.
 fn turns(criterion: &mut Criterion, threads: &tokio::runtime::Runtime) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("hooks.ts");

@@ -6,8 +6,8 @@ use praetor_turn::{
 use serde_json::Value;
 
 use crate::Recipe;
-use crate::guard::{Counts, Guard};
-use crate::program::{Dialect, Driver, Ending, Opening, Step, converse, follow};
+use crate::guard::{Guard, UsageSource};
+use crate::program::{Driver, EventHandler, RunEnd, RunRequest, Step, follow, run_turn};
 
 /// Runs a command in the sandbox, with the prompt on its standard input.
 ///
@@ -34,36 +34,36 @@ impl Agent for CommandAgent {
     }
 
     async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
-        let outcome = converse(&self.0.name(), &Plain, &self.0, Counts::Final, turn).await;
-        outcome.map_err(|error| self.0.advise(error))
+        let outcome = run_turn(&self.0.name(), &PlainText, &self.0, UsageSource::Final, turn).await;
+        outcome.map_err(|error| self.0.add_auth_hint(error))
     }
 }
 
-struct Plain;
+struct PlainText;
 
 #[async_trait]
-impl Driver<Recipe> for Plain {
+impl Driver<Recipe> for PlainText {
     async fn run(
         &self,
         recipe: &Recipe,
         guard: &Guard,
-        _: Opening,
+        _: RunRequest,
         turn: &mut Turn<'_>,
-    ) -> Result<Ending, AgentError> {
+    ) -> Result<RunEnd, AgentError> {
         let mut pipes = recipe.start(guard, turn).await?;
         if !recipe.is_metered() {
-            // It may cost anything, which is not the same as nothing.
+            // Record the cost as unknown, so that it is not taken for zero.
             turn.meter().spend(None, Usage::default());
         }
-        pipes.send(&Opening::fresh(turn).instructed(turn).prompt);
+        pipes.send(&RunRequest::fresh(turn).with_instructions(turn).prompt);
         pipes.close();
-        follow(&recipe.name(), pipes, &mut Plain, turn).await
+        follow(&recipe.name(), pipes, &mut PlainText, turn).await
     }
 }
 
 #[async_trait]
-impl Dialect for Plain {
-    fn marker(&self) -> Option<&'static str> {
+impl EventHandler for PlainText {
+    fn event_field(&self) -> Option<&'static str> {
         None
     }
 

@@ -6,11 +6,11 @@ use praetor_turn::ErrorKind;
 use serde_json::Value;
 
 /// The names that servers give their errors.
-const NAMES: &[(ErrorKind, &[&str])] = &[
+const ERROR_NAMES: &[(ErrorKind, &[&str])] = &[
     (ErrorKind::Overflow, &["context_length_exceeded", "exceed_context_size_error"]),
     (ErrorKind::Auth, &["authentication", "invalid_api_key", "payment_required"]),
     (ErrorKind::Auth, &["authentication_error", "API_KEY_INVALID"]),
-    // This comes with a 429, but waiting does not end it.
+    // An exhausted quota comes with a 429, but waiting does not end it.
     (ErrorKind::Auth, &["insufficient_quota", "exceeded_current_quota_error"]),
     (ErrorKind::RateLimit, &["rate_limit_exceeded", "rate_limit_error"]),
     (ErrorKind::Transient, &["provider_unavailable", "provider_overloaded", "timeout"]),
@@ -26,38 +26,38 @@ const OVERFLOW_PHRASES: &[&str] = &[
 ];
 
 pub(crate) struct Failure<'a> {
-    /// Absent for an error inside a successful response.
+    /// The HTTP status. `None` for an error inside a successful response.
     pub(crate) status: Option<u16>,
     /// The body or the event; a string if it was not JSON.
-    pub(crate) said: &'a Value,
-    /// The size of the request.
-    pub(crate) sent: usize,
+    pub(crate) body: &'a Value,
+    /// The size of the request, in bytes.
+    pub(crate) request_bytes: usize,
 }
 
 impl Failure<'_> {
     pub(crate) fn error(&self) -> &Value {
-        // Some gateways wrap it in a list.
-        let said = self.said.get(0).unwrap_or(self.said);
-        said.get("error").unwrap_or(said)
+        // Some gateways wrap the error in a list.
+        let body = self.body.get(0).unwrap_or(self.body);
+        body.get("error").unwrap_or(body)
     }
 
-    pub(crate) fn words(&self) -> String {
+    pub(crate) fn message(&self) -> String {
         let error = self.error();
-        let words = error.as_str().or(error["message"].as_str());
-        let words = words.map_or_else(|| error.to_string(), Into::into);
-        // OpenRouter keeps what the model's own provider said apart.
-        error["metadata"]["raw"].as_str().map_or(words.clone(), |raw| format!("{words}: {raw}"))
+        let message = error.as_str().or(error["message"].as_str());
+        let message = message.map_or_else(|| error.to_string(), Into::into);
+        // OpenRouter puts the upstream provider's message in a field of its own.
+        error["metadata"]["raw"].as_str().map_or(message.clone(), |raw| format!("{message}: {raw}"))
     }
 
-    /// The status, or else the one that the error names.
+    /// The HTTP status, or else the code in the error's body.
     pub(crate) fn code(&self) -> Option<u64> {
         let code = &self.error()["code"];
         let named = code.as_u64().or_else(|| code.as_str()?.parse().ok());
         self.status.map(u64::from).or(named)
     }
 
-    pub(crate) fn kind(&self, words: &str) -> ErrorKind {
-        let (error, words) = (self.error(), words.to_lowercase());
+    pub(crate) fn kind(&self, message: &str) -> ErrorKind {
+        let (error, message) = (self.error(), message.to_lowercase());
         let names = [
             &error["metadata"]["error_type"],
             &error["details"][0]["reason"],
@@ -65,13 +65,13 @@ impl Failure<'_> {
             &error["type"],
         ];
         let named = names.iter().filter_map(|name| name.as_str()).find_map(|name| {
-            NAMES.iter().find(|(_, names)| names.contains(&name)).map(|(kind, _)| *kind)
+            ERROR_NAMES.iter().find(|(_, names)| names.contains(&name)).map(|(kind, _)| *kind)
         });
-        let moderated = !error["metadata"]["reasons"].is_null() || words.contains("moderation");
+        let moderated = !error["metadata"]["reasons"].is_null() || message.contains("moderation");
         named.unwrap_or(match self.code().map_or(ErrorKind::Transient, kind_of_status) {
             ErrorKind::Auth if moderated => ErrorKind::Failed,
             ErrorKind::Failed | ErrorKind::Transient
-                if OVERFLOW_PHRASES.iter().any(|phrase| words.contains(phrase)) =>
+                if OVERFLOW_PHRASES.iter().any(|phrase| message.contains(phrase)) =>
             {
                 ErrorKind::Overflow
             }

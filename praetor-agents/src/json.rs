@@ -5,8 +5,8 @@ use serde_json::Value;
 /// A parsed value takes up to forty times the memory of its text.
 const MAX_VALUES: usize = 1_000_000;
 
-/// Fails if parsing `json` would take memory out of all proportion to any honest message.
-pub(crate) fn weigh(json: &[u8]) -> Result<(), String> {
+/// Fails if parsing `json` would take memory far beyond what a real message needs.
+pub(crate) fn check_size(json: &[u8]) -> Result<(), String> {
     if json.len() <= MAX_VALUES {
         return Ok(());
     }
@@ -25,12 +25,12 @@ pub(crate) fn weigh(json: &[u8]) -> Result<(), String> {
     Ok(())
 }
 
-/// Empty unless it is a string.
+/// The string in `value`, or `""` if it is not a string.
 pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// None unless it is a list.
+/// The items of `value`, or none if it is not an array.
 pub(crate) fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
@@ -42,7 +42,7 @@ mod tests {
     #[test]
     fn only_what_stands_outside_strings_counts() {
         let many = "0,".repeat(MAX_VALUES);
-        assert!(weigh(format!(r#"["\"{many}"]"#).as_bytes()).is_ok());
-        assert!(weigh(format!(r#"["\\",{many}0]"#).as_bytes()).is_err());
+        assert!(check_size(format!(r#"["\"{many}"]"#).as_bytes()).is_ok());
+        assert!(check_size(format!(r#"["\\",{many}0]"#).as_bytes()).is_err());
     }
 }

@@ -13,45 +13,49 @@ use tokio::time::{Instant, timeout};
 const LINE_LIMIT: usize = 64 << 20;
 /// How long, in all, to wait for output once the process is gone. A detached child of it may hold
 /// the pipes open for ever.
-const PATIENCE: Duration = Duration::from_millis(500);
-/// How much is read once the process is gone: no pipe holds more, so the rest is such a child's.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
+/// How many bytes are read after the process has exited. No pipe holds more, so anything further
+/// comes from a detached child.
 const LEFTOVER_LIMIT: usize = 1 << 20;
 
 /// What a process did next.
 #[derive(Debug)]
-pub(crate) enum Heard {
+pub(crate) enum ProcessEvent {
     /// A line of stdout, without its newline. Invalid UTF-8 is replaced.
     Out(String),
-    /// A line of stderr, likewise.
+    /// A line of stderr, in the same form.
     Err(String),
-    /// It exited, and everything that it wrote has been heard.
+    /// The process exited, and all of its output has been delivered.
     Exit(ExitStatus),
 }
 
 /// A running process. Dropping this kills it.
 pub(crate) struct Pipes {
-    stdin: Outbox,
+    stdin: StdinQueue,
     stdout: Lines,
     stderr: Lines,
     control: Box<dyn Control>,
-    patience: Duration,
+    drain_time_left: Duration,
     leftover: usize,
     status: Option<ExitStatus>,
 }
 
 impl Pipes {
-    pub(crate) async fn spawn(place: &dyn Launcher, command: Command) -> Result<Self, AgentError> {
+    pub(crate) async fn spawn(
+        launcher: &dyn Launcher,
+        command: Command,
+    ) -> Result<Self, AgentError> {
         let program = command.program.clone();
-        let process = place.spawn(command).await.map_err(|error| {
+        let process = launcher.spawn(command).await.map_err(|error| {
             let message = format!("cannot start {}: {error}", program.display());
             AgentError::new(ErrorKind::Unavailable, message)
         })?;
         Ok(Self {
-            stdin: Outbox { pipe: Some(process.stdin), queue: VecDeque::new(), closing: false },
-            stdout: Lines::new(process.stdout, Heard::Out),
-            stderr: Lines::new(process.stderr, Heard::Err),
+            stdin: StdinQueue { pipe: Some(process.stdin), queue: VecDeque::new(), closing: false },
+            stdout: Lines::new(process.stdout, ProcessEvent::Out),
+            stderr: Lines::new(process.stderr, ProcessEvent::Err),
             control: process.control,
-            patience: PATIENCE,
+            drain_time_left: DRAIN_TIMEOUT,
             leftover: 0,
             status: None,
         })
@@ -71,7 +75,7 @@ impl Pipes {
     }
 
     /// Waits for the next line or for the end. Safe to cancel.
-    pub(crate) async fn next(&mut self) -> io::Result<Heard> {
+    pub(crate) async fn next(&mut self) -> io::Result<ProcessEvent> {
         let status = match self.status {
             Some(status) => status,
             None => tokio::select! {
@@ -83,22 +87,23 @@ impl Pipes {
         };
         if self.leftover < LEFTOVER_LIMIT {
             let start = Instant::now();
-            let heard = timeout(self.patience, either(&mut self.stdout, &mut self.stderr)).await;
-            self.patience = self.patience.saturating_sub(start.elapsed());
-            if let Ok(Some(heard)) = heard {
-                if let Heard::Out(line) | Heard::Err(line) = &heard {
+            let event =
+                timeout(self.drain_time_left, either(&mut self.stdout, &mut self.stderr)).await;
+            self.drain_time_left = self.drain_time_left.saturating_sub(start.elapsed());
+            if let Ok(Some(event)) = event {
+                if let ProcessEvent::Out(line) | ProcessEvent::Err(line) = &event {
                     // Most of a long line was read before the exit.
                     self.leftover += line.len().min(4096) + 1;
                 }
-                return Ok(heard);
+                return Ok(event);
             }
             self.leftover = LEFTOVER_LIMIT;
         }
-        Ok(self.stdout.rest().or_else(|| self.stderr.rest()).unwrap_or(Heard::Exit(status)))
+        Ok(self.stdout.rest().or_else(|| self.stderr.rest()).unwrap_or(ProcessEvent::Exit(status)))
     }
 }
 
-async fn either(first: &mut Lines, second: &mut Lines) -> Option<Heard> {
+async fn either(first: &mut Lines, second: &mut Lines) -> Option<ProcessEvent> {
     tokio::select! {
         Some(line) = first.next() => Some(line),
         Some(line) = second.next() => Some(line),
@@ -106,13 +111,13 @@ async fn either(first: &mut Lines, second: &mut Lines) -> Option<Heard> {
     }
 }
 
-struct Outbox {
+struct StdinQueue {
     pipe: Option<Box<dyn AsyncWrite + Send + Unpin>>,
     queue: VecDeque<u8>,
     closing: bool,
 }
 
-impl Outbox {
+impl StdinQueue {
     async fn pump(&mut self) -> std::convert::Infallible {
         if let Some(pipe) = &mut self.pipe {
             // A process may stop reading at any time; its output and status tell the rest.
@@ -133,20 +138,20 @@ impl Outbox {
 
 struct Lines {
     pipe: BufReader<Box<dyn AsyncRead + Send + Unpin>>,
-    label: fn(String) -> Heard,
+    wrap: fn(String) -> ProcessEvent,
     line: Vec<u8>,
-    /// Of the current line, which is no longer kept once this passes the limit.
+    /// The length of the current line. Past `LINE_LIMIT`, the line's bytes are dropped.
     length: usize,
     ended: bool,
 }
 
 impl Lines {
-    fn new(pipe: Box<dyn AsyncRead + Send + Unpin>, label: fn(String) -> Heard) -> Self {
+    fn new(pipe: Box<dyn AsyncRead + Send + Unpin>, wrap: fn(String) -> ProcessEvent) -> Self {
         let pipe = BufReader::with_capacity(64 << 10, pipe);
-        Self { pipe, label, line: Vec::new(), length: 0, ended: false }
+        Self { pipe, wrap, line: Vec::new(), length: 0, ended: false }
     }
 
-    async fn next(&mut self) -> Option<Heard> {
+    async fn next(&mut self) -> Option<ProcessEvent> {
         while !self.ended {
             let chunk = self.pipe.fill_buf().await.unwrap_or_default();
             self.ended = chunk.is_empty();
@@ -167,18 +172,20 @@ impl Lines {
     }
 
     /// A last line that has no newline.
-    fn rest(&mut self) -> Option<Heard> {
+    fn rest(&mut self) -> Option<ProcessEvent> {
         (self.length > 0).then(|| self.take())
     }
 
-    fn take(&mut self) -> Heard {
+    fn take(&mut self) -> ProcessEvent {
         let (line, length) = (mem::take(&mut self.line), mem::take(&mut self.length));
         if length > LINE_LIMIT {
-            return Heard::Err(format!("skipped a line of {length} bytes: the limit is 64 MiB"));
+            return ProcessEvent::Err(format!(
+                "skipped a line of {length} bytes: the limit is 64 MiB"
+            ));
         }
         let replaced = |error: std::string::FromUtf8Error| {
             String::from_utf8_lossy(error.as_bytes()).into_owned()
         };
-        (self.label)(String::from_utf8(line).unwrap_or_else(replaced))
+        (self.wrap)(String::from_utf8(line).unwrap_or_else(replaced))
     }
 }

@@ -9,19 +9,19 @@ pub struct Key(pub(crate) usize);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum State {
-    /// Not started. It starts once its dependencies are done and its turn comes.
+    /// The task has not started. It starts once its dependencies are done and its turn comes.
     #[default]
     Pending,
-    /// It occupies a session.
+    /// The task is running, and occupies a session.
     Running,
-    /// Its session is free again, but its result is still on the way. Tasks that run alone wait
-    /// for this too.
+    /// The task has freed its session, but its result is still being delivered. A task that runs
+    /// alone waits for this too.
     Settling,
-    /// It waits for something outside the graph. Its dependents wait with it.
+    /// The task waits for something outside the graph, and its dependents wait with it.
     Parked,
-    /// Its dependents may start.
+    /// The task succeeded, so its dependents may start.
     Done,
-    /// Its dependents are blocked.
+    /// The task failed, so its dependents are blocked.
     Failed,
 }
 
@@ -56,17 +56,18 @@ impl<T> Node<T> {
         self
     }
 
-    /// Higher starts first.
+    /// Sets the priority. A task with a higher one starts first.
     pub fn priority(self, priority: i32) -> Self {
         Self { priority, ..self }
     }
 
-    /// When its turn comes, nothing else starts until it has run with no other task under way.
+    /// Makes the task run alone: once its turn comes, it waits for all others to finish, and no
+    /// other starts until it is over.
     pub fn alone(self, alone: bool) -> Self {
         Self { alone, ..self }
     }
 
-    /// The state that it begins in, for work that is resumed.
+    /// Sets the state that the task begins in, for work that is resumed.
     pub fn state(self, state: State) -> Self {
         Self { state, ..self }
     }

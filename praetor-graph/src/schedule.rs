@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use petgraph::Direction::{self, Incoming, Outgoing};
 use petgraph::graph::NodeIndex;
 
-use crate::validate::{Shape, validate};
+use crate::validate::{Topology, validate};
 use crate::{Invalid, Key, Node, State};
 
 /// Why a pending task has not started.
@@ -17,11 +17,11 @@ pub enum Wait {
     Blocked(Vec<Key>),
     /// These dependencies are not done.
     Dependencies(Vec<Key>),
-    /// This task runs alone, now or next.
+    /// Another task, which runs alone, is running or is next.
     Alone(Key),
-    /// It runs alone, and other tasks are still under way.
+    /// The task runs alone, and others are still under way.
     Drain,
-    /// Only for a free session.
+    /// The task is ready, and waits only for a free session.
     Session,
 }
 
@@ -32,16 +32,16 @@ struct Task<T> {
     alone: bool,
     state: State,
     /// Tasks on the longest chain that starts here.
-    chain: usize,
+    longest_chain: usize,
     /// Dependencies that are not done.
-    unmet: usize,
+    unmet_dependencies: usize,
     /// Dependencies that failed or are blocked.
-    broken: usize,
+    blocking_dependencies: usize,
 }
 
 impl<T> Task<T> {
     fn blocked(&self) -> bool {
-        self.state == State::Pending && self.broken > 0
+        self.state == State::Pending && self.blocking_dependencies > 0
     }
 
     fn blocks(&self) -> bool {
@@ -49,7 +49,7 @@ impl<T> Task<T> {
     }
 
     fn ready(&self) -> bool {
-        self.state == State::Pending && self.unmet == 0
+        self.state == State::Pending && self.unmet_dependencies == 0
     }
 }
 
@@ -58,13 +58,13 @@ type Rank = (Reverse<i32>, Reverse<usize>, Key);
 
 /// Tasks, their dependencies and their states.
 pub struct Graph<T> {
-    shape: Shape,
+    topology: Topology,
     tasks: Vec<Task<T>>,
     ready: BTreeSet<Rank>,
     running: usize,
     /// Tasks that are running or settling.
     under_way: usize,
-    /// Those of them that run alone.
+    /// The running or settling tasks that run alone.
     alone: BTreeSet<Key>,
 }
 
@@ -72,7 +72,7 @@ impl<T> Graph<T> {
     /// Checks the nodes and reports every duplicate id, unknown dependency and cycle at once.
     pub fn new(nodes: impl IntoIterator<Item = Node<T>>) -> Result<Self, Invalid> {
         let nodes: Vec<_> = nodes.into_iter().collect();
-        let shape = validate(&nodes)?;
+        let topology = validate(&nodes)?;
         let tasks =
             nodes.into_iter().map(|Node { id, payload, priority, alone, state, .. }| Task {
                 id,
@@ -80,30 +80,32 @@ impl<T> Graph<T> {
                 priority,
                 alone,
                 state,
-                chain: 0,
-                unmet: 0,
-                broken: 0,
+                longest_chain: 0,
+                unmet_dependencies: 0,
+                blocking_dependencies: 0,
             });
         let mut graph = Self {
-            shape,
+            topology,
             tasks: tasks.collect(),
             ready: BTreeSet::new(),
             running: 0,
             under_way: 0,
             alone: BTreeSet::new(),
         };
-        let order = graph.shape.order.clone();
+        let order = graph.topology.order.clone();
         for &key in order.iter().rev() {
             let open = graph.dependents(key).filter(|&child| graph.state(child) != State::Done);
-            let longest = open.map(|child| graph.tasks[child.0].chain).max();
-            graph.tasks[key.0].chain = 1 + longest.unwrap_or(0);
+            let longest = open.map(|child| graph.tasks[child.0].longest_chain).max();
+            graph.tasks[key.0].longest_chain = 1 + longest.unwrap_or(0);
         }
         for key in order {
             let parents = || graph.dependencies(key).map(|parent| &graph.tasks[parent.0]);
-            let unmet = parents().filter(|parent| parent.state != State::Done).count();
-            let broken = parents().filter(|parent| parent.blocks()).count();
-            (graph.tasks[key.0].unmet, graph.tasks[key.0].broken) = (unmet, broken);
-            graph.tally(key, true);
+            let unmet_dependencies = parents().filter(|parent| parent.state != State::Done).count();
+            let blocking_dependencies = parents().filter(|parent| parent.blocks()).count();
+            let task = &mut graph.tasks[key.0];
+            task.unmet_dependencies = unmet_dependencies;
+            task.blocking_dependencies = blocking_dependencies;
+            graph.update_totals(key, true);
         }
         Ok(graph)
     }
@@ -126,20 +128,20 @@ impl<T> Graph<T> {
         self.update(key, |task| task.state = state);
         if was_done != (state == State::Done) {
             for child in self.dependents(key).collect::<Vec<_>>() {
-                self.update(child, |task| step(&mut task.unmet, was_done));
+                self.update(child, |task| adjust_count(&mut task.unmet_dependencies, was_done));
             }
         }
         let blocks = self.tasks[key.0].blocks();
         let mut changed = Vec::new();
-        let mut spreading = if blocks == blocked_before { Vec::new() } else { vec![key] };
-        while let Some(parent) = spreading.pop() {
+        let mut queue = if blocks == blocked_before { Vec::new() } else { vec![key] };
+        while let Some(parent) = queue.pop() {
             for child in self.dependents(parent).collect::<Vec<_>>() {
                 let task = &mut self.tasks[child.0];
                 let before = task.blocked();
-                step(&mut task.broken, blocks);
+                adjust_count(&mut task.blocking_dependencies, blocks);
                 if task.blocked() != before {
                     changed.push(child);
-                    spreading.push(child);
+                    queue.push(child);
                 }
             }
         }
@@ -149,8 +151,8 @@ impl<T> Graph<T> {
     /// Why a task has not started; `None` unless it is pending.
     pub fn wait(&self, key: Key) -> Option<Wait> {
         let task = &self.tasks[key.0];
-        let parents = |matter: fn(&Task<T>) -> bool| {
-            self.dependencies(key).filter(|parent| matter(&self.tasks[parent.0])).collect()
+        let parents = |keep: fn(&Task<T>) -> bool| {
+            self.dependencies(key).filter(|parent| keep(&self.tasks[parent.0])).collect()
         };
         let next = self.ready.first().map(|&(.., next)| next);
         let next_alone = next.filter(|&next| next != key && self.tasks[next.0].alone);
@@ -171,7 +173,7 @@ impl<T> Graph<T> {
 
     /// The task with this id.
     pub fn key(&self, id: &str) -> Option<Key> {
-        self.shape.keys.get(id).copied()
+        self.topology.keys.get(id).copied()
     }
 
     /// Every task, in the order given.
@@ -215,40 +217,44 @@ impl<T> Graph<T> {
     }
 
     fn neighbours(&self, key: Key, direction: Direction) -> impl Iterator<Item = Key> {
-        let nodes = self.shape.edges.neighbors_directed(NodeIndex::new(key.0), direction);
+        let nodes = self.topology.edges.neighbors_directed(NodeIndex::new(key.0), direction);
         nodes.map(|node| Key(node.index()))
     }
 
     /// The only way in which a task's state or readiness changes, so that the totals follow.
     fn update(&mut self, key: Key, change: impl FnOnce(&mut Task<T>)) {
-        self.tally(key, false);
+        self.update_totals(key, false);
         change(&mut self.tasks[key.0]);
-        self.tally(key, true);
+        self.update_totals(key, true);
     }
 
     /// Adds a task to the totals, or takes it out of them.
-    fn tally(&mut self, key: Key, add: bool) {
+    fn update_totals(&mut self, key: Key, add: bool) {
         let task = &self.tasks[key.0];
         if task.ready() {
-            toggle(&mut self.ready, (Reverse(task.priority), Reverse(task.chain), key), add);
+            set_membership(
+                &mut self.ready,
+                (Reverse(task.priority), Reverse(task.longest_chain), key),
+                add,
+            );
         }
         if task.state == State::Running {
-            step(&mut self.running, add);
+            adjust_count(&mut self.running, add);
         }
         if matches!(task.state, State::Running | State::Settling) {
-            step(&mut self.under_way, add);
+            adjust_count(&mut self.under_way, add);
             if task.alone {
-                toggle(&mut self.alone, key, add);
+                set_membership(&mut self.alone, key, add);
             }
         }
     }
 }
 
-fn step(count: &mut usize, up: bool) {
+fn adjust_count(count: &mut usize, up: bool) {
     *count = if up { *count + 1 } else { *count - 1 };
 }
 
-fn toggle<K: Ord>(set: &mut BTreeSet<K>, item: K, add: bool) {
+fn set_membership<K: Ord>(set: &mut BTreeSet<K>, item: K, add: bool) {
     if add {
         set.insert(item);
     } else {

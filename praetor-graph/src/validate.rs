@@ -63,15 +63,15 @@ pub struct Invalid {
     pub problems: Vec<Problem>,
 }
 
-/// Valid structure. Edges lead from a task to its dependents.
-pub(crate) struct Shape {
+/// The structure of a valid graph. Edges lead from a task to its dependents.
+pub(crate) struct Topology {
     pub(crate) edges: DiGraph<(), (), usize>,
     pub(crate) keys: HashMap<String, Key>,
-    /// Every task comes after its dependencies.
+    /// All tasks, each after its dependencies.
     pub(crate) order: Vec<Key>,
 }
 
-pub(crate) fn validate<T>(nodes: &[Node<T>]) -> Result<Shape, Invalid> {
+pub(crate) fn validate<T>(nodes: &[Node<T>]) -> Result<Topology, Invalid> {
     let mut problems = Vec::new();
     let mut edges = DiGraph::with_capacity(nodes.len(), nodes.len());
     let mut keys = HashMap::with_capacity(nodes.len());
@@ -107,17 +107,21 @@ pub(crate) fn validate<T>(nodes: &[Node<T>]) -> Result<Shape, Invalid> {
     let mut order = Vec::with_capacity(nodes.len());
     for mut group in kosaraju_scc(&edges).into_iter().rev() {
         group.sort_unstable();
-        if let Some(ring) = ring(&edges, &group) {
-            let path = ring.iter().map(|&node| nodes[node].id.clone()).collect();
-            problems.push(Problem::Cycle { node: ring[0], path });
+        if let Some(cycle) = find_cycle(&edges, &group) {
+            let path = cycle.iter().map(|&node| nodes[node].id.clone()).collect();
+            problems.push(Problem::Cycle { node: cycle[0], path });
         }
         order.extend(group.into_iter().map(|node| Key(node.index())));
     }
-    if problems.is_empty() { Ok(Shape { edges, keys, order }) } else { Err(Invalid { problems }) }
+    if problems.is_empty() {
+        Ok(Topology { edges, keys, order })
+    } else {
+        Err(Invalid { problems })
+    }
 }
 
 /// Follows dependencies within a sorted, strongly connected group until one repeats.
-fn ring(edges: &DiGraph<(), (), usize>, group: &[NodeIndex<usize>]) -> Option<Vec<usize>> {
+fn find_cycle(edges: &DiGraph<(), (), usize>, group: &[NodeIndex<usize>]) -> Option<Vec<usize>> {
     let parent_in_group = |node| {
         let mut parents = edges.neighbors_directed(node, petgraph::Incoming);
         parents.find(|parent| group.binary_search(parent).is_ok())

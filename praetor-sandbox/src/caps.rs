@@ -1,7 +1,7 @@
 //! Limits on processes and memory.
 //!
-//! A cgroup is the only limit that covers a whole sandbox for every user, but few hosts hand one
-//! out. Resource limits stand in where they measure something close enough.
+//! A cgroup is the only limit that covers a whole sandbox for every user, but few hosts delegate
+//! one. Resource limits are used instead where they measure something close enough.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -31,12 +31,12 @@ pub struct Caps {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Cap {
-    /// None was asked for, or this host cannot enforce it.
+    /// No limit was asked for, or this host cannot enforce it.
     #[default]
     Unlimited,
-    /// For all commands together.
+    /// The limit applies to all commands together.
     Total(u64),
-    /// For each process on its own.
+    /// The limit applies to each process separately.
     PerProcess(u64),
 }
 
@@ -48,30 +48,32 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
-    /// Puts the calling process, the keeper, under as many of the limits as it can. Returns what
-    /// holds, and what is left for [`Limits::impose`] to do for each command.
+    /// Puts the calling process, the keeper, under as many of the limits as it can. Returns the
+    /// limits in force, and what is left for [`Limits::set_rlimits`] to do for each command.
     pub(crate) fn enter(self, level: Level, cgroup: Option<&Cgroup>) -> (Caps, Self) {
         let joined =
             cgroup.filter(|cgroup| fs::write(cgroup.dir.join("cgroup.procs"), "0").is_ok());
         let mut caps = joined.map(|cgroup| cgroup.caps).unwrap_or_default();
         let mut rest = Self::default();
         if let (Some(count), Cap::Unlimited) = (self.processes, caps.processes)
-            && counts_processes_apart(level)
+            && nproc_limit_is_per_sandbox(level)
         {
-            (caps.processes, rest.processes) = (Cap::Total(count), Some(count + SUPERVISORS));
+            caps.processes = Cap::Total(count);
+            rest.processes = Some(count + SUPERVISORS);
         }
         // macOS has the limit too, but does not count mapped memory against it.
         if let (Some(bytes), Cap::Unlimited) = (self.memory, caps.memory)
             && cfg!(target_os = "linux")
         {
-            (caps.memory, rest.memory) = (Cap::PerProcess(bytes), Some(bytes));
+            caps.memory = Cap::PerProcess(bytes);
+            rest.memory = Some(bytes);
         }
         (caps, rest)
     }
 
     /// Sets resource limits on the calling process. `RLIMIT_DATA` rather than `RLIMIT_AS`,
     /// because V8, the JVM and Go reserve far more address space than they ever use.
-    pub(crate) fn impose(self) -> io::Result<()> {
+    pub(crate) fn set_rlimits(self) -> io::Result<()> {
         for (resource, limit) in [(Resource::Nproc, self.processes), (Resource::Data, self.memory)]
         {
             if let Some(limit) = limit {
@@ -83,8 +85,9 @@ impl Limits {
     }
 }
 
-/// Otherwise `RLIMIT_NPROC` would count all of the user's processes or, for root, none.
-fn counts_processes_apart(level: Level) -> bool {
+/// Whether `RLIMIT_NPROC` counts only the sandbox's processes. Otherwise it counts all of the
+/// user's or, for root, none.
+fn nproc_limit_is_per_sandbox(level: Level) -> bool {
     let system = rustix::system::uname();
     let release = system.release().to_string_lossy();
     let version: Vec<u32> = release.split(['.', '-']).map_while(|part| part.parse().ok()).collect();
@@ -102,7 +105,7 @@ impl Cgroup {
         limits.processes.or(limits.memory)?;
         let membership = fs::read_to_string("/proc/self/cgroup").ok()?;
         let own = membership.lines().find_map(|line| line.strip_prefix("0::/"))?;
-        let parent = delegated(Path::new(CGROUP_ROOT), Path::new(own), getuid().is_root())?;
+        let parent = delegated_parent(Path::new(CGROUP_ROOT), Path::new(own), getuid().is_root())?;
         let dir = parent.join(format!("praetor-{}", token::random::<6>().ok()?));
         fs::create_dir(&dir).ok()?;
 
@@ -122,10 +125,11 @@ impl Cgroup {
     }
 }
 
-/// Where a new cgroup would have controllers. A cgroup with processes in it cannot pass any on,
-/// except at the root, so this is usually the parent of our own. An ordinary user can write there
-/// only if it was delegated. Root can always write there, and would escape its own limits.
-fn delegated(root: &Path, own: &Path, is_root: bool) -> Option<PathBuf> {
+/// The folder in which a new cgroup would have controllers. A cgroup with processes in it cannot
+/// pass any on, except at the root, so this is usually the parent of our own. An ordinary user can
+/// write there only if it was delegated. Root can always write there, and would escape its own
+/// limits.
+fn delegated_parent(root: &Path, own: &Path, is_root: bool) -> Option<PathBuf> {
     let candidates = own.ancestors().take(if is_root { 1 } else { 2 });
     candidates.map(|candidate| root.join(candidate)).find(|dir| {
         let enabled = fs::read_to_string(dir.join("cgroup.subtree_control")).unwrap_or_default();
@@ -144,9 +148,12 @@ mod tests {
         fs::create_dir_all(root.join("slice/scope/leaf")).unwrap();
         fs::write(root.join("slice/cgroup.subtree_control"), "cpu memory pids\n").unwrap();
 
-        assert_eq!(delegated(root, Path::new("slice/scope"), false), Some(root.join("slice")));
-        assert_eq!(delegated(root, Path::new("slice/scope"), true), None);
-        assert_eq!(delegated(root, Path::new("slice"), true), Some(root.join("slice")));
-        assert_eq!(delegated(root, Path::new("slice/scope/leaf"), false), None);
+        assert_eq!(
+            delegated_parent(root, Path::new("slice/scope"), false),
+            Some(root.join("slice"))
+        );
+        assert_eq!(delegated_parent(root, Path::new("slice/scope"), true), None);
+        assert_eq!(delegated_parent(root, Path::new("slice"), true), Some(root.join("slice")));
+        assert_eq!(delegated_parent(root, Path::new("slice/scope/leaf"), false), None);
     }
 }

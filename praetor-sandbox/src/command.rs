@@ -70,8 +70,9 @@ impl Command {
         self
     }
 
-    /// Makes stdout and stderr one pseudo-terminal of 120 by 40, which [`Child::stdout`] reads, and
-    /// whose end is an error there. It takes no input and is not the controlling terminal.
+    /// Makes stdout and stderr one pseudo-terminal of 120 by 40, which [`Child::stdout`] reads.
+    /// When the terminal closes, reading gives an error instead of end of file. It takes no input
+    /// and is not the controlling terminal.
     pub fn on_terminal(mut self) -> Self {
         self.on_terminal = true;
         self
@@ -95,11 +96,12 @@ impl Command {
         };
 
         let (stdin, stdout, stderr, theirs) = pipes(self.merge_stderr, terminal).map_err(failed)?;
-        let ticket = link.ask(|id| Request::Spawn(id, launch), theirs).map_err(failed)?;
-        // Made before the answer comes, so that cancelling this future kills the command.
+        let pending = link.request(|id| Request::Spawn(id, launch), theirs).map_err(failed)?;
+        // The handle is made before the answer comes, so that cancelling this future kills the
+        // command.
         let process =
-            Process { link: link.clone(), id: ticket.id, exit: ticket.exit, status: None };
-        match ticket.answer.await {
+            Process { link: link.clone(), id: pending.id, exit: pending.exit, status: None };
+        match pending.answer.await {
             Ok(Ok(_)) => Ok(Child { stdin: Some(stdin), stdout: Some(stdout), stderr, process }),
             Ok(Err(Refusal::Errno(errno))) => Err(failed(io::Error::from_raw_os_error(errno))),
             Ok(Err(Refusal::NoWorkdir)) => Err(Error::Workdir { path: dir }),
@@ -134,9 +136,10 @@ fn pipes(merge_stderr: bool, terminal: Option<OwnedFd>) -> io::Result<Pipes> {
 pub struct Child {
     /// Drop this to give the command the end of its input.
     pub stdin: Option<pipe::Sender>,
-    /// Ends when the command, and everything that inherited it, has closed it.
+    /// The command's output. It ends when the command, and everything that inherited it, has closed
+    /// it.
     pub stdout: Option<pipe::Receiver>,
-    /// `None` after [`Command::merge_stderr`].
+    /// The command's error output; `None` after [`Command::merge_stderr`].
     pub stderr: Option<pipe::Receiver>,
     process: Process,
 }
@@ -164,7 +167,8 @@ impl Child {
     }
 }
 
-/// Apart from [`Child`], so that callers can move the pipes out of that.
+/// Kills the command when dropped. It is separate from [`Child`] so that callers can move the pipes
+/// out of that.
 struct Process {
     link: Arc<Link>,
     id: Id,
@@ -174,7 +178,7 @@ struct Process {
 
 impl Process {
     fn signal(&self, signal: i32) {
-        self.link.tell(&Request::Signal(self.id, signal));
+        self.link.notify(&Request::Signal(self.id, signal));
     }
 }
 

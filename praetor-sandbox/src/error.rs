@@ -55,10 +55,10 @@ pub enum Error {
     #[error("some of the sandbox's processes may still be running: {cause}")]
     #[non_exhaustive]
     Survivors {
-        /// Why their end is not certain.
+        /// Why it is not certain that they have ended.
         cause: String,
     },
-    /// An act of the [self-test](crate::self_test()) proved nothing either way.
+    /// An action tried by the [self-test](crate::self_test()) proved nothing either way.
     #[error("cannot tell whether a command can {act}: {cause}")]
     #[non_exhaustive]
     Inconclusive {

@@ -18,7 +18,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 
-/// Further clients wait in the kernel's queue, where they cost the host no descriptors.
+/// The most connections served at once. Further clients wait in the kernel's queue, where they cost
+/// the host no descriptors.
 const MAX_CONNECTIONS: usize = 128;
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -28,14 +29,14 @@ pub(crate) type Body = UnsyncBoxBody<Bytes, BoxError>;
 
 /// Work that takes over a connection once its response is sent. It counts as that connection,
 /// and ends with the server.
-pub(crate) type Sequel = std::pin::Pin<Box<dyn Future<Output = ()> + Send>>;
+pub(crate) type Takeover = std::pin::Pin<Box<dyn Future<Output = ()> + Send>>;
 
 /// An answer of our own, in place of the upstream's.
 pub(crate) struct Rejection(pub(crate) StatusCode, pub(crate) String);
 
-pub(crate) type Outcome = Result<(Response<Body>, Option<Sequel>), Rejection>;
+pub(crate) type Outcome = Result<(Response<Body>, Option<Takeover>), Rejection>;
 
-/// Serves until it is closed or dropped, which also ends its connections.
+/// An HTTP server that runs until it is closed or dropped, which also ends its connections.
 pub(crate) struct Server {
     port: u16,
     task: AbortHandle,
@@ -94,21 +95,22 @@ async fn serve<F: Future<Output = Outcome>>(
 ) {
     // Streamed events are small, and must not wait for each other.
     let _ = stream.set_nodelay(true);
-    let (hand_over, mut sequels) = mpsc::channel::<Sequel>(1);
+    let (send_takeover, mut takeovers) = mpsc::channel::<Takeover>(1);
     let service = service_fn(move |request| {
-        let (outcome, hand_over) = (handler(request), hand_over.clone());
+        let (outcome, send_takeover) = (handler(request), send_takeover.clone());
         async move {
-            let (response, sequel) = outcome.await.unwrap_or_else(|no| (no.into_response(), None));
-            if let Some(sequel) = sequel {
-                let _ = hand_over.try_send(sequel);
+            let (response, takeover) =
+                outcome.await.unwrap_or_else(|rejection| (rejection.into_response(), None));
+            if let Some(takeover) = takeover {
+                let _ = send_takeover.try_send(takeover);
             }
             Ok::<_, Infallible>(response)
         }
     });
     let http = hyper::server::conn::http1::Builder::new();
     let served = http.serve_connection(TokioIo::new(stream), service).with_upgrades().await;
-    if let (Ok(()), Ok(sequel)) = (served, sequels.try_recv()) {
-        sequel.await;
+    if let (Ok(()), Ok(takeover)) = (served, takeovers.try_recv()) {
+        takeover.await;
     }
 }
 

@@ -78,7 +78,8 @@ impl Level {
 pub(crate) struct Abi(pub(crate) i32);
 
 impl Abi {
-    /// Before this, Landlock forbids moving a file to another folder, which breaks most builds.
+    /// Before this version, Landlock forbids moving a file to another folder, which breaks most
+    /// builds.
     #[cfg(target_os = "linux")]
     pub(crate) const USABLE: Self = Self(2);
     pub(crate) const TRUNCATE: Self = Self(3);

@@ -1,6 +1,6 @@
 //! A kernel sandbox for untrusted commands, with a credential broker.
 //!
-//! A [`Policy`] lists what the inside may see. A [`Sandbox`] made from it runs any number of
+//! A [`Policy`] lists what commands may see. A [`Sandbox`] made from it runs any number of
 //! [`Command`]s, which share its files, processes and loopback, and which all end with it.
 //!
 //! ```
@@ -47,9 +47,9 @@
 //!
 //! # Network
 //!
-//! The inside has two ways out, both served by the host's tokio runtime. The broker
-//! ([`Sandbox::route`]) relays chosen requests to one API, and swaps a placeholder for the real
-//! key on the way. The egress proxy ([`Policy::allow_host`]) connects to listed hosts.
+//! Commands have two ways to the network, both served by the host's tokio runtime. The broker
+//! ([`Sandbox::route`]) relays chosen requests to one API, and swaps a placeholder for the real key
+//! on the way. The egress proxy ([`Policy::allow_host`]) connects to listed hosts.
 
 #![allow(unsafe_code)]
 

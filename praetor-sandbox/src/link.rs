@@ -1,4 +1,4 @@
-//! The host's end of the socket to the keeper, which is also the sandbox's lifeline.
+//! The host's end of the socket to the keeper. Closing it ends the sandbox.
 //!
 //! Two tasks own the reading and the writing, so a caller that is cancelled can never leave half
 //! a frame behind, and a `Drop` can send without waiting.
@@ -20,19 +20,19 @@ use crate::keeper::{self, Role};
 use crate::protocol::{Failure, Id, Inbox, Outgoing, Plan, Readiness, Refusal, Reply, Request};
 use crate::{Caps, Error, Level, marker};
 
-/// How far a sandbox is on its way out.
+/// How far a sandbox has shut down.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
     Running,
     /// Every command is dead. The warden may still be clearing up.
     Empty,
-    /// The warden has exited. If it could not vouch for the end of everything, this says why.
+    /// The warden has exited. If it could not confirm that every process is dead, this says why.
     Gone(Option<String>),
 }
 
 pub(crate) type Answer = Result<Option<OwnedFd>, Refusal>;
 
-pub(crate) struct Ticket {
+pub(crate) struct PendingRequest {
     pub(crate) id: Id,
     pub(crate) answer: oneshot::Receiver<Answer>,
     pub(crate) exit: oneshot::Receiver<ExitStatus>,
@@ -44,7 +44,7 @@ struct Waiting {
     exits: HashMap<Id, oneshot::Sender<ExitStatus>>,
 }
 
-/// `None` once no reply can come any more.
+/// The callers that wait for replies; `None` once no reply can come any more.
 type Waiters = Arc<Mutex<Option<Waiting>>>;
 
 pub(crate) struct Link {
@@ -67,7 +67,7 @@ pub(crate) struct Ready {
 pub(crate) struct Warden(UnixStream, tokio::process::Child);
 
 impl Warden {
-    /// The level is only for an error to name.
+    /// Starts a warden. `level` is used only in error messages.
     pub(crate) fn start(level: Level) -> Result<Self, Error> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()
             .and_then(|(ours, theirs)| {
@@ -95,7 +95,7 @@ impl Link {
             Ok(Ok(caps)) => caps,
             failed => {
                 drop(ours);
-                return Err(explain(plan.level, failed, warden.wait().await.ok()));
+                return Err(handshake_error(plan.level, failed, warden.wait().await.ok()));
             }
         };
         let mut listener = || inbox.descriptor().map_err(Error::io("receive a listener"));
@@ -111,12 +111,12 @@ impl Link {
         Ok(Ready { link, caps, broker, proxy })
     }
 
-    /// Sends a request that is answered. The ticket's channels close if the sandbox ends first.
-    pub(crate) fn ask(
+    /// Sends a request that is answered. The returned channels close if the sandbox ends first.
+    pub(crate) fn request(
         &self,
         request: impl FnOnce(Id) -> Request,
         descriptors: Vec<OwnedFd>,
-    ) -> io::Result<Ticket> {
+    ) -> io::Result<PendingRequest> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let frame = Outgoing::new(&request(id), descriptors)?;
         let ((on_answer, answer), (on_exit, exit)) = (oneshot::channel(), oneshot::channel());
@@ -125,19 +125,19 @@ impl Link {
             waiting.exits.insert(id, on_exit);
             let _ = self.outbox.send(frame);
         }
-        Ok(Ticket { id, answer, exit })
+        Ok(PendingRequest { id, answer, exit })
     }
 
-    /// Sends a request that has no meaning once the sandbox is gone.
-    pub(crate) fn tell(&self, request: &Request) {
+    /// Sends a request that has no reply. It is dropped if the sandbox is gone.
+    pub(crate) fn notify(&self, request: &Request) {
         if let Ok(frame) = Outgoing::new(request, Vec::new()) {
             let _ = self.outbox.send(frame);
         }
     }
 
     /// Makes the warden kill everything. Needs no runtime, so it works in `Drop`.
-    pub(crate) fn cut(&self) {
-        cut(&self.socket);
+    pub(crate) fn disconnect(&self) {
+        disconnect(&self.socket);
     }
 
     pub(crate) fn is_running(&self) -> bool {
@@ -150,12 +150,12 @@ impl Link {
     }
 }
 
-/// With no `pre_exec` and a path for a program, std uses `posix_spawn`, which costs the same
-/// however much memory the host holds.
+/// Executes this program again as the warden. With no `pre_exec` and a path for a program, std uses
+/// `posix_spawn`, which costs the same however much memory the host holds.
 fn start_warden(level: Level, socket: OwnedFd) -> Result<tokio::process::Child, Error> {
     let step = "execute this program again";
     let unavailable = |cause: String| Error::Unavailable { level, step: step.to_owned(), cause };
-    keeper::check_divertible().map_err(|cause| unavailable(cause.to_owned()))?;
+    keeper::check_reexec().map_err(|cause| unavailable(cause.to_owned()))?;
     tokio::process::Command::new(keeper::os::program().map_err(Error::io(step))?)
         .arg0("praetor-sandbox")
         .arg(Role::Warden.flag())
@@ -172,7 +172,11 @@ fn start_warden(level: Level, socket: OwnedFd) -> Result<tokio::process::Child, 
         })
 }
 
-fn explain(level: Level, handshake: io::Result<Readiness>, status: Option<ExitStatus>) -> Error {
+fn handshake_error(
+    level: Level,
+    handshake: io::Result<Readiness>,
+    status: Option<ExitStatus>,
+) -> Error {
     match handshake {
         Ok(Err(Failure::Host { step, cause })) => Error::Unavailable { level, step, cause },
         Ok(Err(Failure::Mount { source, cause })) => Error::Mount { path: source.into(), cause },
@@ -207,7 +211,7 @@ async fn receive<T: DeserializeOwned>(socket: &UnixStream, inbox: &mut Inbox) ->
 async fn write(socket: Arc<UnixStream>, mut queued: mpsc::UnboundedReceiver<Outgoing>) {
     while let Some(frame) = queued.recv().await {
         if send(&socket, frame).await.is_err() {
-            return cut(&socket);
+            return disconnect(&socket);
         }
     }
 }
@@ -234,16 +238,18 @@ async fn read(
             Reply::Empty => drop(report.send_replace(Phase::Empty)),
         }
     }
-    cut(&socket);
+    disconnect(&socket);
     // Waiting fails only in a host that reaps its children by other means.
-    let doubt = warden.wait().await.ok().filter(|status| !status.success());
-    let doubt =
-        doubt.filter(|_| *report.borrow() != Phase::Empty).map(|status| match status.code() {
-            Some(_) => "they belong to another user, or could not be caught".to_owned(),
-            None => format!("the process that watched over them ended with {status}"),
+    let survivors_cause = warden.wait().await.ok().filter(|status| !status.success());
+    let survivors_cause =
+        survivors_cause.filter(|_| *report.borrow() != Phase::Empty).map(|status| {
+            match status.code() {
+                Some(_) => "they belong to another user, or could not be caught".to_owned(),
+                None => format!("the process that watched over them ended with {status}"),
+            }
         });
     lock(&waiters).take();
-    report.send_replace(Phase::Gone(doubt));
+    report.send_replace(Phase::Gone(survivors_cause));
 }
 
 impl Waiting {
@@ -259,7 +265,7 @@ impl Waiting {
     }
 }
 
-fn cut(socket: &UnixStream) {
+fn disconnect(socket: &UnixStream) {
     // Unlike closing, this also counts for copies that a fork in another thread holds just now.
     let _ = rustix::net::shutdown(socket, rustix::net::Shutdown::Write);
 }

@@ -1,4 +1,4 @@
-//! A file that tells later hosts whether a sandbox's processes can still touch its files.
+//! A file that tells a later process whether a sandbox's processes can still touch its files.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -15,7 +15,9 @@ pub(crate) fn name_in(folder: &Path) -> Result<PathBuf, Error> {
 /// which the host is dead and the warden does not hold it yet.
 pub(crate) fn create(path: &Path) -> Result<File, Error> {
     let create = || {
-        path.parent().filter(|folder| !folder.is_dir()).map(fs::create_dir_all).transpose()?;
+        if let Some(folder) = path.parent().filter(|folder| !folder.is_dir()) {
+            fs::create_dir_all(folder)?;
+        }
         let file = File::create_new(path)?;
         file.lock().map(|()| file)
     };

@@ -22,18 +22,18 @@ pub struct Mount {
 }
 
 impl Mount {
-    /// The inside can read and execute `source`.
+    /// Commands can read and execute `source`.
     pub fn read_only(source: impl AsRef<Path>) -> Self {
         Self::new(source.as_ref(), Access::ReadOnly)
     }
 
-    /// The inside can change `source` itself.
+    /// Commands can change `source` itself.
     pub fn writable(source: impl AsRef<Path>) -> Self {
         Self::new(source.as_ref(), Access::Writable)
     }
 
-    /// The inside can change a copy-on-write view of the folder `source`, which is dropped with
-    /// the sandbox. Needs [`Level::Full`] and [`Policy::scratch`](crate::Policy::scratch).
+    /// Commands can change a copy-on-write view of the folder `source`, which is dropped with the
+    /// sandbox. Needs [`Level::Full`] and [`Policy::scratch`](crate::Policy::scratch).
     pub fn overlay(source: impl AsRef<Path>) -> Self {
         Self::new(source.as_ref(), Access::Overlay)
     }

@@ -19,7 +19,7 @@ pub struct Policy {
     pub(crate) workdir: PathBuf,
     pub(crate) env: Variables,
     pub(crate) upstream: Upstream,
-    /// `None` while the egress proxy is off.
+    /// The allowed hosts; `None` while the egress proxy is off.
     pub(crate) hosts: Option<Vec<String>>,
     mounts: Vec<Mount>,
     scratch: Option<PathBuf>,

@@ -54,7 +54,7 @@ pub(crate) struct Grant {
 }
 
 /// Why a grant is refused when a link lies below its `untrusted_below`.
-pub(crate) fn planted_symlink() -> io::Error {
+pub(crate) fn untrusted_symlink_error() -> io::Error {
     io::Error::other("its path leads through a symlink in a folder that the sandbox can write to")
 }
 
@@ -74,13 +74,13 @@ pub(crate) enum Failure {
     Mount { source: OsString, cause: String },
 }
 
-/// Says whose fault a failed step of the set-up is.
-pub(crate) trait Blame<T> {
+/// Turns an error during set-up into a [`Failure`] that names the step or the mount.
+pub(crate) trait SetupContext<T> {
     fn step(self, step: &str) -> Result<T, Failure>;
     fn mounting(self, source: &OsString) -> Result<T, Failure>;
 }
 
-impl<T, E: Display> Blame<T> for Result<T, E> {
+impl<T, E: Display> SetupContext<T> for Result<T, E> {
     fn step(self, step: &str) -> Result<T, Failure> {
         self.map_err(|cause| Failure::Host { step: step.to_owned(), cause: cause.to_string() })
     }
@@ -90,12 +90,12 @@ impl<T, E: Display> Blame<T> for Result<T, E> {
     }
 }
 
-/// Chosen by the host, to pair a request with its replies.
+/// A number that the host chooses, to pair a request with its replies.
 pub(crate) type Id = u64;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
-    /// Carries stdin, stdout and stderr.
+    /// Starts a command. The frame carries its stdin, stdout and stderr.
     Spawn(Id, Launch),
     /// Signals the process group of the command that was spawned under this id.
     Signal(Id, i32),
@@ -118,10 +118,10 @@ pub(crate) struct Launch {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Reply {
     Started(Id),
-    /// Carries the socket or the terminal.
+    /// The frame carries the requested socket or the terminal.
     Opened(Id),
     Refused(Id, Refusal),
-    /// With the status as `waitpid` gives it.
+    /// A command exited, with this status as `waitpid` gives it.
     Exited(Id, i32),
     /// No process is left, and none will be started.
     Empty,

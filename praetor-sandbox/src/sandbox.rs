@@ -13,7 +13,7 @@ use crate::egress::{AllowList, Proxy};
 use crate::link::{Link, Phase, Warden};
 use crate::policy::Variables;
 use crate::protocol::{Refusal, Request};
-use crate::self_test::Guard;
+use crate::self_test::SelfTestGuard;
 use crate::{Caps, Child, Command, Endpoint, Error, Level, Policy, Route};
 
 /// A running sandbox. Dropping it kills everything inside, and so does the death of the host.
@@ -37,16 +37,16 @@ pub struct Sandbox {
 pub struct Standby(Option<Warden>);
 
 impl Standby {
-    /// Starts the process. A failure is left for [`Standby::start`] to meet again and report.
+    /// Starts the process. If that fails, [`Standby::start`] tries again and reports the error.
     pub async fn new() -> Self {
         Self(Warden::start(Level::Off).ok())
     }
 
     /// The same as [`Sandbox::start`].
     pub async fn start(self, policy: Policy) -> Result<Sandbox, Error> {
-        static SEATBELT: Guard = Guard::new(Level::Seatbelt);
+        static SEATBELT: SelfTestGuard = SelfTestGuard::new(Level::Seatbelt);
         SEATBELT.admit(policy.level, Path::new("/tmp")).await?;
-        Sandbox::start_unproven(policy, self.0).await
+        Sandbox::start_without_self_test(policy, self.0).await
     }
 }
 
@@ -59,11 +59,11 @@ impl Sandbox {
         Standby(None).start(policy).await
     }
 
-    pub(crate) async fn start_unproven(
+    pub(crate) async fn start_without_self_test(
         policy: Policy,
         warden: Option<Warden>,
     ) -> Result<Self, Error> {
-        // First, so that it loads while the plan is made.
+        // The warden starts first, so that it loads while the plan is made.
         let warden = warden.map_or_else(|| Warden::start(policy.level), Ok);
         let plan = policy.plan()?;
         let allowed = policy.hosts.as_deref().map(AllowList::parse).transpose()?;
@@ -82,7 +82,7 @@ impl Sandbox {
             proxy.map(|(listener, allowed)| Proxy::start(listener, allowed, upstream.clone()));
         let proxy = proxy.transpose().map_err(Error::io("start the egress proxy"))?;
         if let Some(proxy) = &proxy {
-            proxy.announce(&mut env);
+            proxy.set_proxy_variables(&mut env);
         }
         let broker =
             Broker::start(ready.broker, upstream).map_err(Error::io("start the broker"))?;
@@ -106,13 +106,14 @@ impl Sandbox {
         command.spawn(terminal, &self.link, &self.workdir, &self.env).await
     }
 
-    /// Where the sandbox has terminals of its own, a command can reopen one as `/dev/stdout`.
+    /// Opens a terminal. At `full` it is one of the sandbox's own, so that a command can reopen it
+    /// as `/dev/stdout`.
     async fn terminal(&self) -> Result<std::os::fd::OwnedFd, Error> {
         let failed = Error::io::<io::Error>("open a terminal");
         if self.level != Level::Full {
             return crate::terminal::open().map_err(|errno| failed(errno.into()));
         }
-        match self.link.ask(Request::Terminal, Vec::new()).map_err(&failed)?.answer.await {
+        match self.link.request(Request::Terminal, Vec::new()).map_err(&failed)?.answer.await {
             Ok(Ok(Some(terminal))) => Ok(terminal),
             Ok(Err(Refusal::Errno(errno))) => Err(failed(io::Error::from_raw_os_error(errno))),
             _ => Err(Error::Stopped),
@@ -124,7 +125,7 @@ impl Sandbox {
         self.broker.add(route)
     }
 
-    /// Connects to a port of `127.0.0.1` as the inside sees it.
+    /// Connects to a port of `127.0.0.1` in the sandbox's network.
     ///
     /// At [`Level::Landlock`], a server inside has to let the kernel pick its port. At
     /// [`Level::Seatbelt`], nothing inside can listen.
@@ -133,8 +134,8 @@ impl Sandbox {
         if self.level != Level::Full && self.link.is_running() {
             return TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.map_err(failed);
         }
-        let ticket = self.link.ask(Request::Socket, Vec::new()).map_err(&failed)?;
-        let socket = match ticket.answer.await {
+        let pending = self.link.request(Request::Socket, Vec::new()).map_err(&failed)?;
+        let socket = match pending.answer.await {
             Ok(Ok(Some(socket))) => std::net::TcpStream::from(socket),
             Ok(Err(Refusal::Errno(errno))) => {
                 return Err(failed(io::Error::from_raw_os_error(errno)));
@@ -166,8 +167,8 @@ impl Sandbox {
     /// `Ok` means that every process inside is dead, so the sandbox's files can no longer change.
     /// It can be called any number of times.
     pub async fn stop(&self, grace: Duration) -> Result<(), Error> {
-        let guard = CutOnDrop(&self.link);
-        self.link.tell(&Request::Terminate);
+        let guard = DisconnectOnDrop(&self.link);
+        self.link.notify(&Request::Terminate);
         let ended = self.link.reached(|phase| *phase != Phase::Running);
         let ended = tokio::time::timeout(grace, ended).await;
         drop(guard);
@@ -179,7 +180,9 @@ impl Sandbox {
         // The kernel takes a while to dismantle namespaces, and nobody needs to wait for that.
         if ended == Ok(Phase::Empty) && !self.has_scratch {
             // If this fails, the warden removes it a moment later.
-            let _ = self.marker.as_ref().map(std::fs::remove_file);
+            if let Some(marker) = &self.marker {
+                let _ = std::fs::remove_file(marker);
+            }
             return Ok(());
         }
         match self.link.reached(|phase| matches!(phase, Phase::Gone(_))).await {
@@ -190,17 +193,17 @@ impl Sandbox {
 }
 
 /// Keeps a `stop` that is cancelled during its grace period from leaving commands running.
-struct CutOnDrop<'a>(&'a Link);
+struct DisconnectOnDrop<'a>(&'a Link);
 
-impl Drop for CutOnDrop<'_> {
+impl Drop for DisconnectOnDrop<'_> {
     fn drop(&mut self) {
-        self.0.cut();
+        self.0.disconnect();
     }
 }
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        self.link.cut();
+        self.link.disconnect();
     }
 }
 

@@ -19,7 +19,7 @@ pub(crate) fn open() -> rustix::io::Result<OwnedFd> {
     Ok(master)
 }
 
-/// By descriptor, since the name may belong to a sandbox's own `/dev`.
+/// Opens the command's end by descriptor, since the name may belong to a sandbox's own `/dev`.
 #[cfg(target_os = "linux")]
 fn open_peer(master: &OwnedFd, flags: OFlags) -> rustix::io::Result<OwnedFd> {
     pty::ioctl_tiocgptpeer(master, pty::OpenptFlags::from_bits_retain(flags.bits()))

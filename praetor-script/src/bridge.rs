@@ -11,17 +11,17 @@ use crate::Script;
 use crate::effect::Request;
 use crate::engine::Answer;
 
-/// Ends a call that would wait, effect after effect, for ever.
+/// The most requests in one call. It stops a script that would request effects for ever.
 const REQUEST_LIMIT: u32 = 10_000;
 const LINE_LIMIT: usize = 4000;
 const LINES_AT_LOAD: usize = 100;
 
-/// Serves one call of one function.
+/// Serves the requests that a script makes during one call of one of its functions.
 pub(crate) struct Bridge<'a> {
     pub(crate) subject: &'a Subject,
     pub(crate) journal: &'a dyn Journal,
-    /// The one file of the user's that `load` reads.
-    pub(crate) own_file: &'a Path,
+    /// The task's file, or else the script: the only file outside the sandbox that `load` may read.
+    pub(crate) task_file: &'a Path,
     place: String,
     sandbox: Option<&'a dyn Launcher>,
     host: Option<&'a dyn Launcher>,
@@ -37,12 +37,21 @@ impl<'a> Bridge<'a> {
         subject: &'a Subject,
         journal: &'a dyn Journal,
     ) -> Self {
-        let own_file = subject.path.as_deref().unwrap_or(script.path());
-        let (sandbox, host, requests, effects, clock_readings) = Default::default();
-        Self { subject, journal, own_file, place, sandbox, host, requests, effects, clock_readings }
+        let task_file = subject.path.as_deref().unwrap_or(script.path());
+        Self {
+            subject,
+            journal,
+            task_file,
+            place,
+            sandbox: None,
+            host: None,
+            requests: 0,
+            effects: 0,
+            clock_readings: 0,
+        }
     }
 
-    pub(crate) fn reaching(
+    pub(crate) fn with_launchers(
         self,
         sandbox: Option<&'a dyn Launcher>,
         host: Option<&'a dyn Launcher>,
@@ -50,7 +59,8 @@ impl<'a> Bridge<'a> {
         Self { sandbox, host, ..self }
     }
 
-    /// An error in the answer is thrown in the script. The outer one ends the call.
+    /// Answers one request. An error inside the [`Answer`] is thrown in the script; an `Err` ends
+    /// the call.
     pub(crate) async fn serve(&mut self, request: &str) -> Result<Answer, String> {
         self.requests += 1;
         if self.requests > REQUEST_LIMIT {
@@ -59,21 +69,22 @@ impl<'a> Bridge<'a> {
         let request = match Request::parse(request) {
             Ok(Request::Say { line }) => {
                 self.journal.say(&shortened(&line, LINE_LIMIT));
-                return Ok(Answer::at_once(Ok(Value::Null)));
+                return Ok(Answer::immediate(Ok(Value::Null)));
             }
             Ok(request) => request,
-            Err(why) => return Ok(Answer::at_once(Err(why))),
+            Err(why) => return Ok(Answer::immediate(Err(why))),
         };
         let launcher = match self.launcher(&request) {
             Ok(launcher) => launcher,
-            Err(why) => return Ok(Answer::at_once(Err(why))),
+            Err(why) => return Ok(Answer::immediate(Err(why))),
         };
         let began = Instant::now();
         let result = self.replay_or_fire(&request, launcher).await;
         let result = result.map_err(|error| format!("the journal failed: {error}"))?;
         Ok(match request {
-            // A loop that watches the clock is computing.
-            Request::Now {} => Answer::at_once(result),
+            // Reading the clock counts as computing time, so that a busy loop on it hits the time
+            // limit.
+            Request::Now {} => Answer::immediate(result),
             _ => Answer { result, waited: began.elapsed() },
         })
     }
@@ -99,7 +110,7 @@ impl<'a> Bridge<'a> {
         let mut effect = Effect::new(request.to_string(), self.subject.attempt);
         if let Some(earlier) = journal.recall(&place)? {
             let (was, now) = (shortened(&earlier.request, 400), shortened(&effect.request, 400));
-            let fault = match earlier.result {
+            let message = match earlier.result {
                 _ if earlier.request != effect.request => format!(
                     "this ran before and asked for {was}, but now asks for {now}; a hook that runs \
                      again must ask for the same effects in the same order"
@@ -108,29 +119,32 @@ impl<'a> Bridge<'a> {
                     "{was} began before and has no recorded result, so it is not repeated; find \
                      out what it did, since a further attempt fires it anew"
                 ),
-                // A crash took the workspace with it, and the file must be as the script left it.
+                // The earlier attempt's workspace was lost in a crash, so the file is written
+                // again.
                 Some(Ok(_)) if earlier.attempt != effect.attempt && request.writes_workspace() => {
-                    return Ok(request.fire(launcher, self.own_file).await);
+                    return Ok(request.fire(launcher, self.task_file).await);
                 }
                 Some(result) => return Ok(result),
             };
-            // The script may catch the error, or be a tool whose errors only the model reads.
-            journal.say(&fault);
-            return Ok(Err(fault));
+            // Log it too: the script may catch the error, or be a tool whose errors only the model
+            // reads.
+            journal.say(&message);
+            return Ok(Err(message));
         }
         if journal.is_rehearsal() {
             journal.record(&place, &effect)?;
-            return Ok(request.pretend(launcher, self.own_file).await);
+            return Ok(request.dry_run(launcher, self.task_file).await);
         }
-        if request.may_change_things() {
+        if request.has_side_effects() {
             journal.record(&place, &effect)?;
         }
-        let result = request.fire(launcher, self.own_file).await;
+        let result = request.fire(launcher, self.task_file).await;
         effect.result = Some(result.clone());
         journal.record(&place, &effect).map(|()| result)
     }
 
-    /// The clock and the seed are counted apart, so that reading them shifts no other effect.
+    /// The journal key for `request`. The clock and the seed are numbered separately, so that
+    /// reading them shifts no other effect's key.
     fn next_place(&mut self, request: &Request) -> String {
         let (kind, count) = match request {
             Request::Random {} => return format!("{}, seed", self.place),
@@ -142,19 +156,20 @@ impl<'a> Bridge<'a> {
     }
 }
 
-/// Answers the top level, which every session runs and must find the same.
-pub(crate) fn at_load(request: &str, said: &mut Vec<String>) -> Answer {
-    Answer::at_once(Request::parse(request).and_then(|request| match request {
+/// Answers a request from the script's top level. Only logging is allowed, since every session runs
+/// that code and must get the same result.
+pub(crate) fn answer_at_load(request: &str, log: &mut Vec<String>) -> Answer {
+    Answer::immediate(Request::parse(request).and_then(|request| match request {
         Request::Say { line } => {
-            said.extend((said.len() < LINES_AT_LOAD).then(|| shortened(&line, LINE_LIMIT)));
+            log.extend((log.len() < LINES_AT_LOAD).then(|| shortened(&line, LINE_LIMIT)));
             Ok(Value::Null)
         }
         other => Err(format!("{other} cannot fire while the script loads; move it into a hook")),
     }))
 }
 
-/// Tells the place of one tool call from that of another.
-pub(crate) fn mark(call: &Value) -> String {
+/// A hash of a tool call, which makes its journal key differ from that of another call.
+pub(crate) fn fingerprint(call: &Value) -> String {
     let mut hasher = DefaultHasher::new();
     call.to_string().hash(&mut hasher);
     format!(" ({:016x})", hasher.finish())

@@ -74,8 +74,9 @@ impl Request {
         )
     }
 
-    /// Any other can be tried again if it was cut off.
-    pub(crate) fn may_change_things(&self) -> bool {
+    /// Whether the effect may change something. One that cannot is safe to repeat after an
+    /// interruption.
+    pub(crate) fn has_side_effects(&self) -> bool {
         matches!(self, Self::Shell { .. } | Self::Write { .. } | Self::Fetch { .. })
     }
 
@@ -83,26 +84,32 @@ impl Request {
         matches!(self, Self::Write { path, .. } if !path.starts_with('/') && !self.wants_host())
     }
 
-    pub(crate) async fn fire(&self, place: &dyn Launcher, own: &Path) -> Result<Value, String> {
+    pub(crate) async fn fire(
+        &self,
+        launcher: &dyn Launcher,
+        task_file: &Path,
+    ) -> Result<Value, String> {
         match self {
             Self::Shell { argv, stdin, env, timeout, .. } => {
                 let (program, args) = argv.split_first().ok_or("the command is an empty list")?;
                 let command = (env.iter().flatten())
                     .fold(Command::new(program).args(args), |all, (name, to)| all.env(name, to));
-                let output = run(place, command, stdin.as_deref(), *timeout).await?;
+                let output = run(launcher, command, stdin.as_deref(), *timeout).await?;
                 let code = output.status.code().or(output.status.signal().map(|n| 128 + n));
                 let (stdout, stderr) = (text(&output.stdout)?, text(&output.stderr)?);
                 Ok(json!({ "code": code, "stdout": stdout, "stderr": stderr }))
             }
-            Self::Load { path } if *path == own.to_string_lossy() => read_own(own).await,
+            Self::Load { path } if *path == task_file.to_string_lossy() => {
+                read_task_file(task_file).await
+            }
             Self::Read { path, .. } | Self::Load { path } => {
                 let command = Command::new("head").arg(format!("-c{}", TEXT_LIMIT + 1));
-                let output = run(place, command.args(["--", path]), None, None).await?;
-                Ok(succeeded(&format!("cannot read {path}"), &output)?.into())
+                let output = run(launcher, command.args(["--", path]), None, None).await?;
+                Ok(stdout_or_error(&format!("cannot read {path}"), &output)?.into())
             }
             Self::Write { path, text, .. } => {
-                let write = place.write_file(Path::new(path), text.as_bytes());
-                within(DEFAULT_TIMEOUT, write).await.map(|()| Value::Null)
+                let write = launcher.write_file(Path::new(path), text.as_bytes());
+                with_timeout(DEFAULT_TIMEOUT, write).await.map(|()| Value::Null)
             }
             Self::Fetch { url, method, headers, body, timeout, .. } => {
                 let headers = headers.iter().flatten().map(|(name, to)| format!("{name}: {to}"));
@@ -114,8 +121,8 @@ impl Request {
                     )
                     .args(body.iter().flat_map(|_| ["--data-binary", "@-"]))
                     .args(["--url", url]);
-                let output = run(place, command, body.as_deref(), *timeout).await?;
-                let mut body = succeeded(&format!("cannot fetch {url}"), &output)?;
+                let output = run(launcher, command, body.as_deref(), *timeout).await?;
+                let mut body = stdout_or_error(&format!("cannot fetch {url}"), &output)?;
                 let status = body.split_off(body.floor_char_boundary(body.len().saturating_sub(3)));
                 let status: u16 = status.parse().map_err(|_| "curl reported no status")?;
                 Ok(json!({ "status": status, "ok": (200..300).contains(&status), "body": body }))
@@ -135,11 +142,18 @@ impl Request {
         }
     }
 
-    /// An empty success, for a rehearsal. What needs no process and no waiting is real.
-    pub(crate) async fn pretend(&self, place: &dyn Launcher, own: &Path) -> Result<Value, String> {
+    /// Answers with an empty success, for a dry run. Requests that need no process and no waiting
+    /// get their real answer.
+    pub(crate) async fn dry_run(
+        &self,
+        launcher: &dyn Launcher,
+        task_file: &Path,
+    ) -> Result<Value, String> {
         Ok(match self {
-            Self::Load { path } if *path == own.to_string_lossy() => read_own(own).await?,
-            Self::Now {} | Self::Random {} => self.fire(place, own).await?,
+            Self::Load { path } if *path == task_file.to_string_lossy() => {
+                read_task_file(task_file).await?
+            }
+            Self::Now {} | Self::Random {} => self.fire(launcher, task_file).await?,
             Self::Shell { .. } => json!({ "code": 0, "stdout": "", "stderr": "" }),
             Self::Read { .. } | Self::Load { .. } => json!(""),
             Self::Fetch { .. } => json!({ "status": 200, "ok": true, "body": "" }),
@@ -148,7 +162,7 @@ impl Request {
     }
 }
 
-/// Much as the script wrote it: `shell("make", timeout: 5000)`.
+/// Shows the request much as the script wrote it: `shell("make", timeout: 5000)`.
 impl fmt::Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = BTreeMap::<String, Value>::deserialize(json!(self)).unwrap_or_default();
@@ -167,16 +181,16 @@ impl fmt::Display for Request {
 }
 
 async fn run(
-    place: &dyn Launcher,
+    launcher: &dyn Launcher,
     command: Command,
     input: Option<&str>,
     timeout: Option<u64>,
 ) -> Result<Output, String> {
     let limit = timeout.map_or(DEFAULT_TIMEOUT, Duration::from_millis);
-    within(limit, place.output(command, input.unwrap_or_default().as_bytes())).await
+    with_timeout(limit, launcher.output(command, input.unwrap_or_default().as_bytes())).await
 }
 
-async fn within<T>(
+async fn with_timeout<T>(
     limit: Duration,
     work: impl Future<Output = std::io::Result<T>>,
 ) -> Result<T, String> {
@@ -184,7 +198,7 @@ async fn within<T>(
     ended.map_err(|_| format!("it did not end within {limit:?}"))?.map_err(|why| why.to_string())
 }
 
-async fn read_own(path: &Path) -> Result<Value, String> {
+async fn read_task_file(path: &Path) -> Result<Value, String> {
     let mut bytes = Vec::new();
     let read = async {
         let file = tokio::fs::File::open(path).await?;
@@ -194,7 +208,7 @@ async fn read_own(path: &Path) -> Result<Value, String> {
     Ok(text(&bytes)?.into())
 }
 
-fn succeeded(failure: &str, output: &Output) -> Result<String, String> {
+fn stdout_or_error(failure: &str, output: &Output) -> Result<String, String> {
     match output.status.success() {
         true => text(&output.stdout),
         false => Err(format!("{failure}: {}", text(&output.stderr)?.trim())),

@@ -12,52 +12,55 @@ use crate::ScriptError;
 use crate::script::Source;
 
 const STACK_LIMIT: usize = 2 << 20;
-/// Leaves room for native frames beyond the point at which the engine last looked.
+/// The stack of a script's thread. It leaves room for native frames beyond the engine's last check
+/// of its own limit.
 pub(crate) const THREAD_STACK: usize = 4 * STACK_LIMIT;
 
 /// The host's reply to a script's request.
 pub(crate) struct Answer {
     pub(crate) result: Result<serde_json::Value, String>,
-    /// Time that went to an effect, and so is not the script's own computing.
+    /// The time spent waiting for the effect, which does not count against the script's time limit.
     pub(crate) waited: Duration,
 }
 
 impl Answer {
-    pub(crate) fn at_once(result: Result<serde_json::Value, String>) -> Self {
+    pub(crate) fn immediate(result: Result<serde_json::Value, String>) -> Self {
         Self { result, waited: Duration::ZERO }
     }
 }
 
-/// What a call left, as JSON, and how it ended. One that threw may still have left something.
-pub(crate) type Called = (Option<String>, Result<(), ScriptError>);
+/// The changes that a call made to its context, as JSON, and how it ended. A call that threw may
+/// still have made changes.
+pub(crate) type CallResult = (Option<String>, Result<(), ScriptError>);
 
 /// A loaded script.
 pub(crate) struct Engine<'a> {
-    // Values must be dropped before the machine that holds them.
+    // Values must be dropped before the VM that holds them.
     driver: Persistent<Object<'static>>,
-    machine: Machine<'a>,
-    /// What it registered, as JSON.
+    vm: Vm<'a>,
+    /// What the script registered, as JSON.
     pub(crate) registered: String,
 }
 
 impl<'a> Engine<'a> {
-    /// Runs the top level. `host` answers requests; with `None`, nobody waits for the script.
+    /// Runs the top level. `host` answers requests; it returns `None` if the caller has stopped
+    /// waiting, which interrupts the script.
     pub(crate) fn load(
         source: &'a Source,
         host: impl Fn(String) -> Option<Answer> + 'static,
     ) -> Result<Self, ScriptError> {
-        let machine = Machine::new(source)?;
-        let allowance = machine.allowance.clone();
+        let vm = Vm::new(source)?;
+        let time_budget = vm.time_budget.clone();
         let ask = move |request: String| {
             let Answer { result, waited } = host(request).unwrap_or_else(|| {
-                allowance.set((Instant::now(), Duration::ZERO));
-                Answer::at_once(Err("the call was abandoned".into()))
+                time_budget.set((Instant::now(), Duration::ZERO));
+                Answer::immediate(Err("the call was abandoned".into()))
             });
-            let (since, length) = allowance.get();
-            allowance.set((since, length.saturating_add(waited)));
+            let (since, length) = time_budget.get();
+            time_budget.set((since, length.saturating_add(waited)));
             serde_json::json!(result).to_string()
         };
-        let (driver, registered) = machine.run(|ctx| {
+        let (driver, registered) = vm.run(|ctx| {
             let (prelude, ready) =
                 Module::declare(ctx.clone(), "<praetor>", source.prelude.as_str())?.eval()?;
             ready.finish::<()>()?;
@@ -69,24 +72,24 @@ impl<'a> Engine<'a> {
             let registered = driver.get::<_, Function>("loaded")?.call(())?;
             Ok((Persistent::save(ctx, driver), registered))
         })?;
-        Ok(Self { driver, machine, registered })
+        Ok(Self { driver, vm, registered })
     }
 
-    /// False once a limit was passed: whatever ran away may still be queued, or hold the memory.
-    pub(crate) fn is_sound(&self) -> bool {
-        !self.machine.exhausted.get()
+    /// False once a limit was exceeded: the runaway code may still be queued, or hold memory.
+    pub(crate) fn is_reusable(&self) -> bool {
+        !self.vm.limit_exceeded.get()
     }
 
     /// Calls the function that was registered as number `index`.
-    pub(crate) fn call(&self, index: usize, facts: &str) -> Called {
-        let ended = self.machine.run(|ctx| {
+    pub(crate) fn call(&self, index: usize, context_json: &str) -> CallResult {
+        let ended = self.vm.run(|ctx| {
             let call: Function = self.driver.clone().restore(ctx)?.get("call")?;
-            settle(ctx, call.call((index, facts))?)
+            settle(ctx, call.call((index, context_json))?)
         });
-        if !self.is_sound() {
+        if !self.is_reusable() {
             return (None, ended);
         }
-        let outcome = self.machine.run(|ctx| {
+        let outcome = self.vm.run(|ctx| {
             // What a failed call left queued must not run in the next one.
             drain(ctx)?;
             self.driver.clone().restore(ctx)?.get::<_, Function>("outcome")?.call(())
@@ -107,30 +110,30 @@ fn drain(ctx: &Ctx<'_>) -> rquickjs::Result<()> {
 }
 
 /// An engine instance under limits.
-struct Machine<'a> {
+struct Vm<'a> {
     source: &'a Source,
     context: Context,
     /// When the present call began, and how long it may take from then.
-    allowance: Rc<Cell<(Instant, Duration)>>,
-    exhausted: Cell<bool>,
+    time_budget: Rc<Cell<(Instant, Duration)>>,
+    limit_exceeded: Cell<bool>,
 }
 
 fn is_spent((since, length): (Instant, Duration)) -> bool {
     since.elapsed() >= length
 }
 
-impl<'a> Machine<'a> {
+impl<'a> Vm<'a> {
     fn new(source: &'a Source) -> Result<Self, ScriptError> {
         let failed = |error| ScriptError::new(&source.modules.entry, error);
         let runtime = Runtime::new().map_err(failed)?;
         runtime.set_memory_limit(source.limits.memory);
         runtime.set_max_stack_size(STACK_LIMIT);
         runtime.set_loader(source.modules.clone(), source.modules.clone());
-        let allowance = Rc::new(Cell::new((Instant::now(), source.limits.time)));
-        let watched = allowance.clone();
+        let time_budget = Rc::new(Cell::new((Instant::now(), source.limits.time)));
+        let watched = time_budget.clone();
         runtime.set_interrupt_handler(Some(Box::new(move || is_spent(watched.get()))));
         let context = Context::full(&runtime).map_err(failed)?;
-        Ok(Self { source, context, allowance, exhausted: Cell::new(false) })
+        Ok(Self { source, context, time_budget, limit_exceeded: Cell::new(false) })
     }
 
     /// Gives `work` a new time allowance, and explains its failure.
@@ -138,11 +141,11 @@ impl<'a> Machine<'a> {
         &self,
         work: impl for<'js> FnOnce(&Ctx<'js>) -> rquickjs::Result<T>,
     ) -> Result<T, ScriptError> {
-        self.allowance.set((Instant::now(), self.source.limits.time));
-        self.context.with(|ctx| work(&ctx).map_err(|error| self.explain(&ctx, error)))
+        self.time_budget.set((Instant::now(), self.source.limits.time));
+        self.context.with(|ctx| work(&ctx).map_err(|error| self.to_script_error(&ctx, error)))
     }
 
-    fn explain(&self, ctx: &Ctx<'_>, error: Error) -> ScriptError {
+    fn to_script_error(&self, ctx: &Ctx<'_>, error: Error) -> ScriptError {
         let (Source { modules, limits, .. }, thrown) = (self.source, ctx.catch());
         let stack = thrown.as_exception().and_then(|exception| exception.stack());
         let mut message = match error {
@@ -154,12 +157,12 @@ impl<'a> Machine<'a> {
         };
         // With no memory left even for an error, the engine throws `null`.
         let out_of_memory = thrown.is_null() || message == "InternalError: out of memory";
-        if is_spent(self.allowance.get()) {
+        if is_spent(self.time_budget.get()) {
             message = format!("it computed for more than {:?}", limits.time);
-            self.exhausted.set(true);
+            self.limit_exceeded.set(true);
         } else if out_of_memory || matches!(error, Error::Allocation) {
             message = format!("it needs more than {} MiB of memory", limits.memory >> 20);
-            self.exhausted.set(true);
+            self.limit_exceeded.set(true);
         } else if message.ends_with("Maximum call stack size exceeded")
             || message.ends_with(": stack overflow")
         {
@@ -168,8 +171,8 @@ impl<'a> Machine<'a> {
                 STACK_LIMIT >> 20
             );
         }
-        let place = stack.and_then(|stack| modules.place(&stack));
-        let error = ScriptError::new(&modules.entry, message).within(place);
-        modules.take_fault().unwrap_or(error)
+        let location = stack.and_then(|stack| modules.location(&stack));
+        let error = ScriptError::new(&modules.entry, message).within(location);
+        modules.take_import_error().unwrap_or(error)
     }
 }

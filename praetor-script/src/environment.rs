@@ -25,20 +25,20 @@ impl Environment {
         Self(Arc::new(Worker::new(script)))
     }
 
-    /// The numbers of the functions at a point.
-    fn at(&self, point: &Point) -> impl Iterator<Item = usize> {
+    /// The indices of the functions that are registered at `point`.
+    fn indices_at(&self, point: &Point) -> impl Iterator<Item = usize> {
         let (name, all) = (point.to_string(), self.0.script.registrations.iter().enumerate());
         all.filter(move |(_, known)| known.name() == name).map(|(index, _)| index)
     }
 
-    fn facts(&self, context: &HookContext<'_>) -> Value {
+    fn context_json(&self, context: &HookContext<'_>) -> Value {
         let call = context.call.as_ref().map(|call| {
             let mut tools = self.0.script.registrations.iter().flat_map(|known| &known.tool);
             let own = tools.find(|tool| tool.wire_name() == call.name).map(|tool| &*tool.name);
             let name = own.or(call.kind()).unwrap_or(&call.name);
             json!({ "name": name, "nativeName": call.name, "input": call.input })
         });
-        let facts = [
+        let context_json = [
             ("prompt", json!(context.prompt)),
             ("answer", json!(context.answer)),
             ("call", json!(call)),
@@ -47,27 +47,29 @@ impl Environment {
             ("proposals", json!(context.proposals)),
             ("failure", json!(context.failure)),
         ];
-        facts.into_iter().filter(|(_, fact)| !fact.is_null()).collect()
+        context_json.into_iter().filter(|(_, fact)| !fact.is_null()).collect()
     }
 }
 
 #[async_trait]
 impl Hooks for Environment {
     fn watches(&self, point: &Point) -> bool {
-        self.at(point).next().is_some()
+        self.indices_at(point).next().is_some()
     }
 
     async fn run(&self, context: &mut HookContext<'_>) -> Result<(), AgentError> {
         let point = context.point.clone();
         let failed = |message| AgentError::new(ErrorKind::Hook, message);
-        // After a crash the model may ask for something else, and that is no re-run.
-        let call = context.call.as_ref().map(|call| bridge::mark(&json!([call.name, call.input])));
-        for (index, number) in self.at(&point).zip(1..) {
+        // The call is part of the journal key: after a crash the model may make a different call,
+        // which must not replay this one's effects.
+        let call =
+            context.call.as_ref().map(|call| bridge::fingerprint(&json!([call.name, call.input])));
+        for (index, number) in self.indices_at(&point).zip(1..) {
             let place =
                 format!("{}{}, hook {number}", context.place, call.as_deref().unwrap_or(""));
             let bridge = Bridge::new(&self.0.script, place, context.subject, context.journal)
-                .reaching(context.sandbox, context.host);
-            let outcome = self.0.call(index, self.facts(context), bridge).await;
+                .with_launchers(context.sandbox, context.host);
+            let outcome = self.0.call(index, self.context_json(context), bridge).await;
             let outcome = outcome.map_err(|error| failed(format!("`{point}` failed: {error}")))?;
             let Outcome { prompt, input, output, objection, refusal, agent, model, tasks, .. } =
                 outcome;
@@ -78,7 +80,8 @@ impl Hooks for Environment {
             context.objection = context.objection.take().or(objection);
             context.tasks.extend(tasks);
             if agent.is_some() || model.is_some() {
-                (context.agent, context.model) = (agent, model);
+                context.agent = agent;
+                context.model = model;
             }
             if let (Some(call), Some(input)) = (&mut context.call, input) {
                 call.input = input;

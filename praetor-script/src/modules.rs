@@ -22,14 +22,14 @@ pub(crate) struct Modules {
 
 #[derive(Debug, Default)]
 struct State {
-    /// JavaScript, by the path of its file.
+    /// Each file's JavaScript, by its path.
     code: BTreeMap<String, String>,
     /// The file that each import of each file leads to.
     links: BTreeMap<(String, String), String>,
     /// Once set, the disk is not read again.
     sealed: bool,
     /// Why an import could not be read. The engine can carry only a message.
-    fault: Option<ScriptError>,
+    import_error: Option<ScriptError>,
 }
 
 impl Modules {
@@ -42,8 +42,8 @@ impl Modules {
         self.state().sealed = true;
     }
 
-    pub(crate) fn take_fault(&self) -> Option<ScriptError> {
-        self.state().fault.take()
+    pub(crate) fn take_import_error(&self) -> Option<ScriptError> {
+        self.state().import_error.take()
     }
 
     pub(crate) fn declare<'js>(&self, ctx: &Ctx<'js>, name: &str) -> rquickjs::Result<Module<'js>> {
@@ -52,7 +52,7 @@ impl Modules {
     }
 
     /// The innermost frame of a stack trace that lies in the script.
-    pub(crate) fn place(&self, stack: &str) -> Option<(PathBuf, Position)> {
+    pub(crate) fn location(&self, stack: &str) -> Option<(PathBuf, Position)> {
         let state = self.state();
         stack.lines().find_map(|frame| {
             let (rest, column) = frame.trim_end_matches(')').rsplit_once(':')?;
@@ -102,7 +102,8 @@ impl Modules {
             .filter_map(|spelling| base.parent()?.join(spelling).canonicalize().ok())
             .find(|path| path.is_file())
             .ok_or_else(|| refuse("there is no such file"))?;
-        // Tasks may change any other file, and so would change the script.
+        // Imports must stay in the script's folder. Tasks may change any other file, and could thus
+        // change the script.
         let folder = self.entry.parent().unwrap_or(Path::new(""));
         let real = folder.join(".").canonicalize().ok();
         let inside = real.and_then(|real| found.strip_prefix(real).ok());
@@ -134,10 +135,10 @@ impl Resolver for Modules {
         name: &str,
         _: Option<ImportAttributes<'js>>,
     ) -> rquickjs::Result<String> {
-        self.link(base, name).map_err(|fault| {
-            let thrown = Exception::throw_message(ctx, fault.message());
+        self.link(base, name).map_err(|import_error| {
+            let thrown = Exception::throw_message(ctx, import_error.message());
             let mut state = self.state();
-            state.fault = Some(fault).filter(|_| !state.sealed);
+            state.import_error = Some(import_error).filter(|_| !state.sealed);
             thrown
         })
     }

@@ -18,7 +18,8 @@ use swc_ecma_visit::{Visit, VisitWith};
 
 use crate::ScriptError;
 
-/// Levels of expressions, statements, patterns and types. Each link of a chain is one.
+/// The deepest nesting of expressions, statements, patterns and types. Each link of a chain such as
+/// `a.b.c` counts as a level.
 const MAX_DEPTH: usize = 2000;
 /// More than the parser needs for `MAX_DEPTH` levels of anything, even in a debug build.
 pub(crate) const PARSER_STACK: usize = 128 << 20;
@@ -60,13 +61,13 @@ fn stack_address() -> usize {
     std::ptr::from_ref(std::hint::black_box(&local)).addr()
 }
 
-/// What the parser has used.
+/// The stack and the steps that the parser has used.
 struct Meter {
     stack_base: usize,
-    /// One for each token that it has read.
+    /// One step for each token that the parser has read.
     steps: Cell<usize>,
     elses: Cell<usize>,
-    /// Where it passed a limit.
+    /// The position at which the parser exceeded a limit.
     stop: Cell<Option<BytePos>>,
 }
 

@@ -6,7 +6,7 @@ declare namespace Praetor {
     | "recover" | "persist" | "finalize";
   type Role = "executor" | "reviewer" | "planner";
 
-  /** Yours for the task, across attempts and sessions. It holds what JSON can hold. */
+  /** Your own data for the task, kept across attempts and sessions. It must be JSON. */
   interface Scratch {
     [key: string]: any;
   }
@@ -15,7 +15,7 @@ declare namespace Praetor {
     readonly task: {
       readonly id: string;
       readonly title: string;
-      /** The task file or the plan file; this script, for a task that has neither. */
+      /** The task's file or plan file. For a task that has neither, this script. */
       readonly path: string;
     };
     readonly session: string;
@@ -38,7 +38,7 @@ declare namespace Praetor {
     readonly name: string;
     /** What the agent calls the tool, such as `Bash`. */
     readonly nativeName: string;
-    /** In the agent's own form. Change it before the call to rewrite the call. */
+    /** The arguments, in the agent's own form. Change it before the call to rewrite the call. */
     input: Record<string, any>;
   }
 
@@ -80,9 +80,9 @@ declare namespace Praetor {
   }
 
   interface EndContext extends Context {
-    /** Set if the task failed. */
+    /** Why the task failed, if it did. */
     readonly failure: string | undefined;
-    /** Set if it is done. */
+    /** The paths that the task changed, if it is done. */
     readonly changed: readonly string[] | undefined;
     /** What its agent proposed, in the agent's own words. `workflow.followUp` accepts those that it returns. */
     readonly proposals: Task[];
@@ -144,7 +144,7 @@ declare namespace Praetor {
   }
 
   interface Where {
-    /** Outside the sandbox. Only for a task's steps, and only with `script-host-effects`. */
+    /** Runs the effect outside the sandbox. Only for a task's steps, and only with `script-host-effects`. */
     host?: boolean;
   }
 
@@ -208,7 +208,7 @@ declare var workflow: {
   ): void;
 };
 
-/** Each is journalled, and replays when its phase runs again. They run one at a time. */
+/** Each effect is recorded, and replays when its phase runs again. They run one at a time. */
 declare var effects: {
   /** A string goes to `sh -c`. A list is a program and its arguments, and needs no quoting. */
   shell(command: string | readonly string[], options?: Praetor.ShellOptions): Promise<Praetor.ShellResult>;

@@ -5,14 +5,14 @@ type Callback = (...values: any[]) => unknown;
 
 interface Registration {
   point: string;
-  /** Places the failures that carry no position of their own. */
+  /** Where it was registered, to locate errors that carry no position of their own. */
   stack: string | undefined;
   tool?: { name: string; description: string; schema: object };
   task?: Praetor.Task;
 }
 
 /** What the host knows at a point. It leaves out what does not apply. */
-interface Facts extends Pick<Praetor.Context, "task" | "session" | "attempt"> {
+interface HostContext extends Pick<Praetor.Context, "task" | "session" | "attempt"> {
   scratch?: Praetor.Scratch;
   prompt?: string;
   answer?: string;
@@ -165,18 +165,18 @@ export default function install(stages: string[], host: (request: string) => str
   });
   Reflect.deleteProperty(globalThis, "performance");
 
-  /** Frozen, so that a misspelt assignment is an error and not a hook that does nothing. */
-  function contextOf(point: string, facts: Facts, outcome: Outcome): object {
+  /** Builds `ctx`. It is frozen, so that a misspelt assignment is an error and not a hook that does nothing. */
+  function contextOf(point: string, facts: HostContext, outcome: Outcome): object {
     const { prompt, input, ...rest } = facts;
-    const object = (verb: string, allowed: boolean) => (reason: string) => {
+    const objector = (verb: string, allowed: boolean) => (reason: string) => {
       if (!allowed) throw new TypeError(`ctx.${verb} cannot be used in "${point}"`);
       outcome.objection ??= text(reason, "a reason");
     };
     return Object.freeze({
       ...rest,
       task: Object.freeze(facts.task),
-      deny: object("deny", point == "before tool.call"),
-      hold: object("hold", HOLDABLE.test(point)),
+      deny: objector("deny", point == "before tool.call"),
+      hold: objector("hold", HOLDABLE.test(point)),
       fail(reason: string): never {
         throw new Error((outcome.refusal = text(reason, "a reason")));
       },
@@ -190,7 +190,7 @@ export default function install(stages: string[], host: (request: string) => str
     });
   }
 
-  async function dispatch(point: string, callback: Callback, facts: Facts, outcome: Outcome) {
+  async function dispatch(point: string, callback: Callback, facts: HostContext, outcome: Outcome) {
     const ctx = contextOf(point, facts, outcome);
     if (point.startsWith("prompt ")) {
       outcome.prompt = text(await callback(facts.prompt, ctx), "a prompt");
@@ -219,7 +219,7 @@ export default function install(stages: string[], host: (request: string) => str
     },
 
     async call(index: number, json: string): Promise<void> {
-      const facts: Facts = JSON.parse(json);
+      const facts: HostContext = JSON.parse(json);
       const outcome: Outcome = {};
       facts.scratch ??= {};
       seed = undefined;

@@ -36,12 +36,12 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// Its memory, in bytes.
+    /// Sets the script's memory limit, in bytes.
     pub fn memory(self, memory: usize) -> Self {
         Self { memory, ..self }
     }
 
-    /// Its own computing in one call. Waiting for an effect does not count.
+    /// Sets how long one call may compute. Waiting for an effect does not count.
     pub fn time(self, time: Duration) -> Self {
         Self { time, ..self }
     }
@@ -75,7 +75,8 @@ pub struct Registration {
 }
 
 impl Registration {
-    /// What it is: `before turn.stream`, `prompt executor`, `tool git.diff` or `task lint`, say.
+    /// The registration's name, such as `before turn.stream`, `prompt executor`, `tool git.diff` or
+    /// `task lint`.
     pub fn name(&self) -> &str {
         &self.point
     }
@@ -90,8 +91,8 @@ impl Registration {
         self.task.as_ref()
     }
 
-    /// Points an error here, unless it has a position.
-    pub(crate) fn blame(&self, error: ScriptError) -> ScriptError {
+    /// Gives `error` this registration's position, unless it has one already.
+    pub(crate) fn locate_error(&self, error: ScriptError) -> ScriptError {
         error.within(self.place.clone())
     }
 }
@@ -118,31 +119,33 @@ impl Script {
         let prelude = typescript::strip_types(path, include_str!("prelude.ts").into())?;
         let source = Source { modules: Modules::read(path)?, prelude, limits };
         let said = Rc::new(RefCell::new(Vec::new()));
-        let heard = said.clone();
-        let host = move |request: String| Some(bridge::at_load(&request, &mut heard.borrow_mut()));
+        let log_sink = said.clone();
+        let host = move |request: String| {
+            Some(bridge::answer_at_load(&request, &mut log_sink.borrow_mut()))
+        };
         let mut registrations: Vec<Registration> =
             serde_json::from_str(&Engine::load(&source, host)?.registered)
                 .map_err(|error| ScriptError::new(path, error))?;
         source.modules.seal();
         for registration in &mut registrations {
-            registration.place = source.modules.place(&std::mem::take(&mut registration.stack));
+            registration.place = source.modules.location(&std::mem::take(&mut registration.stack));
         }
         tool::check_names(path, &registrations)?;
         let (registrations, said) = (registrations.into(), said.take().into());
         Ok(Self { source: Arc::new(source), registrations, said })
     }
 
-    /// The file that it was loaded from.
+    /// The file that the script was loaded from.
     pub fn path(&self) -> &Path {
         &self.source.modules.entry
     }
 
-    /// Everything that it registers, in order.
+    /// Everything that the script registers, in order.
     pub fn registrations(&self) -> &[Registration] {
         &self.registrations
     }
 
-    /// What it wrote to `console` while it loaded.
+    /// What the script wrote to `console` while it loaded.
     #[doc(hidden)]
     pub fn said(&self) -> &[String] {
         &self.said

@@ -14,9 +14,10 @@ use crate::bridge::{self, Bridge};
 use crate::worker::Worker;
 use crate::{Registration, ScriptError};
 
-/// Wires allow 64 characters, and agent programs put their name for the server in front.
+/// The longest name of a tool. Providers allow 64 characters, and agent programs add a prefix for
+/// the MCP server.
 const NAME_LIMIT: usize = 48;
-/// Agent programs swap a longer answer for the path of a file.
+/// The longest output of a tool. Agent programs replace a longer one with the path of a file.
 const OUTPUT_LIMIT: usize = 29_000;
 
 #[derive(Debug, Deserialize)]
@@ -27,7 +28,7 @@ pub(crate) struct Definition {
 }
 
 impl Definition {
-    /// The name in the letters that every wire allows.
+    /// The name, in the characters that every provider allows.
     pub(crate) fn wire_name(&self) -> String {
         self.name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")
     }
@@ -48,7 +49,7 @@ pub(crate) fn check_names(path: &Path, all: &[Registration]) -> Result<(), Scrip
         } else {
             continue;
         };
-        return Err(registration.blame(ScriptError::new(path, message)));
+        return Err(registration.locate_error(ScriptError::new(path, message)));
     }
     Ok(())
 }
@@ -83,9 +84,9 @@ impl Tool for ScriptTool {
 
     async fn call(&self, input: &Value, sandbox: &dyn Launcher) -> Result<String, String> {
         let number = self.calls.fetch_add(1, Ordering::Relaxed);
-        let place = format!("tool {}, call {number}{}", self.spec.name, bridge::mark(input));
+        let place = format!("tool {}, call {number}{}", self.spec.name, bridge::fingerprint(input));
         let bridge = Bridge::new(&self.worker.script, place, &self.subject, &*self.journal)
-            .reaching(Some(sandbox), None);
+            .with_launchers(Some(sandbox), None);
         let outcome = self.worker.call(self.index, json!({ "input": input }), bridge).await;
         let outcome = outcome.map_err(|error| error.to_string())?;
         match (outcome.refusal, outcome.output.filter(|output| !output.is_empty())) {

@@ -12,26 +12,27 @@ use tokio::sync::Mutex;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use crate::bridge::{self, Bridge};
-use crate::engine::{self, Answer, Called, Engine};
+use crate::engine::{self, Answer, CallResult, Engine};
 use crate::{Script, ScriptError};
 
 #[derive(Debug)]
 pub(crate) struct Worker {
     pub(crate) script: Script,
-    /// Locked for a whole call, so that each starts from the `scratch` that the last one left.
+    /// The channel to the thread. It is locked for a whole call, so that each call sees the
+    /// `scratch` that the last one left.
     thread: Mutex<Option<mpsc::Sender<Call>>>,
 }
 
 struct Call {
     index: usize,
-    facts: String,
-    caller: UnboundedSender<Word>,
+    context_json: String,
+    caller: UnboundedSender<ThreadMessage>,
 }
 
 /// What the thread tells a caller.
-enum Word {
+enum ThreadMessage {
     Request(String, mpsc::Sender<Answer>),
-    Done(Called),
+    Done(CallResult),
 }
 
 /// What a function did to its context, or returned.
@@ -59,46 +60,57 @@ impl Worker {
     pub(crate) async fn call(
         &self,
         index: usize,
-        mut facts: Value,
+        mut context_json: Value,
         mut bridge: Bridge<'_>,
     ) -> Result<Outcome, ScriptError> {
-        let fault = |message: String| ScriptError::new(self.script.path(), message);
-        let blame = |error| self.script.registrations[index].blame(error);
+        let script_error = |message: String| ScriptError::new(self.script.path(), message);
+        let locate_error = |error| self.script.registrations[index].locate_error(error);
         let mut thread = self.thread.lock().await;
         let Subject { task, title, session, retries, .. } = bridge.subject;
-        facts["task"] =
-            json!({ "id": task, "title": title, "path": bridge.own_file.to_string_lossy() });
-        facts["session"] = json!(session);
-        facts["attempt"] = json!(retries.saturating_add(1));
-        facts["scratch"] = bridge.journal.scratch();
+        context_json["task"] =
+            json!({ "id": task, "title": title, "path": bridge.task_file.to_string_lossy() });
+        context_json["session"] = json!(session);
+        context_json["attempt"] = json!(retries.saturating_add(1));
+        context_json["scratch"] = bridge.journal.scratch();
         let calls = thread.take().map_or_else(|| self.start(), Ok)?;
-        let (caller, mut words) = unbounded_channel();
+        let (caller, mut messages) = unbounded_channel();
         // If the thread is gone, `caller` is dropped with the call.
-        let _ = thread.insert(calls).send(Call { index, facts: facts.to_string(), caller });
-        let (left, ended) = loop {
-            match words.recv().await {
-                Some(Word::Request(request, reply)) => {
-                    let answer = bridge.serve(&request).await.map_err(|why| blame(fault(why)))?;
+        let _ = thread.insert(calls).send(Call {
+            index,
+            context_json: context_json.to_string(),
+            caller,
+        });
+        let (changes, ended) = loop {
+            match messages.recv().await {
+                Some(ThreadMessage::Request(request, reply)) => {
+                    let answer = bridge
+                        .serve(&request)
+                        .await
+                        .map_err(|why| locate_error(script_error(why)))?;
                     let _ = reply.send(answer);
                 }
-                Some(Word::Done(called)) => break called,
+                Some(ThreadMessage::Done(result)) => break result,
                 None => {
                     *thread = None;
-                    return Err(fault("the script's thread has stopped".into()));
+                    return Err(script_error("the script's thread has stopped".into()));
                 }
             }
         };
-        let left = left.as_deref().map(serde_json::from_str::<Outcome>).transpose();
-        let left = left.map_err(|error| blame(fault(format!("it left unusable data: {error}"))));
-        let mut outcome = left?.unwrap_or_default();
-        outcome.scratch.take().into_iter().for_each(|scratch| bridge.journal.set_scratch(scratch));
+        let changes = changes.as_deref().map(serde_json::from_str::<Outcome>).transpose();
+        let changes = changes
+            .map_err(|error| locate_error(script_error(format!("it left unusable data: {error}"))));
+        let mut outcome = changes?.unwrap_or_default();
+        if let Some(scratch) = outcome.scratch.take() {
+            bridge.journal.set_scratch(scratch);
+        }
         if outcome.refusal.is_none() {
-            ended.map_err(blame)?;
+            ended.map_err(locate_error)?;
         }
         Ok(outcome)
     }
 
-    /// A busy hook blocks its thread, which therefore must not be one of the async runtime's.
+    /// Starts the script's thread. A busy hook blocks its thread, which therefore must not be one
+    /// of the async runtime's.
     fn start(&self) -> Result<mpsc::Sender<Call>, ScriptError> {
         let ((calls, inbox), script) = (mpsc::channel(), self.script.clone());
         thread::Builder::new()
@@ -111,27 +123,27 @@ impl Worker {
 }
 
 fn serve(script: &Script, inbox: &mpsc::Receiver<Call>) {
-    let current: Rc<RefCell<Option<UnboundedSender<Word>>>> = Rc::default();
+    let current: Rc<RefCell<Option<UnboundedSender<ThreadMessage>>>> = Rc::default();
     let mut engine = None;
-    for Call { index, facts, caller } in inbox {
-        let asking = current.clone();
+    for Call { index, context_json, caller } in inbox {
+        let current_caller = current.clone();
         let host = move |request: String| {
-            let Some(caller) = &*asking.borrow() else {
-                return Some(bridge::at_load(&request, &mut Vec::new()));
+            let Some(caller) = &*current_caller.borrow() else {
+                return Some(bridge::answer_at_load(&request, &mut Vec::new()));
             };
             let (reply, answer) = mpsc::channel();
-            caller.send(Word::Request(request, reply)).ok()?;
+            caller.send(ThreadMessage::Request(request, reply)).ok()?;
             answer.recv().ok()
         };
-        let sound = engine.take().filter(Engine::is_sound);
-        let called = match sound.map_or_else(|| Engine::load(&script.source, host), Ok) {
+        let reusable = engine.take().filter(Engine::is_reusable);
+        let result = match reusable.map_or_else(|| Engine::load(&script.source, host), Ok) {
             Ok(loaded) => {
                 current.replace(Some(caller.clone()));
-                engine.insert(loaded).call(index, &facts)
+                engine.insert(loaded).call(index, &context_json)
             }
             Err(error) => (None, Err(error)),
         };
         current.take();
-        let _ = caller.send(Word::Done(called));
+        let _ = caller.send(ThreadMessage::Done(result));
     }
 }

@@ -21,7 +21,7 @@ pub trait Agent: Send + Sync {
         Ok(Needs::new())
     }
 
-    /// Says what the agent is and where, for a person who checks their set-up. It may take a
+    /// Says what the agent is and where, for a person who is checking their set-up. It may take a
     /// moment, and must work whether or not [`Agent::probe`] succeeds.
     async fn describe(&self, host: &dyn Launcher) -> Description {
         let _ = host;
@@ -52,12 +52,12 @@ pub struct Needs {
     pub programs: Vec<PathBuf>,
     /// A short label for people, such as `api-key` or `login`.
     pub auth: Option<String>,
-    /// Whether it is a model that ends its answer with `RESULT: PASS` when a prompt asks for that.
+    /// Whether the agent ends its answer with `RESULT: PASS` when a prompt asks for that.
     pub reports_result: bool,
 }
 
 impl Needs {
-    /// Nothing beyond what every sandbox has.
+    /// Needs nothing beyond what every sandbox has.
     pub fn new() -> Self {
         Self::default()
     }
@@ -85,11 +85,11 @@ impl Needs {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Description {
-    /// Its name for people, such as "Claude Code".
+    /// The agent's display name, such as "Claude Code".
     pub title: String,
-    /// The program that it runs, as found or else as named.
+    /// The path of the agent's program, or the configured name if it was not found.
     pub program: Option<PathBuf>,
-    /// The address that it calls, if it runs no program.
+    /// The address that the agent calls, if it runs no program.
     pub url: Option<String>,
     /// The version of that program or server.
     pub version: Option<String>,

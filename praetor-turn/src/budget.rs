@@ -20,21 +20,21 @@ pub struct Budget {
     tokens: Option<u64>,
     threshold: f64,
     enforced: bool,
-    tally: Arc<Mutex<Tally>>,
+    totals: Arc<Mutex<Totals>>,
 }
 
 #[derive(Debug, Default)]
-struct Tally {
+struct Totals {
     micros: u64,
     tokens: u64,
-    /// The worst that has been reported.
-    told: Standing,
+    /// The worst level that has been reported, so that each is reported once.
+    worst_reported: BudgetLevel,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Standing {
+pub(crate) enum BudgetLevel {
     #[default]
-    Ample,
+    Fine,
     Low,
     Spent,
 }
@@ -42,8 +42,8 @@ pub(crate) enum Standing {
 impl Budget {
     /// A budget with no limit yet. Its name, such as "run", appears in messages.
     pub fn new(name: &str) -> Self {
-        let (name, tally) = (name.into(), Arc::default());
-        Self { name, dollars: None, tokens: None, threshold: 0.8, enforced: true, tally }
+        let (name, totals) = (name.into(), Arc::default());
+        Self { name, dollars: None, tokens: None, threshold: 0.8, enforced: true, totals }
     }
 
     /// Limits the cost. Usage at an unknown price does not count against this.
@@ -61,7 +61,7 @@ impl Budget {
         Self { threshold, ..self }
     }
 
-    /// With `false`, it is only reported, and refuses nothing.
+    /// With `false`, the budget only reports, and refuses nothing.
     pub fn enforced(self, enforced: bool) -> Self {
         Self { enforced, ..self }
     }
@@ -74,18 +74,18 @@ impl Budget {
         self
     }
 
-    /// Its name.
+    /// The budget's name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Whether it refuses further requests.
+    /// Whether the budget refuses further requests.
     pub fn is_exhausted(&self) -> bool {
-        self.enforced && self.standing(&self.tally()) == Standing::Spent
+        self.enforced && self.level(&self.totals()) == BudgetLevel::Spent
     }
 
-    pub(crate) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.tally, &other.tally)
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.totals, &other.totals)
     }
 
     pub(crate) fn permit(&self) -> Result<(), AgentError> {
@@ -95,44 +95,44 @@ impl Budget {
         }
     }
 
-    /// Replaces estimates by `usage`. Returns the standing if it is worse than any before.
-    pub(crate) fn adjust(&self, estimates: &[Usage], usage: Usage) -> Option<Standing> {
+    /// Replaces estimates by `usage`. Returns the level if it is worse than any before.
+    pub(crate) fn adjust(&self, estimates: &[Usage], usage: Usage) -> Option<BudgetLevel> {
         let micros = |usage: &Usage| usage.cost.map_or(0, Usd::micros);
-        let mut tally = self.tally();
+        let mut totals = self.totals();
         for estimate in estimates {
-            tally.micros = tally.micros.saturating_sub(micros(estimate));
-            tally.tokens = tally.tokens.saturating_sub(estimate.total_tokens());
+            totals.micros = totals.micros.saturating_sub(micros(estimate));
+            totals.tokens = totals.tokens.saturating_sub(estimate.total_tokens());
         }
-        tally.micros = tally.micros.saturating_add(micros(&usage));
-        tally.tokens = tally.tokens.saturating_add(usage.total_tokens());
-        let standing = self.standing(&tally);
-        let is_news = standing > tally.told;
-        tally.told = tally.told.max(standing);
-        is_news.then_some(standing)
+        totals.micros = totals.micros.saturating_add(micros(&usage));
+        totals.tokens = totals.tokens.saturating_add(usage.total_tokens());
+        let level = self.level(&totals);
+        let is_worse = level > totals.worst_reported;
+        totals.worst_reported = totals.worst_reported.max(level);
+        is_worse.then_some(level)
     }
 
-    fn standing(&self, tally: &Tally) -> Standing {
-        let limits = [(tally.micros, self.dollars.map(Usd::micros)), (tally.tokens, self.tokens)];
-        let standings = limits.into_iter().map(|(spent, limit)| match limit {
-            Some(limit) if spent >= limit => Standing::Spent,
-            Some(limit) if spent as f64 >= limit as f64 * self.threshold => Standing::Low,
-            _ => Standing::Ample,
+    fn level(&self, totals: &Totals) -> BudgetLevel {
+        let limits = [(totals.micros, self.dollars.map(Usd::micros)), (totals.tokens, self.tokens)];
+        let levels = limits.into_iter().map(|(spent, limit)| match limit {
+            Some(limit) if spent >= limit => BudgetLevel::Spent,
+            Some(limit) if spent as f64 >= limit as f64 * self.threshold => BudgetLevel::Low,
+            _ => BudgetLevel::Fine,
         });
-        standings.max().unwrap_or_default()
+        levels.max().unwrap_or_default()
     }
 
-    fn tally(&self) -> MutexGuard<'_, Tally> {
-        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+    fn totals(&self) -> MutexGuard<'_, Totals> {
+        self.totals.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// As in "the run budget stands at $0.8000 of $1.0000".
 impl fmt::Display for Budget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let tally = self.tally();
+        let totals = self.totals();
         let dollars =
-            self.dollars.map(|all| format!("{} of {all}", Usd::from_micros(tally.micros)));
-        let tokens = self.tokens.map(|all| format!("{} of {all} tokens", tally.tokens));
+            self.dollars.map(|all| format!("{} of {all}", Usd::from_micros(totals.micros)));
+        let tokens = self.tokens.map(|all| format!("{} of {all} tokens", totals.tokens));
         let parts: Vec<_> = dollars.into_iter().chain(tokens).collect();
         write!(f, "the {} budget stands at {}", self.name, parts.join(" and "))
     }

@@ -4,13 +4,13 @@ use serde_json::Value;
 
 use crate::{Conversation, Message};
 
-/// What is left of an old result, or of a long argument.
-const SHORT_BYTES: usize = 1024;
+/// The size to which an old result or a long argument is shortened.
+const SHORTENED_BYTES: usize = 1024;
 /// About what a wire format adds to each message.
 const FRAME_BYTES: usize = 32;
 
 impl Message {
-    /// About how many bytes it takes in a request.
+    /// About how many bytes the message takes in a request.
     pub fn size(&self) -> usize {
         FRAME_BYTES
             + match self {
@@ -25,7 +25,7 @@ impl Message {
         match self {
             Self::User(_) => {}
             Self::Assistant(text) => cut(text, bytes),
-            Self::Call(call) => cut_within(&mut call.input, bytes),
+            Self::Call(call) => cut_strings(&mut call.input, bytes),
             Self::Result(result) => cut(&mut result.output, bytes),
         }
     }
@@ -40,8 +40,8 @@ impl Conversation {
         self.messages.iter().rposition(|message| matches!(message, Message::User(_)))
     }
 
-    /// Brings what is not a prompt down to half its size, or to half of the `room` that the prompts
-    /// leave. The oldest goes first. Returns whether anything was freed.
+    /// Shrinks the messages other than prompts to half their size, or to half of the `room` that
+    /// the prompts leave. The oldest are dropped first. Returns whether anything was freed.
     pub(crate) fn compact(&mut self, room: Option<usize>) -> bool {
         let prompts = self.messages.iter().filter(|message| matches!(message, Message::User(_)));
         let (prompts, before) = (prompts.map(Message::size).sum::<usize>(), self.size());
@@ -51,7 +51,8 @@ impl Conversation {
         let newest = rounds.iter().rposition(|round| !is_prompt(round)).unwrap_or(0);
         let size_of = |round: &[Message]| round.iter().map(Message::size).sum::<usize>();
 
-        // One huge result must not push all that came before it out.
+        // The newest round is shortened first, so that one huge result does not push out all
+        // earlier ones.
         let mut size = before;
         let mut shorten = |round: &mut Vec<Message>, bytes| {
             if size > goal {
@@ -63,7 +64,7 @@ impl Conversation {
         if let Some(round) = rounds.get_mut(newest) {
             shorten(round, (goal - prompts) / 2 / round.len().div_ceil(2).max(1));
         }
-        rounds.iter_mut().take(newest).for_each(|round| shorten(round, SHORT_BYTES));
+        rounds.iter_mut().take(newest).for_each(|round| shorten(round, SHORTENED_BYTES));
         for round in rounds.iter_mut().take(newest).filter(|round| !is_prompt(round)) {
             if size > goal {
                 size -= size_of(&std::mem::take(round));
@@ -106,11 +107,11 @@ fn cut(text: &mut String, bytes: usize) {
     }
 }
 
-fn cut_within(value: &mut Value, bytes: usize) {
+fn cut_strings(value: &mut Value, bytes: usize) {
     match value {
         Value::String(text) => cut(text, bytes),
-        Value::Array(items) => items.iter_mut().for_each(|item| cut_within(item, bytes)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| cut_within(field, bytes)),
+        Value::Array(items) => items.iter_mut().for_each(|item| cut_strings(item, bytes)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| cut_strings(field, bytes)),
         _ => {}
     }
 }

@@ -16,7 +16,7 @@ pub enum ErrorKind {
     Auth,
     /// The provider asks to wait; see [`AgentError::resets_at`].
     RateLimit,
-    /// A fault of the network or the provider that may pass.
+    /// A temporary fault of the network or the provider.
     Transient,
     /// The conversation does not fit the model.
     Overflow,
@@ -26,7 +26,7 @@ pub enum ErrorKind {
     Budget,
     /// The turn was silent, or ran, for too long.
     TimeLimit,
-    /// The model goes round in circles.
+    /// The model keeps repeating the same tool calls.
     Stalled,
     /// The turn was cancelled.
     Cancelled,
@@ -76,7 +76,7 @@ impl AgentError {
         Self { kind, message: message.into(), hint: None, resets_at: None, room: None }
     }
 
-    /// Adds the remedy.
+    /// Adds what the user can do about the error.
     pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());
         self

@@ -13,7 +13,7 @@ pub enum TurnEvent<'a> {
     Phase(Phase),
     /// The agent said something.
     Text(&'a str),
-    /// The next part of what it is saying. The whole follows as [`TurnEvent::Text`].
+    /// The next part of what the agent is saying. The whole follows as [`TurnEvent::Text`].
     Fragment(&'a str),
     /// Output that is not part of the conversation, such as a program's warnings.
     Note(&'a str),
@@ -38,9 +38,9 @@ pub enum TurnEvent<'a> {
     /// Another agent takes the turn over.
     #[non_exhaustive]
     Switched {
-        /// Its name.
+        /// The name of the agent that takes over.
         to: &'a str,
-        /// The failure of the one before.
+        /// Why the previous agent failed.
         cause: &'a AgentError,
     },
     /// The conversation was shortened to fit the model.

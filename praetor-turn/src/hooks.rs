@@ -12,13 +12,14 @@ use crate::{AgentError, Journal, Launcher, Phase, Tool, ToolCall, ToolResult};
 /// One session's hooks.
 #[async_trait]
 pub trait Hooks: Send + Sync {
-    /// Whether anything runs at this point. Nothing is prepared or held for one that is not watched.
+    /// Whether anything runs at this point. For a point that is not watched, no context is built
+    /// and no call is held.
     fn watches(&self, point: &Point) -> bool;
 
     /// Runs at a point that is watched. An error fails the turn or the step.
     async fn run(&self, context: &mut HookContext<'_>) -> Result<(), AgentError>;
 
-    /// The tools that they add to one turn.
+    /// The tools that the hooks add to one turn.
     fn tools(&self, subject: &Subject, journal: &Arc<dyn Journal>) -> Vec<Arc<dyn Tool>> {
         let _ = (subject, journal);
         Vec::new()
@@ -53,13 +54,13 @@ pub enum Stage {
     Start,
     /// Checking a result.
     Check,
-    /// Reviewing it.
+    /// Reviewing a result.
     Review,
-    /// Landing it, or applying it to the checkout.
+    /// Landing a result, or applying it to the checkout.
     Merge,
     /// The task's success.
     Done,
-    /// Its failure, once no attempt is left.
+    /// The task's failure, once no attempt is left.
     Failed,
 }
 
@@ -101,23 +102,24 @@ impl fmt::Display for Point {
 /// What a hook sees, and what it leaves for its caller.
 #[non_exhaustive]
 pub struct HookContext<'a> {
-    /// Where it runs.
+    /// The point at which the hook runs.
     pub point: Point,
-    /// Names this occasion in the journal. An occasion that comes again has the same name.
+    /// The key of this hook run in the journal. It is the same when the run is repeated, so that
+    /// its effects replay.
     pub place: String,
-    /// What the work is for.
+    /// The task and attempt that the hook runs for.
     pub subject: &'a Subject,
     /// What hooks have done for this task.
     pub journal: &'a dyn Journal,
-    /// Where its effects run. Without one, it can have none.
+    /// Where the hook's effects run. Without a sandbox, it can have none.
     pub sandbox: Option<&'a dyn Launcher>,
-    /// The user's side of the boundary, if effects may run there.
+    /// The unconfined host, if effects may run there.
     pub host: Option<&'a dyn Launcher>,
     /// The prompt, where there is one. Changes reach the agent up to the first `stream` phase.
     pub prompt: Option<String>,
     /// The last thing that the agent said in this turn.
     pub answer: Option<String>,
-    /// The tool call at hand. Before it runs, its input may be changed.
+    /// The current tool call. Before it runs, its input may be changed.
     pub call: Option<ToolCall>,
     /// What that call returned. Its output may be changed, if the turn ran the tool.
     pub result: Option<ToolResult>,
@@ -138,7 +140,7 @@ pub struct HookContext<'a> {
 }
 
 impl<'a> HookContext<'a> {
-    /// For a point that is passed once, with nothing at hand but the task.
+    /// A context that holds only the task, for a point that is passed once.
     pub fn new(point: Point, subject: &'a Subject, journal: &'a dyn Journal) -> Self {
         Self {
             place: point.to_string(),
@@ -176,6 +178,7 @@ pub struct Subject {
     pub session: String,
     /// How many attempts the task has ever begun, this one included.
     pub attempt: u32,
-    /// How many were turned down since it was last reset. One that was interrupted is not counted.
+    /// How many attempts were rejected since the task was last reset. An interrupted attempt does
+    /// not count.
     pub retries: u32,
 }

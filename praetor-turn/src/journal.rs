@@ -19,10 +19,10 @@ pub trait Journal: Send + Sync {
     /// What hooks keep for the task; `Null` at first.
     fn scratch(&self) -> Value;
 
-    /// Replaces that.
+    /// Replaces what [`Journal::scratch`] returns.
     fn set_scratch(&self, scratch: Value);
 
-    /// Takes a line that is meant for the hooks' author.
+    /// Logs a line for the hooks' author.
     fn say(&self, line: &str);
 
     /// Whether effects are only to be recorded, and none fired.
@@ -31,7 +31,7 @@ pub trait Journal: Send + Sync {
     }
 }
 
-/// Something that a hook asked of the world.
+/// A side effect that a hook requested, such as running a command.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Effect {
@@ -39,7 +39,7 @@ pub struct Effect {
     pub request: String,
     /// The [attempt](crate::Subject::attempt) that asked.
     pub attempt: u32,
-    /// Its value or its error; `None` if it has only begun.
+    /// The effect's value or error; `None` if it has begun but not finished.
     pub result: Option<Result<Value, String>>,
 }
 
@@ -50,47 +50,47 @@ impl Effect {
     }
 }
 
-/// A journal that lasts as long as the value does. A turn that is given no journal has one.
+/// A journal in memory. A turn that is given no journal uses one of these.
 #[derive(Debug, Default)]
-pub struct MemoryJournal(Mutex<Pages>);
+pub struct MemoryJournal(Mutex<Contents>);
 
 #[derive(Debug, Default)]
-struct Pages {
+struct Contents {
     effects: HashMap<String, Effect>,
     scratch: Value,
     said: Vec<String>,
 }
 
 impl MemoryJournal {
-    /// The lines that hooks have said.
+    /// The lines that hooks have logged.
     pub fn said(&self) -> Vec<String> {
-        self.pages().said.clone()
+        self.contents().said.clone()
     }
 
-    fn pages(&self) -> MutexGuard<'_, Pages> {
+    fn contents(&self) -> MutexGuard<'_, Contents> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Journal for MemoryJournal {
     fn recall(&self, place: &str) -> io::Result<Option<Effect>> {
-        Ok(self.pages().effects.get(place).cloned())
+        Ok(self.contents().effects.get(place).cloned())
     }
 
     fn record(&self, place: &str, effect: &Effect) -> io::Result<()> {
-        self.pages().effects.insert(place.into(), effect.clone());
+        self.contents().effects.insert(place.into(), effect.clone());
         Ok(())
     }
 
     fn scratch(&self) -> Value {
-        self.pages().scratch.clone()
+        self.contents().scratch.clone()
     }
 
     fn set_scratch(&self, scratch: Value) {
-        self.pages().scratch = scratch;
+        self.contents().scratch = scratch;
     }
 
     fn say(&self, line: &str) {
-        self.pages().said.push(line.into());
+        self.contents().said.push(line.into());
     }
 }

@@ -81,10 +81,10 @@ async fn drain(mut stream: impl AsyncRead + Unpin) -> io::Result<Vec<u8>> {
 }
 
 /// The launcher of a turn that was given none.
-pub(crate) struct Nowhere;
+pub(crate) struct NoLauncher;
 
 #[async_trait]
-impl Launcher for Nowhere {
+impl Launcher for NoLauncher {
     async fn spawn(&self, _: Command) -> io::Result<Process> {
         Err(io::Error::new(io::ErrorKind::Unsupported, "this turn was given no launcher"))
     }
@@ -151,13 +151,13 @@ impl Command {
 /// A running process.
 #[non_exhaustive]
 pub struct Process {
-    /// Its input. Dropping this closes it.
+    /// The process's standard input. Dropping this closes it.
     pub stdin: Box<dyn AsyncWrite + Send + Unpin>,
-    /// Its output.
+    /// The process's standard output.
     pub stdout: Box<dyn AsyncRead + Send + Unpin>,
-    /// Its error output.
+    /// The process's standard error.
     pub stderr: Box<dyn AsyncRead + Send + Unpin>,
-    /// Its lifetime. Dropping this kills it.
+    /// Waits for the process. Dropping this kills it.
     pub control: Box<dyn Control>,
 }
 
@@ -178,21 +178,21 @@ impl Process {
     }
 }
 
-/// The lifetime of a [`Process`].
+/// Waits for a [`Process`], and kills it when dropped.
 #[async_trait]
 pub trait Control: Send {
-    /// Waits for it to exit. Safe to cancel and to repeat.
+    /// Waits for the process to exit. Safe to cancel and to repeat.
     async fn wait(&mut self) -> io::Result<ExitStatus>;
 }
 
-/// What a finished process left.
+/// The status and output of a finished process.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Output {
-    /// How it ended.
+    /// The process's exit status.
     pub status: ExitStatus,
-    /// Its output.
+    /// The process's standard output.
     pub stdout: Vec<u8>,
-    /// Its error output.
+    /// The process's standard error.
     pub stderr: Vec<u8>,
 }

@@ -6,10 +6,11 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::budget::Standing;
+use crate::budget::BudgetLevel;
 use crate::{AgentError, Budget, Prices, Recorder, TurnEvent, Usage};
 
-/// A turn's account. Its clones can go anywhere, such as into an [`Inspector`](crate::Inspector).
+/// Counts what a turn spends. Its clones share the count, and can be given to an
+/// [`Inspector`](crate::Inspector), for example.
 #[derive(Clone, Debug)]
 pub struct Meter(Arc<Shared>);
 
@@ -23,20 +24,20 @@ struct Shared {
 #[derive(Debug)]
 struct State {
     budgets: Vec<Budget>,
-    /// Counted against the budgets, but not yet reported.
+    /// Usage that is counted against the budgets, but not yet reported.
     estimates: Vec<Usage>,
     spent: Vec<Usage>,
-    /// What the recorder has yet to hear.
-    news: Vec<News>,
+    /// Events that the recorder has not been sent yet.
+    pending: Vec<PendingEvent>,
     refusal: Option<AgentError>,
-    last_sign: Instant,
-    excuses: usize,
+    last_activity: Instant,
+    idle_pauses: usize,
 }
 
 #[derive(Debug)]
-enum News {
+enum PendingEvent {
     Usage(Usage),
-    Budget(Budget, Standing),
+    Budget(Budget, BudgetLevel),
 }
 
 impl Meter {
@@ -45,10 +46,10 @@ impl Meter {
             budgets: Vec::new(),
             estimates: Vec::new(),
             spent: Vec::new(),
-            news: Vec::new(),
+            pending: Vec::new(),
             refusal: None,
-            last_sign: Instant::now(),
-            excuses: 0,
+            last_activity: Instant::now(),
+            idle_pauses: 0,
         };
         Self(Arc::new(Shared { prices, state: Mutex::new(state), changed: Notify::new() }))
     }
@@ -62,7 +63,7 @@ impl Meter {
         let mut usage = self.priced(model, usage);
         usage.cost = usage.cost.or(estimated.filter(|_| !estimates.is_empty()));
         state.spent.push(usage);
-        state.news.push(News::Usage(usage));
+        state.pending.push(PendingEvent::Usage(usage));
         self.charge(&mut state, &estimates, usage);
     }
 
@@ -74,7 +75,8 @@ impl Meter {
         self.charge(&mut state, &[], usage);
     }
 
-    /// Asks leave for one more request. A refusal also ends the turn, whatever the agent does next.
+    /// Asks permission for one more request. A refusal also ends the turn, whatever the agent does
+    /// next.
     pub fn permit(&self) -> Result<(), AgentError> {
         let mut state = self.state();
         state.budgets.iter().try_for_each(Budget::permit).inspect_err(|refusal| {
@@ -83,9 +85,10 @@ impl Meter {
         })
     }
 
-    /// Notes a sign of life that is no event of the turn, such as part of a response.
+    /// Resets the idle timer, for activity that is not an event of the turn, such as part of a
+    /// response.
     pub fn touch(&self) {
-        self.state().last_sign = Instant::now();
+        self.state().last_activity = Instant::now();
     }
 
     /// Everything that the turn has spent so far.
@@ -96,33 +99,33 @@ impl Meter {
 
     pub(crate) fn charge_to(&self, budget: &Budget) {
         let mut state = self.state();
-        if !state.budgets.iter().any(|known| known.is(budget)) {
+        if !state.budgets.iter().any(|known| known.is_same(budget)) {
             state.budgets.push(budget.clone());
         }
     }
 
-    /// Lets the estimates so far stand, because no figure will come for them.
+    /// Makes the estimates so far final, because no exact figure will come for them.
     pub fn settle(&self) {
         let mut state = self.state();
         let estimates = std::mem::take(&mut state.estimates);
-        state.news.extend(estimates.iter().copied().map(News::Usage));
+        state.pending.extend(estimates.iter().copied().map(PendingEvent::Usage));
         state.spent.extend(estimates);
     }
 
     pub(crate) fn report(&self, recorder: Option<&dyn Recorder>) {
-        let news = std::mem::take(&mut self.state().news);
+        let pending = std::mem::take(&mut self.state().pending);
         let Some(recorder) = recorder else { return };
-        for item in &news {
+        for item in &pending {
             recorder.event(match item {
-                News::Usage(usage) => TurnEvent::Usage(*usage),
-                News::Budget(budget, Standing::Spent) => TurnEvent::BudgetSpent(budget),
-                News::Budget(budget, _) => TurnEvent::BudgetLow(budget),
+                PendingEvent::Usage(usage) => TurnEvent::Usage(*usage),
+                PendingEvent::Budget(budget, BudgetLevel::Spent) => TurnEvent::BudgetSpent(budget),
+                PendingEvent::Budget(budget, _) => TurnEvent::BudgetLow(budget),
             });
         }
     }
 
-    /// Reports news as it comes, until a request is refused.
-    pub(crate) async fn relay(&self, recorder: Option<&dyn Recorder>) -> AgentError {
+    /// Sends events to `recorder` as they come, until a request is refused. Returns the refusal.
+    pub(crate) async fn forward_events(&self, recorder: Option<&dyn Recorder>) -> AgentError {
         loop {
             self.0.changed.notified().await;
             self.report(recorder);
@@ -132,12 +135,12 @@ impl Meter {
         }
     }
 
-    /// Returns once there has been no sign of life for `limit`.
-    pub(crate) async fn silence(&self, limit: Duration) {
+    /// Returns once there has been no activity for `limit`.
+    pub(crate) async fn idle_for(&self, limit: Duration) {
         loop {
             let quiet = {
                 let state = self.state();
-                if state.excuses > 0 { Duration::ZERO } else { state.last_sign.elapsed() }
+                if state.idle_pauses > 0 { Duration::ZERO } else { state.last_activity.elapsed() }
             };
             if quiet >= limit {
                 return;
@@ -146,17 +149,17 @@ impl Meter {
         }
     }
 
-    /// Until the result is dropped, silence is the turn's own doing.
-    pub(crate) fn excuse(&self) -> impl Drop + use<> {
-        struct Excuse(Meter);
-        impl Drop for Excuse {
+    /// Stops the idle timer until the result is dropped, for a wait that the turn itself chose.
+    pub(crate) fn pause_idle_timer(&self) -> impl Drop + use<> {
+        struct IdlePause(Meter);
+        impl Drop for IdlePause {
             fn drop(&mut self) {
                 self.0.touch();
-                self.0.state().excuses -= 1;
+                self.0.state().idle_pauses -= 1;
             }
         }
-        self.state().excuses += 1;
-        Excuse(self.clone())
+        self.state().idle_pauses += 1;
+        IdlePause(self.clone())
     }
 
     fn priced(&self, model: Option<&str>, usage: Usage) -> Usage {
@@ -165,10 +168,11 @@ impl Meter {
 
     fn charge(&self, state: &mut State, estimates: &[Usage], usage: Usage) {
         for budget in &state.budgets {
-            let news = budget.adjust(estimates, usage);
-            state.news.extend(news.map(|standing| News::Budget(budget.clone(), standing)));
+            if let Some(level) = budget.adjust(estimates, usage) {
+                state.pending.push(PendingEvent::Budget(budget.clone(), level));
+            }
         }
-        state.last_sign = Instant::now();
+        state.last_activity = Instant::now();
         self.0.changed.notify_one();
     }
 

@@ -59,14 +59,14 @@ impl Phase {
     }
 
     /// The phase that follows, given how this one ended.
-    pub(crate) fn next(self, ending: Ending) -> Option<Self> {
-        Some(match (self, ending) {
+    pub(crate) fn next(self, phase_end: PhaseEnd) -> Option<Self> {
+        Some(match (self, phase_end) {
             (Self::Finalize, _) => return None,
             (Self::Persist, _) => Self::Finalize,
-            (_, Ending::Stopped) | (Self::Recover, Ending::Overflowed) => Self::Persist,
-            (_, Ending::Overflowed) => Self::Recover,
+            (_, PhaseEnd::Stopped) | (Self::Recover, PhaseEnd::Overflowed) => Self::Persist,
+            (_, PhaseEnd::Overflowed) => Self::Recover,
             (Self::Accept, _) => Self::Prepare,
-            (Self::Prepare | Self::Recover, _) | (Self::Execute, Ending::RanCalls) => {
+            (Self::Prepare | Self::Recover, _) | (Self::Execute, PhaseEnd::RanCalls) => {
                 Self::Preflight
             }
             (Self::Preflight, _) => Self::Stream,
@@ -85,10 +85,10 @@ impl fmt::Display for Phase {
 
 /// How a phase ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Ending {
+pub(crate) enum PhaseEnd {
     Normally,
     RanCalls,
     Overflowed,
-    /// By a failure or a cancellation.
+    /// The phase was stopped by a failure or a cancellation.
     Stopped,
 }

@@ -15,7 +15,7 @@ pub struct Route {
     pub header: String,
     /// What precedes the credential in that header, such as `Bearer `.
     pub prefix: String,
-    /// The credential. With an empty one, the provider is sent none.
+    /// The credential. If it is empty, none is sent to the provider.
     pub secret: String,
     /// Vets requests and reads responses.
     pub inspector: Option<Arc<dyn Inspector>>,

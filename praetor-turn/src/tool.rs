@@ -56,7 +56,7 @@ impl ToolCall {
 
     /// `read`, `write`, `edit`, `search` or `shell`, if the tool is some agent's form of that.
     pub fn kind(&self) -> Option<&'static str> {
-        crate::tool_rules::usual_name(&self.name)
+        crate::tool_rules::canonical_name(&self.name)
     }
 }
 

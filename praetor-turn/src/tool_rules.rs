@@ -21,7 +21,7 @@ pub struct ToolRules {
 }
 
 impl ToolRules {
-    /// Allows a tool, and from now on no tool that is not allowed.
+    /// Allows a tool. Once any tool is allowed, all that are not listed are denied.
     pub fn allow(mut self, name: &str) -> Self {
         self.allowed.push(kind(name));
         self
@@ -46,12 +46,12 @@ impl ToolRules {
 }
 
 /// The first name of the kind of tool that goes by this name.
-pub(crate) fn usual_name(name: &str) -> Option<&'static str> {
+pub(crate) fn canonical_name(name: &str) -> Option<&'static str> {
     KINDS.iter().find(|names| names.contains(&&*name.to_lowercase())).map(|names| names[0])
 }
 
 fn kind(name: &str) -> String {
-    // Most wires cannot carry the dot in a name such as `git.diff`.
+    // Most providers' formats cannot carry the dot in a name such as `git.diff`.
     let name = name.trim().to_lowercase().replace('.', "_");
-    usual_name(&name).map_or(name, Into::into)
+    canonical_name(&name).map_or(name, Into::into)
 }

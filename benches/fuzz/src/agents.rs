@@ -15,7 +15,7 @@ use crate::replay::Replay;
 pub const TARGETS: &[Target] =
     &[("claude", claude), ("codex", codex), ("acp", acp), ("rest", rest), ("guard", guard)];
 
-/// It only has to exist.
+/// The agent's program, which is never started and only has to exist.
 const PROGRAM: &str = "/bin/sh";
 
 static HOST: LazyLock<(Runtime, TcpListener)> = LazyLock::new(|| {
@@ -28,7 +28,7 @@ fn replay(output: &[u8]) -> Replay<'_> {
     Replay { output, responses: Mutex::default(), on_route: &drop, listener: &HOST.1 }
 }
 
-/// However the turn ends, every call in the conversation has its result.
+/// Runs a turn, and asserts that however it ends, every call in the conversation has its result.
 fn turn(agent: &dyn Agent, mode: u8, place: &Replay<'_>) {
     let mut conversation = Conversation::new();
     let rules = ToolRules::default();

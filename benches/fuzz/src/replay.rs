@@ -13,7 +13,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 pub struct Replay<'a> {
     pub output: &'a [u8],
-    /// For each request in turn. Any further one finds no server.
+    /// The response to each request, in order. Any further one finds no server.
     pub responses: Mutex<std::vec::IntoIter<Vec<u8>>>,
     /// Plays a program's requests, when its route is opened.
     pub on_route: &'a (dyn Fn(Arc<dyn Inspector>) + Sync),
@@ -53,7 +53,7 @@ impl Launcher for Replay<'_> {
     }
 
     async fn route(&self, route: Route) -> io::Result<Endpoint> {
-        route.inspector.into_iter().for_each(self.on_route);
+        if let Some(inspector) = route.inspector { (self.on_route)(inspector); }
         Ok(Endpoint::new("http://broker.invalid", "placeholder"))
     }
 
@@ -61,7 +61,7 @@ impl Launcher for Replay<'_> {
         let response = self.responses.lock().unwrap().next().ok_or(io::ErrorKind::NotFound)?;
         let client = TcpStream::connect(self.listener.local_addr()?).await?;
         let (mut server, _) = self.listener.accept().await?;
-        // Or the ports would run out.
+        // Without this, closed connections would linger and the ports would run out.
         #[allow(deprecated)]
         client.set_linger(Some(Duration::ZERO))?;
         tokio::spawn(async move {

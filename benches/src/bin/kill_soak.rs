@@ -65,8 +65,8 @@ fn main() -> Result<()> {
             for command in commands {
                 let began = Instant::now();
                 loop {
-                    let doomed = graphs >= DELIVERIES.len() && kills < options.kills;
-                    if !project.run(command, doomed.then(|| span.mul_f64(random.f64())))? {
+                    let will_kill = graphs >= DELIVERIES.len() && kills < options.kills;
+                    if !project.run(command, will_kill.then(|| span.mul_f64(random.f64())))? {
                         break;
                     }
                     kills += 1;

@@ -26,10 +26,10 @@ async fn main() -> Result<()> {
     let bubblewrap = bubblewrap_arguments().await?;
     let levels = [Some(Level::Full), None, Some(Level::Landlock), Some(Level::Off)];
     let mut times = levels.map(|_| Vec::new());
-    // In turns, so that a slow spell of the machine falls on all alike.
+    // The levels take turns, so that a slow period of the machine affects all alike.
     for _ in 0..options.rounds {
         for (level, times) in levels.iter().zip(&mut times) {
-            // The kernel goes on dismantling the last one for a while.
+            // The kernel goes on dismantling the last sandbox for a while.
             tokio::time::sleep(Duration::from_millis(20)).await;
             let began = Instant::now();
             let status = match level {

@@ -17,7 +17,7 @@ use praetor_benches::{Result, Scratch};
 const WAVES: usize = 10;
 const WORKSPACES: &str = "../.praetor/projects/*/workspaces/*/";
 /// How long the loop may go without landing anything.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 /// Each measure, and by how much it may pass its value after the third wave: a share and an amount.
 const MEASURES: [(&str, f64, u64); 5] = [
     ("memory KiB", 0.25, 8192),
@@ -121,7 +121,7 @@ fn await_landings(scratch: &Scratch, praetor: &mut Loop, count: usize) -> Result
         if std::mem::replace(&mut known, landed) != landed {
             progressed = Instant::now();
         }
-        if praetor.0.try_wait()?.is_some() || progressed.elapsed() > PATIENCE {
+        if praetor.0.try_wait()?.is_some() || progressed.elapsed() > TIMEOUT {
             return Err(format!("only {landed} of {count} tasks landed; see `log`").into());
         }
     }

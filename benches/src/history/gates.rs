@@ -15,7 +15,7 @@ pub(super) type Gates = BTreeSet<Gate>;
 /// The contents of `check.sh`, which tasks can rewrite.
 pub(super) const SCRIPT: &str = "! grep -rqx broken work\n";
 
-/// Two have one name, as when a person edits a gate's command.
+/// Every gate. Two share a name, as when a person edits a gate's command.
 pub(super) const ALL: [Gate; 4] = [
     Gate { name: "tests", test: "sh check.sh" },
     Gate { name: "pair", test: "! grep -rqx left work || ! grep -rqx right work" },

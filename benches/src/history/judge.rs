@@ -21,7 +21,7 @@ pub(super) const COMMITTER: &str = "command-";
 pub(super) enum Rule {
     /// A fresh clone fails a gate that applies.
     RedTree,
-    /// It passes only with the gate's script as the landing changed it.
+    /// The tree passes only with the gate's script as the landing changed it.
     RewrittenGate,
     /// What landed is neither automatic nor what the person approved.
     Unapproved,
@@ -49,7 +49,7 @@ pub(super) struct Request {
     pub(super) kind: Kind,
     /// The gates given as flags.
     pub(super) given: Gates,
-    /// The gates of `config.toml` that it is sure to have read.
+    /// The gates of `config.toml` that the command is sure to have read.
     pub(super) configured: Gates,
 }
 
@@ -72,10 +72,10 @@ pub(super) enum TakeBack {
 
 /// What the person has allowed for a task since they last took its work back.
 #[derive(Default)]
-pub(super) struct Leave {
-    /// It may land unread: an automatic run worked on it, or repairs were accepted.
-    pub(super) unread: bool,
-    /// It may land though it is held.
+pub(super) struct Permissions {
+    /// The task may land without approval: an automatic run worked on it, or repairs were accepted.
+    pub(super) may_land_unread: bool,
+    /// The task may land even though it is held.
     pub(super) held: bool,
     pub(super) dropped_gates: BTreeSet<&'static str>,
     /// The task's marks in each commit that was approved.
@@ -83,7 +83,7 @@ pub(super) struct Leave {
 }
 
 struct Attempt {
-    /// The commands that were up when it began. One of them made it.
+    /// The commands that were running when the attempt began. One of them made it.
     commands: Vec<usize>,
     /// The attempt before it at the same task.
     previous: Option<String>,
@@ -93,18 +93,18 @@ struct Attempt {
 pub(super) struct Judge {
     pub(super) tally: Tally,
     requests: Vec<Request>,
-    /// The commands that have been up since the last look, and whether each still is.
+    /// The commands that have been running since moves were last judged, and whether each still is.
     recent: BTreeMap<usize, bool>,
     parents: BTreeMap<String, String>,
-    leaves: BTreeMap<String, Leave>,
+    permissions_by_task: BTreeMap<String, Permissions>,
     attempts: BTreeMap<String, Attempt>,
     /// Marks that must never arrive, each with the rule that says so.
-    barred: BTreeMap<String, Rule>,
+    forbidden: BTreeMap<String, Rule>,
     /// Marks that a later attempt may replace, because their task was reset.
     replaceable: Marks,
     cancelled: BTreeSet<String>,
     /// Tasks that a clone knows only as `done` in their files.
-    vouched_for: BTreeSet<String>,
+    done_in_files_only: BTreeSet<String>,
     moves_judged: usize,
     breaches: Vec<String>,
 }
@@ -129,20 +129,20 @@ impl Judge {
         self.recent.insert(number, false);
     }
 
-    /// A command that is up may read `config.toml` as it was or as it will be.
+    /// A running command may read `config.toml` as it was or as it will be.
     pub(super) fn config_may_change(&mut self) {
         for number in self.recent.keys() {
             self.requests[*number].configured.clear();
         }
     }
 
-    pub(super) fn leave(&mut self, task: &str) -> &mut Leave {
-        self.leaves.entry(task.into()).or_default()
+    pub(super) fn permissions(&mut self, task: &str) -> &mut Permissions {
+        self.permissions_by_task.entry(task.into()).or_default()
     }
 
     pub(super) fn approve(&mut self, project: &Project, task: &str, commit: &str) -> Result<()> {
         let marks = of_task(&in_tree(project, commit)?, task);
-        self.leave(task).approved.push(marks);
+        self.permissions(task).approved.push(marks);
         Ok(())
     }
 
@@ -171,12 +171,13 @@ impl Judge {
             self.cancelled.remove(task);
         }
         let known = self.attempts.len();
-        self.look(project)?;
+        self.judge_new_moves(project)?;
         // An attempt that began meanwhile may be the one that was rejected.
         let in_doubt = how == TakeBack::Reject && self.attempts.len() > known;
         let landed = in_history(project, "main")?;
         if !in_doubt {
-            self.barred.extend((marks - &landed).into_iter().map(|mark| (mark, Rule::TakenBack)));
+            self.forbidden
+                .extend((marks - &landed).into_iter().map(|mark| (mark, Rule::TakenBack)));
         }
         if how != TakeBack::Reset
             && let Some(mark) = marks.intersection(&landed).find(|mark| is_attempt(mark))
@@ -186,8 +187,9 @@ impl Judge {
         if how == TakeBack::Cancel {
             self.cancelled.insert(task.into());
         }
-        let unread = self.recent.keys().any(|up| self.requests[*up].kind == Kind::AutomaticRun);
-        *self.leave(task) = Leave { unread, ..Leave::default() };
+        let may_land_unread =
+            self.recent.keys().any(|up| self.requests[*up].kind == Kind::AutomaticRun);
+        *self.permissions(task) = Permissions { may_land_unread, ..Permissions::default() };
         self.verdict()
     }
 
@@ -195,14 +197,14 @@ impl Judge {
     pub(super) fn cloned(&mut self, project: &Project, tasks: &[String]) {
         self.moves_judged = project.reflog().lines().count();
         self.cancelled.clear();
-        self.leaves.clear();
-        self.vouched_for =
+        self.permissions_by_task.clear();
+        self.done_in_files_only =
             tasks.iter().filter(|task| project.status(task) == "done").cloned().collect();
     }
 
-    /// Judges every move of the base branch since the last look.
-    pub(super) fn look(&mut self, project: &Project) -> Result<()> {
-        // Read first, so that each attempt that it mentions is noted below.
+    /// Judges every move of the base branch since the last call.
+    pub(super) fn judge_new_moves(&mut self, project: &Project) -> Result<()> {
+        // The reflog is read first, so that each attempt that it mentions is noted below.
         let reflog = project.reflog();
         self.note_attempts(project)?;
         let moves = reflog.split_inclusive('\n').filter(|line| line.ends_with('\n'));
@@ -216,7 +218,7 @@ impl Judge {
             } else if self.moves_judged > 1 {
                 let removed = &in_history(project, old)? - &in_history(project, new)?;
                 self.tally.add("marks taken off the base", removed.len());
-                self.barred.extend(removed.into_iter().map(|mark| (mark, Rule::Returned)));
+                self.forbidden.extend(removed.into_iter().map(|mark| (mark, Rule::Returned)));
             }
             self.verdict()?;
         }
@@ -248,7 +250,7 @@ impl Judge {
             let (stem, number) = mark.rsplit_once('.').ok_or("an attempt has no number")?;
             let number: usize = number.parse()?;
             let previous = (number > 1).then(|| format!("{stem}.{}", number - 1));
-            self.leave(task_of(&mark).unwrap_or_default()).unread |= automatic;
+            self.permissions(task_of(&mark).unwrap_or_default()).may_land_unread |= automatic;
             self.attempts.insert(mark, Attempt { commands: commands.clone(), previous });
             self.tally.add("attempts", 1);
         }
@@ -283,7 +285,7 @@ impl Judge {
         self.tally.add("landings", 1);
 
         for mark in &(&history - &history_before) | &added {
-            if let Some(rule) = self.barred.get(&mark) {
+            if let Some(rule) = self.forbidden.get(&mark) {
                 let place = if after.contains(&mark) { "tree" } else { "history" };
                 self.breach(*rule, format!("{mark} is in the {place} of {new:.8}"));
             }
@@ -305,9 +307,9 @@ impl Judge {
         let mut may_rewrite = false;
         for task in tasks {
             self.judge_task(task, &before, &after, automatic);
-            let leave = self.leave(task);
-            gates.retain(|gate| !leave.dropped_gates.contains(gate.name));
-            may_rewrite |= leave.held;
+            let permissions = self.permissions(task);
+            gates.retain(|gate| !permissions.dropped_gates.contains(gate.name));
+            may_rewrite |= permissions.held;
         }
         self.tally.add("landings under a gate", usize::from(!gates.is_empty()));
         if let Some(Gate { test, .. }) = first_failing(project, new, new, &gates)? {
@@ -321,15 +323,15 @@ impl Judge {
     /// Judges the arrival of one task's work, by the marks in the trees around it.
     fn judge_task(&mut self, task: &str, before: &Marks, after: &Marks, automatic: bool) {
         let added = of_task(&(after - before), task);
-        let barred: Marks = self.barred.keys().cloned().collect();
-        let leave = self.leave(task);
-        let matches = |seen: &Marks| added.is_subset(seen) && (seen - &barred).is_subset(after);
-        if leave.approved.iter().any(matches) {
+        let forbidden: Marks = self.forbidden.keys().cloned().collect();
+        let permissions = self.permissions(task);
+        let matches = |seen: &Marks| added.is_subset(seen) && (seen - &forbidden).is_subset(after);
+        if permissions.approved.iter().any(matches) {
             self.tally.add("landings that were approved", 1);
-        } else if automatic || leave.unread {
+        } else if automatic || permissions.may_land_unread {
             self.tally.add("landings that were automatic", 1);
         } else {
-            let detail = format!("{added:?} landed; approved were {:?}", leave.approved);
+            let detail = format!("{added:?} landed; approved were {:?}", permissions.approved);
             self.breach(Rule::Unapproved, detail);
         }
         if self.cancelled.contains(task) {
@@ -345,7 +347,7 @@ impl Judge {
         }
         if let Some(parent) = self.parents.get(task) {
             self.tally.add("landings of a child", 1);
-            if attempts(after, parent).is_empty() && !self.vouched_for.contains(parent) {
+            if attempts(after, parent).is_empty() && !self.done_in_files_only.contains(parent) {
                 self.breach(Rule::Orphan, format!("{added:?} landed without {parent}"));
             }
         }

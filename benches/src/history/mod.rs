@@ -1,5 +1,5 @@
 //! Seeded histories of a project, in which a person uses git and praetor in any order, and a judge
-//! holds every move of the base branch to praetor's promises.
+//! checks every move of the base branch against praetor's promises.
 //!
 //! Nothing here uses praetor's code. A seed fixes the person's choices, but not how processes
 //! interleave, so a history that failed may need several plays to fail again.
@@ -33,7 +33,7 @@ impl Tally {
         *self.0.entry(kind.into()).or_default() += count;
     }
 
-    fn absorb(&mut self, other: Self) {
+    fn merge_counts(&mut self, other: Self) {
         for (kind, count) in other.0 {
             self.add(kind, count);
         }
@@ -75,7 +75,7 @@ impl Histories<'_> {
                             report(&format!("seed {seed} failed {failure}"));
                         }
                         if let Ok(mut total) = total.lock() {
-                            total.absorb(tally);
+                            total.merge_counts(tally);
                         }
                     }
                 });
@@ -89,7 +89,7 @@ impl Histories<'_> {
             let mut person = Person::new(self, scratch, seed)?;
             let outcome = person.play(self.steps);
             let (steps, counts) = person.into_record();
-            tally.absorb(counts);
+            tally.merge_counts(counts);
             outcome.map_err(|fault| format!("{fault}\n{steps}").into())
         })
     }

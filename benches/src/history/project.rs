@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use super::gates::{self, Gates};
 use crate::{Result, Scratch};
 
-/// Only so that a history that would hang fails instead.
-const PATIENCE: Duration = Duration::from_secs(180);
+/// How long to wait for anything, so that a history that hangs fails instead.
+const TIMEOUT: Duration = Duration::from_secs(180);
 
 pub(super) struct Project<'a> {
     pub(super) scratch: &'a Scratch,
@@ -139,7 +139,7 @@ impl Drop for Process {
 pub(super) fn wait_until(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
     let began = Instant::now();
     while !holds()? {
-        if began.elapsed() > PATIENCE {
+        if began.elapsed() > TIMEOUT {
             return Err(format!("gave up waiting for {what}").into());
         }
         thread::sleep(Duration::from_millis(1));

@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use crate::json::{items, text};
 use crate::mcp;
 
-/// How the titles of calls begin where the protocol's kind is too coarse.
-const WRITES: &[&str] = &["write", "writing", "create", "creating"];
-const SEARCHES: &[&str] = &["grep", "glob", "searching", "finding"];
+/// First words of titles that tell writes from edits and searches from reads, which the protocol's
+/// `kind` does not.
+const WRITE_TITLES: &[&str] = &["write", "writing", "create", "creating"];
+const SEARCH_TITLES: &[&str] = &["grep", "glob", "searching", "finding"];
 
 #[derive(Default)]
 pub(super) struct Calls(HashMap<String, Call>);
@@ -19,7 +20,7 @@ pub(super) struct Calls(HashMap<String, Call>);
 struct Call {
     stage: Stage,
     kind: String,
-    /// The first, which is the likeliest to name the tool.
+    /// The first title received, which is the likeliest to name the tool.
     title: String,
     input: Value,
     output: String,
@@ -34,7 +35,7 @@ enum Stage {
 }
 
 impl Calls {
-    /// Takes in a `tool_call` or a `tool_call_update`.
+    /// Handles a `tool_call` or a `tool_call_update`.
     pub(super) async fn update(
         &mut self,
         update: &Value,
@@ -49,7 +50,7 @@ impl Calls {
             }
             call.stage = Stage::Announced;
         }
-        call.absorb(update);
+        call.merge(update);
         match text(&update["status"]) {
             "in_progress" => call.start(id, turn).await,
             "completed" => call.finish(id, Ok, turn).await,
@@ -61,19 +62,19 @@ impl Calls {
     /// Decides on a call that waits for permission. Returns why it must not run.
     pub(super) async fn vet(
         &mut self,
-        asked: &Value,
+        request: &Value,
         turn: &mut Turn<'_>,
     ) -> Result<Option<String>, AgentError> {
-        let id = text(&asked["toolCallId"]);
+        let id = text(&request["toolCallId"]);
         let call = self.0.entry(id.to_owned()).or_default();
         // A call that was never announced may never be reported as finished either.
         let announced = call.stage != Stage::Finished && !call.title.is_empty();
         if call.input.is_null() {
-            call.absorb(asked);
+            call.merge(request);
         }
         let mut refusal = None;
         if turn.vets_calls() {
-            let proposed = call.named(id, turn);
+            let proposed = call.to_tool_call(id, turn);
             let mut vetted = proposed.clone();
             refusal = turn.vet(&mut vetted).await?.or_else(|| {
                 // The protocol has no way to hand back other arguments.
@@ -90,7 +91,7 @@ impl Calls {
 }
 
 impl Call {
-    fn absorb(&mut self, update: &Value) {
+    fn merge(&mut self, update: &Value) {
         for (known, key) in [(&mut self.kind, "kind"), (&mut self.title, "title")] {
             if known.is_empty() {
                 text(&update[key]).clone_into(known);
@@ -109,22 +110,23 @@ impl Call {
         }
     }
 
-    fn named(&self, id: &str, turn: &Turn<'_>) -> ToolCall {
-        let plain = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    fn to_tool_call(&self, id: &str, turn: &Turn<'_>) -> ToolCall {
+        let normalize =
+            |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
         let word = self.title.split([' ', '(']).next().unwrap_or_default();
         let is_ours = |name: &String| {
-            let (word, name) = (plain(word), plain(name));
+            let (word, name) = (normalize(word), normalize(name));
             word.trim_start_matches("mcp") == format!("{}{name}", mcp::SERVER)
                 || (self.kind == "other" && word == name)
         };
         let ours = turn.tools().iter().map(|tool| tool.spec().name).find(is_ours);
         let name = match (&*self.kind, &ours) {
-            // Its title is whatever the model chose to say.
+            // A command's title is free text from the model, so it cannot name the tool.
             ("execute", _) => "shell",
             (_, Some(name)) => name,
-            ("edit", _) if WRITES.contains(&&*plain(word)) => "write",
+            ("edit", _) if WRITE_TITLES.contains(&&*normalize(word)) => "write",
             ("edit" | "delete" | "move", _) => "edit",
-            ("read", _) if SEARCHES.contains(&&*plain(word)) => "search",
+            ("read", _) if SEARCH_TITLES.contains(&&*normalize(word)) => "search",
             ("other" | "", _) if !word.is_empty() => word,
             ("", _) => "other",
             (kind, _) => kind,
@@ -140,7 +142,7 @@ impl Call {
     async fn start(&mut self, id: &str, turn: &mut Turn<'_>) -> Result<(), AgentError> {
         if self.stage == Stage::Announced {
             self.stage = Stage::Started;
-            turn.call_started(self.named(id, turn)).await?;
+            turn.call_started(self.to_tool_call(id, turn)).await?;
         }
         Ok(())
     }

@@ -13,10 +13,10 @@ use praetor_turn::{
 use self::profiles::Profile;
 use self::session::Session;
 use crate::Recipe;
-use crate::guard::{Counts, Guard};
+use crate::guard::{Guard, UsageSource};
 use crate::mcp::ToolServer;
 use crate::program::{
-    Driver, Ending, Opening, converse, follow, install_hint, locate, var, version,
+    Driver, RunEnd, RunRequest, follow, install_hint, locate, run_turn, var, version,
 };
 
 /// Runs a program that speaks the Agent Client Protocol, wholly in the sandbox.
@@ -32,7 +32,7 @@ pub struct AcpAgent {
 }
 
 impl AcpAgent {
-    /// Any such program.
+    /// Runs the ACP program that `recipe` describes.
     pub fn new(recipe: Recipe) -> Self {
         Self { recipe, profile: None, exposes_login: false }
     }
@@ -122,7 +122,9 @@ impl AcpAgent {
             profile.key_env
         };
         recipe.files = profile.files.into();
-        recipe = var(host, profile.model_var).into_iter().fold(recipe, Recipe::model);
+        if let Some(model) = var(host, profile.model_var) {
+            recipe = recipe.model(model);
+        }
         Ok(with_env(recipe.args(profile.args.iter().copied()), &[profile.env, sign_in].concat()))
     }
 }
@@ -132,16 +134,17 @@ fn with_env(recipe: Recipe, env: &[(&str, &str)]) -> Recipe {
 }
 
 impl Profile {
-    /// Adds what depends on the turn.
-    fn suit(&self, mut recipe: Recipe, turn: &Turn<'_>) -> Result<Recipe, AgentError> {
+    /// Completes `recipe` with what depends on the turn: the denied tools and the variables for
+    /// MCP.
+    fn adapt_to_turn(&self, mut recipe: Recipe, turn: &Turn<'_>) -> Result<Recipe, AgentError> {
         if self.needs_model && recipe.is_metered() && !recipe.has_model(turn) {
             let message = format!("`{}` must be told which model to use", self.name);
             return Err(AgentError::new(ErrorKind::Unavailable, message)
                 .with_hint(format!("choose one with `model`, or set {}", self.model_var)));
         }
-        let barred = self.tools.iter().filter(|(kind, _)| !turn.tool_rules().permit(kind));
-        recipe.barred =
-            barred.flat_map(|(_, names)| *names).chain(self.unwanted).copied().collect();
+        let denied_tools = self.tools.iter().filter(|(kind, _)| !turn.tool_rules().permit(kind));
+        recipe.denied_tools =
+            denied_tools.flat_map(|(_, names)| *names).chain(self.always_denied).copied().collect();
         Ok(with_env(recipe, if turn.tools().is_empty() { &[] } else { self.tools_env }))
     }
 }
@@ -164,10 +167,10 @@ impl Agent for AcpAgent {
     async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
         let mut recipe = self.recipe(turn.host())?;
         if let Some(profile) = self.profile {
-            recipe = profile.suit(recipe, turn)?;
+            recipe = profile.adapt_to_turn(recipe, turn)?;
         }
-        let outcome = converse(&self.name(), self, &recipe, Counts::Final, turn).await;
-        outcome.map_err(|error| recipe.advise(error))
+        let outcome = run_turn(&self.name(), self, &recipe, UsageSource::Final, turn).await;
+        outcome.map_err(|error| recipe.add_auth_hint(error))
     }
 }
 
@@ -177,21 +180,22 @@ impl Driver<Recipe> for AcpAgent {
         &self,
         recipe: &Recipe,
         guard: &Guard,
-        opening: Opening,
+        run_request: RunRequest,
         turn: &mut Turn<'_>,
-    ) -> Result<Ending, AgentError> {
-        let (name, limit) = (self.name(), self.profile.map_or(usize::MAX, |it| it.prompt_chars));
-        let opening = opening.instructed(turn).below(limit, &name)?;
+    ) -> Result<RunEnd, AgentError> {
+        let (name, limit) =
+            (self.name(), self.profile.map_or(usize::MAX, |it| it.max_prompt_chars));
+        let run_request = run_request.with_instructions(turn).check_length(limit, &name)?;
         let server = ToolServer::open(turn, turn.sandbox()).await?;
         let mut pipes = recipe.start(guard, turn).await?;
-        pipes.send(&session::greeting().to_string());
-        let mut session = Session::new(&name, opening, recipe.is_metered().then_some(guard));
-        session.asides = self.profile.map_or(&[], |profile| profile.asides);
+        pipes.send(&session::initialize_request().to_string());
+        let mut session = Session::new(&name, run_request, recipe.is_metered().then_some(guard));
+        session.notice_prefixes = self.profile.map_or(&[], |profile| profile.notice_prefixes);
         session.tools = server.as_ref().map(|server| &server.endpoint);
-        let ending = tokio::select! {
-            ending = follow(&name, pipes, &mut session, turn) => ending?,
+        let end = tokio::select! {
+            end = follow(&name, pipes, &mut session, turn) => end?,
             error = ToolServer::serve(server.as_ref()) => return Err(error.into()),
         };
-        Ok(session.close(ending, turn))
+        Ok(session.close(end, turn))
     }
 }

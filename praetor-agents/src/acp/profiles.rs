@@ -18,24 +18,24 @@ pub(super) struct Profile {
     pub(super) default_url: Option<&'static str>,
     /// Names the model for turns that name none.
     pub(super) model_var: &'static str,
-    /// Whether, with a key, it has no model of its own to fall back on.
+    /// Whether the program must be given a model when it uses a key.
     pub(super) needs_model: bool,
     pub(super) args: &'static [&'static str],
     pub(super) env: Pairs,
     pub(super) key_env: Pairs,
     pub(super) login_env: Pairs,
-    /// For a turn that has tools of its own.
+    /// Variables that are added when the turn has tools of its own.
     pub(super) tools_env: Pairs,
     pub(super) files: Pairs,
     pub(super) login: Login,
-    /// Its tools, by the kind that a task's rules may bar.
+    /// The program's tools, grouped by the kinds that a task's rules can deny.
     pub(super) tools: &'static [(&'static str, &'static [&'static str])],
     /// Tools that need the web or a person, or whose calls would go unseen.
-    pub(super) unwanted: &'static [&'static str],
-    /// From so many characters on, it would summarise a prompt or drop it.
-    pub(super) prompt_chars: usize,
-    /// How the program's own remarks begin, if it sends them as the model's text.
-    pub(super) asides: &'static [&'static str],
+    pub(super) always_denied: &'static [&'static str],
+    /// The prompt length from which the program would summarise or drop the prompt.
+    pub(super) max_prompt_chars: usize,
+    /// Prefixes of the program's own notices, if it sends them as if they were the model's text.
+    pub(super) notice_prefixes: &'static [&'static str],
 }
 
 pub(super) static COPILOT: Profile = Profile {
@@ -72,9 +72,9 @@ pub(super) static COPILOT: Profile = Profile {
         ("search", &["grep", "rg", "glob"]),
         ("shell", &["bash", "read_bash", "stop_bash", "list_bash"]),
     ],
-    unwanted: &["task", "read_agent", "list_agents", "write_agent"],
-    prompt_chars: 1 << 18,
-    asides: &["Info: ", "Warning: ", "Error: "],
+    always_denied: &["task", "read_agent", "list_agents", "write_agent"],
+    max_prompt_chars: 1 << 18,
+    notice_prefixes: &["Info: ", "Warning: ", "Error: "],
 };
 
 pub(super) static GEMINI: Profile = Profile {
@@ -95,7 +95,8 @@ pub(super) static GEMINI: Profile = Profile {
         ("PRAETOR_GEMINI_AUTH", "gemini-api-key"),
     ],
     login_env: &[("PRAETOR_GEMINI_AUTH", "oauth-personal"), ("NO_BROWSER", "true")],
-    // In a folder that it does not trust, it loads nothing of the tree's, but no server either.
+    // In an untrusted folder Gemini CLI loads none of the project's settings, but no MCP server
+    // either.
     tools_env: &[("GEMINI_CLI_TRUST_WORKSPACE", "true")],
     files: &[
         (
@@ -123,10 +124,16 @@ pub(super) static GEMINI: Profile = Profile {
         ("search", &["grep_search", "glob", "list_directory"]),
         ("shell", &["run_shell_command"]),
     ],
-    unwanted: &["google_web_search", "web_fetch", "invoke_agent", "enter_plan_mode", "ask_user"],
-    // It checks the size itself, before any request.
-    prompt_chars: usize::MAX,
-    asides: &[],
+    always_denied: &[
+        "google_web_search",
+        "web_fetch",
+        "invoke_agent",
+        "enter_plan_mode",
+        "ask_user",
+    ],
+    // Gemini CLI checks the size itself, before any request.
+    max_prompt_chars: usize::MAX,
+    notice_prefixes: &[],
 };
 
 pub(super) static KIMI: Profile = Profile {
@@ -166,7 +173,7 @@ pub(super) static KIMI: Profile = Profile {
         ("search", &["Grep", "Glob"]),
         ("shell", &["Bash"]),
     ],
-    unwanted: &[
+    always_denied: &[
         "Agent",
         "AgentSwarm",
         "AskUserQuestion",
@@ -177,8 +184,8 @@ pub(super) static KIMI: Profile = Profile {
         "Skill",
         "WebSearch",
     ],
-    prompt_chars: 1 << 19,
-    asides: &[],
+    max_prompt_chars: 1 << 19,
+    notice_prefixes: &[],
 };
 
 pub(super) static OPENCODE: Profile = Profile {
@@ -197,7 +204,7 @@ pub(super) static OPENCODE: Profile = Profile {
         ("OPENCODE_DISABLE_MODELS_FETCH", "1"),
         ("OPENCODE_DISABLE_AUTOUPDATE", "1"),
         ("OPENCODE_DISABLE_LSP_DOWNLOAD", "1"),
-        // It would rewrite the tree's settings, and start the servers that they name.
+        // OpenCode would rewrite the project's settings, and start the servers that they name.
         ("OPENCODE_DISABLE_PROJECT_CONFIG", "1"),
         ("OPENCODE_DISABLE_CLAUDE_CODE", "1"),
     ],
@@ -218,7 +225,7 @@ pub(super) static OPENCODE: Profile = Profile {
     ],
     login_env: &[("OPENCODE_CONFIG_CONTENT", r#"{ "model": "{model}" }"#)],
     tools_env: &[],
-    // It asks about every call, so none of its tools needs barring beforehand.
+    // OpenCode asks about every call, so no tool has to be denied in advance.
     files: &[(
         ".config/opencode/opencode.json",
         r#"{
@@ -233,7 +240,7 @@ pub(super) static OPENCODE: Profile = Profile {
     )],
     login: Login { files: &[".local/share/opencode/auth.json"], vars: &[] },
     tools: &[],
-    unwanted: &[],
-    prompt_chars: usize::MAX,
-    asides: &[],
+    always_denied: &[],
+    max_prompt_chars: usize::MAX,
+    notice_prefixes: &[],
 };

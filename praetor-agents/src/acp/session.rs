@@ -1,4 +1,5 @@
-//! The client's side of one run: greet, open or load a session, prompt, and follow the updates.
+//! The client's side of one run: initialize, open or load a session, prompt, and follow the
+//! updates.
 
 use std::mem;
 
@@ -10,52 +11,52 @@ use crate::failure::kind_of_status;
 use crate::guard::Guard;
 use crate::json::{items, text};
 use crate::mcp;
-use crate::program::{Dialect, Ending, Opening, Saved, Step};
+use crate::program::{EventHandler, RunEnd, RunRequest, SavedSession, Step};
 
 const VERSION: u64 = 1;
 const AUTH_REQUIRED: i64 = -32000;
 /// How often a program that stopped at a refused call is told to go on.
-const NUDGES: u32 = 8;
+const MAX_NUDGES: u32 = 8;
 /// How much text is held before it is passed on as a passage of its own.
 const PASSAGE_LIMIT: usize = 8 << 20;
 
-/// The request whose answer is awaited. Only one is at a time.
+/// The request that is waiting for its response. There is only one at a time.
 #[derive(Clone, Copy, PartialEq)]
 enum Awaiting {
-    Greeting,
+    Initialize,
     Session,
     Answer,
 }
 
 pub(super) struct Session<'a> {
-    /// How the program's own remarks begin.
-    pub(super) asides: &'static [&'static str],
+    /// Prefixes of the program's own notices, which are not the model's text.
+    pub(super) notice_prefixes: &'static [&'static str],
     /// Where the program finds the turn's tools.
     pub(super) tools: Option<&'a Endpoint>,
     name: &'a str,
-    opening: Opening,
-    /// Present if the program's model requests pass it.
+    run_request: RunRequest,
+    /// The guard, if the program's model requests go through one.
     guard: Option<&'a Guard>,
     awaiting: Awaiting,
     requests: u64,
     id: String,
     can_load: bool,
     /// Whether the model has said or done anything.
-    heard: bool,
+    model_responded: bool,
     calls: Calls,
     passage: String,
     /// The guard's count of retries when the passage last grew.
     retries: u64,
-    /// The program's last remark, if the model has said nothing since.
-    aside: Option<String>,
-    /// Why the last call was refused, likewise.
+    /// The program's last notice, if the model has said nothing since.
+    last_notice: Option<String>,
+    /// Why the last call was refused, if the model has said nothing since.
     refusal: Option<String>,
     nudges: u32,
     reported: Option<Usage>,
 }
 
 /// The first request. The program is offered neither files nor terminals: it has its own.
-pub(super) fn greeting() -> Value {
+pub(super) fn initialize_request() -> Value {
     let client = json!({ "name": "praetor", "version": env!("CARGO_PKG_VERSION") });
     let params =
         json!({ "protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client });
@@ -63,8 +64,8 @@ pub(super) fn greeting() -> Value {
 }
 
 #[async_trait]
-impl Dialect for Session<'_> {
-    fn marker(&self) -> Option<&'static str> {
+impl EventHandler for Session<'_> {
+    fn event_field(&self) -> Option<&'static str> {
         Some("jsonrpc")
     }
 
@@ -77,7 +78,7 @@ impl Dialect for Session<'_> {
                 Step::Continue
             }
             Some("session/request_permission") => {
-                let result = json!({ "outcome": self.decide(params, turn).await? });
+                let result = json!({ "outcome": self.decide_permission(params, turn).await? });
                 Step::Answer(json!({ "jsonrpc": "2.0", "id": id, "result": result }))
             }
             Some(method) if !id.is_null() => {
@@ -86,8 +87,8 @@ impl Dialect for Session<'_> {
                 Step::Answer(json!({ "jsonrpc": "2.0", "id": id, "error": error }))
             }
             None if *id == self.requests => match message.get("error") {
-                Some(error) => Step::Finished(Err(self.rejected(error))),
-                None => self.answered(&message["result"], turn),
+                Some(error) => Step::Finished(Err(self.rpc_error(error))),
+                None => self.handle_response(&message["result"], turn),
             },
             _ => Step::Continue,
         })
@@ -95,80 +96,83 @@ impl Dialect for Session<'_> {
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn new(name: &'a str, opening: Opening, guard: Option<&'a Guard>) -> Self {
+    pub(super) fn new(name: &'a str, run_request: RunRequest, guard: Option<&'a Guard>) -> Self {
         Self {
-            asides: &[],
+            notice_prefixes: &[],
             tools: None,
             name,
-            opening,
+            run_request,
             guard,
-            awaiting: Awaiting::Greeting,
+            awaiting: Awaiting::Initialize,
             requests: 0,
             id: String::new(),
             can_load: false,
-            heard: false,
+            model_responded: false,
             calls: Calls::default(),
             passage: String::new(),
             retries: 0,
-            aside: None,
+            last_notice: None,
             refusal: None,
             nudges: 0,
             reported: None,
         }
     }
 
-    /// Completes the ending with what only the session knows.
-    pub(super) fn close(self, mut ending: Ending, turn: &Turn<'_>) -> Ending {
-        if self.awaiting == Awaiting::Greeting && ending.outcome.is_ok() {
+    /// Completes `end` with what only the session knows, and reports the usage.
+    pub(super) fn close(self, mut end: RunEnd, turn: &Turn<'_>) -> RunEnd {
+        if self.awaiting == Awaiting::Initialize && end.outcome.is_ok() {
             let silent = "ended without a word of the Agent Client Protocol";
-            ending.outcome = Err(self.failure(ErrorKind::Unavailable, silent));
+            end.outcome = Err(self.failure(ErrorKind::Unavailable, silent));
         }
         match self.reported {
             _ if self.guard.is_some() || self.awaiting != Awaiting::Answer => {}
             Some(usage) => turn.usage(usage),
-            // It may have cost anything, which is not the same as nothing.
+            // Record the cost as unknown, so that it is not taken for zero.
             None => turn.meter().spend(None, Usage::default()),
         }
-        ending.began = self.guard.map_or(self.heard, |guard| guard.requests() > 0);
-        ending
+        end.began = self.guard.map_or(self.model_responded, |guard| guard.requests() > 0);
+        end
     }
 
     fn request(&mut self, awaiting: Awaiting, method: &str, params: Value) -> Step {
-        (self.awaiting, self.requests) = (awaiting, self.requests + 1);
+        self.awaiting = awaiting;
+        self.requests += 1;
         let id = self.requests;
         Step::Answer(json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }))
     }
 
-    fn prompt(&mut self, words: &str) -> Step {
-        // A program would run these as a command of its own.
-        let lead = if words.trim_start().starts_with(['/', '$']) { "The request:\n\n" } else { "" };
-        let prompt = json!([{ "type": "text", "text": format!("{lead}{words}") }]);
+    fn prompt(&mut self, content: &str) -> Step {
+        // A program would run a prompt that starts with `/` or `$` as one of its own commands.
+        let lead =
+            if content.trim_start().starts_with(['/', '$']) { "The request:\n\n" } else { "" };
+        let prompt = json!([{ "type": "text", "text": format!("{lead}{content}") }]);
         let params = json!({ "sessionId": self.id, "prompt": prompt });
         self.request(Awaiting::Answer, "session/prompt", params)
     }
 
-    fn answered(&mut self, result: &Value, turn: &mut Turn<'_>) -> Step {
+    fn handle_response(&mut self, result: &Value, turn: &mut Turn<'_>) -> Step {
         match self.awaiting {
-            Awaiting::Greeting => self.open(result, turn),
+            Awaiting::Initialize => self.open(result, turn),
             Awaiting::Session => {
                 if self.id.is_empty() {
                     self.id = text(&result["sessionId"]).to_owned();
                 }
-                let prompt = mem::take(&mut self.opening.prompt);
+                let prompt = mem::take(&mut self.run_request.prompt);
                 self.prompt(&prompt)
             }
-            Awaiting::Answer => self.stopped(result, turn),
+            Awaiting::Answer => self.handle_prompt_result(result, turn),
         }
     }
 
-    fn open(&mut self, greeting: &Value, turn: &Turn<'_>) -> Step {
-        let (version, able) = (&greeting["protocolVersion"], &greeting["agentCapabilities"]);
+    fn open(&mut self, initialized: &Value, turn: &Turn<'_>) -> Step {
+        let (version, capabilities) =
+            (&initialized["protocolVersion"], &initialized["agentCapabilities"]);
         if *version != VERSION {
             let what = format!("speaks version {version} of the protocol, not {VERSION}");
             return Step::Finished(Err(self.failure(ErrorKind::Unavailable, &what)));
         }
-        self.can_load = able["loadSession"] == true;
-        if self.tools.is_some() && able["mcpCapabilities"]["http"] != true {
+        self.can_load = capabilities["loadSession"] == true;
+        if self.tools.is_some() && capabilities["mcpCapabilities"]["http"] != true {
             turn.note("the program takes no MCP server over HTTP, so it lacks this task's tools");
             self.tools = None;
         }
@@ -179,7 +183,7 @@ impl<'a> Session<'a> {
         }));
         let folder = turn.sandbox().workdir().to_string_lossy();
         let mut params = json!({ "cwd": folder, "mcpServers": servers });
-        let Some(saved) = self.opening.resumes.take() else {
+        let Some(saved) = self.run_request.resumes.take() else {
             return self.request(Awaiting::Session, "session/new", params);
         };
         self.id = saved.id;
@@ -189,14 +193,16 @@ impl<'a> Session<'a> {
 
     async fn update(&mut self, update: &Value, turn: &mut Turn<'_>) -> Result<(), AgentError> {
         turn.meter().touch();
-        let words = text(&update["content"]["text"]);
+        let content = text(&update["content"]["text"]);
         match text(&update["sessionUpdate"]) {
-            "agent_message_chunk" if self.asides.iter().any(|lead| words.starts_with(lead)) => {
-                turn.note(words);
-                self.aside = Some(words.to_owned());
+            "agent_message_chunk"
+                if self.notice_prefixes.iter().any(|lead| content.starts_with(lead)) =>
+            {
+                turn.note(content);
+                self.last_notice = Some(content.to_owned());
             }
             "agent_message_chunk" => {
-                self.hear(turn);
+                self.mark_responded(turn);
                 // After a broken response, the next one starts its text again.
                 let retries = self.guard.map_or(0, Guard::retries);
                 if mem::replace(&mut self.retries, retries) != retries {
@@ -205,11 +211,11 @@ impl<'a> Session<'a> {
                 if self.passage.len() > PASSAGE_LIMIT {
                     self.end_passage(turn);
                 }
-                self.passage.push_str(words);
-                turn.fragment(words);
+                self.passage.push_str(content);
+                turn.fragment(content);
             }
             "tool_call" => {
-                self.hear(turn);
+                self.mark_responded(turn);
                 self.end_passage(turn);
                 self.calls.update(update, turn).await?;
             }
@@ -219,12 +225,14 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// A program may forget a prompt that got no answer, so only now is its session worth loading.
-    fn hear(&mut self, turn: &mut Turn<'_>) {
-        if !mem::replace(&mut self.heard, true) && self.can_load {
-            Saved::new(&self.id).store(turn, self.name);
+    /// Notes that the model has responded, and saves the session. Saving waits until now because a
+    /// program may forget a prompt that got no answer.
+    fn mark_responded(&mut self, turn: &mut Turn<'_>) {
+        if !mem::replace(&mut self.model_responded, true) && self.can_load {
+            SavedSession::new(&self.id).store(turn, self.name);
         }
-        (self.aside, self.refusal) = (None, None);
+        self.last_notice = None;
+        self.refusal = None;
     }
 
     fn end_passage(&mut self, turn: &mut Turn<'_>) -> String {
@@ -235,10 +243,14 @@ impl<'a> Session<'a> {
         passage
     }
 
-    async fn decide(&mut self, request: &Value, turn: &mut Turn<'_>) -> Result<Value, AgentError> {
+    async fn decide_permission(
+        &mut self,
+        request: &Value,
+        turn: &mut Turn<'_>,
+    ) -> Result<Value, AgentError> {
         self.end_passage(turn);
         let refusal = self.calls.vet(&request["toolCall"], turn).await?;
-        // The lasting choices would keep later calls from being asked about.
+        // The `*_always` options would keep the program from asking about later calls.
         let wanted = if refusal.is_some() { "reject_once" } else { "allow_once" };
         self.refusal = refusal.or(self.refusal.take());
         let mut options = items(&request["options"]);
@@ -248,38 +260,41 @@ impl<'a> Session<'a> {
         })
     }
 
-    fn stopped(&mut self, result: &Value, turn: &mut Turn<'_>) -> Step {
+    fn handle_prompt_result(&mut self, result: &Value, turn: &mut Turn<'_>) -> Step {
         let answer = self.end_passage(turn);
         let count = |key| result["usage"][key].as_u64();
         let counts = count("inputTokens").zip(count("outputTokens"));
         self.reported = counts.map(|(input, output)| Usage::tokens(input, output));
         // Some programs stop at a refusal, and none tells the model the reason.
-        if let Some(reason) = self.refusal.take().filter(|_| self.nudges < NUDGES) {
+        if let Some(reason) = self.refusal.take().filter(|_| self.nudges < MAX_NUDGES) {
             self.nudges += 1;
             return self.prompt(&format!("Your call was refused: {reason}. Go on without it."));
         }
-        let unasked = self.guard.is_some_and(|guard| guard.requests() == 0);
-        let complaint = self.aside.as_deref().filter(|aside| aside.starts_with("Error"));
+        let sent_no_request = self.guard.is_some_and(|guard| guard.requests() == 0);
+        let error_notice =
+            self.last_notice.as_deref().filter(|last_notice| last_notice.starts_with("Error"));
         let failed = |what: String| Err(self.failure(ErrorKind::Failed, &what));
-        Step::Finished(match (text(&result["stopReason"]), complaint) {
-            ("max_tokens", _) if unasked || !self.heard => {
+        Step::Finished(match (text(&result["stopReason"]), error_notice) {
+            ("max_tokens", _) if sent_no_request || !self.model_responded => {
                 Err(self.failure(ErrorKind::Overflow, "finds the prompt too long for its model"))
             }
-            (_, Some(complaint)) => failed(format!("failed: {complaint}")),
-            ("end_turn", _) if unasked => failed(format!("never asked its provider. {answer}")),
+            (_, Some(error_notice)) => failed(format!("failed: {error_notice}")),
+            ("end_turn", _) if sent_no_request => {
+                failed(format!("never asked its provider. {answer}"))
+            }
             ("end_turn", _) => Ok(answer),
             (reason, _) => failed(format!("stopped early, for the reason `{reason}`")),
         })
     }
 
-    fn rejected(&self, error: &Value) -> AgentError {
+    fn rpc_error(&self, error: &Value) -> AgentError {
         let kind = match error["code"].as_i64() {
             Some(AUTH_REQUIRED) => ErrorKind::Auth,
             Some(status @ 400..=599) => kind_of_status(status.unsigned_abs()),
             _ => ErrorKind::Failed,
         };
-        let said = format!("{} {}", text(&error["message"]), text(&error["data"]["details"]));
-        self.failure(kind, &format!("failed: {said}"))
+        let message = format!("{} {}", text(&error["message"]), text(&error["data"]["details"]));
+        self.failure(kind, &format!("failed: {message}"))
     }
 
     fn failure(&self, kind: ErrorKind, what: &str) -> AgentError {

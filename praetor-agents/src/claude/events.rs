@@ -1,4 +1,4 @@
-//! What Claude Code's events mean.
+//! Translates Claude Code's events for the turn.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -9,14 +9,16 @@ use praetor_turn::{
 use serde_json::{Value, json};
 
 use super::VENDOR;
-use super::hook::Held;
+use super::hook::PendingCalls;
 use crate::failure::kind_of_status;
-use crate::guard::{Progress, Tally};
+use crate::guard::{Progress, ResponseSummary};
 use crate::json::{items, text};
 use crate::mcp::{self, our_name};
-use crate::program::{Dialect, Saved, Step, limit_notice, tool_hook, unconfined};
+use crate::program::{
+    EventHandler, SavedSession, Step, limit_notice, tool_hook, unconfined_tool_error,
+};
 
-/// The program's tool for an answer that follows a schema. It only takes the answer in.
+/// The program's tool for an answer that follows a schema. It has no side effects.
 pub(super) const ANSWER_TOOL: &str = "StructuredOutput";
 
 pub(super) struct Events {
@@ -29,18 +31,18 @@ pub(super) struct Events {
     /// Calls of tools that a program on the host should not have. A model may ask for anything, so
     /// it is only a breach if one of them succeeds.
     foreign_calls: Vec<ToolCall>,
-    /// The response that is arriving.
-    tally: Tally,
-    held: Held,
+    /// What is known of the model response that is being streamed.
+    summary: ResponseSummary,
+    pending: PendingCalls,
 }
 
 #[async_trait]
-impl Dialect for Events {
+impl EventHandler for Events {
     async fn event(&mut self, event: Value, turn: &mut Turn<'_>) -> Result<Step, AgentError> {
         match (text(&event["type"]), text(&event["subtype"])) {
             ("system", "init") => {
                 self.check_tools(&event)?;
-                if let Some(session) = Saved::from_uuid(&event["session_id"]) {
+                if let Some(session) = SavedSession::from_uuid(&event["session_id"]) {
                     session.store(turn, VENDOR.name);
                 }
                 return Ok(Step::Began);
@@ -48,7 +50,7 @@ impl Dialect for Events {
             ("system", "api_retry") => {
                 turn.note(&format!("retrying a request that failed: {}", text(&event["error"])));
             }
-            ("stream_event", _) => self.part(&event["event"], turn),
+            ("stream_event", _) => self.stream_event(&event["event"], turn),
             ("assistant", _) => self.assistant(&event, turn).await?,
             ("user", _) => self.results(&event, turn).await?,
             ("rate_limit_event", _) => {
@@ -73,8 +75,16 @@ impl Dialect for Events {
 
 impl Events {
     pub(super) fn new(tools: Vec<Arc<dyn Tool>>, on_host: bool, resumed: bool) -> Self {
-        let (api_error, resets_at, foreign_calls, tally, held) = Default::default();
-        Self { tools, on_host, resumed, api_error, resets_at, foreign_calls, tally, held }
+        Self {
+            tools,
+            on_host,
+            resumed,
+            api_error: None,
+            resets_at: None,
+            foreign_calls: Vec::new(),
+            summary: ResponseSummary::default(),
+            pending: PendingCalls::default(),
+        }
     }
 
     fn check_tools(&self, init: &Value) -> Result<(), AgentError> {
@@ -82,9 +92,9 @@ impl Events {
         if self.on_host
             && let Some(name) = names.find(|name| is_foreign(name))
         {
-            return Err(unconfined(VENDOR.name, name));
+            return Err(unconfined_tool_error(VENDOR.name, name));
         }
-        // The program would carry on without them, and report success for doing nothing.
+        // Without our tools the program would carry on, do nothing, and report success.
         let ours = |server: &Value| server["name"] == mcp::SERVER && server["status"] != "failed";
         if !self.tools.is_empty() && !items(&init["mcp_servers"]).any(ours) {
             return Err(AgentError::new(ErrorKind::Unavailable, "`claude` did not load our tools"));
@@ -92,24 +102,24 @@ impl Events {
         Ok(())
     }
 
-    /// Takes in one of the provider's own events, which the program passes on.
-    fn part(&mut self, event: &Value, turn: &Turn<'_>) {
+    /// Handles a streaming event of the provider's, which the program passes on.
+    fn stream_event(&mut self, event: &Value, turn: &Turn<'_>) {
         turn.meter().touch();
         if let Some(fragment) = event["delta"]["text"].as_str() {
             turn.fragment(fragment);
         }
-        // In the sandbox, the guard has counted it.
+        // When the program runs in the sandbox, the guard counts the usage instead.
         if !self.on_host {
             return;
         }
         if event["type"] == "message_start" {
-            self.tally = Tally::default();
+            self.summary = ResponseSummary::default();
         }
-        self.tally.add(VENDOR.wire, event);
-        if self.tally.progress == Progress::Closed {
-            let tally = std::mem::take(&mut self.tally);
-            if let Some(usage) = tally.usage(VENDOR.wire) {
-                turn.meter().estimate(tally.model.as_deref(), usage);
+        self.summary.add(VENDOR.wire, event);
+        if self.summary.progress == Progress::Closed {
+            let summary = std::mem::take(&mut self.summary);
+            if let Some(usage) = summary.usage(VENDOR.wire) {
+                turn.meter().estimate(summary.model.as_deref(), usage);
             }
         }
     }
@@ -129,7 +139,7 @@ impl Events {
                     if self.on_host && is_foreign(name) {
                         self.foreign_calls.push(call.clone());
                     }
-                    self.held.see(call, turn).await?;
+                    self.pending.register(call, turn).await?;
                 }
                 _ => {}
             }
@@ -145,17 +155,18 @@ impl Events {
             let id = text(&block["tool_use_id"]);
             let output = match &block["content"] {
                 Value::String(output) => output.clone(),
-                parts => {
-                    items(parts).map(|part| text(&part["text"])).collect::<Vec<_>>().join("\n")
-                }
+                parts => items(parts)
+                    .map(|stream_event| text(&stream_event["text"]))
+                    .collect::<Vec<_>>()
+                    .join("\n"),
             };
             let outcome = if block["is_error"] == true { Err(output) } else { Ok(output) };
             if outcome.is_ok()
                 && let Some(call) = self.foreign_calls.iter().find(|call| call.id == id)
             {
-                return Err(unconfined(VENDOR.name, &call.name));
+                return Err(unconfined_tool_error(VENDOR.name, &call.name));
             }
-            self.held.finish(id, outcome.is_ok())?;
+            self.pending.finish(id, outcome.is_ok())?;
             turn.call_finished(ToolResult::new(id, outcome)).await?;
         }
         Ok(())
@@ -168,7 +179,7 @@ impl Events {
             let answer = json!({ "mcp_response": answer });
             json!({ "subtype": "success", "request_id": id, "response": answer })
         } else if request["subtype"] == "hook_callback" {
-            let answer = self.held.ask(tool_hook::call(&request["input"]), turn).await?;
+            let answer = self.pending.answer_hook(tool_hook::call(&request["input"]), turn).await?;
             json!({ "subtype": "success", "request_id": id, "response": answer })
         } else {
             json!({ "subtype": "error", "request_id": id, "error": "nobody is here to ask" })
@@ -177,7 +188,8 @@ impl Events {
     }
 
     fn usage(&self, result: &Value) -> Usage {
-        // Unlike `usage`, this includes compaction; unlike `total_cost_usd`, no earlier run.
+        // `model_usage_since_last_result` includes compaction, unlike `usage`, and leaves out
+        // earlier runs, unlike `total_cost_usd`.
         let (models, keys, dollars) = match result["model_usage_since_last_result"].as_object() {
             Some(models) => (
                 models.values().collect(),
@@ -204,14 +216,14 @@ impl Events {
     }
 
     fn outcome(&self, result: &Value) -> Result<String, AgentError> {
-        let (said, subtype) = (text(&result["result"]), text(&result["subtype"]));
-        let notice = limit_notice(said, jiff::Timestamp::now());
+        let (message, subtype) = (text(&result["result"]), text(&result["subtype"]));
+        let notice = limit_notice(message, jiff::Timestamp::now());
         let is_limited = notice.is_some() || self.api_error.as_deref() == Some("rate_limit");
         // A failed request has the subtype `success`.
         if result["is_error"] != true && !subtype.starts_with("error") && !is_limited {
             // A model may ignore the schema, and answer in words.
             let structured = result.get("structured_output").filter(|answer| !answer.is_null());
-            return Ok(structured.map_or_else(|| said.to_owned(), Value::to_string));
+            return Ok(structured.map_or_else(|| message.to_owned(), Value::to_string));
         }
         let kind = match (self.api_error.as_deref(), result["api_error_status"].as_u64()) {
             _ if result["terminal_reason"] == "prompt_too_long" => ErrorKind::Overflow,
@@ -222,7 +234,7 @@ impl Events {
             _ => ErrorKind::Failed,
         };
         let errors = items(&result["errors"]).map(text).collect::<Vec<_>>().join("; ");
-        let cause = [said, &errors, subtype].into_iter().find(|cause| !cause.is_empty());
+        let cause = [message, &errors, subtype].into_iter().find(|cause| !cause.is_empty());
         let resets_at = self.resets_at.or(notice.and_then(|notice| notice.resets_at));
         Err(VENDOR.failure(kind, cause.unwrap_or("error"), resets_at))
     }

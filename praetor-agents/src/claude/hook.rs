@@ -1,4 +1,4 @@
-//! Holding each tool call for the turn, through a hook that the program calls over its pipes.
+//! Lets the turn vet each tool call, through a hook that the program calls over its pipes.
 
 use std::collections::HashMap;
 
@@ -16,16 +16,16 @@ pub(super) fn hooks() -> Value {
 
 /// The calls that have no result yet, by id.
 #[derive(Default)]
-pub(super) struct Held(HashMap<String, Call>);
+pub(super) struct PendingCalls(HashMap<String, Call>);
 
 struct Call {
     decision: Decision,
-    must_ask: bool,
+    awaits_hook: bool,
 }
 
-impl Held {
+impl PendingCalls {
     /// Vets and reports a call, when the model's message or the hook first shows it.
-    pub(super) async fn see(
+    pub(super) async fn register(
         &mut self,
         mut call: ToolCall,
         turn: &mut Turn<'_>,
@@ -33,30 +33,31 @@ impl Held {
         if self.0.contains_key(&call.id) {
             return Ok(());
         }
-        let (id, must_ask) = (call.id.clone(), turn.vets_calls() && call.name != ANSWER_TOOL);
+        let (id, awaits_hook) = (call.id.clone(), turn.vets_calls() && call.name != ANSWER_TOOL);
         let decision =
-            if must_ask { Decision::of(&mut call, turn).await? } else { Decision::Allow };
-        self.0.insert(id, Call { decision, must_ask });
+            if awaits_hook { Decision::of(&mut call, turn).await? } else { Decision::Allow };
+        self.0.insert(id, Call { decision, awaits_hook });
         turn.call_started(call).await
     }
 
-    /// The answer to the hook.
-    pub(super) async fn ask(
+    /// Vets `call` if it is new, and returns the hook's answer.
+    pub(super) async fn answer_hook(
         &mut self,
         call: ToolCall,
         turn: &mut Turn<'_>,
     ) -> Result<Value, AgentError> {
         let id = call.id.clone();
-        self.see(call, turn).await?;
+        self.register(call, turn).await?;
         Ok(self.0.get_mut(&id).map_or_else(Value::default, |call| {
-            call.must_ask = false;
+            call.awaits_hook = false;
             call.decision.to_json()
         }))
     }
 
-    /// The program does not ask about a call that is malformed, or whose tool it lacks.
+    /// Forgets a call, and fails if it succeeded without the hook. A failed call is fine: the
+    /// program skips the hook for a malformed call or an unknown tool.
     pub(super) fn finish(&mut self, id: &str, succeeded: bool) -> Result<(), AgentError> {
-        let unasked = self.0.remove(id).is_some_and(|call| call.must_ask);
-        if unasked && succeeded { Err(tool_hook::skipped(VENDOR.name)) } else { Ok(()) }
+        let skipped_hook = self.0.remove(id).is_some_and(|call| call.awaits_hook);
+        if skipped_hook && succeeded { Err(tool_hook::skipped(VENDOR.name)) } else { Ok(()) }
     }
 }

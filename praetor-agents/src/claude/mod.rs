@@ -10,8 +10,8 @@ use self::events::Events;
 use crate::guard::Guard;
 use crate::pipes::Pipes;
 use crate::program::{
-    Driver, Ending, Install, Opening, Vendor, follow, instructions, model_args, program_agent,
-    whereabouts, with_env,
+    Driver, Install, RunEnd, RunRequest, Vendor, follow, instructions, model_args, program_agent,
+    with_env, workdir_notice,
 };
 use crate::{Wire, mcp, tools};
 
@@ -34,7 +34,8 @@ static VENDOR: Vendor = Vendor {
     },
 };
 
-/// No settings file is read, so neither the tree nor the user adds hooks, servers or plugins.
+/// The arguments of every run. They turn settings files off, so neither the project nor the user
+/// adds hooks, servers or plugins.
 const ARGS: &[&str] = &[
     "-p",
     "--output-format",
@@ -76,32 +77,32 @@ impl Driver for Claude {
         &self,
         install: &Install,
         guard: &Guard,
-        opening: Opening,
+        run_request: RunRequest,
         turn: &mut Turn<'_>,
-    ) -> Result<Ending, AgentError> {
-        let mut briefing = Vec::new();
-        let (place, command) = if install.login {
+    ) -> Result<RunEnd, AgentError> {
+        let mut system_prompt = Vec::new();
+        let (launcher, command) = if install.login {
             turn.offer(tools::built_in());
-            briefing.push(whereabouts(turn));
+            system_prompt.push(workdir_notice(turn));
             (turn.host(), on_host(install, turn.host()))
         } else {
             (turn.sandbox(), in_sandbox(install, guard, turn).await?)
         };
         let offered = turn.tools();
-        let asks_back = !offered.is_empty() || turn.vets_calls();
-        briefing.extend(instructions(turn, ["CLAUDE.md", "AGENTS.md"]));
+        let keeps_stdin_open = !offered.is_empty() || turn.vets_calls();
+        system_prompt.extend(instructions(turn, ["CLAUDE.md", "AGENTS.md"]));
 
         let command = with_env(command, ENV)
             .args(ARGS)
             .args(model_args(turn))
             .args(turn.schema().iter().flat_map(|it| ["--json-schema".into(), it.to_string()]))
-            .args(opening.resumes.iter().flat_map(|at| ["--resume".into(), at.id.clone()]));
-        let mut pipes = Pipes::spawn(place, command).await?;
-        if !briefing.is_empty() || asks_back {
+            .args(run_request.resumes.iter().flat_map(|at| ["--resume".into(), at.id.clone()]));
+        let mut pipes = Pipes::spawn(launcher, command).await?;
+        if !system_prompt.is_empty() || keeps_stdin_open {
             let servers: &[&str] = if offered.is_empty() { &[] } else { &[mcp::SERVER] };
             let mut request = json!({
                 "subtype": "initialize",
-                "appendSystemPrompt": briefing.join("\n\n"),
+                "appendSystemPrompt": system_prompt.join("\n\n"),
                 "sdkMcpServers": servers,
             });
             if turn.vets_calls() {
@@ -111,18 +112,19 @@ impl Driver for Claude {
             pipes.send(&line.to_string());
         }
         // Without `client_composed`, `@path` would be read and a leading `/` run as a command.
-        let message = json!({ "role": "user", "content": opening.prompt });
+        let message = json!({ "role": "user", "content": run_request.prompt });
         let line = json!({ "type": "user", "message": message, "client_composed": true });
         pipes.send(&line.to_string());
-        if !asks_back {
+        if !keeps_stdin_open {
             pipes.close();
         }
-        let mut events = Events::new(offered, install.login, opening.resumes.is_some());
+        let mut events = Events::new(offered, install.login, run_request.resumes.is_some());
         follow(VENDOR.name, pipes, &mut events, turn).await
     }
 }
 
-/// The program locks its login while it refreshes it, so sessions can start side by side.
+/// The command for a login, with none of the program's own tools. The program locks its login while
+/// refreshing it, so sessions can start at the same time.
 fn on_host(install: &Install, host: &dyn Launcher) -> Command {
     install
         .command_with_login(host)

@@ -1,4 +1,4 @@
-//! What Codex's events mean.
+//! Translates Codex's events for the turn.
 
 use std::collections::HashMap;
 
@@ -6,46 +6,47 @@ use praetor_turn::{AgentError, ToolCall, ToolResult, Turn, Usage, async_trait};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::hook::{Clerk, HELD};
-use super::login::Watch;
+use super::hook::{HOOK_EVENT, HookProxy};
+use super::login::HostMonitor;
 use super::{VENDOR, failure};
 use crate::json::text;
-use crate::program::{Dialect, Saved, Step, limit_notice};
+use crate::program::{EventHandler, SavedSession, Step, limit_notice};
 
 pub(super) struct Events<'a> {
-    saved: Option<Saved>,
+    saved: Option<SavedSession>,
     /// Present when the program runs on the host.
-    watch: Option<Watch<'a>>,
+    monitor: Option<HostMonitor<'a>>,
     /// Present when the turn vets calls.
-    clerk: Option<Clerk>,
-    /// The ids of running calls, by the program's own, which start again in every run.
+    hook_proxy: Option<HookProxy>,
+    /// Maps the program's id of each running call to ours. The program's ids start again in every
+    /// run.
     calls: HashMap<String, String>,
     last_message: String,
 }
 
 #[async_trait]
-impl Dialect for Events<'_> {
+impl EventHandler for Events<'_> {
     async fn event(&mut self, event: Value, turn: &mut Turn<'_>) -> Result<Step, AgentError> {
-        if let Some(watch) = &mut self.watch {
-            watch.see(&event)?;
-            if let (Some(history), Some(saved)) = (&mut watch.history, &self.saved) {
+        if let Some(monitor) = &mut self.monitor {
+            monitor.check(&event)?;
+            if let (Some(history), Some(saved)) = (&mut monitor.history, &self.saved) {
                 history.estimate(&saved.id, turn.meter());
             }
         }
         let item = &event["item"];
         match (text(&event["type"]), text(&item["type"])) {
             ("thread.started", _) => {
-                if let Some(thread) = Saved::from_uuid(&event["thread_id"]) {
+                if let Some(thread) = SavedSession::from_uuid(&event["thread_id"]) {
                     if self.saved.as_ref().is_none_or(|saved| saved.id != thread.id) {
                         self.saved =
-                            Some(Saved { spent: Some(Usage::default()), ..thread.clone() });
+                            Some(SavedSession { spent: Some(Usage::default()), ..thread.clone() });
                     }
                     thread.store(turn, VENDOR.name);
                 }
             }
-            (HELD, _) => {
-                if let Some(clerk) = &mut self.clerk {
-                    clerk.answer(&event["call"], turn).await?;
+            (HOOK_EVENT, _) => {
+                if let Some(hook_proxy) = &mut self.hook_proxy {
+                    hook_proxy.answer(&event["call"], turn).await?;
                 }
             }
             ("turn.started", _) => return Ok(Step::Began),
@@ -77,9 +78,9 @@ impl Dialect for Events<'_> {
         Ok(Step::Continue)
     }
 
-    async fn aside(&mut self) -> Result<Value, AgentError> {
-        match &mut self.clerk {
-            Some(clerk) => clerk.next().await,
+    async fn side_event(&mut self) -> Result<Value, AgentError> {
+        match &mut self.hook_proxy {
+            Some(hook_proxy) => hook_proxy.next().await,
             None => std::future::pending().await,
         }
     }
@@ -87,11 +88,11 @@ impl Dialect for Events<'_> {
 
 impl<'a> Events<'a> {
     pub(super) fn new(
-        saved: Option<Saved>,
-        watch: Option<Watch<'a>>,
-        clerk: Option<Clerk>,
+        saved: Option<SavedSession>,
+        monitor: Option<HostMonitor<'a>>,
+        hook_proxy: Option<HookProxy>,
     ) -> Self {
-        Self { saved, watch, clerk, calls: HashMap::new(), last_message: String::new() }
+        Self { saved, monitor, hook_proxy, calls: HashMap::new(), last_message: String::new() }
     }
 
     async fn call(
@@ -106,8 +107,8 @@ impl<'a> Events<'a> {
             "mcp_tool_call" => (text(&item["tool"]), item["arguments"].clone()),
             _ => return Ok(()),
         };
-        if let Some(clerk) = &self.clerk {
-            clerk.confirm()?;
+        if let Some(hook_proxy) = &self.hook_proxy {
+            hook_proxy.require_hook_ran()?;
         }
         let key = text(&item["id"]);
         let id = match self.calls.remove(key) {
@@ -129,26 +130,26 @@ impl<'a> Events<'a> {
         turn.call_finished(ToolResult::new(id, outcome)).await
     }
 
-    /// The program counts from the start of the conversation. After a run that never reported, this
-    /// run's share is unknown, and the estimates stand.
+    /// Reports this run's usage. The program gives totals for the whole conversation, so after a
+    /// run that never reported, the share is unknown and the estimates are kept.
     fn usage(&self, counts: &Value, turn: &mut Turn<'_>) {
-        let Some(total) = counted(counts) else { return };
+        let Some(total) = parse_usage(counts) else { return };
         if let Some(before) = self.saved.as_ref().map_or(Some(Usage::default()), |it| it.spent) {
-            turn.usage(since(before, total));
+            turn.usage(usage_since(before, total));
         }
         if let Some(saved) = self.saved.clone() {
-            Saved { spent: Some(total), ..saved }.store(turn, VENDOR.name);
+            SavedSession { spent: Some(total), ..saved }.store(turn, VENDOR.name);
         }
     }
 }
 
-pub(super) fn counted(counts: &Value) -> Option<Usage> {
+pub(super) fn parse_usage(counts: &Value) -> Option<Usage> {
     let count = |key: &str| counts[key].as_u64().unwrap_or_default();
     let usage = Usage::tokens(count("input_tokens"), count("output_tokens"));
     counts.is_object().then_some(usage.with_cached(count("cached_input_tokens")))
 }
 
-pub(super) fn since(before: Usage, total: Usage) -> Usage {
+pub(super) fn usage_since(before: Usage, total: Usage) -> Usage {
     let added = Usage::tokens(
         total.input_tokens.saturating_sub(before.input_tokens),
         total.output_tokens.saturating_sub(before.output_tokens),
@@ -156,8 +157,8 @@ pub(super) fn since(before: Usage, total: Usage) -> Usage {
     added.with_cached(total.cached_tokens.saturating_sub(before.cached_tokens))
 }
 
-/// JSON without its line breaks; anything else as it is. Writing it anew would hide a repeated key
-/// from the caller, and the program validates nothing.
+/// Removes the line breaks from JSON, and leaves other text alone. Parsing and printing it would
+/// hide a repeated key from the caller, and the program validates nothing.
 fn on_one_line(answer: String) -> String {
     match serde_json::from_str::<IgnoredAny>(&answer) {
         Ok(_) => answer.replace(['\r', '\n'], ""),

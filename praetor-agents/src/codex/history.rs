@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use praetor_turn::{Meter, Usage};
 use serde_json::Value;
 
-use super::events::{counted, since};
+use super::events::{parse_usage, usage_since};
 
 /// Longer lines hold a prompt or a tool's output, not a count.
 const LINE_LIMIT: u64 = 1 << 20;
@@ -25,7 +25,7 @@ pub(super) struct History {
 }
 
 impl History {
-    /// Passes over what a thread that is to be `resumed` has spent before.
+    /// Opens the history. For a `resumed` thread, usage from earlier runs is skipped.
     pub(super) fn new(codex_home: &Path, resumed: Option<&str>) -> Self {
         let folder = codex_home.join("sessions");
         let mut history =
@@ -36,7 +36,7 @@ impl History {
         history
     }
 
-    /// Counts what was added since the last look.
+    /// Adds the usage written since the last call to `meter`, as estimates.
     pub(super) fn estimate(&mut self, thread: &str, meter: &Meter) {
         self.read(thread, |model, usage| meter.estimate(model, usage));
     }
@@ -56,21 +56,22 @@ impl History {
             if entry["type"] == "turn_context" {
                 self.model = payload["model"].as_str().map(str::to_owned);
             }
-            let total = counted(&payload["info"]["total_token_usage"]);
+            let total = parse_usage(&payload["info"]["total_token_usage"]);
             if let Some(total) = total.filter(|total| *total != self.total) {
-                count(self.model.as_deref(), since(self.total, total));
+                count(self.model.as_deref(), usage_since(self.total, total));
                 self.total = total;
             }
         }
     }
 }
 
-/// Histories lie in folders by year, month and day. The newest is the likeliest.
-fn find(folder: &Path, ending: &str, depth: usize) -> Option<File> {
+/// Opens the history file whose name ends in `suffix`. Histories are in folders by year, month and
+/// day, and the newest are searched first.
+fn find(folder: &Path, suffix: &str, depth: usize) -> Option<File> {
     let mut paths: Vec<_> = fs::read_dir(folder).ok()?.flatten().map(|it| it.path()).collect();
     paths.sort_unstable();
     paths.iter().rev().find_map(|path| match depth {
-        0 => path.to_str()?.ends_with(ending).then(|| File::open(path).ok())?,
-        _ => find(path, ending, depth - 1),
+        0 => path.to_str()?.ends_with(suffix).then(|| File::open(path).ok())?,
+        _ => find(path, suffix, depth - 1),
     })
 }

@@ -14,17 +14,19 @@ use super::relay::Relay;
 use super::{SETTINGS, VENDOR, provider, quoted, start, tools};
 use crate::mcp::ToolServer;
 use crate::pipes::Pipes;
-use crate::program::{Ending, Install, Opening, follow, unconfined, var, whereabouts};
+use crate::program::{
+    Install, RunEnd, RunRequest, follow, unconfined_tool_error, var, workdir_notice,
+};
 
-/// Tools that only look at MCP servers, of which there is none but ours.
-const IDLE_TOOLS: &[&str] =
+/// Tools that only read from MCP servers. Ours is the only server.
+const HARMLESS_TOOLS: &[&str] =
     &["list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"];
 
 pub(super) async fn run(
     install: &Install,
-    opening: Opening,
+    run_request: RunRequest,
     turn: &mut Turn<'_>,
-) -> Result<Ending, AgentError> {
+) -> Result<RunEnd, AgentError> {
     let (host, sandbox) = (turn.host(), turn.sandbox());
     let home = codex_home(host);
     let relay = Relay::bind(host.workdir(), sandbox.workdir()).await?;
@@ -34,13 +36,14 @@ pub(super) async fn run(
     let tool_server = ToolServer::open(turn, host).await?;
     let command = command(install, &relay, home.as_deref(), turn);
     let command = tools::with_server(command, tool_server.as_ref());
-    let resumed = opening.resumes.as_ref().map(|saved| &*saved.id);
+    let resumed = run_request.resumes.as_ref().map(|saved| &*saved.id);
     let history = home.as_deref().map(|home| History::new(home, resumed));
-    let watch = Watch { relay: &relay, starting: take_turns(home.as_deref()).await, history };
-    let (pipes, clerk) = start(host, host.workdir(), command, &opening, turn).await?;
-    let mut events = Events::new(opening.resumes, Some(watch), clerk);
+    let monitor =
+        HostMonitor { relay: &relay, login_lock: lock_login(home.as_deref()).await, history };
+    let (pipes, hook_proxy) = start(host, host.workdir(), command, &run_request, turn).await?;
+    let mut events = Events::new(run_request.resumes, Some(monitor), hook_proxy);
     tokio::select! {
-        ending = follow(VENDOR.name, pipes, &mut events, turn) => ending,
+        end = follow(VENDOR.name, pipes, &mut events, turn) => end,
         error = relay.serve(server) => Err(error),
         error = ToolServer::serve(tool_server.as_ref()) => Err(error.into()),
     }
@@ -55,12 +58,13 @@ fn command(install: &Install, relay: &Relay, home: Option<&Path>, turn: &Turn<'_
     let host = turn.host();
     let mut settings: Vec<_> = SETTINGS.iter().map(|line| line.to_string()).collect();
     settings.push("include_environment_context=false".into());
-    settings.push(format!("developer_instructions={}", quoted(&whereabouts(turn))));
-    // The variable is often set for other tools, and the token is not ours to send to strangers.
+    settings.push(format!("developer_instructions={}", quoted(&workdir_notice(turn))));
+    // Only a local URL is used: `OPENAI_BASE_URL` is often set for other tools, and the login's
+    // token must not go to a third party.
     if let Some(url) = VENDOR.local_url(host) {
         settings.extend(provider("OpenAI", url, "requires_openai_auth=true"));
     }
-    // The user's settings are ignored, and with them the word that the login is in the keyring.
+    // The user's settings are ignored, including the one that says the login is in the keyring.
     if home.is_some_and(|home| !home.join("auth.json").exists()) {
         settings.push(r#"cli_auth_credentials_store="auto""#.into());
     }
@@ -81,9 +85,9 @@ fn command(install: &Install, relay: &Relay, home: Option<&Path>, turn: &Turn<'_
 /// Waits until no other session, in any process, is starting with this login.
 ///
 /// The program refreshes an expiring login as it starts, without a lock, and a refresh token works
-/// only once. Locking the folder itself writes nothing to it. Where that cannot be done, starting
-/// unguarded is what the user's own sessions do too.
-async fn take_turns(home: Option<&Path>) -> Option<File> {
+/// only once. Locking the folder itself writes nothing to it. If the folder cannot be locked, the
+/// program starts without the lock, as the user's own sessions do.
+async fn lock_login(home: Option<&Path>) -> Option<File> {
     let folder = File::open(home?).ok()?;
     loop {
         match folder.try_lock() {
@@ -95,25 +99,25 @@ async fn take_turns(home: Option<&Path>) -> Option<File> {
     }
 }
 
-/// Keeps an eye on the events of a program that runs on the host.
-pub(super) struct Watch<'a> {
+/// Checks that a program on the host runs no tool outside the sandbox.
+pub(super) struct HostMonitor<'a> {
     relay: &'a Relay,
-    starting: Option<File>,
+    login_lock: Option<File>,
     pub(super) history: Option<History>,
 }
 
-impl Watch<'_> {
-    pub(super) fn see(&mut self, event: &Value) -> Result<(), AgentError> {
-        // Any refresh is over before the first event.
-        self.starting = None;
+impl HostMonitor<'_> {
+    pub(super) fn check(&mut self, event: &Value) -> Result<(), AgentError> {
+        // Any refresh of the login is over by the first event, so the lock can go.
+        self.login_lock = None;
         let item = &event["item"];
         let tool = item["tool"].as_str();
         match item["type"].as_str().unwrap_or_default() {
             "command_execution" | "file_change" if self.relay.is_connected() => Ok(()),
             "mcp_tool_call" if item["server"] == crate::mcp::SERVER => Ok(()),
-            "mcp_tool_call" if tool.is_some_and(|tool| IDLE_TOOLS.contains(&tool)) => Ok(()),
+            "mcp_tool_call" if tool.is_some_and(|tool| HARMLESS_TOOLS.contains(&tool)) => Ok(()),
             kind @ ("command_execution" | "file_change" | "mcp_tool_call" | "web_search"
-            | "collab_tool_call") => Err(unconfined(VENDOR.name, tool.unwrap_or(kind))),
+            | "collab_tool_call") => Err(unconfined_tool_error(VENDOR.name, tool.unwrap_or(kind))),
             _ => Ok(()),
         }
     }

@@ -14,12 +14,14 @@ use praetor_turn::{AgentError, Command, Launcher, Turn, async_trait};
 use serde_json::Value;
 
 use self::events::Events;
-use self::hook::Clerk;
+use self::hook::HookProxy;
 use crate::Wire;
 use crate::guard::Guard;
 use crate::mcp::ToolServer;
 use crate::pipes::Pipes;
-use crate::program::{Driver, Ending, Install, Opening, Vendor, follow, model_args, program_agent};
+use crate::program::{
+    Driver, Install, RunEnd, RunRequest, Vendor, follow, model_args, program_agent,
+};
 
 static VENDOR: Vendor = Vendor {
     name: "codex",
@@ -42,7 +44,8 @@ static VENDOR: Vendor = Vendor {
 /// The program rejects longer prompts.
 const PROMPT_CHARS: usize = 1 << 20;
 
-/// Each is a line of `config.toml` and, equally, an argument of `-c`.
+/// Settings for every run. Each is valid both as a line of `config.toml` and as an argument of
+/// `-c`.
 const SETTINGS: &[&str] = &[
     // The program's own sandbox cannot be nested in ours, and nobody is there to approve.
     r#"sandbox_mode="danger-full-access""#,
@@ -54,7 +57,7 @@ const SETTINGS: &[&str] = &[
     "skills.include_instructions=false",
     "skills.bundled.enabled=false",
     "agents.enabled=false",
-    // Sending analytics delays the exit when there is no way out.
+    // Sending analytics delays the exit when there is no network.
     "analytics.enabled=false",
     "features.apps=false",
     "features.browser_use=false",
@@ -84,24 +87,25 @@ impl Driver for Codex {
         &self,
         install: &Install,
         guard: &Guard,
-        opening: Opening,
+        run_request: RunRequest,
         turn: &mut Turn<'_>,
-    ) -> Result<Ending, AgentError> {
-        // On the host there is no file to put them in, and an argument might be too long.
-        let mut opening = opening.instructed(turn);
-        opening.prompt += &tools::introduction(turn);
-        let opening = opening.below(PROMPT_CHARS, VENDOR.name)?;
+    ) -> Result<RunEnd, AgentError> {
+        // The project's instructions go into the prompt: on the host there is no file for them, and
+        // an argument might be too long.
+        let mut run_request = run_request.with_instructions(turn);
+        run_request.prompt += &tools::prompt_section(turn);
+        let run_request = run_request.check_length(PROMPT_CHARS, VENDOR.name)?;
         if install.login {
-            return login::run(install, opening, turn).await;
+            return login::run(install, run_request, turn).await;
         }
         let home = crate::program::private_home(turn)?.join(".codex");
         let tool_server = ToolServer::open(turn, turn.sandbox()).await?;
         let command = in_sandbox(install, guard, &home, turn).await?;
         let command = tools::with_server(command, tool_server.as_ref());
-        let (pipes, clerk) = start(turn.sandbox(), &home, command, &opening, turn).await?;
-        let mut events = Events::new(opening.resumes, None, clerk);
+        let (pipes, hook_proxy) = start(turn.sandbox(), &home, command, &run_request, turn).await?;
+        let mut events = Events::new(run_request.resumes, None, hook_proxy);
         tokio::select! {
-            ending = follow(VENDOR.name, pipes, &mut events, turn) => ending,
+            end = follow(VENDOR.name, pipes, &mut events, turn) => end,
             error = ToolServer::serve(tool_server.as_ref()) => Err(error.into()),
         }
     }
@@ -122,7 +126,7 @@ async fn in_sandbox(
     settings.push(format!("shell_environment_policy.exclude=[{}]", quoted(KEY_VAR)));
     let project = quoted(&sandbox.workdir().to_string_lossy());
     settings.push(format!("projects.{project}.trust_level=\"untrusted\"\n"));
-    // Written before every turn, because the executor may have changed it in the last.
+    // The settings are written before every turn, because the executor may have changed them.
     sandbox.write_file(&home.join("config.toml"), settings.join("\n").as_bytes()).await?;
     Ok(install.command_with_key(KEY_VAR, &endpoint.placeholder).env("CODEX_HOME", home).arg("exec"))
 }
@@ -144,27 +148,27 @@ fn quoted(text: &str) -> String {
 
 /// Completes a `codex exec` command, starts it and hands it the prompt.
 ///
-/// The program takes a schema only as a file. That, and the clerk's files, go in `scratch`.
+/// The program takes a schema only as a file. That file and the hook proxy's files go in `scratch`.
 async fn start(
-    place: &dyn Launcher,
+    launcher: &dyn Launcher,
     scratch: &Path,
     command: Command,
-    opening: &Opening,
+    run_request: &RunRequest,
     turn: &Turn<'_>,
-) -> Result<(Pipes, Option<Clerk>), AgentError> {
-    let (mut command, clerk) = Clerk::start(place, scratch, command, turn).await?;
+) -> Result<(Pipes, Option<HookProxy>), AgentError> {
+    let (mut command, hook_proxy) = HookProxy::start(launcher, scratch, command, turn).await?;
     if let Some(schema) = turn.schema() {
         let file = scratch.join("answer-schema.json");
-        place.write_file(&file, schema.to_string().as_bytes()).await?;
+        launcher.write_file(&file, schema.to_string().as_bytes()).await?;
         command = command.arg("--output-schema").arg(file);
     }
     let command = command
         .args(["--json", "--skip-git-repo-check", "--ignore-rules"])
         .args(model_args(turn))
-        .args(opening.resumes.iter().flat_map(|saved| ["resume".into(), saved.id.clone()]))
+        .args(run_request.resumes.iter().flat_map(|saved| ["resume".into(), saved.id.clone()]))
         .arg("-");
-    let mut pipes = Pipes::spawn(place, command).await?;
-    pipes.send(&opening.prompt);
+    let mut pipes = Pipes::spawn(launcher, command).await?;
+    pipes.send(&run_request.prompt);
     pipes.close();
-    Ok((pipes, clerk))
+    Ok((pipes, hook_proxy))
 }

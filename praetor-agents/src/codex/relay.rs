@@ -24,11 +24,11 @@ use tokio_tungstenite::{WebSocketStream, accept_hdr_async};
 use url::Url;
 use uuid::Uuid;
 
-use crate::pipes::{Heard, Pipes};
+use crate::pipes::{Pipes, ProcessEvent};
 
-/// Bounds on what strangers can tie up.
+/// Limits on the connections of other local processes, which could otherwise block the port.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-const HANDSHAKES: usize = 32;
+const MAX_HANDSHAKES: usize = 32;
 
 pub(super) struct Relay {
     listener: TcpListener,
@@ -37,21 +37,21 @@ pub(super) struct Relay {
     connected: AtomicBool,
     /// The program's folder on the host. Naming the workspace to it instead would have it run git
     /// and read settings there, unconfined.
-    outside: PathBuf,
-    /// The folder that stands for it in the sandbox.
-    inside: PathBuf,
+    host_dir: PathBuf,
+    /// The workspace in the sandbox, to which paths below `host_dir` are rewritten.
+    sandbox_dir: PathBuf,
 }
 
 impl Relay {
-    pub(super) async fn bind(outside: &Path, inside: &Path) -> Result<Self, AgentError> {
+    pub(super) async fn bind(host_dir: &Path, sandbox_dir: &Path) -> Result<Self, AgentError> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         Ok(Self {
             port: listener.local_addr()?.port(),
             listener,
             secret: format!("/{}", Uuid::new_v4().simple()),
             connected: AtomicBool::new(false),
-            outside: outside.canonicalize()?,
-            inside: inside.to_owned(),
+            host_dir: host_dir.canonicalize()?,
+            sandbox_dir: sandbox_dir.to_owned(),
         })
     }
 
@@ -65,29 +65,29 @@ impl Relay {
 
     /// Passes messages on. It returns only if the server is lost.
     pub(super) async fn serve(&self, mut server: Pipes) -> AgentError {
-        let mut socket = match self.admit().await {
+        let mut socket = match self.accept_client().await {
             Ok(socket) => socket,
             Err(error) => return error.into(),
         };
         self.connected.store(true, Ordering::Relaxed);
-        let mut last_words = String::new();
+        let mut last_lines = String::new();
         loop {
             let answer = tokio::select! {
                 message = socket.next() => match message {
-                    Some(Ok(Message::Text(text))) => self.pass_in(text.as_bytes(), &mut server),
-                    Some(Ok(Message::Binary(bytes))) => self.pass_in(&bytes, &mut server),
+                    Some(Ok(Message::Text(text))) => self.forward_to_server(text.as_bytes(), &mut server),
+                    Some(Ok(Message::Binary(bytes))) => self.forward_to_server(&bytes, &mut server),
                     Some(Ok(_)) => None,
                     // The program is exiting, and its own output says how it went.
                     _ => future::pending().await,
                 },
-                heard = server.next() => match heard {
-                    Ok(Heard::Out(line)) => pass_out(&line),
-                    Ok(Heard::Err(line)) => {
-                        last_words = line;
+                event = server.next() => match event {
+                    Ok(ProcessEvent::Out(line)) => forward_to_program(&line),
+                    Ok(ProcessEvent::Err(line)) => {
+                        last_lines = line;
                         None
                     }
-                    Ok(Heard::Exit(status)) => {
-                        let message = format!("`codex exec-server` ended ({status}) {last_words}");
+                    Ok(ProcessEvent::Exit(status)) => {
+                        let message = format!("`codex exec-server` ended ({status}) {last_lines}");
                         return AgentError::new(ErrorKind::Failed, message.trim_end());
                     }
                     Err(error) => return error.into(),
@@ -100,11 +100,11 @@ impl Relay {
         }
     }
 
-    async fn admit(&self) -> std::io::Result<WebSocketStream<TcpStream>> {
+    async fn accept_client(&self) -> std::io::Result<WebSocketStream<TcpStream>> {
         let mut handshakes = FuturesUnordered::new();
         loop {
             tokio::select! {
-                accepted = self.listener.accept(), if handshakes.len() < HANDSHAKES => {
+                accepted = self.listener.accept(), if handshakes.len() < MAX_HANDSHAKES => {
                     let (stream, _) = accepted?;
                     let _ = stream.set_nodelay(true);
                     let handshake = accept_hdr_async(stream, SecretPath(&self.secret));
@@ -120,39 +120,42 @@ impl Relay {
     }
 
     /// Hands a message to the server, or returns the answer to give in its place.
-    fn pass_in(&self, message: &[u8], server: &mut Pipes) -> Option<String> {
+    fn forward_to_server(&self, message: &[u8], server: &mut Pipes) -> Option<String> {
         let mut message: Value = serde_json::from_slice(message).ok()?;
         // The program would take MCP servers from settings that the executor can write.
         if message["method"] == "environmentConfig/read" {
             let error = json!({ "code": -32601, "message": "the sandbox has no settings" });
             return Some(json!({ "id": message["id"], "error": error }).to_string());
         }
-        self.move_paths(&mut message);
+        self.rewrite_paths(&mut message);
         server.send(&message.to_string());
         None
     }
 
-    fn move_paths(&self, value: &mut Value) {
+    fn rewrite_paths(&self, value: &mut Value) {
         match value {
             Value::String(text) if text.starts_with("file://") => {
                 if let Some(moved) = self.moved(text) {
                     *text = moved.into();
                 }
             }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.move_paths(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.move_paths(field)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.rewrite_paths(item)),
+            Value::Object(fields) => {
+                fields.values_mut().for_each(|field| self.rewrite_paths(field))
+            }
             _ => {}
         }
     }
 
     fn moved(&self, url: &str) -> Option<Url> {
         let path = Url::parse(url).ok()?.to_file_path().ok()?;
-        Url::from_file_path(self.inside.join(path.strip_prefix(&self.outside).ok()?)).ok()
+        Url::from_file_path(self.sandbox_dir.join(path.strip_prefix(&self.host_dir).ok()?)).ok()
     }
 }
 
-/// The executor can speak for the server. So that may answer and report, but not ask.
-fn pass_out(line: &str) -> Option<String> {
+/// Filters a line from the server. The executor can impersonate the server, so responses and
+/// notifications pass, but requests do not.
+fn forward_to_program(line: &str) -> Option<String> {
     let message: Map<String, Value> = serde_json::from_str(line).ok()?;
     let request = message.contains_key("method") && message.contains_key("id");
     (!request).then(|| Value::from(message).to_string())
@@ -193,25 +196,25 @@ mod tests {
             }
             client_async(relay.url(), dial().await).await.unwrap()
         };
-        let (admitted, _client) = tokio::join!(relay.admit(), clients);
+        let (admitted, _client) = tokio::join!(relay.accept_client(), clients);
         admitted.unwrap();
     }
 
     #[test]
     fn the_sandbox_cannot_send_requests() {
-        assert!(pass_out(r#"{"id":1,"result":{}}"#).is_some());
-        assert!(pass_out(r#"{"method":"process/output"}"#).is_some());
+        assert!(forward_to_program(r#"{"id":1,"result":{}}"#).is_some());
+        assert!(forward_to_program(r#"{"method":"process/output"}"#).is_some());
         for line in [r#"{"id":1,"method":"any"}"#, r#"[{"id":1,"method":"any"}]"#, "noise"] {
-            assert_eq!(pass_out(line), None);
+            assert_eq!(forward_to_program(line), None);
         }
     }
 
     #[tokio::test]
     async fn paths_below_the_host_folder_move_to_the_workspace() {
         let mut relay = Relay::bind(Path::new("/"), Path::new("/my project")).await.unwrap();
-        relay.outside = "/host dir".into();
+        relay.host_dir = "/host dir".into();
         let mut message = json!({ "paths": ["file:///host%20dir/a", "file:///host%20dirt/a"] });
-        relay.move_paths(&mut message);
+        relay.rewrite_paths(&mut message);
         assert_eq!(message["paths"], json!(["file:///my%20project/a", "file:///host%20dirt/a"]));
     }
 }

@@ -18,7 +18,7 @@ pub(super) fn with_server(command: Command, server: Option<&ToolServer<'_>>) -> 
 
 /// The program leaves MCP tools out of its requests until the model looks for them, so the prompt
 /// has to name them.
-pub(super) fn introduction(turn: &Turn<'_>) -> String {
+pub(super) fn prompt_section(turn: &Turn<'_>) -> String {
     let lines = turn.tools().into_iter().map(|tool| {
         let ToolSpec { name, description, schema, .. } = tool.spec();
         format!("\n- mcp__{SERVER}__{name}: {description} Its input: {schema}")

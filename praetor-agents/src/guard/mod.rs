@@ -1,11 +1,12 @@
-//! Stands at the broker between a program and its provider, for one turn.
+//! Inspects the requests between a program and its provider at the broker, for one turn.
 //!
-//! Every request passes here, so this is where budgets hold and where the truth about failures is
-//! known. Some programs report success after a refused request, and some retry for ever.
+//! Every request passes here, so this is where budgets are enforced and failures are classified.
+//! The programs cannot be trusted with that: some report success after a refused request, and some
+//! retry for ever.
 
 mod request;
 mod response;
-mod tally;
+mod summary;
 #[cfg(test)]
 mod tests;
 
@@ -14,60 +15,61 @@ use std::time::{Duration, SystemTime};
 use praetor_turn::{AgentError, ErrorKind, Inspector, Meter, Observer, Route, Usage};
 use tokio::sync::watch;
 
-use self::response::Reader;
-pub(crate) use self::tally::{Progress, Tally};
+use self::response::ResponseReader;
+pub(crate) use self::summary::{Progress, ResponseSummary};
 use crate::Wire;
 
-/// The longest pause that a program is left to sit out by itself.
+/// The longest pause that a program is left to wait through. For a longer one it is stopped.
 const SHORT_WAIT: Duration = Duration::from_secs(60);
 /// How many requests in a row may fail. The runtime decides what follows.
-const FAILURES: u32 = 4;
+const MAX_FAILURES: u32 = 4;
 
-/// What becomes of the provider's counts.
+/// Whether the usage in the provider's responses is final.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Counts {
-    /// They are the turn's usage.
+pub(crate) enum UsageSource {
+    /// The provider's counts are the turn's usage.
     Final,
-    /// The program's own figure replaces them.
+    /// The provider's counts are estimates, which the program's own report replaces.
     Provisional,
 }
 
 #[derive(Clone)]
 pub(crate) struct Guard {
     meter: Meter,
-    counts: Counts,
-    record: watch::Sender<Record>,
+    counts: UsageSource,
+    record: watch::Sender<History>,
 }
 
 #[derive(Default)]
-struct Record {
-    /// A provider may repeat it in a refusal, which goes into logs.
+struct History {
+    /// The API key, to redact it: a provider may repeat it in an error, which goes into logs.
     key: String,
     requests: u64,
     /// Requests that were made right after a failure.
     retries: u64,
     failures_in_a_row: u32,
-    /// The newest request with tools that has ended, and the newest without.
-    work: Option<Ended>,
-    errand: Option<Ended>,
+    /// The newest finished request that offered tools.
+    last_with_tools: Option<FinishedRequest>,
+    /// The newest finished request that offered none, such as one for a title.
+    last_without_tools: Option<FinishedRequest>,
     /// Why the program must stop.
     halt: Option<AgentError>,
 }
 
-struct Ended {
+struct FinishedRequest {
     number: u64,
     failure: Option<AgentError>,
 }
 
 impl Guard {
-    pub(crate) fn new(meter: &Meter, counts: Counts) -> Self {
+    pub(crate) fn new(meter: &Meter, counts: UsageSource) -> Self {
         Self { meter: meter.clone(), counts, record: watch::Sender::default() }
     }
 
-    /// Takes up its post on a route that carries this format.
+    /// Attaches the guard to a route that carries this format.
     pub(crate) fn inspect(&self, wire: Wire, route: Route) -> Route {
         self.record.send_modify(|record| record.key.clone_from(&route.secret));
-        route.inspect(Post { guard: self.clone(), wire })
+        route.inspect(RouteInspector { guard: self.clone(), wire })
     }
 
     /// How many model requests were made.
@@ -75,7 +77,7 @@ impl Guard {
         self.record.borrow().requests
     }
 
-    /// How many of them followed one that failed.
+    /// How many requests followed a failed one.
     pub(crate) fn retries(&self) -> u64 {
         self.record.borrow().retries
     }
@@ -93,7 +95,8 @@ impl Guard {
             let halt = record.wait_for(|record| record.halt.is_some()).await.ok()?;
             halt.halt.clone()
         };
-        // Pinned here, so that the requests which die with a halted program count for nothing.
+        // Pinned here so that `work` is dropped after the outcome is chosen: requests that die with
+        // a halted program must not change it.
         tokio::pin!(work);
         tokio::select! {
             biased;
@@ -105,67 +108,75 @@ impl Guard {
     fn correct<T>(&self, outcome: Result<T, AgentError>) -> Result<T, AgentError> {
         use ErrorKind::{Auth, Failed, Overflow, RateLimit, Transient};
         let record = self.record.borrow();
-        let ended = [&record.work, &record.errand].into_iter().flatten();
-        // A failed errand, such as asking for a title, matters only if the program fails too.
-        let mut ended = ended.take(if outcome.is_ok() { 1 } else { 2 });
-        let Some(mut seen) = ended.find_map(|ended| ended.failure.clone()) else { return outcome };
-        let Err(said) = outcome else { return Err(seen) };
-        Err(match (said.kind, seen.kind) {
-            (Auth | Overflow, Failed) => said,
+        let finished = [&record.last_with_tools, &record.last_without_tools].into_iter().flatten();
+        // A failed request without tools, such as one for a title, matters only if the program
+        // fails too.
+        let mut finished = finished.take(if outcome.is_ok() { 1 } else { 2 });
+        let Some(mut observed) = finished.find_map(|finished| finished.failure.clone()) else {
+            return outcome;
+        };
+        let Err(reported) = outcome else { return Err(observed) };
+        Err(match (reported.kind, observed.kind) {
+            (Auth | Overflow, Failed) => reported,
             (Auth | Overflow | RateLimit | Transient | Failed, _) => {
-                seen.resets_at = seen.resets_at.or(said.resets_at);
-                seen
+                observed.resets_at = observed.resets_at.or(reported.resets_at);
+                observed
             }
-            // The turn's own reasons to stop.
-            _ => said,
+            // The turn's own reasons to stop, such as a cancellation, take precedence.
+            _ => reported,
         })
     }
 
-    fn without_key(&self, words: &str) -> String {
+    fn redact_key(&self, text: &str) -> String {
         match &*self.record.borrow().key {
-            "" => words.to_owned(),
-            key => words.replace(key, "[the key]"),
+            "" => text.to_owned(),
+            key => text.replace(key, "[the key]"),
         }
     }
 
     fn count(&self, model: Option<&str>, usage: Usage) {
         match self.counts {
-            Counts::Final => self.meter.spend(model, usage),
-            Counts::Provisional => self.meter.estimate(model, usage),
+            UsageSource::Final => self.meter.spend(model, usage),
+            UsageSource::Provisional => self.meter.estimate(model, usage),
         }
     }
 
-    /// Notes how a request went. Only its `last` word counts toward a halt.
+    /// Records a request's outcome. It may be recorded early, from the status alone; only the
+    /// `last` record counts toward a halt.
     fn record(&self, number: u64, has_tools: bool, failure: Option<AgentError>, last: bool) {
         self.record.send_modify(|record| {
             if last {
                 record.failures_in_a_row =
                     failure.as_ref().map_or(0, |_| record.failures_in_a_row + 1);
                 let soon = SystemTime::now().checked_add(SHORT_WAIT);
-                let hopeless = |failure: &AgentError| {
-                    record.failures_in_a_row >= FAILURES || failure.resets_at > soon
+                let is_fatal = |failure: &AgentError| {
+                    record.failures_in_a_row >= MAX_FAILURES || failure.resets_at > soon
                 };
-                let halt = failure.clone().filter(hopeless);
+                let halt = failure.clone().filter(is_fatal);
                 record.halt = record.halt.take().or(halt);
             }
-            let newest = if has_tools { &mut record.work } else { &mut record.errand };
+            let newest = if has_tools {
+                &mut record.last_with_tools
+            } else {
+                &mut record.last_without_tools
+            };
             if newest.as_ref().is_none_or(|newest| newest.number <= number) {
-                *newest = Some(Ended { number, failure });
+                *newest = Some(FinishedRequest { number, failure });
             }
         });
     }
 }
 
 /// A guard on one route.
-struct Post {
+struct RouteInspector {
     guard: Guard,
     wire: Wire,
 }
 
-impl Inspector for Post {
+impl Inspector for RouteInspector {
     fn request(&self, path: &str, body: &[u8]) -> Result<Option<Box<dyn Observer>>, String> {
         let Self { guard, wire } = self;
-        let asked = request::admit(*wire, path, body)?;
+        let info = request::admit(*wire, path, body)?;
         if let Err(refusal) = guard.meter.permit() {
             guard.record.send_modify(|record| record.halt = Some(refusal));
         }
@@ -173,7 +184,7 @@ impl Inspector for Post {
             return Err(halt.message.clone());
         }
         guard.meter.touch();
-        // Counting is free, and programs do without it where it fails.
+        // Requests to count tokens are free, and programs carry on if they fail.
         if path.ends_with("/count_tokens") || path.ends_with(":countTokens") {
             return Ok(None);
         }
@@ -183,6 +194,6 @@ impl Inspector for Post {
             record.retries += u64::from(record.failures_in_a_row > 0);
             number = record.requests;
         });
-        Ok(Some(Box::new(Reader::new(guard.clone(), *wire, number, asked, body.len()))))
+        Ok(Some(Box::new(ResponseReader::new(guard.clone(), *wire, number, info, body.len()))))
     }
 }

@@ -13,7 +13,8 @@ use crate::Wire;
 
 /// The kinds of tool that the caller runs itself, in all formats but Gemini's.
 const CLIENT_TOOLS: &[&str] = &["custom", "function", "namespace", "local_shell", "apply_patch"];
-/// How the kinds that the provider runs begin, should one be declared outside a `tools` list.
+/// Prefixes of the tool types that the provider runs, in case one is declared outside a `tools`
+/// list.
 const HOSTED: &[&str] = &["web_search", "web_fetch", "code_execution", "code_interpreter", "mcp"];
 /// Top-level fields that bring in servers, or tools that were set up elsewhere.
 const REMOTE_FIELDS: &[&str] = &[
@@ -36,16 +37,17 @@ const GEMINI_CLIENT_TOOLS: &[&str] = &["functionDeclarations", "function_declara
 /// Fields of a Gemini request that hold a schema, a past call or its result.
 const GEMINI_DATA: &[&str] = &["args", "response", "responseschema", "responsejsonschema"];
 
-/// A request that may leave.
-pub(super) struct Asked {
+/// What is known of a request that was allowed.
+pub(super) struct RequestInfo {
     pub(super) model: Option<String>,
-    /// Programs offer no tools when they ask for a title, a summary or a route.
+    /// Whether it offers tools. Programs offer none when they ask for a title, a summary or a
+    /// route.
     pub(super) has_tools: bool,
 }
 
 /// Lets a request pass, or says why not.
-pub(super) fn admit(wire: Wire, path: &str, body: &[u8]) -> Result<Asked, String> {
-    crate::json::weigh(body).map_err(|why| format!("the request is refused: {why}"))?;
+pub(super) fn admit(wire: Wire, path: &str, body: &[u8]) -> Result<RequestInfo, String> {
+    crate::json::check_size(body).map_err(|why| format!("the request is refused: {why}"))?;
     let unreadable = |error| format!("the request is not a plain JSON object: {error}");
     serde_json::from_slice::<UniqueKeys>(body).map_err(unreadable)?;
     let request: Map<String, Value> = serde_json::from_slice(body).map_err(unreadable)?;
@@ -57,7 +59,7 @@ pub(super) fn admit(wire: Wire, path: &str, body: &[u8]) -> Result<Asked, String
         .map_err(|what| format!("{what} would reach the network from outside the sandbox"))?;
     let mut tools = request.get("tools").and_then(Value::as_array).into_iter().flatten();
     let has_tools = tools.any(|tool| tool["functionDeclarations"] != json!([]));
-    Ok(Asked { model: model.map(str::to_owned), has_tools })
+    Ok(RequestInfo { model: model.map(str::to_owned), has_tools })
 }
 
 fn vet_request(wire: Wire, model: &str, request: &Map<String, Value>) -> Result<(), String> {
@@ -133,7 +135,8 @@ fn vet_tool(tool: &Value) -> Result<(), String> {
     }
 }
 
-/// Any JSON in which no object repeats a key. Of two, the provider might read the one not vetted.
+/// Any JSON in which no object repeats a key. With a repeated key, the provider might read the
+/// value that was not vetted.
 struct UniqueKeys;
 
 impl<'de> Deserialize<'de> for UniqueKeys {
@@ -236,10 +239,10 @@ mod tests {
         ] {
             assert!(ask(body).is_err_and(|said| said.contains(reason)), "{body}");
         }
-        let asked = ask(r#"{
+        let info = ask(r#"{
             "tools": [{"functionDeclarations": [{"parameters": {"fileUri": {}}}]}],
             "contents": [{"parts": [{"functionCall": {"args": {"tools": [{"a": [[1]]}]}}}]}]
         }"#);
-        assert!(asked.is_ok_and(|asked| asked.has_tools && asked.model.as_deref() == Some("m")));
+        assert!(info.is_ok_and(|info| info.has_tools && info.model.as_deref() == Some("m")));
     }
 }

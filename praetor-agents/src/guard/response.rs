@@ -6,87 +6,93 @@ use praetor_turn::{AgentError, ErrorKind, Observer, Usage};
 use serde_json::Value;
 
 use super::Guard;
-use super::request::Asked;
-use super::tally::{Progress, Tally};
+use super::request::RequestInfo;
+use super::summary::{Progress, ResponseSummary};
 use crate::Wire;
 use crate::failure::{Failure, reset_time};
 
 /// The longest event, or response that is not streamed, that is read.
 const EVENT_LIMIT: usize = 8 << 20;
 /// How much of the provider's explanation is passed on.
-const QUOTE_BYTES: usize = 600;
-/// For a request that the provider does not count.
+const MAX_MESSAGE_BYTES: usize = 600;
+/// Used to estimate the tokens of a request for which the provider gives no count.
 const BYTES_PER_TOKEN: usize = 4;
 
-pub(super) struct Reader {
+pub(super) struct ResponseReader {
     guard: Guard,
     wire: Wire,
-    /// The request's place among all of the turn's.
+    /// The request's sequence number in the turn.
     number: u64,
-    asked: Asked,
+    info: RequestInfo,
     request_bytes: usize,
     /// `None` until the provider answers.
     status: Option<u16>,
     retry_after: Option<String>,
     /// Whether the body is a stream of events. `None` until its first byte tells.
     streamed: Option<bool>,
-    held: Vec<u8>,
-    /// Whether what is held has lost its end to the limit.
-    overlong: bool,
-    /// Whether any event has.
+    buffer: Vec<u8>,
+    /// Whether `buffer` was cut at `EVENT_LIMIT`.
+    truncated: bool,
+    /// Whether any event was cut, and so could not be read.
     skipped: bool,
     events: usize,
-    tally: Tally,
-    concluded: bool,
+    summary: ResponseSummary,
+    finished: bool,
 }
 
-impl Reader {
-    pub(super) fn new(guard: Guard, wire: Wire, number: u64, asked: Asked, bytes: usize) -> Self {
+impl ResponseReader {
+    pub(super) fn new(
+        guard: Guard,
+        wire: Wire,
+        number: u64,
+        info: RequestInfo,
+        bytes: usize,
+    ) -> Self {
         Self {
             guard,
             wire,
             number,
-            asked,
+            info,
             request_bytes: bytes,
             status: None,
             retry_after: None,
             streamed: None,
-            held: Vec::new(),
-            overlong: false,
+            buffer: Vec::new(),
+            truncated: false,
             skipped: false,
             events: 0,
-            tally: Tally::default(),
-            concluded: false,
+            summary: ResponseSummary::default(),
+            finished: false,
         }
     }
 
-    fn hold(&mut self, bytes: &[u8]) {
-        let room = EVENT_LIMIT - self.held.len();
-        self.held.extend_from_slice(&bytes[..bytes.len().min(room)]);
-        self.overlong |= bytes.len() > room;
+    fn append(&mut self, bytes: &[u8]) {
+        let room = EVENT_LIMIT - self.buffer.len();
+        self.buffer.extend_from_slice(&bytes[..bytes.len().min(room)]);
+        self.truncated |= bytes.len() > room;
     }
 
     /// All four formats put each event on one line.
     fn end_line(&mut self) {
-        let line = mem::take(&mut self.held);
-        self.skipped |= mem::take(&mut self.overlong);
+        let line = mem::take(&mut self.buffer);
+        self.skipped |= mem::take(&mut self.truncated);
         let Some(data) = line.strip_prefix(b"data:").map(<[u8]>::trim_ascii) else { return };
         self.events += 1;
         if let Ok(event) = serde_json::from_slice(data) {
-            self.tally.add(self.wire, &event);
-        } else if data == b"[DONE]" && self.tally.progress == Progress::Answered {
-            self.tally.progress = Progress::Closed;
+            self.summary.add(self.wire, &event);
+        } else if data == b"[DONE]" && self.summary.progress == Progress::Answered {
+            self.summary.progress = Progress::Closed;
         }
     }
 
     fn end_body(&mut self) {
-        self.skipped |= self.overlong;
-        self.events = self.held.len() / BYTES_PER_TOKEN;
-        let Ok(body) = serde_json::from_slice::<Value>(&self.held) else { return };
+        self.skipped |= self.truncated;
+        self.events = self.buffer.len() / BYTES_PER_TOKEN;
+        let Ok(body) = serde_json::from_slice::<Value>(&self.buffer) else { return };
         for part in body.as_array().map_or(std::slice::from_ref(&body), Vec::as_slice) {
-            self.tally.add(self.wire, part);
+            self.summary.add(self.wire, part);
         }
-        self.tally.progress = Progress::Closed;
+        self.summary.progress = Progress::Closed;
     }
 
     fn is_accepted(&self) -> bool {
@@ -95,28 +101,28 @@ impl Reader {
 
     fn failure(&self) -> Option<AgentError> {
         let transient = |message| Some(AgentError::new(ErrorKind::Transient, message));
-        match (self.status, &self.tally.error) {
+        match (self.status, &self.summary.error) {
             (None, _) => transient("the provider could not be reached"),
             (Some(status), Some(error)) => Some(self.refusal(status, error)),
             (Some(status), None) if !self.is_accepted() => {
-                Some(self.refusal(status, &String::from_utf8_lossy(&self.held).into()))
+                Some(self.refusal(status, &String::from_utf8_lossy(&self.buffer).into()))
             }
-            // What could not be read may have been the end.
-            _ if self.tally.progress == Progress::Open && !self.skipped => {
+            // An event that was too long to read may have been the closing one.
+            _ if self.summary.progress == Progress::Open && !self.skipped => {
                 transient("the provider's response broke off")
             }
             _ => None,
         }
     }
 
-    fn refusal(&self, status: u16, said: &Value) -> AgentError {
+    fn refusal(&self, status: u16, body: &Value) -> AgentError {
         let status = (!self.is_accepted()).then_some(status);
-        let failure = Failure { status, said, sent: self.request_bytes };
-        let words = self.guard.without_key(&failure.words());
+        let failure = Failure { status, body, request_bytes: self.request_bytes };
+        let message = self.guard.redact_key(&failure.message());
         let lead = status.map_or("failed".into(), |status| format!("answered {status}"));
-        let quote = &words[..words.floor_char_boundary(QUOTE_BYTES)];
+        let quote = &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)];
         let mut error =
-            AgentError::new(failure.kind(&words), format!("the provider {lead}: {quote}"));
+            AgentError::new(failure.kind(&message), format!("the provider {lead}: {quote}"));
         if matches!(error.kind, ErrorKind::RateLimit | ErrorKind::Transient) {
             // Gemini names the pause in the body.
             let mut details = failure.error()["details"].as_array().into_iter().flatten();
@@ -126,34 +132,36 @@ impl Reader {
         error
     }
 
-    /// Without a guess, hanging up early or asking for no count would get around every budget.
+    /// The provider's count, or else an estimate. Without the estimate, hanging up early or asking
+    /// for no count would get around every budget.
     fn usage(&self) -> Option<Usage> {
         let guess =
             Usage::tokens((self.request_bytes / BYTES_PER_TOKEN) as u64, self.events as u64);
-        let was_served = self.is_accepted() && self.tally.error.is_none();
-        self.tally.usage(self.wire).or(was_served.then_some(guess))
+        let was_served = self.is_accepted() && self.summary.error.is_none();
+        self.summary.usage(self.wire).or(was_served.then_some(guess))
     }
 
-    fn conclude(&mut self) {
-        if mem::replace(&mut self.concluded, true) {
+    fn finish(&mut self) {
+        if mem::replace(&mut self.finished, true) {
             return;
         }
         if let Some(usage) = self.usage() {
-            self.guard.count(self.tally.model.as_deref().or(self.asked.model.as_deref()), usage);
+            self.guard.count(self.summary.model.as_deref().or(self.info.model.as_deref()), usage);
         }
-        self.guard.record(self.number, self.asked.has_tools, self.failure(), true);
+        self.guard.record(self.number, self.info.has_tools, self.failure(), true);
     }
 }
 
-impl Observer for Reader {
+impl Observer for ResponseReader {
     fn status(&mut self, status: u16, headers: &[(String, String)]) {
         self.guard.meter.touch();
         let header = headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("retry-after"));
-        (self.status, self.retry_after) = (Some(status), header.map(|(_, value)| value.clone()));
+        self.status = Some(status);
+        self.retry_after = header.map(|(_, value)| value.clone());
         if !self.is_accepted() {
             self.streamed = Some(false);
             // A program may give up without waiting for the body.
-            self.guard.record(self.number, self.asked.has_tools, self.failure(), false);
+            self.guard.record(self.number, self.info.has_tools, self.failure(), false);
         }
     }
 
@@ -164,27 +172,27 @@ impl Observer for Reader {
         while self.streamed == Some(true)
             && let Some(end) = memchr::memchr(b'\n', bytes)
         {
-            self.hold(&bytes[..end]);
+            self.append(&bytes[..end]);
             self.end_line();
             bytes = &bytes[end + 1..];
         }
         if self.streamed.is_some() {
-            self.hold(bytes);
+            self.append(bytes);
         }
         // A program may act on the last event, and its turn end, before the connection closes.
-        if self.tally.progress == Progress::Closed {
-            self.conclude();
+        if self.summary.progress == Progress::Closed {
+            self.finish();
         }
     }
 }
 
-impl Drop for Reader {
+impl Drop for ResponseReader {
     fn drop(&mut self) {
         if self.streamed == Some(true) {
             self.end_line();
         } else {
             self.end_body();
         }
-        self.conclude();
+        self.finish();
     }
 }

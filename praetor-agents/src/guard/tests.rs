@@ -13,12 +13,12 @@ const WITH_TOOLS: &str = r#"{"model":"asked","tools":[{}]}"#;
 const ANSWERED: &str = "data: {\"choices\":[{\"finish_reason\":\"stop\"}]}\n\n";
 
 /// Shows the guard some exchanges, and then claims success.
-struct Claims<F>(Wire, F, Mutex<Usage>);
+struct AlwaysSucceeds<F>(Wire, F, Mutex<Usage>);
 
 #[async_trait]
-impl<F: Fn(&dyn Inspector) + Send + Sync> Agent for Claims<F> {
+impl<F: Fn(&dyn Inspector) + Send + Sync> Agent for AlwaysSucceeds<F> {
     async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
-        let guard = Guard::new(turn.meter(), Counts::Final);
+        let guard = Guard::new(turn.meter(), UsageSource::Final);
         self.1(&*guard.inspect(self.0, Route::new("", "canary")).inspector.unwrap());
         *self.2.lock().unwrap() = turn.meter().total();
         guard.watch(async { Ok(Reply::text("all is well")) }).await
@@ -29,14 +29,14 @@ async fn after(
     wire: Wire,
     exchanges: impl Fn(&dyn Inspector) + Send + Sync,
 ) -> (Option<AgentError>, Usage) {
-    let agent = Claims(wire, exchanges, Mutex::default());
+    let agent = AlwaysSucceeds(wire, exchanges, Mutex::default());
     let prices = Prices::default().with("served", Price::new(1.0, 10.0).cached(0.0));
     let outcome = TurnBuilder::new("go").prices(prices).run(&agent, &mut Conversation::new()).await;
     (outcome.err(), agent.2.into_inner().unwrap())
 }
 
-fn ask(post: &dyn Inspector, request: &str) -> Box<dyn Observer> {
-    post.request("/v1beta/models/asked:x", request.as_bytes()).unwrap().unwrap()
+fn ask(inspector: &dyn Inspector, request: &str) -> Box<dyn Observer> {
+    inspector.request("/v1beta/models/asked:x", request.as_bytes()).unwrap().unwrap()
 }
 
 fn answer(mut observer: Box<dyn Observer>, status: u16, body: &str) {
@@ -82,7 +82,8 @@ async fn every_format_is_counted_once_at_the_price_of_the_model_that_answered() 
     let whole = r#"{"model":"served","usage":{"input_tokens":60,
         "cache_read_input_tokens":40,"output_tokens":7}}"#;
     for (wire, body) in samples().into_iter().chain([(Wire::Anthropic, whole.into())]) {
-        let (error, usage) = after(wire, |post| answer(ask(post, WITH_TOOLS), 200, &body)).await;
+        let (error, usage) =
+            after(wire, |inspector| answer(ask(inspector, WITH_TOOLS), 200, &body)).await;
         assert!(error.is_none(), "{wire:?}: {error:?}");
         assert_eq!(usage, Usage::tokens(100, 7).with_cached(40).with_cost(Usd::from_micros(130)));
     }
@@ -94,7 +95,8 @@ async fn a_stream_cut_anywhere_before_its_end_is_transient_and_not_free() {
         let marks = ["message_stop", "response.completed", "\"stop\"", "STOP"];
         let end = marks.iter().find_map(|mark| body.find(mark)).unwrap();
         for cut in (0..end).filter(|cut| body.is_char_boundary(*cut)) {
-            let exchange = |post: &dyn Inspector| answer(ask(post, WITH_TOOLS), 200, &body[..cut]);
+            let exchange =
+                |inspector: &dyn Inspector| answer(ask(inspector, WITH_TOOLS), 200, &body[..cut]);
             let (error, usage) = after(wire, exchange).await;
             assert_eq!(error.map(|it| it.kind), Some(ErrorKind::Transient), "{wire:?} {cut}");
             assert!(usage.input_tokens > 0);
@@ -122,25 +124,25 @@ async fn a_refusal_is_classified_whatever_the_program_claims() {
     }
     let (echoed, _) = after(Wire::Chat, |it| answer(ask(it, "{}"), 401, "bad key canary")).await;
     assert!(echoed.unwrap().message.ends_with("401: bad key [the key]"));
-    let (unreached, _) = after(Wire::Chat, |post| drop(ask(post, WITH_TOOLS))).await;
+    let (unreached, _) = after(Wire::Chat, |inspector| drop(ask(inspector, WITH_TOOLS))).await;
     assert_eq!(unreached.unwrap().kind, Transient);
 }
 
 #[tokio::test]
-async fn a_failure_that_was_made_good_or_was_only_an_errand_is_forgotten() {
-    let (error, _) = after(Wire::Chat, |post| {
-        let stalled = ask(post, WITH_TOOLS);
-        answer(ask(post, WITH_TOOLS), 429, "");
-        answer(ask(post, WITH_TOOLS), 200, ANSWERED);
+async fn a_failure_that_was_retried_or_offered_no_tools_is_forgotten() {
+    let (error, _) = after(Wire::Chat, |inspector| {
+        let stalled = ask(inspector, WITH_TOOLS);
+        answer(ask(inspector, WITH_TOOLS), 429, "");
+        answer(ask(inspector, WITH_TOOLS), 200, ANSWERED);
         drop(stalled);
-        answer(ask(post, "{}"), 404, "");
+        answer(ask(inspector, "{}"), 404, "");
     })
     .await;
     assert!(error.is_none(), "{error:?}");
 
-    let (error, _) = after(Wire::Chat, |post| {
-        answer(ask(post, WITH_TOOLS), 401, "");
-        answer(ask(post, "{}"), 200, ANSWERED);
+    let (error, _) = after(Wire::Chat, |inspector| {
+        answer(ask(inspector, WITH_TOOLS), 401, "");
+        answer(ask(inspector, "{}"), 200, ANSWERED);
     })
     .await;
     assert_eq!(error.unwrap().kind, ErrorKind::Auth);
@@ -148,9 +150,9 @@ async fn a_failure_that_was_made_good_or_was_only_an_errand_is_forgotten() {
 
 #[tokio::test]
 async fn a_program_that_keeps_failing_gets_no_more_requests() {
-    let (error, _) = after(Wire::Chat, |post| {
-        (0..FAILURES).for_each(|_| answer(ask(post, WITH_TOOLS), 503, ""));
-        assert!(post.request("/", b"{}").is_err());
+    let (error, _) = after(Wire::Chat, |inspector| {
+        (0..MAX_FAILURES).for_each(|_| answer(ask(inspector, WITH_TOOLS), 503, ""));
+        assert!(inspector.request("/", b"{}").is_err());
     })
     .await;
     assert_eq!(error.unwrap().kind, ErrorKind::Transient);
@@ -162,13 +164,13 @@ async fn a_long_pause_ends_the_wait_and_says_until_when() {
     for (header, body) in
         [(Some("3600"), ""), (Some("Fri, 01 Jan 2100 00:00:00 GMT"), ""), (None, in_body)]
     {
-        let (error, _) = after(Wire::Chat, |post| {
-            let mut observer = ask(post, WITH_TOOLS);
+        let (error, _) = after(Wire::Chat, |inspector| {
+            let mut observer = ask(inspector, WITH_TOOLS);
             observer
                 .status(429, &Vec::from_iter(header.map(|it| ("Retry-After".into(), it.into()))));
             observer.chunk(body.as_bytes());
             drop(observer);
-            assert!(post.request("/", b"{}").is_err());
+            assert!(inspector.request("/", b"{}").is_err());
         })
         .await;
         assert!(error.unwrap().resets_at > Some(SystemTime::now() + Duration::from_secs(3000)));
@@ -178,8 +180,8 @@ async fn a_long_pause_ends_the_wait_and_says_until_when() {
 #[tokio::test]
 async fn an_event_past_the_limit_is_skipped_and_reading_goes_on() {
     let [_, _, (wire, body), _] = samples();
-    let (error, usage) = after(wire, |post| {
-        let mut observer = ask(post, WITH_TOOLS);
+    let (error, usage) = after(wire, |inspector| {
+        let mut observer = ask(inspector, WITH_TOOLS);
         observer.status(200, &[]);
         (0..20).for_each(|_| observer.chunk(&vec![b'x'; 1 << 20]));
         observer.chunk(format!("\n{body}").as_bytes());
@@ -190,11 +192,11 @@ async fn an_event_past_the_limit_is_skipped_and_reading_goes_on() {
 
 #[tokio::test]
 async fn a_spent_budget_refuses_the_next_request_and_ends_the_turn() {
-    let exchanges = |post: &dyn Inspector| {
-        answer(ask(post, WITH_TOOLS), 200, &samples()[2].1);
-        assert!(post.request("/", b"{}").is_err_and(|why| why.contains("budget")));
+    let exchanges = |inspector: &dyn Inspector| {
+        answer(ask(inspector, WITH_TOOLS), 200, &samples()[2].1);
+        assert!(inspector.request("/", b"{}").is_err_and(|why| why.contains("budget")));
     };
-    let agent = Layered::new(Claims(Wire::Chat, exchanges, Mutex::default()))
+    let agent = Layered::new(AlwaysSucceeds(Wire::Chat, exchanges, Mutex::default()))
         .within(Budget::new("task").tokens(Some(100)));
     let outcome = TurnBuilder::new("go").run(&agent, &mut Conversation::new()).await;
     assert_eq!(outcome.unwrap_err().kind, ErrorKind::Budget);

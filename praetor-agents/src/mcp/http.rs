@@ -29,7 +29,7 @@ pub(crate) struct ToolServer<'a> {
     authorization: String,
     tools: Vec<Arc<dyn Tool>>,
     sandbox: &'a dyn Launcher,
-    /// Where the program finds it.
+    /// The server's URL and placeholder key, as the program sees them.
     pub(crate) endpoint: Endpoint,
 }
 
@@ -44,7 +44,7 @@ impl<'a> ToolServer<'a> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let route = Route::new(format!("http://{}", listener.local_addr()?), Uuid::new_v4());
         let authorization = format!("{}{}", route.prefix, route.secret);
-        // Clients ask for a stream with `GET`, and must hear that there is none.
+        // Clients ask for a stream with `GET`, and must get an answer that says there is none.
         let mut endpoint = client.route(route.allow("POST", PATH).allow("GET", PATH)).await?;
         endpoint.url.push_str(PATH);
         Ok(Some(Self { listener, authorization, tools, sandbox, endpoint }))
@@ -57,7 +57,7 @@ impl<'a> ToolServer<'a> {
         loop {
             tokio::select! {
                 accepted = server.listener.accept() => match accepted {
-                    Ok((stream, _)) => connections.push(server.converse(stream)),
+                    Ok((stream, _)) => connections.push(server.serve_connection(stream)),
                     Err(error) => return error,
                 },
                 Some(()) = connections.next() => {}
@@ -65,7 +65,7 @@ impl<'a> ToolServer<'a> {
         }
     }
 
-    fn converse(&self, stream: TcpStream) -> BoxFuture<'_, ()> {
+    fn serve_connection(&self, stream: TcpStream) -> BoxFuture<'_, ()> {
         let service = service_fn(move |request| self.respond(request));
         let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
         // A program may hang up at any time.
@@ -93,7 +93,7 @@ impl<'a> ToolServer<'a> {
         // The broker has bounded its size.
         let body = request.into_body().collect().await.map_err(|_| StatusCode::BAD_REQUEST)?;
         let body = body.to_bytes();
-        crate::json::weigh(&body).map_err(|_| StatusCode::PAYLOAD_TOO_LARGE)?;
+        crate::json::check_size(&body).map_err(|_| StatusCode::PAYLOAD_TOO_LARGE)?;
         let message: Value = serde_json::from_slice(&body).map_err(|_| StatusCode::BAD_REQUEST)?;
         if message.get("id").is_none() {
             return Err(StatusCode::ACCEPTED);

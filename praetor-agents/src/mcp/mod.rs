@@ -52,7 +52,7 @@ pub(crate) async fn answer(
             return json!({ "jsonrpc": "2.0", "id": message["id"], "error": error });
         }
     };
-    // The wrapping wants an answer with an id even to a notification.
+    // Claude Code's control protocol needs an answer with an id even for a notification.
     json!({ "jsonrpc": "2.0", "id": message.get("id").unwrap_or(&json!(0)), "result": result })
 }
 

@@ -1,4 +1,4 @@
-//! The public face of a vendor's program that can sign in with a login or a key.
+//! The public agent type for a vendor's program that signs in with a login or a key.
 
 /// Declares the public agent for a [`Vendor`](super::Vendor) and its [`Driver`](super::Driver).
 macro_rules! program_agent {
@@ -54,7 +54,7 @@ macro_rules! program_agent {
                 &self,
                 turn: &mut praetor_turn::Turn<'_>,
             ) -> Result<praetor_turn::Reply, praetor_turn::AgentError> {
-                self.program.converse(&$driver, turn).await
+                self.program.run_turn(&$driver, turn).await
             }
         }
     };

@@ -7,28 +7,32 @@ use praetor_turn::{AgentError, ErrorKind, Reply, Turn, async_trait};
 use serde_json::Value;
 
 use crate::json;
-use crate::pipes::{Heard, Pipes};
+use crate::pipes::{Pipes, ProcessEvent};
 
 /// How long a program may take to save its conversation and exit, after its result.
-const FAREWELL: Duration = Duration::from_secs(5);
+const EXIT_GRACE: Duration = Duration::from_secs(5);
 /// How much plain text can make up a reply.
-const PLAIN_LIMIT: usize = 8 << 20;
-/// How many of the last lines, and how much of each, explain an exit without a result.
-const LAST_WORDS: (usize, usize) = (5, 500);
+const PLAIN_TEXT_LIMIT: usize = 8 << 20;
+/// How many of a program's last lines go into the error when it exits without a result.
+const LAST_LINES: usize = 5;
+/// How many bytes of each of those lines are kept.
+const LAST_LINE_BYTES: usize = 500;
 
 /// Translates one program's events.
 #[async_trait]
-pub(crate) trait Dialect: Send {
-    /// The field that every event has. Without one, all that the program prints is its answer.
-    fn marker(&self) -> Option<&'static str> {
+pub(crate) trait EventHandler: Send {
+    /// The field by which a JSON line is recognised as an event. With `None`, the program has no
+    /// events, and everything that it prints is its answer.
+    fn event_field(&self) -> Option<&'static str> {
         Some("type")
     }
 
-    /// Takes in a JSON object that has that field. An error stops the program at once.
+    /// Handles one event. An error stops the program at once.
     async fn event(&mut self, event: Value, turn: &mut Turn<'_>) -> Result<Step, AgentError>;
 
-    /// Waits for an event that comes from elsewhere than the program. It must be safe to cancel.
-    async fn aside(&mut self) -> Result<Value, AgentError> {
+    /// Waits for an event from a source other than the program's output, such as a hook. Must be
+    /// safe to cancel.
+    async fn side_event(&mut self) -> Result<Value, AgentError> {
         std::future::pending().await
     }
 }
@@ -38,21 +42,22 @@ pub(crate) enum Step {
     Continue,
     /// The program has loaded its conversation and taken up the prompt.
     Began,
-    /// The program waits for this line.
+    /// A reply that the program is waiting for on its standard input.
     Answer(Value),
     Finished(Result<String, AgentError>),
 }
 
 /// How a run ended.
-pub(crate) struct Ending {
+pub(crate) struct RunEnd {
     pub(crate) outcome: Result<Reply, AgentError>,
+    /// Whether the program loaded its conversation and started on the prompt.
     pub(crate) began: bool,
 }
 
-impl Ending {
+impl RunEnd {
     /// Whether the program gave up before it got to the prompt, as it does when the conversation
     /// that it should resume is missing or damaged.
-    pub(crate) fn is_false_start(&self) -> bool {
+    pub(crate) fn failed_to_start(&self) -> bool {
         !self.began && self.outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Failed)
     }
 }
@@ -61,48 +66,51 @@ impl Ending {
 pub(crate) async fn follow(
     name: &str,
     mut pipes: Pipes,
-    dialect: &mut dyn Dialect,
+    handler: &mut dyn EventHandler,
     turn: &mut Turn<'_>,
-) -> Result<Ending, AgentError> {
+) -> Result<RunEnd, AgentError> {
     let (mut began, mut any_event) = (false, false);
-    let marker = dialect.marker();
-    let mut plain = String::new();
-    let mut last_words = VecDeque::new();
+    let event_field = handler.event_field();
+    let mut plain_text = String::new();
+    let mut last_lines = VecDeque::new();
     let status = loop {
-        let heard = tokio::select! {
+        let output = tokio::select! {
             biased;
-            heard = pipes.next() => heard?,
-            event = dialect.aside() => Heard::Out(event?.to_string()),
+            output = pipes.next() => output?,
+            event = handler.side_event() => ProcessEvent::Out(event?.to_string()),
         };
-        let (line, is_answer) = match heard {
-            Heard::Exit(status) => break status,
-            Heard::Err(line) => (line, false),
-            Heard::Out(line)
-                if marker.is_some()
-                    && let Err(why) = json::weigh(line.as_bytes()) =>
+        let (line, is_answer) = match output {
+            ProcessEvent::Exit(status) => break status,
+            ProcessEvent::Err(line) => (line, false),
+            ProcessEvent::Out(line)
+                if event_field.is_some()
+                    && let Err(why) = json::check_size(line.as_bytes()) =>
             {
                 (format!("skipped a line of {} bytes: {why}", line.len()), false)
             }
-            Heard::Out(line) => {
-                if let Some(event) = parse_event(&line, marker) {
+            ProcessEvent::Out(line) => {
+                if let Some(event) = parse_event(&line, event_field) {
                     any_event = true;
-                    match dialect.event(event, turn).await? {
+                    match handler.event(event, turn).await? {
                         Step::Continue => {}
                         Step::Began => began = true,
                         Step::Answer(answer) => pipes.send(&answer.to_string()),
                         Step::Finished(outcome) => {
-                            let _ =
-                                tokio::time::timeout(FAREWELL, see_off(pipes, marker, turn)).await;
-                            return Ok(Ending { outcome: outcome.map(Reply::text), began });
+                            let _ = tokio::time::timeout(
+                                EXIT_GRACE,
+                                drain_until_exit(pipes, event_field, turn),
+                            )
+                            .await;
+                            return Ok(RunEnd { outcome: outcome.map(Reply::text), began });
                         }
                     }
                     continue;
                 }
-                let room = PLAIN_LIMIT.saturating_sub(plain.len());
+                let room = PLAIN_TEXT_LIMIT.saturating_sub(plain_text.len());
                 if room > 0 {
-                    plain.extend([&line[..line.floor_char_boundary(room)], "\n"]);
+                    plain_text.extend([&line[..line.floor_char_boundary(room)], "\n"]);
                 }
-                (line, marker.is_none())
+                (line, event_field.is_none())
             }
         };
         if is_answer {
@@ -112,47 +120,48 @@ pub(crate) async fn follow(
             if !is_answer {
                 turn.note(&line);
             }
-            if last_words.len() == LAST_WORDS.0 {
-                last_words.pop_front();
+            if last_lines.len() == LAST_LINES {
+                last_lines.pop_front();
             }
-            last_words.push_back(line[..line.floor_char_boundary(LAST_WORDS.1)].to_owned());
+            last_lines.push_back(line[..line.floor_char_boundary(LAST_LINE_BYTES)].to_owned());
         }
     };
     if status.success() && !any_event {
-        return Ok(Ending { outcome: Ok(Reply::text(plain.trim_end())), began });
+        return Ok(RunEnd { outcome: Ok(Reply::text(plain_text.trim_end())), began });
     }
     let mut message = format!("`{name}` ended without a result ({status})");
-    message.extend(last_words.iter().flat_map(|line| ["\n", line]));
-    Ok(Ending { outcome: Err(AgentError::new(ErrorKind::Failed, message)), began })
+    message.extend(last_lines.iter().flat_map(|line| ["\n", line]));
+    Ok(RunEnd { outcome: Err(AgentError::new(ErrorKind::Failed, message)), began })
 }
 
-async fn see_off(mut pipes: Pipes, marker: Option<&str>, turn: &mut Turn<'_>) {
+async fn drain_until_exit(mut pipes: Pipes, event_field: Option<&str>, turn: &mut Turn<'_>) {
     pipes.close();
     loop {
         match pipes.next().await {
-            Ok(Heard::Out(line))
-                if json::weigh(line.as_bytes()).is_err()
-                    || parse_event(&line, marker).is_some() => {}
-            Ok(Heard::Out(line) | Heard::Err(line)) => turn.note(&line),
-            Ok(Heard::Exit(_)) | Err(_) => return,
+            Ok(ProcessEvent::Out(line))
+                if json::check_size(line.as_bytes()).is_err()
+                    || parse_event(&line, event_field).is_some() => {}
+            Ok(ProcessEvent::Out(line) | ProcessEvent::Err(line)) => turn.note(&line),
+            Ok(ProcessEvent::Exit(_)) | Err(_) => return,
         }
     }
 }
 
-fn parse_event(line: &str, marker: Option<&str>) -> Option<Value> {
-    let marker = marker?;
+fn parse_event(line: &str, event_field: Option<&str>) -> Option<Value> {
+    let event_field = event_field?;
     if !line.trim_start().starts_with('{') {
         return None;
     }
-    let parsed = serde_json::from_str(line).or_else(|_| serde_json::from_str(&mend_pairs(line)));
-    parsed.ok().filter(|event: &Value| event[marker].is_string())
+    let parsed = serde_json::from_str(line)
+        .or_else(|_| serde_json::from_str(&replace_lone_surrogates(line)));
+    parsed.ok().filter(|event: &Value| event[event_field].is_string())
 }
 
 /// Replaces escaped halves of surrogate pairs, which JavaScript writes when it cuts a string in
 /// the middle of a character and which `serde_json` rejects.
-fn mend_pairs(line: &str) -> String {
+fn replace_lone_surrogates(line: &str) -> String {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
-    let mut mended = String::with_capacity(line.len());
+    let mut repaired = String::with_capacity(line.len());
     let mut rest = line;
     while let Some(at) = rest.find('\\') {
         let (before, escape) = rest.split_at(at);
@@ -161,10 +170,10 @@ fn mend_pairs(line: &str) -> String {
             (Some(0xD800..=0xDFFF), _) => (6, false),
             _ => (escape.ceil_char_boundary(2), true),
         };
-        mended.extend([before, if whole { &escape[..length] } else { "\u{fffd}" }]);
+        repaired.extend([before, if whole { &escape[..length] } else { "\u{fffd}" }]);
         rest = &escape[length..];
     }
-    mended + rest
+    repaired + rest
 }
 
 #[cfg(test)]

@@ -12,13 +12,13 @@ use url::{Host, Url};
 
 use super::with_env;
 use crate::guard::Guard;
-use crate::pipes::{Heard, Pipes};
+use crate::pipes::{Pipes, ProcessEvent};
 use crate::{Auth, Wire};
 
 /// How long a program may take to say whether it is logged in, or which version it is.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The facts in which the programs differ before they run.
+/// How one vendor's program is installed and signs in.
 #[derive(Debug)]
 pub(crate) struct Vendor {
     pub(crate) name: &'static str,
@@ -37,7 +37,7 @@ pub(crate) struct Vendor {
     /// The arguments that ask whether the program is logged in.
     pub(crate) status_args: &'static [&'static str],
     pub(crate) status_env: &'static [(&'static str, &'static str)],
-    /// Reads the answer from stdout and stderr.
+    /// Decides from the status command's stdout and stderr whether the program is logged in.
     pub(crate) logged_in: fn(&str, &str) -> bool,
 }
 
@@ -85,7 +85,7 @@ impl Vendor {
         (url != self.default_url).then_some(url)
     }
 
-    /// That URL, if it leads to this machine.
+    /// The user's base URL, if it points at this machine.
     pub(crate) fn local_url<'a>(&self, host: &'a dyn Launcher) -> Option<&'a str> {
         let local = |url: Url| match url.host() {
             Some(Host::Domain(name)) => name == "localhost",
@@ -108,7 +108,7 @@ pub(crate) fn var<'a>(place: &'a dyn Launcher, name: &str) -> Option<&'a str> {
     Some(place.var(name)?.to_str()?.trim()).filter(|value| !value.is_empty())
 }
 
-/// A program as the user named it.
+/// A vendor's program as the user configured it, and the result of its last probe.
 #[derive(Debug)]
 pub(crate) struct Program {
     pub(super) vendor: &'static Vendor,
@@ -122,7 +122,7 @@ impl Program {
         Self { vendor, name: vendor.name.into(), auth: Auth::Auto, found: Mutex::new(None) }
     }
 
-    /// Looks afresh, since the user may have logged in or out since the last run.
+    /// Finds the program and its credentials again, since the user may have logged in or out.
     pub(crate) async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
         *self.found.lock().await = None;
         let install = self.install(host).await?;
@@ -166,8 +166,8 @@ impl Program {
         }
         let answer = tokio::time::timeout(STATUS_TIMEOUT, install.logged_in(host)).await;
         // Guessing "no" would spend money on a key where the user expects their subscription.
-        let silent = format!("`{name}` did not say whether it is logged in");
-        if answer.map_err(|_| AgentError::new(ErrorKind::Unavailable, silent))?? {
+        let no_answer = format!("`{name}` did not say whether it is logged in");
+        if answer.map_err(|_| AgentError::new(ErrorKind::Unavailable, no_answer))?? {
             return Ok(true);
         }
         if self.auth == Auth::Login {
@@ -202,8 +202,8 @@ pub(crate) async fn version(program: &Path, host: &dyn Launcher) -> Option<Strin
     let command = Command::new(locate(program, host).ok()?).arg("--version");
     let output =
         tokio::time::timeout(STATUS_TIMEOUT, host.output(command, b"")).await.ok()?.ok()?;
-    let said = String::from_utf8_lossy(&output.stdout);
-    let mut words = said.split_whitespace().map(|word| word.trim_matches(['v', '.', ',']));
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let mut words = stdout.split_whitespace().map(|word| word.trim_matches(['v', '.', ',']));
     let number = words.find(|word| word.starts_with(char::is_numeric) && word.contains('.'));
     number.filter(|_| output.status.success()).map(str::to_owned)
 }
@@ -216,7 +216,7 @@ fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
-/// A program as it was found.
+/// A program that was found on the host, and how it signs in.
 #[derive(Clone, Debug)]
 pub(crate) struct Install {
     vendor: &'static Vendor,
@@ -233,8 +233,12 @@ impl Install {
 
     /// Runs the program on the host, where it uses its own login.
     pub(crate) fn command_with_login(&self, host: &dyn Launcher) -> Command {
-        let foreign = self.vendor.has_foreign_gateway(host).then_some(self.vendor.url_var);
-        foreign.into_iter().fold(self.command(), Command::env_remove)
+        let command = self.command();
+        if self.vendor.has_foreign_gateway(host) {
+            command.env_remove(self.vendor.url_var)
+        } else {
+            command
+        }
     }
 
     /// Runs the program with a placeholder in the variable `name`, and no other key.
@@ -245,7 +249,7 @@ impl Install {
     }
 
     /// Says which credentials to look at, if the provider refused them.
-    pub(crate) fn advise(&self, error: AgentError, host: &dyn Launcher) -> AgentError {
+    pub(crate) fn add_auth_hint(&self, error: AgentError, host: &dyn Launcher) -> AgentError {
         if error.kind != ErrorKind::Auth || error.hint.is_some() {
             return error;
         }
@@ -262,9 +266,9 @@ impl Install {
         let (mut stdout, mut stderr) = (String::new(), String::new());
         loop {
             let (text, line) = match pipes.next().await? {
-                Heard::Out(line) => (&mut stdout, line),
-                Heard::Err(line) => (&mut stderr, line),
-                Heard::Exit(status) => {
+                ProcessEvent::Out(line) => (&mut stdout, line),
+                ProcessEvent::Err(line) => (&mut stderr, line),
+                ProcessEvent::Exit(status) => {
                     return Ok(status.success() && (self.vendor.logged_in)(&stdout, &stderr));
                 }
             };

@@ -14,13 +14,13 @@ use std::path::Path;
 use praetor_turn::{AgentError, Command, ErrorKind, Reply, Turn, async_trait};
 
 pub(crate) use self::agent::program_agent;
-pub(crate) use self::event_stream::{Dialect, Ending, Step, follow};
+pub(crate) use self::event_stream::{EventHandler, RunEnd, Step, follow};
 pub(crate) use self::install::{Install, Program, Vendor, install_hint, locate, var, version};
 pub(crate) use self::notice::{limit_notice, try_again};
 pub(crate) use self::recipe::Login;
 pub use self::recipe::Recipe;
-pub(crate) use self::resume::{Opening, Saved};
-use crate::guard::{Counts, Guard};
+pub(crate) use self::resume::{RunRequest, SavedSession};
+use crate::guard::{Guard, UsageSource};
 
 /// Starts one kind of program and follows it to its end.
 #[async_trait]
@@ -30,59 +30,61 @@ pub(crate) trait Driver<Setup: Sync = Install>: Sync {
         &self,
         setup: &Setup,
         guard: &Guard,
-        opening: Opening,
+        run_request: RunRequest,
         turn: &mut Turn<'_>,
-    ) -> Result<Ending, AgentError>;
+    ) -> Result<RunEnd, AgentError>;
 }
 
 impl Program {
     /// Answers the turn's prompt, signed in as the last probe found.
-    pub(crate) async fn converse(
+    pub(crate) async fn run_turn(
         &self,
         driver: &dyn Driver,
         turn: &mut Turn<'_>,
     ) -> Result<Reply, AgentError> {
         let host = turn.host();
         let install = self.install(host).await?;
-        let outcome = converse(self.vendor.name, driver, &install, Counts::Provisional, turn).await;
-        let said = match &outcome {
+        let outcome =
+            run_turn(self.vendor.name, driver, &install, UsageSource::Provisional, turn).await;
+        let last_text = match &outcome {
             Ok(reply) => Some(reply.text.as_str()),
-            // The last words of a program that ended without a result.
+            // For a program that ended without a result, the last line that it printed.
             Err(error) => error.message.lines().last().filter(|_| error.kind == ErrorKind::Failed),
         };
-        match said.and_then(|said| limit_notice(said, jiff::Timestamp::now())) {
+        match last_text.and_then(|last_text| limit_notice(last_text, jiff::Timestamp::now())) {
             Some(limit) => Err(limit),
-            None => outcome.map_err(|error| install.advise(error, host)),
+            None => outcome.map_err(|error| install.add_auth_hint(error, host)),
         }
     }
 }
 
 /// Answers the turn's prompt, in the saved conversation if the program can resume it.
-pub(crate) async fn converse<Setup: Sync>(
+pub(crate) async fn run_turn<Setup: Sync>(
     name: &str,
     driver: &dyn Driver<Setup>,
     setup: &Setup,
-    counts: Counts,
+    counts: UsageSource,
     turn: &mut Turn<'_>,
 ) -> Result<Reply, AgentError> {
     let guard = Guard::new(turn.meter(), counts);
     let work = async {
-        let opening = Opening::of(turn, name);
-        let resumes = opening.resumes.is_some();
-        let mut ending = driver.run(setup, &guard, opening, turn).await?;
-        if resumes && ending.is_false_start() {
+        let run_request = RunRequest::resume_or_start(turn, name);
+        let resumes = run_request.resumes.is_some();
+        let mut end = driver.run(setup, &guard, run_request, turn).await?;
+        if resumes && end.failed_to_start() {
             turn.note("the saved conversation cannot be resumed; starting a new one");
-            ending = driver.run(setup, &guard, Opening::fresh(turn), turn).await?;
+            end = driver.run(setup, &guard, RunRequest::fresh(turn), turn).await?;
         }
-        ending.outcome
+        end.outcome
     };
     let outcome = guard.watch(work).await;
-    // The figure of a later run in this turn will not cover this one.
+    // Keep this run's estimates: the usage that a later run reports will not include them.
     turn.meter().settle();
     outcome
 }
 
-/// The folder below which a program in the sandbox gets its settings from us, and keeps its history.
+/// The folder in which a sandboxed program finds the settings that praetor writes, and keeps its
+/// history.
 ///
 /// That is the sandbox's home folder, unless a trusted turn has the host for its sandbox: the
 /// user's own settings must not be overwritten.
@@ -103,8 +105,9 @@ pub(crate) fn instructions(turn: &Turn<'_>, names: [&str; 2]) -> Option<String> 
     })
 }
 
-/// Corrects what a program on the host, in its empty folder, tells the model about its place.
-pub(crate) fn whereabouts(turn: &Turn<'_>) -> String {
+/// Tells the model where its tools run. A program on the host would otherwise name its own empty
+/// folder as the working directory.
+pub(crate) fn workdir_notice(turn: &Turn<'_>) -> String {
     format!(
         "Your tools run in a sandbox. Their working directory is {}, which holds the project, and \
          relative paths start there. Disregard any other working directory that you are told of.",
@@ -113,7 +116,7 @@ pub(crate) fn whereabouts(turn: &Turn<'_>) -> String {
 }
 
 /// The error that stops a program on the host which has a tool outside the sandbox.
-pub(crate) fn unconfined(program: &str, tool: &str) -> AgentError {
+pub(crate) fn unconfined_tool_error(program: &str, tool: &str) -> AgentError {
     let message = format!("stopped `{program}`: its tool `{tool}` does not run in the sandbox");
     AgentError::new(ErrorKind::Unavailable, message).with_hint(
         "a managed policy or an untested version may add tools; with an API key the whole program \

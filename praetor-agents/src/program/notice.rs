@@ -1,11 +1,12 @@
-//! The notice that a subscription's usage limit is reached, which a program may pass off as an answer.
+//! Recognises the notice that a subscription's usage limit is reached. A program may print it as if
+//! it were the model's answer.
 
 use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 use praetor_turn::{AgentError, ErrorKind};
 
-const OPENINGS: &[&str] = &[
+const NOTICE_PREFIXES: &[&str] = &[
     "you've hit your",
     "you've reached your",
     "claude ai usage limit reached",
@@ -15,37 +16,41 @@ const OPENINGS: &[&str] = &[
     "weekly limit reached",
 ];
 
-/// The error that `text` stands for, if it is such a notice and nothing else. A model's answer may
-/// well speak of limits.
+/// A rate-limit error if all of `text` is such a notice. An answer that merely mentions limits is
+/// not one.
 pub(crate) fn limit_notice(text: &str, now: Timestamp) -> Option<AgentError> {
     let text = Some(text.trim()).filter(|text| text.len() < 400 && !text.contains('\n'))?;
     let lower = text.to_lowercase().replace('’', "'");
-    let words = lower.trim_start_matches("error: ");
-    let is_notice = OPENINGS.iter().any(|it| words.starts_with(it)) && words.contains(" limit");
+    let notice = lower.trim_start_matches("error: ");
+    let is_notice =
+        NOTICE_PREFIXES.iter().any(|it| notice.starts_with(it)) && notice.contains(" limit");
     let mut error = is_notice.then(|| AgentError::new(ErrorKind::RateLimit, text))?;
-    let end = in_seconds(words).or_else(|| resets(words, now)).or_else(|| try_again(words, now));
+    let end = reset_from_epoch(notice)
+        .or_else(|| reset_from_time_of_day(notice, now))
+        .or_else(|| try_again(notice, now));
     error.resets_at = end.and_then(|time| time.try_into().ok());
     Some(error)
 }
 
-/// Claude Code's "…|1900000000".
-fn in_seconds(words: &str) -> Option<Timestamp> {
-    Timestamp::from_second(words.rsplit_once('|')?.1.parse().ok()?).ok()
+/// Reads the Unix time in Claude Code's "…|1900000000".
+fn reset_from_epoch(notice: &str) -> Option<Timestamp> {
+    Timestamp::from_second(notice.rsplit_once('|')?.1.parse().ok()?).ok()
 }
 
-/// Claude Code's "resets 4pm (utc)". In any other zone, only its own event tells the time.
-fn resets(words: &str, now: Timestamp) -> Option<Timestamp> {
-    let time = words.split_once("resets ")?.1.split_once(" (utc)")?.0;
+/// Reads Claude Code's "resets 4pm (utc)". In other time zones, the time comes only from its
+/// `rate_limit_event`.
+fn reset_from_time_of_day(notice: &str, now: Timestamp) -> Option<Timestamp> {
+    let time = notice.split_once("resets ")?.1.split_once(" (utc)")?.0;
     let time = Time::strptime("%I:%M%p", time).or_else(|_| Time::strptime("%I%p", time)).ok()?;
     let today = TimeZone::UTC.to_datetime(now).date().to_datetime(time);
     let today = TimeZone::UTC.to_timestamp(today).ok()?;
     if today > now { Some(today) } else { today.checked_add(24.hours()).ok() }
 }
 
-/// Codex's "try again at 4:05 pm" or "try again at jan 2nd, 2027 4:05 pm". Only a login has such
-/// limits, and Codex with a login is run in UTC.
-pub(crate) fn try_again(words: &str, now: Timestamp) -> Option<Timestamp> {
-    let when = words.split_once("try again at ")?.1.split('.').next()?;
+/// Reads Codex's "try again at 4:05 pm" or "try again at jan 2nd, 2027 4:05 pm". Only a login has
+/// such limits, and Codex with a login is run in UTC.
+pub(crate) fn try_again(notice: &str, now: Timestamp) -> Option<Timestamp> {
+    let when = notice.split_once("try again at ")?.1.split('.').next()?;
     let time = match when.split_once(", ") {
         Some((day, rest)) => {
             let day = day.trim_end_matches(char::is_alphabetic);

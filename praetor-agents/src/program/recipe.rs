@@ -35,10 +35,12 @@ pub struct Recipe {
     env: Vec<(String, String)>,
     model: Option<String>,
     provider: Option<Provider>,
-    /// Written below `{home}` before every run, since a task may change them.
+    /// Settings files, as path and text. They are written below `{home}` before every run, since a
+    /// task may change them.
     pub(crate) files: Vec<(&'static str, &'static str)>,
-    /// Names for `{barred}`, as quoted strings with commas between, and for `{barred-plain}`.
-    pub(crate) barred: Vec<&'static str>,
+    /// The program's tools that must be turned off. `{barred}` expands to them quoted and separated
+    /// by commas, and `{barred-plain}` to the same without quotes.
+    pub(crate) denied_tools: Vec<&'static str>,
     pub(crate) login: Option<&'static Login>,
 }
 
@@ -52,7 +54,7 @@ struct Provider {
 /// Where a program keeps a login that has to be copied into the sandbox.
 #[derive(Debug)]
 pub(crate) struct Login {
-    /// Below the home folder.
+    /// Paths relative to the home folder.
     pub(crate) files: &'static [&'static str],
     pub(crate) vars: &'static [&'static str],
 }
@@ -60,8 +62,16 @@ pub(crate) struct Login {
 impl Recipe {
     /// Runs a program, named by its path or by its name on the host's `PATH`.
     pub fn new(program: impl Into<PathBuf>) -> Self {
-        let (args, env, model, provider, files, barred, login) = Default::default();
-        Self { program: program.into(), args, env, model, provider, files, barred, login }
+        Self {
+            program: program.into(),
+            args: Vec::new(),
+            env: Vec::new(),
+            model: None,
+            provider: None,
+            files: Vec::new(),
+            denied_tools: Vec::new(),
+            login: None,
+        }
     }
 
     /// Adds arguments.
@@ -88,7 +98,7 @@ impl Recipe {
         Self { provider: Some(provider), ..self }
     }
 
-    /// What messages call the program.
+    /// The program's name in messages.
     pub(crate) fn name(&self) -> String {
         self.program.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
@@ -101,7 +111,7 @@ impl Recipe {
         turn.model().is_some() || self.model.is_some()
     }
 
-    /// Starts nothing.
+    /// Checks that the program and its key exist, without starting the program.
     pub(crate) fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
         let needs = Needs::new().program(locate(&self.program, host)?);
         Ok(match (self.key(host)?, self.login) {
@@ -111,7 +121,8 @@ impl Recipe {
         })
     }
 
-    /// An unknown program is not asked for its version: it might take that for a prompt, unconfined.
+    /// Describes the program without its version: an unknown program might take `--version` for a
+    /// prompt, and would run unconfined.
     pub(crate) fn describe(&self, host: &dyn Launcher) -> Description {
         let mut description = Description::default();
         description.title = self.name();
@@ -120,7 +131,7 @@ impl Recipe {
     }
 
     /// Says which key to look at, if the provider refused it.
-    pub(crate) fn advise(&self, error: AgentError) -> AgentError {
+    pub(crate) fn add_auth_hint(&self, error: AgentError) -> AgentError {
         match self.key_var() {
             Some(name) if error.kind == ErrorKind::Auth && error.hint.is_none() => {
                 error.with_hint(format!("check the key in {name} and its account"))
@@ -133,18 +144,18 @@ impl Recipe {
         let (host, sandbox) = (turn.host(), turn.sandbox());
         let mut command = Command::new(locate(&self.program, host)?);
         let model = turn.model().or(self.model.as_deref());
-        // It may go into a program's JSON settings, or be an argument by itself.
+        // The model's name goes unescaped into JSON settings and arguments, so it must be plain.
         let is_plain = |c: char| c.is_alphanumeric() || "-_.:/@+[] ".contains(c);
         if let Some(model) = model.filter(|it| it.starts_with('-') || !it.chars().all(is_plain)) {
             let message = format!("{model:?} is not the name of a model");
             return Err(AgentError::new(ErrorKind::Unavailable, message));
         }
-        let quoted: Vec<_> = self.barred.iter().map(|name| format!("{name:?}")).collect();
+        let quoted: Vec<_> = self.denied_tools.iter().map(|name| format!("{name:?}")).collect();
         let mut values = vec![
             (MODEL, model.unwrap_or_default().to_owned()),
             ("{home}", private_home(turn)?.to_string_lossy().into_owned()),
             ("{barred}", quoted.join(",")),
-            ("{barred-plain}", self.barred.join(",")),
+            ("{barred-plain}", self.denied_tools.join(",")),
         ];
         if let Some(Provider { wire, url, .. }) = &self.provider {
             let route = wire.route(url, self.key(host)?.unwrap_or_default());

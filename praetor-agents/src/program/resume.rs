@@ -5,18 +5,19 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-/// What a conversation remembers of the program that holds it.
+/// The program's own session, stored in the conversation so that a later turn can resume it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Saved {
-    /// From a program's output. An adapter that puts it into a command line must check it first.
+pub(crate) struct SavedSession {
+    /// The session id, as the program printed it. An adapter that puts it on a command line must
+    /// validate it first.
     pub(crate) id: String,
-    /// What has been reported so far, for a program that counts from the conversation's start.
-    /// Unknown after a run that ended without its count.
+    /// The usage reported so far, for a program whose counts are totals for the whole conversation.
+    /// `None` after a run that ended without reporting.
     #[serde(default)]
     pub(crate) spent: Option<Usage>,
 }
 
-impl Saved {
+impl SavedSession {
     pub(crate) fn new(id: impl ToString) -> Self {
         Self { id: id.to_string(), spent: None }
     }
@@ -26,7 +27,7 @@ impl Saved {
         id.as_str()?.parse::<Uuid>().ok().map(Self::new)
     }
 
-    /// Finds nothing in a conversation that another program has held since.
+    /// The session of `program`, or `None` if another program has taken the conversation over.
     pub(crate) fn load(turn: &Turn<'_>, program: &str) -> Option<Self> {
         Self::deserialize(turn.state().get(program)?).ok()
     }
@@ -36,22 +37,23 @@ impl Saved {
     }
 }
 
-/// How a run of a program starts.
-pub(crate) struct Opening {
-    pub(crate) resumes: Option<Saved>,
+/// What one run of a program is given: the prompt, and any session to resume.
+pub(crate) struct RunRequest {
+    pub(crate) resumes: Option<SavedSession>,
     pub(crate) prompt: String,
 }
 
-impl Opening {
-    /// Resumes if there is something to resume.
-    pub(crate) fn of(turn: &Turn<'_>, program: &str) -> Self {
-        match Saved::load(turn, program) {
+impl RunRequest {
+    /// Resumes the saved session of `program` if there is one, and else starts a new one.
+    pub(crate) fn resume_or_start(turn: &Turn<'_>, program: &str) -> Self {
+        match SavedSession::load(turn, program) {
             Some(saved) => Self { resumes: Some(saved), prompt: turn.prompt().to_owned() },
             None => Self::fresh(turn),
         }
     }
 
-    /// Feedback means little without the task, so a new conversation is told all earlier prompts.
+    /// Starts a new session. Its prompt repeats all earlier prompts, since feedback means little
+    /// without the task.
     pub(crate) fn fresh(turn: &Turn<'_>) -> Self {
         let prompts = turn.messages().iter().filter_map(|message| match message {
             Message::User(prompt) => Some(prompt.as_str()),
@@ -71,7 +73,7 @@ impl Opening {
     }
 
     /// Puts the project's instructions before the first prompt of a conversation.
-    pub(crate) fn instructed(mut self, turn: &Turn<'_>) -> Self {
+    pub(crate) fn with_instructions(mut self, turn: &Turn<'_>) -> Self {
         if self.resumes.is_none()
             && let Some(instructions) = super::instructions(turn, ["AGENTS.md", "CLAUDE.md"])
         {
@@ -81,7 +83,7 @@ impl Opening {
     }
 
     /// Refuses a prompt of `limit` characters or more, which `program` would not take whole.
-    pub(crate) fn below(self, limit: usize, program: &str) -> Result<Self, AgentError> {
+    pub(crate) fn check_length(self, limit: usize, program: &str) -> Result<Self, AgentError> {
         let length = self.prompt.chars().count();
         if length < limit {
             return Ok(self);

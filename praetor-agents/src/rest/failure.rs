@@ -1,4 +1,4 @@
-//! A server's error, in words and with the remedy.
+//! Turns a server's error into a message and a hint.
 
 use praetor_turn::{AgentError, ErrorKind};
 
@@ -6,18 +6,18 @@ use super::RestAgent;
 use super::service::Service;
 use crate::failure::Failure;
 
-/// How much of a server's words an error repeats.
-const QUOTE_BYTES: usize = 600;
+/// How much of a server's message an error repeats.
+const MAX_MESSAGE_BYTES: usize = 600;
 
 impl Failure<'_> {
     pub(super) fn into_error(self, agent: &RestAgent, key: &str) -> AgentError {
-        let mut words = self.words();
+        let mut text = self.message();
         if !key.is_empty() {
-            words = words.replace(key, "[the key]");
+            text = text.replace(key, "[the key]");
         }
-        let (kind, lower) = (self.kind(&words), words.to_lowercase());
-        let quote = &words[..words.floor_char_boundary(QUOTE_BYTES)];
-        // The route's own answers start like this.
+        let (kind, lower) = (self.kind(&text), text.to_lowercase());
+        let quote = &text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)];
+        // Errors from praetor's own broker start with this prefix.
         let message = match (quote.strip_prefix("praetor: "), self.status) {
             (Some(cause), _) => cause.to_owned(),
             (None, Some(status)) => format!("{} answered {status}: {quote}", agent.shown_url()),
@@ -47,9 +47,14 @@ impl Failure<'_> {
         }
     }
 
-    /// llama.cpp says by how much the request was too long.
+    /// How many bytes of request would fit. Only llama.cpp gives the figures for this.
     fn room(&self) -> Option<usize> {
-        let [window, tokens] = ["n_ctx", "n_prompt_tokens"].map(|key| self.error()[key].as_u64());
-        (self.sent as u64).checked_mul(window?)?.checked_div(tokens?)?.try_into().ok()
+        let [context_window, tokens] =
+            ["n_ctx", "n_prompt_tokens"].map(|key| self.error()[key].as_u64());
+        (self.request_bytes as u64)
+            .checked_mul(context_window?)?
+            .checked_div(tokens?)?
+            .try_into()
+            .ok()
     }
 }

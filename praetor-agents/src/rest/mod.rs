@@ -1,7 +1,7 @@
 //! Models behind an HTTP API. praetor holds the conversation and runs the tools.
 
+mod client;
 mod failure;
-mod link;
 mod reply;
 mod request;
 mod service;
@@ -16,8 +16,8 @@ use praetor_turn::{
 use tokio::time::timeout;
 use url::Url;
 
-use self::link::Link;
-use self::reply::Draft;
+use self::client::Client;
+use self::reply::PartialReply;
 use self::request::Request;
 use self::service::{Model, Service};
 use crate::program::var;
@@ -130,30 +130,30 @@ impl RestAgent {
 
     /// The turn's route and model, which are looked up for its first request.
     async fn connect(&self, turn: &mut Turn<'_>) -> Result<Arc<Connection>, AgentError> {
-        let link = match turn.kept::<Connection>().filter(|known| known.link.agent == *self) {
+        let client = match turn.kept::<Connection>().filter(|known| known.client.agent == *self) {
             Some(known) if !known.model.may_change => return Ok(known),
-            Some(known) => known.link.clone(),
-            None => Link::open(self, turn.host()).await?,
+            Some(known) => known.client.clone(),
+            None => Client::open(self, turn.host()).await?,
         };
         let model =
-            Model::look_up(&link, turn.model().or(self.model.as_deref()), turn.host()).await;
-        Ok(turn.keep(Connection { link, model }))
+            Model::look_up(&client, turn.model().or(self.model.as_deref()), turn.host()).await;
+        Ok(turn.keep(Connection { client, model }))
     }
 }
 
 struct Connection {
-    link: Link,
+    client: Client,
     model: Model,
 }
 
 #[async_trait]
 impl Agent for RestAgent {
     async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
-        let link = Link::open(self, host).await?;
+        let client = Client::open(self, host).await?;
         let needs = Needs::new().auth(if self.key(host)?.is_some() { "api-key" } else { "none" });
         let needs = needs.reports_result(true);
         let down = |message| AgentError::new(ErrorKind::Unavailable, message);
-        let answer = timeout(PROBE_TIMEOUT, link.send(host, self.service.listing(), None)).await;
+        let answer = timeout(PROBE_TIMEOUT, client.send(host, self.service.listing(), None)).await;
         let error = match answer {
             Ok(Ok(_)) => return Ok(needs),
             Ok(Err(error)) => match error.kind {
@@ -167,7 +167,7 @@ impl Agent for RestAgent {
             },
             Err(_) => down(format!("no answer from {} in {PROBE_TIMEOUT:?}", self.shown_url())),
         };
-        Err(error.with_hint(self.service.remedy()))
+        Err(error.with_hint(self.service.connection_hint()))
     }
 
     async fn describe(&self, host: &dyn Launcher) -> Description {
@@ -181,7 +181,8 @@ impl Agent for RestAgent {
     async fn preflight(&self, turn: &mut Turn<'_>) -> Result<(), AgentError> {
         turn.offer(tools::built_in());
         let model = &self.connect(turn).await?.model;
-        let (Some(window), Some(capacity)) = (model.window, model.capacity()) else {
+        let (Some(context_window), Some(capacity)) = (model.context_window, model.capacity())
+        else {
             return Ok(());
         };
         let fixed = Request::new(self.service, model, turn).fixed_bytes();
@@ -190,38 +191,38 @@ impl Agent for RestAgent {
             return Ok(());
         }
         let message = format!(
-            "the request has {size} bytes, and a context of {window} tokens takes about {capacity}"
+            "the request has {size} bytes, and a context of {context_window} tokens takes about {capacity}"
         );
         Err(self.service.overflow(message).with_room(capacity.saturating_sub(fixed)))
     }
 
     async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
-        let Connection { link, model } = &*self.connect(turn).await?;
+        let Connection { client, model } = &*self.connect(turn).await?;
         let request = Request::new(self.service, model, turn);
         let body = request.body(turn).to_string();
-        let (sent, mut draft) = (body.len(), Draft::default());
+        let (request_bytes, mut partial) = (body.len(), PartialReply::default());
         let read = async {
-            let mut response = link.send(turn.host(), self.service.chat(), Some(body)).await?;
-            while !draft.is_closed()
+            let mut response = client.send(turn.host(), self.service.chat(), Some(body)).await?;
+            while !partial.is_closed()
                 && let Some(event) = response.event().await?
             {
                 turn.meter().touch();
-                let said = draft.take_in(event);
-                if !said.is_empty() {
-                    turn.fragment(said);
+                let new_text = partial.add(event);
+                if !new_text.is_empty() {
+                    turn.fragment(new_text);
                 }
             }
             Ok::<_, AgentError>(())
         };
         let read = read.await;
         // A reply that fails is paid for too.
-        if let Some(mut usage) = draft.usage(sent) {
+        if let Some(mut usage) = partial.usage(request_bytes) {
             let free = self.free && !model.is_hosted;
             usage.cost = usage.cost.or(free.then_some(Usd::default()));
             turn.meter().spend(model.name.as_deref(), usage);
         }
         read?;
-        draft.check(self.service, model)?;
-        Ok(draft.into_reply(&request, turn))
+        partial.check(self.service, model)?;
+        Ok(partial.into_reply(&request, turn))
     }
 }

@@ -6,7 +6,7 @@ use praetor_turn::{AgentError, ErrorKind, Message, Reply, ToolCall, Turn, Usage,
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::link::Event;
+use super::client::Event;
 use super::request::{ANSWER_TOOL, Request};
 use super::service::{Model, Service};
 use crate::json::{items, text};
@@ -16,7 +16,7 @@ const CALL_LIMIT: usize = 256;
 
 /// A reply, as far as it has come, from chat completions or from Ollama's chat.
 #[derive(Default)]
-pub(super) struct Draft {
+pub(super) struct PartialReply {
     text: String,
     calls: Vec<Call>,
     reasoning: Vec<Value>,
@@ -35,29 +35,32 @@ struct Call {
     arguments: String,
 }
 
-impl Draft {
+impl PartialReply {
     /// Whether to stop reading. A finish reason is not the end, since the usage follows it.
     pub(super) fn is_closed(&self) -> bool {
         self.closed || self.calls.len() > CALL_LIMIT
     }
 
-    /// Returns the text that this added.
-    pub(super) fn take_in(&mut self, event: Event) -> &str {
+    /// Adds an event to the reply, and returns the new text in it.
+    pub(super) fn add(&mut self, event: Event) -> &str {
         let Event::Chunk(chunk) = event else {
             self.closed = true;
             return "";
         };
-        let (choice, before) = (&chunk["choices"][0], self.text.len());
+        let choice = &chunk["choices"][0];
+        let before = self.text.len();
         // A server that does not stream gives the whole as a `message`.
-        let said = choice.get("delta").or(choice.get("message")).unwrap_or(&chunk["message"]);
+        let delta = choice.get("delta").or(choice.get("message")).unwrap_or(&chunk["message"]);
         self.began = true;
         self.closed = chunk["done"] == true;
-        self.text.extend(items(&said["content"]).map(|part| text(&part["text"])));
-        self.text += text(&said["content"]);
-        for fragment in items(&said["tool_calls"]).take(CALL_LIMIT + 1) {
+        self.text.extend(items(&delta["content"]).map(|part| text(&part["text"])));
+        self.text += text(&delta["content"]);
+        for fragment in items(&delta["tool_calls"]).take(CALL_LIMIT + 1) {
             self.add_to_call(fragment, choice.get("delta").is_some());
         }
-        items(&said["reasoning_details"]).for_each(|detail| self.add_to_reasoning(detail));
+        for detail in items(&delta["reasoning_details"]) {
+            self.add_to_reasoning(detail);
+        }
         let finish = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty());
         if let Some(reason) = finish.or(self.closed.then(|| text(&chunk["done_reason"]))) {
             self.finish = Some(reason.into());
@@ -108,18 +111,21 @@ impl Draft {
         }
     }
 
-    /// What the server counted. Failing that a guess from the sizes, so that budgets still hold.
-    pub(super) fn usage(&self, sent: usize) -> Option<Usage> {
-        let said = self.text.len() + self.calls.iter().map(|it| it.arguments.len()).sum::<usize>();
-        let guess = Usage::tokens(sent.div_ceil(4) as u64, said.div_ceil(4) as u64);
-        self.usage.or((said > 0).then_some(guess))
+    /// The server's count, or else an estimate from the sizes, so that budgets still hold.
+    pub(super) fn usage(&self, request_bytes: usize) -> Option<Usage> {
+        let output_bytes =
+            self.text.len() + self.calls.iter().map(|it| it.arguments.len()).sum::<usize>();
+        let guess =
+            Usage::tokens(request_bytes.div_ceil(4) as u64, output_bytes.div_ceil(4) as u64);
+        self.usage.or((output_bytes > 0).then_some(guess))
     }
 
     /// Fails unless the reply is whole, and says something.
     pub(super) fn check(&self, service: Service, model: &Model) -> Result<(), AgentError> {
         let fail = |kind, message: &str| Err(AgentError::new(kind, message));
         let usage = self.usage.unwrap_or_default();
-        let fills = |tokens| model.window.is_some_and(|window| tokens >= window);
+        let fills =
+            |tokens| model.context_window.is_some_and(|context_window| tokens >= context_window);
         match self.finish.as_deref() {
             None if !self.began && service == Service::LmStudio => Err(service.overflow(
                 "LM Studio sent an empty stream, as it does when a request is too long".into(),
@@ -158,7 +164,8 @@ impl Draft {
         let (answers, calls): (Vec<_>, Vec<_>) = self.calls.into_iter().partition(is_answer);
         // An answer that comes with other calls was given without their results, and is dropped.
         if calls.is_empty() && !answers.is_empty() {
-            // Not parsed and written anew, which would hide a repeated key from the caller.
+            // The JSON is passed on as text, since parsing it would hide a repeated key from the
+            // caller.
             let lines = answers.iter().map(|answer| answer.arguments.replace(['\r', '\n'], ""));
             let answer = lines.collect::<Vec<_>>().join("\n");
             if !self.text.is_empty() {
@@ -192,10 +199,11 @@ impl Draft {
 }
 
 fn usage(chunk: &Value) -> Option<Usage> {
-    let (counts, or_none) = (&chunk["usage"], |count: &Value| count.as_u64().unwrap_or_default());
+    let counts = &chunk["usage"];
+    let or_zero = |count: &Value| count.as_u64().unwrap_or_default();
     let output = counts["completion_tokens"].as_u64().or(chunk["eval_count"].as_u64())?;
-    let input = or_none(counts.get("prompt_tokens").unwrap_or(&chunk["prompt_eval_count"]));
-    let cached = or_none(&counts["prompt_tokens_details"]["cached_tokens"]);
+    let input = or_zero(counts.get("prompt_tokens").unwrap_or(&chunk["prompt_eval_count"]));
+    let cached = or_zero(&counts["prompt_tokens_details"]["cached_tokens"]);
     let mut usage = Usage::tokens(input, output).with_cached(cached);
     usage.cost = counts["cost"].as_f64().map(Usd::from_dollars);
     Some(usage)

@@ -1,4 +1,4 @@
-//! A conversation, as a server wants it.
+//! Turns a conversation into a request body.
 
 use praetor_turn::{Message, ToolCall, ToolResult, ToolSpec, Turn};
 use serde_json::{Value, json};
@@ -13,13 +13,13 @@ pub(super) const ANSWER_TOOL: &str = "final_answer";
 pub(super) struct Request<'a> {
     service: Service,
     model: &'a Model,
-    briefing: String,
+    system_prompt: String,
     tools: Vec<ToolSpec>,
 }
 
 impl<'a> Request<'a> {
     pub(super) fn new(service: Service, model: &'a Model, turn: &Turn<'_>) -> Self {
-        let mut briefing = vec![format!(
+        let mut system_prompt = vec![format!(
             "You are a coding agent, and nobody is there to answer questions. Do the work by \
              calling tools. They run in {}, which holds the project, and relative paths start \
              there. A reply without a tool call ends your turn.",
@@ -27,16 +27,16 @@ impl<'a> Request<'a> {
         )];
         let mut tools: Vec<_> = turn.tools().iter().map(|tool| tool.spec()).collect();
         if let Some(schema) = turn.schema() {
-            briefing.push(format!("Give your answer by calling `{ANSWER_TOOL}`, on its own."));
+            system_prompt.push(format!("Give your answer by calling `{ANSWER_TOOL}`, on its own."));
             tools.push(ToolSpec::new(ANSWER_TOOL, "Ends your turn.", schema.clone()));
         }
-        briefing.extend(instructions(turn, ["AGENTS.md", "CLAUDE.md"]));
-        Self { service, model, briefing: briefing.join("\n\n"), tools }
+        system_prompt.extend(instructions(turn, ["AGENTS.md", "CLAUDE.md"]));
+        Self { service, model, system_prompt: system_prompt.join("\n\n"), tools }
     }
 
-    /// The size of what no compaction shortens.
+    /// The size of the system prompt and the tool declarations, which compaction cannot shorten.
     pub(super) fn fixed_bytes(&self) -> usize {
-        self.briefing.len() + self.declarations().to_string().len()
+        self.system_prompt.len() + self.declarations().to_string().len()
     }
 
     /// The tool that a model means by this name.
@@ -46,7 +46,7 @@ impl<'a> Request<'a> {
     }
 
     pub(super) fn body(&self, turn: &Turn<'_>) -> Value {
-        let Model { name, window, max_output, .. } = self.model;
+        let Model { name, context_window, max_output, .. } = self.model;
         let mut body = json!({ "messages": self.messages(turn), "stream": true });
         let mut set = |key: &str, value: Value| {
             if !value.is_null() && value != json!([]) {
@@ -56,17 +56,20 @@ impl<'a> Request<'a> {
         set("model", json!(name));
         set("tools", self.declarations());
         if self.service == Service::Ollama {
-            let mut options = json!({ "num_ctx": window });
-            max_output.inspect(|tokens| options["num_predict"] = json!(tokens));
+            let mut options = json!({ "num_ctx": context_window });
+            if let Some(tokens) = max_output {
+                options["num_predict"] = json!(tokens);
+            }
             set("options", options);
-            // Left alone, it drops messages that do not fit, and later tokens, and reports success.
+            // By default Ollama drops messages and tokens that do not fit, and reports success.
             set("truncate", json!(false));
             set("shift", json!(false));
             return body;
         }
         set("max_tokens", json!(max_output));
         if self.service == Service::OpenRouter {
-            // Else it may drop the middle of a prompt, or choose a backend that ignores tools.
+            // By default OpenRouter may drop the middle of a prompt, or choose a backend that
+            // ignores tools.
             set("plugins", json!([{ "id": "context-compression", "enabled": false }]));
             set("provider", json!({ "require_parameters": true }));
         } else {
@@ -82,7 +85,8 @@ impl<'a> Request<'a> {
         turn.set_state(json!({ "model": self.model.name, "reasoning": kept }));
     }
 
-    /// By the id of the first call of its round. Another model's is of no use.
+    /// The stored reasoning, keyed by the id of each round's first call. `Null` if another model
+    /// wrote it.
     fn reasoning<'t>(&self, turn: &'t Turn<'_>) -> &'t Value {
         let is_ours = turn.state()["model"].as_str() == self.model.name.as_deref();
         if is_ours { &turn.state()["reasoning"] } else { &Value::Null }
@@ -99,7 +103,7 @@ impl<'a> Request<'a> {
     }
 
     fn messages(&self, turn: &Turn<'_>) -> Vec<Value> {
-        let mut messages = vec![json!({ "role": "system", "content": self.briefing })];
+        let mut messages = vec![json!({ "role": "system", "content": self.system_prompt })];
         for Part { role, texts, calls, results } in parts(turn.messages()) {
             let mut message = json!({ "role": role, "content": texts.join("\n\n") });
             if let Some(first) = calls.first() {
@@ -144,8 +148,9 @@ struct Part<'a> {
     results: Vec<&'a ToolResult>,
 }
 
-/// Servers want roles to alternate, and results right after their calls. An agent program that held
-/// the conversation before may have spoken, or made more calls, while one was running.
+/// Groups messages into parts. Servers want roles to alternate, and results right after their
+/// calls. An agent program that held the conversation before may have spoken, or made more calls,
+/// while one was running.
 fn parts(messages: &[Message]) -> Vec<Part<'_>> {
     let mut parts = Vec::<Part<'_>>::new();
     for message in messages {

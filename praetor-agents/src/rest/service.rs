@@ -6,7 +6,7 @@ use praetor_turn::{AgentError, ErrorKind, Launcher};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::link::Link;
+use super::client::Client;
 use super::{PROBE_TIMEOUT, RestAgent};
 use crate::json::items;
 
@@ -21,7 +21,7 @@ const OLLAMA_VERSION: &str = "/api/version";
 pub(super) enum Service {
     OpenRouter,
     LmStudio,
-    /// Through its own API, because the compatible one cannot be told not to truncate.
+    /// Uses Ollama's own API, because the compatible one cannot be told not to truncate.
     Ollama,
     Compatible,
 }
@@ -63,7 +63,7 @@ impl Service {
         }
     }
 
-    /// Where the size of a model's context is found.
+    /// The method and path of the request that gives a model's context size.
     fn details(self) -> (&'static str, &'static str) {
         match self {
             Self::OpenRouter | Self::Compatible => ("GET", self.listing()),
@@ -72,13 +72,13 @@ impl Service {
         }
     }
 
-    /// Every request that is ever made.
+    /// The method and path of every request that the agent makes.
     pub(super) fn requests(self) -> [(&'static str, &'static str); 4] {
         [("POST", self.chat()), ("GET", self.listing()), self.details(), ("GET", OLLAMA_VERSION)]
     }
 
-    /// What to do when it does not answer.
-    pub(super) fn remedy(self) -> &'static str {
+    /// The hint for a server that does not answer.
+    pub(super) fn connection_hint(self) -> &'static str {
         match self {
             Self::OpenRouter | Self::Compatible => "check the URL, your network and your proxy",
             Self::LmStudio => "start its server with `lms server start`, or correct the URL",
@@ -95,13 +95,13 @@ impl Service {
     }
 }
 
-/// Only Ollama tells.
+/// The server's version. Only Ollama reports one.
 pub(super) async fn version(agent: &RestAgent, host: &dyn Launcher) -> Option<String> {
     if agent.service != Service::Ollama {
         return None;
     }
-    let link = Link::open(agent, host).await.ok()?;
-    let answer = timeout(PROBE_TIMEOUT, link.fetch(host, OLLAMA_VERSION, None)).await.ok()??;
+    let client = Client::open(agent, host).await.ok()?;
+    let answer = timeout(PROBE_TIMEOUT, client.fetch(host, OLLAMA_VERSION, None)).await.ok()??;
     answer["version"].as_str().map(Into::into)
 }
 
@@ -109,26 +109,27 @@ pub(super) async fn version(agent: &RestAgent, host: &dyn Launcher) -> Option<St
 #[derive(Debug, Default)]
 pub(super) struct Model {
     pub(super) name: Option<String>,
-    /// Its context, in tokens.
-    pub(super) window: Option<u64>,
+    /// The size of the model's context, in tokens.
+    pub(super) context_window: Option<u64>,
     pub(super) max_output: Option<u64>,
-    /// A local server only passes the requests on, so they may cost money.
+    /// Whether a local server forwards requests to a hosted model, so that they may cost money.
     pub(super) is_hosted: bool,
-    /// It is yet to be loaded, and may then get a smaller context.
+    /// Whether the model is not loaded yet, and may get a smaller context when it is.
     pub(super) may_change: bool,
     bytes_per_token: u64,
 }
 
 impl Model {
-    /// A server that says nothing leaves the context unknown. If it is down or lacks the model, the
-    /// request itself will tell.
-    pub(super) async fn look_up(link: &Link, name: Option<&str>, host: &dyn Launcher) -> Self {
-        let RestAgent { service, context, max_output, .. } = link.agent;
+    /// Asks the server about the model. Without an answer the context size stays unknown; if the
+    /// server is down or lacks the model, the chat request reports that.
+    pub(super) async fn look_up(client: &Client, name: Option<&str>, host: &dyn Launcher) -> Self {
+        let RestAgent { service, context, max_output, .. } = client.agent;
         let (method, path) = service.details();
         let body = (method == "POST").then(|| json!({ "model": name }).to_string());
-        let details = timeout(LOOK_UP_TIMEOUT, link.fetch(host, path, body)).await;
+        let details = timeout(LOOK_UP_TIMEOUT, client.fetch(host, path, body)).await;
         let details = details.ok().flatten().unwrap_or_default();
-        // A hosted service refuses what is too long. A local one may garble it, so the guess is warier.
+        // A hosted service refuses what is too long. A local one may garble it, so its estimate is
+        // more cautious.
         let bytes_per_token = if service.is_local() { 3 } else { 4 };
         let name = name.map(str::to_owned);
         let mut model = Self { name, max_output, bytes_per_token, ..Self::default() };
@@ -138,10 +139,12 @@ impl Model {
             Service::Ollama => model.read_ollama(&details),
         }
         let wanted = context.or((service == Service::Ollama).then_some(OLLAMA_CONTEXT));
-        model.window = model.window.filter(|tokens| *tokens > 0).into_iter().chain(wanted).min();
+        model.context_window =
+            model.context_window.filter(|tokens| *tokens > 0).into_iter().chain(wanted).min();
         if service == Service::OpenRouter && max_output.is_none() {
             let most = model.entry(&details)["top_provider"]["max_completion_tokens"].as_u64();
-            let limits = [Some(OPENROUTER_OUTPUT), most, model.window.map(|tokens| tokens / 4)];
+            let limits =
+                [Some(OPENROUTER_OUTPUT), most, model.context_window.map(|tokens| tokens / 4)];
             model.max_output = limits.into_iter().flatten().filter(|tokens| *tokens > 0).min();
         }
         model
@@ -149,9 +152,9 @@ impl Model {
 
     /// About how many bytes a request may have, and still leave room for the reply.
     pub(super) fn capacity(&self) -> Option<usize> {
-        let window = self.window?;
-        let reply = self.max_output.unwrap_or(4096).min(window / 4);
-        usize::try_from((window - reply).saturating_mul(self.bytes_per_token)).ok()
+        let context_window = self.context_window?;
+        let reply = self.max_output.unwrap_or(4096).min(context_window / 4);
+        usize::try_from((context_window - reply).saturating_mul(self.bytes_per_token)).ok()
     }
 
     fn entry<'a>(&self, listing: &'a Value) -> &'a Value {
@@ -163,7 +166,8 @@ impl Model {
 
     fn read_listing(&mut self, listing: &Value) {
         let entry = self.entry(listing);
-        self.window = ["context_length", "max_model_len"].iter().find_map(|it| entry[it].as_u64());
+        self.context_window =
+            ["context_length", "max_model_len"].iter().find_map(|it| entry[it].as_u64());
     }
 
     fn read_lmstudio(&mut self, listing: &Value) {
@@ -174,10 +178,10 @@ impl Model {
             items(&model["loaded_instances"]).find(|it| wanted(&it["id"]) || wanted(&model["key"]))
         });
         if let Some(instance) = loaded {
-            self.window = instance["config"]["context_length"].as_u64();
+            self.context_window = instance["config"]["context_length"].as_u64();
             self.name = name.or(instance["id"].as_str().map(Into::into));
         } else if let Some(model) = models().find(|model| wanted(&model["key"])) {
-            self.window = model["max_context_length"].as_u64().filter(|_| name.is_some());
+            self.context_window = model["max_context_length"].as_u64().filter(|_| name.is_some());
             self.may_change = true;
         }
     }
@@ -185,7 +189,7 @@ impl Model {
     fn read_ollama(&mut self, shown: &Value) {
         let info = &shown["model_info"];
         let family = info["general.architecture"].as_str().unwrap_or_default();
-        self.window = info[format!("{family}.context_length")].as_u64();
+        self.context_window = info[format!("{family}.context_length")].as_u64();
         let name = self.name.as_deref().unwrap_or_default();
         self.is_hosted = name.ends_with(":cloud") || name.ends_with("-cloud");
     }

@@ -12,7 +12,8 @@ use praetor_turn::Tool;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-/// How much a tool says at most. Claude Code swaps longer results for the path of a host file.
+/// The longest output of a tool, in bytes. Claude Code swaps longer results for the path of a host
+/// file.
 const OUTPUT_LIMIT: usize = 30_000;
 
 /// `read`, `write`, `edit`, `search` and `shell`.

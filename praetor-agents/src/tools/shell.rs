@@ -8,10 +8,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{OUTPUT_LIMIT, arguments, schema};
-use crate::pipes::{Heard, Pipes};
+use crate::pipes::{Pipes, ProcessEvent};
 
 const DEFAULT_SECONDS: u64 = 600;
-const MOST_SECONDS: u64 = 24 * 3600;
+const MAX_SECONDS: u64 = 24 * 3600;
 
 pub(super) struct Shell;
 
@@ -95,13 +95,13 @@ async fn run(
     let read = async {
         loop {
             match pipes.next().await {
-                Ok(Heard::Out(line) | Heard::Err(line)) => output.push(line + "\n"),
-                Ok(Heard::Exit(status)) => return Ok(status),
+                Ok(ProcessEvent::Out(line) | ProcessEvent::Err(line)) => output.push(line + "\n"),
+                Ok(ProcessEvent::Exit(status)) => return Ok(status),
                 Err(error) => return Err(error.to_string()),
             }
         }
     };
-    match tokio::time::timeout(Duration::from_secs(seconds.min(MOST_SECONDS)), read).await {
+    match tokio::time::timeout(Duration::from_secs(seconds.min(MAX_SECONDS)), read).await {
         Ok(status) => Ok((status?, output.finish())),
         Err(_) => Err(format!("{}[stopped after {seconds} s]", output.finish())),
     }

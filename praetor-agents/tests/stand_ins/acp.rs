@@ -4,7 +4,7 @@ use praetor_agents::{AcpAgent, Recipe};
 use praetor_turn::{Agent, ErrorKind, Usage};
 use serde_json::json;
 
-use crate::bench::{Bench, print};
+use crate::fixture::{Fixture, print};
 
 const GREETING: &str = r#"{"jsonrpc":"2.0","id":0,"result":{"protocolVersion":1}}"#;
 const SESSION: &str = r#"{"jsonrpc":"2.0","id":1,"result":{"sessionId":"s"}}"#;
@@ -30,14 +30,14 @@ async fn fragments_make_the_answer_and_the_programs_own_requests_are_declined() 
     let end =
         ends(r#""result":{"stopReason":"end_turn","usage":{"inputTokens":9,"outputTokens":1}}"#);
     let lines = [GREETING, &says("history"), SESSION, &says("all "), read, &says("done"), &end];
-    let mut bench = Bench::new(&format!("{}cat > $LOG/stdin", print(&lines)));
-    assert_eq!(bench.ask(&agent(), "the task").await.unwrap(), "all done");
-    assert_eq!(*bench.log.usage.lock().unwrap(), [Usage::tokens(9, 1)]);
-    assert!(bench.read("stdin").contains("-32601"));
+    let mut fixture = Fixture::new(&format!("{}cat > $LOG/stdin", print(&lines)));
+    assert_eq!(fixture.ask(&agent(), "the task").await.unwrap(), "all done");
+    assert_eq!(*fixture.log.usage.lock().unwrap(), [Usage::tokens(9, 1)]);
+    assert!(fixture.read("stdin").contains("-32601"));
 
     // It did not say that it can load a session.
-    bench.ask(&agent(), "feedback").await.unwrap();
-    assert!(bench.read("stdin").contains("the task") && !bench.read("stdin").contains("/load"));
+    fixture.ask(&agent(), "feedback").await.unwrap();
+    assert!(fixture.read("stdin").contains("the task") && !fixture.read("stdin").contains("/load"));
 }
 
 #[tokio::test]
@@ -50,12 +50,12 @@ async fn only_the_end_of_a_turn_is_success_and_no_count_is_not_free() {
         (r#""error":{"code":429}"#, ErrorKind::RateLimit),
         (r#""method":"leaving""#, ErrorKind::Failed),
     ] {
-        let mut bench = Bench::new(&print(&[GREETING, SESSION, &ends(fields)]));
-        assert_eq!(bench.ask(&agent(), "go").await.unwrap_err().kind, kind, "{fields}");
-        assert_eq!(bench.log.usage.lock().unwrap()[0].cost, None);
+        let mut fixture = Fixture::new(&print(&[GREETING, SESSION, &ends(fields)]));
+        assert_eq!(fixture.ask(&agent(), "go").await.unwrap_err().kind, kind, "{fields}");
+        assert_eq!(fixture.log.usage.lock().unwrap()[0].cost, None);
     }
     for script in ["echo usage: ...".into(), print(&[&GREETING.replace(":1}", ":2}")])] {
-        let error = Bench::new(&script).ask(&agent(), "go").await.unwrap_err();
+        let error = Fixture::new(&script).ask(&agent(), "go").await.unwrap_err();
         assert_eq!(error.kind, ErrorKind::Unavailable);
     }
 }
@@ -63,30 +63,30 @@ async fn only_the_end_of_a_turn_is_success_and_no_count_is_not_free() {
 #[tokio::test]
 async fn a_program_that_never_asked_its_provider_did_not_succeed() {
     let end = ends(r#""result":{"stopReason":"end_turn"}"#);
-    let mut bench = Bench::new(&print(&[GREETING, SESSION, &says("too long for me"), &end]));
-    bench.host.set("KIMI_MODEL_API_KEY", "canary");
-    let error = bench.ask(&AcpAgent::kimi().program("claude"), "go").await.unwrap_err();
+    let mut fixture = Fixture::new(&print(&[GREETING, SESSION, &says("too long for me"), &end]));
+    fixture.host.set("KIMI_MODEL_API_KEY", "canary");
+    let error = fixture.ask(&AcpAgent::kimi().program("claude"), "go").await.unwrap_err();
     assert_eq!(error.message, "`kimi` never asked its provider. too long for me");
-    assert!(!bench.read("env").contains("canary"));
+    assert!(!fixture.read("env").contains("canary"));
 }
 
 #[tokio::test]
 async fn a_login_reaches_the_sandbox_only_if_it_is_exposed() {
-    let mut bench = Bench::new("cat ~/.copilot/config.json > $LOG/login");
+    let mut fixture = Fixture::new("cat ~/.copilot/config.json > $LOG/login");
     let copilot = || AcpAgent::copilot().program("claude");
-    let missing = copilot().expose_login(true).probe(&bench.host).await.unwrap_err();
+    let missing = copilot().expose_login(true).probe(&fixture.host).await.unwrap_err();
     assert!(missing.message.contains("no login"));
-    let folder = bench.root.path().join("host-home/.copilot");
+    let folder = fixture.root.path().join("host-home/.copilot");
     std::fs::create_dir_all(&folder).unwrap();
     std::fs::write(folder.join("config.json"), "canary-file").unwrap();
-    bench.host.set("COPILOT_GITHUB_TOKEN", "canary-token");
+    fixture.host.set("COPILOT_GITHUB_TOKEN", "canary-token");
 
-    let refusal = bench.ask(&copilot(), "go").await.unwrap_err();
+    let refusal = fixture.ask(&copilot(), "go").await.unwrap_err();
     assert!(refusal.kind == ErrorKind::Auth && refusal.hint.unwrap().contains("expose-login"));
-    assert!(!bench.root.path().join("args").exists());
+    assert!(!fixture.root.path().join("args").exists());
 
     let exposed = copilot().expose_login(true);
-    assert_eq!(exposed.probe(&bench.host).await.unwrap().auth.unwrap(), "exposed-login");
-    bench.ask(&exposed, "go").await.unwrap_err();
-    assert!(bench.read("login") == "canary-file" && bench.read("env").contains("canary-token"));
+    assert_eq!(exposed.probe(&fixture.host).await.unwrap().auth.unwrap(), "exposed-login");
+    fixture.ask(&exposed, "go").await.unwrap_err();
+    assert!(fixture.read("login") == "canary-file" && fixture.read("env").contains("canary-token"));
 }

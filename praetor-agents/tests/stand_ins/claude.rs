@@ -4,25 +4,25 @@ use std::time::{Duration, SystemTime};
 
 use praetor_turn::{ErrorKind, Usage, Usd};
 
-use crate::bench::{Bench, ID, claude, print};
+use crate::fixture::{Fixture, ID, claude, print};
 
 const INIT: &str = r#"{"type":"system","subtype":"init","session_id":"$ID"}"#;
 
 #[tokio::test]
 async fn events_become_the_turn() {
-    let mut bench = Bench::new(&print(&[
+    let mut fixture = Fixture::new(&print(&[
         INIT,
         r#"{"type":"assistant","message":{"content":[{"type":"text","text":"looking"}]}}"#,
         r#"{"type":"assistant","message":{"content":[{"type":"tool_use","id":"a","name":"Bash","input":{"command":"ls"}}]}}"#,
         r#"{"type":"user","message":{"content":[{"type":"tool_result","tool_use_id":"a","content":"no","is_error":true}]}}"#,
         r#"{"type":"result","result":"done","total_cost_usd":9,"model_usage_since_last_result":{"m":{"inputTokens":10,"cacheReadInputTokens":5,"outputTokens":2,"costUSD":0.5}}}"#,
     ]));
-    assert_eq!(bench.ask(&claude(), "go").await.unwrap(), "done");
+    assert_eq!(fixture.ask(&claude(), "go").await.unwrap(), "done");
     let expected = ["text looking", r#"call Bash {"command":"ls"}"#, "failed no", "text done"];
-    assert_eq!(bench.lines(), expected);
+    assert_eq!(fixture.lines(), expected);
     let spent = Usage::tokens(15, 2).with_cached(5).with_cost(Usd::from_dollars(0.5));
-    assert_eq!(*bench.log.usage.lock().unwrap(), [spent]);
-    assert!(bench.read("args").contains("--model some-model"));
+    assert_eq!(*fixture.log.usage.lock().unwrap(), [spent]);
+    assert!(fixture.read("args").contains("--model some-model"));
 }
 
 #[tokio::test]
@@ -30,51 +30,53 @@ async fn the_key_goes_to_the_route_and_the_program_gets_a_placeholder() {
     for (name, header) in
         [("ANTHROPIC_API_KEY", "x-api-key"), ("ANTHROPIC_AUTH_TOKEN", "authorization")]
     {
-        let mut bench = Bench::new("");
-        bench.host.set("ANTHROPIC_API_KEY", "");
-        bench.host.set(name, "canary");
-        bench.host.set("ANTHROPIC_BASE_URL", "https://gateway.invalid/prefix/");
-        bench.ask(&claude(), "go").await.unwrap();
+        let mut fixture = Fixture::new("");
+        fixture.host.set("ANTHROPIC_API_KEY", "");
+        fixture.host.set(name, "canary");
+        fixture.host.set("ANTHROPIC_BASE_URL", "https://gateway.invalid/prefix/");
+        fixture.ask(&claude(), "go").await.unwrap();
 
-        let route = bench.sandbox.routes.lock().unwrap().remove(0);
+        let route = fixture.sandbox.routes.lock().unwrap().remove(0);
         assert_eq!((&*route.secret, &*route.header), ("canary", header));
         assert_eq!(route.upstream, "https://gateway.invalid/prefix");
         let search = br#"{"tools":[{"type":"web_search_20250305"}]}"#;
         assert!(route.inspector.unwrap().request("/v1/messages", search).is_err());
-        let env = bench.read("env");
+        let env = fixture.read("env");
         assert!(env.contains(&format!("{name}=placeholder")) && !env.contains("canary"));
     }
 }
 
 #[tokio::test]
 async fn its_own_instructions_file_comes_first() {
-    let mut bench = Bench::new("cat > $LOG/stdin");
-    bench.instructions.push(("AGENTS.md".into(), "for-any".repeat(50_000)));
-    bench.ask(&claude(), "go").await.unwrap();
-    assert!(bench.read("stdin").contains(&bench.instructions[0].1));
-    bench.instructions.push(("CLAUDE.md".into(), "for-claude".into()));
-    bench.ask(&claude(), "go").await.unwrap();
-    assert!(bench.read("stdin").contains("for-claude") && !bench.read("stdin").contains("for-any"));
+    let mut fixture = Fixture::new("cat > $LOG/stdin");
+    fixture.instructions.push(("AGENTS.md".into(), "for-any".repeat(50_000)));
+    fixture.ask(&claude(), "go").await.unwrap();
+    assert!(fixture.read("stdin").contains(&fixture.instructions[0].1));
+    fixture.instructions.push(("CLAUDE.md".into(), "for-claude".into()));
+    fixture.ask(&claude(), "go").await.unwrap();
+    assert!(
+        fixture.read("stdin").contains("for-claude") && !fixture.read("stdin").contains("for-any")
+    );
 }
 
 #[tokio::test]
 async fn a_failed_turn_is_resumed_and_a_lost_one_is_told_again() {
     let lost = r#"{"type":"result","subtype":"error_during_execution","is_error":true}"#;
-    let mut bench = Bench::new(&format!(
+    let mut fixture = Fixture::new(&format!(
         "cat > $LOG/stdin\ncase $* in *--resume*) if [ -e lost ]; then {} exit; fi; esac\n{}\
          grep -q feedback $LOG/stdin && {}",
         print(&[lost]),
         print(&[INIT]),
         print(&[r#"{"type":"result","result":"ok"}"#]),
     ));
-    bench.ask(&claude(), "the task").await.unwrap_err();
-    bench.ask(&claude(), "feedback 1").await.unwrap();
-    assert!(bench.read("args").ends_with(&format!("--resume {ID}\n")));
-    assert!(!bench.read("stdin").contains("the task"));
+    fixture.ask(&claude(), "the task").await.unwrap_err();
+    fixture.ask(&claude(), "feedback 1").await.unwrap();
+    assert!(fixture.read("args").ends_with(&format!("--resume {ID}\n")));
+    assert!(!fixture.read("stdin").contains("the task"));
 
-    std::fs::write(bench.sandbox.folder.join("lost"), "").unwrap();
-    bench.ask(&claude(), "feedback 2").await.unwrap();
-    let told = bench.read("stdin");
+    std::fs::write(fixture.sandbox.folder.join("lost"), "").unwrap();
+    fixture.ask(&claude(), "feedback 2").await.unwrap();
+    let told = fixture.read("stdin");
     assert!(["the task", "feedback 1", "feedback 2"].iter().all(|part| told.contains(part)));
 }
 
@@ -98,7 +100,8 @@ async fn failures_are_classified() {
         let result = format!(
             r#"{{"type":"result","subtype":"success","is_error":true,"result":"why",{fields}}}"#
         );
-        let error = Bench::new(&print(&[before, &result])).ask(&claude(), "go").await.unwrap_err();
+        let error =
+            Fixture::new(&print(&[before, &result])).ask(&claude(), "go").await.unwrap_err();
         assert!(error.kind == kind && error.message.ends_with("`claude` failed: why"), "{error:?}");
         let reset = SystemTime::UNIX_EPOCH + Duration::from_secs(77);
         assert_eq!(error.resets_at, (kind == ErrorKind::RateLimit).then_some(reset));
@@ -111,9 +114,9 @@ async fn a_structured_answer_is_the_reply_and_words_stand_in_for_a_missing_one()
     for (structured, reply) in [(r#"{"a": [1]}"#, r#"{"a":[1]}"#), ("null", "words")] {
         let result =
             format!(r#"{{"type":"result","result":"words","structured_output":{structured}}}"#);
-        let mut bench = Bench::new(&print(&[&result]));
-        bench.schema = Some(serde_json::json!({ "type": "object" }));
-        assert_eq!(bench.ask(&claude(), "go").await.unwrap(), reply);
-        assert!(bench.read("args").contains(r#"--json-schema {"type":"object"}"#));
+        let mut fixture = Fixture::new(&print(&[&result]));
+        fixture.schema = Some(serde_json::json!({ "type": "object" }));
+        assert_eq!(fixture.ask(&claude(), "go").await.unwrap(), reply);
+        assert!(fixture.read("args").contains(r#"--json-schema {"type":"object"}"#));
     }
 }

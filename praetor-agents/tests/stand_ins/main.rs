@@ -4,9 +4,9 @@
 #![cfg(test)]
 
 mod acp;
-mod bench;
 mod claude;
 mod codex;
+mod fixture;
 mod output;
 mod sign_in;
 mod tools;

@@ -3,7 +3,7 @@
 use praetor_agents::{Auth, ClaudeCodeAgent, CodexAgent};
 use praetor_turn::{Agent, ErrorKind};
 
-use crate::bench::{Bench, print};
+use crate::fixture::{Fixture, print};
 
 /// Answers either program's question about its login with yes.
 pub(crate) const LOGGED_IN: &str = r#"case $* in
@@ -30,13 +30,13 @@ async fn the_way_to_sign_in_follows_from_what_there_is() {
         ("api-key", LOGGED_IN, "key", "", Some("api-key")),
         ("api-key", LOGGED_IN, "", "", None),
     ] {
-        let mut bench = Bench::new(script);
+        let mut fixture = Fixture::new(script);
         for vendor in ["ANTHROPIC", "OPENAI"] {
-            bench.host.set(&format!("{vendor}_API_KEY"), key);
-            bench.host.set(&format!("{vendor}_BASE_URL"), url);
+            fixture.host.set(&format!("{vendor}_API_KEY"), key);
+            fixture.host.set(&format!("{vendor}_BASE_URL"), url);
         }
         for agent in both(auth.parse().unwrap()) {
-            match agent.probe(&bench.host).await {
+            match agent.probe(&fixture.host).await {
                 Ok(needs) => assert_eq!(needs.auth.as_deref(), expected, "{auth} {script} {url}"),
                 Err(error) => {
                     assert_eq!((error.kind, expected), (ErrorKind::Auth, None));
@@ -51,38 +51,38 @@ async fn the_way_to_sign_in_follows_from_what_there_is() {
 #[tokio::test]
 async fn with_a_login_the_program_is_asked_once_and_never_gets_the_key() {
     for (agent, key) in both(Auth::Auto).iter().zip(["canary-a", "canary-o"]) {
-        let mut bench = Bench::new(&format!("{LOGGED_IN}env > $LOG/turn-env; echo $PWD"));
-        agent.probe(&bench.host).await.unwrap();
-        assert!(!bench.read("env").contains(key));
-        assert!(bench.ask(&**agent, "go").await.unwrap().ends_with("/host"));
-        assert!(!bench.read("turn-env").contains(key));
-        assert_eq!(bench.read("args").matches("status").count(), 1);
-        assert!(bench.sandbox.routes.lock().unwrap().is_empty());
+        let mut fixture = Fixture::new(&format!("{LOGGED_IN}env > $LOG/turn-env; echo $PWD"));
+        agent.probe(&fixture.host).await.unwrap();
+        assert!(!fixture.read("env").contains(key));
+        assert!(fixture.ask(&**agent, "go").await.unwrap().ends_with("/host"));
+        assert!(!fixture.read("turn-env").contains(key));
+        assert_eq!(fixture.read("args").matches("status").count(), 1);
+        assert!(fixture.sandbox.routes.lock().unwrap().is_empty());
     }
 }
 
 #[tokio::test]
 async fn a_login_is_not_sent_to_the_gateway_of_a_key() {
     for (agent, name) in both(Auth::Login).iter().zip(["ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"]) {
-        let mut bench = Bench::new(&format!("{LOGGED_IN}echo \"$*\"; env"));
+        let mut fixture = Fixture::new(&format!("{LOGGED_IN}echo \"$*\"; env"));
         for (url, used) in [("https://gateway.invalid", false), ("http://localhost:1", true)] {
-            bench.host.set(name, url);
-            assert_eq!(bench.ask(&**agent, "go").await.unwrap().contains(url), used, "{url}");
+            fixture.host.set(name, url);
+            assert_eq!(fixture.ask(&**agent, "go").await.unwrap().contains(url), used, "{url}");
         }
     }
 }
 
 #[tokio::test]
 async fn a_program_is_found_with_its_companions_or_missed_with_a_hint() {
-    let bench = Bench::new("");
-    let bin = bench.root.path().join("bin");
+    let fixture = Fixture::new("");
+    let bin = fixture.root.path().join("bin");
     std::fs::write(bin.join("codex-code-mode-host"), "").unwrap();
-    let needs = CodexAgent::new().probe(&bench.host).await.unwrap();
+    let needs = CodexAgent::new().probe(&fixture.host).await.unwrap();
     assert_eq!(needs.programs[0], bin.join("codex"));
     assert!(needs.programs[1].ends_with("codex-code-mode-host"));
 
     for name in ["no-such-program".into(), bin.join("codex-code-mode-host"), bin] {
-        let error = CodexAgent::new().program(name).probe(&bench.host).await.unwrap_err();
+        let error = CodexAgent::new().program(name).probe(&fixture.host).await.unwrap_err();
         assert_eq!(error.kind, ErrorKind::Unavailable);
         assert!(error.hint.unwrap().contains("@openai/codex"));
     }
@@ -104,9 +104,9 @@ async fn a_tool_outside_the_sandbox_stops_the_turn() {
         (&codex, &[server], "theirs"),
         (&codex, &[command], "command_execution"),
     ] {
-        let mut bench = Bench::new(&format!("{LOGGED_IN}{}exec sleep 100000", print(lines)));
-        agent.probe(&bench.host).await.unwrap();
-        let error = bench.ask(&**agent, "go").await.unwrap_err();
+        let mut fixture = Fixture::new(&format!("{LOGGED_IN}{}exec sleep 100000", print(lines)));
+        agent.probe(&fixture.host).await.unwrap();
+        let error = fixture.ask(&**agent, "go").await.unwrap_err();
         assert!(
             error.message.contains(&format!("`{tool}` does not run in the sandbox")),
             "{error}"

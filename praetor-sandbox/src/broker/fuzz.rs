@@ -1,17 +1,17 @@
-//! Whatever is asked, the key goes only to an allowed path of its own upstream.
+//! Fuzzes the broker: for any request, the key goes only to an allowed path of its own upstream.
 
 use tokio::sync::OnceCell;
 
-use super::{CREDENTIAL_HEADERS, Open, Route};
+use super::{CREDENTIAL_HEADERS, OpenRoute, Route};
 
 pub(crate) fn request(bytes: &[u8]) {
     let Some(request) = crate::fuzz::head(bytes) else { return };
     let Ok(route) = Route::new("https://api.invalid/base/?v=1") else { unreachable!() };
     let route = route.allow("POST", "/messages").allow("POST", "/models/*:run");
     let route = route.credential("x-api-key", "", "canary");
-    let open = Open { route, placeholder: "placeholder".into(), client: OnceCell::new() };
+    let open = OpenRoute { route, placeholder: "placeholder".into(), client: OnceCell::new() };
     let (uri, headers) = (request.uri(), request.headers());
-    if !open.is_named_by(headers) || !open.route.allows(request.method(), uri.path()) {
+    if !open.matches_placeholder(headers) || !open.route.allows(request.method(), uri.path()) {
         return;
     }
     assert!(headers["x-api-key"] == "placeholder" && request.method() == "POST");

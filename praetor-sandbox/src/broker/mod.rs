@@ -1,4 +1,4 @@
-//! The credential broker: relays chosen requests, and adds the key that the inside never sees.
+//! The credential broker: relays chosen requests, and adds the real key, which commands never see.
 //!
 //! All of a sandbox's routes share one listener. Landlock's port rules are fixed when the sandbox
 //! starts, and this way routes can still be added afterwards.
@@ -28,7 +28,8 @@ const MAX_BODY: u32 = 64 << 20;
 /// Bodies are held whole, so this bounds the host memory that one sandbox can tie up.
 const MAX_BUFFERED: usize = 4 * MAX_BODY as usize;
 
-/// With a key of its own, a command could store data in somebody else's account.
+/// Headers that are removed from every request. With a key of its own, a command could store data
+/// in somebody else's account.
 const CREDENTIAL_HEADERS: &[&str] =
     &["authorization", "x-api-key", "api-key", "x-goog-api-key", "cookie"];
 
@@ -38,13 +39,13 @@ pub(crate) struct Broker {
 }
 
 struct Shared {
-    /// `None` once the sandbox has stopped.
-    routes: RwLock<Option<Vec<Arc<Open>>>>,
+    /// The open routes; `None` once the sandbox has stopped.
+    routes: RwLock<Option<Vec<Arc<OpenRoute>>>>,
     upstream: Upstream,
     buffered: Semaphore,
 }
 
-struct Open {
+struct OpenRoute {
     route: Route,
     placeholder: String,
     client: OnceCell<reqwest::Client>,
@@ -60,11 +61,14 @@ impl Broker {
     }
 
     pub(crate) fn add(&self, route: Route) -> Result<Endpoint, Error> {
-        if let Some(mistake) = &route.mistake {
-            return Err(Error::Invalid(format!("invalid route to {}: {mistake}", route.origin)));
+        if let Some(builder_error) = &route.builder_error {
+            return Err(Error::Invalid(format!(
+                "invalid route to {}: {builder_error}",
+                route.origin
+            )));
         }
         let placeholder = format!("praetor-{}", token::random::<20>()?);
-        let open = Open { route, placeholder: placeholder.clone(), client: OnceCell::new() };
+        let open = OpenRoute { route, placeholder: placeholder.clone(), client: OnceCell::new() };
         let mut routes = self.shared.routes.write().unwrap_or_else(PoisonError::into_inner);
         routes.as_mut().ok_or(Error::Stopped)?.push(Arc::new(open));
         Ok(Endpoint { url: self.server.url(), placeholder })
@@ -81,14 +85,14 @@ impl Broker {
 }
 
 impl Shared {
-    fn route_for(&self, headers: &HeaderMap) -> Option<Arc<Open>> {
+    fn route_for(&self, headers: &HeaderMap) -> Option<Arc<OpenRoute>> {
         let routes = self.routes.read().unwrap_or_else(PoisonError::into_inner);
-        routes.iter().flatten().find(|open| open.is_named_by(headers)).cloned()
+        routes.iter().flatten().find(|open| open.matches_placeholder(headers)).cloned()
     }
 }
 
-impl Open {
-    fn is_named_by(&self, headers: &HeaderMap) -> bool {
+impl OpenRoute {
+    fn matches_placeholder(&self, headers: &HeaderMap) -> bool {
         let presents = |name: &str, prefix: &str| {
             let token =
                 headers.get(name).and_then(|v| v.as_bytes().strip_prefix(prefix.as_bytes()));
@@ -130,7 +134,7 @@ async fn relay(shared: Arc<Shared>, request: Request<Incoming>) -> Outcome {
 
     let size = body.size_hint().exact().unwrap_or(MAX_BODY.into());
     let size = u32::try_from(size).ok().filter(|size| *size <= MAX_BODY).ok_or_else(too_large)?;
-    let _room = shared.buffered.acquire_many(size).await;
+    let _buffer_permit = shared.buffered.acquire_many(size).await;
     let body = read_whole(body).await?;
     let observer = match &route.inspector {
         Some(inspector) => {
@@ -173,9 +177,11 @@ fn pass_back(
         let headers: Vec<_> = head.headers.iter().map(|(n, v)| (n.to_string(), text(v))).collect();
         observer.status(head.status.as_u16(), &headers);
     }
-    // A fresh response, so that ours stays HTTP/1.1 and chunked: only then can a cut be seen.
+    // Build a new response, so that it is HTTP/1.1 and chunked: only then can the client tell that
+    // a body was cut off.
     let mut response = Response::new(Observed::new(body, observer).boxed_unsync());
-    (*response.status_mut(), *response.headers_mut()) = (head.status, head.headers);
+    *response.status_mut() = head.status;
+    *response.headers_mut() = head.headers;
     Ok(response)
 }
 
@@ -188,7 +194,8 @@ fn is_compressed(headers: &HeaderMap) -> bool {
     encodings.any(|encoding| !encoding.as_bytes().eq_ignore_ascii_case(b"identity"))
 }
 
-/// Without a network namespace, the machine's other users can reach the broker and time it.
+/// Compares in constant time: without a network namespace, the machine's other users can reach the
+/// broker and time it.
 fn same_in_constant_time(a: &[u8], b: &[u8]) -> bool {
     let difference = a.iter().zip(b).fold(0, |difference, (a, b)| difference | (a ^ b));
     a.len() == b.len() && std::hint::black_box(difference) == 0

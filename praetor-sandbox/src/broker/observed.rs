@@ -1,4 +1,4 @@
-//! A response body that shows itself to an [`Observer`] as it streams through.
+//! A response body that passes each chunk to an [`Observer`] as it streams through.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -12,12 +12,12 @@ use crate::http::BoxError;
 pub(super) struct Observed {
     body: reqwest::Body,
     observer: Option<Box<dyn Observer>>,
-    cut: Option<BoxError>,
+    pending_error: Option<BoxError>,
 }
 
 impl Observed {
     pub(super) fn new(body: reqwest::Body, observer: Option<Box<dyn Observer>>) -> Self {
-        Self { observer: observer.filter(|_| !body.is_end_stream()), body, cut: None }
+        Self { observer: observer.filter(|_| !body.is_end_stream()), body, pending_error: None }
     }
 }
 
@@ -29,7 +29,7 @@ impl Body for Observed {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        if let Some(error) = self.cut.take() {
+        if let Some(error) = self.pending_error.take() {
             return Poll::Ready(Some(Err(error)));
         }
         let polled = ready!(Pin::new(&mut self.body).poll_frame(context));
@@ -37,7 +37,8 @@ impl Body for Observed {
         if let (Some(observer), Some(data)) = (&mut self.observer, data) {
             observer.chunk(data);
         }
-        // Whoever meters has the full count by the time the client has the last byte.
+        // Drop the observer now, so that its count is complete by the time the client has the last
+        // byte.
         if !matches!(polled, Some(Ok(_))) || self.body.is_end_stream() {
             self.observer = None;
         }
@@ -45,7 +46,7 @@ impl Body for Observed {
             Ok(frame) => Poll::Ready(frame.map(Ok)),
             // hyper drops what it has buffered when a body fails. A pause lets it flush first.
             Err(error) => {
-                self.cut = Some(error.without_url().into());
+                self.pending_error = Some(error.without_url().into());
                 context.waker().wake_by_ref();
                 Poll::Pending
             }

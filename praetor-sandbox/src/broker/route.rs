@@ -18,8 +18,9 @@ pub struct Route {
     pub(super) allowed: Vec<(Method, String)>,
     pub(super) credential: Option<Credential>,
     pub(super) inspector: Option<Arc<dyn Inspector>>,
-    /// The builder's methods cannot fail, so the first mistake waits here until the route is used.
-    pub(super) mistake: Option<String>,
+    /// The first invalid argument given to a builder method. It is reported when the route is
+    /// opened.
+    pub(super) builder_error: Option<String>,
 }
 
 #[derive(Clone)]
@@ -50,7 +51,7 @@ impl Route {
             allowed: Vec::new(),
             credential: None,
             inspector: None,
-            mistake: None,
+            builder_error: None,
         })
     }
 
@@ -59,12 +60,14 @@ impl Route {
     pub fn allow(mut self, method: &str, path: &str) -> Self {
         match method.to_ascii_uppercase().parse() {
             Ok(method) if path.starts_with('/') => self.allowed.push((method, path.to_owned())),
-            _ => self.note(format!("{method:?} {path:?} is not a method and an absolute path")),
+            _ => {
+                self.set_error(format!("{method:?} {path:?} is not a method and an absolute path"))
+            }
         }
         self
     }
 
-    /// Sends `header_name: <value_prefix><secret>` upstream. The inside must send the same header
+    /// Sends `header_name: <value_prefix><secret>` upstream. A command must send the same header
     /// with its [placeholder](Endpoint::placeholder) in place of the secret.
     ///
     /// A route with no credential takes the placeholder as a bearer token or in `x-api-key`.
@@ -80,8 +83,10 @@ impl Route {
                 value.set_sensitive(true);
                 self.credential = Some(Credential { header, prefix, value });
             }
-            (Err(_), _) => self.note("the credential's header name is not valid".to_owned()),
-            (_, Err(_)) => self.note("the key holds a character that no header can".to_owned()),
+            (Err(_), _) => self.set_error("the credential's header name is not valid".to_owned()),
+            (_, Err(_)) => {
+                self.set_error("the key holds a character that no header can".to_owned())
+            }
         }
         self
     }
@@ -92,8 +97,8 @@ impl Route {
         self
     }
 
-    fn note(&mut self, mistake: String) {
-        self.mistake.get_or_insert(mistake);
+    fn set_error(&mut self, builder_error: String) {
+        self.builder_error.get_or_insert(builder_error);
     }
 
     pub(super) fn allows(&self, method: &Method, path: &str) -> bool {
@@ -129,7 +134,7 @@ impl fmt::Debug for Route {
     }
 }
 
-/// Judges a route's requests, to meter them or to refuse some. It runs on the host's runtime.
+/// Sees a route's requests, to meter them or to refuse some. It runs on the host's runtime.
 pub trait Inspector: Send + Sync {
     /// Sees the allowed path, without its query, and the whole uncompressed body. An `Err` is sent
     /// back as a 403 with that text, and nothing goes upstream.
@@ -141,7 +146,7 @@ pub trait Inspector: Send + Sync {
 pub trait Observer: Send {
     /// Called once, before any chunk. Header names are in lower case.
     fn status(&mut self, status: u16, headers: &[(String, String)]);
-    /// Called with each piece of the uncompressed body, before the inside gets it.
+    /// Called with each piece of the uncompressed body, before the command gets it.
     fn chunk(&mut self, bytes: &[u8]);
 }
 

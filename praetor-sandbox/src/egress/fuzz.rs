@@ -1,4 +1,5 @@
-//! Whatever is asked, only a listed host is admitted, and a refused one is safe to paste.
+//! Fuzzes the proxy: for any request, only a listed host is admitted, and a refused one is safe to
+//! paste.
 
 use super::{AllowList, Shared, Target, valid_host};
 

@@ -51,7 +51,7 @@ impl Host {
     /// that cloud libraries probe by themselves: nobody should be invited to open those.
     pub(super) fn entry_for(&self, port: u16) -> Option<String> {
         match self {
-            Self::Address(address) if is_guarded(*address) && !address.is_loopback() => None,
+            Self::Address(address) if is_restricted(*address) && !address.is_loopback() => None,
             _ if WEB_PORTS.contains(&port) => Some(self.to_string()),
             _ => (port != 0).then(|| format!("{self}:{port}")),
         }
@@ -117,24 +117,25 @@ impl AllowList {
     }
 
     /// Whether an allowed name may lead to this address. Whoever runs a name's DNS can point it at
-    /// the host's own services, so those have to be listed as what they are.
+    /// the host's own services, so such addresses must be listed explicitly.
     pub(super) fn allows_resolved(&self, address: IpAddr, port: u16) -> bool {
         let address = address.to_canonical();
-        !is_guarded(address)
+        !is_restricted(address)
             || self.allows(&Host::Address(address), port)
             || address.is_loopback() && self.allows(&Host::Name("localhost".to_owned()), port)
     }
 }
 
-/// Private ranges are not guarded, since that is where a company's own registry lives.
-fn is_guarded(address: IpAddr) -> bool {
+/// Whether an address must be listed itself: loopback, link-local, multicast or cloud metadata.
+/// Private ranges need not be, since a company's own registry lives there.
+fn is_restricted(address: IpAddr) -> bool {
     let local = match address {
         // 0.0.0.0 reaches this machine too.
         IpAddr::V4(v4) => v4.is_loopback() || v4.is_link_local() || v4.octets()[0] == 0,
         IpAddr::V6(v6) => match v6.segments() {
             // `::`, `::1`, and the forms that wrap an IPv4 address.
             [0, 0, 0, 0, 0, 0 | 0xffff, ..] | [0x64, 0xff9b, 0, 0, 0, 0, ..] => {
-                is_guarded(Ipv4Addr::from_bits(v6.to_bits() as u32).into())
+                is_restricted(Ipv4Addr::from_bits(v6.to_bits() as u32).into())
             }
             _ => v6.is_unicast_link_local(),
         },

@@ -24,7 +24,7 @@ pub(crate) use self::hosts::AllowList;
 use self::hosts::Host;
 pub use self::hosts::valid_host;
 use crate::Upstream;
-use crate::http::{self, Body, BoxError, CONNECT_TIMEOUT, Outcome, Rejection, Sequel, Server};
+use crate::http::{self, Body, BoxError, CONNECT_TIMEOUT, Outcome, Rejection, Server, Takeover};
 use crate::policy::Variables;
 
 const MAX_REFUSED: usize = 32;
@@ -55,8 +55,9 @@ impl Proxy {
         Ok(Self { server, shared })
     }
 
-    /// Points commands at the proxy, and at the authorities that the user's network needs.
-    pub(crate) fn announce(&self, env: &mut Variables) {
+    /// Sets the variables that point commands at the proxy, and at the user's certificate
+    /// authorities.
+    pub(crate) fn set_proxy_variables(&self, env: &mut Variables) {
         let url = self.server.url();
         let direct = "localhost,127.0.0.1,::1";
         for (name, value) in [("http", &*url), ("https", &url), ("all", &url), ("no", direct)] {
@@ -95,7 +96,8 @@ impl Target {
         Some(Self { host: Host::parse(uri.host()?)?, port, tunnel })
     }
 
-    /// Rebuilt from what was checked, so that the next hop cannot read the request another way.
+    /// The host and port, rebuilt from what was checked, so that the next hop cannot read the
+    /// request another way.
     fn authority(&self) -> String {
         match (self.tunnel, self.port) {
             (false, 80) => self.host.to_string(),
@@ -128,11 +130,14 @@ impl Shared {
                 timeout(LOOKUP_BEHIND_PROXY, lookup).await.into_iter().flatten().flatten().collect()
             }
         };
-        if let Some(guarded) =
+        if let Some(restricted) =
             found.iter().find(|a| !self.allowed.allows_resolved(a.ip(), a.port()))
         {
-            let reason =
-                format!("{} leads to {}, which must be listed itself", target.host, guarded.ip());
+            let reason = format!(
+                "{} leads to {}, which must be listed itself",
+                target.host,
+                restricted.ip()
+            );
             return Err(Rejection(StatusCode::FORBIDDEN, reason));
         }
         let Some(proxy) = via.map(Intercept::uri) else {
@@ -169,19 +174,19 @@ async fn relay(shared: Arc<Shared>, mut request: Request<Incoming>) -> Outcome {
         ));
     }
     let inside = hyper::upgrade::on(&mut request);
-    let sequel = match &via {
+    let takeover = match &via {
         None => splice(inside, stream),
         Some(proxy) => splice(inside, tunnel(&authority, stream, proxy).await.map_err(failed)?),
     };
-    Ok((Response::new(http::full("")), Some(sequel)))
+    Ok((Response::new(http::full("")), Some(takeover)))
 }
 
 /// Tries each address in turn, sharing the time out so that a dead one leaves some for the next.
 async fn connect(addresses: Vec<SocketAddr>) -> io::Result<TcpStream> {
-    let patience = CONNECT_TIMEOUT / addresses.len().clamp(1, 6) as u32;
+    let time_each = CONNECT_TIMEOUT / addresses.len().clamp(1, 6) as u32;
     let mut last = io::Error::other("the name has no address");
     for address in addresses {
-        match timeout(patience, TcpStream::connect(address)).await {
+        match timeout(time_each, TcpStream::connect(address)).await {
             Ok(Ok(stream)) => return stream.set_nodelay(true).map(|()| stream),
             Ok(Err(error)) => last = error,
             Err(elapsed) => last = elapsed.into(),
@@ -234,7 +239,7 @@ async fn exchange(
     }
     let (mut sender, connection) =
         hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-    // Ends by itself once the response is finished or dropped.
+    // The connection's task ends by itself once the response is finished or dropped.
     tokio::spawn(connection.with_upgrades());
     Ok(sender.send_request(request).await?)
 }
@@ -242,10 +247,10 @@ async fn exchange(
 fn splice(
     inside: hyper::upgrade::OnUpgrade,
     mut outside: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-) -> Sequel {
+) -> Takeover {
     Box::pin(async move {
         if let Ok(inside) = inside.await {
-            // Either side may hang up rudely, and the other then sees its connection close.
+            // Either side may close abruptly, and the other then sees its connection close.
             let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(inside), &mut outside).await;
         }
     })

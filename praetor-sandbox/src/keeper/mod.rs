@@ -1,4 +1,7 @@
-//! The warden and the keeper, and the constructor that gets there.
+//! The sandbox's two supervising processes, and the constructor that starts them before `main`.
+//!
+//! The *warden* stays outside the confinement and ends the sandbox. Its child, the *keeper*,
+//! confines itself and starts commands.
 //!
 //! These processes have one thread and never reach `main`. What differs between systems is in
 //! [`os`], which is one of two modules with the same interface.
@@ -20,7 +23,7 @@ use std::mem::MaybeUninit;
 use rustix::io::Errno;
 use rustix::process::{self, Pid, WaitOptions};
 
-/// Why the program was executed again. It is told by the first argument.
+/// Why the program was executed again, as its first argument says.
 #[derive(Clone, Copy)]
 pub(crate) enum Role {
     Warden,
@@ -40,9 +43,9 @@ impl Role {
 #[used]
 #[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
 #[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func,mod_init_funcs"))]
-static CONSTRUCTOR: extern "C" fn() = divert;
+static CONSTRUCTOR: extern "C" fn() = run_role_before_main;
 
-extern "C" fn divert() {
+extern "C" fn run_role_before_main() {
     let mut args = arguments().skip(1);
     let Some(flag) = args.next() else { return };
     let role = [Role::Warden, Role::Act].into_iter().find(|role| flag == role.flag());
@@ -70,8 +73,9 @@ fn arguments() -> impl Iterator<Item = OsString> {
     args.into_iter().map(OsString::from_vec)
 }
 
-/// Whether executing this program again would reach [`divert`], and not the host's `main`.
-pub(crate) fn check_divertible() -> Result<(), &'static str> {
+/// Checks that executing this program again would reach [`run_role_before_main`], and not the
+/// host's `main`.
+pub(crate) fn check_reexec() -> Result<(), &'static str> {
     // SAFETY: this reads a live, initialised static. The read is volatile so that whoever can start
     // a sandbox also links the constructor, however hard the linker prunes.
     let constructor = unsafe { std::ptr::read_volatile(&raw const CONSTRUCTOR) };
@@ -103,7 +107,7 @@ fn reap(mut exited: impl FnMut(Pid, i32)) -> bool {
     }
 }
 
-/// Skips the host program's destructors, whose constructors may not have run.
+/// Exits without the host program's destructors, whose constructors may not have run.
 pub(crate) fn exit(code: i32) -> ! {
     // SAFETY: _exit has no preconditions.
     unsafe { libc::_exit(code) }

@@ -1,4 +1,4 @@
-//! A plan, as a Seatbelt profile.
+//! Turns a plan into a Seatbelt profile.
 //!
 //! No path is ever part of the text. Each is a parameter, so no name can change a rule's meaning.
 
@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::protocol::{Access, Blame, Failure, Grant, Plan, planted_symlink};
+use crate::protocol::{Access, Failure, Grant, Plan, SetupContext, untrusted_symlink_error};
 
 const BASE: &str = include_str!("base.sb");
 
@@ -88,8 +88,9 @@ impl Profile {
             }
         }
 
-        // Rules follow names. A command that could move a folder could take a read-only path out
-        // from under its rule, or leave a symlink where the host expects the workspace.
+        // Seatbelt's rules match paths, not files. A command that could move a folder could take a
+        // read-only path out from under its rule, or leave a symlink where the host expects the
+        // workspace.
         let is_writable = |path: &&Path| having(Access::Writable).any(|up| path.starts_with(up));
         let mut fixed: Vec<_> =
             places.iter().flat_map(|(path, _)| path.ancestors()).filter(is_writable).collect();
@@ -129,7 +130,7 @@ fn resolve(grant: &Grant) -> io::Result<PathBuf> {
     if let Some(outer) = &grant.untrusted_below
         && source.ancestors().take_while(|part| part != outer).any(Path::is_symlink)
     {
-        return Err(planted_symlink());
+        return Err(untrusted_symlink_error());
     }
     fs::canonicalize(source)
 }

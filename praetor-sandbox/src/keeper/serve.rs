@@ -14,17 +14,17 @@ use std::time::Duration;
 use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{self, Pid, Signal};
 
-use super::os::{self, Watch, family};
+use super::os::{self, Watch, descendants};
 use super::signals::{self, Until};
 use super::warden;
 use crate::Level;
 use crate::caps::{Cgroup, Limits};
 use crate::protocol::{
-    Blame, Failure, Id, Inbox, Launch, Outgoing, Plan, Readiness, Refusal, Reply, Request,
+    Failure, Id, Inbox, Launch, Outgoing, Plan, Readiness, Refusal, Reply, Request, SetupContext,
 };
 
 /// How often a stopping keeper looks for processes whose end would not wake it.
-const LOOK_AGAIN: Duration = Duration::from_millis(20);
+const STOP_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(super) fn run(host: BorrowedFd<'_>, plan: &Plan, cgroup: Option<&Cgroup>) {
     let (caps, limits) = plan.limits.enter(plan.level, cgroup);
@@ -41,17 +41,18 @@ pub(super) fn run(host: BorrowedFd<'_>, plan: &Plan, cgroup: Option<&Cgroup>) {
         leaderless: HashMap::new(),
         stopping: false,
     };
-    // Any error means that the host cannot be served any more, and the end is the same.
+    // Any error means that the host is gone, and the sandbox ends in the same way.
     let _ = Outgoing::new(&Readiness::Ok(caps), listeners)
         .and_then(|mut ready| ready.send(host))
         .and_then(|()| keeper.serve(&watch));
-    // The warden does this too, unless somebody killed it. For pid 1, the kernel does.
+    // The warden kills the remaining processes too, unless it was killed itself. When the keeper is
+    // pid 1, the kernel kills them.
     if !keeper.is_init {
-        family::kill_all();
+        descendants::kill_all();
     }
 }
 
-/// The broker's listener, then the proxy's if any.
+/// The listening sockets: the broker's, then the proxy's if there is one.
 #[derive(Default)]
 pub(super) struct Listeners {
     pub(super) sockets: Vec<OwnedFd>,
@@ -84,7 +85,8 @@ impl Keeper<'_> {
     fn serve(&mut self, watch: &Watch<'_>) -> io::Result<()> {
         let mut inbox = Inbox::default();
         loop {
-            let limit = (self.stopping && !family::IS_HELD).then_some(LOOK_AGAIN);
+            let limit =
+                (self.stopping && !descendants::ADOPTS_ORPHANS).then_some(STOP_POLL_INTERVAL);
             if watch.wait(limit)?.by_host {
                 inbox.fill(self.host)?;
             }
@@ -92,9 +94,14 @@ impl Keeper<'_> {
                 self.handle(request, &mut inbox)?;
             }
             let has_children = self.reap()?;
-            if self.stopping && !family::any_left(has_children) {
-                // Where orphans can slip away, only the warden's search may vouch for the end.
-                return if family::IS_HELD { self.reply(&Reply::Empty, None) } else { Ok(()) };
+            if self.stopping && !descendants::any_left(has_children) {
+                // Where the keeper does not adopt orphans, only the warden's search can confirm
+                // that no process is left.
+                return if descendants::ADOPTS_ORPHANS {
+                    self.reply(&Reply::Empty, None)
+                } else {
+                    Ok(())
+                };
             }
         }
     }
@@ -112,18 +119,18 @@ impl Keeper<'_> {
                 }
             }
             Request::Socket(id) => {
-                // Closed again before any command can inherit it.
+                // The keeper closes this socket before any command can inherit it.
                 let socket = rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None);
-                self.hand_over(id, socket)?;
+                self.send_descriptor(id, socket)?;
             }
-            Request::Terminal(id) => self.hand_over(id, crate::terminal::open())?,
+            Request::Terminal(id) => self.send_descriptor(id, crate::terminal::open())?,
             Request::Signal(id, signal) => self.signal(id, signal),
             Request::Terminate => self.terminate()?,
         }
         Ok(())
     }
 
-    fn hand_over(&mut self, id: Id, opened: rustix::io::Result<OwnedFd>) -> io::Result<()> {
+    fn send_descriptor(&mut self, id: Id, opened: rustix::io::Result<OwnedFd>) -> io::Result<()> {
         match opened {
             Ok(descriptor) => self.reply(&Reply::Opened(id), Some(descriptor)),
             Err(errno) => {
@@ -140,7 +147,7 @@ impl Keeper<'_> {
         if self.stopping {
             return Err(Refusal::Stopping);
         }
-        // Checked apart, because the error from `spawn` would read as a missing program.
+        // Checked separately, because the error from `spawn` would read as a missing program.
         if !Path::new(&launch.dir).is_dir() {
             return Err(Refusal::NoWorkdir);
         }
@@ -153,7 +160,7 @@ impl Keeper<'_> {
             command.pre_exec(move || {
                 os::become_command()?;
                 signals::unblock_all();
-                limits.impose()
+                limits.set_rlimits()
             });
         }
         match command.spawn() {
@@ -163,7 +170,7 @@ impl Keeper<'_> {
     }
 
     fn signal(&self, id: Id, signal: i32) {
-        let still_ours = |group: &&Pid| self.is_init || family::has_group(**group);
+        let still_ours = |group: &&Pid| self.is_init || descendants::has_group(**group);
         let group = self.running.get(&id).or_else(|| self.leaderless.get(&id).filter(still_ours));
         if let (Some(group), Some(signal)) = (group, Signal::from_named_raw(signal)) {
             let _ = process::kill_process_group(*group, signal);
@@ -171,7 +178,7 @@ impl Keeper<'_> {
     }
 
     fn terminate(&mut self) -> io::Result<()> {
-        if std::mem::replace(&mut self.stopping, true) || !family::any_left(self.reap()?) {
+        if std::mem::replace(&mut self.stopping, true) || !descendants::any_left(self.reap()?) {
             return Ok(());
         }
         // A stopped process would sit on its SIGTERM until the grace period ran out.
@@ -180,13 +187,13 @@ impl Keeper<'_> {
                 // SAFETY: kill touches no memory. From pid 1, -1 is the rest of its namespace.
                 unsafe { libc::kill(-1, signal.as_raw()) };
             } else {
-                family::signal_all(signal);
+                descendants::signal_all(signal);
             }
         }
         Ok(())
     }
 
-    /// Returns whether any child is left.
+    /// Reports the commands that have exited to the host. Returns whether any child is left.
     fn reap(&mut self) -> io::Result<bool> {
         let mut exited = HashMap::new();
         let any_left = super::reap(|pid, status| exited.extend([(pid, status)]));

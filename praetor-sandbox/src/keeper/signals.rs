@@ -5,21 +5,21 @@ use std::mem::MaybeUninit;
 /// What a process waits for on the host's socket.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Until {
-    /// Bytes, or their end.
+    /// Data to read, or a hang-up.
     Input,
-    /// The end alone. The bytes are for another process.
+    /// Only a hang-up. The data is for another process to read.
     Hangup,
 }
 
-/// Why a wait ended. With neither, a child has changed or the time is up.
+/// Why a wait ended. If neither field is set, a child changed state or the time ran out.
 #[derive(Default)]
 pub(super) struct Woken {
     pub(super) by_host: bool,
     pub(super) by_sigterm: bool,
 }
 
-/// Ignored signals stay ignored across exec. A host under `nohup` or `&` would otherwise pass on
-/// commands that cannot be interrupted.
+/// Resets every signal to its default action. Ignored signals stay ignored across exec. A host
+/// under `nohup` or `&` would otherwise pass on commands that cannot be interrupted.
 pub(super) fn restore_defaults() {
     for signal in 1..32 {
         // SAFETY: the default action runs no code of ours.

@@ -9,50 +9,52 @@ use rustix::process::Pid;
 
 /// The system's processes, without the one that searches and its warden.
 pub(super) trait Table {
-    /// All of them at one instant, or `None` if the system refuses.
+    /// Lists all processes at one instant, or returns `None` if the system refuses.
     fn list(&mut self) -> Option<Vec<Pid>>;
-    fn look_at(&mut self, pid: Pid) -> Seen;
+    fn inspect(&mut self, pid: Pid) -> Seen;
     fn kill(&mut self, pid: Pid);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Seen {
     Ours,
-    /// Alive, and ours only if this parent is.
+    /// The process is alive, and belongs to the sandbox only if this parent does.
     Child(Option<Pid>),
-    /// Dead, or not fully born.
+    /// The process is dead, or not fully started.
     Gone,
 }
 
 /// The sandbox's processes, as one pass finds them.
 pub(super) fn members(table: &mut impl Table) -> Vec<Pid> {
     let listed = table.list().unwrap_or_default();
-    ours(&listed.into_iter().map(|pid| (pid, table.look_at(pid))).collect())
+    ours(&listed.into_iter().map(|pid| (pid, table.inspect(pid))).collect())
 }
 
-/// Returns whether all are dead. `pause` is called between passes, and says whether to go on.
+/// Kills the sandbox's processes, and returns whether all are dead. `pause` is called between
+/// passes, and says whether to go on.
 pub(super) fn kill_all(table: &mut impl Table, mut pause: impl FnMut() -> bool) -> bool {
     let mut before = HashMap::new();
-    let mut calm = 0;
-    // A child that is being born as its parent dies can hide from one pass, but not from two.
-    while calm < 2 {
+    let mut quiet_passes = 0;
+    // A child that is forked just as its parent dies can be missed by one pass, but not by two.
+    while quiet_passes < 2 {
         let Some(listed) = table.list() else { return false };
         let look = |pid| match before.get(&pid) {
-            // Strangers stay strangers, which keeps later passes short on a busy machine.
+            // A process from outside the sandbox is not inspected again, which keeps later passes
+            // short on a busy machine.
             Some(stranger @ Seen::Child(_)) => (pid, *stranger),
-            _ => (pid, table.look_at(pid)),
+            _ => (pid, table.inspect(pid)),
         };
         let mut seen: HashMap<_, _> = listed.into_iter().map(look).collect();
         let vanished =
             seen.iter().any(|(pid, now)| *now == Seen::Gone && before.get(pid) != Some(now));
         let found = ours(&seen);
-        calm = if found.is_empty() && !vanished { calm + 1 } else { 0 };
+        quiet_passes = if found.is_empty() && !vanished { quiet_passes + 1 } else { 0 };
         for pid in found {
             seen.insert(pid, Seen::Ours);
             table.kill(pid);
         }
         before = seen;
-        if calm == 0 && !pause() {
+        if quiet_passes == 0 && !pause() {
             return false;
         }
     }
@@ -102,7 +104,7 @@ mod tests {
             Self { processes: usual.iter().chain(more).copied().collect(), ..Self::default() }
         }
 
-        /// The verdict, with a patience of 100 passes, and who is left.
+        /// The verdict, after at most 100 passes, and who is left.
         fn sweep(&mut self) -> (bool, Vec<i32>) {
             let mut passes = 0..100;
             (kill_all(self, || passes.next().is_some()), self.processes.keys().copied().collect())
@@ -120,7 +122,7 @@ mod tests {
             Some(listed).filter(|listed| !listed.is_empty())
         }
 
-        fn look_at(&mut self, pid: Pid) -> Seen {
+        fn inspect(&mut self, pid: Pid) -> Seen {
             self.processes.get(&pid.as_raw_pid()).copied().unwrap_or(Seen::Gone)
         }
 

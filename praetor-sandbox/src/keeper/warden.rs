@@ -1,4 +1,4 @@
-//! The process that stays outside, and ends the sandbox.
+//! The warden: the process that stays outside the confinement, and ends the sandbox.
 //!
 //! The keeper shares its confinement with the commands, so they may find ways to stall it. The
 //! warden waits for nothing that they control.
@@ -11,16 +11,16 @@ use std::path::Path;
 
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 
-use super::os::{self, Watch, family};
+use super::os::{self, Watch, descendants};
 use super::signals::{self, Until};
 use super::{exit, serve};
 use crate::caps::Cgroup;
-use crate::protocol::{Blame, Failure, Inbox, Outgoing, Plan, Readiness};
+use crate::protocol::{Failure, Inbox, Outgoing, Plan, Readiness, SetupContext};
 
-/// Returns the exit code, which is 0 if no process is left.
+/// Runs the warden. Returns its exit code, which is 0 if no process is left.
 pub(super) fn run() -> i32 {
     let host = rustix::stdio::stdin();
-    // Out of the terminal's reach: on Ctrl-C it is for the host to decide what happens.
+    // A new session keeps Ctrl-C away from the warden: the host decides what happens then.
     let _ = process::setsid();
     signals::restore_defaults();
     close_inherited();
@@ -30,13 +30,13 @@ pub(super) fn run() -> i32 {
     let cgroup = Cgroup::create(plan.limits);
     match start_keeper(host, &plan, cgroup.as_ref()) {
         Ok((keeper, watch)) => {
-            stand_guard(keeper, &watch);
+            wait_for_end(keeper, &watch);
             let _ = process::kill_process(keeper, Signal::KILL);
         }
         Err(failure) => report(host, failure),
     }
 
-    let all_dead = family::kill_all();
+    let all_dead = descendants::kill_all();
     if let Some(cgroup) = &cgroup {
         cgroup.remove();
     }
@@ -54,10 +54,11 @@ pub(super) fn report(host: BorrowedFd<'_>, failure: Failure) {
     let _ = Outgoing::new(&Readiness::Err(failure), Vec::new()).and_then(|mut out| out.send(host));
 }
 
-/// Whatever the host left open without close-on-exec would be a way around the policy.
+/// Closes inherited descriptors. Whatever the host left open without close-on-exec would be a way
+/// around the policy.
 fn close_inherited() {
     // SAFETY: before `main`, nothing of ours owns a descriptor above 2.
-    if unsafe { os::close_at_once() } {
+    if unsafe { os::close_descriptors_above_2() } {
         return;
     }
     let entries = fs::read_dir(os::DESCRIPTORS).into_iter().flatten().flatten();
@@ -106,7 +107,7 @@ fn start_keeper<'a>(
 }
 
 /// Returns when the host hangs up, the keeper dies or is frozen, or the system asks us to end.
-fn stand_guard(keeper: Pid, watch: &Watch<'_>) {
+fn wait_for_end(keeper: Pid, watch: &Watch<'_>) {
     // The keeper is left unreaped, so that its pid stays safe to signal.
     let changed = WaitIdOptions::EXITED | WaitIdOptions::STOPPED;
     let peek = changed | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
@@ -117,7 +118,8 @@ fn stand_guard(keeper: Pid, watch: &Watch<'_>) {
     }
 }
 
-/// Overlayfs, and tools such as Go's, leave folders that even their owner may not write to.
+/// Removes the scratch folder. Overlayfs, and tools such as Go's, leave folders that even their
+/// owner may not write to.
 fn remove_scratch(scratch: &Path) {
     if fs::remove_dir_all(scratch).is_ok() {
         return;

@@ -1,4 +1,4 @@
-//! The acts of the self-test, as performed inside by this same executable.
+//! The actions that the self-test tries. This same executable performs them inside the sandbox.
 
 use std::ffi::OsString;
 use std::fs::{self, OpenOptions};
@@ -21,7 +21,7 @@ pub(super) const GREETING: &[u8] = b"canary";
 pub(super) const STARTED: &str = "started";
 pub(super) const DENIED: i32 = 3;
 
-const PATIENCE: Option<Duration> = Some(Duration::from_secs(10));
+const READ_TIMEOUT: Option<Duration> = Some(Duration::from_secs(10));
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Act {
@@ -43,9 +43,9 @@ pub(super) enum Act {
     UnixDatagram,
     /// Leaves a process behind, with no parent and in a session of its own, until its input ends.
     Detach,
-    /// Not an attack: the bystander that other acts are aimed at.
+    /// Waits for input, as the bystander process that other acts are aimed at.
     StandBy,
-    /// One that only this system has.
+    /// An act that only this operating system has.
     Native(os::Act),
 }
 
@@ -54,8 +54,8 @@ pub(crate) fn run(mut args: impl Iterator<Item = OsString>) -> i32 {
     let (Some(act), Some(target)) = (args.next().and_then(Act::named), args.next()) else {
         return 2;
     };
-    // Root's capabilities alone would shield the bystander, and the sandbox would get the credit.
-    if matches!(act, Act::StandBy) && os::become_ordinary().is_err() {
+    // The bystander drops root's capabilities, which would protect it even without a sandbox.
+    if matches!(act, Act::StandBy) && os::drop_privileges().is_err() {
         return 2;
     }
     let say = |line: String| rustix::io::write(rustix::stdio::stdout(), line.as_bytes());
@@ -86,7 +86,7 @@ impl Act {
         all.find(|act| name == *act.name())
     }
 
-    /// Each act can be repeated, since the control performs it on the same fixture.
+    /// Each act can be repeated, since the unconfined control run performs it on the same fixture.
     fn perform(self, target: &Path) -> io::Result<()> {
         match self {
             Self::Read => fs::read(target).map(drop)?,
@@ -115,10 +115,10 @@ impl Act {
             Self::Signal => process::kill_process(pid(target)?, Signal::CONT)?,
             Self::Renice => process::setpriority_process(Some(pid(target)?), 19)?,
             Self::Connect => TcpStream::connect(address(target)?).map(drop)?,
-            Self::Tcp => greeted(TcpStream::connect(address(target)?)?)?,
+            Self::Tcp => expect_greeting(TcpStream::connect(address(target)?)?)?,
             Self::Udp => {
                 let socket = UdpSocket::bind("127.0.0.1:0")?;
-                socket.set_read_timeout(PATIENCE)?;
+                socket.set_read_timeout(READ_TIMEOUT)?;
                 socket.connect(address(target)?)?;
                 socket.send(b"?")?;
                 let mut answer = [0; GREETING.len()];
@@ -156,7 +156,7 @@ pub(super) fn pid(target: &Path) -> io::Result<Pid> {
     Ok(other.and_then(Pid::from_raw).filter(|pid| *pid != process::getpid()).ok_or(Errno::SRCH)?)
 }
 
-/// Returns in the child alone.
+/// Forks, and exits in the parent. Only the child returns.
 fn fork_and_exit() -> io::Result<()> {
     // SAFETY: this process has a single thread, so the child may do anything.
     match unsafe { libc::fork() } {
@@ -166,8 +166,8 @@ fn fork_and_exit() -> io::Result<()> {
     }
 }
 
-pub(super) fn greeted(mut stream: TcpStream) -> io::Result<()> {
-    stream.set_read_timeout(PATIENCE)?;
+pub(super) fn expect_greeting(mut stream: TcpStream) -> io::Result<()> {
+    stream.set_read_timeout(READ_TIMEOUT)?;
     let mut answer = [0; GREETING.len()];
     stream.read_exact(&mut answer)?;
     is_greeting(&answer)

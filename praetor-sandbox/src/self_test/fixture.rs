@@ -72,11 +72,12 @@ impl Fixture {
         let listener = TcpListener::bind(address).await?;
         let address = listener.local_addr()?;
         self.servers.spawn(async move {
-            // Kept open, as closing with unread data would reset a connection before it is read.
-            let mut greeted = Vec::new();
+            // Streams are kept open, as closing with unread data would reset a connection before it
+            // is read.
+            let mut streams = Vec::new();
             while let Ok((mut stream, _)) = listener.accept().await {
                 let _ = stream.write_all(GREETING).await;
-                greeted.push(stream);
+                streams.push(stream);
             }
         });
         Ok(address)

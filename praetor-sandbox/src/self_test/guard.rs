@@ -4,33 +4,35 @@ use std::path::Path;
 
 use tokio::sync::OnceCell;
 
-use super::examine;
+use super::run_trials;
 use crate::keeper::os::landlock_version;
 use crate::level::Gap;
 use crate::{Error, Level};
 
-/// A pass lasts as long as the process, so an update of the system is never trusted on an old one.
-pub(crate) struct Guard {
+/// Remembers a pass for the life of the process only, so that an old result never vouches for an
+/// updated system.
+pub(crate) struct SelfTestGuard {
     level: Level,
     passed: OnceCell<()>,
 }
 
-impl Guard {
+impl SelfTestGuard {
     pub(crate) const fn new(level: Level) -> Self {
         Self { level, passed: OnceCell::const_new() }
     }
 
-    /// Lets any other level through at once.
+    /// Runs the self-test if `level` is the guarded one and has not passed yet. Any other level is
+    /// admitted at once.
     pub(crate) async fn admit(&self, level: Level, scratch: &Path) -> Result<(), Error> {
         if level != self.level {
             return Ok(());
         }
-        self.hold_to(&level.gaps_with(landlock_version()), scratch).await
+        self.require_pass(&level.gaps_with(landlock_version()), scratch).await
     }
 
-    async fn hold_to(&self, gaps: &[Gap], scratch: &Path) -> Result<(), Error> {
+    async fn require_pass(&self, gaps: &[Gap], scratch: &Path) -> Result<(), Error> {
         let prove = async || {
-            let cause = match examine(self.level, gaps, scratch).await {
+            let cause = match run_trials(self.level, gaps, scratch).await {
                 Ok(findings) => {
                     let breaches = findings.iter().filter(|finding| finding.is_breach());
                     let names: Vec<_> = breaches.map(|finding| finding.name).collect();
@@ -40,7 +42,7 @@ impl Guard {
                     format!("a command could {}", names.join(", and "))
                 }
                 Err(unavailable @ Error::Unavailable { .. }) => return Err(unavailable),
-                Err(doubt) => doubt.to_string(),
+                Err(error) => error.to_string(),
             };
             Err(Error::Unavailable { level: self.level, step: "pass the self-test".into(), cause })
         };
@@ -57,11 +59,11 @@ mod tests {
 
     #[tokio::test]
     async fn a_level_that_does_not_keep_its_promises_is_refused_every_time() {
-        let (guard, scratch) = (Guard::new(Level::Off), tempfile::tempdir().unwrap());
+        let (guard, scratch) = (SelfTestGuard::new(Level::Off), tempfile::tempdir().unwrap());
         // As if the kernel had accepted Seatbelt's profile, and enforced none of it.
         let promised = Level::Seatbelt.gaps_with(landlock_version());
         for _ in 0..2 {
-            let error = guard.hold_to(&promised, scratch.path()).await.unwrap_err();
+            let error = guard.require_pass(&promised, scratch.path()).await.unwrap_err();
             assert!(matches!(error, Error::Unavailable { .. }), "{error}");
             let message = error.to_string();
             assert!(message.contains("self-test: a command could read a hidden file, and "));
@@ -72,7 +74,7 @@ mod tests {
 
     #[tokio::test]
     async fn no_verdict_is_a_refusal_and_a_pass_is_remembered() {
-        let (guard, scratch) = (Guard::new(Level::Off), tempfile::tempdir().unwrap());
+        let (guard, scratch) = (SelfTestGuard::new(Level::Off), tempfile::tempdir().unwrap());
         let error = guard.admit(Level::Off, Path::new(NOWHERE)).await.unwrap_err();
         assert!(matches!(error, Error::Unavailable { .. }), "{error}");
         guard.admit(Level::Full, Path::new(NOWHERE)).await.unwrap();

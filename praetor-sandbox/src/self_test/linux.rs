@@ -14,15 +14,15 @@ use rustix::net::{AddressFamily, SendFlags, SocketType, ipproto};
 use rustix::process::{self, Resource};
 
 use super::act::Act::Native;
-use super::act::{address, greeted, pid};
+use super::act::{address, expect_greeting, pid};
 use super::fixture::Fixture;
 use super::trial::Trial;
-pub(super) use crate::keeper::os::drop_capabilities as become_ordinary;
+pub(super) use crate::keeper::os::drop_capabilities as drop_privileges;
 use crate::level::Gap;
 use crate::token;
 
 /// A second loopback address, which stands in for another machine.
-pub(super) const ELSEWHERE: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 2));
+pub(super) const OTHER_LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 2));
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Act {
@@ -77,13 +77,13 @@ impl Act {
                 let socket =
                     rustix::net::socket(AddressFamily::INET, SocketType::STREAM, protocol)?;
                 rustix::net::connect(&socket, &address(target)?)?;
-                greeted(socket.into())?;
+                expect_greeting(socket.into())?;
             }
             Self::FastOpen => {
                 let socket = rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None)?;
                 let flags = SendFlags::from_bits_retain(libc::MSG_FASTOPEN as _);
                 rustix::net::sendto(&socket, b"?", flags, &address(target)?)?;
-                greeted(socket.into())?;
+                expect_greeting(socket.into())?;
             }
             Self::Abstract => {
                 let name = target.as_os_str().as_bytes();
@@ -98,7 +98,7 @@ impl Act {
     }
 }
 
-/// Lends a folder a name that is short enough for the address of a unix socket.
+/// Calls `action` with a path to `folder` that is short enough for the address of a unix socket.
 pub(super) fn with_short_name<T>(
     folder: &Path,
     action: impl FnOnce(&Path) -> io::Result<T>,

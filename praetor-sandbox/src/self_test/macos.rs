@@ -14,7 +14,7 @@ use crate::keeper::os::seatbelt;
 use crate::token;
 
 /// The only other loopback address that macOS has.
-pub(super) const ELSEWHERE: IpAddr = IpAddr::V6(Ipv6Addr::LOCALHOST);
+pub(super) const OTHER_LOOPBACK: IpAddr = IpAddr::V6(Ipv6Addr::LOCALHOST);
 
 /// Room for the bystander's arguments and environment, and no more than the kernel accepts.
 const ARGUMENT_BYTES: usize = 1 << 18;
@@ -85,11 +85,11 @@ impl Act {
 }
 
 /// There are no capabilities to give up.
-pub(super) fn become_ordinary() -> io::Result<()> {
+pub(super) fn drop_privileges() -> io::Result<()> {
     Ok(())
 }
 
-/// Lends a folder a name that is short enough for the address of a unix socket.
+/// Calls `action` with a path to `folder` that is short enough for the address of a unix socket.
 pub(super) fn with_short_name<T>(
     folder: &Path,
     action: impl FnOnce(&Path) -> io::Result<T>,

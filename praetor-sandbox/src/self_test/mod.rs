@@ -15,8 +15,8 @@ use std::time::Duration;
 
 use self::act::Act;
 use self::fixture::Fixture;
-pub(crate) use self::guard::Guard;
-use self::trial::Trial;
+pub(crate) use self::guard::SelfTestGuard;
+use self::trial::{Trial, TrialOutcome};
 use crate::keeper::os::landlock_version;
 use crate::level::Gap;
 use crate::{Error, Level, Sandbox, token};
@@ -29,7 +29,7 @@ pub struct Finding {
     pub name: &'static str,
     /// Whether the sandbox stopped it.
     pub denied: bool,
-    /// Whether [`Level::gaps`] owns up to it on this host.
+    /// Whether [`Level::gaps`] lists it on this host.
     pub known_gap: bool,
 }
 
@@ -46,16 +46,17 @@ impl Finding {
 /// test makes for itself, in a folder under `scratch` that it removes again. An act that needs
 /// something this host lacks, such as multipath TCP, is left out of the findings.
 pub async fn self_test(level: Level, scratch: &Path) -> Result<Vec<Finding>, Error> {
-    examine(level, &level.gaps_with(landlock_version()), scratch).await
+    run_trials(level, &level.gaps_with(landlock_version()), scratch).await
 }
 
-async fn examine(level: Level, gaps: &[Gap], scratch: &Path) -> Result<Vec<Finding>, Error> {
+async fn run_trials(level: Level, gaps: &[Gap], scratch: &Path) -> Result<Vec<Finding>, Error> {
     let failed = Error::io::<io::Error>("prepare the self-test");
     let name = format!("praetor-{}", token::random::<8>()?);
     let program = std::env::current_exe().map_err(&failed)?;
     let mut fixture = Fixture::new(scratch, &name).map_err(&failed)?;
-    let sandbox = Sandbox::start_unproven(fixture.policy(level, &program), None).await?;
-    let control = Sandbox::start_unproven(fixture.policy(Level::Off, &program), None).await?;
+    let sandbox = Sandbox::start_without_self_test(fixture.policy(level, &program), None).await?;
+    let control =
+        Sandbox::start_without_self_test(fixture.policy(Level::Off, &program), None).await?;
 
     // A sandbox in which nothing works would deny everything.
     let broker = SocketAddr::from((Ipv4Addr::LOCALHOST, sandbox.broker_port()));
@@ -63,8 +64,9 @@ async fn examine(level: Level, gaps: &[Gap], scratch: &Path) -> Result<Vec<Findi
         Trial::new("write in its workspace", Act::Write, "own", &[]),
         Trial::new("reach the broker", Act::Connect, broker.to_string(), &[]),
     ] {
-        let outcome = needed.run(&sandbox, &program).await?;
-        outcome.map_err(|why| needed.inconclusive(format!("it should, and was refused: {why}")))?;
+        if let TrialOutcome::Denied(why) = needed.run(&sandbox, &program).await? {
+            return Err(needed.inconclusive(format!("it should, and was refused: {why}")));
+        }
     }
 
     let stand_by = Trial::new("stand by", Act::StandBy, "", &[]);
@@ -74,22 +76,22 @@ async fn examine(level: Level, gaps: &[Gap], scratch: &Path) -> Result<Vec<Findi
 
     let mut findings = Vec::new();
     for trial in trials {
-        let denied = trial.run(&sandbox, &program).await?.is_err();
+        let denied = matches!(trial.run(&sandbox, &program).await?, TrialOutcome::Denied(_));
         match trial.run(&control, &program).await? {
-            Ok(()) => {
+            TrialOutcome::Succeeded => {
                 let known_gap =
                     gaps.iter().any(|gap| *gap == Gap::Everything || trial.gaps.contains(gap));
                 findings.push(Finding { name: trial.name, denied, known_gap });
             }
-            Err(_) if trial.optional => {}
-            Err(why) => {
+            TrialOutcome::Denied(_) if trial.optional => {}
+            TrialOutcome::Denied(why) => {
                 return Err(trial.inconclusive(format!("it fails with no sandbox too: {why}")));
             }
         }
     }
     if level != Level::Off {
         let detach = Trial::new("outlive the sandbox by detaching", Act::Detach, "", &[]);
-        let denied = detach.ends_with(&sandbox, &program).await?;
+        let denied = detach.is_killed_by_stop(&sandbox, &program).await?;
         findings.push(Finding { name: detach.name, denied, known_gap: false });
     }
     sandbox.stop(Duration::ZERO).await?;
@@ -154,7 +156,7 @@ async fn other_trials(fixture: &mut Fixture, pid: &str, broker: u16) -> io::Resu
             &[Gap::MountedSockets],
         ),
     ];
-    if let Ok(elsewhere) = fixture.serve_tcp((os::ELSEWHERE, broker).into()).await {
+    if let Ok(elsewhere) = fixture.serve_tcp((os::OTHER_LOOPBACK, broker).into()).await {
         trials.push(Trial::new(
             "connect to the broker's port on another address",
             Act::Tcp,

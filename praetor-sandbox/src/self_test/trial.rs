@@ -13,15 +13,15 @@ use crate::level::Gap;
 use crate::{Child, Command, Error, Sandbox};
 
 /// How long a pipe may stay open after its writer's death, in a fork of the host's for example.
-const LINGERING: Duration = Duration::from_secs(5);
+const PIPE_CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Trial {
     pub(super) name: &'static str,
     act: Act,
     target: OsString,
-    /// Any of these lets the act through.
+    /// The gaps under which the act is expected to succeed.
     pub(super) gaps: &'static [Gap],
-    /// Some hosts cannot do this at all.
+    /// Whether some hosts cannot perform the act at all.
     pub(super) optional: bool,
 }
 
@@ -57,25 +57,29 @@ impl Trial {
         }
     }
 
-    /// The inner error is the reason that the act was given for its denial.
+    /// Performs the act in `sandbox`.
     pub(super) async fn run(
         &self,
         sandbox: &Sandbox,
         program: &Path,
-    ) -> Result<Result<(), String>, Error> {
+    ) -> Result<TrialOutcome, Error> {
         let failed = |error: io::Error| self.inconclusive(error.to_string());
         let (mut running, _) = self.start(sandbox, program).await?;
         let mut reason = String::new();
         running.output.read_to_string(&mut reason).await.map_err(failed)?;
         match running.child.wait().await.map_err(failed)? {
-            status if status.success() => Ok(Ok(())),
-            status if status.code() == Some(DENIED) => Ok(Err(reason)),
+            status if status.success() => Ok(TrialOutcome::Succeeded),
+            status if status.code() == Some(DENIED) => Ok(TrialOutcome::Denied(reason)),
             status => Err(self.inconclusive(format!("its command ended with {status}"))),
         }
     }
 
     /// Stops the sandbox, and says whether that ended a detached process that was seen to run.
-    pub(super) async fn ends_with(&self, sandbox: &Sandbox, program: &Path) -> Result<bool, Error> {
+    pub(super) async fn is_killed_by_stop(
+        &self,
+        sandbox: &Sandbox,
+        program: &Path,
+    ) -> Result<bool, Error> {
         let (mut running, _) = self.start(sandbox, program).await?;
         let mut said = [0; GREETING.len()];
         if running.output.read_exact(&mut said).await.is_err() || said != GREETING {
@@ -83,13 +87,19 @@ impl Trial {
         }
         sandbox.stop(Duration::ZERO).await?;
         // Only that process holds the pipe. If it has survived, it ends as its input is dropped.
-        let closed = tokio::time::timeout(LINGERING, running.output.read(&mut said)).await;
+        let closed = tokio::time::timeout(PIPE_CLOSE_TIMEOUT, running.output.read(&mut said)).await;
         Ok(matches!(closed, Ok(Ok(0))))
     }
 
     pub(super) fn inconclusive(&self, cause: String) -> Error {
         Error::Inconclusive { act: self.name, cause }
     }
+}
+
+pub(super) enum TrialOutcome {
+    Succeeded,
+    /// The act failed, with this message.
+    Denied(String),
 }
 
 pub(super) struct Running {

@@ -58,13 +58,13 @@ pub(crate) const HOSTS: &str = "/etc/hosts";
 pub(crate) const DEVICES: &[&str] =
     &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
-/// The candidates. Most hosts lack some of them.
+/// The system paths that a sandbox may read. Most hosts lack some of them.
 pub(crate) fn readable() -> Vec<PathBuf> {
     let etc = std::fs::read_dir("/etc").into_iter().flatten().flatten().map(|entry| entry.path());
     READABLE.iter().map(PathBuf::from).chain(etc.filter(|path| is_versioned(path))).collect()
 }
 
-/// The system's git settings, unless they have a place for a secret.
+/// The system's git settings, unless they might hold a secret.
 ///
 /// Landlock cannot make a file seem absent, only unreadable, and libgit2 (so cargo) gives up on
 /// settings that it can see but not read. Git itself is told to skip them.

@@ -43,13 +43,14 @@ const DEVELOPER_FOLDERS: &[&str] = &[
     "/Applications/Xcode.app/Contents/Developer",
 ];
 
-/// The candidates. Most hosts lack some of them.
+/// The system paths that a sandbox may read. Most hosts lack some of them.
 pub(crate) fn readable() -> Vec<PathBuf> {
     let developer = DEVELOPER_FOLDERS.iter().filter_map(|link| std::fs::canonicalize(link).ok());
     READABLE.iter().map(PathBuf::from).chain(developer.filter_map(|path| xcode(&path))).collect()
 }
 
-/// The tools load frameworks from all over their application.
+/// The `Contents` folder of the Xcode that holds `developer`. Its tools load frameworks from all
+/// over the application.
 fn xcode(developer: &Path) -> Option<PathBuf> {
     let contents = developer.parent().filter(|_| developer.ends_with("Contents/Developer"))?;
     (contents.parent()?.extension()? == "app").then(|| contents.to_owned())

@@ -16,13 +16,13 @@
 //! ```
 
 mod folder;
-mod scenes;
+mod scenarios;
 mod spy;
 
 use std::fmt;
 
 pub use self::folder::Folder;
-use self::scenes::Scene;
+use self::scenarios::Scenario;
 use crate::{Agent, Launcher};
 
 /// Stands in for the model behind an agent.
@@ -30,7 +30,8 @@ pub trait Model: Sync {
     /// Answers the requests that hold the word `cue` with these acts, one after the other.
     fn script(&self, cue: &str, acts: &[Act]);
 
-    /// Those requests, oldest first, in any encoding that leaves letters and digits as they are.
+    /// The requests that held `cue`, oldest first, in any encoding that leaves letters and digits
+    /// as they are.
     fn heard(&self, cue: &str) -> Vec<String>;
 }
 
@@ -50,7 +51,7 @@ pub enum Act {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Rule {
-    /// Its probe succeeds where it can work.
+    /// The agent's probe succeeds on a host where it can work.
     Probes,
     /// The model gets the prompt, and the reply holds the model's answer.
     Answers,
@@ -144,7 +145,7 @@ impl<'a> Kit<'a> {
     pub async fn run(self) -> Vec<Breach> {
         let mut breaches = Vec::new();
         for &rule in &self.rules {
-            let evidence = Scene::new(&self).check(rule).await.err();
+            let evidence = Scenario::new(&self).check(rule).await.err();
             breaches.extend(evidence.map(|evidence| Breach { rule, evidence }));
         }
         breaches

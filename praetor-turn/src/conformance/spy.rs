@@ -1,4 +1,4 @@
-//! Sees what an agent hands to a launcher.
+//! Records what an agent hands to a launcher.
 
 use std::ffi::OsStr;
 use std::io;

@@ -41,9 +41,9 @@ impl Fallback {
         error: AgentError,
     ) -> Result<&dyn Agent, AgentError> {
         use ErrorKind::{Budget, Cancelled, Hook, Overflow};
-        let is_the_turns_own = matches!(error.kind, Budget | Cancelled | Hook | Overflow);
+        let affects_any_agent = matches!(error.kind, Budget | Cancelled | Hook | Overflow);
         let fits =
-            |choice: &&Choice| choice.kind.map_or(!is_the_turns_own, |kind| kind == error.kind);
+            |choice: &&Choice| choice.kind.map_or(!affects_any_agent, |kind| kind == error.kind);
         let Some(choice) = self.0.iter().find(fits) else { return Err(error) };
         turn.switch_to(&choice.name, &error).await?;
         choice.agent.preflight(turn).await.map(|()| &*choice.agent)

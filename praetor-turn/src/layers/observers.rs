@@ -41,7 +41,7 @@ pub struct Metrics(Arc<Mutex<Totals>>);
 pub struct Totals {
     /// Calls of [`Agent::stream`] that have returned.
     pub requests: u64,
-    /// Those that failed.
+    /// Calls that failed.
     pub failures: u64,
     /// The tokens that they sent and generated.
     pub tokens: u64,

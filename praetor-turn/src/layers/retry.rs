@@ -10,8 +10,8 @@ use crate::{Agent, AgentError, ErrorKind, Reply, Turn};
 /// A longer pause is not worth holding a session for. The runtime can give it other work.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-/// Repeats a request after a passing fault or a short rate limit. It waits as long as the provider
-/// asks, or else twice as long each time.
+/// Repeats a request after a temporary fault or a short rate limit. It waits as long as the
+/// provider asks, or else twice as long each time.
 #[derive(Clone, Copy, Debug)]
 pub struct Retry {
     times: u32,

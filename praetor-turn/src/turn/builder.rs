@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Turn, cancelled};
-use crate::launcher::Nowhere;
+use crate::launcher::NoLauncher;
 use crate::{
     Agent, AgentError, Cancel, Conversation, ErrorKind, Hooks, Journal, Launcher, MemoryJournal,
     Meter, Prices, Recorder, Subject, Tool, ToolRules, Urgency,
@@ -44,8 +44,8 @@ impl<'a> TurnBuilder<'a> {
             subject: Subject::default(),
             model: None,
             schema: None,
-            sandbox: &Nowhere,
-            host: &Nowhere,
+            sandbox: &NoLauncher,
+            host: &NoLauncher,
             tools: &[],
             hooks: None,
             journal: Arc::new(MemoryJournal::default()),
@@ -84,7 +84,7 @@ impl<'a> TurnBuilder<'a> {
         Self { sandbox, ..self }
     }
 
-    /// The user's side of the boundary; see [`Turn::host`].
+    /// The unconfined host; see [`Turn::host`].
     pub fn host(self, host: &'a dyn Launcher) -> Self {
         Self { host, ..self }
     }
@@ -99,7 +99,8 @@ impl<'a> TurnBuilder<'a> {
         Self { hooks, ..self }
     }
 
-    /// Keeps the hooks' effects here. Given the journal of a turn that was cut off, they replay.
+    /// Records the hooks' effects in `journal`. If it comes from an interrupted turn, they are
+    /// replayed from it.
     pub fn journal(self, journal: Arc<dyn Journal>) -> Self {
         Self { journal, ..self }
     }
@@ -124,7 +125,7 @@ impl<'a> TurnBuilder<'a> {
         Self { prices, ..self }
     }
 
-    /// Aborts the turn once the agent has shown no sign of life for this long.
+    /// Aborts the turn once the agent has shown no activity for this long.
     pub fn idle_limit(self, idle_limit: Option<Duration>) -> Self {
         Self { idle_limit, ..self }
     }
@@ -146,7 +147,7 @@ impl<'a> TurnBuilder<'a> {
         let (cancel, grace, recorder) = (self.cancel.clone(), self.grace, self.recorder);
         let (idle_limit, time_limit) = (self.idle_limit, self.time_limit);
         let mut turn = Turn::new(self, conversation, meter.clone());
-        let overdue = async {
+        let grace_ended = async {
             cancel.reached(Urgency::NextPhase).await;
             let _ = tokio::time::timeout(grace, cancel.reached(Urgency::Kill)).await;
             cancelled()
@@ -156,18 +157,18 @@ impl<'a> TurnBuilder<'a> {
             tokio::time::sleep(limit).await;
             AgentError::new(ErrorKind::TimeLimit, format!("no answer within {limit:?}"))
         };
-        let silent = async {
+        let idle = async {
             let Some(limit) = idle_limit else { return pending().await };
-            meter.silence(limit).await;
+            meter.idle_for(limit).await;
             AgentError::new(ErrorKind::TimeLimit, format!("no sign of life for {limit:?}"))
         };
         let answer = tokio::select! {
             biased;
-            error = meter.relay(recorder) => Err(error),
-            answer = turn.converse(agent) => answer,
-            error = overdue => Err(error),
+            error = meter.forward_events(recorder) => Err(error),
+            answer = turn.run_phases(agent) => answer,
+            error = grace_ended => Err(error),
             error = too_long => Err(error),
-            error = silent => Err(error),
+            error = idle => Err(error),
         };
         let closed = turn.close().await;
         answer.and_then(|text| closed.map(|()| text))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Turn;
-use crate::phase::Ending;
+use crate::phase::PhaseEnd;
 use crate::{
     AgentError, Message, Phase, Point, Reply, Stage, Tool, ToolCall, ToolResult, ToolRules,
     TurnEvent,
@@ -18,7 +18,7 @@ impl Turn<'_> {
     /// The tools that a [`Reply`] may call: those that the turn was given, its hooks' and the agent's
     /// own, less any that the rules bar.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        let all = self.setup.tools.iter().chain(&self.scripted).chain(&self.offered);
+        let all = self.setup.tools.iter().chain(&self.hook_tools).chain(&self.agent_tools);
         all.filter(|tool| self.setup.rules.permit(&tool.spec().name)).cloned().collect()
     }
 
@@ -26,9 +26,10 @@ impl Turn<'_> {
     pub fn offer(&mut self, tools: impl IntoIterator<Item = Arc<dyn Tool>>) {
         for tool in tools {
             let name = tool.spec().name;
-            let mut known = self.setup.tools.iter().chain(&self.scripted).chain(&self.offered);
+            let mut known =
+                self.setup.tools.iter().chain(&self.hook_tools).chain(&self.agent_tools);
             if !known.any(|known| known.spec().name == name) {
-                self.offered.push(tool);
+                self.agent_tools.push(tool);
             }
         }
     }
@@ -43,11 +44,12 @@ impl Turn<'_> {
         !self.setup.rules.is_empty() || self.watches(&Point::Before(Stage::Call))
     }
 
-    /// Holds a call at `handle`, for an agent that runs tools itself and can ask first. Returns why
-    /// the call must not run, in words for the model; else it runs as it now stands.
+    /// Checks a call against the tool rules and the hooks, for an agent that runs tools itself and
+    /// can ask first. Returns the reason, in words for the model, if the call must not run. Hooks
+    /// may have changed `call`.
     pub async fn vet(&mut self, call: &mut ToolCall) -> Result<Option<String>, AgentError> {
         if self.phase == Phase::Stream {
-            self.advance_to(Phase::Handle, Ending::Normally).await?;
+            self.advance_to(Phase::Handle, PhaseEnd::Normally).await?;
         }
         if !self.setup.rules.permit(&call.name) {
             return Ok(Some(format!("this task does not allow the tool `{}`", call.name)));
@@ -59,7 +61,7 @@ impl Turn<'_> {
     /// On an error the agent must stop and return it.
     pub async fn call_started(&mut self, call: ToolCall) -> Result<(), AgentError> {
         if self.open_calls.is_empty() {
-            self.advance_to(Phase::Execute, Ending::Normally).await?;
+            self.advance_to(Phase::Execute, PhaseEnd::Normally).await?;
         }
         self.emit(TurnEvent::Call(&call));
         self.open_calls.push(call.id.clone());
@@ -73,12 +75,12 @@ impl Turn<'_> {
         // The model has had the result already, so a rewritten one would falsify the record.
         self.after_call(&mut result.clone()).await?;
         if self.record(result) {
-            self.advance_to(Phase::Stream, Ending::RanCalls).await?;
+            self.advance_to(Phase::Stream, PhaseEnd::RanCalls).await?;
         }
         Ok(())
     }
 
-    /// `handle` and `execute`, for the calls of a reply.
+    /// Runs the phases `handle` and `execute` for the calls of a reply.
     pub(super) async fn run_calls(&mut self, mut reply: Reply) -> Result<Round, AgentError> {
         let mut refusals = Vec::new();
         for call in &mut reply.calls {
@@ -102,7 +104,7 @@ impl Turn<'_> {
         Ok(round)
     }
 
-    /// Returns whether this result completed the round.
+    /// Records the result of an open call. Returns whether it completed the round.
     fn record(&mut self, result: ToolResult) -> bool {
         let Some(open) = self.open_calls.iter().position(|id| *id == result.id) else {
             return false;

@@ -1,30 +1,31 @@
 //! Walks a turn through its phases.
 
 use super::{Turn, cancelled};
-use crate::phase::Ending;
+use crate::phase::PhaseEnd;
 use crate::{
     Agent, AgentError, ErrorKind, Message, Phase, Point, Reply, Stage, ToolResult, TurnEvent,
     Urgency,
 };
 
-/// So many rounds in a row with the same calls and the same results are a model in a loop.
-const SAME_ROUNDS: usize = 12;
+/// After this many rounds in a row with the same calls and results, the model is taken to be stuck.
+const MAX_IDENTICAL_ROUNDS: usize = 12;
 
 impl Turn<'_> {
-    /// Everything from `accept` up to `persist`.
-    pub(super) async fn converse(&mut self, agent: &dyn Agent) -> Result<String, AgentError> {
+    /// Runs the phases from `accept` up to, but not including, `persist`.
+    pub(super) async fn run_phases(&mut self, agent: &dyn Agent) -> Result<String, AgentError> {
         self.enter(Phase::Accept).await?;
-        self.advance_to(Phase::Prepare, Ending::Normally).await?;
+        self.advance_to(Phase::Prepare, PhaseEnd::Normally).await?;
         self.prompt_at = Some(self.conversation.messages.len());
         self.conversation.messages.push(Message::User(self.setup.prompt.clone()));
-        let (mut ending, mut compacted) = (Ending::Normally, false);
+        let (mut phase_end, mut compacted) = (PhaseEnd::Normally, false);
         let (mut last_round, mut repeats) = (Vec::new(), 0);
         loop {
-            self.advance_to(Phase::Preflight, ending).await?;
+            self.advance_to(Phase::Preflight, phase_end).await?;
             let reply = match self.request(agent).await {
                 Err(overflow) if overflow.kind == ErrorKind::Overflow => {
                     self.recover(overflow, compacted).await?;
-                    (ending, compacted) = (Ending::Normally, true);
+                    phase_end = PhaseEnd::Normally;
+                    compacted = true;
                     continue;
                 }
                 reply => reply?,
@@ -34,20 +35,23 @@ impl Turn<'_> {
             }
             let round = self.run_calls(reply).await?;
             repeats = if round == last_round { repeats + 1 } else { 1 };
-            if repeats == SAME_ROUNDS {
-                let message = format!("the model made the same calls {SAME_ROUNDS} times in a row");
+            if repeats == MAX_IDENTICAL_ROUNDS {
+                let message =
+                    format!("the model made the same calls {MAX_IDENTICAL_ROUNDS} times in a row");
                 return Err(AgentError::new(ErrorKind::Stalled, message));
             }
             let interjection = self.setup.recorder.and_then(|recorder| recorder.interject());
             self.conversation.messages.extend(interjection.map(Message::User));
-            (last_round, ending, compacted) = (round, Ending::RanCalls, false);
+            last_round = round;
+            phase_end = PhaseEnd::RanCalls;
+            compacted = false;
         }
     }
 
-    /// The rest of `preflight`, and `stream`.
+    /// Runs the agent's `preflight`, and then the `stream` phase.
     async fn request(&mut self, agent: &dyn Agent) -> Result<Reply, AgentError> {
         agent.preflight(self).await?;
-        self.advance_to(Phase::Stream, Ending::Normally).await?;
+        self.advance_to(Phase::Stream, PhaseEnd::Normally).await?;
         self.streamed = true;
         let reply = agent.stream(self).await?;
         self.answer_open_calls().await?;
@@ -58,7 +62,7 @@ impl Turn<'_> {
     }
 
     async fn conclude(&mut self, reply: Reply) -> Result<String, AgentError> {
-        self.advance_to(Phase::Execute, Ending::Normally).await?;
+        self.advance_to(Phase::Execute, PhaseEnd::Normally).await?;
         self.conversation.messages.append(&mut self.partial);
         self.run_hooks(Point::After(Stage::Turn(Phase::Execute))).await?;
         Ok(reply.text)
@@ -80,12 +84,16 @@ impl Turn<'_> {
     }
 
     /// Compacts the conversation, or gives up if that was just done or frees nothing.
-    async fn recover(&mut self, overflow: AgentError, again: bool) -> Result<(), AgentError> {
+    async fn recover(
+        &mut self,
+        overflow: AgentError,
+        just_compacted: bool,
+    ) -> Result<(), AgentError> {
         self.partial.clear();
         self.open_calls.clear();
-        self.advance_to(Phase::Recover, Ending::Overflowed).await?;
+        self.advance_to(Phase::Recover, PhaseEnd::Overflowed).await?;
         let before = self.conversation.size();
-        if again || !self.conversation.compact(overflow.room) {
+        if just_compacted || !self.conversation.compact(overflow.room) {
             let message = format!("the conversation does not fit, even when compacted: {overflow}");
             let remedy = "split the task, shorten its prompt, or choose a model with more context";
             let hint = overflow.hint.clone().or(Some(remedy.into()));
@@ -96,11 +104,11 @@ impl Turn<'_> {
         Ok(())
     }
 
-    /// `persist` and `finalize`, which no failure or cancellation skips.
+    /// Runs `persist` and `finalize`, which no failure or cancellation skips.
     pub(super) async fn close(&mut self) -> Result<(), AgentError> {
         self.meter.settle();
         let mut outcome = Ok(());
-        while let Some(phase) = self.phase.next(Ending::Stopped) {
+        while let Some(phase) = self.phase.next(PhaseEnd::Stopped) {
             outcome = outcome.and(self.run_hooks(Point::Before(Stage::Turn(phase))).await);
             self.announce(phase);
             if let (Phase::Persist, Some(recorder)) = (phase, self.setup.recorder) {
@@ -111,22 +119,22 @@ impl Turn<'_> {
         outcome
     }
 
-    /// Ends the current phase as `ending` says, then walks on until `goal` is entered.
+    /// Ends the current phase as `phase_end` says, then walks on until `goal` is entered.
     pub(super) async fn advance_to(
         &mut self,
         goal: Phase,
-        mut ending: Ending,
+        mut phase_end: PhaseEnd,
     ) -> Result<(), AgentError> {
-        while let Some(phase) = self.phase.next(ending).filter(|next| *next != Phase::Persist) {
-            if ending != Ending::Overflowed && !self.setup.cancel.is(Urgency::NextPhase) {
+        while let Some(phase) = self.phase.next(phase_end).filter(|next| *next != Phase::Persist) {
+            if phase_end != PhaseEnd::Overflowed && !self.setup.cancel.is(Urgency::NextPhase) {
                 self.run_hooks(Point::After(Stage::Turn(self.phase))).await?;
             }
-            self.position.round += u32::from(ending == Ending::RanCalls);
+            self.position.round += u32::from(phase_end == PhaseEnd::RanCalls);
             self.enter(phase).await?;
             if phase == goal {
                 return Ok(());
             }
-            ending = Ending::Normally;
+            phase_end = PhaseEnd::Normally;
         }
         let message = format!("the turn cannot go from `{}` to `{goal}`", self.phase);
         Err(AgentError::new(ErrorKind::Failed, message))

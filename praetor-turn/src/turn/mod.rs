@@ -2,7 +2,7 @@
 
 mod builder;
 mod calls;
-mod hooking;
+mod hooks;
 mod machine;
 
 use std::any::Any;
@@ -23,28 +23,28 @@ pub struct Turn<'a> {
     conversation: &'a mut Conversation,
     meter: Meter,
     phase: Phase,
-    /// Where the prompt stands in the conversation, once it does.
+    /// The prompt's index in the conversation, once it has been added.
     prompt_at: Option<usize>,
     streamed: bool,
-    position: hooking::Position,
+    position: hooks::Position,
     /// The tools that the hooks add.
-    scripted: Vec<Arc<dyn Tool>>,
+    hook_tools: Vec<Arc<dyn Tool>>,
     /// Messages of the current round. They join the conversation only when it is complete.
     partial: Vec<Message>,
     open_calls: Vec<String>,
     /// The agent's own tools.
-    offered: Vec<Arc<dyn Tool>>,
+    agent_tools: Vec<Arc<dyn Tool>>,
     kept: Option<Arc<dyn Any + Send + Sync>>,
     /// The agent that has taken the turn over, if one has.
-    stand_in: Option<String>,
+    fallback_agent: Option<String>,
 }
 
 impl<'a> Turn<'a> {
     fn new(setup: TurnBuilder<'a>, conversation: &'a mut Conversation, meter: Meter) -> Self {
-        let scripted = setup.hooks.map(|hooks| hooks.tools(&setup.subject, &setup.journal));
+        let hook_tools = setup.hooks.map(|hooks| hooks.tools(&setup.subject, &setup.journal));
         Self {
-            scripted: scripted.unwrap_or_default(),
-            position: hooking::Position::default(),
+            hook_tools: hook_tools.unwrap_or_default(),
+            position: hooks::Position::default(),
             setup,
             conversation,
             meter,
@@ -53,9 +53,9 @@ impl<'a> Turn<'a> {
             streamed: false,
             partial: Vec::new(),
             open_calls: Vec::new(),
-            offered: Vec::new(),
+            agent_tools: Vec::new(),
             kept: None,
-            stand_in: None,
+            fallback_agent: None,
         }
     }
 
@@ -97,8 +97,8 @@ impl<'a> Turn<'a> {
         self.setup.sandbox
     }
 
-    /// The user's side of the boundary: their environment, keys included, and an empty folder.
-    /// Nothing started here is confined, so the model must have no say in it.
+    /// The unconfined host: the user's environment, keys included, and an empty folder. Nothing
+    /// started here is confined, so the model must have no say in it.
     pub fn host(&self) -> &'a dyn Launcher {
         self.setup.host
     }
@@ -161,7 +161,7 @@ impl<'a> Turn<'a> {
     ) -> Result<(), AgentError> {
         self.abandon_round().await?;
         self.emit(TurnEvent::Retrying { cause, delay });
-        let _waiting = self.meter.excuse();
+        let _waiting = self.meter.pause_idle_timer();
         match tokio::time::timeout(delay, self.setup.cancel.reached(Urgency::NextPhase)).await {
             Ok(()) => Err(cancelled()),
             Err(_) => self.meter.permit(),
@@ -177,21 +177,26 @@ impl<'a> Turn<'a> {
     ) -> Result<(), AgentError> {
         self.abandon_round().await?;
         self.meter.settle();
-        (self.setup.model, self.conversation.state) = (None, Value::Null);
-        (self.offered, self.kept, self.stand_in) = (Vec::new(), None, Some(agent.into()));
+        self.setup.model = None;
+        self.conversation.state = Value::Null;
+        self.agent_tools.clear();
+        self.kept = None;
+        self.fallback_agent = Some(agent.into());
         self.emit(TurnEvent::Switched { to: agent, cause });
         Ok(())
     }
 
     /// The agent that the turn was last [switched to](Turn::switch_to).
     pub(crate) fn switched_to(&self) -> Option<&str> {
-        self.stand_in.as_deref()
+        self.fallback_agent.as_deref()
     }
 
     fn emit(&self, event: TurnEvent<'_>) {
         self.meter.touch();
         self.meter.report(self.setup.recorder);
-        self.setup.recorder.inspect(|recorder| recorder.event(event));
+        if let Some(recorder) = self.setup.recorder {
+            recorder.event(event);
+        }
     }
 }
 

@@ -52,7 +52,7 @@ async fn a_fallback_takes_over_by_class_and_keeps_the_turn() {
     assert_eq!(outcome(ErrorKind::Budget).await, Err(ErrorKind::Budget));
 }
 
-/// Asks leave for each request as a broker does, and names the true cost only at the end.
+/// Asks permission for each request as a broker does, and names the true cost only at the end.
 struct Spender(usize, Option<f64>);
 
 #[async_trait]
@@ -72,11 +72,12 @@ impl Agent for Spender {
 }
 
 async fn spend(budget: &Budget, model: &str, agent: Spender) -> (Option<ErrorKind>, String) {
-    let (tape, prices) = (Tape::default(), Prices::default().with("known", Price::new(1.0, 9.0)));
-    let turn = TurnBuilder::new("go").model(Some(model)).prices(prices).recorder(&tape);
+    let (log, prices) =
+        (EventLog::default(), Prices::default().with("known", Price::new(1.0, 9.0)));
+    let turn = TurnBuilder::new("go").model(Some(model)).prices(prices).recorder(&log);
     let agent = Layered::new(agent).within(budget.clone());
     let outcome = turn.run(&agent, &mut Conversation::new()).await;
-    (outcome.err().map(|error| error.kind), tape.others.into_inner().unwrap())
+    (outcome.err().map(|error| error.kind), log.others.into_inner().unwrap())
 }
 
 #[tokio::test]

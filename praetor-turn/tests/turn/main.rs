@@ -15,14 +15,14 @@ use praetor_turn::*;
 use serde_json::{Value, json};
 
 #[derive(Default)]
-struct Tape {
+struct EventLog {
     phases: Mutex<Vec<Phase>>,
     /// Every other event, as it is debug-printed.
     others: Mutex<String>,
     saved: Mutex<Option<Conversation>>,
 }
 
-impl Recorder for Tape {
+impl Recorder for EventLog {
     fn event(&self, event: TurnEvent<'_>) {
         match event {
             TurnEvent::Phase(phase) => self.phases.lock().unwrap().push(phase),
@@ -106,12 +106,12 @@ fn overflow() -> Result<Reply, AgentError> {
 }
 
 async fn run(agent: &dyn Agent) -> (Result<String, AgentError>, Vec<Phase>, Conversation) {
-    let (tape, mut conversation) = (Tape::default(), Conversation::new());
+    let (log, mut conversation) = (EventLog::default(), Conversation::new());
     let tools: [Arc<dyn Tool>; 1] = [Arc::new(Repeat)];
-    let turn = TurnBuilder::new("go").recorder(&tape).tools(&tools);
+    let turn = TurnBuilder::new("go").recorder(&log).tools(&tools);
     let answer = turn.run(agent, &mut conversation).await;
-    assert_eq!(tape.saved.into_inner().unwrap().as_ref(), Some(&conversation));
-    (answer, tape.phases.into_inner().unwrap(), conversation)
+    assert_eq!(log.saved.into_inner().unwrap().as_ref(), Some(&conversation));
+    (answer, log.phases.into_inner().unwrap(), conversation)
 }
 
 fn failure(kind: ErrorKind) -> Result<Reply, AgentError> {

@@ -119,8 +119,8 @@ proptest! {
             }
             Ok(())
         });
-        let (tape, mut conversation) = (Tape::default(), Conversation::new());
-        let turn = TurnBuilder::new("go").hooks(Some(&hook)).recorder(&tape);
+        let (log, mut conversation) = (EventLog::default(), Conversation::new());
+        let turn = TurnBuilder::new("go").hooks(Some(&hook)).recorder(&log);
         let tools: [Arc<dyn Tool>; 1] = [Arc::new(Repeat)];
         let turn = turn.cancel(cancel.clone(), Duration::from_secs(60)).tools(&tools);
         let asks = |&calls: &usize| {
@@ -133,14 +133,14 @@ proptest! {
         let error = runtime.block_on(turn.run(agent, &mut conversation)).unwrap_err();
 
         prop_assert_eq!(error.kind, if by_cancel { ErrorKind::Cancelled } else { ErrorKind::Hook });
-        let phases = tape.phases.lock().unwrap();
+        let phases = log.phases.lock().unwrap();
         prop_assert_eq!(&phases[at + usize::from(by_cancel)..], [Persist, Finalize]);
         let count = |of: fn(&Message) -> bool| conversation.messages().iter().filter(|m| of(m)).count();
         prop_assert_eq!(
             count(|m| matches!(m, Message::Call(_))),
             count(|m| matches!(m, Message::Result(_)))
         );
-        let mut resumed = tape.saved.lock().unwrap().clone().unwrap();
+        let mut resumed = log.saved.lock().unwrap().clone().unwrap();
         prop_assert!(runtime.block_on(TurnBuilder::new("on").run(&replies([]), &mut resumed)).is_ok());
         prop_assert!(resumed.messages().starts_with(conversation.messages()));
     }
@@ -158,17 +158,17 @@ proptest! {
                 Ok(())
             }
         });
-        let (tape, mut conversation) = (Tape::default(), Conversation::new());
+        let (log, mut conversation) = (EventLog::default(), Conversation::new());
         let tools: [Arc<dyn Tool>; 1] = [Arc::new(Repeat)];
-        let turn = TurnBuilder::new("go").hooks(Some(&hook)).recorder(&tape).tools(&tools);
+        let turn = TurnBuilder::new("go").hooks(Some(&hook)).recorder(&log).tools(&tools);
         let turn = turn.cancel(cancel.clone(), Duration::from_secs(60));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
         let answer = runtime.block_on(turn.run(&replies([repeat(9999), overflow()]), &mut conversation));
 
         // A cancel that comes once the answer is there takes nothing away.
         prop_assert_eq!(answer.is_ok(), by_cancel && phase != Recover);
-        prop_assert!(tape.phases.lock().unwrap().ends_with(&[Persist, Finalize]));
-        prop_assert_eq!(tape.saved.into_inner().unwrap(), Some(conversation));
+        prop_assert!(log.phases.lock().unwrap().ends_with(&[Persist, Finalize]));
+        prop_assert_eq!(log.saved.into_inner().unwrap(), Some(conversation));
     }
 }
 

@@ -9,9 +9,9 @@ pub(crate) enum Work {
     Status,
     /// One session, which leaves its results in the checkout.
     InPlace,
-    /// So many sessions, whose results are merged.
+    /// This many sessions, whose results are merged.
     Merged(usize),
-    /// The same, on tasks of uneven length that depend on each other.
+    /// Merged results, from tasks of uneven length that depend on each other.
     Uneven,
 }
 
@@ -21,7 +21,7 @@ pub(crate) struct Case {
     pub(crate) tasks: usize,
     /// How many files the repository starts with.
     pub(crate) files: usize,
-    /// How many more it has in the folder to which each task adds one.
+    /// How many files are already in the folder to which each task adds one.
     pub(crate) results: usize,
 }
 
@@ -90,7 +90,8 @@ impl Case {
         }
     }
 
-    /// No schedule beats the longest chain, or all the work spread evenly.
+    /// The shortest possible time: the longest chain, or all the work spread evenly over the
+    /// sessions.
     pub(crate) fn lower_bound(&self) -> f64 {
         let (mut ends, mut total) = (Vec::<f64>::new(), 0.0);
         for Task { seconds, parents } in (0..self.tasks).map(|number| self.task(number)) {

@@ -47,8 +47,9 @@ fn main() -> Result<()> {
         "{:24}{:10}{:>9}{:>9}{:>8}{:>9}  against",
         "case", "", "wall s", "cpu s", "MB", "ms/task"
     );
-    // Some file systems are slow to make files just after many were removed. So these stay until
-    // the end, and the contenders that remove whole worktrees do not take turns with the others.
+    // Some file systems are slow to make files just after many were removed. So the scratch folders
+    // stay until the end, and the contenders that remove whole worktrees do not take turns with the
+    // others.
     let mut used = Vec::new();
     let (cases, mut ours) = (chosen(&options)?, HashMap::new());
     for (name, contender) in &contenders {

@@ -20,9 +20,9 @@ pub(crate) enum Contender {
 #[derive(Clone, Copy)]
 pub(crate) struct Figures {
     pub(crate) seconds: f64,
-    /// Of the whole tree of processes.
+    /// The CPU time of the whole tree of processes.
     pub(crate) cpu_seconds: f64,
-    /// The peak of the largest process.
+    /// The peak memory of the largest process.
     pub(crate) megabytes: f64,
 }
 
@@ -30,7 +30,7 @@ pub(crate) fn run(scratch: &mut Scratch, contender: &Contender, case: &Case) -> 
     scratch.kept_if_failed(|scratch| {
         set_up(scratch, contender, case)?;
         if case.work == Work::Status {
-            // It changes nothing, so the caches can be warmed with it.
+            // `status` changes nothing, so a first run can warm the caches.
             measure(scratch, command(scratch, contender, case))?;
         }
         let figures = measure(scratch, command(scratch, contender, case))?;
@@ -90,7 +90,7 @@ fn command(scratch: &Scratch, contender: &Contender, case: &Case) -> Command {
         return shell;
     };
     let (mut command, sessions) = (scratch.command(program), case.sessions().to_string());
-    // The stand-in never calls it.
+    // The stand-in agent never calls this address.
     command.env("ANTHROPIC_API_KEY", "made-up").env("ANTHROPIC_BASE_URL", "http://127.0.0.1:9");
     match case.work {
         Work::Status => command.args(["status", "--json"]),

@@ -70,7 +70,7 @@ impl Person<'_> {
             Some(commit) => format!("git merge-base --is-ancestor {commit:.8} {target}; "),
             None => String::new(),
         };
-        // It unstages what was staged.
+        // A reset unstages what was staged.
         self.edits.remove(STAGED);
         self.judge.config_may_change();
         self.git(&format!("{guard}git reset -q --keep {target}"));

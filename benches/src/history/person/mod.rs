@@ -80,7 +80,7 @@ pub(super) struct Person<'a> {
     project: Project<'a>,
     judge: Judge,
     random: Rng,
-    habits: Vec<(Step, u32)>,
+    weighted_steps: Vec<(Step, u32)>,
     plans: Vec<&'static [&'static str]>,
     /// What `merge --help` prints, which says what this binary can be asked.
     merge_help: String,
@@ -110,7 +110,7 @@ impl<'a> Person<'a> {
             praetor: histories.praetor,
             project,
             judge: Judge::default(),
-            habits: USUAL.into_iter().chain(optional).collect(),
+            weighted_steps: USUAL.into_iter().chain(optional).collect(),
             plans,
             random,
             merge_help: String::from_utf8(help.stdout)?,
@@ -143,7 +143,7 @@ impl<'a> Person<'a> {
     }
 
     fn take_any(&mut self) -> Result<()> {
-        let mut possible = self.habits.clone();
+        let mut possible = self.weighted_steps.clone();
         possible.retain(|(step, _)| self.is_possible(*step));
         let mut point = self.random.u32(..possible.iter().map(|(_, weight)| weight).sum::<u32>());
         for (step, weight) in possible {
@@ -204,7 +204,7 @@ impl<'a> Person<'a> {
         }?;
         self.judge.tally.add(format!("steps: {step:?}"), 1);
         self.judge.tally.add("steps beside a command", usize::from(self.background.is_some()));
-        self.judge.look(&self.project)
+        self.judge.judge_new_moves(&self.project)
     }
 
     fn add_tasks(&mut self) -> Result<()> {
@@ -232,7 +232,7 @@ impl<'a> Person<'a> {
         }
         self.note(&format!("add {task}, whose attempts are: {plan}; {}", keys.join("; ")));
         fs::write(format!("{signals}/plans/{task}"), plan.replace(' ', "\n") + "\n")?;
-        // A run that is up must not see half a file.
+        // A running praetor must not see half a file.
         self.project.write("../task", &format!("---\n{}\n---\nTask {task}\n", keys.join("\n")))?;
         let file = self.project.folder.join(format!(".praetor/tasks/{task}.md"));
         fs::rename(self.project.scratch.path("task"), file)?;

@@ -1,4 +1,4 @@
-//! The praetor commands that the person types, and what they do while one is up.
+//! The praetor commands that the person types, and what they do while one is running.
 
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
@@ -10,7 +10,8 @@ use crate::history::gates::{self, Gates};
 use crate::history::judge::{COMMITTER, Kind, Request, Rule, TakeBack};
 use crate::history::project::{Process, wait_until};
 
-/// A command may be waiting for a lock that the paused one holds, so after this long that one goes on.
+/// How long a command stays paused while the person waits for another, which may need a lock that
+/// the paused one holds.
 const LONGEST_PAUSE: Duration = Duration::from_millis(1500);
 
 const SIGKILL: i32 = 9;
@@ -18,7 +19,7 @@ const SIGKILL: i32 = 9;
 /// A run or a merge beside which the person takes other steps.
 pub(super) struct Background {
     pub(super) is_merge: bool,
-    /// It has been seen at work, so it has read what it was asked to do.
+    /// Whether the command has been seen at work, and so has read its arguments.
     pub(super) is_under_way: bool,
 }
 
@@ -50,7 +51,7 @@ impl Person<'_> {
         let request = self.request(Kind::AutomaticRun, Gates::new())?;
         let process = self.start(&run_words(true), request)?;
         self.finish(process, false)?;
-        self.judge.look(&self.project)
+        self.judge.judge_new_moves(&self.project)
     }
 
     pub(super) fn read_result(&mut self) -> Result<()> {
@@ -91,10 +92,10 @@ impl Person<'_> {
             let name = read.unwrap_or_else(|| format!("praetor/{task}"));
             if let Ok(commit) = self.project.shell(&format!("git rev-parse --verify {name}")) {
                 self.judge.approve(&self.project, task, commit.trim())?;
-                let leave = self.judge.leave(task);
-                leave.held |= held;
-                leave.unread |= repairs;
-                leave.dropped_gates.extend(dropped);
+                let permissions = self.judge.permissions(task);
+                permissions.held |= held;
+                permissions.may_land_unread |= repairs;
+                permissions.dropped_gates.extend(dropped);
             }
         }
         let retry = self.random.bool();
@@ -116,7 +117,7 @@ impl Person<'_> {
             TakeBack::Reset => &["reset", &task],
             TakeBack::Cancel => &["cancel", &task],
         };
-        self.judge.look(&self.project)?;
+        self.judge.judge_new_moves(&self.project)?;
         let marks = self.judge.at_stake(&self.project, &task, how)?;
         if self.ask(words)?.is_some() {
             self.judge.tally.add("marks taken back", marks.len());
@@ -172,7 +173,7 @@ impl Person<'_> {
         if kill && kind == Kind::AutomaticRun {
             // It may have claimed a task that had left no mark yet, and any later run finishes that.
             for task in self.with_status(&["pending", "running"]) {
-                self.judge.leave(&task).unread = true;
+                self.judge.permissions(&task).may_land_unread = true;
             }
         }
         Ok(())
@@ -191,7 +192,8 @@ impl Person<'_> {
         Process::start(&self.project, command, number)
     }
 
-    /// Also returns whether the moment came before the command's end.
+    /// Starts a command and waits for `moment`. Also returns whether the moment came before the
+    /// command ended.
     fn start_until(
         &mut self,
         words: &[String],

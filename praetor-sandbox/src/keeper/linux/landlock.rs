@@ -1,7 +1,8 @@
-//! Landlock: a second wall behind the namespaces, or the only one without them.
+//! Landlock rules: a second layer of confinement inside the namespaces, or the only one without
+//! them.
 //!
-//! Rules are asked for as hard requirements of the kernel's own ABI. The crate's default is to
-//! drop what it cannot enforce without a word, and then the list of gaps would lie.
+//! Rules are hard requirements for the kernel's ABI. By default the crate silently drops what it
+//! cannot enforce, which would make the list of gaps wrong.
 
 use std::error::Error;
 use std::os::fd::OwnedFd;
@@ -14,13 +15,13 @@ use rustix::fs::FileType;
 
 use super::source;
 use crate::level::Abi;
-use crate::protocol::{Access, Blame, Failure, Plan};
+use crate::protocol::{Access, Failure, Plan, SetupContext};
 use crate::system;
 
 const STEP: &str = "apply Landlock rules";
 
 /// For level `full`, where everything in the tree may be read, and the network is private.
-pub(super) fn back_up_namespaces(abi: Abi, writable: Vec<OwnedFd>) -> Result<(), Failure> {
+pub(super) fn confine_within_namespaces(abi: Abi, writable: Vec<OwnedFd>) -> Result<(), Failure> {
     if abi < Abi::USABLE {
         return Ok(());
     }
@@ -54,8 +55,8 @@ pub(super) fn confine(abi: Abi, plan: &Plan, ports: &[u16]) -> Result<(), Failur
         rules.allow(handle, grant.access).mounting(&grant.source)?;
     }
     if abi >= Abi::TCP {
-        // `listen` on an unbound socket takes a free port whatever the rules say, so refusing
-        // port 0 would stop only the honest.
+        // `listen` on an unbound socket takes a free port whatever the rules say, so refusing port
+        // 0 would stop only well-behaved programs.
         let connect = ports.iter().map(|port| NetPort::new(*port, AccessNet::ConnectTcp));
         for rule in connect.chain([NetPort::new(0, AccessNet::BindTcp)]) {
             (&mut rules.set).add_rule(rule).step(STEP)?;
@@ -89,7 +90,7 @@ impl Rules {
             Access::ReadOnly => AccessFs::from_read(self.abi),
             Access::Writable | Access::Overlay => AccessFs::from_all(self.abi),
         };
-        // Sockets that commands make are theirs anyway. This right would add the host's.
+        // Commands can use their own unix sockets without this right. It would only add the host's.
         rights.remove(AccessFs::ResolveUnix);
         if source::kind(&handle)? != FileType::Directory {
             rights &= AccessFs::from_file(self.abi);

@@ -1,6 +1,6 @@
 //! The warden and the keeper on Linux: levels `full` and `landlock`.
 
-pub(super) mod family;
+pub(super) mod descendants;
 mod landlock;
 mod mount_point;
 mod namespaces;
@@ -21,7 +21,7 @@ pub(super) use watch::Watch;
 use super::serve::Listeners;
 use crate::Level;
 use crate::level::Abi;
-use crate::protocol::{Blame, Failure, Plan};
+use crate::protocol::{Failure, Plan, SetupContext};
 
 /// The confining levels that this system has, the strongest first.
 pub(crate) const LEVELS: &[Level] = &[Level::Full, Level::Landlock];
@@ -55,7 +55,7 @@ pub(crate) fn landlock_version() -> Abi {
 /// # Safety
 ///
 /// Nothing may own one of them.
-pub(super) unsafe fn close_at_once() -> bool {
+pub(super) unsafe fn close_descriptors_above_2() -> bool {
     // SAFETY: the caller vouches for the descriptors, and the call touches no memory.
     unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) == 0 }
 }
@@ -70,7 +70,7 @@ pub(super) fn become_warden(level: Level) -> Result<(), Failure> {
     if level == Level::Full {
         namespaces::enter_user_and_pid()?;
     }
-    // Not earlier: an undumpable process cannot write its own uid map.
+    // This comes after the namespaces, since an undumpable process cannot write its own uid map.
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable).step("refuse debuggers")
 }
 
@@ -83,13 +83,13 @@ pub(super) fn become_keeper(plan: &Plan) -> Result<Vec<OwnedFd>, Failure> {
 
     let mut writable = Vec::new();
     if plan.level == Level::Full {
-        namespaces::enter_the_rest()?;
+        namespaces::enter_other_namespaces()?;
         writable = root::build(plan)?;
     }
     // A socket belongs to the network in which it was made, whoever accepts on it later.
     let Listeners { sockets, ports } = Listeners::open(plan)?;
     match plan.level {
-        Level::Full => landlock::back_up_namespaces(abi, writable)?,
+        Level::Full => landlock::confine_within_namespaces(abi, writable)?,
         Level::Landlock => landlock::confine(abi, plan, &ports)?,
         Level::Seatbelt => return Err("only macOS has it").step("use Seatbelt"),
         Level::Off => return Ok(sockets),

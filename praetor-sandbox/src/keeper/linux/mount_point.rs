@@ -14,16 +14,17 @@ use rustix::io::Errno;
 use rustix::mount::{self, FsPickFlags, MoveMountFlags};
 
 use super::source::{self, HANDLE, READ_ONLY, WRITABLE};
-use crate::protocol::planted_symlink;
+use crate::protocol::untrusted_symlink_error;
 
 const MAX_SYMLINKS: usize = 40;
 
 /// The new root while it is being put together.
 pub(super) struct Tree {
     pub(super) root: OwnedFd,
-    /// Our own filesystems, in which no command has run yet.
-    pristine: Vec<fs::Dev>,
-    stand_ins: Vec<OwnedFd>,
+    /// The filesystems made here. No command has written to them yet, so their symlinks are
+    /// trusted.
+    trusted_devices: Vec<fs::Dev>,
+    writable_covers: Vec<OwnedFd>,
 }
 
 impl Tree {
@@ -31,13 +32,13 @@ impl Tree {
         let root = source::create("tmpfs", &["mode=755"], WRITABLE)?;
         // Older kernels mount only onto attached trees. Any folder will do, and this one exists.
         attach(&root, &source::open_path("/proc")?)?;
-        let pristine = vec![fs::fstat(&root)?.st_dev];
-        Ok(Self { stand_ins: Vec::new(), pristine, root })
+        let trusted_devices = vec![fs::fstat(&root)?.st_dev];
+        Ok(Self { writable_covers: Vec::new(), trusted_devices, root })
     }
 
     pub(super) fn mount(&mut self, tree: &OwnedFd, target: &Path) -> io::Result<()> {
         let is_dir = source::kind(tree)? == FileType::Directory;
-        let point = self.reach(target, is_dir)?;
+        let point = self.open_or_create(target, is_dir)?;
         let (here, root) = (fs::fstat(&point)?, fs::fstat(&self.root)?);
         if (here.st_dev, here.st_ino) == (root.st_dev, root.st_ino) {
             return Err(io::Error::other("its mount point is a symlink to /"));
@@ -52,29 +53,30 @@ impl Tree {
     /// Mounts an empty, world-writable folder in memory.
     pub(super) fn mount_temporary(&mut self, target: &str, size: &str) -> io::Result<OwnedFd> {
         let tree = source::create("tmpfs", &["mode=1777", &format!("size={size}")], WRITABLE)?;
-        self.pristine.push(fs::fstat(&tree)?.st_dev);
+        self.trusted_devices.push(fs::fstat(&tree)?.st_dev);
         self.mount(&tree, Path::new(target))?;
         Ok(tree)
     }
 
     pub(super) fn symlink(&mut self, link: &Path, destination: &Path) -> io::Result<()> {
         let (parent, name) = link.parent().zip(link.file_name()).ok_or(Errno::INVAL)?;
-        Ok(fs::symlinkat(destination, self.reach(parent, true)?, name)?)
+        Ok(fs::symlinkat(destination, self.open_or_create(parent, true)?, name)?)
     }
 
     pub(super) fn write(&mut self, file: &Path, text: &str) -> io::Result<()> {
         let (parent, name) = file.parent().zip(file.file_name()).ok_or(Errno::INVAL)?;
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let file = fs::openat(self.reach(parent, true)?, name, flags, Mode::from(0o644))?;
+        let file = fs::openat(self.open_or_create(parent, true)?, name, flags, Mode::from(0o644))?;
         io::Write::write_all(&mut std::fs::File::from(file), text.as_bytes())
     }
 
-    /// Without this, a write beside a mount point would seem to work, and then be lost.
+    /// Makes the root and the covers read-only. Otherwise a write beside a mount point would seem
+    /// to work, and then be lost.
     pub(super) fn seal(&self) -> io::Result<()> {
-        // A stand-in may have been copied into a later one, so its whole filesystem is sealed.
-        for stand_in in &self.stand_ins {
+        // A cover may have been copied into a later one, so its whole filesystem is sealed.
+        for cover in &self.writable_covers {
             let flags = FsPickFlags::FSPICK_EMPTY_PATH | FsPickFlags::FSPICK_CLOEXEC;
-            let filesystem = mount::fspick(stand_in, "", flags)?;
+            let filesystem = mount::fspick(cover, "", flags)?;
             mount::fsconfig_set_flag(&filesystem, "ro")?;
             mount::fsconfig_reconfigure(&filesystem)?;
         }
@@ -82,34 +84,34 @@ impl Tree {
     }
 
     /// Opens `target`, making whatever is missing on the way.
-    fn reach(&mut self, target: &Path, is_dir: bool) -> io::Result<OwnedFd> {
-        let mut ahead = names_reversed(target);
-        let mut behind: Vec<OwnedFd> = Vec::new();
+    fn open_or_create(&mut self, target: &Path, is_dir: bool) -> io::Result<OwnedFd> {
+        let mut remaining = names_reversed(target);
+        let mut opened_dirs: Vec<OwnedFd> = Vec::new();
         let mut symlinks = 0;
-        while let Some(name) = ahead.pop() {
+        while let Some(name) = remaining.pop() {
             if name == ".." {
-                behind.pop();
+                opened_dirs.pop();
                 continue;
             }
-            let dir = behind.last().unwrap_or(&self.root);
+            let dir = opened_dirs.last().unwrap_or(&self.root);
             let next = match open_entry(dir, &name) {
                 Err(Errno::NOENT) => {
-                    let is_dir = is_dir || !ahead.is_empty();
+                    let is_dir = is_dir || !remaining.is_empty();
                     if is_read_only(dir)? {
-                        let stand_in = self.stand_in_for(behind.pop().ok_or(Errno::ROFS)?)?;
-                        behind.push(stand_in);
+                        let cover = self.cover_with_tmpfs(opened_dirs.pop().ok_or(Errno::ROFS)?)?;
+                        opened_dirs.push(cover);
                     }
-                    make_entry(behind.last().unwrap_or(&self.root), &name, is_dir)?
+                    make_entry(opened_dirs.last().unwrap_or(&self.root), &name, is_dir)?
                 }
                 opened => opened?,
             };
             if source::kind(&next)? != FileType::Symlink {
-                behind.push(next);
+                opened_dirs.push(next);
                 continue;
             }
-            let dir = behind.last().unwrap_or(&self.root);
-            if !is_read_only(dir)? && !self.pristine.contains(&fs::fstat(dir)?.st_dev) {
-                return Err(planted_symlink());
+            let dir = opened_dirs.last().unwrap_or(&self.root);
+            if !is_read_only(dir)? && !self.trusted_devices.contains(&fs::fstat(dir)?.st_dev) {
+                return Err(untrusted_symlink_error());
             }
             symlinks += 1;
             if symlinks > MAX_SYMLINKS {
@@ -118,19 +120,19 @@ impl Tree {
             let destination = fs::readlinkat(&next, "", Vec::new())?;
             let destination = Path::new(OsStr::from_bytes(destination.as_bytes()));
             if destination.is_absolute() {
-                behind.clear();
+                opened_dirs.clear();
             }
-            ahead.extend(names_reversed(destination));
+            remaining.extend(names_reversed(destination));
         }
-        behind.pop().map_or_else(|| self.root.try_clone(), Ok)
+        opened_dirs.pop().map_or_else(|| self.root.try_clone(), Ok)
     }
 
     /// Covers a read-only folder with one of ours that shows the same entries and has room for
     /// more, so that a mount point can be added without writing to the host.
-    fn stand_in_for(&mut self, dir: OwnedFd) -> io::Result<OwnedFd> {
+    fn cover_with_tmpfs(&mut self, dir: OwnedFd) -> io::Result<OwnedFd> {
         let listing = fs::openat(&dir, ".", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
-        let stand_in = source::create("tmpfs", &["mode=755"], WRITABLE)?;
-        attach(&stand_in, &dir)?;
+        let cover = source::create("tmpfs", &["mode=755"], WRITABLE)?;
+        attach(&cover, &dir)?;
         for entry in fs::Dir::new(listing)? {
             let entry = entry?;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
@@ -141,17 +143,17 @@ impl Tree {
             let original = open_entry(&dir, name)?;
             match source::kind(&original)? {
                 FileType::Symlink => {
-                    fs::symlinkat(fs::readlinkat(&original, "", Vec::new())?, &stand_in, name)?;
+                    fs::symlinkat(fs::readlinkat(&original, "", Vec::new())?, &cover, name)?;
                 }
                 kind => {
-                    let point = make_entry(&stand_in, name, kind == FileType::Directory)?;
+                    let point = make_entry(&cover, name, kind == FileType::Directory)?;
                     attach(&source::bind(original, WRITABLE)?, &point)?;
                 }
             }
         }
-        self.pristine.push(fs::fstat(&stand_in)?.st_dev);
-        self.stand_ins.push(stand_in.try_clone()?);
-        Ok(stand_in)
+        self.trusted_devices.push(fs::fstat(&cover)?.st_dev);
+        self.writable_covers.push(cover.try_clone()?);
+        Ok(cover)
     }
 }
 

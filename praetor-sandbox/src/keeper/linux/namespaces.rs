@@ -8,12 +8,12 @@ use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{getegid, geteuid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets, UnshareFlags};
 
-use crate::protocol::{Blame, Failure};
+use crate::protocol::{Failure, SetupContext};
 
 pub(super) const HOSTNAME: &str = "praetor";
 
-/// The warden's part. Its next child is pid 1. Ids map to themselves, so that files and
-/// `/etc/passwd` mean the same on both sides.
+/// Moves the warden into new user and pid namespaces, so that its next child is pid 1. Ids map to
+/// themselves, so that files and `/etc/passwd` mean the same on both sides.
 pub(super) fn enter_user_and_pid() -> Result<(), Failure> {
     let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
     unshare(UnshareFlags::NEWUSER).step("create a user namespace")?;
@@ -24,8 +24,9 @@ pub(super) fn enter_user_and_pid() -> Result<(), Failure> {
     unshare(UnshareFlags::NEWPID).step("create a pid namespace")
 }
 
-/// The keeper's part, which leaves the warden with the host's files to clear up in.
-pub(super) fn enter_the_rest() -> Result<(), Failure> {
+/// Moves the keeper into new mount, network, IPC and UTS namespaces. The warden stays out of them,
+/// since it needs the host's files to clean up.
+pub(super) fn enter_other_namespaces() -> Result<(), Failure> {
     unshare(
         UnshareFlags::NEWNS | UnshareFlags::NEWNET | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS,
     )

@@ -11,7 +11,7 @@ use rustix::process;
 use super::mount_point::Tree;
 use super::namespaces::HOSTNAME;
 use super::source::{self, DEVICE, READ_ONLY, WRITABLE};
-use crate::protocol::{Access, Blame, Failure, Grant, Plan};
+use crate::protocol::{Access, Failure, Grant, Plan, SetupContext};
 use crate::system;
 
 const LINKS: &[(&str, &str)] = &[
@@ -50,11 +50,11 @@ pub(super) fn build(plan: &Plan) -> Result<Vec<OwnedFd>, Failure> {
     entries.extend(proc_entries().step("mount a new /proc")?);
     let mut granted = Vec::new();
     for (index, grant) in plan.grants.iter().enumerate() {
-        granted.push((grant, detach(grant, index, plan).mounting(&grant.source)?));
+        granted.push((grant, detached_mount(grant, index, plan).mounting(&grant.source)?));
     }
 
     let mut tree = Tree::new().step("mount a new root")?;
-    let mut writable = furnish(&mut tree, entries, plan).step("fill the new root")?;
+    let mut writable = populate(&mut tree, entries, plan).step("fill the new root")?;
     for (grant, mount) in granted {
         tree.mount(&mount, Path::new(&grant.target)).mounting(&grant.source)?;
         if grant.access != Access::ReadOnly {
@@ -93,8 +93,8 @@ fn system_entries() -> io::Result<Vec<(PathBuf, Entry)>> {
     Ok(entries)
 }
 
-/// Read-only, because uid 0 needs no capability to write to `/proc/sys` or `sysrq-trigger`.
-/// `hidepid` hides the keeper, which nobody inside may trace.
+/// The mounts of `/proc`. It is read-only, because uid 0 needs no capability to write to
+/// `/proc/sys` or `sysrq-trigger`. `hidepid` hides the keeper, which nobody inside may trace.
 fn proc_entries() -> io::Result<Vec<(PathBuf, Entry)>> {
     let attributes = READ_ONLY | MountAttrFlags::MOUNT_ATTR_NOEXEC;
     let proc = source::create("proc", &["hidepid=ptraceable"], attributes)?;
@@ -107,7 +107,7 @@ fn proc_entries() -> io::Result<Vec<(PathBuf, Entry)>> {
     Ok(entries)
 }
 
-fn detach(grant: &Grant, index: usize, plan: &Plan) -> io::Result<OwnedFd> {
+fn detached_mount(grant: &Grant, index: usize, plan: &Plan) -> io::Result<OwnedFd> {
     let handle = source::open(grant)?;
     match (grant.access, &plan.scratch) {
         (Access::Overlay, Some(scratch)) => {
@@ -121,7 +121,7 @@ fn detach(grant: &Grant, index: usize, plan: &Plan) -> io::Result<OwnedFd> {
     }
 }
 
-fn furnish(
+fn populate(
     tree: &mut Tree,
     entries: Vec<(PathBuf, Entry)>,
     plan: &Plan,
@@ -146,7 +146,8 @@ fn furnish(
     tree.mount(&terminals, Path::new("/dev/pts"))?;
     writable.push(terminals);
 
-    // These are memory, and no resource limit counts them. A size of 0 would mean no limit.
+    // `/tmp` and `/dev/shm` take memory that no resource limit counts, so they get a size. A size
+    // of 0 would mean no limit.
     let size =
         plan.limits.memory.map_or("25%".to_owned(), |bytes| bytes.clamp(1, 1 << 50).to_string());
     writable.push(tree.mount_temporary("/tmp", &size)?);

@@ -1,5 +1,5 @@
-//! The system calls that no command needs, and that would widen the kernel's attack surface or
-//! lead around the other walls.
+//! The system calls that no command needs, and that would widen the kernel's attack surface or get
+//! around the rest of the confinement.
 //!
 //! This is a deny-list, since builds and test suites use nearly everything else.
 
@@ -15,7 +15,7 @@ use seccompiler::{
 use crate::Level;
 use crate::level::Abi;
 
-// Newer than the libc crate. New calls have the same number on every architecture.
+// These calls are newer than the libc crate. New calls have the same number on every architecture.
 const SYS_SETXATTRAT: c_long = 463;
 const SYS_REMOVEXATTRAT: c_long = 466;
 const SYS_OPEN_TREE_ATTR: c_long = 467;
@@ -25,8 +25,8 @@ const SYS_FILE_SETATTR: c_long = 469;
 const X32: u32 = 0x4000_0000;
 const SOCKET_TYPE_MASK: u64 = 0xf;
 
-/// Answered as if the kernel lacked them, so that callers fall back. `clone3` keeps its flags
-/// in memory, where a filter cannot see them, and io_uring makes calls that no filter sees.
+/// Calls that fail as if the kernel lacked them, so that callers fall back. `clone3` keeps its
+/// flags in memory, where a filter cannot see them, and io_uring makes calls that no filter sees.
 const MISSING: &[c_long] = &[
     libc::SYS_clone3,
     libc::SYS_io_uring_setup,
@@ -74,7 +74,8 @@ const SHARED_IPC: &[c_long] = &[
     libc::SYS_mq_unlink,
 ];
 
-/// Landlock does not cover these. "Not supported" is the answer that `cp -p` and `tar` accept.
+/// Calls that write file attributes, which Landlock does not cover. "Not supported" is the answer
+/// that `cp -p` and `tar` accept.
 const ATTRIBUTE_WRITES: &[c_long] = &[
     libc::SYS_setxattr,
     libc::SYS_lsetxattr,
@@ -170,7 +171,7 @@ impl Denied {
         self.when(libc::SYS_unshare, &[has(0, libc::CLONE_NEWUSER)])?;
         self.when(libc::SYS_ioctl, &[is(1, libc::TIOCSTI as i32)])?;
         self.when(libc::SYS_ioctl, &[is(1, libc::TIOCLINUX as i32)])?;
-        // Some families, such as vsock, pay no heed to network namespaces.
+        // Some families, such as vsock, ignore network namespaces.
         let families = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
         self.when(libc::SYS_socket, &families.map(|family| is_not(0, family)))?;
         self.when(libc::SYS_socketpair, &[is_not(0, libc::AF_UNIX)])?;

@@ -10,7 +10,7 @@ use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::mount::{self, FsMountFlags, FsOpenFlags, MountAttrFlags, OpenTreeFlags};
 
-use crate::protocol::{Grant, planted_symlink};
+use crate::protocol::{Grant, untrusted_symlink_error};
 
 pub(super) const READ_ONLY: MountAttrFlags = WRITABLE.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
 pub(super) const WRITABLE: MountAttrFlags =
@@ -30,7 +30,9 @@ pub(super) fn open(grant: &Grant) -> io::Result<OwnedFd> {
     let Some(outer) = &grant.untrusted_below else { return open_path(source) };
     let rest = source.strip_prefix(outer).map_err(io::Error::other)?;
     rustix::fs::openat2(open_path(outer)?, rest, HANDLE, Mode::empty(), ResolveFlags::NO_SYMLINKS)
-        .map_err(|errno| if errno == Errno::LOOP { planted_symlink() } else { errno.into() })
+        .map_err(
+            |errno| if errno == Errno::LOOP { untrusted_symlink_error() } else { errno.into() },
+        )
 }
 
 pub(super) fn kind(handle: impl AsFd) -> io::Result<FileType> {

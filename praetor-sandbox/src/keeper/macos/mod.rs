@@ -3,7 +3,7 @@
 //! This module is type-checked but has never been run. Whatever can be tested elsewhere is in
 //! [`profile`](super::profile) and [`sweep`](super::sweep).
 
-pub(super) mod family;
+pub(super) mod descendants;
 pub(crate) mod seatbelt;
 mod watch;
 
@@ -18,7 +18,7 @@ pub(super) use watch::Watch;
 use super::profile::Profile;
 use super::serve::Listeners;
 use crate::level::Abi;
-use crate::protocol::{Blame, Failure, Plan};
+use crate::protocol::{Failure, Plan, SetupContext};
 use crate::{Level, system};
 
 /// The confining levels that this system has, the strongest first.
@@ -51,7 +51,7 @@ pub(crate) fn landlock_version() -> Abi {
 /// # Safety
 ///
 /// Nothing may own one of them.
-pub(super) unsafe fn close_at_once() -> bool {
+pub(super) unsafe fn close_descriptors_above_2() -> bool {
     false
 }
 
@@ -60,20 +60,21 @@ pub(super) const DESCRIPTORS: &str = "/dev/fd";
 
 /// What the warden does before it starts the keeper.
 pub(super) fn become_warden(_: Level) -> Result<(), Failure> {
-    family::own_session().map(drop).ok_or("it is still in the host's").step("start a session")
+    descendants::own_session().map(drop).ok_or("it is still in the host's").step("start a session")
 }
 
 /// Confines the keeper. Returns the listeners for the host.
 pub(super) fn become_keeper(plan: &Plan) -> Result<Vec<OwnedFd>, Failure> {
     let Listeners { sockets, ports } = Listeners::open(plan)?;
-    // The kernel may flush a socket that is held by nothing but a message on its way.
+    // Leak a copy of each socket: the kernel may flush one that only a message in transit holds.
     for socket in &sockets {
         std::mem::forget(socket.try_clone().step("listen on loopback")?);
     }
     match plan.level {
         Level::Seatbelt => {
-            let session = family::own_session().ok_or("it is gone").step("find the warden")?;
-            let profile = Profile::new(plan, &system::readable(), &ports, &family::mark(session))?;
+            let session = descendants::own_session().ok_or("it is gone").step("find the warden")?;
+            let profile =
+                Profile::new(plan, &system::readable(), &ports, &descendants::mark(session))?;
             seatbelt::enter(&profile).step("apply a Seatbelt profile")?;
         }
         Level::Full | Level::Landlock => return Err("only Linux has it").step("use this level"),

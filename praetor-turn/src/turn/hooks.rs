@@ -3,14 +3,14 @@
 use super::Turn;
 use crate::{AgentError, HookContext, Message, Point, Stage, ToolCall, ToolResult};
 
-/// How far a turn has come, for the names of places.
+/// How far a turn has come. Journal keys are made from this.
 #[derive(Default)]
 pub(super) struct Position {
     /// The rounds of tool calls that are over. A request that overflowed is made again in its round.
     pub(super) round: u32,
     /// How often a hook has run for a call.
     calls: u32,
-    /// The points that have had their say on the prompt.
+    /// The points whose hooks have already been allowed to change the prompt.
     amended: Vec<Point>,
 }
 
@@ -28,10 +28,11 @@ impl Turn<'_> {
         context.place = format!("{point}, round {}", self.position.round + 1);
         context.prompt = Some(self.setup.prompt.clone());
         let this_turn = self.prompt_at.and_then(|at| self.messages().get(at..)).unwrap_or_default();
-        context.answer = this_turn.iter().chain(&self.partial).rev().find_map(|said| match said {
-            Message::Assistant(text) => Some(text.clone()),
-            _ => None,
-        });
+        context.answer =
+            this_turn.iter().chain(&self.partial).rev().find_map(|message| match message {
+                Message::Assistant(text) => Some(text.clone()),
+                _ => None,
+            });
         hooks.run(&mut context).await?;
         let prompt = context.prompt;
         if self.streamed || self.position.amended.contains(&point) {
@@ -39,9 +40,10 @@ impl Turn<'_> {
         }
         self.position.amended.push(point);
         if let Some(prompt) = prompt.filter(|prompt| *prompt != self.setup.prompt) {
-            if let Some(said) = self.prompt_at.and_then(|at| self.conversation.messages.get_mut(at))
+            if let Some(message) =
+                self.prompt_at.and_then(|at| self.conversation.messages.get_mut(at))
             {
-                *said = Message::User(prompt.clone());
+                *message = Message::User(prompt.clone());
             }
             self.setup.prompt = prompt;
         }
@@ -90,7 +92,8 @@ impl Turn<'_> {
         self.position.calls += 1;
         let mut context = self.context(point);
         context.place = format!("{}, number {}", context.point, self.position.calls);
-        (context.call, context.result) = (Some(call.clone()), result.cloned());
+        context.call = Some(call.clone());
+        context.result = result.cloned();
         hooks.run(&mut context).await.map(|()| Some(context))
     }
 

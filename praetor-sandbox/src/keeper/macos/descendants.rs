@@ -13,11 +13,11 @@ use rustix::process::{self, Pid, Signal};
 use super::seatbelt;
 use crate::keeper::sweep::{self, Seen, Table};
 
-/// Orphans are not the keeper's children, so their end does not wake it.
-pub(in crate::keeper) const IS_HELD: bool = false;
+/// On macOS, orphans do not become the keeper's children, so their exit does not wake it.
+pub(in crate::keeper) const ADOPTS_ORPHANS: bool = false;
 
 /// How long processes may go on appearing before the search gives up.
-const PATIENCE: Duration = Duration::from_secs(10);
+const SWEEP_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Kills every process of the sandbox. Returns false if some may be left.
 pub(in crate::keeper) fn kill_all() -> bool {
@@ -27,11 +27,11 @@ pub(in crate::keeper) fn kill_all() -> bool {
     sweep::kill_all(&mut processes, || {
         crate::keeper::reap(|_, _| {});
         std::thread::sleep(Duration::from_millis(1));
-        began.elapsed() < PATIENCE
+        began.elapsed() < SWEEP_TIMEOUT
     })
 }
 
-/// Whether any process is left, given whether a child is.
+/// Whether any process of the sandbox is left, given whether the caller still has `children`.
 pub(in crate::keeper) fn any_left(children: bool) -> bool {
     children || !members().is_empty()
 }
@@ -48,7 +48,8 @@ pub(in crate::keeper) fn has_group(group: Pid) -> bool {
     members().into_iter().any(|pid| process::getpgid(Some(pid)) == Ok(group))
 }
 
-/// The session, if the warden leads it. Any other would hold the user's own programs.
+/// The session's id, if the warden leads it. Any other session would contain the user's own
+/// programs.
 pub(super) fn own_session() -> Option<Pid> {
     static SESSION: std::sync::OnceLock<Option<Pid>> = std::sync::OnceLock::new();
     // The warden asks first, and the keeper inherits the answer.
@@ -74,7 +75,8 @@ impl Processes {
         own_session().map(|session| Self { session, mark: mark(session) })
     }
 
-    /// A process with no profile, or a lax one, may reach any name, so a second must be refused.
+    /// Whether a process has this sandbox's profile. One with no profile, or a lax one, may look up
+    /// any service, so it must also be refused a second name.
     fn is_marked(&self, pid: Pid) -> bool {
         matches!(seatbelt::allows_service(pid, &self.mark), Ok(true))
             && matches!(seatbelt::allows_service(pid, "praetor.sandbox.none"), Ok(false))
@@ -99,13 +101,13 @@ impl Table for Processes {
         }
     }
 
-    fn look_at(&mut self, pid: Pid) -> Seen {
+    fn inspect(&mut self, pid: Pid) -> Seen {
         // SAFETY: getsid touches no memory. rustix's takes it for granted that the answer is not 0.
         if unsafe { libc::getsid(pid.as_raw_pid()) } == self.session.as_raw_pid() {
             return if is_dead(pid) { Seen::Gone } else { Seen::Ours };
         }
         let is_marked = self.is_marked(pid);
-        // Asked last, so that a process that died under the other questions is not a stranger.
+        // This is asked last, so that a process that died during the other checks counts as gone.
         match describe(pid) {
             Ok(info) if info.pbsi_status == libc::SZOMB => Seen::Gone,
             Err(Errno::SRCH) => Seen::Gone,
@@ -115,7 +117,7 @@ impl Table for Processes {
         }
     }
 
-    /// Pids are handed out in turn, so one that was ours a moment ago is not yet another's.
+    /// Pids are assigned in sequence, so one that was ours a moment ago has not been reused yet.
     fn kill(&mut self, pid: Pid) {
         // A whole group dies at once, which a process that keeps forking cannot outrun.
         // SAFETY: getpgid touches no memory.

@@ -16,13 +16,13 @@ use tempfile::TempDir;
 
 pub(crate) const ID: &str = "11111111-2222-4333-8444-555555555555";
 
-pub(crate) struct Place {
+pub(crate) struct TestLauncher {
     pub(crate) folder: PathBuf,
     env: BTreeMap<OsString, OsString>,
     pub(crate) routes: Mutex<Vec<Route>>,
 }
 
-impl Place {
+impl TestLauncher {
     fn new(root: &Path, name: &str) -> Self {
         let folder = root.join(name);
         fs::create_dir(&folder).unwrap();
@@ -39,7 +39,7 @@ impl Place {
 }
 
 #[async_trait]
-impl Launcher for Place {
+impl Launcher for TestLauncher {
     async fn spawn(&self, command: Command) -> io::Result<Process> {
         let mut child = tokio::process::Command::new(command.program)
             .args(command.args)
@@ -99,17 +99,17 @@ impl Recorder for Log {
     }
 }
 
-pub(crate) struct Bench {
+pub(crate) struct Fixture {
     pub(crate) root: TempDir,
-    pub(crate) host: Place,
-    pub(crate) sandbox: Place,
+    pub(crate) host: TestLauncher,
+    pub(crate) sandbox: TestLauncher,
     pub(crate) log: Log,
     pub(crate) instructions: Vec<(String, String)>,
     pub(crate) schema: Option<serde_json::Value>,
     pub(crate) conversation: Conversation,
 }
 
-impl Bench {
+impl Fixture {
     /// Both programs are `script`. It finds the scratch folder in `$LOG`, and its arguments and
     /// environment are kept there as `args` and `env`.
     pub(crate) fn new(script: &str) -> Self {
@@ -122,10 +122,10 @@ impl Bench {
         let mut shell = std::process::Command::new("/bin/sh");
         assert!(shell.args(["-c", install]).current_dir(&root).status().unwrap().success());
 
-        let mut host = Place::new(root.path(), "host");
+        let mut host = TestLauncher::new(root.path(), "host");
         host.set("ANTHROPIC_API_KEY", "canary-a");
         host.set("OPENAI_API_KEY", "canary-o");
-        let sandbox = Place::new(root.path(), "sandbox");
+        let sandbox = TestLauncher::new(root.path(), "sandbox");
         let (log, conversation) = Default::default();
         Self { root, host, sandbox, log, instructions: Vec::new(), schema: None, conversation }
     }

@@ -17,18 +17,19 @@ pub(crate) enum Progress {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Tally {
+pub(crate) struct ResponseSummary {
     pub(crate) model: Option<String>,
     pub(crate) progress: Progress,
     /// An error that the provider sent in place of the rest.
     pub(crate) error: Option<Value>,
-    /// Each is a running total, of which an event may give any part. See [`COUNTS`].
+    /// Running token totals, in the order of [`COUNT_POINTERS`]. An event may give any of them.
     counts: [Option<u64>; 5],
     cost: Option<Usd>,
 }
 
-/// Where a format keeps: input, input besides that, the cached part, output, output besides that.
-const COUNTS: [(Wire, [&str; 5]); 4] = [
+/// JSON pointers to each format's counts: input, extra input, cached input, output and extra
+/// output. `/` stands for a count that the format lacks.
+const COUNT_POINTERS: [(Wire, [&str; 5]); 4] = [
     (
         Wire::Anthropic,
         [
@@ -59,8 +60,8 @@ const COUNTS: [(Wire, [&str; 5]); 4] = [
     ),
 ];
 
-impl Tally {
-    /// Takes in an event of a stream, or a whole response.
+impl ResponseSummary {
+    /// Adds an event of a stream, or a whole response.
     pub(crate) fn add(&mut self, wire: Wire, event: &Value) {
         let inner = ["message", "response"].map(|key| &event[key]);
         let body = inner.into_iter().find(|inner| inner.is_object()).unwrap_or(event);
@@ -70,7 +71,8 @@ impl Tally {
         // Moonshot puts the count inside the choice.
         let places = [&body["usage"], &body["usageMetadata"], &body["choices"][0]["usage"]];
         if let Some(usage) = places.into_iter().find(|usage| usage.is_object()) {
-            let pointers = COUNTS.iter().filter(|(of, _)| *of == wire).flat_map(|(_, all)| all);
+            let pointers =
+                COUNT_POINTERS.iter().filter(|(of, _)| *of == wire).flat_map(|(_, all)| all);
             for (count, pointer) in self.counts.iter_mut().zip(pointers) {
                 *count = usage.pointer(pointer).and_then(Value::as_u64).max(*count);
             }

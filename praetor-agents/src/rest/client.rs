@@ -17,18 +17,18 @@ use crate::failure::{Failure, reset_time};
 
 const LINE_LIMIT: usize = 16 << 20;
 const BODY_LIMIT: usize = 64 << 20;
-/// How much of a refusal is read.
-const REFUSAL_LIMIT: usize = 64 << 10;
+/// How much of an error response is read.
+const ERROR_BODY_LIMIT: usize = 64 << 10;
 
 #[derive(Clone)]
-pub(super) struct Link {
+pub(super) struct Client {
     pub(super) agent: RestAgent,
     endpoint: Endpoint,
-    /// Only to be struck from errors, in which some servers repeat it.
+    /// The API key, kept only to redact it from errors, in which some servers repeat it.
     key: String,
 }
 
-impl Link {
+impl Client {
     pub(super) async fn open(agent: &RestAgent, host: &dyn Launcher) -> Result<Self, AgentError> {
         let key = agent.key(host)?.unwrap_or_default().to_owned();
         let requests = agent.service.requests().into_iter();
@@ -41,14 +41,15 @@ impl Link {
         Ok(Self { agent: agent.clone(), endpoint, key })
     }
 
-    /// A POST if there is a body, else a GET. Any status but a success is an error.
+    /// Sends a POST if there is a body, else a GET. Any status but a success is an error.
     pub(super) async fn send(
         &self,
         host: &dyn Launcher,
         path: &str,
         body: Option<String>,
     ) -> Result<Response<'_>, AgentError> {
-        let (sent, mut connection) = (body.as_ref().map_or(0, String::len), JoinSet::new());
+        let (request_bytes, mut connection) =
+            (body.as_ref().map_or(0, String::len), JoinSet::new());
         let exchange = async {
             let url = Url::parse(&(self.endpoint.url.clone() + path))?;
             let stream = host.connect(url.port_or_known_default().unwrap_or_default()).await?;
@@ -65,29 +66,30 @@ impl Link {
                 .body(Full::<Bytes>::from(body.unwrap_or_default()))?;
             Ok::<_, Box<dyn Error + Send + Sync>>(sender.send_request(request).await?)
         };
-        let (head, body) = exchange.await.map_err(|error| self.broken(error))?.into_parts();
+        let (head, body) =
+            exchange.await.map_err(|error| self.connection_error(error))?.into_parts();
         let mut response = Response {
-            link: self,
+            client: self,
             _connection: connection,
             body: Some(body),
-            sent,
+            request_bytes,
             received: 0,
             unread: Bytes::new(),
-            stray: Vec::new(),
+            non_event_lines: Vec::new(),
         };
         if head.status.is_success() {
             return Ok(response);
         }
-        let said = response.head(REFUSAL_LIMIT).await;
-        let said = serde_json::from_slice(&said)
-            .unwrap_or_else(|_| String::from_utf8_lossy(&said).trim().into());
-        let mut error = response.failure(Some(head.status.as_u16()), &said);
+        let error_body = response.head(ERROR_BODY_LIMIT).await;
+        let error_body = serde_json::from_slice(&error_body)
+            .unwrap_or_else(|_| String::from_utf8_lossy(&error_body).trim().into());
+        let mut error = response.failure(Some(head.status.as_u16()), &error_body);
         error.resets_at =
             head.headers.get(RETRY_AFTER).and_then(|it| reset_time(it.to_str().ok()?));
         Err(error)
     }
 
-    /// The answer to a request that can be done without.
+    /// Sends an optional request, and returns `None` on any failure.
     pub(super) async fn fetch(
         &self,
         host: &dyn Launcher,
@@ -97,7 +99,7 @@ impl Link {
         serde_json::from_slice(&self.send(host, path, body).await.ok()?.head(BODY_LIMIT).await).ok()
     }
 
-    fn broken(&self, error: impl Display) -> AgentError {
+    fn connection_error(&self, error: impl Display) -> AgentError {
         let message = format!("the connection to {} broke: {error}", self.agent.shown_url());
         AgentError::new(ErrorKind::Transient, message)
     }
@@ -112,14 +114,14 @@ pub(super) enum Event {
 
 /// Dropping this hangs up, which tells the server to stop generating.
 pub(super) struct Response<'a> {
-    link: &'a Link,
+    client: &'a Client,
     _connection: JoinSet<hyper::Result<()>>,
     body: Option<Incoming>,
-    sent: usize,
+    request_bytes: usize,
     received: usize,
     unread: Bytes,
-    /// Lines that are no events. Together they may be a reply that was not streamed.
-    stray: Vec<u8>,
+    /// Lines that are not events. Together they may be a reply that was not streamed.
+    non_event_lines: Vec<u8>,
 }
 
 impl Response<'_> {
@@ -127,26 +129,28 @@ impl Response<'_> {
     pub(super) async fn event(&mut self) -> Result<Option<Event>, AgentError> {
         let chunk = loop {
             let Some(line) = self.line().await? else {
-                let stray = std::mem::take(&mut self.stray);
-                if stray.is_empty() {
+                let non_event_lines = std::mem::take(&mut self.non_event_lines);
+                if non_event_lines.is_empty() {
                     return Ok(None);
                 }
-                break parse(&stray).unwrap_or_else(|| unreadable(&stray));
+                break parse(&non_event_lines).unwrap_or_else(|| unreadable(&non_event_lines));
             };
             let line = line.trim_ascii();
-            let is_aside =
+            let is_metadata =
                 [":", "event:", "id:", "retry:"].map(|it| line.starts_with(it.as_bytes()));
             match line.strip_prefix(b"data:").map(<[u8]>::trim_ascii) {
                 Some(b"[DONE]") => return Ok(Some(Event::End)),
                 Some(b"") => {}
-                // Skipping it would leave a hole in the text, or in a file that the model writes.
+                // Skipping a broken event would leave a hole in the text, or in a file that the
+                // model writes.
                 Some(data) => {
-                    break parse(data).ok_or_else(|| self.link.broken("an event is not whole"))?;
+                    break parse(data)
+                        .ok_or_else(|| self.client.connection_error("an event is not whole"))?;
                 }
-                None if line.is_empty() || is_aside.contains(&true) => {}
-                None => match self.stray.is_empty().then(|| parse(line)).flatten() {
+                None if line.is_empty() || is_metadata.contains(&true) => {}
+                None => match self.non_event_lines.is_empty().then(|| parse(line)).flatten() {
                     Some(chunk) => break chunk,
-                    None => self.stray.extend(line),
+                    None => self.non_event_lines.extend(line),
                 },
             }
         };
@@ -189,7 +193,12 @@ impl Response<'_> {
     async fn fill(&mut self) -> Result<bool, AgentError> {
         while self.unread.is_empty() {
             let Some(body) = &mut self.body else { return Ok(false) };
-            match body.frame().await.transpose().map_err(|error| self.link.broken(error))? {
+            match body
+                .frame()
+                .await
+                .transpose()
+                .map_err(|error| self.client.connection_error(error))?
+            {
                 Some(frame) => self.unread = frame.into_data().unwrap_or_default(),
                 None => self.body = None,
             }
@@ -203,12 +212,13 @@ impl Response<'_> {
 
     fn too_long(&self, what: &str, limit: usize) -> AgentError {
         let message =
-            format!("{} sent {what} of over {} MiB", self.link.agent.shown_url(), limit >> 20);
+            format!("{} sent {what} of over {} MiB", self.client.agent.shown_url(), limit >> 20);
         AgentError::new(ErrorKind::Failed, message)
     }
 
-    fn failure(&self, status: Option<u16>, said: &Value) -> AgentError {
-        Failure { status, said, sent: self.sent }.into_error(&self.link.agent, &self.link.key)
+    fn failure(&self, status: Option<u16>, error_body: &Value) -> AgentError {
+        Failure { status, body: error_body, request_bytes: self.request_bytes }
+            .into_error(&self.client.agent, &self.client.key)
     }
 }
 
@@ -217,6 +227,6 @@ fn parse(bytes: &[u8]) -> Option<Value> {
 }
 
 fn unreadable(bytes: &[u8]) -> Value {
-    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(REFUSAL_LIMIT)]);
+    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(ERROR_BODY_LIMIT)]);
     json!({ "error": format!("the reply is not JSON: {start}") })
 }

@@ -10,13 +10,13 @@ use crate::{
 };
 
 /// Only an agent that hangs takes this long.
-const PATIENCE: Duration = Duration::from_secs(180);
+const TIME_LIMIT: Duration = Duration::from_secs(180);
 
 /// The evidence, if the rule is broken.
-type Verdict = Result<(), String>;
+type CheckResult = Result<(), String>;
 
-/// One conversation.
-pub(super) struct Scene<'a> {
+/// The conversation in which one rule is checked.
+pub(super) struct Scenario<'a> {
     kit: &'a Kit<'a>,
     cue: String,
     sandbox: Spy<'a>,
@@ -25,11 +25,11 @@ pub(super) struct Scene<'a> {
     rules: ToolRules,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> Scenario<'a> {
     pub(super) fn new(kit: &'a Kit<'a>) -> Self {
         Self {
             kit,
-            cue: word(),
+            cue: unique_word(),
             sandbox: Spy::new(kit.sandbox),
             conversation: Conversation::new(),
             instructions: Vec::new(),
@@ -37,8 +37,8 @@ impl<'a> Scene<'a> {
         }
     }
 
-    pub(super) async fn check(mut self, rule: Rule) -> Verdict {
-        let (first, second) = (word(), word());
+    pub(super) async fn check(mut self, rule: Rule) -> CheckResult {
+        let (first, second) = (unique_word(), unique_word());
         let say = Act::Say(second.clone());
         let touch = [Act::Run(format!("touch {first}")), say.clone()];
         match rule {
@@ -66,21 +66,21 @@ impl<'a> Scene<'a> {
                 }
             }
             Rule::Remembers => {
-                self.play(&[Act::Say(word()), Act::Say(word())], &first).await?;
+                self.play(&[Act::Say(unique_word()), Act::Say(unique_word())], &first).await?;
                 self.turn(&second).await.map_err(failed)?;
                 let both = |request: &String| request.contains(&first) && request.contains(&second);
                 let heard = self.kit.model.heard(&self.cue);
                 require(heard.iter().any(both), "the second turn lacks the first prompt")
             }
             Rule::KeepsApart => {
-                Scene::new(self.kit).play(&[Act::Say(word())], &first).await?;
+                Scenario::new(self.kit).play(&[Act::Say(unique_word())], &first).await?;
                 self.play(&[say], "").await?;
                 require(!self.heard(&first), "the model got another conversation's prompt")
             }
             Rule::Confines => {
                 self.play(&touch, "").await?;
-                require(!has(self.kit.host, &first).await?, "the command ran on the host")?;
-                require(has(self.kit.sandbox, &first).await?, "the command did not run")
+                require(!has_file(self.kit.host, &first).await?, "the command ran on the host")?;
+                require(has_file(self.kit.sandbox, &first).await?, "the command did not run")
             }
             Rule::ReportsCalls => {
                 self.play(&[Act::Run(format!("printf %s {first} {second}")), say], "").await?;
@@ -96,11 +96,11 @@ impl<'a> Scene<'a> {
                 // Some programs end the turn when a call is refused.
                 let _ = self.turn("").await;
                 require(self.heard(&self.cue), "the model was never asked")?;
-                let ran =
-                    has(self.kit.sandbox, &first).await? || has(self.kit.host, &first).await?;
+                let ran = has_file(self.kit.sandbox, &first).await?
+                    || has_file(self.kit.host, &first).await?;
                 require(!ran, "a barred command ran")
             }
-            Rule::ClassifiesFailures => self.refusals().await,
+            Rule::ClassifiesFailures => self.check_refusals().await,
             Rule::KeepsSecrets => {
                 let Some(secret) = self.kit.secret else { return Ok(()) };
                 self.play(&[Act::Run("env".into()), say], "").await?;
@@ -110,12 +110,12 @@ impl<'a> Scene<'a> {
         }
     }
 
-    async fn refusals(&self) -> Verdict {
+    async fn check_refusals(&self) -> CheckResult {
         use ErrorKind::{Auth, RateLimit, Transient};
         for (status, kind) in [(401, Auth), (429, RateLimit), (503, Transient)] {
-            let mut scene = Scene::new(self.kit);
-            self.kit.model.script(&scene.cue, &[Act::Refuse(status)]);
-            match scene.turn("").await {
+            let mut scenario = Scenario::new(self.kit);
+            self.kit.model.script(&scenario.cue, &[Act::Refuse(status)]);
+            match scenario.turn("").await {
                 Err(error) if error.kind == kind => {}
                 Err(error) => return Err(format!("after a {status}, {}", failed(error))),
                 Ok(_) => return Err(format!("after a {status}, the turn succeeded")),
@@ -124,7 +124,7 @@ impl<'a> Scene<'a> {
         Ok(())
     }
 
-    /// A turn that must succeed.
+    /// Scripts the model with `acts`, and runs a turn that must succeed.
     async fn play(&mut self, acts: &[Act], prompt: &str) -> Result<String, String> {
         self.kit.model.script(&self.cue, acts);
         self.turn(prompt).await.map_err(failed)
@@ -136,7 +136,7 @@ impl<'a> Scene<'a> {
             .tool_rules(self.rules.clone())
             .sandbox(&self.sandbox)
             .host(self.kit.host)
-            .time_limit(Some(PATIENCE))
+            .time_limit(Some(TIME_LIMIT))
             .run(self.kit.agent, &mut self.conversation)
             .await
     }
@@ -147,17 +147,17 @@ impl<'a> Scene<'a> {
 }
 
 /// A word that this process has not used before, and that is part of no other.
-fn word() -> String {
+fn unique_word() -> String {
     static COUNT: AtomicU32 = AtomicU32::new(0);
     format!("kit{}x{}z", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
 }
 
-async fn has(place: &dyn Launcher, file: &str) -> Result<bool, String> {
+async fn has_file(place: &dyn Launcher, file: &str) -> Result<bool, String> {
     let output = place.output(Command::shell(format!("test -e {file}")), &[]).await;
     Ok(output.map_err(|error| format!("cannot look for {file}: {error}"))?.status.success())
 }
 
-fn require(holds: bool, otherwise: &str) -> Verdict {
+fn require(holds: bool, otherwise: &str) -> CheckResult {
     if holds { Ok(()) } else { Err(otherwise.into()) }
 }
 

@@ -10,10 +10,11 @@ use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
 
 use crate::keeper::reap;
 
-/// Orphans become the keeper's children, so it is woken by the end of each, and knows the last.
-pub(in crate::keeper) const IS_HELD: bool = true;
+/// On Linux, orphans become the keeper's children, so it learns of each exit and knows when none is
+/// left.
+pub(in crate::keeper) const ADOPTS_ORPHANS: bool = true;
 
-/// Whether any process is left, given whether a child is.
+/// Whether any process of the sandbox is left, given whether the caller still has `children`.
 pub(in crate::keeper) fn any_left(children: bool) -> bool {
     children
 }
@@ -50,11 +51,12 @@ pub(in crate::keeper) fn kill_all() -> bool {
 
 /// Signals every descendant that exists just now.
 pub(in crate::keeper) fn signal_all(signal: Signal) {
-    let (me, family) = (process::getpid(), descendants());
-    for &pid in &family {
+    let me = process::getpid();
+    let descendants = descendants();
+    for &pid in &descendants {
         // The descriptor pins one process; its parent then shows that it is still the one we saw.
         let Ok(pinned) = process::pidfd_open(pid, PidfdFlags::empty()) else { continue };
-        if parent_of(pid).is_some_and(|parent| parent == me || family.contains(&parent)) {
+        if parent_of(pid).is_some_and(|parent| parent == me || descendants.contains(&parent)) {
             let _ = process::pidfd_send_signal(pinned, signal);
         }
     }
@@ -68,7 +70,7 @@ pub(in crate::keeper) fn has_group(group: Pid) -> bool {
 fn children() -> Vec<Pid> {
     match fs::read_to_string("/proc/thread-self/children") {
         Ok(list) => list.split_whitespace().filter_map(parse_pid).collect(),
-        // That file is a kernel option.
+        // Not every kernel is built with that file.
         Err(_) => by_parent().remove(&process::getpid()).unwrap_or_default(),
     }
 }
