@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::path::Path;
 
+use encoding_rs::{DecoderResult, UTF_8, UTF_16BE, UTF_16LE};
+
 use crate::base::{Cannot, Error, Result, files};
 
 /// The most that a task file, a settings file or a prompt may hold.
@@ -10,43 +12,29 @@ pub(crate) const TEXT_LIMIT: u64 = 8 << 20;
 
 /// How a file was saved, so that it can be saved the same way again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Encoding {
-    Utf8,
-    Utf16Le,
-    Utf16Be,
-}
+pub(crate) struct Encoding(&'static encoding_rs::Encoding);
 
 impl Encoding {
-    fn detect(bytes: &[u8]) -> Self {
-        match bytes {
-            [0xff, 0xfe, ..] | [1..=255, 0, ..] => Self::Utf16Le,
-            [0xfe, 0xff, ..] | [0, 1..=255, ..] => Self::Utf16Be,
-            _ => Self::Utf8,
-        }
+    /// The encoding that the byte order mark names. Without a mark, a zero in the first two bytes
+    /// means UTF-16, since UTF-8 text has none.
+    fn of(bytes: &[u8]) -> Self {
+        Self(match (encoding_rs::Encoding::for_bom(bytes), bytes) {
+            (Some((named, _)), _) => named,
+            (None, [1..=255, 0, ..]) => UTF_16LE,
+            (None, [0, 1..=255, ..]) => UTF_16BE,
+            (None, _) => UTF_8,
+        })
     }
 
+    /// The inverse of [`decode`]. encoding_rs has no encoder for UTF-16.
     pub(crate) fn encode(self, text: &str) -> Vec<u8> {
-        match self {
-            Self::Utf8 => text.into(),
-            Self::Utf16Le => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            Self::Utf16Be => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        if self.0 == UTF_16LE {
+            text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+        } else if self.0 == UTF_16BE {
+            text.encode_utf16().flat_map(u16::to_be_bytes).collect()
+        } else {
+            text.into()
         }
-    }
-
-    /// The text up to the first fault, and whether that is all of it.
-    fn decode(self, bytes: &[u8]) -> (String, bool) {
-        let unit = match self {
-            Self::Utf8 => {
-                let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-                return (valid.to_owned(), valid.len() == bytes.len());
-            }
-            Self::Utf16Le => u16::from_le_bytes,
-            Self::Utf16Be => u16::from_be_bytes,
-        };
-        let units = bytes.as_chunks().0.iter().map(|&pair| unit(pair));
-        let text: String = char::decode_utf16(units).map_while(Result::ok).collect();
-        let whole = text.encode_utf16().count() * 2 == bytes.len();
-        (text, whole)
     }
 }
 
@@ -61,10 +49,15 @@ pub(crate) fn read(path: &Path) -> Result<String> {
     read_exact(path).map(|(text, _)| plain(&text).into_owned())
 }
 
+/// Decodes UTF-8 or UTF-16, keeping any byte order mark. The error points at the first invalid
+/// sequence or NUL.
 pub(crate) fn decode(bytes: &[u8], path: &Path) -> Result<(String, Encoding)> {
-    let encoding = Encoding::detect(bytes);
-    let (text, whole) = encoding.decode(bytes);
-    match text.find('\0').or((!whole).then_some(text.len())) {
+    let encoding = Encoding::of(bytes);
+    let mut decoder = encoding.0.new_decoder_without_bom_handling();
+    let capacity = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+    let mut text = String::with_capacity(capacity.unwrap_or_default());
+    let (result, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, true);
+    match text.find('\0').or((result != DecoderResult::InputEmpty).then_some(text.len())) {
         None => Ok((text, encoding)),
         Some(fault) => Err(Error::invalid("this file is not UTF-8 or UTF-16 text")
             .at(path, position(&text, fault))
@@ -129,6 +122,26 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn utf_16_reads_with_or_without_a_byte_order_mark() {
+        for text in ["a語😀\r\n", "\u{feff}語a"] {
+            for encoding in [UTF_8, UTF_16LE, UTF_16BE].map(Encoding) {
+                let decoded = decode(&encoding.encode(text), Path::new("f")).unwrap();
+                assert_eq!(decoded, (text.into(), encoding));
+            }
+        }
+    }
+
+    #[test]
+    fn an_error_points_at_the_first_invalid_character() {
+        let inputs: [&[u8]; 4] =
+            [b"\xef\xbf\xbd\nb\xe9c", b"a\nb\0", b"a\0\n\0b\0\0\xd8c\0", b"\0a\0\n\0bc"];
+        for bytes in inputs {
+            let error = decode(bytes, Path::new("f")).unwrap_err();
+            assert_eq!(error.place().map(|at| (at.line, at.column)), Some((2, 2)), "{bytes:?}");
+        }
+    }
 
     proptest! {
         #![proptest_config(crate::seeded())]
