@@ -31,7 +31,8 @@ pub(crate) fn replace(path: &Path, contents: &[u8], durable: bool) -> Result<()>
 }
 
 /// Makes `path` a plain file with these contents, whatever a task has put there. The file is reused
-/// where it can be, since making one costs far more than writing to it. A crash can leave it torn.
+/// where it can be, since making one costs far more than writing to it. A crash can leave it half
+/// written.
 pub(crate) fn overwrite(path: &Path, contents: &[u8]) -> Result<()> {
     let is_plain =
         |old: &fs::Metadata| old.is_file() && old.nlink() == 1 && old.mode() & 0o700 == 0o600;
@@ -72,7 +73,8 @@ pub(crate) fn read_limited(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     if metadata.len() > limit {
         return Err(io::Error::other(format!("it is over the limit of {} MiB", limit >> 20)));
     }
-    // A read that stops short of the buffer at the very size of the file has reached its end.
+    // The buffer is one byte longer than the file, so a read of exactly the file's size has reached
+    // its end.
     let mut contents = vec![0; metadata.len() as usize + 1];
     let count = (&file).read(&mut contents)?;
     contents.truncate(count);
@@ -82,7 +84,7 @@ pub(crate) fn read_limited(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     Ok(contents)
 }
 
-/// `None` in place of a "not found" error.
+/// Returns `None` in place of a "not found" error.
 pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -105,7 +107,7 @@ pub(crate) fn list(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// Without `.` and `..`, by the path's text alone.
+/// The path without `.` and `..`, worked out from its text alone.
 pub(crate) fn normalized(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in path.components() {
@@ -132,8 +134,8 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
     remove().cannot_at("remove", path)
 }
 
-/// Hoists each inner folder to the top before emptying it, so depth costs no stack, descriptors
-/// or path length.
+/// Removes a folder. Each inner folder is moved to the top before it is emptied, so depth costs no
+/// stack, descriptors or path length.
 fn remove_folder(top: &Path) -> io::Result<()> {
     let unlock = |folder: &Path| fs::set_permissions(folder, Permissions::from_mode(0o700));
     unlock(top)?;
@@ -165,7 +167,7 @@ pub(crate) fn is_same(a: &Path, b: &Path) -> bool {
     a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
 }
 
-/// A path as git spells it.
+/// The path for bytes that git gave.
 pub(crate) fn path_of(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }

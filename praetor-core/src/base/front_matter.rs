@@ -10,7 +10,8 @@ use saphyr_parser::{Event, Parser, ScalarStyle, Span, StrInput};
 use crate::base::{Error, Result, text};
 
 const MAX_DEPTH: usize = 32;
-/// Enough to depend on every other task. A value takes far more memory than its text.
+/// The most values in one front matter: enough to depend on every other task. A value takes far
+/// more memory than its text.
 const MAX_VALUES: usize = 250_000;
 /// How many bytes aliases may expand to. A few of them could otherwise fill any memory.
 const ALIAS_BUDGET: usize = 1 << 20;
@@ -42,13 +43,15 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    fn weight(&self) -> usize {
+    fn size_in_memory(&self) -> usize {
         size_of::<Self>()
             + match &self.value {
                 Value::Null => 0,
                 Value::Text(text) => text.len(),
-                Value::List(items) => items.iter().map(Self::weight).sum(),
-                Value::Map(pairs) => pairs.iter().map(|(k, v)| k.weight() + v.weight()).sum(),
+                Value::List(items) => items.iter().map(Self::size_in_memory).sum(),
+                Value::Map(pairs) => {
+                    pairs.iter().map(|(k, v)| k.size_in_memory() + v.size_in_memory()).sum()
+                }
             }
     }
 }
@@ -61,7 +64,7 @@ pub(crate) struct Layout {
     pub(crate) body: usize,
 }
 
-/// Each line with its offset and its end, whichever of the three kinds that is.
+/// Each line, with its offset and its line end: LF, CRLF or CR.
 pub(crate) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let mut offset = text.len() - text.trim_start_matches('\u{feff}').len();
     std::iter::from_fn(move || {
@@ -108,7 +111,7 @@ pub(crate) fn simple_pairs(source: &str, lines_above: usize) -> Option<Vec<(Node
         is_simple.then(|| Node { value: Value::plain(text.into()), at })
     };
     let mut pairs = Vec::with_capacity(16);
-    // YAML limits the length of a key, and this leaves our own limits to the parser too.
+    // Long text goes to the parser, which enforces YAML's limit on the length of a key, and ours.
     let lines = Some(source).filter(|all| all.len() < 1000)?.lines();
     for (text, line) in lines.zip(lines_above + 1..) {
         let (key, value) = text.split_once(':')?;
@@ -204,7 +207,7 @@ impl<'a> Reader<'a> {
         };
         let node = Node { value, at };
         if anchor != 0 || !self.anchors.is_empty() {
-            self.expanded += node.weight();
+            self.expanded += node.size_in_memory();
             if self.expanded > ALIAS_BUDGET {
                 return Err(self.malformed("its anchors and aliases expand to too much", at));
             }

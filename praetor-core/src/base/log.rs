@@ -10,7 +10,7 @@ use praetor_turn::Meter;
 
 use crate::base::{Cannot, Result, files};
 
-/// With the tail, what one attempt may add to a log.
+/// One attempt's log keeps its first `HEAD_BYTES` and its last `TAIL_BYTES`.
 const HEAD_BYTES: u64 = 255 << 20;
 const TAIL_BYTES: usize = 1 << 20;
 
@@ -42,7 +42,7 @@ impl Tail {
 
 /// Appends to a log file, exactly as given. Past the limit, only the end is kept.
 ///
-/// A failed write is passed over: losing a line of the log must not lose the work.
+/// A failed write is ignored: losing a line of the log must not lose the work.
 pub(crate) struct Log(Mutex<Writer>);
 
 struct Writer {
@@ -78,7 +78,7 @@ impl Log {
         }))
     }
 
-    /// From now on, whatever is written is a sign of life for this turn.
+    /// From now on, each write resets the idle timer of the turn that owns `meter`.
     pub(crate) fn keep_alive(&self, meter: &Meter) {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).meter = Some(meter.clone());
     }
@@ -99,8 +99,12 @@ impl Writer {
     fn write(&mut self, bytes: &[u8]) {
         let (head, rest) =
             bytes.split_at(bytes.len().min(self.room.try_into().unwrap_or(usize::MAX)));
-        let _ = self.file.as_mut().map(|file| file.write_all(head));
-        self.meter.iter().for_each(Meter::touch);
+        if let Some(file) = &mut self.file {
+            let _ = file.write_all(head);
+        }
+        if let Some(meter) = &self.meter {
+            meter.touch();
+        }
         self.room -= head.len() as u64;
         self.tail.push(rest);
         self.mid_line = bytes.last().map_or(self.mid_line, |last| *last != b'\n');

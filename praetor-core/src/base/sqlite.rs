@@ -9,8 +9,9 @@ use rusqlite::{Connection, OpenFlags};
 pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) fn open_read_only(path: &Path) -> rusqlite::Result<Connection> {
-    // A connection that may write folds the log into the database as it closes. One that may not
-    // leaves behind the empty log that it made. So the choice depends on whether there is a log.
+    // A writable connection checkpoints the write-ahead log into the database as it closes, and a
+    // read-only one leaves behind the empty log that it made. So open read-only exactly when a log
+    // exists.
     let access = match path.with_extension("sqlite-wal").exists() {
         true => OpenFlags::SQLITE_OPEN_READ_ONLY,
         false => OpenFlags::SQLITE_OPEN_READ_WRITE,

@@ -1,4 +1,4 @@
-//! Text as people save it and misspell it.
+//! Reading text files in any supported encoding, and suggestions for misspelt words.
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -65,7 +65,7 @@ pub(crate) fn decode(bytes: &[u8], path: &Path) -> Result<(String, Encoding)> {
     }
 }
 
-/// Without a byte order mark, and with line feeds for line ends.
+/// The text without a byte order mark, and with line feeds for line ends.
 pub(crate) fn plain(text: &str) -> Cow<'_, str> {
     let text = text.trim_start_matches('\u{feff}');
     if text.contains('\r') {

@@ -1,4 +1,4 @@
-//! A task's rejections, in the form that the plan runner of the same name keeps.
+//! A task's rejections, in the form that the Go plan runner keeps.
 
 use serde_json::json;
 
@@ -39,7 +39,7 @@ pub(crate) fn lines(events: &[Event]) -> String {
     lines
 }
 
-/// Writes them to the project's state.
+/// Writes a task's rejections to the project's state folder.
 pub(crate) fn export(cx: &Context, source: &Source, id: &TaskId) -> Result<()> {
     let folder = cx.project().state("feedback").join(source.folder());
     files::create_folder(&folder)?;

@@ -1,4 +1,5 @@
-//! The files and shapes of the plan runner of the same name, which praetor reads and keeps up.
+//! The file formats of the Go plan runner, an older tool also named praetor, which this one reads
+//! and keeps up to date.
 
 pub(crate) mod feedback;
 mod plan_export;

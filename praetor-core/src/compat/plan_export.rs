@@ -1,4 +1,4 @@
-//! A plan as a folder to hand on: the plan, its state, a summary, and a template made from it.
+//! Exports a plan as a folder: the plan, its state, a summary, and a template made from it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -78,7 +78,8 @@ pub(crate) fn export_plan(
 }
 
 fn template(plan: &Plan) -> String {
-    // Stand-ins that no plan holds, so that the plan's own braces can be told from ours.
+    // Placeholders that no plan can hold, so that the plan's own braces can be told from the
+    // template's.
     const MARKS: [(&str, &str); 3] = [("\0D", "Description"), ("\0S", "Summary"), ("\0N", "Name")];
     let [description, summary, name] = MARKS.map(|(mark, _)| mark);
     let (mut value, old_summary) = (plan.value().clone(), text(&plan.value()["summary"]));
@@ -97,7 +98,9 @@ fn template(plan: &Plan) -> String {
             };
         }
     }
-    (value["name"], value["summary"], value["meta"]) = (name.into(), summary.into(), json!({}));
+    value["name"] = name.into();
+    value["summary"] = summary.into();
+    value["meta"] = json!({});
     let written = document::write(&value).replace("{{", "{{`{{`}}");
     MARKS.iter().fold(written, |text, (mark, variable)| {
         text.replace(&mark.replace('\0', "\\u0000"), &format!("{{{{.{variable}}}}}"))

@@ -1,4 +1,4 @@
-//! The progress that the plan runner of the same name left of a plan.
+//! Reads the progress that the Go plan runner recorded for a plan.
 
 use std::fs;
 use std::path::PathBuf;
@@ -25,7 +25,7 @@ pub(crate) fn forget(cx: &Context, plan: &Plan) -> Result<()> {
     files::remove(&cx.project().state("feedback").join(source.folder()))
 }
 
-/// Takes over what the other tool's state file says is done, and what that cost.
+/// Takes over what the Go plan runner's state file says is done, and what that cost.
 pub(crate) fn adopt(project: &Project, plan: &mut Plan) -> Result<()> {
     let path = state_path(project, plan.slug());
     if !path.exists() {
@@ -45,7 +45,7 @@ pub(crate) fn adopt(project: &Project, plan: &mut Plan) -> Result<()> {
     Ok(())
 }
 
-/// Brings the other tool's state file up to its own latest valid snapshot.
+/// Brings the Go plan runner's state file up to its own latest valid snapshot.
 pub(crate) fn restore_snapshot(project: &Project, slug: &str) -> Result<Option<String>> {
     let json = |bytes: &[u8]| serde_json::from_slice::<Value>(bytes).unwrap_or_default();
     let time = |value: &Value| value.as_str()?.parse::<jiff::Timestamp>().ok();

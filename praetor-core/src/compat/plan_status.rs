@@ -1,4 +1,4 @@
-//! How far a plan is, in the terms of the plan runner of the same name.
+//! How far a plan is, in the terms of the Go plan runner.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -21,7 +21,7 @@ use crate::store::LockName;
 #[serde(rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct PlanStatus {
-    /// Its slug.
+    /// The plan's slug.
     pub plan_slug: String,
     /// The store that holds its progress.
     pub state_file: PathBuf,
@@ -31,11 +31,11 @@ pub struct PlanStatus {
     pub outcome: &'static str,
     /// How many tasks are done.
     pub done: usize,
-    /// How many failed.
+    /// How many tasks failed.
     pub failed: usize,
-    /// How many are neither.
+    /// How many tasks are neither done nor failed.
     pub active: usize,
-    /// How many there are.
+    /// How many tasks the plan has.
     pub total: usize,
     /// Whether a process is running it.
     pub running: bool,
@@ -43,7 +43,7 @@ pub struct PlanStatus {
     pub execution_policy: Value,
     /// What it is known to have cost since it was last reset, in millionths of a dollar.
     pub total_cost_micros: u64,
-    /// Its tasks.
+    /// The plan's tasks.
     pub tasks: Vec<PlanTask>,
     /// The same cost, for people.
     #[serde(skip)]
@@ -57,15 +57,15 @@ pub struct PlanStatus {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct PlanTask {
-    /// Its id, as the plan writes it.
+    /// The task's id, as the plan writes it.
     pub id: String,
-    /// Its title.
+    /// The task's title.
     pub title: String,
     /// The tasks that it waits for.
     pub depends_on: Vec<String>,
-    /// Its text.
+    /// The task's text.
     pub description: String,
-    /// Its criteria.
+    /// The task's acceptance criteria.
     pub acceptance: Vec<String>,
     /// `pending`, `executing`, `reviewing` (by a person), `done` or `failed`.
     pub status: &'static str,

@@ -14,8 +14,8 @@ use crate::sources::Source;
 const COSTS: &str = "timestamp plan_slug run_id task_id agent role duration_s status cost_usd";
 const CHECKPOINTS: &str = "timestamp status task_id signature run_id message";
 
-/// For each run that has none yet, so that one which was killed gets them from the next. Then drops
-/// the folders of this source's oldest runs.
+/// Writes the report files of each run that has none yet, so that a killed run gets them from the
+/// next. Also removes the folders of this source's oldest runs.
 pub(crate) fn write_run_files(cx: &Context, source: &Source) -> Result<()> {
     let mut spans = spans(cx.store(), source)?;
     let kept = match cx.settings.count(&keys::KEEP_LAST_RUNS) {

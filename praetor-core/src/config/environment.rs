@@ -1,4 +1,4 @@
-//! The one copy of the outside world that a runtime consults.
+//! The variables and working folder that a runtime uses in place of the process's own.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};

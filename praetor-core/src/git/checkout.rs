@@ -11,9 +11,9 @@ use crate::base::{Cannot, Error, ErrorKind, Result, files, path_of};
 use crate::model::Id;
 
 /// How long to wait for another git command, such as an editor's `git status`.
-const PATIENCE: Duration = Duration::from_secs(3);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// What `git read-tree` says when it stops before it has written anything.
+/// Parts of the errors that `git read-tree` gives when it stops before it has written anything.
 const REFUSALS: &[&str] = &["would be", "would lose", "not uptodate", "index.lock", "resolve your"];
 
 /// How an attempt to move the base branch ended.
@@ -56,7 +56,7 @@ impl Repo {
             ":(exclude,glob)**/.praetor/**",
         ]);
         let output = add.output()?;
-        // 1 means that some path was passed over, such as a repository with no commit.
+        // Exit code 1 means that some path was skipped, such as a repository with no commit.
         if !matches!(output.status.code(), Some(0 | 1)) {
             return Err(add.failure(&output));
         }
@@ -71,14 +71,14 @@ impl Repo {
         new: Id,
     ) -> Result<Advance> {
         let (git, objects) = (self.require_git()?, self.objects()?);
-        if let Some(hindrance) = git.hindrance(branch) {
-            return Ok(hindrance);
+        if let Some(blocker) = git.blocker(branch) {
+            return Ok(blocker);
         }
         let changes = objects.changes(objects.tree_of(branch.tip)?, objects.tree_of(new)?)?;
         let moved = git.move_branch(authority, branch, new, || {
             let Some(folder) = &branch.worktree else { return Ok((true, Advance::Moved)) };
             let in_the_way = match git.switch_files(folder, branch.tip, new, &changes) {
-                // As `git stash pop` leaves them, with no operation under way.
+                // Conflicts with no operation under way, as `git stash pop` leaves them.
                 Err(_) if git.has_conflicts(folder) => {
                     return Ok((false, Advance::Busy("conflict resolution")));
                 }
@@ -99,7 +99,7 @@ impl Repo {
     pub(crate) fn retreat(&self, _: &impl Authority, name: &str, old: Id, new: Id) -> Result<bool> {
         let (git, objects) = (self.require_git()?, self.objects()?);
         // The git processes of a killed praetor finish by themselves, and may yet move the branch.
-        if git.branch(name)?.is_some_and(|branch| git.hindrance(&branch).is_some()) {
+        if git.branch(name)?.is_some_and(|branch| git.blocker(&branch).is_some()) {
             return Ok(false);
         }
         let Some(Branch { tip, worktree: Some(folder), .. }) = git.branch(name)? else {
@@ -129,7 +129,8 @@ impl Repo {
     }
 }
 
-/// Ignored files that stand where a new file or its folder would go. No tree knows of them.
+/// Ignored files that stand where a new file or its folder would go. They are in no tree, so no
+/// merge notices them.
 pub(crate) fn obstacles(checkout: &Path, changes: &[Change]) -> Vec<PathBuf> {
     let removed: HashSet<_> = changes
         .iter()
@@ -144,14 +145,14 @@ pub(crate) fn obstacles(checkout: &Path, changes: &[Change]) -> Vec<PathBuf> {
         pending.push(target.clone());
         while let Some(path) = pending.pop() {
             match fs::symlink_metadata(&path) {
-                Ok(there)
-                    if !there.is_dir()
+                Ok(existing)
+                    if !existing.is_dir()
                         && !path.ancestors().any(|at| removed.contains(at))
-                        && !removed.iter().any(|old| is_other_spelling(old, &path, &there)) =>
+                        && !removed.iter().any(|old| is_other_spelling(old, &path, &existing)) =>
                 {
                     found.extend(path.strip_prefix(checkout).map(Path::to_owned));
                 }
-                Ok(there) if there.is_dir() && path.starts_with(&target) => {
+                Ok(existing) if existing.is_dir() && path.starts_with(&target) => {
                     pending.extend(files::list(&path))
                 }
                 _ => {}
@@ -167,18 +168,18 @@ fn is_other_spelling(one: &Path, other: &Path, found: &fs::Metadata) -> bool {
     fold(one) == fold(other) && one.symlink_metadata().is_ok_and(|it| it.ino() == found.ino())
 }
 
-/// Git does not always say why a write failed.
+/// Whether the disk has free space. Git does not always say why a write failed.
 fn has_room(folder: &Path) -> bool {
     rustix::fs::statvfs(folder).map_or(true, |disk| disk.f_blocks == 0 || disk.f_bavail > 16)
 }
 
-/// Waits a while for one of git's lock files to go.
-fn is_released(lock: &Path) -> bool {
+/// Waits up to `LOCK_TIMEOUT` for one of git's lock files to disappear, and returns whether it did.
+fn wait_for_unlock(lock: &Path) -> bool {
     let began = Instant::now();
-    while lock.exists() && began.elapsed() < PATIENCE {
+    while lock.exists() && began.elapsed() < LOCK_TIMEOUT {
         std::thread::sleep(Duration::from_millis(10));
     }
-    began.elapsed() < PATIENCE
+    began.elapsed() < LOCK_TIMEOUT
 }
 
 impl Git {
@@ -196,7 +197,7 @@ impl Git {
             .map(drop)
     }
 
-    /// Those of the changed files that the user has edited and told git not to look at.
+    /// The changed files that the user has edited and told git not to look at.
     pub(crate) fn hidden_edits(&self, folder: &Path, changes: &[Change]) -> Result<Vec<PathBuf>> {
         let old: HashMap<_, _> =
             changes.iter().filter_map(|change| Some((&*change.path, change.old?.id))).collect();
@@ -216,7 +217,7 @@ impl Git {
     }
 
     /// What keeps praetor from touching the branch and its checkout just now.
-    fn hindrance(&self, branch: &Branch) -> Option<Advance> {
+    fn blocker(&self, branch: &Branch) -> Option<Advance> {
         if let Some(operation) = self.operation_on(branch) {
             return Some(Advance::Busy(operation));
         }
@@ -224,7 +225,7 @@ impl Git {
         if branch.worktree.as_ref() == Some(&self.checkout) {
             locks.extend(["HEAD.lock", "index.lock"].map(|name| self.own_folder.join(name)));
         }
-        locks.into_iter().find(|lock| !is_released(lock)).map(Advance::Locked)
+        locks.into_iter().find(|lock| !wait_for_unlock(lock)).map(Advance::Locked)
     }
 
     /// A rebase, merge or the like that the user has begun on the branch, and that moving it would spoil.
@@ -260,7 +261,7 @@ impl Git {
         new: Id,
         changes: &[Change],
     ) -> Result<Vec<PathBuf>> {
-        // Git would overwrite an ignored file without a word.
+        // Git would overwrite an ignored file without warning.
         let mut in_the_way = obstacles(folder, changes);
         let trees = [old.to_string(), new.to_string()];
         let switch =
@@ -276,7 +277,7 @@ impl Git {
             if !REFUSALS.iter().any(|words| first.message().contains(words)) {
                 return Err(first);
             }
-            is_released(&self.own_folder.join("index.lock"));
+            wait_for_unlock(&self.own_folder.join("index.lock"));
             // A file that was only touched looks edited until the index is refreshed.
             self.call(["update-index", "-q", "--refresh"]).in_folder(folder).output()?;
             failure = switch().err();

@@ -1,5 +1,5 @@
-//! Converts files between their stored and their working form, as git would: line ends, LFS and
-//! any other filter. git2 passes over external filters without a word.
+//! Converts files between their stored and their working form, as git would: line ends, LFS and any
+//! other filter. git2 silently skips external filters.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
@@ -13,8 +13,8 @@ use super::{Entry, Git, Objects, Repo};
 use crate::base::{Cannot, Error, Result, files, path_of};
 use crate::model::Id;
 
-/// Files that steer filters. They count only from the trusted tree.
-const STEERING: [&str; 2] = [".gitattributes", ".lfsconfig"];
+/// Files that configure filters. They count only from the trusted tree.
+const FILTER_CONFIG_FILES: [&str; 2] = [".gitattributes", ".lfsconfig"];
 
 /// The filters that a trusted tree asks for.
 ///
@@ -25,12 +25,12 @@ pub(crate) struct Filters<'a> {
     objects: &'a Objects,
     trusted: Id,
     /// Whether the configuration alone can convert any file.
-    everywhere: bool,
+    converts_everywhere: bool,
     /// Whether attributes govern a folder, for those looked at so far.
     folders: HashMap<PathBuf, bool>,
 }
 
-/// Files in their working form, in a folder that goes when this does.
+/// Files in their working form, in a temporary folder that is removed on drop.
 pub(crate) struct Staging<'a> {
     git: &'a Git,
     objects: &'a Objects,
@@ -41,30 +41,33 @@ pub(crate) struct Staging<'a> {
 
 impl<'a> Filters<'a> {
     pub(crate) fn new(repo: &'a Repo, objects: &'a Objects, trusted: Id) -> Self {
-        let everywhere = repo.git().is_some_and(|git| {
+        let converts_everywhere = repo.git().is_some_and(|git| {
             git.config("core.autocrlf").is_some_and(|mode| mode == "input")
                 || git.config_is_on("core.autocrlf")
                 || git.common_folder.join("info/attributes").exists()
                 || repo.user_file("core.attributesfile", "attributes").is_some_and(|f| f.exists())
         });
-        Self { repo, objects, trusted, everywhere, folders: HashMap::new() }
+        Self { repo, objects, trusted, converts_everywhere, folders: HashMap::new() }
     }
 
     /// Whether git might convert the regular file at this path.
     pub(crate) fn may_convert(&mut self, path: &Path) -> bool {
-        let steers = STEERING.iter().any(|name| path.file_name() == Some(OsStr::new(name)));
-        self.repo.git().is_some() && !steers && (self.everywhere || self.governed(path.parent()))
+        let configures_filters =
+            FILTER_CONFIG_FILES.iter().any(|name| path.file_name() == Some(OsStr::new(name)));
+        self.repo.git().is_some()
+            && !configures_filters
+            && (self.converts_everywhere || self.has_attributes(path.parent()))
     }
 
-    fn governed(&mut self, folder: Option<&Path>) -> bool {
+    fn has_attributes(&mut self, folder: Option<&Path>) -> bool {
         let Some(folder) = folder else { return false };
         if let Some(&known) = self.folders.get(folder) {
             return known;
         }
-        let governed = self.governed(folder.parent())
-            || self.objects.entry(self.trusted, &folder.join(STEERING[0])).is_some();
-        self.folders.insert(folder.to_owned(), governed);
-        governed
+        let has_attributes = self.has_attributes(folder.parent())
+            || self.objects.entry(self.trusted, &folder.join(FILTER_CONFIG_FILES[0])).is_some();
+        self.folders.insert(folder.to_owned(), has_attributes);
+        has_attributes
     }
 
     /// An empty staging folder, with the trusted tree as its index.
@@ -78,10 +81,10 @@ impl<'a> Filters<'a> {
             paths: Vec::new(),
         };
         files::create_folder(&staging.folder())?;
-        files::create_folder(&staging.workplace())?;
-        // The scripts that filters name. The screen keeps tasks from changing them.
+        files::create_folder(&staging.filter_folder())?;
+        // Link in the scripts that filters run. The screen keeps tasks from changing them.
         for path in &git.obeyed {
-            let link = staging.workplace().join(path);
+            let link = staging.filter_folder().join(path);
             let real = git.checkout.join(path);
             if real.is_file() {
                 files::create_folder(link.parent().unwrap_or(&link))?;
@@ -111,8 +114,10 @@ impl Staging<'_> {
             .try_for_each(|entry| index.add(&entry))
             .and_then(|()| index.write())
             .cannot("write an index")?;
-        let call = self
-            .call(&self.workplace(), ["checkout-index", "--force", "-z", "--stdin", "--prefix"]);
+        let call = self.call(
+            &self.filter_folder(),
+            ["checkout-index", "--force", "-z", "--stdin", "--prefix"],
+        );
         let call = call.arg(self.folder().join(""));
         call.paths(entries.iter().map(|(path, _)| path)).run().map(drop)
     }
@@ -135,7 +140,8 @@ impl Staging<'_> {
     /// Stores the added files, and returns their ids in the same order.
     pub(crate) fn check_in(&self) -> Result<Vec<Id>> {
         let filtered = self.filtered()?;
-        // For the rest git only converts line ends and encodings, and starts no program.
+        // For files without a filter, git only converts line ends and encodings, and starts no
+        // program.
         self.call(&self.folder(), ["update-index", "--add", "--replace", "-z", "--stdin"])
             .paths(self.paths.iter().filter(|path| !filtered.contains(*path)))
             .run()?;
@@ -155,7 +161,7 @@ impl Staging<'_> {
         if !self.git.has_filters() {
             return Ok(HashSet::new());
         }
-        let asked = self.call(&self.workplace(), ["check-attr", "-z", "--stdin", "filter"]);
+        let asked = self.call(&self.filter_folder(), ["check-attr", "-z", "--stdin", "filter"]);
         let answer = asked.paths(&self.paths).run()?;
         let fields: Vec<_> = answer.split(|&byte| byte == 0).collect();
         let named = fields.as_chunks().0.iter().filter(|[_, _, name]| *name != b"unspecified");
@@ -166,15 +172,15 @@ impl Staging<'_> {
     fn clean(&self, path: &Path) -> Result<Id> {
         // This command reads attributes from files alone, not from the index.
         for folder in path.ancestors().skip(1) {
-            let name = folder.join(STEERING[0]);
-            let copy = self.workplace().join(&name);
+            let name = folder.join(FILTER_CONFIG_FILES[0]);
+            let copy = self.filter_folder().join(&name);
             if let Some(text) = self.objects.file(self.trusted, &name).filter(|_| !copy.exists()) {
-                files::create_folder(&self.workplace().join(folder))?;
+                files::create_folder(&self.filter_folder().join(folder))?;
                 fs::write(&copy, text).cannot_at("copy", &name)?;
             }
         }
         let contents = fs::read(self.folder().join(path)).cannot_at("read", path)?;
-        let store = self.call(&self.workplace(), ["hash-object", "-w", "--stdin", "--path"]);
+        let store = self.call(&self.filter_folder(), ["hash-object", "-w", "--stdin", "--path"]);
         store.arg(path).input(contents).id()
     }
 
@@ -184,7 +190,7 @@ impl Staging<'_> {
     }
 
     /// Where filters run.
-    fn workplace(&self) -> PathBuf {
+    fn filter_folder(&self) -> PathBuf {
         self.scratch.path().join("filters")
     }
 

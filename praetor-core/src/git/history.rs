@@ -41,7 +41,7 @@ impl Repo {
 }
 
 impl Objects {
-    /// None for a commit that is not there.
+    /// A commit's parents; none if the commit is missing.
     pub(crate) fn parents(&self, commit: Id) -> Vec<Id> {
         let found = self.0.find_commit(commit.0);
         found.map(|commit| commit.parent_ids().map(Id).collect()).unwrap_or_default()
@@ -51,7 +51,7 @@ impl Objects {
         self.parents(commit).first().copied()
     }
 
-    /// Empty for a commit that is not there.
+    /// A commit's message; empty if the commit is missing.
     pub(crate) fn message(&self, commit: Id) -> String {
         let found = self.0.find_commit(commit.0);
         found.map(|it| String::from_utf8_lossy(it.message_bytes()).into()).unwrap_or_default()
@@ -64,7 +64,7 @@ impl Objects {
         value.map(|value| value.trim().into())
     }
 
-    /// When it was first made, which a rebase does not change.
+    /// A commit's author date, which a rebase does not change.
     pub(crate) fn authored(&self, commit: Id) -> Option<Timestamp> {
         Timestamp::from_second(self.0.find_commit(commit.0).ok()?.author().when().seconds()).ok()
     }
@@ -105,7 +105,9 @@ impl Objects {
         let walk = || {
             let mut walk = self.0.revwalk()?;
             tips.into_iter().try_for_each(|tip| walk.push(tip.0))?;
-            hidden.map(|hidden| walk.hide(hidden.0)).transpose()?;
+            if let Some(hidden) = hidden {
+                walk.hide(hidden.0)?;
+            }
             walk.map(|id| id.map(Id)).collect::<Result<_, git2::Error>>()
         };
         walk().cannot("read the history")

@@ -9,10 +9,10 @@ use crate::config::{Project, settings};
 
 const OWN_FILES: &str = ":(exclude,glob)**/.praetor/**";
 
-/// Refuses the layouts that only git can tell.
+/// Refuses the layouts that can be detected only by running git.
 pub(crate) fn check_repository(project: &Project, git: &Git) -> Result<()> {
     let (root, top) = (project.root().display(), project.checkout().display());
-    // Git passes over a damaged repository, and takes the next one up.
+    // Git skips a damaged repository, and uses the next one above it.
     if !project.git_folder().is_some_and(|own| is_same(&own, &git.own_folder)) {
         return Err(project.no_repository());
     }
@@ -62,9 +62,9 @@ fn check_subfolder(project: &Project, git: &Git) -> Result<()> {
         }
         Some(0 | 1) => {}
         _ => {
-            let said = String::from_utf8_lossy(&answer.stderr);
+            let output_text = String::from_utf8_lossy(&answer.stderr);
             return refuse(
-                format!("the repository at {top} cannot hold {root}: {}", said.trim()),
+                format!("the repository at {top} cannot hold {root}: {}", output_text.trim()),
                 "if it is in a submodule, check that out with `git submodule update --init`",
             );
         }
@@ -74,10 +74,10 @@ fn check_subfolder(project: &Project, git: &Git) -> Result<()> {
         git.config("status.showuntrackedfiles").and_then(settings::switch) == Some(false);
     if hides_untracked || git.head()?.is_none() {
         let others = list(git, project.checkout(), &["--others", "--exclude-standard"])?;
-        let strangers: Vec<_> =
+        let outside_project: Vec<_> =
             others.iter().filter(|path| !path.starts_with(project.prefix())).collect();
-        if !strangers.is_empty() {
-            let names = text::enumerate(strangers.iter().map(|path| path.display()));
+        if !outside_project.is_empty() {
+            let names = text::enumerate(outside_project.iter().map(|path| path.display()));
             return refuse(
                 format!(
                     "the repository at {top} has never tracked {root}, and tasks would be \

@@ -118,33 +118,33 @@ struct Sides {
     /// The changes of `theirs`.
     incoming: Vec<Change>,
     /// Files that one side adds in a folder that the other has removed, and so may have renamed.
-    stranded: Vec<PathBuf>,
+    in_removed_folders: Vec<PathBuf>,
 }
 
 impl Sides {
     fn compare(objects: &Objects, ancestor: Id, ours: Id, theirs: Id) -> Result<Self> {
         let (own, incoming) =
             (objects.changes(ancestor, ours)?, objects.changes(ancestor, theirs)?);
-        let mut stranded = Vec::new();
+        let mut in_removed_folders = Vec::new();
         for (changes, others, other_tree) in [(&own, &incoming, theirs), (&incoming, &own, ours)] {
             let removed = others.iter().filter(|change| change.new.is_none());
             let mut gone: HashSet<_> = removed.flat_map(|change| folders(&change.path)).collect();
             gone.retain(|path| objects.entry(other_tree, path).and_then(Entry::folder).is_none());
             let added = changes.iter().filter(|change| change.old.is_none());
             let inside = added.filter(|change| folders(&change.path).any(|at| gone.contains(at)));
-            stranded.extend(inside.map(|change| change.path.clone()));
+            in_removed_folders.extend(inside.map(|change| change.path.clone()));
         }
-        Ok(Self { own, incoming, stranded })
+        Ok(Self { own, incoming, in_removed_folders })
     }
 
     fn paths(&self) -> impl Iterator<Item = &Path> {
         self.own.iter().chain(&self.incoming).map(|change| change.path.as_path())
     }
 
-    /// The paths at which one side's changes may bear on the other's. If there are none, git would
+    /// The paths at which one side's changes may affect the other's. If there are none, git would
     /// take each change as it is, so it need not be started.
     fn overlap(&self) -> BTreeSet<&Path> {
-        let mut found: BTreeSet<_> = self.stranded.iter().map(PathBuf::as_path).collect();
+        let mut found: BTreeSet<_> = self.in_removed_folders.iter().map(PathBuf::as_path).collect();
         for (changes, others) in [(&self.own, &self.incoming), (&self.incoming, &self.own)] {
             let taken: HashSet<_> = others.iter().map(|change| change.path.as_path()).collect();
             let reached = changes.iter().flat_map(|change| change.path.ancestors());
@@ -177,7 +177,7 @@ impl Objects {
         self.edited(tree, edits)?.map_or_else(|| self.empty_tree(), Ok)
     }
 
-    /// `None` if nothing is left.
+    /// Applies `edits` to `tree`; `None` if the result is empty.
     fn edited<'a>(
         &self,
         tree: Option<Id>,
@@ -202,7 +202,7 @@ impl Objects {
         for (name, edits) in inner {
             let present = builder.get(name).cannot("edit a tree")?.as_ref().map(Entry::of);
             let folder = present.and_then(Entry::folder);
-            // Where a file has just taken a folder's place, that folder's removals are moot.
+            // Where a file has just taken a folder's place, that folder's removals no longer apply.
             if present.is_some() && folder.is_none() {
                 continue;
             }

@@ -87,14 +87,20 @@ impl Repo {
                 }
             }
         }
-        let (handles, listed_refs, task_commits, submodules) = Default::default();
-        let environment = environment.clone();
-        Ok(Self { environment, view, git, handles, listed_refs, task_commits, submodules })
+        Ok(Self {
+            environment: environment.clone(),
+            view,
+            git,
+            handles: Pool::default(),
+            listed_refs: Mutex::default(),
+            task_commits: Mutex::default(),
+            submodules: Mutex::default(),
+        })
     }
 
     pub(crate) fn objects(&self) -> Result<Pooled<'_, Objects>> {
         self.handles.take(|| {
-            // `open_bare` would pass over the `shallow` file, and look for commits that are not there.
+            // `open_bare` would ignore the `shallow` file, and look for commits that are not there.
             let here = git2::RepositoryOpenFlags::NO_SEARCH | git2::RepositoryOpenFlags::BARE;
             let opened = git2::Repository::open_ext(&self.view, here, None::<&Path>);
             opened.map(Objects).cannot("open the object store")
@@ -104,7 +110,9 @@ impl Repo {
     /// Lets go of the open files and the processes that are kept for reuse.
     pub(crate) fn rest(&self) {
         self.handles.clear();
-        self.git.iter().for_each(|git| git.ref_updaters.clear());
+        if let Some(git) = &self.git {
+            git.ref_updaters.clear();
+        }
     }
 
     pub(crate) fn git(&self) -> Option<&Git> {
@@ -151,7 +159,7 @@ impl Repo {
         configured.or_else(|| Some(folder?.join("git").join(name)))
     }
 
-    /// The ignore rules that stand outside the tree. A folder without git gets the usual ones.
+    /// The ignore rules from outside the tree. A folder without git gets the usual ones.
     pub(crate) fn excludes(&self) -> Vec<u8> {
         let Some(git) = self.git() else {
             return b"node_modules/\n.venv/\nvenv/\ntarget/\n__pycache__/\n.env\n".into();

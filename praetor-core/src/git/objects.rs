@@ -105,7 +105,7 @@ impl Objects {
         self.0.find_tree(tree.0).ok()?.get_path(path).ok().as_ref().map(Entry::of)
     }
 
-    /// The size of a regular file in a tree, which is not read for this.
+    /// The size of a regular file in a tree, without reading its contents.
     pub(crate) fn file_size(&self, tree: Id, path: &Path) -> Option<u64> {
         let entry = self.entry(tree, path).filter(|entry| entry.is_file())?;
         Some(self.0.odb().ok()?.read_header(entry.id.0).ok()?.0 as u64)
@@ -129,7 +129,8 @@ impl Objects {
         Ok(found)
     }
 
-    /// A commit that only keeps a tree. Those that may land need an [`Authority`](super::Authority).
+    /// Makes a commit that only preserves a tree. A commit that may land needs an
+    /// [`Authority`](super::Authority).
     pub(crate) fn keep_tree(&self, tree: Id, parents: &[Id], message: &str) -> Result<Id> {
         let author = Signature::now(super::NAME, super::EMAIL).cannot("sign a commit")?;
         self.commit(tree, parents, message, &author)
@@ -148,12 +149,13 @@ impl Objects {
         self.0.commit(None, by, by, text, &self.tree(tree)?, &parents).map(Id).cannot("commit")
     }
 
-    /// What differs, in time that follows the difference and not the size of the trees.
+    /// The changes between two trees. The time taken depends on the size of the difference, not of
+    /// the trees.
     pub(crate) fn changes(&self, old: Id, new: Id) -> Result<Vec<Change>> {
         self.changes_since(Some(old), new)
     }
 
-    /// The same, where `None` stands for the empty tree.
+    /// Like [`Objects::changes`], where `None` stands for the empty tree.
     pub(crate) fn changes_since(&self, old: Option<Id>, new: Id) -> Result<Vec<Change>> {
         let mut changes = Vec::new();
         let mut folders = vec![(PathBuf::new(), old, Some(new))];

@@ -1,4 +1,4 @@
-//! Things that are slow to make, kept for whoever needs one next.
+//! A pool of values that are slow to make, such as git2 handles.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Mutex;
@@ -6,16 +6,16 @@ use std::time::{Duration, Instant};
 
 use crate::base::{Result, locked};
 
-/// How long a thing is reused. That bounds its caches, and how outdated they can be.
+/// How long a value is reused. This bounds the size and the age of its caches.
 const REUSE_LIMIT: Duration = Duration::from_secs(4);
-const ROOM: usize = 8;
+const CAPACITY: usize = 8;
 
 pub(crate) struct Pool<T>(Mutex<Vec<(T, Instant)>>);
 
-/// Goes back into its pool when dropped.
+/// A value from a [`Pool`], which returns to the pool when dropped.
 pub(crate) struct Pooled<'a, T> {
     /// Holds exactly one item, unless that is discarded.
-    thing: Vec<(T, Instant)>,
+    item: Vec<(T, Instant)>,
     pool: &'a Pool<T>,
 }
 
@@ -33,8 +33,8 @@ impl<T> Pool<T> {
                 break found;
             }
         };
-        let thing = fresh.map_or_else(|| make().map(|new| (new, Instant::now())), Ok)?;
-        Ok(Pooled { thing: vec![thing], pool: self })
+        let item = fresh.map_or_else(|| make().map(|new| (new, Instant::now())), Ok)?;
+        Ok(Pooled { item: vec![item], pool: self })
     }
 
     pub(super) fn clear(&self) {
@@ -43,9 +43,9 @@ impl<T> Pool<T> {
 }
 
 impl<T> Pooled<'_, T> {
-    /// For a thing that must not be used again.
+    /// Drops the value instead of returning it to the pool.
     pub(super) fn discard(mut self) {
-        self.thing.clear();
+        self.item.clear();
     }
 }
 
@@ -53,21 +53,21 @@ impl<T> Deref for Pooled<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.thing[0].0
+        &self.item[0].0
     }
 }
 
 impl<T> DerefMut for Pooled<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
-        &mut self.thing[0].0
+        &mut self.item[0].0
     }
 }
 
 impl<T> Drop for Pooled<'_, T> {
     fn drop(&mut self) {
         let mut pooled = locked(&self.pool.0);
-        if pooled.len() < ROOM && !std::thread::panicking() {
-            pooled.append(&mut self.thing);
+        if pooled.len() < CAPACITY && !std::thread::panicking() {
+            pooled.append(&mut self.item);
         }
     }
 }

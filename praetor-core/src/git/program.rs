@@ -21,7 +21,7 @@ use crate::model::Id;
 const OLDEST: (u32, u32) = (2, 34);
 
 /// Variables that point git at another repository, as they do when praetor is started by a hook.
-const REDIRECTS: &[&str] = &[
+const REPOSITORY_VARIABLES: &[&str] = &[
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",
     "GIT_DIR",
@@ -55,16 +55,18 @@ const COMMANDS: &[(&str, &str)] = &[
 pub(super) struct Program {
     path: PathBuf,
     vars: Vec<(OsString, OsString)>,
-    /// Major and minor, unless it names none.
+    /// Git's major and minor version, if it printed one.
     version: Option<(u32, u32)>,
 }
 
 impl Program {
-    /// The one on `PATH`, if there is any.
+    /// Finds the `git` on `PATH`, if there is one.
     pub(super) fn find(environment: &Environment) -> Result<Option<Self>> {
         let Some(path) = environment.find_program("git") else { return Ok(None) };
-        let vars =
-            environment.vars().iter().filter(|(name, _)| !REDIRECTS.iter().any(|r| name == r));
+        let vars = environment
+            .vars()
+            .iter()
+            .filter(|(name, _)| !REPOSITORY_VARIABLES.iter().any(|r| name == r));
         let vars = vars.map(|(name, value)| (name.clone(), value.clone())).collect();
         let mut program = Self { path, vars, version: None };
         let version = program.call(Path::new("/")).arg("version").text()?;
@@ -118,9 +120,9 @@ impl Program {
 pub(crate) struct Git {
     pub(super) program: Program,
     pub(crate) checkout: PathBuf,
-    /// This checkout's own part of the repository.
+    /// This checkout's own git folder.
     pub(crate) own_folder: PathBuf,
-    /// The part that linked worktrees share.
+    /// The git folder that linked worktrees share.
     pub(crate) common_folder: PathBuf,
     /// The paths in the checkout that the configuration includes, or names in a command.
     pub(crate) obeyed: Vec<PathBuf>,
@@ -153,7 +155,7 @@ impl Git {
         }
         git.own_folder = checkout.join(answers.next().unwrap_or_default());
         git.common_folder = checkout.join(answers.next().unwrap_or_default());
-        let listing = git.unguarded(["config", "--list", "-z"]).run()?;
+        let listing = git.call_with_hooks(["config", "--list", "-z"]).run()?;
         for entry in String::from_utf8_lossy(&listing).split_terminator('\0') {
             let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
             git.config.insert(key.into(), value.into());
@@ -207,10 +209,10 @@ impl Git {
     /// a file that a task wrote.
     pub(crate) fn call(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Call {
         let guards = ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor="];
-        self.unguarded(guards).args(args)
+        self.call_with_hooks(guards).args(args)
     }
 
-    fn unguarded(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Call {
+    fn call_with_hooks(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Call {
         self.program.call(&self.checkout).args(args)
     }
 }
@@ -264,7 +266,7 @@ impl Call {
         piped.spawn().cannot("start git")
     }
 
-    /// Runs it, whatever its exit code.
+    /// Runs the command, and returns its output whatever its exit code.
     pub(crate) fn output(&mut self) -> Result<Output> {
         let mut child = self.spawn()?;
         let (stdin, input) = (child.stdin.take(), std::mem::take(&mut self.input));
@@ -290,7 +292,7 @@ impl Call {
         output.cannot("run git")
     }
 
-    /// Its output, if it succeeds.
+    /// Runs the command, and returns its stdout if it succeeds.
     pub(crate) fn run(mut self) -> Result<Vec<u8>> {
         let output = self.output()?;
         if output.status.success() { Ok(output.stdout) } else { Err(self.failure(&output)) }
@@ -305,8 +307,8 @@ impl Call {
     }
 
     pub(super) fn failure(&self, output: &Output) -> Error {
-        let said = String::from_utf8_lossy(&output.stderr);
-        Error::host(format!("git {} failed: {}", self.name(), said.trim()))
+        let output_text = String::from_utf8_lossy(&output.stderr);
+        Error::host(format!("git {} failed: {}", self.name(), output_text.trim()))
     }
 
     fn name(&self) -> String {

@@ -14,7 +14,7 @@ use crate::model::Id;
 const PUSH_LIMIT: Duration = Duration::from_secs(600);
 
 /// How long a listing of refs is reused, so that short tasks need not each start git for one.
-const LISTING_LIFE: Duration = Duration::from_secs(1);
+const REF_CACHE_TTL: Duration = Duration::from_secs(1);
 
 /// A branch at one moment.
 #[derive(Clone, Debug)]
@@ -56,7 +56,7 @@ impl Repo {
         let (Some(git), mut known) = (self.git(), locked(&self.listed_refs)) else {
             return Ok("".into());
         };
-        if let Some((_, listed)) = known.as_ref().filter(|(at, _)| at.elapsed() < LISTING_LIFE) {
+        if let Some((_, listed)) = known.as_ref().filter(|(at, _)| at.elapsed() < REF_CACHE_TTL) {
             return Ok(Arc::clone(listed));
         }
         let call = git.call(["for-each-ref", "--format=%(objectname) %(refname)"]);
@@ -73,9 +73,9 @@ impl Repo {
 }
 
 impl Git {
-    /// The branch that is checked out, if two plain files say all about it. Git knows the rest:
+    /// Reads the checked-out branch from `HEAD` and its loose ref, without starting git. `None` for
     /// packed refs, reftables and a detached `HEAD`.
-    fn plain_head(&self) -> Option<Branch> {
+    fn head_from_files(&self) -> Option<Branch> {
         let head = fs::read_to_string(self.own_folder.join("HEAD")).ok()?;
         let name = head.strip_prefix("ref: refs/heads/")?.strip_suffix('\n')?;
         let tip = fs::read_to_string(self.common_folder.join("refs/heads").join(name)).ok()?;
@@ -84,7 +84,7 @@ impl Git {
     }
 
     pub(crate) fn branch(&self, name: &str) -> Result<Option<Branch>> {
-        if let Some(head) = self.plain_head().filter(|head| head.name == name) {
+        if let Some(head) = self.head_from_files().filter(|head| head.name == name) {
             return Ok(Some(head));
         }
         let full = format!("refs/heads/{name}");
@@ -138,7 +138,7 @@ impl Git {
 
     /// The commit that is checked out; `None` before the first one.
     pub(crate) fn head(&self) -> Result<Option<Id>> {
-        if let Some(head) = self.plain_head() {
+        if let Some(head) = self.head_from_files() {
             return Ok(Some(head.tip));
         }
         let output = self.call(["rev-parse", "--quiet", "--verify", "HEAD"]).output()?;
@@ -187,7 +187,7 @@ impl Git {
         remote.or(of_branch("remote")).unwrap_or("origin")
     }
 
-    /// Where the branch's remote had it at the last fetch or push.
+    /// The branch's commit on its remote, as of the last fetch or push.
     pub(crate) fn tracking(&self, name: &str) -> Option<Id> {
         let full = format!("refs/remotes/{}/{name}", self.remote_of(name));
         self.call(["rev-parse", "--quiet", "--verify", &full]).id().ok()

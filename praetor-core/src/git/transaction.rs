@@ -11,9 +11,9 @@ use crate::model::Id;
 /// One change to one ref.
 pub(super) struct Update<'a> {
     pub(super) name: &'a str,
-    /// `None` deletes it.
+    /// The ref's new commit; `None` deletes the ref.
     pub(super) new: Option<Id>,
-    /// If given, the ref must be there, or for `Some(None)` absent.
+    /// The commit that the ref must be at, if any. `Some(None)` means that the ref must not exist.
     pub(super) old: Option<Option<Id>>,
 }
 
@@ -31,41 +31,45 @@ impl RefUpdater {
         Ok(Self { child, answers: BufReader::new(answers) })
     }
 
-    /// Sends `orders` and then `step`, and waits until git has taken that step.
-    fn take(&mut self, orders: &str, step: &str) -> Result<()> {
+    /// Sends `commands` and then `step`, and waits until git has taken that step.
+    fn send_step(&mut self, commands: &str, step: &str) -> Result<()> {
         // A failed write means that git has ended, and then no answer comes.
-        let text = format!("{orders}{step}\0");
-        let _ = self.child.stdin.as_mut().map(|input| input.write_all(text.as_bytes()));
+        let text = format!("{commands}{step}\0");
+        if let Some(input) = &mut self.child.stdin {
+            let _ = input.write_all(text.as_bytes());
+        }
         let done = format!("{step}: ok");
         if (&mut self.answers).lines().map_while(Result::ok).any(|line| line == done) {
             return Ok(());
         }
-        let mut said = Vec::new();
-        let _ = self.child.stderr.take().map(|mut errors| errors.read_to_end(&mut said));
+        let mut output_text = Vec::new();
+        if let Some(mut errors) = self.child.stderr.take() {
+            let _ = errors.read_to_end(&mut output_text);
+        }
         Err(Error::host(format!(
             "git update-ref failed: {}",
-            String::from_utf8_lossy(&said).trim()
+            String::from_utf8_lossy(&output_text).trim()
         )))
     }
 
     fn transact(&mut self, updates: &[Update<'_>], decide: impl FnOnce() -> bool) -> Result<()> {
         let hex = |id: Option<Id>| id.map_or_else(|| "0".repeat(40), String::from);
-        let mut orders = String::from("start\0");
+        let mut commands = String::from("start\0");
         for Update { name, new, old } in updates {
             if name.contains('\0') {
                 return Err(Error::invalid(format!("{name:?} is not the name of a ref")));
             }
-            orders +=
+            commands +=
                 &format!("update {name}\0{}\0{}\0", hex(*new), old.map(hex).unwrap_or_default());
         }
-        self.take(&orders, "prepare")?;
-        self.take("", if decide() { "commit" } else { "abort" })
+        self.send_step(&commands, "prepare")?;
+        self.send_step("", if decide() { "commit" } else { "abort" })
     }
 }
 
 impl Drop for RefUpdater {
     fn drop(&mut self) {
-        // This closes its input first.
+        // `wait` closes the child's input first, which ends it.
         let _ = self.child.wait();
     }
 }

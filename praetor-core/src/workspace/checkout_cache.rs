@@ -1,6 +1,8 @@
-//! What the user's checkout held at the last look, so that git need not be asked while it still does.
+//! Remembers the tree of the user's checkout, so that git need not be run while the checkout is
+//! unchanged.
 //!
-//! This only ever confirms a tree. Whatever it cannot confirm file by file, git reads.
+//! The cache never builds a tree itself. If it cannot confirm the remembered tree file by file, git
+//! reads the checkout.
 
 use std::io::Read;
 use std::path::Path;
@@ -17,8 +19,8 @@ use crate::config::FOLDER;
 use crate::git::{Entry, Filters, Git, Repo};
 use crate::model::Id;
 
-/// A larger file that has changed is left to git.
-const LARGEST: u64 = 4 << 20;
+/// The largest changed file that is hashed here. For a larger one, git reads the checkout.
+const MAX_HASHED_BYTES: u64 = 4 << 20;
 
 #[derive(Default)]
 pub(crate) struct CheckoutCache(Mutex<Option<(Inventory, Rules)>>);
@@ -62,16 +64,18 @@ impl CheckoutCache {
     /// Takes note that praetor has just made the checkout hold `tree`.
     pub(crate) fn expect(&self, repo: &Repo, tree: Id) {
         let mut known = locked(&self.0);
-        let steers = |path: &Path| path.ends_with(".gitignore") || path.ends_with(".gitattributes");
+        let affects_other_files =
+            |path: &Path| path.ends_with(".gitignore") || path.ends_with(".gitattributes");
         known.take_if(|(inventory, _)| {
             let changed = repo.objects().and_then(|objects| inventory.move_to(&objects, tree));
-            changed.map_or(true, |changed| changed.iter().any(|path| steers(path)))
+            changed.map_or(true, |changed| changed.iter().any(|path| affects_other_files(path)))
         });
     }
 }
 
-/// Confirms that the checkout holds the inventory's files, and besides only ignored ones, and stamps
-/// them. If git has `just_read` the tree, that vouches for any file older than `began`.
+/// Confirms that the checkout holds the inventory's files, and otherwise only ignored ones, and
+/// records their stamps. If git has `just_read` the tree, files older than `began` are trusted
+/// without hashing.
 fn confirm(
     repo: &Repo,
     git: &Git,
@@ -81,14 +85,14 @@ fn confirm(
 ) -> Option<()> {
     let open = || Root::open(&git.checkout, Owner::User).ok();
     let (mut root, mut ignores) = (open()?, Ignores::in_folder(repo, open()?));
-    let mut has_strangers = false;
+    let mut has_new_files = false;
     let found = survey(&root, inventory, &mut |path, kind| {
         let is_own = path == Path::new(".git") || path.ends_with(FOLDER);
-        let counts = !has_strangers && !is_own && !ignores.covers(path, kind.is_dir());
-        has_strangers |= counts && (kind.is_file() || kind.is_symlink());
+        let counts = !has_new_files && !is_own && !ignores.covers(path, kind.is_dir());
+        has_new_files |= counts && (kind.is_file() || kind.is_symlink());
         counts && kind.is_dir()
     });
-    let found = found.ok().filter(|found| !has_strangers && found.missing.is_empty())?;
+    let found = found.ok().filter(|found| !has_new_files && found.missing.is_empty())?;
     let objects = repo.objects().ok()?;
     let mut filters = Filters::new(repo, &objects, inventory.tree?);
     for Found { path, stat, known } in found.differing {
@@ -100,10 +104,14 @@ fn confirm(
             let mut contents = Vec::new();
             if FileType::from_raw_mode(stat.st_mode).is_symlink() {
                 contents = root.read_link(&path).ok()?;
-            } else if filters.may_convert(&path) || stat.st_size as u64 > LARGEST {
+            } else if filters.may_convert(&path) || stat.st_size as u64 > MAX_HASHED_BYTES {
                 return None;
             } else {
-                root.read(&path).ok()?.take(LARGEST + 1).read_to_end(&mut contents).ok()?;
+                root.read(&path)
+                    .ok()?
+                    .take(MAX_HASHED_BYTES + 1)
+                    .read_to_end(&mut contents)
+                    .ok()?;
             }
             let id = Id(git2::Oid::hash_object(git2::ObjectType::Blob, &contents).ok()?);
             if known != (Entry { id, mode: Entry::mode_of(&stat) }) {

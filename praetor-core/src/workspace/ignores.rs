@@ -15,7 +15,7 @@ use crate::model::Id;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-/// Compiles lines in `.gitignore` syntax. Git too passes over a line that it cannot read.
+/// Compiles lines in `.gitignore` syntax. Like git, this skips a line that it cannot read.
 pub(crate) fn patterns<'a>(lines: impl IntoIterator<Item = &'a str>) -> Search {
     Search::from_overrides(lines, Ignore::default())
 }
@@ -43,12 +43,12 @@ impl<'a> Ignores<'a> {
         }
     }
 
-    /// With the rules that a tree holds, and the user's own.
+    /// Uses the rules that a tree holds, and the user's own.
     pub(crate) fn of_tree(repo: &Repo, objects: &'a Objects, tree: Id) -> Self {
         Self::of_repo(repo, move |path| objects.file(tree, path))
     }
 
-    /// With the rules that a folder holds just now, and the user's own.
+    /// Uses the rules that a folder holds just now, and the user's own.
     pub(super) fn in_folder(repo: &Repo, mut root: Root) -> Self {
         Self::of_repo(repo, move |path| {
             let mut text = Vec::new();
@@ -74,8 +74,8 @@ impl<'a> Ignores<'a> {
         covered
     }
 
-    /// Whether the rule for the path itself ignores it or, with `!`, takes it back. The nearest file
-    /// with a rule decides.
+    /// Whether the rule for the path itself ignores it or, with `!`, includes it again. The nearest
+    /// file with a rule decides.
     pub(super) fn rule_for(&mut self, path: &Path, is_folder: bool) -> Option<bool> {
         let case = self.case;
         let decide = |rules: &Search, path: &Path| {

@@ -16,7 +16,7 @@ use crate::config::{FOLDER, Settings, keys};
 use crate::git::{Entry, Filters, Objects, Repo};
 use crate::model::Id;
 
-/// Keeps every path usable below a checkout, and the walk's depth small.
+/// These limits keep every path usable below a checkout, and the walk's depth small.
 const MAX_PATH_BYTES: usize = 2048;
 const MAX_DEPTH: usize = 100;
 
@@ -50,7 +50,7 @@ impl Mirror {
             inventory.move_to(&objects, trusted)?;
         }
         let mut ignores = Ignores::in_folder(repo, Root::open(&self.folder, self.owner)?);
-        // In the user's own folder, every file is theirs.
+        // In the user's own folder, nothing counts as litter.
         let mut litter = (self.owner == Owner::Praetor)
             .then(|| Litter::new(repo, &objects, trusted, &self.folder, supplied, settings));
         let most = settings.count(&keys::MAX_CHANGED_FILES) as usize;
@@ -70,7 +70,7 @@ impl Mirror {
                     || ignores.covers(path, kind.is_dir())
                     || litter
                         .as_mut()
-                        .is_some_and(|it| it.claims(path, kind.is_dir(), &mut ignores))
+                        .is_some_and(|it| it.is_litter(path, kind.is_dir(), &mut ignores))
                 {
                     ignored.push(path.to_owned());
                     return false;
@@ -78,7 +78,7 @@ impl Mirror {
                 taken += usize::from(!kind.is_dir());
                 true
             })?;
-            if !litter.as_mut().is_some_and(|litter| litter.spare_moved(&found.missing)) {
+            if !litter.as_mut().is_some_and(|litter| litter.keep_moved_files(&found.missing)) {
                 break (found, refused, ignored);
             }
         };

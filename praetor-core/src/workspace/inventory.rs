@@ -13,9 +13,9 @@ use crate::base::{Result, files, path_of};
 use crate::git::{Change, Entry, Objects};
 use crate::model::Id;
 
-/// Git's index, version 2, with the number of entries to follow.
+/// The header of git's index, version 2. The number of entries follows it.
 const HEADER: &[u8; 8] = b"DIRC\0\0\0\x02";
-/// An entry up to its path: ten numbers, an id and two bytes of flags.
+/// The size of an entry before its path: ten numbers, an id and two bytes of flags.
 const FIXED_BYTES: usize = 62;
 const ID_BYTES: usize = 20;
 
@@ -78,13 +78,13 @@ impl Inventory {
         self.items.iter().map(Item::path)
     }
 
-    /// Where a path is among the items. Only those `among` are searched.
+    /// The index of the item with this path. Only the range `among` is searched.
     pub(super) fn find(&self, path: &[u8], among: Range<usize>) -> Option<usize> {
         let found = self.items[among.clone()].binary_search_by(|item| (*item.path).cmp(path));
         Some(among.start + found.ok()?)
     }
 
-    /// Which items' paths start this way.
+    /// The range of the items that are inside a folder.
     pub(super) fn below(&self, folder_and_slash: &[u8]) -> Range<usize> {
         let start = self.items.partition_point(|item| *item.path < *folder_and_slash);
         let is_inside = |item: &Item| item.path.starts_with(folder_and_slash);
@@ -106,7 +106,8 @@ impl Inventory {
         }
     }
 
-    /// Describes `tree` from now on, and returns what that changed. Those files match nothing on disk.
+    /// Makes the inventory describe `tree`, and returns the paths that changed. Their stamps are
+    /// reset, so they match nothing on disk.
     pub(super) fn move_to(&mut self, objects: &Objects, tree: Id) -> Result<Vec<PathBuf>> {
         // Git may have collected the old tree since.
         let changes = objects.changes_since(self.tree, tree).or_else(|_| {
@@ -130,18 +131,19 @@ impl Inventory {
         Ok(changes.into_iter().map(|change| change.path).collect())
     }
 
-    /// The same as an index file of git's.
+    /// The inventory in the format of git's index.
     pub(crate) fn to_index(&self) -> Vec<u8> {
         self.encode(&[])
     }
 
-    /// Overwrites the file, which is only a cache: the checksum tells one that a crash has torn.
+    /// Overwrites the file in place. It is only a cache, and the checksum detects one that a crash
+    /// left half written.
     pub(super) fn save(&self, path: &Path) -> Result<()> {
         let tree = self.tree.as_ref().map_or(&[][..], |tree| tree.0.as_bytes());
         files::overwrite(path, &self.encode(tree))
     }
 
-    /// `None` if the file is missing or damaged.
+    /// Reads a saved inventory; `None` if the file is missing or damaged.
     pub(super) fn load(path: &Path) -> Option<Self> {
         let bytes = fs::read(path).ok()?;
         let (body, checksum) = bytes.split_last_chunk::<ID_BYTES>()?;
@@ -201,7 +203,7 @@ impl Inventory {
     }
 }
 
-/// With one to eight zero bytes after the path.
+/// The size of an index entry, including the one to eight zero bytes after its path.
 fn entry_bytes(path: &[u8]) -> usize {
     (FIXED_BYTES + path.len() + 1).next_multiple_of(8)
 }

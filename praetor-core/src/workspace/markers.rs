@@ -10,16 +10,20 @@ use std::time::{Duration, Instant};
 
 use crate::base::{Cannot, Result, files};
 
-/// How long an ending sandbox is waited for. Another workspace would have no build output.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long to wait for a sandbox to end. Waiting is worthwhile, since another workspace would have
+/// no build output.
+const END_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Waits for the sandboxes with a marker in `folder` to end. Returns false if one has not.
 pub(super) fn await_end(folder: &Path) -> Result<bool> {
     for path in files::list(folder) {
         let (began, failed) = (Instant::now(), "wait for the sandbox of");
         while let Some(marker) = held(&path).cannot_at(failed, &path)? {
-            // A marker that is not empty has been waited for in vain, and delays nobody again.
-            if began.elapsed() > PATIENCE || marker.metadata().cannot_at(failed, &path)?.len() > 0 {
+            // A marker is made non-empty once a wait for it has timed out, so that nobody waits for
+            // it again.
+            if began.elapsed() > END_TIMEOUT
+                || marker.metadata().cannot_at(failed, &path)?.len() > 0
+            {
                 return marker.set_len(1).cannot_at(failed, &path).map(|()| false);
             }
             std::thread::sleep(Duration::from_millis(2));

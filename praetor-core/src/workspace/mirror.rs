@@ -14,7 +14,8 @@ use crate::base::{Cannot, Error, Result, digest, files};
 use crate::git::{Entry, Filters, Git, Repo};
 use crate::model::Id;
 
-/// The inventory is only a cache. A folder that has lost or outgrown it is simply written again.
+/// A folder that is kept equal to a tree. Its inventory is only a cache: if that is lost or
+/// outdated, the files are written again.
 pub(crate) struct Mirror {
     pub(crate) folder: PathBuf,
     inventory: PathBuf,
@@ -44,9 +45,10 @@ impl Mirror {
     }
 
     pub(super) fn record(&self, inventory: &Inventory) -> Result<()> {
-        // First, so that no crash leaves a stamp on disk that a later write could match.
+        // Wait before saving, so that no crash leaves a stamp on disk that a later write could
+        // match.
         if self.owner == Owner::Praetor {
-            self.outwait_clock(inventory, false)?;
+            self.wait_for_clock_tick(inventory, false)?;
         }
         inventory.save(&self.inventory)
     }
@@ -81,14 +83,17 @@ impl Mirror {
         let mut inventory = self.inventory();
         let mut moved = inventory.move_to(&objects, tree)?;
         if moved.iter().any(|path| path.ends_with(".gitattributes")) {
-            inventory.items.iter_mut().for_each(|item| item.stamp = Stamp::default());
+            for item in &mut inventory.items {
+                item.stamp = Stamp::default();
+            }
         }
 
         let mut ignores = Ignores::of_tree(repo, &objects, trusted);
         let Drift { entries, strays, targets } =
             self.drift(&root, &inventory, keep, &mut ignores)?;
 
-        // Before the files change, so that after a crash the same changes are found again.
+        // Build output is pruned before the files change, so that after a crash the same changes
+        // are found again.
         moved.retain(|path| !inventory.contains(path));
         let removed = moved.iter().chain(&strays).map(PathBuf::as_path);
         builds.prune(&self.folder, &targets, inventory.paths(), &entries, removed)?;
@@ -123,7 +128,7 @@ impl Mirror {
             self.of_submodule(path).sync_with(&module, tree, tree, keep, builds)?;
         }
         if smudged {
-            self.outwait_clock(&inventory, true)?;
+            self.wait_for_clock_tick(&inventory, true)?;
         }
         Ok(inventory)
     }
@@ -154,20 +159,21 @@ impl Mirror {
             found.differing.into_iter().filter_map(|found| Some((found.path, found.known?)));
         drift.entries = found.missing.into_iter().chain(differing).collect();
 
-        let mut disturbed = BTreeSet::new();
+        let mut modified_folders = BTreeSet::new();
         for (path, stat) in found.folders {
-            if root.is_disturbed(&stat).cannot_at("write in", &self.folder)? {
-                disturbed.insert(path);
+            if root.was_modified(&stat).cannot_at("write in", &self.folder)? {
+                modified_folders.insert(path);
             }
         }
-        // Such a folder is made anew, with all that it holds.
-        if !disturbed.is_empty() {
-            let goes = |path: &Path| path.ancestors().skip(1).any(|it| disturbed.contains(it));
+        // A folder that was modified itself is recreated, with all that it holds.
+        if !modified_folders.is_empty() {
+            let goes =
+                |path: &Path| path.ancestors().skip(1).any(|it| modified_folders.contains(it));
             drift.entries.retain(|(path, _)| !goes(path));
             let held = inventory.items.iter().filter(|item| goes(item.path()));
             drift.entries.extend(held.map(|item| (item.path().to_owned(), item.entry)));
             drift.targets.retain(|path| !goes(path));
-            drift.strays.extend(disturbed.iter().cloned());
+            drift.strays.extend(modified_folders.iter().cloned());
             drift.strays.retain(|path| !goes(path));
         }
         Ok(drift)
@@ -200,7 +206,7 @@ impl Mirror {
     ///
     /// Git's own ticks are whole seconds, and within one it compares contents. In a sandbox it has
     /// no filters, and would take each `smudged` file for an edited one.
-    fn outwait_clock(&self, inventory: &Inventory, smudged: bool) -> Result<()> {
+    fn wait_for_clock_tick(&self, inventory: &Inventory, smudged: bool) -> Result<()> {
         let stamps = inventory.items.iter().map(|item| item.stamp.changed);
         let Some([seconds, nanos]) = stamps.max() else { return Ok(()) };
         let (newest, path) = ([seconds, if smudged { u32::MAX } else { nanos }], &self.inventory);

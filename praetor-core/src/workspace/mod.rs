@@ -57,7 +57,7 @@ pub(crate) struct Workspace {
 }
 
 impl Workspace {
-    /// The first free one, so that there are never more than were in use at once.
+    /// Takes the first free workspace, so that there are never more than were in use at once.
     pub(crate) fn take(project: &Project, purpose: Purpose) -> Result<Self> {
         let prefix = if purpose == Purpose::Work { "work" } else { "check" };
         let mut number = 0_u64;
@@ -86,7 +86,7 @@ impl Workspace {
             return Ok(None);
         }
         if workspace.occupant().is_none() {
-            workspace.shake_off_survivors()?;
+            workspace.discard_if_survivors()?;
         }
         Ok(Some(workspace))
     }
@@ -96,9 +96,9 @@ impl Workspace {
         self.slot.join("sandboxes")
     }
 
-    /// Gives up the tree's folder if processes of an earlier sandbox may have survived. Their rights
-    /// and their working folder go with it, so they cannot reach the one that takes its place.
-    fn shake_off_survivors(&self) -> Result<()> {
+    /// Discards the tree's folder if processes of an earlier sandbox may have survived. Their
+    /// rights and working directory belong to the old folder, so they cannot reach its replacement.
+    fn discard_if_survivors(&self) -> Result<()> {
         let abandoned = markers::abandoned(&self.markers());
         if abandoned.is_empty() {
             return Ok(());
@@ -107,7 +107,8 @@ impl Workspace {
         files::create_folder(&discarded)?;
         let moved = fs::rename(&tree, discarded.join(uuid::Uuid::new_v4().to_string()));
         files::if_present(moved).cannot_at("discard", &tree)?;
-        // A survivor may be filling it. Then it stays until the workspace is deleted.
+        // This fails if a survivor is still writing there. The folder then stays until the
+        // workspace is deleted.
         let _ = files::remove(&discarded);
         abandoned.iter().try_for_each(|marker| files::remove(marker))
     }
@@ -137,7 +138,7 @@ impl Workspace {
     /// Says that the occupant's edits are saved.
     pub(crate) fn vacate(&self) -> Result<()> {
         files::overwrite(&self.slot.join("occupant.json"), b"")?;
-        self.shake_off_survivors()
+        self.discard_if_survivors()
     }
 
     pub(crate) fn delete(self) -> Result<()> {

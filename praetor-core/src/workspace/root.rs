@@ -14,7 +14,8 @@ use rustix::io::Errno;
 use crate::base::{Cannot, Result, path_of};
 use crate::git::{Entry, Filters, Objects};
 
-/// A file on its way into the user's checkout. After a crash the same write reuses the name.
+/// The temporary name of a file that is being written into the user's checkout. After a crash the
+/// same write reuses the name.
 pub(super) const UNFINISHED: &str = ".praetor-unfinished";
 
 pub(super) const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
@@ -22,7 +23,7 @@ pub(super) const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).unio
 /// Whose folder it is, which decides how much care a write needs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Owner {
-    /// A workspace. Modes may be forced, and a torn file is put right by the next sync.
+    /// A workspace. Modes may be forced, and a half-written file is fixed by the next sync.
     Praetor,
     /// The checkout. Each file is replaced in one step and keeps its permissions.
     User,
@@ -47,7 +48,7 @@ impl Root {
 
     /// Gives the top folder the present time, if somebody has set another.
     pub(super) fn reset_times(&self) -> io::Result<()> {
-        if has_natural_times(&sys::fstat(&self.handle)?) {
+        if has_matching_times(&sys::fstat(&self.handle)?) {
             return Ok(());
         }
         let now = sys::Timespec { tv_sec: 0, tv_nsec: sys::UTIME_NOW };
@@ -57,11 +58,12 @@ impl Root {
 
     /// Whether anything but its entries has changed in a folder below this one: its mode, its times
     /// or its place. Moving a folder away and back leaves no trace in the files that it holds.
-    pub(super) fn is_disturbed(&self, folder: &Stat) -> io::Result<bool> {
-        Ok(!has_natural_times(folder) || folder.st_mode != self.new_folder_mode()?)
+    pub(super) fn was_modified(&self, folder: &Stat) -> io::Result<bool> {
+        Ok(!has_matching_times(folder) || folder.st_mode != self.new_folder_mode()?)
     }
 
-    /// Found by making a folder, since the umask cannot be read without changing it for all threads.
+    /// The mode of a new folder. It is found by making one, since the umask cannot be read without
+    /// changing it for all threads.
     fn new_folder_mode(&self) -> io::Result<RawMode> {
         static MODE: OnceLock<RawMode> = OnceLock::new();
         if let Some(mode) = MODE.get() {
@@ -176,7 +178,7 @@ impl Root {
             return Ok(stat()?);
         }
         let first_name = if owner == Owner::User { OsStr::new(UNFINISHED) } else { name };
-        // Never through an existing file: it may be a hard link to another.
+        // Never write through an existing file: it may be a hard link to another.
         let clear = || sys::unlinkat(folder, first_name, AtFlags::empty());
         if mode == Entry::LINK {
             let mut target = Vec::new();
@@ -212,7 +214,7 @@ impl Root {
 
 /// Whether the last change to a folder was one of its entries. That sets both of its times, on some
 /// filesystems one just after the other.
-fn has_natural_times(folder: &Stat) -> bool {
+fn has_matching_times(folder: &Stat) -> bool {
     const SLACK_MILLIS: i128 = 20;
     let seconds = i128::from(folder.st_ctime) - i128::from(folder.st_mtime);
     let nanos = i128::from(folder.st_ctime_nsec) - i128::from(folder.st_mtime_nsec);

@@ -66,7 +66,8 @@ impl Shadow {
     ) -> Result<Self> {
         let folder = workspace.slot.join("git");
         let (common, own) = (folder.join("common"), folder.join("own"));
-        // The workspace covers the checkout, and with it the real objects: they need another path.
+        // The workspace is mounted over the checkout, which hides the real objects, so they need
+        // another path.
         let inside = |real: &Path, name: &str| match level.remaps_paths() {
             true => Path::new("/run/praetor/git").join(name),
             false => real.to_owned(),
@@ -80,7 +81,8 @@ impl Shadow {
         mounts.push(own_mount.at(inside(&own, "own")));
         let mut alternates = Vec::new();
         for (number, objects) in repo.object_folders().into_iter().enumerate() {
-            // Borrowed stores stay where the first store's own list of them says they are.
+            // Alternate object stores keep their paths, since the first store's `alternates` file
+            // names them.
             let at: PathBuf =
                 if number == 0 { inside(&objects, "objects") } else { objects.clone() };
             alternates.extend([at.as_os_str().as_bytes(), b"\n"].concat());
@@ -121,7 +123,9 @@ impl Shadow {
             (workspace.mirror().folder.join(".git"), Some(pointer.clone())),
         ];
         for (path, text) in contents {
-            text.map(|text| files::overwrite(&path, &text)).transpose()?;
+            if let Some(text) = text {
+                files::overwrite(&path, &text)?;
+            }
         }
         Ok(Self { mounts, pointer })
     }

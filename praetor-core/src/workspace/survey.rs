@@ -21,7 +21,7 @@ pub(super) struct Found {
 
 pub(super) struct Survey {
     pub(super) differing: Vec<Found>,
-    /// In the inventory, and not on disk as a file, link or submodule.
+    /// Paths that are in the inventory, and not on disk as a file, link or submodule.
     pub(super) missing: Vec<(PathBuf, Entry)>,
     /// The folders that the walk went into, as it found them. Only for a workspace.
     pub(super) folders: Vec<(PathBuf, Stat)>,
@@ -35,8 +35,15 @@ pub(super) fn survey(
     wanted: &mut dyn FnMut(&Path, FileType) -> bool,
 ) -> Result<Survey> {
     let seen = vec![false; inventory.items.len()];
-    let (differing, folders) = Default::default();
-    let mut walk = Walk { inventory, seen, owner: root.owner, wanted, differing, folders };
+
+    let mut walk = Walk {
+        inventory,
+        seen,
+        owner: root.owner,
+        wanted,
+        differing: Vec::new(),
+        folders: Vec::new(),
+    };
     let mut path = Vec::new();
     let top = Dir::read_from(&root.handle).map_err(io::Error::from);
     top.and_then(|top| walk.folder(top, &mut path)).cannot_at("read", path_of(&path))?;
@@ -48,7 +55,7 @@ pub(super) fn survey(
 
 struct Walk<'a> {
     inventory: &'a Inventory,
-    /// For each of its items.
+    /// Whether the walk has seen each item of the inventory.
     seen: Vec<bool>,
     owner: Owner,
     wanted: &'a mut dyn FnMut(&Path, FileType) -> bool,
@@ -57,7 +64,7 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    /// On an error, `path` is left at the place of the fault.
+    /// Walks one folder. On an error, `path` is left at the place of the fault.
     fn folder(&mut self, mut listing: Dir, path: &mut Vec<u8>) -> io::Result<()> {
         let (prefix, inside) = (path.len(), self.inventory.below(path));
         while let Some(item) = listing.read() {
@@ -79,7 +86,9 @@ impl Walk<'_> {
                     _ => kind.is_file() || kind.is_symlink(),
                 }
             });
-            place.inspect(|place| self.seen[*place] = true);
+            if let Some(place) = place {
+                self.seen[place] = true;
+            }
             let known = place.map(|place| &self.inventory.items[place]);
             let relevant = match known {
                 Some(known) => !kind.is_dir() && known.stamp != Stamp::of(&stat),

@@ -1,9 +1,9 @@
 //! Which folder in the praetor home holds a project's state.
 //!
 //! A path does not identify a project, and neither does a file in it, which a copy would have too.
-//! So the state folder keeps its name, and a [`Claim`] in it describes the project's folder as the
-//! file system knows it. A move to another file system makes a new folder: then a mark in the
-//! repository vouches for it, provided that the original is gone.
+//! So the state folder keeps its name, and a [`Claim`] in it records the inode of the project's
+//! folder. A move to another file system makes a new inode. The project is then recognised by its
+//! *mark*, an empty file in the repository, provided that the original is gone.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -22,11 +22,12 @@ const CLAIM: &str = "project.json";
 /// still exists, wherever it has gone.
 const MARK_LINK: &str = "project.mark";
 
-/// A folder as the file system knows it. Renaming it changes nothing of this, and copying does.
+/// A folder's identity in the file system. A rename keeps it, and a copy does not.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct Inode {
     number: u64,
-    /// Tells it from a later folder that got the same number. Some file systems do not record it.
+    /// The creation time, which tells the folder from a later one with the same inode number. Some
+    /// file systems do not record it.
     born: Option<SystemTime>,
 }
 
@@ -49,11 +50,11 @@ struct Claim {
     mark: Option<String>,
 }
 
-/// How well a project fits a claim, worst first.
+/// How well a project matches a claim, worst first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Fit {
-    /// It has the mark of a folder that is gone.
-    Successor,
+enum Match {
+    /// The project has the mark of a folder that is gone.
+    Replacement,
     SameFolder,
 }
 
@@ -78,7 +79,7 @@ impl Claim {
         mark_folders(project, root).map(|folder| folder.join(name)).find(|path| path.is_file())
     }
 
-    fn fit(&self, state: &Path, project: &Project, now: &Self) -> Option<Fit> {
+    fn match_with(&self, state: &Path, project: &Project, now: &Self) -> Option<Match> {
         let (old_root, has_moved) = (Path::new(&self.root), self.root != now.root);
         let is_claimed_folder =
             |path: &Path| self.folder.is_some() && Inode::of(path) == self.folder;
@@ -86,10 +87,11 @@ impl Claim {
         if self.folder == now.folder {
             let is_unique = self.folder.is_some_and(|folder| folder.born.is_some());
             let has_same_repository = self.repository.is_none_or(|old| Some(old) == now.repository);
-            // A snapshot of a file system has the numbers of the original, which is still in place.
-            let is_snapshot = has_moved && is_claimed_folder(old_root) && is_real(old_root);
+            // A snapshot of a file system has the inode numbers of the original, which is still in
+            // place.
+            let is_snapshot = has_moved && is_claimed_folder(old_root) && is_real_path(old_root);
             if !is_snapshot && (mark.is_some() || is_unique && has_same_repository) {
-                return Some(Fit::SameFolder);
+                return Some(Match::SameFolder);
             }
         }
         let is_renamed = || {
@@ -97,8 +99,9 @@ impl Claim {
             siblings.iter().any(|path| path != project.root() && is_claimed_folder(path))
         };
         let Some(mark) = mark else {
-            // Where no mark could be left, the path has to do.
-            return (self.mark.is_none() && !has_moved && !is_renamed()).then_some(Fit::Successor);
+            // Where no mark could be written, the path is the only evidence.
+            return (self.mark.is_none() && !has_moved && !is_renamed())
+                .then_some(Match::Replacement);
         };
         let is_marked_elsewhere = fs::metadata(state.join(MARK_LINK)).is_ok_and(|link| {
             let is_ours = |ours: fs::Metadata| (ours.dev(), ours.ino()) == (link.dev(), link.ino());
@@ -106,14 +109,14 @@ impl Claim {
         });
         let is_copy = self.prefix != now.prefix
             || is_marked_elsewhere
-            || has_moved && is_real(old_root) && self.mark_in(project, old_root).is_some()
+            || has_moved && is_real_path(old_root) && self.mark_in(project, old_root).is_some()
             || is_renamed();
-        (!is_copy).then_some(Fit::Successor)
+        (!is_copy).then_some(Match::Replacement)
     }
 }
 
 /// Whether a folder is at this path, and not just a link that leads to it.
-pub(super) fn is_real(path: &Path) -> bool {
+pub(super) fn is_real_path(path: &Path) -> bool {
     fs::canonicalize(path).is_ok_and(|real| real == path)
 }
 
@@ -133,14 +136,18 @@ impl State {
     pub(super) fn find(project: &Project) -> Self {
         let (all, now) = (project.home().join("projects"), Claim::of(project, None));
         let usual = all.join(key(project.root()));
-        let judge = |folder: PathBuf| {
+        let match_folder = |folder: PathBuf| {
             let claim = Claim::read(&folder)?;
-            Some((claim.fit(&folder, project, &now)?, folder, PathBuf::from(claim.root)))
+            Some((claim.match_with(&folder, project, &now)?, folder, PathBuf::from(claim.root)))
         };
         let is_unclaimed = |folder: &Path| Claim::read(folder).is_none();
-        let claimed =
-            judge(usual.clone()).filter(|(fit, ..)| *fit == Fit::SameFolder).or_else(|| {
-                files::list(&all).into_iter().filter_map(judge).max_by_key(|(fit, ..)| *fit)
+        let claimed = match_folder(usual.clone())
+            .filter(|(match_with, ..)| *match_with == Match::SameFolder)
+            .or_else(|| {
+                files::list(&all)
+                    .into_iter()
+                    .filter_map(match_folder)
+                    .max_by_key(|(match_with, ..)| *match_with)
             });
         let found = claimed.map(|(_, folder, root)| (folder, root)).or_else(|| {
             if usual.exists() && is_unclaimed(&usual) && !legacy::is_foreign(&usual, project) {
@@ -153,14 +160,15 @@ impl State {
         if let Some((folder, root)) = found {
             let has_moved = root != project.root();
             if has_moved {
-                // Not left to `claim`: every command finds its plan before it changes anything.
+                // Repair plans now rather than in `claim`, because a command finds its plan before
+                // it claims anything.
                 links::repair_plans(&folder.join("plans"), &root, project.root());
             }
             return Self { folder, needs_claim: has_moved.into() };
         }
         // Another process may be making this project's state at this moment.
         let is_free = |folder: &Path| match Claim::read(folder) {
-            Some(claim) => claim.fit(folder, project, &now).is_some(),
+            Some(claim) => claim.match_with(folder, project, &now).is_some(),
             None => !legacy::is_foreign(folder, project),
         };
         let (mut folder, mut number) = (usual, 1);
@@ -192,7 +200,7 @@ impl State {
             let link = self.folder.join(MARK_LINK);
             files::remove(&link)?;
             if let Some(name) = &claim.mark {
-                // It fails across file systems, and `fit` does without.
+                // Linking fails across file systems, and `match_with` works without the link.
                 let _ = fs::hard_link(best.join(name), link);
             }
             files::replace(&path, &serde_json::to_vec(&claim).cannot_at("write", &path)?, true)?;

@@ -15,12 +15,12 @@ use crate::config::{Environment, settings};
 /// The top of the checkout that holds `root`, looked for as git does. A repository that holds the
 /// home folder, as one for dotfiles does, is no part of the projects below it.
 pub(super) fn git_top(environment: &Environment, root: &Path) -> Option<PathBuf> {
-    let top = searched(environment, root).find(|folder| has_git_entry(folder))?;
+    let top = search_folders(environment, root).find(|folder| has_git_entry(folder))?;
     (top == root || !holds_home(environment, top)).then(|| top.to_owned())
 }
 
 /// The folders in which git would look for a repository, nearest first.
-fn searched<'a>(environment: &Environment, root: &'a Path) -> impl Iterator<Item = &'a Path> {
+fn search_folders<'a>(environment: &Environment, root: &'a Path) -> impl Iterator<Item = &'a Path> {
     let listed =
         environment.var("GIT_CEILING_DIRECTORIES").into_iter().flat_map(std::env::split_paths);
     let ceilings: Vec<_> = listed
@@ -38,7 +38,7 @@ fn searched<'a>(environment: &Environment, root: &'a Path) -> impl Iterator<Item
     })
 }
 
-/// Whether there is a `.git`, sound or not. Some tools leave an empty folder of that name.
+/// Whether there is a `.git`, valid or not. Some tools leave an empty folder of that name.
 fn has_git_entry(folder: &Path) -> bool {
     let entry = folder.join(".git");
     entry.symlink_metadata().is_ok()
@@ -72,17 +72,17 @@ fn refuse(message: String, hint: impl Into<String>) -> Result<()> {
 }
 
 impl Project {
-    /// The checkout's own part of the repository.
+    /// This checkout's own git folder.
     pub(crate) fn git_folder(&self) -> Option<PathBuf> {
         git_folder(self.git_top.as_ref()?)
     }
 
-    /// The part that linked worktrees share.
+    /// The git folder that linked worktrees share.
     pub(super) fn common_git_folder(&self) -> Option<PathBuf> {
         self.git_folder().map(|own| follow(&own.join("commondir"), "").unwrap_or(own))
     }
 
-    /// Refuses the layouts that can be told without git.
+    /// Refuses the layouts that can be detected without running git.
     pub(crate) fn check_folders(&self) -> Result<()> {
         let (root, checkout) = (self.root.display(), self.checkout());
         if holds_home(&self.environment, &self.root) {
@@ -92,7 +92,7 @@ impl Project {
             );
         }
         let below_top = |folder: &&Path| self.git_top.as_deref() != Some(folder);
-        let mut folders = searched(&self.environment, &self.root).take_while(below_top);
+        let mut folders = search_folders(&self.environment, &self.root).take_while(below_top);
         if let Some(bare) = folders.find(|folder| is_repository(folder)) {
             return refuse(
                 format!("{} is a bare repository or a git folder, not a checkout", bare.display()),

@@ -1,14 +1,15 @@
 //! State folders of version 0.1, which are named for a path and say no more about their project.
 //!
-//! The evidence is the refs that the store says it made, whose names hold a commit's id, and the
-//! age of the project's folder, which a rename keeps and a copy does not.
+//! To match one to a project, this uses the refs that its store recorded, whose names hold a
+//! commit's id, and the creation time of the project's folder, which a rename keeps and a copy does
+//! not.
 
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::identity::is_real;
+use super::identity::is_real_path;
 use super::{Project, key};
 use crate::base::sqlite;
 
@@ -17,28 +18,31 @@ const STORE: &str = "store.sqlite";
 /// Whether the state that is named for this project's path was made by an earlier project there.
 pub(super) fn is_foreign(state: &Path, project: &Project) -> bool {
     let written = fs::metadata(state.join(STORE)).and_then(|store| store.modified()).ok();
-    let is_newer = born(project.root()).zip(written).is_some_and(|(born, written)| born > written);
+    let is_newer = created_at(project.root())
+        .zip(written)
+        .is_some_and(|(created_at, written)| created_at > written);
     is_newer
         && refs_made_in(&state.join(STORE)).is_some_and(|refs| {
             !refs.is_empty() && has_any(project.common_git_folder(), &refs) == Some(false)
         })
 }
 
-/// Where the project was when it made this state, if it did.
+/// The project's path at the time when it made this state; `None` if another project made it.
 pub(super) fn former_root(state: &Path, project: &Project) -> Option<PathBuf> {
     // The view of the repository links to `<checkout>/.git/objects`.
     let objects = fs::read_link(state.join("git/view/objects")).ok()?;
     let repository = objects.parent()?;
     let root: PathBuf = repository.parent()?.join(project.prefix()).components().collect();
-    if state.file_name()? != key(&root).as_str() || born(project.root())? > born(state)? {
+    if state.file_name()? != key(&root).as_str() || created_at(project.root())? > created_at(state)?
+    {
         return None;
     }
     let refs = refs_made_in(&state.join(STORE))?;
-    let is_left_behind = is_real(repository) && has_any(Some(repository.into()), &refs)?;
+    let is_left_behind = is_real_path(repository) && has_any(Some(repository.into()), &refs)?;
     (has_any(project.common_git_folder(), &refs)? && !is_left_behind).then_some(root)
 }
 
-fn born(folder: &Path) -> Option<SystemTime> {
+fn created_at(folder: &Path) -> Option<SystemTime> {
     fs::metadata(folder).and_then(|folder| folder.created()).ok()
 }
 

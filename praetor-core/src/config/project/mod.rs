@@ -36,7 +36,7 @@ pub struct Project {
     /// The top of the git checkout that holds `root`.
     git_top: Option<PathBuf>,
     home: PathBuf,
-    /// Looked for on first use.
+    /// The project's state folder, which is looked up on first use.
     state: Arc<OnceLock<State>>,
 }
 
@@ -61,7 +61,8 @@ impl Project {
         }
     }
 
-    /// The project at the top of the git checkout that holds the working folder, as plans have it.
+    /// The project at the top of the git checkout that holds the working folder, which is where
+    /// plans run.
     pub fn repository(environment: Environment) -> Result<Self> {
         let here = Self::here(environment)?;
         let top = here.git_top.clone().ok_or_else(|| {
@@ -71,9 +72,9 @@ impl Project {
         Self::at(here.environment, top)
     }
 
-    /// What an executor's single prompt works on in place of this project, if it has neither git
-    /// nor a queue: such a folder may be as large as a home folder, and was not meant to be worked
-    /// on. The stand-in lies in the `empty` folder, state and all, and has the user's settings.
+    /// A substitute project for `exec`, if this one has neither git nor a queue: such a folder may
+    /// be as large as a home folder, and was not meant to be worked on. The substitute and its
+    /// state are in the folder `empty`, and it uses the user's settings.
     #[doc(hidden)]
     pub fn stand_in(&self, empty: &Path) -> Result<Option<Self>> {
         if self.has_git() || self.file("tasks").is_dir() {
@@ -119,7 +120,7 @@ impl Project {
         self.git_top.as_deref().unwrap_or(&self.root)
     }
 
-    /// Whether it lies in a git checkout.
+    /// Whether the project is in a git checkout.
     #[doc(hidden)]
     pub fn has_git(&self) -> bool {
         self.git_top.is_some()
@@ -157,7 +158,8 @@ impl Project {
         }
     }
 
-    /// The same, for a command that changes the state: it also notes which project that belongs to.
+    /// Makes the state folder and records that it belongs to this project. For commands that change
+    /// the state.
     pub(crate) fn claim_state(&self) -> Result<()> {
         self.create_state_folder().and_then(|()| self.found_state().claim(self))
     }
@@ -184,8 +186,7 @@ impl Project {
     }
 }
 
-/// What a new project's folder in the praetor home is named. The plan runner of the same name uses
-/// it too.
+/// The name of a new project's folder in the praetor home. The Go plan runner uses the same name.
 pub(crate) fn key(root: &Path) -> String {
     let name = root.file_name().unwrap_or_default().to_string_lossy();
     let name = name.trim_matches('.').replace(['/', '\\', ' ', ':', '\t', '\r', '\n'], "-");

@@ -1,4 +1,4 @@
-//! What a project says about itself, for every prompt.
+//! The project's manifest and `context.md`, which go into every prompt.
 
 use std::path::Path;
 
@@ -46,7 +46,8 @@ fn manifest(path: &Path) -> Result<String> {
     })
 }
 
-/// `None` if it holds anything but the known lists of text.
+/// Renders a YAML manifest as headed lists; `None` if it holds anything but the known lists of
+/// text.
 fn as_lists(text: &str, path: &Path) -> Option<String> {
     let plain =
         |node: &Node| if let Value::Text(text) = &node.value { Some(text.clone()) } else { None };

@@ -1,4 +1,4 @@
-//! Prompt templates, in Go's syntax: those that are built in, and the user's in their place.
+//! Prompt templates, in Go's syntax: the built-in ones, and the user's overlays that replace them.
 
 mod manifest;
 
@@ -72,8 +72,8 @@ impl Template {
             | TemplateError::Lex { line, col, message, .. } => broken(&message, (line, col)),
             other => broken(&other.to_string(), (1, 1)),
         })?;
-        // The parser stops without a word at an `end` too many, and lets a block run on to the end of
-        // the text. Whether it gets as far as an added definition tells both.
+        // The parser silently stops at a surplus `end`, and lets an unclosed block run to the end
+        // of the text. To detect both, append a definition and see whether the parser reaches it.
         let reads_past = |added: &str| {
             let probe = format!("{source}{added}{{{{define {SENTINEL:?}}}}}.{{{{end}}}}");
             gotmpl::Template::new("probe")
@@ -87,8 +87,9 @@ impl Template {
         Ok(Self { parsed, source: source.into(), path: path.into() })
     }
 
-    /// `remedy` is given the name of a variable that the template wants and `data` lacks.
-    pub(crate) fn render(&self, data: &Value, remedy: impl Fn(&str) -> String) -> Result<String> {
+    /// Renders the template. `hint_for` makes the hint for a variable that the template uses and
+    /// `data` lacks.
+    pub(crate) fn render(&self, data: &Value, hint_for: impl Fn(&str) -> String) -> Result<String> {
         let rendered = gotmpl::to_value(data).and_then(|data| self.parsed.execute_to_string(&data));
         rendered.map_err(|error| match error {
             TemplateError::MissingKey { key } => {
@@ -96,7 +97,7 @@ impl Template {
                     text::position(&self.source, self.source.find(&format!(".{key}")).unwrap_or(0));
                 Error::invalid(format!("the variable `{key}` has no value"))
                     .at(&self.path, at)
-                    .with_hint(remedy(&key))
+                    .with_hint(hint_for(&key))
             }
             other => {
                 Error::invalid(format!("this template is broken: {other}")).at(&self.path, (1, 1))
@@ -140,10 +141,13 @@ impl Prompts {
         self.0.contains_key(name)
     }
 
-    /// `data` needs only the variables that mean something for this prompt. The others are empty.
+    /// Renders a prompt. `data` needs only the variables that mean something for this prompt. The
+    /// others are empty.
     pub(crate) fn render(&self, name: &str, data: &Value) -> Result<String> {
         let mut all = sample(false);
-        data.as_object().into_iter().flatten().for_each(|(key, value)| all[key] = value.clone());
+        for (key, value) in data.as_object().into_iter().flatten() {
+            all[key] = value.clone();
+        }
         let known: Vec<_> =
             all.as_object().into_iter().flatten().map(|(key, _)| key.as_str()).collect();
         let template =
@@ -187,7 +191,7 @@ fn overlays(folder: &Path) -> Vec<(String, PathBuf)> {
     inner.collect()
 }
 
-/// In a code fence that nothing in the text can close.
+/// Puts text in a code fence that nothing in the text can close.
 pub(crate) fn fenced(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(3.max(longest + 1));

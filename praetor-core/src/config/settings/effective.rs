@@ -1,16 +1,16 @@
-//! Settings as they stand, for people to read.
+//! The effective value of each setting, for people to read.
 
 use super::key::Value;
 use super::{Key, Settings};
 use crate::model::Layer;
 
-/// What a setting comes to once every layer is applied.
+/// A setting's value once every layer is applied.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Effective {
-    /// Its declaration.
+    /// The setting's declaration.
     pub key: Key,
-    /// Its value as it would be typed in a flag. Commas join the items of a list or a table.
+    /// The value as it would be typed in a flag. Commas join the items of a list or a table.
     pub value: String,
     /// The strongest layer that sets it: `default`, `config` for the user's file, `repository`,
     /// `project` for the project's section in the user's file, `task` or `flag`.

@@ -18,17 +18,17 @@ impl Field {
         Self { name: name.trim().into(), values, place }
     }
 
-    /// Its whole name.
+    /// The entry's full dotted name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Its value, or each item if that is a list.
+    /// The entry's value, or each item if the value is a list.
     pub fn values(&self) -> &[String] {
         &self.values
     }
 
-    /// Its one value. `expected` says what that should be, as in "a number".
+    /// Parses the entry's single value. `expected` says what that should be, as in "a number".
     pub fn parse<T: FromStr>(&self, expected: &str) -> Result<T> {
         let parsed = if let [value] = &self.values[..] { value.trim().parse().ok() } else { None };
         parsed.ok_or_else(|| self.fault(format!("`{}` must be {expected}", self.name)))
@@ -43,7 +43,7 @@ impl Field {
         })
     }
 
-    /// An error that points at it.
+    /// An error that points at the entry's place in its file.
     pub fn fault(&self, message: impl Into<String>) -> Error {
         match &self.place {
             Some(place) => Error::invalid(message).at(&place.path, (place.line, place.column)),

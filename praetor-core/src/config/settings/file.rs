@@ -22,7 +22,7 @@ pub(super) struct File {
 
 pub(super) fn read_all(project: &Project, settings: &mut Settings) -> Result<()> {
     let user = File::open(project.user_config())?;
-    // In a project at the home folder the two are one file, and it is the user's.
+    // If the project is the home folder, the two files are one, and it counts as the user's.
     let repository =
         Some(project.file("config.toml")).filter(|path| *path != project.user_config());
     let repository = repository.map(File::open).transpose()?.flatten();
@@ -223,7 +223,8 @@ fn gate(name: &str, item: &Item) -> Result<Gate> {
     Ok(gate)
 }
 
-/// The plan runner of the same name reads `executor = claude`, which is not TOML.
+/// Puts quotes around bare values. The Go plan runner accepts `executor = claude`, which is not
+/// TOML.
 fn quote_bare_values(source: &str) -> String {
     let quote = |line: &str| {
         let (name, value) = line.split_once('=')?;

@@ -22,7 +22,7 @@ pub enum Kind {
     Choice(&'static [&'static str]),
     /// A length of time, such as `90s` or `1h30m`. Zero means no limit.
     Duration,
-    /// Several texts. Each layer of settings adds to the list.
+    /// A list of texts. Each layer of settings adds to the list.
     List,
     /// Named checks, as `NAME=COMMAND` in a flag and as a table in a file.
     Gates,
@@ -89,7 +89,7 @@ impl Key {
         }
     }
 
-    /// Reads a value from a command line, where a fault is one of usage.
+    /// Reads a value from a command line, where a bad one is a usage error.
     pub(super) fn parse_argument(&self, typed: &str) -> Result<Value> {
         self.parse(typed).map_err(|error| {
             Error::usage(error.message()).with_hint(error.hint().unwrap_or_default())

@@ -40,7 +40,8 @@ struct Setting {
 #[derive(Clone, Debug)]
 pub struct Settings {
     defaults: Arc<BTreeMap<&'static str, Setting>>,
-    /// Kept apart, so that a copy for each task costs little.
+    /// The values that some layer has set. They are separate from the defaults, so that a copy for
+    /// each task is cheap.
     given: BTreeMap<&'static str, Arc<Setting>>,
     warnings: Vec<Error>,
     /// Set for `exec`, whose prompt is no task: it has no checks, and need change nothing.
@@ -57,7 +58,7 @@ impl Settings {
         Self::load_with(project, &[])
     }
 
-    /// The same, with a front end's keys beside the runtime's.
+    /// Reads the project's files, accepting a front end's keys as well as the runtime's.
     #[doc(hidden)]
     pub fn load_with(project: &Project, extra: &[Key]) -> Result<Self> {
         let mut settings = Self::defaults(extra)?;
@@ -90,7 +91,7 @@ impl Settings {
         }
     }
 
-    /// What the files hold that was passed over: unknown keys, and keys that only the user may set.
+    /// What was ignored in the files: unknown keys, and keys that only the user may set.
     pub fn warnings(&self) -> &[Error] {
         &self.warnings
     }
@@ -159,20 +160,24 @@ impl Settings {
         self.key(name).is_some_and(|key| self.layer(&key) != Layer::Default)
     }
 
-    /// For a single prompt, whose edits go to the checkout as a person's own would.
+    /// The settings for a single prompt, whose edits go to the checkout as a person's own would.
     pub(crate) fn for_exec(&self) -> Self {
         let mut settings = Self { is_single_prompt: true, ..self.clone() };
         let plain = [keys::GATES, keys::HOOK, keys::REVIEW, keys::RETRY, keys::ISOLATION];
         let plain = plain.into_iter().chain([keys::MAX_PARALLEL, keys::MERGE_STRATEGY, keys::PUSH]);
-        plain.for_each(|key| drop(settings.given.remove(key.name)));
-        // A person is waiting for the answer.
+        for key in plain {
+            settings.given.remove(key.name);
+        }
+        // A person is waiting for the answer, so a rate limit is not waited out.
         settings.assign(keys::MAX_WAIT, Value::Duration(Duration::from_nanos(1)), Layer::Task);
         settings
     }
 
-    /// Sets a value unless a stronger layer has. One that the key does not allow is passed over.
+    /// Sets a value unless a stronger layer has. An invalid value is ignored.
     pub(crate) fn offer(&mut self, key: Key, typed: &str, layer: Layer) {
-        key.parse(typed).into_iter().for_each(|value| self.assign(key, value, layer));
+        if let Ok(value) = key.parse(typed) {
+            self.assign(key, value, layer);
+        }
     }
 
     pub(crate) fn add_gates(&mut self, gates: Vec<Gate>) {
@@ -187,7 +192,8 @@ impl Settings {
             warnings: Vec::new(),
             is_single_prompt: self.is_single_prompt,
         };
-        // A task's model means nothing to another agent that a flag puts in the place of its own.
+        // If a flag replaces the task's agent, the task's model is dropped too, since it was meant
+        // for the other agent.
         let keeps = |key: Key, own: &Option<String>| {
             let flagged = self.text(&key).filter(|_| self.layer(&key) == Layer::Flag);
             flagged
@@ -265,7 +271,8 @@ impl Settings {
         let setting =
             Arc::make_mut(self.given.entry(key.name).or_insert_with(|| Arc::new(default.clone())));
         match (&mut setting.value, value) {
-            // Emptying any other list, such as `protect`, would let a file weaken another's rules.
+            // Only `build-folders` can be emptied. Emptying a list such as `protect` would let one
+            // file weaken another's rules.
             (Value::List(items), Value::List(more)) if key.name == keys::BUILD_FOLDERS.name => {
                 items.retain(|item| !more.contains(item) && more.iter().any(|it| !it.is_empty()));
                 items.extend(more.into_iter().filter(|item| !item.is_empty()));

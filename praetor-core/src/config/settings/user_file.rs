@@ -18,7 +18,7 @@ const PREAMBLE: &str = "\
 
 /// The user's `config.toml`. A change keeps every other key and every comment.
 ///
-/// It reads no values, so it can mend a file that [`Settings::load`] refuses for one of them.
+/// It reads no values, so it can fix a file that [`Settings::load`] refuses for one of them.
 #[derive(Clone)]
 #[must_use]
 pub struct UserFile {
@@ -60,7 +60,7 @@ impl UserFile {
             }
             (Some(_), _) => return Err(Error::usage(format!("`{}` has no entries", key.name))),
         };
-        let _turn = self.take_turn()?;
+        let _lock = self.lock_folder()?;
         let mut document = file::editable(&self.path())?;
         // New lines would otherwise come above the comments of a file that has nothing else.
         let preamble = document.is_empty().then(|| std::mem::take(&mut document).to_string());
@@ -98,7 +98,7 @@ impl UserFile {
 
     /// Writes a file that lists every setting in comments. One that exists stays, unless `replace`.
     pub fn init(&self, replace: bool) -> Result<()> {
-        let _turn = self.take_turn()?;
+        let _lock = self.lock_folder()?;
         if self.path().exists() && !replace {
             return Err(Error::usage(format!("{} exists already", self.path().display()))
                 .with_hint("`praetor config edit` opens it, and --force replaces it"));
@@ -123,12 +123,12 @@ impl UserFile {
     }
 
     /// Keeps other writers waiting for as long as the result lives, so that no change is lost.
-    fn take_turn(&self) -> Result<File> {
+    fn lock_folder(&self) -> Result<File> {
         let path = self.path();
         let folder = path.parent().unwrap_or(&path);
         files::create_folder(folder)?;
         let opened = File::open(folder).cannot_at("open", folder)?;
-        // Some file systems cannot lock a folder. The write itself is whole either way.
+        // Some file systems cannot lock a folder. The write is atomic either way.
         let _ = opened.lock();
         Ok(opened)
     }
@@ -198,7 +198,7 @@ fn put(table: &mut dyn TableLike, name: &str, mut value: toml_edit::Value) {
     }
 }
 
-/// A dotted name may be spread over inner tables in any way.
+/// Sets a field, whose dotted name may be spread over inner tables in any way.
 fn put_field(table: &mut dyn TableLike, name: &str, value: &str) {
     for (dot, _) in name.match_indices('.') {
         if let Some(inner) = table.get_mut(&name[..dot]).and_then(Item::as_table_like_mut) {

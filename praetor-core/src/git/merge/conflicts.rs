@@ -33,8 +33,10 @@ pub(super) fn present(objects: &Objects, outcome: &Outcome, sides: &[Sides]) -> 
         edits.extend((shown != now).then_some((path.as_path(), Some(shown))));
     }
     if outcome.has_folder_conflict {
-        let stranded = sides.iter().flat_map(|sides| &sides.stranded).map(|path| path.as_path());
-        conflicts.extend(stranded.filter(|path| objects.entry(outcome.tree, path).is_some()));
+        let in_removed_folders =
+            sides.iter().flat_map(|sides| &sides.in_removed_folders).map(|path| path.as_path());
+        conflicts
+            .extend(in_removed_folders.filter(|path| objects.entry(outcome.tree, path).is_some()));
     }
     let tree =
         if edits.is_empty() { outcome.tree } else { objects.edit(Some(outcome.tree), edits)? };
@@ -42,7 +44,8 @@ pub(super) fn present(objects: &Objects, outcome: &Outcome, sides: &[Sides]) -> 
 }
 
 impl Repo {
-    /// Where a file was, if it has the name that a merge gives one that stands in a folder's way.
+    /// A file's original path, if a merge renamed it to `NAME~side` because a folder needed its
+    /// place.
     pub(crate) fn moved_aside_from(path: &Path) -> Option<&Path> {
         let path = path.as_os_str().as_bytes();
         let bare = |label: &str| path.strip_suffix(label.as_bytes())?.strip_suffix(b"~");
@@ -50,9 +53,9 @@ impl Repo {
     }
 }
 
-/// What stands in for a file that git would not merge, such as one marked `-merge`. Git leaves only
-/// our side there, which would lose the task's. Text gets markers around every difference; anything
-/// else is the task's side, since the task can read the other from `HEAD`.
+/// The entry to show for a file that git would not merge, such as one marked `-merge`. Git leaves
+/// only our side there, which would lose the task's. Text gets markers around every difference;
+/// anything else is the task's side, since the task can read the other from `HEAD`.
 fn with_both_sides(objects: &Objects, ours: Entry, theirs: Entry) -> Result<Entry> {
     if !ours.is_file() || !theirs.is_file() {
         return Ok(theirs);

@@ -17,7 +17,7 @@ use crate::model::Id;
 /// The first git with `merge-tree --write-tree`.
 const MERGE_TREE: (u32, u32) = (2, 38);
 
-/// The user's settings that bear on a merge's outcome. None of them can name a program.
+/// The user's settings that affect a merge's outcome. None of them can name a program.
 const PASSED_ON: &[&str] = &[
     "core.ignorecase",
     "diff.renamelimit",
@@ -28,7 +28,8 @@ const PASSED_ON: &[&str] = &[
     "merge.renames",
 ];
 
-/// With no refs, every object of the project looks unused here, so git must never tidy up.
+/// Settings that always apply. The scratch repository has none of the project's refs, so git must
+/// never collect garbage in it.
 const FIXED: &[(&str, &str)] = &[
     ("gc.auto", "0"),
     ("maintenance.auto", "false"),
@@ -102,11 +103,12 @@ impl Scratch {
             return self.merge_in_work_tree();
         }
         let durable = self.call(["-c", "core.fsync=loose-object"]);
-        let (is_clean, said) =
+        let (is_clean, output_text) =
             finish(durable.args(["merge-tree", "--write-tree", "-z", OURS, THEIRS]))?;
-        let mut fields = said.split(|&byte| byte == 0);
+        let mut fields = output_text.split(|&byte| byte == 0);
         let tree = String::from_utf8_lossy(fields.next().unwrap_or_default()).parse()?;
-        let (unmerged, has_folder_conflict) = (unmerged(fields)?, names_folder_conflict(&said));
+        let (unmerged, has_folder_conflict) =
+            (unmerged(fields)?, names_folder_conflict(&output_text));
         Ok(Outcome { tree, is_clean, unmerged, has_folder_conflict, our_label: OURS })
     }
 
@@ -114,12 +116,12 @@ impl Scratch {
     fn merge_in_work_tree(&self) -> Result<Outcome> {
         self.call(["read-tree", OURS]).run()?;
         let durable = self.call(["-c", "core.fsyncObjectFiles=true"]);
-        let (is_clean, said) =
+        let (is_clean, output_text) =
             finish(durable.args(["merge", "--strategy=ort", "--no-commit", "--no-ff", THEIRS]))?;
         let tree = self.call(["rev-parse", "--verify", "AUTO_MERGE"]).id()?;
         let listed = self.call(["ls-files", "--unmerged", "-z"]).run()?;
         let unmerged = unmerged(listed.split(|&byte| byte == 0))?;
-        let has_folder_conflict = names_folder_conflict(&said);
+        let has_folder_conflict = names_folder_conflict(&output_text);
         Ok(Outcome { tree, is_clean, unmerged, has_folder_conflict, our_label: OLDER_OURS })
     }
 
@@ -166,9 +168,9 @@ fn finish(mut call: Call) -> Result<(bool, Vec<u8>)> {
     }
 }
 
-fn names_folder_conflict(said: &[u8]) -> bool {
-    let said = String::from_utf8_lossy(said);
-    FOLDER_CONFLICTS.iter().any(|kind| said.contains(kind))
+fn names_folder_conflict(output_text: &[u8]) -> bool {
+    let output_text = String::from_utf8_lossy(output_text);
+    FOLDER_CONFLICTS.iter().any(|kind| output_text.contains(kind))
 }
 
 /// Reads records of the form `MODE ID STAGE\tPATH`, up to an empty one.

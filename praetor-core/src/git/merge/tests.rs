@@ -139,11 +139,11 @@ impl Checkout {
         git.call(["clean", "-qfdx"]).run().unwrap();
         let real = git.call(["merge", "--no-commit", "--no-ff", &theirs.to_string()]).output();
         let real = real.unwrap();
-        let said = String::from_utf8_lossy(&real.stdout);
+        let output_text = String::from_utf8_lossy(&real.stdout);
         // Git itself gives up on a few tangles of renames.
         prop_assume!(matches!(real.status.code(), Some(0 | 1)));
         let merged = merged.unwrap();
-        prop_assert_eq!(merged.conflicts.is_empty(), real.status.success(), "{}", said);
+        prop_assert_eq!(merged.conflicts.is_empty(), real.status.success(), "{}", output_text);
         if real.status.success() {
             prop_assert_eq!(merged.tree, git.call(["write-tree"]).id().unwrap());
             return Ok(false);
@@ -154,10 +154,10 @@ impl Checkout {
         let listed = git.call(["ls-files", "--unmerged"]).text().unwrap();
         let unmerged: BTreeSet<_> =
             listed.lines().map(|line| bare(line.split_once('\t').unwrap().1)).collect();
-        if said.contains("rename split") || said.contains("implicit dir rename") {
-            prop_assert!(named.is_superset(&unmerged), "{:?} {}", named, said);
+        if output_text.contains("rename split") || output_text.contains("implicit dir rename") {
+            prop_assert!(named.is_superset(&unmerged), "{:?} {}", named, output_text);
         } else {
-            prop_assert_eq!(named, unmerged, "{}", said);
+            prop_assert_eq!(named, unmerged, "{}", output_text);
         }
         for path in &merged.conflicts {
             let text = self.repo.objects().unwrap().file(merged.tree, path).unwrap_or_default();

@@ -1,4 +1,5 @@
-//! A plan's JSON: read against the published schema, with a place for every fault, and written back.
+//! A plan's JSON: read against the published schema, with a position for every error, and written
+//! back.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -17,9 +18,10 @@ use crate::sources::MAX_TASKS;
 pub(super) const SCHEMA: &str = include_str!("plan.schema.json");
 static RULES: LazyLock<Value> = LazyLock::new(|| serde_json::from_str(SCHEMA).unwrap_or_default());
 
-/// Finding a place takes a pass over the text, so only so many faults get one.
-const FAULTS: usize = 100;
-/// Fifty for each task of the largest plan. A value takes far more memory than its text.
+/// The most errors that are reported. Finding each one's position takes a pass over the text.
+const MAX_FAULTS: usize = 100;
+/// The most values in a plan: fifty for each task of the largest plan. A value takes far more
+/// memory than its text.
 const MAX_VALUES: usize = 50 * MAX_TASKS;
 
 /// The first faults in the text, each with its offset.
@@ -29,9 +31,9 @@ struct Faults(Vec<(usize, Error)>);
 impl Faults {
     fn add(&mut self, offset: usize, fault: impl FnOnce() -> Error) {
         let place = self.0.partition_point(|(known, _)| *known <= offset);
-        if place < FAULTS {
+        if place < MAX_FAULTS {
             self.0.insert(place, (offset, fault()));
-            self.0.truncate(FAULTS);
+            self.0.truncate(MAX_FAULTS);
         }
     }
 }
@@ -45,7 +47,7 @@ pub(super) struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub(super) fn parse(source: &'a str, path: &'a Path) -> Result<Self> {
-        measure(source, path)?;
+        check_size(source, path)?;
         let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
         let broken = |why: String, at| {
             let error = Error::invalid(format!("this is not JSON: {why}"));
@@ -59,7 +61,7 @@ impl<'a> Document<'a> {
         Ok(Self { path, source, top, faults: Faults::default() })
     }
 
-    /// The plan with its keys spelt as in the schema, less what is null or at fault.
+    /// The plan with its keys spelt as in the schema, without null and invalid values.
     pub(super) fn value(&mut self) -> Value {
         conform(&self.top, &RULES, "the plan", &mut self.faults).unwrap_or_default()
     }
@@ -90,7 +92,7 @@ impl<'a> Document<'a> {
 
 /// Refuses a text that is past a limit, before a tree is made of it. Any other fault is left to
 /// the parser.
-fn measure(source: &str, path: &Path) -> Result<()> {
+fn check_size(source: &str, path: &Path) -> Result<()> {
     let mut scanner = Scanner::new(source, &ScannerOptions::default());
     // Where each open list or object starts, and how many items it has so far.
     let (mut open, mut values, mut is_next) = (Vec::<(usize, usize)>::new(), 0, false);
@@ -209,7 +211,7 @@ fn conform_object(
     fields
 }
 
-/// Indented, with keys in the order in which the schema first names them.
+/// Writes a plan as indented JSON, with keys in the order in which the schema first names them.
 pub(crate) fn write(plan: &Value) -> String {
     fn lines(value: &Value, after: usize, indent: &str) -> String {
         let inner = format!("{indent}  ");
@@ -270,7 +272,7 @@ mod tests {
     #[test]
     fn a_list_may_reach_the_limit_and_not_pass_it() {
         let list = |items| format!("[{} /* , */]", "[0],".repeat(items));
-        assert!(measure(&list(MAX_TASKS), Path::new("p")).is_ok());
-        assert!(measure(&list(MAX_TASKS + 1), Path::new("p")).is_err());
+        assert!(check_size(&list(MAX_TASKS), Path::new("p")).is_ok());
+        assert!(check_size(&list(MAX_TASKS + 1), Path::new("p")).is_err());
     }
 }

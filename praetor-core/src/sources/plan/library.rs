@@ -56,7 +56,7 @@ pub(crate) fn slugs(project: &Project) -> Vec<String> {
     names.filter(|slug: &String| path_of(project, slug).is_ok()).collect()
 }
 
-/// The same as [`locate`], for a plan that must exist.
+/// Like [`locate`], for a plan that must exist.
 pub(crate) fn locate_existing(project: &Project, name: &str) -> Result<(String, PathBuf)> {
     let (slug, path) = locate(project, name)?;
     if !path.exists() {

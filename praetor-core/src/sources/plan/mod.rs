@@ -28,9 +28,9 @@ struct Contents {
     slug: String,
     path: PathBuf,
     value: Value,
-    /// In the order of the file, as `value` has them.
+    /// The tasks, in the order of the file, as `value` has them.
     tasks: Vec<Listed>,
-    /// What the plan runner of the same name had spent on it, in millionths of a dollar.
+    /// What the Go plan runner had spent on it, in millionths of a dollar.
     adopted_cost: u64,
 }
 
@@ -71,28 +71,28 @@ impl Plan {
         contents.adopted_cost = cost;
     }
 
-    /// Its JSON.
+    /// The plan's JSON.
     pub(crate) fn value(&self) -> &Value {
         &self.0.value
     }
 
-    /// What commands call it.
+    /// The plan's name in commands.
     pub fn slug(&self) -> &str {
         &self.0.slug
     }
 
-    /// Its file.
+    /// The plan's file.
     pub fn path(&self) -> &Path {
         &self.0.path
     }
 
-    /// Its name for people.
+    /// The plan's display name.
     pub fn name(&self) -> &str {
         text(&self.0.value["name"]).unwrap_or_default()
     }
 
-    /// Its tasks, for any command of a [`Runtime`](crate::Runtime). Running them first makes failed
-    /// tasks pending again.
+    /// The plan's tasks, for any command of a [`Runtime`](crate::Runtime). Running them first makes
+    /// failed tasks pending again.
     pub fn source(&self) -> Source {
         Source::of_plan(self.clone())
     }
@@ -117,7 +117,7 @@ impl Plan {
     }
 }
 
-/// Trimmed, unless that leaves nothing.
+/// The trimmed string in `value`, unless it is blank.
 pub(crate) fn text(value: &Value) -> Option<&str> {
     value.as_str().map(str::trim).filter(|text| !text.is_empty())
 }

@@ -38,7 +38,9 @@ const GATE_COMMANDS: [(&str, Key); 3] =
 impl Plan {
     pub(crate) fn settings(&self, project: &Project, base: &Settings) -> Settings {
         let mut settings = base.clone();
-        DEFAULTS.into_iter().for_each(|(key, value)| settings.offer(key, value, Layer::Default));
+        for (key, value) in DEFAULTS {
+            settings.offer(key, value, Layer::Default);
+        }
         for (pointer, key) in POLICY {
             let typed = match self.policy().pointer(pointer) {
                 Some(Value::Number(number)) => {
@@ -50,7 +52,9 @@ impl Plan {
                 Some(Value::Bool(switch)) => Some(switch.to_string()),
                 other => other.and_then(text).map(Into::into),
             };
-            typed.inspect(|typed| settings.offer(key, typed, Layer::Task));
+            if let Some(typed) = &typed {
+                settings.offer(key, typed, Layer::Task);
+            }
         }
         // `max-retries` counts the first attempt too.
         let retries = settings.count(&keys::MAX_RETRIES).saturating_sub(1).to_string();
@@ -73,7 +77,7 @@ impl Plan {
         &self.0.value["settings"]["execution_policy"]
     }
 
-    /// Its gates, each with the plan's own command, else that of the settings.
+    /// The plan's gates, each with the plan's own command, else that of the settings.
     pub(crate) fn gates<'a>(
         &'a self,
         settings: &'a Settings,

@@ -10,7 +10,8 @@ use crate::config::settings;
 use crate::model::{Listed, Task, TaskId};
 use crate::sources::CYCLE_HINT;
 
-/// A plan's ids may hold anything, and a task's must be safe in a path.
+/// The task id for an id in a plan. A plan's ids may hold anything, while a task's must be safe in
+/// a path.
 pub(super) fn id(written: &str) -> TaskId {
     written.parse().unwrap_or_else(|_| TaskId::like(written, &digest(written.as_bytes())))
 }
@@ -63,7 +64,7 @@ fn task(entry: &Value, agents: &Value) -> Task {
     task.allowed_tools = tools("allowed_tools").collect();
     task.denied_tools = tools("denied_tools").collect();
     task.timeout = text(&constraints["timeout"]).and_then(|time| settings::duration(time).ok());
-    let staff = |role: &str| {
+    let agent_and_model = |role: &str| {
         let (own, shared) = (text(&entry["agents"][role]), text(&agents[role]["agent"]));
         let inherits = own.zip(shared).is_none_or(|(own, shared)| own.eq_ignore_ascii_case(shared));
         let inherited = text(&agents[role]["model"]).filter(|_| inherits);
@@ -73,12 +74,12 @@ fn task(entry: &Value, agents: &Value) -> Task {
             model.filter(|model| *model != "default").map(Into::into),
         )
     };
-    (task.agent, task.model) = staff("executor");
-    (task.reviewer, task.reviewer_model) = staff("reviewer");
+    (task.agent, task.model) = agent_and_model("executor");
+    (task.reviewer, task.reviewer_model) = agent_and_model("reviewer");
     task
 }
 
-/// With the ids as they are written, so that the messages have them too.
+/// Validates the graph with the ids as the plan writes them, so that the messages use those.
 fn check_graph(plan: &Value, document: &mut Document<'_>) {
     let entries: Vec<_> = list(&plan["tasks"]).collect();
     let names: Vec<_> = (entries.iter().enumerate())

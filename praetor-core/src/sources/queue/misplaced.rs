@@ -7,9 +7,9 @@ use crate::base::front_matter::{self, Layout, Node, Value};
 use crate::base::{Error, text};
 
 /// The keys whose loss would skip a check, a command or an ordering.
-const VITAL: [&str; 3] = ["depends_on", "run", "verify"];
+const CRITICAL_KEYS: [&str; 3] = ["depends_on", "run", "verify"];
 /// How many lines a chat assistant's introduction to a pasted file may have.
-const INTRODUCTION: usize = 3;
+const MAX_INTRODUCTION_LINES: usize = 3;
 
 /// What the author put above a task's text.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,11 +67,12 @@ fn is(node: &Node, names: &[&str]) -> bool {
     matches!(&node.value, Value::Text(name) if names.contains(&name.as_str()))
 }
 
-/// A vital key under YAML's merge key, which is not supported, or under a wrapper such as `task:`.
+/// A critical key under YAML's merge key, which is not supported, or under a wrapper such as
+/// `task:`.
 fn nested((key, value): &(Node, Node), is_alone: bool) -> Option<&Node> {
     let (Value::Text(name), Value::Map(inner)) = (&key.value, &value.value) else { return None };
     let is_wrapper = name == "<<" || is_alone && !is(key, KEYS) && !name.starts_with("x-");
-    inner.iter().map(|(key, _)| key).find(|key| is_wrapper && is(key, &VITAL))
+    inner.iter().map(|(key, _)| key).find(|key| is_wrapper && is(key, &CRITICAL_KEYS))
 }
 
 /// The offset of a line, anywhere outside a code fence, that starts with a key.
@@ -80,12 +81,13 @@ fn unfenced_key(text: &str) -> Option<usize> {
     let found = front_matter::lines(text).find(|(_, line)| {
         fenced ^= line.starts_with(['`', '~']) && is_fence(line);
         let key = line.split_once([':', '=']).map(|(key, _)| key.trim_end());
-        !fenced && key.is_some_and(|key| VITAL.contains(&key) || matches!(key, "id" | "status"))
+        !fenced
+            && key.is_some_and(|key| CRITICAL_KEYS.contains(&key) || matches!(key, "id" | "status"))
     });
     found.map(|(offset, _)| offset)
 }
 
-/// The offset of a vital key in something like front matter at the start of the text. Whatever
+/// The offset of a critical key in something like front matter at the start of the text. Whatever
 /// follows a heading, or a fence after real front matter, is an example.
 fn leading_keys(text: &str, above: Above) -> Option<usize> {
     let has_keys = above == Above::Keys;
@@ -99,13 +101,15 @@ fn leading_keys(text: &str, above: Above) -> Option<usize> {
         !(has_keys || is_heading || is_key || is_delimiter(line))
     };
     let introduction = std::iter::from_fn(|| lines.next_if(|(_, line)| is_introduction(line)));
-    let is_introduced = introduction.take(INTRODUCTION).count() > 0;
+    let is_introduced = introduction.take(MAX_INTRODUCTION_LINES).count() > 0;
     let (mut is_fenced, mut is_opened) = (false, false);
     while let Some((_, line)) = lines.next_if(|(_, line)| is_delimiter(line)) {
-        (is_fenced, is_opened) = (is_fenced || is_fence(line), is_opened || is_rule(line));
+        is_fenced |= is_fence(line);
+        is_opened |= is_rule(line);
     }
 
-    let (mut vital, mut are_all_ours, mut is_closed, mut has_seen_key) = (None, true, false, false);
+    let (mut critical, mut are_all_ours, mut is_closed, mut has_seen_key) =
+        (None, true, false, false);
     for (offset, line) in lines.by_ref() {
         let is_indented = text[offset..].starts_with([' ', '\t']);
         match key_of(line) {
@@ -116,8 +120,8 @@ fn leading_keys(text: &str, above: Above) -> Option<usize> {
             Some(key) if KEYS.contains(&&*key) => {
                 // Prose has `Run: the tests`, so another spelling counts only after a `---`.
                 let is_exact = line.trim_start_matches(['-', '{', '"', ' ']).starts_with(&key);
-                if VITAL.contains(&&*key) && (is_exact || is_opened) && vital.is_none() {
-                    vital = Some((offset, key));
+                if CRITICAL_KEYS.contains(&&*key) && (is_exact || is_opened) && critical.is_none() {
+                    critical = Some((offset, key));
                 }
                 has_seen_key = true;
             }
@@ -129,7 +133,7 @@ fn leading_keys(text: &str, above: Above) -> Option<usize> {
             None => break,
         }
     }
-    let (offset, key) = vital?;
+    let (offset, key) = critical?;
     let is_meant = if is_fenced && has_keys {
         false
     } else if is_introduced {
@@ -155,7 +159,7 @@ fn is_fence(line: &str) -> bool {
         || line.starts_with("```") && !line.trim_start_matches('`').contains('`')
 }
 
-/// `---`, or what a slip or a word processor makes of it.
+/// `---`, or what a typo or a word processor makes of it.
 fn is_rule(line: &str) -> bool {
     line.len() > 1 && line.chars().all(|c| "-–—+.\\ ".contains(c))
 }

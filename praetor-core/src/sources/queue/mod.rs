@@ -26,7 +26,7 @@ pub(crate) fn init(project: &Project) -> Result<()> {
     let context = files::read_limited(&guide, text::TEXT_LIMIT)
         .unwrap_or_else(|_| prompts::CONTEXT_PLACEHOLDER.into());
     project.create_file("context.md", &context)?;
-    // Only the task queue of the same name reads this, but it must keep working on our folder.
+    // Only the Python task queue reads this file, but that tool must keep working on this folder.
     project.create_file("state.json", b"{\"version\": 1, \"last_run\": null}\n")
 }
 
@@ -99,9 +99,13 @@ fn from_json(object: &serde_json::Value) -> Result<Task> {
     let body = body.ok_or_else(|| Error::invalid("a task's `body` must be text"))?;
     match task_file::parse(&format!("{source}---\n\n{body}\n"), Path::new("")) {
         Ok(listed) => Ok(Task { origin: None, ..Arc::unwrap_or_clone(listed.task) }),
-        // Without the place, which is in no file.
+        // Drop the error's position, which is in no real file.
         Err(fault) => {
-            Err(fault.hint().into_iter().fold(Error::invalid(fault.message()), Error::with_hint))
+            let error = Error::invalid(fault.message());
+            Err(match fault.hint() {
+                Some(hint) => error.with_hint(hint),
+                None => error,
+            })
         }
     }
 }

@@ -15,7 +15,8 @@ pub(super) fn rewrite(source: &str, path: &Path, status: Status) -> Result<Strin
     let mut rewritten = source.to_owned();
     rewritten.replace_range(range, &replacement);
 
-    // YAML has more forms than the edit knows. Better no mirror than a damaged task.
+    // YAML has more forms than `edit` handles, so check the result: an outdated status is better
+    // than a damaged task.
     let unplaced = |task| Task { origin: None, ..Arc::unwrap_or_clone(task) };
     let before = unplaced(task_file::parse(source, path)?.task);
     let after = task_file::parse(&rewritten, path).map(|new| (new.status, unplaced(new.task)));
@@ -55,7 +56,7 @@ fn edit(source: &str, path: &Path, status: Status) -> Result<(Range<usize>, Stri
             status.to_string(),
         ));
     }
-    // `status:` with nothing after it, or with a word for nothing.
+    // `status:` with nothing after it, or with a null such as `~`.
     let key_start = offset(source, key.at);
     let start = key_start + source[key_start..].find(':').map_or(0, |colon| colon + 1);
     let old = source[start..].split(['\r', '\n', '#', ',', '}']).next().unwrap_or_default();

@@ -38,7 +38,7 @@ pub(super) const KEYS: &[&str] = &[
     "verify",
 ];
 
-/// Words that other tools use for our keys. Passing over one would drop a check or an ordering.
+/// Words that other tools use for our keys. Ignoring one would drop a check or an ordering.
 const SYNONYMS: &[(&str, &[&str])] = &[
     ("depends_on", &["after", "dependencies", "depends", "deps", "needs", "requires"]),
     ("verify", &["check", "test", "verification", "verify_cmd", "verify_command"]),
@@ -65,7 +65,7 @@ pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
     let mut fields = Fields { path, values: Vec::with_capacity(KEYS.len()), errors: Vec::new() };
     let mut foreign = HashSet::new();
     for (key, value) in &pairs {
-        fields.admit(key, value, &mut foreign);
+        fields.add_key(key, value, &mut foreign);
     }
 
     let id_at = fields.get("id").map_or((1, 1), |node| node.at);
@@ -109,7 +109,7 @@ pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
     task.merge_strategy = fields.read("merge_strategy", FromStr::from_str);
     task.review = fields.read("review", review);
     let status = fields.read("status", status).unwrap_or_default();
-    // A finished task needs its keys no more, and must not stop the queue.
+    // A finished task no longer needs its keys, and must not stop the queue.
     if !matches!(status, Status::Done | Status::Cancelled) {
         fields.errors.extend(misplaced::find(source, &layout, &pairs, path));
     }
@@ -128,8 +128,8 @@ impl<'a> Fields<'a> {
         self.values.iter().find(|(name, _)| *name == key).map(|(_, node)| *node)
     }
 
-    /// Keeps a known key, passes over a foreign one, and refuses one that is nearly ours.
-    fn admit(&mut self, key: &'a Node, value: &'a Node, foreign: &mut HashSet<&'a str>) {
+    /// Keeps a known key, ignores an unknown one, and refuses one that looks like a misspelling.
+    fn add_key(&mut self, key: &'a Node, value: &'a Node, foreign: &mut HashSet<&'a str>) {
         let Value::Text(name) = &key.value else { return };
         let is_ours = KEYS.contains(&name.as_str());
         let is_repeated = if is_ours { self.get(name).is_some() } else { !foreign.insert(name) };
@@ -228,7 +228,7 @@ impl<'a> Fields<'a> {
 
 fn status(word: &str) -> Result<Status> {
     match word.to_lowercase().as_str() {
-        // Written by later versions of the task queue of the same name.
+        // Written by later versions of the Python task queue.
         "review_failed" => Ok(Status::Failed),
         "canceled" => Ok(Status::Cancelled),
         "ready" => Err(Error::invalid("`ready` is not a status that a file can have")

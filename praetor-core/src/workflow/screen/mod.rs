@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 use gix_ignore::Search;
 use gix_ignore::glob::pattern::Case;
 
-use self::test_code::Marks;
+use self::test_code::TestMarkers;
 use crate::base::{Result, path_of, text};
 use crate::config::FOLDER;
 use crate::git::{Change, Entry, Repo};
@@ -112,11 +112,11 @@ static HELD_PATHS: LazyLock<Vec<Search>> = LazyLock::new(|| {
 
 #[derive(Debug, Default)]
 pub(crate) struct Screened {
-    /// Each fails the attempt.
+    /// Findings that fail the attempt.
     pub(crate) refused: Vec<String>,
-    /// Each makes the result wait for a person.
+    /// Findings that make the result wait for a person.
     pub(crate) held: Vec<String>,
-    /// Worth a line in the log.
+    /// Findings that are only logged.
     pub(crate) noted: Vec<String>,
 }
 
@@ -179,7 +179,7 @@ pub(crate) fn screen(
             held.add("adds what looks like a git repository", path.parent().unwrap_or(path));
         }
         let (before, after) =
-            (Marks::count(&objects, path, *old)?, Marks::count(&objects, path, *now)?);
+            (TestMarkers::count(&objects, path, *old)?, TestMarkers::count(&objects, path, *now)?);
         let is_gone = |kind| match (old, now) {
             (Some(old), None) => !arrived.contains(&(old.id, kind)),
             (Some(old), Some(now)) => old.is_file() && old.id != now.id && after.is_blank,

@@ -1,6 +1,6 @@
 //! Recognises likely secrets among a result's changes, by file names and by well-known shapes.
 //!
-//! Nothing is judged by how random it looks: hashes and test data would hold ordinary work.
+//! Nothing is judged by how random it looks: hashes and test data would get ordinary work held.
 
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
@@ -64,39 +64,49 @@ static NAME_PATTERNS: LazyLock<Vec<Search>> =
     LazyLock::new(|| NAMES.iter().map(|(_, lines)| patterns(lines.iter().copied())).collect());
 
 /// A kind of token: how it starts, and what follows.
-struct Shape {
+struct TokenFormat {
     what: &'static str,
     starts: &'static [&'static str],
     length: RangeInclusive<usize>,
     allows: fn(&u8) -> bool,
 }
 
-const fn shape(
+const fn token_format(
     what: &'static str,
     starts: &'static [&'static str],
     length: RangeInclusive<usize>,
     allows: fn(&u8) -> bool,
-) -> Shape {
-    Shape { what, starts, length, allows }
+) -> TokenFormat {
+    TokenFormat { what, starts, length, allows }
 }
 
 const ALPHANUMERIC: fn(&u8) -> bool = u8::is_ascii_alphanumeric;
 
-const SHAPES: &[Shape] = &[
-    shape("an AWS key", &["AKIA", "ASIA"], 16..=16, |c| matches!(c, b'A'..=b'Z' | b'0'..=b'9')),
-    shape("a GitHub token", &["ghp_", "gho_", "ghu_", "ghs_", "ghr_"], 36..=255, ALPHANUMERIC),
-    shape("a GitHub token", &["github_pat_"], 60..=255, is_in_token),
-    shape("a GitLab token", &["glpat-"], 20..=255, is_in_token),
-    shape("a Slack token", &["xoxb-", "xoxp-", "xapp-"], 30..=255, is_in_token),
-    shape("a Stripe key", &["sk_live_", "rk_live_"], 24..=255, ALPHANUMERIC),
-    shape("an Anthropic key", &["sk-ant-"], 40..=255, is_in_token),
-    shape("an OpenAI key", &["sk-proj-", "sk-svcacct-", "sk-admin-"], 40..=255, is_in_token),
-    shape("an OpenAI key", &["sk-"], 48..=48, ALPHANUMERIC),
-    shape("an OpenRouter key", &["sk-or-v1-"], 64..=64, ALPHANUMERIC),
-    shape("a Google key", &["AIza"], 35..=35, is_in_token),
-    shape("a Hugging Face token", &["hf_"], 34..=34, ALPHANUMERIC),
-    shape("an npm token", &["npm_"], 36..=36, ALPHANUMERIC),
-    shape("a PyPI token", &["pypi-AgE"], 50..=1000, is_in_token),
+const TOKEN_FORMATS: &[TokenFormat] = &[
+    token_format(
+        "an AWS key",
+        &["AKIA", "ASIA"],
+        16..=16,
+        |c| matches!(c, b'A'..=b'Z' | b'0'..=b'9'),
+    ),
+    token_format(
+        "a GitHub token",
+        &["ghp_", "gho_", "ghu_", "ghs_", "ghr_"],
+        36..=255,
+        ALPHANUMERIC,
+    ),
+    token_format("a GitHub token", &["github_pat_"], 60..=255, is_in_token),
+    token_format("a GitLab token", &["glpat-"], 20..=255, is_in_token),
+    token_format("a Slack token", &["xoxb-", "xoxp-", "xapp-"], 30..=255, is_in_token),
+    token_format("a Stripe key", &["sk_live_", "rk_live_"], 24..=255, ALPHANUMERIC),
+    token_format("an Anthropic key", &["sk-ant-"], 40..=255, is_in_token),
+    token_format("an OpenAI key", &["sk-proj-", "sk-svcacct-", "sk-admin-"], 40..=255, is_in_token),
+    token_format("an OpenAI key", &["sk-"], 48..=48, ALPHANUMERIC),
+    token_format("an OpenRouter key", &["sk-or-v1-"], 64..=64, ALPHANUMERIC),
+    token_format("a Google key", &["AIza"], 35..=35, is_in_token),
+    token_format("a Hugging Face token", &["hf_"], 34..=34, ALPHANUMERIC),
+    token_format("an npm token", &["npm_"], 36..=36, ALPHANUMERIC),
+    token_format("a PyPI token", &["pypi-AgE"], 50..=1000, is_in_token),
 ];
 
 /// No token of any shape is shorter.
@@ -126,7 +136,7 @@ pub(super) fn added<'a>(
         }
         let earlier = match &known {
             Some(earlier) => earlier,
-            None => known.insert(there_before(objects, changes)?),
+            None => known.insert(secrets_before(objects, changes)?),
         };
         let fresh = secrets.into_iter().find(|(_, secret)| !earlier.contains(secret));
         found.extend(fresh.map(|(what, _)| (what, path.as_path())));
@@ -135,7 +145,7 @@ pub(super) fn added<'a>(
 }
 
 /// The secrets that the changed files already held.
-fn there_before(objects: &Objects, changes: &[Change]) -> Result<HashSet<String>> {
+fn secrets_before(objects: &Objects, changes: &[Change]) -> Result<HashSet<String>> {
     let mut known = HashSet::new();
     for change in changes {
         known.extend(in_file(objects, change.old)?.into_iter().map(|(_, secret)| secret));
@@ -174,13 +184,16 @@ fn is_in_token(byte: &u8) -> bool {
 }
 
 fn token(word: &[u8]) -> Option<(&'static str, String)> {
-    let shape = SHAPES.iter().find(|shape| {
-        let mut rests = shape.starts.iter().filter_map(|start| word.strip_prefix(start.as_bytes()));
-        rests.any(|rest| shape.length.contains(&rest.len()) && rest.iter().all(shape.allows))
+    let token_format = TOKEN_FORMATS.iter().find(|token_format| {
+        let mut rests =
+            token_format.starts.iter().filter_map(|start| word.strip_prefix(start.as_bytes()));
+        rests.any(|rest| {
+            token_format.length.contains(&rest.len()) && rest.iter().all(token_format.allows)
+        })
     })?;
     let word = String::from_utf8_lossy(word).into_owned();
     let lower = word.to_lowercase();
-    (!PLACEHOLDERS.iter().any(|mark| lower.contains(mark))).then_some((shape.what, word))
+    (!PLACEHOLDERS.iter().any(|mark| lower.contains(mark))).then_some((token_format.what, word))
 }
 
 /// The encoded text of each PEM block that holds a private key. Code that only looks for the
@@ -221,7 +234,7 @@ mod tests {
 
     #[test]
     fn every_shape_is_found_as_a_whole_word_only() {
-        for Shape { what, starts, length, .. } in SHAPES {
+        for TokenFormat { what, starts, length, .. } in TOKEN_FORMATS {
             for start in *starts {
                 let tail: String = "CANARY7".chars().cycle().take(*length.start()).collect();
                 let token = format!("{start}{tail}");

@@ -46,7 +46,7 @@ const TESTS: &[&str] = &[
     "it \"",
 ];
 
-/// What switches a test off, or every other one.
+/// Markers that switch a test off, or switch all the others off.
 const SKIPS: &[&str] = &[
     "#[ignore",
     ", ignore)]",
@@ -80,7 +80,7 @@ const SKIPS: &[&str] = &[
     "markTestSkipped",
 ];
 
-/// What a test runner finds a file by. One that moves and keeps this is still run.
+/// The traits by which a test runner finds a file. A file that moves and keeps them is still run.
 #[derive(PartialEq, Eq, Hash)]
 pub(in crate::workflow) struct TestFile<'a> {
     by_name: bool,
@@ -96,15 +96,15 @@ impl<'a> TestFile<'a> {
 
 /// The tests of a source file.
 #[derive(Default)]
-pub(super) struct Marks {
+pub(super) struct TestMarkers {
     pub(super) tests: usize,
     /// How often each line that a skip applies to occurs.
     skips: HashMap<String, usize>,
-    /// Whether it is empty, or no file at all.
+    /// Whether the file is empty or missing.
     pub(super) is_blank: bool,
 }
 
-impl Marks {
+impl TestMarkers {
     pub(super) fn skips_more_than(&self, other: &Self) -> bool {
         self.skips.iter().any(|(line, count)| other.skips.get(line).is_none_or(|was| was < count))
     }
@@ -114,12 +114,12 @@ impl Marks {
             return Ok(Self { is_blank: true, ..Self::default() });
         };
         let blob = objects.blob(entry.id)?;
-        let mut marks =
+        let mut markers =
             Self { is_blank: blob.content().trim_ascii().is_empty(), ..Self::default() };
         let is_prose =
             path.extension().is_some_and(|end| end == "md" || end == "txt" || end == "rst");
         if is_prose || blob.is_binary() || blob.size() > 4 << 20 {
-            return Ok(marks);
+            return Ok(markers);
         }
         let mut skipping = false;
         for line in String::from_utf8_lossy(blob.content()).lines().map(str::trim) {
@@ -131,16 +131,17 @@ impl Marks {
                 };
                 line.match_indices(mark).any(|(at, _)| !glued(at))
             };
-            marks.tests += usize::from(TESTS.iter().any(|mark| line.starts_with(mark)));
+            markers.tests += usize::from(TESTS.iter().any(|mark| line.starts_with(mark)));
             skipping |= SKIPS.iter().any(|mark| stands_alone(mark));
-            // An attribute or decorator applies to the first line below that is none.
+            // An attribute or decorator applies to the first line below it that is not an
+            // attribute.
             let is_attribute = line.starts_with(['#', '@']) && !line.ends_with('}');
             if skipping && !is_attribute && !line.is_empty() {
-                *marks.skips.entry(line.into()).or_default() += 1;
+                *markers.skips.entry(line.into()).or_default() += 1;
                 skipping = false;
             }
         }
-        marks.skips.extend(skipping.then(|| (String::new(), 1)));
-        Ok(marks)
+        markers.skips.extend(skipping.then(|| (String::new(), 1)));
+        Ok(markers)
     }
 }

@@ -23,10 +23,11 @@ pub(super) const TARGET: &str = "target";
 /// A path that a sync is about to write or remove.
 struct Change {
     path: PathBuf,
-    /// Whether it is a Rust file that only gets new contents, or is new and rivals no module.
+    /// Whether the change only edits a Rust file, or adds one that conflicts with no other module
+    /// file.
     is_rust_edit: bool,
-    /// Whether it can affect any package unnoticed: Cargo's settings, or a link that comes or goes,
-    /// since Cargo watches only the file at a link's far end.
+    /// Whether the change can affect any package without Cargo noticing: Cargo's settings, or a
+    /// link that is added or removed, since Cargo watches only a link's target.
     is_global: bool,
 }
 
@@ -38,8 +39,9 @@ pub(super) struct Builds {
 }
 
 impl Builds {
-    /// Leaves only what is still right after a sync of `folder` has `written` and `removed` these
-    /// paths. All paths are relative to `folder`, and `tracked` are those of the tree to come.
+    /// Removes the build output that is outdated after a sync of `folder` has `written` and
+    /// `removed` these paths. All paths are relative to `folder`, and `tracked` are those of the
+    /// tree to come.
     pub(super) fn prune<'a>(
         &mut self,
         folder: &Path,
@@ -79,7 +81,7 @@ fn changes<'a>(
         let path = folder.join(relative);
         let is_rust = path.extension().is_some_and(|extension| extension == "rs");
         Change {
-            is_rust_edit: entry.is_some() && is_rust && !has_rival(&path),
+            is_rust_edit: entry.is_some() && is_rust && !has_conflicting_module(&path),
             is_global: entry.is_some_and(|entry| entry.mode == Entry::LINK)
                 || path.is_symlink()
                 || relative.iter().any(|name| name == ".cargo"),
@@ -95,7 +97,7 @@ fn changes<'a>(
 }
 
 /// Whether both `name.rs` and `name/mod.rs` would exist, which only the compiler refuses.
-fn has_rival(source: &Path) -> bool {
+fn has_conflicting_module(source: &Path) -> bool {
     match source.parent().filter(|_| source.ends_with("mod.rs")) {
         Some(folder) => folder.with_extension("rs").exists(),
         None => source.with_extension("").join("mod.rs").exists(),

@@ -16,9 +16,9 @@ pub(super) struct Package {
     folder: PathBuf,
     /// The names of the packages that its build script links.
     build_dependencies: Vec<String>,
-    /// Whether one of those is in the tree.
+    /// Whether one of the build dependencies is a package of the tree.
     has_local_build_dependency: bool,
-    /// Which of the changes are in its folder, and not in that of another package below.
+    /// The indices of the changes that are in this package's folder, and not in a nested package's.
     own_changes: Vec<usize>,
 }
 
@@ -57,7 +57,7 @@ impl Package {
         })
     }
 
-    /// Whether one of this package's units must go.
+    /// Whether `changes` outdate one of this package's units.
     pub(super) fn outdates(&self, profile: &Profile, unit: &Unit, changes: &[Change]) -> bool {
         let mut own = self.own_changes.iter().map(|number| &changes[*number]);
         if changes.iter().any(|change| change.is_global) {
@@ -80,7 +80,7 @@ impl Package {
             let mut paths = declared.iter().map(|path| files::normalized(&self.folder.join(path)));
             paths.any(|path| change.path.starts_with(&path) || path.starts_with(&change.path))
         };
-        profile.may_have_written_beside(unit)
+        profile.may_have_written_stray_files(unit)
             || self.has_local_build_dependency && !changes.is_empty()
             || changes.iter().any(is_declared)
             || own.any(|change| {

@@ -13,18 +13,18 @@ use crate::base::{Result, files};
 
 const FINGERPRINTS: &str = ".fingerprint";
 const STARTED: &str = "invoked.timestamp";
-/// As in `target/TOOL/TRIPLE/debug`.
+/// How deep a profile's folder may be, as in `target/TOOL/TRIPLE/debug`.
 const MAX_PROFILE_DEPTH: usize = 3;
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 
 /// One run of the compiler or of a build script that finished.
 pub(super) struct Unit {
     pub(super) package: String,
-    /// Its folders are called `PACKAGE-HASH`.
+    /// The hash in its folder names, which are `PACKAGE-HASH`.
     hash: String,
     /// The name of its fingerprint, such as `lib-serde`.
     kind: String,
-    /// When Cargo wrote that, which is after all of the unit's files.
+    /// When Cargo wrote the fingerprint, which is after all of the unit's files.
     finished: SystemTime,
 }
 
@@ -43,8 +43,8 @@ pub(super) struct Profile {
     folder: PathBuf,
     /// Whether any procedural macro was built into this `target`.
     pub(super) has_macros: bool,
-    /// The times of what others than Cargo had put into `target`.
-    foreign: Vec<SystemTime>,
+    /// The modification times of the files in `target` that Cargo did not write.
+    foreign_file_times: Vec<SystemTime>,
     /// For each package, the compiler's lists of the sources of its build script.
     script_sources: HashMap<String, String>,
 }
@@ -74,7 +74,8 @@ impl Node {
         self.status.modified().unwrap_or(SystemTime::UNIX_EPOCH)
     }
 
-    /// Whether it is a file as `unit` wrote it. Linking a file moves its change time, so that is no guide.
+    /// Whether it is a file as `unit` wrote it. Linking a file moves its change time, so the
+    /// modification time is used.
     fn is_output_of(&self, unit: &Unit) -> bool {
         let is_runnable = self.name.contains('.') || self.status.mode() & 0o100 != 0;
         self.is_file() && is_runnable && self.modified() <= unit.finished
@@ -104,7 +105,7 @@ fn text(path: &Path) -> String {
 /// Removes from `target` all but the finished, untouched units that are not outdated.
 pub(super) fn prune(target: &Path, is_outdated: &dyn Fn(&Profile, &Unit) -> bool) -> Result<()> {
     let (mut folders, mut strays) = (Vec::new(), Vec::new());
-    if !sort_out(target, 0, &mut folders, &mut strays) {
+    if !find_profiles(target, 0, &mut folders, &mut strays) {
         return files::remove(target);
     }
     // A profile for another platform uses the host's macros. Other shared libraries have no hash.
@@ -118,7 +119,8 @@ pub(super) fn prune(target: &Path, is_outdated: &dyn Fn(&Profile, &Unit) -> bool
             || node.name.starts_with(".cargo-")
             || ["doc", "tmp"].contains(&&*node.name)
     };
-    let foreign: Vec<_> = strays.iter().filter(|it| !is_cargos(it)).map(Node::modified).collect();
+    let foreign_file_times: Vec<_> =
+        strays.iter().filter(|it| !is_cargos(it)).map(Node::modified).collect();
     let mut script_sources = HashMap::<_, String>::new();
     for unit in folders.iter().flat_map(|folder| nodes(&folder.join("build"))) {
         let Some((package, _)) = unit.name.rsplit_once('-') else { continue };
@@ -128,7 +130,8 @@ pub(super) fn prune(target: &Path, is_outdated: &dyn Fn(&Profile, &Unit) -> bool
             .or_default()
             .extend(lists.map(|it| text(&it.path)));
     }
-    let mut profile = Profile { folder: PathBuf::new(), has_macros, foreign, script_sources };
+    let mut profile =
+        Profile { folder: PathBuf::new(), has_macros, foreign_file_times, script_sources };
     for folder in folders {
         profile.folder = folder;
         profile.prune(is_outdated)?;
@@ -137,7 +140,7 @@ pub(super) fn prune(target: &Path, is_outdated: &dyn Fn(&Profile, &Unit) -> bool
 }
 
 /// Finds the profiles at and below `folder`, and what belongs to none. Returns whether it has any.
-fn sort_out(
+fn find_profiles(
     folder: &Path,
     depth: usize,
     profiles: &mut Vec<PathBuf>,
@@ -155,7 +158,7 @@ fn sort_out(
             ".rustc_info.json" | "CACHEDIR.TAG" => node.is_file(),
             _ => {
                 let may_hold_profiles = !is_profile && depth < MAX_PROFILE_DEPTH;
-                may_hold_profiles && sort_out(&node.path, depth + 1, profiles, strays)
+                may_hold_profiles && find_profiles(&node.path, depth + 1, profiles, strays)
             }
         };
         strays.extend((!stays).then_some(node));
@@ -168,7 +171,8 @@ fn sort_out(
 }
 
 impl Profile {
-    /// The paths, from its package's folder, for whose change a build script asked to run again.
+    /// The paths that a build script declared with `rerun-if-changed`, relative to its package's
+    /// folder.
     pub(super) fn declared_inputs(&self, run: &Unit) -> Vec<PathBuf> {
         let output = text(&self.build_folder(run).join("output"));
         let path = |line: &str| {
@@ -185,9 +189,9 @@ impl Profile {
     }
 
     /// Whether something that is about to be removed from `target` appeared while a script ran.
-    pub(super) fn may_have_written_beside(&self, run: &Unit) -> bool {
+    pub(super) fn may_have_written_stray_files(&self, run: &Unit) -> bool {
         let started = Node::at(self.build_folder(run).join(STARTED)).map(|node| node.modified());
-        self.foreign.iter().any(|time| Some(*time) >= started && *time <= run.finished)
+        self.foreign_file_times.iter().any(|time| Some(*time) >= started && *time <= run.finished)
     }
 
     fn build_folder(&self, unit: &Unit) -> PathBuf {
@@ -196,9 +200,10 @@ impl Profile {
 
     fn prune(&self, is_outdated: &dyn Fn(&Self, &Unit) -> bool) -> Result<()> {
         let mut units = HashMap::new();
-        // Fingerprints go first: after a crash, none vouches for a unit that has lost some files.
+        // Fingerprints are removed first, so that after a crash none is left for a unit that has
+        // lost some files.
         retain(&self.folder.join(FINGERPRINTS), |node| {
-            let unit = fingerprint(node)?.filter(|unit| self.is_whole(unit));
+            let unit = fingerprint(node)?.filter(|unit| self.is_untouched(unit));
             let unit = unit.filter(|unit| !is_outdated(self, unit));
             Ok(unit.map(|unit| units.insert(unit.hash.clone(), unit)).is_some())
         })?;
@@ -220,8 +225,9 @@ impl Profile {
         prune_incremental(&self.folder.join("incremental"))
     }
 
-    /// Whether nothing has changed in a build script's folder since it ran. Cargo does not look.
-    fn is_whole(&self, unit: &Unit) -> bool {
+    /// Whether nothing has changed in a build script's folder since it ran. Cargo does not check
+    /// this.
+    fn is_untouched(&self, unit: &Unit) -> bool {
         if !unit.is_script_run() {
             return true;
         }
@@ -264,7 +270,7 @@ fn fingerprint(folder: &Node) -> Result<Option<Unit>> {
         format!("dep-{kind}"),
         format!("output-{kind}"),
     ];
-    // Against a time in the future, no source would ever count as newer.
+    // With a fingerprint dated in the future, no source would ever count as newer.
     let now = SystemTime::now();
     for node in &entries {
         if !own.contains(&node.name) {
@@ -288,7 +294,8 @@ fn unhashed_unit<'a>(
     built.max_by_key(|unit| unit.finished)
 }
 
-/// The compiler's cache, `CRATE-HASH/s-SESSION/FILE`, which it checks against the source's contents.
+/// Prunes the compiler's incremental cache, `CRATE-HASH/s-SESSION/FILE`, which it checks against
+/// the source's contents.
 fn prune_incremental(folder: &Path) -> Result<()> {
     const KINDS: [&str; 6] = ["bc", "bin", "dwo", "o", "rmeta", "wasm"];
     let is_cached = |file: &Node| {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::{Cannot, Result, files};
 
-/// A folder of the host, and the path at which a sandbox finds what stands in for it.
+/// A folder of the host, and the path of its counterpart in a sandbox.
 pub(super) type Move<'a> = (&'a Path, &'a Path);
 
 /// Copies a file or folder. Inner links stay links, and those into `moved` follow it.
@@ -55,7 +55,7 @@ pub(super) fn repoint(environment: &Path, moves: [Move<'_>; 2]) {
         };
         let parts: Vec<_> = text.split(&*from).map(|p| p.replace(&*then_from, &then_to)).collect();
         if let Some(moved) = Some(parts.join(&to)).filter(|moved| *moved != text) {
-            // A file that stays as it was names the checkout, which the sandbox cannot read.
+            // If the write fails, the file still names the checkout, which the sandbox cannot read.
             let _ = fs::write(&file, moved);
         }
     }

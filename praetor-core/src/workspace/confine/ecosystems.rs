@@ -4,7 +4,7 @@
 pub(super) struct Cache {
     /// The variable that names its folder.
     pub(super) variable: &'static str,
-    /// That folder by default, below the user's home.
+    /// The default folder, relative to the user's home.
     pub(super) default: &'static str,
     /// The parts that hold packages. Credentials may lie beside them.
     pub(super) parts: &'static [&'static str],
@@ -31,7 +31,7 @@ const fn cache(
     Cache { variable, default, parts }
 }
 
-/// An environment that uv made has no pip.
+/// Installs with pip, or with uv in an environment that uv made, which has no pip.
 macro_rules! pip_install {
     ($what:literal) => {
         concat!(

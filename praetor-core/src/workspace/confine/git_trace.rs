@@ -16,7 +16,7 @@ use crate::model::Id;
 
 const FILE: &str = ".git-trace";
 
-/// More than the command line of any process.
+/// The longest line that is read, which is more than the command line of any process.
 const LINE_BYTES: u64 = 8 << 20;
 
 /// Commands that read commits, and so give other answers when the result is only staged.
@@ -33,18 +33,18 @@ const READ_COMMITS: &[&str] = &[
     "upload-pack",
 ];
 
-/// The questions that a command put to the project's repository.
+/// What a command asked git about the project's repository.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Asked {
-    /// It looked for changes that are not committed.
+    /// The command looked for uncommitted changes.
     pub(crate) uncommitted: bool,
-    /// It asked what those are, in a way that a test for a clean status would not.
+    /// The command listed the uncommitted changes, which a test for a clean status would not do.
     pub(crate) lists_uncommitted: bool,
-    /// It asked that of the whole tree, and not only of some paths.
+    /// The command looked for uncommitted changes in the whole tree, not only in some paths.
     pub(crate) whole_tree: bool,
-    /// It read commits, or compared them.
+    /// The command read commits, or compared them.
     pub(crate) commits: bool,
-    /// It named a range of commits.
+    /// The command named a range of commits.
     pub(crate) ranges: bool,
     /// Git refused one of its comparisons, as it does when a revision is unknown.
     comparison_refused: bool,
@@ -57,12 +57,12 @@ impl Asked {
         Self { uncommitted: staged, lists_uncommitted: staged, ..Self::default() }
     }
 
-    /// Whether it wanted the changes between two commits, and got no answer in any way.
+    /// Whether the command tried to compare two commits, and git answered none of its comparisons.
     pub(crate) fn in_vain(&self) -> bool {
         self.comparison_refused && !self.comparison_answered && !self.uncommitted
     }
 
-    fn note(&mut self, call: &Call, head: Id) {
+    fn record_call(&mut self, call: &Call, head: Id) {
         let words = call.argv.iter().skip_while(|word| **word != call.name).skip(1);
         let words: Vec<_> = words.map(String::as_str).take_while(|word| *word != "--").collect();
         let has = |flags: &[&str]| words.iter().any(|word| flags.contains(word));
@@ -78,13 +78,15 @@ impl Asked {
             && call.code != Some(128);
         let compares = match &*call.name {
             "status" => {
-                (self.uncommitted, self.whole_tree) = (true, self.whole_tree || !has_paths);
+                self.uncommitted = true;
+                self.whole_tree |= !has_paths;
                 return;
             }
             _ if is_diff
                 && first.map_or(is_cached, |it| is_head(it) || is_cached && !is_revision(it)) =>
             {
-                (self.uncommitted, self.whole_tree) = (true, self.whole_tree || !has_paths);
+                self.uncommitted = true;
+                self.whole_tree |= !has_paths;
                 self.lists_uncommitted |= has(&["--name-only", "--name-status"])
                     || is_cached && !has(&["--quiet", "--exit-code"]);
                 return;
@@ -150,21 +152,23 @@ impl GitTrace {
         Self { home: home.into(), inside: home_inside.join(FILE), worktree: worktree.into() }
     }
 
-    /// Call this before anything has run in the sandbox.
+    /// Turns the trace on. Call this before anything has run in the sandbox.
     pub(crate) fn enable(&self) -> Result<()> {
         let target = self.inside.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");
         let config = format!("{GIT_CONFIG}[trace2]\n\teventTarget = \"{target}\"\n");
         files::overwrite(&self.home.join(".gitconfig"), config.as_bytes())
     }
 
-    /// Has a command traced even if it changes its `HOME`. One that clears its variables still has
-    /// the setting. Returns it, and the place in the file where its part begins.
+    /// Sets the trace variable on `command`, so that it is traced even if it changes its `HOME`;
+    /// the setting in `.gitconfig` covers one that clears its variables. Also returns the offset in
+    /// the file where its trace will begin.
     pub(crate) fn follow(&self, command: Command) -> (Command, u64) {
         let place = self.home.join(FILE).symlink_metadata().map_or(0, |file| file.len());
         (command.env("GIT_TRACE2_EVENT", &self.inside), place)
     }
 
-    /// What was asked from `place` on, with `head` checked out. `None` if git did not run at all.
+    /// What was asked of git from the offset `place` on, with `head` checked out. `None` if git did
+    /// not run at all.
     pub(crate) fn read(&self, place: u64, head: Id) -> Option<Asked> {
         let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32;
         let mut file =
@@ -185,14 +189,17 @@ impl GitTrace {
                 "def_repo" => call.is_in_project |= worktrees.contains(&line.worktree),
                 "atexit" => {
                     if let Some(call) = calls.remove(&line.sid).filter(|it| it.is_in_project) {
-                        asked.note(&Call { code: line.code, ..call }, head);
+                        asked.record_call(&Call { code: line.code, ..call }, head);
                     }
                 }
                 _ => {}
             }
         }
         // A closed pipe ends git before it has written its last line.
-        calls.values().filter(|call| call.is_in_project).for_each(|call| asked.note(call, head));
+        calls
+            .values()
+            .filter(|call| call.is_in_project)
+            .for_each(|call| asked.record_call(call, head));
         Some(asked)
     }
 }

@@ -20,7 +20,8 @@ use crate::config::Environment;
 
 /// How long processes that outlive their attempt get between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
-/// More than a pipe holds. Reading on would let a detached writer keep a finished command open.
+/// How much is read after a command has ended: more than a pipe holds. Reading on would let a
+/// detached writer keep a finished command open.
 const PIPE_BYTES: usize = 1 << 20;
 
 /// How a command ended.
@@ -33,7 +34,7 @@ pub(crate) enum End {
 
 pub(crate) struct Ran {
     pub(crate) end: End,
-    /// The last of its output.
+    /// The last lines of the command's output.
     pub(crate) tail: String,
 }
 
@@ -61,7 +62,7 @@ pub(crate) struct Confined {
     sandbox: OnceCell<Sandbox>,
     workdir: PathBuf,
     vars: BTreeMap<OsString, OsString>,
-    /// Programs that are visible only at the far end of their link.
+    /// Maps each program whose link is hidden in the sandbox to the link's target.
     renamed: BTreeMap<PathBuf, PathBuf>,
     /// Whether [`Confined::run`] gives commands a terminal.
     pub(super) on_terminal: bool,
@@ -78,7 +79,7 @@ impl Confined {
         Self { policy, sandbox, workdir, vars, renamed, on_terminal: false }
     }
 
-    /// The user's side: nothing is confined, but every process still ends with the attempt.
+    /// A launcher on the host: nothing is confined, but every process still ends with the attempt.
     pub(crate) fn on_host(
         environment: &Environment,
         upstream: &Upstream,
@@ -117,12 +118,13 @@ impl Confined {
         let mut tail = Tail::new(16 << 10);
         let mut command = self.translate(command).merge_stderr();
         if self.on_terminal {
-            // Nobody is there to turn a page.
+            // A pager would wait for a key that nobody presses.
             command = command.on_terminal().env("PAGER", "cat").env("GIT_PAGER", "cat");
         }
         let mut child = match self.start(command).await {
             Ok(child) => child,
-            // The task's own fault, as it would be in a shell.
+            // A missing program or folder is the task's own fault: report exit code 127, as a shell
+            // would.
             Err(error @ (sandbox::Error::Spawn { .. } | sandbox::Error::Workdir { .. })) => {
                 let status = std::os::unix::process::ExitStatusExt::from_raw(127 << 8);
                 log.line(&error.to_string());
@@ -221,7 +223,8 @@ impl Launcher for Confined {
     }
 }
 
-/// Joins a trait of one layer to its counterpart in the other. The two do not know each other.
+/// Adapts between the traits of `praetor-turn` and `praetor-sandbox`, which do not depend on each
+/// other.
 struct Bridge<T>(T);
 
 #[async_trait]

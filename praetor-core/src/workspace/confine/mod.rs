@@ -58,7 +58,8 @@ pub(crate) fn check_settings(machine: &Machine) -> Result<()> {
     allowed_paths(machine).map(drop)
 }
 
-/// Makes a private home folder, unless it is there. Once a task has had it, the host stays out.
+/// Makes a private home folder, unless it is there. Once a task has used the folder, the host never
+/// writes to it.
 pub(crate) fn create_home(home: &Path) -> Result<()> {
     if home.symlink_metadata().is_ok() {
         return Ok(());
@@ -69,10 +70,11 @@ pub(crate) fn create_home(home: &Path) -> Result<()> {
 
 /// What to put in a sandbox.
 pub(crate) struct Layout<'a> {
-    /// Only the tree of its `start` is trusted for ignore rules and filters.
+    /// The history that git shows. Only the tree of its `start` is trusted for ignore rules and
+    /// filters.
     pub(crate) refs: Refs<'a>,
     pub(crate) tree: Id,
-    /// `None` for a home folder that lasts only as long as the sandbox.
+    /// The home folder; `None` for one that lasts only as long as the sandbox.
     pub(crate) home: Option<&'a Path>,
     pub(crate) vars: &'a BTreeMap<String, String>,
     pub(crate) programs: &'a [PathBuf],
@@ -175,7 +177,7 @@ impl TaskSandbox {
         let policy = shown
             .chain(allowed_paths(machine)?)
             .chain(mounts)
-            .fold(limits(machine, level), Policy::mount);
+            .fold(base_policy(machine, level), Policy::mount);
 
         let environment = project.environment();
         path.extend(environment.search_path().map(|folder| {
@@ -212,7 +214,8 @@ impl TaskSandbox {
         Ok(Self { sandbox, supplied, installs, setup, git_trace, pointer, trusted, cancel })
     }
 
-    /// Its commands end when this asks, in place of the whole command's token.
+    /// Makes `cancel` stop the sandbox's commands, in place of the token of the whole praetor
+    /// command.
     pub(crate) fn stopped_by(self, cancel: &praetor_turn::Cancel) -> Self {
         Self { cancel: cancel.clone(), ..self }
     }
@@ -222,7 +225,7 @@ impl TaskSandbox {
     pub(crate) fn set_up(&self, machine: &Machine, log: &Log) -> Result<Option<Ran>> {
         for install in &self.installs {
             log.line("praetor: installing dependencies");
-            // What depends on them will say whether a failure here matters.
+            // A failed install is not an error here: whatever needs the dependencies will fail.
             self.run(machine, install.clone(), log)?;
         }
         let Some(setup) = &self.setup else { return Ok(None) };
@@ -259,7 +262,7 @@ impl TaskSandbox {
         let mirror = workspace.mirror();
         let mut imported =
             mirror.import(machine.repo()?, self.trusted, &self.supplied, &machine.settings)?;
-        // Only a level without mounts lets this happen.
+        // Only at a level without mounts can a task change the `.git` file.
         if files::read_limited(&mirror.folder.join(".git"), 1 << 12).ok().as_ref()
             != Some(&self.pointer)
         {
@@ -270,8 +273,8 @@ impl TaskSandbox {
     }
 }
 
-/// The network and the caps.
-fn limits(machine: &Machine, level: Level) -> Policy {
+/// A policy with the settings for the network, processes and memory.
+fn base_policy(machine: &Machine, level: Level) -> Policy {
     let mut policy = Policy::new(level).upstream(machine.upstream().clone());
     if level != Level::Off {
         policy = machine

@@ -41,7 +41,8 @@ pub(super) struct Supplies<'a> {
 }
 
 impl Supplies<'_> {
-    /// The folder `caches` is made if anything needs it, and is to last as long as the sandbox.
+    /// Works out the mounts, variables and installs. The folder `caches` is made if anything needs
+    /// it, and must last as long as the sandbox.
     pub(super) fn gather(
         &mut self,
         inventory: &Inventory,
@@ -63,7 +64,7 @@ impl Supplies<'_> {
                 self.cache(cache, caches, caches_inside)?;
             }
             let roots = [Path::new(""), self.project.prefix()];
-            let mut installed = Vec::new();
+            let mut installed_folder = Vec::new();
             for project in projects.into_iter().chain(roots).collect::<BTreeSet<_>>() {
                 let own = self.dependencies(ecosystem, project, ignores)?;
                 let own = own.or_else(|| self.folder_to_make(ecosystem, project));
@@ -71,11 +72,12 @@ impl Supplies<'_> {
                 let mut locks = ecosystem.manifests.iter().filter(|name| name.contains("lock"));
                 let stands_alone = own.is_some()
                     && locks.any(|name| self.folder.join(project).join(name).exists());
-                let top = installed.iter().copied().rfind(|(top, _)| project.starts_with(top));
+                let top =
+                    installed_folder.iter().copied().rfind(|(top, _)| project.starts_with(top));
                 let top = top.filter(|_| !stands_alone).or(own.map(|name| (project, name)));
                 let Some((top, name)) = top else { continue };
                 if top == project {
-                    installed.push((project, name));
+                    installed_folder.push((project, name));
                 }
                 if self.is_stale(ecosystem, project, &top.join(name)) {
                     self.install(ecosystem, top, name);
@@ -84,13 +86,13 @@ impl Supplies<'_> {
         }
         self.installs.dedup_by(|one, other| one.args == other.args);
         if paths.iter().any(|path| path.ends_with("Cargo.toml")) {
-            self.admit_cargo_settings_above()?;
+            self.mount_cargo_settings_above()?;
             // Without a lock file cargo asks the registry, though the cache may hold everything.
             if self.is_offline() && !inventory.paths().any(|path| path.ends_with("Cargo.lock")) {
                 self.vars.insert("CARGO_NET_OFFLINE".into(), "true".into());
             }
         }
-        self.hand_on_settings(caches, caches_inside)?;
+        self.pass_on_tool_settings(caches, caches_inside)?;
         if self.vars.values().any(|value| Path::new(value).starts_with(caches_inside)) {
             files::create_folder(caches)?;
             self.mounts.push(Mount::writable(caches).at(caches_inside));
@@ -118,7 +120,8 @@ impl Supplies<'_> {
                 self.mounts
                     .push(Mount::overlay(real.join(part)).at(caches_inside.join(&name).join(part)));
             } else if !part.is_empty() && (self.level == Level::Off || self.is_offline()) {
-                // Read-only here, so a sandbox that may download starts with an empty cache instead.
+                // The cache is read-only at this level, so a sandbox that may download starts with
+                // an empty one instead.
                 files::create_folder(&caches.join(&name))?;
                 symlink(real.join(part), caches.join(&name).join(part)).cannot_at("link", &real)?;
                 self.mounts.push(Mount::read_only(real.join(part)));
@@ -137,7 +140,8 @@ impl Supplies<'_> {
         let mut found = None;
         for &name in ecosystem.folders {
             let path = project.join(name);
-            let Some(real) = self.installed(&path, ignores).filter(|_| self.is_free(&path)) else {
+            let Some(real) = self.installed_folder(&path, ignores).filter(|_| self.is_free(&path))
+            else {
                 continue;
             };
             let (checkout, inside) = (self.project.checkout(), self.inside.join(&path));
@@ -167,7 +171,7 @@ impl Supplies<'_> {
     ///
     /// An earlier task may have landed a link there. One is followed only if it is ignored itself,
     /// and leads to another folder of dependencies outside the checkout.
-    fn installed(&self, path: &Path, ignores: &mut Ignores<'_>) -> Option<PathBuf> {
+    fn installed_folder(&self, path: &Path, ignores: &mut Ignores<'_>) -> Option<PathBuf> {
         let checkout = self.project.checkout();
         let real = fs::canonicalize(checkout.join(path)).ok().filter(|real| real.is_dir())?;
         let is_environment = real.join("pyvenv.cfg").is_file();
@@ -199,7 +203,7 @@ impl Supplies<'_> {
             && path.ancestors().all(|folder| !on_the_way(folder).is_ok_and(|m| !m.is_dir()))
     }
 
-    /// Those of a project's manifests that the tree holds.
+    /// The manifests of a project that the tree holds.
     fn manifests(&self, ecosystem: &Ecosystem, project: &Path) -> impl Iterator<Item = PathBuf> {
         let paths = ecosystem.manifests.iter().map(|name| project.join(name));
         paths.filter(|path| self.folder.join(path).symlink_metadata().is_ok_and(|m| m.is_file()))
@@ -212,11 +216,11 @@ impl Supplies<'_> {
     }
 
     /// Whether the tree may ask for dependencies that the checkout's folder lacks.
-    fn is_stale(&self, ecosystem: &Ecosystem, project: &Path, installed: &Path) -> bool {
+    fn is_stale(&self, ecosystem: &Ecosystem, project: &Path, installed_folder: &Path) -> bool {
         let checkout = self.project.checkout();
         let changed = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();
-        let installed = checkout.join(installed);
-        let folders = site_packages(&installed).chain([installed]);
+        let installed_folder = checkout.join(installed_folder);
+        let folders = site_packages(&installed_folder).chain([installed_folder]);
         let installed_at = folders.filter_map(|folder| changed(&folder)).max();
         // Landing a task updates the checkout's manifest, but installs nothing there.
         let outdated = |path| !self.is_offline() && changed(&checkout.join(path)) > installed_at;

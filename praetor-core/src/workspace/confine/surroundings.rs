@@ -16,7 +16,7 @@ use crate::model::Id;
 use crate::workspace::Machine;
 
 /// Looking at more files than this could take longer than the check.
-const MOST_FILES: usize = 500_000;
+const MAX_FILES: usize = 500_000;
 
 /// The folders of a toolchain that change when a program or a package is installed, by the start
 /// of their names.
@@ -27,8 +27,8 @@ const INSTALL_FOLDERS: &[&str] =
 const SYSTEM: &[&str] =
     &["/var/lib/dpkg/status", "/var/lib/rpm", "/var/lib/pacman/local", "/usr/local/lib"];
 
-/// Covers the sandbox's settings, the variables that are passed in, installed dependencies, copied
-/// and readable files, and programs. `None` if that is too much to look at.
+/// A digest of the sandbox's settings, the variables that are passed in, installed dependencies,
+/// copied and readable files, and programs. `None` if there are too many files to look at.
 ///
 /// The contents of `allow-write` folders and of package caches are left out, since checks
 /// themselves write there.
@@ -40,7 +40,7 @@ pub(crate) fn surroundings(machine: &Machine, tree: Id) -> Result<Option<String>
     let texts = [keys::SANDBOX, keys::RUNNER].map(|key| settings.text(&key));
     let passed = settings.list(&keys::PASS_ENV).iter().map(|name| (name, environment.var(name)));
     let (passed, toolchains) = (passed.collect::<Vec<_>>(), machine.toolchains());
-    let mut stamps = Stamps { hash: Sha256::new(), room: MOST_FILES };
+    let mut stamps = Stamps { hash: Sha256::new(), room: MAX_FILES };
     stamps.hash.update(format!("{lists:?} {texts:?} {passed:?} {:?}", toolchains.vars));
 
     let installing = || ECOSYSTEMS.iter().filter(|ecosystem| !ecosystem.folders.is_empty());

@@ -28,7 +28,11 @@ const CARGO_PLACES: &[&str] = &["directory", "index", "local-registry", "registr
 
 impl Supplies<'_> {
     /// Writes the excerpts into `caches`, and points the tools at them.
-    pub(super) fn hand_on_settings(&mut self, caches: &Path, caches_inside: &Path) -> Result<()> {
+    pub(super) fn pass_on_tool_settings(
+        &mut self,
+        caches: &Path,
+        caches_inside: &Path,
+    ) -> Result<()> {
         let environment = self.project.environment();
         let read = |path: Option<PathBuf>| fs::read_to_string(path?).ok();
         let config = |variable, default| {
@@ -72,9 +76,10 @@ impl Supplies<'_> {
         Ok(())
     }
 
-    /// Cargo obeys the settings of every folder above a project, and gives up on any that it can
-    /// see but not read. Without mounts, the home folder is usually among those.
-    pub(super) fn admit_cargo_settings_above(&mut self) -> Result<()> {
+    /// Shows Cargo's settings from the folders above the workspace. Cargo obeys the settings of
+    /// every folder above a project, and gives up on any that it can see but not read. Without
+    /// mounts, the home folder is usually among those.
+    pub(super) fn mount_cargo_settings_above(&mut self) -> Result<()> {
         let above = self.folder.ancestors().skip(1).filter(|_| !self.level.remaps_paths());
         let names = [".cargo/config.toml", ".cargo/config"];
         for path in above.flat_map(|folder| names.map(|name| folder.join(name))) {

@@ -109,10 +109,10 @@ impl Toolchains {
         }
         let folders: Vec<_> =
             environment.search_path().filter(|folder| found.show(folder)).collect();
-        // The distribution's own folders link only into the system, and are long.
+        // The distribution's own folders link only into the system, and are slow to list.
         let added = environment.search_path().filter(|folder| folder.starts_with("/usr/local"));
         for folder in folders.into_iter().chain(added) {
-            found.show_surroundings(&folder);
+            found.show_installation(&folder);
             for link in files::list(&folder).iter().filter(|path| path.is_symlink()) {
                 found.show_program(link);
             }
@@ -129,11 +129,11 @@ impl Toolchains {
         if Policy::is_system_path(&real) {
             return;
         }
-        self.show_surroundings(&real);
+        self.show_installation(&real);
         self.show(&real);
         if let (Ok(target), Some(folder)) = (fs::read_link(program), program.parent()) {
             let next = files::normalized(&folder.join(target));
-            self.show_surroundings(&next);
+            self.show_installation(&next);
             self.show(&next);
         }
     }
@@ -149,7 +149,7 @@ impl Toolchains {
     }
 
     /// Shows the outermost `node_modules` around a path, or the prefix that it is in.
-    fn show_surroundings(&mut self, path: &Path) {
+    fn show_installation(&mut self, path: &Path) {
         if let Some(modules) =
             path.ancestors().filter(|folder| folder.ends_with("node_modules")).last()
         {
@@ -170,7 +170,7 @@ impl Toolchains {
         }
     }
 
-    /// Says whether the path is now in the set.
+    /// Adds a path unless it would show too much, and returns whether it was added.
     fn show(&mut self, path: &Path) -> bool {
         let (path, Ok(real)) = (files::normalized(path), fs::canonicalize(path)) else {
             return false;
@@ -190,7 +190,8 @@ impl Toolchains {
         Policy::is_system_path(path) || path.ancestors().any(|folder| self.paths.contains(folder))
     }
 
-    /// The outermost paths of the set. A folder that holds a hidden file gives way to its entries.
+    /// The outermost paths of the set. A folder that holds a hidden file is replaced by its other
+    /// entries.
     pub(super) fn paths(&self) -> Vec<PathBuf> {
         let is_outermost = |path: &&PathBuf| !path.parent().is_some_and(|up| self.covers(up));
         let mut pending: Vec<_> = self.paths.iter().filter(is_outermost).cloned().collect();

@@ -1,4 +1,5 @@
-//! What tools leave in a workspace, which is no part of a task's work even if no rule ignores it.
+//! *Litter*: what tools leave in a workspace, which is not part of a task's work even if no rule
+//! ignores it.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
@@ -22,7 +23,8 @@ enum Kind {
     FolderBeside(&'static str, &'static str),
 }
 
-/// Only what nobody writes by hand. `build`, `dist` and `vendor` are often a project's own.
+/// The kinds of litter: only what nobody writes by hand. `build`, `dist` and `vendor` are often a
+/// project's own.
 const KINDS: &[Kind] = &[
     File(".DS_Store"),
     File("Thumbs.db"),
@@ -80,10 +82,10 @@ pub(super) struct Litter<'a> {
     supplied: &'a [PathBuf],
     /// The names of the ignored folders that a workspace keeps from task to task.
     kept: &'a [String],
-    /// What was taken for litter by its kind.
-    claimed: Vec<PathBuf>,
+    /// The paths that were taken for litter by its kind.
+    found_litter: Vec<PathBuf>,
     /// What looks like litter, but is tracked files that the task moved.
-    spared: HashSet<PathBuf>,
+    moved_files: HashSet<PathBuf>,
 }
 
 impl<'a> Litter<'a> {
@@ -97,13 +99,27 @@ impl<'a> Litter<'a> {
     ) -> Self {
         let (rules, kept) =
             (Ignores::of_tree(repo, objects, trusted), settings.list(&keys::BUILD_FOLDERS));
-        let (claimed, spared) = Default::default();
-        Self { objects, trusted, rules, workspace, supplied, kept, claimed, spared }
+
+        Self {
+            objects,
+            trusted,
+            rules,
+            workspace,
+            supplied,
+            kept,
+            found_litter: Vec::new(),
+            moved_files: HashSet::new(),
+        }
     }
 
     /// Whether a new path, which the workspace's `own_rules` do not ignore, is to be left out.
-    pub(super) fn claims(&mut self, path: &Path, is_folder: bool, own_rules: &mut Ignores) -> bool {
-        // The word `cargo` names no folder, and Cargo's is among the kinds.
+    pub(super) fn is_litter(
+        &mut self,
+        path: &Path,
+        is_folder: bool,
+        own_rules: &mut Ignores,
+    ) -> bool {
+        // The word `cargo` is not a folder's name, and Cargo's `target` is in `KINDS`.
         let is_kept = self.kept.iter().any(|name| name != "cargo" && path.ends_with(name));
         let has_supplies = self.supplied.iter().any(|ours| ours.starts_with(path));
         // An ignored folder of the host's making stays out, whatever the task did to the rules.
@@ -112,22 +128,24 @@ impl<'a> Litter<'a> {
         }
         let Some(kind) = self.kind_of(path, is_folder) else { return false };
         // The walk enters a folder of such a kind only if the project tracks or wants it.
-        let is_wanted = self.spared.contains(path)
+        let is_wanted = self.moved_files.contains(path)
             || path.ancestors().skip(1).any(|folder| self.kind_of(folder, true).is_some())
             || !is_folder && self.is_tracked_beside(path, kind)
             || self.has_own_rule(path, is_folder, own_rules);
         if !is_wanted {
-            self.claimed.push(path.to_owned());
+            self.found_litter.push(path.to_owned());
         }
         !is_wanted
     }
 
-    /// Spares what was claimed but has one of the `missing` tracked files in it, as when a folder of
-    /// fixtures was renamed. If there is any, the workspace must be walked again.
-    pub(super) fn spare_moved(&mut self, missing: &[(PathBuf, Entry)]) -> bool {
-        let (claimed, before) = (std::mem::take(&mut self.claimed), self.spared.len());
+    /// Keeps any litter that contains one of the `missing` tracked files, as when a folder of
+    /// fixtures was renamed. Returns whether there was any; the workspace must then be walked
+    /// again.
+    pub(super) fn keep_moved_files(&mut self, missing: &[(PathBuf, Entry)]) -> bool {
+        let (found_litter, before) =
+            (std::mem::take(&mut self.found_litter), self.moved_files.len());
         let mut by_name = HashMap::<&OsStr, Vec<&PathBuf>>::new();
-        for path in &claimed {
+        for path in &found_litter {
             by_name.entry(path.file_name().unwrap_or_default()).or_default().push(path);
         }
         for (gone, _) in missing {
@@ -138,10 +156,10 @@ impl<'a> Litter<'a> {
                     |path: &&&PathBuf| rest.as_os_str().is_empty() || self.exists(&path.join(rest));
                 let moved = by_name.get(name).into_iter().flatten().filter(has_it);
                 let moved: Vec<_> = moved.map(|&path| path.clone()).collect();
-                self.spared.extend(moved);
+                self.moved_files.extend(moved);
             }
         }
-        self.spared.len() > before
+        self.moved_files.len() > before
     }
 
     fn kind_of(&self, path: &Path, is_folder: bool) -> Option<Kind> {
@@ -168,7 +186,8 @@ impl<'a> Litter<'a> {
         folder.is_some_and(|tree| tree.iter().any(|entry| kind.is_named(entry.name_bytes())))
     }
 
-    /// Whether the project's rules take the path back with `!`, or decide on its contents one by one.
+    /// Whether the project's rules include the path again with `!`, or decide on its contents one
+    /// by one.
     fn has_own_rule(&mut self, path: &Path, is_folder: bool, own_rules: &mut Ignores) -> bool {
         if let Some(is_ignored) = self.rules.rule_for(path, is_folder) {
             return !is_ignored;

@@ -29,22 +29,22 @@ pub(super) fn restore(old: &str, new: &str, moved: &Moved<'_>) -> String {
     let targets = split_new_rules(&after, &known).0.into_iter().filter_map(target).collect();
     let (mut restored, mut place) = (String::new(), 0);
     for (removed, added) in hunks(old, new) {
-        let (Some(between), Some(gone), Some(come)) =
+        let (Some(between), Some(removed_lines), Some(added_lines)) =
             (before.get(place..removed.start), before.get(removed.clone()), after.get(added))
         else {
             return old.into();
         };
         restored.extend(between.iter().copied());
-        let (mut rules, mut rest) = split_new_rules(come, &known);
+        let (mut rules, mut rest) = split_new_rules(added_lines, &known);
         // The first rule of a makefile is what a plain `make` runs.
         if before.iter().take(removed.start).all(|line| target(line).is_none()) {
-            (rules, rest) = (Vec::new(), come.to_vec());
+            (rules, rest) = (Vec::new(), added_lines.to_vec());
         }
-        let is_needed =
-            only_names(gone, &rest, moved, &targets) || gone.is_empty() && declares(&rest, new);
+        let is_needed = differs_only_in_names(removed_lines, &rest, moved, &targets)
+            || removed_lines.is_empty() && declares_dependency(&rest, new);
         match is_needed {
-            true => restored.extend(come.iter().copied()),
-            false => restored.extend(gone.iter().chain(&rules).copied()),
+            true => restored.extend(added_lines.iter().copied()),
+            false => restored.extend(removed_lines.iter().chain(&rules).copied()),
         }
         place = removed.end;
     }
@@ -103,8 +103,13 @@ fn split_new_rules<'a>(lines: &[&'a str], known: &HashSet<&str>) -> (Vec<&'a str
 
 /// Whether the two sides differ only in comments, libraries, and words that name moved files or new
 /// targets.
-fn only_names(gone: &[&str], come: &[&str], moved: &Moved<'_>, targets: &HashSet<&str>) -> bool {
-    let [before, after] = [gone, come].map(|lines| lines.concat());
+fn differs_only_in_names(
+    removed_lines: &[&str],
+    added_lines: &[&str],
+    moved: &Moved<'_>,
+    targets: &HashSet<&str>,
+) -> bool {
+    let [before, after] = [removed_lines, added_lines].map(|lines| lines.concat());
     // A word that both sides have is no part of the edit.
     let is_name = |word: &str, files: &HashSet<&str>, other: &str| {
         let is_path = word.chars().all(|c| c.is_alphanumeric() || "-_./$(){}".contains(c));
@@ -131,7 +136,7 @@ fn only_names(gone: &[&str], come: &[&str], moved: &Moved<'_>, targets: &HashSet
 }
 
 /// Whether added lines declare a dependency, or a marker for tests, in the file `text`.
-fn declares(lines: &[&str], text: &str) -> bool {
+fn declares_dependency(lines: &[&str], text: &str) -> bool {
     let mut lines = lines.iter().filter(|line| !line.trim().is_empty()).peekable();
     let is_dependency =
         lines.peek().is_some_and(|line| DEPENDENCY_WORDS.iter().any(|word| line.contains(word)));

@@ -47,8 +47,8 @@ pub(super) fn commands(text: &str) -> Vec<String> {
     named.chain(entries).map(Into::into).collect()
 }
 
-/// `new` with those keys as in `old`. `None` if they are, or if a version does not parse. A file that
-/// is not there counts as one with no keys.
+/// `new`, with the keys that define checks restored from `old`. `None` if they are unchanged, or if
+/// a version does not parse. A missing file counts as one with no keys.
 pub(super) fn restore(name: &str, old: Option<&str>, new: Option<&str>) -> Option<String> {
     let (_, keys) = MANIFESTS.iter().find(|(known, _)| *known == name)?;
     let empty = if name.ends_with(".json") { "{}" } else { "" };
@@ -88,7 +88,8 @@ fn restore_json(keys: &[&str], old: &str, text: &str) -> Option<String> {
     if restored == new {
         return None;
     }
-    // In place, since the order of keys matters in `exports`, and a formatter may check the file.
+    // The text is edited in place, since the order of keys matters in `exports`, and a formatter
+    // may check the file.
     let edited = CstRootNode::parse(text, &Default::default()).ok()?;
     let object = edited.object_value()?;
     for &key in keys.iter().filter(|key| restored.get(**key) != new.get(**key)) {
@@ -123,20 +124,21 @@ fn restore_toml(keys: &[&str], old: &str, new: &str) -> Option<String> {
             key.split('.').try_fold(document.as_item(), |item, name| item.get(name)).cloned()
         };
         let before = find(&old);
-        if before.as_ref().map(meaning) != find(&new).as_ref().map(meaning) {
+        if before.as_ref().map(canonical_text) != find(&new).as_ref().map(canonical_text) {
             let place =
                 key.split('.').try_fold(new.as_item_mut(), |item, name| item.get_mut(name))?;
-            (*place, is_changed) = (before.unwrap_or_default(), true);
+            *place = before.unwrap_or_default();
+            is_changed = true;
         }
     }
     is_changed.then(|| new.to_string())
 }
 
-/// An item with its inner tables, which its own text leaves out.
-fn meaning(item: &Item) -> String {
+/// An item as text to compare, including its inner tables, which its own `to_string` leaves out.
+fn canonical_text(item: &Item) -> String {
     match item.as_table_like() {
         Some(table) => {
-            table.iter().map(|(name, inner)| format!("{name}({})", meaning(inner))).collect()
+            table.iter().map(|(name, inner)| format!("{name}({})", canonical_text(inner))).collect()
         }
         None => item.to_string().trim().into(),
     }

@@ -1,8 +1,8 @@
-//! Puts back what a result changed of a gate's own definition: the scripts that it runs, and the
-//! settings of the tools that those run.
+//! Undoes a result's changes to a gate's own definition: the scripts that it runs, and the settings
+//! of the tools that those run.
 //!
-//! What a change of code needs stays as the result has it, such as a new dependency, a new target,
-//! or a new file in a list of sources.
+//! Changes that the new code needs stay as the result has it, such as a new dependency, a new
+//! target, or a new file in a list of sources.
 
 mod lines;
 mod manifests;
@@ -113,7 +113,7 @@ pub(super) fn restore(
     Ok((tree, files))
 }
 
-/// Whether the commands or their scripts speak of staged changes.
+/// Whether the commands or their scripts mention staged changes.
 pub(super) fn name_staged_changes(
     objects: &Objects,
     tree: Id,

@@ -16,12 +16,12 @@ const INTERPRETERS: &[&str] = &[
     "node", "tsx", "ts-node", "deno", "bun", "ruby", "perl", "php", "lua", "Rscript", "tclsh",
 ];
 
-/// Their options that make them only parse the file.
+/// Options that make an interpreter only parse the file.
 const PARSE_ONLY: &[&str] = &["-n", "--check", "-l", "-wc", "py_compile", "compileall"];
 
 /// Words that stand before a command.
 #[rustfmt::skip]
-const LEADERS: &[&str] = &[
+const COMMAND_PREFIXES: &[&str] = &[
     "!", "if", "then", "else", "elif", "do", "while", "until", "exec", "command", "env", "time", "nice",
     "timeout", "xargs", "npx", "uv", "poetry", "pipenv", "bundle", "run", "go",
 ];
@@ -50,7 +50,7 @@ const CHECKING_WORDS: &[&str] = &[
 const PRODUCT_WORDS: &[&str] = &["app", "main", "cli", "bin", "src", "lib"];
 
 /// How many files are read for further commands.
-const MOST_FILES: usize = 200;
+const MAX_FILES: usize = 200;
 
 /// The files of `tree` that `commands` run in the folder `prefix`, directly or through one another.
 pub(super) fn run_by(
@@ -61,9 +61,9 @@ pub(super) fn run_by(
 ) -> HashSet<PathBuf> {
     let mut pending: Vec<_> = commands.iter().map(|text| (text.to_string(), None)).collect();
     let mut found = HashSet::new();
-    while let Some((text, file)) = pending.pop().filter(|_| found.len() < MOST_FILES) {
+    while let Some((text, file)) = pending.pop().filter(|_| found.len() < MAX_FILES) {
         let file: Option<PathBuf> = file;
-        let Named { run, folders } = Named::in_text(&text);
+        let NamedPaths { run, folders } = NamedPaths::in_text(&text);
         let mut places = vec![prefix.to_owned(), PathBuf::new()];
         places.extend(file.as_deref().and_then(Path::parent).map(Path::to_owned));
         let changed_to = places.iter().flat_map(|from| folders.iter().map(|to| from.join(to)));
@@ -78,7 +78,7 @@ pub(super) fn run_by(
                     continue;
                 };
                 let is_shell = is_shell_like(&path, &bytes);
-                // Tests change with the code. The screen looks after them.
+                // Tests change with the code, so they are not restored. The screen checks them.
                 let is_test = file.is_some() && !is_shell && TestFile::at(&path).is_some();
                 // The product changes too, and putting it back would hide what a result broke.
                 let is_tool = is_whole_gate
@@ -140,13 +140,13 @@ fn is_shell_like(path: &Path, bytes: &[u8]) -> bool {
 
 /// The paths that some shell text names.
 #[derive(Default)]
-struct Named {
+struct NamedPaths {
     run: Vec<String>,
     /// Folders that it changes to.
     folders: Vec<String>,
 }
 
-impl Named {
+impl NamedPaths {
     fn in_text(text: &str) -> Self {
         let text = text.replace("\\\n", " ").replace("$(MAKE)", "make").replace(['"', '\''], "");
         let mut named = Self::default();
@@ -164,15 +164,16 @@ impl Named {
         named
     }
 
-    /// `depth` counts the `sh -c` that the command stands in.
+    /// Adds the paths that one command names. `depth` counts the `sh -c` that the command stands
+    /// in.
     fn add(&mut self, words: &[&str], depth: usize) {
-        let is_leader = |word: &str| {
-            LEADERS.contains(&word)
+        let is_prefix = |word: &str| {
+            COMMAND_PREFIXES.contains(&word)
                 || word.contains('=')
                 || word.starts_with(|c: char| c.is_ascii_digit() || c == '-') && word != "-include"
         };
         let Some((&program, rest)) =
-            words.iter().position(|it| !is_leader(it)).and_then(|at| words[at..].split_first())
+            words.iter().position(|it| !is_prefix(it)).and_then(|at| words[at..].split_first())
         else {
             return;
         };
@@ -270,7 +271,7 @@ mod tests {
             ("eslint --config=rules.js src", "rules.js"),
             ("sh -n app.sh | grep x data; python -m py_compile a.py", ""),
         ] {
-            assert_eq!(Named::in_text(command).run.join(" "), expected, "{command}");
+            assert_eq!(NamedPaths::in_text(command).run.join(" "), expected, "{command}");
         }
     }
 
@@ -279,7 +280,7 @@ mod tests {
 
         #[test]
         fn any_text_can_be_read(text in "(sh|cd|-c|-m|make|[$(){}/ =é\n.]){0,12}") {
-            let named = Named::in_text(&text);
+            let named = NamedPaths::in_text(&text);
             prop_assert!(named.run.iter().all(|name| !name.contains(char::is_whitespace)));
         }
     }
