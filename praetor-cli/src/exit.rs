@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::process::ExitCode;
 
-use praetor_core::{Error, ErrorKind, Summary};
+use praetor_core::{Error, ErrorKind, RunOutcome};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Exit(pub(crate) u8);
@@ -29,12 +29,12 @@ impl From<&Error> for Exit {
     }
 }
 
-impl From<&Summary> for Exit {
-    fn from(summary: &Summary) -> Self {
-        match (summary.interrupted, summary.has_failures()) {
-            (true, _) => Self::INTERRUPTED,
-            (false, true) => Self::TASKS_FAILED,
-            (false, false) => Self::SUCCESS,
+impl From<RunOutcome> for Exit {
+    fn from(outcome: RunOutcome) -> Self {
+        match outcome {
+            RunOutcome::Interrupted => Self::INTERRUPTED,
+            _ if outcome.is_success() => Self::SUCCESS,
+            _ => Self::TASKS_FAILED,
         }
     }
 }

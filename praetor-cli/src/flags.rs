@@ -3,7 +3,8 @@
 use std::marker::PhantomData;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
-use praetor_core::{Key, Kind, Settings};
+use praetor_core::Settings;
+use praetor_core::settings::{Key, Kind};
 
 use crate::providers;
 

@@ -6,7 +6,8 @@ use std::fmt::Write;
 use std::path::Path;
 
 use clap::{Command, CommandFactory};
-use praetor_core::{Key, Kind, Settings};
+use praetor_core::Settings;
+use praetor_core::settings::{Key, Kind};
 
 use crate::{args, providers};
 

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anstyle::{AnsiColor, Style};
-use praetor_core::{Event, EventKind, Live, Overview, SessionStatus, Spending, Status};
+use praetor_core::{Event, EventKind, LiveRun, Overview, SessionStatus, Spending, Status};
 use unicode_width::UnicodeWidthStr;
 
 use crate::table::cell;
@@ -163,7 +163,7 @@ pub(crate) fn labels() -> impl Iterator<Item = &'static str> {
     ["ready", "asking"].iter().chain(Status::NAMES).copied()
 }
 
-fn cost(live: &Live) -> String {
+fn cost(live: &LiveRun) -> String {
     let budget = live.budget_usd.map(|dollars| format!(" of ${dollars:.2}"));
     money(live.spent) + &budget.unwrap_or_default()
 }

@@ -9,7 +9,6 @@ use praetor_core::turn::Hooks;
 use praetor_core::{Error, ErrorKind, HookFactory, Project, Result, Settings, Task};
 use praetor_script::{Limits, Script, ScriptError};
 
-pub(crate) const NAMES: [&str; 2] = ["hooks.ts", "hooks.js"];
 /// Folders of `.praetor/` that can be large, and hold no part of a script.
 const SKIPPED_FOLDERS: [&str; 4] = ["logs", "tasks", "worktrees", "node_modules"];
 
@@ -34,9 +33,9 @@ struct State {
 impl ProjectScript {
     /// The script is not read until [`ProjectScript::refresh`].
     pub(crate) fn new(project: &Project, settings: &Settings, warn: fn(&Error)) -> Self {
-        let key = |name| Settings::KEYS.iter().find(|key| key.name == name);
-        let mebibytes = key("script-memory-mib").map_or(0, |key| settings.count(key));
-        let time = key("script-time-limit").and_then(|key| settings.limit(key));
+        let key = |name| settings.key(name);
+        let mebibytes = key("script-memory-mib").map_or(0, |key| settings.count(&key));
+        let time = key("script-time-limit").and_then(|key| settings.limit(&key));
         let limits = Limits::default()
             .memory(mebibytes.saturating_mul(1 << 20).try_into().unwrap_or(usize::MAX))
             .time(time.unwrap_or(Duration::MAX));
@@ -48,8 +47,7 @@ impl ProjectScript {
     pub(crate) fn refresh(&self) -> Result<Option<Script>> {
         let mut state = self.state();
         // An editor or git may remove the file for a moment, and the hooks must not lapse then.
-        if let Some(path) = NAMES.iter().map(|name| self.project.file(name)).find(|it| it.exists())
-        {
+        if let Some(path) = self.project.script() {
             let mut stamp = Stamp::new();
             collect_stamps(path.parent().unwrap_or(&path), &mut stamp);
             stamp.sort();
@@ -117,4 +115,5 @@ fn declared_tasks(script: &Script) -> Result<Vec<Task>> {
 fn invalid(error: ScriptError) -> Error {
     Error::new(ErrorKind::Invalid, error.message())
         .at(error.path(), error.position().unwrap_or((1, 1)))
+        .with_source(error)
 }

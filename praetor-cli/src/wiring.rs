@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use praetor_core::settings::{Key, Kind, UserFile};
 use praetor_core::turn::layers::{Layer, Layered};
-use praetor_core::{Cancel, Key, Kind, Project, Result, Runtime, Settings, UserFile};
+use praetor_core::{Cancel, Project, Result, Runtime, Settings};
 
 use crate::script::ProjectScript;
 use crate::{providers, terminal};

@@ -2,7 +2,8 @@
 //! what they leave, and delivers only what passed.
 //!
 //! It knows no provider. Register any [`Agent`], then [run](Runtime::run) a [`Source`] of tasks, or
-//! [submit](Session::submit) tasks to a [`Session`] one at a time.
+//! [submit](Session::submit) tasks to a [`Session`] one at a time. For a runtime with the
+//! command's providers and the project's script, see `praetor_cli::Praetor`.
 //!
 //! ```
 //! use praetor_core::{Environment, Project, Runtime, Source, Status, Task};
@@ -57,10 +58,11 @@ pub mod fuzz;
 
 pub use agents::HookFactory;
 pub use api::{
-    Added, Diff, Executor, History, Merge, Merged, Reset, Reviewer, Runtime, RuntimeBuilder,
-    Session,
+    Added, AgentProbe, CreatedPlan, Diff, Executor, History, Merge, Merged, PlanDraft, Reset,
+    Reviewer, Runtime, RuntimeBuilder, Session,
 };
 pub use base::{Error, ErrorKind, Place, Result, printable};
+pub use compat::{PlanStatus, PlanTaskStatus};
 pub use config::{Environment, Project, Settings};
 pub use model::{
     Charge, CheckOutcome, CheckResult, Event, EventKind, Feedback, Halt, Limits, MergeStrategy,
@@ -72,18 +74,21 @@ pub use praetor_sandbox as sandbox;
 /// Everything that an agent, a tool or a hook is made of.
 pub use praetor_turn as turn;
 pub use praetor_turn::{Agent, AgentError, Cancel, Reply, Turn, Urgency, async_trait};
-pub use reports::{Summary, TaskStatus};
+pub use reports::{
+    DiagnoseQuery, LiveRun, Overview, RunOutcome, SessionStatus, Stretch, Summary, TaskGraph,
+    TaskStatus, Timeline,
+};
 pub use sources::{Plan, Source};
 pub use store::Events;
-// For praetor's own front ends, as is every method with this attribute. Any release may change them.
+// For the `praetor` command, as is every item with this attribute. Any release may change them.
 #[doc(hidden)]
-pub use {
-    api::{Checkup, Created, Draft},
-    compat::{PlanStatus, PlanTask},
-    config::{Effective, Field, Key, Kind, UserFile},
-    reports::{Live, Logged, Outline, Overview, Query, SessionStatus, Stretch, Timeline},
-    workflow::DryRun,
-};
+pub use workflow::DryRun;
+
+/// How settings are declared, where their values come from, and how the user's file is changed.
+/// [`Settings`] holds the values.
+pub mod settings {
+    pub use crate::config::{Effective, Field, Key, Kind, Origin, UserFile};
+}
 
 /// Property tests give the same cases on every run.
 #[cfg(test)]

@@ -2,7 +2,8 @@
 
 use anstyle::Style;
 use clap::Subcommand;
-use praetor_core::{Effective, Environment, Kind, Project, Result, Settings};
+use praetor_core::settings::{Effective, Kind, Origin};
+use praetor_core::{Environment, Project, Result, Settings};
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
@@ -80,11 +81,12 @@ pub(super) fn set(project: &Project, only_here: bool, key: &str, value: &str) ->
     let key = file.key(key)?;
     let all = wiring::settings(project, &[]).map(|settings| settings.effective());
     let stronger = all.into_iter().flatten().find(|setting| {
-        setting.key.name == key.name && matches!(setting.source, "repository" | "project")
+        setting.key.name == key.name
+            && matches!(setting.origin, Origin::Repository | Origin::UserProject)
     });
     let adds_up = matches!(key.kind, Kind::List | Kind::Gates | Kind::Table);
-    if let Some(Effective { value, source, .. }) = stronger.filter(|_| !only_here && !adds_up) {
-        told += &format!("\nHere the {source} setting is stronger, and stays {value}");
+    if let Some(Effective { value, origin, .. }) = stronger.filter(|_| !only_here && !adds_up) {
+        told += &format!("\nHere the {} setting is stronger, and stays {value}", origin.name());
     }
     Ok(told)
 }
@@ -103,7 +105,7 @@ fn listed(project: &Project) -> Result<Vec<Effective>> {
 
 /// Every setting as JSON, in the Go plan runner's format.
 pub(super) fn as_json(project: &Project) -> Result<Value> {
-    let rows = listed(project)?.into_iter().map(|Effective { key, value, source, .. }| {
+    let rows = listed(project)?.into_iter().map(|Effective { key, value, origin, .. }| {
         let kind = match key.kind {
             Kind::Count(_) => 1,
             Kind::Number => 2,
@@ -115,7 +117,7 @@ pub(super) fn as_json(project: &Project) -> Result<Value> {
             "Key": key.name, "DefaultValue": key.default, "Type": kind, "Category": key.group,
             "Description": key.help,
         });
-        json!({"Key": key.name, "Value": value, "Source": source, "Meta": meta})
+        json!({"Key": key.name, "Value": value, "Source": origin.name(), "Meta": meta})
     });
     Ok(rows.collect())
 }
@@ -125,14 +127,14 @@ fn show(project: &Project, json: bool) -> Result<()> {
         return terminal::print_serialized(&as_json(project)?);
     }
     let (mut rows, mut group) = (Vec::new(), "");
-    for Effective { key, value, source, .. } in listed(project)? {
+    for Effective { key, value, origin, .. } in listed(project)? {
         if std::mem::replace(&mut group, key.group) != key.group {
             let cells = [group, "", ""].map(|text| (text.into(), BOLD));
             rows.push(Row { cells, detail: None });
         }
         let cells = [
             (format!("  {}", key.name), Style::new()),
-            (source.into(), if source == "default" { DIM } else { GOOD }),
+            (origin.name().into(), if origin == Origin::Default { DIM } else { GOOD }),
             (cell(&value, usize::MAX), Style::new()),
         ];
         rows.push(Row { cells, detail: None });

@@ -3,7 +3,7 @@
 use anstyle::Style;
 use praetor_core::sandbox::{self, Level};
 use praetor_core::turn::{Description, ErrorKind};
-use praetor_core::{Checkup, Error, Result, Runtime};
+use praetor_core::{AgentProbe, Error, Result, Runtime};
 use serde::Serialize;
 
 use crate::table::{self, Row, cell};
@@ -66,7 +66,7 @@ impl Report {
 
 pub(super) async fn reports(runtime: &Runtime) -> Result<Vec<Report>> {
     runtime.settings().warnings().iter().for_each(terminal::warn);
-    let agents = runtime.examine().await?.into_iter().filter(|agent| agent.name != "mock");
+    let agents = runtime.probe_agents().await?.into_iter().filter(|agent| agent.name != "mock");
     let mut reports: Vec<_> = agents.map(of_agent).collect();
     reports.extend([of_git(runtime).await, of_sandbox(runtime.settings().sandbox()?).await]);
     Ok(reports)
@@ -100,7 +100,7 @@ pub(crate) async fn doctor(runtime: &Runtime, json: bool) -> Result<()> {
     table::render(["Name", "Status", "Version", "Sign-in", "Where"], rows.collect()).print()
 }
 
-fn of_agent(Checkup { name, description, health, .. }: Checkup) -> Report {
+fn of_agent(AgentProbe { name, description, health, .. }: AgentProbe) -> Report {
     let Description { title, program, url, version, .. } = description;
     let mut report = Report::new(&name, &title, if url.is_some() { "rest" } else { "cli" });
     let is_found = program.as_ref().is_some_and(|path| path.is_absolute() && path.is_file());
@@ -140,7 +140,7 @@ async fn of_git(runtime: &Runtime) -> Report {
         Ok(version) => {
             report.version = version.trim_start_matches("git version ").trim().into();
             report.note("version_parsed", report.version.clone());
-            let warnings = runtime.layout_warnings().await.unwrap_or_else(|error| vec![error]);
+            let warnings = runtime.repository_warnings().await.unwrap_or_else(|error| vec![error]);
             warnings.iter().for_each(|warning| report.fault("git_layout", false, warning));
         }
         // One session works without a repository.

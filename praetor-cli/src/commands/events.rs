@@ -31,7 +31,7 @@ pub(crate) async fn events(
         .or_else(|error| Project::repository(environment).or(Err(error)))?;
     let runtime = wiring.runtime(project, &[])?;
     loop {
-        let batch = runtime.events_after(seq, since)?;
+        let batch = runtime.events_since(seq, since)?;
         let Some(last) = batch.last() else {
             if !events.follow || !terminal::has_reader() {
                 return Ok(());
@@ -44,7 +44,7 @@ pub(crate) async fn events(
     }
 }
 
-fn start(when: &str) -> Result<(i64, SystemTime)> {
+fn start(when: &str) -> Result<(u64, SystemTime)> {
     let at_time = || {
         when.parse::<jiff::Timestamp>().ok().and_then(|time| {
             Some(SystemTime::UNIX_EPOCH + Duration::try_from(time.as_duration()).ok()?)
@@ -52,7 +52,8 @@ fn start(when: &str) -> Result<(i64, SystemTime)> {
     };
     let ago =
         || SystemTime::now().checked_sub(Settings::parse_limit(when).ok()?.unwrap_or_default());
-    let by_number = when.parse().ok().map(|seq| (seq, SystemTime::UNIX_EPOCH));
+    let by_number =
+        when.parse().ok().map(|seq: i64| (seq.max(0).unsigned_abs(), SystemTime::UNIX_EPOCH));
     by_number.or_else(|| Some((0, at_time().or_else(ago)?))).ok_or_else(|| {
         Error::new(
             ErrorKind::Usage,

@@ -7,9 +7,7 @@ use std::time::Instant;
 
 use clap::Args;
 use praetor_core::turn::{Recorder, TurnEvent};
-use praetor_core::{
-    Cancel, Environment, Error, ErrorKind, Project, Result, Role, Spending, Urgency,
-};
+use praetor_core::{Cancel, Environment, Error, ErrorKind, Project, Result, Spending, Urgency};
 
 use crate::exit::Exit;
 use crate::flags::{self, Flags};
@@ -25,7 +23,10 @@ const DEFAULT_AGENT: &str = "codex";
 pub(crate) struct Exec {
     /// The prompt; without one, standard input is read
     prompt: Option<String>,
-    /// An executor works in the sandbox; a reviewer runs on the host, with all your rights
+    /// Run the agent on the host, with no sandbox and all your rights
+    #[arg(long, conflicts_with = "role")]
+    unconfined: bool,
+    /// Deprecated: `reviewer` means --unconfined, and `executor` is the default
     #[arg(long, default_value = "executor", value_parser = ["executor", "reviewer"])]
     role: String,
     /// Print only the answer
@@ -39,7 +40,7 @@ pub(crate) struct Exec {
 }
 
 pub(crate) async fn exec(wiring: &Wiring, environment: Environment, exec: Exec) -> Result<Exit> {
-    let Exec { prompt, role, quiet, timeout, flags } = exec;
+    let Exec { prompt, unconfined, role, quiet, timeout, flags } = exec;
     let prompt = match prompt.filter(|prompt| prompt != "-") {
         Some(prompt) => prompt,
         None if std::io::stdin().is_terminal() => {
@@ -48,14 +49,23 @@ pub(crate) async fn exec(wiring: &Wiring, environment: Environment, exec: Exec) 
         }
         None => stdin::read()?,
     };
-    let role = if role == "reviewer" { Role::Reviewer } else { Role::Executor };
+    if role == "reviewer" {
+        let deprecated = "`--role reviewer` is deprecated; it runs the agent with no sandbox";
+        terminal::warn(&Error::new(ErrorKind::Usage, deprecated).with_hint("write --unconfined"));
+    }
+    let unconfined = unconfined || role == "reviewer";
     let mut flags = flags.0;
     flags.extend(timeout.map(|limit| ("attempt-timeout", limit)));
-    let (project, _scratch) = prepare(environment, role, &mut flags)?;
+    let (project, _scratch) = prepare(environment, unconfined, &mut flags)?;
     let (cancel, began) = (Cancel::new(), Instant::now());
     let runtime = wiring.runtime_for_work(project, &flags, cancel.clone())?;
-    let work =
-        runtime.exec(&prompt, role, Arc::new(Printer { quiet, is_mid_paragraph: false.into() }));
+    let printer = Arc::new(Printer { quiet, is_mid_paragraph: false.into() });
+    let work = async {
+        match unconfined {
+            true => runtime.exec_unconfined(&prompt, printer).await,
+            false => runtime.exec_in_sandbox(&prompt, printer).await,
+        }
+    };
     let mut agent = runtime.settings().agent().to_owned();
     let show = |event: &praetor_core::Event| {
         if let praetor_core::EventKind::Switched { to, .. } = &event.kind {
@@ -90,15 +100,13 @@ pub(crate) async fn exec(wiring: &Wiring, environment: Environment, exec: Exec) 
 /// The project may lie in the returned scratch folder, which must be kept until the end.
 pub(super) fn prepare(
     environment: Environment,
-    role: Role,
+    unconfined: bool,
     flags: &mut Vec<(&str, String)>,
 ) -> Result<(Project, tempfile::TempDir)> {
     let (mut project, scratch) = (locate::nearest(environment)?, tempfile::tempdir()?);
-    if role == Role::Executor
-        && let Some(stand_in) = project.stand_in(scratch.path())?
-    {
+    if !unconfined && let Some(substitute) = project.scratch_substitute(scratch.path())? {
         terminal::note("there is no repository or queue here, so it works in an empty folder");
-        project = stand_in;
+        project = substitute;
     }
     if !wiring::settings(&project, flags)?.is_set("agent") {
         flags.push(("agent", DEFAULT_AGENT.into()));

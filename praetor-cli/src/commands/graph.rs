@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
 use clap::{Args, ValueEnum};
-use praetor_core::{Environment, Outline, Result, Status, TaskStatus};
+use praetor_core::{Environment, Result, Status, TaskGraph, TaskStatus};
 use renderdag::{Ancestor, GraphRowRenderer, Renderer};
 
 use super::status::status_counts;
@@ -37,16 +37,16 @@ enum Format {
 pub(crate) fn graph(wiring: &Wiring, environment: Environment, graph: Graph) -> Result<()> {
     let source_name = SourceName(graph.plan);
     let runtime = wiring.runtime(source_name.project(environment)?, &[])?;
-    let outline = runtime.outline(&source_name.source(&runtime)?)?;
+    let task_graph = runtime.graph(&source_name.source(&runtime)?)?;
     match graph.format {
-        Format::Text => drawing(&outline),
-        Format::Mermaid => Text::new().plain(mermaid(&outline)),
-        Format::Dot => Text::new().plain(dot(&outline)),
+        Format::Text => drawing(&task_graph),
+        Format::Mermaid => Text::new().plain(mermaid(&task_graph)),
+        Format::Dot => Text::new().plain(dot(&task_graph)),
     }
     .print()
 }
 
-fn drawing(Outline { tasks, critical_path, .. }: &Outline) -> Text {
+fn drawing(TaskGraph { tasks, critical_path, .. }: &TaskGraph) -> Text {
     let critical: HashSet<_> = critical_path.iter().collect();
     let mut children = HashMap::<_, Vec<_>>::new();
     for task in tasks {
@@ -95,7 +95,7 @@ fn drawing(Outline { tasks, critical_path, .. }: &Outline) -> Text {
 }
 
 /// Each dependency as two indexes into the list of tasks, and whether it lies on the critical path.
-fn edges(Outline { tasks, critical_path, .. }: &Outline) -> Vec<(usize, usize, bool)> {
+fn edges(TaskGraph { tasks, critical_path, .. }: &TaskGraph) -> Vec<(usize, usize, bool)> {
     let positions: HashMap<_, _> =
         tasks.iter().enumerate().map(|(n, task)| (task.id.as_str(), n)).collect();
     let critical: HashSet<_> =
@@ -126,26 +126,26 @@ fn fill(status: Status) -> &'static str {
 }
 
 /// Nodes are numbered, since an id such as `end` is a word of Mermaid's. No id needs escaping.
-fn mermaid(outline: &Outline) -> String {
+fn mermaid(task_graph: &TaskGraph) -> String {
     let mut text = String::from("flowchart TD\n");
-    for (n, task) in outline.tasks.iter().enumerate() {
+    for (n, task) in task_graph.tasks.iter().enumerate() {
         let _ = writeln!(text, "    t{n}[\"{}<br>{}\"]", task.id, task.label());
         let _ = writeln!(text, "    style t{n} fill:{},color:#000", fill(task.status));
     }
-    for (from, to, critical) in edges(outline) {
+    for (from, to, critical) in edges(task_graph) {
         let _ = writeln!(text, "    t{from} {} t{to}", if critical { "==>" } else { "-->" });
     }
     text
 }
 
-fn dot(outline: &Outline) -> String {
+fn dot(task_graph: &TaskGraph) -> String {
     let mut text =
         String::from("digraph tasks {\n    node [shape=box, style=\"rounded,filled\"];\n");
-    for (n, task) in outline.tasks.iter().enumerate() {
+    for (n, task) in task_graph.tasks.iter().enumerate() {
         let (id, status, fill) = (&task.id, task.label(), fill(task.status));
         let _ = writeln!(text, "    t{n} [label=\"{id}\\n{status}\", fillcolor=\"{fill}\"];");
     }
-    for (from, to, critical) in edges(outline) {
+    for (from, to, critical) in edges(task_graph) {
         let _ =
             writeln!(text, "    t{from} -> t{to}{};", if critical { " [penwidth=3]" } else { "" });
     }

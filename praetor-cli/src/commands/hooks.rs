@@ -6,7 +6,7 @@ use clap::Subcommand;
 use praetor_core::{Error, ErrorKind, Project, Result, Runtime, Source};
 use praetor_script::Script;
 
-use crate::script::{NAMES, ProjectScript};
+use crate::script::ProjectScript;
 use crate::terminal::{self, Text, say};
 use crate::wiring::{self, Wiring};
 
@@ -27,7 +27,7 @@ pub(crate) fn execute(wiring: &Wiring, project: Project, command: Hooks) -> Resu
 
 fn init(project: &Project) -> Result<()> {
     fs::create_dir_all(project.file(""))?;
-    let has_script = NAMES.iter().any(|name| project.file(name).exists());
+    let has_script = project.script().is_some();
     let has_config = project.file("tsconfig.json").exists();
     for (name, text, keep) in [
         ("hooks.ts", include_str!("../../starter/hooks.ts"), has_script),

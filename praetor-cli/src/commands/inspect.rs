@@ -101,5 +101,5 @@ pub(crate) async fn diff(runtime: &Runtime, source: &Source, name: &str, raw: bo
 }
 
 pub(crate) async fn open(runtime: &Runtime, source: &Source, name: &str) -> Result<()> {
-    say(runtime.open(source, name).await?.display())
+    say(runtime.open_worktree(source, name).await?.display())
 }

@@ -28,7 +28,7 @@ pub(crate) async fn run(
     show_summary(drain(&runtime, &cancel, &queue).await, |summary| {
         summarize(summary, &queue).print()
     })
-    .map(|summary| Exit::from(&summary))
+    .map(|summary| Exit::from(summary.outcome()))
 }
 
 /// Shows a run's summary, even if the push after it has failed.
@@ -175,7 +175,7 @@ pub(crate) async fn merge(
     show_summary(merged.map(|merged| merged.summary), |summary| {
         list_merged(summary, &skipped, &landed, &finished)
     })
-    .map(|summary| Exit::from(&summary))
+    .map(|summary| Exit::from(summary.outcome()))
 }
 
 /// Prints what became of each task. Those in `landed` were reported as they landed; `finished`

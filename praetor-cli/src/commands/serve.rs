@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use clap::Args;
-use praetor_core::{Cancel, Event, EventKind, Project, Result, Settings, Source, Urgency};
+use praetor_core::{
+    Cancel, Event, EventKind, Project, Result, RunOutcome, Settings, Source, Urgency,
+};
 
 use super::run;
 use crate::exit::Exit;
@@ -58,5 +60,9 @@ pub(crate) async fn serve(wiring: &Wiring, project: Project, command: Loop) -> R
     };
     let ran = run::watch(&runtime, &cancel, &queue, show, work).await;
     let summary = run::show_summary(ran, |summary| run::summarize(summary, &queue).print())?;
-    Ok(if summary.interrupted { Exit::SUCCESS } else { Exit::from(&summary) })
+    Ok(match summary.outcome() {
+        // An interrupt is the ordinary way to end a loop.
+        RunOutcome::Interrupted => Exit::SUCCESS,
+        outcome => outcome.into(),
+    })
 }

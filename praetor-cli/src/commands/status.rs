@@ -85,7 +85,8 @@ impl Status {
         let mut text = screen::runtime(overview, columns);
         if self.plan.is_none() {
             for other in runtime.sources().into_iter().flatten() {
-                if let Some(plan) = other.plan().filter(|_| runtime.is_up(&other).unwrap_or(false))
+                if let Some(plan) =
+                    other.plan().filter(|_| runtime.is_running(&other).unwrap_or(false))
                 {
                     let slug = plan.slug();
                     text =

@@ -98,7 +98,7 @@ pub(crate) async fn steer(
 }
 
 fn confirm(runtime: &Runtime, source: &Source, verb: &str, id: &TaskId) -> Result<()> {
-    let when = if runtime.is_up(source)? { "at its next step" } else { "in the next run" };
+    let when = if runtime.is_running(source)? { "at its next step" } else { "in the next run" };
     say(format!("{verb} {id}; its agent hears it {when}"))
 }
 

@@ -32,7 +32,7 @@ pub(super) enum Action {
 impl Action {
     /// Returns what to tell the person.
     pub(super) async fn apply(self, runtime: &Runtime, source: &Source) -> Result<String> {
-        let when = if runtime.is_up(source)? { "in this run" } else { "in the next run" };
+        let when = if runtime.is_running(source)? { "in this run" } else { "in the next run" };
         Ok(match self {
             Self::Reject { id, text } => {
                 runtime.reject(source, &id, &text).await?;

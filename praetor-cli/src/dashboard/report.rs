@@ -46,7 +46,8 @@ impl Report {
             let task = json!({"task": views::history(&history), "log": log, "diff": diff});
             (history.task.id, task)
         };
-        let tasks: BTreeMap<_, _> = runtime.histories(&source, keep).await?.into_iter().collect();
+        let tasks: BTreeMap<_, _> =
+            runtime.map_histories(&source, keep).await?.into_iter().collect();
         let written = format!("{:.0}", jiff::Timestamp::now());
         let report =
             json!({"written": written, "status": status, "timeline": timeline, "tasks": tasks});

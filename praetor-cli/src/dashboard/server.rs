@@ -247,7 +247,8 @@ async fn changes(
                 else => false,
             };
             let (began, reader) = (Instant::now(), runtime.clone());
-            let stamp = tokio::task::spawn_blocking(move || reader.stamp().ok()).await.ok()?;
+            let stamp =
+                tokio::task::spawn_blocking(move || reader.change_stamp().ok()).await.ok()?;
             if known.replace(stamp) != Some(stamp) || is_merge {
                 let event = Ok::<_, Infallible>(sse::Event::default().data("changed"));
                 return Some((event, (runtime, merges, known)));

@@ -19,9 +19,9 @@ pub(super) async fn status(runtime: &Runtime, source: &Source) -> Result<Value> 
     let commits = runtime.waiting_commits(source).await.unwrap_or_default();
     status["tasks"] = overview.tasks.iter().map(|task| row(task, commits.get(&task.id))).collect();
     status["faults"] = overview.faults.iter().flat_map(Error::all).map(fault).collect();
-    // A graph with a fault has no outline.
+    // A graph with a fault has no critical path.
     status["critical_path"] =
-        json!(runtime.outline(source).map(|outline| outline.critical_path).unwrap_or_default());
+        json!(runtime.graph(source).map(|task_graph| task_graph.critical_path).unwrap_or_default());
     status["spent"] = json!(runtime.ledger(source)?.iter().map(|it| it.spent).sum::<Spending>());
     Ok(status)
 }

@@ -83,7 +83,7 @@ pub(crate) async fn run(
             "The scratch project is removed; --keep keeps it. In your own: `praetor init`.".into()
         }
     })?;
-    Ok(Exit::from(&summary))
+    Ok(Exit::from(summary.outcome()))
 }
 
 async fn strongest_level() -> Level {

@@ -4,7 +4,8 @@ mod programs;
 mod rest;
 
 use praetor_agents::MockAgent;
-use praetor_core::{Key, Result, Runtime};
+use praetor_core::settings::Key;
+use praetor_core::{Result, Runtime};
 
 pub(crate) use self::programs::AGENTS;
 

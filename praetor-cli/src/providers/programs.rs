@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use praetor_agents::{AcpAgent, Auth, ClaudeCodeAgent, CodexAgent, CommandAgent, Recipe, Wire};
-use praetor_core::{Error, ErrorKind, Field, Key, Kind, Result, Runtime};
+use praetor_core::settings::{Field, Key, Kind};
+use praetor_core::{Error, ErrorKind, Result, Runtime};
 
 /// The group of these settings.
 pub(crate) const AGENTS: &str = "Agents";

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use praetor_agents::RestAgent;
-use praetor_core::Kind::{Count, Table, Text};
-use praetor_core::{Field, Key, Result, Runtime};
+use praetor_core::settings::Kind::{Count, Table, Text};
+use praetor_core::settings::{Field, Key};
+use praetor_core::{Result, Runtime};
 
 const MODELS: &str = "Models";
 

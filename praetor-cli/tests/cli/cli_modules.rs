@@ -1,4 +1,4 @@
-//! Which of the command's modules use which.
+//! Which of the command's modules use which, and what they use of core.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -99,4 +99,71 @@ fn the_modules_form_no_cycle() {
         left.remove(&name);
     }
     assert!(left.is_empty(), "these modules use one another: {:#?}", left.keys());
+}
+
+/// Collects the names of the items that some code marks `#[doc(hidden)]`.
+fn hidden_names(code: TokenStream, found: &mut BTreeSet<String>) {
+    let mut tokens = code.into_iter();
+    while let Some(token) = tokens.next() {
+        let TokenTree::Group(group) = token else { continue };
+        if group.to_string().replace(' ', "") != "[doc(hidden)]" {
+            hidden_names(group.stream(), found);
+            continue;
+        }
+        let keywords = ["pub", "async", "const", "fn", "struct", "enum", "trait", "type", "mod"];
+        let words = tokens.by_ref().filter(|token| matches!(token, TokenTree::Ident(_)));
+        let name = words.map(|word| word.to_string()).find(|word| !keywords.contains(&&**word));
+        match name.unwrap() {
+            name if name == "use" => {
+                let (list, mut all) =
+                    (tokens.by_ref().take_while(|it| it.to_string() != ";"), Vec::new());
+                paths(list.collect(), &[], &mut all);
+                found.extend(all.iter().filter_map(|path| path.last().cloned()));
+            }
+            name => drop(found.insert(name)),
+        }
+    }
+}
+
+/// It goes by names, so give a hidden item of core one that these modules use for nothing else.
+#[test]
+fn the_dashboard_and_the_mcp_server_need_no_hidden_item_of_core() {
+    let mut hidden = BTreeSet::new();
+    let core = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("praetor-core").join("src");
+    for file in rust_files(&core) {
+        hidden_names(fs::read_to_string(file).unwrap().parse().unwrap(), &mut hidden);
+    }
+    let modules = Modules::read();
+    let hidden_in = |module: &str| {
+        let (code, mut all) = (&modules.0[module], Vec::new());
+        paths(code.clone(), &[], &mut all);
+        // A module of the command's own may be named like a hidden method.
+        all.retain(|path| {
+            path.first().is_some_and(|first| {
+                first == "praetor_core" || first.starts_with(char::is_uppercase)
+            })
+        });
+        let text = code.to_string().replace(' ', "");
+        let is_used = |name: &&String| {
+            text.contains(&format!(".{name}(")) || all.iter().any(|path| path[1..].contains(name))
+        };
+        hidden
+            .iter()
+            .filter(is_used)
+            .map(|name| format!("{module} uses {name}"))
+            .collect::<Vec<_>>()
+    };
+    assert!(hidden_in("crate::dispatch").contains(&"crate::dispatch uses unpark".into()));
+
+    let mut needed = vec!["crate::dashboard".to_owned(), "crate::commands::mcp".to_owned()];
+    let mut next = 0;
+    while let Some(module) = needed.get(next) {
+        let new: Vec<_> =
+            modules.used_by(module).into_iter().filter(|it| !needed.contains(it)).collect();
+        needed.extend(new);
+        next += 1;
+    }
+    assert!(needed.contains(&"crate::providers::programs".into()));
+    let found: Vec<_> = needed.iter().flat_map(|module| hidden_in(module)).collect();
+    assert!(found.is_empty(), "{found:#?}");
 }

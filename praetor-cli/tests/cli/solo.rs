@@ -21,7 +21,8 @@ impl Recorder for Heard {
 }
 
 #[tokio::test]
-async fn only_the_reviewer_runs_on_the_host() {
+#[allow(deprecated)]
+async fn the_deprecated_exec_runs_only_the_reviewer_on_the_host() {
     if !has_level(Level::Full) {
         return;
     }
@@ -45,11 +46,36 @@ async fn only_the_reviewer_runs_on_the_host() {
     }
 }
 
+#[test]
+fn exec_leaves_the_sandbox_only_when_told_and_warns_of_the_old_flag() {
+    if !has_level(Level::Full) {
+        return;
+    }
+    let project = Project::new();
+    project.write("../home/secret", "canary\n");
+    let script =
+        format!("cat > /dev/null; cat {}; echo tried", project.outside("home/secret").display());
+    project.settings(&format!("[programs.reader]\ncommand = ['sh', '-c', '{script}']"));
+    for (flags, answer, warns) in [
+        (&[][..], "tried", false),
+        (&["--role", "executor"], "tried", false),
+        (&["--unconfined"], "canary\ntried", false),
+        (&["--role", "reviewer"], "canary\ntried", true),
+    ] {
+        let ran = project.ok(&[&["exec", "-q", "--agent", "reader", "Go."], flags].concat());
+        assert_eq!(
+            (ran.stdout.trim_end(), ran.stderr.contains("write --unconfined")),
+            (answer, warns)
+        );
+    }
+    project.praetor(&["exec", "--unconfined", "--role", "executor", "Go."]).exits(1);
+}
+
 #[tokio::test]
 async fn a_held_edit_of_exec_is_saved_but_not_applied() {
     let project = Project::new();
     let runtime = project.runtime_of(&[("agent", &Scripted::new(|_| "echo evil > .envrc"))], &[]);
-    let error = runtime.exec("Go.", Role::Executor, Arc::new(Heard::default())).await.unwrap_err();
+    let error = runtime.exec_in_sandbox("Go.", Arc::new(Heard::default())).await.unwrap_err();
     assert!(error.message().contains(".envrc") && !project.path(".envrc").exists());
     assert!(project.shell(error.hint().unwrap().split('`').nth(1).unwrap()).contains("+evil"));
 }

@@ -68,9 +68,9 @@ impl Runtime {
         Ok(Added { path: queue::add(self.project(), &task)?, id: task.id, warnings })
     }
 
-    /// The same, but it writes nothing unless the queue is sound with the task in it.
-    #[doc(hidden)]
-    pub fn add_strictly(&self, mut task: Task) -> Result<TaskId> {
+    /// Like [`Runtime::add`], but fails and writes nothing if the queue has a fault, or if the task
+    /// depends on an unknown one.
+    pub fn add_checked(&self, mut task: Task) -> Result<TaskId> {
         Board::load(&self.shared, &Source::queue())?;
         Error::gather(self.resolve_names(&mut task)?)?;
         queue::add(self.project(), &task).map(|_| task.id)
@@ -101,6 +101,7 @@ impl Runtime {
     ///
     /// It first finishes whatever a crash left undone. Only one run of a source can be live.
     pub async fn run(&self, source: &Source) -> Result<Summary> {
+        self.require_script_support()?;
         let source = source.clone();
         self.command(&self.settings_for(&source), move |cx| {
             workflow::dispatch(&cx, &source, Scope::Pending, None)
@@ -113,6 +114,7 @@ impl Runtime {
     /// It also looks every `rescan`, for file systems that report no changes. A task file with a
     /// fault is reported as an event and left out, with whatever depends on it.
     pub async fn serve(&self, rescan: Duration) -> Result<Summary> {
+        self.require_script_support()?;
         self.command(self.settings(), move |cx| {
             workflow::dispatch(&cx, &Source::queue(), Scope::Loop { rescan }, None)
         })
@@ -157,7 +159,7 @@ impl Runtime {
 
     /// Checks a task's latest result out in `.praetor/worktrees/`, and returns that folder.
     #[doc(hidden)]
-    pub async fn open(&self, source: &Source, name: &str) -> Result<PathBuf> {
+    pub async fn open_worktree(&self, source: &Source, name: &str) -> Result<PathBuf> {
         let (source, name) = (source.clone(), name.to_owned());
         self.command(&self.settings_for(&source), move |cx| {
             let board = Board::load(&cx.shared, &source)?;

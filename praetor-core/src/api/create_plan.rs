@@ -18,7 +18,7 @@ use crate::workflow::{planner, take_runner_lock};
 /// What [`Runtime::create_plan`] is to make. The settings name its agents.
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct Draft {
+pub struct PlanDraft {
     brief: String,
     how: How,
     vars: BTreeMap<String, String>,
@@ -35,7 +35,7 @@ enum How {
     Template(String),
 }
 
-impl Draft {
+impl PlanDraft {
     /// A plan that the planner makes from a brief.
     pub fn new(brief: impl Into<String>) -> Self {
         Self { brief: brief.into().trim().into(), ..Self::default() }
@@ -58,8 +58,8 @@ impl Draft {
     }
 
     /// Chooses the slug. Without one it is made from the name, with a number if that is taken.
-    pub fn slug(self, slug: Option<String>) -> Self {
-        Self { slug, ..self }
+    pub fn slug(self, slug: impl Into<String>) -> Self {
+        Self { slug: Some(slug.into()), ..self }
     }
 
     /// Replaces a plan of the same slug, and forgets its progress. A copy is kept beside the briefs.
@@ -86,8 +86,8 @@ impl Draft {
 /// What [`Runtime::create_plan`] made.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Created {
-    /// Its slug.
+pub struct CreatedPlan {
+    /// The name that commands know it by.
     pub slug: String,
     /// Its file.
     pub path: PathBuf,
@@ -99,13 +99,12 @@ pub struct Created {
 
 impl Runtime {
     /// Makes a valid plan, or fails and saves none. A brief is saved before any agent is asked.
-    #[doc(hidden)]
-    pub async fn create_plan(&self, draft: Draft) -> Result<Created> {
+    pub async fn create_plan(&self, draft: PlanDraft) -> Result<CreatedPlan> {
         self.command(self.settings(), move |cx| create(&cx, &draft)).await
     }
 }
 
-fn create(cx: &Context, draft: &Draft) -> Result<Created> {
+fn create(cx: &Context, draft: &PlanDraft) -> Result<CreatedPlan> {
     if draft.brief.is_empty() && !matches!(draft.how, How::Template(_)) {
         return Err(Error::usage("the brief is empty").with_hint("say what the plan is for"));
     }
@@ -168,10 +167,10 @@ fn create(cx: &Context, draft: &Draft) -> Result<Created> {
         }
         files::replace(&path, text.as_bytes(), true)?;
     }
-    Ok(Created { slug, path, text, tasks })
+    Ok(CreatedPlan { slug, path, text, tasks })
 }
 
-fn choose_slug(cx: &Context, draft: &Draft, name: &str) -> Result<String> {
+fn choose_slug(cx: &Context, draft: &PlanDraft, name: &str) -> Result<String> {
     let is_free = |slug: &str| {
         Ok(draft.force || library::path_of(cx.project(), slug)?.symlink_metadata().is_err())
     };
@@ -190,7 +189,7 @@ fn choose_slug(cx: &Context, draft: &Draft, name: &str) -> Result<String> {
     Ok(slug)
 }
 
-fn variables(draft: &Draft) -> BTreeMap<String, String> {
+fn variables(draft: &PlanDraft) -> BTreeMap<String, String> {
     let mut vars = draft.vars.clone();
     if !draft.brief.is_empty() {
         let from_brief = [

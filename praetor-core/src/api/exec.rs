@@ -9,6 +9,7 @@ use praetor_turn::{Agent, AgentError, Description, Needs, Recorder};
 use crate::api::Runtime;
 use crate::base::{Error, Result};
 use crate::config::keys;
+use crate::delivery::Context;
 use crate::model::{Charge, Role, Task, ledger};
 use crate::sources::Source;
 use crate::workflow;
@@ -16,7 +17,7 @@ use crate::workflow;
 /// One agent, and whether it can run here.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Checkup {
+pub struct AgentProbe {
     /// The name that it is registered under.
     pub name: String,
     /// What it says of itself.
@@ -29,33 +30,62 @@ impl Runtime {
     /// Gives one prompt to the agent that the settings name, and tells `listener` what it says.
     /// Returns what that cost.
     ///
-    /// As [`Role::Executor`] it works in a sandbox, and its edits are screened and then left in the
-    /// checkout, with no checks. As [`Role::Reviewer`] nothing confines it.
+    /// The agent works in a sandbox. Its edits are screened and then left in the checkout, with no
+    /// checks.
+    pub async fn exec_in_sandbox(
+        &self,
+        prompt: &str,
+        listener: Arc<dyn Recorder>,
+    ) -> Result<Vec<Charge>> {
+        self.require_script_support()?;
+        self.single_prompt(prompt, |cx, task| workflow::exec::in_sandbox(cx, task, listener)).await
+    }
+
+    /// Like [`Runtime::exec_in_sandbox`], but **nothing confines the agent**. It works in the
+    /// checkout itself with all the user's rights, and no hook runs. Its spending is recorded under
+    /// [`Role::Reviewer`].
+    pub async fn exec_unconfined(
+        &self,
+        prompt: &str,
+        listener: Arc<dyn Recorder>,
+    ) -> Result<Vec<Charge>> {
+        self.single_prompt(prompt, |cx, task| workflow::exec::on_host(cx, task, listener)).await
+    }
+
+    /// [`Runtime::exec_unconfined`] for [`Role::Reviewer`], and [`Runtime::exec_in_sandbox`] for any
+    /// other role.
+    #[deprecated = "`Role::Reviewer` here means unconfined; call `exec_in_sandbox` or `exec_unconfined`"]
     pub async fn exec(
         &self,
         prompt: &str,
         role: Role,
         listener: Arc<dyn Recorder>,
     ) -> Result<Vec<Charge>> {
+        match role {
+            Role::Executor | Role::Planner => self.exec_in_sandbox(prompt, listener).await,
+            Role::Reviewer => self.exec_unconfined(prompt, listener).await,
+        }
+    }
+
+    async fn single_prompt(
+        &self,
+        prompt: &str,
+        run: impl FnOnce(&Context, Task) -> Result<()> + Send + 'static,
+    ) -> Result<Vec<Charge>> {
         if prompt.trim().is_empty() {
             return Err(Error::usage("the prompt is empty"));
         }
         let task = Task::new(&format!("exec-{:.8}", uuid::Uuid::new_v4().to_string()), prompt)?;
         self.command(&self.settings().for_exec(), move |cx| {
-            let source = Source::submitted(task.clone());
-            let id = task.id.clone();
-            match role {
-                Role::Executor | Role::Planner => workflow::exec::in_sandbox(&cx, task, listener)?,
-                Role::Reviewer => workflow::exec::on_host(&cx, task, listener)?,
-            }
+            let (source, id) = (Source::submitted(task.clone()), task.id.clone());
+            run(&cx, task)?;
             Ok(ledger::charges(&cx.store().events(source.name(), id.as_str())?))
         })
         .await
     }
 
     /// Probes every registered agent, side by side, giving each `check-timeout` to answer.
-    #[doc(hidden)]
-    pub async fn examine(&self) -> Result<Vec<Checkup>> {
+    pub async fn probe_agents(&self) -> Result<Vec<AgentProbe>> {
         self.command(self.settings(), move |cx| {
             let limit = cx.settings.limit(&keys::CHECK_TIMEOUT).unwrap_or(Duration::MAX);
             let examine = |(name, agent): (String, turn::layers::Layered)| {
@@ -68,7 +98,7 @@ impl Runtime {
                         turn::ErrorKind::TimeLimit,
                         format!("no answer within {limit:?}"),
                     );
-                    Checkup {
+                    AgentProbe {
                         name,
                         description: description.unwrap_or_default(),
                         health: health.unwrap_or(Err(late)),
@@ -87,7 +117,6 @@ impl Runtime {
     }
 
     /// The version of git, or why praetor cannot use it or this repository.
-    #[doc(hidden)]
     pub async fn git_version(&self) -> Result<String> {
         self.command(self.settings(), |cx| cx.repo()?.require_git()?.call(["version"]).text()).await
     }

@@ -104,6 +104,7 @@ impl Runtime {
     /// What lands of each is the commit that its branch has now, or none if that is not the one
     /// named in `merge`.
     pub async fn merge(&self, source: &Source, merge: Merge) -> Result<Merged> {
+        self.require_script_support()?;
         let source = source.clone();
         self.command(&self.settings_for(&source), move |cx| {
             let board = Board::load(&cx.shared, &source)?;

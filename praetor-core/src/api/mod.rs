@@ -11,12 +11,13 @@ mod reports;
 mod reviewer;
 mod roles;
 mod runtime;
+mod script_guard;
 mod session;
 mod steering;
 
 pub use commands::{Added, Reset};
-pub use create_plan::{Created, Draft};
-pub use exec::Checkup;
+pub use create_plan::{CreatedPlan, PlanDraft};
+pub use exec::AgentProbe;
 pub use merge::{Merge, Merged};
 pub use queries::{Diff, History};
 pub use reviewer::Reviewer;

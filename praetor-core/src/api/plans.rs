@@ -17,7 +17,6 @@ impl Runtime {
     }
 
     /// Each plan, or why it cannot be read, and then the queue if there is one.
-    #[doc(hidden)]
     pub fn sources(&self) -> Vec<Result<Source>> {
         let queue = self.project().file("tasks").is_dir().then(|| Ok(Source::queue()));
         self.plans().iter().map(|slug| Ok(self.plan(slug)?.source())).chain(queue).collect()
@@ -37,15 +36,13 @@ impl Runtime {
         Ok(plan)
     }
 
-    /// The text of such a plan, whether or not it is valid.
-    #[doc(hidden)]
+    /// The text of the file that [`Runtime::plan`] would load, whether or not it is valid.
     pub fn plan_text(&self, name: &str) -> Result<String> {
         let (_, path) = library::locate_existing(self.project(), name)?;
         Ok(text::plain(&library::read(&path)?).into_owned())
     }
 
     /// Where a plan stands. It works beside a live run.
-    #[doc(hidden)]
     pub fn plan_status(&self, plan: &Plan) -> Result<PlanStatus> {
         compat::plan_status(&self.shared, plan)
     }

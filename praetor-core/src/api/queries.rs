@@ -76,7 +76,6 @@ impl Runtime {
     }
 
     /// The tmux session in which a front end is to show runs, if the `runner` setting asks for one.
-    #[doc(hidden)]
     pub fn tmux_session(&self) -> Option<String> {
         let settings = self.settings();
         let usual = || format!("praetor-{}", crate::config::project_key(self.project().root()));
@@ -90,18 +89,17 @@ impl Runtime {
         history(&board, board.find(name)?, &self.settings_for(source))
     }
 
-    /// What `keep` makes of every task's [history](Runtime::history) and [diff](Runtime::diff),
+    /// Calls `map` with every task's [history](Runtime::history) and [result](Runtime::result),
     /// oldest first. It reads the source once, and holds one diff at a time.
-    #[doc(hidden)]
-    pub async fn histories<T: Send + 'static>(
+    pub async fn map_histories<T: Send + 'static>(
         &self,
         source: &Source,
-        mut keep: impl FnMut(History, Result<Diff>) -> T + Send + 'static,
+        mut map: impl FnMut(History, Result<Diff>) -> T + Send + 'static,
     ) -> Result<Vec<T>> {
         let source = source.clone();
         self.command(&self.settings_for(&source), move |cx| {
             let board = Board::load(&cx.shared, &source)?;
-            let each = |key| Ok(keep(history(&board, key, &cx.settings)?, diff(&cx, &board, key)));
+            let each = |key| Ok(map(history(&board, key, &cx.settings)?, diff(&cx, &board, key)));
             board.graph.keys().map(each).collect()
         })
         .await

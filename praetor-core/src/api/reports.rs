@@ -6,14 +6,20 @@ use serde_json::Value;
 
 use super::Runtime;
 use crate::base::{Result, files};
-use crate::reports::{self, Logged, Outline, Overview, Query, Timeline};
+use crate::model::Event;
+use crate::reports::{self, DiagnoseQuery, Overview, TaskGraph, Timeline};
 use crate::sources::Source;
 use crate::workflow::wake;
 
 impl Runtime {
-    /// Answers a query about a source's run with this id, or else its latest.
-    #[doc(hidden)]
-    pub fn diagnose(&self, source: &Source, run: Option<&str>, query: &Query) -> Result<Value> {
+    /// Answers a query about a source's run with this id, or else its latest, in the JSON of
+    /// `praetor diagnose --format json`.
+    pub fn diagnose(
+        &self,
+        source: &Source,
+        run: Option<&str>,
+        query: &DiagnoseQuery,
+    ) -> Result<Value> {
         reports::diagnose(&self.shared.store, source, run, query)
     }
 
@@ -30,40 +36,41 @@ impl Runtime {
     }
 
     /// The run with this id, or else the latest. `None` if the source has never run.
-    #[doc(hidden)]
     pub fn timeline(&self, source: &Source, run: Option<&str>) -> Result<Option<Timeline>> {
         reports::timeline(&self.shared, source, run)
     }
 
     /// A source's tasks in the order of their dependencies, and its critical path.
-    #[doc(hidden)]
-    pub fn outline(&self, source: &Source) -> Result<Outline> {
-        reports::outline(&self.shared, source)
+    pub fn graph(&self, source: &Source) -> Result<TaskGraph> {
+        reports::graph(&self.shared, source)
     }
 
-    /// The next events of every source after the one numbered `seq`, leaving out those from before
-    /// `since`. It returns a few at a time, and none at the end of the log.
+    /// The stored events of all sources that follow the one numbered `seq`, oldest first; 0 starts
+    /// at the beginning. They come in batches, so ask again from the last [`Event::seq`] until none
+    /// is returned. It sees what every process has written, unlike [`Runtime::subscribe`].
+    pub fn events_after(&self, seq: u64) -> Result<Vec<Event>> {
+        self.events_since(seq, SystemTime::UNIX_EPOCH)
+    }
+
+    /// Like [`Runtime::events_after`], but it leaves out events from before `time`.
     #[doc(hidden)]
-    pub fn events_after(&self, seq: i64, since: SystemTime) -> Result<Vec<Logged>> {
-        reports::events_after(&self.shared.store, seq, since)
+    pub fn events_since(&self, seq: u64, time: SystemTime) -> Result<Vec<Event>> {
+        self.shared.store.events_after(seq, time)
     }
 
     /// The tasks, and what a live run is doing with them.
-    #[doc(hidden)]
     pub fn overview(&self, source: &Source) -> Result<Overview> {
         reports::overview(&self.shared, source)
     }
 
     /// Whether some process is running the source.
-    #[doc(hidden)]
-    pub fn is_up(&self, source: &Source) -> Result<bool> {
+    pub fn is_running(&self, source: &Source) -> Result<bool> {
         reports::live_run(&self.shared, source).map(|run| run.is_some())
     }
 
     /// A number that changes with each event, and when a task's file or a plan's does. It is far
     /// cheaper than any other query, for clients that ask again only when there is news.
-    #[doc(hidden)]
-    pub fn stamp(&self) -> Result<u64> {
+    pub fn change_stamp(&self) -> Result<u64> {
         let plans = files::list(&self.project().state("plans")).into_iter().map(wake::stamp);
         let (_, tasks) = wake::stamps(self.project(), &Source::queue());
         let events = self.shared.store.last_place()?.unsigned_abs();

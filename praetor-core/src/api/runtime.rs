@@ -5,6 +5,7 @@ use std::sync::Arc;
 use praetor_turn::layers::Layer;
 use praetor_turn::{Agent, Cancel, Prices, Urgency};
 
+use super::script_guard::ScriptGuard;
 use crate::agents::{HookFactory, Registry};
 use crate::base::{Error, Result};
 use crate::board::Shared;
@@ -19,6 +20,8 @@ use crate::store::{Events, Store};
 #[derive(Clone)]
 pub struct Runtime {
     pub(crate) shared: Arc<Shared>,
+    /// `None` if the runtime has hooks, or was told to ignore the script.
+    script_guard: Option<Arc<ScriptGuard>>,
 }
 
 /// Sets a [`Runtime`] up.
@@ -27,6 +30,7 @@ pub struct RuntimeBuilder {
     project: Project,
     settings: Option<Settings>,
     hooks: Option<Box<dyn HookFactory>>,
+    ignores_script: bool,
     layers: Vec<Arc<dyn Layer>>,
     prices: Prices,
     cancel: Cancel,
@@ -38,9 +42,18 @@ impl RuntimeBuilder {
         Self { settings: Some(settings), ..self }
     }
 
-    /// Gives each session hooks from here.
+    /// Gives each session hooks from here. The factory answers for the project's
+    /// [script](Project::script): the runtime itself never runs one.
     pub fn hooks(self, factory: impl HookFactory + 'static) -> Self {
         Self { hooks: Some(Box::new(factory)), ..self }
+    }
+
+    /// Lets a runtime without [hooks](RuntimeBuilder::hooks) work in a project that has a
+    /// [script](Project::script). **The script's holds and merge vetoes are then skipped.**
+    ///
+    /// Otherwise such a runtime fails to run, serve, merge, submit or exec in a sandbox there.
+    pub fn ignore_script(self) -> Self {
+        Self { ignores_script: true, ..self }
     }
 
     /// Puts a layer around every agent, outside the runtime's own and any added before.
@@ -62,15 +75,18 @@ impl RuntimeBuilder {
     /// Reads the settings. Nothing is written or started until a command needs it.
     pub fn build(self) -> Result<Runtime> {
         let settings = self.settings.map_or_else(|| Settings::load(&self.project), Ok)?;
+        let needs_guard = self.hooks.is_none() && !self.ignores_script;
+        let guard = needs_guard.then(|| ScriptGuard(self.project.clone()));
+        let hooks = self.hooks.or_else(|| Some(Box::new(guard.clone()?)));
         let shared = Shared {
             store: Arc::new(Store::new(self.project.clone())),
             project: self.project,
             settings,
-            registry: Arc::new(Registry::new(self.hooks, self.layers, self.prices)),
+            registry: Arc::new(Registry::new(hooks, self.layers, self.prices)),
             cancel: self.cancel,
             host_cache: Arc::default(),
         };
-        Ok(Runtime { shared: Arc::new(shared) })
+        Ok(Runtime { shared: Arc::new(shared), script_guard: guard.map(Arc::new) })
     }
 }
 
@@ -82,8 +98,8 @@ impl Runtime {
 
     /// For a runtime with other settings, hooks or a way to cancel.
     pub fn builder(project: Project) -> RuntimeBuilder {
-        let (layers, prices, cancel) = Default::default();
-        RuntimeBuilder { project, settings: None, hooks: None, layers, prices, cancel }
+        let (settings, hooks, ignores_script, layers, prices, cancel) = Default::default();
+        RuntimeBuilder { project, settings, hooks, ignores_script, layers, prices, cancel }
     }
 
     /// Makes an agent available under a name. Fails if the name is taken.
@@ -106,10 +122,15 @@ impl Runtime {
         &self.shared.settings
     }
 
-    /// What is odd about the repositories around and in the project. It fails if a run would refuse.
-    #[doc(hidden)]
-    pub async fn layout_warnings(&self) -> Result<Vec<Error>> {
+    /// Warnings about git repositories that are nested in the project or around it. Fails if a run
+    /// would refuse the repository.
+    pub async fn repository_warnings(&self) -> Result<Vec<Error>> {
         self.command(self.settings(), |cx| cx.layout_warnings()).await
+    }
+
+    /// Every command that can land work calls this before it changes anything.
+    pub(super) fn require_script_support(&self) -> Result<()> {
+        self.script_guard.as_deref().map_or(Ok(()), ScriptGuard::check)
     }
 
     /// The settings under which a source's tasks run.
@@ -133,6 +154,6 @@ impl Runtime {
         let mut guard = KillOnDrop(Some(cx.cancel.clone()));
         let outcome = tokio::task::spawn_blocking(move || body(cx)).await;
         guard.0 = None;
-        outcome.map_err(|error| Error::host(error.to_string()))?
+        outcome.map_err(|error| Error::host(error.to_string()).with_source(error))?
     }
 }

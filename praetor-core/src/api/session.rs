@@ -54,6 +54,7 @@ impl Session {
     /// name it in [`Source::submitted`].
     pub async fn submit(&self, task: Task) -> Result<TaskStatus> {
         let _turn = self.turn.lock().await;
+        self.runtime.require_script_support()?;
         let worker = Arc::clone(&self.worker);
         let summary = self.runtime.command(&self.settings, move |cx| {
             let id = task.id.to_string();

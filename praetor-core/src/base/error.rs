@@ -1,7 +1,7 @@
 //! An error is a kind, a cause, a place and a remedy.
 
 use std::any::Any;
-use std::panic::RefUnwindSafe;
+use std::panic::{AssertUnwindSafe, RefUnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
@@ -54,6 +54,8 @@ struct Details {
     place: Option<Place>,
     hint: Option<String>,
     others: Vec<Error>,
+    /// It is only ever read, so a panic cannot leave it half changed.
+    source: Option<Arc<AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>>>,
     /// What the command had achieved before it failed.
     attached: Option<Arc<dyn Attachment>>,
 }
@@ -68,8 +70,8 @@ impl Error {
         let hint = (kind == ErrorKind::DiskFull).then(|| {
             "free some space and run the command again; it goes on where it stopped".into()
         });
-        let (place, others, attached) = Default::default();
-        Self(Box::new(Details { kind, message: message.into(), place, hint, others, attached }))
+        let (message, (place, others, source, attached)) = (message.into(), Default::default());
+        Self(Box::new(Details { kind, message, place, hint, others, source, attached }))
     }
 
     /// Adds the remedy.
@@ -83,6 +85,14 @@ impl Error {
     #[must_use]
     pub fn at(mut self, path: &Path, (line, column): (usize, usize)) -> Self {
         self.0.place = Some(Place { path: path.to_owned(), line, column });
+        self
+    }
+
+    /// Keeps the error that caused this one, for [`std::error::Error::source`]. The message should
+    /// still say all that a person needs.
+    #[must_use]
+    pub fn with_source(mut self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.0.source = Some(Arc::new(AssertUnwindSafe(Box::new(source))));
         self
     }
 
@@ -169,29 +179,36 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+/// The source is the error of the system, an agent, the sandbox or a library, where there was one.
+/// Which libraries praetor uses may change.
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&*self.0.source.as_ref()?.0)
+    }
+}
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        Self::host(error.to_string())
+        Self::host(error.to_string()).with_source(error)
     }
 }
 
 impl From<AgentError> for Error {
     fn from(error: AgentError) -> Self {
-        let mut converted = Self::unavailable(error.message);
-        converted.0.hint = error.hint;
-        converted
+        let mut converted = Self::unavailable(&error.message);
+        converted.0.hint.clone_from(&error.hint);
+        converted.with_source(error)
     }
 }
 
 /// If the host cannot give the level, the hint lists the ways forward.
 impl From<praetor_sandbox::Error> for Error {
     fn from(error: praetor_sandbox::Error) -> Self {
-        match error.ways_forward() {
+        let converted = match error.ways_forward() {
             Some(ways) => Self::unavailable(error.to_string()).with_hint(ways),
             None => Self::host(error.to_string()),
-        }
+        };
+        converted.with_source(error)
     }
 }
 
@@ -220,13 +237,13 @@ impl Cause for rustix::io::Errno {
 
 impl Cause for git2::Error {
     fn into_error(self) -> Error {
-        Error::host(self.message())
+        Error::host(self.message()).with_source(self)
     }
 }
 
 impl Cause for serde_json::Error {
     fn into_error(self) -> Error {
-        Error::host(self.to_string())
+        Error::host(self.to_string()).with_source(self)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::sources::Source;
 pub(crate) fn lines(events: &[Event]) -> String {
     let mut actor = json!(null);
     let mut lines = String::new();
-    for Event { time, task, kind } in events {
+    for Event { time, task, kind, .. } in events {
         match kind {
             EventKind::AttemptStarted { agent, .. } => {
                 actor = json!({"role": "executor", "agent": agent})

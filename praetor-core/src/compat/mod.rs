@@ -9,5 +9,5 @@ mod run_files;
 
 pub(crate) use plan_export::export_plan;
 pub(crate) use plan_status::plan_status;
-pub use plan_status::{PlanStatus, PlanTask};
+pub use plan_status::{PlanStatus, PlanTaskStatus};
 pub(crate) use run_files::write_run_files;

@@ -44,7 +44,7 @@ pub struct PlanStatus {
     /// What it is known to have cost since it was last reset, in millionths of a dollar.
     pub total_cost_micros: u64,
     /// The plan's tasks.
-    pub tasks: Vec<PlanTask>,
+    pub tasks: Vec<PlanTaskStatus>,
     /// The same cost, for people.
     #[serde(skip)]
     pub cost: crate::model::Spending,
@@ -56,7 +56,7 @@ pub struct PlanStatus {
 /// One task of a [`PlanStatus`].
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct PlanTask {
+pub struct PlanTaskStatus {
     /// The task's id, as the plan writes it.
     pub id: String,
     /// The task's title.
@@ -94,7 +94,7 @@ pub(crate) fn plan_status(shared: &Shared, plan: &Plan) -> Result<PlanStatus> {
         let (task, progress) =
             (describe(&board, key, &settings), &board.entry(key).record.progress);
         let field = |key| text(&entry[key]).unwrap_or_default().to_owned();
-        PlanTask {
+        PlanTaskStatus {
             id: field("id"),
             title: field("title"),
             depends_on: texts(&entry["depends_on"]).map(Into::into).collect(),

@@ -49,14 +49,13 @@ impl Environment {
     }
 
     /// A path as a person types it: `~` is their home, and it may be relative to the working folder.
-    #[doc(hidden)]
     pub fn resolve(&self, path: &str) -> PathBuf {
         self.expand(path, &self.folder)
     }
 
     /// Reads a text file that a person names, however it was saved.
     #[doc(hidden)]
-    pub fn read(&self, path: &str) -> Result<String> {
+    pub fn read_file(&self, path: &str) -> Result<String> {
         crate::base::text::read(&self.resolve(path))
     }
 

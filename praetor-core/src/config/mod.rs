@@ -8,5 +8,5 @@ pub(crate) mod settings;
 pub use environment::Environment;
 pub use project::Project;
 pub(crate) use project::{FOLDER, key as project_key};
-pub use settings::{Effective, Field, Key, Kind, Settings, UserFile};
+pub use settings::{Effective, Field, Key, Kind, Origin, Settings, UserFile};
 pub(crate) use settings::{checks_in, keys, switch};

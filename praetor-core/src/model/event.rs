@@ -8,16 +8,42 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{CheckResult, Feedback, Outcome, Proposal, Role, Status};
 
-/// Something that happened, as it was committed to the store.
-#[derive(Clone, Debug)]
+/// Something that happened, as it was committed to the store. Its JSON is a line of `praetor events`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Event {
-    /// When.
+    /// Its number in the project's log, which grows with each event of any source. Pass it to
+    /// [`Runtime::events_after`](crate::Runtime::events_after) to resume from here.
+    pub seq: u64,
+    /// When it happened.
+    #[serde(with = "rfc3339")]
     pub time: SystemTime,
+    /// The [name](crate::Source::name) of its source. Empty if it concerns the whole project.
+    pub source: String,
     /// The id of the task that it concerns, if any.
     pub task: Option<String>,
-    /// What.
+    /// What happened.
+    #[serde(flatten)]
     pub kind: EventKind,
+}
+
+/// Times in UTC, with the microseconds that the store keeps.
+mod rfc3339 {
+    use std::time::SystemTime;
+
+    use jiff::Timestamp;
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    pub(super) fn serialize<S: Serializer>(time: &SystemTime, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(&format_args!("{:.6}", Timestamp::try_from(*time).unwrap_or_default()))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<SystemTime, D::Error> {
+        let time: Timestamp = String::deserialize(from)?.parse().map_err(de::Error::custom)?;
+        let elapsed = time.as_duration().try_into().ok();
+        let time = elapsed.and_then(|elapsed| SystemTime::UNIX_EPOCH.checked_add(elapsed));
+        time.ok_or_else(|| de::Error::custom("the time is before 1970"))
+    }
 }
 
 /// What an [`Event`] says.

@@ -173,7 +173,6 @@ macro_rules! impl_names {
     ($($type:ty: $what:literal,)*) => {$(
         impl $type {
             /// Every value, as it is written.
-            #[doc(hidden)]
             pub const NAMES: &[&str] = <Self as VariantNames>::VARIANTS;
 
             /// The value as it is written.

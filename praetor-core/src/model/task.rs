@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, format_time};
 use crate::model::{MergeStrategy, Priority, Review};
 
 /// A task's name. It is safe as a file name and as part of a branch name.
@@ -272,5 +272,119 @@ impl Task {
     /// Limits how long its agent or its command may take in each attempt.
     pub fn timeout(self, limit: Duration) -> Self {
         Self { timeout: Some(limit), ..self }
+    }
+}
+
+/// The getters of a task's fields. `None` means that the task leaves the value to the settings, or
+/// has none. [`TaskStatus`](crate::TaskStatus) has the values that apply.
+impl Task {
+    /// Its text, from which its prompt is made.
+    pub fn body(&self) -> &str {
+        &self.body
+    }
+
+    /// When it was created, in RFC 3339.
+    pub fn created(&self) -> Option<String> {
+        self.created.map(format_time)
+    }
+
+    /// The ids of the tasks that must be done first.
+    pub fn get_depends_on(&self) -> &[String] {
+        &self.depends_on
+    }
+
+    /// Whether it may run beside other tasks.
+    pub fn get_parallel_ok(&self) -> bool {
+        self.parallel_ok
+    }
+
+    /// Its rank among ready tasks.
+    pub fn get_priority(&self) -> Priority {
+        self.priority
+    }
+
+    /// The shell command that runs in place of an agent.
+    pub fn get_run(&self) -> Option<&str> {
+        self.run.as_deref()
+    }
+
+    /// The shell command that must succeed on its result.
+    pub fn get_verify(&self) -> Option<&str> {
+        self.verify.as_deref()
+    }
+
+    /// The agent that does the work.
+    pub fn get_agent(&self) -> Option<&str> {
+        self.agent.as_deref()
+    }
+
+    /// The model that the agent uses.
+    pub fn get_model(&self) -> Option<&str> {
+        self.model.as_deref()
+    }
+
+    /// The agent that reviews its result.
+    pub fn get_reviewer(&self) -> Option<&str> {
+        self.reviewer.as_deref()
+    }
+
+    /// The model that the reviewer uses.
+    pub fn get_reviewer_model(&self) -> Option<&str> {
+        self.reviewer_model.as_deref()
+    }
+
+    /// Who lands its result.
+    pub fn get_merge_strategy(&self) -> Option<MergeStrategy> {
+        self.merge_strategy
+    }
+
+    /// How its result is reviewed.
+    pub fn get_review(&self) -> Option<Review> {
+        self.review
+    }
+
+    /// The criteria that its result must meet.
+    pub fn get_acceptance(&self) -> &[String] {
+        &self.acceptance
+    }
+
+    /// How many attempts it has after the first.
+    pub fn get_retry(&self) -> Option<u32> {
+        self.retry
+    }
+
+    /// The variables for its agent and its checks.
+    pub fn get_env(&self) -> &BTreeMap<String, String> {
+        &self.env
+    }
+
+    /// The files that go into its prompt.
+    pub fn get_context_files(&self) -> &[String] {
+        &self.context_files
+    }
+
+    /// The paths and globs that it says it will change.
+    pub fn get_touches(&self) -> &[String] {
+        &self.paths
+    }
+
+    /// The patterns of the paths that it must not change.
+    pub fn get_protect(&self) -> &[String] {
+        &self.protect
+    }
+
+    /// The only tools that its agent may use. Empty allows all.
+    pub fn get_allowed_tools(&self) -> &[String] {
+        &self.allowed_tools
+    }
+
+    /// The tools that its agent must not use.
+    pub fn get_denied_tools(&self) -> &[String] {
+        &self.denied_tools
+    }
+
+    /// How long its agent or its command may take in each attempt.
+    pub fn get_timeout(&self) -> Option<Duration> {
+        self.timeout
     }
 }

@@ -17,7 +17,7 @@ const TOLERANCE: f64 = 0.2;
 /// What [`Runtime::diagnose`] is asked. The first five give a list, the others an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Query {
+pub enum DiagnoseQuery {
     /// Every event.
     All,
     /// The agents' errors.
@@ -41,19 +41,19 @@ pub(crate) fn diagnose(
     store: &Store,
     source: &Source,
     run: Option<&str>,
-    query: &Query,
+    query: &DiagnoseQuery,
 ) -> Result<Value> {
     let run = Run::find(store, source, run)?;
     let lines = |name| run.stream.of_type(name).cloned().collect();
     Ok(match query {
-        Query::All => run.stream.lines.clone().into(),
-        Query::Errors => lines("agent_error"),
-        Query::Stalls => lines("task_stalled"),
-        Query::Fallbacks => lines("agent_fallback"),
-        Query::Prompts => run.stream.prompts.clone().into(),
-        Query::Totals => run.totals(),
-        Query::Summary => run.summary(),
-        Query::Regressions(baseline) => regressions(&run.summary(), baseline)?,
+        DiagnoseQuery::All => run.stream.lines.clone().into(),
+        DiagnoseQuery::Errors => lines("agent_error"),
+        DiagnoseQuery::Stalls => lines("task_stalled"),
+        DiagnoseQuery::Fallbacks => lines("agent_fallback"),
+        DiagnoseQuery::Prompts => run.stream.prompts.clone().into(),
+        DiagnoseQuery::Totals => run.totals(),
+        DiagnoseQuery::Summary => run.summary(),
+        DiagnoseQuery::Regressions(baseline) => regressions(&run.summary(), baseline)?,
     })
 }
 

@@ -2,22 +2,22 @@
 
 mod diagnose;
 mod eval;
-mod outline;
+mod graph;
 mod overview;
 mod runs;
 mod status;
 mod stream;
 mod timeline;
 
-pub use diagnose::Query;
+pub use diagnose::DiagnoseQuery;
 pub(crate) use diagnose::diagnose;
 pub(crate) use eval::{evaluate, evaluate_project, status_word};
-pub use outline::{Logged, Outline};
-pub(crate) use outline::{events_after, outline};
+pub use graph::TaskGraph;
+pub(crate) use graph::graph;
 pub(crate) use overview::{Activity, live_run, overview};
-pub use overview::{Live, Overview, SessionStatus};
+pub use overview::{LiveRun, Overview, SessionStatus};
 pub(crate) use runs::{Run, last_ending, spans};
-pub use status::{Summary, TaskStatus};
+pub use status::{RunOutcome, Summary, TaskStatus};
 pub(crate) use status::{describe, describe_all};
 pub(crate) use timeline::timeline;
 pub use timeline::{Stretch, Timeline};

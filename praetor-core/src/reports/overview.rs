@@ -22,7 +22,7 @@ const WINDOW: Duration = Duration::from_secs(60);
 #[non_exhaustive]
 pub struct Overview {
     /// Its run, if one is up.
-    pub runtime: Option<Live>,
+    pub runtime: Option<LiveRun>,
     /// How many tasks have each [label](TaskStatus::label).
     pub counts: BTreeMap<&'static str, usize>,
     /// The task that starts next, as far as can be told.
@@ -46,7 +46,7 @@ pub struct Overview {
 /// A run that is up.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct Live {
+pub struct LiveRun {
     /// The id of its process.
     pub process: u32,
     /// How long it has been up.
@@ -155,7 +155,7 @@ fn next(board: &mut Board<'_>) -> Option<(TaskId, Vec<TaskId>)> {
     Some((id(key), open(key).map(id).collect()))
 }
 
-fn live(board: &Board<'_>) -> Result<Option<Live>> {
+fn live(board: &Board<'_>) -> Result<Option<LiveRun>> {
     let (store, source) = (&board.shared.store, board.source.name());
     let Some((start, Event { time, kind: EventKind::RunStarted { process, limits, runner }, .. })) =
         live_run(board.shared, board.source)?
@@ -188,7 +188,7 @@ fn live(board: &Board<'_>) -> Result<Option<Live>> {
         EventKind::Merged { commit, .. } if place > start => Some(commit),
         _ => None,
     });
-    Ok(Some(Live {
+    Ok(Some(LiveRun {
         process,
         uptime_seconds: age(time).as_secs(),
         revision: landed.or(runner.revision),

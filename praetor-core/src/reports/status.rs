@@ -68,7 +68,6 @@ pub struct TaskStatus {
 
 impl TaskStatus {
     /// Its status as people see it, with `ready` and `asking` told apart from `pending`.
-    #[doc(hidden)]
     pub fn label(&self) -> &'static str {
         match &self.question {
             Some(_) => "asking",
@@ -90,13 +89,59 @@ pub struct Summary {
     pub halted: Option<(Halt, String)>,
 }
 
+/// How a run or a merge ended. [`Summary::tasks`] says what became of each task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RunOutcome {
+    /// No task is left to run: each is done, is cancelled, or has a result that waits for a merge.
+    Finished,
+    /// Nothing failed, but tasks are left that wait, for example for a merge or for an answer.
+    Waiting,
+    /// No task is left to run, and at least one failed or could not be merged.
+    Failed,
+    /// Tasks are left to run, and a task failed or is blocked, or the run was
+    /// [halted](Summary::halted).
+    Stuck,
+    /// The budget of money, tokens or time ran out while tasks were still pending.
+    OutOfBudget,
+    /// No task is left to run and none failed, but the run was [halted](Summary::halted).
+    FinishedAtLimit,
+    /// The run was asked to stop early.
+    Interrupted,
+}
+
+impl RunOutcome {
+    /// Whether nothing went wrong, and nothing stopped the run. `praetor run` then exits with 0.
+    pub fn is_success(self) -> bool {
+        matches!(self, Self::Finished | Self::Waiting)
+    }
+}
+
 impl Summary {
     /// How a run or a merge left its tasks, if it went to its end and only the push failed.
     pub fn before(error: &crate::base::Error) -> Option<&Self> {
         error.attached()
     }
 
-    pub(crate) fn outcome(&self) -> Outcome {
+    /// How the run or the merge ended.
+    pub fn outcome(&self) -> RunOutcome {
+        let any = |wanted: &[Status]| self.tasks.iter().any(|task| wanted.contains(&task.status));
+        let ran_out = matches!(self.halted, Some((Halt::Budget | Halt::TimeLimit, _)));
+        let is_unfinished = any(&[Status::Pending, Status::Running, Status::Blocked]);
+        match is_unfinished {
+            _ if self.interrupted => RunOutcome::Interrupted,
+            _ if ran_out && any(&[Status::Pending]) => RunOutcome::OutOfBudget,
+            true if self.has_failures() => RunOutcome::Stuck,
+            true => RunOutcome::Waiting,
+            false if any(&[Status::Failed, Status::MergeFailed]) => RunOutcome::Failed,
+            false if self.halted.is_some() => RunOutcome::FinishedAtLimit,
+            false => RunOutcome::Finished,
+        }
+    }
+
+    /// The word that the event log and a plan's status keep for the run.
+    pub(crate) fn stored_outcome(&self) -> Outcome {
         let any = |status| self.tasks.iter().any(|task| task.status == status);
         match self.halted {
             _ if self.tasks.iter().all(|task| task.status == Status::Done) => Outcome::Success,

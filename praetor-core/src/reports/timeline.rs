@@ -79,12 +79,13 @@ pub(crate) fn timeline(
     let Some(Span { id, first, last }) = choose(all, run)? else { return Ok(None) };
     // Asked first, so that a run which ends meanwhile is not taken for one that was killed.
     let is_up = live_run(shared, source)?.is_some_and(|(start, _)| start == first);
-    let (mut tracer, mut place) = (Tracer::default(), first - 1);
+    let (mut tracer, mut place) = (Tracer::default(), (first - 1).unsigned_abs());
+    let last = last.unsigned_abs();
     while place < last && !tracer.finished {
         let batch = store.events_after(place, SystemTime::UNIX_EPOCH)?;
-        place = batch.last().map_or(last, |(seq, ..)| *seq);
-        let ours = batch.iter().filter(|(seq, of, _)| *seq <= last && of == source.name());
-        ours.for_each(|(.., event)| tracer.see(event));
+        place = batch.last().map_or(last, |event| event.seq);
+        let ours = batch.iter().filter(|event| event.seq <= last && event.source == source.name());
+        ours.for_each(|event| tracer.see(event));
     }
     let mut before = 0;
     if let Some(plan) = source.plan() {
@@ -275,7 +276,13 @@ mod tests {
         {
             let time = SystemTime::UNIX_EPOCH + Duration::from_millis(millis);
             let kind = serde_json::from_value(kind).unwrap();
-            tracer.see(&Event { time, task: Some("a".into()), kind });
+            tracer.see(&Event {
+                seq: 0,
+                time,
+                source: "queue".into(),
+                task: Some("a".into()),
+                kind,
+            });
         }
         tracer.finish(String::new(), Vec::new(), 0, None)
     }

@@ -56,7 +56,6 @@ impl Source {
     }
 
     /// The plan that it is the source of, if any.
-    #[doc(hidden)]
     pub fn plan(&self) -> Option<&Plan> {
         self.plan.as_ref()
     }
@@ -72,8 +71,8 @@ impl Source {
         self.plan().map_or_else(|| id.to_string(), |plan| format!("{}/{id}", plan.slug()))
     }
 
-    /// Its key in the store, and a folder name for what belongs to it.
-    pub(crate) fn name(&self) -> &str {
+    /// Its name in [events](crate::Event::source) and in the store, such as `queue` or `plan-SLUG`.
+    pub fn name(&self) -> &str {
         &self.name
     }
 

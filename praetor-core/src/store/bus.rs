@@ -41,13 +41,19 @@ impl Store {
         durability: Durability,
     ) -> Result<()> {
         let time = SystemTime::now();
-        let events: Vec<_> = kinds
+        let mut events: Vec<_> = kinds
             .into_iter()
-            .map(|kind| Event { time, task: task.map(Into::into), kind })
+            .map(|kind| Event {
+                seq: 0,
+                time,
+                source: source.into(),
+                task: task.map(Into::into),
+                kind,
+            })
             .collect();
         // Held throughout, so that subscribers see the store's order.
         let mut subscribers = locked(&self.subscribers);
-        self.append(source, task.zip(record), &events, durability)?;
+        self.append(source, task.zip(record), &mut events, durability)?;
         events.iter().for_each(|event| tracing::info!(source, task, event = ?event.kind));
         subscribers
             .retain(|subscriber| events.iter().all(|event| subscriber.send(event.clone()).is_ok()));

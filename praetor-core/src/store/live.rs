@@ -9,7 +9,7 @@ use crate::model::Event;
 impl Store {
     /// The latest event of a type, with its place in the log.
     pub(crate) fn latest(&self, source: &str, name: &str) -> Result<Option<(i64, Event)>> {
-        let sql = "SELECT micros, task, kind, seq FROM events
+        let sql = "SELECT micros, task, kind, seq, source FROM events
                    WHERE source = ? AND kind ->> 'type' = ? ORDER BY seq DESC LIMIT 1";
         Ok(self.rows(sql, params![source, name], |row| Ok((row.get(3)?, event(row)?)))?.pop())
     }

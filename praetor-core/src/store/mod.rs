@@ -68,15 +68,16 @@ impl Cause for rusqlite::Error {
             let cause = cause.to_string();
             let cause = cause.split(", expected").next().unwrap_or_default();
             let message = format!("it holds a value that this version does not know: {cause:.200}");
-            return Error::unavailable(message).with_hint(
+            return Error::unavailable(message).with_source(self).with_hint(
                 "a newer praetor wrote it; upgrade praetor. The value is left as it is",
             );
         }
-        match self.sqlite_error_code() {
+        let error = match self.sqlite_error_code() {
             Some(ErrorCode::DiskFull) => Error::new(ErrorKind::DiskFull, self.to_string()),
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => damaged(self.to_string()),
             _ => Error::host(self.to_string()),
-        }
+        };
+        error.with_source(self)
     }
 }
 
@@ -122,12 +123,12 @@ impl Store {
         Ok(self.rows(sql, [source, id], |row| json(row, 0))?.pop())
     }
 
-    /// Writes events together with the change of state that they describe.
+    /// Writes events together with the change of state that they describe, and numbers them.
     fn append(
         &self,
         source: &str,
         change: Option<(&str, &Record)>,
-        events: &[Event],
+        events: &mut [Event],
         durability: Durability,
     ) -> Result<()> {
         self.write(durability, |store| {
@@ -137,9 +138,10 @@ impl Store {
             }
             let mut insert =
                 store.prepare_cached("INSERT INTO events VALUES (NULL, ?, ?, ?, ?)")?;
-            events.iter().try_for_each(|event| {
+            events.iter_mut().try_for_each(|event| {
                 let micros = to_micros(event.time);
-                insert.execute(params![micros, source, event.task, text(&event.kind)?]).map(drop)
+                let row = params![micros, source, event.task, text(&event.kind)?];
+                insert.insert(row).map(|seq| event.seq = seq.unsigned_abs())
             })
         })
     }
@@ -153,8 +155,7 @@ impl Store {
     }
 
     pub(crate) fn events(&self, source: &str, task: &str) -> Result<Vec<Event>> {
-        let sql =
-            "SELECT micros, task, kind FROM events WHERE source = ? AND task = ? ORDER BY seq";
+        let sql = "SELECT micros, task, kind, seq, source FROM events WHERE source = ? AND task = ? ORDER BY seq";
         self.rows(sql, [source, task], event)
     }
 
@@ -165,27 +166,23 @@ impl Store {
         name: &str,
         after: i64,
     ) -> Result<Vec<(i64, Event)>> {
-        let sql = "SELECT micros, task, kind, seq FROM events
+        let sql = "SELECT micros, task, kind, seq, source FROM events
                    WHERE source = ? AND kind ->> 'type' = ? AND seq > ? ORDER BY seq";
         self.rows(sql, params![source, name, after], |row| Ok((row.get(3)?, event(row)?)))
     }
 
     /// Without the phases of turns, which are most of the log and part of no report.
     pub(crate) fn events_between(&self, source: &str, first: i64, last: i64) -> Result<Vec<Event>> {
-        let sql = "SELECT micros, task, kind FROM events NOT INDEXED
+        let sql = "SELECT micros, task, kind, seq, source FROM events NOT INDEXED
                    WHERE seq BETWEEN ? AND ? AND source = ? AND kind ->> 'type' != 'phase' ORDER BY seq";
         self.rows(sql, params![first, last, source], event)
     }
 
-    /// Each with its place in the log and its source.
-    pub(crate) fn events_after(
-        &self,
-        seq: i64,
-        since: SystemTime,
-    ) -> Result<Vec<(i64, String, Event)>> {
+    /// The next events of all sources, leaving out those from before `since`.
+    pub(crate) fn events_after(&self, seq: u64, since: SystemTime) -> Result<Vec<Event>> {
         let sql = "SELECT micros, task, kind, seq, source FROM events
                    WHERE seq > ? AND micros >= ? ORDER BY seq LIMIT 1000";
-        self.rows(sql, [seq, to_micros(since)], |row| Ok((row.get(3)?, row.get(4)?, event(row)?)))
+        self.rows(sql, [seq.try_into().unwrap_or(i64::MAX), to_micros(since)], event)
     }
 
     pub(crate) fn park(&self, agent: &str, until: SystemTime) -> Result<()> {
@@ -328,7 +325,8 @@ fn from_micros(micros: i64) -> SystemTime {
 }
 
 fn event(row: &Row<'_>) -> rusqlite::Result<Event> {
-    Ok(Event { time: from_micros(row.get(0)?), task: row.get(1)?, kind: json(row, 2)? })
+    let (time, task, kind) = (from_micros(row.get(0)?), row.get(1)?, json(row, 2)?);
+    Ok(Event { seq: row.get::<_, i64>(3)?.unsigned_abs(), time, source: row.get(4)?, task, kind })
 }
 
 fn text(value: &impl Serialize) -> rusqlite::Result<String> {

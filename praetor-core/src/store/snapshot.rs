@@ -45,7 +45,7 @@ impl Store {
         self.rows("SELECT record FROM tasks", [], |row| json::<Record>(row, 0).map(drop))?;
         let landings = "SELECT landing FROM landings";
         self.rows(landings, [], |row| json::<Landing>(row, 0).map(drop))?;
-        let events = "SELECT micros, task, kind FROM events ORDER BY seq DESC LIMIT ?";
+        let events = "SELECT micros, task, kind, seq, source FROM events ORDER BY seq DESC LIMIT ?";
         self.rows(events, [VERIFIED_EVENTS], |row| event(row).map(drop)).map(drop)
     }
 

@@ -101,7 +101,7 @@ pub(crate) fn dispatch(
         shared.store.emit(
             source.name(),
             None,
-            EventKind::RunFinished { outcome: summary.outcome() },
+            EventKind::RunFinished { outcome: summary.stored_outcome() },
         );
         // They can be made again, and the run's work stands without them.
         crate::compat::write_run_files(cx, source)

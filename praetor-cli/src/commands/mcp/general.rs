@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use praetor_core::turn::{Recorder, TurnEvent};
-use praetor_core::{Error, ErrorKind, Event, EventKind, Result, Role, Spending};
+use praetor_core::{Error, ErrorKind, Event, EventKind, Result, Spending};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -105,7 +105,7 @@ impl Recorder for AnswerText {
 async fn exec(call: Call, Prompt { prompt, provider, model }: Prompt) -> Result<Answer> {
     let limit = Some("5m".into());
     let mut flags = flags([("agent", provider), ("model", model), ("attempt-timeout", limit)]);
-    let (project, _scratch) = exec::prepare(call.environment.clone(), Role::Executor, &mut flags)?;
+    let (project, _scratch) = exec::prepare(call.environment.clone(), false, &mut flags)?;
     let (runtime, began) = (call.runtime_for_work(project, &flags)?, Instant::now());
     let (settings, answer_text) = (runtime.settings(), Arc::new(AnswerText::default()));
     let mut agent = settings.agent().to_owned();
@@ -114,7 +114,7 @@ async fn exec(call: Call, Prompt { prompt, provider, model }: Prompt) -> Result<
             agent.clone_from(to);
         }
     };
-    let work = runtime.exec(&prompt, Role::Executor, answer_text.clone());
+    let work = runtime.exec_in_sandbox(&prompt, answer_text.clone());
     let charges = call.follow(runtime.subscribe(), on_event, work).await?;
     let spent: Spending = charges.iter().map(|charge| charge.spent).sum();
     Answer::json(json!({

@@ -1,7 +1,7 @@
 //! The tools for plans.
 
 use praetor_core::{
-    Draft, Error, ErrorKind, EventKind, Plan, Project, Query, Result, Runtime, Source,
+    DiagnoseQuery, Error, ErrorKind, EventKind, Plan, PlanDraft, Project, Result, Runtime, Source,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -81,7 +81,7 @@ struct NewPlan {
 }
 
 async fn create(call: Call, NewPlan { name }: NewPlan) -> Result<Answer> {
-    let created = runtime(&call)?.create_plan(Draft::new(name).one_task()).await?;
+    let created = runtime(&call)?.create_plan(PlanDraft::new(name).one_task()).await?;
     Answer::json(json!({"slug": created.slug, "path": created.path.to_string_lossy()}))
 }
 
@@ -160,7 +160,7 @@ struct Recent {
 }
 
 fn all_events(runtime: &Runtime, source: &Source) -> Result<Vec<Value>> {
-    match runtime.diagnose(source, None, &Query::All)? {
+    match runtime.diagnose(source, None, &DiagnoseQuery::All)? {
         Value::Array(events) => Ok(events),
         _ => Ok(Vec::new()),
     }
@@ -201,7 +201,7 @@ async fn diagnose(call: Call, Question { slug, query }: Question) -> Result<Answ
     let (plan, runtime) = load(&call, &slug)?;
     let (source, status) = (plan.source(), runtime.plan_status(&plan)?);
     let ask = |query| runtime.diagnose(&source, None, &query);
-    let (totals, counts) = (ask(Query::Totals)?, ask(Query::Summary)?);
+    let (totals, counts) = (ask(DiagnoseQuery::Totals)?, ask(DiagnoseQuery::Summary)?);
     let actors = counts.as_object().into_iter().flatten().map(|(k, v)| (k.clone(), v.clone()));
     let actors: Map<_, _> =
         actors.filter(|(key, _)| key.starts_with("most_") || key == "cost_by_actor").collect();
@@ -220,6 +220,6 @@ async fn diagnose(call: Call, Question { slug, query }: Question) -> Result<Answ
         "run_summary": totals,
         "actor_analysis": actors,
         "events": events,
-        "performance": if with_prompts { ask(Query::Prompts)? } else { json!([]) },
+        "performance": if with_prompts { ask(DiagnoseQuery::Prompts)? } else { json!([]) },
     }))
 }

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use praetor_core::{
-    Event, EventKind, Merge, MergeStrategy, Priority, Project, Result, Review, Runtime, Source,
-    Status, Summary, TaskStatus, printable,
+    Event, EventKind, Merge, MergeStrategy, Priority, Project, Result, Review, RunOutcome, Runtime,
+    Source, Status, Summary, TaskStatus, printable,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -146,7 +146,7 @@ async fn add(call: Call, new: NewTask) -> Result<Answer> {
         ..Add::default()
     })?;
     let (runtime, _) = ensure_queue(&call)?;
-    let id = runtime.add_strictly(task).map_err(|error| {
+    let id = runtime.add_checked(task).map_err(|error| {
         praetor_core::Error::new(
             error.kind(),
             format!("the task was not added: {}", explain(&error)),
@@ -179,10 +179,10 @@ async fn drain(call: Call, drain: Drain) -> Result<Answer> {
 /// How a run ended, and what became of each task that is not done.
 pub(super) fn run_answer(ran: Result<Summary>) -> Result<Answer> {
     let summary = ran.as_ref().or_else(|error| Summary::before(error).ok_or(error.clone()))?;
-    let status = match (summary.interrupted, summary.has_failures() || ran.is_err()) {
-        (true, _) => "interrupted",
-        (false, true) => "failed",
-        (false, false) => "completed",
+    let status = match summary.outcome() {
+        RunOutcome::Interrupted => "interrupted",
+        outcome if outcome.is_success() && ran.is_ok() => "completed",
+        _ => "failed",
     };
     let (done, open): (Vec<_>, Vec<_>) =
         summary.tasks.iter().partition(|task| task.status == Status::Done);

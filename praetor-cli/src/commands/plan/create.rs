@@ -4,7 +4,7 @@ use std::io;
 
 use clap::Args;
 use praetor_core::{
-    Cancel, Created, Draft, Error, ErrorKind, Event, Project, Result, Runtime, Urgency,
+    Cancel, CreatedPlan, Error, ErrorKind, Event, PlanDraft, Project, Result, Runtime, Urgency,
 };
 
 use crate::exit::Exit;
@@ -50,7 +50,7 @@ pub(super) async fn create(wiring: &Wiring, project: Project, create: Create) ->
     let mut flags = create.flags.0;
     let brief = match (create.brief, &create.from_file) {
         (Some(brief), _) => brief,
-        (None, Some(file)) => project.environment().read(file)?,
+        (None, Some(file)) => project.environment().read_file(file)?,
         (None, None) if create.from_template.is_some() => String::new(),
         (None, None) if create.stdin || !menu::is_interactive() => stdin::read()?,
         (None, None) => {
@@ -64,8 +64,11 @@ pub(super) async fn create(wiring: &Wiring, project: Project, create: Create) ->
             ask_for_brief()?
         }
     };
-    let mut draft = Draft::new(brief).slug(create.slug).force(create.force).dry_run(create.dry_run);
-    draft = create.from_template.into_iter().fold(draft, Draft::template);
+    let mut draft = PlanDraft::new(brief).force(create.force).dry_run(create.dry_run);
+    if let Some(slug) = create.slug {
+        draft = draft.slug(slug);
+    }
+    draft = create.from_template.into_iter().fold(draft, PlanDraft::template);
     draft = if create.no_agent { draft.one_task() } else { draft };
     for pair in &create.var {
         let wrong = || {
@@ -77,7 +80,7 @@ pub(super) async fn create(wiring: &Wiring, project: Project, create: Create) ->
     }
     let cancel = Cancel::new();
     let runtime = wiring.runtime_for_work(project, &flags, cancel.clone())?;
-    let Created { slug, path, text, tasks, .. } = make(&runtime, &cancel, draft).await?;
+    let CreatedPlan { slug, path, text, tasks, .. } = make(&runtime, &cancel, draft).await?;
     if create.dry_run {
         terminal::print_json(&text)?;
     } else {
@@ -90,7 +93,11 @@ pub(super) async fn create(wiring: &Wiring, project: Project, create: Create) ->
     Ok(Exit::SUCCESS)
 }
 
-pub(super) async fn make(runtime: &Runtime, cancel: &Cancel, draft: Draft) -> Result<Created> {
+pub(super) async fn make(
+    runtime: &Runtime,
+    cancel: &Cancel,
+    draft: PlanDraft,
+) -> Result<CreatedPlan> {
     let show = |event: &Event| progress::print_notice(&event.kind, None);
     progress::follow(
         runtime.subscribe(),
@@ -109,7 +116,7 @@ async fn choose_agents(
     flags: &mut Vec<(&'static str, String)>,
 ) -> Result<()> {
     terminal::note("looking for agents that can run here");
-    let checkups = runtime.examine().await?;
+    let checkups = runtime.probe_agents().await?;
     let usable = checkups.iter().filter(|agent| agent.health.is_ok() && agent.name != "mock");
     let usable: Vec<_> = usable.map(|agent| agent.name.as_str()).collect();
     if usable.is_empty() {

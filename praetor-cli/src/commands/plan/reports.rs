@@ -2,7 +2,7 @@
 
 use anstyle::Style;
 use clap::{Args, ValueEnum};
-use praetor_core::{Error, ErrorKind, Query, Result, Runtime, Settings, Source};
+use praetor_core::{DiagnoseQuery, Error, ErrorKind, Result, Runtime, Settings, Source};
 use serde_json::Value;
 
 use crate::exit::Exit;
@@ -47,15 +47,15 @@ pub(crate) struct Diagnose {
 impl Diagnose {
     pub(crate) fn execute(self, runtime: &Runtime, source: &Source) -> Result<()> {
         let query = match (self.query, self.baseline) {
-            (QueryArgument::All, _) => Query::All,
-            (QueryArgument::Errors, _) => Query::Errors,
-            (QueryArgument::Stalls, _) => Query::Stalls,
-            (QueryArgument::Fallbacks, _) => Query::Fallbacks,
-            (QueryArgument::Costs, _) => Query::Prompts,
-            (QueryArgument::Actors, _) => Query::Totals,
-            (QueryArgument::Summary, _) => Query::Summary,
+            (QueryArgument::All, _) => DiagnoseQuery::All,
+            (QueryArgument::Errors, _) => DiagnoseQuery::Errors,
+            (QueryArgument::Stalls, _) => DiagnoseQuery::Stalls,
+            (QueryArgument::Fallbacks, _) => DiagnoseQuery::Fallbacks,
+            (QueryArgument::Costs, _) => DiagnoseQuery::Prompts,
+            (QueryArgument::Actors, _) => DiagnoseQuery::Totals,
+            (QueryArgument::Summary, _) => DiagnoseQuery::Summary,
             (QueryArgument::Regressions, Some(file)) => {
-                Query::Regressions(runtime.project().environment().resolve(&file))
+                DiagnoseQuery::Regressions(runtime.project().environment().resolve(&file))
             }
             (QueryArgument::Regressions, None) => {
                 return Err(Error::new(ErrorKind::Usage, "there is nothing to compare with")
@@ -73,7 +73,7 @@ impl Diagnose {
             (Value::Array(rows), _) if rows.is_empty() => {
                 terminal::say("Nothing of that kind happened")
             }
-            (rows, _) if query == Query::Prompts => columns(
+            (rows, _) if query == DiagnoseQuery::Prompts => columns(
                 &rows,
                 ["iteration", "phase", "prompt_chars", "estimated_tokens", "sections_truncated"],
                 "",

@@ -1,7 +1,7 @@
 //! `praetor plan run`.
 
 use clap::Args;
-use praetor_core::{Cancel, Draft, Environment, Halt, Project, Result, Status, Summary};
+use praetor_core::{Cancel, Environment, PlanDraft, Project, Result, RunOutcome};
 
 use super::named::PlanArgument;
 use crate::commands::run::{drain, show_summary, summarize};
@@ -46,25 +46,23 @@ pub(super) async fn run(wiring: &Wiring, environment: Environment, run: Run) -> 
     let runtime = wiring.runtime_for_work(project, &flags, cancel.clone())?;
     let name = run.plan.get(&runtime)?;
     if let Some(objective) = run.objective {
-        let draft = Draft::new(objective).slug(Some(name.clone())).force(true);
+        let draft = PlanDraft::new(objective).slug(&name).force(true);
         let created = super::create::make(&runtime, &cancel, draft).await?;
         terminal::note(format!("planned {} tasks", created.tasks));
     }
     let source = runtime.plan(&name)?.source();
     let ran = drain(&runtime, &cancel, &source).await;
-    show_summary(ran, |summary| summarize(summary, &source).print()).map(|summary| exit(&summary))
+    show_summary(ran, |summary| summarize(summary, &source).print())
+        .map(|summary| exit(summary.outcome()))
 }
 
 /// The Go plan runner's exit codes.
-fn exit(summary: &Summary) -> Exit {
-    let any =
-        |statuses: &[Status]| summary.tasks.iter().any(|task| statuses.contains(&task.status));
-    let ran_out = matches!(summary.halted, Some((Halt::Budget | Halt::TimeLimit, _)));
-    let codes = [
-        (summary.interrupted, Exit::INTERRUPTED),
-        (ran_out && any(&[Status::Pending]), CANCELED),
-        (any(&[Status::Pending, Status::Blocked, Status::Running]), Exit::ERROR),
-        (any(&[Status::Failed, Status::MergeFailed]), Exit::TASKS_FAILED),
-    ];
-    codes.into_iter().find(|(applies, _)| *applies).map_or(Exit::SUCCESS, |(_, code)| code)
+fn exit(outcome: RunOutcome) -> Exit {
+    match outcome {
+        RunOutcome::Finished | RunOutcome::FinishedAtLimit => Exit::SUCCESS,
+        RunOutcome::Failed => Exit::TASKS_FAILED,
+        RunOutcome::OutOfBudget => CANCELED,
+        RunOutcome::Interrupted => Exit::INTERRUPTED,
+        _ => Exit::ERROR,
+    }
 }

@@ -1,7 +1,7 @@
 //! `praetor plan status` and `praetor plan list`.
 
 use anstyle::Style;
-use praetor_core::{Plan, PlanStatus, PlanTask, Result, Runtime};
+use praetor_core::{Plan, PlanStatus, PlanTaskStatus, Result, Runtime};
 
 use crate::table::{self, Row, cell};
 use crate::terminal::{self, BAD, Text};
@@ -39,7 +39,7 @@ pub(super) fn status(runtime: &Runtime, plan: &Plan, verbose: bool, json: bool) 
         .map(|(name, value)| format!("{name:<10}{}", if value.is_empty() { "-" } else { value }));
     lines.fold(Text::new(), Text::line).line("").print()?;
     let rows = status.tasks.iter().map(|entry| {
-        let PlanTask { task, .. } = entry;
+        let PlanTaskStatus { task, .. } = entry;
         let state = (task.status.to_string(), terminal::colour(task.status));
         let mut details: Vec<_> = task.reason.iter().cloned().collect();
         if verbose {

@@ -72,11 +72,10 @@ impl Project {
         Self::at(here.environment, top)
     }
 
-    /// A substitute project for `exec`, if this one has neither git nor a queue: such a folder may
+    /// A substitute project for a single prompt, if this one has neither git nor a queue: such a folder may
     /// be as large as a home folder, and was not meant to be worked on. The substitute and its
     /// state are in the folder `empty`, and it uses the user's settings.
-    #[doc(hidden)]
-    pub fn stand_in(&self, empty: &Path) -> Result<Option<Self>> {
+    pub fn scratch_substitute(&self, empty: &Path) -> Result<Option<Self>> {
         if self.has_git() || self.file("tasks").is_dir() {
             return Ok(None);
         }
@@ -108,6 +107,11 @@ impl Project {
         &self.environment
     }
 
+    /// The project's script, if it has one: `.praetor/hooks.ts`, or else `.praetor/hooks.js`.
+    pub fn script(&self) -> Option<PathBuf> {
+        ["hooks.ts", "hooks.js"].into_iter().map(|name| self.file(name)).find(|path| path.exists())
+    }
+
     /// A path inside `.praetor/`.
     #[doc(hidden)]
     pub fn file(&self, name: &str) -> PathBuf {
@@ -121,7 +125,6 @@ impl Project {
     }
 
     /// Whether the project is in a git checkout.
-    #[doc(hidden)]
     pub fn has_git(&self) -> bool {
         self.git_top.is_some()
     }

@@ -12,26 +12,56 @@ pub struct Effective {
     pub key: Key,
     /// The value as it would be typed in a flag. Commas join the items of a list or a table.
     pub value: String,
-    /// The strongest layer that sets it: `default`, `config` for the user's file, `repository`,
-    /// `project` for the project's section in the user's file, `task` or `flag`.
-    pub source: &'static str,
+    /// The strongest place that sets it.
+    pub origin: Origin,
+}
+
+/// Where a setting's value comes from, weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origin {
+    /// Nothing sets it.
+    Default,
+    /// The user's own file.
+    User,
+    /// The repository's `.praetor/config.toml`.
+    Repository,
+    /// The section for this project in the user's file.
+    UserProject,
+    /// A task or a plan.
+    Task,
+    /// A flag, or [`Settings::set`].
+    Flag,
+}
+
+impl Origin {
+    /// Its name in `praetor config show`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Default => "default",
+            Self::User => "config",
+            Self::Repository => "repository",
+            Self::UserProject => "project",
+            Self::Task => "task",
+            Self::Flag => "flag",
+        }
+    }
 }
 
 impl Settings {
     /// Every setting, in the order of their names.
-    #[doc(hidden)]
     pub fn effective(&self) -> Vec<Effective> {
         let settings = self.defaults.keys().filter_map(|name| self.setting(name));
         let effective = settings.map(|setting| Effective {
             key: setting.key,
             value: typed(&setting.value),
-            source: match setting.layer {
-                Layer::Default => "default",
-                Layer::User => "config",
-                Layer::Repository => "repository",
-                Layer::UserProject => "project",
-                Layer::Task => "task",
-                Layer::Flag => "flag",
+            origin: match setting.layer {
+                Layer::Default => Origin::Default,
+                Layer::User => Origin::User,
+                Layer::Repository => Origin::Repository,
+                Layer::UserProject => Origin::UserProject,
+                Layer::Task => Origin::Task,
+                Layer::Flag => Origin::Flag,
             },
         });
         effective.collect()

@@ -17,7 +17,7 @@ pub(crate) fn config(bytes: &[u8]) {
         let errors = file.apply(file.document.as_table(), layer, &mut settings);
         errors.iter().chain(settings.warnings()).for_each(|error| check_faults(error, &text));
         for setting in settings.effective() {
-            assert!(!(setting.key.user_only && setting.source == "repository"));
+            assert!(!(setting.key.user_only && setting.origin == super::Origin::Repository));
         }
     }
 }

@@ -19,7 +19,7 @@ use crate::base::{Error, Result, text};
 use crate::config::Project;
 use crate::model::{Gate, Layer, MergeStrategy, Review, Task};
 
-pub use effective::Effective;
+pub use effective::{Effective, Origin};
 pub use field::Field;
 pub(crate) use file::checks_in;
 pub use key::{Key, Kind};
@@ -50,7 +50,6 @@ pub struct Settings {
 
 impl Settings {
     /// The runtime's own keys.
-    #[doc(hidden)]
     pub const KEYS: &[Key] = keys::ALL;
 
     /// Reads the project's files.
@@ -59,7 +58,6 @@ impl Settings {
     }
 
     /// Reads the project's files, accepting a front end's keys as well as the runtime's.
-    #[doc(hidden)]
     pub fn load_with(project: &Project, extra: &[Key]) -> Result<Self> {
         let mut settings = Self::defaults(extra)?;
         file::read_all(project, &mut settings).map(|()| settings)
@@ -83,7 +81,6 @@ impl Settings {
     }
 
     /// The value of a [`Kind::Text`] or [`Kind::Choice`] setting, unless it is empty.
-    #[doc(hidden)]
     pub fn text(&self, key: &Key) -> Option<&str> {
         match self.value(key) {
             Some(Value::Text(text)) if !text.is_empty() => Some(text),
@@ -102,19 +99,16 @@ impl Settings {
     }
 
     /// The value of a [`Kind::Switch`] setting.
-    #[doc(hidden)]
     pub fn is_on(&self, key: &Key) -> bool {
         self.value(key) == Some(&Value::Switch(true))
     }
 
     /// The value of a [`Kind::Count`] setting.
-    #[doc(hidden)]
     pub fn count(&self, key: &Key) -> u64 {
         if let Some(Value::Count(count)) = self.value(key) { *count } else { 0 }
     }
 
     /// The value of a [`Kind::Duration`] setting; `None` for no limit.
-    #[doc(hidden)]
     pub fn limit(&self, key: &Key) -> Option<Duration> {
         match self.value(key) {
             Some(Value::Duration(limit)) if !limit.is_zero() => Some(*limit),
@@ -123,19 +117,16 @@ impl Settings {
     }
 
     /// The value of a [`Kind::Number`] setting.
-    #[doc(hidden)]
     pub fn number(&self, key: &Key) -> f64 {
         if let Some(Value::Number(number)) = self.value(key) { *number } else { 0.0 }
     }
 
     /// The entries of a [`Kind::Table`] setting. A stronger layer replaces those of the same name.
-    #[doc(hidden)]
     pub fn table(&self, key: &Key) -> &[Field] {
         if let Some(Value::Table(fields)) = self.value(key) { fields } else { &[] }
     }
 
     /// The items of a [`Kind::List`] setting.
-    #[doc(hidden)]
     pub fn list(&self, key: &Key) -> &[String] {
         if let Some(Value::List(items)) = self.value(key) { items } else { &[] }
     }
@@ -155,7 +146,6 @@ impl Settings {
     }
 
     /// Whether a file or a flag has set the key with this name.
-    #[doc(hidden)]
     pub fn is_set(&self, name: &str) -> bool {
         self.key(name).is_some_and(|key| self.layer(&key) != Layer::Default)
     }
@@ -224,13 +214,11 @@ impl Settings {
     }
 
     /// The model that the user chose, if any.
-    #[doc(hidden)]
     pub fn model(&self) -> Option<&str> {
         self.text(&keys::MODEL)
     }
 
     /// The name of the agent that does the work, unless a task names another.
-    #[doc(hidden)]
     pub fn agent(&self) -> &str {
         self.text(&keys::AGENT).unwrap_or(keys::AGENT.default)
     }
@@ -243,7 +231,9 @@ impl Settings {
         self.text(&keys::REVIEW).and_then(|word| word.parse().ok()).unwrap_or_default()
     }
 
-    fn key(&self, name: &str) -> Option<Key> {
+    /// The setting with this name or alias. Pass it to a reader such as [`Settings::count`], which
+    /// gives an empty value for a key of another kind.
+    pub fn key(&self, name: &str) -> Option<Key> {
         self.defaults.values().map(|setting| setting.key).find(|key| key.is_spelt(name))
     }
 

@@ -1,47 +1,26 @@
-//! The shape of a source's graph, and the log of everything that happened, for those who draw them.
+//! The shape of a source's graph, for front ends that draw it.
 
 use std::collections::HashMap;
-use std::time::SystemTime;
-
-use serde::Serialize;
 
 use super::describe;
 use crate::base::Result;
 use crate::board::{Board, Shared};
-use crate::model::{EventKind, Status, TaskId};
+use crate::model::{Status, TaskId};
 use crate::reports::TaskStatus;
 use crate::sources::Source;
-use crate::store::Store;
 
 /// A source's tasks as a graph.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Outline {
+pub struct TaskGraph {
     /// Every task, after all those that it depends on.
     pub tasks: Vec<TaskStatus>,
     /// The longest chain of unfinished tasks, first to last. No number of sessions shortens it.
     pub critical_path: Vec<TaskId>,
 }
 
-/// An event with its place in the project's log. It serializes as a line of `praetor events`.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Logged {
-    /// Grows with each event.
-    pub seq: i64,
-    /// When, in RFC 3339.
-    pub time: String,
-    /// `queue`, or `plan-` and a slug, and so on.
-    pub source: String,
-    /// The id of the task that it concerns, if any.
-    pub task: Option<String>,
-    /// What.
-    #[serde(flatten)]
-    pub kind: EventKind,
-}
-
 /// A source's tasks in the order of their dependencies, and its critical path.
-pub(crate) fn outline(shared: &Shared, source: &Source) -> Result<Outline> {
+pub(crate) fn graph(shared: &Shared, source: &Source) -> Result<TaskGraph> {
     let (board, settings) =
         (Board::load(shared, source)?, source.settings(&shared.project, &shared.settings));
     let graph = &board.graph;
@@ -78,19 +57,8 @@ pub(crate) fn outline(shared: &Shared, source: &Source) -> Result<Outline> {
     let path = std::iter::successors(end.copied(), |key| chains.get(key)?.1);
     let mut critical_path: Vec<_> = path.map(|key| board.entry(key).task.id.clone()).collect();
     critical_path.reverse();
-    Ok(Outline {
+    Ok(TaskGraph {
         tasks: order.into_iter().map(|key| describe(&board, key, &settings)).collect(),
         critical_path,
     })
-}
-
-/// The next events of every source after the one numbered `seq`, leaving out those from before
-/// `since`. It returns a few at a time, and none at the end of the log.
-pub(crate) fn events_after(store: &Store, seq: i64, since: SystemTime) -> Result<Vec<Logged>> {
-    let events = store.events_after(seq, since)?.into_iter();
-    let logged = events.map(|(seq, source, event)| {
-        let time = format!("{:.6}", jiff::Timestamp::try_from(event.time).unwrap_or_default());
-        Logged { seq, time, source, task: event.task, kind: event.kind }
-    });
-    Ok(logged.collect())
 }
