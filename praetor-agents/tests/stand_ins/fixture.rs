@@ -10,7 +10,7 @@ use std::{fs, io};
 use praetor_agents::{Auth, ClaudeCodeAgent, CodexAgent};
 use praetor_turn::{
     Agent, AgentError, Command, Control, Conversation, Endpoint, Launcher, Process, Recorder,
-    Route, TurnBuilder, TurnEvent, Usage, async_trait,
+    Route, ToolRules, TurnBuilder, TurnEvent, Usage, async_trait,
 };
 use tempfile::TempDir;
 
@@ -106,6 +106,7 @@ pub(crate) struct Fixture {
     pub(crate) log: Log,
     pub(crate) instructions: Vec<(String, String)>,
     pub(crate) schema: Option<serde_json::Value>,
+    pub(crate) rules: ToolRules,
     pub(crate) conversation: Conversation,
 }
 
@@ -126,8 +127,16 @@ impl Fixture {
         host.set("ANTHROPIC_API_KEY", "canary-a");
         host.set("OPENAI_API_KEY", "canary-o");
         let sandbox = TestLauncher::new(root.path(), "sandbox");
-        let (log, conversation) = Default::default();
-        Self { root, host, sandbox, log, instructions: Vec::new(), schema: None, conversation }
+        Self {
+            root,
+            host,
+            sandbox,
+            log: Log::default(),
+            instructions: Vec::new(),
+            schema: None,
+            rules: ToolRules::default(),
+            conversation: Conversation::new(),
+        }
     }
 
     pub(crate) async fn ask(
@@ -141,6 +150,7 @@ impl Fixture {
             .instructions(&self.instructions)
             .model(Some("some-model"))
             .schema(self.schema.as_ref())
+            .tool_rules(self.rules.clone())
             .recorder(&self.log)
             .run(agent, &mut self.conversation)
             .await

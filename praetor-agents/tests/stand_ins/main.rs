@@ -9,4 +9,5 @@ mod codex;
 mod fixture;
 mod output;
 mod sign_in;
+mod tool_hook;
 mod tools;
