@@ -33,7 +33,7 @@ keys! {
     RUNNER = Key::new(WORK, "runner", Choice(&["direct", "pty", "tmux"]), "direct",
         "`pty` gives commands and checks a terminal; `tmux` shows each session in a window");
     TMUX_SESSION = Key::new(WORK, "tmux-session", Text, "",
-        "The tmux session for those windows, if not one named after the project");
+        "The tmux session of the `tmux` runner, if not one named after the project");
     MAX_PENDING = Key::new(WORK, "max-pending", Count(0), "0",
         "No task starts while this many results wait for a merge; 0 is no limit");
     ASK_TOOLS = Key::new(WORK, "ask-tools", Switch, "false",
@@ -80,11 +80,11 @@ keys! {
     FALLBACK_ON_AUTH = Key::new(FAILURES, "fallback-on-auth", Text, "",
         "The agent that takes over when a key or a login is missing or refused");
     FALLBACKS = Key::new(FAILURES, "fallbacks", Table, "",
-        "An agent's own fallback, by its name; it comes before the others");
+        "The fallback for one agent, by that agent's name; it comes before the general ones");
     PROVIDER_RETRIES = Key::new(FAILURES, "provider-retries", Count(0), "3",
-        "How often a request is repeated after a passing fault or a short rate limit");
+        "How often a request is repeated after a temporary fault or a short rate limit");
     PROVIDER_PAUSE = Key::new(FAILURES, "provider-pause", Duration, "1s",
-        "The pause before the first such repeat; it doubles each time");
+        "The pause before a request is first repeated; it doubles each time");
     MAX_WAIT = Key::new(FAILURES, "max-wait", Duration, "12h",
         "How long a run with nothing else to do waits for a rate limit to end");
     IDLE_TIMEOUT = Key::new(FAILURES, "idle-timeout", Duration, "30m",
@@ -94,9 +94,9 @@ keys! {
     STALL = Key::new(FAILURES, "stall-enabled", Switch, "false",
         "Escalate when a task's attempts keep failing in the same way");
     STALL_WINDOW = Key::new(FAILURES, "stall-window", Count(2), "3",
-        "How many of the latest attempts are compared");
+        "How many of the latest attempts are compared to detect a stall");
     STALL_THRESHOLD = Key::new(FAILURES, "stall-threshold", Number, "0.67",
-        "The share of them that must be alike");
+        "The share of the compared attempts that must be alike for a stall");
 
     TASK_DOLLARS = Key::new(BUDGETS, "task-cost-budget-usd", Number, "0",
         "The most that one task may cost, in dollars; 0 is no limit");
@@ -132,9 +132,9 @@ keys! {
     NO_REVIEW = Key::new(PLANS, "no-review", Switch, "false", "Review no task of a plan");
     GATE_TESTS = Key::new(PLANS, "gate-tests-cmd", Text, "go test ./...",
         "The command of a plan's gate `tests`, if neither the plan nor [gates] has one");
-    GATE_LINT = Key::new(PLANS, "gate-lint-cmd", Text, "golangci-lint run", "The same for `lint`");
+    GATE_LINT = Key::new(PLANS, "gate-lint-cmd", Text, "golangci-lint run", "The command of a plan's gate `lint`, if neither the plan nor [gates] has one");
     GATE_STANDARDS = Key::new(PLANS, "gate-standards-cmd", Text,
-        "go test ./... && golangci-lint run", "The same for `standards`");
+        "go test ./... && golangci-lint run", "The command of a plan's gate `standards`, if neither the plan nor [gates] has one");
 
     SETUP = Key::new(WORKSPACES, "setup", Text, "",
         "A command that prepares a workspace, in the sandbox, before the agent and the checks");
@@ -160,7 +160,7 @@ keys! {
     SCRIPT_TIME_LIMIT = Key::new(SCRIPTS, "script-time-limit", Duration, "5s",
         "How long a script may compute in one call, not counting its effects").user_only();
     MAX_FOLLOW_UPS = Key::new(SCRIPTS, "max-follow-ups", Count(0), "10",
-        "The most follow-up tasks that one task may lead to, theirs included");
+        "The most follow-up tasks that one task may lead to, counting follow-ups of follow-ups");
 
     SANDBOX = Key::new(SANDBOXING, "sandbox", Choice(&["full", "landlock", "seatbelt", "off"]),
         if cfg!(target_os = "macos") { "seatbelt" } else { "full" },
