@@ -79,14 +79,14 @@ impl<'a> Bridge<'a> {
             Err(why) => return Ok(Answer::immediate(Err(why))),
         };
         let began = Instant::now();
-        let result = self.replay_or_fire(&request, launcher).await;
-        let result = result.map_err(|error| format!("the journal failed: {error}"))?;
-        Ok(match request {
-            // Reading the clock counts as computing time, so that a busy loop on it hits the time
-            // limit.
-            Request::Now {} => Answer::immediate(result),
-            _ => Answer { result, waited: began.elapsed() },
-        })
+        let answer = self.replay_or_fire(&request, launcher).await;
+        let mut answer = answer.map_err(|error| format!("the journal failed: {error}"))?;
+        // Reading the clock counts as computing time, so that a busy loop on it hits the time
+        // limit.
+        if !matches!(request, Request::Now {}) {
+            answer.waited = began.elapsed();
+        }
+        Ok(answer)
     }
 
     fn launcher(&self, request: &Request) -> Result<&'a dyn Launcher, String> {
@@ -101,11 +101,13 @@ impl<'a> Bridge<'a> {
         }
     }
 
+    /// Replays a request from the journal, or records it and fires it. Fails only if the journal
+    /// does.
     async fn replay_or_fire(
         &mut self,
         request: &Request,
         launcher: &dyn Launcher,
-    ) -> std::io::Result<Result<Value, String>> {
+    ) -> std::io::Result<Answer> {
         let (journal, place) = (self.journal, self.next_place(request));
         let mut effect = Effect::new(request.to_string(), self.subject.attempt);
         if let Some(earlier) = journal.recall(&place)? {
@@ -122,25 +124,25 @@ impl<'a> Bridge<'a> {
                 // The earlier attempt's workspace was lost in a crash, so the file is written
                 // again.
                 Some(Ok(_)) if earlier.attempt != effect.attempt && request.writes_workspace() => {
-                    return Ok(request.fire(launcher, self.task_file).await);
+                    return Ok(Answer::immediate(request.fire(launcher, self.task_file).await));
                 }
-                Some(result) => return Ok(result),
+                Some(result) => return Ok(Answer::immediate(result)),
             };
             // Log it too: the script may catch the error, or be a tool whose errors only the model
             // reads.
             journal.say(&message);
-            return Ok(Err(message));
+            return Ok(Answer::immediate(Err(message)));
         }
         if journal.is_rehearsal() {
             journal.record(&place, &effect)?;
-            return Ok(request.dry_run(launcher, self.task_file).await);
+            return Ok(Answer::immediate(request.dry_run(launcher, self.task_file).await));
         }
         if request.has_side_effects() {
             journal.record(&place, &effect)?;
         }
         let result = request.fire(launcher, self.task_file).await;
         effect.result = Some(result.clone());
-        journal.record(&place, &effect).map(|()| result)
+        journal.record(&place, &effect).map(|()| Answer::immediate(result))
     }
 
     /// The journal key for `request`. The clock and the seed are numbered separately, so that

@@ -69,8 +69,12 @@ impl Settings {
             let setting = Setting { key, value: key.default_value()?, layer: Layer::Default };
             defaults.insert(key.name, setting);
         }
-        let (given, warnings, is_single_prompt) = Default::default();
-        Ok(Self { defaults: Arc::new(defaults), given, warnings, is_single_prompt })
+        Ok(Self {
+            defaults: Arc::new(defaults),
+            given: BTreeMap::new(),
+            warnings: Vec::new(),
+            is_single_prompt: false,
+        })
     }
 
     /// Sets a value as a flag does, above every file and task. A list gains an item.

@@ -67,7 +67,11 @@ fn after(files: &Files, steps: &[Step]) -> Files {
                 lines[at] = format!("line {at} in version {version}\n");
                 *text = lines.concat();
             }
-            Step::Mode(path, mode) => files.get_mut(path).into_iter().for_each(|it| it.0 = mode),
+            Step::Mode(path, mode) => {
+                if let Some(file) = files.get_mut(path) {
+                    file.0 = mode;
+                }
+            }
             Step::Remove(path) => files.retain(|old, _| !Path::new(old).starts_with(path)),
             Step::Move(from, to) => {
                 let moved = files.extract_if(.., |old, _| Path::new(old).starts_with(from));

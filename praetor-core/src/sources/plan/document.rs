@@ -104,7 +104,8 @@ fn check_size(source: &str, path: &Path) -> Result<()> {
             Token::CommentLine(_) | Token::CommentBlock(_) => continue,
             Token::CloseBrace | Token::CloseBracket => _ = open.pop(),
             _ if is_next && let Some((start, items)) = open.last_mut() => {
-                (*items, values) = (*items + 1, values + 1);
+                *items += 1;
+                values += 1;
                 if *items > MAX_TASKS {
                     return refuse(format!("this is over the limit of {MAX_TASKS} items"), *start);
                 }
