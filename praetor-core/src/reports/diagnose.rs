@@ -14,7 +14,8 @@ use crate::store::Store;
 /// How much a prompt or the cost may grow over the baseline.
 const TOLERANCE: f64 = 0.2;
 
-/// What [`Runtime::diagnose`] is asked. The first five give a list, the others an object.
+/// What [`Runtime::diagnose`](crate::Runtime::diagnose) is asked. `Totals`, `Summary` and
+/// `Regressions` give an object, and the others a list.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DiagnoseQuery {
