@@ -8,7 +8,7 @@ pub const TARGETS: &[Target] = &[
     ("task", crate::sources::queue::fuzz::task),
     ("plan", crate::sources::plan::fuzz::plan),
     ("config", crate::config::settings::fuzz::config),
-    ("verdict", crate::workflow::verdict::fuzz),
+    ("verdict", crate::steps::verdict::fuzz),
 ];
 
 /// Every fault has a message, and a place that an editor can go to.

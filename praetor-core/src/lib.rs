@@ -42,9 +42,11 @@ mod agents;
 
 mod board;
 
-mod workflow;
+mod steps;
 
 mod delivery;
+
+mod scheduler;
 
 mod reports;
 
@@ -82,12 +84,27 @@ pub use sources::{Plan, Source};
 pub use store::Events;
 // For the `praetor` command, as is every item with this attribute. Any release may change them.
 #[doc(hidden)]
-pub use workflow::DryRun;
+pub use api::DryRun;
 
 /// How settings are declared, where their values come from, and how the user's file is changed.
 /// [`Settings`] holds the values.
 pub mod settings {
     pub use crate::config::{Effective, Field, Key, Kind, Origin, UserFile};
+}
+
+/// The traits behind which tasks are kept, steps run and results are delivered, and their types. Any
+/// release may change them.
+#[doc(hidden)]
+pub mod seams {
+    pub use crate::base::{Change, Log, Watch};
+    pub use crate::delivery::{Arrival, Context, Delivered, Delivery, Job};
+    pub use crate::model::{
+        AttemptId, AttemptOutcome, AttemptSpec, Candidate, ChecksOutcome, ChecksSpec, Id, Listed,
+        Reason, Record, ReviewOutcome, ReviewSpec,
+    };
+    pub use crate::sources::{Listing, TaskSource};
+    pub use crate::steps::{Keeper, Port, Worker};
+    pub use crate::workspace::Machine;
 }
 
 /// Property tests give the same cases on every run.

@@ -9,6 +9,6 @@ mod registry;
 
 pub use hooks::HookFactory;
 pub(crate) use hooks::Hooking;
-pub(crate) use money::budget;
-pub(crate) use pool::{AgentPool, AgentStack, Pick, Picked, fallbacks};
+pub(crate) use money::task_budget;
+pub(crate) use pool::{AgentPool, AgentStack, Pick, fallbacks, reviewer};
 pub(crate) use registry::Registry;

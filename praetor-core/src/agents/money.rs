@@ -10,8 +10,13 @@ use crate::config::{Key, Settings, keys};
 use crate::model::EventKind;
 use crate::sources::Source;
 
+/// The budget of each task, if the settings give one.
+pub(crate) fn task_budget(settings: &Settings) -> Option<Budget> {
+    budget(settings, "task", keys::TASK_DOLLARS, keys::TASK_TOKENS)
+}
+
 /// `None` if neither key sets a limit.
-pub(crate) fn budget(settings: &Settings, name: &str, dollars: Key, tokens: Key) -> Option<Budget> {
+fn budget(settings: &Settings, name: &str, dollars: Key, tokens: Key) -> Option<Budget> {
     let dollars = Some(settings.number(&dollars)).filter(|limit| *limit > 0.0);
     let tokens = Some(settings.count(&tokens)).filter(|limit| *limit > 0);
     let budget = governed(settings, name).dollars(dollars.map(Usd::from_dollars)).tokens(tokens);

@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 use praetor_turn::{AgentError, ErrorKind};
 
 use super::AgentPool;
-use crate::base::{Result, format_instant, locked};
-use crate::model::{EventKind, RATE_LIMITED};
+use crate::base::{Result, locked};
+use crate::model::{EventKind, Picked, Reason};
 
 /// The first pause if the provider names no end, and the least if it does. Both double with each
 /// refusal in a row, up to the longest.
@@ -16,17 +16,20 @@ const LONGEST_GUESS: Duration = Duration::from_secs(15 * 60);
 /// No plan has a longer period. Whatever says so is wrong, and must not disable an agent for good.
 const LONGEST: Duration = Duration::from_secs(8 * 86_400);
 
+fn reason(agent: &str, until: SystemTime) -> Reason {
+    Reason::RateLimited { agent: agent.into(), until }
+}
+
 pub(super) fn cause(agent: &str, until: SystemTime) -> AgentError {
-    let message = format!("{agent}{RATE_LIMITED}{}", format_instant(until));
-    AgentError::new(ErrorKind::RateLimit, message).with_reset(until)
+    AgentError::new(ErrorKind::RateLimit, reason(agent, until).to_string()).with_reset(until)
 }
 
 impl super::Pick {
     /// The agent, or else why the work waits.
-    pub(crate) fn or_reason(self) -> Result<super::Picked, String> {
+    pub(crate) fn or_reason(self) -> Result<Picked, Reason> {
         match self {
             Self::Agent(picked) => Ok(picked),
-            Self::Parked(agent, until) => Err(cause(&agent, until).message),
+            Self::Parked(agent, until) => Err(reason(&agent, until)),
         }
     }
 }
@@ -38,11 +41,11 @@ impl AgentPool {
     }
 
     /// Returns why work for the agent waits now.
-    pub(crate) fn park(&self, source: &str, agent: &str, limit: &AgentError) -> Result<String> {
+    pub(crate) fn park(&self, source: &str, agent: &str, limit: &AgentError) -> Result<Reason> {
         if let Some(until) =
             self.parked_until(agent)?.filter(|until| Some(*until) >= limit.resets_at)
         {
-            return Ok(cause(agent, until).message);
+            return Ok(reason(agent, until));
         }
         let strikes =
             *locked(&self.strikes).entry(agent.into()).and_modify(|n| *n += 1).or_default();
@@ -50,9 +53,9 @@ impl AgentPool {
         let (now, pause) = (SystemTime::now(), (first * (1 << strikes.min(10))).min(LONGEST_GUESS));
         let until = limit.resets_at.unwrap_or(now).clamp(now + pause, now + LONGEST);
         self.store.park(agent, until)?;
-        let reason = limit.to_string();
-        self.store.emit(source, None, EventKind::Parked { agent: agent.into(), until, reason });
-        Ok(cause(agent, until).message)
+        let parked = EventKind::Parked { agent: agent.into(), until, reason: limit.to_string() };
+        self.store.emit(source, None, parked);
+        Ok(reason(agent, until))
     }
 
     pub(crate) fn note_answer(&self, agent: &str) {

@@ -11,7 +11,7 @@ use praetor_turn::{Agent, AgentError, Budget, ErrorKind, Needs};
 use super::{Registry, limits, parking};
 use crate::base::{Result, locked};
 use crate::config::{Settings, keys};
-use crate::model::EventKind;
+use crate::model::{EventKind, Picked, Review};
 use crate::store::Store;
 use crate::workspace::Machine;
 
@@ -20,12 +20,19 @@ const DOWN_FOR: Duration = Duration::from_secs(60);
 
 type Health = Result<Needs, AgentError>;
 
+struct Probe {
+    at: Instant,
+    health: Health,
+}
+
 /// One command's use of the registered agents, and what it has learnt about them.
 pub(crate) struct AgentPool {
     pub(super) machine: Arc<Machine>,
     pub(crate) registry: Arc<Registry>,
     pub(super) store: Arc<Store>,
-    probed: Mutex<BTreeMap<String, (Instant, Health)>>,
+    /// Each agent's last probe. Its own mutex is held during a probe, so that only those who need
+    /// that agent wait.
+    probed: Mutex<BTreeMap<String, Arc<Mutex<Option<Probe>>>>>,
     /// How often each was parked since it last answered.
     pub(super) strikes: Mutex<BTreeMap<String, u32>>,
     pub(super) caps: OnceLock<Result<limits::Caps>>,
@@ -38,13 +45,6 @@ pub(crate) enum Pick {
     Agent(Picked),
     /// Nobody, until the rate limit of this agent ends.
     Parked(String, SystemTime),
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Picked {
-    pub(crate) name: String,
-    /// The announcement, if it stands in for the one that was asked for.
-    pub(crate) switch: Option<EventKind>,
 }
 
 /// An agent in its layers, ready for a turn.
@@ -99,15 +99,33 @@ impl AgentPool {
 
     /// Whether a registered agent can run here. Each is asked once, or again after it was down.
     pub(crate) fn health(&self, name: &str) -> Result<Health> {
-        let (agent, mut probed) = (self.registry.agent(name)?, locked(&self.probed));
-        match probed.get(name) {
-            Some((at, health)) if health.is_ok() || at.elapsed() < DOWN_FOR => Ok(health.clone()),
+        let (agent, slot) = (self.registry.agent(name)?, self.last_probe(name));
+        let mut last = locked(&slot);
+        match &*last {
+            Some(Probe { at, health }) if health.is_ok() || at.elapsed() < DOWN_FOR => {
+                Ok(health.clone())
+            }
             _ => {
                 let health = self.machine.ask_host(async |host| agent.probe(host).await)?;
-                probed.insert(name.into(), (Instant::now(), health.clone()));
+                *last = Some(Probe { at: Instant::now(), health: health.clone() });
                 Ok(health)
             }
         }
+    }
+
+    /// Whether [`AgentPool::pick`] can answer for this agent now without waiting for any probe.
+    pub(crate) fn can_pick_at_once(&self, settings: &Settings, preferred: &str) -> bool {
+        let preferred = preferred.trim().to_lowercase();
+        let spares = fallbacks(settings, &preferred).into_iter().map(|(_, name)| name);
+        spares.chain([preferred]).all(|name| {
+            // A failed probe must not lapse between this answer and the pick.
+            let lasts = |probe: &Probe| probe.health.is_ok() || probe.at.elapsed() < DOWN_FOR / 2;
+            self.last_probe(&name).try_lock().is_ok_and(|last| last.as_ref().is_some_and(lasts))
+        })
+    }
+
+    fn last_probe(&self, name: &str) -> Arc<Mutex<Option<Probe>>> {
+        Arc::clone(locked(&self.probed).entry(name.into()).or_default())
     }
 
     /// The preferred agent, or else its first fallback that is neither down nor parked.
@@ -165,4 +183,10 @@ impl AgentPool {
             programs,
         })
     }
+}
+
+/// The agent that reviews, if the settings ask for a review.
+pub(crate) fn reviewer(settings: &Settings) -> Option<&str> {
+    let name = settings.text(&keys::REVIEWER).unwrap_or(settings.agent());
+    Some(name).filter(|name| settings.review() != Review::Off && !name.eq_ignore_ascii_case("none"))
 }

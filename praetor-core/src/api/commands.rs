@@ -3,15 +3,18 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::run::dispatch;
 use crate::api::Runtime;
 use crate::base::{Error, Result, files};
 use crate::board::{self, Board, follow_ups};
+use crate::compat;
 use crate::config::{UserFile, keys};
 use crate::delivery::Branches;
 use crate::model::{Status, Task, TaskId};
 use crate::reports::Summary;
+use crate::scheduler::{self, Scope};
 use crate::sources::{Source, queue};
-use crate::workflow::{self, Scope};
+use crate::steps::rescue_all;
 use crate::workspace::{Workspace, confine};
 
 /// Which tasks [`Runtime::reset`] makes pending.
@@ -81,9 +84,11 @@ impl Runtime {
         task.agent.as_deref().map(|name| self.shared.registry.agent(name)).transpose()?;
         let mut unknown = Vec::new();
         if !task.depends_on.is_empty() {
-            let (source, filed) = (Source::queue(), queue::load(self.project())?);
-            let records = self.shared.store.records(source.name(), &filed)?;
-            let known = follow_ups::with_added_tasks(&self.shared, &source, filed, &records)?;
+            let source = Source::queue();
+            let listing = board::list(&self.shared, &source, &[])?;
+            Error::gather(listing.faults)?;
+            let records = self.shared.store.records(source.name(), &listing.tasks)?;
+            let known = follow_ups::with_follow_ups(&source, listing.tasks, &records)?;
             for name in &mut task.depends_on {
                 match board::complete(name, || known.iter().map(|listed| listed.task.id.as_str())) {
                     Ok(id) => *name = id.into(),
@@ -104,7 +109,7 @@ impl Runtime {
         self.require_script_support()?;
         let source = source.clone();
         self.command(&self.settings_for(&source), move |cx| {
-            workflow::dispatch(&cx, &source, Scope::Pending, None)
+            dispatch(&cx, &source, Scope::Pending, None)
         })
         .await
     }
@@ -116,18 +121,18 @@ impl Runtime {
     pub async fn serve(&self, rescan: Duration) -> Result<Summary> {
         self.require_script_support()?;
         self.command(self.settings(), move |cx| {
-            workflow::dispatch(&cx, &Source::queue(), Scope::Loop { rescan }, None)
+            dispatch(&cx, &Source::queue(), Scope::Loop { rescan }, None)
         })
         .await
     }
 
     /// Says what a run would do, and does none of it: no effect fires and no agent is started.
     #[doc(hidden)]
-    pub async fn dry_run(&self, source: &Source) -> Result<Vec<crate::workflow::DryRun>> {
+    pub async fn dry_run(&self, source: &Source) -> Result<Vec<super::DryRun>> {
         let source = source.clone();
         self.command(self.settings(), move |mut cx| {
             cx.is_dry_run = true;
-            workflow::dry_run(&cx, &source)
+            super::dry_run::dry_run(&cx, &source)
         })
         .await
     }
@@ -137,7 +142,8 @@ impl Runtime {
     pub async fn reset(&self, source: &Source, reset: Reset) -> Result<Vec<(TaskId, Status)>> {
         let (source, Reset { names, stale, clean_worktree }) = (source.clone(), reset);
         self.command(&self.settings_for(&source), move |cx| {
-            workflow::reset(&cx, &source, &names, stale, clean_worktree)
+            let changed = scheduler::reset(&cx, &source, &names, stale, clean_worktree)?;
+            cx.store().ring(source.name()).map(|()| changed)
         })
         .await
     }
@@ -152,7 +158,11 @@ impl Runtime {
     ) -> Result<Vec<(TaskId, Status)>> {
         let (source, name, feedback) = (source.clone(), name.to_owned(), feedback.to_owned());
         self.command(&self.settings_for(&source), move |cx| {
-            workflow::reject(&cx, &source, &name, &feedback)
+            let changed = scheduler::reject(&cx, &source, &name, &feedback)?;
+            if let Some((id, _)) = changed.first() {
+                compat::feedback::export(&cx, &source, id)?;
+            }
+            cx.store().ring(source.name()).map(|()| changed)
         })
         .await
     }
@@ -178,7 +188,7 @@ impl Runtime {
         let source = source.clone();
         self.command(&self.settings_for(&source), move |cx| {
             let mut board = Board::load(&cx.shared, &source)?;
-            workflow::rescue_all(&cx)?;
+            rescue_all(&cx, &cx.keeper())?;
             let mut removed = Vec::new();
             for key in board.graph.keys() {
                 let entry = board.entry(key);
@@ -192,7 +202,7 @@ impl Runtime {
                         unmerged,
                         entry.record.progress.candidate.as_ref().map(|result| result.kept),
                     )?);
-                    workflow::forget_conversation(&cx, &mut board, key)?;
+                    scheduler::forget_conversation(&cx, &mut board, key)?;
                 }
             }
             let idle = Workspace::idle(cx.project()).collect::<Result<Vec<_>>>()?;
@@ -218,7 +228,7 @@ impl Runtime {
     #[doc(hidden)]
     pub fn unpark(&self) -> Result<()> {
         self.shared.store.unpark_all()?;
-        crate::workflow::wake::ring(self.project(), &Source::queue())
+        self.shared.store.ring(Source::queue().name())
     }
 
     /// Lets this project's tasks reach a host, by writing to the user's own settings.

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::plans::parse_plan;
+use super::run::take_runner_lock;
+use super::single_turn;
 use crate::api::Runtime;
 use crate::base::{Error, Result, digest, files};
 use crate::compat::plan_state;
@@ -13,7 +15,6 @@ use crate::config::keys;
 use crate::delivery::Context;
 use crate::model::Layer;
 use crate::sources::plan::{document, library, template, text};
-use crate::workflow::{planner, take_runner_lock};
 
 /// What [`Runtime::create_plan`] is to make. The settings name its agents.
 #[derive(Clone, Debug, Default)]
@@ -147,7 +148,7 @@ fn create(cx: &Context, draft: &PlanDraft) -> Result<CreatedPlan> {
             meta["generator"]["brief_file"] =
                 brief.file_name().unwrap_or_default().to_string_lossy().into();
             let accept = |plan| check(plan, &meta, Path::new("plan"));
-            planner::plan(cx, &slug, &draft.brief, accept).map_err(|error| {
+            single_turn::plan(cx, &slug, &draft.brief, accept).map_err(|error| {
                 let remedy = error.hint().map(|hint| format!("{hint}; ")).unwrap_or_default();
                 error.with_hint(format!("{remedy}your brief is saved in {}", brief.display()))
             })?

@@ -6,13 +6,13 @@ use std::time::Duration;
 use praetor_turn as turn;
 use praetor_turn::{Agent, AgentError, Description, Needs, Recorder};
 
+use super::single_turn;
 use crate::api::Runtime;
 use crate::base::{Error, Result};
 use crate::config::keys;
 use crate::delivery::Context;
 use crate::model::{Charge, Role, Task, ledger};
 use crate::sources::Source;
-use crate::workflow;
 
 /// One agent, and whether it can run here.
 #[derive(Clone, Debug)]
@@ -38,7 +38,7 @@ impl Runtime {
         listener: Arc<dyn Recorder>,
     ) -> Result<Vec<Charge>> {
         self.require_script_support()?;
-        self.single_prompt(prompt, |cx, task| workflow::exec::in_sandbox(cx, task, listener)).await
+        self.single_prompt(prompt, |cx, task| single_turn::in_sandbox(cx, task, listener)).await
     }
 
     /// Like [`Runtime::exec_in_sandbox`], but **nothing confines the agent**. It works in the
@@ -49,7 +49,7 @@ impl Runtime {
         prompt: &str,
         listener: Arc<dyn Recorder>,
     ) -> Result<Vec<Charge>> {
-        self.single_prompt(prompt, |cx, task| workflow::exec::on_host(cx, task, listener)).await
+        self.single_prompt(prompt, |cx, task| single_turn::on_host(cx, task, listener)).await
     }
 
     /// [`Runtime::exec_unconfined`] for [`Role::Reviewer`], and [`Runtime::exec_in_sandbox`] for any

@@ -4,14 +4,15 @@ use std::collections::HashMap;
 
 use praetor_graph::Key;
 
+use super::run::dispatch;
 use crate::api::Runtime;
 use crate::base::{Error, Result, text};
 use crate::board::Board;
 use crate::delivery::{self, Context};
-use crate::model::{BUILDS_ON, Status};
+use crate::model::{Reason, Status};
 use crate::reports::{Summary, TaskStatus, describe};
+use crate::scheduler::{MergeOrder, Scope, Seen};
 use crate::sources::Source;
-use crate::workflow::{self, MergeOrder, Scope, Seen};
 
 /// The fewest digits that name a commit, as in git.
 const SHORTEST_COMMIT: usize = 4;
@@ -131,7 +132,7 @@ impl Runtime {
             }
             let accept_held = merge.accept_held && merge.names.is_some();
             let order = MergeOrder { results, accept_held, accept_repairs: merge.accept_repairs };
-            let mut summary = workflow::dispatch(&cx, &source, Scope::Merge(order), None)?;
+            let mut summary = dispatch(&cx, &source, Scope::Merge(order), None)?;
             // A result that the merge never took on has no reason of its own.
             let board = Board::load_sound(&cx.shared, &source)?.0;
             for task in summary.tasks.iter_mut().filter(|task| task.status == Status::PendingMerge)
@@ -149,8 +150,7 @@ impl Runtime {
                     task.reason =
                         Some("it has a new result since this merge began; read that first".into());
                 } else if !unmerged.is_empty() {
-                    task.reason =
-                        Some(format!("{BUILDS_ON} {unmerged}, which must be merged first"));
+                    task.reason = Some(Reason::BuildsOn { parents: unmerged }.to_string());
                 }
             }
             Ok(Merged { summary, skipped })

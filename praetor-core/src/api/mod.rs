@@ -2,6 +2,7 @@
 
 mod commands;
 mod create_plan;
+mod dry_run;
 mod exec;
 mod merge;
 mod plans;
@@ -10,13 +11,16 @@ mod queries;
 mod reports;
 mod reviewer;
 mod roles;
+mod run;
 mod runtime;
 mod script_guard;
 mod session;
+mod single_turn;
 mod steering;
 
 pub use commands::{Added, Reset};
 pub use create_plan::{CreatedPlan, PlanDraft};
+pub use dry_run::DryRun;
 pub use exec::AgentProbe;
 pub use merge::{Merge, Merged};
 pub use queries::{Diff, History};

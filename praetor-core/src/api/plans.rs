@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::Runtime;
+use super::run::take_runner_lock;
 use crate::base::{Result, text};
 use crate::board::Shared;
 use crate::compat::{self, PlanStatus, plan_state};
+use crate::scheduler;
 use crate::sources::plan::library;
 use crate::sources::{Plan, Source};
-use crate::workflow;
 
 impl Runtime {
     /// The slugs of the project's plans, sorted.
@@ -59,7 +60,7 @@ impl Runtime {
     pub async fn reset_plan(&self, plan: &Plan) -> Result<()> {
         let (plan, source) = (plan.clone(), plan.source());
         self.command(self.settings(), move |cx| {
-            let _runner = workflow::take_runner_lock(&cx, &source)?;
+            let _runner = take_runner_lock(&cx, &source)?;
             plan_state::forget(&cx, &plan)
         })
         .await
@@ -70,10 +71,10 @@ impl Runtime {
     pub async fn resume_plan(&self, plan: &Plan) -> Result<Vec<String>> {
         let (plan, source) = (plan.clone(), plan.source());
         self.command(self.settings(), move |cx| {
-            let _runner = workflow::take_runner_lock(&cx, &source)?;
+            let _runner = take_runner_lock(&cx, &source)?;
             let mut done: Vec<_> =
                 plan_state::restore_snapshot(cx.project(), plan.slug())?.into_iter().collect();
-            let stale = workflow::reset(&cx, &source, &[], true, false)?;
+            let stale = scheduler::reset(&cx, &source, &[], true, false)?;
             done.extend(
                 stale.iter().map(|(id, _)| format!("{id} was cut short, and is pending again")),
             );

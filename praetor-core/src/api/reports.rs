@@ -5,11 +5,10 @@ use std::time::{Duration, SystemTime};
 use serde_json::Value;
 
 use super::Runtime;
-use crate::base::{Result, files};
+use crate::base::{Result, files, watch};
 use crate::model::Event;
 use crate::reports::{self, DiagnoseQuery, Overview, TaskGraph, Timeline};
 use crate::sources::Source;
-use crate::workflow::wake;
 
 impl Runtime {
     /// Answers a query about a source's run with this id, or else its latest, in the JSON of
@@ -71,8 +70,8 @@ impl Runtime {
     /// A number that changes with each event, and when a task's file or a plan's does. It is far
     /// cheaper than any other query, for clients that ask again only when there is news.
     pub fn change_stamp(&self) -> Result<u64> {
-        let plans = files::list(&self.project().state("plans")).into_iter().map(wake::stamp);
-        let (_, tasks) = wake::stamps(self.project(), &Source::queue());
+        let plans = files::list(&self.project().state("plans")).into_iter().map(watch::stamp);
+        let tasks = Source::queue().tasks.stamp(self.project());
         let events = self.shared.store.last_place()?.unsigned_abs();
         Ok(plans.chain([tasks]).fold(events, u64::wrapping_add))
     }

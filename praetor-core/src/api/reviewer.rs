@@ -6,7 +6,7 @@ use crate::api::{Executor, Runtime};
 use crate::base::{Error, Result, text};
 use crate::config::keys;
 use crate::delivery;
-use crate::workflow;
+use crate::steps::screen;
 use crate::workspace::confine::Confined;
 
 /// The trusted role: the user's own rights on the host.
@@ -40,8 +40,7 @@ impl Reviewer {
             let (repo, imported) = (cx.repo()?, site.import(cx, workspace)?);
             let (before, protect) =
                 (repo.objects()?.tree_of(*start)?, cx.settings.list(&keys::PROTECT));
-            let screened =
-                workflow::screen(repo, before, imported.tree, cx.project().prefix(), protect)?;
+            let screened = screen(repo, before, imported.tree, cx.project().prefix(), protect)?;
             let refused = [imported.refused, screened.refused].concat();
             if !refused.is_empty() {
                 return Err(Error::invalid(format!(

@@ -8,9 +8,9 @@ use crate::api::Runtime;
 use crate::base::{Error, Log, Result};
 use crate::delivery::Context;
 use crate::model::{Id, Target};
-use crate::workflow;
+use crate::steps::rescue;
 use crate::workspace::confine::{Layout, TaskSandbox};
-use crate::workspace::{Purpose, Workspace};
+use crate::workspace::{Purpose, Workspace, default_target, starting_point};
 
 /// The untrusted role: a workspace in a sandbox, exactly as a task gets it.
 ///
@@ -41,10 +41,10 @@ impl Runtime {
     /// What is done in it is thrown away unless a [`Reviewer`](crate::Reviewer) commits it.
     pub async fn executor(&self) -> Result<Executor> {
         self.command(self.settings(), |cx| {
-            let target = workflow::default_target(&cx)?;
-            let start = workflow::starting_point(&cx, &target)?;
+            let target = default_target(&cx)?;
+            let start = starting_point(&cx, &target)?;
             let workspace = Workspace::take(cx.project(), Purpose::Work)?;
-            workflow::rescue(&cx, &workspace)?;
+            rescue(&cx, &workspace, &cx.keeper())?;
             let branch = if let Target::Branch(name) = &target { name } else { cx.checked_out() };
             let tree = cx.repo()?.objects()?.tree_of(start)?;
             let site = TaskSandbox::open(&cx, &workspace, &Layout::new(branch, start, tree))?;

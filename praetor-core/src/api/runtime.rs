@@ -10,8 +10,9 @@ use crate::agents::{HookFactory, Registry};
 use crate::base::{Error, Result};
 use crate::board::Shared;
 use crate::config::{Project, Settings};
-use crate::delivery::Context;
+use crate::delivery::{Context, Delivery, Seams};
 use crate::sources::Source;
+use crate::steps::Worker;
 use crate::store::{Events, Store};
 
 /// Hosts agents, sessions and runs for one project. Clones share everything.
@@ -22,6 +23,7 @@ pub struct Runtime {
     pub(crate) shared: Arc<Shared>,
     /// `None` if the runtime has hooks, or was told to ignore the script.
     script_guard: Option<Arc<ScriptGuard>>,
+    seams: Seams,
 }
 
 /// Sets a [`Runtime`] up.
@@ -34,6 +36,7 @@ pub struct RuntimeBuilder {
     layers: Vec<Arc<dyn Layer>>,
     prices: Prices,
     cancel: Cancel,
+    seams: Seams,
 }
 
 impl RuntimeBuilder {
@@ -72,6 +75,26 @@ impl RuntimeBuilder {
         Self { cancel, ..self }
     }
 
+    /// Gives steps to the worker that `replace` makes of each command's local one.
+    #[doc(hidden)]
+    pub fn worker(
+        mut self,
+        replace: impl Fn(Arc<dyn Worker>) -> Arc<dyn Worker> + Send + Sync + 'static,
+    ) -> Self {
+        self.seams.worker = Some(Arc::new(replace));
+        self
+    }
+
+    /// Gives results to the delivery that `replace` makes of the built-in one for their target.
+    #[doc(hidden)]
+    pub fn delivery(
+        mut self,
+        replace: impl Fn(Arc<dyn Delivery>) -> Arc<dyn Delivery> + Send + Sync + 'static,
+    ) -> Self {
+        self.seams.delivery = Some(Arc::new(replace));
+        self
+    }
+
     /// Reads the settings. Nothing is written or started until a command needs it.
     pub fn build(self) -> Result<Runtime> {
         let settings = self.settings.map_or_else(|| Settings::load(&self.project), Ok)?;
@@ -86,7 +109,11 @@ impl RuntimeBuilder {
             cancel: self.cancel,
             host_cache: Arc::default(),
         };
-        Ok(Runtime { shared: Arc::new(shared), script_guard: guard.map(Arc::new) })
+        Ok(Runtime {
+            shared: Arc::new(shared),
+            script_guard: guard.map(Arc::new),
+            seams: self.seams,
+        })
     }
 }
 
@@ -98,8 +125,8 @@ impl Runtime {
 
     /// For a runtime with other settings, hooks or a way to cancel.
     pub fn builder(project: Project) -> RuntimeBuilder {
-        let (settings, hooks, ignores_script, layers, prices, cancel) = Default::default();
-        RuntimeBuilder { project, settings, hooks, ignores_script, layers, prices, cancel }
+        let (settings, hooks, ignores_script, layers, prices, cancel, seams) = Default::default();
+        RuntimeBuilder { project, settings, hooks, ignores_script, layers, prices, cancel, seams }
     }
 
     /// Makes an agent available under a name. Fails if the name is taken.
@@ -150,7 +177,7 @@ impl Runtime {
                 self.0.iter().for_each(|cancel| cancel.request(Urgency::Kill));
             }
         }
-        let cx = Context::new(Arc::clone(&self.shared), settings.clone());
+        let cx = Context::new(Arc::clone(&self.shared), settings.clone(), self.seams.clone());
         let mut guard = KillOnDrop(Some(cx.cancel.clone()));
         let outcome = tokio::task::spawn_blocking(move || body(cx)).await;
         guard.0 = None;

@@ -1,22 +1,23 @@
 //! Sessions that an embedder opens and submits tasks to.
 
-use std::sync::Arc;
-
 use praetor_turn::Conversation;
 
+use super::run::dispatch;
 use crate::api::Runtime;
 use crate::base::{Error, Result, files};
 use crate::config::{Settings, keys};
+use crate::delivery::SessionInfo;
 use crate::model::Task;
 use crate::reports::TaskStatus;
+use crate::scheduler::{self, Scope};
 use crate::sources::Source;
-use crate::workflow::{self, ConversationDir, LocalWorker, Scope};
+use crate::steps::ConversationDir;
 
 /// One agent, with a conversation, settings and hooks of its own.
 pub struct Session {
     runtime: Runtime,
     settings: Settings,
-    worker: Arc<LocalWorker>,
+    info: SessionInfo,
     conversation_dir: ConversationDir,
     /// Submissions take turns, since they share the conversation.
     turn: tokio::sync::Mutex<()>,
@@ -34,11 +35,11 @@ impl Runtime {
         settings.set(keys::AGENT.name, agent)?;
         let name = format!("session-{:.8}", uuid::Uuid::new_v4().to_string());
         let conversation_dir = ConversationDir::of_session(self.project(), &name);
-        let worker = Arc::new(LocalWorker::new(name, Some(conversation_dir.clone())));
+        let info = SessionInfo { has_conversation: true, ..SessionInfo::named(name) };
         Ok(Session {
             runtime: self.clone(),
             settings,
-            worker,
+            info,
             conversation_dir,
             turn: tokio::sync::Mutex::new(()),
         })
@@ -55,19 +56,19 @@ impl Session {
     pub async fn submit(&self, task: Task) -> Result<TaskStatus> {
         let _turn = self.turn.lock().await;
         self.runtime.require_script_support()?;
-        let worker = Arc::clone(&self.worker);
+        let info = self.info.clone();
         let summary = self.runtime.command(&self.settings, move |cx| {
             let id = task.id.to_string();
             let source = Source::submitted(task);
-            workflow::reset(&cx, &source, &[id], false, false)?;
-            workflow::dispatch(&cx, &source, Scope::Pending, Some(worker))
+            scheduler::reset(&cx, &source, &[id], false, false)?;
+            dispatch(&cx, &source, Scope::Pending, Some(info))
         });
         summary.await?.tasks.pop().ok_or_else(|| Error::host("the task was lost from its source"))
     }
 
     /// Its name in events and hooks.
     pub fn name(&self) -> &str {
-        &self.worker.name
+        &self.info.name
     }
 
     /// The conversation as it was last saved.

@@ -5,9 +5,9 @@ use crate::base::{Error, Result};
 use crate::board::Board;
 use crate::model::{Entry, EventKind, Status, TaskId};
 use crate::reports;
+use crate::scheduler::change_settled;
 use crate::sources::Source;
 use crate::store::Durability;
-use crate::workflow::{change_settled, wake};
 
 /// The longest message or answer.
 const MESSAGE_BYTES: usize = 1 << 20;
@@ -91,7 +91,7 @@ impl Runtime {
                 .with_hint("`praetor loop` or `praetor run` starts one"));
         }
         self.shared.store.commit(source.name(), None, None, vec![kind], Durability::Synced)?;
-        wake::ring(self.project(), source)
+        self.shared.store.ring(source.name())
     }
 
     async fn steer<T: Send + 'static>(
@@ -107,7 +107,7 @@ impl Runtime {
             let key =
                 board.find(&name).or_else(|unknown| Error::gather(faults).and(Err(unknown)))?;
             let value = change_settled(&cx, &mut board, key, change)?;
-            wake::ring(cx.project(), &source).map(|()| value)
+            cx.store().ring(source.name()).map(|()| value)
         })
         .await
     }

@@ -11,12 +11,15 @@ mod printable;
 pub(crate) mod sqlite;
 pub(crate) mod text;
 mod time;
+pub(crate) mod watch;
 
 pub(crate) use digest::{digest, hex};
 pub(crate) use error::{Cannot, Cause};
 pub use error::{Error, ErrorKind, Place, Result};
 pub(crate) use files::path_of;
 pub(crate) use lock::{Lock, locked};
-pub(crate) use log::{Log, Tail};
+pub use log::Log;
+pub(crate) use log::Tail;
 pub use printable::printable;
 pub(crate) use time::{format_instant, format_time};
+pub use watch::{Change, Watch};

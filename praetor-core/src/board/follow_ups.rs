@@ -74,16 +74,12 @@ pub(crate) fn admit(
     (added, complaints)
 }
 
-/// What a source lists, then the tasks that hooks define, then the follow-ups of all of those.
-pub(crate) fn with_added_tasks(
-    shared: &Shared,
+/// The `listed` tasks, then their follow-ups at any depth.
+pub(crate) fn with_follow_ups(
     source: &Source,
     mut listed: Vec<Listed>,
     records: &HashMap<String, Record>,
 ) -> Result<Vec<Listed>> {
-    if source.name() == Source::queue().name() {
-        listed.extend(shared.registry.hooks.tasks()?.into_iter().map(Listed::pending));
-    }
     if source.is_submitted() || records.values().all(|record| record.follow_ups.is_empty()) {
         return Ok(listed);
     }

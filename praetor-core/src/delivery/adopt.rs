@@ -1,11 +1,10 @@
 //! Results that wait on a branch, and that the store has no record of.
 
-use super::fork;
+use super::{Gates, Job, fork};
 use crate::base::{Error, Result};
 use crate::config::keys;
 use crate::model::{Candidate, Id, Work};
-use crate::workflow::checks::Gates;
-use crate::workflow::{Job, screen};
+use crate::steps::screen;
 
 /// The result on the task's usual branch. The task queue of the same name may have left it there.
 pub(super) fn adopt(job: &Job<'_>) -> Result<Candidate> {

@@ -6,29 +6,52 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::{Arrival, Delivered};
+use super::holds::stopped;
+use super::{Arrival, Delivered, Delivery, Job};
 use crate::base::{Result, text};
 use crate::delivery::Context;
 use crate::git::{Filters, obstacles};
-use crate::model::{Id, Work};
+use crate::model::{Candidate, Id, Reason, Record, Status, Work};
 use crate::store::LockName;
-use crate::workflow::checkout_tree;
-use crate::workspace::{Owner, Root};
+use crate::workspace::{Owner, Root, checkout_tree};
 
-pub(super) fn apply(cx: &Context, work: &Work) -> Result<Delivered> {
+pub(super) struct ToCheckout;
+
+impl Delivery for ToCheckout {
+    fn deliver(&self, job: &Job<'_>, result: &mut Candidate) -> Result<Delivered> {
+        let work = result.work.clone();
+        match stopped(job, result, result.kept, &work)? {
+            Some(stopped) => Ok(stopped),
+            None if !job.lock_delivery()? => Ok(Delivered::Interrupted),
+            None if result.unchanged.is_some() => {
+                Ok(Delivered::Arrived(Arrival::Unchanged { branch: None }))
+            }
+            None => apply(job.cx, &work),
+        }
+    }
+
+    fn settle(&self, cx: &Context, record: &Record, result: &Candidate) -> Result<Option<Arrival>> {
+        let may_be_halfway =
+            matches!(record.status, Status::Running | Status::Pending | Status::MergeFailed);
+        match may_be_halfway && record.progress.rework.is_none() {
+            true => settle(cx, &result.work),
+            false => Ok(None),
+        }
+    }
+}
+
+fn apply(cx: &Context, work: &Work) -> Result<Delivered> {
     let before = cx.repo()?.objects()?.tree_of(work.start)?;
     let in_the_way = write(cx, before, work.tree)?;
     if in_the_way.is_empty() {
         return Ok(Delivered::Arrived(Arrival::Applied));
     }
     let files = text::enumerate(in_the_way.iter().map(|path| path.display()));
-    Ok(Delivered::Waits(Some(format!(
-        "your own edits overlap it in {files}; set them aside, then `praetor merge`"
-    ))))
+    Ok(Delivered::Waits(Some(Reason::CheckoutEdited { files })))
 }
 
 /// Takes a result out of the checkout again, unless all of it is there.
-pub(super) fn settle(cx: &Context, work: &Work) -> Result<Option<Arrival>> {
+fn settle(cx: &Context, work: &Work) -> Result<Option<Arrival>> {
     let (repo, now) = (cx.repo()?, checkout_tree(cx)?);
     let before = repo.objects()?.tree_of(work.start)?;
     let merged = repo.merge(before, now, work.tree)?;

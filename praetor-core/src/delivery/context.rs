@@ -4,19 +4,43 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use super::Delivery;
+use super::apply::ToCheckout;
+use super::branch::ToBranch;
+use super::port::RefKeeper;
 use crate::agents::AgentPool;
 use crate::board::Shared;
 use crate::config::Settings;
+use crate::model::Target;
+use crate::steps::{LocalWorker, Worker};
 use crate::store::Store;
-use crate::workflow::Journals;
 use crate::workspace::Machine;
 
+/// Given a built-in implementation of a seam, returns the one to use.
+pub(crate) type Replace<T> = Arc<dyn Fn(Arc<T>) -> Arc<T> + Send + Sync>;
+
+/// What an embedder has put in the place of the built-in worker and deliveries.
+#[derive(Clone, Default)]
+pub(crate) struct Seams {
+    pub(crate) worker: Option<Replace<dyn Worker>>,
+    pub(crate) delivery: Option<Replace<dyn Delivery>>,
+}
+
+fn replaced<T: ?Sized>(built_in: Arc<T>, replace: Option<&Replace<T>>) -> Arc<T> {
+    match replace {
+        Some(replace) => replace(built_in),
+        None => built_in,
+    }
+}
+
 /// The store and the agents, on top of the [`Machine`] that it dereferences to.
-pub(crate) struct Context {
+#[doc(hidden)]
+pub struct Context {
     pub(crate) shared: Arc<Shared>,
     pub(crate) machine: Arc<Machine>,
     pub(crate) agents: Arc<AgentPool>,
-    pub(crate) journals: Journals,
+    pub(crate) worker: Arc<dyn Worker>,
+    seams: Seams,
     /// Set for a dry run, whose tasks leave no events.
     pub(crate) is_dry_run: bool,
     /// Whether a result has landed since the last push.
@@ -24,20 +48,37 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub(crate) fn new(shared: Arc<Shared>, settings: Settings) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>, settings: Settings, seams: Seams) -> Self {
         let Shared { project, store, registry, cancel, host_cache, .. } = &*shared;
         let machine =
             Machine::new(project.clone(), settings, cancel.child(), Arc::clone(host_cache));
         let machine = Arc::new(machine);
-        let agents = AgentPool::new(Arc::clone(&machine), Arc::clone(registry), Arc::clone(store));
+        let agents =
+            Arc::new(AgentPool::new(Arc::clone(&machine), Arc::clone(registry), Arc::clone(store)));
+        let local = LocalWorker { machine: Arc::clone(&machine), agents: Arc::clone(&agents) };
+        let worker = replaced::<dyn Worker>(Arc::new(local), seams.worker.as_ref());
         Self {
             shared,
             machine,
-            agents: Arc::new(agents),
-            journals: Journals::default(),
+            agents,
+            worker,
+            seams,
             is_dry_run: false,
             has_landed: AtomicBool::new(false),
         }
+    }
+
+    /// How results get to `target`.
+    pub(crate) fn delivery(&self, target: &Target) -> Arc<dyn Delivery> {
+        let built_in: Arc<dyn Delivery> = match target {
+            Target::Checkout => Arc::new(ToCheckout),
+            Target::Branch(base) => Arc::new(ToBranch { base: base.clone() }),
+        };
+        replaced(built_in, self.seams.delivery.as_ref())
+    }
+
+    pub(crate) fn keeper(&self) -> RefKeeper {
+        RefKeeper { machine: Arc::clone(&self.machine), store: Arc::clone(&self.shared.store) }
     }
 
     pub(crate) fn store(&self) -> &Store {

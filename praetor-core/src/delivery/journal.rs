@@ -4,14 +4,15 @@
 //! rolled back, never finished: by then a person may have taken the result back or changed the
 //! gates. A result that is still wanted simply goes through the merge queue again.
 
-use super::{Host, apply};
+use super::Host;
 use crate::base::Result;
 use crate::delivery::Context;
-use crate::model::{Candidate, Id, Landing, Record, Status, Target};
+use crate::model::{Candidate, Id, Landing};
 use crate::store::{Held, LockName};
 
 /// Where a result has arrived.
-pub(crate) enum Arrival {
+#[doc(hidden)]
+pub enum Arrival {
     /// In the checkout.
     Applied,
     Landed {
@@ -31,7 +32,7 @@ pub(super) fn take_turn(cx: &Context, base: &str) -> Result<Held> {
 }
 
 /// The same without waiting. Whoever has the lock has done the same on taking it.
-pub(crate) fn roll_back_interrupted(cx: &Context, base: &str) -> Result<()> {
+pub(super) fn roll_back_interrupted(cx: &Context, base: &str) -> Result<()> {
     if cx.store().open_landings(base)?.is_empty() {
         return Ok(());
     }
@@ -70,30 +71,4 @@ pub(super) fn landed(cx: &Context, result: &Candidate, commit: Id, tip: Id) -> R
         .collect();
     let present = cx.repo()?.objects()?.contained(tip, &commits)?;
     Ok(commits.into_iter().find(|commit| present.contains(commit)))
-}
-
-/// Ends a delivery of this task that was cut short, before a person takes the task back. Returns
-/// where the result has arrived, if it has; otherwise no part of it is left in the checkout.
-///
-/// No live process may have the task.
-pub(crate) fn settle(cx: &Context, record: &Record) -> Result<Option<Arrival>> {
-    let progress = &record.progress;
-    let (Some(result), Some(target)) = (&progress.candidate, &progress.target) else {
-        return Ok(None);
-    };
-    let may_be_halfway =
-        matches!(record.status, Status::Running | Status::Pending | Status::MergeFailed);
-    match target {
-        _ if record.status == Status::Done => Ok(None),
-        Target::Checkout if may_be_halfway && progress.rework.is_none() => {
-            apply::settle(cx, &result.work)
-        }
-        Target::Checkout => Ok(None),
-        Target::Branch(base) => {
-            roll_back_interrupted(cx, base)?;
-            let Some(branch) = cx.repo()?.require_git()?.branch(base)? else { return Ok(None) };
-            let commit = landed(cx, result, result.commit(), branch.tip)?;
-            Ok(commit.map(|commit| Arrival::Landed { branch: branch.name, commit }))
-        }
-    }
 }

@@ -1,14 +1,15 @@
 //! Lands one commit on the base branch: merges it in memory, checks that tree, then moves the branch.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::journal::{self, Arrival};
-use super::{Delivered, Host, OwnChange, missing_parent, trailers};
+use super::{Delivered, Gates, Host, Job, OwnChange, holds, missing_parent, trailers};
 use crate::base::{Log, Result, text};
 use crate::git::{Advance, Branch, Objects};
-use crate::model::{Candidate, EventKind, Feedback, Id, Landing, Step};
-use crate::workflow::Job;
-use crate::workflow::checks::{self, Check, Checked, Gates, Subject};
+use crate::model::{
+    Candidate, Check, ChecksOutcome, EventKind, Feedback, Id, Landing, Reason, Step, Subject,
+};
 
 /// How often to start over because somebody else moved the branch during the checks.
 const ROUNDS: usize = 10;
@@ -32,7 +33,7 @@ struct Lander<'a> {
     base: &'a str,
     candidate: &'a mut Candidate,
     commit: Id,
-    log: &'a Log,
+    log: &'a Arc<Log>,
 }
 
 pub(super) fn land(
@@ -40,7 +41,7 @@ pub(super) fn land(
     base: &str,
     candidate: &mut Candidate,
     commit: Id,
-    log: &Log,
+    log: &Arc<Log>,
 ) -> Result<Delivered> {
     let _turn = journal::take_turn(job.cx, base)?;
     job.emit(EventKind::MergeStarted);
@@ -58,9 +59,7 @@ pub(super) fn land(
             return Ok(delivered);
         }
     }
-    Ok(Delivered::Waits(Some(format!(
-        "{base} moved during each of {ROUNDS} rounds of checks; `praetor merge` tries again"
-    ))))
+    Ok(Delivered::Waits(Some(Reason::BaseKeptMoving { base: base.into(), rounds: ROUNDS })))
 }
 
 impl Lander<'_> {
@@ -87,7 +86,7 @@ impl Lander<'_> {
                 .chain(landed_as)
                 .any(|it| objects.contains(it, *result).unwrap_or(false))
             {
-                let reason = format!("it was built on a result of {parent} that did not land");
+                let reason = Reason::ParentDidNotLand { parent: parent.clone() };
                 return Ok(Part::Ended(Delivered::Outdated(reason)));
             }
         }
@@ -111,9 +110,7 @@ impl Lander<'_> {
         let Self { job, base, commit, .. } = *self;
         let gates = Gates::of(job, tip, [&*self.candidate])?;
         if let Some(error) = &gates.unreadable {
-            let reason = format!(
-                "the gates of {base} cannot be read: {error}; commit a mended file, then `praetor merge`"
-            );
+            let reason = Reason::GatesUnreadable { base: base.into(), error: error.to_string() };
             return Ok(Part::Ended(Delivered::Waits(Some(reason))));
         }
         if !gates.dropped.is_empty() {
@@ -122,26 +119,26 @@ impl Lander<'_> {
         let checks = checks_for(job, &gates, &*job.cx.repo()?.objects()?, commit, tip)?;
         let was_added_to =
             self.candidate.published.as_ref().is_some_and(|(_, made)| *made != commit);
-        let subject =
-            Subject { start: tip, tree, commit, was_added_to, setup: gates.setup.as_deref() };
-        Ok(match checks::run(job, subject, &checks, self.log)? {
-            Checked::Failed(_) if job.is_cancelled() => Part::Ended(Delivered::Interrupted),
-            Checked::Failed(failure) => {
+        let subject = Subject { start: tip, tree, commit, was_added_to };
+        let names: Vec<_> = checks.iter().map(|check| check.name.clone()).collect();
+        let ChecksOutcome { failure, held, .. } =
+            job.check(subject, checks, gates.setup, self.log)?;
+        Ok(match failure {
+            Some(_) if job.is_cancelled() => Part::Ended(Delivered::Interrupted),
+            Some(failure) => {
                 let reason = format!("once merged with {base}, {}", failure.reason);
                 Part::Ended(Delivered::Bounced(
                     Feedback { step: Step::Merge, reason, ..failure },
                     commit,
                 ))
             }
-            Checked::Passed { held, .. }
-                if !held.is_empty() && !super::releases_holds(job, commit) =>
-            {
+            None if !held.is_empty() && !holds::releases_holds(job, commit) => {
                 self.candidate.held_at_delivery = held;
-                Part::Ended(super::held(job, &self.candidate.held_at_delivery))
+                Part::Ended(holds::held(job, &self.candidate.held_at_delivery))
             }
-            Checked::Passed { .. } => {
-                self.candidate.unchecked = checks.is_empty();
-                Part::Next(checks.into_iter().map(|check| check.name).collect())
+            None => {
+                self.candidate.unchecked = names.is_empty();
+                Part::Next(names)
             }
         })
     }
@@ -190,16 +187,12 @@ impl Lander<'_> {
                 return Ok(None);
             }
             Advance::Busy(operation) => {
-                format!("finish your {operation} on {base}, then `praetor merge`")
+                Reason::GitBusy { operation: operation.into(), base: (*base).into() }
             }
-            Advance::Locked(lock) => format!(
-                "git has left {}; remove it if no git command is running, then `praetor merge`",
-                lock.display()
-            ),
-            Advance::InTheWay(files) => format!(
-                "your uncommitted edits overlap it in {}; commit or stash just those, then `praetor merge`",
-                text::enumerate(files.iter().map(|path| path.display()))
-            ),
+            Advance::Locked(lock) => Reason::GitLocked { lock: lock.display().to_string() },
+            Advance::InTheWay(files) => Reason::EditsInTheWay {
+                files: text::enumerate(files.iter().map(|path| path.display())),
+            },
         };
         Ok(Some(Delivered::Waits(Some(reason))))
     }
@@ -214,7 +207,7 @@ fn checks_for(
     commit: Id,
     tip: Id,
 ) -> Result<Vec<Check>> {
-    let mut checks = checks::of_task(job, gates);
+    let mut checks = gates.with_verify(&job.task);
     checks.retain(|check| check.required);
     if gates.checks().any(|gate| gate.required) {
         return Ok(checks);

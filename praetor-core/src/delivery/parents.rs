@@ -8,7 +8,7 @@ use crate::base::{Error, Result};
 use crate::board::Board;
 use crate::delivery::Context;
 use crate::git::{Change, Entry, Objects, TASK_TRAILER};
-use crate::model::{Candidate, Id, Status, Target, Work};
+use crate::model::{Candidate, Id, Reason, Status, Target, Work};
 use crate::sources::Source;
 
 /// A dependency whose result has landed on a branch.
@@ -46,7 +46,7 @@ pub(crate) fn missing_parent(
     parents: &[Parent],
     (base, tip): (&str, Id),
     checkout: Option<&dyn Fn() -> Result<Id>>,
-) -> Result<Option<String>> {
+) -> Result<Option<Reason>> {
     if parents.is_empty() {
         return Ok(None);
     }
@@ -98,10 +98,7 @@ pub(crate) fn missing_parent(
         .find(|(_, commits, fate)| *fate == Fate::Undone || !is_under_another(commits));
     Ok(first.map(|(Parent { id, .. }, ..)| {
         let name = id.parse().map_or(id.clone(), |id| source.qualify(&id));
-        format!(
-            "the result of {id} is not on {base}; bring it back, have it made again with \
-             `praetor reset {name}`, or remove the dependency"
-        )
+        Reason::ParentWithdrawn { parent: id.clone(), name, base: base.into() }
     }))
 }
 

@@ -8,17 +8,20 @@ use crate::base::{Result, text};
 use crate::config::keys;
 use crate::delivery::Context;
 use crate::git::{Objects, TASK_TRAILER};
-use crate::model::{Id, Target};
+use crate::model::Id;
 use crate::sources::Source;
 
 /// Pushes the base branch up to its last landing, if the settings say so and the remote lacks one.
-pub(crate) fn push(cx: &Context, source: &Source, target: &Target) -> Result<()> {
+pub(super) fn push(cx: &Context, source: &Source, base: &str) -> Result<()> {
     let is_wanted =
         cx.settings.is_on(&keys::PUSH) && !cx.cancel.is(praetor_turn::Urgency::NextPhase);
-    let (Target::Branch(base), true) = (target, is_wanted) else { return Ok(()) };
+    if !is_wanted {
+        return Ok(());
+    }
+    // Before the tip is read, since another result may land during the push.
+    let has_landed = cx.has_landed.swap(false, Relaxed);
     let (git, objects) = (cx.repo()?.require_git()?, cx.repo()?.objects()?);
     let (tip, pushed, remote) = (git.base(base)?.tip, git.tracking(base), git.remote_of(base));
-    let has_landed = cx.has_landed.swap(false, Relaxed);
     let unpushed = objects.walk([tip], pushed)?;
     let (of_tasks, mut own): (Vec<_>, Vec<_>) =
         unpushed.into_iter().partition(|commit| objects.trailer(*commit, TASK_TRAILER).is_some());

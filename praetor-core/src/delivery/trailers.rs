@@ -1,13 +1,12 @@
 //! The commits that hold a task's work, and recognising that work by them in any clone.
 
-use super::Host;
+use super::{Host, Job};
 use crate::base::{Result, files, text};
 use crate::config::keys;
 use crate::delivery::Context;
 use crate::git::{Objects, TASK_TRAILER};
 use crate::model::{Candidate, EventKind, Id, Record, Task};
 use crate::sources::Source;
-use crate::workflow::Job;
 
 pub(super) const CHECKS_TRAILER: &str = "Praetor-Checks";
 

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use praetor_graph::State;
 
-use super::{Progress, Record, Status, Task};
+use super::{Progress, Reason, Record, Status, Task};
 use crate::base::Error;
 
 /// A task, and the status that its source claims for it.
 #[derive(Clone, Debug)]
-pub(crate) struct Listed {
-    pub(crate) task: Arc<Task>,
-    pub(crate) status: Status,
+#[doc(hidden)]
+pub struct Listed {
+    pub task: Arc<Task>,
+    pub status: Status,
 }
 
 impl Listed {
@@ -75,12 +76,7 @@ impl Entry {
         }
     }
 
-    /// Whether the store or the file lags behind [`Entry::record`].
-    pub(crate) fn needs_writing(&self) -> bool {
-        self.outdated || self.task.path().is_some() && self.record.mirrored != self.record.status
-    }
-
-    pub(crate) fn set(&mut self, status: Status, reason: Option<String>) {
+    pub(crate) fn set(&mut self, status: Status, reason: Option<Reason>) {
         (self.record.status, self.record.reason) = (status, reason);
         if status != Status::Running {
             self.record.owner = None;

@@ -11,7 +11,8 @@ use crate::base::{Cannot, Error, Result};
 /// The id of a git object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub(crate) struct Id(pub(crate) Oid);
+#[doc(hidden)]
+pub struct Id(pub(crate) Oid);
 
 impl fmt::Display for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -8,23 +8,31 @@ mod id;
 pub(crate) mod ledger;
 mod proposal;
 mod reason;
+mod reason_text;
 mod record;
 mod status;
+mod step;
 mod task;
 
-pub(crate) use entry::{Entry, Listed};
+pub(crate) use entry::Entry;
+pub use entry::Listed;
 pub use event::{Event, EventKind, Limits, Runner, StallAction};
 pub use evidence::{CheckOutcome, CheckResult, Feedback, Step};
 pub(crate) use gate::{Gate, Layer, View};
-pub(crate) use id::Id;
+pub use id::Id;
 pub use ledger::{Charge, Role, Spending};
 pub use proposal::Proposal;
-pub use reason::Halt;
-pub(crate) use reason::{BUILDS_ON, CANNOT_STACK, RATE_LIMITED};
+pub use reason::{Halt, Reason};
 pub(crate) use record::{
-    Approval, Candidate, FollowUp, Landing, Progress, Record, Resume, Rework, Target, Unchanged,
-    Work,
+    Approval, FollowUp, Landing, Progress, Resume, Rework, Stall, Target, Unchanged, Work,
 };
+pub use record::{Candidate, Record};
 pub use status::{MergeStrategy, Outcome, Priority, Review, Status};
+pub(crate) use step::{
+    AgentSpec, Check, Evidence, JobSettings, Performer, Picked, Setback, StepSpec, Subject, Talk,
+};
+pub use step::{
+    AttemptId, AttemptOutcome, AttemptSpec, ChecksOutcome, ChecksSpec, ReviewOutcome, ReviewSpec,
+};
 pub(crate) use task::Origin;
 pub use task::{Task, TaskId};

@@ -1,13 +1,202 @@
 //! Why a task waits or failed, and why a run left ready tasks undone.
+//!
+//! [`Reason`] is a stored format: a variant may be added, and none renamed. Code decides by the
+//! variant. The words are in `reason_text`, and only people read them.
 
-/// Begins a reason that holds only for as long as a parent is unmerged.
-pub(crate) const CANNOT_STACK: &str = "cannot start on top of";
+use std::time::SystemTime;
 
-/// Begins the reason of a result that waits for its parents' merges.
-pub(crate) const BUILDS_ON: &str = "it builds on";
+use jiff::Timestamp;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
-/// Follows the name of a parked agent, in a reason that lapses when it is parked no more.
-pub(crate) const RATE_LIMITED: &str = " is rate limited until ";
+use super::{Feedback, Id, Step};
+
+/// Why a task is where it is. A field called `name` is what commands call the task in question.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[doc(hidden)]
+pub enum Reason {
+    // A pending task that has not started.
+    DependencyFailed,
+    BeingWritten,
+    MaxPending {
+        most: u64,
+    },
+    StepLimit {
+        setting: String,
+        most: u64,
+    },
+    BudgetSpent {
+        budget: String,
+    },
+    RateLimited {
+        agent: String,
+        until: SystemTime,
+    },
+    AgentAtCap {
+        agent: String,
+        most: usize,
+    },
+    AgentDown {
+        error: String,
+    },
+    DiskFull {
+        error: String,
+    },
+    PathsOverlap {
+        other: String,
+    },
+    ParentNotInCheckout {
+        parent: String,
+        base: String,
+    },
+    ParentUncommitted {
+        parent: String,
+        base: String,
+    },
+    ParentWithdrawn {
+        parent: String,
+        name: String,
+        base: String,
+    },
+    /// It holds only while `parent` is unmerged. `obstacle` follows the parent's id in the words.
+    CannotStack {
+        parent: String,
+        obstacle: String,
+    },
+    HeldByHook {
+        objection: String,
+    },
+
+    // A pending task whose attempt goes on later.
+    BudgetRanOut {
+        error: String,
+    },
+    UnheardMessage,
+    Question {
+        question: String,
+    },
+    ParentDidNotLand {
+        parent: String,
+    },
+
+    // A result that waits for a person.
+    Held {
+        causes: Vec<String>,
+        name: String,
+    },
+    /// It holds only while a parent is unmerged.
+    BuildsOn {
+        parents: String,
+    },
+    Redone {
+        why: String,
+        name: String,
+    },
+    BranchMoved {
+        approved: Id,
+        name: String,
+    },
+    EmptyResult {
+        answer: String,
+    },
+    CheckoutEdited {
+        files: String,
+    },
+    EditsInTheWay {
+        files: String,
+    },
+    BaseKeptMoving {
+        base: String,
+        rounds: usize,
+    },
+    GatesUnreadable {
+        base: String,
+        error: String,
+    },
+    GitBusy {
+        operation: String,
+        base: String,
+    },
+    GitLocked {
+        lock: String,
+    },
+
+    // A task that failed, or whose merge did.
+    Rejected {
+        step: Step,
+        objection: String,
+    },
+    BranchGone {
+        branch: String,
+        kept: Id,
+    },
+    WorktreeEdited {
+        folder: String,
+        files: String,
+    },
+    WouldDropCommits {
+        objection: String,
+    },
+    NoAgentForRepair {
+        objection: Option<String>,
+        cause: Box<Reason>,
+    },
+    HostError {
+        error: String,
+    },
+    /// The result is checked out in `folder`, for a person to put right.
+    HandedOver {
+        cause: Box<Reason>,
+        folder: String,
+        base: String,
+        name: String,
+    },
+
+    /// A task that is done, and changed nothing.
+    Unchanged {
+        answer: String,
+    },
+
+    /// Words from a store of schema 1, which kept nothing else.
+    Words {
+        text: String,
+    },
+}
+
+impl Reason {
+    pub(crate) fn rejected(feedback: Feedback) -> Self {
+        Self::Rejected { step: feedback.step, objection: feedback.reason }
+    }
+
+    /// Reads the reason of a record of any schema.
+    pub(super) fn read_stored<'de, D: Deserializer<'de>>(
+        stored: D,
+    ) -> Result<Option<Self>, D::Error> {
+        match Value::deserialize(stored)? {
+            Value::String(text) => {
+                Ok(Some(Self::from_schema_1(&text).unwrap_or(Self::Words { text })))
+            }
+            other => serde_json::from_value(other).map_err(D::Error::custom),
+        }
+    }
+
+    /// Migrates the three reasons that lapse by themselves.
+    fn from_schema_1(text: &str) -> Option<Self> {
+        if let Some(rest) = text.strip_prefix("cannot start on top of ") {
+            let (parent, obstacle) = rest.split_at(rest.find([':', ','])?);
+            return Some(Self::CannotStack { parent: parent.into(), obstacle: obstacle.into() });
+        }
+        if let Some(rest) = text.strip_prefix("it builds on ") {
+            let parents = rest.strip_suffix(", which must be merged first")?;
+            return Some(Self::BuildsOn { parents: parents.into() });
+        }
+        let (agent, until) = text.split_once(" is rate limited until ")?;
+        let until = until.parse::<Timestamp>().ok()?.try_into().ok()?;
+        Some(Self::RateLimited { agent: agent.into(), until })
+    }
+}
 
 /// What can keep a run from starting tasks that are ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,4 +212,39 @@ pub enum Halt {
     TimeLimit,
     /// The plan has had its `max-iterations` or `max-transitions`.
     StepLimit,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Record;
+
+    fn stored(reason: Value) -> serde_json::Result<Option<Reason>> {
+        serde_json::from_value::<Record>(serde_json::json!({"reason": reason}))
+            .map(|record| record.reason)
+    }
+
+    #[test]
+    fn words_of_schema_1_keep_their_text_and_those_that_lapse_gain_their_kind() {
+        for (text, kind) in [
+            ("cannot start on top of a.1: its branch praetor/a.1 is gone", "cannot_stack"),
+            ("cannot start on top of a, which conflicts in x: y; merge it first", "cannot_stack"),
+            ("it builds on a, b, which must be merged first", "builds_on"),
+            ("claude is rate limited until 2031-05-06T07:08:09Z", "rate_limited"),
+            ("the command printed: the API is rate limited until noon", "words"),
+            ("it builds on sand", "words"),
+        ] {
+            let reason = stored(text.into()).unwrap().unwrap();
+            assert_eq!(reason.to_string(), text);
+            let written = serde_json::to_value(&reason).unwrap();
+            assert_eq!(written["kind"], kind);
+            assert_eq!(stored(written).unwrap(), Some(reason));
+        }
+    }
+
+    #[test]
+    fn a_reason_from_a_newer_version_is_refused_and_not_guessed_at() {
+        assert_eq!(stored(Value::Null).unwrap(), None);
+        assert!(stored(serde_json::json!({"kind": "invented_later"})).is_err());
+    }
 }

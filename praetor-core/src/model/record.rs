@@ -8,11 +8,13 @@ use std::time::SystemTime;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Reason;
 use crate::model::{Feedback, Gate, Id, Status};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Record {
+#[doc(hidden)]
+pub struct Record {
     pub(crate) status: Status,
     /// What the task's file said when praetor last looked. Anything else there is a person's edit.
     pub(crate) mirrored: Status,
@@ -24,7 +26,8 @@ pub(crate) struct Record {
     /// The dispatcher that has it, while it is running.
     pub(crate) owner: Option<String>,
     /// Why it failed or waits.
-    pub(crate) reason: Option<String>,
+    #[serde(deserialize_with = "Reason::read_stored")]
+    pub(crate) reason: Option<Reason>,
     /// Every attempt that it ever began.
     pub(crate) attempts: u32,
     pub(crate) progress: Progress,
@@ -102,6 +105,11 @@ impl Progress {
     /// Whether a merge that a person asked for has yet to come to an end.
     pub(crate) fn is_being_merged(&self) -> bool {
         self.candidate.is_some() && (self.land || self.redone.is_some())
+    }
+
+    /// Whether its attempts are at a result that the merge queue has handed back.
+    pub(crate) fn is_being_repaired(&self) -> bool {
+        self.merge_attempts_used > 0 && self.candidate.is_some()
     }
 
     /// How many of its attempts were turned down and followed by another.
@@ -182,7 +190,8 @@ impl Work {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Candidate {
+#[doc(hidden)]
+pub struct Candidate {
     pub(crate) work: Work,
     /// The commit under `refs/praetor/` that keeps it.
     pub(crate) kept: Id,

@@ -172,6 +172,17 @@ impl Task {
         format!("{:.16}", crate::base::digest(text.as_bytes()))
     }
 
+    /// The task as a node of a graph.
+    pub(crate) fn node<T>(&self, payload: T) -> praetor_graph::Node<T> {
+        let priority = match self.priority {
+            Priority::Low => -1,
+            Priority::Normal => 0,
+            Priority::High => 1,
+        };
+        let node = praetor_graph::Node::new(self.id.as_str(), payload).after(&self.depends_on);
+        node.priority(priority).alone(!self.parallel_ok)
+    }
+
     pub(crate) fn path(&self) -> Option<&Path> {
         self.origin.as_ref().map(|origin| origin.path.as_path())
     }

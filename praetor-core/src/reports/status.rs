@@ -8,10 +8,7 @@ use serde::Serialize;
 use crate::base::{format_time, parallel, text};
 use crate::board::Board;
 use crate::config::{Settings, keys};
-use crate::model::{
-    BUILDS_ON, CANNOT_STACK, Halt, MergeStrategy, Outcome, Priority, RATE_LIMITED, Review, Status,
-    TaskId,
-};
+use crate::model::{Halt, MergeStrategy, Outcome, Priority, Reason, Review, Status, TaskId};
 
 /// A task and where it stands. It serializes as one element of `praetor status --json`.
 #[derive(Clone, Debug, Serialize)]
@@ -213,15 +210,14 @@ fn reason(board: &Board<'_>, key: Key, status: Status) -> Option<String> {
             parents.map(|parent| format!("{} ({})", board.graph.id(parent), board.status(parent)));
         Some(text::enumerate(named)).filter(|names| !names.is_empty())
     };
-    let has_lapsed = |why: &String| {
-        let parked = |agent| {
-            let all = board.shared.store.parked();
-            all.map_or(true, |all| all.iter().any(|(name, _)| name == agent))
-        };
-        status == Status::Pending
-            && why.split_once(RATE_LIMITED).is_some_and(|(agent, _)| !parked(agent))
+    let has_lapsed = |reason: &&Reason| match reason {
+        Reason::RateLimited { agent, .. } if status == Status::Pending => {
+            board.shared.store.parked().is_ok_and(|all| all.iter().all(|(name, _)| name != agent))
+        }
+        _ => false,
     };
-    let stored = entry.record.reason.clone().filter(|why| !has_lapsed(why));
+    let stored = entry.record.reason.as_ref().filter(|reason| !has_lapsed(reason));
+    let cannot_stack = |reason: &&Reason| matches!(reason, Reason::CannotStack { .. });
     match (status, board.graph.wait(key)) {
         (Status::Blocked, _) => {
             Some(match parents(&|of| matches!(of, Status::Failed | Status::Blocked)) {
@@ -234,25 +230,29 @@ fn reason(board: &Board<'_>, key: Key, status: Status) -> Option<String> {
         }
         (Status::Pending, Some(Wait::Drain)) => Some("runs alone, once the others finish".into()),
         (Status::Pending, _) => match parents(&|of| of != Status::Done) {
-            Some(names) => Some(match stored.filter(|why| why.starts_with(CANNOT_STACK)) {
+            Some(names) => Some(match stored.filter(cannot_stack) {
                 Some(why) => format!("waits for {names}; it {why}"),
                 None => format!("waits for {names}"),
             }),
-            None => stored.filter(|why| {
-                entry.record.status == Status::Pending && !why.starts_with(CANNOT_STACK)
-            }),
+            None => stored
+                .filter(|why| entry.record.status == Status::Pending && !cannot_stack(why))
+                .map(Reason::to_string),
         },
         (Status::Running, _) if !board.is_live(entry) => {
             Some("its runner is gone; the next run resumes it".into())
         }
         (Status::PendingMerge, _) => {
             let is_unmerged = parents(&|of| of != Status::Done).is_some();
-            let stored = stored.filter(|why| is_unmerged || !why.starts_with(BUILDS_ON));
+            let stored =
+                stored.filter(|why| is_unmerged || !matches!(why, Reason::BuildsOn { .. }));
             let stuck = parents(&|of| !matches!(of, Status::Done | Status::PendingMerge));
-            let stuck =
-                stuck.map(|names| format!("{BUILDS_ON} {names}, which must be merged first"));
-            stored.or(stuck).or_else(|| Some("waits for `praetor merge`".into()))
+            let stuck = stuck.map(|parents| Reason::BuildsOn { parents });
+            Some(
+                stored
+                    .or(stuck.as_ref())
+                    .map_or_else(|| "waits for `praetor merge`".into(), Reason::to_string),
+            )
         }
-        _ => stored,
+        _ => stored.map(Reason::to_string),
     }
 }

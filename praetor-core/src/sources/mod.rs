@@ -1,11 +1,14 @@
-//! Where tasks come from. Sources differ in data only; one workflow runs them all.
+//! Where tasks come from. Each kind is a [`TaskSource`], and one scheduler runs them all.
 
 pub(crate) mod plan;
 pub(crate) mod queue;
+mod task_source;
 
 pub use plan::Plan;
 use std::path::PathBuf;
 use std::sync::Arc;
+use task_source::Fixed;
+pub use task_source::{Listing, TaskSource};
 
 use crate::base::{Error, Result};
 use crate::config::{Project, Settings};
@@ -21,38 +24,51 @@ pub(crate) const MAX_TASKS: usize = 200_000;
 #[derive(Clone, Debug)]
 pub struct Source {
     name: String,
-    /// `None` for the queue, whose tasks are files.
-    tasks: Option<Arc<[Task]>>,
+    pub(crate) tasks: Arc<dyn TaskSource>,
     plan: Option<Plan>,
 }
 
 impl Source {
     /// The Markdown files in `.praetor/tasks/`.
     pub fn queue() -> Self {
-        Self { name: "queue".into(), tasks: None, plan: None }
+        Self { name: "queue".into(), tasks: Arc::new(queue::Queue), plan: None }
     }
 
     /// Tasks made in code. Their progress is stored under `name`, which follows the rules for a
     /// task's id, so running the same source again goes on where it stopped. There may be 200,000.
     pub fn tasks(name: &str, tasks: impl IntoIterator<Item = Task>) -> Result<Self> {
-        let name = format!("tasks-{}", name.parse::<TaskId>()?);
-        let tasks: Arc<[_]> = tasks.into_iter().take(MAX_TASKS + 1).collect();
+        let tasks: Vec<_> = tasks.into_iter().take(MAX_TASKS + 1).map(Listed::pending).collect();
         if tasks.len() > MAX_TASKS {
             return Err(Error::invalid(format!(
                 "the source is over the limit of {MAX_TASKS} tasks"
             ))
             .with_hint("split it"));
         }
-        Ok(Self { name, tasks: Some(tasks), plan: None })
+        Self::custom(name, Fixed(tasks))
+    }
+
+    /// Tasks that are kept elsewhere, with their progress under `name` as for [`Source::tasks`].
+    #[doc(hidden)]
+    pub fn custom(name: &str, tasks: impl TaskSource + 'static) -> Result<Self> {
+        let name = format!("tasks-{}", name.parse::<TaskId>()?);
+        Ok(Self { name, tasks: Arc::new(tasks), plan: None })
     }
 
     /// A task that was given to [`Session::submit`](crate::Session::submit).
     pub fn submitted(task: Task) -> Self {
-        Self { name: "submitted".into(), tasks: Some(Arc::new([task])), plan: None }
+        Self {
+            name: "submitted".into(),
+            tasks: Arc::new(Fixed(vec![Listed::pending(task)])),
+            plan: None,
+        }
     }
 
     pub(crate) fn of_plan(plan: Plan) -> Self {
-        Self { name: format!("plan-{}", plan.slug()), tasks: Some(Arc::new([])), plan: Some(plan) }
+        Self {
+            name: format!("plan-{}", plan.slug()),
+            tasks: Arc::new(Fixed(plan.listed().to_vec())),
+            plan: Some(plan),
+        }
     }
 
     /// The plan that it is the source of, if any.
@@ -81,17 +97,13 @@ impl Source {
         self.plan().map_or_else(|| base.clone(), |plan| plan.settings(project, base))
     }
 
-    pub(crate) fn load(&self, project: &Project) -> Result<Vec<Listed>> {
-        if let Some(plan) = &self.plan {
-            return Ok(plan.listed().to_vec());
-        }
-        let Some(tasks) = &self.tasks else { return queue::load(project) };
-        Ok(tasks.iter().cloned().map(Listed::pending).collect())
+    pub(crate) fn is_queue(&self) -> bool {
+        self.name == "queue"
     }
 
-    /// Where its tasks are files, if they are.
-    pub(crate) fn task_folder(&self, project: &Project) -> Option<PathBuf> {
-        self.tasks.is_none().then(|| project.file("tasks"))
+    /// The task as the source has it now, if the source shows its status and still has it.
+    pub(crate) fn reread(&self, task: &Task) -> Result<Option<Listed>> {
+        if self.tasks.shows_status(task) { self.tasks.reread(task) } else { Ok(None) }
     }
 
     pub(crate) fn is_submitted(&self) -> bool {
@@ -101,24 +113,24 @@ impl Source {
     /// The lock that a runner holds. The queue's lies beside its files, so that runners with
     /// different praetor homes exclude each other too.
     pub(crate) fn lock_path(&self, project: &Project) -> PathBuf {
-        match self.tasks {
-            None => project.file("run.lock"),
-            Some(_) => project.state("locks").join(format!("{}.lock", self.name)),
+        match self.is_queue() {
+            true => project.file("run.lock"),
+            false => project.state("locks").join(format!("{}.lock", self.name)),
         }
     }
 
     pub(crate) fn branch(&self, id: &TaskId) -> String {
-        match self.tasks {
-            None => format!("praetor/{id}"),
-            Some(_) => format!("praetor-{}/{id}", self.name),
+        match self.is_queue() {
+            true => format!("praetor/{id}"),
+            false => format!("praetor-{}/{id}", self.name),
         }
     }
 
     /// A task's path below `.praetor/logs/` or `.praetor/worktrees/`.
     pub(crate) fn stem(&self, id: &TaskId) -> String {
-        match self.tasks {
-            None => id.to_string(),
-            Some(_) => format!("{}/{id}", self.name),
+        match self.is_queue() {
+            true => id.to_string(),
+            false => format!("{}/{id}", self.name),
         }
     }
 

@@ -1,5 +1,6 @@
 //! One SQLite database for each project.
 
+mod bell;
 mod bus;
 mod connection;
 mod effects;

@@ -53,7 +53,8 @@ const MIGRATIONS: &[&str] = &[
     CREATE INDEX made_for_task ON made (source, task);
 ",
     // No table changes. Records, events and landings have variants that version 1 does not know, and
-    // its program takes such a value for damage and replaces the store.
+    // its program takes such a value for damage and replaces the store. A record's reason is an
+    // object now; one that is still text is converted as it is read.
     "",
 ];
 

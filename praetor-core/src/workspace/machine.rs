@@ -24,7 +24,8 @@ pub(crate) struct HostCache {
 }
 
 /// Lasts for one command. Its methods block, and run on the command's own threads.
-pub(crate) struct Machine {
+#[doc(hidden)]
+pub struct Machine {
     project: Project,
     pub(crate) settings: Settings,
     pub(crate) cancel: Cancel,

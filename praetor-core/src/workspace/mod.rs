@@ -11,6 +11,7 @@ mod markers;
 mod mirror;
 mod root;
 mod shadow;
+mod start;
 mod survey;
 
 use std::fs;
@@ -26,10 +27,12 @@ pub(crate) use checkout_cache::CheckoutCache;
 pub(crate) use ignores::{Ignores, patterns};
 pub(crate) use import::Imported;
 pub(crate) use inventory::Inventory;
-pub(crate) use machine::{HostCache, Machine};
+pub(crate) use machine::HostCache;
+pub use machine::Machine;
 pub(crate) use mirror::Mirror;
 pub(crate) use root::{Owner, Root};
 pub(crate) use shadow::{Refs, Shadow};
+pub(crate) use start::{checkout_tree, default_target, revision, starting_point};
 
 /// What a workspace is for. Executors never touch those in which checks run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

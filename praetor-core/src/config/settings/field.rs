@@ -2,14 +2,17 @@
 
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use crate::base::{Error, Place, Result, text};
 
 /// One entry of a [`Kind::Table`](super::Kind::Table). Inner tables give it a dotted name, so
 /// `url` under `[providers.mine]` is `mine.url`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Field {
     name: String,
     values: Vec<String>,
+    #[serde(skip)]
     place: Option<Place>,
 }
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::Field;
 use crate::base::{Error, Result, text};
 use crate::model::Gate;
@@ -128,7 +130,7 @@ impl Key {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Value {
     Text(String),
     Switch(bool),

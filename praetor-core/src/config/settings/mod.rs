@@ -5,6 +5,7 @@ mod field;
 mod file;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
+mod job;
 mod key;
 pub(crate) mod keys;
 mod user_file;

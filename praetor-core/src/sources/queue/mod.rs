@@ -3,8 +3,11 @@
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod misplaced;
+mod source;
 mod status_line;
 mod task_file;
+
+pub(super) use source::Queue;
 
 use std::fmt::Write;
 use std::fs;
@@ -30,20 +33,14 @@ pub(crate) fn init(project: &Project) -> Result<()> {
     project.create_file("state.json", b"{\"version\": 1, \"last_run\": null}\n")
 }
 
-/// Every task, oldest first, or every fault in every file.
-pub(crate) fn load(project: &Project) -> Result<Vec<Listed>> {
-    let (tasks, errors) = load_readable(project, |_| true)?;
-    Error::gather(errors).map(|()| tasks)
-}
-
-pub(crate) fn is_task_file(path: &Path) -> bool {
+fn is_task_file(path: &Path) -> bool {
     // Editors and file managers leave hidden files that end in `.md`.
     let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
     !hidden && path.extension().is_some_and(|end| end.eq_ignore_ascii_case("md"))
 }
 
 /// Of the files that are `wanted`, the tasks of those that can be read, and the faults of the rest.
-pub(crate) fn load_readable(
+fn load_readable(
     project: &Project,
     wanted: impl Fn(&Path) -> bool,
 ) -> Result<(Vec<Listed>, Vec<Error>)> {
@@ -70,10 +67,6 @@ pub(crate) fn load_readable(
     }
     tasks.sort_by_cached_key(|listed| listed.task.created.unwrap_or(jiff::Timestamp::MAX));
     Ok((tasks, errors))
-}
-
-pub(crate) fn read(path: &Path) -> Result<Listed> {
-    task_file::read(path)
 }
 
 impl Task {
@@ -112,7 +105,7 @@ fn from_json(object: &serde_json::Value) -> Result<Task> {
 
 /// Writes `status` into a task's file if the file still says `expected`.
 /// Returns whether the file now says `status`.
-pub(crate) fn mirror(path: &Path, expected: Status, status: Status) -> Result<bool> {
+fn mirror(path: &Path, expected: Status, status: Status) -> Result<bool> {
     let (source, encoding) = text::read_exact(path)?;
     let current = task_file::parse(&source, path)?.status;
     if current == status || current != expected {

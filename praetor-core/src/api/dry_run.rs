@@ -1,0 +1,78 @@
+//! Says what a run would do, and does none of it.
+
+use std::sync::Arc;
+
+use praetor_graph::State;
+use praetor_turn::Journal;
+
+use crate::base::{Log, Result};
+use crate::board::Board;
+use crate::delivery::{Context, Job, SessionInfo};
+use crate::model::{Entry, Id, TaskId};
+use crate::sources::Source;
+use crate::steps::hooks::{self, DryRunJournal};
+use crate::workspace::{default_target, starting_point};
+
+/// What a run would do for one task, if every step and every effect succeeded.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DryRun {
+    /// The task.
+    pub id: TaskId,
+    /// Its title.
+    pub title: String,
+    /// The agent that it would get, or `run`.
+    pub agent: String,
+    /// What that agent would be sent, or the command.
+    pub prompt: String,
+    /// The effects that hooks would fire, each after its place, and what else they did.
+    pub script: Vec<String>,
+}
+
+/// The tasks that would start, in the order that one session would take them.
+pub(super) fn dry_run(cx: &Context, source: &Source) -> Result<Vec<DryRun>> {
+    let (mut board, target) = (Board::load(&cx.shared, source)?, default_target(cx)?);
+    for key in board.graph.keys() {
+        if board.entry(key).state() == State::Running && !board.is_live(board.entry(key)) {
+            board.graph.set(key, State::Pending);
+        }
+    }
+    let (start, mut all) = (starting_point(cx, &target)?, Vec::new());
+    while let Some(key) = board.graph.start_next(usize::MAX) {
+        board.graph.set(key, State::Done);
+        let Entry { task, record, .. } = board.entry(key);
+        all.push(of_task(Job::new(cx, source, task, record, target.clone()), start)?);
+    }
+    Ok(all)
+}
+
+fn of_task(mut job: Job<'_>, start: Id) -> Result<DryRun> {
+    let journal = Arc::new(DryRunJournal::default());
+    journal.set_scratch(job.record.progress.scratch.clone());
+    job.agent = job.ask_for_choice().map(|choice| choice.agent).unwrap_or_else(|error| {
+        journal.say(&error.brief());
+        None
+    });
+    if let Some(agent) = &job.agent {
+        job.cx.shared.registry.agent(agent)?;
+    }
+    let feedback = job.record.progress.rework.as_ref().map(|rework| &*rework.feedback);
+    // A file that the prompt quotes may be one that an earlier task has yet to write.
+    let mut prompt = job
+        .executor_prompt(start, feedback, false)
+        .unwrap_or_else(|error| format!("(it cannot be built yet: {})", error.brief()));
+    job.session = SessionInfo::numbered(1);
+    hooks::dry_run(
+        &job.step(&Arc::new(Log::discard()))?,
+        &journal,
+        job.task.run.is_some(),
+        &mut prompt,
+    );
+    Ok(DryRun {
+        id: job.task.id.clone(),
+        title: job.task.title().into(),
+        agent: job.agent_name().into(),
+        prompt: job.task.run.clone().unwrap_or(prompt),
+        script: journal.said(),
+    })
+}

@@ -1,0 +1,141 @@
+//! What comes before and after the scheduler in a run or a merge: locks, recovery, and the summary.
+
+use std::collections::HashSet;
+
+use praetor_turn::Urgency;
+
+use crate::base::{Error, ErrorKind, Lock, Result};
+use crate::board::Board;
+use crate::compat::feedback;
+use crate::config::keys;
+use crate::delivery::{Context, SessionInfo, require_known_drops};
+use crate::model::{EventKind, Halt, Limits, Runner, Target, TaskId};
+use crate::reports::{Summary, describe_all};
+use crate::scheduler::{self, Scope, preflight, recover, retry_failed};
+use crate::sources::Source;
+use crate::store::{Held, LockName};
+use crate::workspace::{default_target, revision};
+
+/// Takes the tasks in `scope` as far as they can go. With a `session`, that is the only one.
+pub(super) fn dispatch(
+    cx: &Context,
+    source: &Source,
+    scope: Scope,
+    session: Option<SessionInfo>,
+) -> Result<Summary> {
+    let (shared, project) = (&*cx.shared, cx.project());
+    let is_run = !matches!(scope, Scope::Merge { .. }) && session.is_none();
+    let target = match &scope {
+        Scope::Pending | Scope::Loop { .. } => default_target(cx)?,
+        // Results for the checkout need no base branch, and there may be none.
+        Scope::Merge { .. } => cx.base().map_or_else(
+            |error| {
+                if cx.settings.is_set(keys::BASE_BRANCH.name) {
+                    Err(error)
+                } else {
+                    Ok(Target::Checkout)
+                }
+            },
+            |base| Ok(Target::Branch(base)),
+        )?,
+    };
+    project.create_state()?;
+    project.create_folder()?;
+    let _runner = is_run.then(|| take_runner_lock(cx, source)).transpose()?;
+    if session.is_none() {
+        match shared.store.verify() {
+            Err(error) if error.kind() == ErrorKind::Damaged => shared.store.restore_and_say()?,
+            other => other?,
+        }
+    }
+    let mut board = match scope {
+        // The driver reports the faults.
+        Scope::Loop { .. } => Board::load_sound(shared, source)?.0,
+        _ => Board::load(shared, source)?,
+    };
+    let owner = uuid::Uuid::new_v4().to_string();
+    let _alive = cx.store().lock(LockName::Owner(&owner))?;
+    recover(cx, &mut board, &target)?;
+    cx.agents.open_budgets(source)?;
+    if let (Some(plan), true) = (source.plan(), is_run) {
+        Error::gather(plan.gates(&shared.settings).filter_map(Result::err))?;
+        plan.enlist(project)?;
+        retry_failed(cx, &mut board)?;
+    }
+    preflight(cx, &board, &scope)?;
+    let entries = board.graph.keys().map(|key| board.entry(key));
+    let results =
+        entries.filter_map(|it| Some((&it.task.id, it.record.progress.candidate.as_deref()?)));
+    require_known_drops(cx, source, || revision(cx, &target), results)?;
+
+    let chosen = match &scope {
+        Scope::Merge(order) => Some(order.results.keys().cloned().collect::<HashSet<_>>()),
+        Scope::Pending | Scope::Loop { .. } => None,
+    };
+    if is_run {
+        let (process, limits) = (std::process::id(), limits(cx, source));
+        let runner = Runner {
+            id: owner.clone(),
+            sessions: cx.settings.count(&keys::MAX_PARALLEL),
+            sandbox: cx.settings.text(&keys::SANDBOX).unwrap_or_default().into(),
+            revision: revision(cx, &target).map(|commit| commit.to_string()),
+        };
+        shared.store.emit(source.name(), None, EventKind::RunStarted { process, limits, runner });
+        shared.store.snapshot()?;
+    }
+    let takes_snapshot = session.is_none();
+    let on_rejection = |id: &TaskId| feedback::export(cx, source, id);
+    let run = scheduler::Run {
+        scope,
+        owner: &owner,
+        target: target.clone(),
+        session,
+        on_rejection: &on_rejection,
+    };
+    let (board, halted) = scheduler::drive(cx, board, &run)?;
+    let mut tasks = describe_all(&board, &cx.settings);
+    tasks.retain(|task| chosen.as_ref().is_none_or(|ids| ids.contains(&task.id)));
+    let interrupted = cx.cancel.is(Urgency::Drain) && !matches!(halted, Some((Halt::TimeLimit, _)));
+    let summary = Summary { tasks, interrupted, halted };
+    if is_run {
+        shared.store.emit(
+            source.name(),
+            None,
+            EventKind::RunFinished { outcome: summary.stored_outcome() },
+        );
+        // They can be made again, and the run's work stands without them.
+        crate::compat::write_run_files(cx, source)
+            .unwrap_or_else(|error| shared.store.notice(source.name(), None, error.brief()));
+    }
+    if takes_snapshot {
+        shared.store.snapshot()?;
+    }
+    match cx.delivery(&target).push(cx, source) {
+        Ok(()) => Ok(summary),
+        Err(error) => Err(error.attach(summary)),
+    }
+}
+
+fn limits(cx: &Context, source: &Source) -> Limits {
+    let (settings, whole) =
+        (&cx.settings, source.plan().map_or(keys::RUN_DOLLARS, |_| keys::PLAN_DOLLARS));
+    let required = settings.gates().iter().filter(|gate| gate.required);
+    Limits {
+        required_gates: required.map(|gate| gate.name.clone()).collect(),
+        plan_dollars: settings.number(&whole),
+        task_dollars: settings.number(&keys::TASK_DOLLARS),
+        enforced: settings.is_on(&keys::BUDGET_ENFORCE),
+    }
+}
+
+pub(super) fn take_runner_lock(cx: &Context, source: &Source) -> Result<Held> {
+    let path = source.lock_path(cx.project());
+    let mut lock = cx.store().try_lock(LockName::Runner(&path))?.ok_or_else(|| {
+        Error::new(
+            ErrorKind::Busy,
+            format!("these tasks are already being run by {}", Lock::holder(&path)),
+        )
+        .with_hint("it picks up new tasks by itself; `praetor status` shows how far it is")
+    })?;
+    lock.sign().map(|()| lock)
+}

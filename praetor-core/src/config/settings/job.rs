@@ -1,0 +1,64 @@
+//! The part of the settings that goes with a job to its worker.
+
+use std::sync::Arc;
+
+use super::{Setting, Settings, keys};
+use crate::base::{Cannot, Result};
+use crate::model::JobSettings;
+
+impl Settings {
+    /// Without the gates, which a job lists as checks.
+    pub(crate) fn for_job(&self) -> Result<JobSettings> {
+        let shared =
+            self.given.values().filter(|it| !it.key.user_only && it.key.name != keys::GATES.name);
+        let values = shared.map(|setting| {
+            let value = serde_json::to_value(&setting.value).cannot("describe the settings")?;
+            Ok((setting.key.name.to_owned(), setting.layer, value))
+        });
+        values.collect::<Result<_>>().map(JobSettings)
+    }
+
+    /// A job's settings, together with these for all that only a user may set.
+    pub(crate) fn with_job(&self, job: &JobSettings) -> Result<Self> {
+        let mut given = self.given.clone();
+        given.retain(|_, setting| setting.key.user_only);
+        for (name, layer, value) in &job.0 {
+            let known = self.defaults.get(name.as_str()).map(|default| default.key);
+            if let Some(key) = known.filter(|key| !key.user_only) {
+                let value =
+                    serde_json::from_value(value.clone()).cannot("read a job's settings")?;
+                given.insert(key.name, Arc::new(Setting { key, value, layer: *layer }));
+            }
+        }
+        let defaults = Arc::clone(&self.defaults);
+        Ok(Self { defaults, given, warnings: Vec::new(), is_single_prompt: false })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Layer;
+
+    #[test]
+    fn a_job_brings_its_limits_and_cannot_widen_the_workers_sandbox() {
+        let with = |pairs: &[(&str, &str)]| {
+            let mut settings = Settings::defaults(&[]).unwrap();
+            pairs.iter().for_each(|(name, value)| settings.set(name, value).unwrap());
+            settings
+        };
+        let home = with(&[("retry", "7"), ("allow-host", "home.example")]);
+        let worker = with(&[("retry", "1"), ("stall", "true"), ("allow-host", "worker.example")]);
+        let mut job = home.for_job().unwrap();
+        assert!(!serde_json::to_string(&job).unwrap().contains("home.example"));
+        job.0.push((
+            "allow-host".into(),
+            Layer::Flag,
+            serde_json::json!({"List": ["forged.example"]}),
+        ));
+        let used = worker.with_job(&job).unwrap();
+        assert_eq!(used.count(&keys::RETRY), 7);
+        assert!(!used.is_set("stall"));
+        assert_eq!(used.list(&keys::ALLOW_HOST), worker.list(&keys::ALLOW_HOST));
+    }
+}

@@ -1,0 +1,249 @@
+//! One task as a thread of a run has it: a copy of its state, from which steps get their specs.
+
+use std::sync::Arc;
+
+use praetor_turn::{Recorder, Urgency, Usage};
+
+use super::port::{StepHandle, TaskPort};
+use super::{Branches, Context, Gates, Parent};
+use crate::agents;
+use crate::base::{Log, Result, locked};
+use crate::config::Settings;
+use crate::model::{
+    AgentSpec, AttemptId, Check, ChecksOutcome, ChecksSpec, EventKind, Feedback, Id, Record, Role,
+    Status, StepSpec, Subject, Target, Task,
+};
+use crate::sources::Source;
+use crate::steps::hooks::Choice;
+use crate::steps::prompt::{self, Briefing};
+use crate::steps::{Port, StepContext};
+use crate::store::LockName;
+
+/// The session in which a task's attempts are made.
+#[derive(Clone)]
+pub(crate) struct SessionInfo {
+    pub(crate) name: String,
+    /// Whether one conversation carries over from task to task.
+    pub(crate) has_conversation: bool,
+    pub(crate) listener: Option<Arc<dyn Recorder>>,
+}
+
+impl SessionInfo {
+    pub(crate) fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), has_conversation: false, listener: None }
+    }
+
+    /// One of a run's sessions, which count from 1.
+    pub(crate) fn numbered(number: usize) -> Self {
+        Self::named(format!("session-{number:02}"))
+    }
+}
+
+#[doc(hidden)]
+pub struct Job<'a> {
+    pub(crate) cx: &'a Context,
+    pub(crate) source: &'a Source,
+    pub task: Arc<Task>,
+    pub(crate) settings: Settings,
+    pub(crate) record: Record,
+    pub(crate) target: Target,
+    /// The agent that was picked for this attempt; `None` for a `run` command, or a delivery.
+    pub(crate) agent: Option<String>,
+    pub(crate) session: SessionInfo,
+    /// Dependencies whose results wait on a branch, and those branches.
+    pub(crate) unmerged: Vec<(String, String)>,
+    /// Dependencies that have landed, for a delivery.
+    pub(crate) parents: Vec<Parent>,
+    pub(crate) handle: Arc<StepHandle>,
+}
+
+impl<'a> Job<'a> {
+    /// Until it is given a session, hooks are told that it is the runtime's.
+    pub(crate) fn new(
+        cx: &'a Context,
+        source: &'a Source,
+        task: &Arc<Task>,
+        record: &Record,
+        target: Target,
+    ) -> Self {
+        Self {
+            cx,
+            source,
+            task: Arc::clone(task),
+            settings: cx.settings.for_task(task),
+            record: record.clone(),
+            target,
+            agent: None,
+            session: SessionInfo::named("runtime"),
+            unmerged: Vec::new(),
+            parents: Vec::new(),
+            handle: StepHandle::new(cx, source, &task.id, &record.progress),
+        }
+    }
+
+    pub(crate) fn emit(&self, kind: EventKind) {
+        if !self.cx.is_dry_run {
+            self.cx.store().emit(self.source.name(), Some(self.task.id.as_str()), kind);
+        }
+    }
+
+    pub(crate) fn notice(&self, message: String) {
+        self.emit(EventKind::Notice { message });
+    }
+
+    /// Whether its step is to stop, so that a failure says nothing about the task.
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.handle.cancel.is(Urgency::NextPhase)
+    }
+
+    pub(crate) fn log(&self, from_scratch: bool) -> Result<Arc<Log>> {
+        Log::open(&self.source.log_path(self.cx.project(), &self.task.id), from_scratch)
+            .map(Arc::new)
+    }
+
+    pub(crate) fn agent_name(&self) -> &str {
+        let planned = if self.task.run.is_some() { "run" } else { self.settings.agent() };
+        self.agent.as_deref().unwrap_or(planned)
+    }
+
+    pub(crate) fn executor(&self) -> AgentSpec {
+        // A model's name means nothing to an agent that stands in for another.
+        let is_own = self.agent_name().eq_ignore_ascii_case(self.settings.agent().trim());
+        let model = self.settings.model().filter(|_| is_own);
+        AgentSpec { name: self.agent_name().into(), model: model.map(Into::into) }
+    }
+
+    pub(crate) fn branches(&self) -> Result<Branches<'_>> {
+        Branches::new(self.cx, self.source, &self.task.id)
+    }
+
+    /// What git in a sandbox calls the commit that the work starts from.
+    pub(crate) fn branch_name(&self) -> &str {
+        match &self.target {
+            Target::Branch(name) => name,
+            Target::Checkout => self.cx.checked_out(),
+        }
+    }
+
+    pub(crate) fn attempt_id(&self) -> AttemptId {
+        AttemptId {
+            source: self.source.name().into(),
+            task: self.task.id.clone(),
+            number: self.record.attempts,
+        }
+    }
+
+    /// What any of its steps is told.
+    pub(crate) fn spec(&self) -> Result<StepSpec> {
+        let (progress, root) = (&self.record.progress, self.cx.project().root());
+        let file = self.task.path().or(self.source.plan().map(|plan| plan.path()));
+        let last = progress.rework.as_ref().and_then(|rework| rework.feedback.last());
+        Ok(StepSpec {
+            attempt: self.attempt_id(),
+            session: self.session.name.clone(),
+            title: self.task.title().into(),
+            file: file.map(|file| file.strip_prefix(root).unwrap_or(file).into()),
+            base: self.branch_name().into(),
+            branch: self.source.branch(&self.task.id),
+            retries: progress.retries(),
+            last_failure: last.map(|feedback| feedback.reason.clone()),
+            spent: self.spent()?,
+            settings: self.settings.for_job()?,
+        })
+    }
+
+    fn spent(&self) -> Result<Vec<Usage>> {
+        let (Some(began), Some(_)) =
+            (self.record.progress.began, agents::task_budget(&self.settings))
+        else {
+            return Ok(Vec::new());
+        };
+        let events = self.cx.store().events(self.source.name(), self.task.id.as_str())?;
+        let spent = events.into_iter().filter_map(|event| match event.kind {
+            EventKind::Spent { usage, .. } if event.time >= began => Some(usage),
+            _ => None,
+        });
+        Ok(spent.collect())
+    }
+
+    pub(crate) fn port(&self, log: &Arc<Log>) -> Arc<dyn Port> {
+        Arc::new(TaskPort::new(self, log))
+    }
+
+    /// For hooks and single turns, which always run on this machine.
+    pub(crate) fn step(&self, log: &Arc<Log>) -> Result<StepContext<'a>> {
+        StepContext::new(&self.cx.machine, &self.cx.agents, self.spec()?, self.port(log))
+    }
+
+    /// Has the worker run `checks`, each after `setup`.
+    pub(crate) fn check(
+        &self,
+        subject: Subject,
+        checks: Vec<Check>,
+        setup: Option<String>,
+        log: &Arc<Log>,
+    ) -> Result<ChecksOutcome> {
+        if checks.is_empty() {
+            return Ok(ChecksOutcome::default());
+        }
+        self.cx
+            .worker
+            .check(ChecksSpec { step: self.spec()?, subject, checks, setup }, self.port(log))
+    }
+
+    /// Asks hooks which agent is to make the next attempt.
+    pub(crate) fn ask_for_choice(&self) -> Result<Choice> {
+        if self.task.run.is_some() {
+            return Ok(Choice::default());
+        }
+        Choice::ask(&self.step(&Arc::new(Log::discard()))?, &self.record.progress.scratch)
+    }
+
+    pub(crate) fn briefing(&self) -> Result<Briefing<'_>> {
+        let done =
+            self.source.plan().map(|_| self.cx.store().count(self.source.name(), Status::Done));
+        Ok(Briefing {
+            machine: self.cx,
+            source: self.source,
+            task: &self.task,
+            settings: &self.settings,
+            progress: &self.record.progress,
+            executor: self.agent_name(),
+            done_in_plan: done.transpose()?.unwrap_or(0),
+        })
+    }
+
+    /// `feedback` is `None` at the task's first attempt. A conversation that is `continuing` has the
+    /// context and earlier feedback already.
+    pub(crate) fn executor_prompt(
+        &self,
+        start: Id,
+        feedback: Option<&[Feedback]>,
+        continuing: bool,
+    ) -> Result<String> {
+        let gates = Gates::of(self, start, self.record.progress.candidate.as_deref())?;
+        let gates: Vec<_> = gates.checks().collect();
+        let prompt = prompt::for_executor(&self.briefing()?, start, &gates, feedback, continuing)?;
+        if let Some(agent) = &self.agent {
+            self.emit(prompt.event(Role::Executor, agent));
+        }
+        Ok(prompt.text)
+    }
+
+    /// Takes the delivery lock, after which nobody can cancel the task. Returns false if a person has
+    /// taken it back already.
+    pub fn lock_delivery(&self) -> Result<bool> {
+        self.unlock_delivery();
+        let (store, source, task) = (self.cx.store(), self.source.name(), self.task.id.as_str());
+        let lock = store.lock(LockName::Delivery { source, task })?;
+        *locked(&self.handle.delivery_lock) = Some(lock);
+        // A command that takes the task back clears its owner; an edit in its source has yet to.
+        let is_ours = store.record(source, task)?.is_some_and(|it| it.owner == self.record.owner);
+        let shown = self.source.reread(&self.task).ok().flatten().map(|now| now.status);
+        Ok(is_ours && shown != Some(Status::Cancelled))
+    }
+
+    pub(super) fn unlock_delivery(&self) {
+        locked(&self.handle.delivery_lock).take();
+    }
+}

@@ -1,0 +1,137 @@
+//! The user's end of a step's [`Port`]: it leads to the store, the log and the repository.
+
+use std::sync::{Arc, Mutex};
+
+use praetor_turn::{Cancel, Journal, Recorder};
+
+use super::step_journal::StepJournal;
+use super::{Context, Job};
+use crate::base::{Log, Result};
+use crate::model::{AttemptId, EventKind, Id, Progress, Proposal, TaskId};
+use crate::sources::Source;
+use crate::steps::{Keeper, Port};
+use crate::store::{Durability, Held, Made, Store};
+use crate::workspace::Machine;
+
+/// Shared by a job and the run's driver, which keeps it until the job's end is recorded.
+pub(crate) struct StepHandle {
+    pub(crate) cancel: Cancel,
+    pub(crate) journal: Arc<StepJournal>,
+    pub(super) delivery_lock: Mutex<Option<Held>>,
+}
+
+impl StepHandle {
+    pub(super) fn new(
+        cx: &Context,
+        source: &Source,
+        id: &TaskId,
+        progress: &Progress,
+    ) -> Arc<Self> {
+        let journal = Arc::new(StepJournal::new(cx, source, id, progress));
+        Arc::new(Self { cancel: cx.cancel.child(), journal, delivery_lock: Mutex::default() })
+    }
+}
+
+pub(super) struct TaskPort {
+    store: Arc<Store>,
+    source: String,
+    task: TaskId,
+    is_dry_run: bool,
+    log: Arc<Log>,
+    handle: Arc<StepHandle>,
+    keeper: RefKeeper,
+    listener: Option<Arc<dyn Recorder>>,
+}
+
+impl TaskPort {
+    pub(super) fn new(job: &Job<'_>, log: &Arc<Log>) -> Self {
+        Self {
+            store: Arc::clone(&job.cx.shared.store),
+            source: job.source.name().into(),
+            task: job.task.id.clone(),
+            is_dry_run: job.cx.is_dry_run,
+            log: Arc::clone(log),
+            handle: Arc::clone(&job.handle),
+            keeper: job.cx.keeper(),
+            listener: job.session.listener.clone(),
+        }
+    }
+}
+
+impl Port for TaskPort {
+    fn emit(&self, kind: EventKind) {
+        if !self.is_dry_run {
+            self.store.emit(&self.source, Some(self.task.as_str()), kind);
+        }
+    }
+
+    fn log(&self) -> &Log {
+        &self.log
+    }
+
+    fn cancel(&self) -> &Cancel {
+        &self.handle.cancel
+    }
+
+    fn messages(&self) -> Result<Vec<String>> {
+        let record = self.store.record(&self.source, self.task.as_str())?;
+        Ok(record.map(|record| record.progress.told).unwrap_or_default())
+    }
+
+    fn propose(&self, proposal: Proposal) -> Result<()> {
+        let kinds = vec![EventKind::Proposed(proposal)];
+        self.store.commit(&self.source, Some(self.task.as_str()), None, kinds, Durability::Synced)
+    }
+
+    fn journal(&self) -> Arc<dyn Journal> {
+        self.handle.journal.open();
+        self.handle.journal.clone()
+    }
+
+    fn has_passed(&self, fingerprint: &str) -> Result<bool> {
+        self.store.has_passed(fingerprint)
+    }
+
+    fn remember_pass(&self, fingerprint: &str) -> Result<()> {
+        self.store.remember_pass(fingerprint)
+    }
+
+    fn keeper(&self) -> &dyn Keeper {
+        &self.keeper
+    }
+
+    fn listener(&self) -> Option<&dyn Recorder> {
+        self.listener.as_deref()
+    }
+}
+
+/// Keeps what attempts leave under `refs/praetor/`.
+pub(crate) struct RefKeeper {
+    pub(super) machine: Arc<Machine>,
+    pub(super) store: Arc<Store>,
+}
+
+impl Keeper for RefKeeper {
+    fn keep(
+        &self,
+        AttemptId { source, task, number }: &AttemptId,
+        start: Id,
+        tree: Id,
+    ) -> Result<Id> {
+        let (repo, message) =
+            (self.machine.repo()?, format!("praetor: attempt {number} at {task}\n"));
+        let commit = repo.objects()?.keep_tree(tree, &[start], &message)?;
+        let reference = format!("refs/praetor/{source}/{task}/{number}-{commit:.7}");
+        self.store.note_made(Made::Ref, &reference, source, task.as_str())?;
+        repo.keep(&reference, commit)?;
+        let imported =
+            EventKind::Imported { attempt: *number, reference, commit: commit.to_string() };
+        self.store.emit(source, Some(task.as_str()), imported);
+        Ok(commit)
+    }
+
+    fn report_rescue(&self, AttemptId { source, task, number }: &AttemptId, place: &str) {
+        let message = format!("the edits of interrupted attempt {number} are saved in {place}");
+        self.store.notice(source, Some(task.as_str()), message);
+    }
+}

@@ -1,0 +1,90 @@
+//! The words in which a person is told a [`Reason`].
+
+use std::fmt;
+
+use super::Reason;
+use crate::base::format_instant;
+
+impl fmt::Display for Reason {
+    #[rustfmt::skip]
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::DependencyFailed => write!(f, "a task that it depends on failed"),
+            Self::BeingWritten => write!(f, "its file is being written"),
+            Self::MaxPending { most } =>
+                write!(f, "max-pending ({most}) is reached; merge or reject a result"),
+            Self::StepLimit { setting, most } => write!(f, "the run has reached {setting} ({most})"),
+            Self::BudgetSpent { budget } => write!(f, "the {budget}'s budget is spent"),
+            Self::RateLimited { agent, until } =>
+                write!(f, "{agent} is rate limited until {}", format_instant(*until)),
+            Self::AgentAtCap { agent, most } =>
+                write!(f, "{agent} has all the sessions that it may have ({most})"),
+            Self::DiskFull { error } => write!(f, "paused: {error}"),
+            Self::PathsOverlap { other } => write!(f, "its paths overlap those of {other}"),
+            Self::ParentNotInCheckout { parent, base } => write!(f,
+                "the result of {parent} is on {base} but not in your checkout; bring it in first"),
+            Self::ParentUncommitted { parent, base } => write!(f,
+                "the result of {parent} is in your checkout but not on {base}; commit it first"),
+            Self::ParentWithdrawn { parent, name, base } => write!(f,
+                "the result of {parent} is not on {base}; bring it back, have it made again with \
+                 `praetor reset {name}`, or remove the dependency"),
+            Self::CannotStack { parent, obstacle } =>
+                write!(f, "cannot start on top of {parent}{obstacle}"),
+            Self::HeldByHook { objection } => write!(f, "held by a hook: {objection}"),
+            Self::UnheardMessage => write!(f, "its agent has a message to hear"),
+            Self::Question { question } => write!(f, "asks: {question}"),
+            Self::ParentDidNotLand { parent } =>
+                write!(f, "it was built on a result of {parent} that did not land"),
+            Self::Held { causes, name } => write!(f,
+                "{}; release it with `praetor merge {name} --accept-held`", Self::held_because(causes)),
+            Self::BuildsOn { parents } =>
+                write!(f, "it builds on {parents}, which must be merged first"),
+            Self::Redone { why, name } => write!(f,
+                "it was redone, because {why}; read `praetor diff {name}`, then merge it again"),
+            Self::BranchMoved { approved, name } => write!(f,
+                "its branch has moved since {approved:.10} was approved; read `praetor diff {name}`, \
+                 then merge it again"),
+            Self::EmptyResult { answer } => write!(f, "waits for `praetor merge`, with {answer}"),
+            Self::CheckoutEdited { files } => write!(f,
+                "your own edits overlap it in {files}; set them aside, then `praetor merge`"),
+            Self::EditsInTheWay { files } => write!(f,
+                "your uncommitted edits overlap it in {files}; commit or stash just those, then \
+                 `praetor merge`"),
+            Self::BaseKeptMoving { base, rounds } => write!(f,
+                "{base} moved during each of {rounds} rounds of checks; `praetor merge` tries again"),
+            Self::GatesUnreadable { base, error } => write!(f,
+                "the gates of {base} cannot be read: {error}; commit a mended file, then \
+                 `praetor merge`"),
+            Self::GitBusy { operation, base } =>
+                write!(f, "finish your {operation} on {base}, then `praetor merge`"),
+            Self::GitLocked { lock } => write!(f,
+                "git has left {lock}; remove it if no git command is running, then `praetor merge`"),
+            Self::BranchGone { branch, kept } => write!(f,
+                "its branch is gone; `git branch {branch} {kept:.10}` brings the result back"),
+            Self::WorktreeEdited { folder, files } =>
+                write!(f, "{folder} has uncommitted edits in {files}; commit them first"),
+            Self::WouldDropCommits { objection } =>
+                write!(f, "{objection}, and running it again would drop your commits"),
+            Self::NoAgentForRepair { objection: Some(objection), cause } =>
+                write!(f, "{objection}; no agent could take it back: {cause}"),
+            Self::NoAgentForRepair { objection: None, cause } =>
+                write!(f, "no agent could take it back: {cause}"),
+            Self::HandedOver { cause, folder, base, name } => write!(f,
+                "{cause}; in {folder}, run `git merge {base}`, put it right and commit, then \
+                 `praetor merge --retry {name}`"),
+            Self::AgentDown { error: text }
+            | Self::BudgetRanOut { error: text }
+            | Self::HostError { error: text }
+            | Self::Rejected { objection: text, .. }
+            | Self::Unchanged { answer: text }
+            | Self::Words { text } => f.write_str(text),
+        }
+    }
+}
+
+impl Reason {
+    /// The words for a hold, without its remedy. Each cause completes the words "it …".
+    pub(crate) fn held_because(causes: &[String]) -> String {
+        format!("held, because it {}", causes.join("; "))
+    }
+}

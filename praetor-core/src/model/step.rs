@@ -1,0 +1,239 @@
+//! What goes into a step of a task and what comes out: an attempt, its checks, and its review.
+//!
+//! All of it is owned and serialisable, so a step can run wherever a worker is. Trees and commits
+//! are named by id.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use praetor_turn::Usage;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use super::{CheckResult, EventKind, Feedback, Id, Layer, Reason, TaskId, View, Work};
+
+/// Names one attempt among all of a project.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[doc(hidden)]
+pub struct AttemptId {
+    pub source: String,
+    #[serde(deserialize_with = "task_id")]
+    pub task: TaskId,
+    /// Counts every attempt that the task ever had, from 1.
+    pub number: u32,
+}
+
+fn task_id<'de, D: Deserializer<'de>>(text: D) -> Result<TaskId, D::Error> {
+    String::deserialize(text)?.parse().map_err(D::Error::custom)
+}
+
+/// The settings that a job brings to a worker. Those that only a user may set are not among them:
+/// they widen the sandbox or name a program, so the worker has its own.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct JobSettings(pub(crate) Vec<(String, Layer, Value)>);
+
+/// What every step is told.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct StepSpec {
+    /// The attempt that the step is, or whose result it judges.
+    pub(crate) attempt: AttemptId,
+    pub(crate) session: String,
+    pub(crate) title: String,
+    /// The file that defines the task, for hooks to name. Within the project, it is relative.
+    pub(crate) file: Option<PathBuf>,
+    /// What git in the sandbox calls the commit that the work starts from, and the task's own.
+    pub(crate) base: String,
+    pub(crate) branch: String,
+    /// How many of the task's attempts were turned down and followed by another, and the last why.
+    pub(crate) retries: u32,
+    pub(crate) last_failure: Option<String>,
+    /// What counts against the task's budget so far, if it has one.
+    pub(crate) spent: Vec<Usage>,
+    pub(crate) settings: JobSettings,
+}
+
+/// A registered agent, and the model that it is to use.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct AgentSpec {
+    pub(crate) name: String,
+    pub(crate) model: Option<String>,
+}
+
+/// Who does the work of an attempt.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Performer {
+    Agent(AgentSpec),
+    /// The task's `run` command.
+    Command(String),
+}
+
+/// One attempt: an executor works on a tree.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[doc(hidden)]
+pub struct AttemptSpec {
+    pub(crate) step: StepSpec,
+    pub(crate) work: Work,
+    pub(crate) performer: Performer,
+    pub(crate) prompt: String,
+    pub(crate) env: BTreeMap<String, String>,
+    pub(crate) allowed_tools: Vec<String>,
+    pub(crate) denied_tools: Vec<String>,
+    /// Whether the task's source has a place for tasks that the agent proposes.
+    pub(crate) may_propose: bool,
+    /// Whether it goes on in the session's conversation, in place of the task's own.
+    pub(crate) in_session_conversation: bool,
+    /// How many of the messages from people that conversation holds.
+    pub(crate) heard: usize,
+}
+
+/// How an attempt ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[doc(hidden)]
+pub struct AttemptOutcome {
+    /// `None` if the attempt could not begin.
+    pub(crate) evidence: Option<Evidence>,
+    /// Set unless the executor and the hooks all succeeded.
+    pub(crate) setback: Option<Setback>,
+    pub(crate) talk: Talk,
+}
+
+/// What an attempt left.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Evidence {
+    pub(crate) tree: Id,
+    /// The commit that keeps `tree` under `refs/praetor/`.
+    pub(crate) kept: Id,
+    /// Changes that could not be imported.
+    pub(crate) refused: Vec<String>,
+    /// New paths that ignore rules kept out of `tree`.
+    pub(crate) left_out: Vec<String>,
+    /// The agent that gave the final answer, and that answer.
+    pub(crate) agent: String,
+    pub(crate) answer: String,
+}
+
+/// Where an executor's exchange with people stands.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Talk {
+    /// How many of their messages its conversation holds.
+    pub(crate) heard: usize,
+    pub(crate) question: Option<String>,
+}
+
+/// Why a step, and with it the attempt, did not succeed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Setback {
+    /// Another attempt may do better.
+    Rejected(Feedback),
+    /// No further attempt can.
+    Fatal(Feedback),
+    /// It goes on later from where it is, for a reason that costs no attempt.
+    Paused(Reason),
+    /// It cannot begin in this run, for a reason that costs no attempt.
+    Postponed(Reason),
+    /// It was cut off, which says nothing about the task.
+    Interrupted,
+}
+
+impl Setback {
+    pub(crate) fn feedback_mut(&mut self) -> Option<&mut Feedback> {
+        match self {
+            Self::Rejected(feedback) | Self::Fatal(feedback) => Some(feedback),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Setback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rejected(feedback) | Self::Fatal(feedback) => f.write_str(&feedback.reason),
+            Self::Paused(reason) | Self::Postponed(reason) => reason.fmt(f),
+            Self::Interrupted => f.write_str("it was interrupted"),
+        }
+    }
+}
+
+/// Checks to run on a tree, in order, up to the first required one that fails.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[doc(hidden)]
+pub struct ChecksSpec {
+    pub(crate) step: StepSpec,
+    pub(crate) subject: Subject,
+    pub(crate) checks: Vec<Check>,
+    /// The command that comes before each check.
+    pub(crate) setup: Option<String>,
+}
+
+/// A tree to check, and the history that git is to show around it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Subject {
+    /// The trusted commit, which is shown as the base branch.
+    pub(crate) start: Id,
+    pub(crate) tree: Id,
+    /// The task's commit, which is either on top of `start` with that tree or to be merged with it.
+    pub(crate) commit: Id,
+    /// Whether people have added commits, which a check of the history has yet to see.
+    pub(crate) was_added_to: bool,
+}
+
+/// A task's `verify`, or a gate.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Check {
+    pub(crate) name: String,
+    pub(crate) command: String,
+    pub(crate) required: bool,
+    pub(crate) env: BTreeMap<String, String>,
+    pub(crate) is_gate: bool,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) bash: bool,
+    pub(crate) view: Option<View>,
+    /// What to add to its failure, if a person may not expect it to run.
+    pub(crate) origin: Option<String>,
+}
+
+impl Check {
+    pub(crate) fn verify(name: String, command: String, env: BTreeMap<String, String>) -> Self {
+        Self { name, command, required: true, env, ..Self::default() }
+    }
+}
+
+/// What a list of checks made of a tree.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[doc(hidden)]
+pub struct ChecksOutcome {
+    /// The objection of a required check, or of the set-up. The rest counts only without one.
+    pub(crate) failure: Option<Feedback>,
+    pub(crate) results: Vec<CheckResult>,
+    /// Why a person must look at the tree all the same. Each completes the words "it …".
+    pub(crate) held: Vec<String>,
+}
+
+/// One review: an agent judges a tree that it cannot change.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[doc(hidden)]
+pub struct ReviewSpec {
+    pub(crate) step: StepSpec,
+    pub(crate) work: Work,
+    pub(crate) reviewer: AgentSpec,
+    pub(crate) prompt: String,
+}
+
+/// How a review ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[doc(hidden)]
+pub struct ReviewOutcome {
+    /// `None` for a clear pass.
+    pub(crate) setback: Option<Setback>,
+}
+
+/// The agent that is to do a piece of work.
+#[derive(Clone, Debug)]
+pub(crate) struct Picked {
+    pub(crate) name: String,
+    /// The announcement, if it stands in for the one that was asked for.
+    pub(crate) switch: Option<EventKind>,
+}

@@ -1,0 +1,215 @@
+//! Carries out a task's admission, up to its claim and the start of its attempt.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use praetor_graph::Key;
+
+use super::staffing::{self, Staffed};
+use super::{Driver, Message, Report, guarded, obstacles, pipeline};
+use crate::base::Result;
+use crate::config::keys;
+use crate::delivery::{Job, SessionInfo, keep_gates};
+use crate::model::{EventKind, MergeStrategy, Picked, Reason, Setback, Status, Target, Task};
+use crate::scheduler::outcome::{Next, Pass};
+use crate::scheduler::state::{Flight, Input, Start};
+use crate::scheduler::{Scope, recovery};
+use crate::store::Durability;
+
+/// The parts of a task on which its admission depends.
+fn needs(task: &Task) -> impl PartialEq {
+    (&task.depends_on, &task.agent, task.run.is_some())
+}
+
+impl Driver<'_, '_> {
+    pub(super) fn examine(&mut self, key: Key) -> Result<Option<Input>> {
+        recovery::recognise(self.cx, &mut self.board, key, &self.run.target)?;
+        Ok(Some(Input::Examined { task: self.id(key), standing: self.standing(key) }))
+    }
+
+    pub(super) fn staff(&mut self, key: Key) -> Result<Option<Input>> {
+        let (job, id, is_merge) = (self.job(key), self.id(key), self.run.is_merge());
+        // Hooks are asked once for an attempt, however often it is put off.
+        let choice = self.choices.get(&id).cloned();
+        if staffing::is_instant(&job, choice.as_ref(), is_merge) {
+            return self.on_staffed(key, staffing::staff(&job, choice, is_merge)?);
+        }
+        self.spawn(move || {
+            Message::Staffed(id, Box::new(guarded(|| staffing::staff(&job, choice, is_merge))))
+        })?;
+        Ok(None)
+    }
+
+    pub(super) fn on_staffed(
+        &mut self,
+        key: Key,
+        Staffed { task, choice, staffing }: Staffed,
+    ) -> Result<Option<Input>> {
+        if needs(&task) != needs(&self.board.entry(key).task) {
+            return self.staff(key);
+        }
+        if let Some(choice) = choice {
+            self.choices.insert(task.id.clone(), choice);
+        }
+        Ok(Some(Input::Staffed { task: task.id.clone(), staffing }))
+    }
+
+    pub(super) fn defer(&mut self, key: Key, reason: Reason, announce: bool) -> Result<()> {
+        if self.board.entry(key).record.reason.as_ref() == Some(&reason) {
+            return Ok(());
+        }
+        self.board.update_as(key, Durability::Deferred, |entry, events| {
+            if matches!(entry.record.status, Status::Pending | Status::Running) {
+                events.extend(announce.then(|| EventKind::Notice { message: reason.to_string() }));
+                entry.record.reason = Some(reason);
+            }
+        })
+    }
+
+    pub(super) fn refuse(
+        &mut self,
+        key: Key,
+        reason: Reason,
+        is_claimed: bool,
+    ) -> Result<Option<Input>> {
+        let next = if is_claimed {
+            self.conclude(key, Pass::stopped(Setback::Postponed(reason)), None)?
+        } else {
+            self.board.update(key, |entry, events| {
+                events.push(EventKind::Notice { message: reason.to_string() });
+                entry.record.reason =
+                    Some(reason).filter(|_| entry.record.status == Status::Pending);
+                Next::Postpone
+            })?
+        };
+        let outcome = Some((next, self.standing(key)));
+        Ok(Some(Input::Ended {
+            flight: Flight::Admission(self.id(key)),
+            outcome,
+            is_progress: false,
+        }))
+    }
+
+    pub(super) fn start(
+        &mut self,
+        key: Key,
+        session: usize,
+        picked: Option<Picked>,
+        can_wait_for_room: bool,
+        wakes: bool,
+    ) -> Result<Option<Input>> {
+        let (task, source) = (self.id(key), self.board.source.name());
+        if let Some(reason) = self.obstacle(key, can_wait_for_room)? {
+            return Ok(Some(Input::Started { task, start: Start::Obstacle(reason) }));
+        }
+        if wakes {
+            self.cx.store().emit(source, None, EventKind::Woke);
+        }
+        let session = self.run.session.clone().unwrap_or_else(|| SessionInfo::numbered(session));
+        let next = self.claim(key, &session.name, picked.as_ref())?;
+        if self.run.is_merge() {
+            // A loop beside this merge takes the task back if the merge dies, so it must know of it.
+            let _ = self.cx.store().ring(source);
+        }
+        let start = match next {
+            Next::Deliver => Start::Delivery(self.standing(key)),
+            Next::Postpone | Next::Release => Start::Changed(self.standing(key)),
+            Next::Attempt => {
+                let mut job =
+                    Job { agent: picked.map(|picked| picked.name), session, ..self.job(key) };
+                let (attempt, choice) =
+                    (job.attempt_id(), self.choices.remove(&task).unwrap_or_default());
+                let spawned = choice.apply(&mut job.settings).and_then(|()| {
+                    self.spawn_step(Flight::Attempt(attempt.clone()), job, |job| {
+                        pipeline::run(job).map(Report::Attempted)
+                    })
+                });
+                if let Err(error) = spawned {
+                    return self.hand_back(key).and(Err(error));
+                }
+                Start::Attempt(attempt, self.standing(key))
+            }
+        };
+        Ok(Some(Input::Started { task, start }))
+    }
+
+    fn obstacle(&mut self, key: Key, can_wait_for_room: bool) -> Result<Option<Reason>> {
+        let entry = self.board.entry(key);
+        if !self.run.scope.needs_attempt(entry) {
+            return Ok(None);
+        }
+        match obstacles::require_room(self.cx) {
+            Err(error) if can_wait_for_room => {
+                return Ok(Some(Reason::DiskFull { error: error.to_string() }));
+            }
+            other => other?,
+        }
+        let target = entry.record.progress.target.as_ref().unwrap_or(&self.run.target);
+        obstacles::missing_work(self.cx, &self.board, key, target, &mut self.committed_ancestry)
+    }
+
+    /// Claims a task, if it is still as the board has it. Returns what it needs next.
+    fn claim(&mut self, key: Key, session: &str, picked: Option<&Picked>) -> Result<Next> {
+        let listed = Arc::clone(&self.board.entry(key).task);
+        let (cx, scope, owner, target) =
+            (self.cx, &self.run.scope, self.run.owner, &self.run.target);
+        let (source, needed_attempt) =
+            (self.board.source, scope.needs_attempt(self.board.entry(key)));
+        self.board.update(key, |entry, events| {
+            let ours = entry.record.owner.as_deref() == Some(owner);
+            let as_listed = entry.unreadable.is_none() && needs(&entry.task) == needs(&listed);
+            if ours && !as_listed && entry.unreadable.is_none() {
+                entry.set(Status::Pending, None);
+                return Ok(Next::Release);
+            }
+            if !(ours || as_listed && scope.covers(entry)) {
+                return Ok(Next::Release);
+            }
+            let attempt = scope.needs_attempt(entry);
+            // A person has sent its result back since it was admitted for delivery alone.
+            if attempt && !needed_attempt {
+                if ours {
+                    entry.set(Status::Pending, None);
+                }
+                return Ok(Next::Release);
+            }
+            let settings = cx.settings.for_task(&entry.task);
+            if let (Scope::Merge(order), false) = (scope, ours) {
+                let (id, progress) = (&entry.task.id, &mut entry.record.progress);
+                progress.candidate.iter_mut().try_for_each(|it| keep_gates(cx, source, id, it))?;
+                order.approve(id, progress);
+            }
+            entry.set(Status::Running, None);
+            entry.record.owner = Some(owner.into());
+            let (progress, merging) =
+                (&mut entry.record.progress, matches!(scope, Scope::Merge { .. }));
+            // Work that has yet to be done is as automatic as the run that does it.
+            if progress.candidate.is_none() && !merging {
+                (progress.automatic, progress.land) = (false, false);
+            }
+            progress.automatic |= !merging && settings.merge_strategy() == MergeStrategy::Auto;
+            progress.land |= progress.automatic;
+            progress.redone.take_if(|_| progress.automatic);
+            // A base branch that is named for the merge beats the one that the task started from.
+            let renamed = merging
+                && settings.is_set(keys::BASE_BRANCH.name)
+                && progress.target != Some(Target::Checkout);
+            if renamed || progress.target.is_none() {
+                progress.target = Some(target.clone());
+            }
+            if !attempt {
+                return Ok(Next::Deliver);
+            }
+            entry.record.attempts += 1;
+            entry.record.progress.began.get_or_insert_with(SystemTime::now);
+            let agent = picked.map_or("run", |picked| &picked.name).into();
+            events.extend(picked.and_then(|picked| picked.switch.clone()));
+            events.push(EventKind::AttemptStarted {
+                attempt: entry.record.attempts,
+                session: session.into(),
+                agent,
+            });
+            Ok(Next::Attempt)
+        })?
+    }
+}

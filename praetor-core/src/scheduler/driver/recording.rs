@@ -1,0 +1,152 @@
+//! Records what steps report, by the rules in `outcome`.
+
+use std::sync::Arc;
+
+use praetor_graph::Key;
+
+use super::{Driver, Report};
+use crate::agents;
+use crate::base::{Error, ErrorKind, Result};
+use crate::config::keys;
+use crate::delivery::{Delivered, StepHandle};
+use crate::model::{Entry, EventKind, Feedback, Reason, Setback, Status, Step};
+use crate::scheduler::outcome::{self, Next, Pass};
+use crate::scheduler::stall::StallRules;
+use crate::scheduler::state::{Flight, Input};
+
+impl Driver<'_, '_> {
+    pub(super) fn record_report(
+        &mut self,
+        key: Key,
+        flight: Flight,
+        report: Report,
+        handle: Option<Arc<StepHandle>>,
+    ) -> Result<Input> {
+        let (handle, mut is_progress) = (handle.as_deref(), false);
+        let next = match report {
+            Report::Attempted(pass) => {
+                is_progress = !matches!(pass.result, Err(Setback::Paused(_)));
+                Some(self.conclude(key, pass, handle)?)
+            }
+            Report::Failed(error) if matches!(flight, Flight::Attempt(_)) => {
+                is_progress = true;
+                let failed = |reason| Setback::Fatal(Feedback::new(Step::Setup, reason));
+                let setback = self.absorb(error).map_or(Setback::Interrupted, failed);
+                Some(self.conclude(key, Pass::stopped(setback), handle)?)
+            }
+            Report::Delivered(candidate, delivered) => {
+                let stuck = |error| Delivered::Stuck(Reason::HostError { error });
+                let delivered = delivered.unwrap_or_else(|error| {
+                    self.absorb(error).map_or(Delivered::Interrupted, stuck)
+                });
+                let arrived = matches!(delivered, Delivered::Arrived(_));
+                Some(self.record(key, arrived, handle, |entry, events| {
+                    entry.record.progress.candidate = candidate;
+                    outcome::after_delivery(entry, delivered, events)
+                })?)
+            }
+            Report::Completed(completion) => {
+                if let Some((completion, handle)) = completion.zip(handle) {
+                    completion.record(self.cx, &mut self.board, key, handle)?;
+                }
+                None
+            }
+            Report::Failed(error) => {
+                if let Some(why) = self.absorb(error) {
+                    self.job(key).notice(format!("its hooks did not run: {why}"));
+                }
+                None
+            }
+        };
+        Ok(Input::Ended {
+            flight,
+            outcome: next.map(|next| (next, self.standing(key))),
+            is_progress,
+        })
+    }
+
+    pub(super) fn conclude(
+        &mut self,
+        key: Key,
+        pass: Pass,
+        handle: Option<&StepHandle>,
+    ) -> Result<Next> {
+        let task = &self.board.entry(key).task;
+        let settings = self.cx.settings.for_task(task);
+        let stall_rules = settings.is_on(&keys::STALL).then(|| {
+            let mut spares = agents::fallbacks(&settings, settings.agent()).into_iter();
+            StallRules {
+                window: settings.count(&keys::STALL_WINDOW),
+                threshold: settings.number(&keys::STALL_THRESHOLD),
+                agent: settings.agent().into(),
+                spare: spares
+                    .find(|(kind, _)| kind.is_none() && task.run.is_none())
+                    .map(|(_, name)| name),
+            }
+        });
+        self.record(key, false, handle, |entry, events| {
+            outcome::after_attempt(
+                entry,
+                pass,
+                settings.count(&keys::RETRY),
+                stall_rules.as_ref(),
+                events,
+            )
+        })
+    }
+
+    /// Makes a task pending that was between two steps when the run stopped.
+    pub(super) fn hand_back(&mut self, key: Key) -> Result<()> {
+        let release = |entry: &mut Entry, _: &mut Vec<EventKind>| {
+            entry.set(Status::Pending, None);
+            Next::Release
+        };
+        self.record(key, false, None, release).map(drop)
+    }
+
+    /// Returns the reason if an error fails only its task. Any other error stops the run.
+    fn absorb(&mut self, error: Error) -> Option<String> {
+        if error.kind() == ErrorKind::Host {
+            return Some(error.brief());
+        }
+        self.fault.get_or_insert(error);
+        None
+    }
+
+    /// Applies a rule to a task under way. If a person has changed its status meanwhile, the result
+    /// is kept and their status stands, unless the result has `arrived` already.
+    fn record(
+        &mut self,
+        key: Key,
+        arrived: bool,
+        handle: Option<&StepHandle>,
+        rule: impl FnOnce(&mut Entry, &mut Vec<EventKind>) -> Next,
+    ) -> Result<Next> {
+        let (owner, watched) = (self.run.owner, self.watched);
+        let (mut journal, mut is_rejected) = (handle.map(|handle| &handle.journal), false);
+        let next = self.board.update(key, |entry, events| {
+            let is_overruled = entry.record.owner.as_deref() != Some(owner) && !arrived;
+            let their_status = entry.record.status;
+            journal = journal.filter(|journal| journal.close(&mut entry.record.progress));
+            let mut next = rule(entry, events);
+            if is_overruled {
+                entry.set(their_status, None);
+                next = Next::Release;
+            }
+            let (status, progress) = (entry.record.status, &mut entry.record.progress);
+            progress.ending_due = watched.has(status);
+            if status == Status::Done && !progress.ending_due {
+                progress.scratch.take();
+            }
+            is_rejected = events.iter().any(|event| matches!(event, EventKind::Rejected(_)));
+            next
+        })?;
+        if let Some(journal) = journal {
+            journal.discard()?;
+        }
+        if is_rejected {
+            (self.run.on_rejection)(&self.id(key))?;
+        }
+        Ok(next)
+    }
+}

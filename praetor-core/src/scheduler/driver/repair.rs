@@ -1,0 +1,55 @@
+//! The tree that an attempt starts from when its last result did not merge.
+
+use crate::base::{Error, Result};
+use crate::delivery::{Job, OwnChange};
+use crate::git::Objects;
+use crate::model::{Feedback, Id, MergeStrategy, Work};
+use crate::workspace::starting_point;
+
+pub(super) fn has_markers(text: &[u8]) -> bool {
+    text.split(|&byte| byte == b'\n')
+        .any(|line| line.starts_with(b"<<<<<<< base") || line.starts_with(b">>>>>>> task"))
+}
+
+pub(super) fn untouched(objects: &Objects, start: Id) -> Result<Work> {
+    Ok(Work::new(start, objects.tree_of(start)?))
+}
+
+/// What the task gets after its result did not merge: the merge as it would be now, markers and all.
+pub(super) fn merged_with_base(
+    job: &Job<'_>,
+    result: Id,
+    feedback: Option<&mut Feedback>,
+) -> Result<Work> {
+    let (repo, tip) = (job.cx.repo()?, starting_point(job.cx, &job.target)?);
+    repo.complete(tip)?;
+    let objects = repo.objects()?;
+    let progress = &job.record.progress;
+    let earlier =
+        progress.candidate.as_deref().ok_or_else(|| Error::host("its result is not recorded"))?;
+    let OwnChange { merged, is_rebased } =
+        OwnChange::onto(repo, (job.branch_name(), tip), (earlier, &progress.stacked_on), result)?;
+    // Others may have built on a result that waited for a person, so it stays in the history.
+    let resolves = Some(result)
+        .filter(|_| job.settings.merge_strategy() == MergeStrategy::Manual && !is_rebased);
+    if job.task.run.is_some() {
+        return Ok(Work { resolves, ..untouched(&objects, tip)? });
+    }
+    if let Some(feedback) = feedback {
+        feedback.hints.push(
+            "The base branch has moved, and the working tree is now your result merged with it."
+                .into(),
+        );
+        feedback.hints.extend(merged.conflicts.iter().map(|path| {
+            if !objects.file(merged.tree, path).is_some_and(|text| has_markers(&text)) {
+                return format!(
+                    "Both sides changed {}, in a way that markers cannot show: it is binary, or one \
+                     side moved or deleted it. HEAD has the base branch's side. Keep the intent of both.",
+                    path.display()
+                );
+            }
+            format!("Resolve the conflict in {}, keeping the intent of both sides, and remove its markers.", path.display())
+        }));
+    }
+    Ok(Work { start: tip, tree: merged.tree, resolves, conflicts: merged.conflicts })
+}

@@ -1,0 +1,162 @@
+//! How a run learns what others have done: by the bell, by watching its source, and by looking.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use praetor_turn::Urgency;
+
+use super::{Driver, Message, guarded};
+use crate::base::{Error, Result, Watch};
+use crate::board::{self, Board};
+use crate::model::{AttemptId, Listed, Task};
+use crate::scheduler::state::{Flight, Input, News};
+use crate::scheduler::{Scope, recovery};
+use crate::sources::Listing;
+
+impl<'env> Driver<'_, 'env> {
+    fn stays_up(&self) -> bool {
+        matches!(self.run.scope, Scope::Loop { .. })
+    }
+
+    /// Changes arrive as messages until the result is dropped.
+    pub(super) fn watch(&self) -> Vec<Watch> {
+        let (store, source) = (self.cx.store(), self.board.source);
+        if self.run.session.is_some() {
+            return Vec::new();
+        }
+        let (bells, changes) = (self.sender.clone(), self.sender.clone());
+        let bell = store.listen(source.name(), move || drop(bells.send(Message::Bell)));
+        let report = Box::new(move |change| drop(changes.send(Message::Change(change))));
+        let watches = [bell.map(Some), source.tasks.watch(self.cx.project(), report)];
+        if let Some(error) =
+            watches.iter().find_map(|watch| watch.as_ref().err()).filter(|_| self.stays_up())
+        {
+            let message = format!("{}; they are found by looking from time to time", error.brief());
+            store.notice(source.name(), None, message);
+        }
+        watches.into_iter().flatten().flatten().collect()
+    }
+
+    /// Obeys what people have put in the store: a pause, and the end of a task under way.
+    pub(super) fn apply_control(&mut self) -> Result<()> {
+        let (store, source) = (self.cx.store(), self.board.source.name());
+        self.feed(Input::Paused(store.is_paused(source)?));
+        for (flight, handle) in &self.handles {
+            let (Flight::Attempt(AttemptId { task, .. }) | Flight::Delivery(task)) = flight else {
+                continue;
+            };
+            if store.record(source, task.as_str())?.is_some_and(|record| record.owner.is_none()) {
+                handle.cancel.request(Urgency::Kill);
+            }
+        }
+        Ok(())
+    }
+
+    /// Most changes to files are the status lines that this run has written itself.
+    pub(super) fn news(&self, file: &Path) -> News {
+        let Some(Listed { task, status }) = self.board.source.tasks.task_at(file) else {
+            return News::Unreadable;
+        };
+        let is_known = self.key(&task.id).map(|key| self.board.entry(key)).is_some_and(|known| {
+            (known.record.mirrored, known.task.path()) == (status, Some(file))
+                && *known.task == Task { origin: known.task.origin.clone(), ..Task::clone(&task) }
+        });
+        if is_known { News::None } else { News::Task(task.id.clone()) }
+    }
+
+    pub(super) fn poll(&mut self) {
+        let (began, source) = (Instant::now(), self.board.source);
+        let bell = self.cx.store().bell_stamp(source.name());
+        let source = source.tasks.stamp(self.cx.project());
+        let has_orphans = recovery::orphans(&self.board, self.run.owner).next().is_some();
+        self.feed(Input::Polled { bell, source, has_orphans, took: began.elapsed() });
+    }
+
+    pub(super) fn look(&mut self, being_written: Vec<PathBuf>) {
+        let (shared, source) = (self.board.shared, self.board.source);
+        self.board.take_sent();
+        let list = move || {
+            let began = Instant::now();
+            Message::Listed(
+                guarded(|| board::list(shared, source, &being_written)),
+                began.elapsed(),
+            )
+        };
+        if let Err(error) = self.spawn(list) {
+            self.on_listed(Err(error), Duration::ZERO);
+        }
+    }
+
+    pub(super) fn on_listed(&mut self, listing: Result<Listing>, took: Duration) {
+        let (began, mut tasks) = (Instant::now(), None);
+        let complaints = match listing.and_then(|listing| self.board_of(listing)) {
+            Ok((board, faults)) => {
+                // A task under way keeps its place even if it has left its source.
+                if self.scheduler.claimed().all(|id| board.graph.key(id.as_str()).is_some()) {
+                    self.board = board;
+                    self.or_stop(|driver| {
+                        driver.board.reconcile()?;
+                        recovery::take_back_orphans(
+                            driver.cx,
+                            &mut driver.board,
+                            driver.run.owner,
+                            &driver.run.target,
+                        )
+                    });
+                    tasks = Some(self.run.standings(self.cx, &self.board));
+                }
+                faults
+                    .iter()
+                    .map(|fault| format!("a task is left out: {}", fault.brief()))
+                    .collect()
+            }
+            Err(error) => {
+                vec![format!("changes to the tasks are not picked up: {}", error.brief())]
+            }
+        };
+        let known = std::mem::replace(&mut self.complaints, complaints.iter().cloned().collect());
+        for complaint in complaints.into_iter().filter(|complaint| !known.contains(complaint)) {
+            self.cx.store().notice(self.board.source.name(), None, complaint);
+        }
+        self.feed(Input::Looked { tasks, took: took + began.elapsed() });
+    }
+
+    /// A run that stays up leaves out the tasks that have faults, and returns those. Any other run
+    /// takes all of a listing or none.
+    fn board_of(
+        &mut self,
+        Listing { mut tasks, faults }: Listing,
+    ) -> Result<(Board<'env>, Vec<Error>)> {
+        let (shared, source) = (self.board.shared, self.board.source);
+        // The listing may be older than a status that this run has written, which is no person's edit.
+        let sent = self.board.take_sent();
+        for listed in tasks.iter_mut().filter(|listed| sent.contains(&listed.task.id)) {
+            if let Ok(Some(now)) = source.reread(&listed.task) {
+                *listed = now;
+            }
+        }
+        if !self.stays_up() {
+            Error::gather(faults)?;
+            let (board, faults) = Board::of(shared, source, tasks)?;
+            return Error::gather(faults).map(|()| (board, Vec::new()));
+        }
+        let mut missing: BTreeSet<_> = self.scheduler.claimed().collect();
+        for listed in &tasks {
+            missing.remove(&listed.task.id);
+        }
+        let entries =
+            missing.into_iter().filter_map(|id| self.key(id)).map(|key| self.board.entry(key));
+        // Those without a file come from hooks, and are added again.
+        let entries = entries.filter(|entry| entry.task.path().is_some());
+        tasks.extend(
+            entries.map(|entry| Listed {
+                task: Arc::clone(&entry.task),
+                status: entry.record.mirrored,
+            }),
+        );
+        let (board, unsound) = Board::of(shared, source, tasks)?;
+        Ok((board, faults.iter().flat_map(Error::all).cloned().chain(unsound).collect()))
+    }
+}

@@ -1,0 +1,22 @@
+//! Takes a source's tasks through their lives.
+//!
+//! ```text
+//! ready → attempt → screen → check → review → deliver
+//!            ↑ feedback ────────────────────────┘
+//! ```
+//!
+//! `state` decides what happens next, and `outcome` and `stall` what follows from a step. They do no
+//! I/O. The `driver` carries their decisions out, and `recovery` puts right what was cut short.
+
+mod driver;
+mod outcome;
+mod recovery;
+mod scope;
+mod stall;
+mod state;
+
+pub(crate) use driver::{Run, drive, preflight};
+pub(crate) use recovery::{
+    change_settled, forget_conversation, recover, reject, reset, retry_failed,
+};
+pub(crate) use scope::{MergeOrder, Scope, Seen};

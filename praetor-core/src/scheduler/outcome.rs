@@ -1,0 +1,232 @@
+//! What follows from an attempt or a delivery. These rules do no I/O: they change an entry, and list
+//! the events that describe the change.
+
+use super::stall::{self, StallRules};
+use crate::delivery::{Arrival, Delivered};
+use crate::model::{
+    Candidate, Entry, EventKind, Feedback, Id, Progress, Reason, Resume, Rework, Setback, Status,
+    Talk,
+};
+
+/// Attempts that a conflict or a failing merged tree gets, whatever `retry` says.
+const MERGE_ATTEMPTS: u32 = 2;
+
+const UNCHECKED: &str = "nothing checked it: it has no `verify`, and no gate is required";
+
+/// How many rejections a new conversation is told of.
+const FEEDBACK_KEPT: usize = 8;
+
+/// What the run is to do with the task now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Next {
+    Attempt,
+    Deliver,
+    /// Leave it pending, and do not try again in this run.
+    Postpone,
+    /// Let go of it, with the status that it now has.
+    Release,
+}
+
+/// How one pass through attempt, screen, checks and review has ended.
+pub(super) struct Pass {
+    pub(super) result: Result<Box<Candidate>, Setback>,
+    /// Where a further attempt would go on from. Without it, none can help.
+    pub(super) resume: Option<Resume>,
+    /// The unmerged parents that it started on, if it started afresh.
+    pub(super) stacked_on: Option<Vec<(String, Id)>>,
+    /// What a rejected attempt is compared with others by.
+    pub(super) fingerprint: Option<String>,
+    /// Set if an executor had its turn.
+    pub(super) talk: Option<Talk>,
+}
+
+impl Pass {
+    pub(super) fn new(result: Result<Box<Candidate>, Setback>, resume: Option<Resume>) -> Self {
+        Self { result, resume, stacked_on: None, fingerprint: None, talk: None }
+    }
+
+    pub(super) fn stopped(setback: Setback) -> Self {
+        Self::new(Err(setback), None)
+    }
+}
+
+/// `retries` is how many attempts the task may have after its first.
+pub(super) fn after_attempt(
+    entry: &mut Entry,
+    mut pass: Pass,
+    retries: u64,
+    stall_rules: Option<&StallRules>,
+    events: &mut Vec<EventKind>,
+) -> Next {
+    settle_talk(&mut entry.record.progress, &mut pass, events);
+    let Pass { mut result, resume, stacked_on, fingerprint, .. } = pass;
+    if let Some(stacked_on) = stacked_on {
+        entry.record.progress.stacked_on = stacked_on;
+    }
+    if let (Err(setback), Some(rules), Some(fingerprint)) = (&mut result, stall_rules, fingerprint)
+    {
+        stall::watch(&mut entry.record.progress.stall, rules, fingerprint, setback, events);
+    }
+    let (attempt, progress) = (entry.record.attempts, &mut entry.record.progress);
+    let for_merge = progress.is_being_repaired();
+    match result {
+        Ok(candidate) => {
+            progress.first_start.get_or_insert(candidate.work.start);
+            entry.record.taken_back = false;
+            events.push(EventKind::Accepted { attempt });
+            if candidate.unchecked && candidate.unchanged.is_none() {
+                events.push(EventKind::Notice { message: UNCHECKED.into() });
+            }
+            progress.candidate = Some(candidate);
+            progress.rework = None;
+            Next::Deliver
+        }
+        Err(Setback::Rejected(feedback)) => reject(entry, feedback, resume, retries, events),
+        Err(Setback::Fatal(feedback)) => reject(entry, feedback, None, retries, events),
+        Err(Setback::Postponed(cause)) if for_merge => {
+            let bounce = progress.rework.as_ref().and_then(|rework| rework.feedback.last());
+            let objection = bounce.map(|feedback| feedback.reason.clone());
+            progress.merge_attempts_used -= 1;
+            stuck(entry, Reason::NoAgentForRepair { objection, cause: Box::new(cause) })
+        }
+        Err(Setback::Postponed(reason)) => {
+            entry.set(Status::Pending, Some(reason));
+            Next::Postpone
+        }
+        Err(Setback::Paused(reason)) => {
+            if let Some(from) = resume {
+                rework(progress, None, from);
+            }
+            progress.stall.afresh = false;
+            release(entry, Status::Pending, Some(reason))
+        }
+        Err(Setback::Interrupted) => release(entry, Status::Pending, None),
+    }
+}
+
+/// Notes what the attempt heard and asked. A result does not pass while a message is unheard.
+fn settle_talk(progress: &mut Progress, pass: &mut Pass, events: &mut Vec<EventKind>) {
+    let Talk { heard, question } =
+        pass.talk.take().unwrap_or(Talk { heard: progress.heard, question: None });
+    progress.heard = heard;
+    match &mut pass.result {
+        Ok(result) if progress.told.len() > heard => {
+            pass.resume = Some(Resume::Tree(result.work.clone()));
+            pass.result = Err(Setback::Paused(Reason::UnheardMessage));
+        }
+        Err(Setback::Paused(reason)) => {
+            progress.question = question.clone();
+            if let Some(question) = question {
+                *reason = Reason::Question { question: question.clone() };
+                events.push(EventKind::Asked { question });
+            }
+        }
+        _ => {}
+    }
+}
+
+fn reject(
+    entry: &mut Entry,
+    feedback: Feedback,
+    resume: Option<Resume>,
+    retries: u64,
+    events: &mut Vec<EventKind>,
+) -> Next {
+    let progress = &mut entry.record.progress;
+    let for_merge = progress.is_being_repaired();
+    let feedback = Feedback { attempt: entry.record.attempts, ..feedback };
+    events.push(EventKind::Rejected(feedback.clone()));
+    let (used, allowed) = match for_merge {
+        true => (&mut progress.merge_attempts_used, MERGE_ATTEMPTS.into()),
+        false => (&mut progress.retries_used, retries),
+    };
+    match resume.filter(|_| u64::from(*used) < allowed) {
+        Some(from) => {
+            *used += 1;
+            rework(progress, Some(feedback), from);
+            Next::Attempt
+        }
+        None if for_merge => stuck(entry, Reason::rejected(feedback)),
+        None => release(entry, Status::Failed, Some(Reason::rejected(feedback))),
+    }
+}
+
+pub(super) fn after_delivery(
+    entry: &mut Entry,
+    delivered: Delivered,
+    events: &mut Vec<EventKind>,
+) -> Next {
+    let (attempt, progress) = (entry.record.attempts, &mut entry.record.progress);
+    match delivered {
+        Delivered::Arrived(arrival) => arrive(entry, arrival, events),
+        Delivered::Waits(reason) => {
+            progress.end_approval();
+            release(entry, Status::PendingMerge, reason)
+        }
+        Delivered::Stuck(reason) => stuck(entry, reason),
+        Delivered::Interrupted => release(entry, Status::Pending, None),
+        Delivered::Outdated(reason) => {
+            *progress = Progress::default();
+            release(entry, Status::Pending, Some(reason))
+        }
+        Delivered::Bounced(feedback, commit) => {
+            let feedback = Feedback { attempt, ..feedback };
+            events.push(EventKind::Rejected(feedback.clone()));
+            if progress.merge_attempts_used >= MERGE_ATTEMPTS {
+                return stuck(entry, Reason::rejected(feedback));
+            }
+            progress.merge_attempts_used += 1;
+            progress.first_start =
+                progress.first_start.or(progress.candidate.as_ref().map(|last| last.work.start));
+            if !progress.automatic && !progress.approval.is_some_and(|it| it.accept_repairs) {
+                progress.end_approval();
+                progress.redone = Some(feedback.reason.clone());
+            }
+            rework(progress, Some(feedback), Resume::Merge(commit));
+            Next::Attempt
+        }
+    }
+}
+
+/// Makes a task done.
+pub(super) fn arrive(entry: &mut Entry, arrival: Arrival, events: &mut Vec<EventKind>) -> Next {
+    let progress = &mut entry.record.progress;
+    progress.end_approval();
+    progress.rework = None;
+    let mut reason = None;
+    if let Some(result) = &mut progress.candidate {
+        (result.gates, result.setup) = Default::default();
+        result.unchanged.take_if(|_| !matches!(arrival, Arrival::Unchanged { .. }));
+        reason = result.unchanged.as_ref().map(|it| it.reason.clone());
+    }
+    match arrival {
+        Arrival::Applied => {}
+        Arrival::Landed { branch, commit } => {
+            events.push(EventKind::Merged { branch, commit: commit.to_string() })
+        }
+        Arrival::Unchanged { branch } => {
+            events.extend(reason.clone().map(|reason| EventKind::Unchanged { branch, reason }))
+        }
+    }
+    entry.record.done_as = entry.task.path().map(|_| entry.task.fingerprint(""));
+    release(entry, Status::Done, reason.map(|answer| Reason::Unchanged { answer }))
+}
+
+fn rework(progress: &mut Progress, latest: Option<Feedback>, from: Resume) {
+    let mut feedback = progress.rework.take().map(|earlier| earlier.feedback).unwrap_or_default();
+    feedback.extend(latest);
+    feedback.drain(..feedback.len().saturating_sub(FEEDBACK_KEPT));
+    progress.rework = Some(Box::new(Rework { feedback, from }));
+}
+
+/// The last result that passed stays on its branch, for a person to resolve.
+fn stuck(entry: &mut Entry, reason: Reason) -> Next {
+    entry.record.progress.rework = None;
+    entry.record.progress.end_approval();
+    release(entry, Status::MergeFailed, Some(reason))
+}
+
+fn release(entry: &mut Entry, status: Status, reason: Option<Reason>) -> Next {
+    entry.set(status, reason);
+    Next::Release
+}

@@ -1,0 +1,202 @@
+//! Sending a task back: to the start with `reset`, or to its agent with `reject`.
+
+use praetor_graph::Key;
+
+use super::change_settled;
+use crate::base::{Error, ErrorKind, Result};
+use crate::board::Board;
+use crate::delivery::{self, Branches, Context};
+use crate::model::{
+    Entry, EventKind, Feedback, Progress, Resume, Rework, Status, Step, Target, TaskId, Work,
+};
+use crate::sources::Source;
+use crate::steps::ConversationDir;
+use crate::store::Durability;
+
+/// Makes the named tasks pending, and with `stale` every task whose runner is gone.
+/// Returns each task that changed, with the status that it had.
+pub(crate) fn reset(
+    cx: &Context,
+    source: &Source,
+    names: &[String],
+    stale: bool,
+    clean: bool,
+) -> Result<Vec<(TaskId, Status)>> {
+    let mut board = Board::load(&cx.shared, source)?;
+    let mut keys = names.iter().map(|name| board.find(name)).collect::<Result<Vec<_>>>()?;
+    if let Some(live) = keys.iter().find(|key| board.is_live(board.entry(**key))) {
+        return Err(is_running(&board, *live));
+    }
+    let is_stale =
+        |key: &Key| board.status(*key) == Status::Running && !board.is_live(board.entry(*key));
+    keys.extend(board.graph.keys().filter(|key| stale && is_stale(key)));
+    cx.project().create_state()?;
+    let before: Vec<_> = board.graph.keys().map(|key| (key, board.status(key))).collect();
+    for &key in &keys {
+        // Its result may be halfway to the base branch, and must not be made a second time.
+        if stale && !clean {
+            super::take_back(&mut board, key)?;
+            continue;
+        }
+        if !restart(cx, &mut board, key, true)? {
+            return Err(is_running(&board, key));
+        }
+        if clean {
+            let branches = Branches::new(cx, source, &board.entry(key).task.id)?;
+            branches.adopt()?;
+            branches.clear(false, true)?;
+        }
+        release_descendants(cx, &mut board, key)?;
+    }
+    Ok(changes(&board, &keys, before))
+}
+
+fn is_running(board: &Board<'_>, key: Key) -> Error {
+    Error::new(ErrorKind::Busy, format!("task `{}` is running", board.graph.id(key)))
+        .with_hint("stop the run first, or wait for the task to end")
+}
+
+/// Hands a waiting result back to its agent. Returns what changed, as [`reset`] does.
+pub(crate) fn reject(
+    cx: &Context,
+    source: &Source,
+    name: &str,
+    message: &str,
+) -> Result<Vec<(TaskId, Status)>> {
+    let mut board = Board::load(&cx.shared, source)?;
+    let key = board.find(name)?;
+    let before: Vec<_> = board.graph.keys().map(|key| (key, board.status(key))).collect();
+    let id = board.entry(key).task.id.clone();
+    change_settled(cx, &mut board, key, |entry, events| {
+        let target = entry
+            .record
+            .progress
+            .target
+            .clone()
+            .map_or_else(|| cx.base().map(Target::Branch), Ok)?;
+        let work = waiting_work(cx, source, entry, &target)?;
+        let status = entry.record.status;
+        let Some(work) =
+            work.filter(|_| matches!(status, Status::PendingMerge | Status::MergeFailed))
+        else {
+            return Err(Error::invalid(format!(
+                "task `{id}` is {status}, with no result that waits for a merge"
+            ))
+            .with_hint("`praetor reset` starts a task again"));
+        };
+        let feedback =
+            Feedback { attempt: entry.record.attempts, ..Feedback::new(Step::Person, message) };
+        events.push(EventKind::Rejected(feedback.clone()));
+        entry.record.taken_back = true;
+        let stacked_on = std::mem::take(&mut entry.record.progress.stacked_on);
+        let rework = Some(Rework { feedback: vec![feedback], from: Resume::Tree(work) });
+        let Progress { began, steps, scratch, told, heard, .. } =
+            std::mem::take(&mut entry.record.progress);
+        entry.record.progress = Progress {
+            target: Some(target),
+            began,
+            steps,
+            scratch,
+            told,
+            heard,
+            stacked_on,
+            rework: rework.map(Box::new),
+            ..Progress::default()
+        };
+        entry.set(Status::Pending, None);
+        Ok(())
+    })?;
+    release_descendants(cx, &mut board, key)?;
+    Ok(changes(&board, &[key], before))
+}
+
+/// The task's result, with any commits that a person has added to its branch.
+fn waiting_work(
+    cx: &Context,
+    source: &Source,
+    entry: &Entry,
+    target: &Target,
+) -> Result<Option<Work>> {
+    let (repo, result) = (cx.repo()?, entry.record.progress.candidate.as_deref());
+    let (Target::Branch(base), Some(branch)) = (target, delivery::branch_of(cx, source, entry)?)
+    else {
+        return Ok(result.map(|result| result.work.clone()));
+    };
+    if let Some(result) = result.filter(|result| result.commit() == branch.tip) {
+        return Ok(Some(result.work.clone()));
+    }
+    let start = delivery::fork(repo, base, result, branch.tip)?;
+    Ok(Some(Work::new(start.unwrap_or(branch.tip), repo.objects()?.tree_of(branch.tip)?)))
+}
+
+/// Gives every failed task its attempts again.
+pub(crate) fn retry_failed(cx: &Context, board: &mut Board<'_>) -> Result<()> {
+    let failed: Vec<_> =
+        board.graph.keys().filter(|key| board.status(*key) == Status::Failed).collect();
+    failed.into_iter().try_for_each(|key| restart(cx, board, key, false).map(drop))
+}
+
+/// Returns false if a run has claimed the task since the board was read. Only one that a person
+/// `named` is made again if its result has arrived.
+fn restart(cx: &Context, board: &mut Board<'_>, key: Key, named: bool) -> Result<bool> {
+    let (source, owner) = (board.source, board.entry(key).record.owner.clone());
+    change_settled(cx, board, key, |entry, _| {
+        let is_claimed = entry.record.owner.is_some() && entry.record.owner != owner;
+        if is_claimed || entry.record.status == Status::Done && !named {
+            return Ok(false);
+        }
+        // No run can claim it before this change is stored.
+        ConversationDir::of_task(cx.project(), source.name(), &entry.task.id).forget()?;
+        entry.record.was_reset |= named;
+        entry.record.taken_back = true;
+        entry.record.progress = Progress::default();
+        entry.set(Status::Pending, None);
+        Ok(true)
+    })
+}
+
+/// Removes the conversation of a task that has ended, unless a person has reopened it meanwhile.
+pub(crate) fn forget_conversation(cx: &Context, board: &mut Board<'_>, key: Key) -> Result<()> {
+    let source = board.source;
+    board.update_as(key, Durability::Deferred, |entry, _| match entry.record.status {
+        Status::Done | Status::Failed | Status::Cancelled => {
+            ConversationDir::of_task(cx.project(), source.name(), &entry.task.id).forget()
+        }
+        _ => Ok(()),
+    })?
+}
+
+/// Unblocks what the task blocked, and restarts what was built on the result that it gave up.
+fn release_descendants(cx: &Context, board: &mut Board<'_>, key: Key) -> Result<()> {
+    let descendants = board.descendants(key);
+    for &child in &descendants {
+        let entry = board.entry(child);
+        let mut parents = entry
+            .record
+            .progress
+            .stacked_on
+            .iter()
+            .filter_map(|(parent, _)| board.graph.key(parent));
+        let built_on_it = parents.any(|parent| parent == key || descendants.contains(&parent));
+        let is_open = !matches!(entry.record.status, Status::Done | Status::Cancelled)
+            && !board.is_live(entry);
+        // The graph blocks it again if something else still fails.
+        let marked_blocked =
+            entry.record.status == Status::Blocked && entry.record.reason.is_none();
+        if marked_blocked || built_on_it && is_open {
+            restart(cx, board, child, false)?;
+        }
+    }
+    Ok(())
+}
+
+/// The named tasks, then any others whose status is no longer what it was.
+fn changes(
+    board: &Board<'_>,
+    named: &[Key],
+    mut before: Vec<(Key, Status)>,
+) -> Vec<(TaskId, Status)> {
+    before.retain(|(key, status)| named.contains(key) || board.status(*key) != *status);
+    before.sort_by_key(|(key, _)| !named.contains(key));
+    before.into_iter().map(|(key, status)| (board.entry(key).task.id.clone(), status)).collect()
+}

@@ -1,0 +1,75 @@
+//! Which tasks a run or a merge takes on.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use crate::model::{Approval, Entry, Id, Progress, Status, TaskId};
+
+pub(crate) enum Scope {
+    Pending,
+    /// Pending tasks, including ones added while the run is up. It looks for them this often even if
+    /// nothing wakes it.
+    Loop {
+        rescan: Duration,
+    },
+    /// Results that are to land. An agent runs only if the merge queue hands one back.
+    Merge(MergeOrder),
+}
+
+/// A person's request to land some results.
+pub(crate) struct MergeOrder {
+    /// `None` for a task whose earlier merge was cut short, and which goes on as approved then.
+    pub(crate) results: HashMap<TaskId, Option<Seen>>,
+    pub(crate) accept_held: bool,
+    pub(crate) accept_repairs: bool,
+}
+
+/// A waiting result as it was when the person asked.
+#[derive(Clone, Copy)]
+pub(crate) struct Seen {
+    /// The commit that keeps it, unless the store does not know the result.
+    pub(crate) kept: Option<Id>,
+    /// The tip of its branch, unless that is gone.
+    pub(crate) commit: Option<Id>,
+}
+
+impl Scope {
+    pub(super) fn covers(&self, entry: &Entry) -> bool {
+        let (status, progress) = (entry.record.status, &entry.record.progress);
+        let Self::Merge(order) = self else {
+            return status == Status::Pending && progress.question.is_none();
+        };
+        let Some(seen) = order.results.get(&entry.task.id) else { return false };
+        let is_seen =
+            seen.map(|it| it.kept == progress.candidate.as_ref().map(|result| result.kept));
+        match status {
+            Status::PendingMerge | Status::MergeFailed => is_seen == Some(true),
+            Status::Pending => progress.is_being_merged() && is_seen != Some(false),
+            _ => false,
+        }
+    }
+
+    pub(super) fn needs_attempt(&self, entry: &Entry) -> bool {
+        let progress = &entry.record.progress;
+        progress.rework.is_some() || !matches!(self, Self::Merge(_)) && progress.candidate.is_none()
+    }
+}
+
+impl MergeOrder {
+    /// Writes down what the person approved, as their merge claims a task.
+    pub(super) fn approve(&self, id: &TaskId, progress: &mut Progress) {
+        let Self { accept_held, accept_repairs, .. } = *self;
+        match self.results.get(id).copied().flatten() {
+            Some(seen) => {
+                progress.approval =
+                    seen.commit.map(|commit| Approval { commit, accept_held, accept_repairs });
+                (progress.land, progress.redone) = (true, None);
+            }
+            None => {
+                progress.approval.iter_mut().for_each(|it| it.accept_repairs |= accept_repairs);
+                progress.land |= accept_repairs;
+                progress.redone.take_if(|_| accept_repairs);
+            }
+        }
+    }
+}

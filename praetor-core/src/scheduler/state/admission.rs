@@ -1,0 +1,200 @@
+//! Decides whether a ready task may start: it is examined, given an agent, and then claimed.
+
+use std::time::{Duration, Instant};
+
+use super::overlap::overlap;
+use super::protocol::{Action, Flight, Staffing, Standing, Start, Stop};
+use super::tasks::Stage;
+use super::{Halted, Lease, Scheduler};
+use crate::model::{Halt, Picked, Reason, Status, TaskId};
+use crate::scheduler::outcome::Next;
+
+/// Tasks are admitted one at a time, so that they start in the graph's order. One whose script or
+/// probe takes longer than this keeps its session, and holds the others up no longer.
+const ADMISSION_PATIENCE: Duration = Duration::from_millis(250);
+
+impl Scheduler {
+    pub(super) fn may_start(&self) -> bool {
+        self.stop == Stop::No && !self.is_paused
+    }
+
+    /// Until when an admission under way keeps the next from beginning.
+    pub(super) fn admission_ends(&self) -> Option<Instant> {
+        let admissions =
+            self.in_flight.iter().filter(|(flight, _)| matches!(flight, Flight::Admission(_)));
+        admissions.map(|(_, lease)| lease.since + ADMISSION_PATIENCE).max()
+    }
+
+    /// Begins the admission of the next ready task. Returns whether there was one.
+    pub(super) fn admit_next(&mut self, now: Instant) -> bool {
+        if !self.may_start() || self.admission_ends().is_some_and(|end| now < end) {
+            return false;
+        }
+        let Some(id) = self.tasks.start_next(self.rules.sessions) else { return false };
+        self.admit(id, now);
+        true
+    }
+
+    pub(super) fn admit(&mut self, id: TaskId, now: Instant) {
+        self.tasks.set_stage(&id, Stage::InSession);
+        self.in_flight.insert(Flight::Admission(id.clone()), Lease::new(now));
+        self.actions.push(Action::Examine(id));
+    }
+
+    pub(super) fn on_examined(&mut self, id: TaskId, standing: Standing) {
+        self.tasks.set_standing(&id, standing);
+        if standing.status == Status::Done && !self.tasks.is_claimed(&id) {
+            self.end_flight(&Flight::Admission(id.clone()));
+            self.proceed(&id, Next::Release, standing);
+        } else if !standing.needs_attempt {
+            self.start(id, None);
+        } else if let Some(reason) = self.limit_on(&id) {
+            self.defer(id, reason, false);
+        } else {
+            self.actions.push(Action::Staff(id));
+        }
+    }
+
+    pub(super) fn on_staffed(&mut self, id: TaskId, staffing: Staffing) {
+        // The answer may have taken long, so what was true before it is asked again.
+        if !self.may_start() || self.tasks.get(&id).is_none() {
+            self.end_flight(&Flight::Admission(id.clone()));
+            return self.tasks.set_stage(&id, Stage::Idle);
+        }
+        if let Some(reason) = self.limit_on(&id) {
+            return self.defer(id, reason, false);
+        }
+        let agent = match staffing {
+            Staffing::Nobody => None,
+            Staffing::Agent { picked, cap: Some(most) }
+                if self.sessions_of(&picked.name) >= most =>
+            {
+                return self.defer(id, Reason::AgentAtCap { agent: picked.name, most }, false);
+            }
+            Staffing::Agent { picked, .. } => Some(picked),
+            Staffing::RateLimited { reason, until } => {
+                let known = self.halt.as_ref().and_then(|halt| halt.until);
+                if known.is_none_or(|known| until < known) {
+                    let words = reason.to_string();
+                    self.halt = Some(Halted { cause: Halt::RateLimit, words, until: Some(until) });
+                }
+                return self.defer(id, reason, false);
+            }
+            Staffing::BudgetSpent { reason, account } => {
+                let words = format!("{account}, and is spent");
+                self.halt = Some(Halted { cause: Halt::Budget, words, until: None });
+                return self.defer(id, reason, false);
+            }
+            Staffing::Down(reason) => {
+                let is_claimed = self.tasks.is_claimed(&id);
+                if !is_claimed && self.halt.is_none() {
+                    self.halt = Some(Halted {
+                        cause: Halt::AgentDown,
+                        words: reason.to_string(),
+                        until: None,
+                    });
+                }
+                return self.actions.push(Action::Refuse { task: id, reason, is_claimed });
+            }
+        };
+        match self.overlapping(&id) {
+            Some(other) => self.defer(id, Reason::PathsOverlap { other }, true),
+            None => self.start(id, agent),
+        }
+    }
+
+    pub(super) fn on_started(&mut self, id: TaskId, start: Start) {
+        let admission = Flight::Admission(id.clone());
+        if !matches!(start, Start::Obstacle(_)) {
+            self.changes.is_drained = false;
+        }
+        match start {
+            Start::Attempt(attempt, standing) => {
+                self.tasks.set_claimed(&id, true);
+                self.tasks.set_standing(&id, standing);
+                self.attempts += 1;
+                self.transitions += 1;
+                if let Some(lease) = self.in_flight.remove(&admission) {
+                    self.in_flight.insert(Flight::Attempt(attempt), lease);
+                }
+            }
+            Start::Delivery(standing) => {
+                self.end_flight(&admission);
+                self.proceed(&id, Next::Deliver, standing);
+            }
+            Start::Changed(standing) => {
+                self.end_flight(&admission);
+                self.proceed(&id, Next::Release, standing);
+                if standing.is_wanted {
+                    self.tasks.set_stage(&id, Stage::Outdated);
+                    self.changes.is_stale = true;
+                    self.changes.has_looked = false;
+                }
+            }
+            Start::Obstacle(reason) => self.defer(id, reason, true),
+        }
+    }
+
+    /// Why no attempt at the task may start, whoever would make it.
+    fn limit_on(&mut self, id: &TaskId) -> Option<Reason> {
+        let (task, standing) = self.tasks.get(id)?;
+        if self.is_being_written(task) {
+            return Some(Reason::BeingWritten);
+        }
+        let most = self.rules.max_pending;
+        if standing.status == Status::Pending && (1..=self.tasks.awaiting_merge()).contains(&most) {
+            return Some(Reason::MaxPending { most });
+        }
+        let limits = [
+            (self.rules.max_attempts, self.attempts),
+            (self.rules.max_transitions, self.transitions),
+        ];
+        let (limit, _) =
+            limits.into_iter().find(|(limit, taken)| (1..=*taken).contains(&limit.most))?;
+        let reason = Reason::StepLimit { setting: limit.setting.into(), most: limit.most };
+        self.halt = Some(Halted { cause: Halt::StepLimit, words: reason.to_string(), until: None });
+        Some(reason)
+    }
+
+    fn sessions_of(&self, agent: &str) -> usize {
+        self.in_flight.values().filter(|lease| lease.agent.as_deref() == Some(agent)).count()
+    }
+
+    /// A task under way whose paths overlap this one's.
+    fn overlapping(&self, id: &TaskId) -> Option<String> {
+        let (task, _) = self.tasks.get(id).filter(|(task, _)| !task.paths.is_empty())?;
+        let started = self.in_flight.iter().filter(|(flight, lease)| {
+            lease.session.is_some() || matches!(flight, Flight::Delivery(_))
+        });
+        let under_way = started.filter_map(|(flight, _)| flight.task()).chain(&self.deliveries);
+        let mut others = under_way.filter_map(|other| self.tasks.get(other));
+        others.find(|(other, _)| overlap(task, other)).map(|(other, _)| other.id.to_string())
+    }
+
+    fn start(&mut self, id: TaskId, agent: Option<Picked>) {
+        let session = self.free_sessions.pop().unwrap_or_else(|| {
+            self.sessions_opened += 1;
+            self.sessions_opened
+        });
+        if let Some(lease) = self.in_flight.get_mut(&Flight::Admission(id.clone())) {
+            lease.session = Some(session);
+            lease.agent = agent.as_ref().map(|picked| picked.name.clone());
+        }
+        // Another step may give room back.
+        let is_other_step = |flight: &Flight| flight.task().is_some_and(|other| *other != id);
+        let can_wait_for_room = self.stays_up() || self.in_flight.keys().any(is_other_step);
+        self.actions.push(Action::Start {
+            task: id,
+            session,
+            agent,
+            can_wait_for_room,
+            wakes: self.changes.is_drained,
+        });
+    }
+
+    fn defer(&mut self, id: TaskId, reason: Reason, announce: bool) {
+        self.end_flight(&Flight::Admission(id.clone()));
+        self.tasks.set_stage(&id, Stage::Deferred);
+        self.actions.push(Action::Defer { task: id, reason, announce });
+    }
+}

@@ -1,0 +1,229 @@
+//! The scheduler: `apply(input, now) -> actions`. It does no I/O and reads no clock.
+
+mod admission;
+mod changes;
+mod overlap;
+mod protocol;
+mod tasks;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use self::changes::Changes;
+pub(super) use self::protocol::{
+    Action, Flight, Input, Mode, News, Rules, Staffing, Standing, Start, StepLimit, Stop,
+};
+use self::tasks::{Stage, Tasks};
+use super::outcome::Next;
+use crate::model::{Halt, Task, TaskId};
+
+/// What keeps ready tasks from starting though sessions are free.
+struct Halted {
+    cause: Halt,
+    words: String,
+    /// When the halt ends by itself.
+    until: Option<Instant>,
+}
+
+/// What a flight holds until it ends.
+struct Lease {
+    since: Instant,
+    session: Option<usize>,
+    agent: Option<String>,
+}
+
+impl Lease {
+    fn new(since: Instant) -> Self {
+        Self { since, session: None, agent: None }
+    }
+}
+
+pub(super) struct Scheduler {
+    rules: Rules,
+    tasks: Tasks,
+    /// All that the driver has yet to report the end of.
+    in_flight: BTreeMap<Flight, Lease>,
+    /// Results in line for their delivery, and then ended tasks in line for their hooks. One of
+    /// them all is under way at a time.
+    deliveries: VecDeque<TaskId>,
+    completions: VecDeque<TaskId>,
+    /// The numbers of the sessions that are open and free, the last one freed last.
+    free_sessions: Vec<usize>,
+    sessions_opened: usize,
+    changes: Changes,
+    is_paused: bool,
+    stop: Stop,
+    halt: Option<Halted>,
+    /// What a plan's limits count: the attempts started, and all starts and ends of steps.
+    attempts: u64,
+    transitions: u64,
+    began: Instant,
+    /// When an attempt last ended in anything but a pause.
+    progressed: Instant,
+    is_finished: bool,
+    /// What the input that is being applied has led to so far.
+    actions: Vec<Action>,
+}
+
+impl Scheduler {
+    pub(super) fn new(rules: Rules, listed: Vec<(Arc<Task>, Standing)>, now: Instant) -> Self {
+        let mut tasks = Tasks::new();
+        tasks.load(listed);
+        Self {
+            completions: tasks.with_hooks_due().collect(),
+            changes: Changes::new(rules.mode, now),
+            rules,
+            tasks,
+            in_flight: BTreeMap::new(),
+            deliveries: VecDeque::new(),
+            free_sessions: Vec::new(),
+            sessions_opened: 0,
+            is_paused: false,
+            stop: Stop::No,
+            halt: None,
+            attempts: 0,
+            transitions: 0,
+            began: now,
+            progressed: now,
+            is_finished: false,
+            actions: Vec::new(),
+        }
+    }
+
+    /// The one way in which the scheduler's state changes.
+    pub(super) fn apply(&mut self, input: Input, now: Instant) -> Vec<Action> {
+        match input {
+            _ if self.is_finished => {}
+            Input::Clock => self.on_clock(now),
+            Input::Dispatch => self.dispatch(now),
+            Input::Idle => self.on_idle(now),
+            Input::Paused(is_paused) => {
+                self.is_paused = is_paused && self.rules.mode != Mode::Merge
+            }
+            Input::Stop(stop) => self.stop = self.stop.max(stop),
+            Input::Bell => self.on_bell(now),
+            Input::Writing(file) => self.on_writing(file, now),
+            Input::Written { file, news } => self.on_written(&file, news),
+            Input::Examined { task, standing } => self.on_examined(task, standing),
+            Input::Staffed { task, staffing } => self.on_staffed(task, staffing),
+            Input::Started { task, start } => self.on_started(task, start),
+            Input::Polled { bell, source, has_orphans, took } => {
+                self.on_polled((bell, source), has_orphans, took, now)
+            }
+            Input::Looked { tasks, took } => {
+                if let Some(tasks) = tasks {
+                    self.tasks.load(tasks);
+                }
+                self.on_looked(took, now);
+            }
+            Input::Ended { flight, outcome, is_progress } => {
+                if is_progress {
+                    self.progressed = now;
+                }
+                self.on_ended(&flight, outcome, now);
+            }
+        }
+        std::mem::take(&mut self.actions)
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.is_finished
+    }
+
+    /// The time by which it needs [`Input::Clock`], if nothing else happens.
+    pub(super) fn wake_at(&self, now: Instant) -> Instant {
+        let admission = self.admission_ends().filter(|end| now < *end);
+        admission.into_iter().fold(self.next_look_or_poll(), Instant::min)
+    }
+
+    /// The tasks whose records name this run as their owner.
+    pub(super) fn claimed(&self) -> impl Iterator<Item = &TaskId> {
+        self.tasks.claimed()
+    }
+
+    /// Why ready tasks are left, and the same in words.
+    pub(super) fn halt(&self) -> Option<(Halt, String)> {
+        self.halt.as_ref().map(|halt| (halt.cause, halt.words.clone()))
+    }
+
+    /// Starts one thing: an admission, or else a delivery, or else a task's completion hooks.
+    fn dispatch(&mut self, now: Instant) {
+        let is_in_line =
+            |flight: &Flight| matches!(flight, Flight::Delivery(_) | Flight::CompletionHooks(_));
+        if self.admit_next(now) || self.stop == Stop::Now || self.in_flight.keys().any(is_in_line) {
+            return;
+        }
+        if let Some(id) = self.deliveries.pop_front() {
+            self.in_flight.insert(Flight::Delivery(id.clone()), Lease::new(now));
+            self.actions.push(Action::Deliver(id));
+        } else if self.stop < Stop::Fault
+            && let Some(id) = self.completions.pop_front()
+        {
+            self.in_flight.insert(Flight::CompletionHooks(id.clone()), Lease::new(now));
+            self.actions.push(Action::RunCompletionHooks(id));
+        }
+    }
+
+    fn on_ended(&mut self, flight: &Flight, outcome: Option<(Next, Standing)>, now: Instant) {
+        self.end_flight(flight);
+        let Some(id) = flight.task() else { return };
+        if !matches!(flight, Flight::Admission(_)) {
+            self.transitions += 1;
+            self.changes.has_looked = false;
+            self.changes.is_push_due = true;
+        }
+        match (flight, outcome) {
+            // The hooks may have added follow-ups.
+            (Flight::CompletionHooks(_), _) => self.changes.is_stale = true,
+            (_, None) => self.tasks.set_stage(id, Stage::Outdated),
+            (_, Some((next, standing))) => {
+                if standing.hooks_due {
+                    self.completions.push_back(id.clone());
+                }
+                self.proceed(id, next, standing);
+                // A retry goes before any task that has not started.
+                if next == Next::Attempt && matches!(flight, Flight::Attempt(_)) && self.may_start()
+                {
+                    self.admit(id.clone(), now);
+                }
+            }
+        }
+    }
+
+    /// Frees what the flight held.
+    fn end_flight(&mut self, flight: &Flight) {
+        self.free_sessions.extend(self.in_flight.remove(flight).and_then(|lease| lease.session));
+    }
+
+    fn proceed(&mut self, id: &TaskId, next: Next, standing: Standing) {
+        let (was_claimed, is_merge) = (self.tasks.is_claimed(id), self.rules.mode == Mode::Merge);
+        let stage = match next {
+            Next::Attempt => Stage::Idle,
+            Next::Deliver => {
+                self.deliveries.push_back(id.clone());
+                // The next task must start from a checkout that holds this result.
+                Stage::Delivering { keeps_session: standing.goes_to_checkout || is_merge }
+            }
+            Next::Postpone => Stage::GivenUp,
+            Next::Release if is_merge => Stage::GivenUp,
+            Next::Release => Stage::Idle,
+        };
+        let is_claimed = matches!(next, Next::Attempt | Next::Deliver);
+        self.tasks.set_standing(id, standing);
+        self.tasks.set_claimed(id, is_claimed);
+        self.tasks.set_stage(id, stage);
+        if was_claimed && !is_claimed {
+            self.actions.push(Action::Tidy(id.clone()));
+        }
+        self.reconsider();
+    }
+
+    /// Lets the deferred tasks start again. Any that must still wait halt the run anew.
+    fn reconsider(&mut self) {
+        self.halt.take_if(|halt| halt.until.is_some());
+        self.tasks.wake_deferred();
+    }
+}

@@ -1,0 +1,200 @@
+//! The graph as one run sees it: each task's record, and what this run is doing with the task.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use praetor_graph::{Graph, State};
+
+use super::Standing;
+use crate::model::{Status, Task, TaskId};
+
+/// What a run is doing with a task.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Stage {
+    /// Nothing. It starts when the graph lets it.
+    #[default]
+    Idle,
+    /// It is ready, and waits until some other task moves on or the tasks are read anew.
+    Deferred,
+    /// It has changed in its source, and waits until the tasks are read anew.
+    Outdated,
+    /// This run will not take it again.
+    GivenUp,
+    /// It has a session, for its admission or an attempt.
+    InSession,
+    /// Its result is being delivered, or is in line for that.
+    Delivering { keeps_session: bool },
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Slot {
+    stage: Stage,
+    /// Whether its record names this run as the owner.
+    is_claimed: bool,
+}
+
+struct Known {
+    task: Arc<Task>,
+    standing: Standing,
+}
+
+pub(super) struct Tasks {
+    graph: Option<Graph<Known>>,
+    slots: BTreeMap<TaskId, Slot>,
+    /// Those at [`Stage::Deferred`].
+    deferred: Vec<TaskId>,
+    /// How many results wait for a merge, or will in a moment.
+    awaiting_merge: u64,
+}
+
+impl Tasks {
+    pub(super) fn new() -> Self {
+        Self { graph: None, slots: BTreeMap::new(), deferred: Vec::new(), awaiting_merge: 0 }
+    }
+
+    /// Replaces the graph, unless the tasks make no sound one. What this run is doing with each stays.
+    pub(super) fn load(&mut self, tasks: Vec<(Arc<Task>, Standing)>) {
+        for slot in self.slots.values_mut().filter(|slot| slot.stage == Stage::Outdated) {
+            slot.stage = Stage::Idle;
+        }
+        self.slots.retain(|_, slot| *slot != Slot::default());
+        let mut awaiting_merge = 0;
+        let nodes = tasks.iter().map(|(task, standing)| {
+            let state = state_of(self.slot(&task.id), standing);
+            awaiting_merge += u64::from(awaits_merge(state, standing));
+            task.node(Known { task: Arc::clone(task), standing: *standing }).state(state)
+        });
+        if let Ok(graph) = Graph::new(nodes) {
+            self.graph = Some(graph);
+            self.awaiting_merge = awaiting_merge;
+        }
+    }
+
+    /// The task and its standing, unless it has left its source.
+    pub(super) fn get(&self, id: &TaskId) -> Option<(&Task, Standing)> {
+        let graph = self.graph.as_ref()?;
+        let known = graph.payload(graph.key(id.as_str())?);
+        Some((&known.task, known.standing))
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Known> {
+        self.graph.iter().flat_map(|graph| graph.keys().map(|key| graph.payload(key)))
+    }
+
+    pub(super) fn with_hooks_due(&self) -> impl Iterator<Item = TaskId> {
+        self.all().filter(|known| known.standing.hooks_due).map(|known| known.task.id.clone())
+    }
+
+    /// Whether a task is running that this run has not claimed.
+    pub(super) fn has_running_elsewhere(&self) -> bool {
+        self.all().any(|known| {
+            known.standing.status == Status::Running && !self.is_claimed(&known.task.id)
+        })
+    }
+
+    /// Whether some task waits only for a session.
+    pub(super) fn has_ready(&self) -> bool {
+        let is_ready = |graph: &Graph<_>| {
+            graph.keys().any(|key| graph.wait(key) == Some(praetor_graph::Wait::Session))
+        };
+        self.graph.as_ref().is_some_and(is_ready)
+    }
+
+    pub(super) fn awaiting_merge(&self) -> u64 {
+        self.awaiting_merge
+    }
+
+    pub(super) fn is_claimed(&self, id: &TaskId) -> bool {
+        self.slot(id).is_claimed
+    }
+
+    pub(super) fn claimed(&self) -> impl Iterator<Item = &TaskId> {
+        self.slots.iter().filter(|(_, slot)| slot.is_claimed).map(|(id, _)| id)
+    }
+
+    /// Gives the next ready task a session, unless all `sessions` are taken.
+    pub(super) fn start_next(&mut self, sessions: usize) -> Option<TaskId> {
+        let graph = self.graph.as_mut()?;
+        let key = graph.start_next(sessions)?;
+        let id = graph.payload(key).task.id.clone();
+        self.set_stage(&id, Stage::InSession);
+        Some(id)
+    }
+
+    pub(super) fn set_stage(&mut self, id: &TaskId, stage: Stage) {
+        if stage == Stage::Deferred {
+            self.deferred.push(id.clone());
+        }
+        self.update(id, Slot { stage, ..self.slot(id) }, None);
+    }
+
+    pub(super) fn set_standing(&mut self, id: &TaskId, standing: Standing) {
+        self.update(id, self.slot(id), Some(standing));
+    }
+
+    pub(super) fn set_claimed(&mut self, id: &TaskId, is_claimed: bool) {
+        self.update(id, Slot { is_claimed, ..self.slot(id) }, None);
+    }
+
+    /// Lets the deferred tasks start again.
+    pub(super) fn wake_deferred(&mut self) {
+        for id in std::mem::take(&mut self.deferred) {
+            self.reopen(&id, Stage::Deferred);
+        }
+    }
+
+    /// Lets every task that was given up start again.
+    pub(super) fn wake_given_up(&mut self) {
+        for id in self.slots.keys().cloned().collect::<Vec<_>>() {
+            self.reopen(&id, Stage::GivenUp);
+        }
+    }
+
+    /// Lets a task start again, if it is at this stage.
+    pub(super) fn reopen(&mut self, id: &TaskId, from: Stage) {
+        if self.slot(id).stage == from {
+            self.set_stage(id, Stage::Idle);
+        }
+    }
+
+    fn slot(&self, id: &TaskId) -> Slot {
+        self.slots.get(id).copied().unwrap_or_default()
+    }
+
+    /// The one way in which a task changes, so that the graph and the count follow.
+    fn update(&mut self, id: &TaskId, slot: Slot, standing: Option<Standing>) {
+        match slot == Slot::default() {
+            true => self.slots.remove(id),
+            false => self.slots.insert(id.clone(), slot),
+        };
+        let Some(graph) = &mut self.graph else { return };
+        let Some(key) = graph.key(id.as_str()) else { return };
+        let before = graph.payload(key).standing;
+        let standing = standing.unwrap_or(before);
+        let state = state_of(slot, &standing);
+        self.awaiting_merge += u64::from(awaits_merge(state, &standing));
+        self.awaiting_merge -= u64::from(awaits_merge(graph.state(key), &before));
+        graph.payload_mut(key).standing = standing;
+        if state != graph.state(key) {
+            graph.set(key, state);
+        }
+    }
+}
+
+fn state_of(slot: Slot, standing: &Standing) -> State {
+    match (slot.stage, standing.state) {
+        (Stage::InSession | Stage::Delivering { keeps_session: true }, _) => State::Running,
+        (Stage::Delivering { .. }, _) => State::Settling,
+        (Stage::Deferred | Stage::Outdated, _) => State::Parked,
+        (Stage::Idle, _) if slot.is_claimed || standing.is_wanted => State::Pending,
+        _ if standing.is_stackable => State::Done,
+        // The graph blocks it for as long as a dependency has failed.
+        (Stage::Idle, State::Pending) if standing.status == Status::Blocked => State::Pending,
+        (_, State::Pending | State::Running) => State::Parked,
+        (_, state) => state,
+    }
+}
+
+fn awaits_merge(state: State, standing: &Standing) -> bool {
+    standing.status == Status::PendingMerge || state == State::Settling && !standing.lands
+}

@@ -1,0 +1,225 @@
+//! One attempt: a tree and a task go in; a tree and the evidence come out.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use praetor_turn::{Agent, AgentError, Command, ErrorKind, Point, Reply, Stage, Turn, async_trait};
+
+use super::turn::{TurnEnd, TurnRunner};
+use super::{ConversationDir, StepContext, hooks, rescue, verdict};
+use crate::base::{Cannot, Error, Log, Result, files, locked, text};
+use crate::config::keys;
+use crate::model::{
+    AttemptOutcome, AttemptSpec, EventKind, Evidence, Feedback, Id, Layer, Performer, Reason, Role,
+    Setback, Step, Talk,
+};
+use crate::workspace::confine::{End, Layout, TaskSandbox};
+use crate::workspace::{Machine, Occupant, Purpose, Workspace};
+
+/// How many of the paths that are left out of a result an event names.
+const LEFT_OUT_NAMED: usize = 50;
+
+pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptOutcome> {
+    let (machine, log, work, id) = (step.machine, step.log(), &spec.work, &step.spec.attempt);
+    let conversation_dir = match spec.in_session_conversation {
+        true => ConversationDir::of_session(machine.project(), &step.spec.session),
+        false => ConversationDir::of_task(machine.project(), &id.source, &id.task),
+    };
+    let (agent, command) = match &spec.performer {
+        Performer::Agent(agent) => (Some(agent), None),
+        Performer::Command(command) => (None, Some(command.as_str())),
+    };
+    let agent_stack = agent.map(|agent| step.agent_stack(&agent.name)).transpose()?;
+    let talk = Arc::new(Mutex::new(Talk { heard: spec.heard, question: None }));
+
+    let workspace = Workspace::take(machine.project(), Purpose::Work)?;
+    rescue(machine, &workspace, step.port.keeper())?;
+    let hook = post_task_hook(step, &workspace, work.start)?;
+    let mut programs = agent_stack.as_ref().map(|stack| stack.programs.clone()).unwrap_or_default();
+    programs.extend(hook.clone());
+    let mut vars = spec.env.clone();
+    vars.insert("PRAETOR_TASK".into(), id.task.to_string());
+    vars.insert("PRAETOR_ATTEMPT".into(), id.number.to_string());
+    let layout = Layout {
+        home: Some(&conversation_dir.home()),
+        vars: &vars,
+        programs: &programs,
+        ..Layout::new(&step.spec.base, work.start, work.tree)
+    };
+    let site = step.sandbox(&workspace, &layout)?;
+    let mut prompt = spec.prompt.clone();
+    let mut at = |point| hooks::at_start(step, point, &site.sandbox, &mut prompt);
+    let mut setback = at(Point::Before(Stage::Start))?;
+    if setback.is_none()
+        && let Some(failed) = site.set_up(machine, log)?
+    {
+        machine.wait(site.sandbox.stop())?;
+        let feedback =
+            Feedback::new(Step::Setup, format!("the setup command {}", failed.describe()));
+        let feedback = feedback.with_output(failed.tail).with_remedy(site.network_hint());
+        let talk = locked(&talk).clone();
+        return Ok(AttemptOutcome {
+            evidence: None,
+            setback: Some(Setback::Fatal(feedback)),
+            talk,
+        });
+    }
+    workspace.occupy(&Occupant {
+        source: id.source.clone(),
+        task: id.task.to_string(),
+        attempt: id.number,
+        start: work.start,
+        supplied: site.supplied.clone(),
+    })?;
+    if setback.is_none() {
+        setback = at(Point::After(Stage::Start))?;
+    }
+
+    let turn = TurnRunner {
+        model: agent.and_then(|agent| agent.model.as_deref()),
+        limit: step.settings.limit(&keys::ATTEMPT_TIMEOUT),
+        listener: step.port.listener(),
+        executor: Some((spec, &talk)),
+        ..TurnRunner::new(
+            step,
+            &conversation_dir,
+            Role::Executor,
+            agent.map_or("run", |it| &it.name),
+        )
+    };
+    let shell =
+        Shell { step, command: command.unwrap_or_default(), site: &site, output: OnceLock::new() };
+    let performer = agent_stack.as_ref().map_or(&shell as &dyn Agent, |stack| &stack.agent);
+    let end = match setback {
+        Some(setback) => TurnEnd::Stopped(setback),
+        None => turn.run(performer, &site.sandbox, Some(work.start), prompt)?,
+    };
+    let (answer, setback) = match end {
+        // An agent program's own calls home are refused too, so only a command gets the network hint.
+        TurnEnd::Stopped(Setback::Rejected(feedback)) if command.is_some() => {
+            let feedback = feedback.with_output(shell.output.into_inner().unwrap_or_default());
+            (String::new(), Some(Setback::Rejected(feedback.with_remedy(site.network_hint()))))
+        }
+        TurnEnd::Stopped(setback) => (String::new(), Some(setback)),
+        TurnEnd::Answered(answer) => {
+            let setback = match unfinished_talk(step, &talk)? {
+                Some(reason) => Some(Setback::Paused(reason)),
+                None => after_answer(machine, &site, &answer, hook, log)?.map(Setback::Rejected),
+            };
+            (answer, setback)
+        }
+    };
+
+    let imported = site.import(machine, &workspace)?;
+    let kept = step.port.keeper().keep(id, work.start, imported.tree)?;
+    workspace.vacate()?;
+    let left_out = report_left_out(step, &imported.ignored);
+    let (tree, refused, agent) = (imported.tree, imported.refused, turn.speaker());
+    let evidence = Some(Evidence { tree, kept, refused, left_out, agent, answer });
+    Ok(AttemptOutcome { evidence, setback, talk: locked(&talk).clone() })
+}
+
+/// Why the agent needs another turn, though it has ended this one well.
+fn unfinished_talk(step: &StepContext<'_>, talk: &Mutex<Talk>) -> Result<Option<Reason>> {
+    let Talk { heard, question } = locked(talk).clone();
+    Ok(match question {
+        Some(question) => Some(Reason::Question { question }),
+        None => (step.port.messages()?.len() > heard).then_some(Reason::UnheardMessage),
+    })
+}
+
+/// Names the new paths that ignore rules keep out of the result, and returns them.
+fn report_left_out(step: &StepContext<'_>, ignored: &[PathBuf]) -> Vec<String> {
+    let left_out: Vec<_> = ignored.iter().map(|path| path.display().to_string()).collect();
+    if !left_out.is_empty() {
+        let named = text::enumerate(&left_out);
+        step.log().line(&format!("praetor: ignored, so not part of the result: {named}"));
+        let paths = left_out.iter().take(LEFT_OUT_NAMED).cloned().collect();
+        step.emit(EventKind::LeftOut {
+            paths,
+            more: left_out.len().saturating_sub(LEFT_OUT_NAMED),
+        });
+    }
+    left_out
+}
+
+/// Takes the agent at its word if it says that it failed, and else runs the post-task hook.
+fn after_answer(
+    machine: &Machine,
+    site: &TaskSandbox,
+    answer: &str,
+    hook: Option<PathBuf>,
+    log: &Log,
+) -> Result<Option<Feedback>> {
+    if verdict::reported(answer) == Some(false) {
+        let reason = format!("the agent reported that it failed{}", verdict::quoted(answer));
+        return Ok(Some(Feedback::new(Step::Execute, reason)));
+    }
+    let ran = hook.map(|hook| site.run(machine, Command::new(hook), log)).transpose()?;
+    Ok(ran.filter(|ran| !ran.succeeded()).map(|ran| {
+        let feedback = Feedback::new(Step::Hook, format!("the hook {}", ran.describe()));
+        feedback.with_output(ran.tail).with_remedy(site.network_hint())
+    }))
+}
+
+/// Stands in for the agent of a task that has a `run` command.
+struct Shell<'a> {
+    step: &'a StepContext<'a>,
+    command: &'a str,
+    site: &'a TaskSandbox,
+    output: OnceLock<String>,
+}
+
+#[async_trait]
+impl Agent for Shell<'_> {
+    async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
+        let log = self.step.log();
+        log.keep_alive(turn.meter());
+        let command = Command::shell(self.command);
+        let ran = self.site.sandbox.run(command, None, log, self.step.port.cancel()).await;
+        let ran = ran.map_err(|error| AgentError::new(ErrorKind::Failed, error.brief()))?;
+        if ran.succeeded() {
+            return Ok(Reply::default());
+        }
+        let kind = if ran.end == End::Cancelled { ErrorKind::Cancelled } else { ErrorKind::Failed };
+        let error = AgentError::new(kind, format!("the command {}", ran.describe()));
+        let _ = self.output.set(ran.tail);
+        Err(error)
+    }
+}
+
+/// Where the sandbox finds the `hook` program. One that the repository holds is taken from the
+/// starting commit, so that the executor cannot rewrite it.
+fn post_task_hook(
+    step: &StepContext<'_>,
+    workspace: &Workspace,
+    start: Id,
+) -> Result<Option<PathBuf>> {
+    let Some(named) = step.settings.text(&keys::HOOK) else { return Ok(None) };
+    let (project, objects) = (step.machine.project(), step.machine.repo()?.objects()?);
+    let path: PathBuf = project.environment().expand(named, project.root()).components().collect();
+    let tree = objects.tree_of(start)?;
+    let contents = match path
+        .strip_prefix(project.checkout())
+        .ok()
+        .and_then(|inside| objects.file(tree, inside))
+    {
+        Some(tracked) => tracked,
+        None if step.settings.layer(&keys::HOOK) == Layer::Repository => {
+            return Err(Error::invalid(format!("the hook `{named}` is not a committed file"))
+                .with_hint("commit it, or name it in your own config.toml or with --hook"));
+        }
+        None if !files::is_executable(&path) => {
+            return Err(Error::invalid(format!("the hook `{named}` is not an executable file"))
+                .with_hint("give the path of one program, with no arguments"));
+        }
+        None if !path.starts_with(project.checkout()) => return Ok(Some(path)),
+        None => fs::read(&path).cannot_at("read", &path)?,
+    };
+    let copy = workspace.fresh_folder("hook")?.join(path.file_name().unwrap_or_default());
+    let written = fs::write(&copy, contents)
+        .and_then(|()| fs::set_permissions(&copy, fs::Permissions::from_mode(0o555)));
+    written.cannot_at("write", &copy).map(|()| Some(copy))
+}

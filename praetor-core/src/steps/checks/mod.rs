@@ -1,0 +1,146 @@
+//! Runs `verify` and the gates on an exact tree, each in a sandbox of its own.
+
+mod definitions;
+mod sandbox;
+mod views;
+
+use std::time::Instant;
+
+use self::sandbox::{CheckRunner, Halted};
+use crate::base::{Result, digest, text};
+use crate::model::{
+    Check, CheckOutcome, CheckResult, ChecksOutcome, ChecksSpec, EventKind, Feedback, Step, Subject,
+};
+use crate::steps::StepContext;
+use crate::workspace::Refs;
+use crate::workspace::confine::{self, End};
+
+/// Runs checks in order, up to the first required one that fails.
+pub(super) fn run(step: &StepContext<'_>, spec: &ChecksSpec) -> Result<ChecksOutcome> {
+    let surroundings = confine::surroundings(step.machine, spec.subject.tree)?;
+    let setup = spec.setup.as_deref();
+    let mut checker = Checker { step, runner: CheckRunner::new(step, setup), surroundings };
+    match checker.run_all(spec.subject, &spec.checks) {
+        Ok(outcome) => Ok(outcome),
+        Err(Halted::Rejected(feedback)) => {
+            Ok(ChecksOutcome { failure: Some(feedback), ..ChecksOutcome::default() })
+        }
+        Err(Halted::Error(error)) => Err(error),
+    }
+}
+
+struct Checker<'a> {
+    step: &'a StepContext<'a>,
+    runner: CheckRunner<'a>,
+    /// `None` if no pass can be remembered.
+    surroundings: Option<String>,
+}
+
+impl Checker<'_> {
+    fn run_all(&mut self, subject: Subject, checks: &[Check]) -> Result<ChecksOutcome, Halted> {
+        let (mut results, mut held) = (Vec::new(), Vec::new());
+        for check in checks {
+            let (result, failure) = self.run_one(subject, check)?;
+            self.step.emit(EventKind::Checked(result.clone()));
+            match failure {
+                Some(feedback) if check.required => return Err(Halted::Rejected(feedback)),
+                Some(feedback) => {
+                    self.step.notice(format!("the optional gate {}", feedback.reason))
+                }
+                None => {}
+            }
+            results.push(result);
+        }
+        for gate in checks.iter().filter(|check| check.is_gate && check.required) {
+            held.extend(self.with_base_definition(subject, gate)?);
+        }
+        Ok(ChecksOutcome { failure: None, results, held })
+    }
+
+    /// If the tree changes what a gate runs, runs it as the base branch defines it too. Returns the
+    /// hold if it fails then.
+    fn with_base_definition(
+        &mut self,
+        subject: Subject,
+        gate: &Check,
+    ) -> Result<Option<String>, Halted> {
+        let (machine, objects) = (self.step.machine, self.step.machine.repo()?.objects()?);
+        let commands: Vec<_> = [&*gate.command].into_iter().chain(self.runner.setup).collect();
+        let trees = (objects.tree_of(subject.start)?, subject.tree);
+        let (tree, files) =
+            definitions::restore(&objects, trees, machine.project().prefix(), &commands)?;
+        if files.is_empty() {
+            return Ok(None);
+        }
+        let files = text::enumerate(files.iter().map(|path| path.display()));
+        self.step
+            .log()
+            .line(&format!("praetor: {} again, with the base's version of {files}", gate.name));
+        let message = format!("praetor: task {}\n", self.step.task());
+        let commit = objects.keep_tree(tree, &[subject.start], &message)?;
+        let passes = match self.run_one(Subject { tree, commit, ..subject }, gate) {
+            Ok((_, failure)) => failure.is_none(),
+            Err(Halted::Rejected(_)) if !self.step.is_cancelled() => false,
+            Err(halted) => return Err(halted),
+        };
+        Ok((!passes)
+            .then(|| format!("passes the gate {} only with its changes to {files}", gate.name)))
+    }
+
+    /// Returns the objection too, if the check fails.
+    fn run_one(
+        &mut self,
+        subject: Subject,
+        check: &Check,
+    ) -> Result<(CheckResult, Option<Feedback>), Halted> {
+        let mut result = CheckResult {
+            name: check.name.clone(),
+            command: check.command.clone(),
+            required: check.required,
+            tree: subject.tree.to_string(),
+            outcome: CheckOutcome::Remembered,
+            exit_code: Some(0),
+            millis: 0,
+            output: String::new(),
+        };
+        // Only passes are remembered: a failure may be the machine's, and be gone next time.
+        let (port, fingerprints) = (&self.step.port, self.fingerprints(subject, check)?);
+        for fingerprint in fingerprints.iter().flatten() {
+            if port.has_passed(fingerprint)? {
+                return Ok((result, None));
+            }
+        }
+        let began = Instant::now();
+        let outcome = views::run(&mut self.runner, subject, check)?;
+        result.millis = began.elapsed().as_millis() as u64;
+        (result.outcome, result.exit_code) = match (outcome.ran.end, outcome.passed()) {
+            (_, true) => (CheckOutcome::Passed, Some(0)),
+            (End::Exited(status), _) => (CheckOutcome::Failed, status.code()),
+            _ => (CheckOutcome::TimedOut, None),
+        };
+        let Some(how) = outcome.failure() else {
+            if let Some([without_git, with_git]) = fingerprints {
+                port.remember_pass(if outcome.asked.is_some() { &with_git } else { &without_git })?;
+            }
+            return Ok((result, None));
+        };
+        result.output = outcome.ran.tail.clone();
+        let feedback =
+            Feedback::new(Step::Check, format!("{} (`{}`) {how}", check.name, check.command));
+        let feedback = feedback.with_output(outcome.ran.tail).with_remedy(outcome.remedy);
+        Ok((result, Some(feedback.with_remedy(check.origin.clone()))))
+    }
+
+    /// All that a pass depends on: for a check that does not run git, and for one that does.
+    fn fingerprints(&self, subject: Subject, check: &Check) -> Result<Option<[String; 2]>> {
+        let Some(surroundings) = &self.surroundings else { return Ok(None) };
+        let (repo, Subject { start, tree, commit, was_added_to }) =
+            (self.step.machine.repo()?, subject);
+        let files = (repo.objects()?.tree_of(start)?, tree, surroundings);
+        let command = (&check.command, &check.env, check.bash, check.view, self.runner.setup);
+        let plain = serde_json::json!([files, command]).to_string();
+        let refs = Refs { base: &self.step.spec.base, start, head: None }.packed(repo)?;
+        let history = format!("{plain} {:?} {refs}", was_added_to.then_some(commit));
+        Ok(Some([digest(plain.as_bytes()), digest(history.as_bytes())]))
+    }
+}

@@ -1,0 +1,146 @@
+//! One run of one check, in a fresh sandbox on a workspace that no executor touches.
+
+use praetor_turn::Command;
+
+use crate::base::{Error, Result};
+use crate::config::keys;
+use crate::model::{Check, Feedback, Id, Step, Subject, View};
+use crate::steps::StepContext;
+use crate::workspace::confine::{Asked, End, Layout, Ran, TaskSandbox};
+use crate::workspace::{Purpose, Workspace};
+
+/// Why the checks stopped before their end.
+pub(super) enum Halted {
+    /// The set-up or a required check failed on the tree, or the checks were cancelled.
+    Rejected(Feedback),
+    Error(Error),
+}
+
+impl From<Error> for Halted {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+/// How a run of a check went.
+pub(super) struct Outcome {
+    pub(super) ran: Ran,
+    /// `None` if it did not run git.
+    pub(super) asked: Option<Asked>,
+    /// Whether it failed after writing to files of the tree.
+    pub(super) edited: bool,
+    /// Whether it succeeded only because git showed it nothing.
+    pub(super) is_vacuous: bool,
+    pub(super) remedy: Option<String>,
+}
+
+impl Outcome {
+    pub(super) fn passed(&self) -> bool {
+        self.failure().is_none()
+    }
+
+    /// Completes "the check …".
+    pub(super) fn failure(&self) -> Option<String> {
+        match self.ran.succeeded() {
+            true if self.is_vacuous => {
+                Some("checked nothing, since git does not know a revision that it names".into())
+            }
+            true => None,
+            false => Some(self.ran.describe()),
+        }
+    }
+}
+
+/// Runs checks one after another. None sees what an earlier one left, apart from kept build output.
+pub(super) struct CheckRunner<'a> {
+    pub(super) step: &'a StepContext<'a>,
+    /// The command that comes before each check.
+    pub(super) setup: Option<&'a str>,
+    /// Taken at the first run, since remembered passes need none.
+    workspace: Option<Workspace>,
+}
+
+impl<'a> CheckRunner<'a> {
+    pub(super) fn new(step: &'a StepContext<'a>, setup: Option<&'a str>) -> Self {
+        Self { step, setup, workspace: None }
+    }
+
+    pub(super) fn run(
+        &mut self,
+        subject: Subject,
+        check: &Check,
+        view: View,
+    ) -> Result<Outcome, Halted> {
+        self.run_on(subject.tree, subject, check, view)
+    }
+
+    /// The same with other files in the workspace and the index, and the subject's history.
+    pub(super) fn run_on(
+        &mut self,
+        tree: Id,
+        subject: Subject,
+        check: &Check,
+        view: View,
+    ) -> Result<Outcome, Halted> {
+        let (step, machine) = (self.step, self.step.machine);
+        let taken = self.workspace.take();
+        let taken = taken.map_or_else(|| Workspace::take(machine.project(), Purpose::Check), Ok)?;
+        let (workspace, branch) = (&*self.workspace.insert(taken), &step.spec.branch);
+        let mut layout = Layout::new(&step.spec.base, subject.start, tree);
+        layout.vars = &check.env;
+        if view == View::Committed {
+            layout.refs.head = Some((branch, head(step, subject)?));
+        }
+        let mut site = step.sandbox(workspace, &layout)?;
+        site.setup = self.setup.map(Into::into);
+        let head = layout.refs.head.map_or(subject.start, |(_, commit)| commit);
+        let outcome = run_in(step, &site, check, head);
+        // The workspace must not be read or given up while anything still runs in it.
+        machine.wait(site.sandbox.stop())?;
+        let outcome = outcome?;
+        let edited =
+            !outcome.passed() && outcome.asked.is_some() && workspace.mirror().was_edited()?;
+        Ok(Outcome { edited, ..outcome })
+    }
+}
+
+/// The commit that is checked out: the task's own if that is on top of the base, else their merge.
+fn head(step: &StepContext<'_>, Subject { start, tree, commit, .. }: Subject) -> Result<Id> {
+    let objects = step.machine.repo()?.objects()?;
+    if objects.parent_of(commit) == Some(start) && objects.tree_of(commit)? == tree {
+        return Ok(commit);
+    }
+    objects.keep_tree(tree, &[start, commit], &format!("Merge task {}\n", step.task()))
+}
+
+fn run_in(
+    step: &StepContext<'_>,
+    site: &TaskSandbox,
+    check: &Check,
+    head: Id,
+) -> Result<Outcome, Halted> {
+    let (machine, log) = (step.machine, step.log());
+    site.git_trace.enable()?;
+    if let Some(failed) = site.set_up(machine, log)? {
+        let reason = format!("the setup command {} on the result", failed.describe());
+        let feedback = Feedback::new(Step::Check, reason).with_output(failed.tail);
+        return Err(Halted::Rejected(feedback.with_remedy(site.network_hint())));
+    }
+    log.line(&format!("praetor: {}: {}", check.name, check.command));
+    let limit = match check.timeout {
+        Some(own) => Some(own).filter(|own| !own.is_zero()),
+        None => machine.settings.limit(&keys::CHECK_TIMEOUT),
+    };
+    let (command, place) = site.git_trace.follow(match check.bash {
+        true => Command::new("bash").arg("-c").arg(&check.command),
+        false => Command::shell(&check.command),
+    });
+    let ran = machine.wait(site.sandbox.run(command, limit, log, step.port.cancel()))?;
+    if ran.end == End::Cancelled {
+        return Err(Halted::Rejected(Feedback::new(Step::Check, "the checks were cancelled")));
+    }
+    // What `setup` asked of git can decide the check's result too.
+    let asked = site.git_trace.read(place, head).or((place > 0).then(Asked::default));
+    let is_vacuous = check.view.is_none() && asked.is_some_and(|asked| asked.in_vain());
+    Ok(Outcome { ran, asked, edited: false, is_vacuous, remedy: site.network_hint() })
+}

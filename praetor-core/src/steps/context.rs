@@ -1,0 +1,83 @@
+//! What the code of one step works with.
+
+use std::sync::Arc;
+
+use praetor_turn::{Subject, Urgency};
+
+use super::Port;
+use crate::agents::{self, AgentPool, AgentStack};
+use crate::base::{Log, Result};
+use crate::config::Settings;
+use crate::model::{EventKind, StepSpec, TaskId};
+use crate::workspace::confine::{Layout, TaskSandbox};
+use crate::workspace::{Machine, Workspace};
+
+pub(crate) struct StepContext<'a> {
+    pub(super) machine: &'a Machine,
+    pub(super) agents: &'a AgentPool,
+    pub(super) spec: StepSpec,
+    /// The job's settings. Those of the sandbox are the machine's.
+    pub(super) settings: Settings,
+    pub(super) port: Arc<dyn Port>,
+}
+
+impl<'a> StepContext<'a> {
+    pub(crate) fn new(
+        machine: &'a Machine,
+        agents: &'a AgentPool,
+        spec: StepSpec,
+        port: Arc<dyn Port>,
+    ) -> Result<Self> {
+        let settings = machine.settings.with_job(&spec.settings)?;
+        Ok(Self { machine, agents, spec, settings, port })
+    }
+
+    pub(super) fn task(&self) -> &TaskId {
+        &self.spec.attempt.task
+    }
+
+    pub(super) fn emit(&self, kind: EventKind) {
+        self.port.emit(kind);
+    }
+
+    pub(super) fn notice(&self, message: String) {
+        self.emit(EventKind::Notice { message });
+    }
+
+    pub(super) fn log(&self) -> &Log {
+        self.port.log()
+    }
+
+    /// Whether the step is to stop, so that a failure says nothing about the task.
+    pub(super) fn is_cancelled(&self) -> bool {
+        self.port.cancel().is(Urgency::NextPhase)
+    }
+
+    /// A sandbox that stops with this step.
+    pub(super) fn sandbox(
+        &self,
+        workspace: &Workspace,
+        layout: &Layout<'_>,
+    ) -> Result<TaskSandbox> {
+        Ok(TaskSandbox::open(self.machine, workspace, layout)?.stopped_by(self.port.cancel()))
+    }
+
+    /// The task, as hooks and agents are told of it.
+    pub(super) fn subject(&self) -> Subject {
+        let mut subject = Subject::default();
+        subject.task = self.task().to_string();
+        subject.title = self.spec.title.clone();
+        subject.path = self.spec.file.as_ref().map(|file| self.machine.project().root().join(file));
+        subject.session = self.spec.session.clone();
+        subject.attempt = self.spec.attempt.number;
+        subject.retries = self.spec.retries;
+        subject
+    }
+
+    /// An agent in its layers, with what is left of the task's budget.
+    pub(super) fn agent_stack(&self, name: &str) -> Result<AgentStack> {
+        let budget = agents::task_budget(&self.settings)
+            .map(|budget| budget.after(self.spec.spent.iter().copied()));
+        self.agents.agent_stack(&self.settings, name, budget)
+    }
+}

@@ -1,0 +1,61 @@
+//! A conversation on disk, with the private folders that last as long as it does.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use praetor_turn::Conversation;
+
+use crate::base::{Result, files};
+use crate::config::Project;
+use crate::model::TaskId;
+
+#[derive(Clone, Debug)]
+pub(crate) struct ConversationDir(PathBuf);
+
+impl ConversationDir {
+    pub(crate) fn of_task(project: &Project, source: &str, id: &TaskId) -> Self {
+        Self(project.state("conversations").join(source).join(id.as_str()))
+    }
+
+    pub(crate) fn of_session(project: &Project, name: &str) -> Self {
+        Self(project.state("conversations").join(name))
+    }
+
+    pub(super) fn in_folder(folder: PathBuf) -> Self {
+        Self(folder)
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        &self.0
+    }
+
+    /// The sandbox's `HOME`.
+    pub(super) fn home(&self) -> PathBuf {
+        self.0.join("home")
+    }
+
+    /// An empty folder for a program that stays outside the sandbox.
+    pub(super) fn outside(&self) -> Result<PathBuf> {
+        let folder = self.0.join("outside");
+        files::create_folder(&folder).map(|()| folder)
+    }
+
+    /// What was saved for this agent. Another's conversation, or a damaged one, is as good as none.
+    pub(crate) fn load(&self, agent: &str) -> Conversation {
+        let saved = fs::read(self.0.join("conversation.json")).unwrap_or_default();
+        let saved = serde_json::from_slice::<(String, Conversation)>(&saved).ok();
+        saved
+            .filter(|(owner, _)| owner == agent)
+            .map(|(_, conversation)| conversation)
+            .unwrap_or_default()
+    }
+
+    pub(super) fn save(&self, agent: &str, conversation: &Conversation) -> io::Result<()> {
+        let text = serde_json::to_vec(&(agent, conversation))?;
+        files::replace(&self.0.join("conversation.json"), &text, false).map_err(io::Error::other)
+    }
+
+    pub(crate) fn forget(&self) -> Result<()> {
+        files::remove(&self.0)
+    }
+}

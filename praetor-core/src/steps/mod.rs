@@ -1,0 +1,32 @@
+//! The steps of a task: an attempt, the screen, the checks and the review.
+//!
+//! A step takes a spec and returns an outcome, both from `model`. All else that it tells or asks
+//! goes through its [`Port`], so it knows no store and no board. The screen, the prompts, and the
+//! hooks between steps always run on the user's own machine.
+
+mod ask_tools;
+mod attempt;
+mod checks;
+mod context;
+mod conversation_dir;
+pub(crate) mod hooks;
+pub(crate) mod planner;
+mod port;
+pub(crate) mod prompt;
+mod rescue;
+mod review;
+mod review_prompt;
+mod screen;
+mod turn;
+pub(crate) mod verdict;
+mod worker;
+
+pub(crate) use context::StepContext;
+pub(crate) use conversation_dir::ConversationDir;
+pub use port::{Keeper, Port};
+pub(crate) use rescue::{rescue, rescue_all};
+pub(crate) use review_prompt::for_reviewer;
+pub(crate) use screen::screen;
+pub(crate) use turn::ask_unconfined;
+pub(crate) use worker::LocalWorker;
+pub use worker::Worker;

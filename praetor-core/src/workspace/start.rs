@@ -1,0 +1,76 @@
+//! What a new task starts from: a branch, or the checkout as it is.
+
+use super::{Machine, Mirror, Owner};
+use crate::base::{Error, Lock, Result};
+use crate::config::{Key, keys};
+use crate::model::{Id, Layer, Target};
+
+/// Where the settings send a new task's result.
+pub(crate) fn default_target(machine: &Machine) -> Result<Target> {
+    let settings = &machine.settings;
+    let in_place = match settings.text(&keys::ISOLATION) {
+        Some("off") => true,
+        Some("worktree") => false,
+        _ => settings.count(&keys::MAX_PARALLEL) == 1,
+    };
+    if !in_place {
+        return machine.base().map(Target::Branch);
+    }
+    let flagged = |key: &Key| {
+        settings.layer(key) == Layer::Flag
+            && (key.name == keys::MERGE_STRATEGY.name || settings.is_on(key))
+    };
+    match [keys::MERGE_STRATEGY, keys::STACK, keys::PUSH].into_iter().find(flagged) {
+        Some(key) => Err(Error::usage(format!(
+            "--{} needs a parallel run: this one leaves results in the checkout, uncommitted",
+            key.name
+        ))
+        .with_hint("add --max-parallel 2 or more, or --isolation worktree for one session")),
+        None => Ok(Target::Checkout),
+    }
+}
+
+/// The base branch's tip, or a commit that holds the checkout as it is.
+pub(crate) fn starting_point(machine: &Machine, target: &Target) -> Result<Id> {
+    let repo = machine.repo()?;
+    if let Target::Branch(base) = target {
+        return Ok(repo.require_git()?.base(base)?.tip);
+    }
+    let (tree, head) =
+        (checkout_tree(machine)?, repo.git().map(|git| git.head()).transpose()?.flatten());
+    let objects = repo.objects()?;
+    match head {
+        Some(head) if objects.tree_of(head)? == tree => Ok(head),
+        _ => objects.keep_tree(
+            tree,
+            head.as_slice(),
+            "praetor: the checkout, with its uncommitted edits\n",
+        ),
+    }
+}
+
+/// The last commit of what a new task would start from.
+pub(crate) fn revision(machine: &Machine, target: &Target) -> Option<Id> {
+    let git = machine.repo().ok()?.git()?;
+    match target {
+        Target::Branch(base) => git.base(base).ok().map(|branch| branch.tip),
+        Target::Checkout => git.head().ok()?,
+    }
+}
+
+/// The checkout as it is now.
+pub(crate) fn checkout_tree(machine: &Machine) -> Result<Id> {
+    let (project, repo) = (machine.project(), machine.repo()?);
+    if let Some(git) = repo.git() {
+        return machine.checkout.tree(repo, git);
+    }
+    let _lock = Lock::take(&project.state("locks/checkout-index"))?;
+    let mirror =
+        Mirror::new(project.checkout().into(), project.state("git/checkout-index"), Owner::User);
+    let imported = mirror.import(repo, repo.objects()?.empty_tree()?, &[], &machine.settings)?;
+    if imported.too_many {
+        return Err(Error::unavailable("the folder has more files than max-changed-files allows")
+            .with_hint("list what tasks do not need in a .gitignore, or raise that setting"));
+    }
+    Ok(imported.tree)
+}
