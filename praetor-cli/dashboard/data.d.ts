@@ -15,6 +15,7 @@ interface Task {
   /** The commit of a result that waits for a merge. */
   commit: string | null;
   unchecked: boolean;
+  awaits_only_merge: boolean;
   depends_on: string[];
 }
 

@@ -32,7 +32,7 @@ function taskReason(task, { runtime, merges }) {
   if (runtime?.merge_queue.includes(task.id) || merges?.open.includes(task.id)) return "in the merge queue";
   if (displayStatusOf(task) === "held") return task.held.join("; ");
   // The page has a merge button, so the hint to run a command is left out.
-  if (task.reason === "waits for `praetor merge`") return "passed, and waits for your merge";
+  if (task.awaits_only_merge) return "passed, and waits for your merge";
   if (task.status === "ready" && !runtime) return task.reason ?? "starts with the next run";
   return task.question ?? task.reason?.replaceAll("(pending_merge)", "(to merge)").replaceAll(" (pending)", "") ?? "";
 }

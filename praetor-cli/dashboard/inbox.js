@@ -16,7 +16,7 @@ function inboxOf(status) {
     const tasks = status.tasks.filter((task) => looks.includes(displayStatusOf(task)) && !status.merges?.open.includes(task.id));
     const items = tasks.map((task) => {
       const [tone, reason] = [displayStatusOf(task), taskReason(task, status)];
-      const line = task.reason === "waits for `praetor merge`" ? task.id : reason || task.id;
+      const line = task.awaits_only_merge ? task.id : reason || task.id;
       return { task: task.id, proposal: "", title: task.title, line, tone, shape: DISPLAY_STATUSES[tone].shape };
     });
     return { title, items };

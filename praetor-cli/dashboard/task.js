@@ -151,7 +151,7 @@ const panel = (() => {
       history?.branch && el("span", {}, "on ", el("code", {}, history.branch)),
       parents.length > 0 && el("span", {}, "after ", task.depends_on.slice(0, 8).map(link), parents.length > 8 && `and ${parents.length - 8} more`),
     ]);
-    const isPlain = task.reason === "waits for `praetor merge`" && !status.merges?.open.includes(task.id);
+    const isPlain = task.awaits_only_merge && !status.merges?.open.includes(task.id);
     const hasMoved = isOutdated(task);
     draw(notes, [look, reason, task.held, task.reason, task.unchecked, hasMoved, history?.events], () => [
       hasMoved && callout("held", "held", el("p", {}, "It has changed since you opened its diff. Read it again before you merge it.")),

@@ -38,6 +38,7 @@ fn row(task: &TaskStatus, commit: Option<&String>) -> Value {
         "attempts": task.attempts,
         "commit": commit,
         "unchecked": task.unchecked,
+        "awaits_only_merge": task.awaits_only_merge,
         "depends_on": task.depends_on,
     })
 }

@@ -15,7 +15,7 @@ use crate::config::keys;
 
 pub(crate) struct Caps(BTreeMap<String, (usize, Cap)>);
 
-/// The dispatcher starts no more tasks than the cap allows. This layer holds it for reviews and
+/// The scheduler starts no more tasks than the cap allows. This layer holds it for reviews and
 /// fallbacks too, which begin within a task.
 #[derive(Clone)]
 pub(super) struct Cap(Arc<Semaphore>);

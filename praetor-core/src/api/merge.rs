@@ -146,7 +146,9 @@ impl Runtime {
                 let unmerged = text::enumerate(
                     unmerged.map(|it| format!("{} ({})", board.graph.id(it), board.status(it))),
                 );
-                if attempts.get(&task.id) != Some(&task.attempts) {
+                let is_new = attempts.get(&task.id) != Some(&task.attempts);
+                task.awaits_only_merge &= !is_new && unmerged.is_empty();
+                if is_new {
                     task.reason =
                         Some("it has a new result since this merge began; read that first".into());
                 } else if !unmerged.is_empty() {

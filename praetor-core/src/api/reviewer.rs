@@ -36,8 +36,8 @@ impl Reviewer {
     pub async fn commit(&self, executor: Executor, branch: &str, message: &str) -> Result<String> {
         let (branch, message) = (branch.to_owned(), message.to_owned());
         let commit = self.runtime.command(self.runtime.settings(), move |_| {
-            let Executor { site, workspace, cx, start } = &executor;
-            let (repo, imported) = (cx.repo()?, site.import(cx, workspace)?);
+            let Executor { sandbox, workspace, cx, start } = &executor;
+            let (repo, imported) = (cx.repo()?, sandbox.import(cx, workspace)?);
             let (before, protect) =
                 (repo.objects()?.tree_of(*start)?, cx.settings.list(&keys::PROTECT));
             let screened = screen(repo, before, imported.tree, cx.project().prefix(), protect)?;

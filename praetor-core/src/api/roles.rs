@@ -30,7 +30,7 @@ use crate::workspace::{Purpose, Workspace, default_target, starting_point};
 /// ```
 pub struct Executor {
     // Dropped in this order: the sandbox ends before the workspace is given up.
-    pub(crate) site: TaskSandbox,
+    pub(crate) sandbox: TaskSandbox,
     pub(crate) workspace: Workspace,
     pub(crate) cx: Arc<Context>,
     pub(crate) start: Id,
@@ -47,16 +47,16 @@ impl Runtime {
             rescue(&cx, &workspace, &cx.keeper())?;
             let branch = if let Target::Branch(name) = &target { name } else { cx.checked_out() };
             let tree = cx.repo()?.objects()?.tree_of(start)?;
-            let site = TaskSandbox::open(&cx, &workspace, &Layout::new(branch, start, tree))?;
-            if let Some(failed) = site.set_up(&cx, &Log::discard())? {
+            let sandbox = TaskSandbox::open(&cx, &workspace, &Layout::new(branch, start, tree))?;
+            if let Some(failed) = sandbox.set_up(&cx, &Log::discard())? {
                 let error = Error::host(format!(
                     "the setup command {}\n{}",
                     failed.describe(),
                     failed.tail
                 ));
-                return Err(site.network_hint().into_iter().fold(error, Error::with_hint));
+                return Err(sandbox.network_hint().into_iter().fold(error, Error::with_hint));
             }
-            Ok(Executor { site, workspace, cx: Arc::new(cx), start })
+            Ok(Executor { sandbox, workspace, cx: Arc::new(cx), start })
         })
         .await
     }
@@ -65,16 +65,16 @@ impl Runtime {
 impl Executor {
     /// Starts processes in the sandbox.
     pub fn launcher(&self) -> &dyn Launcher {
-        &self.site.sandbox
+        &self.sandbox.confined
     }
 
     /// If the sandbox has refused any host: which, and the command that allows it.
     pub fn network_hint(&self) -> Option<String> {
-        self.site.network_hint()
+        self.sandbox.network_hint()
     }
 
     /// Returns once every process in the sandbox is dead.
     pub async fn close(self) -> Result<()> {
-        self.site.sandbox.stop().await
+        self.sandbox.confined.stop().await
     }
 }

@@ -44,7 +44,9 @@ pub(super) fn dispatch(
     let _runner = is_run.then(|| take_runner_lock(cx, source)).transpose()?;
     if session.is_none() {
         match shared.store.verify() {
-            Err(error) if error.kind() == ErrorKind::Damaged => shared.store.restore_and_say()?,
+            Err(error) if error.kind() == ErrorKind::Damaged => {
+                shared.store.restore_with_notice()?
+            }
             other => other?,
         }
     }
@@ -59,7 +61,7 @@ pub(super) fn dispatch(
     cx.agents.open_budgets(source)?;
     if let (Some(plan), true) = (source.plan(), is_run) {
         Error::gather(plan.gates(&shared.settings).filter_map(Result::err))?;
-        plan.enlist(project)?;
+        plan.link_into_library(project)?;
         retry_failed(cx, &mut board)?;
     }
     preflight(cx, &board, &scope)?;

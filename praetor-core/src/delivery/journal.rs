@@ -56,7 +56,7 @@ fn roll_back_all(cx: &Context, base: &str) -> Result<()> {
 
 /// The landing stays open if git is busy, or has left a lock file for a person to remove.
 pub(super) fn roll_back(cx: &Context, base: &str, landing: &Landing) -> Result<()> {
-    match cx.repo()?.retreat(&Host, base, landing.from, landing.merge)? {
+    match cx.repo()?.undo_advance(&Host, base, landing.from, landing.merge)? {
         true => cx.store().close_landing(landing.merge),
         false => Ok(()),
     }

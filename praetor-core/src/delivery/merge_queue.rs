@@ -67,7 +67,7 @@ impl Lander<'_> {
         let Self { job, base, commit, .. } = *self;
         let (repo, progress) = (job.cx.repo()?, &job.record.progress);
         let tip = repo.require_git()?.base(base)?.tip;
-        repo.complete(tip)?;
+        repo.fetch_missing(tip)?;
         let objects = repo.objects()?;
         let known = journal::landed(job.cx, self.candidate, commit, tip)?;
         let elsewhere =

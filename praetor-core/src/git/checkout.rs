@@ -96,7 +96,13 @@ impl Repo {
     /// Takes back what an interrupted [`Repo::advance`] from `old` to `new` wrote to the branch's
     /// checkout, apart from files that the user has changed since. Returns false if git is too
     /// busy for that now.
-    pub(crate) fn retreat(&self, _: &impl Authority, name: &str, old: Id, new: Id) -> Result<bool> {
+    pub(crate) fn undo_advance(
+        &self,
+        _: &impl Authority,
+        name: &str,
+        old: Id,
+        new: Id,
+    ) -> Result<bool> {
         let (git, objects) = (self.require_git()?, self.objects()?);
         // The git processes of a killed praetor finish by themselves, and may yet move the branch.
         if git.branch(name)?.is_some_and(|branch| git.blocker(&branch).is_some()) {

@@ -42,7 +42,7 @@ impl Repo {
         if ancestor == ours {
             return Ok(Merged::clean(theirs));
         }
-        [ancestor, ours, theirs].into_iter().try_for_each(|tree| self.complete(tree))?;
+        [ancestor, ours, theirs].into_iter().try_for_each(|tree| self.fetch_missing(tree))?;
         let objects = self.objects()?;
         let sides = Sides::compare(&objects, ancestor, ours, theirs)?;
         if sides.overlap().is_empty() {
@@ -75,7 +75,7 @@ impl Repo {
             }
             needed.extend(group);
         }
-        needed.into_iter().try_for_each(|commit| self.complete(commit))?;
+        needed.into_iter().try_for_each(|commit| self.fetch_missing(commit))?;
         let compare = |base| Sides::compare(&objects, objects.tree_of(base)?, our_tree, their_tree);
         let sides = bases.into_iter().map(compare).collect::<Result<Vec<_>>>()?;
         self.merge_with_git(&objects, ours, theirs, &sides)

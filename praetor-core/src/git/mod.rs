@@ -108,7 +108,7 @@ impl Repo {
     }
 
     /// Lets go of the open files and the processes that are kept for reuse.
-    pub(crate) fn rest(&self) {
+    pub(crate) fn close_handles(&self) {
         self.handles.clear();
         if let Some(git) = &self.git {
             git.ref_updaters.clear();
@@ -211,7 +211,7 @@ impl Repo {
     }
 
     /// In a partial clone, fetches what is missing of a tree or commit. git2 cannot.
-    pub(crate) fn complete(&self, object: Id) -> Result<()> {
+    pub(crate) fn fetch_missing(&self, object: Id) -> Result<()> {
         let Some(git) = self.git() else { return Ok(()) };
         let mut promisors = git.config_keys().filter(|key| git.config_is_on(key));
         let remote =

@@ -159,6 +159,22 @@ pub enum Reason {
         answer: String,
     },
 
+    // Reports derive these from the graph, so none is stored.
+    Needs {
+        parents: String,
+    },
+    MarkedBlocked,
+    WaitsFor {
+        parents: String,
+        also: Option<Box<Reason>>,
+    },
+    OtherRunsAlone {
+        other: String,
+    },
+    RunsAlone,
+    RunnerGone,
+    AwaitsMerge,
+
     /// Words from a store of schema 1, which kept nothing else.
     Words {
         text: String,

@@ -72,6 +72,15 @@ impl fmt::Display for Reason {
             Self::HandedOver { cause, folder, base, name } => write!(f,
                 "{cause}; in {folder}, run `git merge {base}`, put it right and commit, then \
                  `praetor merge --retry {name}`"),
+            Self::Needs { parents } => write!(f, "needs {parents}"),
+            Self::MarkedBlocked => write!(f, "its file says so; `praetor reset` releases it"),
+            Self::WaitsFor { parents, also: None } => write!(f, "waits for {parents}"),
+            Self::WaitsFor { parents, also: Some(also) } =>
+                write!(f, "waits for {parents}; it {also}"),
+            Self::OtherRunsAlone { other } => write!(f, "waits for {other}, which runs alone"),
+            Self::RunsAlone => write!(f, "runs alone, once the others finish"),
+            Self::RunnerGone => write!(f, "its runner is gone; the next run resumes it"),
+            Self::AwaitsMerge => write!(f, "waits for `praetor merge`"),
             Self::AgentDown { error: text }
             | Self::BudgetRanOut { error: text }
             | Self::HostError { error: text }

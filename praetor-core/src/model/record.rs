@@ -23,7 +23,7 @@ pub struct Record {
     /// Its fingerprint when it was last done. A pending file with another holds a new task.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) done_as: Option<String>,
-    /// The dispatcher that has it, while it is running.
+    /// The run or merge that has it, while it is running.
     pub(crate) owner: Option<String>,
     /// Why it failed or waits.
     #[serde(deserialize_with = "Reason::read_stored")]

@@ -61,6 +61,9 @@ pub struct TaskStatus {
     /// Whether it has a result of which no check was required: no `verify`, and no gate.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unchecked: bool,
+    /// Whether its result waits for a person's merge, and for nothing else.
+    #[serde(skip)]
+    pub awaits_only_merge: bool,
 }
 
 impl TaskStatus {
@@ -165,6 +168,7 @@ pub(crate) fn describe(board: &Board<'_>, key: Key, settings: &Settings) -> Task
     let settings = settings.for_task(task);
     let mut parents = board.graph.dependencies(key);
     let asks = status == Status::Pending && board.entry(key).record.progress.question.is_some();
+    let reason = reason(board, key, status);
     TaskStatus {
         id: task.id.clone(),
         status,
@@ -184,7 +188,8 @@ pub(crate) fn describe(board: &Board<'_>, key: Key, settings: &Settings) -> Task
             && !asks
             && parents.all(|parent| board.status(parent) == Status::Done),
         title: task.title().into(),
-        reason: reason(board, key, status),
+        awaits_only_merge: reason == Some(Reason::AwaitsMerge),
+        reason: reason.as_ref().map(Reason::to_string),
         held: held(board, key, status),
         attempts: board.entry(key).record.attempts,
         unchecked: matches!(status, Status::Done | Status::PendingMerge | Status::MergeFailed)
@@ -202,7 +207,7 @@ fn held(board: &Board<'_>, key: Key, status: Status) -> Vec<String> {
     }
 }
 
-fn reason(board: &Board<'_>, key: Key, status: Status) -> Option<String> {
+fn reason(board: &Board<'_>, key: Key, status: Status) -> Option<Reason> {
     let entry = board.entry(key);
     let parents = |matter: &dyn Fn(Status) -> bool| {
         let parents = board.graph.dependencies(key).filter(|parent| matter(board.status(*parent)));
@@ -220,39 +225,31 @@ fn reason(board: &Board<'_>, key: Key, status: Status) -> Option<String> {
     let cannot_stack = |reason: &&Reason| matches!(reason, Reason::CannotStack { .. });
     match (status, board.graph.wait(key)) {
         (Status::Blocked, _) => {
-            Some(match parents(&|of| matches!(of, Status::Failed | Status::Blocked)) {
-                Some(names) => format!("needs {names}"),
-                None => "its file says so; `praetor reset` releases it".into(),
-            })
+            let failed = parents(&|of| matches!(of, Status::Failed | Status::Blocked));
+            Some(failed.map_or(Reason::MarkedBlocked, |parents| Reason::Needs { parents }))
         }
         (Status::Pending, Some(Wait::Alone(other))) => {
-            Some(format!("waits for {}, which runs alone", board.graph.id(other)))
+            Some(Reason::OtherRunsAlone { other: board.graph.id(other).into() })
         }
-        (Status::Pending, Some(Wait::Drain)) => Some("runs alone, once the others finish".into()),
+        (Status::Pending, Some(Wait::Drain)) => Some(Reason::RunsAlone),
         (Status::Pending, _) => match parents(&|of| of != Status::Done) {
-            Some(names) => Some(match stored.filter(cannot_stack) {
-                Some(why) => format!("waits for {names}; it {why}"),
-                None => format!("waits for {names}"),
+            Some(parents) => Some(Reason::WaitsFor {
+                parents,
+                also: stored.filter(cannot_stack).cloned().map(Box::new),
             }),
             None => stored
                 .filter(|why| entry.record.status == Status::Pending && !cannot_stack(why))
-                .map(Reason::to_string),
+                .cloned(),
         },
-        (Status::Running, _) if !board.is_live(entry) => {
-            Some("its runner is gone; the next run resumes it".into())
-        }
+        (Status::Running, _) if !board.is_live(entry) => Some(Reason::RunnerGone),
         (Status::PendingMerge, _) => {
             let is_unmerged = parents(&|of| of != Status::Done).is_some();
             let stored =
                 stored.filter(|why| is_unmerged || !matches!(why, Reason::BuildsOn { .. }));
             let stuck = parents(&|of| !matches!(of, Status::Done | Status::PendingMerge));
             let stuck = stuck.map(|parents| Reason::BuildsOn { parents });
-            Some(
-                stored
-                    .or(stuck.as_ref())
-                    .map_or_else(|| "waits for `praetor merge`".into(), Reason::to_string),
-            )
+            Some(stored.cloned().or(stuck).unwrap_or(Reason::AwaitsMerge))
         }
-        _ => stored.map(Reason::to_string),
+        _ => stored.cloned(),
     }
 }

@@ -48,17 +48,17 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         programs: &programs,
         ..Layout::new(&step.spec.base, work.start, work.tree)
     };
-    let site = step.sandbox(&workspace, &layout)?;
+    let sandbox = step.sandbox(&workspace, &layout)?;
     let mut prompt = spec.prompt.clone();
-    let mut at = |point| hooks::at_start(step, point, &site.sandbox, &mut prompt);
+    let mut at = |point| hooks::at_start(step, point, &sandbox.confined, &mut prompt);
     let mut setback = at(Point::Before(Stage::Start))?;
     if setback.is_none()
-        && let Some(failed) = site.set_up(machine, log)?
+        && let Some(failed) = sandbox.set_up(machine, log)?
     {
-        machine.wait(site.sandbox.stop())?;
+        machine.wait(sandbox.confined.stop())?;
         let feedback =
             Feedback::new(Step::Setup, format!("the setup command {}", failed.describe()));
-        let feedback = feedback.with_output(failed.tail).with_remedy(site.network_hint());
+        let feedback = feedback.with_output(failed.tail).with_remedy(sandbox.network_hint());
         let talk = locked(&talk).clone();
         return Ok(AttemptOutcome {
             evidence: None,
@@ -71,7 +71,7 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         task: id.task.to_string(),
         attempt: id.number,
         start: work.start,
-        supplied: site.supplied.clone(),
+        supplied: sandbox.supplied.clone(),
     })?;
     if setback.is_none() {
         setback = at(Point::After(Stage::Start))?;
@@ -89,30 +89,34 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
             agent.map_or("run", |it| &it.name),
         )
     };
-    let shell =
-        Shell { step, command: command.unwrap_or_default(), site: &site, output: OnceLock::new() };
+    let shell = Shell {
+        step,
+        command: command.unwrap_or_default(),
+        sandbox: &sandbox,
+        output: OnceLock::new(),
+    };
     let performer = agent_stack.as_ref().map_or(&shell as &dyn Agent, |stack| &stack.agent);
     let end = match setback {
         Some(setback) => TurnEnd::Stopped(setback),
-        None => turn.run(performer, &site.sandbox, Some(work.start), prompt)?,
+        None => turn.run(performer, &sandbox.confined, Some(work.start), prompt)?,
     };
     let (answer, setback) = match end {
         // An agent program's own calls home are refused too, so only a command gets the network hint.
         TurnEnd::Stopped(Setback::Rejected(feedback)) if command.is_some() => {
             let feedback = feedback.with_output(shell.output.into_inner().unwrap_or_default());
-            (String::new(), Some(Setback::Rejected(feedback.with_remedy(site.network_hint()))))
+            (String::new(), Some(Setback::Rejected(feedback.with_remedy(sandbox.network_hint()))))
         }
         TurnEnd::Stopped(setback) => (String::new(), Some(setback)),
         TurnEnd::Answered(answer) => {
             let setback = match unfinished_talk(step, &talk)? {
                 Some(reason) => Some(Setback::Paused(reason)),
-                None => after_answer(machine, &site, &answer, hook, log)?.map(Setback::Rejected),
+                None => after_answer(machine, &sandbox, &answer, hook, log)?.map(Setback::Rejected),
             };
             (answer, setback)
         }
     };
 
-    let imported = site.import(machine, &workspace)?;
+    let imported = sandbox.import(machine, &workspace)?;
     let kept = step.port.keeper().keep(id, work.start, imported.tree)?;
     workspace.vacate()?;
     let left_out = report_left_out(step, &imported.ignored);
@@ -148,7 +152,7 @@ fn report_left_out(step: &StepContext<'_>, ignored: &[PathBuf]) -> Vec<String> {
 /// Takes the agent at its word if it says that it failed, and else runs the post-task hook.
 fn after_answer(
     machine: &Machine,
-    site: &TaskSandbox,
+    sandbox: &TaskSandbox,
     answer: &str,
     hook: Option<PathBuf>,
     log: &Log,
@@ -157,10 +161,10 @@ fn after_answer(
         let reason = format!("the agent reported that it failed{}", verdict::quoted(answer));
         return Ok(Some(Feedback::new(Step::Execute, reason)));
     }
-    let ran = hook.map(|hook| site.run(machine, Command::new(hook), log)).transpose()?;
+    let ran = hook.map(|hook| sandbox.run(machine, Command::new(hook), log)).transpose()?;
     Ok(ran.filter(|ran| !ran.succeeded()).map(|ran| {
         let feedback = Feedback::new(Step::Hook, format!("the hook {}", ran.describe()));
-        feedback.with_output(ran.tail).with_remedy(site.network_hint())
+        feedback.with_output(ran.tail).with_remedy(sandbox.network_hint())
     }))
 }
 
@@ -168,7 +172,7 @@ fn after_answer(
 struct Shell<'a> {
     step: &'a StepContext<'a>,
     command: &'a str,
-    site: &'a TaskSandbox,
+    sandbox: &'a TaskSandbox,
     output: OnceLock<String>,
 }
 
@@ -178,7 +182,7 @@ impl Agent for Shell<'_> {
         let log = self.step.log();
         log.keep_alive(turn.meter());
         let command = Command::shell(self.command);
-        let ran = self.site.sandbox.run(command, None, log, self.step.port.cancel()).await;
+        let ran = self.sandbox.confined.run(command, None, log, self.step.port.cancel()).await;
         let ran = ran.map_err(|error| AgentError::new(ErrorKind::Failed, error.brief()))?;
         if ran.succeeded() {
             return Ok(Reply::default());

@@ -29,7 +29,7 @@ pub(crate) fn plan<T>(
         writable: false,
         ..Layout::new(&step.spec.base, start, tree)
     };
-    let (site, schema) = (step.sandbox(&workspace, &layout)?, schema());
+    let (sandbox, schema) = (step.sandbox(&workspace, &layout)?, schema());
     let turn_runner = TurnRunner {
         model: planner.model.as_deref(),
         schema: Some(&schema),
@@ -39,7 +39,7 @@ pub(crate) fn plan<T>(
     let mut ask = |is_last: bool| {
         let answer = match turn_runner.run(
             &agent_stack.agent,
-            &site.sandbox,
+            &sandbox.confined,
             Some(start),
             prompt.clone(),
         )? {
@@ -71,7 +71,7 @@ pub(crate) fn plan<T>(
         Ok(None)
     };
     let plan = ask(false).transpose().or_else(|| ask(true).transpose());
-    machine.wait(site.sandbox.stop())?;
+    machine.wait(sandbox.confined.stop())?;
     plan.unwrap_or_else(|| Err(Error::host("the planner gave no plan")))
 }
 

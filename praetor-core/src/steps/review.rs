@@ -24,7 +24,7 @@ pub(super) fn run(
         writable: false,
         ..Layout::new(&step.spec.base, work.start, work.tree)
     };
-    let site = step.sandbox(&workspace, &layout)?;
+    let sandbox = step.sandbox(&workspace, &layout)?;
     let schema = json!({
         "type": "object",
         "properties": {
@@ -41,8 +41,9 @@ pub(super) fn run(
         limit: step.settings.limit(&keys::CHECK_TIMEOUT),
         ..TurnRunner::new(step, &conversation_dir, Role::Reviewer, &reviewer.name)
     };
-    let answer = turn_runner.run(&agent_stack.agent, &site.sandbox, Some(work.start), prompt)?;
-    machine.wait(site.sandbox.stop())?;
+    let answer =
+        turn_runner.run(&agent_stack.agent, &sandbox.confined, Some(work.start), prompt)?;
+    machine.wait(sandbox.confined.stop())?;
     let verdict = match answer {
         TurnEnd::Answered(answer) => Verdict::read(&answer),
         TurnEnd::Stopped(Setback::Rejected(failure)) => {

@@ -195,7 +195,9 @@ impl<'a> TurnRunner<'a> {
         let in_dollars = [keys::TASK_DOLLARS, keys::RUN_DOLLARS, keys::PLAN_DOLLARS]
             .iter()
             .any(|key| step.settings.number(key) > 0.0);
-        if in_dollars && usage.cost.is_none() && step.machine.is_news(&format!("unpriced {agent}"))
+        if in_dollars
+            && usage.cost.is_none()
+            && step.machine.is_first_mention(&format!("unpriced {agent}"))
         {
             step.notice(format!(
                 "the price of {agent}'s model is unknown, so no budget in dollars can count it; \

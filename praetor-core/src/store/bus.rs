@@ -71,7 +71,7 @@ impl Store {
         self.emit(source, task, EventKind::Notice { message });
     }
 
-    pub(crate) fn restore_and_say(&self) -> Result<()> {
+    pub(crate) fn restore_with_notice(&self) -> Result<()> {
         self.restore().map(|what_happened| self.notice("", None, what_happened))
     }
 }

@@ -67,7 +67,7 @@ impl Machine {
     }
 
     /// True the first time that it is asked about a subject, so that a remark is made once.
-    pub(crate) fn is_news(&self, subject: &str) -> bool {
+    pub(crate) fn is_first_mention(&self, subject: &str) -> bool {
         locked(&self.remarks).insert(subject.into())
     }
 

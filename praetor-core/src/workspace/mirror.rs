@@ -76,7 +76,7 @@ impl Mirror {
         keep: &[String],
         builds: &mut Builds,
     ) -> Result<Inventory> {
-        repo.complete(tree)?;
+        repo.fetch_missing(tree)?;
         let objects = repo.objects()?;
         files::create_folder(&self.folder)?;
         let mut root = Root::open(&self.folder, self.owner)?;

@@ -48,7 +48,7 @@ mod tests {
             settings
         };
         let home = with(&[("retry", "7"), ("allow-host", "home.example")]);
-        let worker = with(&[("retry", "1"), ("stall", "true"), ("allow-host", "worker.example")]);
+        let worker = with(&[("retry", "1"), ("stack", "true"), ("allow-host", "worker.example")]);
         let mut job = home.for_job().unwrap();
         assert!(!serde_json::to_string(&job).unwrap().contains("home.example"));
         job.0.push((
@@ -58,7 +58,7 @@ mod tests {
         ));
         let used = worker.with_job(&job).unwrap();
         assert_eq!(used.count(&keys::RETRY), 7);
-        assert!(!used.is_set("stall"));
+        assert!(!used.is_set("stack"));
         assert_eq!(used.list(&keys::ALLOW_HOST), worker.list(&keys::ALLOW_HOST));
     }
 }

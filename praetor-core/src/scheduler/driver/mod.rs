@@ -201,9 +201,9 @@ impl<'scope, 'env> Driver<'scope, 'env> {
             self.board.hold_outbox();
             self.or_stop(Self::apply_control);
             self.feed(Input::Clock);
-            while self.feed(Input::Dispatch) {}
+            while self.acts_on(Input::Dispatch) {}
             self.or_stop(Self::catch_up);
-            if self.feed(Input::Idle) || self.scheduler.is_finished() {
+            if self.acts_on(Input::Idle) || self.scheduler.is_finished() {
                 continue;
             }
             let now = Instant::now();
@@ -222,8 +222,12 @@ impl<'scope, 'env> Driver<'scope, 'env> {
         relay.abort();
     }
 
+    fn feed(&mut self, input: Input) {
+        self.acts_on(input);
+    }
+
     /// Applies an input and carries out its actions. Returns whether there were any.
-    fn feed(&mut self, input: Input) -> bool {
+    fn acts_on(&mut self, input: Input) -> bool {
         let (cancel, now) = (&self.cx.cancel, Instant::now());
         let stop = match self.fault {
             _ if cancel.is(Urgency::NextPhase) => Stop::Now,
@@ -289,10 +293,10 @@ impl<'scope, 'env> Driver<'scope, 'env> {
                 .advance(Flight::Admission(id), |driver, key| driver.on_staffed(key, (*staffed)?)),
             Message::Listed(listing, took) => self.on_listed(listing, took),
             Message::Pushed => self.end_without_outcome(Flight::Push),
-            Message::Bell | Message::Change(Change::Unknown) => drop(self.feed(Input::Bell)),
-            Message::Change(Change::Writing(file)) => drop(self.feed(Input::Writing(file))),
+            Message::Bell | Message::Change(Change::Unknown) => self.feed(Input::Bell),
+            Message::Change(Change::Writing(file)) => self.feed(Input::Writing(file)),
             Message::Change(Change::Written(file)) => {
-                drop(self.feed(Input::Written { news: self.news(&file), file }))
+                self.feed(Input::Written { news: self.news(&file), file })
             }
             Message::Cancelled => {}
         }
@@ -307,7 +311,7 @@ impl<'scope, 'env> Driver<'scope, 'env> {
     ) {
         let key = flight.task().and_then(|id| self.key(id));
         match key.and_then(|key| self.or_stop(|driver| step(driver, key))) {
-            Some(Some(answer)) => drop(self.feed(answer)),
+            Some(Some(answer)) => self.feed(answer),
             Some(None) => {}
             None => self.end_without_outcome(flight),
         }
@@ -379,7 +383,7 @@ impl<'scope, 'env> Driver<'scope, 'env> {
                 cx.store().notice(source.name(), None, error.brief());
             }
             if let Ok(repo) = cx.repo() {
-                repo.rest();
+                repo.close_handles();
             }
             Message::Pushed
         };

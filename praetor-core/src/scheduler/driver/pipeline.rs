@@ -33,7 +33,7 @@ pub(super) fn run(job: &Job<'_>) -> Result<Pass> {
         }
         None => {
             let (repo, start) = (job.cx.repo()?, starting_point(job.cx, &job.target)?);
-            repo.complete(start)?;
+            repo.fetch_missing(start)?;
             match delivery::stack(job, start)? {
                 Stacked::On { start, parents } => {
                     (untouched(&*repo.objects()?, start)?, Some(parents))

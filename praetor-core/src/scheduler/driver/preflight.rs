@@ -42,7 +42,7 @@ pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resul
         let settings = cx.settings.for_task(&entry.task);
         let executor = Some(settings.agent()).filter(|_| entry.task.run.is_none() && !is_chosen);
         for name in executor.into_iter().chain(agents::reviewer(&settings)) {
-            if !cx.is_news(&format!("checked {name}")) {
+            if !cx.is_first_mention(&format!("checked {name}")) {
                 continue;
             }
             let origin =
@@ -64,7 +64,7 @@ pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resul
 /// Says once how an agent signs in, or that it cannot be counted on.
 fn announce(cx: &Context, source: &Source, agent: String) -> Result<()> {
     let kind = match cx.agents.health(&agent)? {
-        _ if !cx.is_news(&format!("announced {agent}")) => None,
+        _ if !cx.is_first_mention(&format!("announced {agent}")) => None,
         Ok(needs) => needs.auth.map(|auth| EventKind::SignedIn { agent, auth }),
         Err(why) => {
             let message = format!("{agent} cannot run: {}", Error::from(why).brief());

@@ -22,7 +22,7 @@ pub(super) fn merged_with_base(
     feedback: Option<&mut Feedback>,
 ) -> Result<Work> {
     let (repo, tip) = (job.cx.repo()?, starting_point(job.cx, &job.target)?);
-    repo.complete(tip)?;
+    repo.fetch_missing(tip)?;
     let objects = repo.objects()?;
     let progress = &job.record.progress;
     let earlier =

@@ -86,7 +86,7 @@ pub(crate) fn locate(project: &Project, name: &str) -> Result<(String, PathBuf)>
 
 impl Plan {
     /// Links a plan that lives elsewhere into the project's plans, so that its slug names it.
-    pub(crate) fn enlist(&self, project: &Project) -> Result<()> {
+    pub(crate) fn link_into_library(&self, project: &Project) -> Result<()> {
         let link = path_of(project, self.slug())?;
         if link.symlink_metadata().is_ok() {
             return Ok(());

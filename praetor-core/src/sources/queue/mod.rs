@@ -105,7 +105,7 @@ fn from_json(object: &serde_json::Value) -> Result<Task> {
 
 /// Writes `status` into a task's file if the file still says `expected`.
 /// Returns whether the file now says `status`.
-fn mirror(path: &Path, expected: Status, status: Status) -> Result<bool> {
+fn write_status(path: &Path, expected: Status, status: Status) -> Result<bool> {
     let (source, encoding) = text::read_exact(path)?;
     let current = task_file::parse(&source, path)?.status;
     if current == status || current != expected {

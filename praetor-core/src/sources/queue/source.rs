@@ -43,6 +43,6 @@ impl TaskSource for Queue {
     }
 
     fn write_status(&self, task: &Task, from: Status, to: Status) -> Result<bool> {
-        task.path().map_or(Ok(false), |path| super::mirror(path, from, to))
+        task.path().map_or(Ok(false), |path| super::write_status(path, from, to))
     }
 }

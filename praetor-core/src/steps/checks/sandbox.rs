@@ -6,7 +6,7 @@ use crate::base::{Error, Result};
 use crate::config::keys;
 use crate::model::{Check, Feedback, Id, Step, Subject, View};
 use crate::steps::StepContext;
-use crate::workspace::confine::{Asked, End, Layout, Ran, TaskSandbox};
+use crate::workspace::confine::{End, GitQueries, Layout, Ran, TaskSandbox};
 use crate::workspace::{Purpose, Workspace};
 
 /// Why the checks stopped before their end.
@@ -26,7 +26,7 @@ impl From<Error> for Halted {
 pub(super) struct Outcome {
     pub(super) ran: Ran,
     /// `None` if it did not run git.
-    pub(super) asked: Option<Asked>,
+    pub(super) asked: Option<GitQueries>,
     /// Whether it failed after writing to files of the tree.
     pub(super) edited: bool,
     /// Whether it succeeded only because git showed it nothing.
@@ -91,12 +91,12 @@ impl<'a> CheckRunner<'a> {
         if view == View::Committed {
             layout.refs.head = Some((branch, head(step, subject)?));
         }
-        let mut site = step.sandbox(workspace, &layout)?;
-        site.setup = self.setup.map(Into::into);
+        let mut sandbox = step.sandbox(workspace, &layout)?;
+        sandbox.setup = self.setup.map(Into::into);
         let head = layout.refs.head.map_or(subject.start, |(_, commit)| commit);
-        let outcome = run_in(step, &site, check, head);
+        let outcome = run_in(step, &sandbox, check, head);
         // The workspace must not be read or given up while anything still runs in it.
-        machine.wait(site.sandbox.stop())?;
+        machine.wait(sandbox.confined.stop())?;
         let outcome = outcome?;
         let edited =
             !outcome.passed() && outcome.asked.is_some() && workspace.mirror().was_edited()?;
@@ -115,32 +115,32 @@ fn head(step: &StepContext<'_>, Subject { start, tree, commit, .. }: Subject) ->
 
 fn run_in(
     step: &StepContext<'_>,
-    site: &TaskSandbox,
+    sandbox: &TaskSandbox,
     check: &Check,
     head: Id,
 ) -> Result<Outcome, Halted> {
     let (machine, log) = (step.machine, step.log());
-    site.git_trace.enable()?;
-    if let Some(failed) = site.set_up(machine, log)? {
+    sandbox.git_trace.enable()?;
+    if let Some(failed) = sandbox.set_up(machine, log)? {
         let reason = format!("the setup command {} on the result", failed.describe());
         let feedback = Feedback::new(Step::Check, reason).with_output(failed.tail);
-        return Err(Halted::Rejected(feedback.with_remedy(site.network_hint())));
+        return Err(Halted::Rejected(feedback.with_remedy(sandbox.network_hint())));
     }
     log.line(&format!("praetor: {}: {}", check.name, check.command));
     let limit = match check.timeout {
         Some(own) => Some(own).filter(|own| !own.is_zero()),
         None => machine.settings.limit(&keys::CHECK_TIMEOUT),
     };
-    let (command, place) = site.git_trace.follow(match check.bash {
+    let (command, place) = sandbox.git_trace.follow(match check.bash {
         true => Command::new("bash").arg("-c").arg(&check.command),
         false => Command::shell(&check.command),
     });
-    let ran = machine.wait(site.sandbox.run(command, limit, log, step.port.cancel()))?;
+    let ran = machine.wait(sandbox.confined.run(command, limit, log, step.port.cancel()))?;
     if ran.end == End::Cancelled {
         return Err(Halted::Rejected(Feedback::new(Step::Check, "the checks were cancelled")));
     }
     // What `setup` asked of git can decide the check's result too.
-    let asked = site.git_trace.read(place, head).or((place > 0).then(Asked::default));
-    let is_vacuous = check.view.is_none() && asked.is_some_and(|asked| asked.in_vain());
-    Ok(Outcome { ran, asked, edited: false, is_vacuous, remedy: site.network_hint() })
+    let asked = sandbox.git_trace.read(place, head).or((place > 0).then(GitQueries::default));
+    let is_vacuous = check.view.is_none() && asked.is_some_and(|asked| asked.comparison_failed());
+    Ok(Outcome { ran, asked, edited: false, is_vacuous, remedy: sandbox.network_hint() })
 }

@@ -9,7 +9,7 @@ use super::definitions;
 use super::sandbox::{CheckRunner, Halted, Outcome};
 use crate::git::{Change, Entry};
 use crate::model::{Check, Id, Subject, View};
-use crate::workspace::confine::{Asked, End};
+use crate::workspace::confine::{End, GitQueries};
 
 /// A staged change that has nothing wrong with it.
 const EMPTY_FILE: &str = "praetor-empty-file";
@@ -29,7 +29,12 @@ pub(super) fn run(
     let (objects, prefix) =
         (runner.step.machine.repo()?.objects()?, runner.step.machine.project().prefix());
     let asked = first.asked.unwrap_or_else(|| {
-        Asked::untraced(definitions::name_staged_changes(&objects, base, prefix, &check.command))
+        GitQueries::untraced(definitions::name_staged_changes(
+            &objects,
+            base,
+            prefix,
+            &check.command,
+        ))
     });
     match check.view {
         Some(View::Staged) if first.passed() && asked.commits && !asked.uncommitted => {
@@ -62,13 +67,13 @@ fn with_staged(
         .log()
         .line(&format!("praetor: {name} looks for uncommitted changes; they are staged now"));
     let staged = runner.run(subject, check, View::Staged)?;
-    let asked = staged.asked.unwrap_or(Asked::untraced(true));
+    let asked = staged.asked.unwrap_or(GitQueries::untraced(true));
     let wants_clean_status = committed.passed()
         && !staged.passed()
         && !asked.lists_uncommitted
         && objects_to_any_change(runner, subject, check, base, !asked.whole_tree)?;
     let view = if wants_clean_status { "committed" } else { "staged" };
-    if check.is_gate && step.machine.is_news(&format!("view of {name}")) {
+    if check.is_gate && step.machine.is_first_mention(&format!("view of {name}")) {
         step.notice(format!(
             "the gate {name} asks git for uncommitted changes, so it runs more than once; give it \
              `view = \"{view}\"` if that is the view that it needs"

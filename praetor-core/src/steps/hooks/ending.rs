@@ -66,11 +66,11 @@ pub(crate) fn at_end(step: &StepContext<'_>, ending: &Ending) -> Result<Vec<Valu
     let Some(hook_runner) = HookRunner::of(step) else { return Ok(Vec::new()) };
     let place = (ending.start, ending.tree);
     let changed = ending.is_result.then(|| hook_runner.changed(place)).transpose()?;
-    hook_runner.on_tree(place, |site, host| {
+    hook_runner.on_tree(place, |sandbox, host| {
         let mut tasks = Vec::new();
         for point in points(ending.status) {
             let mut context = hook_runner.context(point);
-            context.sandbox = Some(&site.sandbox);
+            context.sandbox = Some(&sandbox.confined);
             context.host = host;
             context.changed = changed.clone();
             context.proposals = Some(ending.proposals.clone());

@@ -83,9 +83,9 @@ impl<'a> HookRunner<'a> {
         let workspace = Workspace::take(machine.project(), Purpose::Check)?;
         // As with a gate, a task's variables must not be able to switch a hook off.
         let layout = Layout::new(&step.spec.base, start, tree);
-        let site = step.sandbox(&workspace, &layout)?;
-        let value = self.with_host(|host| work(&site, host));
-        machine.wait(site.sandbox.stop()).and(value?)
+        let sandbox = step.sandbox(&workspace, &layout)?;
+        let value = self.with_host(|host| work(&sandbox, host));
+        machine.wait(sandbox.confined.stop()).and(value?)
     }
 
     fn changed(&self, (start, tree): (Id, Id)) -> Result<Vec<String>> {
@@ -143,15 +143,15 @@ pub(crate) fn on_result(
     let watches = |it: &HookRunner<'_>| points.iter().any(|point| it.hooks.watches(point));
     let Some(hook_runner) = HookRunner::of(step).filter(watches) else { return Ok(None) };
     let changed = hook_runner.changed((start, tree))?;
-    let failure = hook_runner.on_tree((start, tree), |site, host| {
-        if let Some(failed) = site.set_up(step.machine, step.log())? {
+    let failure = hook_runner.on_tree((start, tree), |sandbox, host| {
+        if let Some(failed) = sandbox.set_up(step.machine, step.log())? {
             return Ok(Some(format!("the setup command {} on the result", failed.describe())));
         }
         for point in points {
             let mut context = hook_runner.context(point.clone());
             // What a hook found on one tree says nothing about another.
             context.place = format!("{point}, tree {tree}");
-            (context.sandbox, context.host) = (Some(&site.sandbox as _), host);
+            (context.sandbox, context.host) = (Some(&sandbox.confined as _), host);
             context.changed = Some(changed.clone());
             match hook_runner.run(&mut context) {
                 Ok(hold) => {

@@ -35,7 +35,7 @@ const READ_COMMITS: &[&str] = &[
 
 /// What a command asked git about the project's repository.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Asked {
+pub(crate) struct GitQueries {
     /// The command looked for uncommitted changes.
     pub(crate) uncommitted: bool,
     /// The command listed the uncommitted changes, which a test for a clean status would not do.
@@ -51,14 +51,14 @@ pub(crate) struct Asked {
     comparison_answered: bool,
 }
 
-impl Asked {
+impl GitQueries {
     /// For a command that left no trace, but is known to list `staged` changes or not.
     pub(crate) fn untraced(staged: bool) -> Self {
         Self { uncommitted: staged, lists_uncommitted: staged, ..Self::default() }
     }
 
     /// Whether the command tried to compare two commits, and git answered none of its comparisons.
-    pub(crate) fn in_vain(&self) -> bool {
+    pub(crate) fn comparison_failed(&self) -> bool {
         self.comparison_refused && !self.comparison_answered && !self.uncommitted
     }
 
@@ -169,7 +169,7 @@ impl GitTrace {
 
     /// What was asked of git from the offset `place` on, with `head` checked out. `None` if git did
     /// not run at all.
-    pub(crate) fn read(&self, place: u64, head: Id) -> Option<Asked> {
+    pub(crate) fn read(&self, place: u64, head: Id) -> Option<GitQueries> {
         let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32;
         let mut file =
             File::options().read(true).custom_flags(flags).open(self.home.join(FILE)).ok()?;
@@ -177,7 +177,7 @@ impl GitTrace {
         file.seek(SeekFrom::Start(place)).ok()?;
         let worktrees = [self.worktree.clone(), self.worktree.canonicalize().ok()?];
         let (mut reader, mut bytes) = (BufReader::new(file.take(length)), Vec::new());
-        let (mut asked, mut calls) = (Asked::default(), HashMap::<String, Call>::new());
+        let (mut asked, mut calls) = (GitQueries::default(), HashMap::<String, Call>::new());
         while reader.by_ref().take(LINE_BYTES).read_until(b'\n', &mut bytes).is_ok_and(|n| n > 0) {
             let line: Line =
                 serde_json::from_str(&String::from_utf8_lossy(&bytes)).unwrap_or_default();

@@ -22,7 +22,7 @@ use crate::config::{FOLDER, keys};
 use crate::model::Id;
 use crate::workspace::{Ignores, Imported, Machine, Refs, Shadow, Workspace};
 
-pub(crate) use git_trace::{Asked, GitTrace};
+pub(crate) use git_trace::{GitQueries, GitTrace};
 pub(crate) use launcher::{Confined, End, Ran};
 pub(crate) use surroundings::surroundings;
 pub(crate) use toolchains::Toolchains;
@@ -92,7 +92,7 @@ impl<'a> Layout<'a> {
 
 /// A workspace that holds a tree, inside a running sandbox.
 pub(crate) struct TaskSandbox {
-    pub(crate) sandbox: Confined,
+    pub(crate) confined: Confined,
     /// Paths in the workspace that the host put there.
     pub(crate) supplied: Vec<PathBuf>,
     installs: Vec<Command>,
@@ -114,7 +114,7 @@ impl TaskSandbox {
         let standby = machine.wait(Standby::new());
         let (project, settings, repo) = (machine.project(), &machine.settings, machine.repo()?);
         let (level, objects, mirror) = (settings.sandbox()?, repo.objects()?, workspace.mirror());
-        repo.complete(layout.refs.start)?;
+        repo.fetch_missing(layout.refs.start)?;
         let trusted = objects.tree_of(layout.refs.start)?;
         let inventory =
             mirror.sync(repo, layout.tree, trusted, settings.list(&keys::BUILD_FOLDERS))?;
@@ -211,7 +211,16 @@ impl TaskSandbox {
         let cancel = machine.cancel.clone();
         let (setup, pointer) = (settings.text(&keys::SETUP).map(Into::into), shadow.pointer);
         let git_trace = GitTrace::new(&home, home_inside, inside);
-        Ok(Self { sandbox, supplied, installs, setup, git_trace, pointer, trusted, cancel })
+        Ok(Self {
+            confined: sandbox,
+            supplied,
+            installs,
+            setup,
+            git_trace,
+            pointer,
+            trusted,
+            cancel,
+        })
     }
 
     /// Makes `cancel` stop the sandbox's commands, in place of the token of the whole praetor
@@ -235,7 +244,7 @@ impl TaskSandbox {
 
     /// Runs a command within the time limit for checks.
     pub(crate) fn run(&self, machine: &Machine, command: Command, log: &Log) -> Result<Ran> {
-        machine.wait(self.sandbox.run(
+        machine.wait(self.confined.run(
             command,
             machine.settings.limit(&keys::CHECK_TIMEOUT),
             log,
@@ -245,7 +254,7 @@ impl TaskSandbox {
 
     /// What to tell a person whose command failed after the sandbox refused a host.
     pub(crate) fn network_hint(&self) -> Option<String> {
-        let refused = Some(self.sandbox.refused_hosts()).filter(|hosts| !hosts.is_empty())?;
+        let refused = Some(self.confined.refused_hosts()).filter(|hosts| !hosts.is_empty())?;
         let quoted = refused
             .iter()
             .map(|host| if host.contains('[') { format!("'{host}'") } else { host.clone() });
@@ -258,7 +267,7 @@ impl TaskSandbox {
 
     /// Ends every process, then stores what the workspace holds.
     pub(crate) fn import(&self, machine: &Machine, workspace: &Workspace) -> Result<Imported> {
-        machine.wait(self.sandbox.stop())?;
+        machine.wait(self.confined.stop())?;
         let mirror = workspace.mirror();
         let mut imported =
             mirror.import(machine.repo()?, self.trusted, &self.supplied, &machine.settings)?;
