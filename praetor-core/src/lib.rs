@@ -97,10 +97,10 @@ pub mod settings {
 #[doc(hidden)]
 pub mod seams {
     pub use crate::base::{Change, Log, Watch};
-    pub use crate::delivery::{Arrival, Context, Delivered, Delivery, Job};
+    pub use crate::delivery::{Context, Delivery, Job};
     pub use crate::model::{
-        AttemptId, AttemptOutcome, AttemptSpec, Candidate, ChecksOutcome, ChecksSpec, Id, Listed,
-        Reason, Record, ReviewOutcome, ReviewSpec,
+        Arrival, AttemptId, AttemptOutcome, AttemptSpec, Candidate, ChecksOutcome, ChecksSpec,
+        Delivered, Id, Listed, Reason, Record, ReviewOutcome, ReviewSpec,
     };
     pub use crate::sources::{Listing, TaskSource};
     pub use crate::steps::{Keeper, Port, Worker};

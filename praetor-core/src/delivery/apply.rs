@@ -7,11 +7,11 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::holds::stopped;
-use super::{Arrival, Delivered, Delivery, Job};
+use super::{Delivery, Job};
 use crate::base::{Result, text};
 use crate::delivery::Context;
 use crate::git::{Filters, obstacles};
-use crate::model::{Candidate, Id, Reason, Record, Status, Work};
+use crate::model::{Arrival, Candidate, Delivered, Id, Reason, Record, Status, Work};
 use crate::store::LockName;
 use crate::workspace::{Owner, Root, checkout_tree};
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::holds::{releases_holds, stopped};
-use super::{Arrival, Context, Delivered, Delivery, Job, journal, merge_queue, push, trailers};
+use super::{Context, Delivery, Job, journal, merge_queue, push, trailers};
 use crate::base::{Log, Result, text};
 use crate::config::keys;
-use crate::model::{Candidate, EventKind, Id, Reason, Record, Work};
+use crate::model::{Arrival, Candidate, Delivered, EventKind, Id, Reason, Record, Work};
 use crate::sources::Source;
 
 pub(super) struct ToBranch {

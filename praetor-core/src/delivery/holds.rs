@@ -2,9 +2,9 @@
 
 use praetor_turn::{Point, Stage};
 
-use super::{Delivered, Job};
+use super::Job;
 use crate::base::Result;
-use crate::model::{Candidate, Id, Reason, Work};
+use crate::model::{Candidate, Delivered, Id, Reason, Work};
 use crate::steps::hooks;
 
 /// What becomes of a result that is held, or that hooks stop.

@@ -10,21 +10,6 @@ use crate::delivery::Context;
 use crate::model::{Candidate, Id, Landing};
 use crate::store::{Held, LockName};
 
-/// Where a result has arrived.
-#[doc(hidden)]
-pub enum Arrival {
-    /// In the checkout.
-    Applied,
-    Landed {
-        branch: String,
-        commit: Id,
-    },
-    /// Nowhere, since it changes nothing.
-    Unchanged {
-        branch: Option<String>,
-    },
-}
-
 /// Takes the branch's lock, and rolls back any landing that was left halfway.
 pub(super) fn take_turn(cx: &Context, base: &str) -> Result<Held> {
     let lock = cx.store().lock(LockName::Branch(base))?;

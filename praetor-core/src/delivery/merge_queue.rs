@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::journal::{self, Arrival};
-use super::{Delivered, Gates, Host, Job, OwnChange, holds, missing_parent, trailers};
+use super::{Gates, Host, Job, OwnChange, holds, journal, missing_parent, trailers};
 use crate::base::{Log, Result, text};
 use crate::git::{Advance, Branch, Objects};
 use crate::model::{
-    Candidate, Check, ChecksOutcome, EventKind, Feedback, Id, Landing, Reason, Step, Subject,
+    Arrival, Candidate, Check, ChecksOutcome, Delivered, EventKind, Feedback, Id, Landing, Reason,
+    Step, Subject,
 };
 
 /// How often to start over because somebody else moved the branch during the checks.

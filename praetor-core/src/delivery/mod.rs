@@ -27,7 +27,6 @@ pub(crate) use self::context::Seams;
 pub(crate) use self::gates::{Gates, keep_gates, require_known_drops};
 pub use self::job::Job;
 pub(crate) use self::job::SessionInfo;
-pub use self::journal::Arrival;
 pub(crate) use self::own_change::{OwnChange, fork};
 pub(crate) use self::parents::{Parent, landed_parents, missing_parent};
 pub(crate) use self::port::StepHandle;
@@ -36,28 +35,13 @@ pub(crate) use self::trailers::landed_elsewhere;
 pub(crate) use self::trusted::{commit_to_new_branch, push_branch};
 use crate::base::Result;
 use crate::git::Authority;
-use crate::model::{Candidate, Feedback, Id, Reason, Record, Status};
+use crate::model::{Arrival, Candidate, Delivered, Record, Status};
 use crate::sources::Source;
 
 /// The user's own rights. It is private, so that only this module has them.
 struct Host;
 
 impl Authority for Host {}
-
-/// What has become of a result.
-#[doc(hidden)]
-pub enum Delivered {
-    Arrived(Arrival),
-    /// It waits for a person, for this reason or just for their merge.
-    Waits(Option<Reason>),
-    /// The merge queue turned this commit down. Another attempt may put that right.
-    Bounced(Feedback, Id),
-    /// It rests on work that was thrown away, and must be done again.
-    Outdated(Reason),
-    /// Only a person can put this right.
-    Stuck(Reason),
-    Interrupted,
-}
 
 /// The seam behind which a result gets to where it belongs. Any of its methods may run again after
 /// a crash, and must then find out what the earlier call achieved.

@@ -1,5 +1,6 @@
 //! The data that every other folder exchanges. Nothing here does I/O.
 
+mod delivered;
 mod entry;
 mod event;
 mod evidence;
@@ -14,6 +15,7 @@ mod status;
 mod step;
 mod task;
 
+pub use delivered::{Arrival, Delivered};
 pub(crate) use entry::Entry;
 pub use entry::Listed;
 pub use event::{Event, EventKind, Limits, Runner, StallAction};

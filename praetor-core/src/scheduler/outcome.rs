@@ -2,10 +2,9 @@
 //! the events that describe the change.
 
 use super::stall::{self, StallRules};
-use crate::delivery::{Arrival, Delivered};
 use crate::model::{
-    Candidate, Entry, EventKind, Feedback, Id, Progress, Reason, Resume, Rework, Setback, Status,
-    Talk,
+    Arrival, Candidate, Delivered, Entry, EventKind, Feedback, Id, Progress, Reason, Resume,
+    Rework, Setback, Status, Talk,
 };
 
 /// Attempts that a conflict or a failing merged tree gets, whatever `retry` says.

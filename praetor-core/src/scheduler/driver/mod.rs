@@ -31,8 +31,8 @@ use super::state::{Action, Flight, Input, Mode, Rules, Scheduler, Standing, Step
 use crate::base::{Cannot, Change, Error, Result};
 use crate::board::Board;
 use crate::config::{Settings, keys};
-use crate::delivery::{self, Context, Delivered, Job, SessionInfo, StepHandle};
-use crate::model::{Candidate, Entry, Halt, Record, Status, Target, Task, TaskId};
+use crate::delivery::{self, Context, Job, SessionInfo, StepHandle};
+use crate::model::{Candidate, Delivered, Entry, Halt, Record, Status, Target, Task, TaskId};
 use crate::scheduler::Scope;
 use crate::sources::{Listing, Source};
 use crate::steps::hooks::{Choice, Watched};

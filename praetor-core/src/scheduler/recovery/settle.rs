@@ -5,8 +5,8 @@ use praetor_graph::Key;
 
 use crate::base::Result;
 use crate::board::Board;
-use crate::delivery::{self, Arrival, Context};
-use crate::model::{Candidate, Entry, EventKind, Status, Target, Work};
+use crate::delivery::{self, Context};
+use crate::model::{Arrival, Candidate, Entry, EventKind, Status, Target, Work};
 use crate::scheduler::outcome;
 use crate::steps::hooks::Watched;
 use crate::store::LockName;

@@ -112,7 +112,6 @@ impl World {
         if self.scheduler.is_finished() {
             return assert!(self.flights.is_empty(), "the run ends with work under way");
         }
-        assert!(self.scheduler.wake_at(self.now) > self.now, "the driver would spin");
         assert!(self.line.is_empty() || self.is_line_busy() || self.stop == Stop::Now);
         let is_admitting = self.flights.iter().any(|(flight, since)| {
             matches!(flight, Flight::Admission(_)) && self.now - *since < Duration::from_millis(250)

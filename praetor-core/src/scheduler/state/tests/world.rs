@@ -237,7 +237,10 @@ impl World {
         for _ in 0..1000 {
             self.feed(Input::Clock);
             while self.feed(Input::Dispatch) {}
-            if !self.feed(Input::Idle) {
+            let is_due = |world: &Self| {
+                !world.scheduler.is_finished() && world.scheduler.wake_at(world.now) <= world.now
+            };
+            if !self.feed(Input::Idle) && !is_due(self) {
                 return self.assert_nothing_waits_in_vain();
             }
         }

@@ -1,0 +1,33 @@
+//! How a delivery ends.
+
+use super::{Feedback, Id, Reason};
+
+/// What has become of a result.
+#[doc(hidden)]
+pub enum Delivered {
+    Arrived(Arrival),
+    /// It waits for a person, for this reason or just for their merge.
+    Waits(Option<Reason>),
+    /// The merge queue turned this commit down. Another attempt may put that right.
+    Bounced(Feedback, Id),
+    /// It rests on work that was thrown away, and must be done again.
+    Outdated(Reason),
+    /// Only a person can put this right.
+    Stuck(Reason),
+    Interrupted,
+}
+
+/// Where a result has arrived.
+#[doc(hidden)]
+pub enum Arrival {
+    /// In the checkout.
+    Applied,
+    Landed {
+        branch: String,
+        commit: Id,
+    },
+    /// Nowhere, since it changes nothing.
+    Unchanged {
+        branch: Option<String>,
+    },
+}
