@@ -118,7 +118,7 @@ fn create(cx: &Context, draft: &PlanDraft) -> Result<CreatedPlan> {
     let mut slug = choose_slug(cx, draft, draft.name())?;
     let check = |mut plan: Value, meta: &Value, path: &Path| {
         plan["meta"] = meta.clone();
-        staff(cx, &mut plan, matches!(draft.how, How::Template(_)));
+        name_agents(cx, &mut plan, matches!(draft.how, How::Template(_)));
         let text = document::write(&plan);
         parse_plan(&cx.shared, "", path, &text).map(|plan| (text, plan.listed().len()))
     };
@@ -209,7 +209,7 @@ fn variables(draft: &PlanDraft) -> BTreeMap<String, String> {
 }
 
 /// Writes the agents in. A template keeps its own, unless a flag names another.
-fn staff(cx: &Context, plan: &mut Value, is_template: bool) {
+fn name_agents(cx: &Context, plan: &mut Value, is_template: bool) {
     let roles = [
         ("planner", keys::PLANNER, keys::PLANNER_MODEL, keys::PLANNER.default),
         ("executor", keys::AGENT, keys::MODEL, "codex"),
@@ -224,9 +224,9 @@ fn staff(cx: &Context, plan: &mut Value, is_template: bool) {
         if !is_template || layer == Layer::Flag {
             let name = settings.text(&agent).filter(|_| layer != Layer::Default).unwrap_or(default);
             plan["settings"]["agents"][role] = json!({"agent": name});
-            settings
-                .text(&model)
-                .inspect(|model| plan["settings"]["agents"][role]["model"] = (*model).into());
+            if let Some(model) = settings.text(&model) {
+                plan["settings"]["agents"][role]["model"] = model.into();
+            }
         }
     }
 }

@@ -174,7 +174,9 @@ impl Runtime {
         struct KillOnDrop(Option<Cancel>);
         impl Drop for KillOnDrop {
             fn drop(&mut self) {
-                self.0.iter().for_each(|cancel| cancel.request(Urgency::Kill));
+                if let Some(cancel) = &self.0 {
+                    cancel.request(Urgency::Kill);
+                }
             }
         }
         let cx = Context::new(Arc::clone(&self.shared), settings.clone(), self.seams.clone());

@@ -48,7 +48,8 @@ impl<'a> Board<'a> {
         Error::gather(faults).map(|()| board)
     }
 
-    /// The same, without the tasks that have a fault or depend on one that has, and those faults.
+    /// Reads a board without the tasks that have an error or depend on one that has, and returns
+    /// those errors too.
     pub(crate) fn load_sound(shared: &'a Shared, source: &'a Source) -> Result<(Self, Vec<Error>)> {
         let listing = list(shared, source, &[])?;
         let (board, faults) = Self::of(shared, source, listing.tasks)?;

@@ -84,7 +84,7 @@ impl Gates {
         self.listed.push(Listed { gate, label, origin: from.map(|(_, words)| words) });
     }
 
-    /// Those that a result keeps.
+    /// The required gates, which are stored with a result.
     pub(crate) fn required(&self) -> Vec<Gate> {
         let required = self.listed.iter().filter(|it| it.gate.required);
         required.map(|it| Gate { layer: Layer::Default, ..it.gate.clone() }).collect()

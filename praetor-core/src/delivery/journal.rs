@@ -11,12 +11,13 @@ use crate::model::{Candidate, Id, Landing};
 use crate::store::{Held, LockName};
 
 /// Takes the branch's lock, and rolls back any landing that was left halfway.
-pub(super) fn take_turn(cx: &Context, base: &str) -> Result<Held> {
+pub(super) fn lock_branch(cx: &Context, base: &str) -> Result<Held> {
     let lock = cx.store().lock(LockName::Branch(base))?;
     roll_back_all(cx, base).map(|()| lock)
 }
 
-/// The same without waiting. Whoever has the lock has done the same on taking it.
+/// Rolls back any landing that was left halfway, unless someone has the branch's lock. They have
+/// rolled it back on taking the lock.
 pub(super) fn roll_back_interrupted(cx: &Context, base: &str) -> Result<()> {
     if cx.store().open_landings(base)?.is_empty() {
         return Ok(());

@@ -43,7 +43,7 @@ pub(super) fn land(
     commit: Id,
     log: &Arc<Log>,
 ) -> Result<Delivered> {
-    let _turn = journal::take_turn(job.cx, base)?;
+    let _lock = journal::lock_branch(job.cx, base)?;
     job.emit(EventKind::MergeStarted);
     let mut lander = Lander { job, base, candidate, commit, log };
     for _ in 0..ROUNDS {

@@ -92,7 +92,9 @@ impl Journal for StepJournal {
 
     fn say(&self, line: &str) {
         let message = format!("hooks: {line}");
-        Log::open(&self.log, false).iter().for_each(|log| log.line(&message));
+        if let Ok(log) = Log::open(&self.log, false) {
+            log.line(&message);
+        }
         self.store.notice(&self.key.source, Some(&self.key.task), message);
     }
 }

@@ -90,8 +90,14 @@ pub struct Feedback {
 
 impl Feedback {
     pub(crate) fn new(step: Step, reason: impl Into<String>) -> Self {
-        let (hints, output, conflicts) = Default::default();
-        Self { attempt: 0, step, reason: reason.into(), hints, output, conflicts }
+        Self {
+            attempt: 0,
+            step,
+            reason: reason.into(),
+            hints: Vec::new(),
+            output: String::new(),
+            conflicts: Vec::new(),
+        }
     }
 
     pub(crate) fn with_output(self, output: String) -> Self {

@@ -166,7 +166,7 @@ pub(crate) enum Resume {
     Tree(Work),
     /// This commit, merged with the base branch as it is by then.
     Merge(Id),
-    /// None: this result needs only its review, which was interrupted.
+    /// No further attempt: this result needs only its review, which was interrupted.
     Review(Box<Candidate>),
 }
 

@@ -105,10 +105,9 @@ pub(crate) fn evaluate(shared: &Shared, source: &Source, run: Option<&str>) -> R
     let places: HashMap<_, _> =
         tasks.iter().enumerate().map(|(n, task)| (task.task_id.clone(), n)).collect();
     for line in &stream.lines {
-        line["task_id"]
-            .as_str()
-            .and_then(|id| places.get(id))
-            .inspect(|n| tasks[**n].take_in(line));
+        if let Some(&place) = line["task_id"].as_str().and_then(|id| places.get(id)) {
+            tasks[place].take_in(line);
+        }
     }
     for (call, n) in stream.calls.iter().filter_map(|call| Some((call, *places.get(&call.task)?))) {
         tasks[n].duration_s += call.seconds;

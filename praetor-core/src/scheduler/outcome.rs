@@ -194,7 +194,8 @@ pub(super) fn arrive(entry: &mut Entry, arrival: Arrival, events: &mut Vec<Event
     progress.rework = None;
     let mut reason = None;
     if let Some(result) = &mut progress.candidate {
-        (result.gates, result.setup) = Default::default();
+        result.gates.clear();
+        result.setup = None;
         result.unchanged.take_if(|_| !matches!(arrival, Arrival::Unchanged { .. }));
         reason = result.unchanged.as_ref().map(|it| it.reason.clone());
     }

@@ -18,7 +18,7 @@ pub(super) fn run(
     let (machine, agent_stack) = (step.machine, step.agent_stack(&reviewer.name)?);
     let workspace = Workspace::take(machine.project(), Purpose::Check)?;
     let conversation_dir = ConversationDir::in_folder(workspace.fresh_folder("review")?);
-    // It reads what the executor wrote, so it gets no more rights than that, and none of its HOME.
+    // The reviewer reads what the executor wrote, so it gets no more rights, and not the same HOME.
     let layout = Layout {
         programs: &agent_stack.programs,
         writable: false,

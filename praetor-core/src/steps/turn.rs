@@ -57,7 +57,7 @@ pub(crate) fn ask_unconfined(
     let turn = TurnRunner {
         model: agent.model.as_deref(),
         listener: step.port.listener(),
-        // Its launcher is the host, which scripts must not get.
+        // This turn's launcher is the host, which scripts must not get.
         scripted: false,
         limit: step.settings.limit(&keys::ATTEMPT_TIMEOUT),
         ..TurnRunner::new(step, &conversation_dir, Role::Reviewer, &agent.name)
@@ -225,7 +225,9 @@ impl Recorder for TurnRunner<'_> {
             let (scope, message) = (budget.name().into(), budget.to_string());
             self.step.emit(EventKind::Budget { scope, spent, message });
         };
-        self.listener.inspect(|listener| listener.event(event));
+        if let Some(listener) = self.listener {
+            listener.event(event);
+        }
         match event {
             TurnEvent::Phase(phase) => self.step.emit(EventKind::Phase { phase }),
             TurnEvent::Text(text) | TurnEvent::Note(text) => self.step.log().line(text),

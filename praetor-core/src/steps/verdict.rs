@@ -85,7 +85,7 @@ fn decision(word: &str) -> Option<bool> {
     ["FAIL", "PASS"].iter().position(|known| *known == word.trim()).map(|position| position == 1)
 }
 
-/// Without the Markdown that models put around a line.
+/// A line without the Markdown that models put around it.
 fn undecorated(line: &str) -> &str {
     line.trim_matches(|c: char| c.is_whitespace() || "*_`#".contains(c))
 }

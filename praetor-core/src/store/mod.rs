@@ -94,8 +94,8 @@ impl Store {
         Self { project, connection: Mutex::new(None), subscribers: Mutex::default() }
     }
 
-    /// Those of the `listed` tasks, and any that have follow-ups. The rest is history, which a run
-    /// that stays up must not hold.
+    /// The records of the `listed` tasks, and of any that have follow-ups. The rest is history, which
+    /// a run that stays up must not hold in memory.
     pub(crate) fn records(
         &self,
         source: &str,
@@ -160,7 +160,7 @@ impl Store {
         self.rows(sql, [source, task], event)
     }
 
-    /// Those after a place in the log, each with its own place.
+    /// The events of one type after a place in the log, each with its own place.
     pub(crate) fn events_of_type(
         &self,
         source: &str,
@@ -172,7 +172,8 @@ impl Store {
         self.rows(sql, params![source, name, after], |row| Ok((row.get(3)?, event(row)?)))
     }
 
-    /// Without the phases of turns, which are most of the log and part of no report.
+    /// The events from one place in the log to another, without the phases of turns. Those are most
+    /// of the log, and part of no report.
     pub(crate) fn events_between(&self, source: &str, first: i64, last: i64) -> Result<Vec<Event>> {
         let sql = "SELECT micros, task, kind, seq, source FROM events NOT INDEXED
                    WHERE seq BETWEEN ? AND ? AND source = ? AND kind ->> 'type' != 'phase' ORDER BY seq";

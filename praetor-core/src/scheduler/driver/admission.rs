@@ -5,8 +5,9 @@ use std::time::SystemTime;
 
 use praetor_graph::Key;
 
-use super::staffing::{self, Staffed};
-use super::{Driver, Message, Report, guarded, obstacles, pipeline};
+use super::agent_choice::{self, AgentChoice};
+use super::threads::{Message, Report, guarded};
+use super::{Driver, obstacles, pipeline};
 use crate::base::Result;
 use crate::config::keys;
 use crate::delivery::{Job, SessionInfo, keep_gates};
@@ -27,31 +28,34 @@ impl Driver<'_, '_> {
         Ok(Some(Input::Examined { task: self.id(key), standing: self.standing(key) }))
     }
 
-    pub(super) fn staff(&mut self, key: Key) -> Result<Option<Input>> {
+    pub(super) fn pick_agent(&mut self, key: Key) -> Result<Option<Input>> {
         let (job, id, is_merge) = (self.job(key), self.id(key), self.run.is_merge());
         // Hooks are asked once for an attempt, however often it is put off.
         let choice = self.choices.get(&id).cloned();
-        if staffing::is_instant(&job, choice.as_ref(), is_merge) {
-            return self.on_staffed(key, staffing::staff(&job, choice, is_merge)?);
+        if agent_choice::is_instant(&job, choice.as_ref(), is_merge) {
+            return self.on_agent_picked(key, agent_choice::pick_agent(&job, choice, is_merge)?);
         }
         self.spawn(move || {
-            Message::Staffed(id, Box::new(guarded(|| staffing::staff(&job, choice, is_merge))))
+            Message::AgentPicked(
+                id,
+                Box::new(guarded(|| agent_choice::pick_agent(&job, choice, is_merge))),
+            )
         })?;
         Ok(None)
     }
 
-    pub(super) fn on_staffed(
+    pub(super) fn on_agent_picked(
         &mut self,
         key: Key,
-        Staffed { task, choice, staffing }: Staffed,
+        AgentChoice { task, choice, availability }: AgentChoice,
     ) -> Result<Option<Input>> {
         if needs(&task) != needs(&self.board.entry(key).task) {
-            return self.staff(key);
+            return self.pick_agent(key);
         }
         if let Some(choice) = choice {
             self.choices.insert(task.id.clone(), choice);
         }
-        Ok(Some(Input::Staffed { task: task.id.clone(), staffing }))
+        Ok(Some(Input::AgentPicked { task: task.id.clone(), availability }))
     }
 
     pub(super) fn defer(&mut self, key: Key, reason: Reason, announce: bool) -> Result<()> {

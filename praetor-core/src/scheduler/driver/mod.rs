@@ -4,74 +4,39 @@
 //! script, a source or the network runs on another thread, which sends a [`Message`] when it is done.
 
 mod admission;
+mod agent_choice;
 mod completion;
 mod obstacles;
 mod pipeline;
 mod preflight;
 mod recording;
 mod repair;
-mod staffing;
+mod run;
+mod threads;
 mod tidy;
 mod watching;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, self};
+use std::time::Instant;
 
 use praetor_graph::Key;
 use praetor_turn::Urgency;
 
-use self::completion::Completion;
-use self::staffing::Staffed;
-use super::outcome::Pass;
-use super::state::{Action, Flight, Input, Mode, Rules, Scheduler, Standing, StepLimit, Stop};
-use crate::base::{Cannot, Change, Error, Result};
+use crate::base::{Change, Error, Result};
 use crate::board::Board;
-use crate::config::{Settings, keys};
-use crate::delivery::{self, Context, Job, SessionInfo, StepHandle};
-use crate::model::{Candidate, Delivered, Entry, Halt, Record, Status, Target, Task, TaskId};
-use crate::scheduler::Scope;
-use crate::sources::{Listing, Source};
+use crate::delivery::{Context, Job, StepHandle};
+use crate::model::{Entry, Halt, Status, TaskId};
 use crate::steps::hooks::{Choice, Watched};
+use self::threads::Message;
+use super::state::{Action, Flight, Input, Scheduler, Standing, Stop};
+
+
 
 pub(crate) use self::preflight::preflight;
-
-/// What one run or merge is to do.
-pub(crate) struct Run<'a> {
-    pub(crate) scope: Scope,
-    /// The name by which task records say that this run has claimed them.
-    pub(crate) owner: &'a str,
-    /// Where tasks go that have not started yet.
-    pub(crate) target: Target,
-    /// The caller's own session, which is then the only one.
-    pub(crate) session: Option<SessionInfo>,
-    /// Called once a rejection of a task is stored.
-    pub(crate) on_rejection: &'a dyn Fn(&TaskId) -> Result<()>,
-}
-
-/// What other threads tell the driver.
-enum Message {
-    /// A step is over. With it comes which endings have hooks by now, which takes a script to know.
-    Report(Flight, Box<Report>, Watched),
-    Staffed(TaskId, Box<Result<Staffed>>),
-    Listed(Result<Listing>, Duration),
-    Pushed,
-    Bell,
-    Change(Change),
-    /// The run is asked to stop.
-    Cancelled,
-}
-
-enum Report {
-    Attempted(Pass),
-    /// With the result as the delivery left it.
-    Delivered(Option<Box<Candidate>>, Result<Delivered>),
-    Completed(Option<Completion>),
-    Failed(Error),
-}
+pub(crate) use self::run::Run;
 
 struct Driver<'scope, 'env> {
     cx: &'env Context,
@@ -129,63 +94,6 @@ pub(crate) fn drive<'env>(
             None => Ok((driver.board, driver.scheduler.halt())),
         }
     })
-}
-
-impl Run<'_> {
-    fn rules(&self, settings: &Settings, source: &Source) -> Rules {
-        let is_plan = source.plan().is_some();
-        let of_plan = |key: crate::config::Key| StepLimit {
-            setting: key.name,
-            most: if is_plan { settings.count(&key) } else { 0 },
-        };
-        Rules {
-            mode: match self.scope {
-                Scope::Pending => Mode::Run,
-                Scope::Loop { rescan } => Mode::Loop {
-                    rescan: rescan.clamp(Duration::from_millis(10), Duration::from_secs(86_400)),
-                },
-                Scope::Merge(_) => Mode::Merge,
-            },
-            sessions: if self.session.is_some() {
-                1
-            } else {
-                settings.count(&keys::MAX_PARALLEL) as usize
-            },
-            max_pending: settings.count(&keys::MAX_PENDING),
-            max_attempts: of_plan(keys::MAX_ITERATIONS),
-            max_transitions: of_plan(keys::MAX_TRANSITIONS),
-            time_limit: settings.limit(&keys::TIMEOUT).filter(|_| is_plan),
-            max_wait: settings.limit(&keys::MAX_WAIT),
-        }
-    }
-
-    fn is_merge(&self) -> bool {
-        matches!(self.scope, Scope::Merge(_))
-    }
-
-    fn standing(&self, cx: &Context, entry: &Entry) -> Standing {
-        let Record { status, progress, .. } = &entry.record;
-        let is_free = |result: &Candidate| result.held.is_empty() && result.published.is_some();
-        Standing {
-            status: *status,
-            state: entry.state(),
-            is_wanted: self.scope.covers(entry),
-            needs_attempt: self.scope.needs_attempt(entry),
-            is_stackable: *status == Status::PendingMerge
-                && !self.is_merge()
-                && self.target != Target::Checkout
-                && cx.settings.is_on(&keys::STACK)
-                && progress.candidate.as_deref().is_some_and(is_free),
-            lands: progress.land,
-            goes_to_checkout: progress.target == Some(Target::Checkout),
-            hooks_due: progress.ending_due,
-        }
-    }
-
-    fn standings(&self, cx: &Context, board: &Board<'_>) -> Vec<(Arc<Task>, Standing)> {
-        let entries = board.graph.keys().map(|key| board.entry(key));
-        entries.map(|entry| (Arc::clone(&entry.task), self.standing(cx, entry))).collect()
-    }
 }
 
 impl<'scope, 'env> Driver<'scope, 'env> {
@@ -247,7 +155,7 @@ impl<'scope, 'env> Driver<'scope, 'env> {
     fn perform(&mut self, action: Action) {
         match action {
             Action::Examine(id) => self.advance(Flight::Admission(id), Self::examine),
-            Action::Staff(id) => self.advance(Flight::Admission(id), Self::staff),
+            Action::PickAgent(id) => self.advance(Flight::Admission(id), Self::pick_agent),
             Action::Start { task, session, agent, can_wait_for_room, wakes } => self
                 .advance(Flight::Admission(task), |driver, key| {
                     driver.start(key, session, agent, can_wait_for_room, wakes)
@@ -289,8 +197,10 @@ impl<'scope, 'env> Driver<'scope, 'env> {
                     driver.record_report(key, flight, *report, handle).map(Some)
                 });
             }
-            Message::Staffed(id, staffed) => self
-                .advance(Flight::Admission(id), |driver, key| driver.on_staffed(key, (*staffed)?)),
+            Message::AgentPicked(id, chosen) => self
+                .advance(Flight::Admission(id), |driver, key| {
+                    driver.on_agent_picked(key, (*chosen)?)
+                }),
             Message::Listed(listing, took) => self.on_listed(listing, took),
             Message::Pushed => self.end_without_outcome(Flight::Push),
             Message::Bell | Message::Change(Change::Unknown) => self.feed(Input::Bell),
@@ -359,39 +269,6 @@ impl<'scope, 'env> Driver<'scope, 'env> {
         }
     }
 
-    fn deliver(&mut self, key: Key) -> Result<Option<Input>> {
-        let job = Job { parents: delivery::landed_parents(&self.board, key), ..self.job(key) };
-        self.spawn_step(Flight::Delivery(self.id(key)), job, |job| {
-            let mut candidate = job.record.progress.candidate.clone();
-            let delivered = guarded(|| delivery::deliver(job, &mut candidate));
-            Ok(Report::Delivered(candidate, delivered))
-        })?;
-        Ok(None)
-    }
-
-    fn complete(&mut self, key: Key) -> Result<Option<Input>> {
-        let flight = Flight::CompletionHooks(self.id(key));
-        self.spawn_step(flight, self.job(key), |job| Completion::run(job).map(Report::Completed))?;
-        Ok(None)
-    }
-
-    fn push(&mut self) {
-        let (cx, source, delivery) =
-            (self.cx, self.board.source, self.cx.delivery(&self.run.target));
-        let push = move || {
-            if let Err(error) = guarded(|| delivery.push(cx, source)) {
-                cx.store().notice(source.name(), None, error.brief());
-            }
-            if let Ok(repo) = cx.repo() {
-                repo.close_handles();
-            }
-            Message::Pushed
-        };
-        if self.or_stop(|driver| driver.spawn(push)).is_none() {
-            self.end_without_outcome(Flight::Push);
-        }
-    }
-
     fn catch_up(&mut self) -> Result<()> {
         self.board.flush_outbox()?;
         for id in std::mem::take(&mut self.untidy) {
@@ -402,35 +279,4 @@ impl<'scope, 'env> Driver<'scope, 'env> {
         }
         Ok(())
     }
-
-    fn spawn_step(
-        &mut self,
-        flight: Flight,
-        job: Job<'env>,
-        step: impl FnOnce(&Job<'env>) -> Result<Report> + Send + 'scope,
-    ) -> Result<()> {
-        let (handle, reported, known) = (Arc::clone(&job.handle), flight.clone(), self.watched);
-        self.spawn(move || {
-            let report = guarded(|| step(&job)).unwrap_or_else(Report::Failed);
-            let watched = guarded(|| Ok(Watched::by(&job.cx.shared.registry.hooks)));
-            Message::Report(reported, Box::new(report), watched.unwrap_or(known))
-        })?;
-        self.handles.insert(flight, handle);
-        Ok(())
-    }
-
-    fn spawn(&self, work: impl FnOnce() -> Message + Send + 'scope) -> Result<()> {
-        let sender = self.sender.clone();
-        let thread = thread::Builder::new().stack_size(8 << 20);
-        thread
-            .spawn_scoped(self.threads, move || drop(sender.send(work())))
-            .cannot("start a thread")?;
-        Ok(())
-    }
-}
-
-/// An embedder's agent or hook may panic. The driver must still hear back.
-fn guarded<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(step))
-        .unwrap_or_else(|_| Err(Error::host("the agent or a hook panicked")))
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use praetor_graph::Key;
 
-use super::{Driver, Report};
+use super::Driver;
+use super::threads::Report;
 use crate::agents;
 use crate::base::{Error, ErrorKind, Result};
 use crate::config::keys;

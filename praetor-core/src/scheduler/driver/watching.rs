@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use praetor_turn::Urgency;
 
-use super::{Driver, Message, guarded};
+use super::Driver;
+use super::threads::{Message, guarded};
 use crate::base::{Error, Result, Watch};
 use crate::board::{self, Board};
 use crate::model::{AttemptId, Listed, Task};

@@ -33,7 +33,7 @@ pub(crate) fn reset(
     cx.project().create_state()?;
     let before: Vec<_> = board.graph.keys().map(|key| (key, board.status(key))).collect();
     for &key in &keys {
-        // Its result may be halfway to the base branch, and must not be made a second time.
+        // A stale task's result may be halfway to the base branch, and must not be made again.
         if stale && !clean {
             super::take_back(&mut board, key)?;
             continue;

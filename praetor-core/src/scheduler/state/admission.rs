@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::overlap::overlap;
-use super::protocol::{Action, Flight, Staffing, Standing, Start, Stop};
+use super::protocol::{Action, Availability, Flight, Standing, Start, Stop};
 use super::tasks::Stage;
 use super::{Halted, Lease, Scheduler};
 use crate::model::{Halt, Picked, Reason, Status, TaskId};
@@ -51,11 +51,11 @@ impl Scheduler {
         } else if let Some(reason) = self.limit_on(&id) {
             self.defer(id, reason, false);
         } else {
-            self.actions.push(Action::Staff(id));
+            self.actions.push(Action::PickAgent(id));
         }
     }
 
-    pub(super) fn on_staffed(&mut self, id: TaskId, staffing: Staffing) {
+    pub(super) fn on_agent_picked(&mut self, id: TaskId, availability: Availability) {
         // The answer may have taken long, so what was true before it is asked again.
         if !self.may_start() || self.tasks.get(&id).is_none() {
             self.end_flight(&Flight::Admission(id.clone()));
@@ -64,15 +64,15 @@ impl Scheduler {
         if let Some(reason) = self.limit_on(&id) {
             return self.defer(id, reason, false);
         }
-        let agent = match staffing {
-            Staffing::Nobody => None,
-            Staffing::Agent { picked, cap: Some(most) }
+        let agent = match availability {
+            Availability::Nobody => None,
+            Availability::Agent { picked, cap: Some(most) }
                 if self.sessions_of(&picked.name) >= most =>
             {
                 return self.defer(id, Reason::AgentAtCap { agent: picked.name, most }, false);
             }
-            Staffing::Agent { picked, .. } => Some(picked),
-            Staffing::RateLimited { reason, until } => {
+            Availability::Agent { picked, .. } => Some(picked),
+            Availability::RateLimited { reason, until } => {
                 let known = self.halt.as_ref().and_then(|halt| halt.until);
                 if known.is_none_or(|known| until < known) {
                     let words = reason.to_string();
@@ -80,12 +80,12 @@ impl Scheduler {
                 }
                 return self.defer(id, reason, false);
             }
-            Staffing::BudgetSpent { reason, account } => {
+            Availability::BudgetSpent { reason, account } => {
                 let words = format!("{account}, and is spent");
                 self.halt = Some(Halted { cause: Halt::Budget, words, until: None });
                 return self.defer(id, reason, false);
             }
-            Staffing::Down(reason) => {
+            Availability::Down(reason) => {
                 let is_claimed = self.tasks.is_claimed(&id);
                 if !is_claimed && self.halt.is_none() {
                     self.halt = Some(Halted {

@@ -14,7 +14,7 @@ use std::time::Instant;
 
 use self::changes::Changes;
 pub(super) use self::protocol::{
-    Action, Flight, Input, Mode, News, Rules, Staffing, Standing, Start, StepLimit, Stop,
+    Action, Availability, Flight, Input, Mode, News, Rules, Standing, Start, StepLimit, Stop,
 };
 use self::tasks::{Stage, Tasks};
 use super::outcome::Next;
@@ -108,7 +108,7 @@ impl Scheduler {
             Input::Writing(file) => self.on_writing(file, now),
             Input::Written { file, news } => self.on_written(&file, news),
             Input::Examined { task, standing } => self.on_examined(task, standing),
-            Input::Staffed { task, staffing } => self.on_staffed(task, staffing),
+            Input::AgentPicked { task, availability } => self.on_agent_picked(task, availability),
             Input::Started { task, start } => self.on_started(task, start),
             Input::Polled { bell, source, has_orphans, took } => {
                 self.on_polled((bell, source), has_orphans, took, now)

@@ -122,9 +122,9 @@ pub(crate) enum Input {
         task: TaskId,
         standing: Standing,
     },
-    Staffed {
+    AgentPicked {
         task: TaskId,
-        staffing: Staffing,
+        availability: Availability,
     },
     Started {
         task: TaskId,
@@ -161,7 +161,7 @@ pub(crate) enum News {
 
 /// Who can make a task's next attempt.
 #[derive(Debug)]
-pub(crate) enum Staffing {
+pub(crate) enum Availability {
     /// It runs a command.
     Nobody,
     /// With how many sessions that agent may have.
@@ -200,7 +200,7 @@ pub(crate) enum Action {
     /// Find out whether a ready task has landed elsewhere, and how it stands.
     Examine(TaskId),
     /// Pick its agent. The answer may take long, since a script or a probe may have to run.
-    Staff(TaskId),
+    PickAgent(TaskId),
     /// Claim it. If it needs an attempt and nothing is in the way, start that in this session.
     Start {
         task: TaskId,

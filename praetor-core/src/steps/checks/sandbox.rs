@@ -74,7 +74,7 @@ impl<'a> CheckRunner<'a> {
         self.run_on(subject.tree, subject, check, view)
     }
 
-    /// The same with other files in the workspace and the index, and the subject's history.
+    /// Runs a check with the files of `tree` in the workspace and the index, and the subject's history.
     pub(super) fn run_on(
         &mut self,
         tree: Id,

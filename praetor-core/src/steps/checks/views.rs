@@ -40,7 +40,8 @@ pub(super) fn run(
         Some(View::Staged) if first.passed() && asked.commits && !asked.uncommitted => {
             runner.run(subject, check, View::Committed)
         }
-        // One that has compared the branches too has seen the result, unless it goes by its list.
+        // A check that has also compared the branches has seen the result, unless it takes its files
+        // from the list of uncommitted ones.
         None if asked.lists_uncommitted || asked.uncommitted && !asked.ranges => {
             with_staged(runner, subject, check, first, base)
         }

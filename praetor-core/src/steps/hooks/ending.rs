@@ -29,7 +29,7 @@ pub(crate) struct Watched {
 }
 
 impl Watched {
-    /// It may have to load a script.
+    /// Asks the latest hooks, which may mean loading a script.
     pub(crate) fn by(hooks: &Hooking) -> Self {
         let hooks = hooks.fresh();
         let watches = |status| {

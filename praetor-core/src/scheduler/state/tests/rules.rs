@@ -17,7 +17,7 @@ impl World {
         self.tasks_in(|flight| matches!(flight, Flight::Attempt(_)))
     }
 
-    fn staffing_now(&self) -> impl Iterator<Item = usize> {
+    fn picking_agents(&self) -> impl Iterator<Item = usize> {
         self.tasks_in(|flight| matches!(flight, Flight::Admission(_)))
     }
 
@@ -27,12 +27,12 @@ impl World {
     }
 
     fn under_way(&self) -> impl Iterator<Item = usize> {
-        self.attempting().chain(self.staffing_now()).chain(self.delivering())
+        self.attempting().chain(self.picking_agents()).chain(self.delivering())
     }
 
     fn sessions_taken(&self) -> usize {
         let to_checkout = self.delivering().filter(|it| self.items[*it].sketch.goes_to_checkout);
-        self.attempting().chain(self.staffing_now()).chain(to_checkout).count()
+        self.attempting().chain(self.picking_agents()).chain(to_checkout).count()
     }
 
     fn is_line_busy(&self) -> bool {

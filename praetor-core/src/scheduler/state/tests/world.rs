@@ -9,7 +9,7 @@ use praetor_graph::State;
 use crate::model::{AttemptId, EventKind, Picked, Reason, Status, Task, TaskId};
 use crate::scheduler::outcome::Next;
 use crate::scheduler::state::{
-    Action, Flight, Input, Rules, Scheduler, Staffing, Standing, Start, Stop,
+    Action, Availability, Flight, Input, Rules, Scheduler, Standing, Start, Stop,
 };
 
 /// The sessions that each agent may have. Agent 0 stands for a command.
@@ -78,7 +78,7 @@ pub(super) struct World {
     pub(super) stop: Stop,
     pub(super) is_drained: bool,
     /// Whether the next agent is picked at once, with no thread.
-    staffs_at_once: bool,
+    picks_at_once: bool,
 }
 
 pub(super) fn index(id: &TaskId) -> usize {
@@ -157,7 +157,7 @@ impl World {
             is_paused: false,
             stop: Stop::No,
             is_drained: false,
-            staffs_at_once: false,
+            picks_at_once: false,
         };
         world.turn();
         world
@@ -170,7 +170,7 @@ impl World {
         let count = self.items.len();
         match step {
             Move::Answer { which, how } if !self.flights.is_empty() => {
-                self.staffs_at_once = which % 3 > 0;
+                self.picks_at_once = which % 3 > 0;
                 let (flight, _) = self.flights.remove(which % self.flights.len());
                 self.answer(flight, how);
             }
@@ -265,8 +265,10 @@ impl World {
                 let standing = item.tell();
                 self.feed(Input::Examined { task, standing });
             }
-            Action::Staff(task) if self.staffs_at_once => self.answer(Flight::Admission(task), 0),
-            Action::Staff(task) => self.flights.push((Flight::Admission(task), self.now)),
+            Action::PickAgent(task) if self.picks_at_once => {
+                self.answer(Flight::Admission(task), 0)
+            }
+            Action::PickAgent(task) => self.flights.push((Flight::Admission(task), self.now)),
             Action::Start { task, session, .. } => {
                 self.is_drained = false;
                 let start = self.claim(&task, session);
@@ -322,8 +324,9 @@ impl World {
     fn answer(&mut self, flight: Flight, how: u8) {
         match (&flight, how) {
             (Flight::Admission(task), _) => {
-                let staffing = self.staffing(self.items[index(task)].sketch.agent, how == 11);
-                self.feed(Input::Staffed { task: task.clone(), staffing });
+                let availability =
+                    self.availability(self.items[index(task)].sketch.agent, how == 11);
+                self.feed(Input::AgentPicked { task: task.clone(), availability });
             }
             (Flight::Attempt(_), 0..6) => self.end(flight, Next::Deliver, Status::Running),
             (Flight::Attempt(_), 6..9) | (Flight::Delivery(_), 9..11) => {
@@ -355,16 +358,16 @@ impl World {
         }
     }
 
-    fn staffing(&self, agent: usize, is_down: bool) -> Staffing {
+    fn availability(&self, agent: usize, is_down: bool) -> Availability {
         let name = agent.to_string();
         match self.parked_until[agent].filter(|until| self.now < *until) {
-            _ if agent == 0 => Staffing::Nobody,
-            _ if is_down => Staffing::Down(Reason::AgentDown { error: name }),
+            _ if agent == 0 => Availability::Nobody,
+            _ if is_down => Availability::Down(Reason::AgentDown { error: name }),
             Some(until) => {
                 let reason = Reason::RateLimited { agent: name, until: std::time::UNIX_EPOCH };
-                Staffing::RateLimited { reason, until }
+                Availability::RateLimited { reason, until }
             }
-            None => Staffing::Agent { picked: Picked { name, switch: None }, cap: CAPS[agent] },
+            None => Availability::Agent { picked: Picked { name, switch: None }, cap: CAPS[agent] },
         }
     }
 

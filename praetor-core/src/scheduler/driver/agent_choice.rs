@@ -8,18 +8,18 @@ use crate::base::{ErrorKind, Result};
 use crate::config::keys;
 use crate::delivery::Job;
 use crate::model::{Layer, Reason, Resume, Task};
-use crate::scheduler::state::Staffing;
+use crate::scheduler::state::Availability;
 use crate::steps::hooks::Choice;
 
-pub(super) struct Staffed {
+pub(super) struct AgentChoice {
     /// The task as it was when the agent was picked.
     pub(super) task: Arc<Task>,
     /// What hooks chose, unless they failed.
     pub(super) choice: Option<Choice>,
-    pub(super) staffing: Staffing,
+    pub(super) availability: Availability,
 }
 
-/// Whether [`staff`] needs no script and no probe.
+/// Whether [`pick_agent`] needs no script and no probe.
 pub(super) fn is_instant(job: &Job<'_>, choice: Option<&Choice>, is_merge: bool) -> bool {
     let for_command = Choice::default();
     choice.or(job.task.run.as_ref().map(|_| &for_command)).is_some_and(|choice| {
@@ -30,16 +30,20 @@ pub(super) fn is_instant(job: &Job<'_>, choice: Option<&Choice>, is_merge: bool)
 }
 
 /// `choice` is what hooks have chosen already, if they have been asked.
-pub(super) fn staff(job: &Job<'_>, choice: Option<Choice>, is_merge: bool) -> Result<Staffed> {
+pub(super) fn pick_agent(
+    job: &Job<'_>,
+    choice: Option<Choice>,
+    is_merge: bool,
+) -> Result<AgentChoice> {
     let choice = choice.map_or_else(|| job.ask_for_choice(), Ok);
     let picked = choice.clone().and_then(|choice| pick(job, preferred(job, &choice, is_merge)));
-    let staffing = match picked {
+    let availability = match picked {
         Err(error) if matches!(error.kind(), ErrorKind::Usage | ErrorKind::Unavailable) => {
-            Staffing::Down(Reason::AgentDown { error: error.brief() })
+            Availability::Down(Reason::AgentDown { error: error.brief() })
         }
         other => other?,
     };
-    Ok(Staffed { task: Arc::clone(&job.task), choice: choice.ok(), staffing })
+    Ok(AgentChoice { task: Arc::clone(&job.task), choice: choice.ok(), availability })
 }
 
 fn preferred<'a>(job: &'a Job<'_>, choice: &'a Choice, is_merge: bool) -> Option<&'a str> {
@@ -60,23 +64,23 @@ fn preferred<'a>(job: &'a Job<'_>, choice: &'a Choice, is_merge: bool) -> Option
     job.task.run.is_none().then(|| executor.unwrap_or(settings.agent()))
 }
 
-fn pick(job: &Job<'_>, preferred: Option<&str>) -> Result<Staffing> {
+fn pick(job: &Job<'_>, preferred: Option<&str>) -> Result<Availability> {
     let pool = &job.cx.agents;
     // Nothing is spent on work that could never be reviewed.
     if let Some(reviewer) = agents::reviewer(&job.settings) {
         pool.pick(&job.settings, reviewer)?;
     }
-    let Some(preferred) = preferred else { return Ok(Staffing::Nobody) };
+    let Some(preferred) = preferred else { return Ok(Availability::Nobody) };
     if let Some(spent) = pool.budgets().find(|budget| budget.is_exhausted()) {
         let reason = Reason::BudgetSpent { budget: spent.name().into() };
-        return Ok(Staffing::BudgetSpent { reason, account: spent.to_string() });
+        return Ok(Availability::BudgetSpent { reason, account: spent.to_string() });
     }
     Ok(match pool.pick(&job.settings, preferred)? {
-        Pick::Agent(picked) => Staffing::Agent { cap: pool.caps()?.of(&picked.name), picked },
+        Pick::Agent(picked) => Availability::Agent { cap: pool.caps()?.of(&picked.name), picked },
         Pick::Parked(agent, until) => {
             let (now, left) =
                 (Instant::now(), until.duration_since(SystemTime::now()).unwrap_or_default());
-            Staffing::RateLimited {
+            Availability::RateLimited {
                 reason: Reason::RateLimited { agent, until },
                 until: now.checked_add(left).unwrap_or(now),
             }

@@ -1,0 +1,83 @@
+//! What a run is to do, and how the scheduler is told of that and of its tasks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::base::Result;
+use crate::board::Board;
+use crate::config::{Settings, keys};
+use crate::delivery::{Context, SessionInfo};
+use crate::model::{Candidate, Entry, Record, Status, Target, Task, TaskId};
+use crate::scheduler::Scope;
+use crate::scheduler::state::{Mode, Rules, Standing, StepLimit};
+use crate::sources::Source;
+
+/// What one run or merge is to do.
+pub(crate) struct Run<'a> {
+    pub(crate) scope: Scope,
+    /// The name by which task records say that this run has claimed them.
+    pub(crate) owner: &'a str,
+    /// Where tasks go that have not started yet.
+    pub(crate) target: Target,
+    /// The caller's own session, which is then the only one.
+    pub(crate) session: Option<SessionInfo>,
+    /// Called once a rejection of a task is stored.
+    pub(crate) on_rejection: &'a dyn Fn(&TaskId) -> Result<()>,
+}
+
+impl Run<'_> {
+    pub(super) fn rules(&self, settings: &Settings, source: &Source) -> Rules {
+        let is_plan = source.plan().is_some();
+        let of_plan = |key: crate::config::Key| StepLimit {
+            setting: key.name,
+            most: if is_plan { settings.count(&key) } else { 0 },
+        };
+        Rules {
+            mode: match self.scope {
+                Scope::Pending => Mode::Run,
+                Scope::Loop { rescan } => Mode::Loop {
+                    rescan: rescan.clamp(Duration::from_millis(10), Duration::from_secs(86_400)),
+                },
+                Scope::Merge(_) => Mode::Merge,
+            },
+            sessions: if self.session.is_some() {
+                1
+            } else {
+                settings.count(&keys::MAX_PARALLEL) as usize
+            },
+            max_pending: settings.count(&keys::MAX_PENDING),
+            max_attempts: of_plan(keys::MAX_ITERATIONS),
+            max_transitions: of_plan(keys::MAX_TRANSITIONS),
+            time_limit: settings.limit(&keys::TIMEOUT).filter(|_| is_plan),
+            max_wait: settings.limit(&keys::MAX_WAIT),
+        }
+    }
+
+    pub(super) fn is_merge(&self) -> bool {
+        matches!(self.scope, Scope::Merge(_))
+    }
+
+    pub(super) fn standing(&self, cx: &Context, entry: &Entry) -> Standing {
+        let Record { status, progress, .. } = &entry.record;
+        let is_free = |result: &Candidate| result.held.is_empty() && result.published.is_some();
+        Standing {
+            status: *status,
+            state: entry.state(),
+            is_wanted: self.scope.covers(entry),
+            needs_attempt: self.scope.needs_attempt(entry),
+            is_stackable: *status == Status::PendingMerge
+                && !self.is_merge()
+                && self.target != Target::Checkout
+                && cx.settings.is_on(&keys::STACK)
+                && progress.candidate.as_deref().is_some_and(is_free),
+            lands: progress.land,
+            goes_to_checkout: progress.target == Some(Target::Checkout),
+            hooks_due: progress.ending_due,
+        }
+    }
+
+    pub(super) fn standings(&self, cx: &Context, board: &Board<'_>) -> Vec<(Arc<Task>, Standing)> {
+        let entries = board.graph.keys().map(|key| board.entry(key));
+        entries.map(|entry| (Arc::clone(&entry.task), self.standing(cx, entry))).collect()
+    }
+}
