@@ -1,12 +1,16 @@
 //! Questions about commits: their ancestry, and their trailers.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 
-use super::{Objects, Repo};
 use crate::base::{Cannot, Result, locked};
 use crate::model::Id;
+use super::{Objects, Repo};
+use super::pool::{Pool, Pooled};
+
+
 
 /// The trailer that names the task which a commit holds.
 pub(crate) const TASK_TRAILER: &str = "Praetor-Task";
@@ -16,6 +20,24 @@ pub(crate) const TASK_TRAILER: &str = "Praetor-Task";
 pub(super) struct TaskCommits {
     tip: Option<Id>,
     by_task: HashMap<String, Vec<Id>>,
+}
+
+/// Handles that do nothing but walk history. libgit2 keeps a commit either parsed or raw, and a walk
+/// can use only the raw form. On any other handle, each walk would read from disk again every commit
+/// that was once looked up.
+pub(super) struct Walkers {
+    view: PathBuf,
+    handles: Pool<git2::Repository>,
+}
+
+impl Walkers {
+    pub(super) fn new(view: PathBuf) -> Self {
+        Self { view, handles: Pool::default() }
+    }
+
+    pub(super) fn clear(&self) {
+        self.handles.clear();
+    }
 }
 
 impl Repo {
@@ -41,6 +63,10 @@ impl Repo {
 }
 
 impl Objects {
+    pub(super) fn walker(&self) -> Result<Pooled<'_, git2::Repository>> {
+        self.1.handles.take(|| super::open_view(&self.1.view))
+    }
+
     /// A commit's parents; none if the commit is missing.
     pub(crate) fn parents(&self, commit: Id) -> Vec<Id> {
         let found = self.0.find_commit(commit.0);
@@ -71,7 +97,7 @@ impl Objects {
 
     /// The best common ancestor of two commits, if their histories meet.
     pub(crate) fn fork_point(&self, one: Id, other: Id) -> Result<Option<Id>> {
-        match self.0.merge_base(one.0, other.0) {
+        match self.walker()?.merge_base(one.0, other.0) {
             Err(error) if error.code() == git2::ErrorCode::NotFound => Ok(None),
             found => found.map(|id| Some(Id(id))).cannot("compare two commits"),
         }
@@ -102,8 +128,9 @@ impl Objects {
         tips: impl IntoIterator<Item = Id>,
         hidden: Option<Id>,
     ) -> Result<Vec<Id>> {
+        let walker = self.walker()?;
         let walk = || {
-            let mut walk = self.0.revwalk()?;
+            let mut walk = walker.revwalk()?;
             tips.into_iter().try_for_each(|tip| walk.push(tip.0))?;
             if let Some(hidden) = hidden {
                 walk.hide(hidden.0)?;

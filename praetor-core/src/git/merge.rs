@@ -162,7 +162,7 @@ fn folders(path: &Path) -> impl Iterator<Item = &Path> {
 impl Objects {
     /// Every best common ancestor of two commits.
     fn merge_bases(&self, one: Id, other: Id) -> Result<Vec<Id>> {
-        match self.0.merge_bases(one.0, other.0) {
+        match self.walker()?.merge_bases(one.0, other.0) {
             Err(error) if error.code() == git2::ErrorCode::NotFound => Ok(Vec::new()),
             found => Ok(found.cannot("compare two commits")?.iter().copied().map(Id).collect()),
         }

@@ -16,24 +16,22 @@ mod threads;
 mod tidy;
 mod watching;
 
-use std::thread;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, self};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
 use std::time::Instant;
 
 use praetor_graph::Key;
 use praetor_turn::Urgency;
 
+use self::threads::Message;
+use super::state::{Action, Flight, Input, Scheduler, Standing, Stop};
 use crate::base::{Change, Error, Result};
 use crate::board::Board;
 use crate::delivery::{Context, Job, StepHandle};
 use crate::model::{Entry, Halt, Status, TaskId};
 use crate::steps::hooks::{Choice, Watched};
-use self::threads::Message;
-use super::state::{Action, Flight, Input, Scheduler, Standing, Stop};
-
-
 
 pub(crate) use self::preflight::preflight;
 pub(crate) use self::run::Run;

@@ -1,23 +1,22 @@
 //! The work that the driver gives to other threads, and what they send back.
 
-use std::thread;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
 
 use praetor_graph::Key;
 
+use super::Driver;
+use super::agent_choice::AgentChoice;
+use super::completion::Completion;
 use crate::base::{Cannot, Change, Error, Result};
-use crate::delivery::{Job, self};
+use crate::delivery::{self, Job};
 use crate::model::{Candidate, Delivered, TaskId};
 use crate::scheduler::outcome::Pass;
 use crate::scheduler::state::{Flight, Input};
 use crate::sources::Listing;
 use crate::steps::hooks::Watched;
-use super::Driver;
-use super::agent_choice::AgentChoice;
-use super::completion::Completion;
-
 
 /// What other threads tell the driver.
 pub(super) enum Message {
