@@ -289,3 +289,28 @@ fn a_reset_spares_the_conversation_of_a_task_that_a_run_has_just_claimed() {
     run.finish().exits(0);
     assert_eq!(project.read("a"), "kept\n");
 }
+
+#[test]
+fn a_result_that_is_cancelled_and_reset_on_its_way_is_made_again() {
+    for sessions in ["1", "2"] {
+        let project = Project::new();
+        let script = format!(
+            "hooks.before('task.merge', () => effects.shell(`{}`));",
+            project.pause("merge")
+        );
+        project.write(".praetor/hooks.ts", script);
+        project.task("a", json!({"run": "echo $PRAETOR_ATTEMPT > a", "merge_strategy": "auto"}));
+        let running = crate::live::serve(&project, &["--max-parallel", sessions]);
+        project.reached("merge");
+        // Once the loop is idle and holds no lock, it is stopped, to hear of both commands at once.
+        std::thread::sleep(std::time::Duration::from_millis(1500));
+        project.shell(&format!("kill -STOP {}", running.id()));
+        project.ok(&["cancel", "a"]);
+        project.ok(&["reset", "a"]);
+        project.shell(&format!("kill -CONT {}", running.id()));
+        project.resume("merge");
+        crate::live::settles(&project, "a=done");
+        assert_eq!(project.read("a"), "2\n");
+        crate::live::stop(running);
+    }
+}

@@ -53,6 +53,42 @@ fn a_loop_finishes_the_work_of_a_merge_that_is_killed_beside_it() {
 }
 
 #[test]
+fn a_loop_runs_the_hooks_that_a_killed_merge_left_due() {
+    let project = Project::new();
+    let script = format!(
+        "hooks.after('task.merge', async (ctx) => {{ if (ctx.task.id == 'a') await effects.shell(`{}`).catch(() => {{}}); }});
+         workflow.followUp((ctx) => ctx.task.id == 'a' ? [{{ id: 'next', run: 'touch next' }}] : []);",
+        project.pause("landed")
+    );
+    project.write(".praetor/hooks.ts", script);
+    project.task("a", json!({"run": "touch a"}));
+    project.ok(MANUAL);
+    let merge = project.start(&["merge", "a"]);
+    project.reached("landed");
+    // The queue is empty for now, so that the loop cannot find the hooks due as it starts.
+    project.shell("mv .praetor/tasks/a.md ../a.md");
+    let running = serve(&project, &MANUAL[1..]);
+    running.reached("[waiting]");
+    project.shell("mv ../a.md .praetor/tasks/a.md");
+    merge.kill();
+    project.resume("landed");
+    settles(&project, "a=done next=pending_merge");
+    stop(running);
+}
+
+#[test]
+fn a_task_that_is_added_to_the_script_starts_in_an_idle_loop() {
+    let project = Project::new();
+    project.write(".praetor/hooks.ts", "");
+    let running = project.start(&["loop", "--poll-interval", "0.1"]);
+    running.reached("[waiting]");
+    std::thread::sleep(Duration::from_millis(900));
+    project.write(".praetor/hooks.ts", "workflow.task({ id: 's', run: 'touch s' });");
+    settles(&project, "s=done");
+    stop(running);
+}
+
+#[test]
 fn a_loop_starts_and_lands_tasks_during_a_slow_push() {
     let project = Project::new();
     project.shell("git clone -q --bare . ../remote; git remote add origin ../remote");
@@ -113,16 +149,16 @@ impl HookFactory for Slow {
     }
 }
 
-/// Adds a task for `agent` to a live loop, and then a command, which must land while the first waits.
+/// Adds tasks for `agent` to a loop with one session, and then a command, which must not wait for them.
 fn a_command_overtakes(agent: &str, has_hooks: bool) {
     let project = Arc::new(Project::new());
     let (cancel, mut settings) = (Cancel::new(), Settings::load(&project.embedded()).unwrap());
-    LANDING.iter().for_each(|(name, value)| settings.set(name, value).unwrap());
+    settings.set("max-parallel", "1").unwrap();
     let builder = Runtime::builder(project.embedded()).settings(settings).cancel(cancel.clone());
     let slow = Slow(Arc::clone(&project));
     let runtime = if has_hooks { builder.hooks(slow.clone()) } else { builder }.build().unwrap();
     runtime.register("slow", slow).unwrap();
-    runtime.register("quick", Scripted::new(|_| "touch first")).unwrap();
+    runtime.register("quick", Scripted::new(|asked| format!("touch {}", asked.task))).unwrap();
     let tokio = tokio::runtime::Runtime::new().unwrap();
     // A failed test must not wait for the loop.
     let tokio = std::mem::ManuallyDrop::new(tokio);
@@ -133,10 +169,12 @@ fn a_command_overtakes(agent: &str, has_hooks: bool) {
     eventually("the loop", || runtime.is_running(&Source::queue()).unwrap());
     project.task("first", json!({"agent": agent, "priority": "high"}));
     project.reached("asked");
+    project.task("like", json!({"agent": agent, "priority": "high"}));
     project.task("second", json!({"run": "touch second"}));
-    settles(&project, "first=pending second=done");
+    settles(&project, "first=pending like=pending second=done");
+    project.ok(&["show", "like"]).says("or for that agent's probe");
     project.resume("asked");
-    settles(&project, "first=done second=done");
+    settles(&project, "first=done like=done second=done");
     cancel.request(Urgency::Drain);
     tokio.block_on(served).unwrap().unwrap();
     drop(std::mem::ManuallyDrop::into_inner(tokio));

@@ -83,3 +83,22 @@ fn nothing_is_stacked_on_a_held_change() {
     project.task("top", json!({"run": "echo top > top; echo > .envrc"}));
     project.ok(STACK).says("1 pending_merge").says("--accept-held");
 }
+
+#[test]
+fn a_child_that_is_running_on_a_result_starts_again_when_that_is_taken_back() {
+    for command in [&["reject", "a", "-m", "Again."][..], &["reset", "a"]] {
+        let project = Project::new();
+        project.task("a", json!({"run": "echo $PRAETOR_ATTEMPT > a"}));
+        project.task(
+            "b",
+            json!({"run": format!("{}; cp a b", project.pause("b")), "depends_on": ["a"]}),
+        );
+        let running = crate::live::serve(&project, &["--max-parallel", "2", "--stack"]);
+        project.reached("b");
+        project.ok(command);
+        project.resume("b");
+        crate::live::settles(&project, "a=pending_merge b=pending_merge");
+        assert_eq!(project.shell("git show praetor/b:b"), "2\n");
+        crate::live::stop(running);
+    }
+}

@@ -64,6 +64,11 @@ impl Hooking {
         factory.create()
     }
 
+    /// A number that changes when the hooks do. Finding that out may mean loading a script.
+    pub(crate) fn edition(&self) -> u64 {
+        self.factory.as_ref().map_or(0, |factory| factory.edition())
+    }
+
     pub(crate) fn dismiss(&self, session: &str) {
         locked(&self.issued).retain(|(_, name), _| name != session);
     }

@@ -1,6 +1,6 @@
 //! Which agent serves in place of which, and the layers that go around it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
@@ -33,6 +33,7 @@ pub(crate) struct AgentPool {
     /// Each agent's last probe. Its own mutex is held during a probe, so that only those who need
     /// that agent wait.
     probed: Mutex<BTreeMap<String, Arc<Mutex<Option<Probe>>>>>,
+    probing: Mutex<BTreeSet<String>>,
     /// How often each was parked since it last answered.
     pub(super) strikes: Mutex<BTreeMap<String, u32>>,
     pub(super) caps: OnceLock<Result<limits::Caps>>,
@@ -77,6 +78,7 @@ impl AgentPool {
             registry,
             store,
             probed: Mutex::default(),
+            probing: Mutex::default(),
             strikes: Mutex::default(),
             caps: OnceLock::new(),
             budget: OnceLock::new(),
@@ -106,7 +108,10 @@ impl AgentPool {
                 Ok(health.clone())
             }
             _ => {
-                let health = self.machine.ask_host(async |host| agent.probe(host).await)?;
+                locked(&self.probing).insert(name.into());
+                let health = self.machine.ask_host(async |host| agent.probe(host).await);
+                locked(&self.probing).remove(name);
+                let health = health?;
                 *last = Some(Probe { at: Instant::now(), health: health.clone() });
                 Ok(health)
             }
@@ -122,6 +127,11 @@ impl AgentPool {
             let lasts = |probe: &Probe| probe.health.is_ok() || probe.at.elapsed() < DOWN_FOR / 2;
             self.last_probe(&name).try_lock().is_ok_and(|last| last.as_ref().is_some_and(lasts))
         })
+    }
+
+    /// Whether some thread is waiting for this agent's answer to a probe.
+    pub(crate) fn is_being_probed(&self, name: &str) -> bool {
+        locked(&self.probing).contains(&name.trim().to_lowercase())
     }
 
     fn last_probe(&self, name: &str) -> Arc<Mutex<Option<Probe>>> {

@@ -77,7 +77,7 @@ impl<'a> Job<'a> {
             session: SessionInfo::named("runtime"),
             unmerged: Vec::new(),
             parents: Vec::new(),
-            handle: StepHandle::new(cx, source, &task.id, &record.progress),
+            handle: StepHandle::new(cx, source, &task.id, record),
         }
     }
 

@@ -1,13 +1,14 @@
 //! The user's end of a step's [`Port`]: it leads to the store, the log and the repository.
 
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use praetor_turn::{Cancel, Journal, Recorder};
 
 use super::step_journal::StepJournal;
 use super::{Context, Job};
 use crate::base::{Log, Result};
-use crate::model::{AttemptId, EventKind, Id, Progress, Proposal, TaskId};
+use crate::model::{AttemptId, EventKind, Id, Proposal, Record, TaskId};
 use crate::sources::Source;
 use crate::steps::{Keeper, Port};
 use crate::store::{Durability, Held, Made, Store};
@@ -18,17 +19,26 @@ pub(crate) struct StepHandle {
     pub(crate) cancel: Cancel,
     pub(crate) journal: Arc<StepJournal>,
     pub(super) delivery_lock: Mutex<Option<Held>>,
+    /// The task's count of attempts, and when the first since a reset began, as the job has them.
+    attempts: u32,
+    began: Option<SystemTime>,
 }
 
 impl StepHandle {
-    pub(super) fn new(
-        cx: &Context,
-        source: &Source,
-        id: &TaskId,
-        progress: &Progress,
-    ) -> Arc<Self> {
-        let journal = Arc::new(StepJournal::new(cx, source, id, progress));
-        Arc::new(Self { cancel: cx.cancel.child(), journal, delivery_lock: Mutex::default() })
+    pub(super) fn new(cx: &Context, source: &Source, id: &TaskId, record: &Record) -> Arc<Self> {
+        let journal = Arc::new(StepJournal::new(cx, source, id, &record.progress));
+        Arc::new(Self {
+            cancel: cx.cancel.child(),
+            journal,
+            delivery_lock: Mutex::default(),
+            attempts: record.attempts,
+            began: record.progress.began,
+        })
+    }
+
+    /// Whether the task has been started again since the job began.
+    pub(crate) fn is_superseded_in(&self, record: &Record) -> bool {
+        (self.attempts, self.began) != (record.attempts, record.progress.began)
     }
 }
 

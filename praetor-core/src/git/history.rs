@@ -5,12 +5,10 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
+use super::pool::{Pool, Pooled};
+use super::{Objects, Repo};
 use crate::base::{Cannot, Result, locked};
 use crate::model::Id;
-use super::{Objects, Repo};
-use super::pool::{Pool, Pooled};
-
-
 
 /// The trailer that names the task which a commit holds.
 pub(crate) const TASK_TRAILER: &str = "Praetor-Task";

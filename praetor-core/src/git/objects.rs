@@ -6,11 +6,9 @@ use std::sync::Arc;
 
 use git2::{Repository, Signature};
 
+use super::history::Walkers;
 use crate::base::{Cannot, Result, path_of};
 use crate::model::Id;
-use super::history::Walkers;
-
-
 
 /// What a tree holds under one name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -38,6 +38,7 @@ pub enum Reason {
         agent: String,
         most: usize,
     },
+    AwaitsAgent,
     AgentDown {
         error: String,
     },

@@ -19,6 +19,7 @@ impl fmt::Display for Reason {
                 write!(f, "{agent} is rate limited until {}", format_instant(*until)),
             Self::AgentAtCap { agent, most } =>
                 write!(f, "{agent} has all the sessions that it may have ({most})"),
+            Self::AwaitsAgent => write!(f, "waits for a hook to choose its agent, or for that agent's probe"),
             Self::DiskFull { error } => write!(f, "paused: {error}"),
             Self::PathsOverlap { other } => write!(f, "its paths overlap those of {other}"),
             Self::ParentNotInCheckout { parent, base } => write!(f,

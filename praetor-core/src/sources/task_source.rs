@@ -18,8 +18,8 @@ pub struct Listing {
     pub faults: Vec<Error>,
 }
 
-/// Where tasks are kept. Only [`list`](TaskSource::list) may be slow: a run calls it on a thread of
-/// its own, and the other methods between its decisions.
+/// Where tasks are kept. Only `list` and `stamp` may be slow: a run calls them on threads of their
+/// own, and the other methods between its decisions.
 ///
 /// A status reaches the source through an outbox. Each record holds its status and the one that the
 /// source last showed, and while they differ, every command tries [`TaskSource::write_status`]

@@ -66,6 +66,13 @@ fn preferred<'a>(job: &'a Job<'_>, choice: &'a Choice, is_merge: bool) -> Option
 
 fn pick(job: &Job<'_>, preferred: Option<&str>) -> Result<Availability> {
     let pool = &job.cx.agents;
+    if agents::reviewer(&job.settings)
+        .into_iter()
+        .chain(preferred)
+        .any(|name| pool.is_being_probed(name))
+    {
+        return Ok(Availability::BeingProbed);
+    }
     // Nothing is spent on work that could never be reviewed.
     if let Some(reviewer) = agents::reviewer(&job.settings) {
         pool.pick(&job.settings, reviewer)?;

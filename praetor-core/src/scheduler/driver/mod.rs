@@ -200,6 +200,7 @@ impl<'scope, 'env> Driver<'scope, 'env> {
                     driver.on_agent_picked(key, (*chosen)?)
                 }),
             Message::Listed(listing, took) => self.on_listed(listing, took),
+            Message::Polled { bell, source, took } => self.on_polled(bell, source, took),
             Message::Pushed => self.end_without_outcome(Flight::Push),
             Message::Bell | Message::Change(Change::Unknown) => self.feed(Input::Bell),
             Message::Change(Change::Writing(file)) => self.feed(Input::Writing(file)),

@@ -115,7 +115,8 @@ impl Driver<'_, '_> {
     }
 
     /// Applies a rule to a task under way. If a person has changed its status meanwhile, the result
-    /// is kept and their status stands, unless the result has `arrived` already.
+    /// is kept and their status stands. If they have reset it, the result is not even kept. Neither
+    /// holds for a result that has `arrived` already.
     fn record(
         &mut self,
         key: Key,
@@ -127,6 +128,14 @@ impl Driver<'_, '_> {
         let (mut journal, mut is_rejected) = (handle.map(|handle| &handle.journal), false);
         let next = self.board.update(key, |entry, events| {
             let is_overruled = entry.record.owner.as_deref() != Some(owner) && !arrived;
+            // A claim sets the target, and only a reset clears it.
+            let is_reset = entry.record.progress.target.is_none()
+                || entry.record.owner.is_some()
+                || handle.is_some_and(|handle| handle.is_superseded_in(&entry.record));
+            if is_overruled && is_reset {
+                journal = None;
+                return Next::Release;
+            }
             let their_status = entry.record.status;
             journal = journal.filter(|journal| journal.close(&mut entry.record.progress));
             let mut next = rule(entry, events);

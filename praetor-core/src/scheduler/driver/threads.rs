@@ -24,6 +24,11 @@ pub(super) enum Message {
     Report(Flight, Box<Report>, Watched),
     AgentPicked(TaskId, Box<Result<AgentChoice>>),
     Listed(Result<Listing>, Duration),
+    Polled {
+        bell: u64,
+        source: u64,
+        took: Duration,
+    },
     Pushed,
     Bell,
     Change(Change),

@@ -68,11 +68,22 @@ impl<'env> Driver<'_, 'env> {
     }
 
     pub(super) fn poll(&mut self) {
-        let (began, source) = (Instant::now(), self.board.source);
-        let bell = self.cx.store().bell_stamp(source.name());
-        let source = source.tasks.stamp(self.cx.project());
+        let (shared, source) = (self.board.shared, self.board.source);
+        let take_stamps = move || {
+            let edition = guarded(|| Ok(shared.registry.hooks.edition())).unwrap_or_default();
+            let began = Instant::now();
+            let bell = shared.store.bell_stamp(source.name()).wrapping_add(edition);
+            let source = guarded(|| Ok(source.tasks.stamp(&shared.project))).unwrap_or_default();
+            Message::Polled { bell, source, took: began.elapsed() }
+        };
+        if self.spawn(take_stamps).is_err() {
+            self.end_without_outcome(Flight::Poll);
+        }
+    }
+
+    pub(super) fn on_polled(&mut self, bell: u64, source: u64, took: Duration) {
         let has_orphans = recovery::orphans(&self.board, self.run.owner).next().is_some();
-        self.feed(Input::Polled { bell, source, has_orphans, took: began.elapsed() });
+        self.feed(Input::Polled { bell, source, has_orphans, took });
     }
 
     pub(super) fn look(&mut self, being_written: Vec<PathBuf>) {

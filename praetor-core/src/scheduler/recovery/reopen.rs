@@ -1,5 +1,7 @@
 //! Sending a task back: to the start with `reset`, or to its agent with `reject`.
 
+use std::collections::HashSet;
+
 use praetor_graph::Key;
 
 use super::change_settled;
@@ -38,6 +40,7 @@ pub(crate) fn reset(
             super::take_back(&mut board, key)?;
             continue;
         }
+        let live = live_on_top(&board, key);
         if !restart(cx, &mut board, key, true)? {
             return Err(is_running(&board, key));
         }
@@ -46,7 +49,7 @@ pub(crate) fn reset(
             branches.adopt()?;
             branches.clear(false, true)?;
         }
-        release_descendants(cx, &mut board, key)?;
+        release_descendants(cx, &mut board, key, &live)?;
     }
     Ok(changes(&board, &keys, before))
 }
@@ -66,7 +69,7 @@ pub(crate) fn reject(
     let mut board = Board::load(&cx.shared, source)?;
     let key = board.find(name)?;
     let before: Vec<_> = board.graph.keys().map(|key| (key, board.status(key))).collect();
-    let id = board.entry(key).task.id.clone();
+    let (id, live) = (board.entry(key).task.id.clone(), live_on_top(&board, key));
     change_settled(cx, &mut board, key, |entry, events| {
         let target = entry
             .record
@@ -106,7 +109,7 @@ pub(crate) fn reject(
         entry.set(Status::Pending, None);
         Ok(())
     })?;
-    release_descendants(cx, &mut board, key)?;
+    release_descendants(cx, &mut board, key, &live)?;
     Ok(changes(&board, &[key], before))
 }
 
@@ -166,8 +169,22 @@ pub(crate) fn forget_conversation(cx: &Context, board: &mut Board<'_>, key: Key)
     })?
 }
 
+/// The tasks that are running on top of this one's unmerged result, or on top of one that is. Their
+/// records say so only once their attempts have ended.
+fn live_on_top(board: &Board<'_>, key: Key) -> Vec<Key> {
+    let (mut open, mut seen, mut live) = (vec![key], HashSet::new(), Vec::new());
+    while let Some(task) = open.pop() {
+        if board.status(task) == Status::PendingMerge {
+            open.extend(board.graph.dependents(task).filter(|child| seen.insert(*child)));
+        } else if task != key && board.is_live(board.entry(task)) {
+            live.push(task);
+        }
+    }
+    live
+}
+
 /// Unblocks what the task blocked, and restarts what was built on the result that it gave up.
-fn release_descendants(cx: &Context, board: &mut Board<'_>, key: Key) -> Result<()> {
+fn release_descendants(cx: &Context, board: &mut Board<'_>, key: Key, live: &[Key]) -> Result<()> {
     let descendants = board.descendants(key);
     for &child in &descendants {
         let entry = board.entry(child);
@@ -183,7 +200,7 @@ fn release_descendants(cx: &Context, board: &mut Board<'_>, key: Key) -> Result<
         // The graph blocks it again if something else still fails.
         let marked_blocked =
             entry.record.status == Status::Blocked && entry.record.reason.is_none();
-        if marked_blocked || built_on_it && is_open {
+        if marked_blocked || built_on_it && is_open || live.contains(&child) {
             restart(cx, board, child, false)?;
         }
     }

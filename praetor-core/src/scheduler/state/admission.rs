@@ -12,6 +12,8 @@ use crate::scheduler::outcome::Next;
 /// Tasks are admitted one at a time, so that they start in the graph's order. One whose script or
 /// probe takes longer than this keeps its session, and holds the others up no longer.
 const ADMISSION_PATIENCE: Duration = Duration::from_millis(250);
+/// After this long it gives its session up too, and asks for one again once it has its agent.
+const SESSION_PATIENCE: Duration = Duration::from_secs(2);
 
 impl Scheduler {
     pub(super) fn may_start(&self) -> bool {
@@ -23,6 +25,28 @@ impl Scheduler {
         let admissions =
             self.in_flight.iter().filter(|(flight, _)| matches!(flight, Flight::Admission(_)));
         admissions.map(|(_, lease)| lease.since + ADMISSION_PATIENCE).max()
+    }
+
+    /// The admissions that still have a session, each with the time at which it gives that up.
+    pub(super) fn admission_deadlines(&self) -> impl Iterator<Item = (&TaskId, Instant)> {
+        self.in_flight.iter().filter_map(|(flight, lease)| match flight {
+            Flight::Admission(id) if self.tasks.stage(id) == Stage::InSession => {
+                Some((id, lease.since + SESSION_PATIENCE))
+            }
+            _ => None,
+        })
+    }
+
+    pub(super) fn free_slow_sessions(&mut self, now: Instant) {
+        let slow = self.admission_deadlines().filter(|(_, deadline)| now >= *deadline);
+        for id in slow.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.tasks.set_stage(&id, Stage::AwaitingAgent);
+            self.actions.push(Action::Defer {
+                task: id,
+                reason: Reason::AwaitsAgent,
+                announce: false,
+            });
+        }
     }
 
     /// Begins the admission of the next ready task. Returns whether there was one.
@@ -55,9 +79,18 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn on_agent_picked(&mut self, id: TaskId, availability: Availability) {
+    pub(super) fn on_agent_picked(&mut self, id: TaskId, availability: Availability, now: Instant) {
         // The answer may have taken long, so what was true before it is asked again.
-        if !self.may_start() || self.tasks.get(&id).is_none() {
+        let needs_session = self.tasks.stage(&id) == Stage::AwaitingAgent
+            && matches!(availability, Availability::Nobody | Availability::Agent { .. });
+        let since = self.in_flight.get(&Flight::Admission(id.clone())).map(|lease| lease.since);
+        if since.is_some_and(|since| now >= since + ADMISSION_PATIENCE)
+            && !matches!(availability, Availability::BeingProbed)
+        {
+            // Others may have been deferred until the end of this one's probe.
+            self.reconsider();
+        }
+        if needs_session || !self.may_start() || self.tasks.get(&id).is_none() {
             self.end_flight(&Flight::Admission(id.clone()));
             return self.tasks.set_stage(&id, Stage::Idle);
         }
@@ -85,6 +118,7 @@ impl Scheduler {
                 self.halt = Some(Halted { cause: Halt::Budget, words, until: None });
                 return self.defer(id, reason, false);
             }
+            Availability::BeingProbed => return self.defer(id, Reason::AwaitsAgent, false),
             Availability::Down(reason) => {
                 let is_claimed = self.tasks.is_claimed(&id);
                 if !is_claimed && self.halt.is_none() {

@@ -76,15 +76,17 @@ impl Scheduler {
             self.stop = Stop::Now;
             self.actions.push(Action::Cancel);
         }
+        self.free_slow_sessions(now);
         if now >= self.changes.next_poll {
             let changes = &mut self.changes;
             let writers = changes.writing.len();
             changes.writing.retain(|_, changed| now - *changed < WRITER_PATIENCE);
             changes.is_stale |= changes.writing.len() < writers;
             changes.next_poll = now + LOOK_AGAIN;
-            match self.stays_up() {
-                true => self.actions.push(Action::Poll),
-                false => self.changes.is_stale |= self.has_free_session(),
+            if !self.stays_up() {
+                self.changes.is_stale |= self.has_free_session();
+            } else if self.in_flight.insert(Flight::Poll, Lease::new(now)).is_none() {
+                self.actions.push(Action::Poll);
             }
         }
         if self.changes.is_stale && now >= self.changes.earliest_look {
@@ -93,11 +95,8 @@ impl Scheduler {
     }
 
     fn has_free_session(&self) -> bool {
-        let in_session = self
-            .in_flight
-            .keys()
-            .filter(|it| matches!(it, Flight::Admission(_) | Flight::Attempt(_)));
-        in_session.count() < self.rules.sessions
+        let attempts = self.in_flight.keys().filter(|it| matches!(it, Flight::Attempt(_)));
+        attempts.count() + self.admission_deadlines().count() < self.rules.sessions
     }
 
     fn may_look(&self) -> bool {
@@ -133,6 +132,7 @@ impl Scheduler {
         took: Duration,
         now: Instant,
     ) {
+        self.in_flight.remove(&Flight::Poll);
         let Mode::Loop { rescan: mut pause } = self.rules.mode else { return };
         let before = self.changes.stamps.replace(stamps);
         let is_down = self.halt.as_ref().is_some_and(|halt| halt.cause == Halt::AgentDown);

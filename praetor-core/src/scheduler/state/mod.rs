@@ -8,17 +8,18 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
 use self::changes::Changes;
-pub(super) use self::protocol::{
-    Action, Availability, Flight, Input, Mode, News, Rules, Standing, Start, StepLimit, Stop,
-};
 use self::tasks::{Stage, Tasks};
 use super::outcome::Next;
 use crate::model::{Halt, Task, TaskId};
+
+pub(super) use self::protocol::{
+    Action, Availability, Flight, Input, Mode, News, Rules, Standing, Start, StepLimit, Stop,
+};
 
 /// What keeps ready tasks from starting though sessions are free.
 struct Halted {
@@ -50,6 +51,8 @@ pub(super) struct Scheduler {
     /// them all is under way at a time.
     deliveries: VecDeque<TaskId>,
     completions: VecDeque<TaskId>,
+    /// The tasks whose due hooks this run has taken on. If those fail, it does not try again.
+    hooks_queued: BTreeSet<TaskId>,
     /// The numbers of the sessions that are open and free, the last one freed last.
     free_sessions: Vec<usize>,
     sessions_opened: usize,
@@ -70,13 +73,12 @@ pub(super) struct Scheduler {
 
 impl Scheduler {
     pub(super) fn new(rules: Rules, listed: Vec<(Arc<Task>, Standing)>, now: Instant) -> Self {
-        let mut tasks = Tasks::new();
-        tasks.load(listed);
-        Self {
-            completions: tasks.with_hooks_due().collect(),
+        let mut scheduler = Self {
+            completions: VecDeque::new(),
+            hooks_queued: BTreeSet::new(),
             changes: Changes::new(rules.mode, now),
             rules,
-            tasks,
+            tasks: Tasks::new(),
             in_flight: BTreeMap::new(),
             deliveries: VecDeque::new(),
             free_sessions: Vec::new(),
@@ -90,7 +92,9 @@ impl Scheduler {
             progressed: now,
             is_finished: false,
             actions: Vec::new(),
-        }
+        };
+        scheduler.load(listed);
+        scheduler
     }
 
     /// The one way in which the scheduler's state changes.
@@ -108,14 +112,16 @@ impl Scheduler {
             Input::Writing(file) => self.on_writing(file, now),
             Input::Written { file, news } => self.on_written(&file, news),
             Input::Examined { task, standing } => self.on_examined(task, standing),
-            Input::AgentPicked { task, availability } => self.on_agent_picked(task, availability),
+            Input::AgentPicked { task, availability } => {
+                self.on_agent_picked(task, availability, now)
+            }
             Input::Started { task, start } => self.on_started(task, start),
             Input::Polled { bell, source, has_orphans, took } => {
                 self.on_polled((bell, source), has_orphans, took, now)
             }
             Input::Looked { tasks, took } => {
                 if let Some(tasks) = tasks {
-                    self.tasks.load(tasks);
+                    self.load(tasks);
                 }
                 self.on_looked(took, now);
             }
@@ -136,7 +142,8 @@ impl Scheduler {
     /// The time by which it needs [`Input::Clock`], if nothing else happens.
     pub(super) fn wake_at(&self, now: Instant) -> Instant {
         let admission = self.admission_ends().filter(|end| now < *end);
-        admission.into_iter().fold(self.next_look_or_poll(), Instant::min)
+        let deadlines = self.admission_deadlines().map(|(_, deadline)| deadline);
+        admission.into_iter().chain(deadlines).fold(self.next_look_or_poll(), Instant::min)
     }
 
     /// The tasks whose records name this run as their owner.
@@ -147,6 +154,14 @@ impl Scheduler {
     /// Why ready tasks are left, and the same in words.
     pub(super) fn halt(&self) -> Option<(Halt, String)> {
         self.halt.as_ref().map(|halt| (halt.cause, halt.words.clone()))
+    }
+
+    /// Takes the tasks as they have been read. Hooks are due for any whose last owner died too soon.
+    fn load(&mut self, listed: Vec<(Arc<Task>, Standing)>) {
+        self.tasks.load(listed);
+        let due: Vec<_> = self.tasks.with_hooks_due().collect();
+        let known = std::mem::replace(&mut self.hooks_queued, due.iter().cloned().collect());
+        self.completions.extend(due.into_iter().filter(|id| !known.contains(id)));
     }
 
     /// Starts one thing: an admission, or else a delivery, or else a task's completion hooks.
@@ -181,6 +196,7 @@ impl Scheduler {
             (_, None) => self.tasks.set_stage(id, Stage::Outdated),
             (_, Some((next, standing))) => {
                 if standing.hooks_due {
+                    self.hooks_queued.insert(id.clone());
                     self.completions.push_back(id.clone());
                 }
                 self.proceed(id, next, standing);

@@ -69,6 +69,7 @@ pub(crate) enum Flight {
     Delivery(TaskId),
     CompletionHooks(TaskId),
     Look,
+    Poll,
     Push,
 }
 
@@ -79,7 +80,7 @@ impl Flight {
                 Some(task)
             }
             Self::Attempt(attempt) => Some(&attempt.task),
-            Self::Look | Self::Push => None,
+            Self::Look | Self::Poll | Self::Push => None,
         }
     }
 }
@@ -131,6 +132,7 @@ pub(crate) enum Input {
         start: Start,
     },
     Polled {
+        /// Changes when the bell rings, or the hooks are edited.
         bell: u64,
         source: u64,
         has_orphans: bool,
@@ -178,6 +180,8 @@ pub(crate) enum Availability {
         reason: Reason,
         account: String,
     },
+    /// Another thread is waiting for its agent to answer a probe.
+    BeingProbed,
     /// No agent can take it in this run.
     Down(Reason),
 }
@@ -228,7 +232,7 @@ pub(crate) enum Action {
     Tidy(TaskId),
     /// Make a claimed task pending again, since the run ends. There is no answer.
     HandBack(TaskId),
-    /// Take the stamps of the bell and the source, and look for tasks whose owner has died.
+    /// Take the stamps of the bell, the hooks and the source, and look for tasks whose owner has died.
     Poll,
     /// Read the tasks anew, without those in these files.
     Look {

@@ -18,6 +18,8 @@ pub(super) enum Stage {
     Deferred,
     /// It has changed in its source, and waits until the tasks are read anew.
     Outdated,
+    /// Picking its agent takes so long that it has given its session up meanwhile.
+    AwaitingAgent,
     /// This run will not take it again.
     GivenUp,
     /// It has a session, for its admission or an attempt.
@@ -104,6 +106,10 @@ impl Tasks {
         self.awaiting_merge
     }
 
+    pub(super) fn stage(&self, id: &TaskId) -> Stage {
+        self.slot(id).stage
+    }
+
     pub(super) fn is_claimed(&self, id: &TaskId) -> bool {
         self.slot(id).is_claimed
     }
@@ -185,7 +191,7 @@ fn state_of(slot: Slot, standing: &Standing) -> State {
     match (slot.stage, standing.state) {
         (Stage::InSession | Stage::Delivering { keeps_session: true }, _) => State::Running,
         (Stage::Delivering { .. }, _) => State::Settling,
-        (Stage::Deferred | Stage::Outdated, _) => State::Parked,
+        (Stage::Deferred | Stage::Outdated | Stage::AwaitingAgent, _) => State::Parked,
         (Stage::Idle, _) if slot.is_claimed || standing.is_wanted => State::Pending,
         _ if standing.is_stackable => State::Done,
         // The graph blocks it for as long as a dependency has failed.

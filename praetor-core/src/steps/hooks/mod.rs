@@ -58,7 +58,7 @@ impl<'a> HookRunner<'a> {
         machine.wait(async {
             tokio::select! {
                 ran = self.hooks.run(context) => ran.map_err(|error| error.message),
-                () = machine.cancel.reached(Urgency::NextPhase) => Err("the hook was cancelled".into()),
+                () = self.step.port.cancel().reached(Urgency::NextPhase) => Err("the hook was cancelled".into()),
             }
         })?;
         Ok(context.objection.take())

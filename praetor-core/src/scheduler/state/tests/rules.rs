@@ -1,7 +1,7 @@
 //! What must hold of every action, whenever the driver waits, and at the end. All of it is judged
 //! from the simulated driver's own records.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::world::{CAPS, World, index};
 use crate::model::{Reason, Status};
@@ -17,8 +17,17 @@ impl World {
         self.tasks_in(|flight| matches!(flight, Flight::Attempt(_)))
     }
 
+    /// A task gives its session up if picking its agent takes two seconds.
     fn picking_agents(&self) -> impl Iterator<Item = usize> {
-        self.tasks_in(|flight| matches!(flight, Flight::Admission(_)))
+        let with_session = |(flight, since): &&(Flight, Instant)| {
+            matches!(flight, Flight::Admission(_)) && self.now - *since < Duration::from_secs(2)
+        };
+        self.flights.iter().filter(with_session).filter_map(|(flight, _)| flight.task().map(index))
+    }
+
+    fn is_in_flight(&self, task: usize) -> bool {
+        let admitting = self.tasks_in(|flight| matches!(flight, Flight::Admission(_)));
+        self.under_way().chain(admitting).any(|other| other == task)
     }
 
     fn delivering(&self) -> impl Iterator<Item = usize> {
@@ -71,7 +80,7 @@ impl World {
         match action {
             Action::Examine(task) => {
                 let task = index(task);
-                assert!(self.under_way().all(|other| other != task), "it is under way already");
+                assert!(!self.is_in_flight(task), "it is under way already");
                 assert!(self.sessions_taken() < self.rules.sessions, "no session is free");
                 assert!(self.has_parents_done(task), "a parent is not done");
                 let is_alone = |task: usize| self.items[task].sketch.is_alone;
@@ -80,6 +89,7 @@ impl World {
             Action::Start { task, session, agent, wakes, .. } => {
                 let (task, item) = (index(task), &self.items[index(task)]);
                 assert!(!self.is_paused && self.stop == Stop::No, "the run may not start tasks");
+                assert!(self.sessions_taken() < self.rules.sessions, "no session is free");
                 assert!((1..=self.rules.sessions).contains(session));
                 assert!(self.items.iter().all(|other| other.session != Some(*session)));
                 assert_eq!(*wakes, self.is_drained);
@@ -121,7 +131,7 @@ impl World {
                 let item = &self.items[task];
                 (item.is_claimed || item.told == Some(Status::Pending))
                     && self.has_parents_done(task)
-                    && self.under_way().all(|other| other != task)
+                    && !self.is_in_flight(task)
             })
             .collect();
         let has_loner =

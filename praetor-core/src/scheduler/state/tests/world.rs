@@ -286,14 +286,7 @@ impl World {
                 self.flights.push((Flight::CompletionHooks(task), self.now))
             }
             Action::HandBack(task) => self.items[index(&task)].is_claimed = false,
-            Action::Poll => {
-                self.feed(Input::Polled {
-                    bell: 1,
-                    source: 1,
-                    has_orphans: false,
-                    took: Duration::ZERO,
-                });
-            }
+            Action::Poll => self.flights.push((Flight::Poll, self.now)),
             Action::Look { .. } => self.flights.push((Flight::Look, self.now)),
             Action::Push => self.flights.push((Flight::Push, self.now)),
             Action::Emit(kind) => self.is_drained = kind == EventKind::Drained,
@@ -344,6 +337,14 @@ impl World {
                     Next::Release,
                     if lands { Status::Done } else { Status::PendingMerge },
                 );
+            }
+            (Flight::Poll, _) => {
+                self.feed(Input::Polled {
+                    bell: 1,
+                    source: 1,
+                    has_orphans: false,
+                    took: Duration::ZERO,
+                });
             }
             (Flight::Look, _) => {
                 let tasks = Some(listing(&mut self.items));
