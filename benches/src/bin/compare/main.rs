@@ -20,6 +20,9 @@ struct Options {
     /// The `praetor` of the Python package praetor-cli
     #[arg(long)]
     peer: Option<PathBuf>,
+    /// Another build of praetor. Its runs alternate with this one's, so that both meet the same drift
+    #[arg(long)]
+    baseline: Option<PathBuf>,
     /// Also time a shell loop of `git worktree add`, commit and merge
     #[arg(long)]
     git_loop: bool,
@@ -36,12 +39,17 @@ struct Options {
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    let mut contenders =
-        vec![("praetor", Contender::Queue(std::path::absolute(&options.praetor)?))];
-    if let Some(peer) = &options.peer {
-        contenders.push(("peer", Contender::Queue(std::path::absolute(peer)?)));
+    let queue = |program: &PathBuf| std::path::absolute(program).map(Contender::Queue);
+    let mut builds = vec![("praetor", queue(&options.praetor)?)];
+    if let Some(baseline) = &options.baseline {
+        builds.push(("baseline", queue(baseline)?));
     }
-    contenders.extend(options.git_loop.then_some(("git loop", Contender::GitLoop)));
+    // The contenders of one group take turns.
+    let mut groups = vec![builds];
+    if let Some(peer) = &options.peer {
+        groups.push(vec![("peer", queue(peer)?)]);
+    }
+    groups.extend(options.git_loop.then(|| vec![("git loop", Contender::GitLoop)]));
 
     println!(
         "{:24}{:10}{:>9}{:>9}{:>8}{:>9}  against",
@@ -52,30 +60,43 @@ fn main() -> Result<()> {
     // others.
     let mut used = Vec::new();
     let (cases, mut ours) = (chosen(&options)?, HashMap::new());
-    for (name, contender) in &contenders {
+    for group in &groups {
         for case in &cases {
-            if matches!((contender, case.work), (Contender::GitLoop, Work::Status | Work::Uneven)) {
+            if matches!(
+                (&group[..], case.work),
+                ([(_, Contender::GitLoop)], Work::Status | Work::Uneven)
+            ) {
                 continue;
             }
-            let run = |_| trial::run(used.push_mut(Scratch::new()?), contender, case);
-            let runs = (0..options.repeat).map(run).collect::<Result<Vec<_>>>()?;
-            let Figures { seconds, cpu_seconds, megabytes } = summary(&runs);
-            let against = match (case.work, ours.get(case.name)) {
-                (Work::Uneven, _) => {
-                    format!("{:.2}× the lower bound", seconds / case.lower_bound())
+            let mut runs = vec![Vec::new(); group.len()];
+            for _ in 0..options.repeat {
+                for ((_, contender), runs) in group.iter().zip(&mut runs) {
+                    runs.push(trial::run(used.push_mut(Scratch::new()?), contender, case)?);
                 }
-                (_, Some(ours)) => format!("{:.1}× praetor's time", seconds / ours),
-                (_, None) => String::new(),
-            };
-            ours.entry(case.name).or_insert(seconds);
-            let each = seconds * 1000.0 / case.tasks as f64;
-            println!(
-                "{:24}{name:10}{seconds:9.3}{cpu_seconds:9.3}{megabytes:8.1}{each:9.3}  {against}",
-                case.name
-            );
+            }
+            for ((name, _), runs) in group.iter().zip(&runs) {
+                let figures = summary(runs);
+                print_row(name, case, figures, ours.get(case.name).copied());
+                ours.entry(case.name).or_insert(figures.seconds);
+            }
         }
     }
     Ok(())
+}
+
+/// `ours` is praetor's time for the case, in the row of any other contender.
+fn print_row(name: &str, case: &Case, figures: Figures, ours: Option<f64>) {
+    let Figures { seconds, cpu_seconds, megabytes } = figures;
+    let against = match (case.work, ours) {
+        (Work::Uneven, _) => format!("{:.2}× the lower bound", seconds / case.lower_bound()),
+        (_, Some(ours)) => format!("{:.2}× praetor's time", seconds / ours),
+        (_, None) => String::new(),
+    };
+    let each = seconds * 1000.0 / case.tasks as f64;
+    println!(
+        "{:24}{name:10}{seconds:9.3}{cpu_seconds:9.3}{megabytes:8.1}{each:9.3}  {against}",
+        case.name
+    );
 }
 
 fn chosen(options: &Options) -> Result<Vec<&'static Case>> {
