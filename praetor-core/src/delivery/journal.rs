@@ -55,6 +55,10 @@ pub(super) fn landed(cx: &Context, result: &Candidate, commit: Id, tip: Id) -> R
     let commits: Vec<_> = merges
         .chain(Some(commit).filter(|it| result.unchanged.is_none() || *it != result.work.start))
         .collect();
-    let present = cx.repo()?.objects()?.contained(tip, &commits)?;
-    Ok(commits.into_iter().find(|commit| present.contains(commit)))
+    for commit in commits {
+        if cx.repo()?.contains(tip, commit)? {
+            return Ok(Some(commit));
+        }
+    }
+    Ok(None)
 }

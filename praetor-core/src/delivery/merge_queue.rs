@@ -69,10 +69,10 @@ impl Lander<'_> {
         let tip = repo.require_git()?.base(base)?.tip;
         repo.fetch_missing(tip)?;
         let objects = repo.objects()?;
-        let known = journal::landed(job.cx, self.candidate, commit, tip)?;
+        // This comes first since it reads the history of `tip`, which the questions after it reuse.
         let elsewhere =
-            || trailers::landed_elsewhere(job.cx, job.source, &job.task, &job.record, tip);
-        if let Some(commit) = known.map_or_else(elsewhere, |known| Ok(Some(known)))? {
+            trailers::landed_elsewhere(job.cx, job.source, &job.task, &job.record, tip)?;
+        if let Some(commit) = journal::landed(job.cx, self.candidate, commit, tip)?.or(elsewhere) {
             return Ok(Part::Ended(Delivered::Arrived(Arrival::Landed {
                 branch: base.into(),
                 commit,

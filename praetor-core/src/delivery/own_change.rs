@@ -1,7 +1,7 @@
 //! Tells a task's own change from the history that it was made on, which may have been rewritten.
 
 use crate::base::Result;
-use crate::git::{Merged, Objects, Repo};
+use crate::git::{Merged, Repo};
 use crate::model::{Candidate, Id};
 
 /// A task's commit, brought together with the base branch.
@@ -21,14 +21,14 @@ impl OwnChange {
         (candidate, stacked_on): (&Candidate, &[(String, Id)]),
         commit: Id,
     ) -> Result<Self> {
-        let (objects, foundations) =
-            (repo.objects()?, foundations(repo, base, Some(candidate), commit)?);
+        let foundations = foundations(repo, base, Some(candidate), commit)?;
         let mut is_rebased = false;
         for &foundation in &foundations {
-            is_rebased |= !is_on(&objects, tip, foundation, stacked_on)?;
+            is_rebased |= !is_on(repo, tip, foundation, stacked_on)?;
         }
         let merged = match is_rebased.then(|| joined(repo, &foundations)).transpose()?.flatten() {
             Some(fork) => {
+                let objects = repo.objects()?;
                 repo.merge(objects.tree_of(fork)?, objects.tree_of(tip)?, objects.tree_of(commit)?)?
             }
             None => repo.merge_commits(tip, commit)?,
@@ -38,11 +38,11 @@ impl OwnChange {
 }
 
 /// Whether `tip` has `start`, or all the parts of it if it is a merge that stacks parents' results.
-fn is_on(objects: &Objects, tip: Id, mut start: Id, stacked_on: &[(String, Id)]) -> Result<bool> {
-    while !objects.contains(tip, start)? {
-        let [below, stacked] = objects.parents(start)[..] else { return Ok(false) };
+fn is_on(repo: &Repo, tip: Id, mut start: Id, stacked_on: &[(String, Id)]) -> Result<bool> {
+    while !repo.contains(tip, start)? {
+        let [below, stacked] = repo.objects()?.parents(start)[..] else { return Ok(false) };
         if stacked_on.iter().all(|(_, result)| *result != stacked)
-            || !objects.contains(tip, stacked)?
+            || !repo.contains(tip, stacked)?
         {
             return Ok(false);
         }

@@ -1,11 +1,9 @@
 //! Questions about commits: their ancestry, and their trailers.
 
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
 
 use jiff::Timestamp;
 
-use super::pool::{Pool, Pooled};
 use super::{Objects, Repo};
 use crate::base::{Cannot, Result, locked};
 use crate::model::Id;
@@ -13,58 +11,76 @@ use crate::model::Id;
 /// The trailer that names the task which a commit holds.
 pub(crate) const TASK_TRAILER: &str = "Praetor-Task";
 
-/// The commits in the history of `tip` that name a task, by that task's id.
+/// The history of one tip, which is that of the base branch as it was last asked about. Every
+/// landing asks about it several times, and libgit2 reads commits from disk anew for each walk.
 #[derive(Default)]
-pub(super) struct TaskCommits {
+pub(super) struct KnownHistory {
     tip: Option<Id>,
+    commits: HashSet<Id>,
+    /// Those that name a task, oldest first, by that task's id.
     by_task: HashMap<String, Vec<Id>>,
 }
 
-/// Handles that do nothing but walk history. libgit2 keeps a commit either parsed or raw, and a walk
-/// can use only the raw form. On any other handle, each walk would read from disk again every commit
-/// that was once looked up.
-pub(super) struct Walkers {
-    view: PathBuf,
-    handles: Pool<git2::Repository>,
-}
-
-impl Walkers {
-    pub(super) fn new(view: PathBuf) -> Self {
-        Self { view, handles: Pool::default() }
+impl KnownHistory {
+    /// History is read once; after that, only what the tip has gained.
+    fn move_to(&mut self, objects: &Objects, tip: Id) -> Result<()> {
+        let gained = match self.gained(objects, tip) {
+            Some(gained) => gained,
+            None => {
+                *self = Self::default();
+                objects.walk([tip], None)?
+            }
+        };
+        for commit in gained.into_iter().rev() {
+            self.commits.insert(commit);
+            if let Some(task) = objects.trailer(commit, TASK_TRAILER) {
+                self.by_task.entry(task).or_default().push(commit);
+            }
+        }
+        self.tip = Some(tip);
+        Ok(())
     }
 
-    pub(super) fn clear(&self) {
-        self.handles.clear();
+    /// The commits that `tip` adds, newest first. `None` unless it builds on the known tip.
+    fn gained(&self, objects: &Objects, tip: Id) -> Option<Vec<Id>> {
+        let (known_tip, mut builds_on_it) = (self.tip?, false);
+        let (mut open, mut gained, mut seen) = (vec![tip], Vec::new(), HashSet::new());
+        while let Some(commit) = open.pop() {
+            builds_on_it |= commit == known_tip;
+            if !self.commits.contains(&commit) && seen.insert(commit) {
+                gained.push(commit);
+                open.extend(objects.0.find_commit(commit.0).ok()?.parent_ids().map(Id));
+            }
+        }
+        builds_on_it.then_some(gained)
     }
 }
 
 impl Repo {
-    /// The commits in the history of `tip` whose trailer names this task, oldest first. History is
-    /// read once; after that, only what the tip has gained.
+    /// The commits in the history of `tip` whose trailer names this task, oldest first.
     pub(crate) fn commits_of_task(&self, tip: Id, task: &str) -> Result<Vec<Id>> {
-        let mut known = locked(&self.task_commits);
+        let mut known = locked(&self.known_history);
         if known.tip != Some(tip) {
-            let objects = self.objects()?;
-            let read = known.tip.take().filter(|old| objects.contains(tip, *old).unwrap_or(false));
-            if read.is_none() {
-                known.by_task.clear();
-            }
-            for commit in objects.walk([tip], read)?.into_iter().rev() {
-                if let Some(task) = objects.trailer(commit, TASK_TRAILER) {
-                    known.by_task.entry(task).or_default().push(commit);
-                }
-            }
-            known.tip = Some(tip);
+            known.move_to(&*self.objects()?, tip)?;
         }
         Ok(known.by_task.get(task).cloned().unwrap_or_default())
+    }
+
+    /// Whether `commit` is in the history of `tip`. It reads nothing if that history is known.
+    pub(crate) fn contains(&self, tip: Id, commit: Id) -> Result<bool> {
+        match self.knows_to_contain(tip, commit) {
+            Some(contains) => Ok(contains),
+            None => Ok(!self.objects()?.contained(tip, &[commit])?.is_empty()),
+        }
+    }
+
+    pub(super) fn knows_to_contain(&self, tip: Id, commit: Id) -> Option<bool> {
+        let known = locked(&self.known_history);
+        (known.tip == Some(tip)).then(|| known.commits.contains(&commit))
     }
 }
 
 impl Objects {
-    pub(super) fn walker(&self) -> Result<Pooled<'_, git2::Repository>> {
-        self.1.handles.take(|| super::open_view(&self.1.view))
-    }
-
     /// A commit's parents; none if the commit is missing.
     pub(crate) fn parents(&self, commit: Id) -> Vec<Id> {
         let found = self.0.find_commit(commit.0);
@@ -95,7 +111,7 @@ impl Objects {
 
     /// The best common ancestor of two commits, if their histories meet.
     pub(crate) fn fork_point(&self, one: Id, other: Id) -> Result<Option<Id>> {
-        match self.walker()?.merge_base(one.0, other.0) {
+        match self.0.merge_base(one.0, other.0) {
             Err(error) if error.code() == git2::ErrorCode::NotFound => Ok(None),
             found => found.map(|id| Some(Id(id))).cannot("compare two commits"),
         }
@@ -126,9 +142,8 @@ impl Objects {
         tips: impl IntoIterator<Item = Id>,
         hidden: Option<Id>,
     ) -> Result<Vec<Id>> {
-        let walker = self.walker()?;
         let walk = || {
-            let mut walk = walker.revwalk()?;
+            let mut walk = self.0.revwalk()?;
             tips.into_iter().try_for_each(|tip| walk.push(tip.0))?;
             if let Some(hidden) = hidden {
                 walk.hide(hidden.0)?;
@@ -136,5 +151,40 @@ impl Objects {
             walk.map(|id| id.map(Id)).collect::<Result<_, git2::Error>>()
         };
         walk().cannot("read the history")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 40, ..crate::seeded() })]
+
+        #[test]
+        fn the_known_history_is_what_a_walk_finds_wherever_the_tip_moves(
+            parents in proptest::collection::vec((any::<usize>(), any::<Option<usize>>()), 1..12),
+            tips in proptest::collection::vec(any::<usize>(), 1..12),
+        ) {
+            let folder = tempfile::tempdir().unwrap();
+            let objects = Objects(git2::Repository::init_bare(folder.path()).unwrap());
+            let tree = objects.empty_tree().unwrap();
+            let mut commits = vec![objects.keep_tree(tree, &[], "root\n").unwrap()];
+            for (first, second) in parents {
+                let mut parents: Vec<_> = [first].into_iter().chain(second).map(|n| commits[n % commits.len()]).collect();
+                parents.dedup();
+                let message = format!("{}\n\n{TASK_TRAILER}: a\n", commits.len());
+                commits.push(objects.keep_tree(tree, &parents, &message).unwrap());
+            }
+            let mut known = KnownHistory::default();
+            for tip in tips.into_iter().map(|n| commits[n % commits.len()]) {
+                known.move_to(&objects, tip).unwrap();
+                let walked = HashSet::from_iter(objects.walk([tip], None).unwrap());
+                prop_assert_eq!(known.by_task.get("a").map_or(0, Vec::len), walked.len() - 1);
+                prop_assert_eq!(&known.commits, &walked);
+            }
+        }
     }
 }

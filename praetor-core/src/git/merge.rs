@@ -59,7 +59,11 @@ impl Repo {
     pub(crate) fn merge_commits(&self, ours: Id, theirs: Id) -> Result<Merged> {
         let objects = self.objects()?;
         let (our_tree, their_tree) = (objects.tree_of(ours)?, objects.tree_of(theirs)?);
-        let bases = objects.merge_bases(ours, theirs)?;
+        let has = |commit| self.knows_to_contain(ours, commit);
+        let bases = match objects.parents(theirs)[..] {
+            [parent] if (has(parent), has(theirs)) == (Some(true), Some(false)) => vec![parent],
+            _ => objects.merge_bases(ours, theirs)?,
+        };
         match bases[..] {
             [] => return self.merge(objects.empty_tree()?, our_tree, their_tree),
             [base] => return self.merge(objects.tree_of(base)?, our_tree, their_tree),
@@ -162,7 +166,7 @@ fn folders(path: &Path) -> impl Iterator<Item = &Path> {
 impl Objects {
     /// Every best common ancestor of two commits.
     fn merge_bases(&self, one: Id, other: Id) -> Result<Vec<Id>> {
-        match self.walker()?.merge_bases(one.0, other.0) {
+        match self.0.merge_bases(one.0, other.0) {
             Err(error) if error.code() == git2::ErrorCode::NotFound => Ok(Vec::new()),
             found => Ok(found.cannot("compare two commits")?.iter().copied().map(Id).collect()),
         }

@@ -55,16 +55,9 @@ pub(crate) struct Repo {
     view: PathBuf,
     git: Option<Git>,
     handles: Pool<Objects>,
-    walkers: Arc<history::Walkers>,
     listed_refs: Mutex<Option<(Instant, Arc<str>)>>,
-    task_commits: Mutex<history::TaskCommits>,
+    known_history: Mutex<history::KnownHistory>,
     submodules: Mutex<HashMap<PathBuf, Arc<Repo>>>,
-}
-
-fn open_view(view: &Path) -> Result<git2::Repository> {
-    // `open_bare` would ignore the `shallow` file, and look for commits that are not there.
-    let here = git2::RepositoryOpenFlags::NO_SEARCH | git2::RepositoryOpenFlags::BARE;
-    git2::Repository::open_ext(view, here, None::<&Path>).cannot("open the object store")
 }
 
 impl Repo {
@@ -96,24 +89,27 @@ impl Repo {
         }
         Ok(Self {
             environment: environment.clone(),
-            walkers: Arc::new(history::Walkers::new(view.clone())),
             view,
             git,
             handles: Pool::default(),
             listed_refs: Mutex::default(),
-            task_commits: Mutex::default(),
+            known_history: Mutex::default(),
             submodules: Mutex::default(),
         })
     }
 
     pub(crate) fn objects(&self) -> Result<Pooled<'_, Objects>> {
-        self.handles.take(|| Ok(Objects(open_view(&self.view)?, Arc::clone(&self.walkers))))
+        self.handles.take(|| {
+            // `open_bare` would ignore the `shallow` file, and look for commits that are not there.
+            let here = git2::RepositoryOpenFlags::NO_SEARCH | git2::RepositoryOpenFlags::BARE;
+            let opened = git2::Repository::open_ext(&self.view, here, None::<&Path>);
+            opened.map(Objects).cannot("open the object store")
+        })
     }
 
     /// Lets go of the open files and the processes that are kept for reuse.
     pub(crate) fn close_handles(&self) {
         self.handles.clear();
-        self.walkers.clear();
         if let Some(git) = &self.git {
             git.ref_updaters.clear();
         }

@@ -2,11 +2,9 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use git2::{Repository, Signature};
 
-use super::history::Walkers;
 use crate::base::{Cannot, Result, path_of};
 use crate::model::Id;
 
@@ -76,16 +74,7 @@ pub(crate) struct Change {
 }
 
 /// One thread's handle on the object store.
-pub(crate) struct Objects(pub(crate) Repository, pub(super) Arc<Walkers>);
-
-impl Objects {
-    /// A handle on a bare repository that shares nothing with others.
-    #[cfg(test)]
-    pub(crate) fn init(folder: &Path) -> Result<Self> {
-        let repository = Repository::init_bare(folder).cannot_at("create", folder)?;
-        Ok(Self(repository, Arc::new(Walkers::new(folder.to_owned()))))
-    }
-}
+pub(crate) struct Objects(pub(crate) Repository);
 
 impl Objects {
     pub(crate) fn empty_tree(&self) -> Result<Id> {

@@ -222,7 +222,7 @@ mod tests {
     #[test]
     fn it_follows_any_trees_and_git_reads_it_as_an_index() {
         let folder = tempfile::tempdir().unwrap();
-        let objects = Objects::init(folder.path()).unwrap();
+        let objects = Objects(git2::Repository::init_bare(folder.path()).unwrap());
         let names = ["a", "a.b", "a/x", "a/y/z", "a0", "bb/x", "ccc", "d/\u{8a9e}", "eeeeeeeeee"];
         let paths = || prop::sample::subsequence(names.to_vec(), 0..6);
         let file = folder.path().join("inventory");
