@@ -63,5 +63,5 @@ pub(super) fn repoint(environment: &Path, moves: [Move<'_>; 2]) {
 
 /// The folders in which a Python environment keeps its packages.
 pub(super) fn site_packages(environment: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    files::list(&environment.join("lib")).into_iter().map(|lib| lib.join("sandbox-packages"))
+    files::list(&environment.join("lib")).into_iter().map(|lib| lib.join("site-packages"))
 }

@@ -21,7 +21,7 @@ const MAX_FILES: usize = 500_000;
 /// The folders of a toolchain that change when a program or a package is installed, by the start
 /// of their names.
 const INSTALL_FOLDERS: &[&str] =
-    &["bin", "lib", "python", "sandbox-packages", "dist-packages", "node_modules", "ruby", "gems"];
+    &["bin", "lib", "python", "site-packages", "dist-packages", "node_modules", "ruby", "gems"];
 
 /// Where the system's own packages are recorded or put.
 const SYSTEM: &[&str] =
