@@ -26,11 +26,11 @@ const DELIVERIES: [(&[&str], bool); 3] = [
     (
         &[
             "run --max-parallel 3",
-            "merge --all",
+            "merge --all --accept-repairs",
             "run --max-parallel 3",
-            "merge --all",
+            "merge --all --accept-repairs",
             "run --max-parallel 3",
-            "merge --all",
+            "merge --all --accept-repairs",
         ],
         true,
     ),

@@ -285,3 +285,27 @@ fn a_landing_is_not_pushed_without_its_revert() {
     project.ok(PUSHING).says("nothing is pushed");
     assert_eq!(pushed(&project), "work\n");
 }
+
+#[test]
+fn a_landing_that_is_undone_before_it_was_recorded_does_not_return() {
+    let project = Project::new();
+    project.task("a", json!({"run": "touch a"}));
+    project.ok(&["run", "--max-parallel", "2"]);
+    let store = rusqlite::Connection::open(project.state().join("store.sqlite")).unwrap();
+    let waiting: String =
+        store.query_row("SELECT record FROM tasks", [], |row| row.get(0)).unwrap();
+    let file = project.read(".praetor/tasks/a.md");
+    project.ok(&["merge", "a"]);
+    // The state in which a kill just after the move of the branch leaves things.
+    let mut claimed: serde_json::Value = serde_json::from_str(&waiting).unwrap();
+    (claimed["status"], claimed["owner"]) = ("running".into(), "dead".into());
+    claimed["progress"]["land"] = true.into();
+    claimed["progress"]["candidate"]["published"] = serde_json::Value::Null;
+    store.execute("UPDATE tasks SET record = ?", [claimed.to_string()]).unwrap();
+    store.execute("UPDATE landings SET open = 1", []).unwrap();
+    project.write(".praetor/tasks/a.md", file);
+
+    project.shell("git reset -q --keep HEAD~1");
+    project.ok(&["run", "--max-parallel", "2"]);
+    assert_eq!((project.statuses().as_str(), project.merges().as_str()), ("a=done", ""));
+}

@@ -21,7 +21,7 @@ impl Delivery for ToBranch {
     fn settle(&self, cx: &Context, _: &Record, result: &Candidate) -> Result<Option<Arrival>> {
         self.recover(cx)?;
         let Some(branch) = cx.repo()?.require_git()?.branch(&self.base)? else { return Ok(None) };
-        let commit = journal::landed(cx, result, result.commit(), branch.tip)?;
+        let commit = journal::landed(cx, result, result.commit(), (&self.base, branch.tip))?;
         Ok(commit.map(|commit| Arrival::Landed { branch: branch.name, commit }))
     }
 

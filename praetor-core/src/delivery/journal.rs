@@ -48,17 +48,26 @@ pub(super) fn roll_back(cx: &Context, base: &str, landing: &Landing) -> Result<(
     }
 }
 
-/// The commit by which `tip` has a result: one of its landings, or its own `commit` if a person has
-/// merged that.
-pub(super) fn landed(cx: &Context, result: &Candidate, commit: Id, tip: Id) -> Result<Option<Id>> {
-    let merges = cx.store().landings_of(result.kept)?.into_iter().map(|landing| landing.merge);
-    let commits: Vec<_> = merges
-        .chain(Some(commit).filter(|it| result.unchanged.is_none() || *it != result.work.start))
-        .collect();
-    for commit in commits {
-        if cx.repo()?.contains(tip, commit)? {
+/// The commit by which a result has landed on `base`, which is at `tip`: one of its landings, or its
+/// own `commit` if a person has merged that.
+pub(super) fn landed(
+    cx: &Context,
+    result: &Candidate,
+    commit: Id,
+    (base, tip): (&str, Id),
+) -> Result<Option<Id>> {
+    let repo = cx.repo()?;
+    let merges: Vec<_> = cx.store().landings_of(result.kept)?.iter().map(|it| it.merge).collect();
+    let own = Some(commit).filter(|it| result.unchanged.is_none() || *it != result.work.start);
+    for commit in merges.iter().copied().chain(own) {
+        if repo.contains(tip, commit)? {
             return Ok(Some(commit));
         }
     }
-    Ok(None)
+    if merges.is_empty() {
+        return Ok(None);
+    }
+    // A person may have taken a landing off the branch before it was recorded. It must not return.
+    let former_tips = repo.require_git()?.former_tips(base);
+    Ok(merges.into_iter().find(|merge| former_tips.contains(merge)))
 }

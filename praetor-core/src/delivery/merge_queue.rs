@@ -72,7 +72,9 @@ impl Lander<'_> {
         // This comes first since it reads the history of `tip`, which the questions after it reuse.
         let elsewhere =
             trailers::landed_elsewhere(job.cx, job.source, &job.task, &job.record, tip)?;
-        if let Some(commit) = journal::landed(job.cx, self.candidate, commit, tip)?.or(elsewhere) {
+        if let Some(commit) =
+            journal::landed(job.cx, self.candidate, commit, (base, tip))?.or(elsewhere)
+        {
             return Ok(Part::Ended(Delivered::Arrived(Arrival::Landed {
                 branch: base.into(),
                 commit,
