@@ -1,6 +1,7 @@
 //! What comes before and after the scheduler in a run or a merge: locks, recovery, and the summary.
 
 use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
 use praetor_turn::Urgency;
 
@@ -15,6 +16,9 @@ use crate::scheduler::{self, Scope, preflight, recover, retry_failed};
 use crate::sources::Source;
 use crate::store::{Held, LockName};
 use crate::workspace::{default_target, revision};
+
+/// A child that a killed run was just starting holds the run's lock until it has started.
+const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 
 /// Takes the tasks in `scope` as far as they can go. With a `session`, that is the only one.
 pub(super) fn dispatch(
@@ -132,7 +136,12 @@ fn limits(cx: &Context, source: &Source) -> Limits {
 
 pub(super) fn take_runner_lock(cx: &Context, source: &Source) -> Result<Held> {
     let path = source.lock_path(cx.project());
-    let mut lock = cx.store().try_lock(LockName::Runner(&path))?.ok_or_else(|| {
+    let (mut taken, began) = (cx.store().try_lock(LockName::Runner(&path))?, Instant::now());
+    while taken.is_none() && began.elapsed() < LOCK_PATIENCE {
+        std::thread::sleep(LOCK_PATIENCE / 25);
+        taken = cx.store().try_lock(LockName::Runner(&path))?;
+    }
+    let mut lock = taken.ok_or_else(|| {
         Error::new(
             ErrorKind::Busy,
             format!("these tasks are already being run by {}", Lock::holder(&path)),

@@ -18,7 +18,7 @@ use crate::base::{Lock, Result, digest, files};
 /// Every named lock, in the order of taking. Other releases use the same files.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum LockName<'a> {
-    /// Held by the one run of a source, at the path that the source names. Nobody waits for it.
+    /// Held by the one run of a source, at the path that the source names. It is only ever tried.
     Runner(&'a Path),
     /// Held by a run or a merge for as long as it lives. Task records name it as their owner.
     Owner(&'a str),
