@@ -34,6 +34,11 @@ pub enum Reason {
         agent: String,
         until: SystemTime,
     },
+    ProviderDown {
+        agent: String,
+        cause: String,
+        until: SystemTime,
+    },
     AgentAtCap {
         agent: String,
         most: usize,

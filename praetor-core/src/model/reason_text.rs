@@ -17,6 +17,8 @@ impl fmt::Display for Reason {
             Self::BudgetSpent { budget } => write!(f, "the {budget}'s budget is spent"),
             Self::RateLimited { agent, until } =>
                 write!(f, "{agent} is rate limited until {}", format_instant(*until)),
+            Self::ProviderDown { agent, cause, until } => write!(f,
+                "the provider of {agent} is down ({cause}); it is tried again at {}", format_instant(*until)),
             Self::AgentAtCap { agent, most } =>
                 write!(f, "{agent} has all the sessions that it may have ({most})"),
             Self::AwaitsAgent => write!(f, "waits for a hook to choose its agent, or for that agent's probe"),

@@ -4,7 +4,7 @@
 use super::stall::{self, StallRules};
 use crate::model::{
     Arrival, Candidate, Delivered, Entry, EventKind, Feedback, Id, Progress, Reason, Resume,
-    Rework, Setback, Status, Talk,
+    Rework, Setback, Status, Talk, Work,
 };
 
 /// Attempts that a conflict or a failing merged tree gets, whatever `retry` says.
@@ -42,6 +42,11 @@ pub(super) struct Pass {
 impl Pass {
     pub(super) fn new(result: Result<Box<Candidate>, Setback>, resume: Option<Resume>) -> Self {
         Self { result, resume, stacked_on: None, fingerprint: None, talk: None }
+    }
+
+    /// A further attempt may go on from `work`.
+    pub(super) fn rejected(work: &Work, feedback: Feedback) -> Self {
+        Self::new(Err(Setback::Rejected(feedback)), Some(Resume::Tree(work.clone())))
     }
 
     pub(super) fn stopped(setback: Setback) -> Self {

@@ -4,8 +4,10 @@ mod bell;
 mod bus;
 mod connection;
 mod effects;
+mod landings;
 mod live;
 mod locks;
+mod parked;
 mod schema;
 mod snapshot;
 
@@ -22,7 +24,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use self::connection::Open;
 use crate::base::{Cannot, Cause, Error, ErrorKind, Result};
 use crate::config::Project;
-use crate::model::{Event, Id, Landing, Listed, Record};
+use crate::model::{Event, Listed, Record};
 
 pub use bus::Events;
 pub(crate) use effects::StepKey;
@@ -187,22 +189,6 @@ impl Store {
         self.rows(sql, [seq.try_into().unwrap_or(i64::MAX), to_micros(since)], event)
     }
 
-    pub(crate) fn park(&self, agent: &str, until: SystemTime) -> Result<()> {
-        let sql = "INSERT OR REPLACE INTO parked VALUES (?, ?)";
-        self.execute(Durability::Synced, sql, params![agent, to_micros(until)])
-    }
-
-    pub(crate) fn unpark_all(&self) -> Result<()> {
-        self.execute(Durability::Synced, "DELETE FROM parked", [])
-    }
-
-    /// The agents that are parked now, and until when.
-    pub(crate) fn parked(&self) -> Result<Vec<(String, SystemTime)>> {
-        let sql = "SELECT agent, until_micros FROM parked WHERE until_micros > ?";
-        let now = to_micros(SystemTime::now());
-        self.rows(sql, [now], |row| Ok((row.get(0)?, from_micros(row.get(1)?))))
-    }
-
     /// The latest way in which each agent signed in.
     pub(crate) fn sign_ins(&self, source: &str) -> Result<Vec<(String, String)>> {
         let sql = "SELECT kind ->> 'agent', kind ->> 'auth', max(seq) FROM events
@@ -221,47 +207,6 @@ impl Store {
             "INSERT OR IGNORE INTO passed_checks VALUES (?)",
             [fingerprint],
         )
-    }
-
-    pub(crate) fn open_landing(&self, branch: &str, landing: &Landing) -> Result<()> {
-        self.write(Durability::Synced, |store| {
-            let mut insert =
-                store.prepare_cached("INSERT OR REPLACE INTO landings VALUES (?, ?, ?, ?, 1)")?;
-            insert
-                .execute([
-                    &landing.merge.to_string(),
-                    branch,
-                    &landing.kept.to_string(),
-                    &text(landing)?,
-                ])
-                .map(drop)
-        })
-    }
-
-    pub(crate) fn close_landing(&self, merge: Id) -> Result<()> {
-        self.execute(
-            Durability::Deferred,
-            "UPDATE landings SET open = 0 WHERE merge = ?",
-            [merge.to_string()],
-        )
-    }
-
-    pub(crate) fn open_landings(&self, branch: &str) -> Result<Vec<Landing>> {
-        self.rows("SELECT landing FROM landings WHERE branch = ? AND open", [branch], |row| {
-            json(row, 0)
-        })
-    }
-
-    pub(crate) fn landing(&self, merge: Id) -> Result<Option<Landing>> {
-        let sql = "SELECT landing FROM landings WHERE merge = ?";
-        Ok(self.rows(sql, [merge.to_string()], |row| json(row, 0))?.pop())
-    }
-
-    /// Every try at landing one candidate.
-    pub(crate) fn landings_of(&self, kept: Id) -> Result<Vec<Landing>> {
-        self.rows("SELECT landing FROM landings WHERE kept = ?", [kept.to_string()], |row| {
-            json(row, 0)
-        })
     }
 
     /// Call this before making the thing, so that a crash cannot leave it without an owner.

@@ -17,6 +17,7 @@ const DELIVERY: &str = "Delivery";
 const FAILURES: &str = "Failures";
 const BUDGETS: &str = "Budgets";
 const PLANS: &str = "Plans";
+const NOTIFICATIONS: &str = "Notifications";
 const WORKSPACES: &str = "Workspaces";
 const SCRIPTS: &str = "Scripts";
 const SANDBOXING: &str = "Sandbox";
@@ -47,6 +48,10 @@ keys! {
         .user_only();
     CHECK_TIMEOUT = Key::new(CHECKS, "check-timeout", Duration, "1h",
         "Time limit of `verify`, a gate, `setup`, the hook and a review");
+    CHECK_RERUNS = Key::new(CHECKS, "check-reruns", Count(0), "1",
+        "How often a failed check runs again on the same tree before it counts; a time-out never does");
+    MAX_PARALLEL_CHECKS = Key::new(CHECKS, "max-parallel-checks", Count(0), "0",
+        "How many checks run at once, over all sessions and the merge queue; 0 is no limit");
     HOOK = Key::new(CHECKS, "hook", Text, "",
         "A program that runs in the sandbox after the agent; its failure rejects the attempt");
     REVIEW = Key::new(CHECKS, "review", Choice(Review::NAMES), "off",
@@ -62,6 +67,8 @@ keys! {
          `auto` is `off` with one session");
     MERGE_STRATEGY = Key::new(DELIVERY, "merge-strategy", Choice(MergeStrategy::NAMES), "manual",
         "Whether a committed result waits for `praetor merge` or lands at once");
+    MERGE_BATCH = Key::new(DELIVERY, "merge-batch", Count(1), "32",
+        "The most results that land on one run of the checks; 1 has every merge commit checked");
     BASE_BRANCH = Key::new(DELIVERY, "base-branch", Text, "",
         "The branch that work starts from and lands on; else main, else the current one, which `HEAD` also names");
     STACK = Key::new(DELIVERY, "stack", Switch, "false",
@@ -86,7 +93,7 @@ keys! {
     PROVIDER_PAUSE = Key::new(FAILURES, "provider-pause", Duration, "1s",
         "The pause before a request is first repeated; it doubles each time");
     MAX_WAIT = Key::new(FAILURES, "max-wait", Duration, "12h",
-        "How long a run with nothing else to do waits for a rate limit to end");
+        "How long a run with nothing else to do waits for an outage or a rate limit to end");
     IDLE_TIMEOUT = Key::new(FAILURES, "idle-timeout", Duration, "30m",
         "How long an agent or a `run` command may show no sign of life");
     ATTEMPT_TIMEOUT = Key::new(FAILURES, "attempt-timeout", Duration, "0",
@@ -97,6 +104,16 @@ keys! {
         "How many of the latest attempts are compared to detect a stall");
     STALL_THRESHOLD = Key::new(FAILURES, "stall-threshold", Number, "0.67",
         "The share of the compared attempts that must be alike for a stall");
+
+    NOTIFY = Key::new(NOTIFICATIONS, "notify", Text, "",
+        "A command that runs on the host, with JSON on its input, when a run ends, stalls or needs you")
+        .user_only();
+    NOTIFY_URL = Key::new(NOTIFICATIONS, "notify-url", Text, "",
+        "A webhook that is told when a run ends, stalls or needs you, such as Slack's or ntfy's")
+        .user_only();
+    KEEP_AWAKE = Key::new(NOTIFICATIONS, "keep-awake", Switch, "true",
+        "Keep the machine from sleeping while a run has work, where the system offers that")
+        .user_only();
 
     TASK_DOLLARS = Key::new(BUDGETS, "task-cost-budget-usd", Number, "0",
         "The most that one task may cost, in dollars; 0 is no limit");

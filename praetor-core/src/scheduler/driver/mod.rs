@@ -12,6 +12,7 @@ mod preflight;
 mod recording;
 mod repair;
 mod run;
+mod screening;
 mod threads;
 mod tidy;
 mod watching;

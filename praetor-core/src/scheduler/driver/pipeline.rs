@@ -5,18 +5,19 @@ use std::sync::Arc;
 
 use praetor_turn::{Point, Stage};
 
-use super::repair::{has_markers, merged_with_base, untouched};
+use super::repair::{merged_with_base, untouched};
+use super::screening::screened;
 use crate::agents;
 use crate::base::{Log, Result, text};
 use crate::config::keys;
 use crate::delivery::{self, Gates, Job, Stacked};
 use crate::model::{
     AgentSpec, AttemptOutcome, AttemptSpec, Candidate, CheckResult, Evidence, Feedback, Performer,
-    Picked, Resume, ReviewSpec, Role, Setback, Step, Subject, Talk, Unchanged, Work,
+    Picked, Resume, ReviewSpec, Role, Setback, Step, Subject, Talk, Work,
 };
 use crate::scheduler::outcome::Pass;
 use crate::scheduler::stall;
-use crate::steps::{ConversationDir, for_reviewer, hooks, screen, verdict};
+use crate::steps::{ConversationDir, for_reviewer, hooks};
 use crate::workspace::starting_point;
 
 pub(super) fn run(job: &Job<'_>) -> Result<Pass> {
@@ -90,10 +91,6 @@ fn unless_cancelled(job: &Job<'_>, pass: Pass) -> Pass {
     }
 }
 
-fn rejected_at(work: &Work, feedback: Feedback) -> Pass {
-    Pass::new(Err(Setback::Rejected(feedback)), Some(Resume::Tree(work.clone())))
-}
-
 /// Has the worker make one attempt. `feedback` is `None` at the task's first.
 fn attempt(
     job: &Job<'_>,
@@ -142,68 +139,6 @@ fn attempt(
     job.cx.worker.attempt(spec, job.port(log))
 }
 
-/// Passes what an attempt left if it may go on to the checks.
-fn screened(job: &Job<'_>, work: Work, evidence: Evidence, log: &Log) -> Result<Pass> {
-    let repo = job.cx.repo()?;
-    let rejected = |feedback| Ok(rejected_at(&work, feedback));
-    let objects = repo.objects()?;
-    let (before, protect) = (objects.tree_of(work.start)?, job.settings.list(&keys::PROTECT));
-    let screened = screen(repo, before, work.tree, job.cx.project().prefix(), protect)?;
-    screened.noted.iter().for_each(|note| log.line(&format!("praetor: {note}")));
-    let refused = [evidence.refused, screened.refused].concat();
-    if !refused.is_empty() {
-        return rejected(Feedback::new(
-            Step::Screen,
-            format!("the result is refused: {}", text::enumerate(refused)),
-        ));
-    }
-    let unresolved = work
-        .conflicts
-        .iter()
-        .filter(|path| objects.file(work.tree, path).is_some_and(|text| has_markers(&text)));
-    let unresolved = text::enumerate(unresolved.map(|path| path.display()));
-    if !unresolved.is_empty() {
-        return rejected(Feedback::new(
-            Step::Merge,
-            format!("conflict markers are left in {unresolved}"),
-        ));
-    }
-    let Evidence { kept, agent, answer, .. } = evidence;
-    let (quote, is_empty) = (verdict::quoted(&answer), before == work.tree);
-    let is_reported = is_empty && must_report(job, &agent)?;
-    let unchanged =
-        is_empty.then(|| Unchanged { reason: format!("no changes{quote}"), is_reported });
-    if is_reported && verdict::reported(&answer) != Some(true) {
-        let mut feedback =
-            Feedback::new(Step::Execute, format!("the agent made no changes{quote}"));
-        feedback
-            .hints
-            .push("If the task needs no change, end your answer with `RESULT: PASS`.".into());
-        return rejected(feedback);
-    }
-    let mut held = screened.held;
-    // Such a conflict has no markers, so an agent that does nothing would drop the other side.
-    let earlier = job.record.progress.candidate.as_ref().map(|result| result.work.tree);
-    let overwritten = work.conflicts.iter().filter(|path| {
-        earlier
-            .is_some_and(|earlier| objects.entry(earlier, path) == objects.entry(work.tree, path))
-            && objects.file(before, path).is_some_and(|theirs| theirs.contains(&0))
-    });
-    held.extend(overwritten.map(|path| {
-        format!("replaces the base branch's newer version of the binary file {}", path.display())
-    }));
-    Ok(Pass::new(
-        Ok(Box::new(Candidate { held, unchanged, ..Candidate::new(work, kept, agent) })),
-        None,
-    ))
-}
-
-/// Whether an agent that changes nothing has to say that this is the task's result.
-fn must_report(job: &Job<'_>, agent: &str) -> Result<bool> {
-    let is_task = job.agent.is_some() && !job.settings.is_single_prompt;
-    Ok(is_task && job.cx.agents.health(agent)?.is_ok_and(|needs| needs.reports_result))
-}
-
 /// The checks, then the review, with the hooks around each.
 fn judge(job: &Job<'_>, result: Candidate, log: &Arc<Log>) -> Result<Pass> {
     let earlier = job.record.progress.candidate.as_deref().into_iter().chain([&result]);
@@ -218,17 +153,17 @@ fn judge(job: &Job<'_>, result: Candidate, log: &Arc<Log>) -> Result<Pass> {
         hooks::on_result(&step, &points.collect::<Vec<_>>(), &work, held)
     };
     if let Some(feedback) = hooks(&mut held, None, Some(Stage::Check))? {
-        return Ok(rejected_at(&work, feedback));
+        return Ok(Pass::rejected(&work, feedback));
     }
     let subject =
         Subject { start: work.start, tree: work.tree, commit: result.kept, was_added_to: false };
     let checked = job.check(subject, checks, gates.setup, log)?;
     if let Some(feedback) = checked.failure {
-        return Ok(rejected_at(&work, feedback));
+        return Ok(Pass::rejected(&work, feedback));
     }
     held.extend(checked.held);
     if let Some(feedback) = hooks(&mut held, Some(Stage::Check), reviewed)? {
-        return Ok(rejected_at(&work, feedback));
+        return Ok(Pass::rejected(&work, feedback));
     }
     match review(job, &work, &checked.results, log)? {
         Some(paused @ Setback::Paused(_)) => {
@@ -238,7 +173,7 @@ fn judge(job: &Job<'_>, result: Candidate, log: &Arc<Log>) -> Result<Pass> {
         None => {}
     }
     if let Some(feedback) = hooks(&mut held, reviewed, None)? {
-        return Ok(rejected_at(&work, feedback));
+        return Ok(Pass::rejected(&work, feedback));
     }
     let unchecked =
         !job.settings.is_single_prompt && checked.results.iter().all(|check| !check.required);

@@ -2,8 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::overlap::overlap;
-use super::protocol::{Action, Availability, Flight, Standing, Start, Stop};
+use super::protocol::{Action, Flight, Standing, Start, Stop};
 use super::tasks::Stage;
 use super::{Halted, Lease, Scheduler};
 use crate::model::{Halt, Picked, Reason, Status, TaskId};
@@ -15,7 +14,39 @@ const ADMISSION_PATIENCE: Duration = Duration::from_millis(250);
 /// After this long it gives its session up too, and asks for one again once it has its agent.
 const SESSION_PATIENCE: Duration = Duration::from_secs(2);
 
+/// Who can make a task's next attempt.
+#[derive(Debug)]
+pub(crate) enum Availability {
+    /// It runs a command.
+    Nobody,
+    /// With how many sessions that agent may have.
+    Agent {
+        picked: Picked,
+        cap: Option<usize>,
+    },
+    RateLimited {
+        reason: Reason,
+        until: Instant,
+    },
+    /// `account` says where the budget stands.
+    BudgetSpent {
+        reason: Reason,
+        account: String,
+    },
+    /// Another thread is waiting for its agent to answer a probe.
+    BeingProbed,
+    /// No agent can take it in this run.
+    Down(Reason),
+}
+
 impl Scheduler {
+    /// Whether a ready task waits for a rate limit that ends soon enough.
+    pub(super) fn awaits_provider(&self) -> bool {
+        let deadline = self.rules.max_wait.and_then(|wait| self.progressed.checked_add(wait));
+        let until = self.halt.as_ref().and_then(|halt| halt.until);
+        until.is_some_and(|until| deadline.is_none_or(|deadline| until <= deadline))
+    }
+
     pub(super) fn may_start(&self) -> bool {
         self.stop == Stop::No && !self.is_paused
     }
@@ -132,7 +163,7 @@ impl Scheduler {
             }
         };
         match self.overlapping(&id) {
-            Some(other) => self.defer(id, Reason::PathsOverlap { other }, true),
+            Some(reason) => self.defer(id, reason, true),
             None => self.start(id, agent),
         }
     }
@@ -192,17 +223,6 @@ impl Scheduler {
 
     fn sessions_of(&self, agent: &str) -> usize {
         self.in_flight.values().filter(|lease| lease.agent.as_deref() == Some(agent)).count()
-    }
-
-    /// A task under way whose paths overlap this one's.
-    fn overlapping(&self, id: &TaskId) -> Option<String> {
-        let (task, _) = self.tasks.get(id).filter(|(task, _)| !task.paths.is_empty())?;
-        let started = self.in_flight.iter().filter(|(flight, lease)| {
-            lease.session.is_some() || matches!(flight, Flight::Delivery(_))
-        });
-        let under_way = started.filter_map(|(flight, _)| flight.task()).chain(&self.deliveries);
-        let mut others = under_way.filter_map(|other| self.tasks.get(other));
-        others.find(|(other, _)| overlap(task, other)).map(|(other, _)| other.id.to_string())
     }
 
     fn start(&mut self, id: TaskId, agent: Option<Picked>) {

@@ -1,4 +1,4 @@
-//! When a run looks for what others have changed, and when it ends.
+//! When a run looks for what others have changed.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::protocol::{Action, Flight, Mode, News, Stop};
 use super::tasks::Stage;
 use super::{Halted, Lease, Scheduler};
-use crate::model::{EventKind, Halt, Task};
+use crate::model::{Halt, Task};
 
 /// How often a run that does not stay up looks for what has changed beside it. One that stays up
 /// checks as often whether another process that has a task is still alive.
@@ -103,7 +103,7 @@ impl Scheduler {
         !self.in_flight.contains_key(&Flight::Look)
     }
 
-    fn look(&mut self, now: Instant) {
+    pub(super) fn look(&mut self, now: Instant) {
         if !self.may_look() {
             return;
         }
@@ -173,51 +173,5 @@ impl Scheduler {
         if let (News::Task(id), true) = (news, self.stays_up()) {
             self.tasks.reopen(&id, Stage::GivenUp);
         }
-    }
-
-    /// Ends the run, or says that it has nothing to do, once no step is under way.
-    pub(super) fn on_idle(&mut self, now: Instant) {
-        if !self.in_flight.is_empty() {
-            return;
-        }
-        if self.stop != Stop::No {
-            self.finish();
-        } else if self.stays_up() {
-            self.announce_drained(now);
-        } else if self.awaits_provider() || self.is_paused && self.tasks.has_ready() {
-            // A poll or the bell ends this wait.
-        } else if self.changes.has_looked {
-            self.finish();
-        } else {
-            self.look(now);
-        }
-    }
-
-    fn announce_drained(&mut self, now: Instant) {
-        if self.changes.is_drained || self.changes.is_stale {
-            return;
-        }
-        if std::mem::take(&mut self.changes.is_push_due) {
-            self.in_flight.insert(Flight::Push, Lease::new(now));
-            self.actions.push(Action::Push);
-        } else {
-            self.changes.is_drained = true;
-            self.actions.push(Action::Emit(EventKind::Drained));
-        }
-    }
-
-    /// Whether a ready task waits for a rate limit that ends soon enough.
-    fn awaits_provider(&self) -> bool {
-        let deadline = self.rules.max_wait.and_then(|wait| self.progressed.checked_add(wait));
-        let until = self.halt.as_ref().and_then(|halt| halt.until);
-        until.is_some_and(|until| deadline.is_none_or(|deadline| until <= deadline))
-    }
-
-    fn finish(&mut self) {
-        for id in self.tasks.claimed().cloned().collect::<Vec<_>>() {
-            self.tasks.set_claimed(&id, false);
-            self.actions.push(Action::HandBack(id));
-        }
-        self.is_finished = true;
     }
 }

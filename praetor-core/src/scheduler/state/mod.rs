@@ -2,6 +2,7 @@
 
 mod admission;
 mod changes;
+mod ending;
 mod overlap;
 mod protocol;
 mod tasks;
@@ -17,8 +18,9 @@ use self::tasks::{Stage, Tasks};
 use super::outcome::Next;
 use crate::model::{Halt, Task, TaskId};
 
+pub(super) use self::admission::Availability;
 pub(super) use self::protocol::{
-    Action, Availability, Flight, Input, Mode, News, Rules, Standing, Start, StepLimit, Stop,
+    Action, Flight, Input, Mode, News, Rules, Standing, Start, StepLimit, Stop,
 };
 
 /// What keeps ready tasks from starting though sessions are free.

@@ -2,11 +2,27 @@
 
 use std::path::Path;
 
-use crate::model::Task;
+use super::{Flight, Scheduler};
+use crate::model::{Reason, Task, TaskId};
+
+impl Scheduler {
+    /// Why the task must not start beside one that is under way.
+    pub(super) fn overlapping(&self, id: &TaskId) -> Option<Reason> {
+        let (task, _) = self.tasks.get(id).filter(|(task, _)| !task.paths.is_empty())?;
+        let started = self.in_flight.iter().filter(|(flight, lease)| {
+            lease.session.is_some() || matches!(flight, Flight::Delivery(_))
+        });
+        let under_way = started.filter_map(|(flight, _)| flight.task()).chain(&self.deliveries);
+        let mut others = under_way.filter_map(|other| self.tasks.get(other));
+        others
+            .find(|(other, _)| overlap(task, other))
+            .map(|(other, _)| Reason::PathsOverlap { other: other.id.to_string() })
+    }
+}
 
 /// Whether two tasks declare paths that may name the same file. A glob counts as everything in the
 /// folder before its first wildcard.
-pub(super) fn overlap(one: &Task, other: &Task) -> bool {
+fn overlap(one: &Task, other: &Task) -> bool {
     fn fixed(path: &str) -> &Path {
         let path = path.trim_start_matches("./").trim_start_matches('/');
         let wildcard = path.find(['*', '?', '[', '{']);

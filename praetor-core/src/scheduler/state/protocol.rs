@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use praetor_graph::State;
 
+use super::Availability;
 use crate::model::{AttemptId, EventKind, Picked, Reason, Status, Task, TaskId};
 use crate::scheduler::outcome::Next;
 
@@ -159,31 +160,6 @@ pub(crate) enum News {
     /// A task that is new, or has changed.
     Task(TaskId),
     Unreadable,
-}
-
-/// Who can make a task's next attempt.
-#[derive(Debug)]
-pub(crate) enum Availability {
-    /// It runs a command.
-    Nobody,
-    /// With how many sessions that agent may have.
-    Agent {
-        picked: Picked,
-        cap: Option<usize>,
-    },
-    RateLimited {
-        reason: Reason,
-        until: Instant,
-    },
-    /// `account` says where the budget stands.
-    BudgetSpent {
-        reason: Reason,
-        account: String,
-    },
-    /// Another thread is waiting for its agent to answer a probe.
-    BeingProbed,
-    /// No agent can take it in this run.
-    Down(Reason),
 }
 
 /// What came of [`Action::Start`].

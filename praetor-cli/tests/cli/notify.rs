@@ -1,0 +1,1 @@
+//! Telling the person, and keeping the machine awake.

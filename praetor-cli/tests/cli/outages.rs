@@ -1,0 +1,1 @@
+//! Faults of providers and accounts, which cost no task anything.

@@ -1,0 +1,1 @@
+//! What a long run leaves behind, and what it reads again.

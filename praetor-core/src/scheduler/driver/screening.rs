@@ -1,0 +1,71 @@
+//! Decides whether what an attempt left may go on to the checks.
+
+use super::repair::has_markers;
+use crate::base::{Log, Result, text};
+use crate::config::keys;
+use crate::delivery::Job;
+use crate::model::{Candidate, Evidence, Feedback, Step, Unchanged, Work};
+use crate::scheduler::outcome::Pass;
+use crate::steps::{screen, verdict};
+
+/// Passes what an attempt left if it may go on to the checks.
+pub(super) fn screened(job: &Job<'_>, work: Work, evidence: Evidence, log: &Log) -> Result<Pass> {
+    let repo = job.cx.repo()?;
+    let rejected = |feedback| Ok(Pass::rejected(&work, feedback));
+    let objects = repo.objects()?;
+    let (before, protect) = (objects.tree_of(work.start)?, job.settings.list(&keys::PROTECT));
+    let screened = screen(repo, before, work.tree, job.cx.project().prefix(), protect)?;
+    screened.noted.iter().for_each(|note| log.line(&format!("praetor: {note}")));
+    let refused = [evidence.refused, screened.refused].concat();
+    if !refused.is_empty() {
+        return rejected(Feedback::new(
+            Step::Screen,
+            format!("the result is refused: {}", text::enumerate(refused)),
+        ));
+    }
+    let unresolved = work
+        .conflicts
+        .iter()
+        .filter(|path| objects.file(work.tree, path).is_some_and(|text| has_markers(&text)));
+    let unresolved = text::enumerate(unresolved.map(|path| path.display()));
+    if !unresolved.is_empty() {
+        return rejected(Feedback::new(
+            Step::Merge,
+            format!("conflict markers are left in {unresolved}"),
+        ));
+    }
+    let Evidence { kept, agent, answer, .. } = evidence;
+    let (quote, is_empty) = (verdict::quoted(&answer), before == work.tree);
+    let is_reported = is_empty && must_report(job, &agent)?;
+    let unchanged =
+        is_empty.then(|| Unchanged { reason: format!("no changes{quote}"), is_reported });
+    if is_reported && verdict::reported(&answer) != Some(true) {
+        let mut feedback =
+            Feedback::new(Step::Execute, format!("the agent made no changes{quote}"));
+        feedback
+            .hints
+            .push("If the task needs no change, end your answer with `RESULT: PASS`.".into());
+        return rejected(feedback);
+    }
+    let mut held = screened.held;
+    // Such a conflict has no markers, so an agent that does nothing would drop the other side.
+    let earlier = job.record.progress.candidate.as_ref().map(|result| result.work.tree);
+    let overwritten = work.conflicts.iter().filter(|path| {
+        earlier
+            .is_some_and(|earlier| objects.entry(earlier, path) == objects.entry(work.tree, path))
+            && objects.file(before, path).is_some_and(|theirs| theirs.contains(&0))
+    });
+    held.extend(overwritten.map(|path| {
+        format!("replaces the base branch's newer version of the binary file {}", path.display())
+    }));
+    Ok(Pass::new(
+        Ok(Box::new(Candidate { held, unchanged, ..Candidate::new(work, kept, agent) })),
+        None,
+    ))
+}
+
+/// Whether an agent that changes nothing has to say that this is the task's result.
+fn must_report(job: &Job<'_>, agent: &str) -> Result<bool> {
+    let is_task = job.agent.is_some() && !job.settings.is_single_prompt;
+    Ok(is_task && job.cx.agents.health(agent)?.is_ok_and(|needs| needs.reports_result))
+}

@@ -1,0 +1,48 @@
+//! The journal of moves of a base branch.
+
+use super::{Durability, Store, json, text};
+use crate::base::Result;
+use crate::model::{Id, Landing};
+
+impl Store {
+    pub(crate) fn open_landing(&self, branch: &str, landing: &Landing) -> Result<()> {
+        self.write(Durability::Synced, |store| {
+            let mut insert =
+                store.prepare_cached("INSERT OR REPLACE INTO landings VALUES (?, ?, ?, ?, 1)")?;
+            insert
+                .execute([
+                    &landing.merge.to_string(),
+                    branch,
+                    &landing.kept.to_string(),
+                    &text(landing)?,
+                ])
+                .map(drop)
+        })
+    }
+
+    pub(crate) fn close_landing(&self, merge: Id) -> Result<()> {
+        self.execute(
+            Durability::Deferred,
+            "UPDATE landings SET open = 0 WHERE merge = ?",
+            [merge.to_string()],
+        )
+    }
+
+    pub(crate) fn open_landings(&self, branch: &str) -> Result<Vec<Landing>> {
+        self.rows("SELECT landing FROM landings WHERE branch = ? AND open", [branch], |row| {
+            json(row, 0)
+        })
+    }
+
+    pub(crate) fn landing(&self, merge: Id) -> Result<Option<Landing>> {
+        let sql = "SELECT landing FROM landings WHERE merge = ?";
+        Ok(self.rows(sql, [merge.to_string()], |row| json(row, 0))?.pop())
+    }
+
+    /// Every try at landing one candidate.
+    pub(crate) fn landings_of(&self, kept: Id) -> Result<Vec<Landing>> {
+        self.rows("SELECT landing FROM landings WHERE kept = ?", [kept.to_string()], |row| {
+            json(row, 0)
+        })
+    }
+}
