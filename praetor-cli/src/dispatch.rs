@@ -5,8 +5,8 @@ use praetor_core::{Cancel, Environment, Merge, Project, Reset, Result, Runtime, 
 
 use crate::args::{Command, CommandLine, QueueCommand};
 use crate::commands::{
-    completion, config, costs, doctor, events, exec, graph, hooks, init, inspect, mcp, plan, queue,
-    run, sandbox, serve, show, steer,
+    completion, config, costs, doctor, events, exec, graph, hooks, init, inspect, mcp, merge, plan,
+    queue, run, sandbox, serve, show, steer,
 };
 use crate::exit::Exit;
 use crate::locate::{SourceName, nearest};
@@ -54,7 +54,7 @@ pub(crate) async fn execute(
             let source_name = SourceName::strip_from(&mut ids)?;
             let merge = if all { Merge::all() } else { Merge::tasks(ids) };
             let merge = merge.retry(retry).accept_held(accept_held).accept_repairs(accept_repairs);
-            run::merge(wiring, source_name.project(environment)?, &source_name, &flags.0, merge)
+            merge::merge(wiring, source_name.project(environment)?, &source_name, &flags.0, merge)
                 .await
         }
         Command::Graph(graph) => graph::graph(wiring, environment, graph).map(|()| Exit::SUCCESS),

@@ -105,6 +105,7 @@ pub(crate) fn notice(kind: &EventKind) -> Option<String> {
         EventKind::Notice { message, .. } | EventKind::Budget { message, spent: false, .. } => {
             message.clone()
         }
+        EventKind::Obstructed { reason, .. } => reason.clone(),
         EventKind::Budget { message, .. } => format!("{message}, and is spent"),
         EventKind::Unchanged { reason, .. } => reason.clone(),
         EventKind::Told { text, .. } => format!("was told: {text}"),

@@ -59,7 +59,8 @@ pub(crate) async fn serve(wiring: &Wiring, project: Project, command: Loop) -> R
         }
     };
     let ran = run::watch(&runtime, &cancel, &queue, show, work).await;
-    let summary = run::show_summary(ran, |summary| run::summarize(summary, &queue).print())?;
+    let summary =
+        run::show_summary(ran, |summary| super::summary::summarize(summary, &queue).print())?;
     Ok(match summary.outcome() {
         // An interrupt is the ordinary way to end a loop.
         RunOutcome::Interrupted => Exit::SUCCESS,

@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use praetor_core::sandbox::{self, Level};
 use praetor_core::{Cancel, Environment, Error, ErrorKind, Project, Result, Source, Urgency};
 
-use crate::commands::run::summarize;
+use crate::commands::summary::summarize;
 use crate::exit::Exit;
 use crate::progress;
 use crate::terminal::{self, Text};

@@ -276,6 +276,13 @@ pub enum EventKind {
         /// The merge commit.
         commit: String,
     },
+    /// Work has begun to wait for something outside the run, such as a base branch that fails a
+    /// gate. It goes on by itself once that is past.
+    #[non_exhaustive]
+    Obstructed {
+        /// What is in the way, and the remedy.
+        reason: String,
+    },
     /// Something that a person should know, though the run goes on.
     #[non_exhaustive]
     Notice {

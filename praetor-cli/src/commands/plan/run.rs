@@ -4,7 +4,8 @@ use clap::Args;
 use praetor_core::{Cancel, Environment, PlanDraft, Project, Result, RunOutcome};
 
 use super::named::PlanArgument;
-use crate::commands::run::{drain, show_summary, summarize};
+use crate::commands::run::{drain, show_summary};
+use crate::commands::summary::summarize;
 use crate::exit::Exit;
 use crate::flags::{self, Flags};
 use crate::terminal;

@@ -1,0 +1,63 @@
+//! What a run says at its end.
+
+use praetor_core::{Source, Status, Summary, TaskStatus};
+
+use crate::terminal::{self, Text};
+
+/// How many open tasks a summary names.
+const MAX_NAMES: usize = 30;
+
+/// How many tasks have each status, what became of those that are open, and what to type next.
+pub(crate) fn summarize(summary: &Summary, source: &Source) -> Text {
+    let mut text = super::status::status_counts(&summary.tasks);
+    let is_open = |task: &&TaskStatus| !matches!(task.status, Status::Done | Status::Cancelled);
+    let mut open: Vec<_> = summary.tasks.iter().filter(is_open).collect();
+    // Failed tasks come before those that wait for them.
+    open.sort_by_key(|task| matches!(task.status, Status::Pending | Status::Blocked));
+    for task in open.iter().take(MAX_NAMES) {
+        let reason = task.reason.as_ref().map(|why| format!(": {}", why.replace('\n', "\n    ")));
+        text = text.plain(format!("  {} ", task.id));
+        text = text.styled(terminal::colour(task.status), task.status);
+        text = text.line(reason.unwrap_or_default());
+    }
+    let command = |verb| match source.plan() {
+        Some(plan) => format!("`praetor plan {verb} {}`", plan.slug()),
+        None => format!("`praetor {verb}`"),
+    };
+    if open.len() > MAX_NAMES {
+        text = text.line(format!(
+            "  … and {} more; see {}",
+            open.len() - MAX_NAMES,
+            command("status")
+        ));
+    }
+    let first = |status| {
+        open.iter().find(|task| task.status == status).map(|task| source.qualify(&task.id))
+    };
+    let (run, is_plan) = (command("run"), source.plan().is_some());
+    let steps = [
+        first(Status::Failed).map(|id| {
+            let again = if is_plan { run.clone() } else { format!("`praetor reset {id}`") };
+            format!("`praetor logs {id}` shows why; {again} tries again")
+        }),
+        open.iter().find(|task| task.question.is_some()).map(|task| {
+            format!(
+                "`praetor answer {} TEXT` answers it; {run} then goes on",
+                source.qualify(&task.id)
+            )
+        }),
+        first(Status::PendingMerge).map(|id| {
+            let (which, what) = if is_plan {
+                (&*id, "it, unless it is held")
+            } else {
+                ("--all", "what is not held")
+            };
+            format!("`praetor diff {id}` shows one; `praetor merge {which}` lands {what}")
+        }),
+        (first(Status::PendingMerge).and(first(Status::Pending)).filter(|_| !summary.interrupted))
+            .map(|_| format!("{run} goes on after the merge; with --stack it need not wait")),
+        summary.halted.as_ref().map(|(_, why)| format!("{run} goes on once this is past: {why}")),
+        (summary.interrupted && !open.is_empty()).then(|| format!("{run} goes on from here")),
+    ];
+    steps.into_iter().flatten().fold(text, |text, step| text.line(format!("Next: {step}")))
+}
