@@ -4,7 +4,7 @@ pub mod history;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 /// A result whose error is only ever printed.
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -55,6 +55,16 @@ impl Scratch {
         let outcome = work(self);
         self.0.disable_cleanup(outcome.is_err());
         outcome.map_err(|fault| format!("in {}: {fault}", self.0.path().display()).into())
+    }
+}
+
+/// A process that is killed when this is dropped.
+pub struct Running(pub Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
     }
 }
 

@@ -7,12 +7,12 @@
 #![allow(clippy::print_stdout)]
 
 use std::path::PathBuf;
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use clap::Parser;
-use praetor_benches::{Result, Scratch};
+use praetor_benches::{Result, Running, Scratch};
 
 const WAVES: usize = 10;
 const WORKSPACES: &str = "../.praetor/projects/*/workspaces/*/";
@@ -39,15 +39,6 @@ struct Options {
     sessions: usize,
 }
 
-struct Loop(Child);
-
-impl Drop for Loop {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
 fn main() -> Result<()> {
     let options = Options::parse();
     Scratch::new()?.kept_if_failed(|scratch| soak(&options, scratch))
@@ -58,7 +49,7 @@ fn soak(options: &Options, scratch: &Scratch) -> Result<()> {
     let mut praetor = scratch.command(options.praetor.canonicalize()?);
     praetor.args(["loop", "--merge-strategy", "auto", "--isolation", "worktree", "--max-parallel"]);
     praetor.arg(options.sessions.to_string()).stdout(Stdio::null());
-    let mut praetor = Loop(praetor.stderr(fs::File::create(scratch.path("log"))?).spawn()?);
+    let mut praetor = Running(praetor.stderr(fs::File::create(scratch.path("log"))?).spawn()?);
     let (began, size, mut samples) = (Instant::now(), options.tasks.div_ceil(WAVES), Vec::new());
     println!("{:>8}{:>9}{}", "tasks", "seconds", row(MEASURES.map(|(name, ..)| name)));
     for wave in 1..=WAVES {
@@ -109,7 +100,7 @@ fn row(cells: [impl std::fmt::Display; 5]) -> String {
 }
 
 /// Waits until so many tasks have landed in all, and the loop is idle.
-fn await_landings(scratch: &Scratch, praetor: &mut Loop, count: usize) -> Result<()> {
+fn await_landings(scratch: &Scratch, praetor: &mut Running, count: usize) -> Result<()> {
     let (mut known, mut progressed) = (0, Instant::now());
     loop {
         thread::sleep(Duration::from_millis(200));
