@@ -164,6 +164,14 @@ pub enum EventKind {
         /// What happened.
         reason: String,
     },
+    /// A request failed, and the turn pauses before it makes the request again.
+    #[non_exhaustive]
+    Retrying {
+        /// When the pause ends.
+        until: SystemTime,
+        /// What happened.
+        reason: String,
+    },
     /// Another agent serves in place of the one that was asked for.
     #[non_exhaustive]
     Switched {
@@ -176,7 +184,7 @@ pub enum EventKind {
         /// What happened to it.
         reason: String,
     },
-    /// An agent gets no work until its provider's usage limit ends.
+    /// An agent gets no work until its provider's usage limit ends, or its provider answers again.
     #[non_exhaustive]
     Parked {
         /// The agent's name.

@@ -234,6 +234,8 @@ pub enum Halt {
     TimeLimit,
     /// The plan has had its `max-iterations` or `max-transitions`.
     StepLimit,
+    /// Their agent's provider was down for longer than `max-wait`.
+    Outage,
 }
 
 #[cfg(test)]

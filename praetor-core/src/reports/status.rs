@@ -216,7 +216,9 @@ fn reason(board: &Board<'_>, key: Key, status: Status) -> Option<Reason> {
         Some(text::enumerate(named)).filter(|names| !names.is_empty())
     };
     let has_lapsed = |reason: &&Reason| match reason {
-        Reason::RateLimited { agent, .. } if status == Status::Pending => {
+        Reason::RateLimited { agent, .. } | Reason::ProviderDown { agent, .. }
+            if status == Status::Pending =>
+        {
             board.shared.store.parked().is_ok_and(|all| all.iter().all(|(name, _)| name != agent))
         }
         _ => false,

@@ -44,7 +44,9 @@ impl Scope {
             seen.map(|it| it.kept == progress.candidate.as_ref().map(|result| result.kept));
         match status {
             Status::PendingMerge | Status::MergeFailed => is_seen == Some(true),
-            Status::Pending => progress.is_being_merged() && is_seen != Some(false),
+            Status::Pending => {
+                progress.is_being_merged() && progress.question.is_none() && is_seen != Some(false)
+            }
             _ => false,
         }
     }

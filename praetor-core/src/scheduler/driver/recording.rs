@@ -26,7 +26,11 @@ impl Driver<'_, '_> {
         let (handle, mut is_progress) = (handle.as_deref(), false);
         let next = match report {
             Report::Attempted(pass) => {
-                is_progress = !matches!(pass.result, Err(Setback::Paused(_)));
+                // `max-wait` counts from the start of an outage, however long the attempt had run.
+                is_progress = match &pass.result {
+                    Err(Setback::Paused(reason)) => matches!(reason, Reason::ProviderDown { .. }),
+                    _ => true,
+                };
                 Some(self.conclude(key, pass, handle)?)
             }
             Report::Failed(error) if matches!(flight, Flight::Attempt(_)) => {

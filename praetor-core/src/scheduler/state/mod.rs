@@ -16,7 +16,7 @@ use std::time::Instant;
 use self::changes::Changes;
 use self::tasks::{Stage, Tasks};
 use super::outcome::Next;
-use crate::model::{Halt, Task, TaskId};
+use crate::model::{Halt, Status, Task, TaskId};
 
 pub(super) use self::admission::Availability;
 pub(super) use self::protocol::{
@@ -145,7 +145,9 @@ impl Scheduler {
     pub(super) fn wake_at(&self, now: Instant) -> Instant {
         let admission = self.admission_ends().filter(|end| now < *end);
         let deadlines = self.admission_deadlines().map(|(_, deadline)| deadline);
-        admission.into_iter().chain(deadlines).fold(self.next_look_or_poll(), Instant::min)
+        let unparked = self.halt.as_ref().and_then(|halt| halt.until);
+        let times = admission.into_iter().chain(deadlines).chain(unparked);
+        times.fold(self.next_look_or_poll(), Instant::min)
     }
 
     /// The tasks whose records name this run as their owner.
@@ -226,7 +228,8 @@ impl Scheduler {
                 Stage::Delivering { keeps_session: standing.goes_to_checkout || is_merge }
             }
             Next::Postpone => Stage::GivenUp,
-            Next::Release if is_merge => Stage::GivenUp,
+            // A repair that was paused is pending, and the merge waits for it.
+            Next::Release if is_merge && standing.status != Status::Pending => Stage::GivenUp,
             Next::Release => Stage::Idle,
         };
         let is_claimed = matches!(next, Next::Attempt | Next::Deliver);
