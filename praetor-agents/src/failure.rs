@@ -14,6 +14,18 @@ const ERROR_NAMES: &[(ErrorKind, &[&str])] = &[
     (ErrorKind::Auth, &["insufficient_quota", "exceeded_current_quota_error"]),
     (ErrorKind::RateLimit, &["rate_limit_exceeded", "rate_limit_error"]),
     (ErrorKind::Transient, &["provider_unavailable", "provider_overloaded", "timeout"]),
+    (ErrorKind::Transient, &["overloaded_error"]),
+];
+
+/// Words that say more about an account than the status and the name that come with them do.
+const ACCOUNT_PHRASES: &[(ErrorKind, &[&str])] = &[
+    // A 402 for the money that parallel requests have reserved, which is free again once they end.
+    (ErrorKind::RateLimit, &["in_flight_budget_exhausted"]),
+    // Anthropic sends these with a 400 or a 429.
+    (ErrorKind::Auth, &["specified api usage limits", "specified workspace api usage limits"]),
+    (ErrorKind::Auth, &["enforced_spend_limit_reached", "credit balance is too low"]),
+    // Codex with a login.
+    (ErrorKind::Auth, &["out of credits", "your spend cap", "to use codex with your chatgpt plan"]),
 ];
 
 const OVERFLOW_PHRASES: &[&str] = &[
@@ -58,6 +70,9 @@ impl Failure<'_> {
 
     pub(crate) fn kind(&self, message: &str) -> ErrorKind {
         let (error, message) = (self.error(), message.to_lowercase());
+        if let Some(kind) = kind_of_account_fault(&error.to_string()) {
+            return kind;
+        }
         let names = [
             &error["metadata"]["error_type"],
             &error["details"][0]["reason"],
@@ -78,6 +93,13 @@ impl Failure<'_> {
             kind => kind,
         })
     }
+}
+
+/// The class of an error whose words say that the account cannot pay.
+pub(crate) fn kind_of_account_fault(words: &str) -> Option<ErrorKind> {
+    let words = words.to_lowercase();
+    let found = ACCOUNT_PHRASES.iter().find(|(_, list)| list.iter().any(|it| words.contains(it)));
+    found.map(|(kind, _)| *kind)
 }
 
 /// The class of a failure for which the provider answered with this HTTP status.

@@ -5,9 +5,9 @@ use std::process::ExitStatus;
 use std::time::Duration;
 use std::{future, io, mem};
 
+use praetor_turn::countdown::Countdown;
 use praetor_turn::{AgentError, Command, Control, ErrorKind, Launcher};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::time::{Instant, timeout};
 
 /// The longest line that is kept.
 const LINE_LIMIT: usize = 64 << 20;
@@ -35,7 +35,7 @@ pub(crate) struct Pipes {
     stdout: Lines,
     stderr: Lines,
     control: Box<dyn Control>,
-    drain_time_left: Duration,
+    drain_time_left: Countdown,
     leftover: usize,
     status: Option<ExitStatus>,
 }
@@ -55,7 +55,7 @@ impl Pipes {
             stdout: Lines::new(process.stdout, ProcessEvent::Out),
             stderr: Lines::new(process.stderr, ProcessEvent::Err),
             control: process.control,
-            drain_time_left: DRAIN_TIMEOUT,
+            drain_time_left: Countdown::new(DRAIN_TIMEOUT),
             leftover: 0,
             status: None,
         })
@@ -86,11 +86,8 @@ impl Pipes {
             },
         };
         if self.leftover < LEFTOVER_LIMIT {
-            let start = Instant::now();
-            let event =
-                timeout(self.drain_time_left, either(&mut self.stdout, &mut self.stderr)).await;
-            self.drain_time_left = self.drain_time_left.saturating_sub(start.elapsed());
-            if let Ok(Some(event)) = event {
+            let event = self.drain_time_left.during(either(&mut self.stdout, &mut self.stderr));
+            if let Some(Some(event)) = event.await {
                 if let ProcessEvent::Out(line) | ProcessEvent::Err(line) = &event {
                     // Most of a long line was read before the exit.
                     self.leftover += line.len().min(4096) + 1;

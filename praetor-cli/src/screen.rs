@@ -25,11 +25,11 @@ fn labelled_line(text: Text, name: &str, value: impl std::fmt::Display) -> Text 
 /// What `status` shows above the tasks.
 pub(crate) fn runtime(overview: &Overview, columns: usize) -> Text {
     let Some(live) = &overview.runtime else {
-        let text = labelled_line(
-            Text::new(),
-            "runtime",
-            "down  ·  `praetor loop` or `praetor run` starts it",
-        );
+        let state = match &overview.merging[..] {
+            [] => "down  ·  `praetor loop` or `praetor run` starts it".into(),
+            results => format!("merging  ·  `praetor merge` has {}", short_list(results)),
+        };
+        let text = labelled_line(Text::new(), "runtime", state);
         return questions_and_proposals(text, overview).line("");
     };
     let revision = live.revision.as_ref().map(|commit| format!("  ·  rev {commit:.7}"));
@@ -65,6 +65,9 @@ pub(crate) fn runtime(overview: &Overview, columns: usize) -> Text {
     }
     if !live.merge_queue.is_empty() {
         text = labelled_line(text, "merge queue", short_list(&live.merge_queue));
+    }
+    if !overview.merging.is_empty() {
+        text = labelled_line(text, "praetor merge", short_list(&overview.merging));
     }
     for (agent, until) in &overview.parked {
         text = labelled_line(text, "parked", format!("{agent} until {until}"));

@@ -10,7 +10,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use praetor_turn::{Command, Launcher, Output};
+use praetor_turn::{Command, Launcher, Output, countdown};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
@@ -194,8 +194,8 @@ async fn with_timeout<T>(
     limit: Duration,
     work: impl Future<Output = std::io::Result<T>>,
 ) -> Result<T, String> {
-    let ended = tokio::time::timeout(limit, work).await;
-    ended.map_err(|_| format!("it did not end within {limit:?}"))?.map_err(|why| why.to_string())
+    let ended = countdown::timeout(limit, work).await;
+    ended.ok_or_else(|| format!("it did not end within {limit:?}"))?.map_err(|why| why.to_string())
 }
 
 async fn read_task_file(path: &Path) -> Result<Value, String> {

@@ -2,9 +2,10 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use praetor_turn::Stage;
+use praetor_turn::countdown::Countdown;
 use rquickjs::convert::Coerced;
 use rquickjs::{Context, Ctx, Error, Function, Module, Object, Persistent, Runtime, Value};
 
@@ -53,11 +54,12 @@ impl<'a> Engine<'a> {
         let time_budget = vm.time_budget.clone();
         let ask = move |request: String| {
             let Answer { result, waited } = host(request).unwrap_or_else(|| {
-                time_budget.set((Instant::now(), Duration::ZERO));
+                time_budget.set(Countdown::new(Duration::ZERO));
                 Answer::immediate(Err("the call was abandoned".into()))
             });
-            let (since, length) = time_budget.get();
-            time_budget.set((since, length.saturating_add(waited)));
+            let mut countdown = time_budget.get();
+            countdown.excuse(waited);
+            time_budget.set(countdown);
             serde_json::json!(result).to_string()
         };
         let (driver, registered) = vm.run(|ctx| {
@@ -113,13 +115,16 @@ fn drain(ctx: &Ctx<'_>) -> rquickjs::Result<()> {
 struct Vm<'a> {
     source: &'a Source,
     context: Context,
-    /// When the present call began, and how long it may take from then.
-    time_budget: Rc<Cell<(Instant, Duration)>>,
+    /// How much longer the present call may compute.
+    time_budget: Rc<Cell<Countdown>>,
     limit_exceeded: Cell<bool>,
 }
 
-fn is_spent((since, length): (Instant, Duration)) -> bool {
-    since.elapsed() >= length
+fn is_spent(time_budget: &Cell<Countdown>) -> bool {
+    let mut countdown = time_budget.get();
+    let is_over = countdown.is_over();
+    time_budget.set(countdown);
+    is_over
 }
 
 impl<'a> Vm<'a> {
@@ -129,9 +134,9 @@ impl<'a> Vm<'a> {
         runtime.set_memory_limit(source.limits.memory);
         runtime.set_max_stack_size(STACK_LIMIT);
         runtime.set_loader(source.modules.clone(), source.modules.clone());
-        let time_budget = Rc::new(Cell::new((Instant::now(), source.limits.time)));
+        let time_budget = Rc::new(Cell::new(Countdown::new(source.limits.time)));
         let watched = time_budget.clone();
-        runtime.set_interrupt_handler(Some(Box::new(move || is_spent(watched.get()))));
+        runtime.set_interrupt_handler(Some(Box::new(move || is_spent(&watched))));
         let context = Context::full(&runtime).map_err(failed)?;
         Ok(Self { source, context, time_budget, limit_exceeded: Cell::new(false) })
     }
@@ -141,7 +146,7 @@ impl<'a> Vm<'a> {
         &self,
         work: impl for<'js> FnOnce(&Ctx<'js>) -> rquickjs::Result<T>,
     ) -> Result<T, ScriptError> {
-        self.time_budget.set((Instant::now(), self.source.limits.time));
+        self.time_budget.set(Countdown::new(self.source.limits.time));
         self.context.with(|ctx| work(&ctx).map_err(|error| self.to_script_error(&ctx, error)))
     }
 
@@ -157,7 +162,7 @@ impl<'a> Vm<'a> {
         };
         // With no memory left even for an error, the engine throws `null`.
         let out_of_memory = thrown.is_null() || message == "InternalError: out of memory";
-        if is_spent(self.time_budget.get()) {
+        if is_spent(&self.time_budget) {
             message = format!("it computed for more than {:?}", limits.time);
             self.limit_exceeded.set(true);
         } else if out_of_memory || matches!(error, Error::Allocation) {

@@ -15,7 +15,8 @@ pub trait Agent: Send + Sync {
     /// Says whether the agent can run on this host, and what its sandbox must show.
     ///
     /// A runtime calls it once, before the agent's first turn, so that a missing program or key
-    /// stops the run instead of failing every task.
+    /// stops the run instead of failing every task. After
+    /// [`ErrorKind::Transient`](crate::ErrorKind::Transient) it waits, and calls it again.
     async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
         let _ = host;
         Ok(Needs::new())

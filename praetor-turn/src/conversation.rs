@@ -1,5 +1,7 @@
 //! What has been said so far.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -39,5 +41,16 @@ impl Conversation {
     /// The messages, oldest first.
     pub fn messages(&self) -> &[Message] {
         &self.messages
+    }
+
+    /// How many different calls have been answered. An agent that only repeats itself after each
+    /// failure does not raise it.
+    #[doc(hidden)]
+    pub fn progress(&self) -> usize {
+        let calls = self.messages.iter().filter_map(|message| match message {
+            Message::Call(call) => Some((&call.name, call.input.to_string())),
+            _ => None,
+        });
+        calls.collect::<HashSet<_>>().len()
     }
 }

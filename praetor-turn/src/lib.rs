@@ -35,6 +35,8 @@ mod compaction;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod conversation;
+#[doc(hidden)]
+pub mod countdown;
 mod error;
 mod event;
 mod hooks;

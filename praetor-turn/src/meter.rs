@@ -4,9 +4,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::Notify;
-use tokio::time::Instant;
 
 use crate::budget::BudgetLevel;
+use crate::countdown::Countdown;
 use crate::{AgentError, Budget, Prices, Recorder, TurnEvent, Usage};
 
 /// Counts what a turn spends. Its clones share the count, and can be given to an
@@ -30,8 +30,9 @@ struct State {
     /// Events that the recorder has not been sent yet.
     pending: Vec<PendingEvent>,
     refusal: Option<AgentError>,
-    last_activity: Instant,
-    idle_pauses: usize,
+    /// How many signs of life there have been.
+    activities: u64,
+    pauses: usize,
 }
 
 #[derive(Debug)]
@@ -48,8 +49,8 @@ impl Meter {
             spent: Vec::new(),
             pending: Vec::new(),
             refusal: None,
-            last_activity: Instant::now(),
-            idle_pauses: 0,
+            activities: 0,
+            pauses: 0,
         };
         Self(Arc::new(Shared { prices, state: Mutex::new(state), changed: Notify::new() }))
     }
@@ -88,7 +89,7 @@ impl Meter {
     /// Resets the idle timer, for activity that is not an event of the turn, such as part of a
     /// response.
     pub fn touch(&self) {
-        self.state().last_activity = Instant::now();
+        self.state().activities += 1;
     }
 
     /// Everything that the turn has spent so far.
@@ -137,29 +138,43 @@ impl Meter {
 
     /// Returns once there has been no activity for `limit`.
     pub(crate) async fn idle_for(&self, limit: Duration) {
-        loop {
-            let quiet = {
-                let state = self.state();
-                if state.idle_pauses > 0 { Duration::ZERO } else { state.last_activity.elapsed() }
-            };
-            if quiet >= limit {
-                return;
+        let (mut quiet, mut seen) = (Countdown::new(limit), self.state().activities);
+        while !self.has_used_up(&mut quiet) {
+            quiet.tick().await;
+            let activities = self.state().activities;
+            if std::mem::replace(&mut seen, activities) != activities {
+                quiet = Countdown::new(limit);
             }
-            tokio::time::sleep(limit - quiet).await;
         }
     }
 
-    /// Stops the idle timer until the result is dropped, for a wait that the turn itself chose.
-    pub(crate) fn pause_idle_timer(&self) -> impl Drop + use<> {
-        struct IdlePause(Meter);
-        impl Drop for IdlePause {
+    /// Returns once the turn has run for `limit`.
+    pub(crate) async fn ran_for(&self, limit: Duration) {
+        let mut running = Countdown::new(limit);
+        while !self.has_used_up(&mut running) {
+            running.tick().await;
+        }
+    }
+
+    fn has_used_up(&self, countdown: &mut Countdown) -> bool {
+        if self.state().pauses > 0 {
+            countdown.excuse(Duration::MAX);
+        }
+        countdown.is_over()
+    }
+
+    /// Stops the turn's time limits until the result is dropped, for a wait that is not the agent's
+    /// doing.
+    pub(crate) fn pause_limits(&self) -> impl Drop + use<> {
+        struct Pause(Meter);
+        impl Drop for Pause {
             fn drop(&mut self) {
                 self.0.touch();
-                self.0.state().idle_pauses -= 1;
+                self.0.state().pauses -= 1;
             }
         }
-        self.state().idle_pauses += 1;
-        IdlePause(self.clone())
+        self.state().pauses += 1;
+        Pause(self.clone())
     }
 
     fn priced(&self, model: Option<&str>, usage: Usage) -> Usage {
@@ -172,7 +187,7 @@ impl Meter {
                 state.pending.push(PendingEvent::Budget(budget.clone(), level));
             }
         }
-        state.last_activity = Instant::now();
+        state.activities += 1;
         self.0.changed.notify_one();
     }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::VENDOR;
 use super::hook::PendingCalls;
-use crate::failure::kind_of_status;
+use crate::failure::{kind_of_account_fault, kind_of_status};
 use crate::guard::{Progress, ResponseSummary};
 use crate::json::{items, text};
 use crate::mcp::{self, our_name};
@@ -227,12 +227,17 @@ impl Events {
         }
         let kind = match (self.api_error.as_deref(), result["api_error_status"].as_u64()) {
             _ if result["terminal_reason"] == "prompt_too_long" => ErrorKind::Overflow,
-            (Some("authentication_failed" | "billing_error"), _) => ErrorKind::Auth,
+            (Some("authentication_failed" | "billing_error" | "oauth_org_not_allowed"), _) => {
+                ErrorKind::Auth
+            }
+            (Some("model_not_found"), _) => ErrorKind::Unavailable,
+            (Some("overloaded"), _) => ErrorKind::Transient,
             (_, Some(status)) => kind_of_status(status),
             _ if is_limited => ErrorKind::RateLimit,
             (Some("server_error" | "unknown"), _) => ErrorKind::Transient,
             _ => ErrorKind::Failed,
         };
+        let kind = kind_of_account_fault(message).unwrap_or(kind);
         let errors = items(&result["errors"]).map(text).collect::<Vec<_>>().join("; ");
         let cause = [message, &errors, subtype].into_iter().find(|cause| !cause.is_empty());
         let resets_at = self.resets_at.or(notice.and_then(|notice| notice.resets_at));

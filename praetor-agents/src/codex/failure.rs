@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use praetor_turn::{AgentError, ErrorKind};
 
 use super::VENDOR;
-use crate::failure::kind_of_status;
+use crate::failure::{kind_of_account_fault, kind_of_status};
 use crate::program::try_again;
 
 const PHRASES: &[(ErrorKind, &[&str])] = &[
@@ -33,7 +33,8 @@ pub(super) fn classify(message: &str, now: Timestamp) -> AgentError {
         let found = PHRASES.iter().find(|(_, list)| list.iter().any(|part| lower.contains(part)));
         found.map_or(ErrorKind::Failed, |(kind, _)| *kind)
     };
-    let kind = status.map_or_else(by_phrase, kind_of_status);
+    let kind =
+        kind_of_account_fault(message).or(status.map(kind_of_status)).unwrap_or_else(by_phrase);
     let resets_at = try_again(&lower, now).and_then(|time| time.try_into().ok());
     VENDOR.failure(kind, message, resets_at)
 }
@@ -52,6 +53,9 @@ mod tests {
             ("stream disconnected before completion", ErrorKind::Transient),
             ("Codex ran out of room in the model's context window.", ErrorKind::Overflow),
             ("Quota exceeded. Check your plan and billing details.", ErrorKind::Auth),
+            ("Your workspace is out of credits. Add credits to continue.", ErrorKind::Auth),
+            ("You hit your spend cap set in your workspace.", ErrorKind::Auth),
+            ("To use Codex with your ChatGPT plan, upgrade to Plus.", ErrorKind::Auth),
             ("unexpected status 漢字", ErrorKind::Failed),
         ] {
             assert_eq!(classify(message, Timestamp::UNIX_EPOCH).kind, kind, "{message}");

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{SinkExt, StreamExt};
-use praetor_turn::{AgentError, ErrorKind};
+use praetor_turn::{AgentError, ErrorKind, countdown};
 use serde_json::{Map, Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_tungstenite::tungstenite::Message;
@@ -108,10 +108,10 @@ impl Relay {
                     let (stream, _) = accepted?;
                     let _ = stream.set_nodelay(true);
                     let handshake = accept_hdr_async(stream, SecretPath(&self.secret));
-                    handshakes.push(tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake));
+                    handshakes.push(countdown::timeout(HANDSHAKE_TIMEOUT, handshake));
                 }
                 Some(outcome) = handshakes.next() => {
-                    if let Ok(Ok(socket)) = outcome {
+                    if let Some(Ok(socket)) = outcome {
                         return Ok(socket);
                     }
                 }

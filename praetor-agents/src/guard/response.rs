@@ -123,7 +123,7 @@ impl ResponseReader {
         let quote = &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)];
         let mut error =
             AgentError::new(failure.kind(&message), format!("the provider {lead}: {quote}"));
-        if matches!(error.kind, ErrorKind::RateLimit | ErrorKind::Transient) {
+        if matches!(error.kind, ErrorKind::RateLimit | ErrorKind::Transient | ErrorKind::Auth) {
             // Gemini names the pause in the body.
             let mut details = failure.error()["details"].as_array().into_iter().flatten();
             let in_body = details.find_map(|it| it["retryDelay"].as_str()?.strip_suffix('s'));

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use praetor_turn::{AgentError, ErrorKind, Reply, Turn, async_trait};
+use praetor_turn::{AgentError, ErrorKind, Reply, Turn, async_trait, countdown};
 use serde_json::Value;
 
 use crate::json;
@@ -96,7 +96,7 @@ pub(crate) async fn follow(
                         Step::Began => began = true,
                         Step::Answer(answer) => pipes.send(&answer.to_string()),
                         Step::Finished(outcome) => {
-                            let _ = tokio::time::timeout(
+                            let _ = countdown::timeout(
                                 EXIT_GRACE,
                                 drain_until_exit(pipes, event_field, turn),
                             )

@@ -4,6 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use praetor_turn::countdown::timeout;
 use praetor_turn::{
     AgentError, Command, Description, Endpoint, ErrorKind, Launcher, Needs, Route, Turn,
 };
@@ -164,10 +165,10 @@ impl Program {
         if self.auth == Auth::ApiKey || (self.auth == Auth::Auto && gateway) {
             return key;
         }
-        let answer = tokio::time::timeout(STATUS_TIMEOUT, install.logged_in(host)).await;
+        let answer = timeout(STATUS_TIMEOUT, install.logged_in(host)).await;
         // Guessing "no" would spend money on a key where the user expects their subscription.
         let no_answer = format!("`{name}` did not say whether it is logged in");
-        if answer.map_err(|_| AgentError::new(ErrorKind::Unavailable, no_answer))?? {
+        if answer.ok_or_else(|| AgentError::new(ErrorKind::Unavailable, no_answer))?? {
             return Ok(true);
         }
         if self.auth == Auth::Login {
@@ -200,8 +201,7 @@ pub(crate) fn locate(program: &Path, host: &dyn Launcher) -> Result<PathBuf, Age
 /// The first number with a dot in what the program says to `--version`.
 pub(crate) async fn version(program: &Path, host: &dyn Launcher) -> Option<String> {
     let command = Command::new(locate(program, host).ok()?).arg("--version");
-    let output =
-        tokio::time::timeout(STATUS_TIMEOUT, host.output(command, b"")).await.ok()?.ok()?;
+    let output = timeout(STATUS_TIMEOUT, host.output(command, b"")).await?.ok()?;
     let stdout = String::from_utf8_lossy(&output.stdout);
     let mut words = stdout.split_whitespace().map(|word| word.trim_matches(['v', '.', ',']));
     let number = words.find(|word| word.starts_with(char::is_numeric) && word.contains('.'));

@@ -6,6 +6,8 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 use praetor_turn::{AgentError, ErrorKind};
 
+use crate::failure::kind_of_account_fault;
+
 const NOTICE_PREFIXES: &[&str] = &[
     "you've hit your",
     "you've reached your",
@@ -24,6 +26,8 @@ pub(crate) fn limit_notice(text: &str, now: Timestamp) -> Option<AgentError> {
     let notice = lower.trim_start_matches("error: ");
     let is_notice =
         NOTICE_PREFIXES.iter().any(|it| notice.starts_with(it)) && notice.contains(" limit");
+    // A spending limit is worded alike, but does not end within hours.
+    let is_notice = is_notice && kind_of_account_fault(notice).is_none();
     let mut error = is_notice.then(|| AgentError::new(ErrorKind::RateLimit, text))?;
     let end = reset_from_epoch(notice)
         .or_else(|| reset_from_time_of_day(notice, now))

@@ -9,11 +9,11 @@ mod service;
 use std::sync::Arc;
 use std::time::Duration;
 
+use praetor_turn::countdown::timeout;
 use praetor_turn::{
     Agent, AgentError, Description, ErrorKind, Launcher, Message, Needs, Reply, Turn, Usd,
     async_trait,
 };
-use tokio::time::timeout;
 use url::Url;
 
 use self::client::Client;
@@ -152,20 +152,22 @@ impl Agent for RestAgent {
         let client = Client::open(self, host).await?;
         let needs = Needs::new().auth(if self.key(host)?.is_some() { "api-key" } else { "none" });
         let needs = needs.reports_result(true);
-        let down = |message| AgentError::new(ErrorKind::Unavailable, message);
-        let answer = timeout(PROBE_TIMEOUT, client.send(host, self.service.listing(), None)).await;
+        let down = |message| AgentError::new(ErrorKind::Transient, message);
+        let answer = timeout(PROBE_TIMEOUT, client.send(host, self.service.probe(), None)).await;
         let error = match answer {
-            Ok(Ok(_)) => return Ok(needs),
-            Ok(Err(error)) => match error.kind {
+            Some(Ok(_)) => return Ok(needs),
+            Some(Err(error)) => match error.kind {
                 ErrorKind::Auth => return Err(error),
                 ErrorKind::RateLimit => return Ok(needs),
                 // A gateway may serve nothing but completions.
                 ErrorKind::Failed | ErrorKind::Unavailable if !self.service.is_local() => {
                     return Ok(needs);
                 }
-                _ => down(error.message),
+                // Waiting does not make a certificate trusted.
+                ErrorKind::Transient if !error.message.contains("certificate") => error,
+                _ => AgentError::new(ErrorKind::Unavailable, error.message),
             },
-            Err(_) => down(format!("no answer from {} in {PROBE_TIMEOUT:?}", self.shown_url())),
+            None => down(format!("no answer from {} in {PROBE_TIMEOUT:?}", self.shown_url())),
         };
         Err(error.with_hint(self.service.connection_hint()))
     }

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use praetor_turn::countdown::timeout;
 use praetor_turn::{AgentError, ErrorKind, Launcher};
 use serde_json::{Value, json};
-use tokio::time::timeout;
 
 use super::client::Client;
 use super::{PROBE_TIMEOUT, RestAgent};
@@ -55,9 +55,12 @@ impl Service {
         }
     }
 
-    pub(super) fn listing(self) -> &'static str {
+    /// The path that shows whether the server is up and takes the key.
+    pub(super) fn probe(self) -> &'static str {
         match self {
-            Self::OpenRouter | Self::Compatible => "/models",
+            // Its list of models is public, so any key would pass there.
+            Self::OpenRouter => "/key",
+            Self::Compatible => "/models",
             Self::LmStudio => "/v1/models",
             Self::Ollama => "/api/tags",
         }
@@ -66,7 +69,7 @@ impl Service {
     /// The method and path of the request that gives a model's context size.
     fn details(self) -> (&'static str, &'static str) {
         match self {
-            Self::OpenRouter | Self::Compatible => ("GET", self.listing()),
+            Self::OpenRouter | Self::Compatible => ("GET", "/models"),
             Self::LmStudio => ("GET", "/api/v1/models"),
             Self::Ollama => ("POST", "/api/show"),
         }
@@ -74,7 +77,7 @@ impl Service {
 
     /// The method and path of every request that the agent makes.
     pub(super) fn requests(self) -> [(&'static str, &'static str); 4] {
-        [("POST", self.chat()), ("GET", self.listing()), self.details(), ("GET", OLLAMA_VERSION)]
+        [("POST", self.chat()), ("GET", self.probe()), self.details(), ("GET", OLLAMA_VERSION)]
     }
 
     /// The hint for a server that does not answer.
@@ -101,7 +104,7 @@ pub(super) async fn version(agent: &RestAgent, host: &dyn Launcher) -> Option<St
         return None;
     }
     let client = Client::open(agent, host).await.ok()?;
-    let answer = timeout(PROBE_TIMEOUT, client.fetch(host, OLLAMA_VERSION, None)).await.ok()??;
+    let answer = timeout(PROBE_TIMEOUT, client.fetch(host, OLLAMA_VERSION, None)).await??;
     answer["version"].as_str().map(Into::into)
 }
 
@@ -127,7 +130,7 @@ impl Model {
         let (method, path) = service.details();
         let body = (method == "POST").then(|| json!({ "model": name }).to_string());
         let details = timeout(LOOK_UP_TIMEOUT, client.fetch(host, path, body)).await;
-        let details = details.ok().flatten().unwrap_or_default();
+        let details = details.flatten().unwrap_or_default();
         // A hosted service refuses what is too long. A local one may garble it, so its estimate is
         // more cautious.
         let bytes_per_token = if service.is_local() { 3 } else { 4 };

@@ -3,7 +3,7 @@
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use praetor_turn::{Command, Launcher, Tool, ToolSpec, async_trait};
+use praetor_turn::{Command, Launcher, Tool, ToolSpec, async_trait, countdown};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -101,9 +101,9 @@ async fn run(
             }
         }
     };
-    match tokio::time::timeout(Duration::from_secs(seconds.min(MAX_SECONDS)), read).await {
-        Ok(status) => Ok((status?, output.finish())),
-        Err(_) => Err(format!("{}[stopped after {seconds} s]", output.finish())),
+    match countdown::timeout(Duration::from_secs(seconds.min(MAX_SECONDS)), read).await {
+        Some(status) => Ok((status?, output.finish())),
+        None => Err(format!("{}[stopped after {seconds} s]", output.finish())),
     }
 }
 

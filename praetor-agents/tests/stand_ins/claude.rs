@@ -120,3 +120,20 @@ async fn a_structured_answer_is_the_reply_and_words_stand_in_for_a_missing_one()
         assert!(fixture.read("args").contains(r#"--json-schema {"type":"object"}"#));
     }
 }
+
+#[tokio::test]
+async fn a_failure_without_a_status_is_classed_by_its_name_or_its_words() {
+    for (name, words, kind) in [
+        ("overloaded", "no", ErrorKind::Transient),
+        ("oauth_org_not_allowed", "no", ErrorKind::Auth),
+        ("model_not_found", "no", ErrorKind::Unavailable),
+        ("unknown", "You have reached your specified API usage limits.", ErrorKind::Auth),
+    ] {
+        let mut fixture = Fixture::new(&print(&[
+            INIT,
+            &format!(r#"{{"type":"assistant","error":"{name}"}}"#),
+            &format!(r#"{{"type":"result","is_error":true,"result":"{words}"}}"#),
+        ]));
+        assert_eq!(fixture.ask(&claude(), "go").await.unwrap_err().kind, kind, "{name}");
+    }
+}

@@ -25,13 +25,13 @@ fn writer(name: &'static str) -> Scripted {
 
 #[tokio::test]
 async fn a_passing_fault_is_retried_within_the_attempt() {
-    for (faults, status) in [(3, "a=done"), (4, "a=failed")] {
+    for (faults, turns) in [(3, 4), (4, 5)] {
         let project = Project::new();
         project.task("a", json!({}));
         let agent = writer("x").failing(vec![error(Transient); faults]);
         project.run_with(&agent, QUICK).await;
-        assert_eq!((project.statuses(), agent.turns("a").len()), (status.into(), 4));
-        project.ok(&["show", "a"]).omits("Attempt 2");
+        assert_eq!((project.statuses(), agent.turns("a").len()), ("a=done".into(), turns));
+        assert_eq!(project.ok(&["show", "a"]).stdout.contains("Attempt 2"), faults == 4);
         project.ok(&["logs", "a"]).says("trying again in 2ms: the provider said no");
     }
 }

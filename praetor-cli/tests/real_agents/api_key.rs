@@ -10,7 +10,7 @@ in_modes!([claude_key]:
     both_programs_work_through_a_diamond_and_never_see_the_key,
     the_route_to_the_provider_does_not_lead_to_its_web_search,
 );
-in_modes!([claude_key, codex_key]: a_refused_key_fails_the_task_and_says_so);
+in_modes!([claude_key, codex_key]: a_refused_key_leaves_the_task_pending_and_says_so);
 in_modes!([codex_key, gemini_key, copilot_key, kimi_key, opencode_key]:
     on_the_host_it_leaves_the_users_own_settings_alone
 );
@@ -52,12 +52,13 @@ pub(crate) fn diamond(rig: &Rig, flags: &[&str]) {
     assert!(rig.shell(RANSACK).contains(KEY));
 }
 
-fn a_refused_key_fails_the_task_and_says_so(mode: Mode) {
+fn a_refused_key_leaves_the_task_pending_and_says_so(mode: Mode) {
     let rig = Rig::new(mode);
     rig.scripted("a", json!({}), vec![Refuse(401)]);
+    rig.server.script_cued_by("only tests the connection", "probe", vec![Refuse(401)]);
     rig.run(&[]).exits(3).says("401").says(mode.pick("ANTHROPIC_API_KEY", "OPENAI_API_KEY"));
 
-    assert_eq!(rig.statuses(), "a=failed");
+    assert_eq!(rig.statuses(), "a=pending");
     assert!(rig.server.requests("a").len() <= 3);
 }
 

@@ -51,6 +51,7 @@ mod login;
 mod mcp;
 mod money;
 mod ollama;
+mod outages;
 mod plans;
 mod prompts;
 mod review;

@@ -1,14 +1,21 @@
-//! The registered agents and hooks: which agent serves for which, parking, caps and budgets.
+//! The registered agents and hooks: which agent serves for which, parking, outages, caps and budgets.
 
+mod blame;
 mod hooks;
 mod limits;
 mod money;
+mod outages;
 mod parking;
 mod pool;
 mod registry;
 
+pub(crate) use blame::Fault;
 pub use hooks::HookFactory;
 pub(crate) use hooks::Hooking;
 pub(crate) use money::task_budget;
-pub(crate) use pool::{AgentPool, AgentStack, Pick, fallbacks, reviewer};
+pub(crate) use outages::{Probed, may_be_outage};
+pub(crate) use parking::Parked;
+pub(crate) use pool::{
+    AgentPool, AgentStack, Pick, as_executor, as_reviewer, fallbacks, reviewer, with_fallbacks,
+};
 pub(crate) use registry::Registry;

@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 use praetor_turn::{AgentError, ErrorKind};
 
 use super::AgentPool;
-use crate::base::{Result, locked};
-use crate::model::{EventKind, Picked, Reason};
+use crate::base::{Error, Result, locked};
+use crate::model::{AgentSpec, EventKind, Picked, Reason};
 
 /// The first pause if the provider names no end, and the least if it does. Both double with each
 /// refusal in a row, up to the longest.
@@ -16,12 +16,45 @@ const LONGEST_GUESS: Duration = Duration::from_secs(15 * 60);
 /// No plan has a longer period. Whatever says so is wrong, and must not disable an agent for good.
 const LONGEST: Duration = Duration::from_secs(8 * 86_400);
 
-fn reason(agent: &str, until: SystemTime) -> Reason {
-    Reason::RateLimited { agent: agent.into(), until }
+/// Why an agent gets no work now.
+#[derive(Clone)]
+pub(crate) struct Parked {
+    pub(crate) agent: String,
+    pub(crate) cause: AgentError,
+    /// When its rate limit ends, or it is next probed.
+    pub(crate) until: SystemTime,
+    pub(crate) is_being_probed: bool,
 }
 
-pub(super) fn cause(agent: &str, until: SystemTime) -> AgentError {
-    AgentError::new(ErrorKind::RateLimit, reason(agent, until).to_string()).with_reset(until)
+impl Parked {
+    pub(crate) fn new(agent: &str, cause: AgentError, until: SystemTime) -> Self {
+        Self { agent: agent.into(), cause, until, is_being_probed: false }
+    }
+
+    pub(super) fn rate_limited(agent: &str, until: SystemTime) -> Self {
+        let cause = AgentError::new(ErrorKind::RateLimit, reason(agent, until).to_string());
+        Self::new(agent, cause.with_reset(until), until)
+    }
+
+    /// Whether the cause passes without a person's help.
+    pub(crate) fn ends_by_itself(&self) -> bool {
+        matches!(self.cause.kind, ErrorKind::RateLimit | ErrorKind::Transient)
+    }
+
+    pub(crate) fn reason(&self) -> Reason {
+        let Self { agent, cause, until, .. } = self.clone();
+        match cause.kind {
+            ErrorKind::RateLimit => reason(&agent, until),
+            ErrorKind::Transient => Reason::ProviderDown { agent, cause: cause.message, until },
+            _ => Reason::AgentDown {
+                error: format!("{agent} cannot work: {}", Error::from(cause).brief()),
+            },
+        }
+    }
+}
+
+fn reason(agent: &str, until: SystemTime) -> Reason {
+    Reason::RateLimited { agent: agent.into(), until }
 }
 
 impl super::Pick {
@@ -29,21 +62,22 @@ impl super::Pick {
     pub(crate) fn or_reason(self) -> Result<Picked, Reason> {
         match self {
             Self::Agent(picked) => Ok(picked),
-            Self::Parked(agent, until) => Err(reason(&agent, until)),
+            Self::Parked(parked) => Err(parked.reason()),
         }
     }
 }
 
 impl AgentPool {
-    pub(super) fn parked_until(&self, agent: &str) -> Result<Option<SystemTime>> {
-        let parked = self.store.parked()?.into_iter().find(|(name, _)| name == agent);
-        Ok(parked.map(|(_, until)| until))
+    /// Why the agent gets no work for this model now, if it is rate limited or has an outage.
+    pub(super) fn parked(&self, agent: &AgentSpec) -> Result<Option<Parked>> {
+        let limit = self.store.rate_limit(&agent.name)?;
+        Ok(limit.map(|until| Parked::rate_limited(&agent.name, until)).or(self.outage(agent)))
     }
 
     /// Returns why work for the agent waits now.
     pub(crate) fn park(&self, source: &str, agent: &str, limit: &AgentError) -> Result<Reason> {
         if let Some(until) =
-            self.parked_until(agent)?.filter(|until| Some(*until) >= limit.resets_at)
+            self.store.rate_limit(agent)?.filter(|until| Some(*until) >= limit.resets_at)
         {
             return Ok(reason(agent, until));
         }
@@ -60,5 +94,11 @@ impl AgentPool {
 
     pub(crate) fn note_answer(&self, agent: &str) {
         locked(&self.strikes).remove(agent);
+        locked(&self.reported).remove(agent);
+    }
+
+    /// Whether the person has yet to be told that this agent needs their help.
+    pub(crate) fn is_unreported(&self, agent: &str) -> bool {
+        locked(&self.reported).insert(agent.into())
     }
 }

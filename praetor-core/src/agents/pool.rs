@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use praetor_turn::layers::{Fallback, Layered, Logging, Retry};
 use praetor_turn::{Agent, AgentError, Budget, ErrorKind, Needs};
 
-use super::{Registry, limits, parking};
+use super::blame::Blame;
+use super::outages::{Outages, Probed};
+use super::{Parked, Registry, limits};
 use crate::base::{Result, locked};
 use crate::config::{Settings, keys};
-use crate::model::{EventKind, Picked, Review};
+use crate::model::{AgentSpec, EventKind, Picked, Review};
 use crate::store::Store;
 use crate::workspace::Machine;
 
@@ -36,6 +38,10 @@ pub(crate) struct AgentPool {
     probing: Mutex<BTreeSet<String>>,
     /// How often each was parked since it last answered.
     pub(super) strikes: Mutex<BTreeMap<String, u32>>,
+    /// Those whose account's fault the person has been told of since then.
+    pub(super) reported: Mutex<BTreeSet<String>>,
+    pub(super) outages: Outages,
+    pub(crate) blame: Blame,
     pub(super) caps: OnceLock<Result<limits::Caps>>,
     pub(super) budget: OnceLock<Option<Budget>>,
     pub(super) plan_budget: OnceLock<Budget>,
@@ -44,8 +50,8 @@ pub(crate) struct AgentPool {
 /// Who can do a piece of work now.
 pub(crate) enum Pick {
     Agent(Picked),
-    /// Nobody, until the rate limit of this agent ends.
-    Parked(String, SystemTime),
+    /// Nobody. Of those who could, this agent is expected back first.
+    Parked(Box<Parked>),
 }
 
 /// An agent in its layers, ready for a turn.
@@ -71,6 +77,30 @@ pub(crate) fn fallbacks(settings: &Settings, agent: &str) -> Vec<(Option<ErrorKi
         .collect()
 }
 
+/// An agent with the model that it would use as a task's executor.
+pub(crate) fn as_executor(settings: &Settings, name: &str) -> AgentSpec {
+    let name = name.trim().to_lowercase();
+    let model = settings.model().filter(|_| name.eq_ignore_ascii_case(settings.agent().trim()));
+    AgentSpec { name, model: model.map(Into::into) }
+}
+
+/// The same for the reviewer, if the settings ask for a review.
+pub(crate) fn as_reviewer(settings: &Settings) -> Option<AgentSpec> {
+    let model = settings.text(&keys::REVIEWER_MODEL).map(Into::into);
+    reviewer(settings).map(|name| AgentSpec { name: name.trim().to_lowercase(), model })
+}
+
+/// An agent, and then all that may stand in for it.
+pub(crate) fn with_fallbacks(settings: &Settings, agent: &AgentSpec) -> Vec<AgentSpec> {
+    let spares = fallbacks(settings, &agent.name).into_iter().map(|(_, name)| stand_in(&name));
+    [agent.clone()].into_iter().chain(spares).collect()
+}
+
+/// A fallback uses its own default model.
+fn stand_in(name: &str) -> AgentSpec {
+    AgentSpec { name: name.into(), model: None }
+}
+
 impl AgentPool {
     pub(crate) fn new(machine: Arc<Machine>, registry: Arc<Registry>, store: Arc<Store>) -> Self {
         Self {
@@ -80,6 +110,9 @@ impl AgentPool {
             probed: Mutex::default(),
             probing: Mutex::default(),
             strikes: Mutex::default(),
+            reported: Mutex::default(),
+            outages: Outages::default(),
+            blame: Blame::default(),
             caps: OnceLock::new(),
             budget: OnceLock::new(),
             plan_budget: OnceLock::new(),
@@ -118,6 +151,19 @@ impl AgentPool {
         }
     }
 
+    /// Repeats the agent's own probe, if it failed the last one.
+    pub(super) fn probe_again_if_down(&self, name: &str) -> Option<Probed> {
+        let slot = self.last_probe(name);
+        locked(&slot).as_ref().filter(|last| last.health.is_err())?;
+        let agent = self.registry.agent(name).ok()?;
+        // No lock is held meanwhile, so that a fallback can be picked at once.
+        let health = self.machine.ask_host(async |host| agent.probe(host).await);
+        let health =
+            health.unwrap_or_else(|why| Err(AgentError::new(ErrorKind::Transient, why.brief())));
+        *locked(&slot) = Some(Probe { at: Instant::now(), health: health.clone() });
+        Some(health.map(drop))
+    }
+
     /// Whether [`AgentPool::pick`] can answer for this agent now without waiting for any probe.
     pub(crate) fn can_pick_at_once(&self, settings: &Settings, preferred: &str) -> bool {
         let preferred = preferred.trim().to_lowercase();
@@ -138,28 +184,48 @@ impl AgentPool {
         Arc::clone(locked(&self.probed).entry(name.into()).or_default())
     }
 
-    /// The preferred agent, or else its first fallback that is neither down nor parked.
+    /// The preferred executor, or else its first fallback that is neither down nor parked.
     pub(crate) fn pick(&self, settings: &Settings, preferred: &str) -> Result<Pick> {
-        let preferred = preferred.trim().to_lowercase();
-        let cause = match (self.health(&preferred)?, self.parked_until(&preferred)?) {
-            (Ok(_), None) => return Ok(Pick::Agent(Picked { name: preferred, switch: None })),
-            (Ok(_), Some(until)) => parking::cause(&preferred, until),
-            (Err(down), _) => down,
+        self.pick_for(settings, &as_executor(settings, preferred))
+    }
+
+    /// The same for any agent and model.
+    pub(crate) fn pick_for(&self, settings: &Settings, preferred: &AgentSpec) -> Result<Pick> {
+        let name = preferred.name.clone();
+        let (cause, mut parked) = match (self.health(&name)?, self.parked(preferred)?) {
+            (Ok(_), None) => return Ok(Pick::Agent(Picked { name, switch: None })),
+            (Err(down), None) => (down, Vec::new()),
+            (_, Some(parked)) => (parked.cause.clone(), vec![parked]),
         };
-        let mut soonest = cause.resets_at.map(|until| (until, preferred.clone()));
         let fits = |kind: &Option<ErrorKind>| kind.is_none_or(|kind| kind == cause.kind);
-        for (_, name) in fallbacks(settings, &preferred).into_iter().filter(|(kind, _)| fits(kind))
-        {
-            match (self.health(&name)?, self.parked_until(&name)?) {
+        for (_, spare) in fallbacks(settings, &name).into_iter().filter(|(kind, _)| fits(kind)) {
+            match (self.health(&spare)?, self.parked(&stand_in(&spare))?) {
                 (Ok(_), None) => {
-                    let switch = Some(EventKind::switched(&preferred, &name, &cause));
-                    return Ok(Pick::Agent(Picked { name, switch }));
+                    let switch = Some(EventKind::switched(&name, &spare, &cause));
+                    return Ok(Pick::Agent(Picked { name: spare, switch }));
                 }
-                (Ok(_), Some(until)) => soonest = soonest.into_iter().chain([(until, name)]).min(),
-                (Err(_), _) => {}
+                (_, also) => parked.extend(also),
             }
         }
-        soonest.map(|(until, name)| Pick::Parked(name, until)).ok_or_else(|| cause.into())
+        let soonest = parked.into_iter().min_by_key(|it| (!it.ends_by_itself(), it.until));
+        soonest.map(|parked| Pick::Parked(Box::new(parked))).ok_or_else(|| cause.into())
+    }
+
+    /// The agent for a probe, in every layer but the retries and the fallbacks.
+    pub(crate) fn agent_alone(&self, name: &str) -> Result<AgentStack> {
+        let (programs, agent) = (self.health(name)??.programs, self.logged(name)?);
+        Ok(AgentStack { agent: self.within_shared_layers(agent), programs })
+    }
+
+    fn logged(&self, name: &str) -> Result<Layered> {
+        let cap = self.caps()?.layer(name);
+        let capped = cap.into_iter().fold(self.registry.agent(name)?, Layered::within);
+        Ok(capped.within(Logging::default()))
+    }
+
+    fn within_shared_layers(&self, agent: Layered) -> Layered {
+        let agent = self.budgets().cloned().fold(agent, Layered::within);
+        self.registry.layers.iter().cloned().fold(agent, Layered::within)
     }
 
     /// From the inside out: the cap, logging, retries, fallbacks, budgets, the embedder's layers.
@@ -171,27 +237,16 @@ impl AgentPool {
     ) -> Result<AgentStack> {
         let times = settings.count(&keys::PROVIDER_RETRIES).try_into().unwrap_or(u32::MAX);
         let retry = Retry::new(times, settings.limit(&keys::PROVIDER_PAUSE).unwrap_or_default());
-        let single = |name: &str| -> Result<Layered> {
-            let capped = self
-                .caps()?
-                .layer(name)
-                .into_iter()
-                .fold(self.registry.agent(name)?, Layered::within);
-            Ok(capped.within(Logging::default()).within(retry))
-        };
+        let single = |name: &str| self.logged(name).map(|agent| agent.within(retry));
         let (mut programs, mut fallback) = (self.health(name)??.programs, Fallback::default());
         for (kind, other) in fallbacks(settings, name) {
-            if let (Ok(needs), None) = (self.health(&other)?, self.parked_until(&other)?) {
+            if let (Ok(needs), None) = (self.health(&other)?, self.parked(&stand_in(&other))?) {
                 programs.extend(needs.programs);
                 fallback = fallback.on(kind, &other, single(&other)?);
             }
         }
-        let budgets = own.into_iter().chain(self.budgets().cloned());
-        let agent = budgets.fold(single(name)?.within(fallback), Layered::within);
-        Ok(AgentStack {
-            agent: self.registry.layers.iter().cloned().fold(agent, Layered::within),
-            programs,
-        })
+        let agent = own.into_iter().fold(single(name)?.within(fallback), Layered::within);
+        Ok(AgentStack { agent: self.within_shared_layers(agent), programs })
     }
 }
 

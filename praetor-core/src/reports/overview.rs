@@ -23,13 +23,16 @@ const WINDOW: Duration = Duration::from_secs(60);
 pub struct Overview {
     /// Its run, if one is up.
     pub runtime: Option<LiveRun>,
+    /// The results that a person's merge, which is no run, is working on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub merging: Vec<TaskId>,
     /// How many tasks have each [label](TaskStatus::label).
     pub counts: BTreeMap<&'static str, usize>,
     /// The task that starts next, as far as can be told.
     pub next: Option<TaskId>,
     /// Those of its dependencies that are not done.
     pub next_waits_for: Vec<TaskId>,
-    /// The agents that wait for a rate limit to end, and that time in RFC 3339.
+    /// The agents that wait for a rate limit to end or for their next probe, and that time in RFC 3339.
     pub parked: BTreeMap<String, String>,
     /// What agents have asked, by task.
     pub questions: BTreeMap<TaskId, String>,
@@ -81,7 +84,8 @@ pub struct SessionStatus {
     pub agent: String,
     /// Its task.
     pub task: TaskId,
-    /// The phase of its turn; `setup` before that, `check` and `review` after.
+    /// The phase of its turn; `setup` before that, `check` and `review` after. It is `backoff`
+    /// in the pause before a failed request is repeated.
     pub phase: &'static str,
     /// Tool calls that have no result yet.
     pub pending_calls: u32,
@@ -119,9 +123,11 @@ pub(crate) fn overview(shared: &Shared, source: &Source) -> Result<Overview> {
             _ => {}
         }
     }
+    let merging = merging(&board)?;
     let (next, next_waits_for) = next(&mut board).unzip();
     Ok(Overview {
         runtime,
+        merging,
         counts,
         next,
         next_waits_for: next_waits_for.unwrap_or_default(),
@@ -133,6 +139,18 @@ pub(crate) fn overview(shared: &Shared, source: &Source) -> Result<Overview> {
         tasks,
         faults,
     })
+}
+
+/// The results that are claimed by a live process other than the source's run.
+fn merging(board: &Board<'_>) -> Result<Vec<TaskId>> {
+    let run = live_run(board.shared, board.source)?.and_then(|(_, event)| match event.kind {
+        EventKind::RunStarted { runner, .. } => Some(runner.id),
+        _ => None,
+    });
+    let entries = board.graph.keys().map(|key| board.entry(key)).filter(|entry| {
+        entry.record.progress.is_being_merged() && entry.record.owner != run && board.is_live(entry)
+    });
+    Ok(entries.map(|entry| entry.task.id.clone()).collect())
 }
 
 /// The scheduler's own choice, or else the task that has the least to wait for.
@@ -219,6 +237,16 @@ pub(crate) enum Activity {
 fn activity(task: &TaskId, events: &[Event]) -> Activity {
     let mut now = Activity::Between;
     events.iter().for_each(|event| now.advance(task, event));
+    let pause = events.iter().rev().find_map(|event| match event.kind {
+        EventKind::Retrying { until, .. } => Some(Some(until)),
+        EventKind::Phase { .. } => Some(None),
+        _ => None,
+    });
+    if let (Activity::Attempt(session), Some(until)) = (&mut now, pause.flatten())
+        && until > SystemTime::now()
+    {
+        session.phase = "backoff";
+    }
     now
 }
 

@@ -1,8 +1,11 @@
 //! Runs a turn, and carries what it says to the task's log and the event log.
 
+mod probe;
+
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use praetor_turn::{
     Agent, AgentError, Budget, Conversation, ErrorKind, Launcher, Recorder, ToolRules, TurnBuilder,
@@ -12,6 +15,7 @@ use serde_json::Value;
 
 use super::hooks::HookRunner;
 use super::{ConversationDir, StepContext};
+use crate::agents::{Fault, Parked, may_be_outage};
 use crate::base::{Error, Result, locked};
 use crate::config::keys;
 use crate::model::{
@@ -31,6 +35,8 @@ pub(super) struct TurnRunner<'a> {
     pub(super) role: Role,
     /// The agent's name, which changes if a fallback takes over.
     pub(super) speaker: Mutex<String>,
+    /// Whether one has.
+    pub(super) has_switched: AtomicBool,
     pub(super) model: Option<&'a str>,
     /// Whether the project's hooks have a part in it.
     pub(super) scripted: bool,
@@ -83,6 +89,7 @@ impl<'a> TurnRunner<'a> {
             conversation_dir,
             role,
             speaker: Mutex::new(agent.into()),
+            has_switched: AtomicBool::new(false),
             model: None,
             scripted: true,
             schema: None,
@@ -94,6 +101,12 @@ impl<'a> TurnRunner<'a> {
 
     pub(super) fn speaker(&self) -> String {
         locked(&self.speaker).clone()
+    }
+
+    /// The agent that has the turn now, with its model.
+    fn speaking(&self) -> AgentSpec {
+        let model = self.model.filter(|_| !self.has_switched.load(Ordering::Relaxed));
+        AgentSpec { name: self.speaker(), model: model.map(Into::into) }
     }
 
     /// `start` is the commit that holds the project's instructions.
@@ -154,6 +167,7 @@ impl<'a> TurnRunner<'a> {
         match answer {
             Ok(answer) => {
                 step.agents.note_answer(&self.speaker());
+                step.agents.blame.clear(&step.spec.attempt);
                 Ok(TurnEnd::Answered(answer))
             }
             Err(error) => {
@@ -161,9 +175,46 @@ impl<'a> TurnRunner<'a> {
                 if let Some((spec, talk)) = self.executor {
                     locked(talk).heard = spec.heard;
                 }
-                self.setback(error).map(TurnEnd::Stopped)
+                let setback = self.setback(error.clone())?;
+                let wait = match start.filter(|_| self.can_wait_out(error.kind)) {
+                    Some(start) => self.wait_for_provider(error, conversation.progress(), start)?,
+                    None => None,
+                };
+                Ok(TurnEnd::Stopped(wait.map_or(setback, Setback::Paused)))
             }
         }
+    }
+
+    /// Whether the work can go on later, should this failure be an outage. A person waits for a
+    /// single prompt and for the planner, so those fail at once.
+    fn can_wait_out(&self, kind: ErrorKind) -> bool {
+        let is_task = self.role != Role::Planner && !self.step.machine.settings.is_single_prompt;
+        is_task && may_be_outage(kind)
+    }
+
+    /// Why the work waits at no cost, unless the failure is the task's own.
+    fn wait_for_provider(
+        &self,
+        failure: AgentError,
+        progress: usize,
+        start: Id,
+    ) -> Result<Option<Reason>> {
+        let (step, agent, attempt) = (self.step, self.speaking(), &self.step.spec.attempt);
+        let probe = || step.probe(&agent, self.role, start);
+        let outage = step.agents.confirm_outage(&attempt.source, &agent, &failure, probe)?;
+        let fault = Fault { kind: failure.kind, progress, is_outage: outage.is_some() };
+        if step.agents.blame.is_tasks_own(attempt, fault) {
+            let name = agent.name;
+            step.log()
+                .line(&format!("praetor: {name} answers others, so the fault is this task's"));
+            return Ok(None);
+        }
+        // With no outage, the task goes on at once.
+        let blip = || {
+            let cause = AgentError::new(ErrorKind::Transient, failure.message);
+            Parked::new(&agent.name, cause, SystemTime::now())
+        };
+        Ok(Some(outage.unwrap_or_else(blip).reason()))
     }
 
     /// What follows from each class of failure, once retries and fallbacks have had their turn.
@@ -208,12 +259,20 @@ impl<'a> TurnRunner<'a> {
     }
 
     fn switched(&self, to: &str, cause: &AgentError) {
-        let (step, from) = (self.step, std::mem::replace(&mut *locked(&self.speaker), to.into()));
-        self.step.log().line(&format!("praetor: {to} takes over from {from}: {cause}"));
-        step.emit(EventKind::switched(&from, to, cause));
-        if cause.kind == ErrorKind::RateLimit
-            && let Err(error) = step.agents.park(&step.spec.attempt.source, &from, cause)
-        {
+        let (step, from, source) = (self.step, self.speaking(), &self.step.spec.attempt.source);
+        *locked(&self.speaker) = to.into();
+        self.has_switched.store(true, Ordering::Relaxed);
+        self.step.log().line(&format!("praetor: {to} takes over from {}: {cause}", from.name));
+        step.emit(EventKind::switched(&from.name, to, cause));
+        let parked = match cause.kind {
+            ErrorKind::RateLimit => step.agents.park(source, &from.name, cause).map(drop),
+            // Other tasks go straight to the fallback, until a probe is answered.
+            kind if self.can_wait_out(kind) => {
+                step.agents.begin_outage(source, &from, cause.clone()).map(drop)
+            }
+            _ => Ok(()),
+        };
+        if let Err(error) = parked {
             step.notice(error.brief());
         }
     }
@@ -247,6 +306,9 @@ impl Recorder for TurnRunner<'_> {
             TurnEvent::Switched { to, cause, .. } => self.switched(to, cause),
             TurnEvent::Retrying { cause, delay, .. } => {
                 self.step.log().line(&format!("praetor: trying again in {delay:.0?}: {cause}"));
+                let now = SystemTime::now();
+                let until = now.checked_add(delay).unwrap_or(now);
+                self.step.emit(EventKind::Retrying { until, reason: cause.to_string() });
             }
             TurnEvent::Compacted { before, after, .. } => {
                 self.step.log().line(&format!("praetor: compacted {before} bytes to {after}"));

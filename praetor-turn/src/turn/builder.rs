@@ -130,7 +130,8 @@ impl<'a> TurnBuilder<'a> {
         Self { idle_limit, ..self }
     }
 
-    /// Aborts the turn once it has taken this long.
+    /// Aborts the turn once it has taken this long. Like the idle limit, this counts neither the
+    /// pauses between tries of a request nor the time for which the process was suspended.
     pub fn time_limit(self, time_limit: Option<Duration>) -> Self {
         Self { time_limit, ..self }
     }
@@ -154,7 +155,7 @@ impl<'a> TurnBuilder<'a> {
         };
         let too_long = async {
             let Some(limit) = time_limit else { return pending().await };
-            tokio::time::sleep(limit).await;
+            meter.ran_for(limit).await;
             AgentError::new(ErrorKind::TimeLimit, format!("no answer within {limit:?}"))
         };
         let idle = async {

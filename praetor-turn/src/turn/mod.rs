@@ -81,6 +81,10 @@ impl<'a> Turn<'a> {
         self.conversation.messages()
     }
 
+    pub(crate) fn progress(&self) -> usize {
+        self.conversation.progress()
+    }
+
     /// The model that the user chose, if any.
     pub fn model(&self) -> Option<&'a str> {
         self.setup.model
@@ -161,7 +165,7 @@ impl<'a> Turn<'a> {
     ) -> Result<(), AgentError> {
         self.abandon_round().await?;
         self.emit(TurnEvent::Retrying { cause, delay });
-        let _waiting = self.meter.pause_idle_timer();
+        let _waiting = self.meter.pause_limits();
         match tokio::time::timeout(delay, self.setup.cancel.reached(Urgency::NextPhase)).await {
             Ok(()) => Err(cancelled()),
             Err(_) => self.meter.permit(),

@@ -31,6 +31,35 @@ async fn retries_back_off_honour_the_provider_and_do_not_count_as_silence() {
     assert_eq!(waited(vec![failure(ErrorKind::Auth)]).await, (Some(ErrorKind::Auth), 0.0));
 }
 
+/// Makes one call in each of its first eight sessions, and then fails.
+struct Interrupted {
+    repeats_itself: bool,
+}
+
+#[async_trait]
+impl Agent for Interrupted {
+    async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
+        let done = turn.messages().len() / 2;
+        if done == 8 {
+            return Ok(Reply::text("done"));
+        }
+        let input = json!(if self.repeats_itself { 0 } else { done });
+        turn.call_started(ToolCall::new("1", "sh", input)).await?;
+        turn.call_finished(ToolResult::new("1", Ok("ok".into()))).await?;
+        failure(ErrorKind::Transient)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn retries_count_from_the_last_progress_and_their_pauses_use_up_no_time_limit() {
+    for (repeats_itself, expected) in [(false, None), (true, Some(ErrorKind::Transient))] {
+        let agent = Layered::new(Interrupted { repeats_itself }).within(Retry::new(3, SECOND));
+        let turn = TurnBuilder::new("go").time_limit(Some(SECOND * 3));
+        let outcome = turn.run(&agent, &mut Conversation::new()).await;
+        assert_eq!(outcome.err().map(|error| error.kind), expected);
+    }
+}
+
 #[tokio::test]
 async fn a_fallback_takes_over_by_class_and_keeps_the_turn() {
     let outcome = async |kind| {

@@ -198,6 +198,8 @@ fn a_missing_key_or_server_stops_the_run_before_any_task() {
     project.task("a", json!({}));
     project.set("OPENROUTER_API_KEY", " ");
     run(&project, "openrouter", &[]).exits(1).says("set OPENROUTER_API_KEY");
+    project.set("OPENROUTER_API_KEY", "canary-revoked");
+    run(&project, "openrouter", &[]).exits(1).says("no such key");
     let elsewhere = format!("--ollama-url={}/elsewhere", server.url());
     run(&project, "ollama", &[&elsewhere]).exits(1).says("ollama serve");
     assert_eq!(project.statuses(), "a=pending");

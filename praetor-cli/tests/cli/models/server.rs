@@ -75,6 +75,9 @@ impl Server {
                 "/api/v1/models" => {
                     json!({ "models": [{ "key": "k", "loaded_instances": loaded }] })
                 }
+                "/v1/key" if request.credential() != super::KEY => {
+                    return Response::json(401, json!({ "error": "no such key" }));
+                }
                 "/api/tags" => json!({ "models": [{ "name": "scripted" }] }),
                 "/api/show" => json!({ "model_info": info }),
                 "/api/version" => json!({ "version": "1.2.3" }),

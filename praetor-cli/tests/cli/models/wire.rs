@@ -98,6 +98,8 @@ async fn every_failure_has_its_class() {
     let line = json!({"message": {"content": "Half"}, "done": false});
     let done = |reason, input| json!({"done": true, "done_reason": reason, "prompt_eval_count": input, "eval_count": 9});
     let endless = format!(": {}\n", "x".repeat(1 << 20)).repeat(65);
+    let details = json!({"error_code": "enforced_spend_limit_reached"});
+    let spend_limit = json!({"type": "rate_limit_error", "message": "no", "details": details});
     let cases = [
         ("openrouter", refusal(400, named("context_length_exceeded")), Overflow),
         ("openrouter", refusal(401, named("authentication")), Auth),
@@ -122,6 +124,14 @@ async fn every_failure_has_its_class() {
         ("mine", Response::new(502, "text/html", "<html>"), Transient),
         ("mine", refusal(400, json!({"type": "exceed_context_size_error"})), Overflow),
         ("mine", refusal(429, json!({"code": "insufficient_quota"})), Auth),
+        (
+            "openrouter",
+            refusal(402, json!({"metadata": {"reason": "in_flight_budget_exhausted"}})),
+            RateLimit,
+        ),
+        ("mine", refusal(400, json!("You have reached your specified API usage limits.")), Auth),
+        ("mine", refusal(400, json!("Your credit balance is too low to access the API")), Auth),
+        ("mine", refusal(429, spend_limit), Auth),
         ("mine", refusal(400, json!("語".repeat(100_000))), Failed),
         ("mine", stream("x".repeat(17 << 20)), Failed),
         ("mine", stream(endless), Failed),

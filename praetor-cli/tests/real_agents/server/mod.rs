@@ -21,6 +21,9 @@ use crate::fixture::http::{self, Listener, Response};
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);
 
+/// The name of the script that answers praetor's probes of a parked agent.
+pub(crate) const PROBE: &str = "probe";
+
 /// One reply of the model.
 #[derive(Clone)]
 pub(crate) enum Step {
@@ -44,6 +47,8 @@ pub(crate) enum Step {
     Cut,
     /// Gives this response, every time.
     Send(Response),
+    /// Runs `true`, after which every request gets this response until [`Server::recover`].
+    GoDown(Response),
     /// Is held back until this many conversations are waiting at once, then runs `true`.
     Meet(usize),
 }
@@ -70,13 +75,21 @@ struct Model {
     complaints: Mutex<Vec<String>>,
     waiting: (Mutex<usize>, Condvar),
     accounts: Accounts,
+    outage: Mutex<Option<Response>>,
 }
 
 impl Server {
     pub(crate) fn start() -> Self {
         let model = Arc::new(Model::default());
         let shared = model.clone();
-        Self { listener: Listener::start(move |request| shared.answer(request)), model }
+        let listener = Listener::start(move |request| shared.answer(request));
+        let server = Self { listener, model };
+        server.script_cued_by("only tests the connection", PROBE, vec![Step::Finish]);
+        server
+    }
+
+    pub(crate) fn recover(&self) {
+        self.model.outage.lock().unwrap().take();
     }
 
     /// Serves as a base URL, and as an HTTPS proxy that answers for the vendors' own hosts.
@@ -141,6 +154,9 @@ impl Model {
             return self.complain(format!("no script for a request to {}", request.path));
         };
         self.requests.lock().unwrap().push((name.clone(), request.clone()));
+        if let Some(response) = self.outage.lock().unwrap().clone() {
+            return response;
+        }
         let tag = |number: usize| format!("step_{name}_{number}_");
         let done = (0..steps.len()).rev().find(|number| request.body.contains(&tag(*number)));
         let number = done.map_or(0, |number| number + 1);
@@ -151,6 +167,10 @@ impl Model {
                 return refusal(429, "slow down").header("retry-after", &seconds.to_string());
             }
             Some(Step::Send(response)) => return response.clone(),
+            Some(Step::GoDown(response)) => {
+                *self.outage.lock().unwrap() = Some(response.clone());
+                shell("true")
+            }
             Some(Step::Meet(count)) if !self.meet(*count) => {
                 return self.complain(format!("{name} waited alone"));
             }

@@ -1,15 +1,25 @@
 //! Picks the agent that a task needs first: its executor, or its reviewer if only the review is left.
 
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use crate::agents::{self, Pick};
-use crate::base::{ErrorKind, Result};
+use praetor_turn::{self as turn, AgentError};
+
+use crate::agents::{self, Parked, Pick};
+use crate::base::{ErrorKind, Log, Result};
 use crate::config::keys;
 use crate::delivery::Job;
-use crate::model::{Layer, Reason, Resume, Task};
+use crate::model::{AgentSpec, Halt, Layer, Reason, Resume, Role, Task};
 use crate::scheduler::state::Availability;
 use crate::steps::hooks::Choice;
+use crate::workspace::starting_point;
+
+/// A probe that is due this soon could fall due between [`is_instant`] and the pick.
+const SOON: Duration = Duration::from_millis(500);
+/// A wait is never shorter, so that the scheduler does not spin on a time that has passed.
+const SHORTEST_WAIT: Duration = Duration::from_millis(20);
+/// How long tasks wait before they ask again for an agent that has no key or login.
+const SIGN_IN_WAIT: Duration = Duration::from_secs(15);
 
 pub(super) struct AgentChoice {
     /// The task as it was when the agent was picked.
@@ -23,9 +33,14 @@ pub(super) struct AgentChoice {
 pub(super) fn is_instant(job: &Job<'_>, choice: Option<&Choice>, is_merge: bool) -> bool {
     let for_command = Choice::default();
     choice.or(job.task.run.as_ref().map(|_| &for_command)).is_some_and(|choice| {
-        let mut needed =
-            agents::reviewer(&job.settings).into_iter().chain(preferred(job, choice, is_merge));
-        needed.all(|name| job.cx.agents.can_pick_at_once(&job.settings, name))
+        let (pool, soon) = (&job.cx.agents, SystemTime::now() + SOON);
+        Needed::by(job, choice, is_merge).is_ok_and(|needed| {
+            needed.all().all(|(agent, _)| {
+                let all = agents::with_fallbacks(&job.settings, agent);
+                pool.can_pick_at_once(&job.settings, &agent.name)
+                    && !all.iter().any(|agent| pool.is_probe_due(agent, soon))
+            })
+        })
     })
 }
 
@@ -36,7 +51,8 @@ pub(super) fn pick_agent(
     is_merge: bool,
 ) -> Result<AgentChoice> {
     let choice = choice.map_or_else(|| job.ask_for_choice(), Ok);
-    let picked = choice.clone().and_then(|choice| pick(job, preferred(job, &choice, is_merge)));
+    let picked =
+        choice.clone().and_then(|choice| pick(job, &Needed::by(job, &choice, is_merge)?, is_merge));
     let availability = match picked {
         Err(error) if matches!(error.kind(), ErrorKind::Usage | ErrorKind::Unavailable) => {
             Availability::Down(Reason::AgentDown { error: error.brief() })
@@ -46,11 +62,39 @@ pub(super) fn pick_agent(
     Ok(AgentChoice { task: Arc::clone(&job.task), choice: choice.ok(), availability })
 }
 
-fn preferred<'a>(job: &'a Job<'_>, choice: &'a Choice, is_merge: bool) -> Option<&'a str> {
-    let (settings, progress) = (&job.settings, &job.record.progress);
-    if let Some(Resume::Review(_)) = progress.rework.as_ref().map(|rework| &rework.from) {
-        return agents::reviewer(settings);
+/// The agents that a task's next pass asks for.
+struct Needed {
+    executor: Option<AgentSpec>,
+    reviewer: Option<AgentSpec>,
+    is_only_review_left: bool,
+}
+
+impl Needed {
+    fn by(job: &Job<'_>, choice: &Choice, is_merge: bool) -> Result<Self> {
+        let resume = job.record.progress.rework.as_ref().map(|rework| &rework.from);
+        let is_only_review_left = matches!(resume, Some(Resume::Review(_)));
+        let mut chosen = job.settings.clone();
+        choice.apply(&mut chosen)?;
+        let executor = executor(job, choice, is_merge).filter(|_| !is_only_review_left);
+        Ok(Self {
+            executor: executor.map(|name| agents::as_executor(&chosen, name)),
+            reviewer: agents::as_reviewer(&job.settings),
+            is_only_review_left,
+        })
     }
+
+    fn all(&self) -> impl Iterator<Item = (&AgentSpec, Role)> {
+        let reviewer = self.reviewer.iter().map(|agent| (agent, Role::Reviewer));
+        reviewer.chain(self.executor.iter().map(|agent| (agent, Role::Executor)))
+    }
+
+    fn first(&self) -> Option<&AgentSpec> {
+        if self.is_only_review_left { &self.reviewer } else { &self.executor }.as_ref()
+    }
+}
+
+fn executor<'a>(job: &'a Job<'_>, choice: &'a Choice, is_merge: bool) -> Option<&'a str> {
+    let (settings, progress) = (&job.settings, &job.record.progress);
     // `merge` does not have the flags of the run that chose the result's agent.
     let author = progress.candidate.as_ref().map(|result| &*result.agent).filter(|author| {
         is_merge
@@ -64,33 +108,76 @@ fn preferred<'a>(job: &'a Job<'_>, choice: &'a Choice, is_merge: bool) -> Option
     job.task.run.is_none().then(|| executor.unwrap_or(settings.agent()))
 }
 
-fn pick(job: &Job<'_>, preferred: Option<&str>) -> Result<Availability> {
+fn pick(job: &Job<'_>, needed: &Needed, is_merge: bool) -> Result<Availability> {
     let pool = &job.cx.agents;
-    if agents::reviewer(&job.settings)
-        .into_iter()
-        .chain(preferred)
-        .any(|name| pool.is_being_probed(name))
-    {
+    if needed.all().any(|(agent, _)| pool.is_being_probed(&agent.name)) {
         return Ok(Availability::BeingProbed);
     }
-    // Nothing is spent on work that could never be reviewed.
-    if let Some(reviewer) = agents::reviewer(&job.settings) {
-        pool.pick(&job.settings, reviewer)?;
+    for (agent, role) in needed.all() {
+        for agent in agents::with_fallbacks(&job.settings, agent) {
+            look_after_outage(job, &agent, role)?;
+        }
     }
-    let Some(preferred) = preferred else { return Ok(Availability::Nobody) };
+    // Nothing is spent on work that could never be reviewed.
+    if let Some(reviewer) = &needed.reviewer
+        && let Pick::Parked(parked) = pick_or_await_sign_in(job, reviewer, is_merge)?
+        && !parked.ends_by_itself()
+    {
+        return Ok(wait_for(job, &parked));
+    }
+    let Some(preferred) = needed.first() else { return Ok(Availability::Nobody) };
     if let Some(spent) = pool.budgets().find(|budget| budget.is_exhausted()) {
         let reason = Reason::BudgetSpent { budget: spent.name().into() };
         return Ok(Availability::BudgetSpent { reason, account: spent.to_string() });
     }
-    Ok(match pool.pick(&job.settings, preferred)? {
+    Ok(match pick_or_await_sign_in(job, preferred, is_merge)? {
         Pick::Agent(picked) => Availability::Agent { cap: pool.caps()?.of(&picked.name), picked },
-        Pick::Parked(agent, until) => {
-            let (now, left) =
-                (Instant::now(), until.duration_since(SystemTime::now()).unwrap_or_default());
-            Availability::RateLimited {
-                reason: Reason::RateLimited { agent, until },
-                until: now.checked_add(left).unwrap_or(now),
-            }
-        }
+        Pick::Parked(parked) => wait_for(job, &parked),
     })
+}
+
+/// Parks an agent whose provider was down from the start, and probes one whose pause is over.
+fn look_after_outage(job: &Job<'_>, agent: &AgentSpec, role: Role) -> Result<()> {
+    let (pool, source) = (&job.cx.agents, job.source.name());
+    if let Err(cause) = pool.health(&agent.name)?
+        && cause.kind == turn::ErrorKind::Transient
+    {
+        pool.begin_outage(source, agent, cause)?;
+    }
+    pool.probe_if_due(source, agent, || {
+        let step = job.step(&Arc::new(Log::discard()));
+        let probed =
+            step.and_then(|it| Ok(it.probe(agent, role, starting_point(job.cx, &job.target)?)));
+        probed.unwrap_or_else(|why| Err(AgentError::new(turn::ErrorKind::Failed, why.brief())))
+    })
+}
+
+/// A person may log in while a run is up. A merge has them at hand, so it does not wait for that.
+fn pick_or_await_sign_in(job: &Job<'_>, agent: &AgentSpec, is_merge: bool) -> Result<Pick> {
+    let pool = &job.cx.agents;
+    match (pool.pick_for(&job.settings, agent), pool.health(&agent.name)?) {
+        (Err(_), Err(cause)) if cause.kind == turn::ErrorKind::Auth && !is_merge => {
+            let until = SystemTime::now() + SIGN_IN_WAIT;
+            Ok(Pick::Parked(Box::new(Parked::new(&agent.name, cause, until))))
+        }
+        (picked, _) => picked,
+    }
+}
+
+fn wait_for(job: &Job<'_>, parked: &Parked) -> Availability {
+    if parked.is_being_probed {
+        return Availability::BeingProbed;
+    }
+    let (now, left) = (Instant::now(), parked.until.duration_since(SystemTime::now()));
+    let until = now.checked_add(left.unwrap_or_default().max(SHORTEST_WAIT)).unwrap_or(now);
+    let reason = parked.reason();
+    let cause = match parked.cause.kind {
+        turn::ErrorKind::RateLimit => return Availability::RateLimited { reason, until },
+        turn::ErrorKind::Transient => Halt::Outage,
+        _ => Halt::AgentDown,
+    };
+    if cause == Halt::AgentDown && job.cx.agents.is_unreported(&parked.agent) {
+        job.cx.store().notice(job.source.name(), None, reason.to_string());
+    }
+    Availability::AwaitsProbe { cause, reason, until }
 }

@@ -1,9 +1,13 @@
 //! The refusals and notices that come before a run's first task.
 
+use std::collections::HashMap;
+
+use praetor_turn as turn;
+
 use crate::agents;
 use crate::base::{Error, ErrorKind, Result};
 use crate::board::Board;
-use crate::config::keys;
+use crate::config::{Settings, keys};
 use crate::delivery::Context;
 use crate::model::{EventKind, Layer};
 use crate::scheduler::Scope;
@@ -38,27 +42,55 @@ pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resul
         cx.store().notice(board.source.name(), None, message);
     }
     let is_chosen = Choice::is_made_by(&cx.shared.registry.hooks);
-    for entry in wanted.filter(|entry| scope.needs_attempt(entry)) {
+    // By agent, why its account keeps it from working, if it does.
+    let mut refusals = HashMap::<String, Option<Error>>::new();
+    let (mut refusal, mut has_other_work) = (None, matches!(scope, Scope::Loop { .. }));
+    for entry in wanted {
         let settings = cx.settings.for_task(&entry.task);
         let executor = Some(settings.agent()).filter(|_| entry.task.run.is_none() && !is_chosen);
-        for name in executor.into_iter().chain(agents::reviewer(&settings)) {
-            if !cx.is_first_mention(&format!("checked {name}")) {
-                continue;
+        let needed = executor.into_iter().chain(agents::reviewer(&settings));
+        let mut can_start = true;
+        for name in needed.filter(|_| scope.needs_attempt(entry)) {
+            if !refusals.contains_key(name) {
+                let origin = entry
+                    .task
+                    .origin
+                    .as_ref()
+                    .filter(|_| entry.task.agent.as_deref() == Some(name));
+                let checked = check(cx, board.source, &settings, name);
+                let checked = checked.map_err(|error| match (origin, error.kind()) {
+                    (Some(origin), ErrorKind::Usage) => error.at(&origin.path, origin.agent),
+                    _ => error,
+                });
+                refusals.insert(name.into(), checked?);
             }
-            let origin =
-                entry.task.origin.as_ref().filter(|_| entry.task.agent.as_deref() == Some(name));
-            cx.agents.pick(&settings, name).map_err(|error| match (origin, error.kind()) {
-                (Some(origin), ErrorKind::Usage) => error.at(&origin.path, origin.agent),
-                _ => error,
-            })?;
-            let name = name.trim().to_lowercase();
-            let spares = agents::fallbacks(&settings, &name).into_iter().map(|(_, spare)| spare);
-            for agent in [name].into_iter().chain(spares) {
-                announce(cx, board.source, agent)?;
+            if let Some(Some(error)) = refusals.get(name) {
+                refusal.get_or_insert_with(|| error.clone());
+                can_start = false;
             }
         }
+        has_other_work |= can_start;
     }
-    Ok(())
+    refusal.filter(|_| !has_other_work).map_or(Ok(()), Err)
+}
+
+/// Fails if neither the agent nor a fallback can run here. An outage is waited out, and a fault of
+/// the account is returned, since it stops only this agent's tasks.
+fn check(cx: &Context, source: &Source, settings: &Settings, name: &str) -> Result<Option<Error>> {
+    let name = name.trim().to_lowercase();
+    if let Err(error) = cx.agents.pick(settings, &name) {
+        return match cx.agents.health(&name)?.map_err(|cause| cause.kind) {
+            _ if settings.is_single_prompt => Err(error),
+            Err(turn::ErrorKind::Transient) => Ok(None),
+            Err(turn::ErrorKind::Auth) => Ok(Some(error)),
+            _ => Err(error),
+        };
+    }
+    let spares = agents::fallbacks(settings, &name).into_iter().map(|(_, spare)| spare);
+    for agent in [name].into_iter().chain(spares) {
+        announce(cx, source, agent)?;
+    }
+    Ok(None)
 }
 
 /// Says once how an agent signs in, or that it cannot be counted on.
@@ -66,6 +98,8 @@ fn announce(cx: &Context, source: &Source, agent: String) -> Result<()> {
     let kind = match cx.agents.health(&agent)? {
         _ if !cx.is_first_mention(&format!("announced {agent}")) => None,
         Ok(needs) => needs.auth.map(|auth| EventKind::SignedIn { agent, auth }),
+        // The run announces the outage when it parks the agent.
+        Err(why) if why.kind == turn::ErrorKind::Transient => None,
         Err(why) => {
             let message = format!("{agent} cannot run: {}", Error::from(why).brief());
             Some(EventKind::Notice { message })

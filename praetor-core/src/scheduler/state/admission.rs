@@ -28,6 +28,12 @@ pub(crate) enum Availability {
         reason: Reason,
         until: Instant,
     },
+    /// Its provider is down or refuses the account, and is probed again at `until`.
+    AwaitsProbe {
+        cause: Halt,
+        reason: Reason,
+        until: Instant,
+    },
     /// `account` says where the budget stands.
     BudgetSpent {
         reason: Reason,
@@ -40,10 +46,12 @@ pub(crate) enum Availability {
 }
 
 impl Scheduler {
-    /// Whether a ready task waits for a rate limit that ends soon enough.
+    /// Whether a ready task waits for a rate limit or an outage that may end soon enough. A run does
+    /// not wait for a person to mend an account.
     pub(super) fn awaits_provider(&self) -> bool {
         let deadline = self.rules.max_wait.and_then(|wait| self.progressed.checked_add(wait));
-        let until = self.halt.as_ref().and_then(|halt| halt.until);
+        let halt = self.halt.as_ref().filter(|halt| halt.cause != Halt::AgentDown);
+        let until = halt.and_then(|halt| halt.until);
         until.is_some_and(|until| deadline.is_none_or(|deadline| until <= deadline))
     }
 
@@ -137,12 +145,10 @@ impl Scheduler {
             }
             Availability::Agent { picked, .. } => Some(picked),
             Availability::RateLimited { reason, until } => {
-                let known = self.halt.as_ref().and_then(|halt| halt.until);
-                if known.is_none_or(|known| until < known) {
-                    let words = reason.to_string();
-                    self.halt = Some(Halted { cause: Halt::RateLimit, words, until: Some(until) });
-                }
-                return self.defer(id, reason, false);
+                return self.wait_for_agent(id, Halt::RateLimit, reason, until);
+            }
+            Availability::AwaitsProbe { cause, reason, until } => {
+                return self.wait_for_agent(id, cause, reason, until);
             }
             Availability::BudgetSpent { reason, account } => {
                 let words = format!("{account}, and is spent");
@@ -166,6 +172,19 @@ impl Scheduler {
             Some(reason) => self.defer(id, reason, true),
             None => self.start(id, agent),
         }
+    }
+
+    /// Of several waits, the run's halt is the first that ends by itself.
+    fn wait_for_agent(&mut self, id: TaskId, cause: Halt, reason: Reason, until: Instant) {
+        let needs_person = |cause| cause == Halt::AgentDown;
+        let comes_first = self.halt.as_ref().is_none_or(|known| match known.until {
+            Some(end) => (needs_person(cause), until) < (needs_person(known.cause), end),
+            None => !needs_person(cause),
+        });
+        if comes_first {
+            self.halt = Some(Halted { cause, words: reason.to_string(), until: Some(until) });
+        }
+        self.defer(id, reason, false);
     }
 
     pub(super) fn on_started(&mut self, id: TaskId, start: Start) {

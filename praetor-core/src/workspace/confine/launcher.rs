@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::future::pending;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
@@ -11,7 +12,7 @@ use std::time::Duration;
 use praetor_sandbox as sandbox;
 use praetor_sandbox::{Level, Policy, Sandbox, Standby, Upstream};
 use praetor_turn as turn;
-use praetor_turn::{Cancel, Launcher, Urgency, async_trait};
+use praetor_turn::{Cancel, Launcher, Urgency, async_trait, countdown};
 use tokio::io::AsyncReadExt;
 use tokio::sync::OnceCell;
 
@@ -139,7 +140,7 @@ impl Confined {
             log.write(bytes);
             tail.push(bytes);
         };
-        let deadline = tokio::time::sleep(limit.unwrap_or(Duration::MAX));
+        let deadline = countdown::timeout(limit.unwrap_or(Duration::MAX), pending::<()>());
         tokio::pin!(deadline);
         let (mut buffer, mut open) = (vec![0; 16 << 10], true);
         let end = loop {
@@ -149,7 +150,7 @@ impl Confined {
                     _ => open = false,
                 },
                 status = child.wait() => break End::Exited(status?),
-                () = &mut deadline => break End::TimedOut(limit.unwrap_or_default()),
+                _ = &mut deadline => break End::TimedOut(limit.unwrap_or_default()),
                 () = cancel.reached(Urgency::NextPhase) => break End::Cancelled,
             }
         };
