@@ -15,7 +15,10 @@ pub(crate) fn summarize(summary: &Summary, source: &Source) -> Text {
     // Failed tasks come before those that wait for them.
     open.sort_by_key(|task| matches!(task.status, Status::Pending | Status::Blocked));
     for task in open.iter().take(MAX_NAMES) {
-        let reason = task.reason.as_ref().map(|why| format!(": {}", why.replace('\n', "\n    ")));
+        // What halted the run is said once, at the end.
+        let halt = summary.halted.as_ref().map(|(_, why)| why);
+        let reason = task.reason.as_ref().filter(|why| Some(*why) != halt);
+        let reason = reason.map(|why| format!(": {}", why.replace('\n', "\n    ")));
         text = text.plain(format!("  {} ", task.id));
         text = text.styled(terminal::colour(task.status), task.status);
         text = text.line(reason.unwrap_or_default());

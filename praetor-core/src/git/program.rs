@@ -10,6 +10,7 @@ use std::process::{Child, Command, Output, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
 
+use praetor_turn::countdown::Countdown;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::pool::Pool;
@@ -282,7 +283,14 @@ impl Call {
         let (group, (finished, outcome)) = (Pid::from_child(&child), mpsc::channel());
         let wait = move || drop(finished.send(child.wait_with_output()));
         std::thread::Builder::new().spawn(wait).cannot("start a thread")?;
-        let Ok(output) = outcome.recv_timeout(limit) else {
+        let mut left = Countdown::new(limit);
+        let output = loop {
+            match outcome.recv_timeout(Duration::from_millis(25)) {
+                Err(mpsc::RecvTimeoutError::Timeout) if !left.is_over() => {}
+                ended => break ended,
+            }
+        };
+        let Ok(output) = output else {
             let _ = kill_process_group(group, Signal::KILL);
             return Err(Error::host(format!(
                 "git {} did not finish within {limit:?}",

@@ -9,7 +9,6 @@ use super::repair::{merged_with_base, untouched};
 use super::screening::screened;
 use crate::agents;
 use crate::base::{Log, Result, text};
-use crate::config::keys;
 use crate::delivery::{self, Gates, Job, Stacked};
 use crate::model::{
     AgentSpec, AttemptOutcome, AttemptSpec, Candidate, CheckResult, Evidence, Feedback, Performer,
@@ -191,13 +190,13 @@ fn review(
     checks: &[CheckResult],
     log: &Arc<Log>,
 ) -> Result<Option<Setback>> {
-    let Some(preferred) = agents::reviewer(&job.settings) else { return Ok(None) };
-    let Picked { name, switch } = match job.cx.agents.pick(&job.settings, preferred)?.or_reason() {
+    let Some(preferred) = agents::as_reviewer(&job.settings) else { return Ok(None) };
+    let picked = job.cx.agents.pick_for(&job.settings, &preferred)?;
+    let Picked { name, switch } = match picked.or_reason() {
         Ok(picked) => picked,
         Err(reason) => return Ok(Some(Setback::Paused(reason))),
     };
-    let model =
-        job.settings.text(&keys::REVIEWER_MODEL).filter(|_| switch.is_none()).map(Into::into);
+    let model = preferred.model.filter(|_| switch.is_none());
     if let Some(switch) = switch {
         job.emit(switch);
     }
