@@ -36,6 +36,7 @@ mod help;
 mod locate;
 mod log_tail;
 mod menu;
+mod notify;
 mod process;
 mod progress;
 mod providers;

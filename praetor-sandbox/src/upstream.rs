@@ -87,6 +87,34 @@ impl Upstream {
         paths.collect()
     }
 
+    /// Posts `body` to `url`, and returns the answer's status. The error names no part of the URL,
+    /// which may be a secret.
+    #[doc(hidden)]
+    pub async fn post(
+        &self,
+        url: &str,
+        headers: &[(&str, &str)],
+        body: String,
+    ) -> Result<u16, String> {
+        let url =
+            reqwest::Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or("it is not an http or https URL")?;
+        let host = url.host_str().unwrap_or_default().to_owned();
+        let sent = async {
+            let client = self.client_for(&url.origin().ascii_serialization().parse()?).await?;
+            let request = client.post(url).body(body);
+            let request =
+                headers.iter().fold(request, |all, (name, value)| all.header(*name, *value));
+            let answer = request.send().await.map_err(reqwest::Error::without_url)?;
+            Ok(answer.status().as_u16())
+        };
+        sent.await.map_err(|error: BoxError| {
+            let first: &dyn std::error::Error = &*error;
+            let cause = std::iter::successors(Some(first), |error| error.source()).last();
+            cause.unwrap_or(first).to_string().replace(&host, "its host")
+        })
+    }
+
     /// A client for one origin that changes nothing about a response, and follows no redirect.
     pub(crate) async fn client_for(&self, origin: &Uri) -> Result<reqwest::Client, BoxError> {
         let proxy = self.proxy_for(origin);

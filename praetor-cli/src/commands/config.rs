@@ -77,7 +77,8 @@ pub(super) fn set(project: &Project, only_here: bool, key: &str, value: &str) ->
     let file = if only_here { file.for_project() } else { file };
     file.set(key, value)?;
     let scope = if only_here { format!(" for {}", project.root().display()) } else { "".into() };
-    let mut told = format!("Set {key} = {value}{scope} in {}", file.path().display());
+    let shown = file.key(key)?.shown(value);
+    let mut told = format!("Set {key} = {shown}{scope} in {}", file.path().display());
     let key = file.key(key)?;
     let all = wiring::settings(project, &[]).map(|settings| settings.effective());
     let stronger = all.into_iter().flatten().find(|setting| {

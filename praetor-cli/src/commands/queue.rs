@@ -41,6 +41,9 @@ pub(crate) struct Add {
     /// Whether the result waits for `praetor merge` or lands at once
     #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(MergeStrategy::NAMES))]
     pub(crate) merge_strategy: Option<String>,
+    /// A held path that you approve in advance, in .gitignore syntax; may be repeated
+    #[arg(long, value_name = "GLOB", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) may_change: Vec<String>,
     /// Let it run beside other tasks (the default)
     #[arg(long, overrides_with = "no_parallel_ok")]
     pub(crate) parallel_ok: bool,
@@ -70,6 +73,7 @@ pub(super) fn to_task(add: Add) -> Result<Task> {
     task = add.run.into_iter().fold(task, Task::run);
     task = add.agent.into_iter().fold(task, Task::agent);
     task = add.retry.into_iter().fold(task, Task::retry);
+    task = add.may_change.into_iter().fold(task, Task::may_change);
     if let Some(word) = add.priority {
         task = task.priority(word.parse()?);
     }

@@ -8,7 +8,7 @@ use super::summary::summarize;
 use crate::exit::Exit;
 use crate::terminal::{self, Text};
 use crate::wiring::Wiring;
-use crate::{footer, progress, screen};
+use crate::{footer, notify, progress, screen};
 
 const REDRAW: Duration = Duration::from_millis(200);
 
@@ -48,6 +48,7 @@ pub(super) async fn watch(
     work: impl Future<Output = Result<Summary>>,
 ) -> Result<Summary> {
     let _windows = super::tmux::watch(runtime, source).await?;
+    let work = notify::during(runtime, source, work);
     if !footer::is_possible() {
         return progress::follow(runtime.subscribe(), cancel, Urgency::Drain, show, work).await;
     }

@@ -13,7 +13,7 @@ use crate::base::{Error, Result, digest, files};
 use crate::compat::plan_state;
 use crate::config::keys;
 use crate::delivery::Context;
-use crate::model::Layer;
+use crate::model::{Layer, Task};
 use crate::sources::plan::{document, library, template, text};
 
 /// What [`Runtime::create_plan`] is to make. The settings name its agents.
@@ -120,7 +120,11 @@ fn create(cx: &Context, draft: &PlanDraft) -> Result<CreatedPlan> {
         plan["meta"] = meta.clone();
         name_agents(cx, &mut plan, matches!(draft.how, How::Template(_)));
         let text = document::write(&plan);
-        parse_plan(&cx.shared, "", path, &text).map(|plan| (text, plan.listed().len()))
+        let plan = parse_plan(&cx.shared, "", path, &text)?;
+        if matches!(draft.how, How::Planner) && plan.approves_changes() {
+            return Err(Task::may_change_refusal());
+        }
+        Ok((text, plan.listed().len()))
     };
     let (text, tasks) = match &draft.how {
         How::OneTask => {

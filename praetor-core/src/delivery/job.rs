@@ -186,9 +186,9 @@ impl<'a> Job<'a> {
         if checks.is_empty() {
             return Ok(ChecksOutcome::default());
         }
-        self.cx
-            .worker
-            .check(ChecksSpec { step: self.spec()?, subject, checks, setup }, self.port(log))
+        let may_change = self.may_change(log).to_vec();
+        let spec = ChecksSpec { step: self.spec()?, subject, checks, setup, may_change };
+        self.cx.worker.check(spec, self.port(log))
     }
 
     /// Asks hooks which agent is to make the next attempt.

@@ -11,6 +11,7 @@ mod gates;
 mod holds;
 mod job;
 mod journal;
+mod may_change;
 mod merge_queue;
 mod own_change;
 mod parents;

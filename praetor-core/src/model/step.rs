@@ -166,6 +166,9 @@ pub struct ChecksSpec {
     pub(crate) checks: Vec<Check>,
     /// The command that comes before each check.
     pub(crate) setup: Option<String>,
+    /// The paths in which the tree may redefine a gate. A task's `may_change` covers only its own
+    /// changes, so a tree that has several tasks' results has none.
+    pub(crate) may_change: Vec<String>,
 }
 
 /// A tree to check, and the history that git is to show around it.

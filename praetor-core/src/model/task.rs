@@ -100,6 +100,7 @@ pub struct Task {
     pub(crate) context_files: Vec<String>,
     pub(crate) paths: Vec<String>,
     pub(crate) protect: Vec<String>,
+    pub(crate) may_change: Vec<String>,
     pub(crate) allowed_tools: Vec<String>,
     pub(crate) denied_tools: Vec<String>,
     pub(crate) timeout: Option<Duration>,
@@ -143,6 +144,7 @@ impl Task {
             context_files: Vec::new(),
             paths: Vec::new(),
             protect: Vec::new(),
+            may_change: Vec::new(),
             allowed_tools: Vec::new(),
             denied_tools: Vec::new(),
             timeout: None,
@@ -181,6 +183,14 @@ impl Task {
         };
         let node = praetor_graph::Node::new(self.id.as_str(), payload).after(&self.depends_on);
         node.priority(priority).alone(!self.parallel_ok)
+    }
+
+    /// The answer to anything but a person that tries to set [`Task::may_change`].
+    pub fn may_change_refusal() -> Error {
+        Error::invalid("only a person can set `may_change`").with_hint(
+            "leave it out; they can write it in a task file, or release the held result with \
+             `praetor merge ID --accept-held`",
+        )
     }
 
     pub(crate) fn path(&self) -> Option<&Path> {
@@ -265,6 +275,13 @@ impl Task {
     /// Fails any attempt that changes a path matching this pattern, in `.gitignore` syntax.
     pub fn protect(mut self, pattern: impl Into<String>) -> Self {
         self.protect.push(pattern.into());
+        self
+    }
+
+    /// Approves changes to paths that match this pattern, which would otherwise be held for a
+    /// person. It has the syntax of [`Task::protect`]. Never pass it text that a model wrote.
+    pub fn may_change(mut self, pattern: impl Into<String>) -> Self {
+        self.may_change.push(pattern.into());
         self
     }
 
@@ -382,6 +399,11 @@ impl Task {
     /// The patterns of the paths that it must not change.
     pub fn get_protect(&self) -> &[String] {
         &self.protect
+    }
+
+    /// The patterns of the held paths that it may change.
+    pub fn get_may_change(&self) -> &[String] {
+        &self.may_change
     }
 
     /// The only tools that its agent may use. Empty allows all.

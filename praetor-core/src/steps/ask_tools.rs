@@ -81,6 +81,9 @@ impl Tool for Propose {
     }
 
     async fn call(&self, input: &Value, _: &dyn Launcher) -> Result<String, String> {
+        if !input["may_change"].is_null() {
+            return Err(Task::may_change_refusal().brief());
+        }
         let task =
             Task::titled(text(input, "title", TITLE_BYTES)?, text(input, "body", TEXT_BYTES)?);
         if self.made.fetch_add(1, Ordering::Relaxed) >= PROPOSALS_PER_ATTEMPT {

@@ -12,8 +12,8 @@ use rmcp::service::RequestContext;
 use tokio::sync::OwnedRwLockReadGuard;
 
 use crate::commands::tmux;
-use crate::progress;
 use crate::wiring::Wiring;
+use crate::{notify, progress};
 
 /// Clients give up on a call that stays silent for long.
 const HEARTBEAT: Duration = Duration::from_secs(15);
@@ -77,7 +77,8 @@ impl Call {
 
     pub(super) async fn drain(&self, runtime: &Runtime, source: &Source) -> Result<Summary> {
         let _windows = tmux::watch(runtime, source).await?;
-        self.follow(runtime.subscribe(), |_| (), runtime.run(source)).await
+        let work = notify::during(runtime, source, runtime.run(source));
+        self.follow(runtime.subscribe(), |_| (), work).await
     }
 
     /// Drives the work of a [`Call::runtime_for_work`] to its end, and tells `on_event` and the client of its events.

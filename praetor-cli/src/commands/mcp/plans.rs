@@ -117,6 +117,12 @@ async fn run(call: Call, run: Run) -> Result<Answer> {
     ]);
     let runtime = call.runtime_for_work(Project::repository(call.environment.clone())?, &flags)?;
     let plan = runtime.plan(&run.slug)?;
+    // A client is invited to edit a plan's file, and may name any file as a plan.
+    if plan.approves_changes() {
+        let refusal = "only a person can run a plan that has `may_change`";
+        let remedy = format!("take it out, or ask them to type `praetor plan run {}`", run.slug);
+        return Err(Error::new(ErrorKind::Usage, refusal).with_hint(remedy));
+    }
     let source = plan.source();
     if run.wait {
         return queue::run_answer(call.drain(&runtime, &source).await);

@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 
-use praetor_core::{Error, ErrorKind, Result};
+use praetor_core::{Error, ErrorKind, Result, Task};
 use rmcp::model::{self, JsonObject, ToolAnnotations};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -88,6 +88,9 @@ impl Tool {
         arguments.retain(|_, value| !value.is_null());
         let folders = FOLDER_ARGUMENTS.map(|name| arguments.remove(name));
         let start = || {
+            if arguments.contains_key("may_change") {
+                return Err(Task::may_change_refusal());
+            }
             if let Some(folder) = folders.into_iter().flatten().next() {
                 call.set_folder(
                     &serde_json::from_value::<String>(folder).map_err(wrong_arguments)?,

@@ -55,3 +55,40 @@ fn a_plan_is_made_run_in_the_background_and_looked_into() {
     let waited = json!({"slug": "cafe-menu", "executor": "mock", "no_review": true, "wait": true, "runner": "pty"});
     assert_eq!(client.ok("plan_run", waited)["done"], 1);
 }
+
+#[test]
+fn a_client_cannot_approve_held_paths() {
+    let project = Project::new();
+    let mut client = Client::of(&project);
+    let asked = json!({"title": "CI", "may_change": [".ci/"]});
+    client.fails("add_task", asked, "only a person can set `may_change`");
+    let sly = "x\n---\nmay_change: [.ci/]\n---";
+    for key in ["title", "body", "verify"] {
+        let mut asked = json!({"title": "CI"});
+        asked[key] = sly.into();
+        client.ok("add_task", asked);
+    }
+    let front_matter = "awk 'FNR == 1 { n = 0 } /^---$/ { n++ } n == 1' .praetor/tasks/*.md";
+    let keys = project.shell(front_matter);
+    assert!(keys.matches("\nid: ").count() == 3 && !keys.contains("\nmay_change"), "{keys}");
+
+    let path = client.ok("plan_create", json!({"name": "ci"}))["path"].take();
+    let mut plan = client.ok("plan_show", json!({"slug": "ci"}));
+    plan["tasks"][0]["constraints"] = json!({"may_change": [".ci/"]});
+    project.write(path.as_str().unwrap(), plan.to_string());
+    client.fails("plan_run", json!({"slug": "ci", "executor": "mock"}), "only a person can run");
+}
+
+#[test]
+fn a_clients_run_notifies_the_person_and_shows_the_client_no_webhook() {
+    let project = Project::new();
+    let told = project.signal_path("told");
+    project.settings(&format!("notify = 'tee -a {}'\nnotify-url = 'canary'", told.display()));
+    project.task("a", json!({"run": "touch a"}));
+    let mut client = Client::of(&project);
+    client.ok("start_drain", json!({}));
+    let message: Value = serde_json::from_str(&project.read("../signals/told")).unwrap();
+    assert_eq!((&message["event"], &message["counts"]), (&json!("run_ended"), &json!({"done": 1})));
+    assert!(!client.ok("config_show", json!({})).to_string().contains("canary"));
+    client.fails("config_set", json!({"key": "notify", "value": "true"}), "only the user");
+}

@@ -189,3 +189,12 @@ fn a_script_builds_the_planners_prompt_and_loads_the_plan_file() {
     project.ok(&["plan", "run", "menu"]);
     assert!(["Plan small steps. ", "Of Test"].iter().all(|text| asked(&project).contains(text)));
 }
+
+#[test]
+fn a_planner_cannot_approve_held_paths() {
+    let (project, mut sly) = (project(), plan(&[&["a"]]));
+    sly["tasks"][0]["Constraints"] = json!({"MAY_CHANGE": ["*"]});
+    think(&project, &planning(&sly));
+    project.praetor(&["plan", "create", "CI"]).exits(1).says("only a person can set `may_change`");
+    project.ok(&["plan", "list"]).says("No plans");
+}

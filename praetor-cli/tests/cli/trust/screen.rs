@@ -70,9 +70,19 @@ fn ordinary_work_on_tests_is_not_held() {
         ("added", "printf '#[test]\\nfn three() {}\\n' >> src/lib.rs", ""),
         ("reworded", "sed -i s/adds/sums/ web/sum.test.js", ""),
         ("lookalike", "echo 'process.exit(list.skip(1))' > main.js", ""),
+        ("marker", "sed -i 's/ignore]/ignore = \"slow\"]/; s/fn two/pub fn two/' web/slow.rs", ""),
+        (
+            "new-skip",
+            "printf '@pytest.mark.skipif(WIN)\\ndef test_new(): pass\\n' > test_new.py",
+            "",
+        ),
+        ("inward", "sed -i 's/describe.skip/describe/; s/it(/it.skip(/' web/later.test.js", ""),
         ("prose", "echo 'Never use #[ignore].' >> README.md", ""),
     ];
     let project = project_with_tests();
+    project.write("web/slow.rs", "#[test]\n#[ignore]\nfn two() {}\n");
+    project.write("web/later.test.js", "describe.skip('later', () => {\n  it('a', f)\n})\n");
+    project.commit();
     add(&project, &cases);
     project.deliver(Delivery::Auto);
 }

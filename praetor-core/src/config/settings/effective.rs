@@ -1,7 +1,7 @@
 //! The effective value of each setting, for people to read.
 
 use super::key::Value;
-use super::{Key, Settings};
+use super::{Key, Settings, keys};
 use crate::model::Layer;
 
 /// A setting's value once every layer is applied.
@@ -11,6 +11,7 @@ pub struct Effective {
     /// The setting's declaration.
     pub key: Key,
     /// The value as it would be typed in a flag. Commas join the items of a list or a table.
+    /// A secret is [hidden](Key::shown).
     pub value: String,
     /// The strongest place that sets it.
     pub origin: Origin,
@@ -48,13 +49,21 @@ impl Origin {
     }
 }
 
+impl Key {
+    /// A value of this setting as it may be printed, which for a secret is `(hidden)`.
+    pub fn shown<'a>(&self, value: &'a str) -> &'a str {
+        // Whoever knows a webhook's address can post to it, and in ntfy can read it too.
+        if self.name == keys::NOTIFY_URL.name && !value.is_empty() { "(hidden)" } else { value }
+    }
+}
+
 impl Settings {
     /// Every setting, in the order of their names.
     pub fn effective(&self) -> Vec<Effective> {
         let settings = self.defaults.keys().filter_map(|name| self.setting(name));
         let effective = settings.map(|setting| Effective {
             key: setting.key,
-            value: typed(&setting.value),
+            value: setting.key.shown(&typed(&setting.value)).into(),
             origin: match setting.layer {
                 Layer::Default => Origin::Default,
                 Layer::User => Origin::User,

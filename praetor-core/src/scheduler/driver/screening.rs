@@ -14,7 +14,8 @@ pub(super) fn screened(job: &Job<'_>, work: Work, evidence: Evidence, log: &Log)
     let rejected = |feedback| Ok(Pass::rejected(&work, feedback));
     let objects = repo.objects()?;
     let (before, protect) = (objects.tree_of(work.start)?, job.settings.list(&keys::PROTECT));
-    let screened = screen(repo, before, work.tree, job.cx.project().prefix(), protect)?;
+    let (prefix, may_change) = (job.cx.project().prefix(), job.may_change(log));
+    let screened = screen(repo, before, work.tree, prefix, protect, may_change)?;
     screened.noted.iter().for_each(|note| log.line(&format!("praetor: {note}")));
     let refused = [evidence.refused, screened.refused].concat();
     if !refused.is_empty() {

@@ -97,6 +97,11 @@ impl Plan {
         Source::of_plan(self.clone())
     }
 
+    /// Whether any of its tasks has [`may_change`](crate::Task::may_change).
+    pub fn approves_changes(&self) -> bool {
+        self.0.tasks.iter().any(|listed| !listed.task.may_change.is_empty())
+    }
+
     pub(crate) fn listed(&self) -> &[Listed] {
         &self.0.tasks
     }

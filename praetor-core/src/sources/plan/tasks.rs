@@ -63,6 +63,7 @@ fn task(entry: &Value, agents: &Value) -> Task {
         |key| texts(&constraints[key]).filter_map(|name| name.split('(').next()).map(Into::into);
     task.allowed_tools = tools("allowed_tools").collect();
     task.denied_tools = tools("denied_tools").collect();
+    task.may_change = texts(&constraints["may_change"]).map(Into::into).collect();
     task.timeout = text(&constraints["timeout"]).and_then(|time| settings::duration(time).ok());
     let agent_and_model = |role: &str| {
         let (own, shared) = (text(&entry["agents"][role]), text(&agents[role]["agent"]));

@@ -25,8 +25,9 @@ pub(crate) fn task(bytes: &[u8]) {
     }
     let written = task_file::parse(&render(&task), path).map(|listed| listed.task);
     let texts = |task: Arc<Task>| {
-        let Task { title, run, verify, env, acceptance, .. } = Arc::unwrap_or_clone(task);
-        (title, run, verify, env, acceptance)
+        let Task { title, run, verify, env, acceptance, may_change, .. } =
+            Arc::unwrap_or_clone(task);
+        (title, run, verify, env, acceptance, may_change)
     };
     assert_eq!(written.map(texts).map_err(|error| error.to_string()), Ok(texts(task)));
 }

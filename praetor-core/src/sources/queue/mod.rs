@@ -71,6 +71,7 @@ fn load_readable(
 
 impl Task {
     /// A task from a JSON object with the keys of a task file, and the file's text as `body`.
+    /// It cannot have `status` or `may_change`.
     pub fn from_json(object: &Value) -> Result<Self> {
         from_json(object)
     }
@@ -152,6 +153,7 @@ fn render(task: &Task) -> String {
         ("context_files", json!(task.context_files)),
         ("paths", json!(task.paths)),
         ("protect", json!(task.protect)),
+        ("may_change", json!(task.may_change)),
         ("allowed_tools", json!(task.allowed_tools)),
         ("denied_tools", json!(task.denied_tools)),
         ("timeout", json!(task.timeout.map(|limit| format!("{}ms", limit.as_millis())))),

@@ -23,6 +23,7 @@ pub(super) const KEYS: &[&str] = &[
     "depends_on",
     "env",
     "id",
+    "may_change",
     "merge_strategy",
     "model",
     "parallel_ok",
@@ -98,6 +99,7 @@ pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
     task.context_files = fields.texts("context_files");
     task.paths = fields.texts("paths");
     task.protect = fields.texts("protect");
+    task.may_change = fields.may_change();
     task.allowed_tools = fields.names("allowed_tools");
     task.denied_tools = fields.names("denied_tools");
     task.timeout = fields.read("timeout", settings::duration);
@@ -187,6 +189,15 @@ impl<'a> Fields<'a> {
 
     fn texts(&mut self, key: &str) -> Vec<String> {
         self.list(key).into_iter().map(|(text, _)| text).filter(|text| !text.is_empty()).collect()
+    }
+
+    /// Text that comes from no file is a script's or an agent's, and so approves nothing.
+    fn may_change(&mut self) -> Vec<String> {
+        let patterns = self.texts("may_change");
+        if patterns.is_empty() || !self.path.as_os_str().is_empty() {
+            return patterns;
+        }
+        self.keep(Err(Task::may_change_refusal()), (1, 1)).unwrap_or_default()
     }
 
     /// The tools' names hold no comma, so `a, b` without brackets can only mean two.

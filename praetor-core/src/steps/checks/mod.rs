@@ -4,6 +4,7 @@ mod definitions;
 mod sandbox;
 mod views;
 
+use std::path::Path;
 use std::time::Instant;
 
 use self::sandbox::{CheckRunner, Halted};
@@ -12,14 +13,16 @@ use crate::model::{
     Check, CheckOutcome, CheckResult, ChecksOutcome, ChecksSpec, EventKind, Feedback, Step, Subject,
 };
 use crate::steps::StepContext;
+use crate::steps::screen::MayChange;
 use crate::workspace::Refs;
 use crate::workspace::confine::{self, End};
 
 /// Runs checks in order, up to the first required one that fails.
 pub(super) fn run(step: &StepContext<'_>, spec: &ChecksSpec) -> Result<ChecksOutcome> {
     let surroundings = confine::surroundings(step.machine, spec.subject.tree)?;
-    let setup = spec.setup.as_deref();
-    let mut checker = Checker { step, runner: CheckRunner::new(step, setup), surroundings };
+    let may_change = MayChange::new(&spec.may_change, step.machine.project().prefix())?;
+    let runner = CheckRunner::new(step, spec.setup.as_deref());
+    let mut checker = Checker { step, runner, may_change, surroundings };
     match checker.run_all(spec.subject, &spec.checks) {
         Ok(outcome) => Ok(outcome),
         Err(Halted::Rejected(feedback)) => {
@@ -32,6 +35,7 @@ pub(super) fn run(step: &StepContext<'_>, spec: &ChecksSpec) -> Result<ChecksOut
 struct Checker<'a> {
     step: &'a StepContext<'a>,
     runner: CheckRunner<'a>,
+    may_change: MayChange<'a>,
     /// `None` if no pass can be remembered.
     surroundings: Option<String>,
 }
@@ -67,8 +71,16 @@ impl Checker<'_> {
         let (machine, objects) = (self.step.machine, self.step.machine.repo()?.objects()?);
         let commands: Vec<_> = [&*gate.command].into_iter().chain(self.runner.setup).collect();
         let trees = (objects.tree_of(subject.start)?, subject.tree);
-        let (tree, files) =
-            definitions::restore(&objects, trees, machine.project().prefix(), &commands)?;
+        let is_approved = |path: &Path| {
+            let is_approved = self.may_change.covers(path);
+            if is_approved {
+                let cause = format!("redefines the gate {}: {}", gate.name, path.display());
+                self.step.log().line(&format!("praetor: {}", MayChange::note(&cause)));
+            }
+            is_approved
+        };
+        let prefix = machine.project().prefix();
+        let (tree, files) = definitions::restore(&objects, trees, prefix, &commands, is_approved)?;
         if files.is_empty() {
             return Ok(None);
         }

@@ -1,7 +1,9 @@
 //! Sorts a result's changes into those that fail it, those that need a person, and the rest.
 
-mod protect;
+mod globs;
+mod may_change;
 mod secrets;
+mod skips;
 mod test_code;
 
 use std::collections::HashSet;
@@ -19,6 +21,8 @@ use crate::git::{Change, Entry, Repo};
 use crate::model::Id;
 use crate::workspace::{Ignores, patterns};
 
+pub(crate) use self::globs::Globs;
+pub(super) use self::may_change::MayChange;
 pub(super) use self::test_code::TestFile;
 
 /// Files that run with the user's rights once they are merged, or that steer later agents.
@@ -120,28 +124,29 @@ pub(crate) struct Screened {
     pub(crate) noted: Vec<String>,
 }
 
-/// Screens the changes from `old` to `new`. The `protect` patterns count from `prefix`.
+/// Screens the changes from `old` to `new`. The patterns count from `prefix`.
 pub(crate) fn screen(
     repo: &Repo,
     old: Id,
     new: Id,
     prefix: &Path,
     protect: &[String],
+    may_change: &[String],
 ) -> Result<Screened> {
     let objects = repo.objects()?;
     let changes = objects.changes(old, new)?;
-    let (protected, hooks) = (protect::compile(protect)?, repo.hook_paths());
+    let (protected, hooks) = (Globs::new(protect)?, repo.hook_paths());
     let mut ignores = Ignores::of_tree(repo, &objects, old);
     let obeyed = repo.git().map_or(&[][..], |git| &git.obeyed);
     let (mut refused, mut held, mut screened) =
         (Findings::default(), Findings::default(), Screened::default());
-    let (mut tests_lost, mut tests_gained) = (Vec::new(), 0);
-    // A file that only moves loses no test and gains no skip.
+    // The holds that `may_change` can lift. It approves a path, not a secret or a conflict in it.
+    let mut sensitive = Vec::<(String, &Path)>::new();
+    let (mut tests_lost, mut tests_gained, mut test_files) = (Vec::new(), 0, Vec::new());
+    // A file that only moves loses no test.
     let added = changes.iter().filter(|change| change.old.is_none());
     let arrived: HashSet<_> =
         added.filter_map(|change| Some((change.new?.id, TestFile::at(&change.path)?))).collect();
-    let removed = changes.iter().filter(|change| change.new.is_none());
-    let left: HashSet<_> = removed.filter_map(|change| Some(change.old?.id)).collect();
     for Change { path, old, new: now } in &changes {
         let named = |name: &str| path.iter().any(|part| part.eq_ignore_ascii_case(name));
         let inside = path.strip_prefix(prefix).ok();
@@ -152,7 +157,7 @@ pub(crate) fn screen(
             refused.add("changes the repository's hooks", path);
         } else if obeyed.iter().any(touches) {
             refused.add("changes a file that your git configuration runs or includes", path);
-        } else if inside.is_some_and(|path| covers(&protected, path)) {
+        } else if inside.is_some_and(|path| protected.covers(path)) {
             refused.add("changes a protected path", path);
         } else if [old, now]
             .iter()
@@ -161,10 +166,10 @@ pub(crate) fn screen(
             refused.add("changes a submodule", path);
         }
         if let Some(what) = held_as(path) {
-            held.add(&format!("changes {what}"), path);
+            sensitive.push((format!("changes {what}"), path));
         }
         if old.is_none() && ignores.covers(path, false) {
-            held.add("adds a file that the project ignored until now", path);
+            sensitive.push(("adds a file that the project ignored until now".into(), path));
         }
         if old.is_none()
             && Repo::moved_aside_from(path).is_some_and(|at| objects.entry(new, at).is_some())
@@ -176,7 +181,8 @@ pub(crate) fn screen(
             && path.ends_with("HEAD")
             && objects.entry(new, &path.with_file_name("objects")).is_some()
         {
-            held.add("adds what looks like a git repository", path.parent().unwrap_or(path));
+            let folder = path.parent().unwrap_or(path);
+            sensitive.push(("adds what looks like a git repository".into(), folder));
         }
         let (before, after) =
             (TestMarkers::count(&objects, path, *old)?, TestMarkers::count(&objects, path, *now)?);
@@ -185,15 +191,15 @@ pub(crate) fn screen(
             (Some(old), Some(now)) => old.is_file() && old.id != now.id && after.is_blank,
             (None, _) => false,
         };
-        let moved_here = old.is_none() && now.is_some_and(|now| left.contains(&now.id));
         if TestFile::at(path).is_some_and(is_gone) {
-            held.add("deletes a test file", path);
-        } else if after.skips_more_than(&before) && !moved_here {
-            held.add("skips a test", path);
-        } else if before.tests > after.tests {
-            tests_lost.push((path, before.tests - after.tests));
+            sensitive.push(("deletes a test file".into(), path));
+        } else if let lost @ 1.. = after.lost_since(&before) {
+            tests_lost.push((path, lost));
         }
-        tests_gained += after.tests.saturating_sub(before.tests);
+        tests_gained += after.gained_since(&before);
+        if before.code.is_some() || after.code.is_some() {
+            test_files.push(skips::Versions { path, before: before.code, after: after.code });
+        }
         if let Some(link) = now.filter(|entry| entry.mode == Entry::LINK)
             && escapes(path, path_of(objects.blob(link.id)?.content()))
         {
@@ -202,9 +208,16 @@ pub(crate) fn screen(
                 .push(format!("{} is a link that leads out of the repository", path.display()));
         }
     }
+    sensitive.extend(skips::added(&test_files).into_iter().map(|at| ("skips a test".into(), at)));
     if tests_lost.iter().map(|(_, count)| count).sum::<usize>() > tests_gained {
-        tests_lost.iter().for_each(|(path, _)| held.add("deletes a test", path));
+        sensitive
+            .extend(tests_lost.iter().map(|(path, _)| ("deletes a test".into(), path.as_path())));
     }
+    let (may_change, mut approved) = (MayChange::new(may_change, prefix)?, Findings::default());
+    for (what, path) in sensitive {
+        if may_change.covers(path) { &mut approved } else { &mut held }.add(&what, path);
+    }
+    screened.noted.extend(approved.lines().iter().map(|finding| MayChange::note(finding)));
     for (what, path) in secrets::added(&objects, &changes)? {
         held.add(&format!("adds a likely secret ({what})"), path);
     }

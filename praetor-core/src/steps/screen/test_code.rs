@@ -1,13 +1,12 @@
-//! Recognises test files, tests and skips by their common names and markers.
+//! Recognises test files and tests by their common names and markers.
 
-use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use gix_ignore::Search;
 
-use super::covers;
+use super::{covers, skips};
 use crate::base::Result;
 use crate::git::{Entry, Objects};
 use crate::workspace::patterns;
@@ -46,38 +45,18 @@ const TESTS: &[&str] = &[
     "it \"",
 ];
 
-/// Markers that switch a test off, or switch all the others off.
-const SKIPS: &[&str] = &[
-    "#[ignore",
-    ", ignore)]",
-    "@pytest.mark.skip",
-    "@pytest.mark.xfail",
-    "pytest.mark.skip",
-    "pytest.skip(",
-    "@unittest.skip",
-    "@skip",
-    ".skipTest(",
-    "@unittest.expectedFailure",
+/// What begins a test in the frameworks that write a skip into that very word.
+const MARKED_TESTS: &[&str] = &[
     "it.skip",
     "test.skip",
-    "describe.skip",
     "it.only",
     "test.only",
-    "describe.only",
-    "test.todo",
     "it.todo",
+    "test.todo",
     "xit(",
     "xtest(",
-    "xdescribe(",
     "xit '",
     "xit \"",
-    "{ skip: true",
-    "t.Skip",
-    "t.skip(",
-    "@Disabled",
-    "@Ignore",
-    "(Skip =",
-    "markTestSkipped",
 ];
 
 /// The traits by which a test runner finds a file. A file that moves and keeps them is still run.
@@ -97,16 +76,23 @@ impl<'a> TestFile<'a> {
 /// The tests of a source file.
 #[derive(Default)]
 pub(super) struct TestMarkers {
-    pub(super) tests: usize,
-    /// How often each line that a skip applies to occurs.
-    skips: HashMap<String, usize>,
+    tests: usize,
+    marked_tests: usize,
+    /// The file's text, if it may hold a test or a skip.
+    pub(super) code: Option<String>,
     /// Whether the file is empty or missing.
     pub(super) is_blank: bool,
 }
 
 impl TestMarkers {
-    pub(super) fn skips_more_than(&self, other: &Self) -> bool {
-        self.skips.iter().any(|(line, count)| other.skips.get(line).is_none_or(|was| was < count))
+    /// A test that only gains a marker is not lost, and nor is one that had a marker.
+    pub(super) fn lost_since(&self, before: &Self) -> usize {
+        let newly_marked = self.marked_tests.saturating_sub(before.marked_tests);
+        before.tests.saturating_sub(self.tests + newly_marked)
+    }
+
+    pub(super) fn gained_since(&self, before: &Self) -> usize {
+        self.tests.saturating_sub(before.tests)
     }
 
     pub(super) fn count(objects: &Objects, path: &Path, entry: Option<Entry>) -> Result<Self> {
@@ -121,27 +107,15 @@ impl TestMarkers {
         if is_prose || blob.is_binary() || blob.size() > 4 << 20 {
             return Ok(markers);
         }
-        let mut skipping = false;
-        for line in String::from_utf8_lossy(blob.content()).lines().map(str::trim) {
-            // `exit(` holds `xit(`, and `list.skip` holds `t.skip`.
-            let stands_alone = |mark: &str| {
-                let glued = |at: usize| {
-                    mark.starts_with(char::is_alphabetic)
-                        && line[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_')
-                };
-                line.match_indices(mark).any(|(at, _)| !glued(at))
-            };
-            markers.tests += usize::from(TESTS.iter().any(|mark| line.starts_with(mark)));
-            skipping |= SKIPS.iter().any(|mark| stands_alone(mark));
-            // An attribute or decorator applies to the first line below it that is not an
-            // attribute.
-            let is_attribute = line.starts_with(['#', '@']) && !line.ends_with('}');
-            if skipping && !is_attribute && !line.is_empty() {
-                *markers.skips.entry(line.into()).or_default() += 1;
-                skipping = false;
-            }
+        let code = String::from_utf8_lossy(blob.content());
+        for line in code.lines().map(str::trim) {
+            let begins = |marks: &[&str]| marks.iter().any(|mark| line.starts_with(mark));
+            markers.tests += usize::from(begins(TESTS));
+            markers.marked_tests += usize::from(begins(MARKED_TESTS));
         }
-        markers.skips.extend(skipping.then(|| (String::new(), 1)));
+        if markers.tests > 0 || TestFile::at(path).is_some() || skips::may_hold_marker(&code) {
+            markers.code = Some(code.into_owned());
+        }
         Ok(markers)
     }
 }

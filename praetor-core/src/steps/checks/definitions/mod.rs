@@ -40,12 +40,13 @@ const TOOL_SETTINGS: &[&str] = &[
 const STEERING_TESTS: &[(&str, &[&str])] = &[("conftest.py", &["collect_ignore", "def pytest_"])];
 
 /// The tree `new` with the definitions of `commands` as in `old`, and the files that this changed.
-/// The commands run in the folder `prefix`.
+/// The commands run in the folder `prefix`. A definition that `is_approved` stays as it is in `new`.
 pub(super) fn restore(
     objects: &Objects,
     (old, new): (Id, Id),
     prefix: &Path,
     commands: &[&str],
+    is_approved: impl Fn(&Path) -> bool,
 ) -> Result<(Id, Vec<PathBuf>)> {
     let changes = objects.changes(old, new)?;
     let scripts = scripts::run_by(objects, old, prefix, commands);
@@ -89,6 +90,7 @@ pub(super) fn restore(
             edits.extend((entry != *after).then_some((&**path, entry)));
         }
     }
+    edits.retain(|path, _| !is_approved(path));
     let mut files: Vec<_> = edits.keys().map(|path| path.to_path_buf()).collect();
     let mut tree = if files.is_empty() { new } else { objects.edit(Some(new), edits)? };
     for makefile in scripts.iter().filter(|path| scripts::is_makefile(path)) {
@@ -102,7 +104,8 @@ pub(super) fn restore(
         let hiding = lines::targets(&text).map(|name| (name, makefile.with_file_name(name)));
         let is_new =
             |path: &Path| objects.entry(old, path).is_none() && objects.entry(new, path).is_some();
-        let (names, paths): (Vec<_>, Vec<_>) = hiding.filter(|(_, path)| is_new(path)).unzip();
+        let (names, paths): (Vec<_>, Vec<_>) =
+            hiding.filter(|(_, path)| is_new(path) && !is_approved(path)).unzip();
         if !names.is_empty() {
             let id =
                 objects.write_blob(format!("{text}\n.PHONY: {}\n", names.join(" ")).as_bytes())?;

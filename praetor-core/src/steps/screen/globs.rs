@@ -1,14 +1,31 @@
-//! The `protect` patterns: `.gitignore` syntax, in which `{a,b}` also stands for `a` and for `b`.
+//! The patterns by which a person names paths, as in `protect` and `may_change`.
+
+use std::path::Path;
 
 use gix_ignore::Search;
 
+use super::covers;
 use crate::base::{Error, Result};
 use crate::workspace::patterns;
 
 /// How many patterns the braces of one line may be expanded into on the way.
 const MAX_EXPANSIONS: usize = 4096;
 
-pub(super) fn compile(lines: &[String]) -> Result<Search> {
+/// Lines in `.gitignore` syntax, in which `{a,b}` also stands for `a` and for `b`.
+pub(crate) struct Globs(Search);
+
+impl Globs {
+    pub(crate) fn new(lines: &[String]) -> Result<Self> {
+        compile(lines).map(Self)
+    }
+
+    /// Whether they name a file or a folder above it. `path` counts from the project's folder.
+    pub(crate) fn covers(&self, path: &Path) -> bool {
+        covers(&self.0, path)
+    }
+}
+
+fn compile(lines: &[String]) -> Result<Search> {
     let mut all = Vec::new();
     for line in lines {
         // In a .gitignore, `./src` matches nothing.
@@ -21,7 +38,7 @@ pub(super) fn compile(lines: &[String]) -> Result<Search> {
         // A slash in any alternative ties them all to the top folder.
         let top = if body.trim_end().trim_end_matches('/').contains('/') { "/" } else { "**/" };
         let expanded = expand(body.strip_prefix('/').unwrap_or(body)).ok_or_else(|| {
-            Error::invalid(format!("the `protect` pattern `{line:.200}` has too many alternatives"))
+            Error::invalid(format!("the pattern `{line:.200}` has too many alternatives"))
                 .with_hint("split it into several patterns, or use `*`")
         })?;
         all.extend(expanded.into_iter().map(|pattern| format!("{sign}{top}{pattern}")));
@@ -70,10 +87,7 @@ fn first_group(pattern: &str) -> Option<Vec<usize>> {
 
 #[cfg(test)]
 mod tests {
-    use std::path::Path;
-
     use super::*;
-    use crate::steps::screen::covers;
 
     #[test]
     fn braces_protect_each_alternative_and_the_name_as_written() {
@@ -86,11 +100,11 @@ mod tests {
             ("src/ !src/{a,b}", "src/c", "src/a src/b"),
             (r"\{a,b} [{]c,d} {e", "{a,b} {c,d} {e", "a c e"),
         ] {
-            let patterns =
-                compile(&lines.split(' ').map(String::from).collect::<Vec<_>>()).unwrap();
+            let globs =
+                Globs::new(&lines.split(' ').map(String::from).collect::<Vec<_>>()).unwrap();
             for (paths, expected) in [(protected, true), (free, false)] {
                 for path in paths.split(' ') {
-                    assert_eq!(covers(&patterns, Path::new(path)), expected, "{lines}: {path}");
+                    assert_eq!(globs.covers(Path::new(path)), expected, "{lines}: {path}");
                 }
             }
         }
