@@ -1,6 +1,7 @@
 //! What the benchmarks and soak tests share: a scratch project, and seeded histories in one.
 
 pub mod history;
+pub mod serving;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -48,6 +49,16 @@ impl Scratch {
     /// What a script prints, if it succeeds.
     pub fn shell(&self, script: &str) -> Result<String> {
         shell(self.command("sh"), script)
+    }
+
+    /// The number that a script prints.
+    pub fn number(&self, script: &str) -> Result<u64> {
+        Ok(self.shell(script)?.trim().parse()?)
+    }
+
+    /// Lets praetor pack its objects, as it does by default. Git itself still never collects garbage.
+    pub fn allow_upkeep(&self) -> Result<()> {
+        self.shell("git config maintenance.auto true; git config gc.auto 1000000000").map(drop)
     }
 
     /// Runs `work`. If that fails, the folder stays, and the error says where.

@@ -26,7 +26,7 @@ pub enum State {
 }
 
 /// A task, before it joins a graph.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Node<T> {
     pub(crate) id: String,

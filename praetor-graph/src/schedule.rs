@@ -40,6 +40,19 @@ struct Task<T> {
 }
 
 impl<T> Task<T> {
+    fn new(Node { id, payload, priority, alone, state, .. }: Node<T>) -> Self {
+        Self {
+            id,
+            payload,
+            priority,
+            alone,
+            state,
+            longest_chain: 1,
+            unmet_dependencies: 0,
+            blocking_dependencies: 0,
+        }
+    }
+
     fn blocked(&self) -> bool {
         self.state == State::Pending && self.blocking_dependencies > 0
     }
@@ -72,18 +85,8 @@ impl<T> Graph<T> {
     /// Checks the nodes and reports every duplicate id, unknown dependency and cycle at once.
     pub fn new(nodes: impl IntoIterator<Item = Node<T>>) -> Result<Self, Invalid> {
         let nodes: Vec<_> = nodes.into_iter().collect();
-        let topology = validate(&nodes)?;
-        let tasks =
-            nodes.into_iter().map(|Node { id, payload, priority, alone, state, .. }| Task {
-                id,
-                payload,
-                priority,
-                alone,
-                state,
-                longest_chain: 0,
-                unmet_dependencies: 0,
-                blocking_dependencies: 0,
-            });
+        let (topology, order) = validate(&nodes)?;
+        let tasks = nodes.into_iter().map(Task::new);
         let mut graph = Self {
             topology,
             tasks: tasks.collect(),
@@ -92,22 +95,45 @@ impl<T> Graph<T> {
             under_way: 0,
             alone: BTreeSet::new(),
         };
-        let order = graph.topology.order.clone();
         for &key in order.iter().rev() {
             let open = graph.dependents(key).filter(|&child| graph.state(child) != State::Done);
             let longest = open.map(|child| graph.tasks[child.0].longest_chain).max();
             graph.tasks[key.0].longest_chain = 1 + longest.unwrap_or(0);
         }
         for key in order {
-            let parents = || graph.dependencies(key).map(|parent| &graph.tasks[parent.0]);
-            let unmet_dependencies = parents().filter(|parent| parent.state != State::Done).count();
-            let blocking_dependencies = parents().filter(|parent| parent.blocks()).count();
-            let task = &mut graph.tasks[key.0];
-            task.unmet_dependencies = unmet_dependencies;
-            task.blocking_dependencies = blocking_dependencies;
-            graph.update_totals(key, true);
+            graph.enter(key);
         }
         Ok(graph)
+    }
+
+    /// Adds a task after all the others, on which alone it may depend. It looks only at the task's
+    /// ancestors that are not done. After an error the graph is as it was.
+    pub fn push(&mut self, node: Node<T>) -> Result<Key, Invalid> {
+        let key = self.topology.push(&node)?;
+        self.tasks.push(Task::new(node));
+        self.enter(key);
+        let mut lengthened = vec![key];
+        while let Some(child) = lengthened.pop() {
+            let Task { state, longest_chain, .. } = self.tasks[child.0];
+            for parent in self.dependencies(child).collect::<Vec<_>>() {
+                if state != State::Done && self.tasks[parent.0].longest_chain <= longest_chain {
+                    self.update(parent, |task| task.longest_chain = longest_chain + 1);
+                    lengthened.push(parent);
+                }
+            }
+        }
+        Ok(key)
+    }
+
+    /// Counts a new task's dependencies, which have been entered before it, and adds it to the totals.
+    fn enter(&mut self, key: Key) {
+        let parents = || self.dependencies(key).map(|parent| &self.tasks[parent.0]);
+        let unmet_dependencies = parents().filter(|parent| parent.state != State::Done).count();
+        let blocking_dependencies = parents().filter(|parent| parent.blocks()).count();
+        let task = &mut self.tasks[key.0];
+        task.unmet_dependencies = unmet_dependencies;
+        task.blocking_dependencies = blocking_dependencies;
+        self.update_totals(key, true);
     }
 
     /// Marks the next task as running and returns it, unless `sessions` tasks run already or

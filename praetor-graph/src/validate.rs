@@ -67,11 +67,52 @@ pub struct Invalid {
 pub(crate) struct Topology {
     pub(crate) edges: DiGraph<(), (), usize>,
     pub(crate) keys: HashMap<String, Key>,
-    /// All tasks, each after its dependencies.
-    pub(crate) order: Vec<Key>,
 }
 
-pub(crate) fn validate<T>(nodes: &[Node<T>]) -> Result<Topology, Invalid> {
+impl Topology {
+    /// Adds a node that depends only on those that are here. That can make no cycle.
+    pub(crate) fn push<T>(&mut self, new: &Node<T>) -> Result<Key, Invalid> {
+        let (node, mut problems) = (self.edges.node_count(), Vec::new());
+        if let Some(first) = self.keys.get(&new.id) {
+            problems.push(Problem::Duplicate { id: new.id.clone(), first: first.0, node });
+        }
+        let parents = parents(&self.keys, node, new, &mut problems);
+        if !problems.is_empty() {
+            return Err(Invalid { problems });
+        }
+        self.keys.insert(new.id.clone(), Key(node));
+        let added = self.edges.add_node(());
+        self.edges.extend_with_edges(parents.into_iter().map(|parent| (parent, added)));
+        Ok(Key(node))
+    }
+}
+
+/// A node's dependencies, in the order in which to add their edges.
+fn parents<T>(
+    keys: &HashMap<String, Key>,
+    node: usize,
+    Node { id, depends_on, .. }: &Node<T>,
+    problems: &mut Vec<Problem>,
+) -> Vec<NodeIndex<usize>> {
+    let mut parents = Vec::new();
+    for dependency in depends_on {
+        match keys.get(dependency) {
+            Some(parent) => parents.push(NodeIndex::new(parent.0)),
+            None => problems.push(Problem::Unknown {
+                id: id.clone(),
+                node,
+                dependency: dependency.clone(),
+            }),
+        }
+    }
+    // petgraph lists the newest edge first, so this makes neighbours come in node order.
+    parents.sort_unstable_by(|a, b| b.cmp(a));
+    parents.dedup();
+    parents
+}
+
+/// Returns the structure, and all tasks, each after its dependencies.
+pub(crate) fn validate<T>(nodes: &[Node<T>]) -> Result<(Topology, Vec<Key>), Invalid> {
     let mut problems = Vec::new();
     let mut edges = DiGraph::with_capacity(nodes.len(), nodes.len());
     let mut keys = HashMap::with_capacity(nodes.len());
@@ -84,23 +125,9 @@ pub(crate) fn validate<T>(nodes: &[Node<T>]) -> Result<Topology, Invalid> {
             }
         }
     }
-    for (node, Node { id, depends_on, .. }) in nodes.iter().enumerate() {
-        let mut parents = Vec::new();
-        for dependency in depends_on {
-            match keys.get(dependency) {
-                Some(parent) => parents.push(parent.0),
-                None => problems.push(Problem::Unknown {
-                    id: id.clone(),
-                    node,
-                    dependency: dependency.clone(),
-                }),
-            }
-        }
-        // petgraph lists the newest edge first, so this makes neighbours come in node order.
-        parents.sort_unstable_by(|a, b| b.cmp(a));
-        parents.dedup();
-        for parent in parents {
-            edges.add_edge(NodeIndex::new(parent), NodeIndex::new(node), ());
+    for (node, given) in nodes.iter().enumerate() {
+        for parent in parents(&keys, node, given, &mut problems) {
+            edges.add_edge(parent, NodeIndex::new(node), ());
         }
     }
     // Kosaraju's algorithm, unlike Tarjan's here, does not recurse: chains can be very long.
@@ -114,7 +141,7 @@ pub(crate) fn validate<T>(nodes: &[Node<T>]) -> Result<Topology, Invalid> {
         order.extend(group.into_iter().map(|node| Key(node.index())));
     }
     if problems.is_empty() {
-        Ok(Topology { edges, keys, order })
+        Ok((Topology { edges, keys }, order))
     } else {
         Err(Invalid { problems })
     }

@@ -103,6 +103,35 @@ proptest! {
     }
 
     #[test]
+    fn a_graph_that_grew_runs_as_one_that_was_made_whole(
+        specs in specs(),
+        states in prop::collection::vec(prop::sample::select(vec![
+            State::Pending, State::Pending, State::Pending, State::Done, State::Failed,
+        ]), 14),
+        first in any::<Index>(),
+    ) {
+        let nodes: Vec<_> = specs.iter().zip(states).enumerate().rev().map(|(n, (spec, state))| {
+            let node = Node::new(n.to_string(), n).after(spec.parents.iter().map(usize::to_string));
+            node.priority(spec.priority).alone(spec.alone).state(state)
+        }).collect();
+        let (first, later) = nodes.split_at(first.index(nodes.len()));
+        let mut grown = Graph::new(first.to_vec()).unwrap();
+        for node in later {
+            prop_assert!(grown.push(node.clone().after(["unknown"])).is_err());
+            grown.push(node.clone()).unwrap();
+            prop_assert!(grown.push(node.clone()).is_err());
+        }
+        let mut whole = Graph::new(nodes).unwrap();
+        loop {
+            prop_assert!(whole.keys().all(|key| grown.wait(key) == whole.wait(key)));
+            let next = whole.start_next(1);
+            prop_assert_eq!(grown.start_next(1), next);
+            let Some(key) = next else { break };
+            prop_assert_eq!(grown.set(key, State::Done), whole.set(key, State::Done));
+        }
+    }
+
+    #[test]
     fn every_task_runs_once_when_none_fails(specs in specs(), sessions in 1..4usize) {
         let (mut graph, _) = build(&specs, &vec![State::Pending; specs.len()]);
         let (mut running, mut finished) = (Vec::new(), 0);

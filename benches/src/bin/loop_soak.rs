@@ -7,24 +7,25 @@
 #![allow(clippy::print_stdout)]
 
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use clap::Parser;
-use praetor_benches::{Result, Running, Scratch};
+use praetor_benches::serving::Loop;
+use praetor_benches::{Result, Scratch};
 
 const WAVES: usize = 10;
 const WORKSPACES: &str = "../.praetor/projects/*/workspaces/*/";
-/// How long the loop may go without landing anything.
-const TIMEOUT: Duration = Duration::from_secs(120);
 /// Each measure, and by how much it may pass its value after the third wave: a share and an amount.
-const MEASURES: [(&str, f64, u64); 5] = [
+const MEASURES: [(&str, f64, u64); 7] = [
     ("memory KiB", 0.25, 8192),
     ("descriptors", 0.0, 4),
     ("threads", 0.0, 4),
     ("disk KiB", 0.25, 512),
     ("workspace KiB", 0.25, 64),
+    // Upkeep comes in rounds, so each sample may catch a few hundred tasks' worth.
+    ("refs", 0.0, 300),
+    ("loose objects", 0.0, 2400),
 ];
 
 #[derive(Parser)]
@@ -45,11 +46,9 @@ fn main() -> Result<()> {
 }
 
 fn soak(options: &Options, scratch: &Scratch) -> Result<()> {
-    scratch.shell("git commit -qm start --allow-empty; mkdir ../finished")?;
-    let mut praetor = scratch.command(options.praetor.canonicalize()?);
-    praetor.args(["loop", "--merge-strategy", "auto", "--isolation", "worktree", "--max-parallel"]);
-    praetor.arg(options.sessions.to_string()).stdout(Stdio::null());
-    let mut praetor = Running(praetor.stderr(fs::File::create(scratch.path("log"))?).spawn()?);
+    scratch.shell("mkdir ../finished")?;
+    let mut praetor = Loop::start(scratch, &options.praetor, options.sessions)?;
+    let process = praetor.process.0.id();
     let (began, size, mut samples) = (Instant::now(), options.tasks.div_ceil(WAVES), Vec::new());
     println!("{:>8}{:>9}{}", "tasks", "seconds", row(MEASURES.map(|(name, ..)| name)));
     for wave in 1..=WAVES {
@@ -58,28 +57,26 @@ fn soak(options: &Options, scratch: &Scratch) -> Result<()> {
             let keys = format!("run: echo {wave} > f{n}\nverify: grep -q . f*");
             scratch.add_task(&format!("w{wave}-{n}"), &keys, "")?;
         }
-        await_landings(scratch, &mut praetor, wave * size)?;
+        praetor.await_landings(wave * size)?;
         scratch.shell("mv .praetor/tasks/*.md ../finished")?;
         thread::sleep(Duration::from_millis(500));
-        let sample = measure(scratch, praetor.0.id())?;
+        let sample = measure(scratch, process)?;
         println!("{:>8}{:>9}{}", wave * size, began.elapsed().as_secs(), row(sample));
         samples.push(sample);
     }
 
-    let ticks =
-        || number(scratch, &format!("awk '{{print $14 + $15}}' /proc/{}/stat", praetor.0.id()));
-    let before = ticks()?;
+    let before = praetor.ticks()?;
     thread::sleep(Duration::from_secs(10));
-    let idle = ticks()? - before;
+    let idle = praetor.ticks()? - before;
     println!("idle for 10 s: {idle} clock ticks of CPU");
-    scratch.shell(&format!("kill -INT {}", praetor.0.id()))?;
-    let exit = praetor.0.wait()?;
-    let merges = number(scratch, "git rev-list --first-parent --merges --count main")?;
+    scratch.shell(&format!("kill -INT {process}"))?;
+    let exit = praetor.process.0.wait()?;
+    let merges = scratch.number("git rev-list --first-parent --merges --count main")?;
     if !exit.success() || merges != (WAVES * size) as u64 || idle > 10 {
         return Err(format!("{exit}, with {merges} merges and {idle} idle ticks").into());
     }
     // One for the work of each session, one for its checks, and one for the merge queue's.
-    let workspaces = number(scratch, &format!("ls -d {WORKSPACES} | wc -l"))?;
+    let workspaces = scratch.number(&format!("ls -d {WORKSPACES} | wc -l"))?;
     if workspaces > 2 * options.sessions as u64 + 1 {
         return Err(format!("{} sessions made {workspaces} workspaces", options.sessions).into());
     }
@@ -95,45 +92,23 @@ fn soak(options: &Options, scratch: &Scratch) -> Result<()> {
     Ok(())
 }
 
-fn row(cells: [impl std::fmt::Display; 5]) -> String {
+fn row(cells: [impl std::fmt::Display; 7]) -> String {
     cells.map(|cell| format!("{cell:>15}")).concat()
-}
-
-/// Waits until so many tasks have landed in all, and the loop is idle.
-fn await_landings(scratch: &Scratch, praetor: &mut Running, count: usize) -> Result<()> {
-    let (mut known, mut progressed) = (0, Instant::now());
-    loop {
-        thread::sleep(Duration::from_millis(200));
-        let log = fs::read_to_string(scratch.path("log"))?;
-        let landed = log.matches("[merge_succeeded]").count();
-        if landed == count && log.ends_with("[waiting]\n") {
-            return Ok(());
-        }
-        if std::mem::replace(&mut known, landed) != landed {
-            progressed = Instant::now();
-        }
-        if praetor.0.try_wait()?.is_some() || progressed.elapsed() > TIMEOUT {
-            return Err(format!("only {landed} of {count} tasks landed; see `log`").into());
-        }
-    }
 }
 
 /// Disk is all that praetor keeps, less its history: the store, its snapshots and the logs.
 /// Workspaces are made as more sessions happen to overlap, so the largest is measured by itself.
-fn measure(scratch: &Scratch, process: u32) -> Result<[u64; 5]> {
+fn measure(scratch: &Scratch, process: u32) -> Result<[u64; 7]> {
     Ok([
-        number(scratch, &format!("awk '/^VmRSS/ {{print $2}}' /proc/{process}/status"))?,
-        number(scratch, &format!("ls /proc/{process}/fd | wc -l"))?,
-        number(scratch, &format!("ls /proc/{process}/task | wc -l"))?,
-        number(
-            scratch,
+        scratch.number(&format!("awk '/^VmRSS/ {{print $2}}' /proc/{process}/status"))?,
+        scratch.number(&format!("ls /proc/{process}/fd | wc -l"))?,
+        scratch.number(&format!("ls /proc/{process}/task | wc -l"))?,
+        scratch.number(
             "du -skc --exclude 'store.sqlite*' --exclude snapshots --exclude logs \
              --exclude workspaces ../.praetor .praetor | tail -1 | cut -f1",
         )?,
-        number(scratch, &format!("du -sk {WORKSPACES} | cut -f1 | sort -n | tail -1"))?,
+        scratch.number(&format!("du -sk {WORKSPACES} | cut -f1 | sort -n | tail -1"))?,
+        scratch.number("git for-each-ref | wc -l")?,
+        scratch.number("git count-objects | cut -d' ' -f1")?,
     ])
-}
-
-fn number(scratch: &Scratch, script: &str) -> Result<u64> {
-    Ok(scratch.shell(script)?.trim().parse()?)
 }

@@ -1,5 +1,6 @@
 // crash_at N PROGRAM [ARG...]: runs PROGRAM, and kills it just before its Nth durable step: a sync,
 // a rename, a link, or the collection of a child such as git. Its children are left to themselves.
+// With CRASH_AT_REMOVALS set, removing a file is a step too.
 // Exits with 75 if it killed the program, with 77 if it cannot trace, and else as the program did.
 #define _GNU_SOURCE
 #include <signal.h>
@@ -34,6 +35,11 @@ static int is_durable(uint64_t number) {
     case SYS_fdatasync:
     case SYS_wait4:
         return 1;
+#ifdef SYS_unlink
+    case SYS_unlink:
+#endif
+    case SYS_unlinkat:
+        return getenv("CRASH_AT_REMOVALS") != 0;
     default:
         return 0;
     }

@@ -6,8 +6,18 @@ use serde_json::json;
 
 use crate::fixture::*;
 
-const KILLED: i32 = 75;
-const CANNOT_TRACE: i32 = 77;
+pub(crate) const KILLED: i32 = 75;
+pub(crate) const CANNOT_TRACE: i32 = 77;
+
+/// A folder with the program `crash_at`.
+pub(crate) fn tracer() -> Project {
+    let tools = Project::empty();
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/crash_at.c");
+    let compiled =
+        std::process::Command::new("cc").arg(source).arg("-o").arg(tools.path("crash_at")).status();
+    assert!(compiled.unwrap().success());
+    tools
+}
 
 /// Two tasks that append, so that doing or delivering one twice would show. The user has edits too.
 fn graph() -> Project {
@@ -25,11 +35,7 @@ fn graph() -> Project {
 /// Crashes `command` at its first step, its second, and so on until it has no more. One restart in
 /// three crashes as well, at a seeded step, and every other one has stale tasks reset first.
 fn crash_everywhere(prepare: &[&str], command: &[&str], lands: bool) {
-    let tools = Project::empty();
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/crash_at.c");
-    let compiled =
-        std::process::Command::new("cc").arg(source).arg("-o").arg(tools.path("crash_at")).status();
-    assert!(compiled.unwrap().success());
+    let tools = tracer();
     let mut random = fastrand::Rng::with_seed(1);
     for step in 1_u32.. {
         let project = graph();

@@ -189,7 +189,7 @@ impl Runtime {
         self.command(&self.settings_for(&source), move |cx| {
             let mut board = Board::load(&cx.shared, &source)?;
             rescue_all(&cx, &cx.keeper())?;
-            let mut removed = Vec::new();
+            let mut removed = crate::delivery::release_archive(&cx, &board)?;
             for key in board.graph.keys() {
                 let entry = board.entry(key);
                 let given_up =

@@ -14,6 +14,7 @@ use crate::delivery::{self, Context};
 use crate::model::{Charge, Entry, Event, EventKind, Id, Status, TaskId, ledger};
 use crate::reports::{TaskStatus, describe, describe_all};
 use crate::sources::Source;
+use crate::store::Made;
 
 /// Everything that is known about one task.
 #[derive(Clone, Debug)]
@@ -31,7 +32,8 @@ pub struct History {
     pub log: PathBuf,
     /// The branch on which its result waits, if it does.
     pub branch: Option<String>,
-    /// Its events, oldest first.
+    /// Its events, oldest first. Where an attempt no longer has a ref of its own, the id of its
+    /// commit stands in for that.
     pub events: Vec<Event>,
 }
 
@@ -169,8 +171,22 @@ fn history(board: &Board<'_>, key: Key, settings: &Settings) -> Result<History> 
         run: task.run.clone(),
         log: board.source.log_path(&board.shared.project, &task.id),
         branch: waiting.and_then(|result| result.published.clone()).map(|(name, _)| name),
-        events: board.shared.store.events(board.source.name(), task.id.as_str())?,
+        events: events(board, &task.id)?,
     })
+}
+
+fn events(board: &Board<'_>, id: &TaskId) -> Result<Vec<Event>> {
+    let (store, source) = (&board.shared.store, board.source.name());
+    let (mut events, refs) =
+        (store.events(source, id.as_str())?, store.made(Made::Ref, source, id.as_str())?);
+    for event in &mut events {
+        if let EventKind::Imported { reference, commit, .. } = &mut event.kind
+            && !refs.contains(reference)
+        {
+            reference.clone_from(commit);
+        }
+    }
+    Ok(events)
 }
 
 fn diff(cx: &Context, board: &Board<'_>, key: Key) -> Result<Diff> {

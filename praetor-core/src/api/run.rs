@@ -9,7 +9,7 @@ use crate::base::{Error, ErrorKind, Lock, Result};
 use crate::board::Board;
 use crate::compat::feedback;
 use crate::config::keys;
-use crate::delivery::{Context, SessionInfo, require_known_drops};
+use crate::delivery::{Context, SessionInfo, require_known_drops, with_upkeep};
 use crate::model::{EventKind, Halt, Limits, Runner, Target, TaskId};
 use crate::reports::{Summary, describe_all};
 use crate::scheduler::{self, Scope, preflight, recover, retry_failed};
@@ -98,7 +98,7 @@ pub(super) fn dispatch(
         session,
         on_rejection: &on_rejection,
     };
-    let (board, halted) = scheduler::drive(cx, board, &run)?;
+    let (board, halted) = with_upkeep(cx, source, || scheduler::drive(cx, board, &run))?;
     let mut tasks = describe_all(&board, &cx.settings);
     tasks.retain(|task| chosen.as_ref().is_none_or(|ids| ids.contains(&task.id)));
     let interrupted = cx.cancel.is(Urgency::Drain) && !matches!(halted, Some((Halt::TimeLimit, _)));

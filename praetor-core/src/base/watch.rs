@@ -57,10 +57,30 @@ pub(crate) fn folder(
     watch().map_err(|error| Error::host(format!("cannot watch for changes: {error}")))
 }
 
-/// A number that changes when the file does. The file is not read.
+/// What changes when a file does. The file is not read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    pub(crate) number: u64,
+    /// The second of the file's last change.
+    changed: i64,
+}
+
+impl Stamp {
+    pub(crate) fn of(path: &Path) -> Self {
+        let mut hasher = DefaultHasher::new();
+        let file = fs::metadata(path).ok();
+        let facts = file.as_ref().map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
+        (path.as_os_str(), facts).hash(&mut hasher);
+        Self { number: hasher.finish(), changed: file.map_or(0, |file| file.ctime()) }
+    }
+
+    /// Whether any further write would change it. A file system's clock may tick only every two seconds.
+    pub(crate) fn is_settled(&self) -> bool {
+        jiff::Timestamp::now().as_second().abs_diff(self.changed) > 2
+    }
+}
+
+/// The number of a file's [`Stamp`].
 pub(crate) fn stamp(path: PathBuf) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    let file = fs::metadata(&path).ok();
-    (path, file.map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()))).hash(&mut hasher);
-    hasher.finish()
+    Stamp::of(&path).number
 }

@@ -2,6 +2,7 @@
 
 mod faults;
 pub(crate) mod follow_ups;
+mod refresh;
 mod shared;
 mod update;
 
@@ -15,7 +16,7 @@ use self::faults::{NO_SUGGESTION, explain, unsound};
 use crate::base::{Error, Result};
 use crate::model::{Entry, Listed, Status};
 use crate::sources::{Listing, Source};
-use crate::store::LockName;
+use crate::store::{Edition, LockName};
 
 pub(crate) use self::faults::complete;
 pub(crate) use self::shared::Shared;
@@ -26,14 +27,35 @@ pub(crate) struct Board<'a> {
     /// Each task's payload is its place in `entries`.
     pub(crate) graph: Graph<usize>,
     entries: Vec<Entry>,
+    /// How many of the entries the source lists. The others are follow-ups.
+    listed: usize,
+    /// The edition of the store that the entries agree with. `None` if the graph may lack something.
+    edition: Option<Edition>,
     outbox: update::Outbox,
 }
 
 /// What a source has, and for the queue also the tasks that hooks define. It may take long.
 pub(crate) fn list(shared: &Shared, source: &Source, being_written: &[PathBuf]) -> Result<Listing> {
+    with_tasks_of_hooks(shared, source, || source.tasks.list(&shared.project, being_written))
+}
+
+/// The same, by [`TaskSource::list_again`](crate::sources::TaskSource::list_again).
+pub(crate) fn list_again(
+    shared: &Shared,
+    source: &Source,
+    being_written: &[PathBuf],
+) -> Result<Listing> {
+    with_tasks_of_hooks(shared, source, || source.tasks.list_again(&shared.project, being_written))
+}
+
+fn with_tasks_of_hooks(
+    shared: &Shared,
+    source: &Source,
+    list: impl FnOnce() -> Result<Listing>,
+) -> Result<Listing> {
     // Hooks first, so that a slow script does not age the listing.
     let of_hooks = if source.is_queue() { shared.registry.hooks.tasks()? } else { Vec::new() };
-    let mut listing = source.tasks.list(&shared.project, being_written)?;
+    let mut listing = list()?;
     listing.tasks.extend(of_hooks.into_iter().map(Listed::pending));
     Ok(listing)
 }
@@ -62,6 +84,7 @@ impl<'a> Board<'a> {
         source: &'a Source,
         listed: Vec<Listed>,
     ) -> Result<(Self, Vec<Error>)> {
+        let edition = shared.store.edition()?;
         let mut records = shared.store.records(source.name(), &listed)?;
         let first_added = listed.len();
         let listed = follow_ups::with_follow_ups(source, listed, &records)?;
@@ -76,8 +99,11 @@ impl<'a> Board<'a> {
         loop {
             let invalid = match Self::graph_of(&entries) {
                 Ok(graph) => {
+                    // Any new task may mend those that are left out.
+                    let (edition, listed) = (faults.is_empty().then_some(edition), first_added);
+                    let outbox = update::Outbox::default();
                     return Ok((
-                        Self { shared, source, graph, entries, outbox: update::Outbox::default() },
+                        Self { shared, source, graph, entries, listed, edition, outbox },
                         faults,
                     ));
                 }

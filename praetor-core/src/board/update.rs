@@ -7,9 +7,9 @@ use praetor_graph::{Key, State};
 
 use super::Board;
 use crate::base::Result;
-use crate::model::{Entry, EventKind, Listed, Reason, Status, TaskId};
+use crate::model::{Entry, EventKind, Listed, Reason, Status, Task, TaskId};
 use crate::sources::Source;
-use crate::store::{Durability, LockName};
+use crate::store::{Durability, Edition, LockName};
 
 /// The statuses that are on their way to the source. The records hold the same, so this may be lost.
 #[derive(Default)]
@@ -107,6 +107,9 @@ impl Board<'_> {
         let reread = self.source.reread(&entry.task);
         let unreadable = reread.as_ref().err().cloned();
         let listed = reread.ok().flatten().unwrap_or(known);
+        if !is_placed_alike(&listed.task, &entry.task) {
+            self.edition = None;
+        }
         let stored = shared.store.record(source, id.as_str())?;
         let from = stored.as_ref().map_or(listed.status, |stored| stored.status);
         *entry = Entry { unreadable, ..Entry::new(listed, stored) };
@@ -129,6 +132,8 @@ impl Board<'_> {
                 durability,
             )?;
             entry.outdated = false;
+            let has_no_new_tasks = entry.record.follow_ups == before.follow_ups;
+            self.edition = self.edition.filter(|_| has_no_new_tasks).map(Edition::next);
         }
         if let Some(held) = &mut self.outbox.held {
             held.push(key);
@@ -145,12 +150,18 @@ impl Board<'_> {
                         Vec::new(),
                         Durability::Deferred,
                     )?;
+                    self.edition = self.edition.map(Edition::next);
                 }
                 Err(error) => shared.store.notice(source, Some(id.as_str()), error.brief()),
             }
         }
         Ok(value)
     }
+}
+
+/// Whether two versions of a task have the same place in a graph.
+fn is_placed_alike(one: &Task, other: &Task) -> bool {
+    one.created == other.created && one.node(()) == other.node(())
 }
 
 /// Whether the store or the source lags behind the entry's record.

@@ -4,6 +4,7 @@
 
 mod adopt;
 mod apply;
+mod archive;
 mod branch;
 mod branches;
 mod context;
@@ -21,7 +22,9 @@ mod stack;
 mod step_journal;
 mod trailers;
 mod trusted;
+mod upkeep;
 
+pub(crate) use self::archive::release_archive;
 pub(crate) use self::branches::{Branches, branch_name, branch_of};
 pub use self::context::Context;
 pub(crate) use self::context::Seams;
@@ -34,6 +37,7 @@ pub(crate) use self::port::StepHandle;
 pub(crate) use self::stack::{Stacked, stack};
 pub(crate) use self::trailers::landed_elsewhere;
 pub(crate) use self::trusted::{commit_to_new_branch, push_branch};
+pub(crate) use self::upkeep::with_upkeep;
 use crate::base::Result;
 use crate::git::Authority;
 use crate::model::{Arrival, Candidate, Delivered, Record, Status};

@@ -7,6 +7,7 @@ mod history;
 mod layout;
 mod merge;
 mod objects;
+mod packing;
 mod pool;
 mod program;
 mod refs;

@@ -39,6 +39,26 @@ impl Repo {
         }
     }
 
+    /// The same, for a ref that takes the place of others and so must reach the disk before they go.
+    pub(crate) fn keep_synced(&self, name: &str, commit: Id) -> Result<()> {
+        let Some(git) = self.git() else { return self.keep(name, commit) };
+        let call = git.call(["-c", "core.fsync=reference", "-c", "core.fsyncMethod=fsync"]);
+        call.args(["update-ref", name, &commit.to_string()]).run().map(drop)
+    }
+
+    /// The commit of every ref under `refs/praetor/`, by the ref's name.
+    pub(crate) fn kept(&self) -> Result<HashMap<String, Id>> {
+        if let Some(git) = self.git() {
+            return git.tips("refs/praetor", "%(refname)");
+        }
+        let objects = self.objects()?;
+        let refs = objects.0.references_glob("refs/praetor/*").cannot("list the kept results")?;
+        let named = |kept: git2::Reference<'_>| {
+            Some((String::from_utf8_lossy(kept.name_bytes()).into_owned(), Id(kept.target()?)))
+        };
+        Ok(refs.flatten().filter_map(named).collect())
+    }
+
     /// Lets go of commits that [`Repo::keep`] kept.
     pub(crate) fn release(&self, names: &[String]) -> Result<()> {
         let Some(git) = self.git() else {
@@ -102,8 +122,13 @@ impl Git {
 
     /// The tip of every branch, by its name.
     pub(crate) fn branch_tips(&self) -> Result<HashMap<String, Id>> {
-        let asked = ["for-each-ref", "--format=%(objectname) %(refname:lstrip=2)", "refs/heads"];
-        let listed = self.call(asked).text()?;
+        self.tips("refs/heads", "%(refname:lstrip=2)")
+    }
+
+    /// The commit of every ref in a folder, by its `name` in git's format.
+    fn tips(&self, folder: &str, name: &str) -> Result<HashMap<String, Id>> {
+        let format = format!("--format=%(objectname) {name}");
+        let listed = self.call(["for-each-ref", &format, folder]).text()?;
         let pairs = listed.lines().filter_map(|line| line.split_once(' '));
         pairs.map(|(tip, name)| Ok((name.into(), tip.parse()?))).collect()
     }

@@ -31,7 +31,7 @@ pub struct Source {
 impl Source {
     /// The Markdown files in `.praetor/tasks/`.
     pub fn queue() -> Self {
-        Self { name: "queue".into(), tasks: Arc::new(queue::Queue), plan: None }
+        Self { name: "queue".into(), tasks: Arc::new(queue::Queue::default()), plan: None }
     }
 
     /// Tasks made in code. Their progress is stored under `name`, which follows the rules for a

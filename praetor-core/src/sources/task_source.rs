@@ -18,7 +18,7 @@ pub struct Listing {
     pub faults: Vec<Error>,
 }
 
-/// Where tasks are kept. Only `list` and `stamp` may be slow: a run calls them on threads of their
+/// Where tasks are kept. Only listing and `stamp` may be slow: a run calls them on threads of their
 /// own, and the other methods between its decisions.
 ///
 /// A status reaches the source through an outbox. Each record holds its status and the one that the
@@ -28,6 +28,15 @@ pub struct Listing {
 pub trait TaskSource: Debug + Send + Sync + RefUnwindSafe {
     /// Every task but those in the files `being_written`.
     fn list(&self, project: &Project, being_written: &[PathBuf]) -> Result<Listing>;
+
+    /// The same, for a run that lists them again and again. It may reuse a task in which neither the
+    /// watch nor `stamp` has found a change.
+    fn list_again(&self, project: &Project, being_written: &[PathBuf]) -> Result<Listing> {
+        self.list(project, being_written)
+    }
+
+    /// Makes the next `list_again` find every change by itself.
+    fn doubt(&self) {}
 
     /// Calls `report` when a task may have changed. `None` if none ever does.
     fn watch(

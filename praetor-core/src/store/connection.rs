@@ -41,6 +41,8 @@ impl Store {
 
     fn open_writer(&self) -> Result<Connection> {
         self.project.claim_state()?;
+        // A new connection counts the changes of others anew.
+        self.count_change();
         let path = self.path();
         // SQLite does not wait for another process while it switches a new database to WAL.
         let _lock = Lock::take(&path.with_extension("lock"))?;

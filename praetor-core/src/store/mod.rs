@@ -3,10 +3,12 @@
 mod bell;
 mod bus;
 mod connection;
+mod edition;
 mod effects;
 mod landings;
 mod live;
 mod locks;
+mod made;
 mod parked;
 mod schema;
 mod snapshot;
@@ -14,6 +16,7 @@ mod snapshot;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
 use std::time::{Duration, SystemTime};
 
 use rusqlite::types::Type;
@@ -27,8 +30,10 @@ use crate::config::Project;
 use crate::model::{Event, Listed, Record};
 
 pub use bus::Events;
+pub(crate) use edition::Edition;
 pub(crate) use effects::StepKey;
 pub(crate) use locks::{Held, LockName};
+pub(crate) use made::Made;
 
 /// Whether a write must survive a power cut before anything acts on it. Either kind survives the
 /// death of the process.
@@ -38,28 +43,12 @@ pub(crate) enum Durability {
     Deferred,
 }
 
-/// Something that praetor made, and may therefore delete.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Made {
-    Branch,
-    Ref,
-    Worktree,
-}
-
-impl Made {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Branch => "branch",
-            Self::Ref => "ref",
-            Self::Worktree => "worktree",
-        }
-    }
-}
-
 /// Opened on first use. Only a write creates it or updates its schema, so looking leaves no trace.
 pub(crate) struct Store {
     project: Project,
     connection: Mutex<Option<Open>>,
+    /// The part of an [`Edition`] that SQLite does not count.
+    own_changes: AtomicU64,
     subscribers: Mutex<Vec<tokio::sync::mpsc::UnboundedSender<Event>>>,
 }
 
@@ -93,7 +82,12 @@ fn damaged(finding: impl Into<String>) -> Error {
 
 impl Store {
     pub(crate) fn new(project: Project) -> Self {
-        Self { project, connection: Mutex::new(None), subscribers: Mutex::default() }
+        Self {
+            project,
+            connection: Mutex::new(None),
+            own_changes: AtomicU64::new(0),
+            subscribers: Mutex::default(),
+        }
     }
 
     /// The records of the `listed` tasks, and of any that have follow-ups. The rest is history, which
@@ -136,6 +130,7 @@ impl Store {
     ) -> Result<()> {
         self.write(durability, |store| {
             if let Some((id, record)) = change {
+                self.count_change();
                 let sql = "INSERT OR REPLACE INTO tasks VALUES (?, ?, ?)";
                 store.prepare_cached(sql)?.execute([source, id, &text(record)?])?;
             }
@@ -154,7 +149,10 @@ impl Store {
         if !self.path().exists() {
             return Ok(());
         }
-        self.execute(Durability::Synced, "DELETE FROM tasks WHERE source = ?", [source])
+        self.write(Durability::Synced, |store| {
+            self.count_change();
+            store.execute("DELETE FROM tasks WHERE source = ?", [source]).map(drop)
+        })
     }
 
     pub(crate) fn events(&self, source: &str, task: &str) -> Result<Vec<Event>> {
@@ -206,25 +204,6 @@ impl Store {
             Durability::Deferred,
             "INSERT OR IGNORE INTO passed_checks VALUES (?)",
             [fingerprint],
-        )
-    }
-
-    /// Call this before making the thing, so that a crash cannot leave it without an owner.
-    pub(crate) fn note_made(&self, kind: Made, name: &str, source: &str, task: &str) -> Result<()> {
-        let sql = "INSERT OR REPLACE INTO made VALUES (?, ?, ?, ?)";
-        self.execute(Durability::Deferred, sql, [kind.name(), name, source, task])
-    }
-
-    pub(crate) fn made(&self, kind: Made, source: &str, task: &str) -> Result<Vec<String>> {
-        let sql = "SELECT name FROM made WHERE source = ? AND task = ? AND kind = ?";
-        self.rows(sql, [source, task, kind.name()], |row| row.get(0))
-    }
-
-    pub(crate) fn note_deleted(&self, kind: Made, name: &str) -> Result<()> {
-        self.execute(
-            Durability::Deferred,
-            "DELETE FROM made WHERE kind = ? AND name = ?",
-            [kind.name(), name],
         )
     }
 

@@ -61,6 +61,7 @@ impl Store {
     pub(crate) fn restore(&self) -> Result<String> {
         let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
         *connection = None;
+        self.count_change();
         let path = self.path();
         let _lock = Lock::take(&path.with_extension("lock"))?;
         let aside =

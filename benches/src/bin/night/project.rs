@@ -58,6 +58,7 @@ impl<'a> Project<'a> {
             "mkdir ../.praetor ../notes out; : > ../notes/runs
              echo start > out/start; echo start > CHANGELOG; echo .praetor/ > .gitignore",
         )?;
+        scratch.allow_upkeep()?;
         if options.union {
             scratch.shell("echo 'CHANGELOG merge=union' > .gitattributes")?;
         }

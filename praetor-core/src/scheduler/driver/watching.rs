@@ -28,7 +28,12 @@ impl<'env> Driver<'_, 'env> {
             return Vec::new();
         }
         let (bells, changes) = (self.sender.clone(), self.sender.clone());
-        let bell = store.listen(source.name(), move || drop(bells.send(Message::Bell)));
+        let tasks = Arc::clone(&source.tasks);
+        let bell = store.listen(source.name(), move || {
+            // Whoever rings may have changed a task where no watch sees it.
+            tasks.doubt();
+            drop(bells.send(Message::Bell));
+        });
         let report = Box::new(move |change| drop(changes.send(Message::Change(change))));
         let watches = [bell.map(Some), source.tasks.watch(self.cx.project(), report)];
         if let Some(error) =
@@ -89,10 +94,14 @@ impl<'env> Driver<'_, 'env> {
     pub(super) fn look(&mut self, being_written: Vec<PathBuf>) {
         let (shared, source) = (self.board.shared, self.board.source);
         self.board.take_sent();
+        // Only a run that stays up polls for what the watch has missed.
+        if !self.stays_up() {
+            source.tasks.doubt();
+        }
         let list = move || {
             let began = Instant::now();
             Message::Listed(
-                guarded(|| board::list(shared, source, &being_written)),
+                guarded(|| board::list_again(shared, source, &being_written)),
                 began.elapsed(),
             )
         };
@@ -106,8 +115,11 @@ impl<'env> Driver<'_, 'env> {
         let complaints = match listing.and_then(|listing| self.board_of(listing)) {
             Ok((board, faults)) => {
                 // A task under way keeps its place even if it has left its source.
-                if self.scheduler.claimed().all(|id| board.graph.key(id.as_str()).is_some()) {
-                    self.board = board;
+                let graph = &board.as_ref().unwrap_or(&self.board).graph;
+                if self.scheduler.claimed().all(|id| graph.key(id.as_str()).is_some()) {
+                    if let Some(board) = board {
+                        self.board = board;
+                    }
                     self.or_stop(|driver| {
                         driver.board.reconcile()?;
                         recovery::take_back_orphans(
@@ -136,12 +148,12 @@ impl<'env> Driver<'_, 'env> {
     }
 
     /// A run that stays up leaves out the tasks that have faults, and returns those. Any other run
-    /// takes all of a listing or none.
+    /// takes all of a listing or none. There is no new board if the present one could be brought up to date.
     fn board_of(
         &mut self,
         Listing { mut tasks, faults }: Listing,
-    ) -> Result<(Board<'env>, Vec<Error>)> {
-        let (shared, source) = (self.board.shared, self.board.source);
+    ) -> Result<(Option<Board<'env>>, Vec<Error>)> {
+        let source = self.board.source;
         // The listing may be older than a status that this run has written, which is no person's edit.
         let sent = self.board.take_sent();
         for listed in tasks.iter_mut().filter(|listed| sent.contains(&listed.task.id)) {
@@ -151,7 +163,7 @@ impl<'env> Driver<'_, 'env> {
         }
         if !self.stays_up() {
             Error::gather(faults)?;
-            let (board, faults) = Board::of(shared, source, tasks)?;
+            let (board, faults) = self.board.refreshed(tasks)?;
             return Error::gather(faults).map(|()| (board, Vec::new()));
         }
         let mut missing: BTreeSet<_> = self.scheduler.claimed().collect();
@@ -168,7 +180,7 @@ impl<'env> Driver<'_, 'env> {
                 status: entry.record.mirrored,
             }),
         );
-        let (board, unsound) = Board::of(shared, source, tasks)?;
+        let (board, unsound) = self.board.refreshed(tasks)?;
         Ok((board, faults.iter().flat_map(Error::all).cloned().chain(unsound).collect()))
     }
 }

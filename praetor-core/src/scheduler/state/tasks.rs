@@ -60,6 +60,9 @@ impl Tasks {
             slot.stage = Stage::Idle;
         }
         self.slots.retain(|_, slot| *slot != Slot::default());
+        if self.extend(&tasks) {
+            return;
+        }
         let mut awaiting_merge = 0;
         let nodes = tasks.iter().map(|(task, standing)| {
             let state = state_of(self.slot(&task.id), standing);
@@ -70,6 +73,37 @@ impl Tasks {
             self.graph = Some(graph);
             self.awaiting_merge = awaiting_merge;
         }
+    }
+
+    /// Keeps the graph, if `tasks` begins with its own in the same states. Returns whether it has all.
+    fn extend(&mut self, tasks: &[(Arc<Task>, Standing)]) -> bool {
+        let Some(graph) = &mut self.graph else { return false };
+        let state = |task: &Task, standing| {
+            state_of(self.slots.get(&task.id).copied().unwrap_or_default(), standing)
+        };
+        let Some((same, added)) = tasks.split_at_checked(graph.keys().count()) else {
+            return false;
+        };
+        let is_same = graph.keys().zip(same).all(|(key, (task, standing))| {
+            let known = &graph.payload(key).task;
+            graph.state(key) == state(task, standing)
+                && (Arc::ptr_eq(known, task) || known.node(()) == task.node(()))
+        });
+        if !is_same {
+            return false;
+        }
+        self.awaiting_merge = 0;
+        for (key, (task, standing)) in graph.keys().zip(same) {
+            self.awaiting_merge += u64::from(awaits_merge(graph.state(key), standing));
+            *graph.payload_mut(key) = Known { task: Arc::clone(task), standing: *standing };
+        }
+        added.iter().all(|(task, standing)| {
+            let (state, known) =
+                (state(task, standing), Known { task: Arc::clone(task), standing: *standing });
+            let is_added = graph.push(task.node(known).state(state)).is_ok();
+            self.awaiting_merge += u64::from(is_added && awaits_merge(state, standing));
+            is_added
+        })
     }
 
     /// The task and its standing, unless it has left its source.

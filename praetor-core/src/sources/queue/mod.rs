@@ -2,6 +2,7 @@
 
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
+mod known;
 mod misplaced;
 mod source;
 mod status_line;
@@ -19,7 +20,7 @@ use serde_json::{Value, json};
 use crate::base::{Cannot, Error, Result, files, format_time, parallel, text};
 use crate::config::{Project, prompts};
 use crate::model::{Listed, Priority, Status, Task};
-use crate::sources::MAX_TASKS;
+use crate::sources::{Listing, MAX_TASKS};
 
 /// Creates whatever is missing of a queue.
 pub(crate) fn init(project: &Project) -> Result<()> {
@@ -39,34 +40,42 @@ fn is_task_file(path: &Path) -> bool {
     !hidden && path.extension().is_some_and(|end| end.eq_ignore_ascii_case("md"))
 }
 
-/// Of the files that are `wanted`, the tasks of those that can be read, and the faults of the rest.
-fn load_readable(
-    project: &Project,
-    wanted: impl Fn(&Path) -> bool,
-) -> Result<(Vec<Listed>, Vec<Error>)> {
-    let folder = project.file("tasks");
+/// The task files in a folder, in no order.
+fn task_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
-    for entry in fs::read_dir(&folder).cannot_at("list", &folder)? {
-        let path = entry.cannot_at("list", &folder)?.path();
-        if is_task_file(&path) && wanted(&path) {
-            paths.push(path);
-        }
+    for entry in fs::read_dir(folder).cannot_at("list", folder)? {
+        paths.extend(Some(entry.cannot_at("list", folder)?.path()).filter(|it| is_task_file(it)));
     }
-    if paths.len() > MAX_TASKS {
-        let message =
-            format!("{} holds more than the limit of {MAX_TASKS} tasks", folder.display());
-        return Err(Error::invalid(message).with_hint("move finished tasks elsewhere"));
+    require_within_limit(folder, paths.len()).map(|()| paths)
+}
+
+fn require_within_limit(folder: &Path, files: usize) -> Result<()> {
+    if files <= MAX_TASKS {
+        return Ok(());
     }
+    let message = format!("{} holds more than the limit of {MAX_TASKS} tasks", folder.display());
+    Err(Error::invalid(message).with_hint("move finished tasks elsewhere"))
+}
+
+/// Reads every task file but those `being_written`.
+fn read_all(folder: &Path, being_written: &[PathBuf]) -> Result<Listing> {
+    let mut paths = task_files(folder)?;
+    paths.retain(|path| !being_written.contains(path));
     paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
-    let (mut tasks, mut errors) = (Vec::with_capacity(paths.len()), Vec::new());
+    let (mut tasks, mut faults) = (Vec::with_capacity(paths.len()), Vec::new());
     for outcome in parallel::map(&paths, |path| task_file::read(path)) {
         match outcome {
             Ok(listed) => tasks.push(listed),
-            Err(error) => errors.push(error),
+            Err(fault) => faults.push(fault),
         }
     }
+    Ok(listing(tasks, faults))
+}
+
+/// `tasks` are in the order of their files' names, which decides among those of one age.
+fn listing(mut tasks: Vec<Listed>, faults: Vec<Error>) -> Listing {
     tasks.sort_by_cached_key(|listed| listed.task.created.unwrap_or(jiff::Timestamp::MAX));
-    Ok((tasks, errors))
+    Listing { tasks, faults }
 }
 
 impl Task {

@@ -1,19 +1,28 @@
 //! The queue as a [`TaskSource`]. A task's status is a line of its file.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use crate::base::{Change, Result, Watch, files, watch};
+use super::known::KnownFiles;
+use crate::base::{Change, Result, Watch, watch};
 use crate::config::Project;
 use crate::model::{Listed, Status, Task};
 use crate::sources::{Listing, TaskSource};
 
-#[derive(Debug)]
-pub(crate) struct Queue;
+#[derive(Debug, Default)]
+pub(crate) struct Queue(Arc<KnownFiles>);
 
 impl TaskSource for Queue {
     fn list(&self, project: &Project, being_written: &[PathBuf]) -> Result<Listing> {
-        let is_whole = |path: &Path| being_written.iter().all(|open| open != path);
-        super::load_readable(project, is_whole).map(|(tasks, faults)| Listing { tasks, faults })
+        super::read_all(&project.file("tasks"), being_written)
+    }
+
+    fn list_again(&self, project: &Project, being_written: &[PathBuf]) -> Result<Listing> {
+        self.0.list(&project.file("tasks"), being_written)
+    }
+
+    fn doubt(&self) {
+        self.0.doubt_all();
     }
 
     fn watch(
@@ -21,11 +30,22 @@ impl TaskSource for Queue {
         project: &Project,
         report: Box<dyn Fn(Change) + Send>,
     ) -> Result<Option<Watch>> {
-        watch::folder(&project.file("tasks"), super::is_task_file, report).map(Some)
+        let known = Arc::clone(&self.0);
+        let report = move |change: Change| {
+            match &change {
+                Change::Writing(file) | Change::Written(file) => known.doubt(file),
+                Change::Unknown => known.doubt_all(),
+            }
+            report(change);
+        };
+        let watch = watch::folder(&project.file("tasks"), super::is_task_file, report);
+        // Files may have changed before the watch began.
+        self.doubt();
+        watch.map(Some)
     }
 
     fn stamp(&self, project: &Project) -> u64 {
-        files::list(&project.file("tasks")).into_iter().map(watch::stamp).fold(0, u64::wrapping_add)
+        self.0.stamp(&project.file("tasks"))
     }
 
     fn task_at(&self, file: &Path) -> Option<Listed> {
@@ -38,11 +58,17 @@ impl TaskSource for Queue {
     }
 
     fn reread(&self, task: &Task) -> Result<Option<Listed>> {
+        // The next listing must not be older than what the caller learns here.
+        task.path().inspect(|path| self.0.doubt(path));
         let listed = task.path().map(super::task_file::read).transpose()?;
         Ok(listed.filter(|listed| listed.task.id == task.id))
     }
 
     fn write_status(&self, task: &Task, from: Status, to: Status) -> Result<bool> {
-        task.path().map_or(Ok(false), |path| super::write_status(path, from, to))
+        let Some(path) = task.path() else { return Ok(false) };
+        let written = super::write_status(path, from, to);
+        // The watch may report this only after the next listing.
+        self.0.doubt(path);
+        written
     }
 }
