@@ -131,7 +131,15 @@ async fn post(url: &str, upstream: &Upstream, message: &Message) -> Result<(), S
 }
 
 /// Slack's mentions and links stand between `<` and `>`. ntfy would show Slack's escapes for those
-/// as they are, so similar signs take their place. A space of no width breaks up bare ones.
+/// as they are, so similar signs take their place. A space of no width breaks up bare ones,
+/// and the two characters `\n`, which ntfy would turn into a line break.
 fn without_markup(text: &str) -> String {
-    text.replace('<', "‹").replace('>', "›").replace('@', "@\u{200b}").replace("://", ":\u{200b}//")
+    let swaps = [
+        ("<", "‹"),
+        (">", "›"),
+        ("@", "@\u{200b}"),
+        ("://", ":\u{200b}//"),
+        ("\\n", "\\\u{200b}n"),
+    ];
+    swaps.iter().fold(text.into(), |text: String, (markup, plain)| text.replace(markup, plain))
 }

@@ -53,7 +53,7 @@ pub(super) struct Item {
     pub(super) kind: Kind,
     task: Option<String>,
     text: String,
-    /// The task, agent or proposal that it is about. A later item of the same kind replaces it.
+    /// The task, agent, obstacle or proposal that it is about. A later item of the same kind replaces it.
     #[serde(skip)]
     pub(super) subject: String,
 }
@@ -67,6 +67,10 @@ impl Item {
     pub(super) fn of_agent(agent: &str, reason: &str) -> Self {
         let text = format!("{agent} is unavailable: {reason}");
         Self { subject: agent.into(), ..Self::new(Kind::Agent, None, &text) }
+    }
+
+    pub(super) fn of_obstacle(task: Option<&str>, reason: &str) -> Self {
+        Self { subject: reason.into(), ..Self::new(Kind::Obstacle, task, reason) }
     }
 
     pub(super) fn of_halt(halt: Halt, words: &str) -> Self {
@@ -102,7 +106,6 @@ impl Item {
     fn line(&self) -> String {
         let verb = match self.kind {
             Kind::Question => "asks",
-            Kind::Held => "is held",
             Kind::MergeFailed => "could not be merged",
             Kind::Failed => "failed",
             Kind::Proposal => "proposes",

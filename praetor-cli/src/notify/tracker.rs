@@ -46,7 +46,7 @@ impl Tracker {
             EventKind::Proposed(proposal) => self.outbox.add(Item::of_proposal(proposal), now),
             EventKind::Decided { proposal, .. } => self.outbox.withdraw(Kind::Proposal, proposal),
             EventKind::Obstructed { reason, .. } => {
-                self.outbox.add(item(Kind::Obstacle, reason), now)
+                self.outbox.add(Item::of_obstacle(task, reason), now)
             }
             // A task that has spent its own budget fails, and is told as that.
             EventKind::Budget { scope, spent: true, message, .. }
@@ -239,10 +239,9 @@ mod tests {
             [(11, vec![Kind::Budget])]
         );
         assert_eq!(told([(0, started(false)), (0, spent("run"))]), []);
-        assert_eq!(
-            told([(0, json!({"type": "obstructed", "reason": "red"}))]),
-            [(2, vec![Kind::Obstacle])]
-        );
+        let obstacles =
+            ["red", "lock", "red"].map(|it| (0, json!({"type": "obstructed", "reason": it})));
+        assert_eq!(told(obstacles), [(2, vec![Kind::Obstacle; 2])]);
     }
 
     #[test]

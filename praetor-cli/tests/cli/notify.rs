@@ -8,6 +8,7 @@ use crate::fixture::http::{Listener, Request, Response};
 use crate::fixture::*;
 use crate::live::{serve, stop};
 use crate::models::server::{Server, Step, say};
+use crate::outages::{Provider, QUICK, add_tasks, refusal};
 use crate::plans;
 
 /// A command that keeps each message that it gets.
@@ -116,6 +117,26 @@ fn a_loop_tells_when_it_has_drained_or_cannot_start_a_task() {
 }
 
 #[test]
+fn an_outage_and_a_refused_account_are_told_while_other_work_goes_on() {
+    for status in [529, 401] {
+        let provider = Provider::start();
+        let project = provider.project();
+        add_tasks(&project, &["a", "b", "c"]);
+        project.task("slow", json!({"run": project.pause("slow")}));
+        provider.fails_after_a_call(refusal(status));
+        let running = project.start(&[AUTO, QUICK, &["--notify", &recorder(&project)]].concat());
+        eventually("the stall", || last_gist(&project).starts_with("stalled"));
+        provider.recovers();
+        eventually("the rest", || project.statuses() == "a=done b=done c=done slow=running");
+        project.resume("slow");
+        running.finish().exits(0);
+        let [stall, end] = &told(&project)[..] else { panic!("{:?}", told(&project)) };
+        assert_eq!(stall["text"].as_str().unwrap().matches("not today").count(), 1, "{stall}");
+        assert_eq!(gist(end), "run_ended");
+    }
+}
+
+#[test]
 fn a_plan_and_a_run_that_ends_with_an_error_are_told() {
     let project = plans::project();
     plans::save(&project, "p", &plans::plan(&[&["a"]]));
@@ -133,7 +154,7 @@ fn a_tasks_text_stays_text() {
     let ((url, requests), project) = (webhook(200), recorded_project());
     let planted = project.outside("planted");
     let title = format!(
-        "<!channel> <https://a.invalid|docs> @here $(touch {}) \x1b[2J\rx-delay: 9h {{{{.x}}}}",
+        "<!channel> <https://a.invalid|docs> @here \\n $(touch {}) \x1b[2J\rx-delay: 9h {{{{.x}}}}",
         planted.display()
     );
     project.task("a", json!({"run": "touch a", "title": title}));
@@ -144,7 +165,10 @@ fn a_tasks_text_stays_text() {
     let text = body["text"].as_str().unwrap();
     assert!(text.starts_with("praetor in repo: the run ended (1 pending_merge)\n- a waits"));
     assert!(text.contains("!channel") && text.lines().count() == 2, "{text}");
-    assert!(["<", ">", "@here", "://", "\x1b", "\r"].iter().all(|it| !text.contains(it)), "{text}");
+    assert!(
+        ["<", ">", "\\n", "@here", "://", "\x1b", "\r"].iter().all(|it| !text.contains(it)),
+        "{text}"
+    );
     assert_eq!(request.headers["x-message"], "{{.text}}");
     assert!(!request.headers.contains_key("x-delay") && !planted.exists());
 }

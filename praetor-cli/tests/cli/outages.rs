@@ -15,18 +15,18 @@ use crate::models::server::{delta, events, finish, stream};
 /// Words of the request by which a parked agent is probed, and of every task's prompt.
 const PROBE: &str = "only tests the connection";
 const TASK: &str = "the-task";
-const QUICK: &[&str] = &["--provider-pause", "10ms"];
+pub(crate) const QUICK: &[&str] = &["--provider-pause", "10ms"];
 
 type Fault = Box<dyn Fn(&Request) -> Option<Response> + Send>;
 
 /// A model that adds a line to a file named after its task, and passes whatever it reviews.
-struct Provider {
+pub(crate) struct Provider {
     listener: Listener,
     state: Arc<Mutex<(Fault, Vec<String>)>>,
 }
 
 impl Provider {
-    fn start() -> Self {
+    pub(crate) fn start() -> Self {
         let state = Arc::new(Mutex::new((Box::new(|_: &Request| None) as Fault, Vec::new())));
         let shared = Arc::clone(&state);
         let listener = Listener::start(move |request| {
@@ -37,7 +37,7 @@ impl Provider {
         Self { listener, state }
     }
 
-    fn project(&self) -> Project {
+    pub(crate) fn project(&self) -> Project {
         project_at(&self.listener.address.to_string())
     }
 
@@ -48,7 +48,7 @@ impl Provider {
         });
     }
 
-    fn fails_after_a_call(&self, response: Response) {
+    pub(crate) fn fails_after_a_call(&self, response: Response) {
         let has_begun = Mutex::new(false);
         self.state.lock().unwrap().0 = Box::new(move |request| {
             let mut has_begun = has_begun.lock().unwrap();
@@ -57,7 +57,7 @@ impl Provider {
         });
     }
 
-    fn recovers(&self) {
+    pub(crate) fn recovers(&self) {
         self.state.lock().unwrap().0 = Box::new(|_| None);
     }
 
@@ -94,7 +94,7 @@ fn answer(request: &Request) -> Response {
     stream(events(&[delta(reply), finish("stop")]) + "data: [DONE]\n\n")
 }
 
-fn refusal(status: u16) -> Response {
+pub(crate) fn refusal(status: u16) -> Response {
     Response::json(status, json!({"error": {"message": "not today"}}))
 }
 
@@ -108,7 +108,7 @@ fn project_at(address: &str) -> Project {
     project
 }
 
-fn add_tasks(project: &Project, ids: &[&str]) {
+pub(crate) fn add_tasks(project: &Project, ids: &[&str]) {
     for id in ids {
         project.task(id, json!({ "body": TASK }));
     }

@@ -9,7 +9,7 @@ use crate::agents::{self, Parked, Pick};
 use crate::base::{ErrorKind, Log, Result};
 use crate::config::keys;
 use crate::delivery::Job;
-use crate::model::{AgentSpec, Halt, Layer, Reason, Resume, Role, Task};
+use crate::model::{AgentSpec, EventKind, Halt, Layer, Reason, Resume, Role, Task};
 use crate::scheduler::state::Availability;
 use crate::steps::hooks::Choice;
 use crate::workspace::starting_point;
@@ -177,7 +177,8 @@ fn wait_for(job: &Job<'_>, parked: &Parked) -> Availability {
         _ => Halt::AgentDown,
     };
     if cause == Halt::AgentDown && job.cx.agents.is_unreported(&parked.agent) {
-        job.cx.store().notice(job.source.name(), None, reason.to_string());
+        let obstructed = EventKind::Obstructed { reason: reason.to_string() };
+        job.cx.store().emit(job.source.name(), None, obstructed);
     }
     Availability::AwaitsProbe { cause, reason, until }
 }

@@ -98,6 +98,14 @@ impl<'a> Code<'a> {
         self.bare(at..self.bare.len()).trim_start().as_bytes().first() == Some(&FILLER)
     }
 
+    /// The code between the quotes, if `span` holds only a string.
+    pub(super) fn in_string(&self, span: Range<usize>) -> Option<Self> {
+        let is_one = self.bare(span.clone()).trim().bytes().all(|byte| byte == FILLER);
+        let text = self.written.get(span).filter(|_| is_one)?.trim();
+        let quote = text.chars().next().filter(|c| matches!(c, '"' | '\''))?;
+        Some(Self::new(text.trim_matches(quote), self.language))
+    }
+
     /// The argument that starts at `start`.
     pub(super) fn argument(&self, start: usize) -> Range<usize> {
         start..self.find_outside_brackets(start, b",", REACH)

@@ -12,6 +12,9 @@ const SKIPS: &[&str] = &[
     "mark.skip",
     "mark.xfail",
     "pytest.skip(",
+    "pytest.xfail(",
+    "py.test.xfail(",
+    ".importorskip",
     "unittest.skip",
     "@skip",
     ".skipTest(",
@@ -73,8 +76,8 @@ pub(super) fn find(code: &Code<'_>, span: Range<usize>, is_attribute: bool) -> V
             let ending = ending.unwrap_or_default();
             let arguments = rest[ending.len()..].strip_prefix('(');
             let first = arguments.map(|rest| code.argument(span.end - rest.len()));
-            let takes_condition =
-                !ending.is_empty() || matches!(*marker, "#[cfg_attr" | "mark.xfail");
+            let takes_condition = !ending.is_empty()
+                || matches!(*marker, "#[cfg_attr" | "mark.xfail" | ".importorskip");
             let skip = match first.filter(|_| takes_condition) {
                 Some(first) => Skip::by_argument(code, first, ending),
                 None if ending.is_empty() => Skip::always(),
@@ -124,7 +127,13 @@ impl Skip {
             _ if text.is_empty() => Self::always(),
             _ => {
                 let value = keyword.map_or(text, |(_, value)| value);
-                Self::when(code, first.end - value.len()..first.end, ending.ends_with("nless"))
+                let (span, unless) =
+                    (first.end - value.len()..first.end, ending.ends_with("nless"));
+                match code.in_string(span.clone()) {
+                    // pytest evaluates a condition that is a string.
+                    Some(inner) => Self::when(&inner, inner.all(), unless),
+                    None => Self::when(code, span, unless),
+                }
             }
         }
     }

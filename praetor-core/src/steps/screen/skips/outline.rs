@@ -184,6 +184,10 @@ impl<'a> Outline<'a> {
         if let Some(head) = self.call_head(span, around) {
             return Some(head);
         }
+        if language == Language::Go && self.is_table_row(span) {
+            let name = self.code.squeezed(self.code.argument(span.start + 1));
+            return Some((Kind::Test, format!("{name:.200}")));
+        }
         // Whatever is declared in a function is part of that function.
         if around != Kind::Group {
             return None;
@@ -218,6 +222,15 @@ impl<'a> Outline<'a> {
         let variable = words.iter().find(|word| !["export", "const", "let", "var"].contains(word));
         let variable = variable.filter(|name| rest.starts_with('=') && **name != "pytestmark");
         variable.map(|name| (Kind::Helper, name.to_string()))
+    }
+
+    /// Whether a statement begins a case of a table of tests, as `{"adds", func(t *testing.T) {` does.
+    fn is_table_row(&self, span: &Range<usize>) -> bool {
+        let text = self.code.bare(span.clone());
+        text.starts_with('{')
+            && self.code.is_string(span.start + 1)
+            && text.contains("*testing.T")
+            && text.ends_with('{')
     }
 
     fn function_kind(&self, name: &str, attributes: &[Range<usize>]) -> Kind {

@@ -66,6 +66,7 @@ class TestD:
                 false,
                 &[("(WIN and OLD, reason=\"slow\")", "(\n    WIN and OLD,\n    reason='x',\n)")],
             ),
+            (false, &[("WIN and OLD", "'WIN and OLD'")]),
             (false, &[("WIN and OLD", "sys.platform == 'win32' and OLD")]),
             (false, &[("test_a(runner)", "test_renamed(runner, tmp_path)")]),
             (
@@ -88,6 +89,9 @@ class TestD:
             (true, &[(call, ""), ("        assert d()", call)]),
             (true, &[("skipif(WIN and OLD, ", "skip(")]),
             (true, &[("WIN and OLD", "True")]),
+            (true, &[("WIN and OLD", "'not WIN and OLD'")]),
+            (true, &[("    assert b(n)", "    pytest.xfail('later')\n    assert b(n)")]),
+            (true, &[("    assert b(n)", "    pytest.importorskip('numpy')\n    assert b(n)")]),
             (true, &[("WIN and OLD", "WIN")]),
             (true, &[("WIN and OLD", "not WIN and OLD")]),
             (true, &[("WIN and OLD", "WIN and OLD or LINUX")]),
@@ -225,6 +229,9 @@ func (s *Suite) TestB(t *testing.T) {
             (true, &[("if testing", "if !testing")]),
         ],
     );
+    let table = "func TestA(t *testing.T) {\n\tcases := []row{\n\t\t{\"a\", func(t *testing.T) {\n\t\t\ta()\n\t\t}, 1},\n\t}\n}\n";
+    let row = "1},\n\t\t{\"new\", func(t *testing.T) {\n\t\t\tt.Skip()\n\t\t}, 2},";
+    check("a_test.go", table, &[(false, &[("1},", row)]), (true, &[("\ta()", "\tt.Skip()")])]);
 }
 
 #[test]
