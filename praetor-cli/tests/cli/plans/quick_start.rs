@@ -45,7 +45,7 @@ fn every_command_runs_as_written() {
     let mut project = project_with(&format!(
         "openrouter-url = '{url}/v1'\nlmstudio-url = '{url}'\nollama-url = '{url}'\nollama-model = 'scripted'\n"
     ));
-    project.set("OPENROUTER_API_KEY", "made-up");
+    project.set("OPENROUTER_API_KEY", "canary-key");
     project.set("NO_COLOR", "1");
     let brief = "case \"$prompt\" in *'Reply with OK'*|*'Summarize this'*) answer=OK; rm -f exec-*.txt ;; esac\n";
     think(&project, &(planning(&plan(&[&["a"], &["b", "a"]])) + brief));
