@@ -63,6 +63,13 @@ pub(crate) enum Command {
         #[command(flatten)]
         flags: Flags<flags::Merge>,
     },
+    /// Run `setup` and the gates on the base, or check a task's kept work again and go on from there
+    Check {
+        /// The task; without one, the base is checked
+        id: Option<String>,
+        #[command(flatten)]
+        flags: Flags<flags::Run>,
+    },
     /// Work through the tasks, then stay up for new and edited ones
     Loop(commands::serve::Loop),
     #[command(flatten)]
@@ -176,6 +183,9 @@ pub(crate) enum QueueCommand {
         /// Reset every task that is marked as running though its runner is gone
         #[arg(long, group = "which")]
         all_stale: bool,
+        /// Reset every task that has failed
+        #[arg(long, group = "which")]
+        failed: bool,
         /// Remove each task's worktree, edits and all, and its branch
         #[arg(long)]
         clean_worktree: bool,

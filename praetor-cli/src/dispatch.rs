@@ -5,8 +5,8 @@ use praetor_core::{Cancel, Environment, Merge, Project, Reset, Result, Runtime, 
 
 use crate::args::{Command, CommandLine, QueueCommand};
 use crate::commands::{
-    completion, config, costs, doctor, events, exec, graph, hooks, init, inspect, mcp, merge, plan,
-    queue, run, sandbox, serve, show, steer,
+    check, completion, config, costs, doctor, events, exec, graph, hooks, init, inspect, mcp,
+    merge, plan, queue, run, sandbox, serve, show, steer,
 };
 use crate::exit::Exit;
 use crate::locate::{SourceName, nearest};
@@ -57,6 +57,11 @@ pub(crate) async fn execute(
             merge::merge(wiring, source_name.project(environment)?, &source_name, &flags.0, merge)
                 .await
         }
+        Command::Check { mut id, flags } => {
+            let source_name = SourceName::strip_from(&mut id)?;
+            check::check(wiring, source_name.project(environment)?, &source_name, &flags.0, id)
+                .await
+        }
         Command::Graph(graph) => graph::graph(wiring, environment, graph).map(|()| Exit::SUCCESS),
         #[cfg(feature = "dashboard")]
         Command::Ui(ui) => ui.serve(wiring, environment).await.map(|()| Exit::SUCCESS),
@@ -95,9 +100,13 @@ pub(crate) async fn execute(
 async fn execute_on_queue(runtime: &Runtime, source: &Source, command: QueueCommand) -> Result<()> {
     match command {
         QueueCommand::Add(add) => queue::add(runtime, add),
-        QueueCommand::Reset { ids, all_stale, clean_worktree } => {
-            let reset = if all_stale { Reset::stale() } else { Reset::tasks(ids) };
-            queue::reset(runtime, source, reset.clean_worktree(clean_worktree)).await
+        QueueCommand::Reset { ids, all_stale, failed, clean_worktree } => {
+            let (reset, if_none) = match all_stale {
+                _ if failed => (Reset::failed(), "No failed tasks"),
+                true => (Reset::stale(), "No stale tasks"),
+                false => (Reset::tasks(ids), "No such tasks"),
+            };
+            queue::reset(runtime, source, reset.clean_worktree(clean_worktree), if_none).await
         }
         QueueCommand::Reject { id, message } => queue::reject(runtime, source, &id, &message).await,
         QueueCommand::Gc { unmerged } => queue::gc(runtime, unmerged).await,

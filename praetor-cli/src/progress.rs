@@ -105,6 +105,9 @@ pub(crate) fn notice(kind: &EventKind) -> Option<String> {
         EventKind::Notice { message, .. } | EventKind::Budget { message, spent: false, .. } => {
             message.clone()
         }
+        EventKind::Flaked { name, .. } => {
+            format!("{name} failed, and then passed on the same tree")
+        }
         EventKind::Obstructed { reason, .. } => reason.clone(),
         EventKind::Budget { message, .. } => format!("{message}, and is spent"),
         EventKind::Unchanged { reason, .. } => reason.clone(),

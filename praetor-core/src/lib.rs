@@ -84,7 +84,7 @@ pub use sources::{Plan, Source};
 pub use store::Events;
 // For the `praetor` command, as is every item with this attribute. Any release may change them.
 #[doc(hidden)]
-pub use api::DryRun;
+pub use api::{DryRun, Rechecked, Verdicts};
 
 /// How settings are declared, where their values come from, and how the user's file is changed.
 /// [`Settings`] holds the values.

@@ -1,5 +1,6 @@
 //! Each command: what it asks of the runtime, and how it shows the answer.
 
+pub(crate) mod check;
 pub(crate) mod completion;
 pub(crate) mod config;
 pub(crate) mod costs;

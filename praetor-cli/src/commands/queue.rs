@@ -86,9 +86,14 @@ pub(super) fn to_task(add: Add) -> Result<Task> {
     Ok(task)
 }
 
-pub(crate) async fn reset(runtime: &Runtime, source: &Source, reset: Reset) -> Result<()> {
+pub(crate) async fn reset(
+    runtime: &Runtime,
+    source: &Source,
+    reset: Reset,
+    if_none: &str,
+) -> Result<()> {
     match runtime.reset(source, reset).await?.as_slice() {
-        [] => say("No stale tasks"),
+        [] => say(if_none),
         changed => list_reset(changed),
     }
 }

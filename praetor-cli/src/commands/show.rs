@@ -1,5 +1,6 @@
 //! `praetor show`: one task's history.
 
+use anstyle::Style;
 use praetor_core::{
     CheckOutcome, CheckResult, EventKind, History, Result, Runtime, Source, Spending, Status,
 };
@@ -41,10 +42,22 @@ pub(crate) async fn show(
     events.iter().fold(text, |text, event| step(text, &event.kind)).print()
 }
 
+fn item(text: Text, style: Style, word: &str, rest: &str) -> Text {
+    text.plain("  ").styled(style, format!("{word:<9}")).line(indented(rest))
+}
+
+pub(super) fn check_line(text: Text, check: &CheckResult) -> Text {
+    match check.passed() {
+        true if check.flaky => item(text, WARNING, "flaky", &checked(check)),
+        true => item(text, GOOD, "passed", &checked(check)),
+        false if check.repeated => {
+            item(text, WARNING, "failed", &(checked(check) + ", so it runs again"))
+        }
+        false => item(text, BAD, "failed", &checked(check)),
+    }
+}
+
 fn step(text: Text, event: &EventKind) -> Text {
-    let item = |text: Text, style, word: &str, rest: &str| {
-        text.plain("  ").styled(style, format!("{word:<9}")).line(indented(rest))
-    };
     match event {
         EventKind::AttemptStarted { attempt, session, agent, .. } => text
             .line("")
@@ -52,8 +65,7 @@ fn step(text: Text, event: &EventKind) -> Text {
             .line(format!(" by {agent} in {session}")),
         EventKind::MergeStarted => text.line("").styled(BOLD, "Merge").line(""),
         EventKind::Imported { reference, .. } => item(text, BOLD, "saved", reference),
-        EventKind::Checked(check) if check.passed() => item(text, GOOD, "passed", &checked(check)),
-        EventKind::Checked(check) => item(text, BAD, "failed", &checked(check)),
+        EventKind::Checked(check) => check_line(text, check),
         EventKind::Reviewed { reviewer, passed: true, reason, .. } => {
             item(text, GOOD, "passed", &format!("review by {reviewer}: {reason}"))
         }
@@ -66,8 +78,16 @@ fn step(text: Text, event: &EventKind) -> Text {
                 format!("{}{}\n{}", feedback.reason, hints.collect::<String>(), feedback.output);
             item(text, BAD, "rejected", &rest)
         }
-        EventKind::Merged { branch, commit, .. } => {
-            item(text, GOOD, "landed", &format!("on {branch} as {commit:.10}"))
+        EventKind::Merged { branch, commit, checked_as, .. } => {
+            let batch = checked_as
+                .as_ref()
+                .map(|later| format!(", in a batch that was checked as {later:.10}"));
+            item(
+                text,
+                GOOD,
+                "landed",
+                &format!("on {branch} as {commit:.10}{}", batch.unwrap_or_default()),
+            )
         }
         other => match progress::history_note(other) {
             Some(message) => item(text, WARNING, "note", &message),
@@ -87,5 +107,6 @@ fn checked(check: &CheckResult) -> String {
         _ => format!("{:.1} s", check.millis as f64 / 1e3),
     };
     let optional = if check.required { "" } else { ", optional" };
-    format!("{}: {} ({how}{optional})", check.name, cell(&check.command, 60))
+    let batch = check.batch.map(|results| format!(", on a batch of {results}")).unwrap_or_default();
+    format!("{}: {} ({how}{optional}{batch})", check.name, cell(&check.command, 60))
 }

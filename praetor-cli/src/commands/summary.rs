@@ -6,6 +6,8 @@ use crate::terminal::{self, Text};
 
 /// How many open tasks a summary names.
 const MAX_NAMES: usize = 30;
+/// How many tasks it names for each flaky check.
+const MAX_FLAKES: usize = 5;
 
 /// How many tasks have each status, what became of those that are open, and what to type next.
 pub(crate) fn summarize(summary: &Summary, source: &Source) -> Text {
@@ -33,6 +35,16 @@ pub(crate) fn summarize(summary: &Summary, source: &Source) -> Text {
             open.len() - MAX_NAMES,
             command("status")
         ));
+    }
+    for (check, tasks) in &summary.flakes {
+        let more = tasks
+            .len()
+            .checked_sub(MAX_FLAKES)
+            .filter(|more| *more > 0)
+            .map(|more| format!(" and {more} more"));
+        let named = tasks[..tasks.len().min(MAX_FLAKES)].join(", ") + &more.unwrap_or_default();
+        text = text
+            .line(format!("Flaky: {check} failed and then passed on the same tree, for {named}"));
     }
     let first = |status| {
         open.iter().find(|task| task.status == status).map(|task| source.qualify(&task.id))

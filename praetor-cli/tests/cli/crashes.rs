@@ -20,6 +20,7 @@ pub(crate) fn tracer() -> Project {
 }
 
 /// Two tasks that append, so that doing or delivering one twice would show. The user has edits too.
+/// `merge` lands the two as one batch.
 fn graph() -> Project {
     let project = Project::new();
     project.shell("for name in list old mine; do echo start > $name; done");
@@ -78,6 +79,8 @@ fn crash_everywhere(prepare: &[&str], command: &[&str], lands: bool) {
         assert_eq!(mirrored, "2\n", "{story}");
         if first.code != Some(KILLED) {
             first.exits(0);
+            let moves = project.shell("git reflog main | wc -l");
+            assert!(prepare.is_empty() || moves == "3\n", "the merge was no batch");
             assert!(step > 20, "only {step} steps were seen");
             return;
         }

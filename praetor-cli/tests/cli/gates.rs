@@ -108,7 +108,7 @@ fn a_commit_hook_runs_only_as_a_gate() {
     let gate = "gates.pre-commit = { run = '.githooks/pre-commit', view = 'staged' }";
     project.write(".praetor/config.toml", gate);
     project.praetor(AUTO).exits(3);
-    assert_eq!((project.signal_count("hook"), project.merges()), (1, "a".into()));
+    assert_eq!((project.signal_count("hook"), project.merges()), (3, "a".into()));
     project.ok(&["reset", "b"]);
     project.praetor(&[AUTO, &["--gate", "pre-commit=.githooks/pre-commit"]].concat()).exits(3);
 }

@@ -20,7 +20,8 @@ fn the_guides_commands_run_as_written_and_land_its_three_tasks() {
     project.shell(&format!("set -ex\n{script}"));
     assert_eq!(project.statuses().matches("=done").count(), 3);
     assert_eq!(project.landed("document"), "Give an example\n");
-    assert_eq!(project.shell("git log --merges --format=%B | grep -c 'Checks: tests'"), "3\n");
+    assert_eq!(project.shell("git log --merges --format=%B | grep -c 'Checks: tests'"), "2\n");
+    assert_eq!(project.shell("git log --merges --format=%B | grep -c Checked-With"), "1\n");
 }
 
 #[test]

@@ -5,6 +5,8 @@
 mod fixture;
 
 mod approvals;
+mod batches;
+mod blame;
 mod build_output;
 mod check_view;
 mod cli_modules;
@@ -34,6 +36,7 @@ mod merge_queue;
 mod models;
 mod money;
 mod notify;
+mod obstacles;
 mod outages;
 mod people;
 mod places;
@@ -51,6 +54,7 @@ mod script_guard;
 mod scripts;
 mod seams;
 mod settings;
+mod shared_files;
 mod simulation;
 mod solo;
 mod stacking;

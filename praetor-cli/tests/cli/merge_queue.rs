@@ -179,7 +179,7 @@ fn a_base_that_moves_during_the_check_is_checked_again_while_agents_go_on() {
 }
 
 #[test]
-fn a_merge_claims_nothing_that_another_one_landed() {
+fn a_merge_takes_nothing_that_another_one_has() {
     let project = Project::new();
     let verify = format!("test ! -e moved || {{ {}; }}", project.pause("merging"));
     project.task("a", json!({"run": "echo > a", "verify": verify}));
@@ -190,9 +190,12 @@ fn a_merge_claims_nothing_that_another_one_landed() {
     project.shell("git branch release");
     let merge = project.start(&["merge", "--all"]);
     project.reached("merging");
-    project.ok(&["merge", "b", "--base-branch", "release"]).says("Merged b");
+    project
+        .ok(&["merge", "b", "--base-branch", "release"])
+        .says("Skipping b: its result is in the merge queue of main");
     project.resume("merging");
-    merge.finish().exits(0).says("Merged a").says("Skipping b: it is done");
+    merge.finish().exits(0).says("Merged a").says("Merged b");
+    assert_eq!(project.shell("git ls-tree --name-only release"), "README.md\nmoved\n");
 }
 
 #[test]

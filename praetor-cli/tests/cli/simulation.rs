@@ -82,12 +82,17 @@ async fn no_unchecked_tree_ever_lands() {
 
         let checked: HashSet<_> =
             project.read("../signals/passed").lines().map(String::from).collect();
+        // Every merge that the branch was ever at, or that claims to have been checked.
         let trees = project.shell(&format!(
-            "for merge in $(git rev-list --first-parent --merges main); do
+            "for merge in $({{ git log -g --format='%H %s' main | grep 'merge task' | cut -d' ' -f1
+                             git rev-list --first-parent --grep 'Checks: tests' main; }} | sort -u); do
                  mkdir ../$merge; git archive $merge | (cd ../$merge; tar x; {FINGERPRINT})
              done"
         ));
-        assert!(trees.lines().all(|tree| checked.contains(tree)), "seed {seed}");
+        assert!(
+            !trees.is_empty() && trees.lines().all(|tree| checked.contains(tree)),
+            "seed {seed}"
+        );
         let mut merges: Vec<_> = project.merges().split_whitespace().map(String::from).collect();
         merges.sort();
         let done = summary.tasks.iter().filter(|task| task.status == Status::Done);

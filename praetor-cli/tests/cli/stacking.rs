@@ -78,10 +78,19 @@ fn parents_that_conflict_are_the_reason_until_they_have_landed() {
 }
 
 #[test]
-fn nothing_is_stacked_on_a_held_change() {
+fn what_is_stacked_on_a_held_change_lands_only_after_it() {
     let project = diamond();
     project.task("top", json!({"run": "echo top > top; echo > .envrc"}));
-    project.ok(STACK).says("1 pending_merge").says("--accept-held");
+    project
+        .ok(STACK)
+        .says("4 pending_merge")
+        .says("--accept-held")
+        .says("left pending_merge: it builds on top");
+    project.ok(&["merge", "--all"]);
+    assert_eq!(project.merges(), "");
+    project.ok(&["merge", "top", "--accept-held"]);
+    project.ok(&["merge", "--all"]);
+    assert_eq!(project.merges(), "top left right end");
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::config::{UserFile, keys};
 use crate::delivery::Branches;
 use crate::model::{Status, Task, TaskId};
 use crate::reports::Summary;
-use crate::scheduler::{self, Scope};
+use crate::scheduler::{self, Scope, Selection};
 use crate::sources::{Source, queue};
 use crate::steps::rescue_all;
 use crate::workspace::{Workspace, confine};
@@ -21,20 +21,27 @@ use crate::workspace::{Workspace, confine};
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Reset {
-    names: Vec<String>,
-    stale: bool,
+    which: Selection,
     clean_worktree: bool,
 }
 
 impl Reset {
     /// These tasks, each named by its id or the start of it.
     pub fn tasks(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { names: names.into_iter().map(Into::into).collect(), ..Self::default() }
+        Self {
+            which: Selection::Named(names.into_iter().map(Into::into).collect()),
+            ..Self::default()
+        }
     }
 
     /// Every task that is marked as running though its runner is gone.
     pub fn stale() -> Self {
-        Self { stale: true, ..Self::default() }
+        Self { which: Selection::Stale, ..Self::default() }
+    }
+
+    /// Every task that has failed.
+    pub fn failed() -> Self {
+        Self { which: Selection::Failed, ..Self::default() }
     }
 
     /// Also removes each task's worktree, edits and all, and its branch, whose tip stays under a ref.
@@ -140,9 +147,9 @@ impl Runtime {
     /// Makes tasks pending again, with all their attempts, and unblocks their dependents.
     /// Returns each task that changed, with the status that it had.
     pub async fn reset(&self, source: &Source, reset: Reset) -> Result<Vec<(TaskId, Status)>> {
-        let (source, Reset { names, stale, clean_worktree }) = (source.clone(), reset);
+        let (source, Reset { which, clean_worktree }) = (source.clone(), reset);
         self.command(&self.settings_for(&source), move |cx| {
-            let changed = scheduler::reset(&cx, &source, &names, stale, clean_worktree)?;
+            let changed = scheduler::reset(&cx, &source, &which, clean_worktree)?;
             cx.store().ring(source.name()).map(|()| changed)
         })
         .await

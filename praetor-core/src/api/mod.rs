@@ -1,5 +1,6 @@
 //! The public interface: [`Runtime`], [`Session`] and the two roles. Every front end is a client of it.
 
+mod check;
 mod commands;
 mod create_plan;
 mod dry_run;
@@ -18,6 +19,7 @@ mod session;
 mod single_turn;
 mod steering;
 
+pub use check::{Rechecked, Verdicts};
 pub use commands::{Added, Reset};
 pub use create_plan::{CreatedPlan, PlanDraft};
 pub use dry_run::DryRun;

@@ -1,7 +1,6 @@
 //! What comes before and after the scheduler in a run or a merge: locks, recovery, and the summary.
 
-use std::collections::HashSet;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use praetor_turn::Urgency;
 
@@ -28,9 +27,9 @@ pub(super) fn dispatch(
     session: Option<SessionInfo>,
 ) -> Result<Summary> {
     let (shared, project) = (&*cx.shared, cx.project());
-    let is_run = !matches!(scope, Scope::Merge { .. }) && session.is_none();
+    let is_run = matches!(scope, Scope::Pending | Scope::Loop { .. }) && session.is_none();
     let target = match &scope {
-        Scope::Pending | Scope::Loop { .. } => default_target(cx)?,
+        Scope::Pending | Scope::Loop { .. } | Scope::Task(_) => default_target(cx)?,
         // Results for the checkout need no base branch, and there may be none.
         Scope::Merge { .. } => cx.base().map_or_else(
             |error| {
@@ -74,10 +73,7 @@ pub(super) fn dispatch(
         entries.filter_map(|it| Some((&it.task.id, it.record.progress.candidate.as_deref()?)));
     require_known_drops(cx, source, || revision(cx, &target), results)?;
 
-    let chosen = match &scope {
-        Scope::Merge(order) => Some(order.results.keys().cloned().collect::<HashSet<_>>()),
-        Scope::Pending | Scope::Loop { .. } => None,
-    };
+    let (chosen, began) = (scope.named(), SystemTime::now());
     if is_run {
         let (process, limits) = (std::process::id(), limits(cx, source));
         let runner = Runner {
@@ -102,7 +98,8 @@ pub(super) fn dispatch(
     let mut tasks = describe_all(&board, &cx.settings);
     tasks.retain(|task| chosen.as_ref().is_none_or(|ids| ids.contains(&task.id)));
     let interrupted = cx.cancel.is(Urgency::Drain) && !matches!(halted, Some((Halt::TimeLimit, _)));
-    let summary = Summary { tasks, interrupted, halted };
+    let flakes = shared.store.flakes_since(source.name(), began)?;
+    let summary = Summary { tasks, interrupted, halted, flakes };
     if is_run {
         shared.store.emit(
             source.name(),

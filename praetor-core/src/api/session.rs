@@ -9,7 +9,7 @@ use crate::config::{Settings, keys};
 use crate::delivery::SessionInfo;
 use crate::model::Task;
 use crate::reports::TaskStatus;
-use crate::scheduler::{self, Scope};
+use crate::scheduler::{self, Scope, Selection};
 use crate::sources::Source;
 use crate::steps::ConversationDir;
 
@@ -60,7 +60,7 @@ impl Session {
         let summary = self.runtime.command(&self.settings, move |cx| {
             let id = task.id.to_string();
             let source = Source::submitted(task);
-            scheduler::reset(&cx, &source, &[id], false, false)?;
+            scheduler::reset(&cx, &source, &Selection::Named(vec![id]), false)?;
             dispatch(&cx, &source, Scope::Pending, Some(info))
         });
         summary.await?.tasks.pop().ok_or_else(|| Error::host("the task was lost from its source"))

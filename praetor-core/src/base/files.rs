@@ -172,6 +172,11 @@ pub(crate) fn path_of(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
+/// Whether two paths are the same, or one lies inside the other.
+pub(crate) fn are_nested(one: &Path, other: &Path) -> bool {
+    one.starts_with(other) || other.starts_with(one)
+}
+
 #[cfg(test)]
 mod tests {
     use rustix::fs::{CWD, Mode, mkdirat, openat, symlinkat};

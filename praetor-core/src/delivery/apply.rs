@@ -10,7 +10,7 @@ use super::holds::stopped;
 use super::{Delivery, Job};
 use crate::base::{Result, text};
 use crate::delivery::Context;
-use crate::git::{Filters, obstacles};
+use crate::git::{Change, Filters, obstacles};
 use crate::model::{Arrival, Candidate, Delivered, Id, Reason, Record, Status, Work};
 use crate::store::LockName;
 use crate::workspace::{Owner, Root, checkout_tree};
@@ -61,20 +61,39 @@ fn settle(cx: &Context, work: &Work) -> Result<Option<Arrival>> {
     write(cx, work.tree, before).map(|_| None)
 }
 
+/// Whether the result can be written into the checkout as that is now.
+pub(super) fn fits(cx: &Context, work: &Work) -> Result<bool> {
+    let before = cx.repo()?.objects()?.tree_of(work.start)?;
+    Ok(fit(cx, before, work.tree)?.in_the_way.is_empty())
+}
+
+/// The changes between two trees, merged with the checkout.
+struct Fitted {
+    now: Id,
+    merged: Id,
+    changes: Vec<Change>,
+    in_the_way: Vec<PathBuf>,
+}
+
+fn fit(cx: &Context, before: Id, after: Id) -> Result<Fitted> {
+    let (repo, checkout, now) = (cx.repo()?, cx.project().checkout(), checkout_tree(cx)?);
+    let merged = repo.merge(before, now, after)?;
+    let changes = repo.objects()?.changes(now, merged.tree)?;
+    let mut in_the_way =
+        if merged.conflicts.is_empty() { obstacles(checkout, &changes) } else { merged.conflicts };
+    if let (Some(git), true) = (repo.git(), in_the_way.is_empty()) {
+        in_the_way = git.hidden_edits(checkout, &changes)?;
+    }
+    Ok(Fitted { now, merged: merged.tree, changes, in_the_way })
+}
+
 /// Makes the changes from `before` to `after` in the checkout, or changes nothing and returns the
 /// files that are in the way.
 fn write(cx: &Context, before: Id, after: Id) -> Result<Vec<PathBuf>> {
     let (repo, checkout) = (cx.repo()?, cx.project().checkout());
     let objects = repo.objects()?;
     let _lock = cx.store().lock(LockName::Checkout)?;
-    let now = checkout_tree(cx)?;
-    let merged = repo.merge(before, now, after)?;
-    let changes = objects.changes(now, merged.tree)?;
-    let mut in_the_way =
-        if merged.conflicts.is_empty() { obstacles(checkout, &changes) } else { merged.conflicts };
-    if let (Some(git), true) = (repo.git(), in_the_way.is_empty()) {
-        in_the_way = git.hidden_edits(checkout, &changes)?;
-    }
+    let Fitted { now, merged, changes, in_the_way } = fit(cx, before, after)?;
     if !in_the_way.is_empty() {
         return Ok(in_the_way);
     }
@@ -95,6 +114,6 @@ fn write(cx: &Context, before: Id, after: Id) -> Result<Vec<PathBuf>> {
     first.into_iter().try_for_each(|path| root.remove(path))?;
     root.write_all(&objects, &mut Filters::new(repo, &objects, now), &entries, |_, _, _| ())?;
     last.into_iter().try_for_each(|path| root.remove(path))?;
-    cx.checkout.expect(repo, merged.tree);
+    cx.checkout.expect(repo, merged);
     repo.git().map_or(Ok(()), |git| git.reveal(&changed)).map(|()| Vec::new())
 }

@@ -1,10 +1,8 @@
 //! Delivers a result to a branch of its own, and from there through the merge queue to the base.
 
-use std::sync::Arc;
-
 use super::holds::{releases_holds, stopped};
-use super::{Context, Delivery, Job, journal, merge_queue, push, trailers};
-use crate::base::{Log, Result, text};
+use super::{Context, Delivery, Job, journal, push, trailers};
+use crate::base::{Result, text};
 use crate::config::keys;
 use crate::model::{Arrival, Candidate, Delivered, EventKind, Id, Reason, Record, Work};
 use crate::sources::Source;
@@ -22,7 +20,7 @@ impl Delivery for ToBranch {
         self.recover(cx)?;
         let Some(branch) = cx.repo()?.require_git()?.branch(&self.base)? else { return Ok(None) };
         let commit = journal::landed(cx, result, result.commit(), (&self.base, branch.tip))?;
-        Ok(commit.map(|commit| Arrival::Landed { branch: branch.name, commit }))
+        Ok(commit.map(|commit| Arrival::Landed { branch: branch.name, commit, checked_as: None }))
     }
 
     fn recover(&self, cx: &Context) -> Result<()> {
@@ -42,13 +40,26 @@ enum ResultCommit {
 }
 
 fn to_branch(job: &Job<'_>, base: &str, candidate: &mut Candidate) -> Result<Delivered> {
-    let (branches, log) = (job.branches()?, job.log(false)?);
     let commit = match commit_of(job, base, candidate)? {
         ResultCommit::Found(commit) => commit,
         ResultCommit::Missing(reason) => return Ok(Delivered::Stuck(reason)),
     };
+    match try_landing(job, base, candidate, commit) {
+        queued @ Ok(Delivered::Queued(_)) => queued,
+        delivered => conclude(job, candidate, commit, delivered),
+    }
+}
+
+/// Ends the delivery of `commit`. A result that has not landed gets its branch.
+pub(super) fn conclude(
+    job: &Job<'_>,
+    candidate: &mut Candidate,
+    commit: Id,
+    delivered: Result<Delivered>,
+) -> Result<Delivered> {
+    let (branches, log) = (job.branches()?, job.log(false)?);
     let was_added_to = candidate.published.as_ref().is_some_and(|(_, made)| *made != commit);
-    let delivered = match try_landing(job, base, candidate, commit, &log) {
+    let delivered = match delivered {
         // A command starts afresh on the new base, which would drop what a person added.
         Ok(Delivered::Bounced(feedback, _)) if was_added_to && job.task.run.is_some() => {
             Ok(Delivered::Stuck(Reason::WouldDropCommits { objection: feedback.reason }))
@@ -59,7 +70,7 @@ fn to_branch(job: &Job<'_>, base: &str, candidate: &mut Candidate) -> Result<Del
         Ok(Delivered::Bounced(feedback, _)) => {
             log.line(&format!("praetor: not merged: {}", feedback.reason))
         }
-        Ok(Delivered::Arrived(Arrival::Landed { branch, commit })) => {
+        Ok(Delivered::Arrived(Arrival::Landed { branch, commit, .. })) => {
             log.line(&format!("praetor: merged into {branch} as {commit:.10}"))
         }
         _ => {}
@@ -112,13 +123,12 @@ fn commit_of(job: &Job<'_>, base: &str, candidate: &Candidate) -> Result<ResultC
     Ok(ResultCommit::Found(branch.tip))
 }
 
-/// Lands `commit`, unless it is to wait.
+/// Sends `commit` to the merge queue, unless it is to wait.
 fn try_landing(
     job: &Job<'_>,
     base: &str,
     candidate: &mut Candidate,
     commit: Id,
-    log: &Arc<Log>,
 ) -> Result<Delivered> {
     let (progress, name) = (&job.record.progress, job.source.qualify(&job.task.id));
     let waits = |reason| Ok(Delivered::Waits(Some(reason)));
@@ -142,15 +152,18 @@ fn try_landing(
         }
         _ => {}
     }
-    if !is_held && !job.unmerged.is_empty() {
-        let parents = text::enumerate(job.unmerged.iter().map(|(parent, _)| parent));
-        return waits(Reason::BuildsOn { parents });
+    // The merge queue can take a result together with its parents.
+    match job.follows_parents {
+        _ if is_held || job.unmerged.is_empty() => {}
+        false => return waits(job.builds_on()),
+        true if is_empty => return Ok(Delivered::Queued(commit)),
+        true => {}
     }
     // People may have added commits to the branch.
     let work = Work { tree: job.cx.repo()?.objects()?.tree_of(commit)?, ..candidate.work.clone() };
     match stopped(job, candidate, commit, &work)? {
         Some(stopped) => Ok(stopped),
-        None if !is_empty => merge_queue::land(job, base, candidate, commit, log),
+        None if !is_empty => Ok(Delivered::Queued(commit)),
         None if job.lock_delivery()? => {
             job.emit(EventKind::MergeStarted);
             Ok(Delivered::Arrived(Arrival::Unchanged { branch: Some(base.into()) }))

@@ -8,6 +8,7 @@ use super::Delivery;
 use super::apply::ToCheckout;
 use super::branch::ToBranch;
 use super::port::RefKeeper;
+use super::red_base::BaseVerdicts;
 use crate::agents::AgentPool;
 use crate::board::Shared;
 use crate::config::Settings;
@@ -45,6 +46,7 @@ pub struct Context {
     pub(crate) is_dry_run: bool,
     /// Whether a result has landed since the last push.
     pub(super) has_landed: AtomicBool,
+    pub(super) base_verdicts: BaseVerdicts,
 }
 
 impl Context {
@@ -65,6 +67,7 @@ impl Context {
             seams,
             is_dry_run: false,
             has_landed: AtomicBool::new(false),
+            base_verdicts: BaseVerdicts::default(),
         }
     }
 

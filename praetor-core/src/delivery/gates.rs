@@ -9,6 +9,7 @@ use crate::config::{FOLDER, checks_in, keys};
 use crate::delivery::Context;
 use crate::model::{Candidate, Check, EventKind, Gate, Id, Layer, Target, Task, TaskId};
 use crate::sources::Source;
+use crate::steps::Globs;
 
 /// What tells a result's own version of a gate from others of that name.
 const OF_RESULT: &str = "result";
@@ -73,7 +74,7 @@ impl Gates {
 
     fn add(&mut self, gate: Gate, from: Option<(&str, String)>) {
         if let Some(known) = self.listed.iter_mut().find(|known| known.gate.is_same_check(&gate)) {
-            known.gate.required |= gate.required;
+            known.gate.tighten(&gate);
             return;
         }
         let is_taken = self.listed.iter().any(|known| known.gate.name == gate.name);
@@ -88,6 +89,31 @@ impl Gates {
     pub(crate) fn required(&self) -> Vec<Gate> {
         let required = self.listed.iter().filter(|it| it.gate.required);
         required.map(|it| Gate { layer: Layer::Default, ..it.gate.clone() }).collect()
+    }
+
+    /// Leaves out the gates whose `paths` are the same in the two trees.
+    pub(crate) fn narrow(&mut self, cx: &Context, before: Id, after: Id) -> Result<()> {
+        if self.listed.iter().all(|it| it.gate.paths.is_empty()) {
+            return Ok(());
+        }
+        let (changes, prefix) =
+            (cx.repo()?.objects()?.changes(before, after)?, cx.project().prefix());
+        let mut applying = Vec::new();
+        for listed in std::mem::take(&mut self.listed) {
+            let globs = Globs::new(&listed.gate.paths)?;
+            let mut changed = changes.iter().filter_map(|it| it.path.strip_prefix(prefix).ok());
+            if listed.gate.paths.is_empty() || changed.any(|path| globs.covers(path)) {
+                applying.push(listed);
+            }
+        }
+        self.listed = applying;
+        Ok(())
+    }
+
+    /// Leaves out the gates that wait for the merge queue. Returns whether one of them is required.
+    /// An optional one never runs there, so it stays.
+    pub(crate) fn defer_to_merge(&mut self) -> bool {
+        self.listed.extract_if(.., |it| it.gate.at_merge && it.gate.required).count() > 0
     }
 
     /// The task's `verify`, then the required gates, then the optional ones.
@@ -111,6 +137,7 @@ impl Gates {
             bash: gate.bash,
             view: gate.view,
             origin: origin.as_ref().map(|it| format!("{it}, and `--drop-gate {label}` drops it")),
+            ..Check::default()
         })
     }
 }

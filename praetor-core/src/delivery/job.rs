@@ -7,17 +7,21 @@ use praetor_turn::{Recorder, Urgency, Usage};
 use super::port::{StepHandle, TaskPort};
 use super::{Branches, Context, Gates, Parent};
 use crate::agents;
-use crate::base::{Log, Result, locked};
-use crate::config::Settings;
+use crate::base::{Log, Result, locked, text};
+use crate::config::{Settings, keys};
 use crate::model::{
-    AgentSpec, AttemptId, Check, ChecksOutcome, ChecksSpec, EventKind, Feedback, Id, Record, Role,
-    Status, StepSpec, Subject, Target, Task,
+    AgentSpec, AttemptId, Check, ChecksOutcome, ChecksSpec, EventKind, Feedback, Id, Reason,
+    Record, Role, Status, StepSpec, Subject, Target, Task,
 };
 use crate::sources::Source;
 use crate::steps::hooks::Choice;
 use crate::steps::prompt::{self, Briefing};
 use crate::steps::{Port, StepContext};
 use crate::store::LockName;
+
+/// How many times the usual reruns a check gets once it is known to be flaky. With one failure in
+/// twenty runs, a single rerun would still blame one result in 400.
+const FLAKY_RERUNS: u64 = 3;
 
 /// The session in which a task's attempts are made.
 #[derive(Clone)]
@@ -52,6 +56,8 @@ pub struct Job<'a> {
     pub(crate) session: SessionInfo,
     /// Dependencies whose results wait on a branch, and those branches.
     pub(crate) unmerged: Vec<(String, String)>,
+    /// Whether this run has all of those too, and is to land them.
+    pub(crate) follows_parents: bool,
     /// Dependencies that have landed, for a delivery.
     pub(crate) parents: Vec<Parent>,
     pub(crate) handle: Arc<StepHandle>,
@@ -66,16 +72,21 @@ impl<'a> Job<'a> {
         record: &Record,
         target: Target,
     ) -> Self {
+        let mut settings = cx.settings.for_task(task);
+        if let Some(kept) = record.progress.unjudged() {
+            settings.restore_check_flags(&kept.flagged_gates, &kept.flags);
+        }
         Self {
             cx,
             source,
             task: Arc::clone(task),
-            settings: cx.settings.for_task(task),
+            settings,
             record: record.clone(),
             target,
             agent: None,
             session: SessionInfo::named("runtime"),
             unmerged: Vec::new(),
+            follows_parents: false,
             parents: Vec::new(),
             handle: StepHandle::new(cx, source, &task.id, record),
         }
@@ -111,6 +122,12 @@ impl<'a> Job<'a> {
         let is_own = self.agent_name().eq_ignore_ascii_case(self.settings.agent().trim());
         let model = self.settings.model().filter(|_| is_own);
         AgentSpec { name: self.agent_name().into(), model: model.map(Into::into) }
+    }
+
+    pub(super) fn builds_on(&self) -> Reason {
+        Reason::BuildsOn {
+            parents: text::enumerate(self.unmerged.iter().map(|(parent, _)| parent)),
+        }
     }
 
     pub(crate) fn branches(&self) -> Result<Branches<'_>> {
@@ -175,6 +192,21 @@ impl<'a> Job<'a> {
         StepContext::new(&self.cx.machine, &self.cx.agents, self.spec()?, self.port(log))
     }
 
+    /// How often a check runs again before its failure counts against anyone.
+    fn reruns(&self, check: &Check) -> Result<u64> {
+        let usual = self.settings.count(&keys::CHECK_RERUNS).saturating_mul(check.required.into());
+        let is_flaky =
+            usual > 0 && self.cx.store().has_flaked(self.source.name(), &check.command)?;
+        Ok(if is_flaky { usual.saturating_mul(FLAKY_RERUNS) } else { usual })
+    }
+
+    pub(crate) fn with_reruns(&self, checks: Vec<Check>) -> Result<Vec<Check>> {
+        checks
+            .into_iter()
+            .map(|check| Ok(Check { reruns: self.reruns(&check)?, ..check }))
+            .collect()
+    }
+
     /// Has the worker run `checks`, each after `setup`.
     pub(crate) fn check(
         &self,
@@ -186,14 +218,15 @@ impl<'a> Job<'a> {
         if checks.is_empty() {
             return Ok(ChecksOutcome::default());
         }
-        let may_change = self.may_change(log).to_vec();
+        // One task's approval must not cover what others of its batch have changed.
+        let may_change = if subject.batch > 1 { Vec::new() } else { self.may_change(log).to_vec() };
         let spec = ChecksSpec { step: self.spec()?, subject, checks, setup, may_change };
         self.cx.worker.check(spec, self.port(log))
     }
 
     /// Asks hooks which agent is to make the next attempt.
     pub(crate) fn ask_for_choice(&self) -> Result<Choice> {
-        if self.task.run.is_some() {
+        if self.task.run.is_some() || self.record.progress.needs_only_judging() {
             return Ok(Choice::default());
         }
         Choice::ask(&self.step(&Arc::new(Log::discard()))?, &self.record.progress.scratch)
@@ -233,17 +266,20 @@ impl<'a> Job<'a> {
     /// Takes the delivery lock, after which nobody can cancel the task. Returns false if a person has
     /// taken it back already.
     pub fn lock_delivery(&self) -> Result<bool> {
-        self.unlock_delivery();
+        locked(&self.handle.delivery_lock).take();
         let (store, source, task) = (self.cx.store(), self.source.name(), self.task.id.as_str());
         let lock = store.lock(LockName::Delivery { source, task })?;
         *locked(&self.handle.delivery_lock) = Some(lock);
-        // A command that takes the task back clears its owner; an edit in its source has yet to.
-        let is_ours = store.record(source, task)?.is_some_and(|it| it.owner == self.record.owner);
-        let shown = self.source.reread(&self.task).ok().flatten().map(|now| now.status);
-        Ok(is_ours && shown != Some(Status::Cancelled))
+        self.is_still_claimed()
     }
 
-    pub(super) fn unlock_delivery(&self) {
-        locked(&self.handle.delivery_lock).take();
+    pub(super) fn is_still_claimed(&self) -> Result<bool> {
+        let (store, source, task) = (self.cx.store(), self.source.name(), self.task.id.as_str());
+        // A command that takes the task back clears its owner; an edit in its source has yet to.
+        let is_ours = store
+            .record(source, task)?
+            .is_some_and(|it| it.owner.is_some() && it.owner == self.record.owner);
+        let shown = self.source.reread(&self.task).ok().flatten().map(|now| now.status);
+        Ok(is_ours && shown != Some(Status::Cancelled))
     }
 }

@@ -57,17 +57,18 @@ pub(super) fn landed(
     (base, tip): (&str, Id),
 ) -> Result<Option<Id>> {
     let repo = cx.repo()?;
-    let merges: Vec<_> = cx.store().landings_of(result.kept)?.iter().map(|it| it.merge).collect();
+    let landings = cx.store().landings_of(result.kept)?;
     let own = Some(commit).filter(|it| result.unchanged.is_none() || *it != result.work.start);
-    for commit in merges.iter().copied().chain(own) {
+    for commit in landings.iter().map(|it| it.merge).chain(own) {
         if repo.contains(tip, commit)? {
             return Ok(Some(commit));
         }
     }
-    if merges.is_empty() {
+    if landings.is_empty() {
         return Ok(None);
     }
     // A person may have taken a landing off the branch before it was recorded. It must not return.
     let former_tips = repo.require_git()?.former_tips(base);
-    Ok(merges.into_iter().find(|merge| former_tips.contains(merge)))
+    let was_there = |it: &&Landing| former_tips.contains(&it.batch.unwrap_or(it.merge));
+    Ok(landings.iter().find(was_there).map(|it| it.merge))
 }

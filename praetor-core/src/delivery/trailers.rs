@@ -5,10 +5,13 @@ use crate::base::{Result, files, text};
 use crate::config::keys;
 use crate::delivery::Context;
 use crate::git::{Objects, TASK_TRAILER};
-use crate::model::{Candidate, EventKind, Id, Record, Task};
+use crate::model::{Candidate, EventKind, Id, Record, Task, TaskId};
 use crate::sources::Source;
 
 pub(super) const CHECKS_TRAILER: &str = "Praetor-Checks";
+
+/// Names the later task whose merge commit was checked, on a merge commit that was not.
+const BATCH_TRAILER: &str = "Praetor-Checked-With";
 
 /// Tells a task from another that has or had the same id.
 const FINGERPRINT_TRAILER: &str = "Praetor-Fingerprint";
@@ -23,17 +26,32 @@ pub(super) fn task_commit(
     commit(job, tree, parents, &message(job, &subject, &result.agent, &result.checks))
 }
 
+/// How a merge commit's tree was checked.
+#[derive(Clone, Copy)]
+pub(super) enum Checked<'a> {
+    /// It passed the checks with these names.
+    Itself(&'a [String]),
+    /// It was not. The tree of this later task of its batch was.
+    With(&'a TaskId),
+}
+
 pub(super) fn merge_commit(
     job: &Job<'_>,
     result: &Candidate,
-    checks: &[String],
+    checked: Checked<'_>,
     tree: Id,
     parents: [Id; 2],
 ) -> Result<Id> {
     let (id, published) = (&job.task.id, result.published.clone());
     let branch = published.map_or_else(|| job.source.branch(id), |(name, _)| name);
     let subject = format!("praetor: merge task {id} (branch {branch})");
-    commit(job, tree, &parents, &message(job, &subject, &result.agent, checks))
+    let message = match checked {
+        Checked::Itself(checks) => message(job, &subject, &result.agent, checks),
+        Checked::With(last) => {
+            message(job, &subject, &result.agent, &[]) + &format!("{BATCH_TRAILER}: {last}\n")
+        }
+    };
+    commit(job, tree, &parents, &message)
 }
 
 pub(super) fn commit(job: &Job<'_>, tree: Id, parents: &[Id], message: &str) -> Result<Id> {
@@ -41,7 +59,7 @@ pub(super) fn commit(job: &Job<'_>, tree: Id, parents: &[Id], message: &str) -> 
 }
 
 fn message(job: &Job<'_>, subject: &str, agent: &str, checks: &[String]) -> String {
-    let checks = if checks.is_empty() { "none".into() } else { text::enumerate(checks) };
+    let checks = if checks.is_empty() { "none".into() } else { checks.join(", ") };
     let (title, id, fingerprint) =
         (job.task.title(), &job.task.id, job.task.fingerprint(job.source.name()));
     crate::base::printable(&format!(

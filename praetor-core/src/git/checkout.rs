@@ -254,6 +254,12 @@ impl Git {
         begun.map(|(_, operation)| operation)
     }
 
+    /// Whether the user is in the middle of something on the branch.
+    pub(crate) fn is_busy(&self, branch: &Branch) -> bool {
+        self.operation_on(branch).is_some()
+            || branch.worktree.as_ref().is_some_and(|folder| self.has_conflicts(folder))
+    }
+
     fn has_conflicts(&self, folder: &Path) -> bool {
         let unmerged = self.call(["ls-files", "--unmerged"]).in_folder(folder).run();
         unmerged.is_ok_and(|listed| !listed.is_empty())
@@ -268,7 +274,7 @@ impl Git {
         changes: &[Change],
     ) -> Result<Vec<PathBuf>> {
         // Git would overwrite an ignored file without warning.
-        let mut in_the_way = obstacles(folder, changes);
+        let in_the_way = obstacles(folder, changes);
         let trees = [old.to_string(), new.to_string()];
         let switch =
             || self.call(["read-tree", "-m", "-u", &trees[0], &trees[1]]).in_folder(folder).run();
@@ -291,16 +297,20 @@ impl Git {
         if in_the_way.is_empty() && failure.is_none() {
             return Ok(in_the_way);
         }
-        let overlaps = |edited: &PathBuf| {
-            changes
-                .iter()
-                .any(|change| edited.starts_with(&change.path) || change.path.starts_with(edited))
-        };
-        in_the_way.extend(self.uncommitted(folder, true)?.into_iter().filter(overlaps));
-        in_the_way.extend(self.hidden_edits(folder, changes)?);
-        in_the_way.sort();
-        in_the_way.dedup();
+        let in_the_way = self.in_the_way(folder, changes)?;
         failure.filter(|_| in_the_way.is_empty()).map_or(Ok(in_the_way), Err)
+    }
+
+    /// The user's uncommitted and ignored files that these changes would overwrite.
+    pub(crate) fn in_the_way(&self, folder: &Path, changes: &[Change]) -> Result<Vec<PathBuf>> {
+        let overlaps =
+            |edited: &PathBuf| changes.iter().any(|change| files::are_nested(edited, &change.path));
+        let mut found = obstacles(folder, changes);
+        found.extend(self.uncommitted(folder, true)?.into_iter().filter(overlaps));
+        found.extend(self.hidden_edits(folder, changes)?);
+        found.sort();
+        found.dedup();
+        Ok(found)
     }
 
     /// Tells the index about files that hold exactly what an interrupted switch was to write, and

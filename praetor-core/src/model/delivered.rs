@@ -6,6 +6,8 @@ use super::{Feedback, Id, Reason};
 #[doc(hidden)]
 pub enum Delivered {
     Arrived(Arrival),
+    /// This commit is to go through the merge queue.
+    Queued(Id),
     /// It waits for a person, for this reason or just for their merge.
     Waits(Option<Reason>),
     /// The merge queue turned this commit down. Another attempt may put that right.
@@ -25,9 +27,9 @@ pub enum Arrival {
     Landed {
         branch: String,
         commit: Id,
+        /// The later commit of its batch that was checked in its place.
+        checked_as: Option<Id>,
     },
     /// Nowhere, since it changes nothing.
-    Unchanged {
-        branch: Option<String>,
-    },
+    Unchanged { branch: Option<String> },
 }

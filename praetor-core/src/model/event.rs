@@ -254,6 +254,14 @@ pub enum EventKind {
     },
     /// `verify` or a gate has run.
     Checked(CheckResult),
+    /// A check has failed, and then passed on the same tree.
+    #[non_exhaustive]
+    Flaked {
+        /// `verify`, or the gate's name.
+        name: String,
+        /// The shell command.
+        command: String,
+    },
     /// A reviewer gave its verdict.
     #[non_exhaustive]
     Reviewed {
@@ -283,6 +291,9 @@ pub enum EventKind {
         branch: String,
         /// The merge commit.
         commit: String,
+        /// The later commit of its batch that was checked in its place, if it was not checked itself.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        checked_as: Option<String>,
     },
     /// Work has begun to wait for something outside the run, such as a base branch that fails a
     /// gate. It goes on by itself once that is past.

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Check, Subject};
+
 /// How a check ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -37,9 +39,34 @@ pub struct CheckResult {
     pub millis: u64,
     /// The end of its output, if it did not pass.
     pub output: String,
+    /// Whether it failed, and so runs again on the same tree. Only the last run counts.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub repeated: bool,
+    /// Whether it passed after it had failed on the same tree.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub flaky: bool,
+    /// How many results the tree held, if the merge queue checked several together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batch: Option<usize>,
 }
 
 impl CheckResult {
+    pub(crate) fn new(check: &Check, subject: Subject, outcome: CheckOutcome) -> Self {
+        Self {
+            name: check.name.clone(),
+            command: check.command.clone(),
+            required: check.required,
+            tree: subject.tree.to_string(),
+            outcome,
+            exit_code: None,
+            millis: 0,
+            output: String::new(),
+            repeated: false,
+            flaky: false,
+            batch: Some(subject.batch).filter(|results| *results > 1),
+        }
+    }
+
     /// Whether it passed, now or before.
     pub fn passed(&self) -> bool {
         matches!(self.outcome, CheckOutcome::Passed | CheckOutcome::Remembered)

@@ -17,6 +17,12 @@ pub(crate) struct Gate {
     pub(crate) bash: bool,
     /// `None` leaves the choice to what the gate asks of git.
     pub(crate) view: Option<View>,
+    /// It runs only on a tree that changes one of these, unless there are none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) paths: Vec<String>,
+    /// Whether it runs only on the tree that will land.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) at_merge: bool,
     /// The layer of settings that gave it.
     #[serde(skip)]
     pub(crate) layer: Layer,
@@ -46,6 +52,8 @@ impl Gate {
             timeout: None,
             bash: false,
             view: None,
+            paths: Vec::new(),
+            at_merge: false,
             layer: Layer::Default,
         })
     }
@@ -53,6 +61,16 @@ impl Gate {
     /// Whether the two differ at most in how strictly they are applied.
     pub(crate) fn is_same_check(&self, other: &Self) -> bool {
         (&self.name, &self.command) == (&other.name, &other.command)
+    }
+
+    /// Makes it apply wherever `other` does, and as strictly.
+    pub(crate) fn tighten(&mut self, other: &Self) {
+        self.required |= other.required;
+        self.at_merge &= other.at_merge;
+        // Joining two lists would let a `!` line of one cancel a line of the other.
+        if self.paths != other.paths {
+            self.paths.clear();
+        }
     }
 }
 

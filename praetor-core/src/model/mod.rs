@@ -24,14 +24,16 @@ pub(crate) use gate::{Gate, Layer, View};
 pub use id::Id;
 pub use ledger::{Charge, Role, Spending};
 pub use proposal::Proposal;
+pub(crate) use reason::RedBase;
 pub use reason::{Halt, Reason};
 pub(crate) use record::{
-    Approval, FollowUp, Landing, Progress, Resume, Rework, Stall, Target, Unchanged, Work,
+    Approval, FollowUp, Landing, Progress, Resume, Rework, Stall, Target, Unchanged, Unjudged, Work,
 };
 pub use record::{Candidate, Record};
 pub use status::{MergeStrategy, Outcome, Priority, Review, Status};
 pub(crate) use step::{
-    AgentSpec, Check, Evidence, JobSettings, Performer, Picked, Setback, StepSpec, Subject, Talk,
+    AgentSpec, Check, Evidence, Failure, JobSettings, Performer, Picked, Setback, StepSpec,
+    Subject, Talk,
 };
 pub use step::{
     AttemptId, AttemptOutcome, AttemptSpec, ChecksOutcome, ChecksSpec, ReviewOutcome, ReviewSpec,

@@ -10,7 +10,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::{Feedback, Id, Step};
+use super::{Feedback, Id, Status, Step};
 
 /// Why a task is where it is. A field called `name` is what commands call the task in question.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,6 +86,25 @@ pub enum Reason {
     ParentDidNotLand {
         parent: String,
     },
+
+    /// Its kept work conflicts with the base, which has moved since the attempt.
+    Outgrown {
+        objection: String,
+    },
+
+    // A running task whose result is in the merge queue, or on its way back there.
+    InMergeQueue {
+        base: String,
+    },
+    BaseIsMoving {
+        base: String,
+    },
+    AwaitsTurn {
+        files: String,
+    },
+
+    /// A task or a result that waits for the base to pass its checks.
+    RedBase(Box<RedBase>),
 
     // A result that waits for a person.
     Held {
@@ -179,6 +198,8 @@ pub enum Reason {
     },
     RunsAlone,
     RunnerGone,
+    BeingJudged,
+    BeingDelivered,
     AwaitsMerge,
 
     /// Words from a store of schema 1, which kept nothing else.
@@ -187,7 +208,39 @@ pub enum Reason {
     },
 }
 
+/// A base that fails a gate, or `setup`, without any task's change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[doc(hidden)]
+pub struct RedBase {
+    /// What people call it.
+    pub(crate) base: String,
+    /// `None` if it is no commit that they know.
+    pub(crate) commit: Option<Id>,
+    pub(crate) tree: Id,
+    /// The tree of the branch or the checkout then. That is `tree`, unless the task is stacked.
+    pub(crate) seen: Id,
+    pub(crate) gate: String,
+    pub(crate) command: String,
+    pub(crate) objection: String,
+}
+
 impl Reason {
+    /// Whether it names something outside the run that may go away with no word to praetor.
+    pub(crate) fn is_obstacle(&self, status: Status) -> bool {
+        match self {
+            Self::RedBase(_) => true,
+            Self::BuildsOn { .. }
+            | Self::ParentWithdrawn { .. }
+            | Self::CheckoutEdited { .. }
+            | Self::EditsInTheWay { .. }
+            | Self::BaseKeptMoving { .. }
+            | Self::GatesUnreadable { .. }
+            | Self::GitBusy { .. }
+            | Self::GitLocked { .. } => status == Status::PendingMerge,
+            _ => false,
+        }
+    }
+
     pub(crate) fn rejected(feedback: Feedback) -> Self {
         Self::Rejected { step: feedback.step, objection: feedback.reason }
     }
@@ -236,6 +289,8 @@ pub enum Halt {
     StepLimit,
     /// Their agent's provider was down for longer than `max-wait`.
     Outage,
+    /// The base fails a gate without their changes.
+    RedBase,
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Reason;
+use super::{Reason, RedBase};
 use crate::base::format_instant;
 
 impl fmt::Display for Reason {
@@ -38,6 +38,20 @@ impl fmt::Display for Reason {
             Self::Question { question } => write!(f, "asks: {question}"),
             Self::ParentDidNotLand { parent } =>
                 write!(f, "it was built on a result of {parent} that did not land"),
+            Self::Outgrown { objection } => write!(f, "{objection}, and goes back to its agent"),
+            Self::InMergeQueue { base } => write!(f, "its result is in the merge queue of {base}"),
+            Self::BaseIsMoving { base } => write!(f,
+                "{base} moved during its checks, so they run again; it lands once {base} stays put"),
+            Self::AwaitsTurn { files } => write!(f,
+                "waits for its turn at {files}, where another result is being repaired"),
+            Self::RedBase(red) => {
+                let RedBase { base, commit, objection, gate, .. } = &**red;
+                let at = commit.map(|commit| format!(" at {commit:.10}")).unwrap_or_default();
+                write!(f, "{base} is red{at}, without this change: {objection}; \
+                           the work is kept until that is mended")?;
+                if gate == "setup" { return Ok(()) }
+                write!(f, ", as by a task whose `verify` is that command")
+            }
             Self::Held { causes, name } => write!(f,
                 "{}; release it with `praetor merge {name} --accept-held`", Self::held_because(causes)),
             Self::BuildsOn { parents } =>
@@ -83,6 +97,8 @@ impl fmt::Display for Reason {
             Self::OtherRunsAlone { other } => write!(f, "waits for {other}, which runs alone"),
             Self::RunsAlone => write!(f, "runs alone, once the others finish"),
             Self::RunnerGone => write!(f, "its runner is gone; the next run resumes it"),
+            Self::BeingJudged => write!(f, "its kept work is being checked and reviewed"),
+            Self::BeingDelivered => write!(f, "its result has passed, and is being delivered"),
             Self::AwaitsMerge => write!(f, "waits for `praetor merge`"),
             Self::AgentDown { error: text }
             | Self::BudgetRanOut { error: text }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Reason;
-use crate::model::{Feedback, Gate, Id, Status};
+use crate::model::{Evidence, Feedback, Gate, Id, Status};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -39,6 +39,26 @@ pub struct Record {
     pub(crate) taken_back: bool,
     /// The tasks that hooks added when it ended.
     pub(crate) follow_ups: Vec<FollowUp>,
+}
+
+impl Record {
+    /// Whether its result is in the merge queue of the run or merge that has it.
+    pub(crate) fn is_queued(&self) -> bool {
+        use Reason::{AwaitsTurn, BaseIsMoving, InMergeQueue};
+        let waits = matches!(
+            self.reason,
+            Some(InMergeQueue { .. } | BaseIsMoving { .. } | AwaitsTurn { .. })
+        );
+        waits && self.status == Status::Running && self.progress.rework.is_none()
+    }
+
+    /// What keeps it from going on by itself, if that is outside the run and needs no command.
+    pub(crate) fn obstacle(&self) -> Option<&Reason> {
+        let is_wanted = self.progress.land || self.progress.target == Some(Target::Checkout);
+        let waits =
+            self.status == Status::Pending || self.status == Status::PendingMerge && is_wanted;
+        self.reason.as_ref().filter(|reason| waits && reason.is_obstacle(self.status))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,6 +108,12 @@ pub(crate) struct Progress {
     pub(crate) question: Option<String>,
     /// The last result that passed.
     pub(crate) candidate: Option<Box<Candidate>>,
+    /// What its last attempt left, if the task failed with that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) failed_with: Option<Box<Unjudged>>,
+    /// The files in which its results have conflicted with the base branch.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) contested: Vec<String>,
     /// How many of its steps with hooks are over.
     pub(crate) steps: u32,
     /// What hooks keep for it, as the last of those steps left it.
@@ -110,6 +136,20 @@ impl Progress {
     /// Whether its attempts are at a result that the merge queue has handed back.
     pub(crate) fn is_being_repaired(&self) -> bool {
         self.merge_attempts_used > 0 && self.candidate.is_some()
+    }
+
+    /// Whether its work exists, and its next step only judges that.
+    pub(crate) fn needs_only_judging(&self) -> bool {
+        let from = self.rework.as_ref().map(|rework| &rework.from);
+        matches!(from, Some(Resume::Review(_) | Resume::Check(_)))
+    }
+
+    /// Whether it has made work that has yet to pass, for no fault that is known to be its own.
+    pub(crate) fn unjudged(&self) -> Option<&Unjudged> {
+        match &self.rework.as_ref()?.from {
+            Resume::Check(kept) | Resume::Rebase(kept) => Some(kept),
+            _ => None,
+        }
     }
 
     /// How many of its attempts were turned down and followed by another.
@@ -168,6 +208,22 @@ pub(crate) enum Resume {
     Merge(Id),
     /// No further attempt: this result needs only its review, which was interrupted.
     Review(Box<Candidate>),
+    /// No further attempt: this work is screened and checked on top of the base as it is by then.
+    Check(Box<Unjudged>),
+    /// This work on top of the base as it is by then, with which it conflicts.
+    Rebase(Box<Unjudged>),
+}
+
+/// What an attempt left, with all that is needed to judge it again in another run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Unjudged {
+    pub(crate) work: Work,
+    pub(crate) evidence: Evidence,
+    /// The gates, and the other settings of checks, that its run had as flags.
+    pub(crate) flagged_gates: Vec<Gate>,
+    pub(crate) flags: Vec<(String, String)>,
+    /// The gate that its start failed too, if that is why it waits.
+    pub(crate) red_gate: Option<String>,
 }
 
 /// A tree, and where it came from.
@@ -260,6 +316,9 @@ impl Candidate {
 pub(crate) struct Landing {
     pub(crate) from: Id,
     pub(crate) merge: Id,
+    /// The last commit of its batch, to which the branch moves, if that is not `merge`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) batch: Option<Id>,
     /// The candidate, by the commit that keeps it.
     pub(crate) kept: Id,
     pub(crate) task: String,

@@ -13,7 +13,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::{CheckResult, EventKind, Feedback, Id, Layer, Reason, TaskId, View, Work};
+use super::{Candidate, CheckResult, EventKind, Feedback, Id, Layer, Reason, TaskId, View, Work};
 
 /// Names one attempt among all of a project.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -97,11 +97,13 @@ pub struct AttemptOutcome {
     pub(crate) evidence: Option<Evidence>,
     /// Set unless the executor and the hooks all succeeded.
     pub(crate) setback: Option<Setback>,
+    /// Whether the setback is that the `setup` command failed.
+    pub(crate) has_setup_failed: bool,
     pub(crate) talk: Talk,
 }
 
-/// What an attempt left.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// What an attempt left. It is stored with work that has yet to pass.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Evidence {
     pub(crate) tree: Id,
     /// The commit that keeps `tree` under `refs/praetor/`.
@@ -113,6 +115,21 @@ pub(crate) struct Evidence {
     /// The agent that gave the final answer, and that answer.
     pub(crate) agent: String,
     pub(crate) answer: String,
+}
+
+impl Evidence {
+    /// That of a result which has passed the screen.
+    pub(crate) fn of(result: &Candidate) -> Self {
+        let (refused, left_out, answer) = Default::default();
+        Self {
+            tree: result.work.tree,
+            kept: result.kept,
+            refused,
+            left_out,
+            agent: result.agent.clone(),
+            answer,
+        }
+    }
 }
 
 /// Where an executor's exchange with people stands.
@@ -181,6 +198,15 @@ pub(crate) struct Subject {
     pub(crate) commit: Id,
     /// Whether people have added commits, which a check of the history has yet to see.
     pub(crate) was_added_to: bool,
+    /// How many results the merge queue has merged into the tree; 0 outside the merge queue.
+    pub(crate) batch: usize,
+}
+
+impl Subject {
+    /// One task's commit, on top of `start`.
+    pub(crate) fn new(start: Id, tree: Id, commit: Id) -> Self {
+        Self { start, tree, commit, was_added_to: false, batch: 0 }
+    }
 }
 
 /// A task's `verify`, or a gate.
@@ -196,11 +222,28 @@ pub(crate) struct Check {
     pub(crate) view: Option<View>,
     /// What to add to its failure, if a person may not expect it to run.
     pub(crate) origin: Option<String>,
+    /// How often it runs again on the same tree before its failure counts.
+    pub(crate) reruns: u64,
+    /// Whether it has failed on this tree already, so that a pass is a flake.
+    pub(crate) has_failed: bool,
+    /// Whether it runs even if it has passed on this tree before.
+    pub(crate) is_fresh: bool,
 }
 
 impl Check {
     pub(crate) fn verify(name: String, command: String, env: BTreeMap<String, String>) -> Self {
         Self { name, command, required: true, env, ..Self::default() }
+    }
+
+    /// A check that passes if `setup` does.
+    pub(crate) fn setup() -> Self {
+        Self { is_gate: true, ..Self::verify("setup".into(), "true".into(), BTreeMap::new()) }
+    }
+
+    /// Whether the two run alike, whatever they are called.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        (&self.command, &self.env, self.bash, self.view, self.is_gate)
+            == (&other.command, &other.env, other.bash, other.view, other.is_gate)
     }
 }
 
@@ -208,11 +251,23 @@ impl Check {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[doc(hidden)]
 pub struct ChecksOutcome {
-    /// The objection of a required check, or of the set-up. The rest counts only without one.
-    pub(crate) failure: Option<Feedback>,
+    /// The failure of a required check, or of the set-up.
+    pub(crate) failure: Option<Failure>,
+    /// The last run of each check that was reached.
     pub(crate) results: Vec<CheckResult>,
     /// Why a person must look at the tree all the same. Each completes the words "it …".
     pub(crate) held: Vec<String>,
+}
+
+/// How a tree failed its checks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Failure {
+    pub(crate) feedback: Feedback,
+    /// [`Check::setup`] if the set-up failed.
+    pub(crate) check: Check,
+    pub(crate) timed_out: bool,
+    /// Whether the check asked git what has changed. It may then fail just because nothing has.
+    pub(crate) judges_change: bool,
 }
 
 /// One review: an agent judges a tree that it cannot change.

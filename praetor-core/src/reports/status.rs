@@ -87,6 +87,9 @@ pub struct Summary {
     pub interrupted: bool,
     /// Why it left ready tasks undone, if it did, and the same in words.
     pub halted: Option<(Halt, String)>,
+    /// The checks that failed meanwhile and then passed on the same tree, each with the ids of the
+    /// tasks that this happened to.
+    pub flakes: BTreeMap<String, Vec<String>>,
 }
 
 /// How a run or a merge ended. [`Summary::tasks`] says what became of each task.
@@ -244,11 +247,23 @@ fn reason(board: &Board<'_>, key: Key, status: Status) -> Option<Reason> {
                 .cloned(),
         },
         (Status::Running, _) if !board.is_live(entry) => Some(Reason::RunnerGone),
+        (Status::Running, _) if stored.is_none() => match &entry.record.progress {
+            progress if progress.needs_only_judging() => Some(Reason::BeingJudged),
+            progress => progress
+                .candidate
+                .as_ref()
+                .filter(|_| progress.rework.is_none())
+                .map(|_| Reason::BeingDelivered),
+        },
         (Status::PendingMerge, _) => {
             let is_unmerged = parents(&|of| of != Status::Done).is_some();
             let stored =
                 stored.filter(|why| is_unmerged || !matches!(why, Reason::BuildsOn { .. }));
-            let stuck = parents(&|of| !matches!(of, Status::Done | Status::PendingMerge));
+            let is_held = |parent| !held(board, parent, board.status(parent)).is_empty();
+            let has_held_parent = board.graph.dependencies(key).any(is_held);
+            let stuck = parents(&|of| {
+                of != Status::Done && (of != Status::PendingMerge || has_held_parent)
+            });
             let stuck = stuck.map(|parents| Reason::BuildsOn { parents });
             Some(stored.cloned().or(stuck).unwrap_or(Reason::AwaitsMerge))
         }

@@ -126,7 +126,7 @@ impl<'a> Translator<'a> {
                     json!({"agent": to, "error": reason, "data": {"from": from, "error_class": class}}),
                 )
             }
-            EventKind::Checked(check) => {
+            EventKind::Checked(check) if !check.repeated => {
                 let status = match check.outcome {
                     CheckOutcome::Failed => "FAIL",
                     CheckOutcome::TimedOut => "ERROR",

@@ -17,6 +17,6 @@ mod state;
 
 pub(crate) use driver::{Run, drive, preflight};
 pub(crate) use recovery::{
-    change_settled, forget_conversation, recover, reject, reset, retry_failed,
+    Selection, change_settled, forget_conversation, recover, reject, reset, retry_failed,
 };
 pub(crate) use scope::{MergeOrder, Scope, Seen};

@@ -4,7 +4,7 @@
 use super::stall::{self, StallRules};
 use crate::model::{
     Arrival, Candidate, Delivered, Entry, EventKind, Feedback, Id, Progress, Reason, Resume,
-    Rework, Setback, Status, Talk, Work,
+    Rework, Setback, Status, Talk, Target, Unjudged, Work,
 };
 
 /// Attempts that a conflict or a failing merged tree gets, whatever `retry` says.
@@ -20,6 +20,8 @@ const FEEDBACK_KEPT: usize = 8;
 pub(crate) enum Next {
     Attempt,
     Deliver,
+    /// Put its result in the merge queue.
+    Queue,
     /// Leave it pending, and do not try again in this run.
     Postpone,
     /// Let go of it, with the status that it now has.
@@ -37,11 +39,13 @@ pub(super) struct Pass {
     pub(super) fingerprint: Option<String>,
     /// Set if an executor had its turn.
     pub(super) talk: Option<Talk>,
+    /// What was judged, if the executor had finished. It can be judged again should the task fail.
+    pub(super) judged: Option<Box<Unjudged>>,
 }
 
 impl Pass {
     pub(super) fn new(result: Result<Box<Candidate>, Setback>, resume: Option<Resume>) -> Self {
-        Self { result, resume, stacked_on: None, fingerprint: None, talk: None }
+        Self { result, resume, stacked_on: None, fingerprint: None, talk: None, judged: None }
     }
 
     /// A further attempt may go on from `work`.
@@ -63,7 +67,7 @@ pub(super) fn after_attempt(
     events: &mut Vec<EventKind>,
 ) -> Next {
     settle_talk(&mut entry.record.progress, &mut pass, events);
-    let Pass { mut result, resume, stacked_on, fingerprint, .. } = pass;
+    let Pass { mut result, resume, stacked_on, fingerprint, judged, .. } = pass;
     if let Some(stacked_on) = stacked_on {
         entry.record.progress.stacked_on = stacked_on;
     }
@@ -73,7 +77,7 @@ pub(super) fn after_attempt(
     }
     let (attempt, progress) = (entry.record.attempts, &mut entry.record.progress);
     let for_merge = progress.is_being_repaired();
-    match result {
+    let next = match result {
         Ok(candidate) => {
             progress.first_start.get_or_insert(candidate.work.start);
             entry.record.taken_back = false;
@@ -83,6 +87,7 @@ pub(super) fn after_attempt(
             }
             progress.candidate = Some(candidate);
             progress.rework = None;
+            entry.record.reason = None;
             Next::Deliver
         }
         Err(Setback::Rejected(feedback)) => reject(entry, feedback, resume, retries, events),
@@ -105,7 +110,9 @@ pub(super) fn after_attempt(
             release(entry, Status::Pending, Some(reason))
         }
         Err(Setback::Interrupted) => release(entry, Status::Pending, None),
-    }
+    };
+    entry.record.progress.failed_with = judged.filter(|_| entry.record.status == Status::Failed);
+    next
 }
 
 /// Notes what the attempt heard and asked. A result does not pass while a message is unheard.
@@ -163,6 +170,14 @@ pub(super) fn after_delivery(
     let (attempt, progress) = (entry.record.attempts, &mut entry.record.progress);
     match delivered {
         Delivered::Arrived(arrival) => arrive(entry, arrival, events),
+        Delivered::Queued(_) => {
+            let base = match &progress.target {
+                Some(Target::Branch(base)) => base.clone(),
+                _ => String::new(),
+            };
+            entry.record.reason = Some(Reason::InMergeQueue { base });
+            Next::Queue
+        }
         Delivered::Waits(reason) => {
             progress.end_approval();
             release(entry, Status::PendingMerge, reason)
@@ -176,10 +191,19 @@ pub(super) fn after_delivery(
         Delivered::Bounced(feedback, commit) => {
             let feedback = Feedback { attempt, ..feedback };
             events.push(EventKind::Rejected(feedback.clone()));
-            if progress.merge_attempts_used >= MERGE_ATTEMPTS {
-                return stuck(entry, Reason::rejected(feedback));
+            // It had no turn at a file in which it has not conflicted before, so that is others' doing.
+            let known = progress.contested.len();
+            for file in &feedback.conflicts {
+                progress
+                    .contested
+                    .extend((!progress.contested.contains(file)).then(|| file.clone()));
             }
-            progress.merge_attempts_used += 1;
+            if progress.contested.len() == known || progress.merge_attempts_used == 0 {
+                if progress.merge_attempts_used >= MERGE_ATTEMPTS {
+                    return stuck(entry, Reason::rejected(feedback));
+                }
+                progress.merge_attempts_used += 1;
+            }
             progress.first_start =
                 progress.first_start.or(progress.candidate.as_ref().map(|last| last.work.start));
             if !progress.automatic && !progress.approval.is_some_and(|it| it.accept_repairs) {
@@ -187,6 +211,7 @@ pub(super) fn after_delivery(
                 progress.redone = Some(feedback.reason.clone());
             }
             rework(progress, Some(feedback), Resume::Merge(commit));
+            entry.record.reason = None;
             Next::Attempt
         }
     }
@@ -197,6 +222,7 @@ pub(super) fn arrive(entry: &mut Entry, arrival: Arrival, events: &mut Vec<Event
     let progress = &mut entry.record.progress;
     progress.end_approval();
     progress.rework = None;
+    progress.contested.clear();
     let mut reason = None;
     if let Some(result) = &mut progress.candidate {
         result.gates.clear();
@@ -206,8 +232,9 @@ pub(super) fn arrive(entry: &mut Entry, arrival: Arrival, events: &mut Vec<Event
     }
     match arrival {
         Arrival::Applied => {}
-        Arrival::Landed { branch, commit } => {
-            events.push(EventKind::Merged { branch, commit: commit.to_string() })
+        Arrival::Landed { branch, commit, checked_as } => {
+            let checked_as = checked_as.map(|later| later.to_string());
+            events.push(EventKind::Merged { branch, commit: commit.to_string(), checked_as })
         }
         Arrival::Unchanged { branch } => {
             events.extend(reason.clone().map(|reason| EventKind::Unchanged { branch, reason }))

@@ -1,9 +1,9 @@
 //! Which tasks a run or a merge takes on.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use crate::model::{Approval, Entry, Id, Progress, Status, TaskId};
+use crate::model::{Approval, Entry, Id, Progress, Reason, Status, TaskId};
 
 pub(crate) enum Scope {
     Pending,
@@ -12,6 +12,8 @@ pub(crate) enum Scope {
     Loop {
         rescan: Duration,
     },
+    /// One pending task, beside any run.
+    Task(TaskId),
     /// Results that are to land. An agent runs only if the merge queue hands one back.
     Merge(MergeOrder),
 }
@@ -34,8 +36,35 @@ pub(crate) struct Seen {
 }
 
 impl Scope {
+    /// The tasks that a person has named, if it takes only those.
+    pub(crate) fn named(&self) -> Option<HashSet<TaskId>> {
+        match self {
+            Self::Merge(order) => Some(order.results.keys().cloned().collect()),
+            Self::Task(id) => Some([id.clone()].into()),
+            Self::Pending | Self::Loop { .. } => None,
+        }
+    }
+
+    pub(super) fn includes(&self, id: &TaskId) -> bool {
+        match self {
+            Self::Merge(order) => order.results.contains_key(id),
+            Self::Task(only) => only == id,
+            Self::Pending | Self::Loop { .. } => true,
+        }
+    }
+
+    /// What the task waits for, if it is to be taken on once that has gone. A merge tries each
+    /// waiting result just once.
+    pub(super) fn obstacle<'e>(&self, entry: &'e Entry) -> Option<&'e Reason> {
+        let is_tried = matches!(self, Self::Merge(_)) && entry.record.status != Status::Pending;
+        entry.record.obstacle().filter(|_| self.includes(&entry.task.id) && !is_tried)
+    }
+
     pub(super) fn covers(&self, entry: &Entry) -> bool {
         let (status, progress) = (entry.record.status, &entry.record.progress);
+        if !self.includes(&entry.task.id) || self.obstacle(entry).is_some() {
+            return false;
+        }
         let Self::Merge(order) = self else {
             return status == Status::Pending && progress.question.is_none();
         };

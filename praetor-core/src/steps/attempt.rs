@@ -63,6 +63,7 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         return Ok(AttemptOutcome {
             evidence: None,
             setback: Some(Setback::Fatal(feedback)),
+            has_setup_failed: true,
             talk,
         });
     }
@@ -122,7 +123,7 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
     let left_out = report_left_out(step, &imported.ignored);
     let (tree, refused, agent) = (imported.tree, imported.refused, turn.speaker());
     let evidence = Some(Evidence { tree, kept, refused, left_out, agent, answer });
-    Ok(AttemptOutcome { evidence, setback, talk: locked(&talk).clone() })
+    Ok(AttemptOutcome { evidence, setback, has_setup_failed: false, talk: locked(&talk).clone() })
 }
 
 /// Why the agent needs another turn, though it has ended this one well.

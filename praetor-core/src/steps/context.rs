@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use praetor_turn::{Subject, Urgency};
+use praetor_turn::Subject;
 
 use super::Port;
 use crate::agents::{self, AgentPool, AgentStack};
@@ -46,11 +46,6 @@ impl<'a> StepContext<'a> {
 
     pub(super) fn log(&self) -> &Log {
         self.port.log()
-    }
-
-    /// Whether the step is to stop, so that a failure says nothing about the task.
-    pub(super) fn is_cancelled(&self) -> bool {
-        self.port.cancel().is(Urgency::NextPhase)
     }
 
     /// A sandbox that stops with this step.

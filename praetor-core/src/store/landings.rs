@@ -1,22 +1,22 @@
 //! The journal of moves of a base branch.
 
+use rusqlite::params;
+
 use super::{Durability, Store, json, text};
 use crate::base::Result;
 use crate::model::{Id, Landing};
 
 impl Store {
-    pub(crate) fn open_landing(&self, branch: &str, landing: &Landing) -> Result<()> {
+    /// Writes down the landings of one batch. Only the last is open, since the branch moves to that.
+    pub(crate) fn open_landing(&self, branch: &str, landings: &[Landing]) -> Result<()> {
         self.write(Durability::Synced, |store| {
             let mut insert =
-                store.prepare_cached("INSERT OR REPLACE INTO landings VALUES (?, ?, ?, ?, 1)")?;
-            insert
-                .execute([
-                    &landing.merge.to_string(),
-                    branch,
-                    &landing.kept.to_string(),
-                    &text(landing)?,
-                ])
-                .map(drop)
+                store.prepare_cached("INSERT OR REPLACE INTO landings VALUES (?, ?, ?, ?, ?)")?;
+            landings.iter().try_for_each(|landing| {
+                let (merge, kept) = (landing.merge.to_string(), landing.kept.to_string());
+                let is_open = landing.batch.is_none();
+                insert.execute(params![merge, branch, kept, text(landing)?, is_open]).map(drop)
+            })
         })
     }
 

@@ -29,7 +29,8 @@ pub(crate) enum LockName<'a> {
     /// Held while a result is merged with a branch, checked and landed.
     Branch(&'a str),
     /// Held from the last look for a cancellation until the task's delivery is recorded. So a task
-    /// is either cancelled in time, or the person hears that it is done.
+    /// is either cancelled in time, or the person hears that it is done. Only the merge queue takes
+    /// several, and only of tasks that it has claimed.
     Delivery { source: &'a str, task: &'a str },
     /// Held while a result is written into the user's checkout.
     Checkout,
@@ -64,8 +65,9 @@ impl LockName<'_> {
     }
 
     fn is_in_order(self) -> bool {
-        TAKEN
-            .with_borrow(|taken| taken.iter().filter_map(Weak::upgrade).all(|it| *it < self.rank()))
+        let is_batch = matches!(self, Self::Delivery { .. });
+        let is_earlier = |held: Arc<u8>| *held < self.rank() || is_batch && *held == self.rank();
+        TAKEN.with_borrow(|taken| taken.iter().filter_map(Weak::upgrade).all(is_earlier))
     }
 
     fn hold(self, lock: Lock) -> Held {

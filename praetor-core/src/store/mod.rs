@@ -5,6 +5,7 @@ mod bus;
 mod connection;
 mod edition;
 mod effects;
+mod flakes;
 mod landings;
 mod live;
 mod locks;

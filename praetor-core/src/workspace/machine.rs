@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
 use super::CheckoutCache;
+use super::check_slots::CheckSlots;
 use super::confine::{Confined, Toolchains};
 use crate::base::{Cannot, Error, Result, files, locked};
 use crate::config::prompts::Prompts;
@@ -30,6 +31,7 @@ pub struct Machine {
     pub(crate) settings: Settings,
     pub(crate) cancel: Cancel,
     pub(crate) checkout: CheckoutCache,
+    pub(crate) check_slots: CheckSlots,
     host_cache: Arc<HostCache>,
     handle: Handle,
     repo: OnceLock<Result<Repo>>,
@@ -49,6 +51,7 @@ impl Machine {
     ) -> Self {
         Self {
             project,
+            check_slots: CheckSlots::new(settings.count(&keys::MAX_PARALLEL_CHECKS)),
             settings,
             cancel,
             checkout: CheckoutCache::default(),

@@ -1,6 +1,7 @@
 //! Reused folders in which attempts and checks run, and the sandbox around each.
 
 mod cargo;
+mod check_slots;
 mod checkout_cache;
 pub(crate) mod confine;
 mod ignores;

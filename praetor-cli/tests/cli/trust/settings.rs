@@ -135,7 +135,7 @@ impl Agent for Scripted {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_failed_setup_stops_the_task_before_its_agent_is_called() {
-    for (setup, status, calls) in [("exit 9", Status::Failed, 0), ("true", Status::Done, 1)] {
+    for (setup, status, calls) in [("exit 9", Status::Pending, 0), ("true", Status::Done, 1)] {
         let project = Project::new();
         let runtime = project.runtime(&[("setup", setup), ("retry", "2")]);
         runtime.register("model", Scripted(project.signal("called"))).unwrap();

@@ -162,10 +162,7 @@ impl File {
                 fields.extend(self.fields(&format!("{name}."), inner)?);
                 continue;
             }
-            let values = match item.as_array() {
-                Some(items) => items.iter().map(|value| scalar(&name, Some(value))).collect(),
-                None => scalar(&name, item.as_value()).map(|value| vec![value]),
-            };
+            let values = scalars(&name, item);
             let place = at(Error::invalid("")).place().cloned();
             fields.push(Field::new(&name, values.map_err(at)?, place));
         }
@@ -193,12 +190,20 @@ fn scalar(name: &str, value: Option<&toml_edit::Value>) -> Result<String> {
     }
 }
 
-/// `name = "command"`, or a table with `run`, `required`, `timeout` and `view`.
+/// A list of single values, or one on its own.
+fn scalars(name: &str, item: &Item) -> Result<Vec<String>> {
+    match item.as_array() {
+        Some(items) => items.iter().map(|value| scalar(name, Some(value))).collect(),
+        None => scalar(name, item.as_value()).map(|value| vec![value]),
+    }
+}
+
+/// `name = "command"`, or a table with `run`, `required`, `timeout`, `view`, `paths` and `when`.
 fn gate(name: &str, item: &Item) -> Result<Gate> {
     let Some(table) = item.as_table_like() else {
         return Gate::new(name, &scalar(name, item.as_value())?);
     };
-    const FIELDS: &[&str] = &["run", "required", "timeout", "view"];
+    const FIELDS: &[&str] = &["run", "required", "timeout", "view", "paths", "when"];
     if let Some((field, _)) = table.iter().find(|(field, _)| !FIELDS.contains(field)) {
         return Err(Error::invalid(format!("unknown key `{field}` in the gate `{name}`"))
             .with_hint(text::suggest(field, FIELDS)));
@@ -220,6 +225,21 @@ fn gate(name: &str, item: &Item) -> Result<Gate> {
                 .with_hint(text::suggest(other, &["committed", "staged"])));
         }
     };
+    gate.at_merge = match field("when")?.map(|word| word.trim().to_lowercase()).as_deref() {
+        None | Some("always") => false,
+        Some("merge") => true,
+        Some(other) => {
+            return Err(Error::invalid(format!("`{other}` is not a `when` for the gate `{name}`"))
+                .with_hint(text::suggest(other, &["always", "merge"])));
+        }
+    };
+    if let Some(item) = table.get("paths") {
+        gate.paths = scalars("paths", item)?;
+        if gate.paths.iter().all(|line| line.trim().is_empty() || line.starts_with(['!', '#'])) {
+            return Err(Error::invalid(format!("`paths` in the gate `{name}` matches no file"))
+                .with_hint("list some, as in [\"src/\", \"*.toml\"], or leave `paths` out"));
+        }
+    }
     Ok(gate)
 }
 

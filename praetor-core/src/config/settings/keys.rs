@@ -67,7 +67,7 @@ keys! {
          `auto` is `off` with one session");
     MERGE_STRATEGY = Key::new(DELIVERY, "merge-strategy", Choice(MergeStrategy::NAMES), "manual",
         "Whether a committed result waits for `praetor merge` or lands at once");
-    MERGE_BATCH = Key::new(DELIVERY, "merge-batch", Count(1), "32",
+    MERGE_BATCH = Key::new(DELIVERY, "merge-batch", Count(1), "16",
         "The most results that land on one run of the checks; 1 has every merge commit checked");
     BASE_BRANCH = Key::new(DELIVERY, "base-branch", Text, "",
         "The branch that work starts from and lands on; else main, else the current one, which `HEAD` also names");

@@ -1,5 +1,6 @@
 //! The cascade of settings.
 
+mod check_flags;
 mod effective;
 mod field;
 mod file;

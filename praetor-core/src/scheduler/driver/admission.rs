@@ -25,6 +25,7 @@ fn needs(task: &Task) -> impl PartialEq {
 impl Driver<'_, '_> {
     pub(super) fn examine(&mut self, key: Key) -> Result<Option<Input>> {
         recovery::recognise(self.cx, &mut self.board, key, &self.run.target)?;
+        self.ask_for_turn(key);
         Ok(Some(Input::Examined { task: self.id(key), standing: self.standing(key) }))
     }
 
@@ -111,12 +112,12 @@ impl Driver<'_, '_> {
         }
         let session = self.run.session.clone().unwrap_or_else(|| SessionInfo::numbered(session));
         let next = self.claim(key, &session.name, picked.as_ref())?;
-        if self.run.is_merge() {
+        if matches!(self.run.scope, Scope::Merge(_) | Scope::Task(_)) {
             // A loop beside this merge takes the task back if the merge dies, so it must know of it.
             let _ = self.cx.store().ring(source);
         }
         let start = match next {
-            Next::Deliver => Start::Delivery(self.standing(key)),
+            Next::Deliver | Next::Queue => Start::Delivery(self.standing(key)),
             Next::Postpone | Next::Release => Start::Changed(self.standing(key)),
             Next::Attempt => {
                 let mut job =
@@ -188,7 +189,7 @@ impl Driver<'_, '_> {
             let (progress, merging) =
                 (&mut entry.record.progress, matches!(scope, Scope::Merge { .. }));
             // Work that has yet to be done is as automatic as the run that does it.
-            if progress.candidate.is_none() && !merging {
+            if progress.candidate.is_none() && progress.unjudged().is_none() && !merging {
                 (progress.automatic, progress.land) = (false, false);
             }
             progress.automatic |= !merging && settings.merge_strategy() == MergeStrategy::Auto;
@@ -203,6 +204,9 @@ impl Driver<'_, '_> {
             }
             if !attempt {
                 return Ok(Next::Deliver);
+            }
+            if entry.record.progress.needs_only_judging() {
+                return Ok(Next::Attempt);
             }
             entry.record.attempts += 1;
             entry.record.progress.began.get_or_insert_with(SystemTime::now);

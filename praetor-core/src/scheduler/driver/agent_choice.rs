@@ -9,7 +9,7 @@ use crate::agents::{self, Parked, Pick};
 use crate::base::{ErrorKind, Log, Result};
 use crate::config::keys;
 use crate::delivery::Job;
-use crate::model::{AgentSpec, EventKind, Halt, Layer, Reason, Resume, Role, Task};
+use crate::model::{AgentSpec, EventKind, Halt, Layer, Reason, Role, Task};
 use crate::scheduler::state::Availability;
 use crate::steps::hooks::Choice;
 use crate::workspace::starting_point;
@@ -71,8 +71,7 @@ struct Needed {
 
 impl Needed {
     fn by(job: &Job<'_>, choice: &Choice, is_merge: bool) -> Result<Self> {
-        let resume = job.record.progress.rework.as_ref().map(|rework| &rework.from);
-        let is_only_review_left = matches!(resume, Some(Resume::Review(_)));
+        let is_only_review_left = job.record.progress.needs_only_judging();
         let mut chosen = job.settings.clone();
         choice.apply(&mut chosen)?;
         let executor = executor(job, choice, is_merge).filter(|_| !is_only_review_left);

@@ -6,11 +6,14 @@
 mod admission;
 mod agent_choice;
 mod completion;
+mod judging;
 mod obstacles;
 mod pipeline;
 mod preflight;
+mod rechecks;
 mod recording;
 mod repair;
+mod rounds;
 mod run;
 mod screening;
 mod threads;
@@ -26,11 +29,13 @@ use std::time::Instant;
 use praetor_graph::Key;
 use praetor_turn::Urgency;
 
+use self::rechecks::Obstacles;
+use self::rounds::Rounds;
 use self::threads::Message;
 use super::state::{Action, Flight, Input, Scheduler, Standing, Stop};
 use crate::base::{Change, Error, Result};
 use crate::board::Board;
-use crate::delivery::{Context, Job, StepHandle};
+use crate::delivery::{Context, Job, StepHandle, landed_parents};
 use crate::model::{Entry, Halt, Status, TaskId};
 use crate::steps::hooks::{Choice, Watched};
 
@@ -46,6 +51,8 @@ struct Driver<'scope, 'env> {
     sender: Sender<Message>,
     /// The handle of each step in flight.
     handles: BTreeMap<Flight, Arc<StepHandle>>,
+    rounds: Rounds,
+    obstacles: Obstacles,
     /// What hooks chose for attempts that have yet to start.
     choices: HashMap<TaskId, Choice>,
     watched: Watched,
@@ -80,6 +87,8 @@ pub(crate) fn drive<'env>(
             threads,
             sender,
             handles: BTreeMap::new(),
+            rounds: Rounds::new(&cx.settings),
+            obstacles: Obstacles::default(),
             choices: HashMap::new(),
             watched: Watched::by(&cx.shared.registry.hooks),
             complaints: HashSet::new(),
@@ -88,9 +97,10 @@ pub(crate) fn drive<'env>(
             fault: None,
         };
         driver.event_loop(&inbox);
+        let halt = driver.scheduler.halt().or_else(|| driver.red_base());
         match driver.fault {
             Some(error) => Err(error),
-            None => Ok((driver.board, driver.scheduler.halt())),
+            None => Ok((driver.board, halt)),
         }
     })
 }
@@ -118,7 +128,7 @@ impl<'scope, 'env> Driver<'scope, 'env> {
                 inbox.recv_timeout(self.scheduler.wake_at(now).saturating_duration_since(now));
             for message in first.into_iter().chain(inbox.try_iter()) {
                 // A report may have freed a session, which must not wait for the others.
-                let is_report = matches!(message, Message::Report(..));
+                let is_report = matches!(message, Message::Report(..) | Message::Round(..));
                 self.board.hold_outbox();
                 self.receive(message);
                 if is_report {
@@ -164,6 +174,8 @@ impl<'scope, 'env> Driver<'scope, 'env> {
                     driver.refuse(key, reason, is_claimed)
                 }),
             Action::Deliver(id) => self.advance(Flight::Delivery(id), Self::deliver),
+            Action::Round(members) => self.start_round(members),
+            Action::Recheck => self.recheck(),
             Action::RunCompletionHooks(id) => {
                 self.advance(Flight::CompletionHooks(id), Self::complete)
             }
@@ -196,6 +208,11 @@ impl<'scope, 'env> Driver<'scope, 'env> {
                     driver.record_report(key, flight, *report, handle).map(Some)
                 });
             }
+            Message::Round(report, watched) => {
+                self.watched = watched;
+                self.end_round(*report);
+            }
+            Message::Rechecked(gone, took) => self.on_rechecked(gone, took),
             Message::AgentPicked(id, chosen) => self
                 .advance(Flight::Admission(id), |driver, key| {
                     driver.on_agent_picked(key, (*chosen)?)
@@ -254,17 +271,34 @@ impl<'scope, 'env> Driver<'scope, 'env> {
         self.run.standing(self.cx, self.board.entry(key))
     }
 
+    /// Whether this run has claimed the task, and nobody has taken it back.
+    fn owns(&self, entry: &Entry) -> bool {
+        entry.record.owner.as_deref() == Some(self.run.owner)
+    }
+
+    /// A job that knows which of its parents have landed.
+    fn delivery_job(&self, key: Key) -> Job<'env> {
+        Job { parents: landed_parents(&self.board, key), ..self.job(key) }
+    }
+
     fn job(&self, key: Key) -> Job<'env> {
         let Entry { task, record, .. } = self.board.entry(key);
         let parents = self.board.graph.dependencies(key).map(|parent| self.board.entry(parent));
-        let unmerged =
-            parents.filter(|parent| parent.record.status != Status::Done).filter_map(|parent| {
-                let (branch, _) = parent.record.progress.candidate.as_ref()?.published.clone()?;
-                Some((parent.task.id.to_string(), branch))
-            });
+        let is_unmerged = |it: &&Entry| {
+            it.record.status != Status::Done && it.record.progress.candidate.is_some()
+        };
+        let unmerged: Vec<_> = parents.filter(is_unmerged).collect();
+        let with_branch = |parent: &&Entry| {
+            let published =
+                parent.record.progress.candidate.as_ref().and_then(|it| it.published.clone());
+            let branch = published
+                .map_or_else(|| self.board.source.branch(&parent.task.id), |(name, _)| name);
+            (parent.task.id.to_string(), branch)
+        };
         let target = record.progress.target.as_ref().unwrap_or(&self.run.target).clone();
         Job {
-            unmerged: unmerged.collect(),
+            unmerged: unmerged.iter().map(with_branch).collect(),
+            follows_parents: unmerged.iter().all(|parent| self.owns(parent)),
             ..Job::new(self.cx, self.board.source, task, record, target)
         }
     }

@@ -2,66 +2,91 @@
 //! and gives the attempt, the checks and the review to the worker.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use praetor_turn::{Point, Stage};
-
-use super::repair::{merged_with_base, untouched};
-use super::screening::screened;
-use crate::agents;
+use super::judging::{judge, judge_again, screen_and_judge, unjudged};
+use super::repair::{kept_onto, merged_with_base, untouched};
 use crate::base::{Log, Result, text};
-use crate::delivery::{self, Gates, Job, Stacked};
+use crate::config::keys;
+use crate::delivery::{self, Job, Stacked, red_base};
 use crate::model::{
-    AgentSpec, AttemptOutcome, AttemptSpec, Candidate, CheckResult, Evidence, Feedback, Performer,
-    Picked, Resume, ReviewSpec, Role, Setback, Step, Subject, Talk, Work,
+    AttemptOutcome, AttemptSpec, Check, Evidence, Feedback, Id, Performer, Resume, Setback, Step,
+    Talk, Unjudged, Work,
 };
 use crate::scheduler::outcome::Pass;
 use crate::scheduler::stall;
-use crate::steps::{ConversationDir, for_reviewer, hooks};
+use crate::steps::ConversationDir;
 use crate::workspace::starting_point;
 
 pub(super) fn run(job: &Job<'_>) -> Result<Pass> {
     let rework = job.record.progress.rework.as_ref();
     let mut feedback = rework.map(|rework| rework.feedback.clone());
-    let (work, stacked_on) = match rework.map(|rework| &rework.from) {
+    let pass = match rework.map(|rework| &rework.from) {
         Some(Resume::Review(result)) => {
-            return Ok(unless_cancelled(job, judge(job, (**result).clone(), &job.log(false)?)?));
+            let kept = unjudged(job, result.work.clone(), Evidence::of(result));
+            judge(job, (**result).clone(), kept, &job.log(false)?)?
         }
-        Some(Resume::Tree(work)) => (work.clone(), None),
+        Some(Resume::Tree(work)) => attempt_and_judge(job, work.clone(), feedback)?,
         Some(Resume::Merge(result)) => {
             let latest = feedback.as_mut().and_then(|all| all.last_mut());
-            (merged_with_base(job, *result, latest)?, None)
+            attempt_and_judge(job, merged_with_base(job, *result, latest)?, feedback)?
         }
-        None => {
+        Some(Resume::Check(_) | Resume::Rebase(_)) | None => {
             let (repo, start) = (job.cx.repo()?, starting_point(job.cx, &job.target)?);
             repo.fetch_missing(start)?;
             match delivery::stack(job, start)? {
                 Stacked::On { start, parents } => {
-                    (untouched(&*repo.objects()?, start)?, Some(parents))
+                    let pass = from_start(job, start, feedback)?;
+                    // Kept work that has yet to move to this start still rests on the old one.
+                    let kept = job.record.progress.unjudged().map(|it| &it.work);
+                    let has_stayed = match &pass.resume {
+                        Some(Resume::Check(it) | Resume::Rebase(it)) => kept == Some(&it.work),
+                        _ => false,
+                    };
+                    Pass { stacked_on: (!has_stayed).then_some(parents), ..pass }
                 }
-                Stacked::Impossible(reason) => {
-                    return Ok(Pass::stopped(Setback::Postponed(reason)));
-                }
+                Stacked::Impossible(reason) => Pass::stopped(Setback::Postponed(reason)),
             }
         }
     };
-    let log = job.log(rework.is_none())?;
+    Ok(unless_cancelled(job, pass))
+}
+
+/// A pass on the base as it is now, with whatever work of the task is kept.
+fn from_start(job: &Job<'_>, start: Id, mut feedback: Option<Vec<Feedback>>) -> Result<Pass> {
+    let progress = &job.record.progress;
+    let work = match progress.unjudged() {
+        Some(kept) if progress.needs_only_judging() => return judge_again(job, kept, start),
+        Some(Unjudged { work, .. }) if job.task.run.is_none() => {
+            let (work, conflict) = kept_onto(job, work, start)?;
+            feedback.get_or_insert_default().extend(conflict);
+            work
+        }
+        _ => untouched(&*job.cx.repo()?.objects()?, start)?,
+    };
+    attempt_and_judge(job, work, feedback)
+}
+
+/// `feedback` is `None` at the task's first attempt.
+fn attempt_and_judge(job: &Job<'_>, work: Work, feedback: Option<Vec<Feedback>>) -> Result<Pass> {
+    let (log, began) = (job.log(feedback.is_none())?, Instant::now());
     log.line(&format!("praetor: attempt {} by {}", job.record.attempts, job.agent_name()));
-    let AttemptOutcome { evidence, setback, talk } =
+    let AttemptOutcome { evidence, setback, talk, has_setup_failed } =
         attempt(job, &work, feedback.as_deref(), &log)?;
     let (answer, left_out) = evidence
         .as_ref()
         .map(|it| (it.answer.clone(), text::enumerate(&it.left_out)))
         .unwrap_or_default();
-    let mut pass = match (evidence, setback) {
+    let setup = job.settings.text(&keys::SETUP).map(Into::into);
+    let on_base = || red_base::find(job, (work.start, &Check::setup(), setup), Some(began), &log);
+    let red = has_setup_failed.then(on_base).transpose()?.flatten();
+    let mut pass = match (evidence, red.map(Setback::Paused).or(setback)) {
         (None, setback) => Pass::stopped(setback.unwrap_or(Setback::Interrupted)),
         (Some(Evidence { tree, .. }), Some(setback)) => {
             Pass::new(Err(setback), Some(Resume::Tree(Work { tree, ..work })))
         }
         (Some(evidence), None) => {
-            match screened(job, Work { tree: evidence.tree, ..work }, evidence, &log)? {
-                Pass { result: Ok(result), .. } => judge(job, *result, &log)?,
-                stopped => stopped,
-            }
+            screen_and_judge(job, Work { tree: evidence.tree, ..work }, evidence, &log)?
         }
     };
     match &mut pass.result {
@@ -77,7 +102,7 @@ pub(super) fn run(job: &Job<'_>) -> Result<Pass> {
         Err(Setback::Paused(reason)) => log.line(&format!("praetor: paused: {reason}")),
         _ => {}
     }
-    Ok(unless_cancelled(job, Pass { stacked_on, talk: Some(talk), ..pass }))
+    Ok(Pass { talk: Some(talk), ..pass })
 }
 
 /// A step that was cut off has not failed.
@@ -115,6 +140,7 @@ fn attempt(
             return Ok(AttemptOutcome {
                 evidence: None,
                 setback,
+                has_setup_failed: false,
                 talk: Talk { heard, question: None },
             });
         }
@@ -136,78 +162,4 @@ fn attempt(
         heard,
     };
     job.cx.worker.attempt(spec, job.port(log))
-}
-
-/// The checks, then the review, with the hooks around each.
-fn judge(job: &Job<'_>, result: Candidate, log: &Arc<Log>) -> Result<Pass> {
-    let earlier = job.record.progress.candidate.as_deref().into_iter().chain([&result]);
-    let gates = Gates::of(job, result.work.start, earlier)?;
-    let checks = gates.with_verify(&job.task);
-    let setup = gates.setup.clone().filter(|_| !checks.is_empty());
-    let result = Candidate { gates: gates.required(), setup, ..result };
-    let (work, mut held, step) = (result.work.clone(), result.held.clone(), job.step(log)?);
-    let reviewed = agents::reviewer(&job.settings).map(|_| Stage::Review);
-    let hooks = |held: &mut Vec<String>, ended: Option<Stage>, begins: Option<Stage>| {
-        let points = ended.map(Point::After).into_iter().chain(begins.map(Point::Before));
-        hooks::on_result(&step, &points.collect::<Vec<_>>(), &work, held)
-    };
-    if let Some(feedback) = hooks(&mut held, None, Some(Stage::Check))? {
-        return Ok(Pass::rejected(&work, feedback));
-    }
-    let subject =
-        Subject { start: work.start, tree: work.tree, commit: result.kept, was_added_to: false };
-    let checked = job.check(subject, checks, gates.setup, log)?;
-    if let Some(feedback) = checked.failure {
-        return Ok(Pass::rejected(&work, feedback));
-    }
-    held.extend(checked.held);
-    if let Some(feedback) = hooks(&mut held, Some(Stage::Check), reviewed)? {
-        return Ok(Pass::rejected(&work, feedback));
-    }
-    match review(job, &work, &checked.results, log)? {
-        Some(paused @ Setback::Paused(_)) => {
-            return Ok(Pass::new(Err(paused), Some(Resume::Review(Box::new(result)))));
-        }
-        Some(setback) => return Ok(Pass::new(Err(setback), Some(Resume::Tree(work)))),
-        None => {}
-    }
-    if let Some(feedback) = hooks(&mut held, reviewed, None)? {
-        return Ok(Pass::rejected(&work, feedback));
-    }
-    let unchecked =
-        !job.settings.is_single_prompt && checked.results.iter().all(|check| !check.required);
-    let checks = checked.results.into_iter().filter(|check| check.passed()).map(|check| check.name);
-    Ok(Pass::new(
-        Ok(Box::new(Candidate { checks: checks.collect(), held, unchecked, ..result })),
-        None,
-    ))
-}
-
-/// Has the worker get a review, if the settings ask for one. Returns the objection, if there is one.
-fn review(
-    job: &Job<'_>,
-    work: &Work,
-    checks: &[CheckResult],
-    log: &Arc<Log>,
-) -> Result<Option<Setback>> {
-    let Some(preferred) = agents::as_reviewer(&job.settings) else { return Ok(None) };
-    let picked = job.cx.agents.pick_for(&job.settings, &preferred)?;
-    let Picked { name, switch } = match picked.or_reason() {
-        Ok(picked) => picked,
-        Err(reason) => return Ok(Some(Setback::Paused(reason))),
-    };
-    let model = preferred.model.filter(|_| switch.is_none());
-    if let Some(switch) = switch {
-        job.emit(switch);
-    }
-    log.line(&format!("praetor: review by {name}"));
-    let prompt = for_reviewer(&job.briefing()?, work, checks)?;
-    job.emit(prompt.event(Role::Reviewer, &name));
-    let spec = ReviewSpec {
-        step: job.spec()?,
-        work: work.clone(),
-        reviewer: AgentSpec { name, model },
-        prompt: prompt.text,
-    };
-    job.cx.worker.review(spec, job.port(log)).map(|outcome| outcome.setback)
 }

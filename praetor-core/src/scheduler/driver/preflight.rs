@@ -26,7 +26,7 @@ pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resul
         .graph
         .keys()
         .map(|key| board.entry(key))
-        .filter(|entry| scope.covers(entry))
+        .filter(|entry| scope.covers(entry) || scope.obstacle(entry).is_some())
         .peekable();
     if wanted.peek().is_none() && !matches!(scope, Scope::Loop { .. }) {
         return Ok(());
@@ -47,7 +47,8 @@ pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resul
     let (mut refusal, mut has_other_work) = (None, matches!(scope, Scope::Loop { .. }));
     for entry in wanted {
         let settings = cx.settings.for_task(&entry.task);
-        let executor = Some(settings.agent()).filter(|_| entry.task.run.is_none() && !is_chosen);
+        let has_executor = entry.task.run.is_none() && !entry.record.progress.needs_only_judging();
+        let executor = Some(settings.agent()).filter(|_| has_executor && !is_chosen);
         let needed = executor.into_iter().chain(agents::reviewer(&settings));
         let mut can_start = true;
         for name in needed.filter(|_| scope.needs_attempt(entry)) {

@@ -10,10 +10,13 @@ use crate::agents;
 use crate::base::{Error, ErrorKind, Result};
 use crate::config::keys;
 use crate::delivery::StepHandle;
-use crate::model::{Delivered, Entry, EventKind, Feedback, Reason, Setback, Status, Step};
+use crate::model::{
+    Candidate, Delivered, Entry, EventKind, Feedback, Reason, Setback, Status, Step,
+};
 use crate::scheduler::outcome::{self, Next, Pass};
 use crate::scheduler::stall::StallRules;
 use crate::scheduler::state::{Flight, Input};
+use crate::store::Durability;
 
 impl Driver<'_, '_> {
     pub(super) fn record_report(
@@ -23,7 +26,8 @@ impl Driver<'_, '_> {
         report: Report,
         handle: Option<Arc<StepHandle>>,
     ) -> Result<Input> {
-        let (handle, mut is_progress) = (handle.as_deref(), false);
+        let (owned, mut is_progress) = (handle, false);
+        let handle = owned.as_deref();
         let next = match report {
             Report::Attempted(pass) => {
                 // `max-wait` counts from the start of an outage, however long the attempt had run.
@@ -39,17 +43,15 @@ impl Driver<'_, '_> {
                 let setback = self.absorb(error).map_or(Setback::Interrupted, failed);
                 Some(self.conclude(key, Pass::stopped(setback), handle)?)
             }
-            Report::Delivered(candidate, delivered) => {
-                let stuck = |error| Delivered::Stuck(Reason::HostError { error });
-                let delivered = delivered.unwrap_or_else(|error| {
-                    self.absorb(error).map_or(Delivered::Interrupted, stuck)
-                });
-                let arrived = matches!(delivered, Delivered::Arrived(_));
-                Some(self.record(key, arrived, handle, |entry, events| {
-                    entry.record.progress.candidate = candidate;
-                    outcome::after_delivery(entry, delivered, events)
-                })?)
+            Report::Delivered(candidate, Ok(Delivered::Queued(commit))) => {
+                Some(self.enqueue(key, candidate, commit, owned.clone())?)
             }
+            Report::Delivered(candidate, delivered) => Some(self.record_delivery(
+                key,
+                (candidate, delivered),
+                handle,
+                Durability::Synced,
+            )?),
             Report::Completed(completion) => {
                 if let Some((completion, handle)) = completion.zip(handle) {
                     completion.record(self.cx, &mut self.board, key, handle)?;
@@ -67,6 +69,26 @@ impl Driver<'_, '_> {
             flight,
             outcome: next.map(|next| (next, self.standing(key))),
             is_progress,
+        })
+    }
+
+    pub(super) fn record_delivery(
+        &mut self,
+        key: Key,
+        (candidate, delivered): (Option<Box<Candidate>>, Result<Delivered>),
+        handle: Option<&StepHandle>,
+        durability: Durability,
+    ) -> Result<Next> {
+        let stuck = |error| Delivered::Stuck(Reason::HostError { error });
+        let delivered = delivered
+            .unwrap_or_else(|error| self.absorb(error).map_or(Delivered::Interrupted, stuck));
+        let arrived = matches!(delivered, Delivered::Arrived(_));
+        if arrived {
+            self.obstacles.on_arrival(&self.board.entry(key).task.id);
+        }
+        self.record(key, arrived, handle, durability, |entry, events| {
+            entry.record.progress.candidate = candidate;
+            outcome::after_delivery(entry, delivered, events)
         })
     }
 
@@ -89,7 +111,7 @@ impl Driver<'_, '_> {
                     .map(|(_, name)| name),
             }
         });
-        self.record(key, false, handle, |entry, events| {
+        self.record(key, false, handle, Durability::Synced, |entry, events| {
             outcome::after_attempt(
                 entry,
                 pass,
@@ -100,13 +122,21 @@ impl Driver<'_, '_> {
         })
     }
 
-    /// Makes a task pending that was between two steps when the run stopped.
+    /// Makes a task pending that was between two steps when the run stopped. A result that a merge
+    /// has yet to get to waits for a person again.
     pub(super) fn hand_back(&mut self, key: Key) -> Result<()> {
-        let release = |entry: &mut Entry, _: &mut Vec<EventKind>| {
-            entry.set(Status::Pending, None);
-            Next::Release
+        let (is_merge, delivery) = (self.run.is_merge(), self.rounds.remove(&self.id(key)));
+        let release = |entry: &mut Entry, events: &mut Vec<EventKind>| {
+            let has_branch =
+                entry.record.progress.candidate.as_ref().is_some_and(|it| it.published.is_some());
+            let waits = is_merge && entry.record.is_queued() && has_branch;
+            outcome::after_delivery(
+                entry,
+                if waits { Delivered::Waits(None) } else { Delivered::Interrupted },
+                events,
+            )
         };
-        self.record(key, false, None, release).map(drop)
+        self.record(key, false, delivery.as_deref(), Durability::Synced, release).map(drop)
     }
 
     /// Returns the reason if an error fails only its task. Any other error stops the run.
@@ -121,20 +151,23 @@ impl Driver<'_, '_> {
     /// Applies a rule to a task under way. If a person has changed its status meanwhile, the result
     /// is kept and their status stands. If they have reset it, the result is not even kept. Neither
     /// holds for a result that has `arrived` already.
-    fn record(
+    pub(super) fn record(
         &mut self,
         key: Key,
         arrived: bool,
         handle: Option<&StepHandle>,
+        durability: Durability,
         rule: impl FnOnce(&mut Entry, &mut Vec<EventKind>) -> Next,
     ) -> Result<Next> {
         let (owner, watched) = (self.run.owner, self.watched);
         let (mut journal, mut is_rejected) = (handle.map(|handle| &handle.journal), false);
-        let next = self.board.update(key, |entry, events| {
+        let obstacles = &mut self.obstacles;
+        let next = self.board.update_as(key, durability, |entry, events| {
             let is_overruled = entry.record.owner.as_deref() != Some(owner) && !arrived;
             // A claim sets the target, and only a reset clears it.
             let is_reset = entry.record.progress.target.is_none()
                 || entry.record.owner.is_some()
+                || entry.record.status == Status::Pending
                 || handle.is_some_and(|handle| handle.is_superseded_in(&entry.record));
             if is_overruled && is_reset {
                 journal = None;
@@ -146,6 +179,9 @@ impl Driver<'_, '_> {
             if is_overruled {
                 entry.set(their_status, None);
                 next = Next::Release;
+            }
+            if let Some(obstacle) = entry.record.obstacle().filter(|it| obstacles.is_news(it)) {
+                events.push(EventKind::Obstructed { reason: obstacle.to_string() });
             }
             let (status, progress) = (entry.record.status, &mut entry.record.progress);
             progress.ending_due = watched.has(status);

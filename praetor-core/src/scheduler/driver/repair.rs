@@ -1,9 +1,9 @@
 //! The tree that an attempt starts from when its last result did not merge.
 
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, text};
 use crate::delivery::{Job, OwnChange};
-use crate::git::Objects;
-use crate::model::{Feedback, Id, MergeStrategy, Work};
+use crate::git::{Merged, Objects};
+use crate::model::{Feedback, Id, MergeStrategy, Step, Work};
 use crate::workspace::starting_point;
 
 pub(super) fn has_markers(text: &[u8]) -> bool {
@@ -36,20 +36,37 @@ pub(super) fn merged_with_base(
         return Ok(Work { resolves, ..untouched(&objects, tip)? });
     }
     if let Some(feedback) = feedback {
-        feedback.hints.push(
-            "The base branch has moved, and the working tree is now your result merged with it."
-                .into(),
-        );
-        feedback.hints.extend(merged.conflicts.iter().map(|path| {
-            if !objects.file(merged.tree, path).is_some_and(|text| has_markers(&text)) {
-                return format!(
-                    "Both sides changed {}, in a way that markers cannot show: it is binary, or one \
-                     side moved or deleted it. HEAD has the base branch's side. Keep the intent of both.",
-                    path.display()
-                );
-            }
-            format!("Resolve the conflict in {}, keeping the intent of both sides, and remove its markers.", path.display())
-        }));
+        feedback.hints.extend(hints(&objects, &merged));
     }
     Ok(Work { start: tip, tree: merged.tree, resolves, conflicts: merged.conflicts })
+}
+
+/// Moves kept work on top of `start`. If it conflicts there, also says what its agent is to do.
+pub(super) fn kept_onto(job: &Job<'_>, work: &Work, start: Id) -> Result<(Work, Option<Feedback>)> {
+    let (repo, objects) = (job.cx.repo()?, job.cx.repo()?.objects()?);
+    let merged = repo.merge(objects.tree_of(work.start)?, objects.tree_of(start)?, work.tree)?;
+    let files = text::enumerate(merged.conflicts.iter().map(|path| path.display()));
+    let conflict = (!files.is_empty()).then(|| Feedback {
+        attempt: job.record.attempts.saturating_sub(1),
+        hints: hints(&objects, &merged),
+        ..Feedback::new(Step::Merge, format!("it conflicts with {} in {files}", job.branch_name()))
+    });
+    let conflicts = [work.conflicts.clone(), merged.conflicts].concat();
+    Ok((Work { start, tree: merged.tree, resolves: work.resolves, conflicts }, conflict))
+}
+
+fn hints(objects: &Objects, merged: &Merged) -> Vec<String> {
+    let moved =
+        "The base branch has moved, and the working tree is now your result merged with it.";
+    let conflicts = merged.conflicts.iter().map(|path| {
+        if !objects.file(merged.tree, path).is_some_and(|text| has_markers(&text)) {
+            return format!(
+                "Both sides changed {}, in a way that markers cannot show: it is binary, or one \
+                 side moved or deleted it. HEAD has the base branch's side. Keep the intent of both.",
+                path.display()
+            );
+        }
+        format!("Resolve the conflict in {}, keeping the intent of both sides, and remove its markers.", path.display())
+    });
+    [moved.into()].into_iter().chain(conflicts).collect()
 }

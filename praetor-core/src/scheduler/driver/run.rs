@@ -6,8 +6,9 @@ use std::time::Duration;
 use crate::base::Result;
 use crate::board::Board;
 use crate::config::{Settings, keys};
+use crate::delivery::merge_queue::MergeQueue;
 use crate::delivery::{Context, SessionInfo};
-use crate::model::{Candidate, Entry, Record, Status, Target, Task, TaskId};
+use crate::model::{Entry, Record, Status, Target, Task, TaskId};
 use crate::scheduler::Scope;
 use crate::scheduler::state::{Mode, Rules, Standing, StepLimit};
 use crate::sources::Source;
@@ -34,7 +35,7 @@ impl Run<'_> {
         };
         Rules {
             mode: match self.scope {
-                Scope::Pending => Mode::Run,
+                Scope::Pending | Scope::Task(_) => Mode::Run,
                 Scope::Loop { rescan } => Mode::Loop {
                     rescan: rescan.clamp(Duration::from_millis(10), Duration::from_secs(86_400)),
                 },
@@ -45,6 +46,7 @@ impl Run<'_> {
             } else {
                 settings.count(&keys::MAX_PARALLEL) as usize
             },
+            batch: MergeQueue::reach(settings),
             max_pending: settings.count(&keys::MAX_PENDING),
             max_attempts: of_plan(keys::MAX_ITERATIONS),
             max_transitions: of_plan(keys::MAX_TRANSITIONS),
@@ -59,17 +61,23 @@ impl Run<'_> {
 
     pub(super) fn standing(&self, cx: &Context, entry: &Entry) -> Standing {
         let Record { status, progress, .. } = &entry.record;
-        let is_free = |result: &Candidate| result.held.is_empty() && result.published.is_some();
+        let is_stackable = match self.is_merge() {
+            // Its dependents may join it in the merge queue.
+            true => entry.record.is_queued() && entry.record.owner.as_deref() == Some(self.owner),
+            false => {
+                *status == Status::PendingMerge
+                    && self.target != Target::Checkout
+                    && cx.settings.is_on(&keys::STACK)
+                    && progress.candidate.as_ref().is_some_and(|result| result.published.is_some())
+            }
+        };
         Standing {
             status: *status,
             state: entry.state(),
             is_wanted: self.scope.covers(entry),
             needs_attempt: self.scope.needs_attempt(entry),
-            is_stackable: *status == Status::PendingMerge
-                && !self.is_merge()
-                && self.target != Target::Checkout
-                && cx.settings.is_on(&keys::STACK)
-                && progress.candidate.as_deref().is_some_and(is_free),
+            is_stackable,
+            is_obstructed: self.scope.obstacle(entry).is_some(),
             lands: progress.land,
             goes_to_checkout: progress.target == Some(Target::Checkout),
             hooks_due: progress.ending_due,

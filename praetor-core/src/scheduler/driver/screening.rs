@@ -67,6 +67,9 @@ pub(super) fn screened(job: &Job<'_>, work: Work, evidence: Evidence, log: &Log)
 
 /// Whether an agent that changes nothing has to say that this is the task's result.
 fn must_report(job: &Job<'_>, agent: &str) -> Result<bool> {
-    let is_task = job.agent.is_some() && !job.settings.is_single_prompt;
+    // Kept work may have become empty, by the base's making the same change.
+    let is_task = job.agent.is_some()
+        && !job.settings.is_single_prompt
+        && !job.record.progress.needs_only_judging();
     Ok(is_task && job.cx.agents.health(agent)?.is_ok_and(|needs| needs.reports_result))
 }

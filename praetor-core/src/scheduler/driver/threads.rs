@@ -10,9 +10,10 @@ use praetor_graph::Key;
 use super::Driver;
 use super::agent_choice::AgentChoice;
 use super::completion::Completion;
+use super::rounds::RoundReport;
 use crate::base::{Cannot, Change, Error, Result};
 use crate::delivery::{self, Job};
-use crate::model::{Candidate, Delivered, TaskId};
+use crate::model::{Candidate, Delivered, Reason, TaskId};
 use crate::scheduler::outcome::Pass;
 use crate::scheduler::state::{Flight, Input};
 use crate::sources::Listing;
@@ -22,6 +23,9 @@ use crate::steps::hooks::Watched;
 pub(super) enum Message {
     /// A step is over. With it comes which endings have hooks by now, which takes a script to know.
     Report(Flight, Box<Report>, Watched),
+    Round(Box<RoundReport>, Watched),
+    /// The tasks whose obstacles have gone, each with that obstacle.
+    Rechecked(Vec<(TaskId, Reason)>, Duration),
     AgentPicked(TaskId, Box<Result<AgentChoice>>),
     Listed(Result<Listing>, Duration),
     Polled {
@@ -46,7 +50,7 @@ pub(super) enum Report {
 
 impl<'scope, 'env> Driver<'scope, 'env> {
     pub(super) fn deliver(&mut self, key: Key) -> Result<Option<Input>> {
-        let job = Job { parents: delivery::landed_parents(&self.board, key), ..self.job(key) };
+        let job = self.delivery_job(key);
         self.spawn_step(Flight::Delivery(self.id(key)), job, |job| {
             let mut candidate = job.record.progress.candidate.clone();
             let delivered = guarded(|| delivery::deliver(job, &mut candidate));

@@ -49,10 +49,15 @@ impl<'env> Driver<'_, 'env> {
     pub(super) fn apply_control(&mut self) -> Result<()> {
         let (store, source) = (self.cx.store(), self.board.source.name());
         self.feed(Input::Paused(store.is_paused(source)?));
-        for (flight, handle) in &self.handles {
-            let (Flight::Attempt(AttemptId { task, .. }) | Flight::Delivery(task)) = flight else {
-                continue;
-            };
+        let steps = self.handles.iter().filter_map(|(flight, handle)| match flight {
+            Flight::Attempt(AttemptId { task, .. }) | Flight::Delivery(task) => {
+                Some((task, handle))
+            }
+            _ => None,
+        });
+        for (task, handle) in
+            steps.chain(self.rounds.handles.iter().map(|(task, handle)| (task, handle)))
+        {
             if store.record(source, task.as_str())?.is_some_and(|record| record.owner.is_none()) {
                 handle.cancel.request(Urgency::Kill);
             }

@@ -11,7 +11,7 @@ use crate::delivery::Context;
 use crate::model::{EventKind, Record, Status, Target};
 use crate::steps::rescue_all;
 
-pub(crate) use reopen::{forget_conversation, reject, reset, retry_failed};
+pub(crate) use reopen::{Selection, forget_conversation, reject, reset, retry_failed};
 pub(crate) use settle::change_settled;
 pub(super) use settle::recognise;
 

@@ -15,23 +15,45 @@ use crate::sources::Source;
 use crate::steps::ConversationDir;
 use crate::store::Durability;
 
-/// Makes the named tasks pending, and with `stale` every task whose runner is gone.
-/// Returns each task that changed, with the status that it had.
+/// Which tasks a reset is for.
+#[derive(Clone, Debug)]
+pub(crate) enum Selection {
+    Named(Vec<String>),
+    /// Those that are marked as running though their runner is gone.
+    Stale,
+    Failed,
+}
+
+impl Default for Selection {
+    fn default() -> Self {
+        Self::Named(Vec::new())
+    }
+}
+
+/// Makes tasks pending. Returns each task that changed, with the status that it had.
 pub(crate) fn reset(
     cx: &Context,
     source: &Source,
-    names: &[String],
-    stale: bool,
+    which: &Selection,
     clean: bool,
 ) -> Result<Vec<(TaskId, Status)>> {
     let mut board = Board::load(&cx.shared, source)?;
-    let mut keys = names.iter().map(|name| board.find(name)).collect::<Result<Vec<_>>>()?;
-    if let Some(live) = keys.iter().find(|key| board.is_live(board.entry(**key))) {
+    let (stale, is_live) =
+        (matches!(which, Selection::Stale), |key: &Key| board.is_live(board.entry(*key)));
+    let with =
+        |status| board.graph.keys().filter(|key| board.status(*key) == status).collect::<Vec<_>>();
+    let keys = match which {
+        Selection::Named(names) => {
+            names.iter().map(|name| board.find(name)).collect::<Result<Vec<_>>>()?
+        }
+        Selection::Stale => with(Status::Running).into_iter().filter(|key| !is_live(key)).collect(),
+        Selection::Failed => with(Status::Failed),
+    };
+    if let Some(live) =
+        keys.iter().find(|key| is_live(key) && !board.entry(**key).record.is_queued())
+    {
         return Err(is_running(&board, *live));
     }
-    let is_stale =
-        |key: &Key| board.status(*key) == Status::Running && !board.is_live(board.entry(*key));
-    keys.extend(board.graph.keys().filter(|key| stale && is_stale(key)));
     cx.project().create_state()?;
     let before: Vec<_> = board.graph.keys().map(|key| (key, board.status(key))).collect();
     for &key in &keys {
@@ -79,9 +101,9 @@ pub(crate) fn reject(
             .map_or_else(|| cx.base().map(Target::Branch), Ok)?;
         let work = waiting_work(cx, source, entry, &target)?;
         let status = entry.record.status;
-        let Some(work) =
-            work.filter(|_| matches!(status, Status::PendingMerge | Status::MergeFailed))
-        else {
+        let waits = matches!(status, Status::PendingMerge | Status::MergeFailed)
+            || entry.record.is_queued();
+        let Some(work) = work.filter(|_| waits) else {
             return Err(Error::invalid(format!(
                 "task `{id}` is {status}, with no result that waits for a merge"
             ))
@@ -174,9 +196,10 @@ pub(crate) fn forget_conversation(cx: &Context, board: &mut Board<'_>, key: Key)
 fn live_on_top(board: &Board<'_>, key: Key) -> Vec<Key> {
     let (mut open, mut seen, mut live) = (vec![key], HashSet::new(), Vec::new());
     while let Some(task) = open.pop() {
-        if board.status(task) == Status::PendingMerge {
+        if board.status(task) == Status::PendingMerge || board.entry(task).record.is_queued() {
             open.extend(board.graph.dependents(task).filter(|child| seen.insert(*child)));
-        } else if task != key && board.is_live(board.entry(task)) {
+        }
+        if task != key && board.is_live(board.entry(task)) {
             live.push(task);
         }
     }

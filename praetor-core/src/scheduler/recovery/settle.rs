@@ -77,7 +77,7 @@ pub(in crate::scheduler) fn recognise(
         entry.record.progress.target = Some(Target::Branch(branch.clone()));
         entry.record.progress.candidate =
             Some(Box::new(Candidate::new(work, commit, String::new())));
-        outcome::arrive(entry, Arrival::Landed { branch, commit }, events);
+        outcome::arrive(entry, Arrival::Landed { branch, commit, checked_as: None }, events);
         true
     })
 }

@@ -80,6 +80,7 @@ impl Scheduler {
         let slow = self.admission_deadlines().filter(|(_, deadline)| now >= *deadline);
         for id in slow.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             self.tasks.set_stage(&id, Stage::AwaitingAgent);
+            self.are_waits_stale = true;
             self.actions.push(Action::Defer {
                 task: id,
                 reason: Reason::AwaitsAgent,
@@ -168,6 +169,10 @@ impl Scheduler {
                 return self.actions.push(Action::Refuse { task: id, reason, is_claimed });
             }
         };
+        if let Some(files) = self.awaited_turns().remove(&id) {
+            self.defer(id.clone(), Reason::AwaitsTurn { files }, false);
+            return self.tasks.set_stage(&id, Stage::AwaitingTurn);
+        }
         match self.overlapping(&id) {
             Some(reason) => self.defer(id, reason, true),
             None => self.start(id, agent),
@@ -253,8 +258,12 @@ impl Scheduler {
             lease.session = Some(session);
             lease.agent = agent.as_ref().map(|picked| picked.name.clone());
         }
+        self.turns.take(&id);
+        self.are_waits_stale = true;
         // Another step may give room back.
-        let is_other_step = |flight: &Flight| flight.task().is_some_and(|other| *other != id);
+        let is_other_step = |flight: &Flight| {
+            *flight == Flight::Round || flight.task().is_some_and(|other| *other != id)
+        };
         let can_wait_for_room = self.stays_up() || self.in_flight.keys().any(is_other_step);
         self.actions.push(Action::Start {
             task: id,
@@ -268,6 +277,8 @@ impl Scheduler {
     fn defer(&mut self, id: TaskId, reason: Reason, announce: bool) {
         self.end_flight(&Flight::Admission(id.clone()));
         self.tasks.set_stage(&id, Stage::Deferred);
+        self.turns.pause(&id);
+        self.are_waits_stale = true;
         self.actions.push(Action::Defer { task: id, reason, announce });
     }
 }

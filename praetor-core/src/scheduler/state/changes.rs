@@ -77,6 +77,9 @@ impl Scheduler {
             self.actions.push(Action::Cancel);
         }
         self.free_slow_sessions(now);
+        if self.next_recheck().is_some_and(|due| due <= now) {
+            self.recheck(now);
+        }
         if self.halt.as_ref().and_then(|halt| halt.until).is_some_and(|until| until <= now) {
             self.reconsider();
         }

@@ -18,6 +18,8 @@ impl Scheduler {
             self.announce_drained(now);
         } else if self.awaits_provider() || self.is_paused && self.tasks.has_ready() {
             // A poll or the bell ends this wait.
+        } else if !self.rechecks.is_fresh && self.next_recheck().is_some() {
+            self.recheck(now);
         } else if self.changes.has_looked {
             self.finish();
         } else {

@@ -3,18 +3,23 @@
 mod admission;
 mod changes;
 mod ending;
+mod merging;
 mod overlap;
 mod protocol;
+mod rechecks;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod turns;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
 use self::changes::Changes;
+use self::rechecks::Rechecks;
 use self::tasks::{Stage, Tasks};
+use self::turns::Turns;
 use super::outcome::Next;
 use crate::model::{Halt, Status, Task, TaskId};
 
@@ -53,6 +58,12 @@ pub(super) struct Scheduler {
     /// them all is under way at a time.
     deliveries: VecDeque<TaskId>,
     completions: VecDeque<TaskId>,
+    /// The results in the merge queue, those of the present round included.
+    queue: Vec<TaskId>,
+    turns: Turns,
+    /// Whether anything has happened that may end or begin a wait in those two.
+    are_waits_stale: bool,
+    rechecks: Rechecks,
     /// The tasks whose due hooks this run has taken on. If those fail, it does not try again.
     hooks_queued: BTreeSet<TaskId>,
     /// The numbers of the sessions that are open and free, the last one freed last.
@@ -77,6 +88,10 @@ impl Scheduler {
     pub(super) fn new(rules: Rules, listed: Vec<(Arc<Task>, Standing)>, now: Instant) -> Self {
         let mut scheduler = Self {
             completions: VecDeque::new(),
+            queue: Vec::new(),
+            turns: Turns::default(),
+            are_waits_stale: false,
+            rechecks: Rechecks::new(now),
             hooks_queued: BTreeSet::new(),
             changes: Changes::new(rules.mode, now),
             rules,
@@ -113,6 +128,14 @@ impl Scheduler {
             Input::Bell => self.on_bell(now),
             Input::Writing(file) => self.on_writing(file, now),
             Input::Written { file, news } => self.on_written(&file, news),
+            Input::NeedsTurn { task, files, is_repair } => {
+                self.turns.want(task, files, is_repair);
+                self.are_waits_stale = true;
+            }
+            Input::RoundEnded(left) => self.on_round_ended(left),
+            Input::Rechecked { freed, are_left, took } => {
+                self.on_rechecked(freed, are_left, took, now)
+            }
             Input::Examined { task, standing } => self.on_examined(task, standing),
             Input::AgentPicked { task, availability } => {
                 self.on_agent_picked(task, availability, now)
@@ -146,7 +169,8 @@ impl Scheduler {
         let admission = self.admission_ends().filter(|end| now < *end);
         let deadlines = self.admission_deadlines().map(|(_, deadline)| deadline);
         let unparked = self.halt.as_ref().and_then(|halt| halt.until);
-        let times = admission.into_iter().chain(deadlines).chain(unparked);
+        let times =
+            admission.into_iter().chain(deadlines).chain(unparked).chain(self.next_recheck());
         times.fold(self.next_look_or_poll(), Instant::min)
     }
 
@@ -162,17 +186,27 @@ impl Scheduler {
 
     /// Takes the tasks as they have been read. Hooks are due for any whose last owner died too soon.
     fn load(&mut self, listed: Vec<(Arc<Task>, Standing)>) {
+        listed.iter().for_each(|(_, standing)| self.rechecks.note(standing));
         self.tasks.load(listed);
         let due: Vec<_> = self.tasks.with_hooks_due().collect();
         let known = std::mem::replace(&mut self.hooks_queued, due.iter().cloned().collect());
         self.completions.extend(due.into_iter().filter(|id| !known.contains(id)));
     }
 
-    /// Starts one thing: an admission, or else a delivery, or else a task's completion hooks.
+    /// Starts an admission. If there is none, it starts what comes after attempts.
     fn dispatch(&mut self, now: Instant) {
+        self.review_waits();
+        if !self.admit_next(now) && self.stop < Stop::Now {
+            self.advance_line(now);
+            self.start_round(now);
+        }
+    }
+
+    /// Starts a delivery, or else a task's completion hooks, unless either is under way.
+    fn advance_line(&mut self, now: Instant) {
         let is_in_line =
             |flight: &Flight| matches!(flight, Flight::Delivery(_) | Flight::CompletionHooks(_));
-        if self.admit_next(now) || self.stop == Stop::Now || self.in_flight.keys().any(is_in_line) {
+        if self.in_flight.keys().any(is_in_line) {
             return;
         }
         if let Some(id) = self.deliveries.pop_front() {
@@ -191,26 +225,38 @@ impl Scheduler {
         let Some(id) = flight.task() else { return };
         if !matches!(flight, Flight::Admission(_)) {
             self.transitions += 1;
-            self.changes.has_looked = false;
-            self.changes.is_push_due = true;
+            self.after_step();
         }
-        match (flight, outcome) {
+        if matches!(flight, Flight::CompletionHooks(_)) {
             // The hooks may have added follow-ups.
-            (Flight::CompletionHooks(_), _) => self.changes.is_stale = true,
-            (_, None) => self.tasks.set_stage(id, Stage::Outdated),
-            (_, Some((next, standing))) => {
-                if standing.hooks_due {
-                    self.hooks_queued.insert(id.clone());
-                    self.completions.push_back(id.clone());
-                }
-                self.proceed(id, next, standing);
-                // A retry goes before any task that has not started.
-                if next == Next::Attempt && matches!(flight, Flight::Attempt(_)) && self.may_start()
-                {
-                    self.admit(id.clone(), now);
-                }
-            }
+            self.changes.is_stale = true;
+            return;
         }
+        self.on_outcome(id, outcome);
+        // A retry goes before any task that has not started.
+        if matches!((flight, outcome), (Flight::Attempt(_), Some((Next::Attempt, _))))
+            && self.may_start()
+        {
+            self.admit(id.clone(), now);
+        }
+    }
+
+    fn after_step(&mut self) {
+        (self.changes.has_looked, self.rechecks.is_fresh) = (false, false);
+        self.changes.is_push_due = true;
+    }
+
+    fn on_outcome(&mut self, id: &TaskId, outcome: Option<(Next, Standing)>) {
+        let Some((next, standing)) = outcome else {
+            self.turns.leave(id);
+            self.are_waits_stale = true;
+            return self.tasks.set_stage(id, Stage::Outdated);
+        };
+        if standing.hooks_due {
+            self.hooks_queued.insert(id.clone());
+            self.completions.push_back(id.clone());
+        }
+        self.proceed(id, next, standing);
     }
 
     /// Frees what the flight held.
@@ -221,7 +267,14 @@ impl Scheduler {
     fn proceed(&mut self, id: &TaskId, next: Next, standing: Standing) {
         let (was_claimed, is_merge) = (self.tasks.is_claimed(id), self.rules.mode == Mode::Merge);
         let stage = match next {
-            Next::Attempt => Stage::Idle,
+            Next::Attempt => {
+                self.turns.pause(id);
+                Stage::Idle
+            }
+            Next::Queue => {
+                self.enqueue(id);
+                Stage::Queued { is_waiting: false }
+            }
             Next::Deliver => {
                 self.deliveries.push_back(id.clone());
                 // The next task must start from a checkout that holds this result.
@@ -232,7 +285,11 @@ impl Scheduler {
             Next::Release if is_merge && standing.status != Status::Pending => Stage::GivenUp,
             Next::Release => Stage::Idle,
         };
-        let is_claimed = matches!(next, Next::Attempt | Next::Deliver);
+        let is_claimed = matches!(next, Next::Attempt | Next::Deliver | Next::Queue);
+        if !is_claimed {
+            self.turns.leave(id);
+        }
+        self.rechecks.note(&standing);
         self.tasks.set_standing(id, standing);
         self.tasks.set_claimed(id, is_claimed);
         self.tasks.set_stage(id, stage);
@@ -246,5 +303,6 @@ impl Scheduler {
     fn reconsider(&mut self) {
         self.halt.take_if(|halt| halt.until.is_some());
         self.tasks.wake_deferred();
+        self.are_waits_stale = true;
     }
 }

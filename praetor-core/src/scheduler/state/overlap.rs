@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Flight, Scheduler};
-use crate::model::{Reason, Task, TaskId};
+use crate::model::{Reason, TaskId};
 
 impl Scheduler {
     /// Why the task must not start beside one that is under way.
@@ -13,16 +13,18 @@ impl Scheduler {
             lease.session.is_some() || matches!(flight, Flight::Delivery(_))
         });
         let under_way = started.filter_map(|(flight, _)| flight.task()).chain(&self.deliveries);
-        let mut others = under_way.filter_map(|other| self.tasks.get(other));
-        others
-            .find(|(other, _)| overlap(task, other))
-            .map(|(other, _)| Reason::PathsOverlap { other: other.id.to_string() })
+        let others = under_way.chain(self.mergeable()).filter_map(|other| self.tasks.get(other));
+        let declared =
+            others.flat_map(|(other, _)| other.paths.iter().map(|path| (&other.id, path)));
+        let mut taken = declared.chain(self.turns.held());
+        let (other, _) = taken.find(|(_, path)| task.paths.iter().any(|own| overlap(own, path)))?;
+        Some(Reason::PathsOverlap { other: other.to_string() })
     }
 }
 
-/// Whether two tasks declare paths that may name the same file. A glob counts as everything in the
-/// folder before its first wildcard.
-fn overlap(one: &Task, other: &Task) -> bool {
+/// Whether two declared paths may name the same file. A glob counts as everything in the folder
+/// before its first wildcard.
+fn overlap(one: &str, other: &str) -> bool {
     fn fixed(path: &str) -> &Path {
         let path = path.trim_start_matches("./").trim_start_matches('/');
         let wildcard = path.find(['*', '?', '[', '{']);
@@ -31,10 +33,8 @@ fn overlap(one: &Task, other: &Task) -> bool {
                 .map_or(path, |at| path[..at].rsplit_once('/').map_or("", |(folder, _)| folder)),
         )
     }
-    let nested = |a: &Path, b: &Path| {
-        a.starts_with(b) || b.starts_with(a) || a == Path::new(".") || b == Path::new(".")
-    };
-    one.paths.iter().any(|a| other.paths.iter().any(|b| nested(fixed(a), fixed(b))))
+    let (one, other) = (fixed(one), fixed(other));
+    one.starts_with(other) || other.starts_with(one) || [one, other].contains(&Path::new("."))
 }
 
 #[cfg(test)]
@@ -43,7 +43,6 @@ mod tests {
 
     #[test]
     fn paths_overlap_by_whole_folders() {
-        let task = |path: &str| Task::new("t", "").unwrap().touches(path);
         for (one, other, expected) in [
             ("src/a.rs", "./src/a.rs", true),
             ("src", "src/a.rs", true),
@@ -54,8 +53,8 @@ mod tests {
             ("src", "src2", false),
             ("src/**", "docs/**", false),
         ] {
-            assert_eq!(overlap(&task(one), &task(other)), expected, "{one} {other}");
-            assert_eq!(overlap(&task(other), &task(one)), expected, "{other} {one}");
+            assert_eq!(overlap(one, other), expected, "{one} {other}");
+            assert_eq!(overlap(other, one), expected, "{other} {one}");
         }
     }
 }

@@ -15,6 +15,8 @@ use crate::scheduler::outcome::Next;
 pub(crate) struct Rules {
     pub(crate) mode: Mode,
     pub(crate) sessions: usize,
+    /// The most results that one round of the merge queue can land.
+    pub(crate) batch: usize,
     /// How many results may wait for a merge; 0 for any number.
     pub(crate) max_pending: u64,
     /// A plan's limit on attempts, and on all starts and ends of steps.
@@ -38,7 +40,7 @@ pub(crate) enum Mode {
     Run,
     /// Stays up, and looks for changes this often even if nothing wakes it.
     Loop { rescan: Duration },
-    /// Takes each of a person's results once, strictly one after the other.
+    /// Takes each of a person's results once.
     Merge,
 }
 
@@ -54,6 +56,8 @@ pub(crate) struct Standing {
     pub(crate) needs_attempt: bool,
     /// Whether its dependents may start on its unmerged result.
     pub(crate) is_stackable: bool,
+    /// Whether it waits for something outside the run, which the run is to keep an eye on.
+    pub(crate) is_obstructed: bool,
     /// Whether its result lands without waiting for a person.
     pub(crate) lands: bool,
     pub(crate) goes_to_checkout: bool,
@@ -69,6 +73,9 @@ pub(crate) enum Flight {
     Attempt(AttemptId),
     Delivery(TaskId),
     CompletionHooks(TaskId),
+    /// One round of the merge queue.
+    Round,
+    Recheck,
     Look,
     Poll,
     Push,
@@ -81,7 +88,7 @@ impl Flight {
                 Some(task)
             }
             Self::Attempt(attempt) => Some(&attempt.task),
-            Self::Look | Self::Poll | Self::Push => None,
+            Self::Round | Self::Recheck | Self::Look | Self::Poll | Self::Push => None,
         }
     }
 }
@@ -119,6 +126,14 @@ pub(crate) enum Input {
         news: News,
     },
 
+    /// A task's result has conflicted in these files and needs a repair, or else it changes them
+    /// while another is being repaired there.
+    NeedsTurn {
+        task: TaskId,
+        files: Vec<String>,
+        is_repair: bool,
+    },
+
     /// The answers to the actions of the same names.
     Examined {
         task: TaskId,
@@ -142,6 +157,14 @@ pub(crate) enum Input {
     /// `tasks` is `None` if they could not be read.
     Looked {
         tasks: Option<Vec<(Arc<Task>, Standing)>>,
+        took: Duration,
+    },
+    /// The results that have left the merge queue, each with its outcome as in [`Input::Ended`].
+    RoundEnded(Vec<(TaskId, Option<(Next, Standing)>)>),
+    /// The tasks whose obstacle has gone, and whether any still wait for one.
+    Rechecked {
+        freed: Vec<(TaskId, Standing)>,
+        are_left: bool,
         took: Duration,
     },
     /// Any other end of a flight. `outcome` is `None` if there was none to record, or it could not be.
@@ -203,6 +226,10 @@ pub(crate) enum Action {
         is_claimed: bool,
     },
     Deliver(TaskId),
+    /// Run a round of the merge queue on these results, each with the files that it may not change yet.
+    Round(Vec<(TaskId, Vec<String>)>),
+    /// Find out whose obstacles have gone.
+    Recheck,
     RunCompletionHooks(TaskId),
     /// Clear away what a task that has left the run no longer needs. There is no answer.
     Tidy(TaskId),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use praetor_graph::{Graph, State};
+use praetor_graph::{Graph, State, Wait};
 
 use super::Standing;
 use crate::model::{Status, Task, TaskId};
@@ -26,6 +26,10 @@ pub(super) enum Stage {
     InSession,
     /// Its result is being delivered, or is in line for that.
     Delivering { keeps_session: bool },
+    /// Its result is in the merge queue, where it may be waiting for a parent or for its turn.
+    Queued { is_waiting: bool },
+    /// Its repair waits until no other is under way in the same files.
+    AwaitingTurn,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -130,10 +134,22 @@ impl Tasks {
 
     /// Whether some task waits only for a session.
     pub(super) fn has_ready(&self) -> bool {
-        let is_ready = |graph: &Graph<_>| {
-            graph.keys().any(|key| graph.wait(key) == Some(praetor_graph::Wait::Session))
-        };
+        let is_ready =
+            |graph: &Graph<_>| graph.keys().any(|key| graph.wait(key) == Some(Wait::Session));
         self.graph.as_ref().is_some_and(is_ready)
+    }
+
+    pub(super) fn parents(&self, id: &TaskId) -> impl Iterator<Item = &TaskId> {
+        let found = self.graph.as_ref().and_then(|graph| Some((graph, graph.key(id.as_str())?)));
+        found.into_iter().flat_map(|(graph, key)| {
+            graph.dependencies(key).map(|parent| &graph.payload(parent).task.id)
+        })
+    }
+
+    /// Whether the task is to start, and no dependency keeps it from that.
+    pub(super) fn is_ready(&self, id: &TaskId) -> bool {
+        let wait = self.graph.as_ref().and_then(|graph| graph.wait(graph.key(id.as_str())?));
+        matches!(wait, Some(Wait::Session | Wait::Drain | Wait::Alone(_)))
     }
 
     pub(super) fn awaiting_merge(&self) -> u64 {
@@ -224,7 +240,10 @@ impl Tasks {
 fn state_of(slot: Slot, standing: &Standing) -> State {
     match (slot.stage, standing.state) {
         (Stage::InSession | Stage::Delivering { keeps_session: true }, _) => State::Running,
-        (Stage::Delivering { .. }, _) => State::Settling,
+        (Stage::Queued { .. }, _) if standing.is_stackable => State::Done,
+        (Stage::Delivering { .. } | Stage::Queued { is_waiting: false }, _) => State::Settling,
+        // A task that runs alone must not wait for these, since it keeps repairs from starting.
+        (Stage::Queued { .. } | Stage::AwaitingTurn, _) => State::Parked,
         (Stage::Deferred | Stage::Outdated | Stage::AwaitingAgent, _) => State::Parked,
         (Stage::Idle, _) if slot.is_claimed || standing.is_wanted => State::Pending,
         _ if standing.is_stackable => State::Done,

@@ -10,7 +10,8 @@ use std::time::Instant;
 use self::sandbox::{CheckRunner, Halted};
 use crate::base::{Result, digest, text};
 use crate::model::{
-    Check, CheckOutcome, CheckResult, ChecksOutcome, ChecksSpec, EventKind, Feedback, Step, Subject,
+    Check, CheckOutcome, CheckResult, ChecksOutcome, ChecksSpec, EventKind, Failure, Feedback,
+    Step, Subject, View,
 };
 use crate::steps::StepContext;
 use crate::steps::screen::MayChange;
@@ -23,13 +24,19 @@ pub(super) fn run(step: &StepContext<'_>, spec: &ChecksSpec) -> Result<ChecksOut
     let may_change = MayChange::new(&spec.may_change, step.machine.project().prefix())?;
     let runner = CheckRunner::new(step, spec.setup.as_deref());
     let mut checker = Checker { step, runner, may_change, surroundings };
-    match checker.run_all(spec.subject, &spec.checks) {
-        Ok(outcome) => Ok(outcome),
-        Err(Halted::Rejected(feedback)) => {
-            Ok(ChecksOutcome { failure: Some(feedback), ..ChecksOutcome::default() })
+    let mut outcome = ChecksOutcome::default();
+    match checker.run_all(spec.subject, &spec.checks, &mut outcome) {
+        Ok(()) => {}
+        Err(Halted::Setup(failure)) => outcome.failure = Some(*failure),
+        Err(Halted::Cancelled) => {
+            let feedback = Feedback::new(Step::Check, "the checks were cancelled");
+            let check = Check::default();
+            outcome.failure =
+                Some(Failure { feedback, check, timed_out: false, judges_change: false });
         }
-        Err(Halted::Error(error)) => Err(error),
+        Err(Halted::Error(error)) => return Err(error),
     }
+    Ok(outcome)
 }
 
 struct Checker<'a> {
@@ -41,24 +48,69 @@ struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    fn run_all(&mut self, subject: Subject, checks: &[Check]) -> Result<ChecksOutcome, Halted> {
-        let (mut results, mut held) = (Vec::new(), Vec::new());
+    fn run_all(
+        &mut self,
+        subject: Subject,
+        checks: &[Check],
+        outcome: &mut ChecksOutcome,
+    ) -> Result<(), Halted> {
         for check in checks {
-            let (result, failure) = self.run_one(subject, check)?;
-            self.step.emit(EventKind::Checked(result.clone()));
+            let step = self.step;
+            let report = |result: &CheckResult| step.emit(EventKind::Checked(result.clone()));
+            let (result, failure) = self.run_with_reruns(subject, check, &report)?;
+            outcome.results.push(result);
             match failure {
-                Some(feedback) if check.required => return Err(Halted::Rejected(feedback)),
-                Some(feedback) => {
-                    self.step.notice(format!("the optional gate {}", feedback.reason))
+                Some(failure) if check.required => {
+                    outcome.failure = Some(failure);
+                    return Ok(());
+                }
+                Some(failure) => {
+                    self.step.notice(format!("the optional gate {}", failure.feedback.reason))
                 }
                 None => {}
             }
-            results.push(result);
         }
         for gate in checks.iter().filter(|check| check.is_gate && check.required) {
-            held.extend(self.with_base_definition(subject, gate)?);
+            outcome.held.extend(self.with_base_definition(subject, gate)?);
         }
-        Ok(ChecksOutcome { failure: None, results, held })
+        Ok(())
+    }
+
+    /// Runs a check until it passes, times out, or has had its reruns. Each run is reported.
+    fn run_with_reruns(
+        &mut self,
+        subject: Subject,
+        check: &Check,
+        report: &dyn Fn(&CheckResult),
+    ) -> Result<(CheckResult, Option<Failure>), Halted> {
+        let mut failed = check.has_failed.then(|| check.clone());
+        let mut reruns = check.reruns.saturating_sub(check.has_failed.into());
+        loop {
+            match self.run_one(subject, check) {
+                Ok((mut result, None)) => {
+                    result.flaky = failed.is_some();
+                    report(&result);
+                    if let Some(Check { name, command, .. }) = failed {
+                        self.step.emit(EventKind::Flaked { name, command });
+                    }
+                    return Ok((result, None));
+                }
+                Ok((mut result, Some(failure))) => {
+                    result.repeated = !failure.timed_out && reruns > 0;
+                    report(&result);
+                    if !result.repeated {
+                        return Ok((result, Some(failure)));
+                    }
+                    failed = Some(failure.check);
+                }
+                Err(Halted::Setup(failure)) if !failure.timed_out && reruns > 0 => {
+                    failed = Some(failure.check)
+                }
+                Err(halted) => return Err(halted),
+            }
+            reruns -= 1;
+            self.step.log().line(&format!("praetor: {} again, on the same tree", check.name));
+        }
     }
 
     /// If the tree changes what a gate runs, runs it as the base branch defines it too. Returns the
@@ -90,38 +142,35 @@ impl Checker<'_> {
             .line(&format!("praetor: {} again, with the base's version of {files}", gate.name));
         let message = format!("praetor: task {}\n", self.step.task());
         let commit = objects.keep_tree(tree, &[subject.start], &message)?;
-        let passes = match self.run_one(Subject { tree, commit, ..subject }, gate) {
+        let gate = Check { has_failed: false, ..gate.clone() };
+        let passes = match self.run_with_reruns(Subject { tree, commit, ..subject }, &gate, &|_| ())
+        {
             Ok((_, failure)) => failure.is_none(),
-            Err(Halted::Rejected(_)) if !self.step.is_cancelled() => false,
+            Err(Halted::Setup(_)) => false,
             Err(halted) => return Err(halted),
         };
         Ok((!passes)
             .then(|| format!("passes the gate {} only with its changes to {files}", gate.name)))
     }
 
-    /// Returns the objection too, if the check fails.
+    /// Returns the failure too, if the check fails.
     fn run_one(
         &mut self,
         subject: Subject,
         check: &Check,
-    ) -> Result<(CheckResult, Option<Feedback>), Halted> {
+    ) -> Result<(CheckResult, Option<Failure>), Halted> {
         let mut result = CheckResult {
-            name: check.name.clone(),
-            command: check.command.clone(),
-            required: check.required,
-            tree: subject.tree.to_string(),
-            outcome: CheckOutcome::Remembered,
             exit_code: Some(0),
-            millis: 0,
-            output: String::new(),
+            ..CheckResult::new(check, subject, CheckOutcome::Remembered)
         };
         // Only passes are remembered: a failure may be the machine's, and be gone next time.
         let (port, fingerprints) = (&self.step.port, self.fingerprints(subject, check)?);
-        for fingerprint in fingerprints.iter().flatten() {
+        for fingerprint in fingerprints.iter().flatten().filter(|_| !check.is_fresh) {
             if port.has_passed(fingerprint)? {
                 return Ok((result, None));
             }
         }
+        self.runner.take_slot(subject)?;
         let began = Instant::now();
         let outcome = views::run(&mut self.runner, subject, check)?;
         result.millis = began.elapsed().as_millis() as u64;
@@ -140,13 +189,20 @@ impl Checker<'_> {
         let feedback =
             Feedback::new(Step::Check, format!("{} (`{}`) {how}", check.name, check.command));
         let feedback = feedback.with_output(outcome.ran.tail).with_remedy(outcome.remedy);
-        Ok((result, Some(feedback.with_remedy(check.origin.clone()))))
+        let failure = Failure {
+            feedback: feedback.with_remedy(check.origin.clone()),
+            check: check.clone(),
+            timed_out: result.outcome == CheckOutcome::TimedOut,
+            judges_change: check.view == Some(View::Staged)
+                || outcome.asked.is_some_and(|asked| asked.ranges || asked.lists_uncommitted),
+        };
+        Ok((result, Some(failure)))
     }
 
     /// All that a pass depends on: for a check that does not run git, and for one that does.
     fn fingerprints(&self, subject: Subject, check: &Check) -> Result<Option<[String; 2]>> {
         let Some(surroundings) = &self.surroundings else { return Ok(None) };
-        let (repo, Subject { start, tree, commit, was_added_to }) =
+        let (repo, Subject { start, tree, commit, was_added_to, .. }) =
             (self.step.machine.repo()?, subject);
         let files = (repo.objects()?.tree_of(start)?, tree, surroundings);
         let command = (&check.command, &check.env, check.bash, check.view, self.runner.setup);

@@ -1,18 +1,20 @@
 //! One run of one check, in a fresh sandbox on a workspace that no executor touches.
 
 use praetor_turn::Command;
+use tokio::sync::SemaphorePermit;
 
 use crate::base::{Error, Result};
 use crate::config::keys;
-use crate::model::{Check, Feedback, Id, Step, Subject, View};
+use crate::model::{Check, Failure, Feedback, Id, Step, Subject, View};
 use crate::steps::StepContext;
 use crate::workspace::confine::{End, GitQueries, Layout, Ran, TaskSandbox};
 use crate::workspace::{Purpose, Workspace};
 
 /// Why the checks stopped before their end.
 pub(super) enum Halted {
-    /// The set-up or a required check failed on the tree, or the checks were cancelled.
-    Rejected(Feedback),
+    /// The set-up failed on the tree.
+    Setup(Box<Failure>),
+    Cancelled,
     Error(Error),
 }
 
@@ -56,13 +58,24 @@ pub(super) struct CheckRunner<'a> {
     pub(super) step: &'a StepContext<'a>,
     /// The command that comes before each check.
     pub(super) setup: Option<&'a str>,
-    /// Taken at the first run, since remembered passes need none.
+    /// Both are taken at the first run, since remembered passes need neither.
     workspace: Option<Workspace>,
+    slot: Option<SemaphorePermit<'a>>,
 }
 
 impl<'a> CheckRunner<'a> {
     pub(super) fn new(step: &'a StepContext<'a>, setup: Option<&'a str>) -> Self {
-        Self { step, setup, workspace: None }
+        Self { step, setup, workspace: None, slot: None }
+    }
+
+    /// Waits until `max-parallel-checks` lets it run.
+    pub(super) fn take_slot(&mut self, subject: Subject) -> Result<(), Halted> {
+        if self.slot.is_none() {
+            let (machine, cancel) = (self.step.machine, self.step.port.cancel());
+            let slot = machine.wait(machine.check_slots.take(subject.batch > 0, cancel));
+            self.slot = Some(slot.ok_or(Halted::Cancelled)?);
+        }
+        Ok(())
     }
 
     pub(super) fn run(
@@ -94,7 +107,7 @@ impl<'a> CheckRunner<'a> {
         let mut sandbox = step.sandbox(workspace, &layout)?;
         sandbox.setup = self.setup.map(Into::into);
         let head = layout.refs.head.map_or(subject.start, |(_, commit)| commit);
-        let outcome = run_in(step, &sandbox, check, head);
+        let outcome = run_in(step, &sandbox, check, (subject.start, head));
         // The workspace must not be read or given up while anything still runs in it.
         machine.wait(sandbox.confined.stop())?;
         let outcome = outcome?;
@@ -107,7 +120,8 @@ impl<'a> CheckRunner<'a> {
 /// The commit that is checked out: the task's own if that is on top of the base, else their merge.
 fn head(step: &StepContext<'_>, Subject { start, tree, commit, .. }: Subject) -> Result<Id> {
     let objects = step.machine.repo()?.objects()?;
-    if objects.parent_of(commit) == Some(start) && objects.tree_of(commit)? == tree {
+    let is_on_top = commit == start || objects.parent_of(commit) == Some(start);
+    if is_on_top && objects.tree_of(commit)? == tree {
         return Ok(commit);
     }
     objects.keep_tree(tree, &[start, commit], &format!("Merge task {}\n", step.task()))
@@ -117,14 +131,21 @@ fn run_in(
     step: &StepContext<'_>,
     sandbox: &TaskSandbox,
     check: &Check,
-    head: Id,
+    (start, head): (Id, Id),
 ) -> Result<Outcome, Halted> {
     let (machine, log) = (step.machine, step.log());
     sandbox.git_trace.enable()?;
     if let Some(failed) = sandbox.set_up(machine, log)? {
-        let reason = format!("the setup command {} on the result", failed.describe());
+        if failed.end == End::Cancelled {
+            return Err(Halted::Cancelled);
+        }
+        let on = if head == start { "" } else { " on the result" };
+        let reason = format!("the setup command {}{on}", failed.describe());
+        let timed_out = matches!(failed.end, End::TimedOut(_));
         let feedback = Feedback::new(Step::Check, reason).with_output(failed.tail);
-        return Err(Halted::Rejected(feedback.with_remedy(sandbox.network_hint())));
+        let feedback = feedback.with_remedy(sandbox.network_hint());
+        let failure = Failure { feedback, check: Check::setup(), timed_out, judges_change: false };
+        return Err(Halted::Setup(Box::new(failure)));
     }
     log.line(&format!("praetor: {}: {}", check.name, check.command));
     let limit = match check.timeout {
@@ -137,7 +158,7 @@ fn run_in(
     });
     let ran = machine.wait(sandbox.confined.run(command, limit, log, step.port.cancel()))?;
     if ran.end == End::Cancelled {
-        return Err(Halted::Rejected(Feedback::new(Step::Check, "the checks were cancelled")));
+        return Err(Halted::Cancelled);
     }
     // What `setup` asked of git can decide the check's result too.
     let asked = sandbox.git_trace.read(place, head).or((place > 0).then(GitQueries::default));

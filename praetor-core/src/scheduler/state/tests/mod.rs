@@ -1,5 +1,6 @@
 //! The scheduler against a simulated driver, under random reports, commands and time.
 
+mod merging;
 mod rules;
 mod world;
 
@@ -47,6 +48,7 @@ fn rules() -> impl Strategy<Value = Rules> {
         |(mode, sessions, max_pending, max_attempts, time_limit)| Rules {
             mode,
             sessions,
+            batch: sessions,
             max_pending,
             max_attempts: StepLimit { setting: "max-iterations", most: max_attempts },
             max_transitions: StepLimit { setting: "max-transitions", most: 0 },

@@ -27,12 +27,44 @@ impl World {
 
     fn is_in_flight(&self, task: usize) -> bool {
         let admitting = self.tasks_in(|flight| matches!(flight, Flight::Admission(_)));
-        self.under_way().chain(admitting).any(|other| other == task)
+        self.under_way()
+            .chain(admitting)
+            .chain(self.queue.iter().copied())
+            .any(|other| other == task)
     }
 
     fn delivering(&self) -> impl Iterator<Item = usize> {
         self.tasks_in(|flight| matches!(flight, Flight::Delivery(_)))
             .chain(self.line.iter().copied())
+            .chain(self.mergeable())
+    }
+
+    /// Whether a repair of another task is under way in this one's file.
+    fn is_file_held(&self, task: usize) -> bool {
+        let (file, mut others) = (self.items[task].sketch.file(), self.items.iter().enumerate());
+        others.any(|(other, item)| other != task && item.holds_file && item.sketch.file() == file)
+    }
+
+    /// The results in the merge queue that wait for nothing but a round.
+    fn mergeable(&self) -> impl Iterator<Item = usize> {
+        self.queue
+            .iter()
+            .copied()
+            .filter(|it| !self.items[*it].was_held_back || !self.is_file_held(*it))
+    }
+
+    /// Whether another task is in line for this one's file, or has it.
+    fn is_file_wanted(&self, task: usize) -> bool {
+        let (file, mut others) = (self.items[task].sketch.file(), self.items.iter().enumerate());
+        others.any(|(other, item)| {
+            other != task
+                && (item.has_conflicted || item.was_held_back)
+                && item.sketch.file() == file
+        })
+    }
+
+    fn is_in_round(&self) -> bool {
+        self.flights.iter().any(|(flight, _)| *flight == Flight::Round)
     }
 
     fn under_way(&self) -> impl Iterator<Item = usize> {
@@ -97,6 +129,10 @@ impl World {
                     assert_eq!(agent.is_some(), item.sketch.agent > 0);
                     assert!(!self.is_at_cap(task), "its agent is at its cap");
                     assert!(!self.is_overlapped(task), "its paths overlap another's");
+                    assert!(
+                        !item.has_conflicted || !self.is_file_held(task),
+                        "two repairs share a file"
+                    );
                     assert!(!self.is_out_of_attempts(), "the run has had its attempts");
                     assert!(item.told != Some(Status::Pending) || !self.is_at_max_pending());
                 }
@@ -104,6 +140,15 @@ impl World {
             Action::Deliver(task) => {
                 assert!(!self.is_line_busy() && self.stop < Stop::Now);
                 assert_eq!(self.line.front(), Some(&index(task)), "it is not its turn");
+            }
+            Action::Round(members) => {
+                assert!(!self.is_in_round() && self.stop < Stop::Now && !members.is_empty());
+                for (task, reserved) in members {
+                    let (task, item) = (index(task), &self.items[index(task)]);
+                    assert!(self.queue.contains(&task), "it is not in the merge queue");
+                    let is_kept_off = reserved.contains(&item.sketch.file());
+                    assert_eq!(is_kept_off, self.is_file_held(task), "a repair can be overtaken");
+                }
             }
             Action::RunCompletionHooks(_) => {
                 assert!(!self.is_line_busy() && self.line.is_empty() && self.stop < Stop::Fault);
@@ -123,6 +168,7 @@ impl World {
             return assert!(self.flights.is_empty(), "the run ends with work under way");
         }
         assert!(self.line.is_empty() || self.is_line_busy() || self.stop == Stop::Now);
+        assert!(self.mergeable().count() == 0 || self.is_in_round() || self.stop == Stop::Now);
         let is_admitting = self.flights.iter().any(|(flight, since)| {
             matches!(flight, Flight::Admission(_)) && self.now - *since < Duration::from_millis(250)
         });
@@ -148,6 +194,7 @@ impl World {
             let is_true = match &self.items[task].deferred {
                 Some(Reason::AgentAtCap { .. }) => self.is_at_cap(task),
                 Some(Reason::PathsOverlap { .. }) => self.is_overlapped(task),
+                Some(Reason::AwaitsTurn { .. }) => self.is_file_wanted(task),
                 Some(Reason::MaxPending { .. }) => self.is_at_max_pending(),
                 Some(Reason::StepLimit { .. }) => self.is_out_of_attempts(),
                 // Its end is found by the clock, and `assert_at_rest` holds the run to that.
@@ -168,10 +215,16 @@ impl World {
         if self.stop != Stop::No {
             return;
         }
+        assert!(self.queue.is_empty(), "results are left in the merge queue");
         for (task, item) in self.items.iter().enumerate() {
+            assert!(!item.is_claimed || self.is_out_of_attempts(), "task {task} is left claimed");
             assert!(!item.hooks_due, "the hooks of task {task} never ran");
             if self.rules.mode != Mode::Run {
                 assert_eq!(item.told, Some(item.status), "a change to task {task} went unnoticed");
+                assert!(
+                    !item.is_obstructed || item.status != Status::PendingMerge,
+                    "an obstacle went unnoticed"
+                );
             }
             if item.told == Some(Status::Pending) && self.has_parents_done(task) {
                 assert!(

@@ -61,6 +61,12 @@ pub(super) struct Item {
     pub(super) was_given_up: bool,
     /// Its session, during an attempt.
     pub(super) session: Option<usize>,
+    pub(super) is_obstructed: bool,
+    /// Whether a result of it has conflicted in its file, and whether the repair of that has begun.
+    pub(super) has_conflicted: bool,
+    pub(super) holds_file: bool,
+    /// Whether its result was found to change a file that another held.
+    pub(super) was_held_back: bool,
 }
 
 pub(super) struct World {
@@ -72,6 +78,9 @@ pub(super) struct World {
     pub(super) flights: Vec<(Flight, Instant)>,
     /// The results that have passed and whose delivery has not begun.
     pub(super) line: VecDeque<usize>,
+    /// The results in the merge queue, and those of the present round with their reserved files.
+    pub(super) queue: Vec<usize>,
+    pub(super) round: Vec<(TaskId, Vec<String>)>,
     pub(super) parked_until: [Option<Instant>; 3],
     pub(super) attempts: u64,
     pub(super) is_paused: bool,
@@ -101,6 +110,10 @@ impl Item {
             deferred: None,
             was_given_up: false,
             session: None,
+            is_obstructed: false,
+            has_conflicted: false,
+            holds_file: false,
+            was_held_back: false,
         }
     }
 
@@ -109,7 +122,7 @@ impl Item {
     }
 
     /// Its standing, which the scheduler is about to be told.
-    fn tell(&mut self) -> Standing {
+    pub(super) fn tell(&mut self) -> Standing {
         self.told = Some(self.status);
         Standing {
             status: self.status,
@@ -123,6 +136,7 @@ impl Item {
             is_wanted: self.status == Status::Pending,
             needs_attempt: self.needs_attempt(),
             is_stackable: false,
+            is_obstructed: self.is_obstructed && self.status == Status::PendingMerge,
             lands: self.sketch.lands,
             goes_to_checkout: self.sketch.goes_to_checkout,
             hooks_due: self.hooks_due,
@@ -152,6 +166,8 @@ impl World {
             items,
             flights: Vec::new(),
             line: VecDeque::new(),
+            queue: Vec::new(),
+            round: Vec::new(),
             parked_until: [None; 3],
             attempts: 0,
             is_paused: false,
@@ -247,7 +263,7 @@ impl World {
         panic!("the driver never gets to wait");
     }
 
-    fn feed(&mut self, input: Input) -> bool {
+    pub(super) fn feed(&mut self, input: Input) -> bool {
         let actions = self.scheduler.apply(input, self.now);
         let has_actions = !actions.is_empty();
         for action in actions {
@@ -263,6 +279,9 @@ impl World {
                 let item = &mut self.items[index(&task)];
                 item.deferred = None;
                 let standing = item.tell();
+                if item.has_conflicted && item.needs_attempt() {
+                    self.ask_for_turn(&task, true);
+                }
                 self.feed(Input::Examined { task, standing });
             }
             Action::PickAgent(task) if self.picks_at_once => {
@@ -282,6 +301,11 @@ impl World {
                 self.line.pop_front();
                 self.flights.push((Flight::Delivery(task), self.now));
             }
+            Action::Round(members) => {
+                self.round = members;
+                self.flights.push((Flight::Round, self.now));
+            }
+            Action::Recheck => self.flights.push((Flight::Recheck, self.now)),
             Action::RunCompletionHooks(task) => {
                 self.flights.push((Flight::CompletionHooks(task), self.now))
             }
@@ -307,6 +331,7 @@ impl World {
             return Start::Delivery(item.tell());
         }
         item.session = Some(session);
+        item.holds_file = item.has_conflicted;
         self.attempts += 1;
         let id =
             AttemptId { source: "test".into(), task: task.clone(), number: self.attempts as u32 };
@@ -330,6 +355,11 @@ impl World {
             (Flight::Attempt(_) | Flight::Delivery(_), 11..) => {
                 self.end(flight, Next::Release, Status::Pending)
             }
+            (Flight::Delivery(task), _) if self.items[index(task)].sketch.is_merged() => {
+                self.end(flight, Next::Queue, Status::Running)
+            }
+            (Flight::Round, _) => self.end_round(how),
+            (Flight::Recheck, _) => self.end_recheck(how),
             (Flight::Delivery(task), _) => {
                 let lands = self.items[index(task)].sketch.lands;
                 self.end(
@@ -372,21 +402,27 @@ impl World {
         }
     }
 
+    fn end(&mut self, flight: Flight, next: Next, status: Status) {
+        let outcome = Some(self.record(index(flight.task().unwrap()), next, status));
+        self.feed(Input::Ended { flight, outcome, is_progress: true });
+    }
+
     /// Records a step's end. A status that a person has set meanwhile stands.
-    fn end(&mut self, flight: Flight, mut next: Next, status: Status) {
-        let at = index(flight.task().unwrap());
+    pub(super) fn record(&mut self, at: usize, mut next: Next, status: Status) -> (Next, Standing) {
         let item = &mut self.items[at];
         match item.status {
             Status::Cancelled => next = Next::Release,
             _ => item.status = status,
         }
-        item.session = None;
-        item.is_claimed = matches!(next, Next::Attempt | Next::Deliver);
+        (item.session, item.was_held_back) = (None, false);
+        item.is_claimed = matches!(next, Next::Attempt | Next::Deliver | Next::Queue);
+        item.holds_file &= matches!(next, Next::Deliver | Next::Queue);
         item.has_result = next == Next::Deliver || item.has_result && next != Next::Attempt;
         item.was_given_up |= next == Next::Postpone;
         item.hooks_due = matches!(item.status, Status::Done | Status::Failed);
         self.line.extend((next == Next::Deliver).then_some(at));
-        let outcome = Some((next, item.tell()));
-        self.feed(Input::Ended { flight, outcome, is_progress: true });
+        self.queue.retain(|other| *other != at);
+        self.queue.extend((next == Next::Queue).then_some(at));
+        (next, item.tell())
     }
 }

@@ -1,0 +1,41 @@
+//! The flags that say how work is checked. They stay with work that has yet to pass, so that a later
+//! command without them does not land it unchecked.
+
+use super::key::Value;
+use super::{Key, Settings, keys};
+use crate::model::{Gate, Layer};
+
+const KEPT: [Key; 5] =
+    [keys::SETUP, keys::REVIEW, keys::REVIEWER, keys::REVIEWER_MODEL, keys::PROTECT];
+
+impl Settings {
+    /// The gates that were given as flags, and the other such settings, each with a value as typed.
+    pub(crate) fn check_flags(&self) -> (Vec<Gate>, Vec<(String, String)>) {
+        let gates = self.gates().iter().filter(|gate| gate.layer == Layer::Flag).cloned();
+        let flagged = KEPT.iter().filter(|key| self.layer(key) == Layer::Flag).flat_map(|key| {
+            let values =
+                self.text(key).into_iter().chain(self.list(key).iter().map(String::as_str));
+            values.map(|value| (key.name.to_owned(), value.to_owned()))
+        });
+        (gates.collect(), flagged.collect())
+    }
+
+    /// Applies those again, unless this command gives them anew or drops them.
+    pub(crate) fn restore_check_flags(&mut self, gates: &[Gate], flags: &[(String, String)]) {
+        let ((given, _), dropped) = (self.check_flags(), self.list(&keys::DROP_GATE));
+        let stands = |gate: &&Gate| {
+            given.iter().all(|new| new.name != gate.name) && !dropped.contains(&gate.name)
+        };
+        self.assign(
+            keys::GATES,
+            Value::Gates(gates.iter().filter(stands).cloned().collect()),
+            Layer::Flag,
+        );
+        for key in KEPT {
+            let is_given = self.text(&key).is_some() && self.layer(&key) == Layer::Flag;
+            for (_, value) in flags.iter().filter(|(name, _)| name == key.name && !is_given) {
+                self.offer(key, value, Layer::Flag);
+            }
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Judges what an attempt left: the screen, the checks and the review, with the hooks around them.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use praetor_turn::{Point, Stage};
+
+use super::repair::kept_onto;
+use super::screening::screened;
+use crate::agents;
+use crate::base::{Log, Result};
+use crate::delivery::{Gates, Job, red_base};
+use crate::model::{
+    AgentSpec, Candidate, Check, CheckResult, Evidence, Failure, Id, Picked, Reason, Resume,
+    ReviewSpec, Role, Setback, Step, Subject, Target, Unjudged, Work,
+};
+use crate::scheduler::outcome::Pass;
+use crate::steps::{Keeper, for_reviewer, hooks};
+
+pub(super) fn unjudged(job: &Job<'_>, work: Work, evidence: Evidence) -> Box<Unjudged> {
+    let (flagged_gates, flags) = job.settings.check_flags();
+    Box::new(Unjudged { work, evidence, flagged_gates, flags, red_gate: None })
+}
+
+pub(super) fn screen_and_judge(
+    job: &Job<'_>,
+    work: Work,
+    evidence: Evidence,
+    log: &Arc<Log>,
+) -> Result<Pass> {
+    let kept = unjudged(job, work.clone(), evidence.clone());
+    match screened(job, work, evidence, log)? {
+        Pass { result: Ok(result), .. } => judge(job, *result, kept, log),
+        refused => {
+            let is_empty =
+                matches!(&refused.result, Err(Setback::Rejected(it)) if it.step == Step::Execute);
+            Ok(Pass { judged: (!is_empty).then_some(kept), ..refused })
+        }
+    }
+}
+
+/// Judges kept work on top of `start`, with no executor.
+pub(super) fn judge_again(job: &Job<'_>, kept: &Unjudged, start: Id) -> Result<Pass> {
+    let (log, objects) = (job.log(false)?, job.cx.repo()?.objects()?);
+    let waits = |reason, resume: fn(_) -> Resume| {
+        Ok(Pass::new(Err(Setback::Paused(reason)), Some(resume(Box::new(kept.clone())))))
+    };
+    // All who wait for a base that has not moved share one run of the gate on it.
+    if let Some(name) = kept
+        .red_gate
+        .as_ref()
+        .filter(|_| objects.tree_of(start).ok() == objects.tree_of(kept.work.start).ok())
+    {
+        let gates = Gates::of(job, start, job.record.progress.candidate.as_deref())?;
+        if let Some(gate) =
+            gates.checks().chain([Check::setup()]).find(|gate| gate.name == *name && gate.required)
+            && let Some(red) = red_base::find(job, (start, &gate, gates.setup.clone()), None, &log)?
+        {
+            return waits(red, Resume::Check);
+        }
+    }
+    let (work, conflict) = kept_onto(job, &kept.work, start)?;
+    if let Some(conflict) = conflict {
+        return waits(Reason::Outgrown { objection: conflict.reason }, Resume::Rebase);
+    }
+    log.line(&format!("praetor: the work of attempt {} is checked again", job.record.attempts));
+    let mut evidence = Evidence { tree: work.tree, ..kept.evidence.clone() };
+    if work != kept.work {
+        evidence.kept = job.cx.keeper().keep(&job.attempt_id(), start, work.tree)?;
+    }
+    screen_and_judge(job, work, evidence, &log)
+}
+
+/// The checks, then the review. `kept` is the result as it was before the screen.
+pub(super) fn judge(
+    job: &Job<'_>,
+    result: Candidate,
+    kept: Box<Unjudged>,
+    log: &Arc<Log>,
+) -> Result<Pass> {
+    Ok(Pass { judged: Some(kept.clone()), ..check_and_review(job, result, kept, log)? })
+}
+
+fn check_and_review(
+    job: &Job<'_>,
+    result: Candidate,
+    kept: Box<Unjudged>,
+    log: &Arc<Log>,
+) -> Result<Pass> {
+    let earlier = job.record.progress.candidate.as_deref().into_iter().chain([&result]);
+    let mut gates = Gates::of(job, result.work.start, earlier)?;
+    let setup = gates.setup.clone().filter(|_| !gates.with_verify(&job.task).is_empty());
+    let result = Candidate { gates: gates.required(), setup, ..result };
+    let (work, mut held, step) = (result.work.clone(), result.held.clone(), job.step(log)?);
+    let before = job.cx.repo()?.objects()?.tree_of(work.start)?;
+    gates.narrow(job.cx, before, work.tree)?;
+    // Work for the checkout goes through no merge queue.
+    let is_checked_later = job.target != Target::Checkout && gates.defer_to_merge();
+    let reviewed = agents::reviewer(&job.settings).map(|_| Stage::Review);
+    let hooks = |held: &mut Vec<String>, ended: Option<Stage>, begins: Option<Stage>| {
+        let points = ended.map(Point::After).into_iter().chain(begins.map(Point::Before));
+        hooks::on_result(&step, &points.collect::<Vec<_>>(), &work, held)
+    };
+    if let Some(feedback) = hooks(&mut held, None, Some(Stage::Check))? {
+        return Ok(Pass::rejected(&work, feedback));
+    }
+    let (checks, began) =
+        (red_base::with_reruns(job, gates.with_verify(&job.task), before)?, Instant::now());
+    let checked = job.check(
+        Subject::new(work.start, work.tree, result.kept),
+        checks,
+        gates.setup.clone(),
+        log,
+    )?;
+    if let Some(Failure { feedback, check, .. }) = checked.failure {
+        return Ok(
+            match red_base::find(job, (work.start, &check, gates.setup), Some(began), log)? {
+                Some(red) => {
+                    let kept = Box::new(Unjudged { red_gate: Some(check.name), ..*kept });
+                    Pass::new(Err(Setback::Paused(red)), Some(Resume::Check(kept)))
+                }
+                None => Pass::rejected(&work, feedback),
+            },
+        );
+    }
+    held.extend(checked.held);
+    if let Some(feedback) = hooks(&mut held, Some(Stage::Check), reviewed)? {
+        return Ok(Pass::rejected(&work, feedback));
+    }
+    match review(job, &work, &checked.results, log)? {
+        Some(paused @ Setback::Paused(_)) => {
+            return Ok(Pass::new(Err(paused), Some(Resume::Review(Box::new(result)))));
+        }
+        Some(setback) => return Ok(Pass::new(Err(setback), Some(Resume::Tree(work)))),
+        None => {}
+    }
+    if let Some(feedback) = hooks(&mut held, reviewed, None)? {
+        return Ok(Pass::rejected(&work, feedback));
+    }
+    let is_checked = is_checked_later || checked.results.iter().any(|check| check.required);
+    let unchecked = !job.settings.is_single_prompt && !is_checked;
+    let checks = checked.results.into_iter().filter(|check| check.passed()).map(|check| check.name);
+    Ok(Pass::new(
+        Ok(Box::new(Candidate { checks: checks.collect(), held, unchecked, ..result })),
+        None,
+    ))
+}
+
+/// Has the worker get a review, if the settings ask for one. Returns the objection, if there is one.
+fn review(
+    job: &Job<'_>,
+    work: &Work,
+    checks: &[CheckResult],
+    log: &Arc<Log>,
+) -> Result<Option<Setback>> {
+    let Some(preferred) = agents::as_reviewer(&job.settings) else { return Ok(None) };
+    let picked = job.cx.agents.pick_for(&job.settings, &preferred)?;
+    let Picked { name, switch } = match picked.or_reason() {
+        Ok(picked) => picked,
+        Err(reason) => return Ok(Some(Setback::Paused(reason))),
+    };
+    let model = preferred.model.filter(|_| switch.is_none());
+    if let Some(switch) = switch {
+        job.emit(switch);
+    }
+    log.line(&format!("praetor: review by {name}"));
+    let prompt = for_reviewer(&job.briefing()?, work, checks)?;
+    job.emit(prompt.event(Role::Reviewer, &name));
+    let spec = ReviewSpec {
+        step: job.spec()?,
+        work: work.clone(),
+        reviewer: AgentSpec { name, model },
+        prompt: prompt.text,
+    };
+    job.cx.worker.review(spec, job.port(log)).map(|outcome| outcome.setback)
+}
