@@ -29,7 +29,8 @@ selections! {
     Run = |key| key.group != "Plans";
     PlanRun = |_key| true;
     Planning = |key| matches!(key.group, providers::AGENTS | "Sandbox") || key.name.starts_with("planner")
-        || matches!(key.name, "agent" | "model" | "reviewer" | "reviewer-model");
+        || key.name.starts_with("provider-")
+        || matches!(key.name, "agent" | "model" | "reviewer" | "reviewer-model" | "max-wait");
     Merge = |key| Run::has(key) && !matches!(key.name, "max-parallel" | "retry" | "isolation" | "merge-strategy" | "stack" | "max-pending");
     Demo = |key| key.group == providers::AGENTS || matches!(key.name, "agent" | "model" | "sandbox");
     Confinement = |key| key.group == "Sandbox"

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
 use praetor_core::{Environment, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::args::{Command, CommandLine};
 use crate::exit::Exit;
@@ -35,6 +36,7 @@ pub(crate) fn run(wiring: &Wiring) -> ExitCode {
 }
 
 fn execute(wiring: &Wiring, command: Command) -> Result<Exit> {
+    allow_more_open_files();
     // These threads only move bytes. Each session has a thread of its own.
     let threads =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
@@ -42,4 +44,15 @@ fn execute(wiring: &Wiring, command: Command) -> Result<Exit> {
     // A read of the terminal, or work that was killed, must not hold the exit up.
     threads.shutdown_background();
     exit
+}
+
+/// A shell on macOS allows 256, which is enough for only a few sessions.
+fn allow_more_open_files() {
+    // The most that every version of macOS accepts.
+    const WANTED: u64 = 10_240;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let raised = maximum.map_or(WANTED, |maximum| maximum.min(WANTED));
+    if current.is_some_and(|current| current < raised) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(raised), maximum });
+    }
 }

@@ -55,6 +55,7 @@ mod scripts;
 mod seams;
 mod settings;
 mod shared_files;
+mod shortages;
 mod simulation;
 mod solo;
 mod stacking;

@@ -76,11 +76,12 @@ fn has_result(request: &Request) -> bool {
     request.body.contains(r#""role":"tool""#)
 }
 
+fn call(name: &str, input: Value) -> Value {
+    let function = json!({"name": name, "arguments": input.to_string()});
+    json!({"tool_calls": [{"index": 0, "id": "c", "function": function}]})
+}
+
 fn answer(request: &Request) -> Response {
-    let call = |name, input: Value| {
-        let function = json!({"name": name, "arguments": input.to_string()});
-        json!({"tool_calls": [{"index": 0, "id": "c", "function": function}]})
-    };
     let reply = if !request.path.ends_with("/completions") {
         return Response::json(200, json!({"data": []}));
     } else if request.body.contains("final_answer") {
@@ -91,6 +92,10 @@ fn answer(request: &Request) -> Response {
         let command = "echo made >> $PRAETOR_TASK; echo $PRAETOR_TASK > shared-$PRAETOR_TASK";
         call("shell", json!({ "command": command }))
     };
+    says(reply)
+}
+
+fn says(reply: Value) -> Response {
     stream(events(&[delta(reply), finish("stop")]) + "data: [DONE]\n\n")
 }
 
@@ -317,6 +322,28 @@ fn a_merge_waits_for_the_agent_that_repairs_a_result() {
     });
     merge.finish().exits(0);
     assert_eq!(project.landed("shared-a"), "a\n");
+}
+
+#[test]
+fn the_planner_waits_out_an_outage_but_not_a_refused_account() {
+    let provider = Provider::start();
+    let project = provider.project();
+    let create = [&["plan", "create", TASK, "--slug", "p", "--planner", "mine"], QUICK].concat();
+    provider.fails(&["messages"], refusal(401));
+    project.praetor(&create).exits(1).says("not today");
+    provider.fails(&["messages"], refusal(529));
+    project.praetor(&[&create[..], &["--max-wait=300ms"]].concat()).exits(1).says("is down");
+
+    let planning = project.start(&create);
+    planning.reached("mine is parked for");
+    provider.await_probes(2);
+    provider.state.lock().unwrap().0 = Box::new(|_| {
+        let task = json!({"id": "a", "title": "A", "description": "A", "depends_on": [], "acceptance": ["A"]});
+        let plan = json!({"name": "Mine", "summary": "", "tasks": [task]});
+        Some(says(call("final_answer", plan)))
+    });
+    planning.finish().exits(0);
+    project.ok(&["plan", "show", "p"]).says("Mine");
 }
 
 #[test]

@@ -235,7 +235,7 @@ fn a_full_disk_gives_a_clear_error_and_a_state_that_resumes() {
     // The home and the checkout lie on a small disk, which the task's check fills to within $1 KiB.
     let script = r#"set -e; mount -t tmpfs -o size=8m none ../disk; cp -a . ../disk/repo; cd ../disk/repo
         export PRAETOR_CONFIG=~/.praetor/config.toml PRAETOR_HOME=$PWD/../home
-        run() { "$0" run --max-parallel 2 --merge-strategy auto --min-free-mib 0; }
+        run() { "$0" run --max-parallel 2 --merge-strategy auto --min-free-mib 0 --max-wait 200ms; }
         run & until [ -e "$2" ]; do sleep 0.02; done
         cat /dev/zero > ../ballast 2>/dev/null || truncate -s -$1K ../ballast; : > "$2.go"
         wait $! || echo "first run: $?"

@@ -14,10 +14,12 @@ use crate::reports::{Summary, describe_all};
 use crate::scheduler::{self, Scope, preflight, recover, retry_failed};
 use crate::sources::Source;
 use crate::store::{Held, LockName};
-use crate::workspace::{default_target, revision};
+use crate::workspace::{Room, default_target, revision};
 
 /// A child that a killed run was just starting holds the run's lock until it has started.
 const LOCK_PATIENCE: Duration = Duration::from_millis(500);
+/// A shortage after this much work has nothing to do with the one before.
+const SOUND_RUN: Duration = Duration::from_secs(600);
 
 /// Takes the tasks in `scope` as far as they can go. With a `session`, that is the only one.
 pub(super) fn dispatch(
@@ -53,13 +55,15 @@ pub(super) fn dispatch(
             other => other?,
         }
     }
-    let mut board = match scope {
+    let stays_up = matches!(scope, Scope::Loop { .. });
+    let load = || match stays_up {
         // The driver reports the faults.
-        Scope::Loop { .. } => Board::load_sound(shared, source)?.0,
-        _ => Board::load(shared, source)?,
+        true => Board::load_sound(shared, source).map(|(board, _)| board),
+        false => Board::load(shared, source),
     };
+    let mut board = load()?;
     let owner = uuid::Uuid::new_v4().to_string();
-    let _alive = cx.store().lock(LockName::Owner(&owner))?;
+    let mut alive = Some(cx.store().lock(LockName::Owner(&owner))?);
     recover(cx, &mut board, &target)?;
     cx.agents.open_budgets(source)?;
     if let (Some(plan), true) = (source.plan(), is_run) {
@@ -74,11 +78,12 @@ pub(super) fn dispatch(
     require_known_drops(cx, source, || revision(cx, &target), results)?;
 
     let (chosen, began) = (scope.named(), SystemTime::now());
+    let sessions = if session.is_none() { sessions(cx, source) } else { 1 };
     if is_run {
         let (process, limits) = (std::process::id(), limits(cx, source));
         let runner = Runner {
             id: owner.clone(),
-            sessions: cx.settings.count(&keys::MAX_PARALLEL),
+            sessions,
             sandbox: cx.settings.text(&keys::SANDBOX).unwrap_or_default().into(),
             revision: revision(cx, &target).map(|commit| commit.to_string()),
         };
@@ -87,14 +92,39 @@ pub(super) fn dispatch(
     }
     let takes_snapshot = session.is_none();
     let on_rejection = |id: &TaskId| feedback::export(cx, source, id);
-    let run = scheduler::Run {
+    let mut run = scheduler::Run {
         scope,
         owner: &owner,
         target: target.clone(),
         session,
+        sessions,
         on_rejection: &on_rejection,
     };
-    let (board, halted) = with_upkeep(cx, source, || scheduler::drive(cx, board, &run))?;
+    // Whoever starts a run with no room, or merges, is at hand to be told.
+    let outlasts_shortages = stays_up || is_run && cx.require_room(Room::ToStart).is_ok();
+    let tell = |message| shared.store.notice(source.name(), None, message);
+    let new_patience = || cx.patience(Room::ToStart, &cx.cancel, &tell);
+    let mut patience = new_patience();
+    let (board, halted) = loop {
+        let began = Instant::now();
+        let error = match with_upkeep(cx, source, || scheduler::drive(cx, board, &run)) {
+            Err(error) if outlasts_shortages => error,
+            ended => break ended?,
+        };
+        if began.elapsed() > SOUND_RUN {
+            patience = new_patience();
+        }
+        patience.outlast(error.clone())?;
+        if error.kind() == ErrorKind::Exhausted {
+            run.sessions = run.sessions.div_ceil(2);
+        }
+        tell(format!("{error}; the run goes on, with at most {} at once", run.sessions));
+        // Whatever could not be recorded is put right as after a crash.
+        drop(alive.take());
+        board = load()?;
+        recover(cx, &mut board, &target)?;
+        alive = Some(cx.store().lock(LockName::Owner(&owner))?);
+    };
     let mut tasks = describe_all(&board, &cx.settings);
     tasks.retain(|task| chosen.as_ref().is_none_or(|ids| ids.contains(&task.id)));
     let interrupted = cx.cancel.is(Urgency::Drain) && !matches!(halted, Some((Halt::TimeLimit, _)));
@@ -117,6 +147,21 @@ pub(super) fn dispatch(
         Ok(()) => Ok(summary),
         Err(error) => Err(error.attach(summary)),
     }
+}
+
+/// `max-parallel`, or as many sessions as have room for their open files.
+fn sessions(cx: &Context, source: &Source) -> u64 {
+    let wanted = cx.settings.count(&keys::MAX_PARALLEL);
+    let Some((most, limit)) = cx.sessions_within_file_limit().filter(|(most, _)| *most < wanted)
+    else {
+        return wanted;
+    };
+    let message = format!(
+        "only {most} of {wanted} sessions fit within the limit of {limit} open files; \
+         `ulimit -n` raises it"
+    );
+    cx.store().notice(source.name(), None, message);
+    most
 }
 
 fn limits(cx: &Context, source: &Source) -> Limits {

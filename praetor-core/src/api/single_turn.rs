@@ -1,6 +1,7 @@
 //! Turns outside any graph: a single prompt, and the planner.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use praetor_turn::Recorder;
 use serde_json::Value;
@@ -10,7 +11,7 @@ use crate::base::{Error, Log, Result};
 use crate::config::keys;
 use crate::delivery::{Context, Job, SessionInfo};
 use crate::model::{AgentSpec, EventKind, Picked, Reason, Record, Setback, Status, Target, Task};
-use crate::scheduler::Scope;
+use crate::scheduler::{Scope, await_planner};
 use crate::sources::Source;
 use crate::steps::{ask_unconfined, planner};
 
@@ -42,7 +43,9 @@ pub(super) fn in_sandbox(cx: &Context, task: Task, listener: Arc<dyn Recorder>) 
 pub(super) fn on_host(cx: &Context, task: Task, listener: Arc<dyn Recorder>) -> Result<()> {
     let (source, prompt) = (Source::submitted(task.clone()), task.body.clone());
     let session = SessionInfo { listener: Some(listener), ..SessionInfo::named("exec") };
-    let (job, _) = lone_job(cx, &source, task, session, cx.settings.agent())?;
+    let job = lone_job(cx, &source, task, session)?;
+    let picked = cx.agents.pick(&cx.settings, cx.settings.agent())?.or_reason();
+    let job = given_to(job, picked.map_err(|reason| Error::unavailable(reason.to_string()))?);
     ask_unconfined(&job.step(&Arc::new(Log::discard()))?, &job.executor(), prompt)
 }
 
@@ -55,27 +58,34 @@ pub(super) fn plan<T>(
 ) -> Result<T> {
     let task = Task::new(&format!("plan-{slug}"), brief)?;
     let source = Source::submitted(task.clone());
-    let preferred = cx.settings.text(&keys::PLANNER).unwrap_or(keys::PLANNER.default);
-    let (job, picked) = lone_job(cx, &source, task, SessionInfo::named("planner"), preferred)?;
-    let model = cx.settings.text(&keys::PLANNER_MODEL).filter(|_| picked.switch.is_none());
-    let agent = AgentSpec { name: picked.name, model: model.map(Into::into) };
-    planner::plan(&job.step(&Arc::new(Log::discard()))?, &agent, brief, accept)
+    let name = cx.settings.text(&keys::PLANNER).unwrap_or(keys::PLANNER.default);
+    let model = cx.settings.text(&keys::PLANNER_MODEL).map(Into::into);
+    let preferred = AgentSpec { name: name.trim().to_lowercase(), model };
+    let (job, began) =
+        (lone_job(cx, &source, task, SessionInfo::named("planner"))?, Instant::now());
+    let picked = await_planner(&job, &preferred, began)?;
+    let model = preferred.model.clone().filter(|_| picked.switch.is_none());
+    let agent = AgentSpec { name: picked.name.clone(), model };
+    let job = given_to(job, picked);
+    let await_answer = || await_planner(&job, &agent, began).map(drop);
+    planner::plan(&job.step(&Arc::new(Log::discard()))?, &agent, brief, accept, await_answer)
 }
 
-/// A job that no run knows of, for the `preferred` agent or its fallback.
+/// A job that no run knows of.
 fn lone_job<'a>(
     cx: &'a Context,
     source: &'a Source,
     task: Task,
     session: SessionInfo,
-    preferred: &str,
-) -> Result<(Job<'a>, Picked)> {
+) -> Result<Job<'a>> {
     cx.agents.check_agents()?;
-    let picked = cx.agents.pick(&cx.settings, preferred)?.or_reason();
-    let picked = picked.map_err(|reason| Error::unavailable(reason.to_string()))?;
     let job = Job::new(cx, source, &Arc::new(task), &Record::default(), Target::Checkout);
-    if let Some(switch) = &picked.switch {
-        job.emit(switch.clone());
+    Ok(Job { session, ..job })
+}
+
+fn given_to(job: Job<'_>, Picked { name, switch }: Picked) -> Job<'_> {
+    if let Some(switch) = switch {
+        job.emit(switch);
     }
-    Ok((Job { agent: Some(picked.name.clone()), session, ..job }, picked))
+    Job { agent: Some(name), ..job }
 }

@@ -29,6 +29,8 @@ pub enum ErrorKind {
     Damaged,
     /// Anything else that went wrong on the host.
     Host,
+    /// The host has no more descriptors or processes to give.
+    Exhausted,
 }
 
 /// A position in a file that a person wrote.
@@ -67,8 +69,13 @@ impl<T: Any + fmt::Debug + Send + Sync + RefUnwindSafe> Attachment for T {}
 impl Error {
     /// An error with no place or hint.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let hint = (kind == ErrorKind::DiskFull).then(|| {
-            "free some space and run the command again; it goes on where it stopped".into()
+        let remedy = match kind {
+            ErrorKind::DiskFull => Some("free some space"),
+            ErrorKind::Exhausted => Some("raise the limit with `ulimit`"),
+            _ => None,
+        };
+        let hint = remedy.map(|remedy| {
+            format!("{remedy} and run the command again; it goes on where it stopped")
         });
         let (message, (place, others, source, attached)) = (message.into(), Default::default());
         Self(Box::new(Details { kind, message, place, hint, others, source, attached }))
@@ -148,9 +155,19 @@ impl Error {
     /// For causes that arrive only as text, from git and its library.
     pub(crate) fn host(message: impl Into<String>) -> Self {
         let message = message.into();
-        let full = ["No space left on device", "Disk quota exceeded", "Out of diskspace"];
-        let is_full = full.iter().any(|text| message.contains(text));
-        Self::new(if is_full { ErrorKind::DiskFull } else { ErrorKind::Host }, message)
+        Self::new(Self::kind_in(&message), message)
+    }
+
+    /// The shortage that the system's own words in `text` name, or else [`ErrorKind::Host`].
+    pub(crate) fn kind_in(text: &str) -> ErrorKind {
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+        if says(&["No space left on device", "Disk quota exceeded", "Out of diskspace"]) {
+            ErrorKind::DiskFull
+        } else if says(&["Too many open files", "Resource temporarily unavailable (os error"]) {
+            ErrorKind::Exhausted
+        } else {
+            ErrorKind::Host
+        }
     }
 
     /// Fails with all of `errors`, if there are any.
@@ -204,9 +221,13 @@ impl From<AgentError> for Error {
 /// If the host cannot give the level, the hint lists the ways forward.
 impl From<praetor_sandbox::Error> for Error {
     fn from(error: praetor_sandbox::Error) -> Self {
+        let converted = Self::host(error.to_string());
+        // The kernel reports its limit on namespaces as a full disk.
         let converted = match error.ways_forward() {
-            Some(ways) => Self::unavailable(error.to_string()).with_hint(ways),
-            None => Self::host(error.to_string()),
+            Some(ways) if converted.kind() != ErrorKind::Exhausted => {
+                Self::unavailable(error.to_string()).with_hint(ways)
+            }
+            _ => converted,
         };
         converted.with_source(error)
     }

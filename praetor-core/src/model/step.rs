@@ -156,6 +156,13 @@ pub(crate) enum Setback {
 }
 
 impl Setback {
+    pub(crate) fn objection(&self) -> Option<&Feedback> {
+        match self {
+            Self::Rejected(feedback) | Self::Fatal(feedback) => Some(feedback),
+            _ => None,
+        }
+    }
+
     pub(crate) fn feedback_mut(&mut self) -> Option<&mut Feedback> {
         match self {
             Self::Rejected(feedback) | Self::Fatal(feedback) => Some(feedback),

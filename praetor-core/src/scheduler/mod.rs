@@ -15,7 +15,7 @@ mod scope;
 mod stall;
 mod state;
 
-pub(crate) use driver::{Run, drive, preflight};
+pub(crate) use driver::{Run, await_planner, drive, preflight};
 pub(crate) use recovery::{
     Selection, change_settled, forget_conversation, recover, reject, reset, retry_failed,
 };

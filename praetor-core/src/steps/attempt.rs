@@ -117,13 +117,24 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         }
     };
 
-    let imported = sandbox.import(machine, &workspace)?;
-    let kept = step.port.keeper().keep(id, work.start, imported.tree)?;
-    workspace.vacate()?;
+    let imported = step.save(|| sandbox.import(machine, &workspace))?;
+    let kept = step.save(|| step.port.keeper().keep(id, work.start, imported.tree))?;
+    step.save(|| workspace.vacate())?;
     let left_out = report_left_out(step, &imported.ignored);
     let (tree, refused, agent) = (imported.tree, imported.refused, turn.speaker());
     let evidence = Some(Evidence { tree, kept, refused, left_out, agent, answer });
     Ok(AttemptOutcome { evidence, setback, has_setup_failed: false, talk: locked(&talk).clone() })
+}
+
+/// The attempt that repeats `last`. An agent goes on from what it left, and a command starts over.
+pub(super) fn repeated(spec: &AttemptSpec, last: Option<&AttemptOutcome>) -> AttemptSpec {
+    let mut spec = spec.clone();
+    if let (Performer::Agent(_), Some(left)) =
+        (&spec.performer, last.and_then(|last| last.evidence.as_ref()))
+    {
+        spec.work.tree = left.tree;
+    }
+    spec
 }
 
 /// Why the agent needs another turn, though it has ended this one well.

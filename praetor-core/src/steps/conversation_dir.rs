@@ -1,11 +1,11 @@
 //! A conversation on disk, with the private folders that last as long as it does.
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use praetor_turn::Conversation;
 
-use crate::base::{Result, files};
+use crate::base::{Cannot, Result, files};
 use crate::config::Project;
 use crate::model::TaskId;
 
@@ -50,9 +50,9 @@ impl ConversationDir {
             .unwrap_or_default()
     }
 
-    pub(super) fn save(&self, agent: &str, conversation: &Conversation) -> io::Result<()> {
-        let text = serde_json::to_vec(&(agent, conversation))?;
-        files::replace(&self.0.join("conversation.json"), &text, false).map_err(io::Error::other)
+    pub(super) fn save(&self, agent: &str, conversation: &Conversation) -> Result<()> {
+        let text = serde_json::to_vec(&(agent, conversation)).cannot("save a conversation")?;
+        files::replace(&self.0.join("conversation.json"), &text, false)
     }
 
     pub(crate) fn forget(&self) -> Result<()> {

@@ -13,6 +13,7 @@ pub(crate) mod hooks;
 pub(crate) mod planner;
 mod port;
 pub(crate) mod prompt;
+mod repeat;
 mod rescue;
 mod review;
 mod review_prompt;

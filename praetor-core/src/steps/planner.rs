@@ -6,16 +6,18 @@ use super::turn::{TurnEnd, TurnRunner};
 use super::{ConversationDir, StepContext};
 use crate::base::{Error, Result, files};
 use crate::config::{keys, prompts};
-use crate::model::{AgentSpec, Role, Target};
+use crate::model::{AgentSpec, Reason, Role, Setback, Target};
 use crate::workspace::confine::Layout;
 use crate::workspace::{Machine, Purpose, Workspace, starting_point};
 
 /// Returns what `accept` makes of the planner's JSON. If that fails, the planner is told why, once.
+/// `await_answer` returns when an outage of the planner is over, or fails.
 pub(crate) fn plan<T>(
     step: &StepContext<'_>,
     planner: &AgentSpec,
     brief: &str,
     accept: impl Fn(Value) -> Result<T>,
+    await_answer: impl Fn() -> Result<()>,
 ) -> Result<T> {
     let machine = step.machine;
     let mut prompt = prompt(machine, &planner.name, brief)?;
@@ -30,22 +32,26 @@ pub(crate) fn plan<T>(
         ..Layout::new(&step.spec.base, start, tree)
     };
     let (sandbox, schema) = (step.sandbox(&workspace, &layout)?, schema());
-    let turn_runner = TurnRunner {
+    let turn_runner = || TurnRunner {
         model: planner.model.as_deref(),
         schema: Some(&schema),
         limit: machine.settings.limit(&keys::PLANNER_TIMEOUT),
         ..TurnRunner::new(step, &conversation_dir, Role::Planner, &planner.name)
     };
     let mut ask = |is_last: bool| {
-        let answer = match turn_runner.run(
-            &agent_stack.agent,
-            &sandbox.confined,
-            Some(start),
-            prompt.clone(),
-        )? {
-            TurnEnd::Answered(answer) => answer,
-            TurnEnd::Stopped(setback) => {
-                return Err(Error::unavailable(format!("the planner failed: {setback}")));
+        let answer = loop {
+            let turn_runner = turn_runner();
+            match turn_runner.run(
+                &agent_stack.agent,
+                &sandbox.confined,
+                Some(start),
+                prompt.clone(),
+            )? {
+                TurnEnd::Answered(answer) => break answer,
+                TurnEnd::Stopped(Setback::Paused(Reason::ProviderDown { .. })) => await_answer()?,
+                TurnEnd::Stopped(setback) => {
+                    return Err(Error::unavailable(format!("the planner failed: {setback}")));
+                }
             }
         };
         let faults = match extract(&answer).and_then(&accept) {

@@ -186,10 +186,9 @@ impl<'a> TurnRunner<'a> {
     }
 
     /// Whether the work can go on later, should this failure be an outage. A person waits for a
-    /// single prompt and for the planner, so those fail at once.
+    /// single prompt, so that fails at once.
     fn can_wait_out(&self, kind: ErrorKind) -> bool {
-        let is_task = self.role != Role::Planner && !self.step.machine.settings.is_single_prompt;
-        is_task && may_be_outage(kind)
+        !self.step.machine.settings.is_single_prompt && may_be_outage(kind)
     }
 
     /// Why the work waits at no cost, unless the failure is the task's own.
@@ -329,7 +328,8 @@ impl Recorder for TurnRunner<'_> {
     }
 
     fn persist(&self, conversation: &Conversation) -> std::io::Result<()> {
-        self.conversation_dir.save(&self.speaker(), conversation)
+        let save = || self.conversation_dir.save(&self.speaker(), conversation);
+        self.step.save(save).map_err(std::io::Error::other)
     }
 }
 

@@ -36,14 +36,23 @@ impl LocalWorker {
 
 impl Worker for LocalWorker {
     fn attempt(&self, spec: AttemptSpec, port: Arc<dyn Port>) -> Result<AttemptOutcome> {
-        attempt::run(&self.context(&spec.step, port)?, &spec)
+        let step = self.context(&spec.step, port)?;
+        step.repeat(
+            |last| attempt::run(&step, &attempt::repeated(&spec, last)),
+            |outcome| outcome.setback.as_ref()?.objection(),
+        )
     }
 
     fn check(&self, spec: ChecksSpec, port: Arc<dyn Port>) -> Result<ChecksOutcome> {
-        checks::run(&self.context(&spec.step, port)?, &spec)
+        let step = self.context(&spec.step, port)?;
+        step.repeat(|_| checks::run(&step, &spec), |outcome| outcome.failure.as_ref())
     }
 
     fn review(&self, spec: ReviewSpec, port: Arc<dyn Port>) -> Result<ReviewOutcome> {
-        review::run(&self.context(&spec.step, port)?, spec)
+        let step = self.context(&spec.step, port)?;
+        step.repeat(
+            |_| review::run(&step, spec.clone()),
+            |outcome| outcome.setback.as_ref()?.objection(),
+        )
     }
 }

@@ -61,9 +61,17 @@ impl Store {
     }
 
     /// Records an event that changes no state. If the store fails, the next change will say so.
+    /// A notice then reaches subscribers without a number, since it may tell of a full disk.
     pub(crate) fn emit(&self, source: &str, task: Option<&str>, kind: EventKind) {
-        if let Err(error) = self.commit(source, task, None, vec![kind], Durability::Deferred) {
-            tracing::warn!(%error, "an event was not stored");
+        let notice = matches!(kind, EventKind::Notice { .. }).then(|| kind.clone());
+        let Err(error) = self.commit(source, task, None, vec![kind], Durability::Deferred) else {
+            return;
+        };
+        tracing::warn!(%error, "an event was not stored");
+        if let Some(kind) = notice {
+            let (time, source, task) = (SystemTime::now(), source.into(), task.map(Into::into));
+            let event = Event { seq: 0, time, source, task, kind };
+            locked(&self.subscribers).retain(|subscriber| subscriber.send(event.clone()).is_ok());
         }
     }
 

@@ -12,6 +12,7 @@ use tokio::task::JoinHandle;
 use super::CheckoutCache;
 use super::check_slots::CheckSlots;
 use super::confine::{Confined, Toolchains};
+use super::shortage::Shortages;
 use crate::base::{Cannot, Error, Result, files, locked};
 use crate::config::prompts::Prompts;
 use crate::config::{FOLDER, Project, Settings, keys};
@@ -39,6 +40,7 @@ pub struct Machine {
     base: OnceLock<Result<String>>,
     checked_out: OnceLock<String>,
     remarks: Mutex<BTreeSet<String>>,
+    pub(crate) shortages: Shortages,
 }
 
 impl Machine {
@@ -62,6 +64,7 @@ impl Machine {
             base: OnceLock::new(),
             checked_out: OnceLock::new(),
             remarks: Mutex::default(),
+            shortages: Shortages::default(),
         }
     }
 

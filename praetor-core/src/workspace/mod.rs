@@ -12,6 +12,7 @@ mod markers;
 mod mirror;
 mod root;
 mod shadow;
+mod shortage;
 mod start;
 mod survey;
 
@@ -33,6 +34,7 @@ pub use machine::Machine;
 pub(crate) use mirror::Mirror;
 pub(crate) use root::{Owner, Root};
 pub(crate) use shadow::{Refs, Shadow};
+pub(crate) use shortage::Room;
 pub(crate) use start::{checkout_tree, default_target, revision, starting_point};
 
 /// What a workspace is for. Executors never touch those in which checks run.

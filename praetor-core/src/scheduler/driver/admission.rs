@@ -16,6 +16,7 @@ use crate::scheduler::outcome::{Next, Pass};
 use crate::scheduler::state::{Flight, Input, Start};
 use crate::scheduler::{Scope, recovery};
 use crate::store::Durability;
+use crate::workspace::Room;
 
 /// The parts of a task on which its admission depends.
 fn needs(task: &Task) -> impl PartialEq {
@@ -143,7 +144,7 @@ impl Driver<'_, '_> {
         if !self.run.scope.needs_attempt(entry) {
             return Ok(None);
         }
-        match obstacles::require_room(self.cx) {
+        match self.cx.require_room(Room::ToStart) {
             Err(error) if can_wait_for_room => {
                 return Ok(Some(Reason::DiskFull { error: error.to_string() }));
             }

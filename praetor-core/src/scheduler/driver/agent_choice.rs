@@ -6,10 +6,10 @@ use std::time::{Duration, Instant, SystemTime};
 use praetor_turn::{self as turn, AgentError};
 
 use crate::agents::{self, Parked, Pick};
-use crate::base::{ErrorKind, Log, Result};
+use crate::base::{Error, ErrorKind, Log, Result};
 use crate::config::keys;
 use crate::delivery::Job;
-use crate::model::{AgentSpec, EventKind, Halt, Layer, Reason, Role, Task};
+use crate::model::{AgentSpec, EventKind, Halt, Layer, Picked, Reason, Role, Task};
 use crate::scheduler::state::Availability;
 use crate::steps::hooks::Choice;
 use crate::workspace::starting_point;
@@ -133,6 +133,29 @@ fn pick(job: &Job<'_>, needed: &Needed, is_merge: bool) -> Result<Availability> 
         Pick::Agent(picked) => Availability::Agent { cap: pool.caps()?.of(&picked.name), picked },
         Pick::Parked(parked) => wait_for(job, &parked),
     })
+}
+
+/// Picks the planner, which belongs to no run. An outage is waited out until `max-wait` after
+/// `began`.
+pub(crate) fn await_planner(job: &Job<'_>, planner: &AgentSpec, began: Instant) -> Result<Picked> {
+    let max_wait = job.settings.limit(&keys::MAX_WAIT);
+    loop {
+        for agent in agents::with_fallbacks(&job.settings, planner) {
+            look_after_outage(job, &agent, Role::Planner)?;
+        }
+        let parked = match job.cx.agents.pick_for(&job.settings, planner)? {
+            Pick::Agent(picked) => return Ok(picked),
+            Pick::Parked(parked) => parked,
+        };
+        if parked.cause.kind != turn::ErrorKind::Transient
+            || max_wait.is_some_and(|most| began.elapsed() >= most)
+            || job.is_cancelled()
+        {
+            return Err(Error::unavailable(parked.reason().to_string()));
+        }
+        let left = parked.until.duration_since(SystemTime::now()).unwrap_or_default();
+        std::thread::sleep(left.clamp(SHORTEST_WAIT, SOON));
+    }
 }
 
 /// Parks an agent whose provider was down from the start, and probes one whose pause is over.

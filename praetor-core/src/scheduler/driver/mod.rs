@@ -39,6 +39,7 @@ use crate::delivery::{Context, Job, StepHandle, landed_parents};
 use crate::model::{Entry, Halt, Status, TaskId};
 use crate::steps::hooks::{Choice, Watched};
 
+pub(crate) use self::agent_choice::await_planner;
 pub(crate) use self::preflight::preflight;
 pub(crate) use self::run::Run;
 

@@ -4,9 +4,8 @@ use std::collections::HashSet;
 
 use praetor_graph::Key;
 
-use crate::base::{Cannot, Error, ErrorKind, Result};
+use crate::base::Result;
 use crate::board::Board;
-use crate::config::keys;
 use crate::delivery::{self, Context};
 use crate::git::Branch;
 use crate::model::{Reason, Status, Target};
@@ -34,23 +33,6 @@ pub(super) fn missing_work(
     let ancestor = uncommitted_ancestor(cx, board, key, base, clear)?;
     Ok(ancestor
         .map(|ancestor| Reason::ParentUncommitted { parent: id(ancestor), base: base.clone() }))
-}
-
-/// Fails when the disk that holds the workspaces is below the floor.
-pub(super) fn require_room(cx: &Context) -> Result<()> {
-    let (folder, floor) = (cx.project().state(""), cx.settings.count(&keys::MIN_FREE_MIB));
-    let disk = rustix::fs::statvfs(&folder).cannot_at("measure", &folder)?;
-    match disk.f_bavail.saturating_mul(disk.f_frsize) >> 20 {
-        // Some file systems report no size at all.
-        free if free < floor && disk.f_blocks > 0 => Err(Error::new(
-            ErrorKind::DiskFull,
-            format!(
-                "{} has less than {floor} MiB free (min-free-mib)",
-                cx.project().home().display()
-            ),
-        )),
-        _ => Ok(()),
-    }
 }
 
 /// An ancestor whose result was left in the checkout and has not reached the base branch.

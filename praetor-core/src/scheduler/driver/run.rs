@@ -22,6 +22,8 @@ pub(crate) struct Run<'a> {
     pub(crate) target: Target,
     /// The caller's own session, which is then the only one.
     pub(crate) session: Option<SessionInfo>,
+    /// How many sessions it has otherwise.
+    pub(crate) sessions: u64,
     /// Called once a rejection of a task is stored.
     pub(crate) on_rejection: &'a dyn Fn(&TaskId) -> Result<()>,
 }
@@ -41,11 +43,7 @@ impl Run<'_> {
                 },
                 Scope::Merge(_) => Mode::Merge,
             },
-            sessions: if self.session.is_some() {
-                1
-            } else {
-                settings.count(&keys::MAX_PARALLEL) as usize
-            },
+            sessions: if self.session.is_some() { 1 } else { self.sessions as usize },
             batch: MergeQueue::reach(settings),
             max_pending: settings.count(&keys::MAX_PENDING),
             max_attempts: of_plan(keys::MAX_ITERATIONS),

@@ -18,6 +18,7 @@ use crate::scheduler::outcome::Pass;
 use crate::scheduler::state::{Flight, Input};
 use crate::sources::Listing;
 use crate::steps::hooks::Watched;
+use crate::workspace::Room;
 
 /// What other threads tell the driver.
 pub(super) enum Message {
@@ -91,6 +92,8 @@ impl<'scope, 'env> Driver<'scope, 'env> {
         let (handle, reported, known) = (Arc::clone(&job.handle), flight.clone(), self.watched);
         self.spawn(move || {
             let report = guarded(|| step(&job)).unwrap_or_else(Report::Failed);
+            // A report that cannot be stored is lost. If no room comes, storing it says so.
+            let _ = job.save(|| job.cx.require_room(Room::ToSave));
             let watched = guarded(|| Ok(Watched::by(&job.cx.shared.registry.hooks)));
             Message::Report(reported, Box::new(report), watched.unwrap_or(known))
         })?;

@@ -17,7 +17,7 @@ use praetor_sandbox::{Level, Mount, Policy, Standby};
 use praetor_turn::Command;
 use supplies::Supplies;
 
-use crate::base::{Cannot, Error, Log, Result, files, text};
+use crate::base::{Cannot, Error, ErrorKind, Log, Result, files, text};
 use crate::config::{FOLDER, keys};
 use crate::model::Id;
 use crate::workspace::{Ignores, Imported, Machine, Refs, Shadow, Workspace};
@@ -272,9 +272,13 @@ impl TaskSandbox {
         let mut imported =
             mirror.import(machine.repo()?, self.trusted, &self.supplied, &machine.settings)?;
         // Only at a level without mounts can a task change the `.git` file.
-        if files::read_limited(&mirror.folder.join(".git"), 1 << 12).ok().as_ref()
-            != Some(&self.pointer)
-        {
+        let pointer = match files::read_limited(&mirror.folder.join(".git"), 1 << 12) {
+            Err(error) if Error::kind_in(&error.to_string()) == ErrorKind::Exhausted => {
+                return Err(error.into());
+            }
+            read => read.ok(),
+        };
+        if pointer.as_ref() != Some(&self.pointer) {
             files::remove(&mirror.folder.join(".git"))?;
             imported.refused.push(".git was changed".into());
         }
