@@ -86,7 +86,8 @@ fn a_tool_outside_the_sandbox_stops_the_turn(mode: Mode) {
     rig.scripted("a", json!({}), vec![shell("true"), Finish]);
     rig.run(&[&wrapper]).exits(3).says("does not run in the sandbox");
 
-    assert_eq!(rig.statuses(), "a=failed");
+    // Claude Code lists its tools first, so the probe is stopped too and the fault is the program's.
+    assert_eq!(rig.statuses(), mode.pick("a=pending", "a=failed"));
 }
 
 fn the_users_hooks_and_servers_do_not_run(mode: Mode) {
