@@ -64,7 +64,8 @@ fn descriptors_that_run_out_during_a_run_are_waited_for() {
     assert_eq!(project.signal_count("work"), 3);
 }
 
-/// A run whose home and checkout lie on a small disk. When it ends, it prints the file `made`.
+/// A run whose home and checkout lie on a small disk. If it fails, it is repeated without the
+/// ballast. At the end the landed file `made` is printed.
 struct OnSmallDisk {
     run: Running,
     ballast: PathBuf,
@@ -79,7 +80,8 @@ impl OnSmallDisk {
             r#"set -e; mkdir ../disk; mount -t tmpfs -o size=16m none ../disk
             cp -a . ../disk/repo; cd ../disk/repo
             export PRAETOR_CONFIG=~/.praetor/config.toml PRAETOR_HOME=$PWD/../home
-            "$0" run --merge-strategy auto --min-free-mib 4 {flags} || echo "exit $?"
+            run() {{ "$0" run --merge-strategy auto --min-free-mib 4 {flags}; }}
+            run || {{ echo "exit $?"; rm ../ballast && run || true; }}
             echo "[$(git show main:made)]""#
         );
         let mut command = project.command("unshare");
@@ -129,6 +131,39 @@ fn a_check_that_fails_on_a_full_disk_is_repeated_on_the_kept_result() {
     project.task("a", json!({"run": run, "verify": verify}));
     let Some(disk) = OnSmallDisk::start(&project, "--max-parallel 2") else { return };
     disk.fill_at(&project, "check", 16);
+    disk.run.finish().says("[once]").omits("exit");
+    assert_eq!(project.signal_count("work"), 1);
+}
+
+#[test]
+fn a_run_that_gives_up_waiting_leaves_the_result_for_the_next() {
+    let project = Project::new();
+    let run = format!("echo once >> made; {}", project.signal("work"));
+    project.task(
+        "a",
+        json!({"run": run, "verify": format!("{}; seq 999999 > long", project.pause("check"))}),
+    );
+    let Some(disk) = OnSmallDisk::start(&project, "--max-parallel 2 --max-wait 100ms") else {
+        return;
+    };
+    project.reached("check");
+    fs::write(&disk.ballast, vec![1; 12 << 20]).unwrap();
+    project.resume("check");
+    disk.run.finish().says("exit 1").says("free some space").says("[once]");
+    assert_eq!(project.signal_count("work"), 1);
+}
+
+#[test]
+fn an_agent_that_fails_on_a_full_disk_goes_on_from_its_edits() {
+    let project = Project::new();
+    let script = format!(
+        "[ -e made ] && exit; echo once > made; {}; seq 9999 > long",
+        project.pause("work")
+    );
+    project.settings(&format!("[programs.mine]\ncommand = ['sh', '-c', '{script}']\n"));
+    project.task("a", json!({"agent": "mine"}));
+    let Some(disk) = OnSmallDisk::start(&project, "--max-parallel 2") else { return };
+    disk.fill_at(&project, "work", 16);
     disk.run.finish().says("[once]").omits("exit");
     assert_eq!(project.signal_count("work"), 1);
 }

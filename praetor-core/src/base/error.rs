@@ -158,6 +158,10 @@ impl Error {
         Self::new(Self::kind_in(&message), message)
     }
 
+    pub(crate) fn is_shortage(&self) -> bool {
+        matches!(self.kind(), ErrorKind::DiskFull | ErrorKind::Exhausted)
+    }
+
     /// The shortage that the system's own words in `text` name, or else [`ErrorKind::Host`].
     pub(crate) fn kind_in(text: &str) -> ErrorKind {
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));

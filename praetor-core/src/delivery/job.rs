@@ -18,7 +18,6 @@ use crate::steps::hooks::Choice;
 use crate::steps::prompt::{self, Briefing};
 use crate::steps::{Port, StepContext};
 use crate::store::LockName;
-use crate::workspace::Room;
 
 /// How many times the usual reruns a check gets once it is known to be flaky. With one failure in
 /// twenty runs, a single rerun would still blame one result in 400.
@@ -129,12 +128,6 @@ impl<'a> Job<'a> {
         Reason::BuildsOn {
             parents: text::enumerate(self.unmerged.iter().map(|(parent, _)| parent)),
         }
-    }
-
-    /// Does something that a finished attempt depends on, waiting out any shortage.
-    pub(crate) fn save<T>(&self, work: impl FnMut() -> Result<T>) -> Result<T> {
-        let tell = |message| self.notice(message);
-        self.cx.patience(Room::ToSave, &self.handle.cancel, &tell).repeat(work)
     }
 
     pub(crate) fn branches(&self) -> Result<Branches<'_>> {

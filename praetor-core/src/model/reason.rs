@@ -47,7 +47,8 @@ pub enum Reason {
     AgentDown {
         error: String,
     },
-    DiskFull {
+    /// The disk is full, or descriptors have run out.
+    Shortage {
         error: String,
     },
     PathsOverlap {

@@ -22,7 +22,7 @@ impl fmt::Display for Reason {
             Self::AgentAtCap { agent, most } =>
                 write!(f, "{agent} has all the sessions that it may have ({most})"),
             Self::AwaitsAgent => write!(f, "waits for a hook to choose its agent, or for that agent's probe"),
-            Self::DiskFull { error } => write!(f, "paused: {error}"),
+            Self::Shortage { error } => write!(f, "paused: {error}"),
             Self::PathsOverlap { other } => write!(f, "its paths overlap those of {other}"),
             Self::ParentNotInCheckout { parent, base } => write!(f,
                 "the result of {parent} is on {base} but not in your checkout; bring it in first"),

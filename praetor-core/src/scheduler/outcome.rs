@@ -2,6 +2,7 @@
 //! the events that describe the change.
 
 use super::stall::{self, StallRules};
+use crate::base::Error;
 use crate::model::{
     Arrival, Candidate, Delivered, Entry, EventKind, Feedback, Id, Progress, Reason, Resume,
     Rework, Setback, Status, Talk, Target, Unjudged, Work,
@@ -41,11 +42,14 @@ pub(super) struct Pass {
     pub(super) talk: Option<Talk>,
     /// What was judged, if the executor had finished. It can be judged again should the task fail.
     pub(super) judged: Option<Box<Unjudged>>,
+    /// What the machine lacked to judge it. That stops the run.
+    pub(super) shortage: Option<Error>,
 }
 
 impl Pass {
     pub(super) fn new(result: Result<Box<Candidate>, Setback>, resume: Option<Resume>) -> Self {
-        Self { result, resume, stacked_on: None, fingerprint: None, talk: None, judged: None }
+        let (stacked_on, fingerprint, talk, judged, shortage) = Default::default();
+        Self { result, resume, stacked_on, fingerprint, talk, judged, shortage }
     }
 
     /// A further attempt may go on from `work`.

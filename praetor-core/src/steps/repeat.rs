@@ -47,7 +47,7 @@ impl StepContext<'_> {
                     || machine.shortages.seen() != seen
                     || tells_of_shortage(failure)
             });
-            if !is_short || self.is_cancelled() {
+            if !is_short || cancel.is(Urgency::NextPhase) {
                 return Ok(outcome);
             }
             // This also clears away whatever the step itself has filled the disk with.

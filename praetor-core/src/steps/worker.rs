@@ -45,7 +45,10 @@ impl Worker for LocalWorker {
 
     fn check(&self, spec: ChecksSpec, port: Arc<dyn Port>) -> Result<ChecksOutcome> {
         let step = self.context(&spec.step, port)?;
-        step.repeat(|_| checks::run(&step, &spec), |outcome| outcome.failure.as_ref())
+        step.repeat(
+            |_| checks::run(&step, &spec),
+            |outcome| Some(&outcome.failure.as_ref()?.feedback),
+        )
     }
 
     fn review(&self, spec: ReviewSpec, port: Arc<dyn Port>) -> Result<ReviewOutcome> {

@@ -82,7 +82,15 @@ impl Machine {
         Err(Error::new(ErrorKind::DiskFull, lack))
     }
 
-    /// How many sessions fit within this process's limit on open files, if it has one.
+    /// Puts an error of the host down to the disk if that is full. Programs have many words for it.
+    pub(crate) fn explained(&self, error: Error) -> Error {
+        if error.kind() == ErrorKind::Host && self.require_room(Room::ToSave).is_err() {
+            return Error::new(ErrorKind::DiskFull, error.to_string());
+        }
+        error
+    }
+
+    /// How many sessions fit within this process's limit on open files, and that limit.
     pub(crate) fn sessions_within_file_limit(&self) -> Option<(u64, u64)> {
         let limit = getrlimit(Resource::Nofile).current?;
         let open = files::list(Path::new("/dev/fd")).len() as u64;
@@ -90,7 +98,7 @@ impl Machine {
     }
 
     /// Deletes the workspaces that hold nothing but what can be made again.
-    pub(crate) fn free_idle_workspaces(&self) {
+    fn free_idle_workspaces(&self) {
         for workspace in Workspace::idle(self.project()).flatten() {
             if workspace.occupant().is_none() {
                 let _ = workspace.delete();
@@ -112,14 +120,10 @@ impl Patience<'_> {
 
     /// Waits until the work that failed so is worth repeating. Fails if it never will be.
     pub(crate) fn outlast(&mut self, error: Error) -> Result<()> {
-        let error = match error.kind() {
-            ErrorKind::DiskFull | ErrorKind::Exhausted => error,
-            // Programs and libraries have many words for a full disk.
-            ErrorKind::Host if self.machine.require_room(Room::ToSave).is_err() => {
-                Error::new(ErrorKind::DiskFull, error.to_string())
-            }
-            _ => return Err(error),
-        };
+        let error = self.machine.explained(error);
+        if !error.is_shortage() {
+            return Err(error);
+        }
         self.machine.shortages.seen.fetch_add(1, Ordering::Relaxed);
         match self.await_room() {
             Ok(true) => Ok(()),

@@ -146,7 +146,7 @@ impl Driver<'_, '_> {
         }
         match self.cx.require_room(Room::ToStart) {
             Err(error) if can_wait_for_room => {
-                return Ok(Some(Reason::DiskFull { error: error.to_string() }));
+                return Ok(Some(Reason::Shortage { error: error.to_string() }));
             }
             other => other?,
         }

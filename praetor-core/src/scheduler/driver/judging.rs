@@ -29,13 +29,20 @@ pub(super) fn screen_and_judge(
     log: &Arc<Log>,
 ) -> Result<Pass> {
     let kept = unjudged(job, work.clone(), evidence.clone());
-    match screened(job, work, evidence, log)? {
-        Pass { result: Ok(result), .. } => judge(job, *result, kept, log),
+    let pass = screened(job, work, evidence, log).and_then(|pass| match pass {
+        Pass { result: Ok(result), .. } => judge(job, *result, kept.clone(), log),
         refused => {
             let is_empty =
                 matches!(&refused.result, Err(Setback::Rejected(it)) if it.step == Step::Execute);
-            Ok(Pass { judged: (!is_empty).then_some(kept), ..refused })
+            Ok(Pass { judged: (!is_empty).then(|| kept.clone()), ..refused })
         }
+    });
+    match pass.map_err(|error| job.cx.explained(error)) {
+        Err(error) if error.is_shortage() => {
+            let paused = Setback::Paused(Reason::Shortage { error: error.to_string() });
+            Ok(Pass { shortage: Some(error), ..Pass::new(Err(paused), Some(Resume::Check(kept))) })
+        }
+        pass => pass,
     }
 }
 

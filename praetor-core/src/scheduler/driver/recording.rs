@@ -29,7 +29,8 @@ impl Driver<'_, '_> {
         let (owned, mut is_progress) = (handle, false);
         let handle = owned.as_deref();
         let next = match report {
-            Report::Attempted(pass) => {
+            Report::Attempted(mut pass) => {
+                self.fault = self.fault.take().or(pass.shortage.take());
                 // `max-wait` counts from the start of an outage, however long the attempt had run.
                 is_progress = match &pass.result {
                     Err(Setback::Paused(reason)) => matches!(reason, Reason::ProviderDown { .. }),
@@ -141,6 +142,7 @@ impl Driver<'_, '_> {
 
     /// Returns the reason if an error fails only its task. Any other error stops the run.
     fn absorb(&mut self, error: Error) -> Option<String> {
+        let error = self.cx.explained(error);
         if error.kind() == ErrorKind::Host {
             return Some(error.brief());
         }

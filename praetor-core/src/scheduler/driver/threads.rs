@@ -55,7 +55,7 @@ impl<'scope, 'env> Driver<'scope, 'env> {
         self.spawn_step(Flight::Delivery(self.id(key)), job, |job| {
             let mut candidate = job.record.progress.candidate.clone();
             let delivered = guarded(|| delivery::deliver(job, &mut candidate));
-            Ok(Report::Delivered(candidate, delivered))
+            Ok(Report::Delivered(candidate, delivered.map_err(|error| job.cx.explained(error))))
         })?;
         Ok(None)
     }
@@ -91,9 +91,11 @@ impl<'scope, 'env> Driver<'scope, 'env> {
     ) -> Result<()> {
         let (handle, reported, known) = (Arc::clone(&job.handle), flight.clone(), self.watched);
         self.spawn(move || {
-            let report = guarded(|| step(&job)).unwrap_or_else(Report::Failed);
+            let failed = |error| Report::Failed(job.cx.explained(error));
+            let report = guarded(|| step(&job)).unwrap_or_else(failed);
             // A report that cannot be stored is lost. If no room comes, storing it says so.
-            let _ = job.save(|| job.cx.require_room(Room::ToSave));
+            let tell = |message| job.notice(message);
+            let _ = job.cx.patience(Room::ToSave, &job.handle.cancel, &tell).await_room();
             let watched = guarded(|| Ok(Watched::by(&job.cx.shared.registry.hooks)));
             Message::Report(reported, Box::new(report), watched.unwrap_or(known))
         })?;
