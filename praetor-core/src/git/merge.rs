@@ -10,6 +10,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use self::scratch::Scratch;
+use super::objects::written;
 use super::program::Program;
 use super::{Change, Entry, Objects, Repo};
 use crate::base::{Cannot, Result};
@@ -216,6 +217,8 @@ impl Objects {
             }
             .cannot("edit a tree")?;
         }
-        (!builder.is_empty()).then(|| builder.write().map(Id).cannot("write a tree")).transpose()
+        (!builder.is_empty())
+            .then(|| written(|| builder.write()).cannot("write a tree"))
+            .transpose()
     }
 }

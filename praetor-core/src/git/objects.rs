@@ -73,12 +73,24 @@ pub(crate) struct Change {
     pub(crate) new: Option<Entry>,
 }
 
+/// Writes an object. The user's `git gc` removes empty folders of objects, and git2 fails if that is
+/// the one that it has just made for this object. So such a write is repeated.
+pub(super) fn written(
+    write: impl Fn() -> Result<git2::Oid, git2::Error>,
+) -> Result<Id, git2::Error> {
+    let again = |error: git2::Error| match error.class() {
+        git2::ErrorClass::Os => write(),
+        _ => Err(error),
+    };
+    write().or_else(again).or_else(again).map(Id)
+}
+
 /// One thread's handle on the object store.
 pub(crate) struct Objects(pub(crate) Repository);
 
 impl Objects {
     pub(crate) fn empty_tree(&self) -> Result<Id> {
-        self.0.treebuilder(None).and_then(|tree| tree.write()).map(Id).cannot("write a tree")
+        written(|| self.0.treebuilder(None)?.write()).cannot("write a tree")
     }
 
     pub(crate) fn tree(&self, id: Id) -> Result<git2::Tree<'_>> {
@@ -90,7 +102,7 @@ impl Objects {
     }
 
     pub(crate) fn write_blob(&self, contents: &[u8]) -> Result<Id> {
-        self.0.blob(contents).map(Id).cannot("store a file")
+        written(|| self.0.blob(contents)).cannot("store a file")
     }
 
     pub(crate) fn has_commit(&self, commit: Id) -> bool {
@@ -146,7 +158,8 @@ impl Objects {
         let parents = parents.iter().map(|parent| self.0.find_commit(parent.0));
         let parents = parents.collect::<Result<Vec<_>, _>>().cannot("read a commit")?;
         let parents: Vec<_> = parents.iter().collect();
-        self.0.commit(None, by, by, text, &self.tree(tree)?, &parents).map(Id).cannot("commit")
+        let tree = self.tree(tree)?;
+        written(|| self.0.commit(None, by, by, text, &tree, &parents)).cannot("commit")
     }
 
     /// The changes between two trees. The time taken depends on the size of the difference, not of
@@ -206,5 +219,35 @@ impl Objects {
         };
         print().cannot("make a diff")?;
         Ok(String::from_utf8_lossy(&text).into_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+    use std::{fs, thread};
+
+    use super::*;
+
+    #[test]
+    fn an_object_is_written_even_if_a_gc_removes_its_folder_meanwhile() {
+        let folder = tempfile::tempdir().unwrap();
+        let repository = Repository::init_bare(folder.path()).unwrap();
+        // As in praetor's own view. The sync comes between making the folder and using it.
+        repository.config().unwrap().set_bool("core.fsyncObjectFiles", true).unwrap();
+        let objects = Objects(Repository::open_bare(folder.path()).unwrap());
+        for contents in (0..100).map(|number: u8| [number]) {
+            let id = git2::Oid::hash_object(git2::ObjectType::Blob, &contents).unwrap();
+            let parent = folder.path().join(format!("objects/{}", &id.to_string()[..2]));
+            let has_ended = AtomicBool::new(false);
+            let outcome = thread::scope(|threads| {
+                threads
+                    .spawn(|| while fs::remove_dir(&parent).is_err() && !has_ended.load(SeqCst) {});
+                let outcome = objects.write_blob(&contents);
+                has_ended.store(true, SeqCst);
+                outcome
+            });
+            assert_eq!(objects.blob(outcome.unwrap()).unwrap().content(), contents);
+        }
     }
 }

@@ -1,8 +1,8 @@
 //! Moves the objects that praetor wrote into packs.
 //!
 //! No object is ever dropped: a file goes only once a synced pack has what it held, and both git and
-//! git2 look for new packs when they miss an object. Git's own `repack` will not do, since it removes
-//! emptied folders, and git2 fails if one goes while it writes there.
+//! git2 look for new packs when they miss an object. Git's own `repack` will not do, since it takes
+//! the user's objects too.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
