@@ -164,6 +164,27 @@ fn a_loop_goes_on_when_the_base_is_mended_or_what_broke_it_has_passed() {
 }
 
 #[test]
+fn landings_outside_a_red_gates_paths_have_nobody_checked_again() {
+    let project = red_project();
+    project.write(
+        ".praetor/config.toml",
+        format!("gates.docs = {{ run = '{NOT_BROKEN}', paths = ['a', 'b', 'broken'] }}"),
+    );
+    ["a", "b"].into_iter().for_each(|id| counted(&project, id));
+    let running = serve(&project, &AUTO[1..]);
+    running.reached("[waiting]");
+    project.task("code", json!({"run": "touch code"}));
+    project.task("more", json!({"run": "sleep 1; touch more", "depends_on": "code"}));
+    settles(&project, "a=pending b=pending code=done more=done");
+    // One of them may have gone to see whether the base is still red.
+    let is_untouched = |id| project.ok(&["show", id]).stdout.matches("saved").count() == 1;
+    assert!(["a", "b"].into_iter().any(is_untouched));
+    project.shell("git rm -q broken; git commit -qm mend");
+    settles(&project, "a=done b=done code=done more=done");
+    stop(running);
+}
+
+#[test]
 fn a_setup_that_fails_on_the_base_fails_no_task() {
     let project = red_project();
     project.write(".praetor/config.toml", format!("setup = {NOT_BROKEN:?}"));

@@ -67,7 +67,7 @@ fn a_result_lands_once_the_user_stops_committing_and_says_why_it_waits() {
         }
         project.write(&format!("../signals/go.{run}"), "");
     }
-    running.finish().exits(0).omits("task_pending_merge");
+    running.finish().exits(0).says("main moved during its checks").omits("task_pending_merge");
     assert_eq!(project.merges(), "a");
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::red_base::{self, Retry};
 use super::{Gates, Job, apply, missing_parent};
 use crate::base::Result;
-use crate::model::{Check, Reason, Task};
+use crate::model::{Check, Reason, RedBase, Task};
 use crate::workspace::starting_point;
 
 /// Tasks of one group get one answer from [`retries`].
@@ -26,8 +26,7 @@ pub(crate) fn retries(job: &Job<'_>, obstacle: &Reason) -> Result<usize> {
     let has_gone = match (obstacle, result) {
         (Reason::RedBase(red), _) => {
             let gate = Check { command: red.command.clone(), is_gate: true, ..Check::default() };
-            let now = repo.objects()?.tree_of(starting_point(cx, &job.target)?)?;
-            now != red.seen
+            has_moved(job, red)?
                 || !red_base::may_blame_base(job, &gate)
                 || match red_base::retry(cx, red) {
                     Retry::Nobody => false,
@@ -58,4 +57,20 @@ pub(crate) fn retries(job: &Job<'_>, obstacle: &Reason) -> Result<usize> {
         _ => true,
     };
     Ok(if has_gone { usize::MAX } else { 0 })
+}
+
+/// Whether the base has changed in a way that may matter to the gate that it failed. Results can go
+/// on landing outside a red gate's `paths`, and must not each have all who wait checked again.
+fn has_moved(job: &Job<'_>, red: &RedBase) -> Result<bool> {
+    let tip = starting_point(job.cx, &job.target)?;
+    let now = job.cx.repo()?.objects()?.tree_of(tip)?;
+    if now == red.seen {
+        return Ok(false);
+    }
+    let applies =
+        |gates: &Gates| gates.checks().any(|gate| gate.required && gate.command == red.command);
+    let mut gates = Gates::of(job, tip, job.record.progress.candidate.as_deref())?;
+    let is_gone = !applies(&gates);
+    gates.narrow(job.cx, red.seen, now)?;
+    Ok(is_gone || applies(&gates))
 }

@@ -133,10 +133,6 @@ pub enum Reason {
     EditsInTheWay {
         files: String,
     },
-    BaseKeptMoving {
-        base: String,
-        rounds: usize,
-    },
     GatesUnreadable {
         base: String,
         error: String,
@@ -234,7 +230,6 @@ impl Reason {
             | Self::ParentWithdrawn { .. }
             | Self::CheckoutEdited { .. }
             | Self::EditsInTheWay { .. }
-            | Self::BaseKeptMoving { .. }
             | Self::GatesUnreadable { .. }
             | Self::GitBusy { .. }
             | Self::GitLocked { .. } => status == Status::PendingMerge,

@@ -67,8 +67,6 @@ impl fmt::Display for Reason {
             Self::EditsInTheWay { files } => write!(f,
                 "your uncommitted edits overlap it in {files}; commit or stash just those, then \
                  `praetor merge`"),
-            Self::BaseKeptMoving { base, rounds } => write!(f,
-                "{base} moved during each of {rounds} rounds of checks; `praetor merge` tries again"),
             Self::GatesUnreadable { base, error } => write!(f,
                 "the gates of {base} cannot be read: {error}; commit a mended file, then \
                  `praetor merge`"),

@@ -1,6 +1,7 @@
 //! What queries and commands give back.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use praetor_graph::{Key, Wait};
 use serde::Serialize;
@@ -224,6 +225,7 @@ fn reason(board: &Board<'_>, key: Key, status: Status) -> Option<Reason> {
         {
             board.shared.store.parked().is_ok_and(|all| all.iter().all(|(name, _)| name != agent))
         }
+        Reason::GitLocked { lock } => !Path::new(lock).exists(),
         _ => false,
     };
     let stored = entry.record.reason.as_ref().filter(|reason| !has_lapsed(reason));

@@ -41,7 +41,7 @@ pub(crate) struct Member<'a> {
 
 /// What a round has made of a member.
 pub(crate) enum Fate {
-    /// It keeps its place, and has this reason from now on.
+    /// It keeps its place. With a reason, its checks passed and the base had moved meanwhile.
     Stays(Option<Reason>),
     /// It keeps its place, until these reserved files are free.
     AwaitsTurn(Vec<String>),

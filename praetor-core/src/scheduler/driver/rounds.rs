@@ -17,8 +17,13 @@ use crate::scheduler::state::Input;
 use crate::steps::hooks::Watched;
 use crate::store::Durability;
 
+/// One commit during a round's checks is nothing to tell a person of. This many rounds in a row are.
+const OVERTAKEN_OFTEN: u32 = 3;
+
 /// A result in the merge queue.
 struct Queued {
+    /// In how many of its rounds the base has moved.
+    overtaken: u32,
     commit: Id,
     has_started: bool,
     /// That of its delivery. The step of its hooks stays open until it leaves the queue, so that
@@ -70,9 +75,10 @@ impl Driver<'_, '_> {
             outcome::after_delivery(entry, Delivered::Queued(commit), events)
         })?;
         if next == Next::Queue {
-            self.rounds
-                .queued
-                .insert(self.id(key), Queued { commit, has_started: false, delivery });
+            self.rounds.queued.insert(
+                self.id(key),
+                Queued { overtaken: 0, commit, has_started: false, delivery },
+            );
         }
         Ok(next)
     }
@@ -157,11 +163,15 @@ impl Driver<'_, '_> {
         durability: Durability,
     ) -> Result<Option<Next>> {
         let Verdict { task, candidate, has_started, fate } = verdict;
-        self.rounds.queued.entry(task.clone()).and_modify(|it| it.has_started = has_started);
+        let overtaken = self.rounds.queued.get_mut(&task).map(|queued| {
+            queued.has_started = has_started;
+            queued.overtaken += u32::from(matches!(fate, Fate::Stays(Some(_))));
+            queued.overtaken
+        });
         match fate {
             Fate::Stays(None) => Ok(None),
             Fate::Stays(Some(reason)) => {
-                if self.obstacles.is_news(&reason) {
+                if overtaken >= Some(OVERTAKEN_OFTEN) && self.obstacles.is_news(&reason) {
                     let obstructed = EventKind::Obstructed { reason: reason.to_string() };
                     self.cx.store().emit(self.board.source.name(), Some(task.as_str()), obstructed);
                 }
