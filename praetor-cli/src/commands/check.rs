@@ -26,15 +26,18 @@ pub(crate) async fn check(
             None => runtime.check_base().await.map(Rechecked::Waits),
         }
     };
-    match progress::follow(
+    let checked = progress::follow(
         runtime.subscribe(),
         &cancel,
         Urgency::NextPhase,
         progress::print_event,
         work,
     )
-    .await?
-    {
+    .await;
+    if checked.is_err() && cancel.is(Urgency::NextPhase) {
+        return Ok(Exit::INTERRUPTED);
+    }
+    match checked? {
         Rechecked::WentOn(summary) => {
             summarize(&summary, &source).print().map(|()| summary.outcome().into())
         }

@@ -52,7 +52,7 @@ impl Kind {
 pub(super) struct Item {
     pub(super) kind: Kind,
     task: Option<String>,
-    text: String,
+    pub(super) text: String,
     /// The task, agent, obstacle or proposal that it is about. A later item of the same kind replaces it.
     #[serde(skip)]
     pub(super) subject: String,
@@ -74,8 +74,12 @@ impl Item {
     }
 
     pub(super) fn of_halt(halt: Halt, words: &str) -> Self {
-        let is_limit = matches!(halt, Halt::Budget | Halt::TimeLimit | Halt::StepLimit);
-        Self::new(if is_limit { Kind::Budget } else { Kind::Agent }, None, words)
+        let kind = match halt {
+            Halt::Budget | Halt::TimeLimit | Halt::StepLimit => Kind::Budget,
+            Halt::RedBase => Kind::Obstacle,
+            _ => Kind::Agent,
+        };
+        Self::new(kind, None, words)
     }
 
     pub(super) fn of_proposal(proposal: &Proposal) -> Self {
@@ -91,6 +95,7 @@ impl Item {
             (Status::Failed, _) => (Kind::Failed, reason),
             (Status::MergeFailed, _) => (Kind::MergeFailed, reason),
             (Status::PendingMerge, _) if !task.held.is_empty() => (Kind::Held, reason),
+            (Status::PendingMerge, _) if task.obstructed => (Kind::Obstacle, reason),
             (Status::PendingMerge, _) if task.awaits_only_merge => (Kind::Review, &*task.title),
             (Status::PendingMerge, _) => (Kind::Review, reason),
             _ => return None,

@@ -128,7 +128,9 @@ impl Notifier {
             Some((halt, words)) => vec![Item::of_halt(*halt, words)],
             None => self.tracker.take_stalls(&tasks),
         };
-        items.extend(self.open_items(&tasks).await);
+        let open = self.open_items(&tasks).await;
+        items.retain(|stall| open.iter().all(|item| item.text != stall.text));
+        items.extend(open);
         let message = Message::new(&self.runtime, &self.source, Occasion::RunEnded);
         message
             .ending(summary.map(Summary::outcome), ran.as_ref().err())

@@ -195,6 +195,44 @@ fn a_gate_with_paths_runs_only_when_those_change() {
 }
 
 #[test]
+fn no_pattern_and_no_change_to_its_script_switches_a_gate_off() {
+    let project = Project::new();
+    project.write("ci/lint.sh", "! test -e bad\n");
+    project.commit();
+    let with = |paths: &str| {
+        project.write(
+            ".praetor/config.toml",
+            format!("gates.lint = {{ run = 'sh ci/lint.sh', paths = [{paths:?}] }}"),
+        )
+    };
+    for paths in ["[docs", "docs, src", "../lib/", " src", "!src", "{a,b"] {
+        with(paths);
+        project.praetor(AUTO).exits(1).says("config.toml:1").says("no file");
+    }
+    for (paths, run) in [
+        (".", "touch bad"),
+        ("./", "touch bad"),
+        ("{a,bad}", "touch bad"),
+        ("src/", "echo false > ci/lint.sh"),
+    ] {
+        with(paths);
+        project.task("a", json!({"run": run}));
+        project.praetor(AUTO).exits(3).says("lint (`");
+        project.ok(&["reset", "a"]);
+    }
+}
+
+#[test]
+fn a_stacked_child_may_undo_what_its_parents_verify_looked_for() {
+    let project = Project::new();
+    project.task("parent", json!({"run": "touch old", "verify": "test -e old"}));
+    project.task("child", json!({"run": "mv old new", "depends_on": "parent"}));
+    project.ok(&[MANUAL, &["--stack"]].concat());
+    project.ok(&["merge", "--all"]);
+    assert_eq!(project.merges(), "parent child");
+}
+
+#[test]
 fn a_gate_for_the_merge_runs_only_on_the_tree_that_will_land() {
     let project = Project::new();
     let slow = format!("{}; ! test -e bad", project.signal("slow"));

@@ -185,6 +185,52 @@ fn landings_outside_a_red_gates_paths_have_nobody_checked_again() {
 }
 
 #[test]
+fn kept_work_does_not_land_for_a_task_that_was_rewritten_meanwhile() {
+    let project = red_project();
+    project.task("a", json!({"run": "touch old"}));
+    project.praetor(AUTO).exits(3);
+    project.task("a", json!({"run": "touch new"}));
+    project.shell("git rm -q broken; git commit -qm mend");
+    project.ok(AUTO);
+    project.shell("test -e new -a ! -e old");
+}
+
+#[test]
+fn a_merge_lands_the_results_that_waited_for_the_base_that_it_has_mended() {
+    let project = Project::new();
+    gate(&project, NOT_BROKEN);
+    ["a", "b", "c", "d", "e"].into_iter().for_each(|id| counted(&project, id));
+    project.ok(MANUAL);
+    project.write("broken", "");
+    project.commit();
+    project.task("z", json!({"run": "rm broken", "verify": NOT_BROKEN}));
+    project.ok(MANUAL);
+    project.ok(&["merge", "--all", "--merge-batch", "1"]);
+    assert_eq!(project.merges().split(' ').count(), 6);
+}
+
+#[test]
+fn a_task_that_mends_one_of_two_red_gates_is_told_how_to_mend_both() {
+    let project = red_project();
+    project.write("sad", "");
+    project.commit();
+    project.write(
+        ".praetor/config.toml",
+        format!("gates.one = '{NOT_BROKEN}'\ngates.two = '! test -e sad'"),
+    );
+    let run = "rm -f broken; test $PRAETOR_ATTEMPT = 1 || rm sad";
+    project.task("a", json!({"run": run, "verify": NOT_BROKEN, "retry": 1}));
+    project.praetor(AUTO).exits(3).says("add that command to its `verify` with `&&`");
+    project.task(
+        "a",
+        json!({"run": run, "verify": format!("{NOT_BROKEN} && ! test -e sad"), "retry": 1}),
+    );
+    project.ok(&["run"]);
+    project.ok(&["merge", "--all"]);
+    assert_eq!(project.merges(), "a");
+}
+
+#[test]
 fn a_setup_that_fails_on_the_base_fails_no_task() {
     let project = red_project();
     project.write(".praetor/config.toml", format!("setup = {NOT_BROKEN:?}"));

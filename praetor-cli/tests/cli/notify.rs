@@ -150,6 +150,19 @@ fn a_plan_and_a_run_that_ends_with_an_error_are_told() {
 }
 
 #[test]
+fn a_lock_and_a_red_base_are_each_told_once_as_an_obstacle() {
+    for (gate, lock, told) in
+        [("true", ".git/index.lock", "obstacle:a"), ("false", "other", "obstacle:null")]
+    {
+        let project = recorded_project();
+        project.task("a", json!({"run": "touch a"}));
+        project.write(lock, "");
+        project.praetor(&[AUTO, &["--gate", &format!("tests={gate}")]].concat());
+        assert_eq!(last_gist(&project), format!("run_ended {told}"));
+    }
+}
+
+#[test]
 fn a_tasks_text_stays_text() {
     let ((url, requests), project) = (webhook(200), recorded_project());
     let planted = project.outside("planted");

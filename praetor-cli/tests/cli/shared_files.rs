@@ -53,3 +53,16 @@ fn a_result_under_repair_is_not_overtaken_in_its_files_and_holds_up_no_others() 
     running.finish().exits(0);
     assert_eq!(project.merges(), "other slow same");
 }
+
+#[test]
+fn a_result_that_others_overtake_between_a_persons_merges_is_not_given_up() {
+    let project = Project::new();
+    for id in ["a", "b", "c", "d", "e"] {
+        project.task(id, json!({"run": format!("echo {id} >> README.md")}));
+    }
+    project.ok(MANUAL);
+    for _ in 0..5 {
+        project.ok(&["merge", "--all"]);
+    }
+    assert_eq!(project.merges(), "a b c d e");
+}

@@ -197,6 +197,7 @@ fn diff(cx: &Context, board: &Board<'_>, key: Key) -> Result<Diff> {
 
 fn waits(entry: &Entry) -> bool {
     matches!(entry.record.status, Status::PendingMerge | Status::MergeFailed)
+        || entry.record.is_queued()
 }
 
 pub(crate) struct LatestResult {

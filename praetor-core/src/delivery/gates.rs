@@ -9,7 +9,7 @@ use crate::config::{FOLDER, checks_in, keys};
 use crate::delivery::Context;
 use crate::model::{Candidate, Check, EventKind, Gate, Id, Layer, Target, Task, TaskId};
 use crate::sources::Source;
-use crate::steps::Globs;
+use crate::steps::{Globs, redefines};
 
 /// What tells a result's own version of a gate from others of that name.
 const OF_RESULT: &str = "result";
@@ -91,7 +91,7 @@ impl Gates {
         required.map(|it| Gate { layer: Layer::Default, ..it.gate.clone() }).collect()
     }
 
-    /// Leaves out the gates whose `paths` are the same in the two trees.
+    /// Leaves out the gates whose `paths` and own definition are the same in the two trees.
     pub(crate) fn narrow(&mut self, cx: &Context, before: Id, after: Id) -> Result<()> {
         if self.listed.iter().all(|it| it.gate.paths.is_empty()) {
             return Ok(());
@@ -102,7 +102,10 @@ impl Gates {
         for listed in std::mem::take(&mut self.listed) {
             let globs = Globs::new(&listed.gate.paths)?;
             let mut changed = changes.iter().filter_map(|it| it.path.strip_prefix(prefix).ok());
-            if listed.gate.paths.is_empty() || changed.any(|path| globs.covers(path)) {
+            if listed.gate.paths.is_empty()
+                || changed.any(|path| globs.covers(path))
+                || redefines(cx, (before, after), &listed.gate.command, self.setup.as_deref())?
+            {
                 applying.push(listed);
             }
         }

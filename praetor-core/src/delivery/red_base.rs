@@ -17,7 +17,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15 * 60);
 /// What this command has found of bases, by their trees and the names of gates. Each has a mutex of
 /// its own that is held while the gate runs, so that all who ask meanwhile share that run.
 #[derive(Default)]
-pub(super) struct BaseVerdicts(Mutex<HashMap<(Id, String), Arc<Mutex<Verdict>>>>);
+pub(super) struct BaseVerdicts(Mutex<HashMap<(Id, String), Shared>>);
+
+type Shared = Arc<Mutex<Verdict>>;
 
 #[derive(Default)]
 enum Verdict {
@@ -35,7 +37,7 @@ enum Verdict {
 }
 
 impl BaseVerdicts {
-    fn of(&self, tree: Id, gate: &str) -> Arc<Mutex<Verdict>> {
+    fn of(&self, tree: Id, gate: &str) -> Shared {
         let mut all = locked(&self.0);
         let is_red = |verdict: &Mutex<Verdict>| {
             verdict.try_lock().is_ok_and(|it| matches!(*it, Verdict::Red { .. }))
@@ -57,8 +59,12 @@ pub(crate) fn may_blame_base(job: &Job<'_>, check: &Check) -> bool {
         && !job.settings.is_single_prompt
 }
 
+/// Whether the task's `verify` is this command, alone or joined to others by `&&`.
 pub(super) fn is_to_mend(task: &Task, command: &str) -> bool {
-    task.verify.as_deref().is_some_and(|own| own.trim() == command.trim())
+    let parts =
+        |line: &str| line.split("&&").map(|part| part.trim().to_owned()).collect::<Vec<_>>();
+    let (own, wanted) = (parts(task.verify.as_deref().unwrap_or_default()), parts(command));
+    own.windows(wanted.len()).any(|some| some == wanted)
 }
 
 /// Why the task waits, if `base` fails the check as well. A pass from before `since` does not count,
@@ -129,6 +135,7 @@ fn reason(
         gate,
         command,
         objection,
+        mends_another: job.settings.gates().iter().any(|gate| is_to_mend(&job.task, &gate.command)),
     })))
 }
 

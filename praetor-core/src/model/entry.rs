@@ -56,6 +56,11 @@ impl Entry {
             }
             (record.status, record.reason, record.owner) = (filed, None, None);
         }
+        let made_for =
+            record.progress.made_for.as_ref().filter(|_| record.status == Status::Pending);
+        if made_for.is_some_and(|then| *then != task.fingerprint("")) {
+            (record.progress, record.reason, record.taken_back) = (Progress::default(), None, true);
+        }
         (record.mirrored, record.created) = (filed, task.created);
         let is_finished = matches!(filed, Status::Done | Status::Cancelled);
         let outdated = stored.map_or(is_finished, |stored| stored != record);

@@ -219,6 +219,8 @@ pub struct RedBase {
     pub(crate) gate: String,
     pub(crate) command: String,
     pub(crate) objection: String,
+    /// Whether the task's `verify` is another gate's command. Two such tasks would wait for each other.
+    pub(crate) mends_another: bool,
 }
 
 impl Reason {

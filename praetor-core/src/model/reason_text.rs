@@ -5,6 +5,8 @@ use std::fmt;
 use super::{Reason, RedBase};
 use crate::base::format_instant;
 
+const BY_ITSELF: &str = " (a run lands an automatic result by itself)";
+
 impl fmt::Display for Reason {
     #[rustfmt::skip]
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -45,12 +47,15 @@ impl fmt::Display for Reason {
             Self::AwaitsTurn { files } => write!(f,
                 "waits for its turn at {files}, where another result is being repaired"),
             Self::RedBase(red) => {
-                let RedBase { base, commit, objection, gate, .. } = &**red;
+                let RedBase { base, commit, objection, gate, mends_another, .. } = &**red;
                 let at = commit.map(|commit| format!(" at {commit:.10}")).unwrap_or_default();
                 write!(f, "{base} is red{at}, without this change: {objection}; \
                            the work is kept until that is mended")?;
                 if gate == "setup" { return Ok(()) }
-                write!(f, ", as by a task whose `verify` is that command")
+                match mends_another {
+                    true => write!(f, "; to have this task mend it, add that command to its `verify` with `&&`"),
+                    false => write!(f, ", as by a task whose `verify` is that command"),
+                }
             }
             Self::Held { causes, name } => write!(f,
                 "{}; release it with `praetor merge {name} --accept-held`", Self::held_because(causes)),
@@ -63,17 +68,17 @@ impl fmt::Display for Reason {
                  then merge it again"),
             Self::EmptyResult { answer } => write!(f, "waits for `praetor merge`, with {answer}"),
             Self::CheckoutEdited { files } => write!(f,
-                "your own edits overlap it in {files}; set them aside, then `praetor merge`"),
+                "your own edits overlap it in {files}; set them aside, then `praetor merge` or any run applies it"),
             Self::EditsInTheWay { files } => write!(f,
                 "your uncommitted edits overlap it in {files}; commit or stash just those, then \
-                 `praetor merge`"),
+                 `praetor merge`{BY_ITSELF}"),
             Self::GatesUnreadable { base, error } => write!(f,
                 "the gates of {base} cannot be read: {error}; commit a mended file, then \
-                 `praetor merge`"),
+                 `praetor merge`{BY_ITSELF}"),
             Self::GitBusy { operation, base } =>
-                write!(f, "finish your {operation} on {base}, then `praetor merge`"),
+                write!(f, "finish your {operation} on {base}, then `praetor merge`{BY_ITSELF}"),
             Self::GitLocked { lock } => write!(f,
-                "git has left {lock}; remove it if no git command is running, then `praetor merge`"),
+                "git has left {lock}; remove it if no git command is running, then `praetor merge`{BY_ITSELF}"),
             Self::BranchGone { branch, kept } => write!(f,
                 "its branch is gone; `git branch {branch} {kept:.10}` brings the result back"),
             Self::WorktreeEdited { folder, files } =>

@@ -111,6 +111,13 @@ pub(crate) struct Progress {
     /// What its last attempt left, if the task failed with that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) failed_with: Option<Box<Unjudged>>,
+    /// The task's fingerprint, while finished work of it waits to be judged. If a person rewrites
+    /// the task meanwhile, that work no longer answers it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) made_for: Option<String>,
+    /// Whether it has been in no run's line since its last conflict, so that others could overtake it.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(crate) has_lost_turn: bool,
     /// The files in which its results have conflicted with the base branch.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) contested: Vec<String>,

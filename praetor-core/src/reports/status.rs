@@ -65,6 +65,9 @@ pub struct TaskStatus {
     /// Whether its result waits for a person's merge, and for nothing else.
     #[serde(skip)]
     pub awaits_only_merge: bool,
+    /// Whether it waits for something outside the run, such as a red base, and then goes on by itself.
+    #[serde(skip)]
+    pub obstructed: bool,
 }
 
 impl TaskStatus {
@@ -192,6 +195,9 @@ pub(crate) fn describe(board: &Board<'_>, key: Key, settings: &Settings) -> Task
             && !asks
             && parents.all(|parent| board.status(parent) == Status::Done),
         title: task.title().into(),
+        obstructed: board.entry(key).record.obstacle().is_some_and(|it| {
+            reason.as_ref() == Some(it) && !matches!(it, Reason::BuildsOn { .. })
+        }),
         awaits_only_merge: reason == Some(Reason::AwaitsMerge),
         reason: reason.as_ref().map(Reason::to_string),
         held: held(board, key, status),

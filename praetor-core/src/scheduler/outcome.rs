@@ -11,7 +11,7 @@ use crate::model::{
 /// Attempts that a conflict or a failing merged tree gets, whatever `retry` says.
 const MERGE_ATTEMPTS: u32 = 2;
 
-const UNCHECKED: &str = "nothing checked it: it has no `verify`, and no gate is required";
+const UNCHECKED: &str = "nothing checked it: it has no `verify`, and no gate is required of it";
 
 /// How many rejections a new conversation is told of.
 const FEEDBACK_KEPT: usize = 8;
@@ -115,7 +115,12 @@ pub(super) fn after_attempt(
         }
         Err(Setback::Interrupted) => release(entry, Status::Pending, None),
     };
-    entry.record.progress.failed_with = judged.filter(|_| entry.record.status == Status::Failed);
+    let (status, progress) = (entry.record.status, &mut entry.record.progress);
+    let is_kept = status == Status::Pending
+        && (progress.needs_only_judging() || progress.unjudged().is_some());
+    let made_for = progress.made_for.take();
+    progress.made_for = is_kept.then(|| made_for.unwrap_or_else(|| entry.task.fingerprint("")));
+    progress.failed_with = judged.filter(|_| status == Status::Failed);
     next
 }
 
@@ -195,14 +200,18 @@ pub(super) fn after_delivery(
         Delivered::Bounced(feedback, commit) => {
             let feedback = Feedback { attempt, ..feedback };
             events.push(EventKind::Rejected(feedback.clone()));
-            // It had no turn at a file in which it has not conflicted before, so that is others' doing.
+            // A conflict in a file at which it had no turn is others' doing.
+            let was_overtaken =
+                std::mem::take(&mut progress.has_lost_turn) && !feedback.conflicts.is_empty();
             let known = progress.contested.len();
             for file in &feedback.conflicts {
                 progress
                     .contested
                     .extend((!progress.contested.contains(file)).then(|| file.clone()));
             }
-            if progress.contested.len() == known || progress.merge_attempts_used == 0 {
+            if progress.contested.len() == known && !was_overtaken
+                || progress.merge_attempts_used == 0
+            {
                 if progress.merge_attempts_used >= MERGE_ATTEMPTS {
                     return stuck(entry, Reason::rejected(feedback));
                 }
@@ -226,7 +235,7 @@ pub(super) fn arrive(entry: &mut Entry, arrival: Arrival, events: &mut Vec<Event
     let progress = &mut entry.record.progress;
     progress.end_approval();
     progress.rework = None;
-    progress.contested.clear();
+    (progress.contested, progress.has_lost_turn) = (Vec::new(), false);
     let mut reason = None;
     if let Some(result) = &mut progress.candidate {
         result.gates.clear();

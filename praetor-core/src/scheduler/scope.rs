@@ -53,11 +53,16 @@ impl Scope {
         }
     }
 
-    /// What the task waits for, if it is to be taken on once that has gone. A merge tries each
-    /// waiting result just once.
+    /// What the task waits for, if it is to be taken on once that has gone. A merge leaves a
+    /// person's obstacles to that person, but another of its results may mend a red base.
     pub(super) fn obstacle<'e>(&self, entry: &'e Entry) -> Option<&'e Reason> {
-        let is_tried = matches!(self, Self::Merge(_)) && entry.record.status != Status::Pending;
-        entry.record.obstacle().filter(|_| self.includes(&entry.task.id) && !is_tried)
+        let obstacle = match (self, entry.record.status) {
+            (Self::Merge(_), Status::PendingMerge) => {
+                entry.record.reason.as_ref().filter(|it| matches!(it, Reason::RedBase(_)))
+            }
+            _ => entry.record.obstacle(),
+        };
+        obstacle.filter(|_| self.includes(&entry.task.id))
     }
 
     pub(super) fn covers(&self, entry: &Entry) -> bool {

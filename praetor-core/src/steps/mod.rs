@@ -22,6 +22,7 @@ mod turn;
 pub(crate) mod verdict;
 mod worker;
 
+pub(crate) use checks::redefines;
 pub(crate) use context::StepContext;
 pub(crate) use conversation_dir::ConversationDir;
 pub use port::{Keeper, Port};

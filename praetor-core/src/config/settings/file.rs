@@ -198,6 +198,25 @@ fn scalars(name: &str, item: &Item) -> Result<Vec<String>> {
     }
 }
 
+/// The remedy for a pattern that would switch its gate off without a word.
+fn pattern_fault(line: &str) -> Option<&'static str> {
+    let is_open = |open, close| {
+        line.rsplit_once(open)
+            .is_some_and(|(before, rest)| !before.ends_with('\\') && !rest.contains(close))
+    };
+    if line.split('/').any(|part| part == "..") {
+        Some("patterns name files inside the project's folder; to cover others, leave `paths` out")
+    } else if is_open('[', ']') || is_open('{', '}') {
+        Some("close the bracket, or put a backslash before it")
+    } else if !line.contains('{') && line.replace("\\,", "").contains(',') {
+        Some(
+            "write a list, as in [\"docs/\", \"src/\"], or put a backslash before a comma in a name",
+        )
+    } else {
+        (line != line.trim_start()).then_some("remove the space before it")
+    }
+}
+
 /// `name = "command"`, or a table with `run`, `required`, `timeout`, `view`, `paths` and `when`.
 fn gate(name: &str, item: &Item) -> Result<Gate> {
     let Some(table) = item.as_table_like() else {
@@ -238,6 +257,14 @@ fn gate(name: &str, item: &Item) -> Result<Gate> {
         if gate.paths.iter().all(|line| line.trim().is_empty() || line.starts_with(['!', '#'])) {
             return Err(Error::invalid(format!("`paths` in the gate `{name}` matches no file"))
                 .with_hint("list some, as in [\"src/\", \"*.toml\"], or leave `paths` out"));
+        }
+        if let Some((line, hint)) =
+            gate.paths.iter().find_map(|line| Some((line, pattern_fault(line)?)))
+        {
+            return Err(Error::invalid(format!(
+                "`{line}` in the `paths` of the gate `{name}` would match no file"
+            ))
+            .with_hint(hint));
         }
     }
     Ok(gate)

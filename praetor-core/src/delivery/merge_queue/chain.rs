@@ -188,15 +188,27 @@ impl Chain<'_> {
             gates.extend(own.checks().filter(|gate| gate.required));
             if gates.len() == known {
                 let first = job.record.progress.first_start.filter(|it| objects.has_commit(*it));
-                starts.insert(first.unwrap_or(*commit));
+                starts
+                    .insert((first.unwrap_or(*commit), !job.record.progress.stacked_on.is_empty()));
             }
         }
         gates.into_iter().for_each(&mut add);
         let mut seen = HashSet::new();
-        for start in starts {
-            for merge in
-                objects.commits_since(start, self.tip)?.into_iter().filter(|it| seen.insert(*it))
-            {
+        for (start, is_stacked) in starts {
+            // A result that it was stacked on was there from its start, though that has landed since.
+            let is_news = |merge: &Id| {
+                !is_stacked
+                    || objects
+                        .parents(*merge)
+                        .get(1)
+                        .is_none_or(|own| !objects.contains(start, *own).unwrap_or(false))
+            };
+            let landed = objects
+                .commits_since(start, self.tip)?
+                .into_iter()
+                .filter(|it| !seen.contains(it) && is_news(it));
+            for merge in landed.collect::<Vec<_>>() {
+                seen.insert(merge);
                 if let Some(Landing { task, verify: Some(command), env, .. }) =
                     cx.store().landing(merge)?
                 {

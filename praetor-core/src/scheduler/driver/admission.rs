@@ -161,6 +161,7 @@ impl Driver<'_, '_> {
             (self.cx, &self.run.scope, self.run.owner, &self.run.target);
         let (source, needed_attempt) =
             (self.board.source, scope.needs_attempt(self.board.entry(key)));
+        let was_only_judged = self.board.entry(key).record.progress.needs_only_judging();
         self.board.update(key, |entry, events| {
             let ours = entry.record.owner.as_deref() == Some(owner);
             let as_listed = entry.unreadable.is_none() && needs(&entry.task) == needs(&listed);
@@ -172,8 +173,10 @@ impl Driver<'_, '_> {
                 return Ok(Next::Release);
             }
             let attempt = scope.needs_attempt(entry);
-            // A person has sent its result back since it was admitted for delivery alone.
-            if attempt && !needed_attempt {
+            // A person has taken its work back since it was admitted with no executor.
+            if attempt && !needed_attempt
+                || was_only_judged && !entry.record.progress.needs_only_judging()
+            {
                 if ours {
                     entry.set(Status::Pending, None);
                 }
@@ -189,6 +192,7 @@ impl Driver<'_, '_> {
             entry.record.owner = Some(owner.into());
             let (progress, merging) =
                 (&mut entry.record.progress, matches!(scope, Scope::Merge { .. }));
+            progress.has_lost_turn |= !ours && !progress.contested.is_empty();
             // Work that has yet to be done is as automatic as the run that does it.
             if progress.candidate.is_none() && progress.unjudged().is_none() && !merging {
                 (progress.automatic, progress.land) = (false, false);

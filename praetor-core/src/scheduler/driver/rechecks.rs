@@ -94,12 +94,16 @@ impl Driver<'_, '_> {
     }
 
     pub(super) fn on_rechecked(&mut self, gone: Vec<(TaskId, Reason)>, took: Duration) {
-        let mut freed = Vec::new();
+        let (mut freed, run) = (Vec::new(), self.run);
         for (id, obstacle) in gone {
             self.with_task(&id, |driver, key| {
                 driver.board.update_as(key, Durability::Deferred, |entry, _| {
-                    if entry.record.obstacle() == Some(&obstacle) {
-                        entry.set(Status::Pending, None);
+                    if run.scope.obstacle(entry) == Some(&obstacle) {
+                        // A merge takes a waiting result as it is, and approves it anew.
+                        entry.set(
+                            if run.is_merge() { entry.record.status } else { Status::Pending },
+                            None,
+                        );
                     }
                 })?;
                 freed.push((id.clone(), driver.standing(key)));
@@ -113,15 +117,7 @@ impl Driver<'_, '_> {
 
     /// Names the red base that work of this run is left waiting for, if there is one.
     pub(super) fn red_base(&self) -> Option<(Halt, String)> {
-        let entries = self.board.graph.keys().map(|key| self.board.entry(key));
-        let mut reasons = entries.filter_map(|entry| match self.run.is_merge() {
-            true => {
-                entry.record.reason.as_ref().filter(|_| self.run.scope.includes(&entry.task.id))
-            }
-            false => self.run.scope.obstacle(entry),
-        });
-        reasons
-            .find(|it| matches!(it, Reason::RedBase(_)))
-            .map(|it| (Halt::RedBase, it.to_string()))
+        let red = self.obstructed().find(|(_, it)| matches!(it, Reason::RedBase(_)));
+        red.map(|(_, reason)| (Halt::RedBase, reason.to_string()))
     }
 }

@@ -202,7 +202,7 @@ impl Driver<'_, '_> {
     /// Puts a task in line for the files that it has conflicted in, if its repair is to land.
     pub(super) fn ask_for_turn(&mut self, key: Key) {
         let progress = &self.board.entry(key).record.progress;
-        if progress.land && progress.rework.is_some() && !progress.contested.is_empty() {
+        if progress.land && !progress.contested.is_empty() {
             self.feed(Input::NeedsTurn {
                 task: self.id(key),
                 files: progress.contested.clone(),

@@ -281,6 +281,7 @@ impl Scheduler {
                 Stage::Delivering { keeps_session: standing.goes_to_checkout || is_merge }
             }
             Next::Postpone => Stage::GivenUp,
+            Next::Release if standing.is_obstructed => Stage::Idle,
             // A repair that was paused is pending, and the merge waits for it.
             Next::Release if is_merge && standing.status != Status::Pending => Stage::GivenUp,
             Next::Release => Stage::Idle,

@@ -10,13 +10,13 @@ use std::time::Instant;
 use self::sandbox::{CheckRunner, Halted};
 use crate::base::{Result, digest, text};
 use crate::model::{
-    Check, CheckOutcome, CheckResult, ChecksOutcome, ChecksSpec, EventKind, Failure, Feedback,
+    Check, CheckOutcome, CheckResult, ChecksOutcome, ChecksSpec, EventKind, Failure, Feedback, Id,
     Step, Subject, View,
 };
 use crate::steps::StepContext;
 use crate::steps::screen::MayChange;
-use crate::workspace::Refs;
 use crate::workspace::confine::{self, End};
+use crate::workspace::{Machine, Refs};
 
 /// Runs checks in order, up to the first required one that fails.
 pub(super) fn run(step: &StepContext<'_>, spec: &ChecksSpec) -> Result<ChecksOutcome> {
@@ -37,6 +37,19 @@ pub(super) fn run(step: &StepContext<'_>, spec: &ChecksSpec) -> Result<ChecksOut
         Err(Halted::Error(error)) => return Err(error),
     }
     Ok(outcome)
+}
+
+/// Whether the second tree changes what a gate's command runs, such as a script of it.
+pub(crate) fn redefines(
+    machine: &Machine,
+    trees: (Id, Id),
+    command: &str,
+    setup: Option<&str>,
+) -> Result<bool> {
+    let (objects, prefix) = (machine.repo()?.objects()?, machine.project().prefix());
+    let commands: Vec<_> = [command].into_iter().chain(setup).collect();
+    definitions::restore(&objects, trees, prefix, &commands, |_| false)
+        .map(|(_, files)| !files.is_empty())
 }
 
 struct Checker<'a> {

@@ -30,6 +30,7 @@ fn compile(lines: &[String]) -> Result<Search> {
     for line in lines {
         // In a .gitignore, `./src` matches nothing.
         let line = line.strip_prefix('.').filter(|rest| rest.starts_with('/')).unwrap_or(line);
+        let line = if matches!(line.trim(), "." | "/") { "*" } else { line };
         all.push(line.to_owned());
         if first_group(line).is_none() || line.starts_with('#') {
             continue;
