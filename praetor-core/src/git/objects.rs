@@ -159,7 +159,9 @@ impl Objects {
         let parents = parents.collect::<Result<Vec<_>, _>>().cannot("read a commit")?;
         let parents: Vec<_> = parents.iter().collect();
         let tree = self.tree(tree)?;
-        written(|| self.0.commit(None, by, by, text, &tree, &parents)).cannot("commit")
+        // `Repository::commit` returns an id even if the write has failed, as on a full disk.
+        let commit = self.0.commit_create_buffer(by, by, text, &tree, &parents).cannot("commit")?;
+        written(|| self.0.odb()?.write(git2::ObjectType::Commit, &commit)).cannot("commit")
     }
 
     /// The changes between two trees. The time taken depends on the size of the difference, not of
@@ -249,5 +251,19 @@ mod tests {
             });
             assert_eq!(objects.blob(outcome.unwrap()).unwrap().content(), contents);
         }
+    }
+
+    #[test]
+    fn a_commit_that_cannot_be_written_is_an_error() {
+        let folder = tempfile::tempdir().unwrap();
+        let objects = Objects(Repository::init_bare(folder.path()).unwrap());
+        let tree = objects.empty_tree().unwrap();
+        let by = Signature::new("a", "a@example.com", &git2::Time::new(0, 0)).unwrap();
+        let commit = objects.commit(tree, &[], "text", &by).unwrap().to_string();
+        // A file takes the place of the commit's folder.
+        let place = folder.path().join("objects").join(&commit[..2]);
+        std::fs::remove_dir_all(&place).unwrap();
+        std::fs::write(place, "").unwrap();
+        assert!(objects.commit(tree, &[], "text", &by).is_err());
     }
 }
