@@ -231,6 +231,30 @@ fn a_task_that_mends_one_of_two_red_gates_is_told_how_to_mend_both() {
 }
 
 #[test]
+fn work_is_not_made_again_when_a_run_ends_during_its_checks() {
+    for (is_killed, passes) in [(true, true), (false, true), (true, false)] {
+        let project = Project::new();
+        project.task("a", json!({"run": format!("{}; touch a", project.signal("attempt"))}));
+        let gate = format!("tests={}; {passes} || ! test -e a", project.pause("gate"));
+        let running = project.start(&[AUTO, &["--gate", &gate]].concat());
+        project.reached("gate");
+        eventually("its record", || {
+            project.ok(&["status"]).stdout.contains("its work is being checked")
+        });
+        if is_killed {
+            running.kill();
+        } else {
+            project.shell(&format!("kill {}", running.id()));
+            running.finish();
+        }
+        project.resume("gate");
+        project.praetor(&["run"]);
+        let outcome = (project.statuses(), project.signal_count("attempt"));
+        assert_eq!(outcome, (if passes { "a=done" } else { "a=failed" }.into(), 1));
+    }
+}
+
+#[test]
 fn a_setup_that_fails_on_the_base_fails_no_task() {
     let project = red_project();
     project.write(".praetor/config.toml", format!("setup = {NOT_BROKEN:?}"));

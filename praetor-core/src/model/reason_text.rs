@@ -100,7 +100,7 @@ impl fmt::Display for Reason {
             Self::OtherRunsAlone { other } => write!(f, "waits for {other}, which runs alone"),
             Self::RunsAlone => write!(f, "runs alone, once the others finish"),
             Self::RunnerGone => write!(f, "its runner is gone; the next run resumes it"),
-            Self::BeingJudged => write!(f, "its kept work is being checked and reviewed"),
+            Self::BeingJudged => write!(f, "its work is being checked"),
             Self::BeingDelivered => write!(f, "its result has passed, and is being delivered"),
             Self::AwaitsMerge => write!(f, "waits for `praetor merge`"),
             Self::AgentDown { error: text }

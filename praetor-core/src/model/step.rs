@@ -120,7 +120,9 @@ pub(crate) struct Evidence {
 impl Evidence {
     /// That of a result which has passed the screen.
     pub(crate) fn of(result: &Candidate) -> Self {
-        let (refused, left_out, answer) = Default::default();
+        let (refused, left_out) = Default::default();
+        let is_reported = result.unchanged.as_ref().is_some_and(|it| it.is_reported);
+        let answer = if is_reported { "RESULT: PASS".into() } else { String::new() };
         Self {
             tree: result.work.tree,
             kept: result.kept,

@@ -62,6 +62,27 @@ impl Pass {
     }
 }
 
+/// An executor has finished, and its work has yet to be judged.
+pub(super) struct Finished {
+    pub(super) kept: Box<Unjudged>,
+    pub(super) stacked_on: Option<Vec<(String, Id)>>,
+    pub(super) heard: usize,
+    /// What hooks have kept so far.
+    pub(super) scratch: serde_json::Value,
+}
+
+/// From here on, a pass that is cut short goes on with the checks.
+pub(super) fn after_executor(entry: &mut Entry, finished: Finished) {
+    let (Finished { kept, stacked_on, heard, scratch }, progress) =
+        (finished, &mut entry.record.progress);
+    rework(progress, None, Resume::Check(kept));
+    if let Some(stacked_on) = stacked_on {
+        progress.stacked_on = stacked_on;
+    }
+    (progress.heard, progress.scratch, progress.stall.afresh) = (heard, scratch, false);
+    progress.made_for = Some(entry.task.fingerprint(""));
+}
+
 /// `retries` is how many attempts the task may have after its first.
 pub(super) fn after_attempt(
     entry: &mut Entry,

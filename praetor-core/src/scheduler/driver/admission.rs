@@ -125,9 +125,12 @@ impl Driver<'_, '_> {
                     Job { agent: picked.map(|picked| picked.name), session, ..self.job(key) };
                 let (attempt, choice) =
                     (job.attempt_id(), self.choices.remove(&task).unwrap_or_default());
+                let (sender, id) = (self.sender.clone(), attempt.clone());
+                let on_finished =
+                    move |it| drop(sender.send(Message::Finished(id.clone(), Box::new(it))));
                 let spawned = choice.apply(&mut job.settings).and_then(|()| {
-                    self.spawn_step(Flight::Attempt(attempt.clone()), job, |job| {
-                        pipeline::run(job).map(Report::Attempted)
+                    self.spawn_step(Flight::Attempt(attempt.clone()), job, move |job| {
+                        pipeline::run(job, &on_finished).map(Report::Attempted)
                     })
                 });
                 if let Err(error) = spawned {

@@ -209,6 +209,7 @@ impl<'scope, 'env> Driver<'scope, 'env> {
                     driver.record_report(key, flight, *report, handle).map(Some)
                 });
             }
+            Message::Finished(attempt, finished) => self.record_finished(attempt, *finished),
             Message::Round(report, watched) => {
                 self.watched = watched;
                 self.end_round(*report);

@@ -4,6 +4,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use praetor_turn::Journal;
+
 use super::judging::{judge, judge_again, screen_and_judge, unjudged};
 use super::repair::{kept_onto, merged_with_base, untouched};
 use crate::base::{Log, Result, text};
@@ -13,12 +15,15 @@ use crate::model::{
     AttemptOutcome, AttemptSpec, Check, Evidence, Feedback, Id, Performer, Resume, Setback, Step,
     Talk, Unjudged, Work,
 };
-use crate::scheduler::outcome::Pass;
+use crate::scheduler::outcome::{Finished, Pass};
 use crate::scheduler::stall;
 use crate::steps::ConversationDir;
 use crate::workspace::starting_point;
 
-pub(super) fn run(job: &Job<'_>) -> Result<Pass> {
+/// Is told as soon as an executor has finished.
+type OnFinished<'a> = &'a dyn Fn(Finished);
+
+pub(super) fn run(job: &Job<'_>, on_finished: OnFinished<'_>) -> Result<Pass> {
     let rework = job.record.progress.rework.as_ref();
     let mut feedback = rework.map(|rework| rework.feedback.clone());
     let pass = match rework.map(|rework| &rework.from) {
@@ -26,17 +31,19 @@ pub(super) fn run(job: &Job<'_>) -> Result<Pass> {
             let kept = unjudged(job, result.work.clone(), Evidence::of(result));
             judge(job, (**result).clone(), kept, &job.log(false)?)?
         }
-        Some(Resume::Tree(work)) => attempt_and_judge(job, work.clone(), feedback)?,
+        Some(Resume::Tree(work)) => attempt_and_judge(job, work.clone(), feedback, on_finished)?,
         Some(Resume::Merge(result)) => {
             let latest = feedback.as_mut().and_then(|all| all.last_mut());
-            attempt_and_judge(job, merged_with_base(job, *result, latest)?, feedback)?
+            attempt_and_judge(job, merged_with_base(job, *result, latest)?, feedback, on_finished)?
         }
         Some(Resume::Check(_) | Resume::Rebase(_)) | None => {
             let (repo, start) = (job.cx.repo()?, starting_point(job.cx, &job.target)?);
             repo.fetch_missing(start)?;
             match delivery::stack(job, start)? {
                 Stacked::On { start, parents } => {
-                    let pass = from_start(job, start, feedback)?;
+                    let with_parents =
+                        |it| on_finished(Finished { stacked_on: Some(parents.clone()), ..it });
+                    let pass = from_start(job, start, feedback, &with_parents)?;
                     // Kept work that has yet to move to this start still rests on the old one.
                     let kept = job.record.progress.unjudged().map(|it| &it.work);
                     let has_stayed = match &pass.resume {
@@ -53,7 +60,12 @@ pub(super) fn run(job: &Job<'_>) -> Result<Pass> {
 }
 
 /// A pass on the base as it is now, with whatever work of the task is kept.
-fn from_start(job: &Job<'_>, start: Id, mut feedback: Option<Vec<Feedback>>) -> Result<Pass> {
+fn from_start(
+    job: &Job<'_>,
+    start: Id,
+    mut feedback: Option<Vec<Feedback>>,
+    on_finished: OnFinished<'_>,
+) -> Result<Pass> {
     let progress = &job.record.progress;
     let work = match progress.unjudged() {
         Some(kept) if progress.needs_only_judging() => return judge_again(job, kept, start),
@@ -64,11 +76,16 @@ fn from_start(job: &Job<'_>, start: Id, mut feedback: Option<Vec<Feedback>>) -> 
         }
         _ => untouched(&*job.cx.repo()?.objects()?, start)?,
     };
-    attempt_and_judge(job, work, feedback)
+    attempt_and_judge(job, work, feedback, on_finished)
 }
 
 /// `feedback` is `None` at the task's first attempt.
-fn attempt_and_judge(job: &Job<'_>, work: Work, feedback: Option<Vec<Feedback>>) -> Result<Pass> {
+fn attempt_and_judge(
+    job: &Job<'_>,
+    work: Work,
+    feedback: Option<Vec<Feedback>>,
+    on_finished: OnFinished<'_>,
+) -> Result<Pass> {
     let (log, began) = (job.log(feedback.is_none())?, Instant::now());
     log.line(&format!("praetor: attempt {} by {}", job.record.attempts, job.agent_name()));
     let AttemptOutcome { evidence, setback, talk, has_setup_failed } =
@@ -86,7 +103,11 @@ fn attempt_and_judge(job: &Job<'_>, work: Work, feedback: Option<Vec<Feedback>>)
             Pass::new(Err(setback), Some(Resume::Tree(Work { tree, ..work })))
         }
         (Some(evidence), None) => {
-            screen_and_judge(job, Work { tree: evidence.tree, ..work }, evidence, &log)?
+            let work = Work { tree: evidence.tree, ..work };
+            let (kept, scratch) =
+                (unjudged(job, work.clone(), evidence.clone()), job.handle.journal.scratch());
+            on_finished(Finished { kept, stacked_on: None, heard: talk.heard, scratch });
+            screen_and_judge(job, work, evidence, &log)?
         }
     };
     match &mut pass.result {

@@ -11,9 +11,9 @@ use crate::base::{Error, ErrorKind, Result};
 use crate::config::keys;
 use crate::delivery::StepHandle;
 use crate::model::{
-    Candidate, Delivered, Entry, EventKind, Feedback, Reason, Setback, Status, Step,
+    AttemptId, Candidate, Delivered, Entry, EventKind, Feedback, Reason, Setback, Status, Step,
 };
-use crate::scheduler::outcome::{self, Next, Pass};
+use crate::scheduler::outcome::{self, Finished, Next, Pass};
 use crate::scheduler::stall::StallRules;
 use crate::scheduler::state::{Flight, Input};
 use crate::store::Durability;
@@ -71,6 +71,21 @@ impl Driver<'_, '_> {
             outcome: next.map(|next| (next, self.standing(key))),
             is_progress,
         })
+    }
+
+    /// A failure to store this costs nothing unless the run dies too, so the attempt goes on.
+    pub(super) fn record_finished(&mut self, attempt: AttemptId, finished: Finished) {
+        let (key, owner) = (self.key(&attempt.task), self.run.owner);
+        let Some((key, handle)) = key.zip(self.handles.get(&Flight::Attempt(attempt))) else {
+            return;
+        };
+        let _ = self.board.update_as(key, Durability::Deferred, |entry, _| {
+            if entry.record.owner.as_deref() == Some(owner)
+                && !handle.is_superseded_in(&entry.record)
+            {
+                outcome::after_executor(entry, finished);
+            }
+        });
     }
 
     pub(super) fn record_delivery(

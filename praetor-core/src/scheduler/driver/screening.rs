@@ -67,9 +67,10 @@ pub(super) fn screened(job: &Job<'_>, work: Work, evidence: Evidence, log: &Log)
 
 /// Whether an agent that changes nothing has to say that this is the task's result.
 fn must_report(job: &Job<'_>, agent: &str) -> Result<bool> {
-    // Kept work may have become empty, by the base's making the same change.
-    let is_task = job.agent.is_some()
-        && !job.settings.is_single_prompt
-        && !job.record.progress.needs_only_judging();
+    // Kept work may have become empty only since, by the base's making the same change.
+    let (progress, objects) = (&job.record.progress, job.cx.repo()?.objects()?);
+    let kept = progress.unjudged().filter(|_| progress.needs_only_judging()).map(|it| &it.work);
+    let had_changes = kept.is_some_and(|work| objects.tree_of(work.start).ok() != Some(work.tree));
+    let is_task = job.task.run.is_none() && !job.settings.is_single_prompt && !had_changes;
     Ok(is_task && job.cx.agents.health(agent)?.is_ok_and(|needs| needs.reports_result))
 }

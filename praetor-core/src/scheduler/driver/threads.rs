@@ -13,8 +13,8 @@ use super::completion::Completion;
 use super::rounds::RoundReport;
 use crate::base::{Cannot, Change, Error, Result};
 use crate::delivery::{self, Job};
-use crate::model::{Candidate, Delivered, Reason, TaskId};
-use crate::scheduler::outcome::Pass;
+use crate::model::{AttemptId, Candidate, Delivered, Reason, TaskId};
+use crate::scheduler::outcome::{Finished, Pass};
 use crate::scheduler::state::{Flight, Input};
 use crate::sources::Listing;
 use crate::steps::hooks::Watched;
@@ -24,6 +24,8 @@ use crate::workspace::Room;
 pub(super) enum Message {
     /// A step is over. With it comes which endings have hooks by now, which takes a script to know.
     Report(Flight, Box<Report>, Watched),
+    /// An attempt goes on, now with its checks.
+    Finished(AttemptId, Box<Finished>),
     Round(Box<RoundReport>, Watched),
     /// The tasks whose obstacles have gone, each with that obstacle.
     Rechecked(Vec<(TaskId, Reason)>, Duration),
