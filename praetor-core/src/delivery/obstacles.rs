@@ -5,7 +5,7 @@ use std::path::Path;
 use super::red_base::{self, Retry};
 use super::{Gates, Job, apply, missing_parent};
 use crate::base::Result;
-use crate::model::{Check, Reason, RedBase, Task};
+use crate::model::{Check, Reason, RedGate, Task};
 use crate::workspace::starting_point;
 
 /// Tasks of one group get one answer from [`retries`].
@@ -61,7 +61,7 @@ pub(crate) fn retries(job: &Job<'_>, obstacle: &Reason) -> Result<usize> {
 
 /// Whether the base has changed in a way that may matter to the gate that it failed. Results can go
 /// on landing outside a red gate's `paths`, and must not each have all who wait checked again.
-fn has_moved(job: &Job<'_>, red: &RedBase) -> Result<bool> {
+fn has_moved(job: &Job<'_>, red: &RedGate) -> Result<bool> {
     let tip = starting_point(job.cx, &job.target)?;
     let now = job.cx.repo()?.objects()?.tree_of(tip)?;
     if now == red.seen {

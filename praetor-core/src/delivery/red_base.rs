@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::{Context, Job};
 use crate::base::{Log, Result, locked};
-use crate::model::{Check, Id, Reason, RedBase, Subject, Target, Task};
+use crate::model::{Check, Id, Reason, RedGate, Subject, Target, Task};
 use crate::workspace::starting_point;
 
 /// A base may be red for a cause outside its tree, such as a service that is down. So it is tried
@@ -127,7 +127,7 @@ fn reason(
         (base, at) = (base + ", with the results that it is stacked on,", None);
     }
     let (gate, command) = (check.name.clone(), check.command.clone());
-    Ok(Reason::RedBase(Box::new(RedBase {
+    Ok(Reason::RedBase(Box::new(RedGate {
         base,
         commit: at,
         tree,
@@ -163,7 +163,7 @@ pub(super) enum Retry {
     All,
 }
 
-pub(super) fn retry(cx: &Context, red: &RedBase) -> Retry {
+pub(super) fn retry(cx: &Context, red: &RedGate) -> Retry {
     let verdict = cx.base_verdicts.of(red.tree, &red.gate);
     let Ok(mut verdict) = verdict.try_lock() else { return Retry::Nobody };
     match &mut *verdict {

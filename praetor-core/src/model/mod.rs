@@ -24,7 +24,7 @@ pub(crate) use gate::{Gate, Layer, View};
 pub use id::Id;
 pub use ledger::{Charge, Role, Spending};
 pub use proposal::Proposal;
-pub(crate) use reason::RedBase;
+pub(crate) use reason::RedGate;
 pub use reason::{Halt, Reason};
 pub(crate) use record::{
     Approval, FollowUp, Landing, Progress, Resume, Rework, Stall, Target, Unchanged, Unjudged, Work,

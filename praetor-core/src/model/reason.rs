@@ -105,7 +105,7 @@ pub enum Reason {
     },
 
     /// A task or a result that waits for the base to pass its checks.
-    RedBase(Box<RedBase>),
+    RedBase(Box<RedGate>),
 
     // A result that waits for a person.
     Held {
@@ -208,7 +208,7 @@ pub enum Reason {
 /// A base that fails a gate, or `setup`, without any task's change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[doc(hidden)]
-pub struct RedBase {
+pub struct RedGate {
     /// What people call it.
     pub(crate) base: String,
     /// `None` if it is no commit that they know.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Reason, RedBase};
+use super::{Reason, RedGate};
 use crate::base::format_instant;
 
 const BY_ITSELF: &str = " (a run lands an automatic result by itself)";
@@ -47,7 +47,7 @@ impl fmt::Display for Reason {
             Self::AwaitsTurn { files } => write!(f,
                 "waits for its turn at {files}, where another result is being repaired"),
             Self::RedBase(red) => {
-                let RedBase { base, commit, objection, gate, mends_another, .. } = &**red;
+                let RedGate { base, commit, objection, gate, mends_another, .. } = &**red;
                 let at = commit.map(|commit| format!(" at {commit:.10}")).unwrap_or_default();
                 write!(f, "{base} is red{at}, without this change: {objection}; \
                            the work is kept until that is mended")?;
