@@ -152,6 +152,13 @@ impl Driver<'_, '_> {
             }
         }
         self.rounds.handles.clear();
+        for (id, _) in
+            left.iter().filter(|(_, outcome)| matches!(outcome, Some((Next::Attempt, _))))
+        {
+            if let Some(key) = self.key(id) {
+                self.ask_for_turn(key);
+            }
+        }
         self.feed(Input::RoundEnded(left));
     }
 

@@ -169,7 +169,8 @@ impl Scheduler {
                 return self.actions.push(Action::Refuse { task: id, reason, is_claimed });
             }
         };
-        if let Some(files) = self.awaited_turns().remove(&id) {
+        if let Some(files) = self.awaited_turns().remove(&id).or_else(|| self.unsettled_files(&id))
+        {
             self.defer(id.clone(), Reason::AwaitsTurn { files }, false);
             return self.tasks.set_stage(&id, Stage::AwaitingTurn);
         }

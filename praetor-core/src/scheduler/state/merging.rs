@@ -30,8 +30,6 @@ impl Scheduler {
             let is_waiting = blocked.contains_key(&id) || !self.tasks.parents(&id).all(is_ahead);
             if self.tasks.stage(&id) != (Stage::Queued { is_waiting }) {
                 self.tasks.set_stage(&id, Stage::Queued { is_waiting });
-                // Its paths may have kept another task from starting.
-                self.tasks.wake_deferred();
                 if let Some(files) = blocked.get(&id) {
                     let reason = Reason::AwaitsTurn { files: files.clone() };
                     self.actions.push(Action::Defer { task: id.clone(), reason, announce: false });
@@ -61,14 +59,18 @@ impl Scheduler {
         if members.is_empty() || is_filling {
             return;
         }
-        let members =
+        let members: Vec<_> =
             members.into_iter().map(|id| (id.clone(), self.turns.held_against(id))).collect();
+        let is_member = |holder| members.iter().any(|(id, _)| id == holder);
+        let reserved = self.turns.held().filter(|(holder, _)| !is_member(*holder));
+        self.round_reserved = Some(reserved.map(|(_, file)| file.clone()).collect());
         self.in_flight.insert(Flight::Round, Lease::new(now));
         self.actions.push(Action::Round(members));
     }
 
     pub(super) fn on_round_ended(&mut self, left: Vec<(TaskId, Option<(Next, Standing)>)>) {
         self.end_flight(&Flight::Round);
+        (self.round_reserved, self.are_waits_stale) = (None, true);
         self.queue.retain(|id| left.iter().all(|(other, _)| other != id));
         for (id, outcome) in left {
             self.on_outcome(&id, outcome);

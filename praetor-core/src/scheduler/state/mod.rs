@@ -61,6 +61,8 @@ pub(super) struct Scheduler {
     /// The results in the merge queue, those of the present round included.
     queue: Vec<TaskId>,
     turns: Turns,
+    /// The files that no result of the round under way may change.
+    round_reserved: Option<Vec<String>>,
     /// Whether anything has happened that may end or begin a wait in those two.
     are_waits_stale: bool,
     rechecks: Rechecks,
@@ -90,6 +92,7 @@ impl Scheduler {
             completions: VecDeque::new(),
             queue: Vec::new(),
             turns: Turns::default(),
+            round_reserved: None,
             are_waits_stale: false,
             rechecks: Rechecks::new(now),
             hooks_queued: BTreeSet::new(),
@@ -116,6 +119,7 @@ impl Scheduler {
 
     /// The one way in which the scheduler's state changes.
     pub(super) fn apply(&mut self, input: Input, now: Instant) -> Vec<Action> {
+        let could_start = self.may_start();
         match input {
             _ if self.is_finished => {}
             Input::Clock => self.on_clock(now),
@@ -130,7 +134,8 @@ impl Scheduler {
             Input::Written { file, news } => self.on_written(&file, news),
             Input::NeedsTurn { task, files, is_repair } => {
                 self.turns.want(task, files, is_repair);
-                self.are_waits_stale = true;
+                // Its paths may have kept another task from starting.
+                self.reconsider();
             }
             Input::RoundEnded(left) => self.on_round_ended(left),
             Input::Rechecked { freed, are_left, took } => {
@@ -157,6 +162,7 @@ impl Scheduler {
                 self.on_ended(&flight, outcome, now);
             }
         }
+        self.are_waits_stale |= could_start != self.may_start();
         std::mem::take(&mut self.actions)
     }
 

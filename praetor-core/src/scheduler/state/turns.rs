@@ -16,7 +16,7 @@ struct Turn {
     files: Vec<String>,
     /// If not, its result merges cleanly, and shares its turn with others that do.
     is_repair: bool,
-    /// Whether its repair has begun.
+    /// Whether its repair has begun, or is the next to.
     is_held: bool,
 }
 
@@ -28,13 +28,13 @@ impl Turns {
     /// A task that is in line already keeps its place.
     pub(super) fn want(&mut self, task: TaskId, files: Vec<String>, is_repair: bool) {
         match self.0.iter_mut().find(|turn| turn.task == task) {
-            Some(turn) if turn.is_held && !is_repair => {}
+            Some(turn) if turn.is_held && (!is_repair || turn.files == files) => {}
             Some(turn) => *turn = Turn { task, files, is_repair, is_held: false },
             None => self.0.push(Turn { task, files, is_repair, is_held: false }),
         }
     }
 
-    /// Its repair begins. It moves to the front, so that a further attempt is next too.
+    /// Its turn has come. It moves to the front, so that a further attempt is next too.
     pub(super) fn take(&mut self, task: &TaskId) {
         if let Some(at) = self.0.iter().position(|turn| turn.task == *task && turn.is_repair) {
             self.0[at].is_held = true;
@@ -93,17 +93,53 @@ impl Scheduler {
         blocked
     }
 
-    /// Wakes the repairs whose turn has come, and returns [`Scheduler::awaited_turns`].
+    /// The files of the task's repair that the round under way may still change. A repair that began
+    /// now would start from a base without that change.
+    pub(super) fn unsettled_files(&self, id: &TaskId) -> Option<String> {
+        let turn = self.turns.0.iter().find(|turn| turn.task == *id && turn.is_repair)?;
+        let reserved = self.round_reserved.as_ref()?;
+        let files = text::enumerate(turn.files.iter().filter(|file| !reserved.contains(file)));
+        Some(files).filter(|files| !files.is_empty())
+    }
+
+    /// Gives their files to the repairs that are next, even before they have a session, so that no
+    /// further round changes those. Returns [`Scheduler::awaited_turns`].
     pub(super) fn review_turns(&mut self) -> BTreeMap<TaskId, String> {
-        loop {
-            let blocked = self.awaited_turns();
-            let all = self.turns.0.iter().map(|turn| &turn.task);
-            let mut waiting = all.filter(|id| self.tasks.stage(id) == Stage::AwaitingTurn);
-            // It may turn out to be no longer ready, and then the next one's turn has come.
-            let Some(due) = waiting.find(|id| !blocked.contains_key(*id)).cloned() else {
-                return blocked;
-            };
-            self.tasks.set_stage(&due, Stage::Idle);
+        let repairs = self.turns.0.iter().filter(|turn| turn.is_repair);
+        let repairs: Vec<_> = repairs.map(|turn| turn.task.clone()).collect();
+        for id in &repairs {
+            let has_yet_to_begin =
+                matches!(self.tasks.stage(id), Stage::Idle | Stage::AwaitingTurn);
+            if has_yet_to_begin && !self.is_about_to_start(id) {
+                self.turns.pause(id);
+            }
         }
+        let mut blocked = self.awaited_turns();
+        for id in &repairs {
+            if blocked.contains_key(id) {
+                continue;
+            }
+            let was_held = self.turns.is_held_by(id);
+            let is_woken =
+                self.tasks.stage(id) == Stage::AwaitingTurn && self.unsettled_files(id).is_none();
+            if is_woken {
+                self.tasks.set_stage(id, Stage::Idle);
+            }
+            if self.is_about_to_start(id) {
+                self.turns.take(id);
+            } else if is_woken {
+                self.turns.pause(id);
+            }
+            // If it is no longer ready, the next one's turn has come.
+            if is_woken || was_held != self.turns.is_held_by(id) {
+                blocked = self.awaited_turns();
+            }
+        }
+        blocked
+    }
+
+    fn is_about_to_start(&self, id: &TaskId) -> bool {
+        let is_waiting = matches!(self.tasks.stage(id), Stage::AwaitingTurn | Stage::InSession);
+        self.may_start() && (is_waiting || self.tasks.is_ready(id))
     }
 }

@@ -48,6 +48,9 @@ impl World {
             };
             left.push((task.clone(), Some(self.record(index(&task), next, status))));
         }
+        for (task, _) in left.iter().filter(|(_, it)| matches!(it, Some((Next::Attempt, _)))) {
+            self.ask_for_turn(task, true);
+        }
         self.feed(Input::RoundEnded(left));
     }
 

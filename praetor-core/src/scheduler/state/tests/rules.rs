@@ -50,7 +50,7 @@ impl World {
         self.queue
             .iter()
             .copied()
-            .filter(|it| !self.items[*it].was_held_back || !self.is_file_held(*it))
+            .filter(|it| !self.items[*it].was_held_back || !self.is_file_wanted(*it))
     }
 
     /// Whether another task is in line for this one's file, or has it.
@@ -61,6 +61,18 @@ impl World {
                 && (item.has_conflicted || item.was_held_back)
                 && item.sketch.file() == file
         })
+    }
+
+    fn may_round_change(&self, task: usize) -> bool {
+        let file = self.items[task].sketch.file();
+        self.round.iter().any(|(other, reserved)| {
+            self.items[index(other)].sketch.file() == file && !reserved.contains(&file)
+        })
+    }
+
+    /// A result that was held back may or may not be waiting, if others want its file.
+    fn has_doubtful_result(&self) -> bool {
+        self.mergeable().count() < self.queue.len()
     }
 
     fn is_in_round(&self) -> bool {
@@ -133,6 +145,10 @@ impl World {
                         !item.has_conflicted || !self.is_file_held(task),
                         "two repairs share a file"
                     );
+                    assert!(
+                        !item.has_conflicted || !self.may_round_change(task),
+                        "the round can overtake a repair"
+                    );
                     assert!(!self.is_out_of_attempts(), "the run has had its attempts");
                     assert!(item.told != Some(Status::Pending) || !self.is_at_max_pending());
                 }
@@ -147,7 +163,11 @@ impl World {
                     let (task, item) = (index(task), &self.items[index(task)]);
                     assert!(self.queue.contains(&task), "it is not in the merge queue");
                     let is_kept_off = reserved.contains(&item.sketch.file());
-                    assert_eq!(is_kept_off, self.is_file_held(task), "a repair can be overtaken");
+                    assert!(is_kept_off || !self.is_file_held(task), "a repair can be overtaken");
+                    assert!(
+                        !is_kept_off || self.is_file_wanted(task),
+                        "a file is reserved for nobody"
+                    );
                 }
             }
             Action::RunCompletionHooks(_) => {
@@ -187,6 +207,7 @@ impl World {
             || is_admitting
             || self.sessions_taken() == self.rules.sessions
             || has_loner && self.under_way().count() > 0
+            || self.has_doubtful_result()
         {
             return;
         }
@@ -194,7 +215,7 @@ impl World {
             let is_true = match &self.items[task].deferred {
                 Some(Reason::AgentAtCap { .. }) => self.is_at_cap(task),
                 Some(Reason::PathsOverlap { .. }) => self.is_overlapped(task),
-                Some(Reason::AwaitsTurn { .. }) => self.is_file_wanted(task),
+                Some(Reason::AwaitsTurn { .. }) => self.is_file_wanted(task) || self.is_in_round(),
                 Some(Reason::MaxPending { .. }) => self.is_at_max_pending(),
                 Some(Reason::StepLimit { .. }) => self.is_out_of_attempts(),
                 // Its end is found by the clock, and `assert_at_rest` holds the run to that.
