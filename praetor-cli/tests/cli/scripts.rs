@@ -165,6 +165,7 @@ fn a_loop_runs_tasks_in_code_and_their_follow_ups_beside_new_files() {
     crate::live::settles(&project, "coded=running filed=done");
     project.resume("coded");
     crate::live::settles(&project, "coded=done filed=done next=done");
+    running.reached("[waiting]");
     crate::live::stop(running).omits("left out");
 }
 

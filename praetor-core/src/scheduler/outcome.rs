@@ -11,7 +11,7 @@ use crate::model::{
 /// Attempts that a conflict or a failing merged tree gets, whatever `retry` says.
 const MERGE_ATTEMPTS: u32 = 2;
 
-const UNCHECKED: &str = "nothing checked it: it has no `verify`, and no gate is required of it";
+const UNCHECKED: &str = "nothing checked it: it has no `verify`, and no gate is required";
 
 /// How many rejections a new conversation is told of.
 const FEEDBACK_KEPT: usize = 8;

@@ -134,8 +134,11 @@ impl Scheduler {
             Input::Written { file, news } => self.on_written(&file, news),
             Input::NeedsTurn { task, files, is_repair } => {
                 self.turns.want(task, files, is_repair);
-                // Its paths may have kept another task from starting.
-                self.reconsider();
+                self.are_waits_stale = true;
+                // A result that waits keeps no task with the same paths from starting.
+                if !is_repair {
+                    self.reconsider();
+                }
             }
             Input::RoundEnded(left) => self.on_round_ended(left),
             Input::Rechecked { freed, are_left, took } => {

@@ -79,7 +79,9 @@ impl Scheduler {
             let files = text::enumerate(turn.files.iter().filter(|file| taken.contains(file)));
             // One that waits for anything else, such as its agent, holds nobody up.
             let is_in_line = match self.tasks.stage(&turn.task) {
-                Stage::Queued { is_waiting } => !is_waiting || !files.is_empty(),
+                Stage::Queued { .. } => {
+                    !self.tasks.parents(&turn.task).any(|it| self.tasks.is_claimed(it))
+                }
                 Stage::AwaitingTurn | Stage::InSession => true,
                 _ => self.tasks.is_ready(&turn.task),
             };
