@@ -106,7 +106,7 @@ fn kept_work_is_still_judged_and_by_the_flags_of_its_own_run() {
         .exits(3)
         .says("main is red");
     project.shell("git rm -q broken; git commit -qm mend");
-    project.praetor(&["run"]).exits(3);
+    project.praetor(&["run", "--gate", "tests=true"]).exits(3).says("tests@result");
     assert_eq!((project.statuses(), project.merges()), ("bad=failed".into(), String::new()));
 }
 

@@ -20,17 +20,26 @@ impl Settings {
         (gates.collect(), flagged.collect())
     }
 
-    /// Applies those again, unless this command gives them anew or drops them.
+    /// Applies those again, unless this command drops a gate or gives a setting anew.
     pub(crate) fn restore_check_flags(&mut self, gates: &[Gate], flags: &[(String, String)]) {
         let ((given, _), dropped) = (self.check_flags(), self.list(&keys::DROP_GATE));
-        let stands = |gate: &&Gate| {
-            given.iter().all(|new| new.name != gate.name) && !dropped.contains(&gate.name)
+        let is_dropped = |name: &str| {
+            dropped.iter().any(|it| it == name || name.strip_suffix("@result") == Some(it))
         };
-        self.assign(
-            keys::GATES,
-            Value::Gates(gates.iter().filter(stands).cloned().collect()),
-            Layer::Flag,
-        );
+        let standing = gates.iter().filter(|gate| given.iter().all(|new| !new.is_same_check(gate)));
+        // No gate replaces another, so one whose name is taken gets a longer one.
+        let renamed = standing.cloned().map(|mut gate| {
+            let is_taken = |name: &str| given.iter().any(|new| new.name == name);
+            if is_taken(&gate.name) {
+                gate.name += "@result";
+                while gates.iter().any(|other| other.name == gate.name) {
+                    gate.name += "@result";
+                }
+            }
+            gate
+        });
+        let kept = renamed.filter(|gate| !is_dropped(&gate.name)).collect();
+        self.assign(keys::GATES, Value::Gates(kept), Layer::Flag);
         for key in KEPT {
             let is_given = self.text(&key).is_some() && self.layer(&key) == Layer::Flag;
             for (_, value) in flags.iter().filter(|(name, _)| name == key.name && !is_given) {
