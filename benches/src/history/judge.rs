@@ -243,8 +243,15 @@ impl Judge {
         let mut commands: Vec<_> = self.recent.keys().copied().collect();
         commands.retain(|number| self.requests[*number].kind != Kind::Other);
         let automatic = commands.iter().any(|up| self.requests[*up].kind == Kind::AutomaticRun);
+        let list =
+            || project.shell("git for-each-ref --format='%(refname:lstrip=3)' refs/heads/praetor/");
+        let branches = automatic.then(list).transpose()?;
         for mark in begun(project)? {
             if self.attempts.contains_key(&mark) {
+                // Work that never passed has no branch, and is as automatic as the run that judges it.
+                let task = task_of(&mark).unwrap_or_default();
+                let is_kept = branches.as_ref().is_some_and(|all| all.lines().all(|it| it != task));
+                self.permissions(task).may_land_unread |= is_kept;
                 continue;
             }
             let (stem, number) = mark.rsplit_once('.').ok_or("an attempt has no number")?;
