@@ -12,7 +12,7 @@ mod tests;
 
 use std::time::{Duration, SystemTime};
 
-use praetor_turn::{AgentError, ErrorKind, Inspector, Meter, Observer, Route, Usage};
+use praetor_turn::{AgentError, ErrorKind, Inspector, Meter, Observer, Route, Usage, countdown};
 use tokio::sync::watch;
 
 use self::response::ResponseReader;
@@ -23,6 +23,9 @@ use crate::Wire;
 const SHORT_WAIT: Duration = Duration::from_secs(60);
 /// How many requests in a row may fail. The runtime decides what follows.
 const MAX_FAILURES: u32 = 4;
+/// How long a halted program may go on, with every request refused. Programs save their
+/// conversation in the background, and one that is killed at once loses its last steps.
+const SAVING: Duration = Duration::from_secs(2);
 
 /// Whether the usage in the provider's responses is final.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,7 +103,10 @@ impl Guard {
         tokio::pin!(work);
         tokio::select! {
             biased;
-            Some(halt) = halted => Err(halt),
+            Some(halt) = halted => {
+                let _ = countdown::timeout(SAVING, &mut work).await;
+                Err(halt)
+            }
             outcome = &mut work => self.correct(outcome),
         }
     }

@@ -201,3 +201,31 @@ async fn a_spent_budget_refuses_the_next_request_and_ends_the_turn() {
     let outcome = TurnBuilder::new("go").run(&agent, &mut Conversation::new()).await;
     assert_eq!(outcome.unwrap_err().kind, ErrorKind::Budget);
 }
+
+/// Is refused until the guard halts it, and then takes a moment to save its conversation.
+struct SavesLate(Mutex<bool>);
+
+#[async_trait]
+impl Agent for SavesLate {
+    async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
+        let guard = Guard::new(turn.meter(), UsageSource::Final);
+        let inspector = guard.inspect(Wire::Chat, Route::new("", "canary")).inspector.unwrap();
+        let work = async {
+            for _ in 0..MAX_FAILURES {
+                answer(ask(&*inspector, WITH_TOOLS), 503, "{}");
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            *self.0.lock().unwrap() = true;
+            Ok(Reply::text("all is well"))
+        };
+        guard.watch(work).await
+    }
+}
+
+#[tokio::test]
+async fn a_halted_program_gets_to_save_its_conversation() {
+    let agent = SavesLate(Mutex::default());
+    let outcome = TurnBuilder::new("go").run(&agent, &mut Conversation::new()).await;
+    assert_eq!(outcome.err().map(|error| error.kind), Some(ErrorKind::Transient));
+    assert!(*agent.0.lock().unwrap());
+}
