@@ -103,6 +103,8 @@ pub(super) struct Judge {
     /// Marks that a later attempt may replace, because their task was reset.
     replaceable: Marks,
     cancelled: BTreeSet<String>,
+    /// The begun tasks that were still to be run when attempts were last noted.
+    unfinished: BTreeSet<String>,
     /// Tasks that a clone knows only as `done` in their files.
     done_in_files_only: BTreeSet<String>,
     moves_judged: usize,
@@ -246,12 +248,18 @@ impl Judge {
         let list =
             || project.shell("git for-each-ref --format='%(refname:lstrip=3)' refs/heads/praetor/");
         let branches = automatic.then(list).transpose()?;
-        for mark in begun(project)? {
+        let begun = begun(project)?;
+        let mut unfinished: BTreeSet<_> =
+            begun.iter().filter_map(|mark| task_of(mark)).map(str::to_owned).collect();
+        unfinished.retain(|task| matches!(&*project.status(task), "pending" | "running"));
+        let mut was_unfinished = std::mem::replace(&mut self.unfinished, unfinished);
+        was_unfinished.extend(self.unfinished.iter().cloned());
+        for mark in begun {
             if self.attempts.contains_key(&mark) {
                 // Work that never passed has no branch, and is as automatic as the run that judges it.
                 let task = task_of(&mark).unwrap_or_default();
                 let is_kept = branches.as_ref().is_some_and(|all| all.lines().all(|it| it != task));
-                self.permissions(task).may_land_unread |= is_kept;
+                self.permissions(task).may_land_unread |= is_kept && was_unfinished.contains(task);
                 continue;
             }
             let (stem, number) = mark.rsplit_once('.').ok_or("an attempt has no number")?;
