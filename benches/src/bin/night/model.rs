@@ -20,6 +20,8 @@ use tokio::task::JoinHandle;
 
 /// What encloses the variables of `agent.sh` in a task's text.
 pub(crate) const QUOTE: &str = "@@";
+/// The answer that ends a turn.
+const DONE: &str = "RESULT: PASS";
 /// An answer that came this shortly before a kill may not have been stored yet.
 const STORING: Duration = Duration::from_secs(1);
 
@@ -45,8 +47,8 @@ struct Shared {
 struct Notes {
     /// The status of every response, during an outage.
     refusal: Option<StatusCode>,
-    /// How many turns began.
-    asked: usize,
+    /// For each task, when each of its turns began.
+    asked: HashMap<String, Vec<Instant>>,
     /// For each task, when each of its turns was answered, and what `agent.sh` had found.
     answers: HashMap<String, Vec<(Instant, String)>>,
 }
@@ -105,18 +107,23 @@ impl Model {
     pub(crate) fn tally(&self, kills: &[Instant]) -> Turns {
         let notes = lock(&self.shared.notes);
         let answers = notes.answers.values().map(Vec::len).sum();
-        let cut_short = notes.asked.saturating_sub(answers);
+        let cut_short = notes.asked.values().map(Vec::len).sum::<usize>().saturating_sub(answers);
         let mut turns = Turns { first: notes.answers.len(), cut_short, ..Turns::default() };
-        for answers in notes.answers.values() {
-            for ((before, _), (_, found)) in answers.iter().zip(&answers[1..]) {
+        for (task, answers) in &notes.answers {
+            let asked = notes.asked.get(task).map_or(&[][..], Vec::as_slice);
+            for ((before, _), (after, found)) in answers.iter().zip(&answers[1..]) {
                 // An answer can also be sent just after the kill.
                 let is_near =
                     |kill: &Instant| *kill < *before + STORING && *before < *kill + STORING;
+                // A turn that a kill cut short may have done its work and never told the model.
+                let began = asked.iter().find(|at| *at > before).unwrap_or(after);
+                let cuts = |kill: &Instant| (began..after).contains(&kill);
                 match found.as_str() {
                     _ if kills.iter().any(is_near) && found != "conflict" => turns.cut_short += 1,
                     "conflict" | "broken" => turns.repairs += 1,
-                    "fresh" => turns.made_again += 1,
-                    _ => turns.needless += 1,
+                    "fresh" => turns.made_again.push(task.clone()),
+                    _ if kills.iter().any(cuts) => turns.cut_short += 1,
+                    _ => turns.needless.push(task.clone()),
                 }
             }
         }
@@ -133,20 +140,22 @@ pub(crate) struct Turns {
     /// An outage or a kill came before the turn's end.
     cut_short: usize,
     /// The task's finished work had been thrown away.
-    made_again: usize,
+    made_again: Vec<String>,
     /// The task's work was there, with nothing wrong.
-    needless: usize,
+    needless: Vec<String>,
 }
 
 impl Turns {
-    pub(crate) fn on_anothers_fault(&self) -> usize {
-        self.made_again + self.needless
+    /// The task of each turn that another's fault cost.
+    pub(crate) fn on_anothers_fault(&self) -> Vec<String> {
+        [&self.made_again[..], &self.needless].concat()
     }
 }
 
 impl fmt::Display for Turns {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { first, repairs, cut_short, made_again, needless } = self;
+        let (made_again, needless) = (made_again.len(), needless.len());
         write!(
             f,
             "turns: {first} first, {repairs} repairs, {cut_short} cut short, {made_again} to make \
@@ -179,14 +188,19 @@ async fn chat(State(shared): State<Arc<Shared>>, Json(request): Json<Value>) -> 
     let variables = messages.iter().find_map(|it| Some(text(it).split(QUOTE).nth(1)?.to_owned()));
     let delta = match (variables, messages.last()) {
         (Some(variables), Some(last)) if last["role"] == "tool" => {
-            let output = text(last);
-            let found = output.split_once("found=").map_or("", |(_, rest)| rest);
-            let found = found.chars().take_while(char::is_ascii_lowercase).collect();
+            // A turn that an outage cut short runs the script again, which then finds nothing.
+            let turn = messages.iter().rev().take_while(|it| it["content"] != DONE);
+            let outputs = turn.filter(|it| it["role"] == "tool").map(text);
+            let found = outputs.filter_map(|output| {
+                let rest = output.split_once("found=")?.1;
+                Some(rest.chars().take_while(char::is_ascii_lowercase).collect::<String>())
+            });
+            let found = found.into_iter().find(|it| it != "nothing").unwrap_or_default();
             lock(&shared.notes).answers.entry(variables).or_default().push((Instant::now(), found));
-            json!({ "content": "RESULT: PASS" })
+            json!({ "content": DONE })
         }
         (Some(variables), _) => {
-            lock(&shared.notes).asked += 1;
+            lock(&shared.notes).asked.entry(variables.clone()).or_default().push(Instant::now());
             tokio::time::sleep(shared.thinking).await;
             let input = json!({ "command": format!("{variables}\n{}", include_str!("agent.sh")) });
             let function = json!({ "name": "shell", "arguments": input.to_string() });

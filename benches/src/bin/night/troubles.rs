@@ -88,7 +88,7 @@ pub(crate) fn night(options: &Options, scratch: &Scratch) -> Result<()> {
          on another's fault\n  {took} s, {} outages, {} red spells, {} kills, and {flakes} flakes in \
          {} runs of the gate\n  {turns}",
         project.landed()?.len(),
-        turns.on_anothers_fault(),
+        turns.on_anothers_fault().len(),
         outages.begun,
         red.begun,
         killed.len(),
@@ -101,7 +101,10 @@ pub(crate) fn night(options: &Options, scratch: &Scratch) -> Result<()> {
     }
     project.check()?;
     println!("  each landed once, and the base is green");
-    Ok(())
+    match &turns.on_anothers_fault()[..] {
+        [] => Ok(()),
+        tasks => Err(format!("another's fault cost these a turn: {}", tasks.join(", ")).into()),
+    }
 }
 
 /// Commits a change to `RED` in the checkout, as a person would: again if a landing was in the way.
