@@ -9,6 +9,7 @@ use std::{fs, io};
 use rustix::process::{Resource, Rlimit, getrlimit, getuid, setrlimit};
 use serde::{Deserialize, Serialize};
 
+use crate::protocol::Plan;
 use crate::{Level, token};
 
 const CGROUP_ROOT: &str = "/sys/fs/cgroup";
@@ -50,19 +51,20 @@ pub(crate) struct Limits {
 impl Limits {
     /// Puts the calling process, the keeper, under as many of the limits as it can. Returns the
     /// limits in force, and what is left for [`Limits::set_rlimits`] to do for each command.
-    pub(crate) fn enter(self, level: Level, cgroup: Option<&Cgroup>) -> (Caps, Self) {
+    pub(crate) fn enter(plan: &Plan, cgroup: Option<&Cgroup>) -> (Caps, Self) {
+        let wanted = plan.limits;
         let joined =
             cgroup.filter(|cgroup| fs::write(cgroup.dir.join("cgroup.procs"), "0").is_ok());
         let mut caps = joined.map(|cgroup| cgroup.caps).unwrap_or_default();
         let mut rest = Self::default();
-        if let (Some(count), Cap::Unlimited) = (self.processes, caps.processes)
-            && nproc_limit_is_per_sandbox(level)
+        if let (Some(count), Cap::Unlimited) = (wanted.processes, caps.processes)
+            && nproc_limit_is_per_sandbox(plan)
         {
             caps.processes = Cap::Total(count);
             rest.processes = Some(count + SUPERVISORS);
         }
         // macOS has the limit too, but does not count mapped memory against it.
-        if let (Some(bytes), Cap::Unlimited) = (self.memory, caps.memory)
+        if let (Some(bytes), Cap::Unlimited) = (wanted.memory, caps.memory)
             && cfg!(target_os = "linux")
         {
             caps.memory = Cap::PerProcess(bytes);
@@ -87,11 +89,11 @@ impl Limits {
 
 /// Whether `RLIMIT_NPROC` counts only the sandbox's processes. Otherwise it counts all of the
 /// user's or, for root, none.
-fn nproc_limit_is_per_sandbox(level: Level) -> bool {
+fn nproc_limit_is_per_sandbox(plan: &Plan) -> bool {
     let system = rustix::system::uname();
     let release = system.release().to_string_lossy();
     let version: Vec<u32> = release.split(['.', '-']).map_while(|part| part.parse().ok()).collect();
-    level == Level::Full && !getuid().is_root() && version[..] >= [5, 14][..]
+    plan.level == Level::Full && !plan.host_is_root && version[..] >= [5, 14][..]
 }
 
 /// A cgroup (version 2) made for one sandbox.

@@ -56,11 +56,13 @@
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
 compile_error!("praetor runs on Linux and macOS; on Windows, use WSL 2");
 
+mod account;
 mod broker;
 mod caps;
 mod command;
 mod egress;
 mod error;
+mod etc;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;

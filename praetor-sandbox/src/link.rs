@@ -156,20 +156,18 @@ fn start_warden(level: Level, socket: OwnedFd) -> Result<tokio::process::Child, 
     let step = "execute this program again";
     let unavailable = |cause: String| Error::Unavailable { level, step: step.to_owned(), cause };
     keeper::check_reexec().map_err(|cause| unavailable(cause.to_owned()))?;
-    tokio::process::Command::new(keeper::os::program().map_err(Error::io(step))?)
+    let mut command = tokio::process::Command::new(keeper::os::program().map_err(Error::io(step))?);
+    command
         .arg0("praetor-sandbox")
         .arg(Role::Warden.flag())
         .env_clear()
         .stdin(socket)
         .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()
-        .map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied => {
-                unavailable(error.to_string())
-            }
-            _ => Error::Io { action: step, source: error },
-        })
+        .stderr(Stdio::null());
+    keeper::signals::blocked_during(|| command.spawn()).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied => unavailable(error.to_string()),
+        _ => Error::Io { action: step, source: error },
+    })
 }
 
 fn handshake_error(

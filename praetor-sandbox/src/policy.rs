@@ -5,9 +5,10 @@ use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use crate::account::Account;
 use crate::caps::Limits;
 use crate::protocol::{Access, Plan};
-use crate::{Error, Level, Mount, Upstream, marker, mount, system, token};
+use crate::{Error, Level, Mount, Upstream, etc, marker, mount, system, token};
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
@@ -22,6 +23,7 @@ pub struct Policy {
     /// The allowed hosts; `None` while the egress proxy is off.
     pub(crate) hosts: Option<Vec<String>>,
     mounts: Vec<Mount>,
+    home: Option<PathBuf>,
     scratch: Option<PathBuf>,
     marker: Option<PathBuf>,
     limits: Limits,
@@ -32,6 +34,8 @@ impl Policy {
     /// [`Level::Full`] a private `/tmp` and `/dev/shm`. Commands get a default `PATH`
     /// and, at [`Level::Landlock`] and [`Level::Seatbelt`], variables that keep git from the
     /// system's settings.
+    ///
+    /// Commands run as the host's user. At [`Level::Full`], root appears as an ordinary user.
     pub fn new(level: Level) -> Self {
         Self {
             level,
@@ -40,6 +44,7 @@ impl Policy {
             upstream: Upstream::default(),
             hosts: None,
             mounts: Vec::new(),
+            home: None,
             scratch: None,
             marker: None,
             limits: Limits::default(),
@@ -64,6 +69,14 @@ impl Policy {
     pub fn workdir(mut self, inside: impl AsRef<Path>) -> Self {
         self.workdir = Path::new("/").join(inside);
         self
+    }
+
+    /// The user's home folder, as a path inside that a [mount](Self::mount) provides. Commands get
+    /// `HOME`, `USER` and `LOGNAME`, and at [`Level::Full`] a password database that agrees.
+    pub fn home(mut self, inside: impl AsRef<Path>) -> Self {
+        let (home, name) = (Path::new("/").join(inside), Account::at(self.level).name);
+        self.home = Some(home.clone());
+        self.env("HOME", home).env("USER", &name).env("LOGNAME", name)
     }
 
     /// Sets a variable for every command.
@@ -150,7 +163,22 @@ impl Policy {
             _ => None,
         };
         let marker = self.marker.as_deref().map(marker::name_in).transpose()?.map(Into::into);
-        Ok(Plan { level: self.level, grants, scratch, marker, limits: self.limits, proxy })
+        let account = Account::at(self.level);
+        let files = match self.level {
+            Level::Full => etc::files(&account, self.home.as_deref())?,
+            _ => Vec::new(),
+        };
+        Ok(Plan {
+            level: self.level,
+            grants,
+            scratch,
+            marker,
+            limits: self.limits,
+            proxy,
+            ids: account.ids,
+            host_is_root: rustix::process::getuid().is_root(),
+            files,
+        })
     }
 }
 

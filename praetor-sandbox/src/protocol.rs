@@ -42,6 +42,19 @@ pub(crate) struct Plan {
     pub(crate) marker: Option<OsString>,
     pub(crate) limits: Limits,
     pub(crate) proxy: bool,
+    /// Who commands are. Only level `full` can make that someone else than the host's user.
+    pub(crate) ids: Ids,
+    /// Whether the host's user is root. The kernel then treats commands as root's, whatever their
+    /// ids inside.
+    pub(crate) host_is_root: bool,
+    /// The paths and texts of files to put in the new root.
+    pub(crate) files: Vec<(String, String)>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Ids {
+    pub(crate) user: u32,
+    pub(crate) group: u32,
 }
 
 #[derive(Serialize, Deserialize)]

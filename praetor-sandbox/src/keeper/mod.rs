@@ -12,7 +12,7 @@ pub(crate) mod os;
 #[cfg(any(target_os = "macos", test))]
 mod profile;
 mod serve;
-mod signals;
+pub(crate) mod signals;
 #[cfg(any(target_os = "macos", test))]
 mod sweep;
 mod warden;

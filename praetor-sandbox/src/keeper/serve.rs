@@ -27,7 +27,7 @@ use crate::protocol::{
 const STOP_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(super) fn run(host: BorrowedFd<'_>, plan: &Plan, cgroup: Option<&Cgroup>) {
-    let (caps, limits) = plan.limits.enter(plan.level, cgroup);
+    let (caps, limits) = Limits::enter(plan, cgroup);
     let watch = Watch::new(host, Until::Input, &[libc::SIGCHLD]).step("watch for signals");
     let (watch, listeners) = match watch.and_then(|watch| Ok((watch, os::become_keeper(plan)?))) {
         Ok(ready) => ready,

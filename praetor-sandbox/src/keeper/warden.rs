@@ -23,6 +23,7 @@ pub(super) fn run() -> i32 {
     // A new session keeps Ctrl-C away from the warden: the host decides what happens then.
     let _ = process::setsid();
     signals::restore_defaults();
+    signals::unblock_all();
     close_inherited();
 
     // The marker stays open, and so locked, until both this process and the keeper have ended.
@@ -90,7 +91,7 @@ fn start_keeper<'a>(
         DirBuilder::new().recursive(true).mode(0o700).create(scratch).mounting(scratch)?;
     }
     process::chdir("/").step("enter /")?;
-    os::become_warden(plan.level)?;
+    os::become_warden(plan)?;
 
     // SAFETY: this process has a single thread, so the child may do anything.
     match unsafe { libc::fork() } {

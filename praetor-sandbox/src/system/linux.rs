@@ -19,7 +19,7 @@ const READABLE: &[&str] = &[
     "/etc/passwd",
     "/etc/group",
     "/etc/nsswitch.conf",
-    HOSTS,
+    "/etc/hosts",
     "/etc/protocols",
     "/etc/services",
     // Certificate authorities, wherever the distribution keeps them.
@@ -52,8 +52,6 @@ const READABLE: &[&str] = &[
 
 /// Entries of `/etc` whose names end in a version. Runtimes under `/usr` link to them.
 const VERSIONED: &[&str] = &["java", "python3"];
-
-pub(crate) const HOSTS: &str = "/etc/hosts";
 
 pub(crate) const DEVICES: &[&str] =
     &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];

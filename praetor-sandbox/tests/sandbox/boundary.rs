@@ -109,10 +109,9 @@ async fn no_descriptor_of_the_host_or_the_keeper_is_inherited() {
 }
 
 #[tokio::test]
-async fn commands_keep_their_user_and_have_no_privileges() {
+async fn commands_have_no_privileges() {
     for level in confining().await {
         let sandbox = start(Policy::new(level)).await;
-        assert_eq!(run(&sandbox, "id -u").await, rustix::process::getuid().as_raw().to_string());
         let status = run(&sandbox, "cat /proc/self/status").await;
         for set in ["CapInh", "CapPrm", "CapEff", "CapAmb"] {
             assert!(status.contains(&format!("{set}:\t0000000000000000")), "{status}");

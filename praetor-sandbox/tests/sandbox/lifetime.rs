@@ -182,3 +182,23 @@ async fn kill_9_of_the_host_leaves_nothing() {
     }
     assert!(finish(bystander).await.0);
 }
+
+#[tokio::test]
+async fn ctrl_c_does_not_reach_a_sandbox_that_is_starting() {
+    const ROLE: &str = "PRAETOR_TEST_INTERRUPTED";
+    if std::env::var_os(ROLE).is_none() {
+        // The signals go to a process group that holds nothing but this second run of the test.
+        let mut again = tokio::process::Command::new(std::env::current_exe().unwrap());
+        again.args(["--exact", "lifetime::ctrl_c_does_not_reach_a_sandbox_that_is_starting"]);
+        let output = again.env(ROLE, "1").process_group(0).output().await.unwrap();
+        let report = String::from_utf8_lossy(&output.stdout);
+        return assert!(report.contains("ok. 1 passed"), "{report}");
+    }
+    let _handled = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt());
+    for _ in 0..20 {
+        let standby = praetor_sandbox::Standby::new().await;
+        rustix::process::kill_current_process_group(rustix::process::Signal::INT).unwrap();
+        let sandbox = standby.start(praetor_sandbox::Policy::new(Level::Off)).await.unwrap();
+        assert_eq!(run(&sandbox, "echo alive").await, "alive");
+    }
+}

@@ -5,6 +5,7 @@
 // Clippy's allowance for tests does not reach the functions that they share.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stderr)]
 
+mod account;
 mod boundary;
 mod broker;
 mod commands;

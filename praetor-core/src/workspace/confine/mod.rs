@@ -177,7 +177,7 @@ impl TaskSandbox {
         let policy = shown
             .chain(allowed_paths(machine)?)
             .chain(mounts)
-            .fold(base_policy(machine, level), Policy::mount);
+            .fold(base_policy(machine, level).home(home_inside), Policy::mount);
 
         let environment = project.environment();
         path.extend(environment.search_path().map(|folder| {

@@ -46,11 +46,9 @@ const PASSED: &[&str] = &[
     "LANG",
     "LC_ALL",
     "LC_CTYPE",
-    "LOGNAME",
     "PYENV_VERSION",
     "RUSTUP_TOOLCHAIN",
     "TZ",
-    "USER",
 ];
 
 /// Where a prefix such as a conda environment or a Rust toolchain keeps what its `bin` folder needs.

@@ -64,11 +64,11 @@ pub(super) unsafe fn close_descriptors_above_2() -> bool {
 pub(super) const DESCRIPTORS: &str = "/proc/self/fd";
 
 /// What the warden does before it starts the keeper.
-pub(super) fn become_warden(level: Level) -> Result<(), Failure> {
+pub(super) fn become_warden(plan: &Plan) -> Result<(), Failure> {
     let _ = rustix::thread::set_name(c"sandbox-warden");
     process::set_child_subreaper(Some(process::getpid())).step("adopt orphans")?;
-    if level == Level::Full {
-        namespaces::enter_user_and_pid()?;
+    if plan.level == Level::Full {
+        namespaces::enter_user_and_pid(plan.ids)?;
     }
     // This comes after the namespaces, since an undumpable process cannot write its own uid map.
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable).step("refuse debuggers")

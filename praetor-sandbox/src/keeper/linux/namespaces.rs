@@ -8,18 +8,17 @@ use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{getegid, geteuid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets, UnshareFlags};
 
-use crate::protocol::{Failure, SetupContext};
+use crate::etc::HOSTNAME;
+use crate::protocol::{Failure, Ids, SetupContext};
 
-pub(super) const HOSTNAME: &str = "praetor";
-
-/// Moves the warden into new user and pid namespaces, so that its next child is pid 1. Ids map to
-/// themselves, so that files and `/etc/passwd` mean the same on both sides.
-pub(super) fn enter_user_and_pid() -> Result<(), Failure> {
+/// Moves the warden into new user and pid namespaces, so that its next child is pid 1. From here on
+/// the host's user, and whatever they own, has the ids `inside`.
+pub(super) fn enter_user_and_pid(inside: Ids) -> Result<(), Failure> {
     let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
     unshare(UnshareFlags::NEWUSER).step("create a user namespace")?;
     fs::write("/proc/self/setgroups", "deny")
-        .and_then(|()| fs::write("/proc/self/uid_map", format!("{uid} {uid} 1")))
-        .and_then(|()| fs::write("/proc/self/gid_map", format!("{gid} {gid} 1")))
+        .and_then(|()| fs::write("/proc/self/uid_map", format!("{} {uid} 1", inside.user)))
+        .and_then(|()| fs::write("/proc/self/gid_map", format!("{} {gid} 1", inside.group)))
         .step("map the user into its namespace")?;
     unshare(UnshareFlags::NEWPID).step("create a pid namespace")
 }

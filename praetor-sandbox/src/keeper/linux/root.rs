@@ -9,7 +9,6 @@ use rustix::mount::{self, MountAttrFlags, MountPropagationFlags, UnmountFlags};
 use rustix::process;
 
 use super::mount_point::Tree;
-use super::namespaces::HOSTNAME;
 use super::source::{self, DEVICE, READ_ONLY, WRITABLE};
 use crate::protocol::{Access, Failure, Grant, Plan, SetupContext};
 use crate::system;
@@ -24,7 +23,7 @@ const LINKS: &[(&str, &str)] = &[
     ("/var/tmp", "/tmp"),
 ];
 
-/// Files about the host's kernel that uid 0 can read as their owner, with no capability.
+/// Files about the host's kernel that the host's root can read as their owner, with no capability.
 const ROOT_ONLY: &[&str] = &[
     "/proc/kpagecgroup",
     "/proc/kpagecount",
@@ -46,8 +45,8 @@ pub(super) fn build(plan: &Plan) -> Result<Vec<OwnedFd>, Failure> {
         .step("make the mounts private")?;
 
     // Everything is taken from the host first, because the new root covers part of it.
-    let mut entries = system_entries().step("mount the system's folders")?;
-    entries.extend(proc_entries().step("mount a new /proc")?);
+    let mut entries = system_entries(plan).step("mount the system's folders")?;
+    entries.extend(proc_entries(plan).step("mount a new /proc")?);
     let mut granted = Vec::new();
     for (index, grant) in plan.grants.iter().enumerate() {
         granted.push((grant, detached_mount(grant, index, plan).mounting(&grant.source)?));
@@ -72,9 +71,10 @@ pub(super) fn build(plan: &Plan) -> Result<Vec<OwnedFd>, Failure> {
     Ok(writable)
 }
 
-fn system_entries() -> io::Result<Vec<(PathBuf, Entry)>> {
+fn system_entries(plan: &Plan) -> io::Result<Vec<(PathBuf, Entry)>> {
     let mut entries = Vec::new();
-    for path in system::readable().into_iter().filter(|path| path != Path::new(system::HOSTS)) {
+    let is_written = |path: &Path| plan.files.iter().any(|(written, _)| path == Path::new(written));
+    for path in system::readable().into_iter().filter(|path| !is_written(path)) {
         let Ok(handle) = source::open_path(&path) else { continue };
         // Links stay links where they can: programs read the time zone's name from one.
         let destination = path.is_symlink().then(|| fs::canonicalize(&path)).transpose()?;
@@ -93,13 +93,13 @@ fn system_entries() -> io::Result<Vec<(PathBuf, Entry)>> {
     Ok(entries)
 }
 
-/// The mounts of `/proc`. It is read-only, because uid 0 needs no capability to write to
+/// The mounts of `/proc`. It is read-only, because root needs no capability to write to
 /// `/proc/sys` or `sysrq-trigger`. `hidepid` hides the keeper, which nobody inside may trace.
-fn proc_entries() -> io::Result<Vec<(PathBuf, Entry)>> {
+fn proc_entries(plan: &Plan) -> io::Result<Vec<(PathBuf, Entry)>> {
     let attributes = READ_ONLY | MountAttrFlags::MOUNT_ATTR_NOEXEC;
     let proc = source::create("proc", &["hidepid=ptraceable"], attributes)?;
     let mut entries = vec![("/proc".into(), Entry::Mount(proc))];
-    let root_only = if process::getuid().is_root() { ROOT_ONLY } else { &[] };
+    let root_only = if plan.host_is_root { ROOT_ONLY } else { &[] };
     let null = source::open_path("/dev/null")?;
     for file in root_only.iter().chain(&["/proc/keys"]).filter(|file| Path::new(file).exists()) {
         entries.push((file.into(), Entry::Mount(source::bind(&null, DEVICE)?)));
@@ -138,8 +138,9 @@ fn populate(
             }
         }
     }
-    let hosts = format!("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 {HOSTNAME}\n");
-    tree.write(Path::new(system::HOSTS), &hosts)?;
+    for (path, text) in &plan.files {
+        tree.write(Path::new(path), text)?;
+    }
 
     let options = ["ptmxmode=0666", "mode=0620"];
     let terminals = source::create("devpts", &options, MountAttrFlags::MOUNT_ATTR_NOSUID)?;

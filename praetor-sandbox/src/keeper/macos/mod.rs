@@ -59,7 +59,7 @@ pub(super) unsafe fn close_descriptors_above_2() -> bool {
 pub(super) const DESCRIPTORS: &str = "/dev/fd";
 
 /// What the warden does before it starts the keeper.
-pub(super) fn become_warden(_: Level) -> Result<(), Failure> {
+pub(super) fn become_warden(_: &Plan) -> Result<(), Failure> {
     descendants::own_session().map(drop).ok_or("it is still in the host's").step("start a session")
 }
 
