@@ -8,11 +8,7 @@ use nix::unistd::{Group, User, getegid, geteuid};
 use crate::protocol::Ids;
 use crate::{Error, Level};
 
-/// The id that takes the place of 0 at level `full`. Programs such as PostgreSQL refuse root, and
-/// others try what only a real root can do.
-const ORDINARY_ID: u32 = 1000;
-
-/// The name of that id, and of one that has no name on the host.
+/// The name of root's stand-in, and of a user who has no name on the host.
 const FALLBACK_NAME: &str = "praetor";
 
 #[derive(Clone)]
@@ -30,12 +26,13 @@ impl Account {
         // The C library may have to ask a directory server, so it is asked once.
         static HOST: LazyLock<Account> = LazyLock::new(Account::of_host);
         let mut account = HOST.clone();
-        if level == Level::Full && account.ids.user == 0 {
-            account.ids.user = ORDINARY_ID;
+        account.ids =
+            Ids { user: level.id_inside(HOST.ids.user), group: level.id_inside(HOST.ids.group) };
+        if account.ids.user != HOST.ids.user {
             (account.name, account.full_name) = (FALLBACK_NAME.into(), FALLBACK_NAME.into());
         }
-        if level == Level::Full && account.ids.group == 0 {
-            (account.ids.group, account.group) = (ORDINARY_ID, FALLBACK_NAME.into());
+        if account.ids.group != HOST.ids.group {
+            account.group = FALLBACK_NAME.into();
         }
         account
     }

@@ -37,6 +37,13 @@ impl Level {
         self == Self::Full
     }
 
+    /// How the id of the host's own user or group appears inside. Root gets an ordinary one, since
+    /// programs such as PostgreSQL refuse root, and others try what only a real root can do.
+    #[doc(hidden)]
+    pub fn id_inside(self, id: u32) -> u32 {
+        if self == Self::Full && id == 0 { 1000 } else { id }
+    }
+
     /// Whether this operating system has the level at all. [`probe`](crate::probe) says whether
     /// this host can give it.
     #[doc(hidden)]

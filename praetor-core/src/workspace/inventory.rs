@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use praetor_sandbox::Level;
 use rustix::fs::Stat;
 use sha1::{Digest, Sha1};
 
@@ -133,14 +134,25 @@ impl Inventory {
 
     /// The inventory in the format of git's index.
     pub(crate) fn to_index(&self) -> Vec<u8> {
-        self.encode(&[])
+        self.encode(&[], |id| id)
+    }
+
+    /// The index for a sandbox. Git compares each file's owner, so those are as they appear inside.
+    /// It also names its tree, so that `git write-tree` need not write one.
+    pub(super) fn to_index_at(&self, level: Level) -> Vec<u8> {
+        let cached_tree = self.tree.map_or(Vec::new(), |tree| {
+            let root =
+                [format!("\0{} 0\n", self.items.len()).as_bytes(), tree.0.as_bytes()].concat();
+            [&b"TREE"[..], &(root.len() as u32).to_be_bytes(), &root].concat()
+        });
+        self.encode(&cached_tree, |id| level.id_inside(id))
     }
 
     /// Overwrites the file in place. It is only a cache, and the checksum detects one that a crash
     /// left half written.
     pub(super) fn save(&self, path: &Path) -> Result<()> {
         let tree = self.tree.as_ref().map_or(&[][..], |tree| tree.0.as_bytes());
-        files::overwrite(path, &self.encode(tree))
+        files::overwrite(path, &self.encode(tree, |id| id))
     }
 
     /// Reads a saved inventory; `None` if the file is missing or damaged.
@@ -174,19 +186,15 @@ impl Inventory {
         Some(Self { tree: Some(Id(git2::Oid::from_bytes(rest).ok()?)), items })
     }
 
-    fn encode(&self, after_entries: &[u8]) -> Vec<u8> {
+    fn encode(&self, after_entries: &[u8], map_owner: impl Fn(u32) -> u32) -> Vec<u8> {
         let size: usize = self.items.iter().map(|item| entry_bytes(&item.path)).sum();
         let mut bytes = Vec::with_capacity(size + 64);
         bytes.extend(HEADER);
         bytes.extend((self.items.len() as u32).to_be_bytes());
         for Item { path, entry, stamp } in &self.items {
-            let Stamp {
-                changed: [c, c_nanos],
-                modified: [m, m_nanos],
-                inode,
-                owner: [user, group],
-                size,
-            } = *stamp;
+            let Stamp { changed: [c, c_nanos], modified: [m, m_nanos], inode, owner, size } =
+                *stamp;
+            let [user, group] = owner.map(&map_owner);
             let end = bytes.len() + entry_bytes(path);
             // Git leaves the device number out of its comparisons.
             let numbers = [c, c_nanos, m, m_nanos, 0, inode, entry.mode, user, group, size];

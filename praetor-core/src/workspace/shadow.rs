@@ -1,5 +1,6 @@
 //! The git folder that a sandbox sees: enough for `status`, `diff`, `log` and `restore`, with none
-//! of the real configuration, hooks or remotes, and no way to write an object or a ref.
+//! of the real configuration, hooks or logins, and no way to write an object or a ref. It is laid
+//! out as a linked worktree is.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -10,14 +11,17 @@ use praetor_sandbox::{Level, Mount};
 
 use super::{Inventory, Workspace};
 use crate::base::{Result, files};
-use crate::git::Repo;
+use crate::git::{Git, Repo};
 use crate::model::Id;
 
-/// Settings that decide whether a file counts as changed. Nothing else is copied.
+/// Settings that decide whether a file counts as changed.
 const CHECKOUT_SETTINGS: [&str; 5] = ["autocrlf", "eol", "filemode", "ignorecase", "symlinks"];
 
 /// The ref from which scripts learn the name of the default branch.
 const ORIGIN_HEAD: &str = "refs/remotes/origin/HEAD";
+
+/// The worktree's own folder, within the common one.
+const OWN: &str = "common/worktrees/task";
 
 /// The history that git shows in a sandbox.
 #[derive(Clone, Copy)]
@@ -59,13 +63,14 @@ impl Shadow {
     /// Writes a shadow whose index holds the inventory. The host never reads it back.
     pub(crate) fn create(
         repo: &Repo,
+        checkout: &Path,
         workspace: &Workspace,
         inventory: &Inventory,
         level: Level,
         refs: Refs<'_>,
     ) -> Result<Self> {
         let folder = workspace.slot.join("git");
-        let (common, own) = (folder.join("common"), folder.join("own"));
+        let (common, own) = (folder.join("common"), folder.join(OWN));
         // The workspace is mounted over the checkout, which hides the real objects, so they need
         // another path.
         let inside = |real: &Path, name: &str| match level.remaps_paths() {
@@ -78,7 +83,7 @@ impl Shadow {
             Level::Full | Level::Off => Mount::writable(&own),
             _ => Mount::read_only(&own),
         };
-        mounts.push(own_mount.at(inside(&own, "own")));
+        mounts.push(own_mount.at(inside(&own, OWN)));
         let mut alternates = Vec::new();
         for (number, objects) in repo.object_folders().into_iter().enumerate() {
             // Alternate object stores keep their paths, since the first store's `alternates` file
@@ -94,23 +99,29 @@ impl Shadow {
                 config += &format!("\t{name} = {}\n", value.escape_default());
             }
         }
+        config.extend(repo.git().map(|git| remote_settings(git, refs.base)));
+        let mirror = workspace.mirror();
+        let tree = if level.remaps_paths() { checkout } else { &mirror.folder };
+        let pointer_inside = [tree.join(".git").as_os_str().as_bytes(), b"\n"].concat();
         let branch = refs.head.map_or(refs.base, |(branch, _)| branch);
         let default_branch = format!("ref: refs/remotes/origin/{}\n", refs.base);
         let shallow = repo.git().and_then(|git| fs::read(git.common_folder.join("shallow")).ok());
-        let pointer = [b"gitdir: ", inside(&own, "own").as_os_str().as_bytes(), b"\n"].concat();
+        let pointer = [b"gitdir: ", inside(&own, OWN).as_os_str().as_bytes(), b"\n"].concat();
 
-        let layout: [(_, &[_]); 8] = [
-            ("common", &["config", "info", "objects", "packed-refs", "refs"]),
+        let layout: [(_, &[_]); 9] = [
+            ("common", &["HEAD", "config", "info", "objects", "packed-refs", "refs", "worktrees"]),
             ("common/info", &["exclude"]),
             ("common/objects", &["info"]),
             ("common/objects/info", &["alternates"]),
             ("common/refs", &["remotes"]),
             ("common/refs/remotes", &["origin"]),
             ("common/refs/remotes/origin", &["HEAD"]),
-            ("own", &["HEAD", "commondir", "index"]),
+            ("common/worktrees", &["task"]),
+            (OWN, &["HEAD", "commondir", "gitdir", "index"]),
         ];
         layout.iter().try_for_each(|(name, held)| files::keep_only(&folder.join(name), held))?;
         let contents = [
+            (common.join("HEAD"), Some(format!("{}\n", refs.start).into_bytes())),
             (common.join("config"), Some(config.into_bytes())),
             (common.join("packed-refs"), Some(refs.packed(repo)?.into_bytes())),
             (common.join(ORIGIN_HEAD), Some(default_branch.into_bytes())),
@@ -118,9 +129,10 @@ impl Shadow {
             (common.join("info/exclude"), Some(repo.excludes())),
             (common.join("objects/info/alternates"), Some(alternates)),
             (own.join("HEAD"), Some(format!("ref: refs/heads/{branch}\n").into_bytes())),
-            (own.join("commondir"), Some(b"../common\n".into())),
-            (own.join("index"), Some(inventory.to_index())),
-            (workspace.mirror().folder.join(".git"), Some(pointer.clone())),
+            (own.join("commondir"), Some(b"../..\n".into())),
+            (own.join("gitdir"), Some(pointer_inside)),
+            (own.join("index"), Some(inventory.to_index_at(level))),
+            (mirror.folder.join(".git"), Some(pointer.clone())),
         ];
         for (path, text) in contents {
             if let Some(text) = text {
@@ -128,5 +140,61 @@ impl Shadow {
             }
         }
         Ok(Self { mounts, pointer })
+    }
+}
+
+/// Describes `origin`, if the user has it: builds stamp its address into what they make, and
+/// compare with `@{upstream}`.
+fn remote_settings(git: &Git, base: &str) -> String {
+    let Some(url) = git.config("remote.origin.url") else { return String::new() };
+    let mut settings =
+        String::from("[remote \"origin\"]\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n");
+    if let Some(url) = without_login(url) {
+        // At level `off`, nothing else would stop a push.
+        settings += &format!("\turl = {url}\n\tpushurl = /dev/null\n");
+    }
+    // Git allows no backslash or line break in a branch's name.
+    let base = base.replace('"', "\\\"");
+    settings + &format!("[branch \"{base}\"]\n\tremote = origin\n\tmerge = \"refs/heads/{base}\"\n")
+}
+
+/// The address of a repository on another machine, less any login but the customary `git@`. `None`
+/// for a local path, and where the rest has room for a token.
+fn without_login(url: &str) -> Option<String> {
+    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |end| end + 3));
+    let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
+    let is_remote = match scheme {
+        "" => place.split('/').next().is_some_and(|host| host.contains(':')),
+        _ => ["https://", "http://", "ssh://", "git://"].contains(&scheme),
+    };
+    let is_token = |part: &str| part.len() >= 16 && part.contains(|c: char| c.is_ascii_digit());
+    let is_plain = place.chars().all(|c| c.is_ascii_alphanumeric() || "/.:_-~".contains(c))
+        && !place.split(['/', '.', ':']).any(is_token)
+        && !login.contains('/');
+    let login = if login == "git" { "git@" } else { "" };
+    (is_remote && is_plain).then(|| format!("{scheme}{login}{place}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_remote_is_shown_without_its_login_or_not_at_all() {
+        for (url, shown) in [
+            ("git@a.test:team/app.git", Some("git@a.test:team/app.git")),
+            ("ssh://git@a.test:2222/app", Some("ssh://git@a.test:2222/app")),
+            ("https://canary@a.test/app", Some("https://a.test/app")),
+            ("https://git:can@ary@a.test/app", Some("https://a.test/app")),
+            ("https://a.test/app?key=canary", None),
+            ("https://a.test/app?key=x@canary", None),
+            ("https://a.test/canary0123456789/app", None),
+            ("https://a.test/app\n[core]", None),
+            ("ext::sh -c canary", None),
+            ("file:///srv/app", None),
+            ("../app", None),
+        ] {
+            assert_eq!(without_login(url).as_deref(), shown, "{url}");
+        }
     }
 }

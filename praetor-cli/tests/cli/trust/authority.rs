@@ -9,6 +9,8 @@ use crate::fixture::*;
 
 /// What both roles can do.
 const SHARED: &[(&str, &str)] = &[
+    ("worktrees", "git worktree list | grep \"^$(git rev-parse --show-toplevel) \""),
+    ("fsck", "git fsck"),
     ("edit", "echo more >> README.md"),
     ("status", "git status --short | grep README.md"),
     ("diff", "git diff | grep +more"),

@@ -118,7 +118,8 @@ impl TaskSandbox {
         let trusted = objects.tree_of(layout.refs.start)?;
         let inventory =
             mirror.sync(repo, layout.tree, trusted, settings.list(&keys::BUILD_FOLDERS))?;
-        let shadow = Shadow::create(repo, workspace, &inventory, level, layout.refs)?;
+        let shadow =
+            Shadow::create(repo, project.checkout(), workspace, &inventory, level, layout.refs)?;
         let scratch = workspace.fresh_folder("scratch")?;
         let home = layout.home.map_or_else(|| scratch.join("home"), Path::to_owned);
         create_home(&home)?;
