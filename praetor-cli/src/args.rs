@@ -110,7 +110,7 @@ pub(crate) enum Command {
     /// Start a script of hooks, or check it
     #[command(subcommand)]
     Hooks(commands::hooks::Hooks),
-    /// Test the sandbox, run a command in it, or let it reach a host
+    /// Test the sandbox, run a command in it, or allow it a host or a path
     #[command(subcommand)]
     Sandbox(commands::sandbox::Sandbox),
     /// Show and change settings

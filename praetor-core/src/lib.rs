@@ -85,6 +85,8 @@ pub use store::Events;
 // For the `praetor` command, as is every item with this attribute. Any release may change them.
 #[doc(hidden)]
 pub use api::{DryRun, Rechecked, Verdicts};
+#[doc(hidden)]
+pub use config::{Allowance, Detected, Suggestion};
 
 /// How settings are declared, where their values come from, and how the user's file is changed.
 /// [`Settings`] holds the values.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::Subcommand;
 use praetor_core::sandbox::{self, Cap, Level, Policy};
 use praetor_core::turn::{Command, Process};
-use praetor_core::{Error, Project, Result, Runtime};
+use praetor_core::{Allowance, Error, Project, Result, Runtime};
 use tokio::io;
 
 use crate::exit::Exit;
@@ -32,11 +32,15 @@ pub(crate) enum Sandbox {
         #[command(flatten)]
         flags: Flags<flags::Confinement>,
     },
-    /// Let this project's tasks reach hosts, from now on
+    /// Let this project's tasks reach hosts and read paths, from now on
     Allow {
-        /// NAME, *.NAME or NAME:PORT
-        #[arg(value_name = "HOST", required = true)]
-        hosts: Vec<String>,
+        /// A registry (npm, pypi, crates, go, maven); a host, as NAME, *.NAME or NAME:PORT; or a
+        /// path that starts with /, ~/ or ../
+        #[arg(value_name = "WHAT", required = true)]
+        wanted: Vec<String>,
+        /// Let tasks change the paths too
+        #[arg(long)]
+        write: bool,
     },
 }
 
@@ -44,11 +48,10 @@ pub(crate) async fn execute(wiring: &Wiring, project: Project, command: Sandbox)
     match command {
         Sandbox::Check { flags } => check(wiring::settings(&project, &flags.0)?.sandbox()?).await,
         Sandbox::Run { command, flags } => run(&wiring.runtime(project, &flags.0)?, &command).await,
-        Sandbox::Allow { hosts } => {
-            let runtime = wiring.runtime(project, &[])?;
-            for host in hosts {
-                let path = runtime.allow_host(&host)?;
-                say(format!("Allowed {host} for this project, in {}", path.display()))?;
+        Sandbox::Allow { wanted, write } => {
+            let parsed = wanted.iter().map(|typed| Allowance::parse(&project, typed, write));
+            for allowance in parsed.collect::<Result<Vec<_>>>()? {
+                say(allowance.store(&project)?)?;
             }
             Ok(Exit::SUCCESS)
         }

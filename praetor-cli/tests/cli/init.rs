@@ -10,7 +10,7 @@ fn init_lists_what_it_wrote_and_a_second_one_changes_nothing() {
     let root = project.outside("repo");
     let listed = project.ok(&["init"]).stdout.replace(root.to_str().unwrap(), "ROOT");
     insta::assert_snapshot!(listed);
-    let entry = json!({"command": "praetor", "args": ["mcp", "--project-dir", root]});
+    let entry = json!({"command": "praetor", "args": ["mcp", "--project-dir", "."]});
     let registry: Value = serde_json::from_str(&project.read(".mcp.json")).unwrap();
     assert_eq!(registry, json!({"mcpServers": {"praetor": entry}}));
 

@@ -18,6 +18,7 @@ mod crashes;
 mod dashboard;
 mod delivery;
 mod demo;
+mod detect;
 mod drawing;
 mod embedding;
 mod failures;

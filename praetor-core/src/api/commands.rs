@@ -8,14 +8,13 @@ use crate::api::Runtime;
 use crate::base::{Error, Result, files};
 use crate::board::{self, Board, follow_ups};
 use crate::compat;
-use crate::config::{UserFile, keys};
 use crate::delivery::Branches;
 use crate::model::{Status, Task, TaskId};
 use crate::reports::Summary;
 use crate::scheduler::{self, Scope, Selection};
 use crate::sources::{Source, queue};
 use crate::steps::rescue_all;
-use crate::workspace::{Workspace, confine};
+use crate::workspace::Workspace;
 
 /// Which tasks [`Runtime::reset`] makes pending.
 #[derive(Clone, Debug, Default)]
@@ -236,16 +235,5 @@ impl Runtime {
     pub fn unpark(&self) -> Result<()> {
         self.shared.store.unpark_all()?;
         self.shared.store.ring(Source::queue().name())
-    }
-
-    /// Lets this project's tasks reach a host, by writing to the user's own settings.
-    /// Returns the file's path.
-    #[doc(hidden)]
-    pub fn allow_host(&self, host: &str) -> Result<PathBuf> {
-        if !praetor_sandbox::valid_host(host) {
-            return Err(confine::invalid_host(host));
-        }
-        let file = UserFile::new(self.project(), &[]).for_project();
-        file.set(keys::ALLOW_HOST.name, host).map(|()| file.path())
     }
 }

@@ -117,6 +117,12 @@ pub(crate) fn enumerate(names: impl IntoIterator<Item = impl std::fmt::Display>)
     }
 }
 
+/// The text as one word of a shell command. A leading `~/` stays bare.
+pub(crate) fn shell_word(text: &str) -> String {
+    let (home, rest) = text.strip_prefix("~/").map_or(("", text), |rest| ("~/", rest));
+    format!("{home}{}", shlex::try_quote(rest).unwrap_or_default())
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

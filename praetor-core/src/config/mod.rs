@@ -1,12 +1,18 @@
 //! What the user has set up: the environment, the project's folders, settings and prompt templates.
 
+mod allowance;
 mod environment;
+mod private_paths;
 mod project;
 pub(crate) mod prompts;
+pub(crate) mod registries;
 pub(crate) mod settings;
+mod stacks;
 
+pub use allowance::Allowance;
 pub use environment::Environment;
 pub use project::Project;
 pub(crate) use project::{FOLDER, key as project_key};
 pub use settings::{Effective, Field, Key, Kind, Origin, Settings, UserFile};
 pub(crate) use settings::{checks_in, keys, switch};
+pub use stacks::{Detected, Suggestion};

@@ -15,7 +15,8 @@ use super::confine::{Confined, Toolchains};
 use super::shortage::Shortages;
 use crate::base::{Cannot, Error, Result, files, locked};
 use crate::config::prompts::Prompts;
-use crate::config::{FOLDER, Project, Settings, keys};
+use crate::config::registries::Registry;
+use crate::config::{FOLDER, Project, Settings, keys, registries};
 use crate::git::{self, Repo};
 
 /// What is looked up on the host once, and kept for as long as the runtime lives.
@@ -130,6 +131,17 @@ impl Machine {
 
     pub(crate) fn toolchains(&self) -> &Toolchains {
         self.host_cache.toolchains.get_or_init(|| Toolchains::find(self.project()))
+    }
+
+    /// The hosts that tasks may reach, with those of each registry that `allow-host` names.
+    pub(crate) fn allowed_hosts(&self) -> Vec<String> {
+        registries::expand(self.settings.list(&keys::ALLOW_HOST), self.project().environment())
+    }
+
+    /// Whether tasks may reach the registry with this name, or the user's mirror of it.
+    pub(crate) fn allows_registry(&self, name: &str) -> bool {
+        let listed = self.settings.list(&keys::ALLOW_HOST);
+        Registry::named(name).is_some_and(|it| it.is_among(listed, self.project().environment()))
     }
 
     pub(crate) fn upstream(&self) -> &Upstream {

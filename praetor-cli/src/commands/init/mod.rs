@@ -1,9 +1,10 @@
 //! `praetor init`: a queue, and what the user's coding agents need in order to drive praetor.
 
+mod detect;
 mod installer;
 mod mcp_entry;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use praetor_core::{Project, Result};
@@ -22,6 +23,9 @@ pub(crate) struct Init {
     /// Install no agent commands and no MCP entries
     #[arg(long, conflicts_with_all = ["agents", "no_queue"])]
     no_agents: bool,
+    /// Write the gates, `setup` and registries that suit the project's stack, without asking
+    #[arg(long, conflicts_with = "no_queue")]
+    detect: bool,
     /// Create no task queue
     #[arg(long)]
     no_queue: bool,
@@ -54,6 +58,9 @@ macro_rules! commands {
     };
 }
 
+/// What an editor replaces with the folder that it has open.
+const EDITOR_FOLDER: &str = "${workspaceFolder}";
+
 const COMMANDS: &[(&str, &str)] =
     commands!("plan-create", "plan-run", "review-task", "doctor", "diagnose", "workflow");
 
@@ -64,8 +71,10 @@ pub(crate) fn execute(wiring: &Wiring, project: Project, init: Init) -> Result<E
         named => named,
     };
     if !init.no_queue {
-        wiring.runtime(project.clone(), &[])?.init()?;
+        let runtime = wiring.runtime(project.clone(), &[])?;
+        runtime.init()?;
         say(format!("Initialized .praetor/ in {}", project.root().display()))?;
+        detect::propose(&runtime, init.detect)?;
     }
     if clients.is_empty() {
         return Ok(Exit::SUCCESS);
@@ -83,12 +92,15 @@ pub(crate) fn execute(wiring: &Wiring, project: Project, init: Init) -> Result<E
         outcomes.push(installer.link(&link, "../.agents/commands"));
     }
     let registries = [
-        (true, ".mcp.json", "mcpServers"),
-        (clients.contains(&Client::Cursor), ".cursor/mcp.json", "mcpServers"),
-        (installer.top.join(".vscode").is_dir(), ".vscode/mcp.json", "servers"),
+        (true, ".mcp.json", "mcpServers", "."),
+        (clients.contains(&Client::Cursor), ".cursor/mcp.json", "mcpServers", EDITOR_FOLDER),
+        (installer.top.join(".vscode").is_dir(), ".vscode/mcp.json", "servers", EDITOR_FOLDER),
     ];
-    for (_, name, table) in registries.into_iter().filter(|(wanted, ..)| *wanted) {
-        outcomes.push(mcp_entry::register(&installer, name, table, &program, served.root()));
+    // These files get committed, so they name the project from the top of the checkout.
+    let within = served.root().strip_prefix(installer.top).unwrap_or(Path::new(""));
+    for (_, name, table, top) in registries.into_iter().filter(|(wanted, ..)| *wanted) {
+        let folder: PathBuf = Path::new(top).join(within).components().collect();
+        outcomes.push(mcp_entry::register(&installer, name, table, &program, &folder));
     }
     let mut exit = Exit::SUCCESS;
     for outcome in outcomes {
@@ -99,6 +111,9 @@ pub(crate) fn execute(wiring: &Wiring, project: Project, init: Init) -> Result<E
                 exit = Exit::ERROR;
             }
         }
+    }
+    if !init.no_queue {
+        terminal::note("the files for agents are optional: `praetor init --no-agents` writes none");
     }
     Ok(exit)
 }

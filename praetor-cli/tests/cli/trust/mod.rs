@@ -1,5 +1,6 @@
 //! The trust boundary, and real projects and repositories inside it.
 
+mod allow;
 mod authority;
 mod cargo;
 mod disk;

@@ -183,7 +183,8 @@ keys! {
         if cfg!(target_os = "macos") { "seatbelt" } else { "full" },
         "How tasks are confined; macOS has only seatbelt, its default, and off").user_only();
     ALLOW_HOST = Key::new(SANDBOXING, "allow-host", List, "",
-        "A host that tasks may reach, as NAME, *.NAME or NAME:PORT").user_only();
+        "A host that tasks may reach, as NAME, *.NAME or NAME:PORT, or a registry: npm, pypi, \
+         crates, go or maven").user_only();
     ALLOW_READ = Key::new(SANDBOXING, "allow-read", List, "", "A path that tasks may read")
         .user_only();
     ALLOW_WRITE = Key::new(SANDBOXING, "allow-write", List, "", "A path that tasks may change")

@@ -9,6 +9,7 @@ pub(crate) mod fuzz;
 mod job;
 mod key;
 pub(crate) mod keys;
+pub(super) mod project_file;
 mod user_file;
 
 use std::collections::BTreeMap;

@@ -291,11 +291,7 @@ impl TaskSandbox {
 fn base_policy(machine: &Machine, level: Level) -> Policy {
     let mut policy = Policy::new(level).upstream(machine.upstream().clone());
     if level != Level::Off {
-        policy = machine
-            .settings
-            .list(&keys::ALLOW_HOST)
-            .iter()
-            .fold(policy.egress(), Policy::allow_host);
+        policy = machine.allowed_hosts().iter().fold(policy.egress(), Policy::allow_host);
     }
     if let count @ 1.. = machine.settings.count(&keys::MAX_PROCESSES) {
         policy = policy.max_processes(count.try_into().unwrap_or(u32::MAX));
