@@ -19,6 +19,8 @@ pub struct Mount {
     target: PathBuf,
     access: Access,
     optional: bool,
+    layers: Vec<PathBuf>,
+    changes: Option<PathBuf>,
 }
 
 impl Mount {
@@ -44,14 +46,35 @@ impl Mount {
         self
     }
 
-    /// Skips this mount if its source is missing.
+    /// Makes an [overlay](Self::overlay) write to the folder `layer` of the host, which stays when
+    /// the sandbox ends.
+    #[doc(hidden)]
+    pub fn writing_layer(mut self, layer: impl AsRef<Path>) -> Self {
+        self.changes = Some(layer.as_ref().to_owned());
+        self
+    }
+
+    /// Puts the folder `layer` on top of an [overlay](Self::overlay)'s source and earlier layers.
+    /// The kernel takes [`Mount::MOST_LAYERS`].
+    #[doc(hidden)]
+    pub fn with_layer(mut self, layer: impl AsRef<Path>) -> Self {
+        self.layers.push(layer.as_ref().to_owned());
+        self
+    }
+
+    /// How many layers fit in the one option that names them to the kernel.
+    #[doc(hidden)]
+    pub const MOST_LAYERS: usize = 12;
+
+    /// Skips this mount if its source is missing, or if it is an overlay that the kernel refuses.
     pub fn optional(mut self) -> Self {
         self.optional = true;
         self
     }
 
     fn new(source: &Path, access: Access) -> Self {
-        Self { source: source.to_owned(), target: source.to_owned(), access, optional: false }
+        let (source, target) = (source.to_owned(), source.to_owned());
+        Self { source, target, access, optional: false, layers: Vec::new(), changes: None }
     }
 
     fn check(&self, level: Level) -> Result<(), Error> {
@@ -94,6 +117,9 @@ pub(crate) fn grants(mounts: &[Mount], level: Level) -> Result<Vec<Grant>, Error
         source: mount.source.clone().into(),
         target: target.into(),
         access: mount.access,
+        optional: mount.optional,
+        layers: mount.layers.iter().map(Into::into).collect(),
+        changes: mount.changes.as_ref().map(Into::into),
         untrusted_below: (writable.clone().map(|outer| &outer.source))
             .filter(|outer| mount.source.starts_with(outer) && mount.source != **outer)
             .min()

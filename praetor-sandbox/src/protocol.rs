@@ -62,6 +62,11 @@ pub(crate) struct Grant {
     pub(crate) source: OsString,
     pub(crate) target: OsString,
     pub(crate) access: Access,
+    pub(crate) optional: bool,
+    /// The folders that lie on top of an overlay's source, the lowest first.
+    pub(crate) layers: Vec<OsString>,
+    /// The folder that an overlay writes to, if that is to stay.
+    pub(crate) changes: Option<OsString>,
     /// An ancestor of `source` that commands can write to.
     pub(crate) untrusted_below: Option<OsString>,
 }

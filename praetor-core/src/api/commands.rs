@@ -216,6 +216,9 @@ impl Runtime {
                 removed.push(format!("{} idle workspaces", idle.len()));
             }
             idle.into_iter().try_for_each(Workspace::delete)?;
+            if let count @ 1.. = confine::remove_idle_installs(cx.project())? {
+                removed.push(format!("{count} installs of dependencies"));
+            }
             let is_old = |path: &PathBuf| {
                 path.metadata()
                     .and_then(|m| m.modified())

@@ -47,8 +47,9 @@ impl Runtime {
             rescue(&cx, &workspace, &cx.keeper())?;
             let branch = if let Target::Branch(name) = &target { name } else { cx.checked_out() };
             let tree = cx.repo()?.objects()?.tree_of(start)?;
-            let sandbox = TaskSandbox::open(&cx, &workspace, &Layout::new(branch, start, tree))?;
-            if let Some(failed) = sandbox.set_up(&cx, &Log::discard())? {
+            let (layout, log) = (Layout::new(branch, start, tree), Log::discard());
+            let sandbox = TaskSandbox::open(&cx, &workspace, &layout, &log, &cx.cancel)?;
+            if let Some(failed) = sandbox.set_up(&cx, &log)? {
                 let error = Error::host(format!(
                     "the setup command {}\n{}",
                     failed.describe(),

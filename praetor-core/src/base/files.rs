@@ -134,11 +134,28 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
     remove().cannot_at("remove", path)
 }
 
+/// Gives the user back the rights to a folder, which a task may have taken away.
+pub(crate) fn unlock_folder(folder: &Path) -> io::Result<()> {
+    fs::set_permissions(folder, Permissions::from_mode(0o700))
+}
+
+/// Waits until all that was written to the disk that holds a path has reached it.
+pub(crate) fn sync_disk_of(path: &Path) -> Result<()> {
+    let sync = || {
+        let _file = File::open(path)?;
+        #[cfg(target_os = "linux")]
+        rustix::fs::syncfs(&_file)?;
+        #[cfg(not(target_os = "linux"))]
+        rustix::fs::sync();
+        io::Result::Ok(())
+    };
+    sync().cannot_at("write", path)
+}
+
 /// Removes a folder. Each inner folder is moved to the top before it is emptied, so depth costs no
 /// stack, descriptors or path length.
 fn remove_folder(top: &Path) -> io::Result<()> {
-    let unlock = |folder: &Path| fs::set_permissions(folder, Permissions::from_mode(0o700));
-    unlock(top)?;
+    unlock_folder(top)?;
     let mut folders = vec![top.to_owned()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(&folder)?.collect::<io::Result<Vec<_>>>()? {
@@ -147,7 +164,7 @@ fn remove_folder(top: &Path) -> io::Result<()> {
                 fs::remove_file(path)?;
                 continue;
             }
-            unlock(&path)?;
+            unlock_folder(&path)?;
             if folder != top {
                 let hoisted = top.join(uuid::Uuid::new_v4().to_string());
                 fs::rename(&path, &hoisted)?;

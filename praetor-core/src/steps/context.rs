@@ -54,7 +54,7 @@ impl<'a> StepContext<'a> {
         workspace: &Workspace,
         layout: &Layout<'_>,
     ) -> Result<TaskSandbox> {
-        Ok(TaskSandbox::open(self.machine, workspace, layout)?.stopped_by(self.port.cancel()))
+        TaskSandbox::open(self.machine, workspace, layout, self.log(), self.port.cancel())
     }
 
     /// The task, as hooks and agents are told of it.

@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 
 use super::CheckoutCache;
 use super::check_slots::CheckSlots;
-use super::confine::{Confined, Toolchains};
+use super::confine::{Confined, FailedInstalls, Toolchains};
 use super::shortage::Shortages;
 use crate::base::{Cannot, Error, Result, files, locked};
 use crate::config::prompts::Prompts;
@@ -42,6 +42,7 @@ pub struct Machine {
     checked_out: OnceLock<String>,
     remarks: Mutex<BTreeSet<String>>,
     pub(crate) shortages: Shortages,
+    pub(super) failed_installs: FailedInstalls,
 }
 
 impl Machine {
@@ -66,6 +67,7 @@ impl Machine {
             checked_out: OnceLock::new(),
             remarks: Mutex::default(),
             shortages: Shortages::default(),
+            failed_installs: FailedInstalls::default(),
         }
     }
 
@@ -142,6 +144,12 @@ impl Machine {
     pub(crate) fn allows_registry(&self, name: &str) -> bool {
         let listed = self.settings.list(&keys::ALLOW_HOST);
         Registry::named(name).is_some_and(|it| it.is_among(listed, self.project().environment()))
+    }
+
+    /// Whether sandboxes can reach no host at all.
+    pub(super) fn is_offline(&self) -> bool {
+        self.settings.text(&keys::SANDBOX) != Some("off")
+            && self.settings.list(&keys::ALLOW_HOST).is_empty()
     }
 
     pub(crate) fn upstream(&self) -> &Upstream {

@@ -194,6 +194,16 @@ impl Mirror {
         Ok(found.map_or(true, |found| !found.differing.is_empty() || !found.missing.is_empty()))
     }
 
+    /// The outermost paths in the folder that the tree lacks.
+    pub(super) fn strays(&self) -> Result<Vec<PathBuf>> {
+        let (root, mut strays) = (Root::open(&self.folder, self.owner)?, Vec::new());
+        survey(&root, &self.inventory(), &mut |path, _| {
+            strays.push(path.to_owned());
+            false
+        })?;
+        Ok(strays)
+    }
+
     pub(super) fn of_submodule(&self, path: &Path) -> Self {
         let name = &digest(path.as_os_str().as_encoded_bytes())[..12];
         let (folder, inventory) =

@@ -42,6 +42,7 @@ pub(crate) use start::{checkout_tree, default_target, revision, starting_point};
 pub(crate) enum Purpose {
     Work,
     Check,
+    Install,
 }
 
 /// The attempt whose edits a workspace holds, written down before it starts. If the process dies,
@@ -65,7 +66,11 @@ pub(crate) struct Workspace {
 impl Workspace {
     /// Takes the first free workspace, so that there are never more than were in use at once.
     pub(crate) fn take(project: &Project, purpose: Purpose) -> Result<Self> {
-        let prefix = if purpose == Purpose::Work { "work" } else { "check" };
+        let prefix = match purpose {
+            Purpose::Work => "work",
+            Purpose::Check => "check",
+            Purpose::Install => "install",
+        };
         let mut number = 0_u64;
         loop {
             number += 1;

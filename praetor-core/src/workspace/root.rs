@@ -120,6 +120,13 @@ impl Root {
         }
     }
 
+    /// What stands at a path, if anything does and no link is on the way.
+    pub(super) fn kind(&mut self, path: &Path) -> Option<FileType> {
+        let (folder, name) = self.parent(path, false).ok()?;
+        let stat = sys::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
+        Some(FileType::from_raw_mode(stat.st_mode))
+    }
+
     pub(super) fn read_link(&mut self, path: &Path) -> io::Result<Vec<u8>> {
         let (folder, name) = self.parent(path, false)?;
         Ok(sys::readlinkat(folder, name, Vec::new())?.into_bytes())
@@ -169,7 +176,13 @@ impl Root {
         Ok(())
     }
 
-    fn write(&mut self, path: &Path, mode: u32, contents: &mut dyn Read) -> io::Result<Stat> {
+    /// Replaces a file or a link. `mode` is git's.
+    pub(super) fn write(
+        &mut self,
+        path: &Path,
+        mode: u32,
+        contents: &mut dyn Read,
+    ) -> io::Result<Stat> {
         let owner = self.owner;
         let (folder, name) = self.parent(path, true)?;
         let stat = || sys::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW);

@@ -97,8 +97,9 @@ impl Machine {
         Some(((limit.saturating_sub(open + FILES_PER_RUN) / FILES_PER_SESSION).max(1), limit))
     }
 
-    /// Deletes the workspaces that hold nothing but what can be made again.
+    /// Deletes the workspaces and installs that hold nothing but what can be made again.
     fn free_idle_workspaces(&self) {
+        let _ = super::confine::remove_idle_installs(self.project());
         for workspace in Workspace::idle(self.project()).flatten() {
             if workspace.occupant().is_none() {
                 let _ = workspace.delete();

@@ -10,7 +10,7 @@ use crate::fixture::*;
 const INSTALLED: &str = "find node_modules ../home/.npm/_cacache -type f | sort | xargs cksum";
 
 /// A project with a local package `own`, and a registry that has `dep` in versions 1 and 2.
-fn project(level: Level, install: &str) -> Option<(Project, Server)> {
+pub(super) fn project(level: Level, install: &str) -> Option<(Project, Server)> {
     let (mut project, registry) = (Project::at_level(level), Server::start());
     if !project.uses("npm") {
         return None;

@@ -155,6 +155,8 @@ keys! {
 
     SETUP = Key::new(WORKSPACES, "setup", Text, "",
         "A command that prepares a workspace, in the sandbox, before the agent and the checks");
+    SERVICES = Key::new(WORKSPACES, "services", Table, "",
+        "Servers that start in each sandbox, as NAME.command, NAME.ready, NAME.env.VARIABLE and NAME.timeout");
     COPY = Key::new(WORKSPACES, "copy", List, "",
         "An ignored file or folder of the checkout that tasks get a copy of").user_only();
     BUILD_FOLDERS = Key::new(WORKSPACES, "build-folders", List, "cargo",

@@ -10,6 +10,7 @@ mod job;
 mod key;
 pub(crate) mod keys;
 pub(super) mod project_file;
+mod services;
 mod user_file;
 
 use std::collections::BTreeMap;
@@ -27,6 +28,7 @@ pub use field::Field;
 pub(crate) use file::checks_in;
 pub use key::{Key, Kind};
 pub(crate) use key::{duration, switch};
+pub(crate) use services::Service;
 pub use user_file::UserFile;
 
 #[derive(Clone, Debug)]

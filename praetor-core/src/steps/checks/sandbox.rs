@@ -134,6 +134,13 @@ fn run_in(
     (start, head): (Id, Id),
 ) -> Result<Outcome, Halted> {
     let (machine, log) = (step.machine, step.log());
+    if let Some(down) = &sandbox.service_down {
+        let reason = format!("{} on the result, and comes up without it", down.reason);
+        let feedback = Feedback::new(Step::Check, reason).with_output(down.log.clone());
+        let failure =
+            Failure { feedback, check: Check::setup(), timed_out: false, judges_change: false };
+        return Err(Halted::Setup(Box::new(failure)));
+    }
     sandbox.git_trace.enable()?;
     if let Some(failed) = sandbox.set_up(machine, log)? {
         if failed.end == End::Cancelled {

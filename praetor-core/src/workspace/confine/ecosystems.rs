@@ -1,34 +1,40 @@
-//! What praetor knows of package managers, as data.
-
-/// A package manager's download cache.
-pub(super) struct Cache {
-    /// The variable that names its folder.
-    pub(super) variable: &'static str,
-    /// The default folder, relative to the user's home.
-    pub(super) default: &'static str,
-    /// The parts that hold packages. Credentials may lie beside them.
-    pub(super) parts: &'static [&'static str],
-}
+//! What praetor knows of package managers' files and commands, as data.
 
 pub(super) struct Ecosystem {
-    /// Files that mark a project and say what it depends on.
+    pub(super) name: &'static str,
+    /// Files that mark a package and say what it depends on.
     pub(super) manifests: &'static [&'static str],
-    /// Ignored folders beside a manifest that hold installed dependencies.
+    /// Those of the manifests that make a package stand alone, and not a part of one above it.
+    pub(super) locks: &'static [&'static str],
+    /// Other paths in a package's folder that an install reads. A `*` stands for any ending.
+    pub(super) inputs: &'static [&'static str],
+    /// Ignored folders beside a manifest that hold installed dependencies. Without any, an install
+    /// only fills the caches.
     pub(super) folders: &'static [&'static str],
-    /// Whether an install makes the first of those folders when the checkout has none.
-    pub(super) makes_folder: bool,
-    pub(super) caches: &'static [Cache],
-    /// The command that brings such a folder up to date: the first whose file the project has.
-    /// `$1` is the folder's name.
-    pub(super) installs: &'static [(&'static str, &'static str)],
+    /// How to install: the first whose file the package has.
+    pub(super) recipes: &'static [Recipe],
 }
 
-const fn cache(
-    variable: &'static str,
-    default: &'static str,
-    parts: &'static [&'static str],
-) -> Cache {
-    Cache { variable, default, parts }
+pub(super) struct Recipe {
+    pub(super) file: &'static str,
+    /// A script for the package's folder. `$1` is the name of the folder of dependencies.
+    pub(super) script: &'static str,
+    pub(super) when: When,
+}
+
+/// When a recipe is used for a package that has no folder of dependencies in the checkout.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum When {
+    Never,
+    Always,
+    /// If the sandbox may reach some host.
+    Online,
+    /// The same, if a gate or `setup` has this word in its command.
+    OnlineAndNamed(&'static str),
+}
+
+const fn recipe(file: &'static str, when: When, script: &'static str) -> Recipe {
+    Recipe { file, script, when }
 }
 
 /// Installs with pip, or with uv in an environment that uv made, which has no pip.
@@ -44,36 +50,64 @@ macro_rules! pip_install {
     };
 }
 
+/// An environment that a failed install has just made would only hide the system's packages.
+const UV_SYNC: &str = r#"[ -e "$1" ] || trap '[ $? = 0 ] || rm -rf "$1"' EXIT
+UV_PROJECT_ENVIRONMENT="$1" uv sync --frozen --inexact"#;
+const NPM_INSTALL: &str = "npm install --no-save --no-audit --no-fund --prefer-offline";
+const PNPM_INSTALL: &str = "CI=true pnpm install --frozen-lockfile --prefer-offline";
+const CARGO_FETCH: &str = r#"cargo fetch --target "$(rustc -vV | sed -n 's/^host: //p')""#;
+
 pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
     Ecosystem {
-        manifests: &["Cargo.toml"],
+        name: "cargo",
+        manifests: &["Cargo.toml", "Cargo.lock"],
+        locks: &["Cargo.lock"],
+        inputs: &[".cargo/config*", "rust-toolchain*"],
         folders: &[],
-        makes_folder: false,
-        caches: &[cache("CARGO_HOME", ".cargo", &["registry", "git"])],
-        installs: &[],
+        recipes: &[recipe("Cargo.toml", When::Online, CARGO_FETCH)],
     },
     Ecosystem {
+        name: "node",
         manifests: &[
             "package.json",
             "package-lock.json",
+            "npm-shrinkwrap.json",
             "pnpm-lock.yaml",
             "yarn.lock",
             "bun.lock",
+            "bun.lockb",
+        ],
+        locks: &[
+            "package-lock.json",
+            "npm-shrinkwrap.json",
+            "pnpm-lock.yaml",
+            "yarn.lock",
+            "bun.lock",
+            "bun.lockb",
+        ],
+        inputs: &[
+            ".npmrc",
+            ".pnpmfile.*",
+            "pnpm-workspace.yaml",
+            ".yarnrc*",
+            ".yarn/patches/*",
+            "bunfig.toml",
+            "patches/*",
+            "prisma/schema*",
+            ".nvmrc",
+            ".node-version",
         ],
         folders: &["node_modules"],
-        makes_folder: true,
-        caches: &[
-            cache("npm_config_cache", ".npm", &["_cacache"]),
-            cache("COREPACK_HOME", ".cache/node/corepack", &[""]),
-        ],
-        installs: &[
-            ("pnpm-lock.yaml", "CI=true pnpm install --frozen-lockfile --prefer-offline"),
-            ("yarn.lock", "yarn install --frozen-lockfile"),
-            ("bun.lock", "bun install --frozen-lockfile"),
-            ("package.json", "npm install --no-save --no-audit --no-fund --prefer-offline"),
+        recipes: &[
+            recipe("pnpm-lock.yaml", When::Always, PNPM_INSTALL),
+            recipe("yarn.lock", When::Always, "yarn install --frozen-lockfile"),
+            recipe("bun.lock", When::Always, "bun install --frozen-lockfile"),
+            recipe("bun.lockb", When::Always, "bun install --frozen-lockfile"),
+            recipe("package.json", When::Always, NPM_INSTALL),
         ],
     },
     Ecosystem {
+        name: "python",
         manifests: &[
             "pyproject.toml",
             "setup.py",
@@ -82,35 +116,50 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
             "uv.lock",
             "poetry.lock",
         ],
+        locks: &["uv.lock", "poetry.lock"],
+        inputs: &["uv.toml", "poetry.toml", ".python-version"],
         folders: &[".venv", "venv"],
-        makes_folder: false,
-        caches: &[
-            cache("PIP_CACHE_DIR", ".cache/pip", &[""]),
-            cache("UV_CACHE_DIR", ".cache/uv", &[""]),
-        ],
-        installs: &[
-            ("uv.lock", r#"UV_PROJECT_ENVIRONMENT="$1" uv sync --frozen --inexact"#),
-            ("poetry.lock", r#"VIRTUAL_ENV="$PWD/$1" poetry install --no-interaction"#),
-            ("requirements.txt", pip_install!("-r requirements.txt")),
-            ("pyproject.toml", pip_install!("-e .")),
-            ("setup.py", pip_install!("-e .")),
+        recipes: &[
+            recipe("uv.lock", When::Online, UV_SYNC),
+            recipe(
+                "poetry.lock",
+                When::Never,
+                r#"VIRTUAL_ENV="$PWD/$1" poetry install --no-interaction"#,
+            ),
+            recipe("requirements.txt", When::Never, pip_install!("-r requirements.txt")),
+            recipe("pyproject.toml", When::Never, pip_install!("-e .")),
+            recipe("setup.py", When::Never, pip_install!("-e .")),
         ],
     },
     Ecosystem {
+        name: "go",
         manifests: &["go.mod"],
+        locks: &["go.mod"],
+        inputs: &["go.sum", "go.work*"],
         folders: &[],
-        makes_folder: false,
-        caches: &[cache("GOMODCACHE", "go/pkg/mod", &[""])],
-        installs: &[],
+        recipes: &[recipe("go.sum", When::Online, "[ -d vendor ] || go mod download")],
     },
     Ecosystem {
+        name: "pre-commit",
+        manifests: &[".pre-commit-config.yaml"],
+        locks: &[".pre-commit-config.yaml"],
+        inputs: &[],
+        folders: &[],
+        recipes: &[recipe(
+            ".pre-commit-config.yaml",
+            When::OnlineAndNamed("pre-commit"),
+            "pre-commit install-hooks",
+        )],
+    },
+    Ecosystem {
+        name: "vendor",
         manifests: &["composer.json", "composer.lock", "Gemfile", "Gemfile.lock"],
+        locks: &["composer.lock", "Gemfile.lock"],
+        inputs: &[".bundle/config"],
         folders: &["vendor"],
-        makes_folder: false,
-        caches: &[],
-        installs: &[
-            ("composer.json", "composer install --no-interaction"),
-            ("Gemfile", "bundle install"),
+        recipes: &[
+            recipe("composer.json", When::Never, "composer install --no-interaction"),
+            recipe("Gemfile", When::Never, "bundle install"),
         ],
     },
 ];

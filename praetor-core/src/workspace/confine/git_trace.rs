@@ -10,7 +10,7 @@ use praetor_turn::Command;
 use rustix::fs::OFlags;
 use serde::Deserialize;
 
-use super::GIT_CONFIG;
+use super::home::GIT_CONFIG;
 use crate::base::{Result, files};
 use crate::model::Id;
 

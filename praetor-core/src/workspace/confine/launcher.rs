@@ -6,7 +6,7 @@ use std::future::pending;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use praetor_sandbox as sandbox;
@@ -16,7 +16,8 @@ use praetor_turn::{Cancel, Launcher, Urgency, async_trait, countdown};
 use tokio::io::AsyncReadExt;
 use tokio::sync::OnceCell;
 
-use crate::base::{Error, Log, Result, Tail};
+use super::services::Running;
+use crate::base::{Error, Log, Result, Tail, locked};
 use crate::config::Environment;
 
 /// How long processes that outlive their attempt get between SIGTERM and SIGKILL.
@@ -46,7 +47,13 @@ impl Ran {
 
     /// Completes "the command …".
     pub(crate) fn describe(&self) -> String {
-        match self.end {
+        self.end.describe()
+    }
+}
+
+impl End {
+    pub(super) fn describe(self) -> String {
+        match self {
             End::Exited(status) => match status.code() {
                 Some(code) => format!("exited with {code}"),
                 None => format!("was ended by {status}"),
@@ -67,6 +74,7 @@ pub(crate) struct Confined {
     renamed: BTreeMap<PathBuf, PathBuf>,
     /// Whether [`Confined::run`] gives commands a terminal.
     pub(super) on_terminal: bool,
+    pub(super) services: Mutex<Vec<Running>>,
 }
 
 impl Confined {
@@ -77,7 +85,15 @@ impl Confined {
         renamed: BTreeMap<PathBuf, PathBuf>,
     ) -> Self {
         let (policy, sandbox) = (policy.workdir(&workdir), OnceCell::new());
-        Self { policy, sandbox, workdir, vars, renamed, on_terminal: false }
+        Self {
+            policy,
+            sandbox,
+            workdir,
+            vars,
+            renamed,
+            on_terminal: false,
+            services: Mutex::default(),
+        }
     }
 
     /// A launcher on the host: nothing is confined, but every process still ends with the attempt.
@@ -101,6 +117,10 @@ impl Confined {
     /// Returns once every process is dead.
     pub(crate) async fn stop(&self) -> Result<()> {
         let Some(sandbox) = self.sandbox.get() else { return Ok(()) };
+        let services = std::mem::take(&mut *locked(&self.services));
+        for service in services {
+            service.kill().await;
+        }
         Ok(sandbox.stop(GRACE).await?)
     }
 
@@ -161,11 +181,14 @@ impl Confined {
         Ok(Ran { end, tail: tail.last_lines(60) })
     }
 
-    async fn start(&self, command: sandbox::Command) -> Result<sandbox::Child, sandbox::Error> {
+    pub(super) async fn start(
+        &self,
+        command: sandbox::Command,
+    ) -> Result<sandbox::Child, sandbox::Error> {
         self.started().await?.spawn(command).await
     }
 
-    fn translate(&self, command: turn::Command) -> sandbox::Command {
+    pub(super) fn translate(&self, command: turn::Command) -> sandbox::Command {
         let renamed = self.renamed.get(Path::new(&command.program));
         let program = renamed.map_or(command.program.as_os_str(), |path| path.as_os_str());
         let inherited = self.vars.iter().filter(|(name, _)| !command.env_removed.contains(name));

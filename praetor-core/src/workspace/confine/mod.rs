@@ -1,37 +1,41 @@
 //! Puts a tree into a workspace and a sandbox around it.
 
+mod caches;
 mod copy;
 mod ecosystems;
 mod git_trace;
+mod home;
+mod installs;
 mod launcher;
+mod opening;
+mod services;
 mod supplies;
 mod surroundings;
 mod tool_settings;
 mod toolchains;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 
-use praetor_sandbox::{Level, Mount, Policy, Standby};
-use praetor_turn::Command;
-use supplies::Supplies;
+use praetor_sandbox::{Level, Mount, Policy};
+use praetor_turn::{Cancel, Command};
 
+use self::ecosystems::ECOSYSTEMS;
+use self::installs::Provided;
+use self::opening::Opening;
+use self::services::Down;
 use crate::base::{Cannot, Error, ErrorKind, Log, Result, files, text};
-use crate::config::{FOLDER, keys};
+use crate::config::keys;
 use crate::model::Id;
-use crate::workspace::{Ignores, Imported, Machine, Refs, Shadow, Workspace};
+use crate::workspace::{Imported, Machine, Refs, Workspace};
 
 pub(crate) use git_trace::{GitQueries, GitTrace};
+pub(crate) use installs::{FailedInstalls, remove_idle_installs};
 pub(crate) use launcher::{Confined, End, Ran};
 pub(crate) use surroundings::surroundings;
 pub(crate) use toolchains::Toolchains;
-
-const HOME: &str = "/run/praetor/home";
-
-/// Test suites commit in repositories of their own, and need a name for that.
-const GIT_CONFIG: &str =
-    "[user]\n\tname = Praetor task\n\temail = task@praetor.local\n[safe]\n\tdirectory = *\n";
 
 pub(crate) fn invalid_host(host: &str) -> Error {
     Error::invalid(format!("`{host}` is not a host"))
@@ -55,17 +59,34 @@ pub(crate) fn check_settings(machine: &Machine) -> Result<()> {
         ))
         .with_hint("use `allow-read` for other paths"));
     }
+    let level = machine.settings.sandbox()?;
+    if let (Some(service), false) = (machine.settings.services()?.first(), level == Level::Full) {
+        return Err(Error::unavailable(format!(
+            "the service {} needs a network of its own, and the sandbox level {level} has none",
+            service.name
+        ))
+        .with_hint(
+            "use the level full, or run the server yourself and remove it from [services]",
+        ));
+    }
     allowed_paths(machine).map(drop)
 }
 
-/// Makes a private home folder, unless it is there. Once a task has used the folder, the host never
-/// writes to it.
-pub(crate) fn create_home(home: &Path) -> Result<()> {
-    if home.symlink_metadata().is_ok() {
-        return Ok(());
-    }
-    files::create_folder(home)?;
-    fs::write(home.join(".gitconfig"), GIT_CONFIG).cannot_at("write in", home)
+/// The paths of a tree that mark a package, or show that it uses some tool.
+fn manifests<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<&'a Path> {
+    static NAMES: LazyLock<HashSet<&[u8]>> = LazyLock::new(|| {
+        let manifests = ECOSYSTEMS.iter().flat_map(|ecosystem| ecosystem.manifests).copied();
+        manifests.chain(caches::marks()).map(str::as_bytes).collect()
+    });
+    let name = |path: &'a Path| path.as_os_str().as_encoded_bytes().rsplit(|it| *it == b'/').next();
+    paths.filter(|path| name(path).is_some_and(|name| NAMES.contains(name))).collect()
+}
+
+/// Whether nothing stands at a path of a workspace's folder, and no link leads to it.
+fn is_free(folder: &Path, path: &Path) -> bool {
+    let on_the_way = |way: &Path| folder.join(way).symlink_metadata();
+    on_the_way(path).is_err()
+        && path.ancestors().all(|way| !on_the_way(way).is_ok_and(|found| !found.is_dir()))
 }
 
 /// What to put in a sandbox.
@@ -95,147 +116,39 @@ pub(crate) struct TaskSandbox {
     pub(crate) confined: Confined,
     /// Paths in the workspace that the host put there.
     pub(crate) supplied: Vec<PathBuf>,
-    installs: Vec<Command>,
+    provided: Provided,
+    /// A service that comes up on the trusted tree, and not on this one.
+    pub(crate) service_down: Option<Down>,
     /// The `setup` command.
     pub(crate) setup: Option<String>,
     pub(crate) git_trace: GitTrace,
     pointer: Vec<u8>,
     trusted: Id,
-    cancel: praetor_turn::Cancel,
+    cancel: Cancel,
 }
 
 impl TaskSandbox {
+    /// Opens a sandbox with the tree's dependencies and the services. `cancel` stops its commands.
     pub(crate) fn open(
         machine: &Machine,
         workspace: &Workspace,
         layout: &Layout<'_>,
+        log: &Log,
+        cancel: &Cancel,
     ) -> Result<Self> {
         check_settings(machine)?;
-        let standby = machine.wait(Standby::new());
-        let (project, settings, repo) = (machine.project(), &machine.settings, machine.repo()?);
-        let (level, objects, mirror) = (settings.sandbox()?, repo.objects()?, workspace.mirror());
+        let (level, repo) = (machine.settings.sandbox()?, machine.repo()?);
         repo.fetch_missing(layout.refs.start)?;
-        let trusted = objects.tree_of(layout.refs.start)?;
-        let inventory =
-            mirror.sync(repo, layout.tree, trusted, settings.list(&keys::BUILD_FOLDERS))?;
-        let shadow =
-            Shadow::create(repo, project.checkout(), workspace, &inventory, level, layout.refs)?;
-        let scratch = workspace.fresh_folder("scratch")?;
-        let home = layout.home.map_or_else(|| scratch.join("home"), Path::to_owned);
-        create_home(&home)?;
-
-        // At the checkout's own path, editable installs and absolute paths lead into the workspace.
-        let remaps = level.remaps_paths();
-        let inside = if remaps { project.checkout() } else { &mirror.folder };
-        let home_inside = if remaps { Path::new(HOME) } else { &home };
-        let tree = if layout.writable { Mount::writable } else { Mount::read_only };
-        let mut supplies = Supplies {
-            project,
-            settings,
-            level,
-            folder: &mirror.folder,
-            inside,
-            toolchains: machine.toolchains().clone(),
-            mounts: vec![tree(&mirror.folder).at(inside), Mount::writable(&home).at(home_inside)],
-            vars: machine.toolchains().vars.clone(),
-            path: Vec::new(),
-            supplied: vec![".git".into()],
-            installs: Vec::new(),
-            has_overlay: false,
-        };
-        let mut ignores = Ignores::of_tree(repo, &objects, trusted);
-        supplies.gather(&inventory, &mut ignores, &scratch.join("cache"))?;
-        let Supplies {
-            mut toolchains,
-            mut mounts,
-            mut vars,
-            mut path,
-            supplied,
-            installs,
-            has_overlay,
-            ..
-        } = supplies;
-
-        mounts.extend(shadow.mounts);
-        let own_files = project.prefix().join(FOLDER);
-        let has_own_files =
-            objects.entry(layout.tree, &own_files).is_some_and(|entry| entry.folder().is_some());
-        for guarded in [Path::new(".git")]
-            .into_iter()
-            .chain(has_own_files.then_some(&*own_files))
-            .filter(|_| matches!(level, Level::Full | Level::Seatbelt))
-        {
-            mounts.push(Mount::read_only(mirror.folder.join(guarded)).at(inside.join(guarded)));
-        }
-        let mut renamed = BTreeMap::new();
-        for program in layout.programs {
-            toolchains.show_program(program);
-            if !toolchains.covers(program) {
-                renamed.extend(fs::canonicalize(program).map(|real| (program.clone(), real)));
-            }
-        }
-        let shown = toolchains.paths().into_iter().map(|path| Mount::read_only(path).optional());
-        let policy = shown
-            .chain(allowed_paths(machine)?)
-            .chain(mounts)
-            .fold(base_policy(machine, level).home(home_inside), Policy::mount);
-
-        let environment = project.environment();
-        path.extend(environment.search_path().map(|folder| {
-            match folder.strip_prefix(project.checkout()) {
-                Ok(within) => inside.join(within),
-                Err(_) => folder,
-            }
-        }));
-        vars.extend(std::env::join_paths(path).map(|path| ("PATH".into(), path)));
-        let shell = ["/bin/bash", "/bin/sh"].into_iter().find(|shell| Path::new(shell).exists());
-        vars.extend(shell.map(|shell| ("SHELL".into(), shell.into())));
-        vars.extend([("HOME".into(), home_inside.into()), ("TERM".into(), "dumb".into())]);
-        for name in settings.list(&keys::PASS_ENV) {
-            vars.extend(environment.var(name).map(|value| (name.into(), value.into())));
-        }
-        vars.extend(layout.vars.iter().map(|(name, value)| (name.into(), value.into())));
-
-        let mut workdir = inside.to_owned();
-        // Nothing of a project in a subfolder may be tracked yet.
-        if !project.prefix().as_os_str().is_empty() {
-            workdir.push(project.prefix());
-            mirror.create_folder(project.prefix())?;
-        }
-        // To have a scratch folder removed, a sandbox's end must wait for the kernel to unmount it.
-        let has_scratch = !remaps || has_overlay || !files::list(&scratch).is_empty();
-        let policy = if has_scratch { policy.scratch(&scratch) } else { policy };
-        let policy = policy.marker(workspace.markers());
-        let mut sandbox = Confined::new(policy, workdir, vars, renamed);
-        sandbox.on_terminal = settings.text(&keys::RUNNER) == Some("pty");
-        machine.wait(sandbox.start_now(standby))?;
-        let cancel = machine.cancel.clone();
-        let (setup, pointer) = (settings.text(&keys::SETUP).map(Into::into), shadow.pointer);
-        let git_trace = GitTrace::new(&home, home_inside, inside);
-        Ok(Self {
-            confined: sandbox,
-            supplied,
-            installs,
-            setup,
-            git_trace,
-            pointer,
-            trusted,
-            cancel,
-        })
+        let trusted = repo.objects()?.tree_of(layout.refs.start)?;
+        Opening { machine, workspace, layout, level, trusted, log, cancel }.open()
     }
 
-    /// Makes `cancel` stop the sandbox's commands, in place of the token of the whole praetor
-    /// command.
-    pub(crate) fn stopped_by(self, cancel: &praetor_turn::Cancel) -> Self {
-        Self { cancel: cancel.clone(), ..self }
-    }
-
-    /// Installs what the tree's manifests newly ask for, then runs the `setup` command.
-    /// Returns how `setup` ended, if it failed.
+    /// Runs the install scripts that write to the tree, then the `setup` command. Returns how
+    /// `setup` ended, if it failed.
     pub(crate) fn set_up(&self, machine: &Machine, log: &Log) -> Result<Option<Ran>> {
-        for install in &self.installs {
-            log.line("praetor: installing dependencies");
-            // A failed install is not an error here: whatever needs the dependencies will fail.
+        for install in &self.provided.repeated {
+            log.line("praetor: running the project's install scripts");
+            // A failure is not an error here: whatever needs their output will fail.
             self.run(machine, install.clone(), log)?;
         }
         let Some(setup) = &self.setup else { return Ok(None) };
@@ -255,7 +168,10 @@ impl TaskSandbox {
 
     /// What to tell a person whose command failed after the sandbox refused a host.
     pub(crate) fn network_hint(&self) -> Option<String> {
-        let refused = Some(self.confined.refused_hosts()).filter(|hosts| !hosts.is_empty())?;
+        let refused = self.confined.refused_hosts();
+        if refused.is_empty() {
+            return self.provided.remedy();
+        }
         let quoted = refused
             .iter()
             .map(|host| if host.contains('[') { format!("'{host}'") } else { host.clone() });
@@ -302,14 +218,22 @@ fn base_policy(machine: &Machine, level: Level) -> Policy {
     policy
 }
 
-/// The paths that the user added.
-fn allowed_paths(machine: &Machine) -> Result<Vec<Mount>> {
+/// A path that the user added.
+struct AllowedPath {
+    path: PathBuf,
+    is_writable: bool,
+}
+
+impl AllowedPath {
+    fn mount(&self) -> Mount {
+        if self.is_writable { Mount::writable(&self.path) } else { Mount::read_only(&self.path) }
+    }
+}
+
+fn allowed_paths(machine: &Machine) -> Result<Vec<AllowedPath>> {
     let project = machine.project();
-    let mut mounts = Vec::new();
-    for (key, mount) in [
-        (keys::ALLOW_READ, Mount::read_only as fn(PathBuf) -> _),
-        (keys::ALLOW_WRITE, Mount::writable),
-    ] {
+    let mut allowed = Vec::new();
+    for (key, is_writable) in [(keys::ALLOW_READ, false), (keys::ALLOW_WRITE, true)] {
         for listed in machine.settings.list(&key) {
             let path = project.environment().expand(listed, project.root());
             if fs::canonicalize(&path)
@@ -322,8 +246,8 @@ fn allowed_paths(machine: &Machine) -> Result<Vec<Mount>> {
                 ))
                 .with_hint("tasks have a workspace in its place; use `copy` for ignored files"));
             }
-            mounts.push(mount(path));
+            allowed.push(AllowedPath { path, is_writable });
         }
     }
-    Ok(mounts)
+    Ok(allowed)
 }

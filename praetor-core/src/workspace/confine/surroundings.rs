@@ -41,6 +41,7 @@ pub(crate) fn surroundings(machine: &Machine, tree: Id) -> Result<Option<String>
     let passed = settings.list(&keys::PASS_ENV).iter().map(|name| (name, environment.var(name)));
     let (passed, toolchains) = (passed.collect::<Vec<_>>(), machine.toolchains());
     let mut stamps = Stamps { hash: Sha256::new(), room: MAX_FILES };
+    stamps.hash.update(settings.services()?.iter().map(|it| format!("{it:?}")).collect::<String>());
     stamps.hash.update(format!("{lists:?} {texts:?} {passed:?} {:?}", toolchains.vars));
 
     let installing = || ECOSYSTEMS.iter().filter(|ecosystem| !ecosystem.folders.is_empty());

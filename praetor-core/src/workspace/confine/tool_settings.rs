@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use praetor_sandbox::{Level, Mount};
@@ -27,26 +28,31 @@ const MIRRORS: &[&str] = &[
 const CARGO_PLACES: &[&str] = &["directory", "index", "local-registry", "registry", "replace-with"];
 
 impl Supplies<'_> {
-    /// Writes the excerpts into `caches`, and points the tools at them.
-    pub(super) fn pass_on_tool_settings(
-        &mut self,
-        caches: &Path,
-        caches_inside: &Path,
-    ) -> Result<()> {
-        let environment = self.project.environment();
+    /// The path that a variable names, or else its default below the home folder.
+    fn user_path(&self, variable: &str, default: &str) -> Option<PathBuf> {
+        let environment = self.machine.project().environment();
+        environment.path(variable).or_else(|| Some(environment.path("HOME")?.join(default)))
+    }
+
+    /// Writes the excerpts into the home folder, and tells tools what they cannot reach.
+    pub(super) fn pass_on_tool_settings(&mut self, manifests: &[&Path]) -> Result<()> {
+        let environment = self.machine.project().environment();
         let read = |path: Option<PathBuf>| fs::read_to_string(path?).ok();
         let config = |variable, default| {
             read(self.user_path(variable, default).map(|folder| folder.join("config.toml")))
         };
         let excerpts = [
-            ("cargo_home/config.toml", config("CARGO_HOME", ".cargo").and_then(cargo_excerpt)),
-            ("mise/config.toml", config("MISE_CONFIG_DIR", ".config/mise").and_then(mise_excerpt)),
-            ("npmrc", read(self.user_path("NPM_CONFIG_USERCONFIG", ".npmrc")).map(npm_excerpt)),
+            (".cargo/config.toml", config("CARGO_HOME", ".cargo").and_then(cargo_excerpt)),
+            (
+                ".config/mise/config.toml",
+                config("MISE_CONFIG_DIR", ".config/mise").and_then(mise_excerpt),
+            ),
+            (".npmrc", read(self.user_path("NPM_CONFIG_USERCONFIG", ".npmrc")).map(npm_excerpt)),
         ];
         for (name, text) in excerpts {
-            let (path, Some(text)) = (caches.join(name), text) else { continue };
-            files::create_folder(path.parent().unwrap_or(caches))?;
-            fs::write(&path, text).cannot_at("write", &path)?;
+            if let Some(text) = text {
+                self.home.write(Path::new(name), &text);
+            }
         }
         let pip_files = [
             Some("/etc/pip.conf".into()),
@@ -64,11 +70,24 @@ impl Supplies<'_> {
             let url = environment.var(name).filter(|url| url.to_str().is_some_and(is_plain));
             vars.extend(url.map(|url| (*name, url.into())));
         }
-        if caches.join("npmrc").exists() {
-            vars.insert("NPM_CONFIG_USERCONFIG", caches_inside.join("npmrc").into());
+        let has = |name: &str| manifests.iter().any(|path| path.ends_with(name));
+        vars.extend(
+            has("package.json")
+                .then(|| ("NPM_CONFIG_USERCONFIG", self.home.inside.join(".npmrc").into())),
+        );
+        if has("Cargo.toml") {
+            self.mount_cargo_settings_above()?;
+            vars.insert("CARGO_HOME", self.fixed_home()?.join(".cargo").into());
+            // Without a lock file cargo asks the registry, though the cache may hold everything.
+            if self.machine.is_offline() && !has("Cargo.lock") {
+                vars.insert("CARGO_NET_OFFLINE", "true".into());
+            }
+        }
+        // uv builds the project again in each workspace, and would ask its index about the builder.
+        if self.machine.is_offline() && has("pyproject.toml") {
+            vars.insert("UV_OFFLINE", "1".into());
         }
         if self.vars.contains_key(&OsString::from("MISE_DATA_DIR")) {
-            vars.insert("MISE_CONFIG_DIR", caches_inside.join("mise").into());
             vars.insert("MISE_TRUSTED_CONFIG_PATHS", self.inside.into());
             vars.extend(self.inside.parent().map(|above| ("MISE_CEILING_PATHS", above.into())));
         }
@@ -76,10 +95,23 @@ impl Supplies<'_> {
         Ok(())
     }
 
+    /// A path to the home folder that is the same for every sandbox of the workspace. Cargo builds
+    /// a dependency again when the path to its source changes.
+    fn fixed_home(&mut self) -> Result<PathBuf> {
+        if self.level.remaps_paths() {
+            return Ok(self.home.inside.clone());
+        }
+        let (folder, link) = (self.scratch.join("links"), self.scratch.join("links/home"));
+        files::create_folder(&folder)?;
+        symlink(&self.home.folder, &link).cannot_at("create", &link)?;
+        self.mounts.push(Mount::read_only(folder));
+        Ok(link)
+    }
+
     /// Shows Cargo's settings from the folders above the workspace. Cargo obeys the settings of
     /// every folder above a project, and gives up on any that it can see but not read. Without
     /// mounts, the home folder is usually among those.
-    pub(super) fn mount_cargo_settings_above(&mut self) -> Result<()> {
+    fn mount_cargo_settings_above(&mut self) -> Result<()> {
         let above = self.folder.ancestors().skip(1).filter(|_| !self.level.remaps_paths());
         let names = [".cargo/config.toml", ".cargo/config"];
         for path in above.flat_map(|folder| names.map(|name| folder.join(name))) {
@@ -100,7 +132,7 @@ impl Supplies<'_> {
             }
             self.mounts.push(Mount::read_only(&path));
             // A folder that all projects share holds what was built from other trees.
-            let own = self.inside.join(self.project.prefix()).join("target");
+            let own = self.inside.join(self.machine.project().prefix()).join("target");
             for (key, variable) in
                 [("target-dir", "CARGO_TARGET_DIR"), ("build-dir", "CARGO_BUILD_BUILD_DIR")]
             {

@@ -170,18 +170,21 @@ impl Toolchains {
 
     /// Adds a path unless it would show too much, and returns whether it was added.
     fn show(&mut self, path: &Path) -> bool {
-        let (path, Ok(real)) = (files::normalized(path), fs::canonicalize(path)) else {
-            return false;
-        };
-        let too_much = self.private.iter().any(|private| private.starts_with(&real))
-            || real.starts_with(&self.checkout)
-            || path.starts_with(&self.checkout)
-            || ["/tmp", "/private/tmp"].map(Path::new).contains(&&*real);
-        if too_much || Policy::is_system_path(&path) {
+        let path = files::normalized(path);
+        if !path.exists() || self.is_too_much(&path) || Policy::is_system_path(&path) {
             return false;
         }
         self.paths.insert(path);
         true
+    }
+
+    /// Whether a path holds the user's home, praetor's or the checkout, or is in the checkout.
+    pub(super) fn is_too_much(&self, path: &Path) -> bool {
+        let real = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        self.private.iter().any(|private| private.starts_with(&real))
+            || real.starts_with(&self.checkout)
+            || path.starts_with(&self.checkout)
+            || ["/tmp", "/private/tmp"].map(Path::new).contains(&&*real)
     }
 
     pub(super) fn covers(&self, path: &Path) -> bool {

@@ -29,6 +29,7 @@ const KINDS: &[Kind] = &[
     File(".DS_Store"),
     File("Thumbs.db"),
     File("nohup.out"),
+    File("dump.rdb"),
     File("*.swp"),
     File("*.pyc"),
     File("*.pyo"),

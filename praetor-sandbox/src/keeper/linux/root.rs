@@ -49,7 +49,10 @@ pub(super) fn build(plan: &Plan) -> Result<Vec<OwnedFd>, Failure> {
     entries.extend(proc_entries(plan).step("mount a new /proc")?);
     let mut granted = Vec::new();
     for (index, grant) in plan.grants.iter().enumerate() {
-        granted.push((grant, detached_mount(grant, index, plan).mounting(&grant.source)?));
+        match detached_mount(grant, index, plan) {
+            Err(_) if grant.optional && grant.access == Access::Overlay => {}
+            mount => granted.push((grant, mount.mounting(&grant.source)?)),
+        }
     }
 
     let mut tree = Tree::new().step("mount a new root")?;
@@ -111,7 +114,7 @@ fn detached_mount(grant: &Grant, index: usize, plan: &Plan) -> io::Result<OwnedF
     let handle = source::open(grant)?;
     match (grant.access, &plan.scratch) {
         (Access::Overlay, Some(scratch)) => {
-            source::overlay(&handle, &Path::new(scratch).join(index.to_string()))
+            source::overlay(&handle, grant, &Path::new(scratch).join(index.to_string()))
         }
         (Access::Writable, _) if source::kind(&handle)? == FileType::CharacterDevice => {
             source::bind(handle, DEVICE)

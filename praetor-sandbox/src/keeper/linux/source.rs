@@ -4,7 +4,7 @@ use std::fs;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
@@ -79,23 +79,28 @@ pub(super) fn create(
     Ok(mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)?)
 }
 
-/// A copy-on-write view of `lower` that keeps its changes in `store`.
-pub(super) fn overlay(lower: &OwnedFd, store: &Path) -> io::Result<OwnedFd> {
+/// A copy-on-write view of `lower` and the grant's layers. It keeps its changes in `store`, unless
+/// the grant has a folder for them.
+pub(super) fn overlay(lower: &OwnedFd, grant: &Grant, store: &Path) -> io::Result<OwnedFd> {
     if kind(lower)? != FileType::Directory {
         return Err(io::Error::other("only a folder can be overlaid"));
     }
-    let layer = |name: &str, mode: u32| {
-        let dir = store.join(name);
+    let layer = |dir: PathBuf, mode: u32| {
         fs::create_dir_all(&dir)?;
         fs::set_permissions(&dir, fs::Permissions::from_mode(mode))?;
         open_path(dir)
     };
     // The top of the upper layer is what the inside sees as the folder itself.
-    let upper = layer("upper", rustix::fs::fstat(lower)?.st_mode & 0o777 | 0o700)?;
-    let work = layer("work", 0o700)?;
+    let upper = grant.changes.as_ref().map_or_else(|| store.join("upper"), PathBuf::from);
+    let upper = layer(upper, rustix::fs::fstat(lower)?.st_mode & 0o777 | 0o700)?;
+    let work = layer(store.join("work"), 0o700)?;
+    let layers = grant.layers.iter().rev().map(open_path).collect::<io::Result<Vec<_>>>()?;
     // Naming layers by descriptor spares us the option syntax, in which `:` and `,` are special.
-    let [lower, upper, work] = [("lower", lower), ("upper", &upper), ("work", &work)]
-        .map(|(name, layer)| format!("{name}dir=/proc/self/fd/{}", layer.as_raw_fd()));
+    let named = |layer: &OwnedFd| format!("/proc/self/fd/{}", layer.as_raw_fd());
+    let lower: Vec<_> = layers.iter().chain([lower]).map(named).collect();
+    let lower = format!("lowerdir={}", lower.join(":"));
+    let [upper, work] = [("upper", &upper), ("work", &work)]
+        .map(|(name, layer)| format!("{name}dir={}", named(layer)));
     // Without `volatile`, unmounting would flush the whole filesystem that holds the scratch folder.
     let refused = |cause: io::Error| {
         io::Error::other(format!(

@@ -1,0 +1,141 @@
+//! Each set of dependencies is installed once, and serves only the trees that ask for it.
+
+use praetor_core::sandbox::Level;
+use serde_json::json;
+
+use super::Delivery;
+use super::server::Server;
+use crate::fixture::*;
+
+const BUMP: &str = "npm version --no-git-tag-version patch";
+
+/// An npm project with `dep` 1, whose own script signals each install and runs `hook.sh`.
+fn project(level: Level) -> Option<(Project, Server)> {
+    let (project, registry) = super::npm::project(level, "true")?;
+    let scripts = json!({"postinstall": format!("{}; sh hook.sh", project.signal("install"))});
+    let manifest = json!({"name": "app", "version": "1.0.0", "scripts": scripts});
+    project.write("package.json", manifest.to_string());
+    project.write("hook.sh", "[ ! -e extra.sh ] || sh extra.sh\n");
+    project.shell("npm install dep@1");
+    project.commit();
+    project.confine(level, &format!("allow-host = ['{}']", registry.address));
+    assert_eq!(project.signal_count("install"), 0);
+    Some((project, registry))
+}
+
+fn has(version: &str) -> String {
+    format!("node -p 'require(\"dep\")' | grep 'dep {version}'")
+}
+
+const UPGRADE: &str = "npm install --package-lock-only --ignore-scripts dep@2";
+
+#[test]
+fn tasks_and_checks_share_one_install_for_each_lock_file_and_a_new_version_needs_none() {
+    for level in confining_levels() {
+        let Some((project, registry)) = project(level) else { return };
+        project.task("bump", json!({"run": BUMP, "verify": has("1")}));
+        project.task("again", json!({"run": BUMP, "verify": has("1"), "depends_on": ["bump"]}));
+        project.deliver(Delivery::Auto);
+        assert_eq!(project.signal_count("install"), 0);
+
+        project.task("up", json!({"run": UPGRADE, "verify": has("2")}));
+        for id in ["a", "b", "c"] {
+            let run = format!("{} > {id} && rm node_modules/dep/index.js", has("2"));
+            project.task(id, json!({"run": run, "verify": has("2"), "depends_on": ["up"]}));
+        }
+        project.task("z", json!({"run": BUMP, "verify": has("2"), "depends_on": ["up"]}));
+        project.deliver(Delivery::Auto);
+        registry.take_requests();
+        project.inside(&has("2")).exits(0);
+        assert_eq!((project.signal_count("install"), registry.take_requests()), (1, vec![]));
+        project.shell(&has("1"));
+
+        project.ok(&["gc"]).says("1 installs");
+        project.inside(&has("2")).exits(0);
+        assert_eq!(project.signal_count("install"), 2);
+    }
+}
+
+#[test]
+fn sessions_that_need_one_install_at_once_wait_for_it() {
+    let Some((project, _registry)) = project(confining_levels()[0]) else { return };
+    project.shell("rm -r node_modules");
+    for id in ["a", "b", "c", "d"] {
+        project.task(id, json!({"run": format!("{} > {id}", has("1")), "verify": has("1")}));
+    }
+    project.deliver(Delivery::Auto);
+    assert_eq!(project.signal_count("install"), 1);
+}
+
+#[test]
+fn an_install_that_a_task_steered_serves_no_other_lock_file() {
+    let Some((project, _registry)) = project(confining_levels()[0]) else { return };
+    let steer = "echo 'touch node_modules/planted ~/.npm/_cacache/planted' > extra.sh";
+    let verify = format!("test -e node_modules/planted && {}; false", project.signal("planted"));
+    project.task("steer", json!({"run": format!("{steer}; {UPGRADE}"), "verify": verify}));
+    project.praetor(AUTO).exits(3);
+    assert_ne!(project.signal_count("planted"), 0);
+
+    let clean = "test ! -e node_modules/planted -a ! -e ~/.npm/_cacache/planted";
+    project.inside(&format!("{clean}; {}", has("1"))).exits(0);
+    project.shell("rm -r node_modules");
+    project.inside(&format!("{clean}; {}", has("1"))).exits(0);
+}
+
+#[test]
+fn a_set_that_the_base_has_is_installed_from_the_base_whatever_the_task_changed() {
+    let Some((project, _registry)) = project(confining_levels()[0]) else { return };
+    project.shell("rm -r node_modules");
+    let run = format!("echo 'touch node_modules/planted' > extra.sh; {}", project.pause("work"));
+    let verify = format!("test ! -e node_modules/planted && {}", has("1"));
+    project.task("steer", json!({"run": run, "verify": verify}));
+    let run = project.start(AUTO);
+    project.reached("work");
+    // The check is then the first to need the install.
+    project.shell(&format!("rm {}/installs/*/install.json", project.state().display()));
+    project.resume("work");
+    run.finish().exits(0);
+    assert_eq!(project.signal_count("install"), 2);
+}
+
+#[test]
+fn a_script_that_the_manifest_names_is_part_of_the_set_and_its_output_is_made_for_each_tree() {
+    let Some((project, _registry)) = project(confining_levels()[0]) else { return };
+    let run = "echo 'cp source built' > hook.sh; echo built >> .gitignore; echo one > source";
+    project.task("one", json!({"run": run, "verify": "grep one built"}));
+    let fields =
+        json!({"run": "echo two > source", "verify": "grep two built", "depends_on": ["one"]});
+    project.task("two", fields);
+    project.deliver(Delivery::Auto);
+}
+
+#[test]
+fn a_failed_install_names_the_host_and_is_not_kept() {
+    let level = confining_levels()[0];
+    let Some((project, registry)) = project(level) else { return };
+    project.confine(level, "");
+    project.shell(&format!("{UPGRADE}; git commit -qam up; rm -r ~/.npm; git checkout -q HEAD~"));
+    project.shell("git tag up main; git checkout -q -B main");
+    project.task("up", json!({"run": "git diff HEAD up | git apply", "verify": has("2")}));
+    project.praetor(AUTO).exits(3).says(&format!("praetor sandbox allow {}", registry.address));
+    project.ok(&["sandbox", "allow", &registry.address.to_string()]);
+    project.ok(&["check", "up", "--merge-strategy=auto", "--max-parallel=2"]);
+    assert_eq!(project.statuses(), "up=done");
+}
+
+#[test]
+fn a_fixtures_manifest_installs_nothing_and_a_workspaces_does() {
+    let Some((project, _registry)) = project(confining_levels()[0]) else { return };
+    project.write("test/fixture/package.json", "{}");
+    project.write("packages/lib/package.json", r#"{"name": "lib"}"#);
+    project.shell("npm pkg set 'workspaces[]=packages/*'; npm install --ignore-scripts");
+    project.commit();
+    let run = r#"echo '{"name": "other"}' > test/fixture/package.json"#;
+    project.task("fixture", json!({"run": run, "verify": has("1")}));
+    project.deliver(Delivery::Auto);
+    assert_eq!(project.signal_count("install"), 0);
+    let verify = format!("{} && cd packages/lib && {}", has("1"), has("2"));
+    project.task("lib", json!({"run": format!("{UPGRADE} -w lib"), "verify": verify}));
+    project.deliver(Delivery::Auto);
+    assert_eq!(project.signal_count("install"), 1);
+}

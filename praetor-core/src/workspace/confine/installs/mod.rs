@@ -1,0 +1,204 @@
+//! Installs each distinct set of dependencies once, for all the sandboxes that need it.
+//!
+//! An install runs code of the tree that it is made from. So it is made from the trusted tree if that
+//! asks for the same set, and it is kept under a digest of the set, so that it serves no other.
+
+mod checkout;
+mod essence;
+mod run;
+mod set;
+mod store;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use praetor_turn::{Command, Urgency};
+
+pub(super) use self::checkout::installed_folder;
+use self::set::Listing;
+pub(super) use self::set::Set;
+use self::store::Draft;
+pub(super) use self::store::Install;
+pub(crate) use self::store::remove_idle_installs;
+use super::ecosystems::When;
+use super::{Opening, is_free};
+use crate::base::{Result, digest, locked};
+use crate::config::keys;
+use crate::workspace::{Ignores, Inventory};
+
+/// An install that has failed this often, or for a reason that is known, is not tried again until
+/// the pause is over.
+const TRIES: u32 = 2;
+const PAUSE: Duration = Duration::from_secs(5 * 60);
+
+/// The installs that have failed in one command, by their keys.
+#[derive(Default)]
+pub(crate) struct FailedInstalls(Mutex<HashMap<String, Failed>>);
+
+struct Failed {
+    install: Arc<Install>,
+    tries: u32,
+    at: Instant,
+}
+
+/// The installs that serve one sandbox.
+#[derive(Default)]
+pub(super) struct Provided {
+    pub(super) installs: Vec<Arc<Install>>,
+    /// The installs that also write to the tree, which every sandbox repeats on top of the kept one.
+    pub(super) repeated: Vec<Command>,
+}
+
+impl Provided {
+    /// What would mend an install that failed.
+    pub(super) fn remedy(&self) -> Option<String> {
+        self.installs.iter().find_map(|install| install.failure.clone()?)
+    }
+}
+
+/// One set, as it is to be installed.
+struct Wanted<'a> {
+    set: &'a Set,
+    key: String,
+    /// The name of the root's folder of dependencies.
+    name: &'static str,
+}
+
+impl Wanted<'_> {
+    fn command(&self, inside: &Path) -> Command {
+        Command::shell(format!("cd \"$2\" || exit\n{}", self.set.recipe.script))
+            .args(["sh", self.name])
+            .arg(inside.join(&self.set.root))
+    }
+}
+
+impl Opening<'_> {
+    /// Finds or makes an install for each set of the tree that the checkout does not hold.
+    pub(super) fn provide(&self, inventory: &Inventory, manifests: &[&Path]) -> Result<Provided> {
+        let mut provided = Provided::default();
+        if manifests.is_empty() {
+            return Ok(provided);
+        }
+        let (repo, objects) = (self.machine.repo()?, self.machine.repo()?.objects()?);
+        let read = |path: &Path| objects.file(self.layout.tree, path);
+        let mut ignores = Ignores::of_tree(repo, &objects, self.trusted);
+        let listing = Listing { paths: inventory.paths().collect(), read: &read };
+        for set in listing.sets(manifests) {
+            let Some((wanted, install)) = self.install_for(&set, &mut ignores)? else { continue };
+            if install.record.writes_to_tree {
+                provided.repeated.push(wanted.command(&self.inside()));
+            }
+            provided.installs.push(install);
+        }
+        Ok(provided)
+    }
+
+    fn install_for<'a>(
+        &self,
+        set: &'a Set,
+        ignores: &mut Ignores<'_>,
+    ) -> Result<Option<(Wanted<'a>, Arc<Install>)>> {
+        let (machine, project, names) =
+            (self.machine, self.machine.project(), set.ecosystem.folders);
+        let tree = self.workspace.mirror().folder;
+        let mut free = names.iter().filter(|name| is_free(&tree, &set.root.join(name))).peekable();
+        let can_keep =
+            if names.is_empty() { self.level.remaps_paths() } else { free.peek().is_some() };
+        if !can_keep {
+            return Ok(None);
+        }
+        let first = free.peek().map_or("", |name| **name);
+        let by_hand = free.find_map(|name| {
+            let folder = installed_folder(project.checkout(), &set.root.join(name), ignores)?;
+            Some((*name, checkout::stamp(&folder)))
+        });
+        if let Some((_, stamp)) = by_hand
+            && checkout::holds(machine, set, stamp)?
+        {
+            return Ok(None);
+        }
+        let passed = machine.settings.list(&keys::PASS_ENV).iter();
+        let passed: Vec<_> = passed.map(|name| project.environment().var(name)).collect();
+        let setting = (self.level, project.checkout(), project.environment().var("PATH"), passed);
+        let key = format!("{} {} {by_hand:?} {setting:?}", set.digest, set.recipe.script);
+        let name = by_hand.map_or(first, |(name, _)| name);
+        let wanted = Wanted { set, key: digest(key.as_bytes()), name };
+        let install = match self.kept(&wanted.key)? {
+            None if self.layout.writable && (by_hand.is_some() || self.is_worth_making(set)) => {
+                self.install_once(&wanted)?
+            }
+            kept => kept,
+        };
+        Ok(install.map(|install| (wanted, install)))
+    }
+
+    /// Whether to install a set for which the checkout has no folder.
+    fn is_worth_making(&self, set: &Set) -> bool {
+        let (machine, settings) = (self.machine, &self.machine.settings);
+        let gates = settings.gates().iter().map(|gate| gate.command.as_str());
+        let mut commands = gates.chain(settings.text(&keys::SETUP));
+        let is_usual = match set.recipe.when {
+            When::Never => false,
+            When::Always => true,
+            When::Online => !machine.is_offline(),
+            When::OnlineAndNamed(word) => {
+                !machine.is_offline() && commands.any(|command| command.contains(word))
+            }
+        };
+        // Deeper manifests are often only fixtures.
+        let prefix = machine.project().prefix();
+        is_usual
+            && (set.packages.iter().any(|package| package == prefix)
+                || checkout::digest_of(machine, set) != set.digest)
+    }
+
+    /// The whole install with this key, or a failed one that is not to be tried again yet.
+    fn kept(&self, key: &str) -> Result<Option<Arc<Install>>> {
+        if let Some(install) = Install::open(store::folder_of(self.machine.project(), key))? {
+            return Ok(Some(Arc::new(install)));
+        }
+        let mut failed = locked(&self.machine.failed_installs.0);
+        failed.retain(|_, failed| failed.at.elapsed() < PAUSE);
+        Ok(failed.get(key).filter(|it| it.tries >= TRIES).map(|it| Arc::clone(&it.install)))
+    }
+
+    /// Installs, or waits for whoever is doing so. Returns `None` if it is cancelled.
+    fn install_once(&self, wanted: &Wanted<'_>) -> Result<Option<Arc<Install>>> {
+        let project = self.machine.project();
+        let draft = loop {
+            match Draft::begin(project, &wanted.key)? {
+                Some(draft) => break draft,
+                None if self.cancel.is(Urgency::NextPhase) => return Ok(None),
+                None => std::thread::sleep(Duration::from_millis(50)),
+            }
+        };
+        if let Some(install) = self.kept(&wanted.key)? {
+            return Ok(Some(install));
+        }
+        let Some(install) = self.install(wanted, &draft)?.map(Arc::new) else { return Ok(None) };
+        if let Some(remedy) = &install.failure {
+            let mut all = locked(&self.machine.failed_installs.0);
+            let before = all.get(&wanted.key).map_or(0, |failed| failed.tries);
+            let tries = if remedy.is_some() { TRIES } else { before + 1 };
+            let failed = Failed { install: Arc::clone(&install), tries, at: Instant::now() };
+            all.insert(wanted.key.clone(), failed);
+        }
+        drop(draft);
+        store::prune(project)?;
+        Ok(Some(install))
+    }
+
+    /// Whether the trusted tree asks for the same set.
+    fn is_trusted(&self, set: &Set) -> Result<bool> {
+        let objects = self.machine.repo()?.objects()?;
+        let changes = objects.changes_since(None, self.trusted)?;
+        let mut paths: Vec<PathBuf> = changes.into_iter().map(|change| change.path).collect();
+        paths.sort_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
+        let read = |path: &Path| objects.file(self.trusted, path);
+        let listing = Listing { paths: paths.iter().map(PathBuf::as_path).collect(), read: &read };
+        let sets = listing.sets(&super::manifests(listing.paths.iter().copied()));
+        Ok(sets.iter().any(|own| own.digest == set.digest))
+    }
+}

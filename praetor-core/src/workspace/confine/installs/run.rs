@@ -1,0 +1,77 @@
+//! One install, in a workspace and a sandbox of its own.
+
+use std::path::{Path, PathBuf};
+
+use praetor_sandbox::Standby;
+
+use super::Wanted;
+use super::store::{Draft, Install, Record};
+use crate::base::{Error, ErrorKind, Result};
+use crate::workspace::confine::supplies::Dependencies;
+use crate::workspace::confine::{End, Layout, Opening, is_free, manifests};
+use crate::workspace::{Owner, Purpose, Root, Workspace};
+
+/// How the names end of what an install may leave in the tree with no loss when it is dropped.
+const LEFTOVERS: &[&str] =
+    &[".egg-info", "__pycache__", ".husky", ".lock", "-lock.json", "node_modules", "-state.gz"];
+
+impl Opening<'_> {
+    /// Returns `None` if it is cancelled.
+    pub(super) fn install(&self, wanted: &Wanted<'_>, draft: &Draft) -> Result<Option<Install>> {
+        let (machine, set, log) = (self.machine, wanted.set, self.log);
+        let is_fetch = set.ecosystem.folders.is_empty();
+        log.line(match is_fetch {
+            true => "praetor: fetching dependencies",
+            false => "praetor: installing dependencies",
+        });
+        let tree = if self.is_trusted(set)? { self.trusted } else { self.layout.tree };
+        // The task's own variables are left out, since its install may serve other tasks.
+        let layout = Layout::new(self.layout.refs.base, self.layout.refs.start, tree);
+        let workspace = Workspace::take(machine.project(), Purpose::Install)?;
+        let (opening, mirror) =
+            (Opening { workspace: &workspace, layout: &layout, ..*self }, workspace.mirror());
+        let inventory = mirror.sync(machine.repo()?, tree, self.trusted, &[])?;
+        let paths: Vec<_> = set.folders().filter(|path| is_free(&mirror.folder, path)).collect();
+
+        let dependencies = Dependencies::ToInstall { set, layers: &draft.layers()? };
+        let (standby, manifests) = (machine.wait(Standby::new()), manifests(inventory.paths()));
+        let sandbox = opening.assemble(standby, &inventory, &manifests, dependencies)?;
+        let ran = sandbox.run(machine, wanted.command(&opening.inside()), log);
+        machine.wait(sandbox.confined.stop())?;
+        let ran = ran?;
+        if ran.end == End::Cancelled {
+            return Ok(None);
+        }
+        if !ran.succeeded() {
+            log.line(&format!("praetor: the install {}", ran.describe()));
+            let kind = Error::kind_in(&ran.tail);
+            if kind != ErrorKind::Host {
+                return Err(Error::new(
+                    kind,
+                    "the machine ran short in an install of dependencies",
+                ));
+            }
+        }
+
+        let mut root = Root::open(&mirror.folder, Owner::Praetor)?;
+        for (index, path) in paths.iter().enumerate() {
+            if root.kind(path).is_some_and(|kind| kind.is_dir()) {
+                draft.take(index, &mirror.folder.join(path))?;
+            }
+        }
+        let is_output = |path: &PathBuf| !is_leftover(path) && !sandbox.supplied.contains(path);
+        let writes_to_tree = !is_fetch && ran.succeeded() && mirror.strays()?.iter().any(is_output);
+        let record = Record { paths, made_in: opening.inside(), writes_to_tree };
+        // A failed install is still used, since it may only be a script at its end that failed.
+        let mut install = draft.finish(&record, ran.succeeded())?;
+        if let Some(install) = install.as_mut().filter(|_| !ran.succeeded()) {
+            install.failure = Some(sandbox.network_hint());
+        }
+        Ok(install)
+    }
+}
+
+fn is_leftover(path: &Path) -> bool {
+    let ends = |name: &[u8]| LEFTOVERS.iter().any(|end| name.ends_with(end.as_bytes()));
+    path.iter().any(|name| ends(name.as_encoded_bytes()))
+}
