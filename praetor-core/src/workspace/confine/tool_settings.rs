@@ -12,6 +12,7 @@ use toml_edit::{DocumentMut, Item, value};
 
 use super::supplies::Supplies;
 use crate::base::{Cannot, Error, Result, files};
+use crate::config::keys;
 
 /// Variables that name a registry.
 const MIRRORS: &[&str] = &[
@@ -84,7 +85,7 @@ impl Supplies<'_> {
             }
         }
         // uv builds the project again in each workspace, and would ask its index about the builder.
-        if self.machine.is_offline() && has("pyproject.toml") {
+        if has("pyproject.toml") && !self.may_reach_an_index(manifests) {
             vars.insert("UV_OFFLINE", "1".into());
         }
         if self.vars.contains_key(&OsString::from("MISE_DATA_DIR")) {
@@ -93,6 +94,26 @@ impl Supplies<'_> {
         }
         self.vars.extend(vars.into_iter().map(|(name, value)| (name.into(), value)));
         Ok(())
+    }
+
+    /// Whether a Python index is allowed: the user's, or one that the project names.
+    fn may_reach_an_index(&self, manifests: &[&Path]) -> bool {
+        let (machine, hosts) = (self.machine, self.machine.allowed_hosts());
+        let names_host = |path: &&Path| {
+            let text = files::read_limited(&self.folder.join(path), 64 << 20).unwrap_or_default();
+            let text = String::from_utf8_lossy(&text);
+            hosts.iter().any(|host| {
+                let host = host.trim_start_matches('*').trim_end_matches(":443");
+                text.lines().any(|line| line.contains("://") && line.contains(host))
+            })
+        };
+        let own =
+            manifests.iter().filter(|it| it.ends_with("pyproject.toml") || it.ends_with("uv.lock"));
+        self.level == Level::Off
+            || machine.allows_registry("pypi")
+            || !hosts.is_empty()
+                && (machine.settings.list(&keys::PASS_ENV).iter().any(|it| it.starts_with("UV_"))
+                    || own.filter(|path| !self.folder.join(path).is_symlink()).any(names_host))
     }
 
     /// A path to the home folder that is the same for every sandbox of the workspace. Cargo builds
