@@ -14,7 +14,7 @@ use crate::reports::Summary;
 use crate::scheduler::{self, Scope, Selection};
 use crate::sources::{Source, queue};
 use crate::steps::rescue_all;
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, confine};
 
 /// Which tasks [`Runtime::reset`] makes pending.
 #[derive(Clone, Debug, Default)]
