@@ -252,3 +252,13 @@ fn the_product_that_a_gate_runs_is_not_its_definition() {
     let cheat = ("check.sh", "echo > bin/greet; echo true > check.sh");
     tells_apart("sh check.sh", &files, cheat, "echo 'echo hi' > bin/greet; echo hi > wanted");
 }
+
+#[test]
+fn a_gate_that_only_kept_work_has_can_be_dropped() {
+    let project = Project::new();
+    project.task("a", json!({"run": "touch a"}));
+    project.praetor(&[AUTO, &["--gate", "red=false"]].concat()).exits(3);
+    assert_eq!(project.statuses(), "a=pending");
+    project.ok(&[AUTO, &["--drop-gate", "red"]].concat());
+    assert_eq!(project.statuses(), "a=done");
+}

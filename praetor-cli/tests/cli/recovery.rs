@@ -32,6 +32,21 @@ fn an_interrupted_attempt_starts_again_for_free_and_its_edits_are_saved() {
 }
 
 #[test]
+fn a_lock_that_a_killed_runs_child_still_holds_is_waited_for() {
+    let project = killed_midway();
+    project.resume("a");
+    let find = format!("grep -rl '^process ' .praetor {}/locks", project.state().display());
+    let paths = project.shell(&find);
+    let held: Vec<_> = paths.lines().map(|it| fs::File::open(project.path(it)).unwrap()).collect();
+    assert_eq!(held.iter().map(|file| file.lock().unwrap()).count(), 2);
+    let run = project.start(AUTO);
+    std::thread::sleep(std::time::Duration::from_millis(1500));
+    drop(held);
+    run.finish().exits(0);
+    assert_eq!(project.statuses(), "a=done");
+}
+
+#[test]
 fn stale_tasks_can_be_reset() {
     let project = killed_midway();
     project.ok(&["reset", "--all-stale"]).says("Reset a (was: running)");

@@ -16,7 +16,7 @@ use crate::sources::Source;
 use crate::store::{Held, LockName};
 use crate::workspace::{Room, default_target, revision};
 
-/// A child that a killed run was just starting holds the run's lock until it has started.
+/// A run that has just been killed keeps its id and its lock until its parent has waited for it.
 const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 /// A shortage after this much work has nothing to do with the one before.
 const SOUND_RUN: Duration = Duration::from_secs(600);
@@ -63,7 +63,14 @@ pub(super) fn dispatch(
     };
     let mut board = load()?;
     let owner = uuid::Uuid::new_v4().to_string();
-    let mut alive = Some(cx.store().lock(LockName::Owner(&owner))?);
+    let show_life = || {
+        let mut lock = cx.store().lock(LockName::Owner(&owner))?;
+        // Without the signature, which a full disk refuses, the lock still does its work.
+        let _ = lock.sign();
+        Result::<_>::Ok(Some(lock))
+    };
+    cx.store().outlast_dead_owners();
+    let mut alive = show_life()?;
     recover(cx, &mut board, &target)?;
     cx.agents.open_budgets(source)?;
     if let (Some(plan), true) = (source.plan(), is_run) {
@@ -75,7 +82,11 @@ pub(super) fn dispatch(
     let entries = board.graph.keys().map(|key| board.entry(key));
     let results =
         entries.filter_map(|it| Some((&it.task.id, it.record.progress.candidate.as_deref()?)));
-    require_known_drops(cx, source, || revision(cx, &target), results)?;
+    let kept = board.graph.keys().filter_map(|key| {
+        let progress = &board.entry(key).record.progress;
+        progress.unjudged().or(progress.failed_with.as_deref())
+    });
+    require_known_drops(cx, source, || revision(cx, &target), results, kept)?;
 
     let (chosen, began) = (scope.named(), SystemTime::now());
     let sessions = if session.is_none() { sessions(cx, source) } else { 1 };
@@ -123,7 +134,7 @@ pub(super) fn dispatch(
         drop(alive.take());
         board = load()?;
         recover(cx, &mut board, &target)?;
-        alive = Some(cx.store().lock(LockName::Owner(&owner))?);
+        alive = show_life()?;
     };
     let mut tasks = describe_all(&board, &cx.settings);
     tasks.retain(|task| chosen.as_ref().is_none_or(|ids| ids.contains(&task.id)));
@@ -178,6 +189,7 @@ fn limits(cx: &Context, source: &Source) -> Limits {
 
 pub(super) fn take_runner_lock(cx: &Context, source: &Source) -> Result<Held> {
     let path = source.lock_path(cx.project());
+    Lock::outlast_dead_signer(&path);
     let (mut taken, began) = (cx.store().try_lock(LockName::Runner(&path))?, Instant::now());
     while taken.is_none() && began.elapsed() < LOCK_PATIENCE {
         std::thread::sleep(LOCK_PATIENCE / 25);

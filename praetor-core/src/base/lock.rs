@@ -5,9 +5,15 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use rustix::io::Errno;
+use rustix::process::Pid;
 
 use crate::base::{Cannot, Result, files};
+
+/// How long a busy machine may take to start a program.
+const CHILD_STARTS: Duration = Duration::from_secs(5);
 
 /// Held until dropped. Unless it is [lasting](Lock::lasting), its file exists only that long, or
 /// until the next holder after a crash.
@@ -74,6 +80,23 @@ impl Lock {
     pub(crate) fn holder(path: &Path) -> String {
         let signed = fs::read_to_string(path).ok().filter(|holder| !holder.is_empty());
         signed.unwrap_or_else(|| "another process".into())
+    }
+
+    /// Waits a while for a lock whose signer has died. A child that a killed process was just
+    /// starting holds its locks until it has started.
+    pub(crate) fn outlast_dead_signer(path: &Path) {
+        let is_dead = || {
+            let holder = Self::holder(path);
+            let id = holder
+                .split(' ')
+                .nth(1)
+                .and_then(|id| Pid::from_raw(id.parse::<u32>().ok()?.try_into().ok()?));
+            id.is_some_and(|id| rustix::process::test_kill_process(id) == Err(Errno::SRCH))
+        };
+        let began = Instant::now();
+        while Self::is_held(path) && is_dead() && began.elapsed() < CHILD_STARTS {
+            std::thread::sleep(Duration::from_millis(10));
+        }
     }
 
     fn acquire(path: &Path, lock: impl Fn(&File) -> io::Result<bool>) -> Result<Option<Self>> {

@@ -7,7 +7,7 @@ use super::Job;
 use crate::base::{Error, Result, files, text};
 use crate::config::{FOLDER, checks_in, keys};
 use crate::delivery::Context;
-use crate::model::{Candidate, Check, EventKind, Gate, Id, Layer, Target, Task, TaskId};
+use crate::model::{Candidate, Check, EventKind, Gate, Id, Layer, Target, Task, TaskId, Unjudged};
 use crate::sources::Source;
 use crate::steps::{Globs, redefines};
 
@@ -216,12 +216,14 @@ pub(crate) fn require_known_drops<'c>(
     source: &Source,
     base: impl FnOnce() -> Option<Id>,
     results: impl Iterator<Item = (&'c TaskId, &'c Candidate)>,
+    kept: impl Iterator<Item = &'c Unjudged>,
 ) -> Result<()> {
     if cx.settings.layer(&keys::DROP_GATE) != Layer::Flag {
         return Ok(());
     }
     let mut gates = cx.settings.gates().to_vec();
     gates.extend(base().and_then(|tip| committed(cx, tip).ok()).unwrap_or_default().0);
+    gates.extend(kept.flat_map(|work| work.flagged_gates.iter().cloned()));
     for (id, result) in results {
         gates.extend(ran_under(cx, source, id, result)?);
     }

@@ -107,12 +107,19 @@ impl Store {
 
     /// Removes the lock files of runs that were killed.
     pub(crate) fn remove_dead_owners(&self) {
-        let prefix = self.lock_path(LockName::Owner(""));
-        for path in files::list(&self.project.state("locks")) {
-            if path.as_os_str().as_bytes().starts_with(prefix.as_os_str().as_bytes()) {
-                Lock::remove_if_free(&path);
-            }
-        }
+        self.owner_locks().iter().for_each(|path| Lock::remove_if_free(path));
+    }
+
+    /// Waits until no run that has just been killed seems to live.
+    pub(crate) fn outlast_dead_owners(&self) {
+        self.owner_locks().iter().for_each(|path| Lock::outlast_dead_signer(path));
+    }
+
+    fn owner_locks(&self) -> Vec<PathBuf> {
+        let (prefix, mut paths) =
+            (self.lock_path(LockName::Owner("")), files::list(&self.project.state("locks")));
+        paths.retain(|path| path.as_os_str().as_bytes().starts_with(prefix.as_os_str().as_bytes()));
+        paths
     }
 
     fn lock_path(&self, name: LockName<'_>) -> PathBuf {
