@@ -4,7 +4,7 @@ use praetor_core::sandbox::Level;
 use serde_json::json;
 
 use super::Delivery;
-use super::server::Server;
+use super::server::{DOWN, Server};
 use crate::fixture::*;
 
 const BUMP: &str = "npm version --no-git-tag-version patch";
@@ -121,6 +121,20 @@ fn a_failed_install_names_the_host_and_is_not_kept() {
     project.ok(&["sandbox", "allow", &registry.address.to_string()]);
     project.ok(&["check", "up", "--merge-strategy=auto", "--max-parallel=2"]);
     assert_eq!(project.statuses(), "up=done");
+}
+
+#[test]
+fn a_registrys_outage_is_waited_out() {
+    let Some((project, registry)) = project(confining_levels()[0]) else { return };
+    project.shell(
+        "echo fetch-retries=0 >> .npmrc; git commit -qam retries; rm -r node_modules ~/.npm",
+    );
+    registry.publish(DOWN, "");
+    project.task("a", json!({"run": format!("{} > a", has("1"))}));
+    let run = project.start(AUTO);
+    eventually("a pause", || project.praetor(&["logs", "a"]).said().contains("a registry is down"));
+    std::fs::remove_file(registry.path(DOWN)).unwrap();
+    run.finish().exits(0);
 }
 
 #[test]

@@ -9,6 +9,9 @@ use std::thread;
 
 use tempfile::TempDir;
 
+/// While a file of this name is published, every request is answered with 503.
+pub(super) const DOWN: &str = "down";
+
 pub(super) struct Server {
     /// On a second loopback address, which a sandbox does not take for its own.
     pub(super) address: SocketAddr,
@@ -61,6 +64,7 @@ fn answer(mut stream: TcpStream, folder: &Path, requests: &Mutex<Vec<String>>) {
     }
     requests.lock().unwrap().push(head);
     let (status, body) = fs::read(path).map_or((404, Vec::new()), |body| (200, body));
+    let status = if folder.join(DOWN).exists() { 503 } else { status };
     let kind = if is_page { "text/html" } else { "application/octet-stream" };
     let head = format!(
         "HTTP/1.1 {status} -\r\ncontent-type: {kind}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n",

@@ -56,6 +56,14 @@ pub(super) fn digest_of(machine: &Machine, set: &Set) -> String {
     set.digest_in(&|path| files::read_limited(&checkout.join(path), 64 << 20).ok())
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Held {
+    Yes,
+    /// The checkout asks for the set too, but a manifest is newer than its install.
+    Perhaps,
+    No,
+}
+
 /// Whether the checkout's folder with this stamp holds what the set asks for.
 ///
 /// Landing a task changes the checkout's manifests and installs nothing there. So what they say
@@ -64,7 +72,7 @@ pub(super) fn holds(
     machine: &Machine,
     set: &Set,
     stamp: (Option<SystemTime>, usize),
-) -> Result<bool> {
+) -> Result<Held> {
     let project = machine.project();
     let name = digest(format!("{stamp:?} {:?}", set.files).as_bytes());
     let note = project.state("installed-by-hand").join(name);
@@ -79,6 +87,9 @@ pub(super) fn holds(
             seen
         }
     };
-    // With no registry, an install that may be outdated is the best that there is.
-    Ok(seen == set.digest || machine.is_offline() && seen.trim_end_matches('?') == set.digest)
+    Ok(match seen.strip_prefix(&set.digest) {
+        Some("") => Held::Yes,
+        Some(_) => Held::Perhaps,
+        None => Held::No,
+    })
 }

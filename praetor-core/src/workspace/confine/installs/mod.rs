@@ -14,14 +14,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use praetor_turn::{Command, Urgency};
+use praetor_turn::{Command, Urgency, countdown};
 
+use self::checkout::Held;
 pub(super) use self::checkout::installed_folder;
 use self::set::Listing;
 pub(super) use self::set::Set;
-use self::store::Draft;
 pub(super) use self::store::Install;
 pub(crate) use self::store::remove_idle_installs;
+use self::store::{Draft, Failure};
 use super::ecosystems::When;
 use super::{Opening, is_free};
 use crate::base::{Result, digest, locked};
@@ -32,6 +33,8 @@ use crate::workspace::{Ignores, Inventory};
 /// the pause is over.
 const TRIES: u32 = 2;
 const PAUSE: Duration = Duration::from_secs(5 * 60);
+/// The longest that a registry is waited for. An install's own script can print the same words.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(30 * 60);
 
 /// The installs that have failed in one command, by their keys.
 #[derive(Default)]
@@ -54,7 +57,10 @@ pub(super) struct Provided {
 impl Provided {
     /// What would mend an install that failed.
     pub(super) fn remedy(&self) -> Option<String> {
-        self.installs.iter().find_map(|install| install.failure.clone()?)
+        self.installs.iter().find_map(|install| match &install.failure {
+            Some(Failure::Refused(remedy)) => Some(remedy.clone()),
+            _ => None,
+        })
     }
 }
 
@@ -64,6 +70,8 @@ struct Wanted<'a> {
     key: String,
     /// The name of the root's folder of dependencies.
     name: &'static str,
+    /// Whether the user surely has not installed it.
+    is_missing: bool,
 }
 
 impl Wanted<'_> {
@@ -114,9 +122,10 @@ impl Opening<'_> {
             let folder = installed_folder(project.checkout(), &set.root.join(name), ignores)?;
             Some((*name, checkout::stamp(&folder)))
         });
-        if let Some((_, stamp)) = by_hand
-            && checkout::holds(machine, set, stamp)?
-        {
+        let held =
+            by_hand.map_or(Ok(Held::No), |(_, stamp)| checkout::holds(machine, set, stamp))?;
+        // With no registry, an install that may be outdated is the best that there is.
+        if held == Held::Yes || held == Held::Perhaps && machine.is_offline() {
             return Ok(None);
         }
         let passed = machine.settings.list(&keys::PASS_ENV).iter();
@@ -124,7 +133,11 @@ impl Opening<'_> {
         let setting = (self.level, project.checkout(), project.environment().var("PATH"), passed);
         let key = format!("{} {} {by_hand:?} {setting:?}", set.digest, set.recipe.script);
         let name = by_hand.map_or(first, |(name, _)| name);
-        let wanted = Wanted { set, key: digest(key.as_bytes()), name };
+        let is_missing = match by_hand {
+            Some(_) => held == Held::No,
+            None => !names.is_empty() || self.layout.tree != self.trusted,
+        };
+        let wanted = Wanted { set, key: digest(key.as_bytes()), name, is_missing };
         let install = match self.kept(&wanted.key)? {
             None if self.layout.writable && (by_hand.is_some() || self.is_worth_making(set)) => {
                 self.install_once(&wanted)?
@@ -177,17 +190,41 @@ impl Opening<'_> {
         if let Some(install) = self.kept(&wanted.key)? {
             return Ok(Some(install));
         }
-        let Some(install) = self.install(wanted, &draft)?.map(Arc::new) else { return Ok(None) };
-        if let Some(remedy) = &install.failure {
+        let Some(install) = self.install_patiently(wanted, &draft)?.map(Arc::new) else {
+            return Ok(None);
+        };
+        if let Some(failure) = &install.failure {
             let mut all = locked(&self.machine.failed_installs.0);
             let before = all.get(&wanted.key).map_or(0, |failed| failed.tries);
-            let tries = if remedy.is_some() { TRIES } else { before + 1 };
+            let tries = if matches!(failure, Failure::Other) { before + 1 } else { TRIES };
             let failed = Failed { install: Arc::clone(&install), tries, at: Instant::now() };
             all.insert(wanted.key.clone(), failed);
         }
         drop(draft);
         store::prune(project)?;
         Ok(Some(install))
+    }
+
+    /// Waits out a registry's outage, unless the checkout's own folders may well do.
+    fn install_patiently(&self, wanted: &Wanted<'_>, draft: &Draft) -> Result<Option<Install>> {
+        let (machine, began) = (self.machine, Instant::now());
+        let most =
+            machine.settings.limit(&keys::MAX_WAIT).unwrap_or(Duration::MAX).min(LONGEST_OUTAGE);
+        loop {
+            let install = self.install(wanted, draft)?;
+            let is_down =
+                install.as_ref().is_some_and(|it| matches!(it.failure, Some(Failure::Outage)));
+            let left = most.saturating_sub(began.elapsed());
+            if !is_down || left.is_zero() || !wanted.is_missing {
+                return Ok(install);
+            }
+            let pause = (began.elapsed() / 2).max(Duration::from_secs(1)).min(left);
+            self.log.line(&format!("praetor: a registry is down; the next try is in {pause:.0?}"));
+            let cancelled = countdown::timeout(pause, self.cancel.reached(Urgency::NextPhase));
+            if machine.wait(cancelled).is_some() {
+                return Ok(None);
+            }
+        }
     }
 
     /// Whether the trusted tree asks for the same set.

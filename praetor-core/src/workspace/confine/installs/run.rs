@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use praetor_sandbox::Standby;
 
 use super::Wanted;
-use super::store::{Draft, Install, Record};
+use super::store::{Draft, Failure, Install, Record};
 use crate::base::{Error, ErrorKind, Result};
 use crate::workspace::confine::supplies::Dependencies;
 use crate::workspace::confine::{End, Layout, Opening, is_free, manifests};
@@ -14,6 +14,23 @@ use crate::workspace::{Owner, Purpose, Root, Workspace};
 /// How the names end of what an install may leave in the tree with no loss when it is dropped.
 const LEFTOVERS: &[&str] =
     &[".egg-info", "__pycache__", ".husky", ".lock", "-lock.json", "node_modules", "-state.gz"];
+
+/// What package managers print when a registry, or the way to it, is down.
+const OUTAGE: &[&str] = &[
+    "Bad Gateway",
+    "Service Unavailable",
+    "Gateway Time",
+    "Too Many Requests",
+    "code E50",
+    "code E429",
+    "_FETCH_50",
+    "ECONNRESET",
+    "ETIMEDOUT",
+    "statusCode=50",
+    "response 50",
+    "too many 50",
+    "got 50",
+];
 
 impl Opening<'_> {
     /// Returns `None` if it is cancelled.
@@ -65,7 +82,11 @@ impl Opening<'_> {
         // A failed install is still used, since it may only be a script at its end that failed.
         let mut install = draft.finish(&record, ran.succeeded())?;
         if let Some(install) = install.as_mut().filter(|_| !ran.succeeded()) {
-            install.failure = Some(sandbox.network_hint());
+            install.failure = Some(match sandbox.network_hint() {
+                Some(remedy) => Failure::Refused(remedy),
+                None if OUTAGE.iter().any(|words| ran.tail.contains(words)) => Failure::Outage,
+                None => Failure::Other,
+            });
         }
         Ok(install)
     }

@@ -29,9 +29,16 @@ pub(in crate::workspace::confine) struct Install {
     pub(super) record: Record,
     /// The record's file, with a shared lock.
     _use: File,
-    /// Set if the install failed, to what would mend it if that is known. It is then of use only to
-    /// the command that made it.
-    pub(super) failure: Option<Option<String>>,
+    /// An install that failed is of use only to the command that made it.
+    pub(super) failure: Option<Failure>,
+}
+
+pub(super) enum Failure {
+    /// The sandbox kept something from it, and this allows that.
+    Refused(String),
+    /// A registry did not answer.
+    Outage,
+    Other,
 }
 
 impl Install {
