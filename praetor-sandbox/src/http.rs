@@ -36,19 +36,26 @@ pub(crate) struct Rejection(pub(crate) StatusCode, pub(crate) String);
 
 pub(crate) type Outcome = Result<(Response<Body>, Option<Takeover>), Rejection>;
 
-/// An HTTP server that runs until it is closed or dropped, which also ends its connections.
+/// A server that runs until it is closed or dropped, which also ends its connections.
 pub(crate) struct Server {
     port: u16,
     task: AbortHandle,
 }
 
 impl Server {
+    /// Serves HTTP.
     pub(crate) fn start<H, F>(listener: OwnedFd, handler: H) -> io::Result<Self>
     where
         H: Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
         F: Future<Output = Outcome> + Send + 'static,
     {
-        let listener = std::net::TcpListener::from(listener);
+        Self::accepting(listener.into(), move |stream| serve(stream, handler.clone()))
+    }
+
+    pub(crate) fn accepting<F: Future<Output = ()> + Send + 'static>(
+        listener: std::net::TcpListener,
+        serve: impl Fn(TcpStream) -> F + Send + 'static,
+    ) -> io::Result<Self> {
         listener.set_nonblocking(true)?;
         let port = listener.local_addr()?.port();
         let listener = TcpListener::from_std(listener)?;
@@ -59,7 +66,7 @@ impl Server {
                     Some(_) = connections.join_next() => {}
                     accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
                         match accepted {
-                            Ok((stream, _)) => drop(connections.spawn(serve(stream, handler.clone()))),
+                            Ok((stream, _)) => drop(connections.spawn(serve(stream))),
                             // Out of descriptors, most likely. Trying again at once would spin.
                             Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
                         }

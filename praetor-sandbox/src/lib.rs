@@ -49,7 +49,8 @@
 //!
 //! Commands have two ways to the network, both served by the host's tokio runtime. The broker
 //! ([`Sandbox::route`]) relays chosen requests to one API, and swaps a placeholder for the real key
-//! on the way. The egress proxy ([`Policy::allow_host`]) connects to listed hosts.
+//! on the way. The egress proxy ([`Policy::allow_host`]) connects to listed hosts, and at
+//! [`Level::Full`] also forwards plain TCP to those that are listed with a port.
 
 #![allow(unsafe_code)]
 
@@ -72,6 +73,8 @@ mod level;
 mod link;
 mod marker;
 mod mount;
+#[cfg_attr(target_os = "macos", allow(dead_code))]
+mod network;
 mod policy;
 mod protocol;
 mod sandbox;

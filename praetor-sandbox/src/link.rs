@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::net::SocketAddrV4;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
@@ -13,7 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::de::DeserializeOwned;
 use tokio::io::Interest;
-use tokio::net::UnixStream;
+use tokio::net::{TcpSocket, TcpStream, UnixStream};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::keeper::{self, Role};
@@ -60,6 +61,7 @@ pub(crate) struct Ready {
     pub(crate) caps: Caps,
     pub(crate) broker: OwnedFd,
     pub(crate) proxy: Option<OwnedFd>,
+    pub(crate) forwarded: Vec<OwnedFd>,
 }
 
 /// A warden that waits for its plan, and ends if the socket closes first.
@@ -89,10 +91,14 @@ impl Link {
         let marker = plan.marker.as_ref().map(|path| marker::create(path.as_ref())).transpose()?;
         let handshake = async {
             send(&ours, Outgoing::new(plan, Vec::from_iter(marker.map(OwnedFd::from)))?).await?;
-            receive::<Readiness>(&ours, &mut inbox).await
+            let readiness = receive::<Readiness>(&ours, &mut inbox).await?;
+            for _ in 0..readiness.as_ref().map_or(0, |(_, listeners)| *listeners) {
+                receive::<()>(&ours, &mut inbox).await?;
+            }
+            Ok(readiness)
         };
         let caps = match handshake.await {
-            Ok(Ok(caps)) => caps,
+            Ok(Ok((caps, _))) => caps,
             failed => {
                 drop(ours);
                 return Err(handshake_error(plan.level, failed, warden.wait().await.ok()));
@@ -100,6 +106,7 @@ impl Link {
         };
         let mut listener = || inbox.descriptor().map_err(Error::io("receive a listener"));
         let (broker, proxy) = (listener()?, plan.proxy.then(listener).transpose()?);
+        let forwarded = std::iter::from_fn(|| inbox.descriptor().ok()).collect();
 
         let socket = Arc::new(ours);
         let waiters = Arc::new(Mutex::new(Some(Waiting::default())));
@@ -108,7 +115,7 @@ impl Link {
         tokio::spawn(write(socket.clone(), queued));
         tokio::spawn(read(socket.clone(), inbox, waiters.clone(), warden, report));
         let link = Self { socket, outbox, waiters, next_id: AtomicU64::new(0), phase };
-        Ok(Ready { link, caps, broker, proxy })
+        Ok(Ready { link, caps, broker, proxy, forwarded })
     }
 
     /// Sends a request that is answered. The returned channels close if the sandbox ends first.
@@ -126,6 +133,22 @@ impl Link {
             let _ = self.outbox.send(frame);
         }
         Ok(PendingRequest { id, answer, exit })
+    }
+
+    /// Connects to an address in the sandbox's network.
+    pub(crate) async fn connect(&self, address: SocketAddrV4) -> Result<TcpStream, Error> {
+        let failed = Error::io::<io::Error>("connect to a port in the sandbox");
+        let pending = self.request(Request::Socket, Vec::new()).map_err(&failed)?;
+        let socket = match pending.answer.await {
+            Ok(Ok(Some(socket))) => std::net::TcpStream::from(socket),
+            Ok(Err(Refusal::Errno(errno))) => {
+                return Err(failed(io::Error::from_raw_os_error(errno)));
+            }
+            _ => return Err(Error::Stopped),
+        };
+        socket.set_nonblocking(true).map_err(&failed)?;
+        let socket = TcpSocket::from_std_stream(socket);
+        socket.connect(address.into()).await.map_err(failed)
     }
 
     /// Sends a request that has no reply. It is dropped if the sandbox is gone.

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use crate::account::Account;
 use crate::caps::Limits;
+use crate::egress::AllowList;
 use crate::protocol::{Access, Plan};
 use crate::{Error, Level, Mount, Upstream, etc, marker, mount, system, token};
 
@@ -21,7 +23,7 @@ pub struct Policy {
     pub(crate) env: Variables,
     pub(crate) upstream: Upstream,
     /// The allowed hosts; `None` while the egress proxy is off.
-    pub(crate) hosts: Option<Vec<String>>,
+    hosts: Option<Vec<String>>,
     mounts: Vec<Mount>,
     home: Option<PathBuf>,
     scratch: Option<PathBuf>,
@@ -72,9 +74,14 @@ impl Policy {
     }
 
     /// The user's home folder, as a path inside that a [mount](Self::mount) provides. Commands get
-    /// `HOME`, `USER` and `LOGNAME`, and at [`Level::Full`] a password database that agrees.
+    /// `HOME`, `USER` and `LOGNAME`, and at [`Level::Full`] `XDG_RUNTIME_DIR` and a password
+    /// database that agrees.
     pub fn home(mut self, inside: impl AsRef<Path>) -> Self {
-        let (home, name) = (Path::new("/").join(inside), Account::at(self.level).name);
+        let (home, Account { name, ids, .. }) =
+            (Path::new("/").join(inside), Account::at(self.level));
+        if self.level == Level::Full {
+            self.env.set_default("XDG_RUNTIME_DIR", ids.runtime_folder());
+        }
         self.home = Some(home.clone());
         self.env("HOME", home).env("USER", &name).env("LOGNAME", name)
     }
@@ -117,6 +124,9 @@ impl Policy {
     ///
     /// A name that resolves to a loopback, link-local or cloud metadata address is still refused,
     /// unless that address, or `localhost` for loopback, is listed too.
+    ///
+    /// At [`Level::Full`], a name or an address with a port also serves clients that know no proxy.
+    /// One on loopback takes that port of the sandbox's own loopback.
     pub fn allow_host(mut self, host: impl Into<String>) -> Self {
         self.hosts.get_or_insert_default().push(host.into());
         self
@@ -139,6 +149,18 @@ impl Policy {
     pub fn max_memory(mut self, bytes: u64) -> Self {
         self.limits.memory = Some(bytes);
         self
+    }
+
+    /// The allowed hosts that level `full` serves by plain TCP, as `host:port`, each with the
+    /// address that stands for it inside.
+    #[doc(hidden)]
+    pub fn forwarded(&self) -> Vec<(String, SocketAddr)> {
+        let forwards = self.allowed().ok().flatten().map(|allowed| allowed.forwards());
+        forwards.into_iter().flatten().map(|it| (it.to_string(), it.inside)).collect()
+    }
+
+    pub(crate) fn allowed(&self) -> Result<Option<AllowList>, Error> {
+        self.hosts.as_deref().map(AllowList::parse).transpose()
     }
 
     /// Checks the policy and reduces it to what the keeper needs to know.
@@ -164,8 +186,10 @@ impl Policy {
         };
         let marker = self.marker.as_deref().map(marker::name_in).transpose()?.map(Into::into);
         let account = Account::at(self.level);
+        let allowed = self.allowed()?.filter(|_| self.level == Level::Full);
+        let forwards = allowed.map(|allowed| allowed.forwards()).unwrap_or_default();
         let files = match self.level {
-            Level::Full => etc::files(&account, self.home.as_deref())?,
+            Level::Full => etc::files(&account, self.home.as_deref(), &forwards)?,
             _ => Vec::new(),
         };
         Ok(Plan {
@@ -175,6 +199,7 @@ impl Policy {
             marker,
             limits: self.limits,
             proxy,
+            forwarded: forwards.iter().map(|forward| forward.inside).collect(),
             ids: account.ids,
             host_is_root: rustix::process::getuid().is_root(),
             files,

@@ -9,6 +9,7 @@ use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::io::{Errno, FdFlags};
@@ -42,19 +43,28 @@ pub(crate) struct Plan {
     pub(crate) marker: Option<OsString>,
     pub(crate) limits: Limits,
     pub(crate) proxy: bool,
+    /// The addresses inside at which to listen in place of a server outside.
+    pub(crate) forwarded: Vec<SocketAddr>,
     /// Who commands are. Only level `full` can make that someone else than the host's user.
     pub(crate) ids: Ids,
     /// Whether the host's user is root. The kernel then treats commands as root's, whatever their
     /// ids inside.
     pub(crate) host_is_root: bool,
     /// The paths and texts of files to put in the new root.
-    pub(crate) files: Vec<(String, String)>,
+    pub(crate) files: Vec<(OsString, String)>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Ids {
     pub(crate) user: u32,
     pub(crate) group: u32,
+}
+
+impl Ids {
+    /// The user's folder for sockets and locks at level `full`.
+    pub(crate) fn runtime_folder(self) -> String {
+        format!("/run/user/{}", self.user)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,8 +93,9 @@ pub(crate) enum Access {
     Overlay,
 }
 
-/// The answer to the [`Plan`]. Success carries the broker's listener, then the proxy's if any.
-pub(crate) type Readiness = Result<Caps, Failure>;
+/// The answer to the [`Plan`]. Success says how many listeners follow, each in an empty frame: the
+/// broker's, the proxy's if any, and the forwarded ones.
+pub(crate) type Readiness = Result<(Caps, usize), Failure>;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Failure {

@@ -1,15 +1,15 @@
 //! The handle through which the host uses a sandbox.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use tokio::net::{TcpSocket, TcpStream};
+use tokio::net::TcpStream;
 
 use crate::broker::Broker;
-use crate::egress::{AllowList, Proxy};
+use crate::egress::Proxy;
 use crate::link::{Link, Phase, Warden};
 use crate::policy::Variables;
 use crate::protocol::{Refusal, Request};
@@ -66,7 +66,7 @@ impl Sandbox {
         // The warden starts first, so that it loads while the plan is made.
         let warden = warden.map_or_else(|| Warden::start(policy.level), Ok);
         let plan = policy.plan()?;
-        let allowed = policy.hosts.as_deref().map(AllowList::parse).transpose()?;
+        let allowed = policy.allowed()?;
         let ready = Link::open(warden?, &plan).await?;
         let Policy { level, workdir, mut env, upstream, .. } = policy;
         if let (Some(scratch), false) = (&plan.scratch, level == Level::Full) {
@@ -77,19 +77,21 @@ impl Sandbox {
             env.set_default("GIT_CONFIG_NOSYSTEM", "1");
             env.set_default("GIT_ATTR_NOSYSTEM", "1");
         }
-        let proxy = ready.proxy.zip(allowed);
-        let proxy =
-            proxy.map(|(listener, allowed)| Proxy::start(listener, allowed, upstream.clone()));
+        let link = Arc::new(ready.link);
+        let proxy = ready.proxy.zip(allowed).map(|(listener, allowed)| {
+            let inside = (level == Level::Full).then(|| link.clone());
+            Proxy::start(listener, ready.forwarded, allowed, upstream.clone(), inside)
+        });
         let proxy = proxy.transpose().map_err(Error::io("start the egress proxy"))?;
         if let Some(proxy) = &proxy {
-            proxy.set_proxy_variables(&mut env);
+            proxy.set_proxy_variables(level, &mut env);
         }
         let broker =
             Broker::start(ready.broker, upstream).map_err(Error::io("start the broker"))?;
         tracing::debug!(%level, mounts = plan.grants.len(), caps = ?ready.caps, "sandbox started");
         Ok(Self {
             level,
-            link: Arc::new(ready.link),
+            link,
             workdir,
             env,
             caps: ready.caps,
@@ -134,17 +136,7 @@ impl Sandbox {
         if self.level != Level::Full && self.link.is_running() {
             return TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.map_err(failed);
         }
-        let pending = self.link.request(Request::Socket, Vec::new()).map_err(&failed)?;
-        let socket = match pending.answer.await {
-            Ok(Ok(Some(socket))) => std::net::TcpStream::from(socket),
-            Ok(Err(Refusal::Errno(errno))) => {
-                return Err(failed(io::Error::from_raw_os_error(errno)));
-            }
-            _ => return Err(Error::Stopped),
-        };
-        socket.set_nonblocking(true).map_err(&failed)?;
-        let socket = TcpSocket::from_std_stream(socket);
-        socket.connect((Ipv4Addr::LOCALHOST, port).into()).await.map_err(failed)
+        self.link.connect(SocketAddrV4::new(Ipv4Addr::LOCALHOST, port)).await
     }
 
     /// The first few distinct hosts that the egress proxy refused for not being listed, each as

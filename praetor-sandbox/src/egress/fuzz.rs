@@ -7,7 +7,8 @@ pub(crate) fn request(bytes: &[u8]) {
     let Some(target) = crate::fuzz::head(bytes).as_ref().and_then(Target::of) else { return };
     let listed = ["a.invalid", "*.b.invalid:8443", "[2001:db8::1]"];
     let Ok(allowed) = AllowList::parse(&listed) else { unreachable!() };
-    let shared = Shared { allowed, upstream: Default::default(), refused: Default::default() };
+    let shared =
+        Shared { allowed, upstream: Default::default(), inside: None, refused: Default::default() };
     let (host, port) = (target.host.to_string(), target.port);
     let is_listed = match port {
         80 | 443 => host == "a.invalid" || host == "[2001:db8::1]",

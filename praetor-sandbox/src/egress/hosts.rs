@@ -1,10 +1,12 @@
 //! Which hosts the egress proxy connects to. Nothing here touches the network.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use crate::Error;
+use crate::network::{FIRST_STAND_IN, GATEWAY, OWN};
 
+const LOCALHOST: &str = "localhost";
 const WEB_PORTS: [u16; 2] = [80, 443];
 
 /// Clouds' metadata services that lie outside the link-local ranges.
@@ -98,6 +100,28 @@ impl Rule {
     }
 }
 
+/// An address inside whose connections go on to the same port of a host outside.
+pub(crate) struct Forward {
+    pub(crate) inside: SocketAddr,
+    pub(super) host: Host,
+}
+
+impl Forward {
+    /// The name that has to resolve to the address inside.
+    pub(crate) fn name(&self) -> Option<&str> {
+        match &self.host {
+            Host::Name(name) if name != LOCALHOST => Some(name),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Forward {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.host, self.inside.port())
+    }
+}
+
 pub(crate) struct AllowList(Vec<Rule>);
 
 impl AllowList {
@@ -116,13 +140,49 @@ impl AllowList {
         self.0.iter().any(|rule| rule.covers(host, port))
     }
 
+    /// Where clients that know no proxy can connect: to each entry with a port, and to loopback,
+    /// for which every client skips the proxy.
+    pub(crate) fn forwards(&self) -> Vec<Forward> {
+        let is_taken = |address: &IpAddr| OWN.contains(address) || GATEWAY.contains(address);
+        let mut stand_ins = (FIRST_STAND_IN..)
+            .map(IpAddr::V4)
+            .filter(|address| self.0.iter().all(|rule| rule.host != Host::Address(*address)));
+        let loopback = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
+        let mut forwards: Vec<Forward> = Vec::new();
+        for Rule { host, port, .. } in self.0.iter().filter(|rule| !rule.subdomains) {
+            let addresses: Vec<IpAddr> = match host {
+                Host::Name(name) if name == LOCALHOST => loopback.into(),
+                Host::Address(address) if address.is_loopback() => vec![*address],
+                Host::Address(address) if address.is_unspecified() => {
+                    vec![loopback[usize::from(address.is_ipv6())]]
+                }
+                _ if port.is_none() => continue,
+                Host::Address(address) if is_restricted(*address) || is_taken(address) => continue,
+                Host::Address(IpAddr::V4(Ipv4Addr::BROADCAST)) => continue,
+                Host::Address(address) => vec![*address],
+                Host::Name(_) => {
+                    let earlier = forwards.iter().find(|forward| forward.host == *host);
+                    Vec::from_iter(earlier.map(|it| it.inside.ip()).or_else(|| stand_ins.next()))
+                }
+            };
+            for port in port.map_or(WEB_PORTS.into(), |port| vec![port]) {
+                for inside in addresses.iter().map(|address| SocketAddr::new(*address, port)) {
+                    if forwards.iter().all(|forward| forward.inside != inside) {
+                        forwards.push(Forward { inside, host: host.clone() });
+                    }
+                }
+            }
+        }
+        forwards
+    }
+
     /// Whether an allowed name may lead to this address. Whoever runs a name's DNS can point it at
     /// the host's own services, so such addresses must be listed explicitly.
     pub(super) fn allows_resolved(&self, address: IpAddr, port: u16) -> bool {
         let address = address.to_canonical();
         !is_restricted(address)
             || self.allows(&Host::Address(address), port)
-            || address.is_loopback() && self.allows(&Host::Name("localhost".to_owned()), port)
+            || address.is_loopback() && self.allows(&Host::Name(LOCALHOST.to_owned()), port)
     }
 }
 
@@ -208,6 +268,26 @@ mod tests {
         assert!(!allows_resolved("localhost:81", "127.0.0.1", 82));
         assert!(!allows_resolved("127.0.0.1", "127.0.0.2", 80));
         assert!(!allows_resolved("localhost", "169.254.169.254", 80));
+    }
+
+    #[test]
+    fn only_single_hosts_with_a_port_and_loopback_are_forwarded() {
+        let forwarded = |entries: &[&str]| {
+            let forwards = AllowList::parse(entries).unwrap().forwards();
+            forwards.iter().map(|it| format!("{} {}", it.inside, it.host)).collect::<Vec<_>>()
+        };
+        let guarded = ["169.254.169.254:80", "[fd00:ec2::254]:80", "[fe80::1]:1", "224.0.0.1:1"];
+        assert!(forwarded(&guarded).is_empty());
+        assert!(forwarded(&["a.test", "*.a.test:22", "10.0.0.1", "10.213.47.2:1"]).is_empty());
+        assert_eq!(forwarded(&["[::1]"]), ["[::1]:80 [::1]", "[::1]:443 [::1]"]);
+        assert_eq!(
+            forwarded(&["localhost:1", "127.0.0.1:1"]),
+            ["127.0.0.1:1 localhost", "[::1]:1 localhost"]
+        );
+        assert_eq!(
+            forwarded(&["a.test:1", "10.213.48.1:1", "a.test:2"]),
+            ["10.213.48.2:1 a.test", "10.213.48.1:1 10.213.48.1", "10.213.48.2:2 a.test"]
+        );
     }
 
     #[test]

@@ -1,11 +1,11 @@
-//! The egress proxy: HTTP and CONNECT to listed hosts, and a record of what was refused.
+//! The egress proxy: HTTP, CONNECT and plain TCP to listed hosts, and a record of what was refused.
 
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod hosts;
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr, SocketAddrV4};
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -20,12 +20,14 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
-pub(crate) use self::hosts::AllowList;
 use self::hosts::Host;
 pub use self::hosts::valid_host;
-use crate::Upstream;
+pub(crate) use self::hosts::{AllowList, Forward};
 use crate::http::{self, Body, BoxError, CONNECT_TIMEOUT, Outcome, Rejection, Server, Takeover};
+use crate::link::Link;
+use crate::network::{HOSTNAME, OWN};
 use crate::policy::Variables;
+use crate::{Level, Upstream};
 
 const MAX_REFUSED: usize = 32;
 
@@ -34,33 +36,51 @@ const LOOKUP_BEHIND_PROXY: Duration = Duration::from_secs(1);
 
 pub(crate) struct Proxy {
     server: Server,
+    forwarders: Vec<Server>,
     shared: Arc<Shared>,
 }
 
 struct Shared {
     allowed: AllowList,
     upstream: Upstream,
+    /// The way into the sandbox's network, if it has one of its own.
+    inside: Option<Arc<Link>>,
     refused: Mutex<Vec<String>>,
 }
 
 impl Proxy {
     pub(crate) fn start(
         listener: OwnedFd,
+        forwarded: Vec<OwnedFd>,
         allowed: AllowList,
         upstream: Upstream,
+        inside: Option<Arc<Link>>,
     ) -> io::Result<Self> {
-        let shared = Arc::new(Shared { allowed, upstream, refused: Mutex::default() });
+        let shared = Arc::new(Shared { allowed, upstream, inside, refused: Mutex::default() });
         let for_server = shared.clone();
         let server = Server::start(listener, move |request| relay(for_server.clone(), request))?;
-        Ok(Self { server, shared })
+        let (forwards, mut forwarders) = (shared.allowed.forwards(), Vec::new());
+        for listener in forwarded.into_iter().map(std::net::TcpListener::from) {
+            let inside = listener.local_addr()?;
+            let Some(forward) = forwards.iter().find(|it| it.inside == inside) else { continue };
+            let target = Target { host: forward.host.clone(), port: inside.port(), tunnel: true };
+            let shared = shared.clone();
+            let serve = move |stream| relay_tcp(shared.clone(), target.clone(), stream);
+            forwarders.push(Server::accepting(listener, serve)?);
+        }
+        Ok(Self { server, forwarders, shared })
     }
 
     /// Sets the variables that point commands at the proxy, and at the user's certificate
     /// authorities.
-    pub(crate) fn set_proxy_variables(&self, env: &mut Variables) {
+    pub(crate) fn set_proxy_variables(&self, level: Level, env: &mut Variables) {
         let url = self.server.url();
-        let direct = "localhost,127.0.0.1,::1";
-        for (name, value) in [("http", &*url), ("https", &url), ("all", &url), ("no", direct)] {
+        let mut direct = String::from("localhost,127.0.0.1,::1");
+        if level == Level::Full {
+            // The sandbox's other names for itself.
+            direct += &format!(",.localhost,{HOSTNAME},{},0.0.0.0", OWN[0]);
+        }
+        for (name, value) in [("http", &*url), ("https", &url), ("all", &url), ("no", &direct)] {
             env.set(format!("{name}_proxy"), value);
             env.set(format!("{}_PROXY", name.to_uppercase()), value);
         }
@@ -75,10 +95,12 @@ impl Proxy {
 
     pub(crate) fn close(&self) {
         self.server.close();
+        self.forwarders.iter().for_each(Server::close);
     }
 }
 
 /// Where a request wants to go.
+#[derive(Clone)]
 struct Target {
     host: Host,
     port: u16,
@@ -107,6 +129,17 @@ impl Target {
 }
 
 impl Shared {
+    /// Connects to the target if that is a command's own server. `no_proxy` cannot name all of
+    /// loopback in a way that every client understands.
+    async fn own_server(&self, target: &Target) -> Option<TcpStream> {
+        let address = match &target.host {
+            _ if self.allowed.allows(&target.host, target.port) => return None,
+            Host::Address(IpAddr::V4(address)) if address.is_loopback() => *address,
+            _ => return None,
+        };
+        self.inside.as_ref()?.connect(SocketAddrV4::new(address, target.port)).await.ok()
+    }
+
     fn admit(&self, target: &Target) -> Result<(), Rejection> {
         if self.allowed.allows(&target.host, target.port) {
             return Ok(());
@@ -158,14 +191,18 @@ async fn relay(shared: Arc<Shared>, mut request: Request<Incoming>) -> Outcome {
     let target = Target::of(&request).ok_or_else(|| {
         Rejection::new(StatusCode::BAD_REQUEST, "expected CONNECT host:port, or an http:// URL")
     })?;
-    shared.admit(&target)?;
-
     let authority = target.authority();
     let failed = |error: BoxError| Rejection::unreachable(&authority, &*error);
     let scheme = if target.tunnel { "https" } else { "http" };
     let origin = Uri::try_from(format!("{scheme}://{authority}")).map_err(|e| failed(e.into()))?;
-    let via = shared.upstream.proxy_for(&origin);
-    let stream = shared.dial(&target, via.as_ref()).await?;
+    let (stream, via) = match shared.own_server(&target).await {
+        Some(stream) => (stream, None),
+        None => {
+            shared.admit(&target)?;
+            let via = shared.upstream.proxy_for(&origin);
+            (shared.dial(&target, via.as_ref()).await?, via)
+        }
+    };
 
     if !target.tunnel {
         return Ok((
@@ -179,6 +216,22 @@ async fn relay(shared: Arc<Shared>, mut request: Request<Incoming>) -> Outcome {
         Some(proxy) => splice(inside, tunnel(&authority, stream, proxy).await.map_err(failed)?),
     };
     Ok((Response::new(http::full("")), Some(takeover)))
+}
+
+/// Joins a client that knows no proxy to its target. Outside the sandbox it would not use the
+/// user's proxy either.
+async fn relay_tcp(shared: Arc<Shared>, target: Target, mut inside: TcpStream) {
+    match shared.dial(&target, None).await {
+        Ok(mut outside) => {
+            let _ = inside.set_nodelay(true);
+            if tokio::io::copy_bidirectional(&mut inside, &mut outside).await.is_ok() {
+                return;
+            }
+        }
+        Err(Rejection(_, reason)) => tracing::debug!(reason, "connection not forwarded"),
+    }
+    // A reset, so that the client does not take a failure for the end of the answer.
+    let _ = rustix::net::sockopt::set_socket_linger(&inside, Some(Duration::ZERO));
 }
 
 /// Tries each address in turn, sharing the time out so that a dead one leaves some for the next.

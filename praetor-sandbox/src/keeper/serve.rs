@@ -42,8 +42,11 @@ pub(super) fn run(host: BorrowedFd<'_>, plan: &Plan, cgroup: Option<&Cgroup>) {
         stopping: false,
     };
     // Any error means that the host is gone, and the sandbox ends in the same way.
-    let _ = Outgoing::new(&Readiness::Ok(caps), listeners)
+    let _ = Outgoing::new(&Readiness::Ok((caps, listeners.len())), Vec::new())
         .and_then(|mut ready| ready.send(host))
+        .and_then(|()| {
+            listeners.into_iter().try_for_each(|it| Outgoing::new(&(), vec![it])?.send(host))
+        })
         .and_then(|()| keeper.serve(&watch));
     // The warden kills the remaining processes too, unless it was killed itself. When the keeper is
     // pid 1, the kernel kills them.

@@ -132,7 +132,9 @@ async fn root_gains_nothing_from_owning_the_systems_files() {
             writable.filter(|f| !f[5].starts_with("ro")).map(|f| f[4]).collect();
         writable.sort_unstable();
         let work = project.path("work");
-        let mut expected = ["/dev/pts", "/dev/shm", "/tmp", work.to_str().unwrap()];
+        let own = run(&sandbox, "echo /run/user/$(id -u)").await;
+        let mut expected = vec!["/dev/pts", "/dev/shm", "/tmp", work.to_str().unwrap()];
+        expected.extend(["/run/lock", "/run/postgresql", &own]);
         expected.sort_unstable();
         assert_eq!(writable, expected);
 

@@ -37,7 +37,7 @@ async fn a_listed_host_is_reached_by_plain_http_and_by_tunnel() {
         assert!(seen[0].contains(&format!("host: {host}\r\n")), "{seen:?}");
         assert_eq!(seen[1], "opaque\r\n\r\n");
         assert!(sandbox.refused_hosts().is_empty());
-        assert_eq!(run(&sandbox, "echo $NO_PROXY").await, "localhost,127.0.0.1,::1");
+        assert!(run(&sandbox, "echo $NO_PROXY").await.starts_with("localhost,127.0.0.1,::1"));
     }
 }
 
@@ -56,6 +56,20 @@ async fn a_refused_host_is_reported_as_the_entry_that_allows_it() {
 
     let allowed = start(project.policy(level).allow_host(&sandbox.refused_hosts()[0])).await;
     assert_status(&proxied(&allowed, &get).await, 200);
+}
+
+#[tokio::test]
+async fn a_request_for_a_commands_own_server_goes_back_inside() {
+    let project = Project::new().with_probe();
+    for level in full().await {
+        let (sandbox, outside) =
+            (start(project.policy(level).egress()).await, Server::replying(OK));
+        let serve = shell(&format!("exec ./probe serve {} inside", outside.port));
+        let mut server = sandbox.spawn(serve).await.unwrap();
+        let target = format!("127.0.0.1:{}", next_line(&mut server).await);
+        assert_eq!(tunnelled(&sandbox, &target, "").await, "inside");
+        assert!(sandbox.refused_hosts().is_empty() && outside.requests().is_empty());
+    }
 }
 
 #[tokio::test]

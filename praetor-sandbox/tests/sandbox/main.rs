@@ -14,6 +14,7 @@ mod fixture;
 mod lifetime;
 mod limits;
 mod mounts;
+mod network;
 mod other_hosts;
 mod server;
 mod usability;

@@ -78,6 +78,30 @@ int main(int argc, char **argv) {
             close(client);
         }
     }
+    /* Connects to the host argv[2] at the port argv[3], and prints all that it says. */
+    ACT("hear") {
+        struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM};
+        int error = getaddrinfo(argv[2], argv[3], &hints, &found);
+        if (error) return puts(error == EAI_NONAME ? "no such name" : "no answer"), 1;
+        int s = OK(socket(found->ai_family, SOCK_STREAM, 0));
+        OK(connect(s, found->ai_addr, found->ai_addrlen));
+        while (OK(read(s, &byte, 1))) putchar(byte);
+        return 0;
+    }
+    /* Listens on every address for a moment. */
+    ACT("listen") {
+        address.sin_addr.s_addr = INADDR_ANY;
+        return OK(listen(bound(SOCK_STREAM, &address), 1));
+    }
+    /* Prints the address from which argv[2] would be reached. Nothing is sent. */
+    ACT("own-address") {
+        int s = OK(socket(AF_INET, SOCK_DGRAM, 0));
+        socklen_t size = sizeof address;
+        address = (struct sockaddr_in){AF_INET, htons(53), {inet_addr(argv[2])}};
+        OK(connect(s, (void *)&address, size));
+        OK(getsockname(s, (void *)&address, &size));
+        return puts(inet_ntoa(address.sin_addr)) < 0;
+    }
     ACT("own-tcp") {
         OK(listen(bound(SOCK_STREAM, &address), 1));
         return OK(connect(OK(socket(AF_INET, SOCK_STREAM, 0)), (void *)&address, sizeof address));

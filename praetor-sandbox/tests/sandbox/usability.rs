@@ -45,6 +45,21 @@ async fn at_full_a_command_has_its_own_network_terminals_and_shared_memory() {
 }
 
 #[tokio::test]
+async fn at_full_the_system_describes_the_sandbox_and_has_room_for_locks() {
+    for level in full().await {
+        let project = Project::new();
+        let sandbox = start(project.policy(level).home(project.path("work"))).await;
+        let script = ". /etc/profile; touch /var/lock/a /var/run/lock/b $XDG_RUNTIME_DIR/c
+            for file in /etc/chromium.d/*; do . $file; done; test -s /etc/resolv.conf
+            cat /etc/hostname; uname -n; stat -c %a $XDG_RUNTIME_DIR; wc -c < /etc/machine-id";
+        assert_eq!(run(&sandbox, script).await, "praetor\npraetor\n700\n33");
+        let hosts_id = std::fs::read_to_string("/etc/machine-id").unwrap_or_default();
+        assert_ne!(run(&sandbox, "cat /etc/machine-id").await, hosts_id.trim());
+        assert_eq!(run(&project.sandbox(level).await, "ls /run/lock").await, "");
+    }
+}
+
+#[tokio::test]
 async fn temporary_files_are_private_and_end_with_the_sandbox() {
     for level in confining().await {
         let project = Project::new();

@@ -4,6 +4,8 @@ pub(super) mod descendants;
 mod landlock;
 mod mount_point;
 mod namespaces;
+mod netlink;
+mod network;
 mod root;
 mod seccomp;
 mod source;
@@ -81,13 +83,15 @@ pub(super) fn become_keeper(plan: &Plan) -> Result<Vec<OwnedFd>, Failure> {
     process::set_child_subreaper(Some(process::getpid())).step("adopt orphans")?;
     let abi = landlock_version();
 
-    let mut writable = Vec::new();
+    let (mut writable, mut forwarded) = (Vec::new(), Vec::new());
     if plan.level == Level::Full {
         namespaces::enter_other_namespaces()?;
+        forwarded = network::enter(plan)?;
         writable = root::build(plan)?;
     }
     // A socket belongs to the network in which it was made, whoever accepts on it later.
-    let Listeners { sockets, ports } = Listeners::open(plan)?;
+    let Listeners { mut sockets, ports } = Listeners::open(plan)?;
+    sockets.extend(forwarded);
     match plan.level {
         Level::Full => landlock::confine_within_namespaces(abi, writable)?,
         Level::Landlock => landlock::confine(abi, plan, &ports)?,

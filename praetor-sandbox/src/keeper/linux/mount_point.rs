@@ -50,9 +50,15 @@ impl Tree {
         }
     }
 
-    /// Mounts an empty, world-writable folder in memory.
-    pub(super) fn mount_temporary(&mut self, target: &str, size: &str) -> io::Result<OwnedFd> {
-        let tree = source::create("tmpfs", &["mode=1777", &format!("size={size}")], WRITABLE)?;
+    /// Mounts an empty, writable folder in memory.
+    pub(super) fn mount_temporary(
+        &mut self,
+        target: &str,
+        mode: &str,
+        size: &str,
+    ) -> io::Result<OwnedFd> {
+        let (mode, size) = (format!("mode={mode}"), format!("size={size}"));
+        let tree = source::create("tmpfs", &[&mode, &size], WRITABLE)?;
         self.trusted_devices.push(fs::fstat(&tree)?.st_dev);
         self.mount(&tree, Path::new(target))?;
         Ok(tree)
@@ -157,7 +163,7 @@ impl Tree {
     }
 }
 
-fn attach(tree: &OwnedFd, point: &OwnedFd) -> io::Result<()> {
+pub(super) fn attach(tree: &OwnedFd, point: &OwnedFd) -> io::Result<()> {
     let by_descriptor =
         MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
     Ok(mount::move_mount(tree, "", point, "", by_descriptor)?)

@@ -1,14 +1,12 @@
 //! Entering new namespaces, and giving up the powers that come with them.
 
-use std::os::fd::AsRawFd;
 use std::{fs, io};
 
 use rustix::io::Errno;
-use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{getegid, geteuid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets, UnshareFlags};
 
-use crate::etc::HOSTNAME;
+use crate::network::HOSTNAME;
 use crate::protocol::{Failure, Ids, SetupContext};
 
 /// Moves the warden into new user and pid namespaces, so that its next child is pid 1. From here on
@@ -23,33 +21,17 @@ pub(super) fn enter_user_and_pid(inside: Ids) -> Result<(), Failure> {
     unshare(UnshareFlags::NEWPID).step("create a pid namespace")
 }
 
-/// Moves the keeper into new mount, network, IPC and UTS namespaces. The warden stays out of them,
+/// Moves the keeper into new mount, IPC and UTS namespaces. The warden stays out of them,
 /// since it needs the host's files to clean up.
 pub(super) fn enter_other_namespaces() -> Result<(), Failure> {
-    unshare(
-        UnshareFlags::NEWNS | UnshareFlags::NEWNET | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS,
-    )
-    .step("create mount, network, IPC and UTS namespaces")?;
-    rustix::system::sethostname(HOSTNAME.as_bytes()).step("set the host name")?;
-    raise_loopback().step("bring up the loopback interface")
+    unshare(UnshareFlags::NEWNS | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS)
+        .step("create mount, IPC and UTS namespaces")?;
+    rustix::system::sethostname(HOSTNAME.as_bytes()).step("set the host name")
 }
 
-fn unshare(flags: UnshareFlags) -> rustix::io::Result<()> {
+pub(super) fn unshare(flags: UnshareFlags) -> rustix::io::Result<()> {
     // SAFETY: the hazard is unsharing the descriptor table between threads, and we do not.
     unsafe { thread::unshare_unsafe(flags) }
-}
-
-fn raise_loopback() -> io::Result<()> {
-    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
-    // SAFETY: ifreq is plain data, for which all zeroes is a value.
-    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
-    request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
-    request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
-    // SAFETY: SIOCSIFFLAGS reads one ifreq, which outlives the call.
-    match unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
 }
 
 /// With `no_new_privs`, not even uid 0 gets a capability back by executing a program.

@@ -8,7 +8,7 @@ use rustix::fs::FileType;
 use rustix::mount::{self, MountAttrFlags, MountPropagationFlags, UnmountFlags};
 use rustix::process;
 
-use super::mount_point::Tree;
+use super::mount_point::{Tree, attach};
 use super::source::{self, DEVICE, READ_ONLY, WRITABLE};
 use crate::protocol::{Access, Failure, Grant, Plan, SetupContext};
 use crate::system;
@@ -20,8 +20,17 @@ const LINKS: &[(&str, &str)] = &[
     ("/dev/stderr", "/proc/self/fd/2"),
     ("/dev/ptmx", "pts/ptmx"),
     ("/etc/mtab", "/proc/self/mounts"),
+    ("/var/lock", "/run/lock"),
+    ("/var/run", "/run"),
     ("/var/tmp", "/tmp"),
 ];
+
+/// The parts of `/sys` that describe the network's interfaces.
+const INTERFACES: &[&str] = &["/sys/class/net", "/sys/devices/virtual/net"];
+
+/// Where programs put locks and sockets unless they are told otherwise.
+const RUNTIME_FOLDERS: &[&str] = &["/run/lock", "/run/postgresql"];
+const RUNTIME_FOLDER_SIZE: &str = "16m";
 
 /// Files about the host's kernel that the host's root can read as their owner, with no capability.
 const ROOT_ONLY: &[&str] = &[
@@ -54,6 +63,8 @@ pub(super) fn build(plan: &Plan) -> Result<Vec<OwnedFd>, Failure> {
             mount => granted.push((grant, mount.mounting(&grant.source)?)),
         }
     }
+    // The kernel refuses a new `/sys` in a container that hides parts of its own.
+    entries.extend(interface_entries().unwrap_or_default());
 
     let mut tree = Tree::new().step("mount a new root")?;
     let mut writable = populate(&mut tree, entries, plan).step("fill the new root")?;
@@ -110,6 +121,14 @@ fn proc_entries(plan: &Plan) -> io::Result<Vec<(PathBuf, Entry)>> {
     Ok(entries)
 }
 
+/// The sandbox's own interfaces, from a new `/sys` that covers the host's.
+fn interface_entries() -> io::Result<Vec<(PathBuf, Entry)>> {
+    let sys = source::create("sysfs", &[], READ_ONLY | MountAttrFlags::MOUNT_ATTR_NOEXEC)?;
+    attach(&sys, &source::open_path("/sys")?)?;
+    let part = |path| source::bind(source::open_path(path)?, READ_ONLY);
+    INTERFACES.iter().map(|path| Ok((path.into(), Entry::Mount(part(path)?)))).collect()
+}
+
 fn detached_mount(grant: &Grant, index: usize, plan: &Plan) -> io::Result<OwnedFd> {
     let handle = source::open(grant)?;
     match (grant.access, &plan.scratch) {
@@ -154,7 +173,10 @@ fn populate(
     // of 0 would mean no limit.
     let size =
         plan.limits.memory.map_or("25%".to_owned(), |bytes| bytes.clamp(1, 1 << 50).to_string());
-    writable.push(tree.mount_temporary("/tmp", &size)?);
-    writable.push(tree.mount_temporary("/dev/shm", &size)?);
+    writable.push(tree.mount_temporary("/tmp", "1777", &size)?);
+    writable.push(tree.mount_temporary("/dev/shm", "1777", &size)?);
+    for folder in RUNTIME_FOLDERS.iter().copied().chain([&*plan.ids.runtime_folder()]) {
+        writable.push(tree.mount_temporary(folder, "700", RUNTIME_FOLDER_SIZE)?);
+    }
     Ok(writable)
 }
