@@ -76,7 +76,7 @@ fn read(path: &Path) -> Option<String> {
 /// Names the sandbox, the forwarded hosts, and the aliases that the user has given to loopback for
 /// their own servers.
 fn hosts(original: &str, own_name: &str, forwards: &[Forward]) -> String {
-    let fixed = [("127.0.0.1", "localhost"), ("::1", "localhost"), ("127.0.1.1", HOSTNAME)];
+    let fixed = [("127.0.0.1", "localhost"), ("127.0.1.1", HOSTNAME)];
     let mut entries: Vec<_> = fixed.map(|(address, name)| (address.to_owned(), name)).into();
     entries.extend(forwards.iter().filter_map(|it| Some((it.inside.ip().to_string(), it.name()?))));
     entries.sort_by_key(|(_, name)| (*name != "localhost", *name));
@@ -86,11 +86,13 @@ fn hosts(original: &str, own_name: &str, forwards: &[Forward]) -> String {
         let address = words.next()?.parse().ok().filter(IpAddr::is_loopback)?;
         Some(words.map(move |name| (address.to_string(), name)))
     });
-    let is_free = |name: &str| {
-        name.split('.').next() != own_name.split('.').next()
-            && !entries.iter().any(|(_, taken)| taken.eq_ignore_ascii_case(name))
+    // `localhost` is `::1` too only if it is on the host, since some clients try just one address.
+    let is_free = |(address, name): &(String, &str)| {
+        (&**address, *name) == ("::1", "localhost")
+            || name.split('.').next() != own_name.split('.').next()
+                && !entries.iter().any(|(_, taken)| taken.eq_ignore_ascii_case(name))
     };
-    let aliases = aliases.flatten().filter(|(_, name)| is_free(name)).take(MAX_ALIASES);
+    let aliases = aliases.flatten().filter(is_free).take(MAX_ALIASES);
     entries.iter().cloned().chain(aliases).map(|(at, name)| format!("{at} {name}\n")).collect()
 }
 
@@ -125,12 +127,12 @@ mod tests {
     #[test]
     fn hosts_keeps_the_aliases_of_loopback_and_nothing_about_machines() {
         let original = "127.0.0.1 localhost app.test db.test # canary\n127.0.1.1 canary.corp canary
-            10.0.0.9 other-canary\n::1 ip6-localhost\nnonsense";
+            10.0.0.9 other-canary\n::1 localhost ip6-localhost\nnonsense";
         let forwards = AllowList::parse(&["db.test:1", "db.test:2"]).unwrap().forwards();
         assert_eq!(
             hosts(original, "canary", &forwards),
-            "127.0.0.1 localhost\n::1 localhost\n10.213.48.1 db.test\n127.0.1.1 praetor\n\
-             127.0.0.1 app.test\n::1 ip6-localhost\n"
+            "127.0.0.1 localhost\n10.213.48.1 db.test\n127.0.1.1 praetor\n\
+             127.0.0.1 app.test\n::1 localhost\n::1 ip6-localhost\n"
         );
     }
 

@@ -14,11 +14,13 @@ fn git_knows_its_tree_and_its_remote_whoever_the_user_is() {
     for project in [Project::new(), Project::of_ordinary_user()] {
         project.shell(
             "mkdir -p a/b; echo > a/b/c; git add -A; git commit -qm deep
-            git remote add origin https://me:canary@forge.invalid/team/app.git",
+            git remote add origin https://me:canary@forge.invalid/team/app.git
+            git config --global init.defaultBranch trunk",
         );
         let script = "set -e; git diff-index --quiet HEAD
             test $(git write-tree) = $(git rev-parse HEAD^{tree})
             test $(git rev-parse @{upstream}) = $(git rev-parse main)
+            (cd $(mktemp -d); git init -q; test $(git branch --show-current) = trunk)
             git rm -q --cached a/b/c; git diff --cached --name-status; git remote get-url origin";
         project.inside(script).exits(0).says("D\ta/b/c\nhttps://forge.invalid/team/app.git\n");
     }

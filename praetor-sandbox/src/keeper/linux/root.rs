@@ -21,6 +21,7 @@ const LINKS: &[(&str, &str)] = &[
     ("/dev/ptmx", "pts/ptmx"),
     ("/etc/mtab", "/proc/self/mounts"),
     ("/var/lock", "/run/lock"),
+    ("/var/log/postgresql", "/run/postgresql"),
     ("/var/run", "/run"),
     ("/var/tmp", "/tmp"),
 ];
