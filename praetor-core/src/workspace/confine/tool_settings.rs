@@ -13,6 +13,7 @@ use toml_edit::{DocumentMut, Item, value};
 use super::supplies::Supplies;
 use crate::base::{Cannot, Error, Result, files};
 use crate::config::keys;
+use crate::git::Git;
 
 /// Variables that name a registry.
 const MIRRORS: &[&str] = &[
@@ -49,6 +50,7 @@ impl Supplies<'_> {
                 config("MISE_CONFIG_DIR", ".config/mise").and_then(mise_excerpt),
             ),
             (".npmrc", read(self.user_path("NPM_CONFIG_USERCONFIG", ".npmrc")).map(npm_excerpt)),
+            (".config/git/config", self.machine.repo()?.git().and_then(git_excerpt)),
         ];
         for (name, text) in excerpts {
             if let Some(text) = text {
@@ -175,6 +177,13 @@ fn plain_pairs(text: &str) -> impl Iterator<Item = (&str, &str)> {
     let pairs = text.lines().filter_map(|line| line.split_once('='));
     let pairs = pairs.filter_map(|(key, rest)| Some((key.trim(), rest.split_whitespace().next()?)));
     pairs.filter(|(_, value)| is_plain(value))
+}
+
+/// The name of the first branch in a repository that a test makes.
+fn git_excerpt(git: &Git) -> Option<String> {
+    let is_simple = |name: &&str| name.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
+    let name = git.config("init.defaultbranch").filter(is_simple)?;
+    Some(format!("[init]\n\tdefaultBranch = {name}\n"))
 }
 
 fn npm_excerpt(text: String) -> String {
