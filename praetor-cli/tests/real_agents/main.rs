@@ -28,14 +28,13 @@ macro_rules! in_modes {
         #[test]
         $(#[$attribute])?
         fn $mode() {
-            crate::isolation::offline(|| super::$test(crate::rig::Mode::named(stringify!($mode))));
+            crate::fixture::isolation::offline(|| super::$test(crate::rig::Mode::named(stringify!($mode))));
         }
     };
 }
 
 #[path = "../fixture/mod.rs"]
 mod fixture;
-mod isolation;
 mod library;
 mod rig;
 mod server;

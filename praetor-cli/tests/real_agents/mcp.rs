@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::json;
 
+use crate::fixture::isolation::offline;
 use crate::fixture::{PRAETOR, Ran};
-use crate::isolation::offline;
 use crate::rig::{Mode, Rig, installed};
 use crate::server::Step::{Call, Finish};
 use crate::server::cue;

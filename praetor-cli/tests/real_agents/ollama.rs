@@ -4,8 +4,8 @@ use std::env;
 use std::net::TcpStream;
 use std::path::PathBuf;
 
+use crate::fixture::isolation::offline;
 use crate::fixture::{AUTO, Project, Ran, Running, eventually};
-use crate::isolation::offline;
 
 /// In the test's own network, where nothing else listens.
 const ADDRESS: &str = "127.0.0.1:11500";

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::isolation::offline;
+use crate::fixture::isolation::offline;
 use crate::rig::{Mode, Rig};
 use crate::server::Step::Finish;
 use crate::server::shell;

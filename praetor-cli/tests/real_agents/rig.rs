@@ -7,8 +7,8 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 
+use crate::fixture::isolation::is_offline;
 use crate::fixture::{AUTO, Project, Ran, has_program};
-use crate::isolation::is_offline;
 use crate::server::Step::Finish;
 use crate::server::{Server, Step, access_token, cue};
 

@@ -17,6 +17,7 @@ mod screen;
 mod server;
 mod services;
 mod settings;
+mod stacks;
 mod system;
 mod terminal;
 mod toolchains;

@@ -57,6 +57,7 @@ fn answer(mut stream: TcpStream, folder: &Path, requests: &Mutex<Vec<String>>) {
     let lines = BufReader::new(&stream).lines().map_while(Result::ok);
     let head = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
     let target = head.split(' ').nth(1).unwrap_or_default().trim_start_matches("http://");
+    let target = target.split('?').next().unwrap_or_default();
     let mut path = folder.join(target.trim_start_matches('/'));
     let is_page = path.is_dir();
     if is_page {
