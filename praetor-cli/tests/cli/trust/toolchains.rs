@@ -79,6 +79,25 @@ fn the_layouts_of_nvm_pyenv_uv_and_global_npm_packages() {
 }
 
 #[test]
+fn the_layouts_of_conda_and_of_an_unpacked_go() {
+    let secrets = ["conda/.condarc", "conda/etc/conda/condarc", ".local/share/keyrings/login"];
+    for level in confining_levels() {
+        let mut project = Project::at_level(level);
+        program(&project, "conda/bin/conda-initdb", "../share/postgres.bki");
+        program(&project, "sdk/go1/bin/sdk-go", "../src/runtime/proc.go");
+        program(&project, ".local/bin/mine", "../lib/local.so");
+        project.shell("cd; mkdir -p conda/conda-meta .local/conda-meta sdk/go1/pkg/tool");
+        plant(&project, &secrets);
+        for prefix in ["conda", "sdk/go1", ".local"] {
+            project.prepend_path(project.outside("home").join(prefix).join("bin"));
+        }
+        let ran = project.inside("conda-initdb; sdk-go; mine").exits(0);
+        assert_eq!(ran.stdout, "conda-initdb works\nsdk-go works\nmine works\n");
+        project.assert_hidden(&secrets);
+    }
+}
+
+#[test]
 fn rustup() {
     let Some(folder) = has_program("rustup") else { return };
     let toolchain = Path::new(env!("CARGO")).ancestors().nth(2).unwrap();

@@ -51,11 +51,16 @@ const PASSED: &[&str] = &[
     "TZ",
 ];
 
-/// Where a prefix such as a conda environment or a Rust toolchain keeps what its `bin` folder needs.
+/// Where a prefix such as a conda environment or a toolchain keeps what its `bin` folder needs.
 const PREFIX_PARTS: &[&str] = &["bin", "include", "lib", "lib64", "libexec", "pyvenv.cfg"];
 
-/// Files that mark a folder as such a prefix.
-const PREFIX_MARKS: &[&str] = &["conda-meta", "lib/rustlib", "pyvenv.cfg"];
+/// Files that mark a folder as such a prefix, each with the further parts that its kind has.
+const PREFIX_MARKS: &[(&str, &[&str])] = &[
+    ("conda-meta", &["sbin", "share", "ssl/cacert.pem", "ssl/cert.pem", "ssl/openssl.cnf"]),
+    ("lib/rustlib", &[]),
+    ("pkg/tool", &["VERSION", "go.env", "pkg", "src"]),
+    ("pyvenv.cfg", &[]),
+];
 
 /// Settings that live inside an installed version, and can hold a registry's token.
 const INNER_SETTINGS: &[&str] = &[".condarc", "etc/npmrc", "pip.conf"];
@@ -76,11 +81,16 @@ impl Toolchains {
     pub(crate) fn find(project: &Project) -> Self {
         let environment = project.environment();
         let home = environment.path("HOME");
-        let private = home.iter().map(PathBuf::as_path).chain([project.home(), project.checkout()]);
+        // `~/.local` can be a prefix, and its `share` holds keyrings.
+        let data = home.as_ref().map(|home| home.join(".local/share"));
+        let private =
+            [home.as_deref(), data.as_deref(), Some(project.home()), Some(project.checkout())];
         let mut found = Self {
             paths: BTreeSet::new(),
             vars: BTreeMap::new(),
             private: private
+                .into_iter()
+                .flatten()
                 .map(|path| fs::canonicalize(path).unwrap_or(path.to_owned()))
                 .collect(),
             hidden: Vec::new(),
@@ -159,10 +169,12 @@ impl Toolchains {
             return;
         };
         let is_python = |lib: &PathBuf| lib.join("os.py").is_file();
-        let marked = PREFIX_MARKS.iter().any(|mark| prefix.join(mark).exists());
-        if (marked || files::list(&prefix.join("lib")).iter().any(is_python))
+        let marks: Vec<_> =
+            PREFIX_MARKS.iter().filter(|(mark, _)| prefix.join(mark).exists()).collect();
+        let parts = PREFIX_PARTS.iter().chain(marks.iter().flat_map(|(_, parts)| *parts));
+        if (!marks.is_empty() || files::list(&prefix.join("lib")).iter().any(is_python))
             && !self.covers(&prefix.join("lib"))
-            && PREFIX_PARTS.iter().filter(|part| self.show(&prefix.join(part))).count() > 0
+            && parts.filter(|part| self.show(&prefix.join(part))).count() > 0
         {
             self.show_interpreter(prefix);
         }
@@ -178,7 +190,7 @@ impl Toolchains {
         true
     }
 
-    /// Whether a path holds the user's home, praetor's or the checkout, or is in the checkout.
+    /// Whether a path holds a private folder, such as the user's home, or is in the checkout.
     pub(super) fn is_too_much(&self, path: &Path) -> bool {
         let real = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
         self.private.iter().any(|private| private.starts_with(&real))
