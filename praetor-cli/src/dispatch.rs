@@ -21,7 +21,7 @@ pub(crate) async fn execute(
     let project = || Project::discover(environment.clone());
     match command {
         Command::Demo { keep, flags } => demo::run(wiring, environment, flags.0, keep).await,
-        Command::Init(init) => init::execute(wiring, nearest(environment)?, init),
+        Command::Init(init) => init::execute(wiring, nearest(environment)?, init).await,
         Command::Mcp(mcp) => mcp::serve(wiring, environment, mcp).await,
         Command::Config(command) => config::execute(environment, command),
         Command::Completion(command) => completion::execute(

@@ -15,7 +15,7 @@ use crate::{Error, Level};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Mount {
-    source: PathBuf,
+    pub(crate) source: PathBuf,
     target: PathBuf,
     access: Access,
     optional: bool,

@@ -60,6 +60,12 @@ impl Policy {
         system::contains(path)
     }
 
+    /// Whether this path of the host is a system path or lies in a mount, by its text alone.
+    #[doc(hidden)]
+    pub fn shows(&self, path: &Path) -> bool {
+        Self::is_system_path(path) || self.mounts.iter().any(|it| path.starts_with(&it.source))
+    }
+
     /// Adds a mount. Parents are mounted before their children whatever the order of the calls;
     /// of two mounts at one place, the later wins.
     pub fn mount(mut self, mount: Mount) -> Self {

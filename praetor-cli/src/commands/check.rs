@@ -7,7 +7,7 @@ use super::summary::summarize;
 use crate::exit::Exit;
 use crate::locate::SourceName;
 use crate::progress;
-use crate::terminal::Text;
+use crate::terminal::{self, Text};
 use crate::wiring::Wiring;
 
 pub(crate) async fn check(
@@ -20,6 +20,7 @@ pub(crate) async fn check(
     let cancel = Cancel::new();
     let runtime = wiring.runtime_for_work(project, flags, cancel.clone())?;
     let source = source_name.source(&runtime)?;
+    runtime.outside_warnings().await?.iter().for_each(terminal::warn);
     let work = async {
         match &id {
             Some(id) => runtime.check_task(&source, id).await,

@@ -117,18 +117,32 @@ async fn run(runtime: &Runtime, words: &[OsString]) -> Result<Exit> {
         Error::from(cause).with_hint("if it lies outside your PATH, add --allow-read FOLDER")
     })?;
     tokio::spawn(relay::raw(io::stdin(), stdin));
+    let tail = relay::Tail::default();
     let output = [
-        tokio::spawn(relay::output(stdout, io::stdout(), std::io::stdout().is_terminal())),
-        tokio::spawn(relay::output(stderr, io::stderr(), std::io::stderr().is_terminal())),
+        tokio::spawn(relay::output(
+            stdout,
+            io::stdout(),
+            std::io::stdout().is_terminal(),
+            tail.clone(),
+        )),
+        tokio::spawn(relay::output(
+            stderr,
+            io::stderr(),
+            std::io::stderr().is_terminal(),
+            tail.clone(),
+        )),
     ];
     let status = control.wait().await?;
-    let hint = executor.network_hint().filter(|_| !status.success());
     // The pipes stay open until whatever the command left running has ended.
-    executor.close().await?;
+    executor.stop().await?;
     for relayed in output {
         let _ = relayed.await;
     }
-    hint.into_iter().for_each(terminal::note);
+    if !status.success()
+        && let Some(hint) = executor.hint(&tail.text())
+    {
+        terminal::note(hint);
+    }
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
     Ok(code.and_then(|code| code.try_into().ok()).map_or(Exit::ERROR, Exit))
 }

@@ -76,7 +76,7 @@ async fn manage_windows(
             match open(&name, &session, &at.join(windows.len().to_string())).await {
                 Ok(screen) => {
                     let (raw, cleaned) = tokio::io::duplex(1 << 16);
-                    work.spawn(relay::output(cleaned, screen, true));
+                    work.spawn(relay::output(cleaned, screen, true, relay::Tail::default()));
                     work.spawn(follow(session.clone(), attempts, raw));
                     if windows.is_empty() {
                         terminal::note(format!("watch with `tmux attach -t {name}`"));

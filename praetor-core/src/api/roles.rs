@@ -9,7 +9,7 @@ use crate::base::{Error, Log, Result};
 use crate::delivery::Context;
 use crate::model::{Id, Target};
 use crate::steps::rescue;
-use crate::workspace::confine::{Layout, TaskSandbox};
+use crate::workspace::confine::{Layout, TaskSandbox, any_refusal};
 use crate::workspace::{Purpose, Workspace, default_target, starting_point};
 
 /// The untrusted role: a workspace in a sandbox, exactly as a task gets it.
@@ -55,7 +55,11 @@ impl Runtime {
                     failed.describe(),
                     failed.tail
                 ));
-                return Err(sandbox.network_hint().into_iter().fold(error, Error::with_hint));
+                return Err(sandbox
+                    .hint(&cx, &failed.tail)
+                    .text()
+                    .into_iter()
+                    .fold(error, Error::with_hint));
             }
             Ok(Executor { sandbox, workspace, cx: Arc::new(cx), start })
         })
@@ -71,7 +75,20 @@ impl Executor {
 
     /// If the sandbox has refused any host: which, and the command that allows it.
     pub fn network_hint(&self) -> Option<String> {
-        self.sandbox.network_hint()
+        any_refusal(&self.cx, &self.sandbox.confined.refused_hosts())
+    }
+
+    /// What the sandbox kept from a command that failed with this output, and how to allow it. It
+    /// tells which paths the host has, so it is for a person and not for an agent.
+    #[doc(hidden)]
+    pub fn hint(&self, output: &str) -> Option<String> {
+        self.sandbox.hint(&self.cx, output).text()
+    }
+
+    /// Like [`Executor::close`], but [`Executor::hint`] can still be asked.
+    #[doc(hidden)]
+    pub async fn stop(&self) -> Result<()> {
+        self.sandbox.confined.stop().await
     }
 
     /// Returns once every process in the sandbox is dead.

@@ -155,6 +155,13 @@ impl Runtime {
         self.command(self.settings(), |cx| cx.layout_warnings()).await
     }
 
+    /// Warnings about dependencies and links that lead to what the sandbox hides.
+    #[doc(hidden)]
+    pub async fn outside_warnings(&self) -> Result<Vec<Error>> {
+        self.command(self.settings(), |cx| Ok(crate::workspace::confine::outside_warnings(&cx)))
+            .await
+    }
+
     /// Every command that can land work calls this before it changes anything.
     pub(super) fn require_script_support(&self) -> Result<()> {
         self.script_guard.as_deref().map_or(Ok(()), ScriptGuard::check)

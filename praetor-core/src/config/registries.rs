@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use toml_edit::DocumentMut;
+
 use super::Environment;
 use crate::base::text;
 
@@ -24,6 +26,8 @@ enum Mirror {
     Key(File, &'static str),
     /// The `<url>` in each element of this name.
     Element(File, &'static str),
+    /// The source or registry that Cargo's settings put in place of the public one.
+    Replacement(File),
 }
 
 /// A variable, its default below the home folder, and the rest of the file's path.
@@ -66,8 +70,8 @@ pub(crate) const REGISTRIES: &[Registry] = &[
         hosts: &["index.crates.io", "static.crates.io", "crates.io"],
         redirects: &[],
         mirrors: &[
-            Mirror::Key(File("CARGO_HOME", ".cargo", "config.toml"), "registry"),
-            Mirror::Key(File("CARGO_HOME", ".cargo", "config"), "registry"),
+            Mirror::Replacement(File("CARGO_HOME", ".cargo", "config.toml")),
+            Mirror::Replacement(File("CARGO_HOME", ".cargo", "config")),
         ],
         offline_messages: &[
             "offline mode (--offline)",
@@ -161,6 +165,10 @@ impl Mirror {
                 let pairs = pairs.filter(|(key, _)| key.trim().replace('_', "-") == *wanted);
                 pairs.filter_map(|(_, rest)| Some(rest.split_whitespace().next()?.into())).collect()
             }
+            Self::Replacement(file) => {
+                let settings = contents(file).unwrap_or_default();
+                Vec::from_iter(replacement(&settings.parse().unwrap_or_default()).map(Into::into))
+            }
             Self::Element(file, name) => {
                 let contents = format!("-->{}", contents(file).unwrap_or_default());
                 let live = contents.split("<!--").filter_map(|it| Some(it.split_once("-->")?.1));
@@ -182,6 +190,14 @@ impl File {
     }
 }
 
+fn replacement(settings: &DocumentMut) -> Option<&str> {
+    let field = |table, name: &str, key| settings.get(table)?.get(name)?.get(key)?.as_str();
+    // The limit ends a cycle.
+    let chain = std::iter::successors(Some("crates-io"), |it| field("source", it, "replace-with"));
+    let name = chain.take(8).last()?;
+    field("source", name, "registry").or_else(|| field("registries", name, "index"))
+}
+
 /// The entry of `allow-host` that covers a URL.
 fn host_of(url: &str) -> Option<String> {
     let (_, rest) = url.split_once("://").filter(|(scheme, _)| scheme.contains("http"))?;
@@ -201,7 +217,11 @@ mod tests {
         for (name, text) in [
             (".npmrc", "registry = https://u:canary@npm.test/all/ ; x\n#registry=https://old.test"),
             (".pip/pip.conf", "[global]\r\nindex_url = http://Pip.test:3141/simple\r\n"),
-            (".cargo/config.toml", "[source.m]\nregistry = 'sparse+https://cargo.test:443/i/'"),
+            (
+                ".cargo/config.toml",
+                "[source]\ncrates-io.replace-with = 'm'\nother.registry = 'https://old.test'
+                m.registry = 'sparse+https://cargo.test:443/i/'",
+            ),
             (
                 ".m2/settings.xml",
                 "<!-- <mirror><url>https://old.test</url></mirror> --><url>https://old.test</url>

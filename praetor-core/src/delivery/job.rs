@@ -163,7 +163,7 @@ impl<'a> Job<'a> {
             base: self.branch_name().into(),
             branch: self.source.branch(&self.task.id),
             retries: progress.retries(),
-            last_failure: last.map(|feedback| feedback.reason.clone()),
+            last_failure: last.map(|feedback| feedback.reason_for_agent()),
             spent: self.spent()?,
             settings: self.settings.for_job()?,
         })

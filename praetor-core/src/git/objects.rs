@@ -141,6 +141,22 @@ impl Objects {
         Ok(found)
     }
 
+    /// The symbolic links of a tree, each with its target.
+    pub(crate) fn links(&self, tree: Id) -> Result<Vec<(PathBuf, PathBuf)>> {
+        let (mut pending, mut found) = (vec![(PathBuf::new(), tree)], Vec::new());
+        while let Some((folder, tree)) = pending.pop() {
+            for entry in &self.tree(tree)? {
+                let (path, id) = (|| folder.join(path_of(entry.name_bytes())), Id(entry.id()));
+                match entry.filemode() as u32 {
+                    Entry::FOLDER => pending.push((path(), id)),
+                    Entry::LINK => found.push((path(), path_of(self.blob(id)?.content()).into())),
+                    _ => {}
+                }
+            }
+        }
+        Ok(found)
+    }
+
     /// Makes a commit that only preserves a tree. A commit that may land needs an
     /// [`Authority`](super::Authority).
     pub(crate) fn keep_tree(&self, tree: Id, parents: &[Id], message: &str) -> Result<Id> {

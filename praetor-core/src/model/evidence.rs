@@ -96,7 +96,8 @@ pub enum Step {
     Person,
 }
 
-/// Why a result was turned down. The next attempt is told all of it.
+/// Why a result was turned down. The next attempt is told all of it, except what the reason says
+/// of the host's files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Feedback {
@@ -113,6 +114,29 @@ pub struct Feedback {
     /// The files in which it conflicts with the base branch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conflicts: Vec<String>,
+    /// The part of the reason that only a person is told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) private: Option<String>,
+}
+
+/// What the sandbox kept from a failed command, and how to allow it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Hint {
+    pub(crate) network: Option<String>,
+    /// For a person alone, since it tells which paths the host has.
+    pub(crate) paths: Option<String>,
+}
+
+impl Hint {
+    /// Takes from `other` the parts that it lacks.
+    pub(crate) fn or(self, other: Self) -> Self {
+        Self { network: self.network.or(other.network), paths: self.paths.or(other.paths) }
+    }
+
+    /// All of it, for a person.
+    pub(crate) fn text(self) -> Option<String> {
+        self.network.into_iter().chain(self.paths).reduce(|one, other| format!("{one}; {other}"))
+    }
 }
 
 impl Feedback {
@@ -124,11 +148,24 @@ impl Feedback {
             hints: Vec::new(),
             output: String::new(),
             conflicts: Vec::new(),
+            private: None,
         }
     }
 
     pub(crate) fn with_output(self, output: String) -> Self {
         Self { output, ..self }
+    }
+
+    pub(crate) fn with_hint(self, Hint { network, paths }: Hint) -> Self {
+        Self { private: paths.clone(), ..self.with_remedy(network).with_remedy(paths) }
+    }
+
+    /// The reason as an agent, or a script that may pass it on, is told it.
+    pub(crate) fn reason_for_agent(&self) -> String {
+        match &self.private {
+            Some(private) => self.reason.replace(&format!("; {private}"), ""),
+            None => self.reason.clone(),
+        }
     }
 
     /// Appends the remedy, if there is one.

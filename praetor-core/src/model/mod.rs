@@ -19,6 +19,7 @@ pub use delivered::{Arrival, Delivered};
 pub(crate) use entry::Entry;
 pub use entry::Listed;
 pub use event::{Event, EventKind, Limits, Runner, StallAction};
+pub(crate) use evidence::Hint;
 pub use evidence::{CheckOutcome, CheckResult, Feedback, Step};
 pub(crate) use gate::{Gate, Layer, View};
 pub use id::Id;

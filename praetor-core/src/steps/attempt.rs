@@ -58,7 +58,8 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         machine.wait(sandbox.confined.stop())?;
         let feedback =
             Feedback::new(Step::Setup, format!("the setup command {}", failed.describe()));
-        let feedback = feedback.with_output(failed.tail).with_remedy(sandbox.network_hint());
+        let feedback =
+            feedback.with_hint(sandbox.hint(machine, &failed.tail)).with_output(failed.tail);
         let talk = locked(&talk).clone();
         return Ok(AttemptOutcome {
             evidence: None,
@@ -102,10 +103,10 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         None => turn.run(performer, &sandbox.confined, Some(work.start), prompt)?,
     };
     let (answer, setback) = match end {
-        // An agent program's own calls home are refused too, so only a command gets the network hint.
         TurnEnd::Stopped(Setback::Rejected(feedback)) if command.is_some() => {
-            let feedback = feedback.with_output(shell.output.into_inner().unwrap_or_default());
-            (String::new(), Some(Setback::Rejected(feedback.with_remedy(sandbox.network_hint()))))
+            let output = shell.output.into_inner().unwrap_or_default();
+            let feedback = feedback.with_hint(sandbox.hint(machine, &output)).with_output(output);
+            (String::new(), Some(Setback::Rejected(feedback)))
         }
         TurnEnd::Stopped(setback) => (String::new(), Some(setback)),
         TurnEnd::Answered(answer) => {
@@ -171,12 +172,14 @@ fn after_answer(
 ) -> Result<Option<Feedback>> {
     if verdict::reported(answer) == Some(false) {
         let reason = format!("the agent reported that it failed{}", verdict::quoted(answer));
-        return Ok(Some(Feedback::new(Step::Execute, reason)));
+        return Ok(Some(
+            Feedback::new(Step::Execute, reason).with_hint(sandbox.hint(machine, answer)),
+        ));
     }
     let ran = hook.map(|hook| sandbox.run(machine, Command::new(hook), log)).transpose()?;
     Ok(ran.filter(|ran| !ran.succeeded()).map(|ran| {
         let feedback = Feedback::new(Step::Hook, format!("the hook {}", ran.describe()));
-        feedback.with_output(ran.tail).with_remedy(sandbox.network_hint())
+        feedback.with_hint(sandbox.hint(machine, &ran.tail)).with_output(ran.tail)
     }))
 }
 

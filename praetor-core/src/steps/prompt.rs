@@ -130,7 +130,7 @@ fn render(briefing: &Briefing<'_>, data: &mut Value, extras: &Extras) -> Result<
         json!({
             "TaskID": briefing.task.id, "Attempt": feedback.attempt, "Phase": feedback.step, "Verdict": "FAIL",
             "Actor": {"Role": "executor", "Agent": briefing.executor, "Model": ""}, "Timestamp": "",
-            "Reason": feedback.reason, "Hints": feedback.hints, "GateOutput": feedback.output,
+            "Reason": feedback.reason_for_agent(), "Hints": feedback.hints, "GateOutput": feedback.output,
         })
     });
     data["PreviousFeedback"] = feedback.collect();

@@ -64,7 +64,7 @@ const EDITOR_FOLDER: &str = "${workspaceFolder}";
 const COMMANDS: &[(&str, &str)] =
     commands!("plan-create", "plan-run", "review-task", "doctor", "diagnose", "workflow");
 
-pub(crate) fn execute(wiring: &Wiring, project: Project, init: Init) -> Result<Exit> {
+pub(crate) async fn execute(wiring: &Wiring, project: Project, init: Init) -> Result<Exit> {
     let clients = match init.agents {
         _ if init.no_agents => Vec::new(),
         named if named.is_empty() => choose(project.checkout())?,
@@ -75,6 +75,7 @@ pub(crate) fn execute(wiring: &Wiring, project: Project, init: Init) -> Result<E
         runtime.init()?;
         say(format!("Initialized .praetor/ in {}", project.root().display()))?;
         detect::propose(&runtime, init.detect)?;
+        runtime.outside_warnings().await?.iter().for_each(terminal::warn);
     }
     if clients.is_empty() {
         return Ok(Exit::SUCCESS);

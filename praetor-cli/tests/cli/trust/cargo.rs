@@ -12,7 +12,7 @@ use crate::fixture::*;
 const MANIFEST: &str = "[package]\nname = 'app'\nedition = '2021'\n[dependencies]\nfirst = '1'\n";
 
 /// A project that depends on `first`, which is in the user's cache. `second` is not.
-fn project(level: Level, more_config: &str) -> (Project, Server) {
+pub(super) fn project(level: Level, more_config: &str) -> (Project, Server) {
     let (mut project, registry) = (Project::at_level(level), Server::start());
     project.prepend_path(Path::new(env!("CARGO")).parent().unwrap());
     registry.publish(
@@ -105,7 +105,7 @@ fn a_check_never_runs_what_was_built_from_another_tree() {
 #[test]
 fn a_new_dependency_passes_once_its_registry_is_allowed_and_stays_out_of_the_users_cache() {
     for level in confining_levels() {
-        let (project, registry) = project(level, "");
+        let (project, _registry) = project(level, "");
         let run =
             "echo 'second = \"1\"' >> Cargo.toml; sed -i s/first/second/ src/main.rs; cargo fetch";
         project.task(
@@ -113,8 +113,8 @@ fn a_new_dependency_passes_once_its_registry_is_allowed_and_stays_out_of_the_use
             json!({"run": run, "verify": "cargo run --locked | grep second",
             "env": {"CARGO_NET_RETRY": "0"}}),
         );
-        project.praetor(AUTO).exits(3).says(&format!("praetor sandbox allow {}", registry.address));
-        project.ok(&["sandbox", "allow", &registry.address.to_string()]);
+        project.praetor(AUTO).exits(3).says("praetor sandbox allow crates`");
+        project.ok(&["sandbox", "allow", "crates"]);
         project.ok(&["reset", "add"]);
         project.deliver(Delivery::Auto);
         assert_eq!(project.shell("find ../home/.cargo -name 'second*'"), "");

@@ -5,6 +5,7 @@ mod authority;
 mod cargo;
 mod disk;
 mod filters;
+mod hints;
 mod home;
 mod import;
 mod installs;

@@ -63,12 +63,12 @@ fn tests_run_on_the_tasks_code_and_the_users_dependencies_survive_anything() {
 #[test]
 fn an_upgrade_is_installed_for_the_check_once_its_registry_is_allowed() {
     for level in confining_levels() {
-        let Some((project, registry)) = project(level, "npm install dep@1 ./own") else { return };
+        let Some((project, _registry)) = project(level, "npm install dep@1 ./own") else { return };
         let before = project.shell(INSTALLED);
         let verify = "node test.js | grep 'dep 2.0.0'";
         project.task("up", json!({"run": "npm install dep@2", "verify": verify}));
-        project.praetor(AUTO).exits(3).says(&format!("praetor sandbox allow {}", registry.address));
-        project.ok(&["sandbox", "allow", &registry.address.to_string()]);
+        project.praetor(AUTO).exits(3).says("praetor sandbox allow npm`");
+        project.ok(&["sandbox", "allow", "npm"]);
         project.ok(&["reset", "up"]);
         project.task("next", json!({"run": format!("{verify} > seen"), "depends_on": ["up"]}));
         project.deliver(Delivery::Auto);

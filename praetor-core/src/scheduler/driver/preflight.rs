@@ -37,6 +37,11 @@ pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resul
     let level = cx.settings.sandbox()?;
     cx.wait(praetor_sandbox::probe(level))?;
     confine::check_settings(cx)?;
+    if matches!(scope, Scope::Pending | Scope::Loop { .. }) {
+        for warning in confine::outside_warnings(cx) {
+            cx.store().notice(board.source.name(), None, warning.brief());
+        }
+    }
     if level != praetor_sandbox::Level::Full {
         let message = format!("the sandbox level is {level}. {}", level.gaps().join(" "));
         cx.store().notice(board.source.name(), None, message);

@@ -201,7 +201,7 @@ impl Checker<'_> {
         result.output = outcome.ran.tail.clone();
         let feedback =
             Feedback::new(Step::Check, format!("{} (`{}`) {how}", check.name, check.command));
-        let feedback = feedback.with_output(outcome.ran.tail).with_remedy(outcome.remedy);
+        let feedback = feedback.with_output(outcome.ran.tail).with_hint(outcome.hint);
         let failure = Failure {
             feedback: feedback.with_remedy(check.origin.clone()),
             check: check.clone(),

@@ -5,7 +5,7 @@ use tokio::sync::SemaphorePermit;
 
 use crate::base::{Error, Result};
 use crate::config::keys;
-use crate::model::{Check, Failure, Feedback, Id, Step, Subject, View};
+use crate::model::{Check, Failure, Feedback, Hint, Id, Step, Subject, View};
 use crate::steps::StepContext;
 use crate::workspace::confine::{End, GitQueries, Layout, Ran, TaskSandbox};
 use crate::workspace::{Purpose, Workspace};
@@ -33,7 +33,7 @@ pub(super) struct Outcome {
     pub(super) edited: bool,
     /// Whether it succeeded only because git showed it nothing.
     pub(super) is_vacuous: bool,
-    pub(super) remedy: Option<String>,
+    pub(super) hint: Hint,
 }
 
 impl Outcome {
@@ -149,8 +149,8 @@ fn run_in(
         let on = if head == start { "" } else { " on the result" };
         let reason = format!("the setup command {}{on}", failed.describe());
         let timed_out = matches!(failed.end, End::TimedOut(_));
-        let feedback = Feedback::new(Step::Check, reason).with_output(failed.tail);
-        let feedback = feedback.with_remedy(sandbox.network_hint());
+        let hint = sandbox.hint(machine, &failed.tail);
+        let feedback = Feedback::new(Step::Check, reason).with_output(failed.tail).with_hint(hint);
         let failure = Failure { feedback, check: Check::setup(), timed_out, judges_change: false };
         return Err(Halted::Setup(Box::new(failure)));
     }
@@ -170,5 +170,6 @@ fn run_in(
     // What `setup` asked of git can decide the check's result too.
     let asked = sandbox.git_trace.read(place, head).or((place > 0).then(GitQueries::default));
     let is_vacuous = check.view.is_none() && asked.is_some_and(|asked| asked.comparison_failed());
-    Ok(Outcome { ran, asked, edited: false, is_vacuous, remedy: sandbox.network_hint() })
+    let hint = if ran.succeeded() { Hint::default() } else { sandbox.hint(machine, &ran.tail) };
+    Ok(Outcome { ran, asked, edited: false, is_vacuous, hint })
 }

@@ -124,6 +124,10 @@ impl Confined {
         Ok(sandbox.stop(GRACE).await?)
     }
 
+    pub(super) fn shows(&self, on_host: &Path) -> bool {
+        self.policy.shows(on_host)
+    }
+
     pub(crate) fn refused_hosts(&self) -> Vec<String> {
         self.sandbox.get().map(Sandbox::refused_hosts).unwrap_or_default()
     }

@@ -4,6 +4,7 @@ mod caches;
 mod copy;
 mod ecosystems;
 mod git_trace;
+mod hints;
 mod home;
 mod installs;
 mod launcher;
@@ -26,18 +27,19 @@ use self::ecosystems::ECOSYSTEMS;
 use self::installs::Provided;
 use self::opening::Opening;
 use self::services::Down;
-use crate::base::{Cannot, Error, ErrorKind, Log, Result, files, text};
+use crate::base::{Cannot, Error, ErrorKind, Log, Result, files};
 use crate::config::keys;
-use crate::model::Id;
+use crate::model::{Hint, Id};
 use crate::workspace::{Imported, Machine, Refs, Workspace};
 
 pub(crate) use git_trace::{GitQueries, GitTrace};
+pub(crate) use hints::{any_refusal, outside_warnings};
 pub(crate) use installs::{FailedInstalls, remove_idle_installs};
 pub(crate) use launcher::{Confined, End, Ran};
 pub(crate) use surroundings::surroundings;
 pub(crate) use toolchains::Toolchains;
 
-pub(crate) fn invalid_host(host: &str) -> Error {
+fn invalid_host(host: &str) -> Error {
     Error::invalid(format!("`{host}` is not a host"))
         .with_hint("write NAME, *.NAME or NAME:PORT, with no scheme or path")
 }
@@ -124,6 +126,7 @@ pub(crate) struct TaskSandbox {
     pub(crate) git_trace: GitTrace,
     pointer: Vec<u8>,
     trusted: Id,
+    tree: Id,
     cancel: Cancel,
 }
 
@@ -166,20 +169,12 @@ impl TaskSandbox {
         ))
     }
 
-    /// What to tell a person whose command failed after the sandbox refused a host.
-    pub(crate) fn network_hint(&self) -> Option<String> {
-        let refused = self.confined.refused_hosts();
-        if refused.is_empty() {
-            return self.provided.remedy();
-        }
-        let quoted = refused
-            .iter()
-            .map(|host| if host.contains('[') { format!("'{host}'") } else { host.clone() });
-        Some(format!(
-            "the sandbox refused {}; to allow that, run `praetor sandbox allow {}`",
-            text::enumerate(&refused),
-            quoted.collect::<Vec<_>>().join(" ")
-        ))
+    /// What the sandbox kept from a command that failed with this output, or else from an install
+    /// before it, and how to allow that.
+    pub(crate) fn hint(&self, machine: &Machine, output: &str) -> Hint {
+        let (confined, tree, supplied) = (&self.confined, self.tree, &self.supplied);
+        let own = hints::Failed { machine, confined, tree, supplied, output }.hint();
+        own.or(self.provided.remedy().unwrap_or_default())
     }
 
     /// Ends every process, then stores what the workspace holds.

@@ -200,6 +200,7 @@ impl Opening<'_> {
             git_trace,
             pointer,
             trusted,
+            tree: layout.tree,
             cancel,
         })
     }

@@ -27,6 +27,7 @@ use super::ecosystems::When;
 use super::{Opening, is_free};
 use crate::base::{Result, digest, locked};
 use crate::config::keys;
+use crate::model::Hint;
 use crate::workspace::{Ignores, Inventory};
 
 /// An install that has failed this often, or for a reason that is known, is not tried again until
@@ -56,7 +57,7 @@ pub(super) struct Provided {
 
 impl Provided {
     /// What would mend an install that failed.
-    pub(super) fn remedy(&self) -> Option<String> {
+    pub(super) fn remedy(&self) -> Option<Hint> {
         self.installs.iter().find_map(|install| match &install.failure {
             Some(Failure::Refused(remedy)) => Some(remedy.clone()),
             _ => None,

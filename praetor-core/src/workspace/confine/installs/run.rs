@@ -82,10 +82,11 @@ impl Opening<'_> {
         // A failed install is still used, since it may only be a script at its end that failed.
         let mut install = draft.finish(&record, ran.succeeded())?;
         if let Some(install) = install.as_mut().filter(|_| !ran.succeeded()) {
-            install.failure = Some(match sandbox.network_hint() {
-                Some(remedy) => Failure::Refused(remedy),
-                None if OUTAGE.iter().any(|words| ran.tail.contains(words)) => Failure::Outage,
-                None => Failure::Other,
+            install.failure = Some(match sandbox.hint(self.machine, &ran.tail) {
+                hint if hint.network.is_some() => Failure::Refused(hint),
+                _ if OUTAGE.iter().any(|words| ran.tail.contains(words)) => Failure::Outage,
+                hint if hint.paths.is_some() => Failure::Refused(hint),
+                _ => Failure::Other,
             });
         }
         Ok(install)

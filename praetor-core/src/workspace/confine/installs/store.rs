@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Cannot, Lock, Result, files};
 use crate::config::Project;
+use crate::model::Hint;
 
 /// How many installs stay, besides those in use.
 const KEPT: usize = 16;
@@ -35,7 +36,7 @@ pub(in crate::workspace::confine) struct Install {
 
 pub(super) enum Failure {
     /// The sandbox kept something from it, and this allows that.
-    Refused(String),
+    Refused(Hint),
     /// A registry did not answer.
     Outage,
     Other,
