@@ -32,7 +32,7 @@ const CREDENTIALS: &[&str] = &[
 /// Parts of a file's name that suggest a secret.
 #[rustfmt::skip]
 const SECRET_NAMES: &[&str] = &[
-    ".env", ".jks", ".kdbx", ".key", ".p12", ".pem", "auth.", "cookies", "credential", "history",
+    ".env", ".jks", ".kdbx", ".key", ".p12", ".pem", "auth.", "cookies", "credential", "_history",
     "id_dsa", "id_ecdsa", "id_ed25519", "id_rsa", "keyring", "passw", "secret", "token",
 ];
 

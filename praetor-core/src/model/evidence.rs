@@ -162,9 +162,14 @@ impl Feedback {
 
     /// The reason as an agent, or a script that may pass it on, is told it.
     pub(crate) fn reason_for_agent(&self) -> String {
+        self.without_private(&self.reason)
+    }
+
+    /// A text that quotes the reason, less what only a person is told.
+    pub(crate) fn without_private(&self, text: &str) -> String {
         match &self.private {
-            Some(private) => self.reason.replace(&format!("; {private}"), ""),
-            None => self.reason.clone(),
+            Some(private) => text.replace(&format!("; {private}"), ""),
+            None => text.into(),
         }
     }
 

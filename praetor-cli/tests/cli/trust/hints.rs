@@ -89,7 +89,9 @@ fn an_agent_is_not_told_which_paths_the_host_has() {
     );
     project.write("../home/data", "text");
     project.task("a", json!({"verify": "cat ~/data", "retry": 1}));
-    project.praetor(AUTO).exits(3);
+    let hook = "hooks.after('task.failed', (ctx) => console.log(`hook got ${ctx.failure}.`));";
+    project.write(".praetor/hooks.ts", hook);
+    project.praetor(AUTO).exits(3).says("hook got verify (`cat ~/data`) exited with 1.");
     project.assert_reasons("failed", [("a", "run `praetor sandbox allow ~/data`")]);
     let heard = project.read("../signals/heard");
     assert!(heard.contains("exited with 1") && !heard.contains("sandbox allow"), "{heard}");

@@ -117,7 +117,7 @@ fn a_failed_install_names_the_host_and_is_not_kept() {
     project.shell(&format!("{UPGRADE}; git commit -qam up; rm -r ~/.npm; git checkout -q HEAD~"));
     project.shell("git tag up main; git checkout -q -B main");
     project.task("up", json!({"run": "git diff HEAD up | git apply", "verify": has("2")}));
-    project.praetor(AUTO).exits(3).says(&format!("praetor sandbox allow {}", registry.address));
+    project.praetor(AUTO).exits(3).says("praetor sandbox allow npm`");
     project.ok(&["sandbox", "allow", &registry.address.to_string()]);
     project.ok(&["check", "up", "--merge-strategy=auto", "--max-parallel=2"]);
     assert_eq!(project.statuses(), "up=done");

@@ -91,7 +91,11 @@ impl Detected {
         registries
             .retain(|it| !it.is_among(settings.list(&keys::ALLOW_HOST), project.environment()));
         found.suggestions.extend(registries.iter().map(|it| Suggestion::Registry(it.name)));
-        for Service { name, title, keys, .. } in SERVICES.iter().filter(|it| folder.needs(it)) {
+        let declared = settings.services().unwrap_or_default();
+        let is_declared =
+            |name| declared.iter().any(|it| it.name == name || it.command.contains(name));
+        let needed = SERVICES.iter().filter(|it| !is_declared(it.name) && folder.needs(it));
+        for Service { name, title, keys, .. } in needed {
             found.notes.push(format!(
                 "the tests seem to need {title}. To start one in each sandbox, add this to \
                  .praetor/config.toml:\n[services.{name}]\n{keys}"
@@ -199,7 +203,7 @@ impl<'a> Folder<'a> {
             && repositories.all(|it| ["local", "meta"].contains(&it) || database.contains(it))
     }
 
-    /// Whether the project uses a server that its settings do not declare.
+    /// Whether the project uses a server.
     fn needs(&self, service: &Service) -> bool {
         let is_named_in = |text: &str| {
             let mut words = text.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c));
@@ -212,10 +216,7 @@ impl<'a> Folder<'a> {
         let has_image = |yaml: String| {
             yaml.lines().filter_map(|line| yaml_value(line, "image:")).any(is_named_in)
         };
-        let declared = self.read(".praetor/config.toml").parse::<DocumentMut>().unwrap_or_default();
-        let declared = declared.get("services").and_then(|all| all.clone().into_value().ok());
-        !declared.is_some_and(|all| all.to_string().contains(service.name))
-            && (containers.any(has_image) || MANIFESTS.iter().any(|it| is_named_in(&self.read(it))))
+        containers.any(has_image) || MANIFESTS.iter().any(|it| is_named_in(&self.read(it)))
     }
 }
 

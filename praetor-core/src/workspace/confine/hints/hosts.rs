@@ -1,7 +1,7 @@
 //! Which refused hosts a failure is due to. Programs report usage and look for updates all the
 //! time, so a refusal counts only if the output shows that it mattered.
 
-use super::{ASIDES, has_any, last_failure, names, remedy};
+use super::{ASIDES, has_any, last_failure, names, prose, remedy};
 use crate::base::text;
 use crate::config::registries::{REGISTRIES, Registry};
 use crate::workspace::Machine;
@@ -36,7 +36,7 @@ pub(super) fn hint(machine: &Machine, refused: &[String], output: &str) -> Optio
     let is_about_network =
         |line: &str| has_any(line, REFUSALS) || refused.iter().any(|entry| names_host(line, entry));
     let lines: Vec<_> = last_failure(output, is_about_network).into_iter().map(|it| it.0).collect();
-    let is_aside = |line: &str| has_any(line, ASIDES) || has_any(line, CHATTER);
+    let is_aside = |line: &str| has_any(&prose(line), ASIDES) || has_any(line, CHATTER);
     let serious = || lines.iter().enumerate().filter(|(_, line)| !is_aside(line));
     let says = |messages| lines.iter().any(|line| has_any(line, messages));
 

@@ -57,6 +57,11 @@ fn has_any(line: &str, signs: &[&str]) -> bool {
     signs.iter().any(|sign| line.contains(sign))
 }
 
+/// A line without its paths and addresses, whose words say nothing of what happened.
+fn prose(line: &str) -> String {
+    line.split_whitespace().filter(|word| !word.contains('/')).collect::<Vec<_>>().join(" ")
+}
+
 /// Whether a line has a name, and not just as a part of a longer one.
 fn names(line: &str, name: &str) -> bool {
     let is_part = |c: char| c.is_alphanumeric() || "-_".contains(c);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use praetor_turn::Launcher;
 
-use super::{ASIDES, Failed, has_any, last_failure, outside, remedy};
+use super::{ASIDES, Failed, has_any, last_failure, outside, prose, remedy};
 use crate::base::{files, text};
 use crate::config::{FOLDER, keys};
 use crate::workspace::Ignores;
@@ -32,9 +32,9 @@ const MOST_NAMED: usize = 4;
 
 pub(super) fn hint(failed: &Failed<'_>) -> Option<String> {
     let (machine, project) = (failed.machine, failed.machine.project());
-    let is_complaint = |line: &str| has_any(line, ABSENT) || has_any(line, READ_ONLY);
+    let is_complaint = |line: &str| has_any(&prose(line), ABSENT) || has_any(line, READ_ONLY);
     let mut lines = last_failure(failed.output, is_complaint);
-    lines.retain(|(lower, _)| is_complaint(lower) && !has_any(lower, ASIDES));
+    lines.retain(|(lower, _)| is_complaint(lower) && !has_any(&prose(lower), ASIDES));
     if lines.is_empty() {
         return None;
     }
@@ -44,8 +44,11 @@ pub(super) fn hint(failed: &Failed<'_>) -> Option<String> {
     let (mut hidden, mut read_only, mut ignored) = (Vec::new(), Vec::new(), Vec::new());
     for (lower, line) in &lines {
         for path in words(line).filter_map(|word| failed.on_host(word)) {
-            let Ok(real) = fs::canonicalize(&path) else { continue };
+            // What could not be written need not exist.
+            let mut ways = path.ancestors().take(if has_any(lower, READ_ONLY) { 8 } else { 1 });
+            let Some(real) = ways.find_map(|way| fs::canonicalize(way).ok()) else { continue };
             let (list, path) = match real.starts_with(project.checkout()) {
+                true if has_any(lower, READ_ONLY) => continue,
                 true => (&mut ignored, failed.left_out(&real)),
                 false if has_any(lower, READ_ONLY) => (&mut read_only, failed.read_only(&real)),
                 false if leads.iter().any(|lead| lead.holds(&real)) => continue,
