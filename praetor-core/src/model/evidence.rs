@@ -119,6 +119,11 @@ pub struct Feedback {
     pub(crate) private: Option<String>,
 }
 
+/// A reason without a remedy that was appended to it.
+pub(super) fn without(reason: &str, remedy: Option<&str>) -> String {
+    remedy.map_or_else(|| reason.into(), |remedy| reason.replace(&format!("; {remedy}"), ""))
+}
+
 /// What the sandbox kept from a failed command, and how to allow it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Hint {
@@ -162,15 +167,7 @@ impl Feedback {
 
     /// The reason as an agent, or a script that may pass it on, is told it.
     pub(crate) fn reason_for_agent(&self) -> String {
-        self.without_private(&self.reason)
-    }
-
-    /// A text that quotes the reason, less what only a person is told.
-    pub(crate) fn without_private(&self, text: &str) -> String {
-        match &self.private {
-            Some(private) => text.replace(&format!("; {private}"), ""),
-            None => text.into(),
-        }
+        without(&self.reason, self.private.as_deref())
     }
 
     /// Appends the remedy, if there is one.

@@ -10,6 +10,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use super::evidence::without;
 use super::{Feedback, Id, Status, Step};
 
 /// Why a task is where it is. A field called `name` is what commands call the task in question.
@@ -149,6 +150,9 @@ pub enum Reason {
     Rejected {
         step: Step,
         objection: String,
+        /// The part of the objection that only a person is told.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        private: Option<String>,
     },
     BranchGone {
         branch: String,
@@ -240,7 +244,19 @@ impl Reason {
     }
 
     pub(crate) fn rejected(feedback: Feedback) -> Self {
-        Self::Rejected { step: feedback.step, objection: feedback.reason }
+        Self::Rejected {
+            step: feedback.step,
+            objection: feedback.reason,
+            private: feedback.private,
+        }
+    }
+
+    /// Its words for an agent, or for a script that may pass them on.
+    pub(crate) fn for_agent(&self) -> String {
+        match self {
+            Self::Rejected { objection, private, .. } => without(objection, private.as_deref()),
+            other => other.to_string(),
+        }
     }
 
     /// Reads the reason of a record of any schema.

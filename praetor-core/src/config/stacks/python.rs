@@ -59,7 +59,7 @@ impl Folder<'_> {
         }
         let mut words = Vec::new();
         if self.has("setup.py") || self.item("project").is_some() {
-            let extra = self.lists("project.optional-dependencies", "pytest").next();
+            let extra = self.for_tests("project.optional-dependencies");
             words.extend(["-e".into(), extra.map_or(".".into(), |(name, _)| format!(".[{name}]"))]);
         }
         for file in REQUIREMENTS.iter().filter(|file| self.has(file)) {
@@ -76,14 +76,14 @@ impl Folder<'_> {
     /// What [`Folder::python_setup`] installs by name.
     fn requirements(&self) -> Vec<String> {
         let files: String = REQUIREMENTS.iter().map(|file| self.read(file) + "\n").collect();
-        let extra = self.lists("project.optional-dependencies", "pytest").next();
+        let extra = self.for_tests("project.optional-dependencies");
         let listed = files.lines().map(Into::into).chain(extra.into_iter().flat_map(|(_, it)| it));
         listed.chain(self.test_requirements()).collect()
     }
 
-    /// The dependency group that has pytest, or else what tox installs in every environment.
+    /// The dependency group for tests, or else what tox installs in every environment.
     fn test_requirements(&self) -> Vec<String> {
-        if let Some((_, group)) = self.lists("dependency-groups", "pytest").next() {
+        if let Some((_, group)) = self.for_tests("dependency-groups") {
             return group;
         }
         let settings = format!("\n{}\n{}", self.read("tox.ini"), self.read("setup.cfg"));
@@ -108,12 +108,21 @@ impl Folder<'_> {
         };
         let groups: Vec<_> = self.lists("dependency-groups", tool).map(|(name, _)| name).collect();
         let extra = self.lists("project.optional-dependencies", tool).next();
+        let always = self.item("project.dependencies").map(strings).unwrap_or_default();
         match (groups.first(), extra) {
+            _ if always.iter().any(|requirement| names(requirement, tool)) => String::new(),
             _ if groups.iter().any(|name| is_default(name)) => String::new(),
             (Some(group), _) => format!("--group {} ", shell_word(group)),
             (None, Some((extra, _))) => format!("--extra {} ", shell_word(extra)),
             (None, None) => String::new(),
         }
+    }
+
+    /// The list in a table of `pyproject.toml` that has pytest, or else the one named for tests.
+    fn for_tests(&self, table: &str) -> Option<(&str, Vec<String>)> {
+        let named = |name| Some((name, strings(self.item(table)?.get(name)?)));
+        let with_pytest = self.lists(table, "pytest").next();
+        with_pytest.or_else(|| ["test", "tests", "testing"].into_iter().find_map(named))
     }
 
     /// The lists of requirements in a table of `pyproject.toml` that have a tool. Those named for

@@ -82,10 +82,7 @@ fn ending(job: &Job<'_>) -> Result<Ending> {
     };
     let mut proposals = follow_ups::open_proposals(&job.cx.shared, job.source)?;
     proposals.retain(|proposal| proposal.after == job.task.id.as_str());
-    let failure = reason.as_ref().map(Reason::to_string).unwrap_or_default();
-    // A hook may put it into the prompt of a follow-up.
-    let feedback = job.record.progress.rework.iter().flat_map(|rework| &rework.feedback);
-    let failure = feedback.fold(failure, |text, feedback| feedback.without_private(&text));
+    let failure = reason.as_ref().map(Reason::for_agent).unwrap_or_default();
     Ok(Ending {
         status: *status,
         failure: (*status == Status::Failed).then_some(failure),
