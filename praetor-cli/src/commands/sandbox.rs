@@ -139,7 +139,7 @@ async fn run(runtime: &Runtime, words: &[OsString]) -> Result<Exit> {
         let _ = relayed.await;
     }
     if !status.success()
-        && let Some(hint) = executor.hint(&tail.text())
+        && let Some(hint) = executor.failure_hint(&tail.text())
     {
         terminal::note(hint);
     }

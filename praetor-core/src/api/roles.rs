@@ -81,11 +81,11 @@ impl Executor {
     /// What the sandbox kept from a command that failed with this output, and how to allow it. It
     /// tells which paths the host has, so it is for a person and not for an agent.
     #[doc(hidden)]
-    pub fn hint(&self, output: &str) -> Option<String> {
+    pub fn failure_hint(&self, output: &str) -> Option<String> {
         self.sandbox.hint(&self.cx, output).text()
     }
 
-    /// Like [`Executor::close`], but [`Executor::hint`] can still be asked.
+    /// Like [`Executor::close`], but [`Executor::failure_hint`] can still be asked.
     #[doc(hidden)]
     pub async fn stop(&self) -> Result<()> {
         self.sandbox.confined.stop().await
