@@ -113,3 +113,35 @@ fn a_script_fetches_only_from_hosts_that_the_sandbox_allows() {
         project.ok(AUTO).says(r#""body":"served""#).says(r#""status":200"#);
     }
 }
+
+#[test]
+fn an_allowed_port_serves_plain_tcp_at_full_and_otherwise_says_why_not() {
+    for level in confining_levels() {
+        let (mut project, server) = (Project::at_level(level), Server::start());
+        if !project.uses("curl") || !project.uses("python3") {
+            return;
+        }
+        server.publish("file", "served\n");
+        let (entry, port) = (server.address.to_string(), server.address.port());
+        project.ok(&["sandbox", "allow", &entry]);
+        let dial = |port| {
+            format!("python3 -c \"import socket; socket.create_connection(('127.0.0.2', {port}))\"")
+        };
+        if level != Level::Full {
+            project.inside(&dial(port)).exits(1).says(&entry).says("plain TCP needs level full");
+            project.inside("echo x: Permission denied; exit 1").exits(1).omits("plain TCP");
+            continue;
+        }
+        let fetch = format!("curl -fsS --noproxy '*' {}/file", server.url());
+        project.inside(&fetch).exits(0).says("served");
+        let taken = format!("`allow-host` lists {entry}");
+        project.inside(&format!("python3 -m http.server {port}")).exits(1).says(&taken);
+        project.inside("echo EADDRINUSE 127.0.0.1:8080; exit 1").exits(1).omits(&taken);
+
+        let service = format!("[services.web]\ncommand = 'sleep 1000'\nready = {}", json!(fetch));
+        project.write(".praetor/config.toml", service);
+        project.commit();
+        let ran = project.praetor(&["sandbox", "run", "--", "sh", "-c", "echo $((6 * 7))th"]);
+        ran.says("seems ready before it has started").says(&taken).omits("42th");
+    }
+}

@@ -128,6 +128,10 @@ impl Confined {
         self.policy.shows(on_host)
     }
 
+    pub(super) fn forwarded(&self) -> Vec<(String, std::net::SocketAddr)> {
+        self.policy.forwarded()
+    }
+
     pub(crate) fn refused_hosts(&self) -> Vec<String> {
         self.sandbox.get().map(Sandbox::refused_hosts).unwrap_or_default()
     }

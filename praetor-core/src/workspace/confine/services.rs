@@ -1,5 +1,6 @@
 //! Starts the project's services in a sandbox, and waits until they serve.
 
+use std::collections::BTreeSet;
 use std::process::ExitStatus;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -10,7 +11,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use super::{Confined, End};
-use crate::base::{Log, Result, Tail, locked};
+use crate::base::{Log, Result, Tail, locked, text};
 use crate::config::Service;
 
 /// The pause between two runs of a readiness check doubles, within these bounds.
@@ -55,6 +56,10 @@ impl Confined {
     ) -> Result<Option<Down>> {
         for service in services {
             log.line(&format!("praetor: service {}: {}", service.name, service.command));
+            if let Some(reason) = self.answered_from_outside(service, cancel).await? {
+                log.line(&format!("praetor: {reason}"));
+                return Ok(Some(Down { reason, log: String::new() }));
+            }
             let running = self.start_service(service).await?;
             let mut last_check = String::new();
             let ready = self.until_ready(service, &mut last_check, cancel);
@@ -84,6 +89,29 @@ impl Confined {
             return Ok(Some(Down { reason, log: output.trim_start().into() }));
         }
         Ok(None)
+    }
+
+    /// Why a service must not start, if its readiness check passes already while ports inside lead
+    /// to the user's machine. Tests would take the user's own server for the disposable one.
+    async fn answered_from_outside(
+        &self,
+        service: &Service,
+        cancel: &Cancel,
+    ) -> Result<Option<String>> {
+        let local = self.forwarded().into_iter().filter(|(_, inside)| inside.ip().is_loopback());
+        let entries: BTreeSet<_> = local.map(|(entry, _)| entry).collect();
+        let Some(ready) = service.ready.as_ref().filter(|_| !entries.is_empty()) else {
+            return Ok(None);
+        };
+        let ran = self.run(Command::shell(ready), service.timeout, &Log::discard(), cancel).await?;
+        Ok(ran.succeeded().then(|| {
+            format!(
+                "the service {} seems ready before it has started, and `allow-host` lists {}, which \
+                 leads to your machine; give the service another port, or remove the entry",
+                service.name,
+                text::enumerate(entries)
+            )
+        }))
     }
 
     async fn start_service(&self, service: &Service) -> Result<Running> {

@@ -21,8 +21,14 @@ const COMPLAINTS: &[&str] = &[
 ];
 
 /// What programs print that know nothing of the proxy, and so find no host at all.
-const NO_DNS: &[&str] =
-    &["unknown host", "unknownhost", "name resolution", "eai_again", "enotfound"];
+const NO_DNS: &[&str] = &[
+    "unknown host",
+    "unknownhost",
+    "name resolution",
+    "service not known",
+    "eai_again",
+    "enotfound",
+];
 
 /// Marks of a request that no build depends on, in a host's name or in a line about it.
 #[rustfmt::skip]

@@ -7,6 +7,7 @@
 mod hosts;
 mod outside;
 mod paths;
+mod ports;
 
 use std::path::PathBuf;
 
@@ -33,11 +34,14 @@ pub(super) struct Failed<'a> {
 
 impl Failed<'_> {
     pub(super) fn hint(&self) -> Hint {
-        if !self.machine.settings.sandbox().is_ok_and(|level| level != Level::Off) {
+        let level = self.machine.settings.sandbox().unwrap_or(Level::Off);
+        if level == Level::Off {
             return Hint::default();
         }
         let refused = self.confined.refused_hosts();
-        Hint { network: hosts::hint(self.machine, &refused, self.output), paths: paths::hint(self) }
+        let network = hosts::hint(self.machine, &refused, self.output)
+            .or_else(|| ports::hint(level, &self.confined.forwarded(), self.output));
+        Hint { network, paths: paths::hint(self) }
     }
 }
 
