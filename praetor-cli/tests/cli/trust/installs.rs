@@ -124,6 +124,21 @@ fn a_failed_install_names_the_host_and_is_not_kept() {
 }
 
 #[test]
+fn an_upgrade_that_could_not_be_installed_is_held_though_its_checks_pass() {
+    let level = confining_levels()[0];
+    let Some((project, registry)) = project(level) else { return };
+    project.confine(level, "");
+    project
+        .task("up", json!({"run": "npm pkg set dependencies.dep=2", "verify": "node -r dep -e 0"}));
+    project.task("other", json!({"run": "touch other", "verify": has("1")}));
+    project.praetor(AUTO).says("checked with the old dependencies");
+    assert_eq!(project.statuses(), "other=done up=pending_merge");
+    project.ok(&["sandbox", "allow", &registry.address.to_string()]);
+    project.ok(&["merge", "up", "--accept-held", "--gate", &format!("new={}", has("2"))]);
+    assert_eq!(project.statuses(), "other=done up=done");
+}
+
+#[test]
 fn a_registrys_outage_is_waited_out() {
     let Some((project, registry)) = project(confining_levels()[0]) else { return };
     project.shell(

@@ -83,6 +83,7 @@ impl Checker<'_> {
                 None => {}
             }
         }
+        outcome.held.extend(self.runner.hold.clone());
         for gate in checks.iter().filter(|check| check.is_gate && check.required) {
             outcome.held.extend(self.with_base_definition(subject, gate)?);
         }
@@ -193,7 +194,7 @@ impl Checker<'_> {
             _ => (CheckOutcome::TimedOut, None),
         };
         let Some(how) = outcome.failure() else {
-            if let Some([without_git, with_git]) = fingerprints {
+            if let (Some([without_git, with_git]), None) = (fingerprints, &self.runner.hold) {
                 port.remember_pass(if outcome.asked.is_some() { &with_git } else { &without_git })?;
             }
             return Ok((result, None));

@@ -58,6 +58,8 @@ pub(super) struct CheckRunner<'a> {
     pub(super) step: &'a StepContext<'a>,
     /// The command that comes before each check.
     pub(super) setup: Option<&'a str>,
+    /// Why the passes so far say too little about the tree, if they do.
+    pub(super) hold: Option<String>,
     /// Both are taken at the first run, since remembered passes need neither.
     workspace: Option<Workspace>,
     slot: Option<SemaphorePermit<'a>>,
@@ -65,7 +67,7 @@ pub(super) struct CheckRunner<'a> {
 
 impl<'a> CheckRunner<'a> {
     pub(super) fn new(step: &'a StepContext<'a>, setup: Option<&'a str>) -> Self {
-        Self { step, setup, workspace: None, slot: None }
+        Self { step, setup, hold: None, workspace: None, slot: None }
     }
 
     /// Waits until `max-parallel-checks` lets it run.
@@ -111,6 +113,7 @@ impl<'a> CheckRunner<'a> {
         // The workspace must not be read or given up while anything still runs in it.
         machine.wait(sandbox.confined.stop())?;
         let outcome = outcome?;
+        self.hold = self.hold.take().or_else(|| sandbox.hold().filter(|_| outcome.passed()));
         let edited =
             !outcome.passed() && outcome.asked.is_some() && workspace.mirror().was_edited()?;
         Ok(Outcome { edited, ..outcome })

@@ -159,6 +159,11 @@ impl TaskSandbox {
         Ok(Some(self.run(machine, Command::shell(setup), log)?).filter(|ran| !ran.succeeded()))
     }
 
+    /// Why a check that passes here says too little about the tree, if it does.
+    pub(crate) fn hold(&self) -> Option<String> {
+        self.provided.hold.clone()
+    }
+
     /// Runs a command within the time limit for checks.
     pub(crate) fn run(&self, machine: &Machine, command: Command, log: &Log) -> Result<Ran> {
         machine.wait(self.confined.run(

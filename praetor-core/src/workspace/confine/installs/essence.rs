@@ -61,7 +61,8 @@ impl Essence {
             "pyproject.toml" => toml(pyproject),
             "Cargo.toml" => toml(cargo_manifest),
             "Cargo.lock" | "uv.lock" => toml(lock_of_packages),
-            "setup.py" | "setup.cfg" | "bun.lock" | "composer.json" => {
+            "setup.cfg" => Some(plain(setup_options(&text))),
+            "setup.py" | "bun.lock" | "composer.json" => {
                 Some(plain(text.split_inclusive('\n').filter(|it| !is_version(it)).collect()))
             }
             ".yarnrc.yml" | "pnpm-workspace.yaml" => Some(Self::with_words(&text)),
@@ -86,6 +87,12 @@ fn is_version(line: &str) -> bool {
     let rest = line.trim().trim_start_matches('"').strip_prefix("version").unwrap_or_default();
     let rest = rest.trim_start_matches(['"', ' ']).trim_end_matches(',');
     rest.starts_with(['=', ':']) && !rest.contains(',')
+}
+
+/// The `[options]` sections. The others hold metadata, and the settings of linters and the like.
+fn setup_options(text: &str) -> String {
+    let sections = text.split("\n[").map(|section| section.trim_start_matches('['));
+    sections.filter(|section| section.starts_with("options")).map(str::trim_end).collect()
 }
 
 fn package(mut manifest: Value) -> Option<Essence> {
@@ -194,7 +201,10 @@ mod tests {
         ),
         ("setup.py", "setup(\n    version='OWN',\n    install_requires=['a==DEP'])"),
         ("setup.py", "setup(\n    version='1', install_requires=['a==DEP'])"),
-        ("setup.cfg", "[metadata]\nversion = OWN\n[options]\ninstall_requires = a==DEP"),
+        (
+            "setup.cfg",
+            "[metadata]\nversion = OWN\n[options]\ninstall_requires = a==DEP\n[flake8]\nx = OWN",
+        ),
         (
             "Cargo.toml",
             "[package]\nversion = 'OWN'\n[dependencies]\na = 'DEP'\nb = { path = 'b', version = 'OWN' }",

@@ -53,6 +53,9 @@ pub(super) struct Provided {
     pub(super) installs: Vec<Arc<Install>>,
     /// The installs that also write to the tree, which every sandbox repeats on top of the kept one.
     pub(super) repeated: Vec<Command>,
+    /// Why a result is to be held: it changes a set that could not be installed, so the sandbox has
+    /// the checkout's older dependencies.
+    pub(super) hold: Option<String>,
 }
 
 impl Provided {
@@ -73,6 +76,8 @@ struct Wanted<'a> {
     name: &'static str,
     /// Whether the user surely has not installed it.
     is_missing: bool,
+    /// Whether the install begins with a folder of the checkout.
+    has_older: bool,
 }
 
 impl Wanted<'_> {
@@ -98,6 +103,22 @@ impl Opening<'_> {
             let Some((wanted, install)) = self.install_for(&set, &mut ignores)? else { continue };
             if install.record.writes_to_tree {
                 provided.repeated.push(wanted.command(&self.inside()));
+            }
+            if let Some(failure) = install.failure.as_ref().filter(|_| wanted.has_older)
+                && self.layout.tree != self.trusted
+                && !self.is_trusted(&set)?
+            {
+                let file = set.root.join(set.recipe.file);
+                let remedy = match failure {
+                    Failure::Refused(remedy) => remedy,
+                    Failure::Outage => "a registry is down",
+                    Failure::Other => "its log says why",
+                };
+                provided.hold = Some(format!(
+                    "was checked with the old dependencies, since those of {} could not be \
+                     installed: {remedy}",
+                    file.display()
+                ));
             }
             provided.installs.push(install);
         }
@@ -138,7 +159,13 @@ impl Opening<'_> {
             Some(_) => held == Held::No,
             None => !names.is_empty() || self.layout.tree != self.trusted,
         };
-        let wanted = Wanted { set, key: digest(key.as_bytes()), name, is_missing };
+        let wanted = Wanted {
+            set,
+            key: digest(key.as_bytes()),
+            name,
+            is_missing,
+            has_older: by_hand.is_some(),
+        };
         let install = match self.kept(&wanted.key)? {
             None if self.layout.writable && (by_hand.is_some() || self.is_worth_making(set)) => {
                 self.install_once(&wanted)?
