@@ -84,6 +84,16 @@ impl Proxy {
             env.set(format!("{name}_proxy"), value);
             env.set(format!("{}_PROXY", name.to_uppercase()), value);
         }
+        // Java ignores those variables, so its build tools are told in their own.
+        let port = self.server.port();
+        let java = ["http", "https"]
+            .map(|it| format!("-D{it}.proxyHost=127.0.0.1 -D{it}.proxyPort={port}"))
+            .join(" ");
+        env.set_default(
+            "MAVEN_OPTS",
+            format!("{java} -Daether.connector.http.useSystemProperties=true"),
+        );
+        env.set_default("GRADLE_OPTS", java);
         for (name, value) in self.shared.upstream.certificate_variables() {
             env.set_default(name, value);
         }

@@ -33,3 +33,14 @@ fn it_reads_the_users_local_repository_and_not_the_settings_beside_it() {
         project.assert_credentials_hidden(&[".m2/settings.xml", ".gradle/gradle.properties"]);
     });
 }
+
+#[test]
+fn it_asks_for_a_repository_through_the_proxy() {
+    with_tools(&["java", "mvn"], |project| {
+        let repository = "<repository><id>central</id><url>https://maven.test/</url></repository>";
+        let own = format!("<artifactId>app</artifactId><repositories>{repository}</repositories>");
+        project.write("pom.xml", pom(&format!("<parent>{PARENT}</parent>{own}")));
+        project.commit();
+        project.inside("mvn -B validate").exits(1).says("praetor sandbox allow maven.test");
+    });
+}

@@ -110,9 +110,9 @@ impl Opening<'_> {
             {
                 let file = set.root.join(set.recipe.file);
                 let remedy = match failure {
-                    Failure::Refused(remedy) => remedy,
+                    Failure::Refused(Hint { network: Some(remedy), .. }) => remedy,
                     Failure::Outage => "a registry is down",
-                    Failure::Other => "its log says why",
+                    _ => "its log says why",
                 };
                 provided.hold = Some(format!(
                     "was checked with the old dependencies, since those of {} could not be \
