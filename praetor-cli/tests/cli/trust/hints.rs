@@ -14,10 +14,6 @@ impl Project {
         let (_, rest) = said.split_once("run `praetor ").unwrap_or_else(|| panic!("{said}"));
         self.shell(&format!("{PRAETOR} {}", rest.split('`').next().unwrap()));
     }
-
-    fn gate(&self, command: &str) {
-        self.write(".praetor/config.toml", format!("[gates]\ntests = {command:?}\n"));
-    }
 }
 
 #[test]

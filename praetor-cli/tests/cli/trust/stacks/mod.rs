@@ -45,7 +45,7 @@ fn with_tools(others: &[&str], test: impl FnOnce(Project)) {
 
 impl Project {
     /// Makes `command` the project's one gate.
-    fn gate(&self, command: &str) {
+    pub(super) fn gate(&self, command: &str) {
         self.write(".praetor/config.toml", format!("[gates]\ntests = {}\n", json!(command)));
     }
 
