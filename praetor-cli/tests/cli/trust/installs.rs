@@ -139,6 +139,22 @@ fn an_upgrade_that_could_not_be_installed_is_held_though_its_checks_pass() {
 }
 
 #[test]
+fn a_refused_fetch_that_no_check_needed_is_not_blamed() {
+    let mut project = Project::new();
+    if !has_level(Level::Full) || !project.uses("cargo") {
+        return;
+    }
+    project.write("Cargo.toml", "[package]\nname = 'app'\n[dependencies]\ndep = '1'\n");
+    project.write("src/lib.rs", "");
+    project.write(".cargo/config.toml", "net.retry = 0");
+    project.commit();
+    project.confine(Level::Full, "allow-host = ['other.test']");
+    project.task("a", json!({"run": "touch a", "verify": "false"}));
+    project.praetor(AUTO).exits(3).omits("sandbox allow");
+    project.ok(&["logs", "a"]).says("fetching dependencies").says("403");
+}
+
+#[test]
 fn a_registrys_outage_is_waited_out() {
     let Some((project, registry)) = project(confining_levels()[0]) else { return };
     project.shell(

@@ -179,7 +179,7 @@ impl TaskSandbox {
     pub(crate) fn hint(&self, machine: &Machine, output: &str) -> Hint {
         let (confined, tree, supplied) = (&self.confined, self.tree, &self.supplied);
         let own = hints::Failed { machine, confined, tree, supplied, output }.hint();
-        own.or(self.provided.remedy().unwrap_or_default())
+        own.or(self.provided.remedy.clone())
     }
 
     /// Ends every process, then stores what the workspace holds.

@@ -56,16 +56,8 @@ pub(super) struct Provided {
     /// Why a result is to be held: it changes a set that could not be installed, so the sandbox has
     /// the checkout's older dependencies.
     pub(super) hold: Option<String>,
-}
-
-impl Provided {
-    /// What would mend an install that failed.
-    pub(super) fn remedy(&self) -> Option<Hint> {
-        self.installs.iter().find_map(|install| match &install.failure {
-            Some(Failure::Refused(remedy)) => Some(remedy.clone()),
-            _ => None,
-        })
-    }
+    /// What would mend a failed install of dependencies that the sandbox surely lacks.
+    pub(super) remedy: Hint,
 }
 
 /// One set, as it is to be installed.
@@ -119,6 +111,12 @@ impl Opening<'_> {
                      installed: {remedy}",
                     file.display()
                 ));
+            }
+            // A tool that only fills a cache asks again by itself, if it needs to.
+            if let (Some(Failure::Refused(remedy)), true) =
+                (&install.failure, wanted.is_missing && !set.ecosystem.folders.is_empty())
+            {
+                provided.remedy = remedy.clone();
             }
             provided.installs.push(install);
         }
