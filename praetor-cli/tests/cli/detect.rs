@@ -85,7 +85,8 @@ fn each_stack_gets_its_own_commands() {
     let pyproject = "[project]\noptional-dependencies.types = ['mypy']\n[dependency-groups]\n\
         dev = ['ruff']\ntest = ['pytest>=8']\n[tool.pytest]\n[tool.ruff]\n[tool.mypy]\nfiles = 'a'";
     let lock = "\nname = \"pytest\"\n\nname = \"ruff\"\n\nname = \"mypy\"\n";
-    let tox = "[testenv]\ndeps =\n  old: six\n  pytest\n  lz4>=1\ncommands = x\n[pytest]\n";
+    let tox = "[testenv]\ndeps =\n  old: six\n  pytest\n  lz4>=1\n  pytest-xdist\n\
+        commands_pre = x\ncommands =\n  {envpython} -m pytest -n 4 {posargs}\n[pytest]\n";
     let stacks: &[&[(&str, &str)]] = &[
         &[("Cargo.toml", ""), ("rustfmt.toml", ""), node, ("Makefile", "test:")],
         &[("pnpm-lock.yaml", ""), node],

@@ -4,6 +4,7 @@ use toml_edit::{Item, Value};
 
 use super::Folder;
 use super::table::Runner;
+use crate::base::files;
 use crate::base::text::shell_word;
 
 const ENVIRONMENTS: [&str; 2] = [".venv", "venv"];
@@ -38,6 +39,9 @@ impl Folder<'_> {
 
     pub(super) fn python_command(&self, runner: Runner, command: &str) -> String {
         let tool = command.split(' ').next().unwrap_or_default();
+        let workers = self.workers(runner).filter(|_| tool == "pytest");
+        let command =
+            workers.map_or_else(|| command.into(), |count| format!("{command} -n {count}"));
         match runner {
             Runner::Uv => format!("uv run --frozen {}{command}", self.uv_selection(tool)),
             Runner::Poetry => format!("poetry run {command}"),
@@ -47,6 +51,41 @@ impl Folder<'_> {
                 format!("{}/bin/{module}{command}", self.environment().unwrap_or(ENVIRONMENTS[0]))
             }
         }
+    }
+
+    /// How many workers tox gives pytest, if the plugin for that will be there. A suite that is only
+    /// ever run so may be slow, or fail, in one process.
+    fn workers(&self, runner: Runner) -> Option<String> {
+        let has_plugin = match self.environment() {
+            Some(name) => {
+                let mut libraries =
+                    files::list(&self.project.root().join(name).join("lib")).into_iter();
+                libraries.any(|library| library.join("site-packages/xdist").is_dir())
+            }
+            None => {
+                runner == Runner::Pip
+                    && self.requirements().iter().any(|it| names(it, "pytest-xdist"))
+            }
+        };
+        let commands = self.tox_setting("commands");
+        let words =
+            commands.iter().flat_map(|line| line.split_once("pytest ")).next()?.1.split(' ');
+        let count = words.skip_while(|word| *word != "-n").nth(1)?;
+        (has_plugin && (count == "auto" || count.parse::<u8>().is_ok())).then(|| count.into())
+    }
+
+    /// The lines of a setting that tox has for every environment.
+    fn tox_setting(&self, key: &str) -> Vec<String> {
+        let settings = format!("\n{}\n{}", self.read("tox.ini"), self.read("setup.cfg"));
+        let section = settings.split("\n[").find(|section| section.starts_with("testenv]"));
+        let start = format!("\n{key}");
+        let mut rests = section.into_iter().flat_map(|it| {
+            it.match_indices(&start).map(move |(at, found)| &it[at + found.len()..])
+        });
+        let value = rests.find_map(|rest| rest.trim_start_matches(' ').strip_prefix('='));
+        let lines = value.into_iter().flat_map(|value| value.lines().enumerate());
+        let lines = lines.take_while(|(at, line)| *at == 0 || line.starts_with([' ', '\t']));
+        lines.map(|(_, line)| line.trim().into()).collect()
     }
 
     /// The command that makes an environment, if the checkout has none to show.
@@ -86,15 +125,9 @@ impl Folder<'_> {
         if let Some((_, group)) = self.for_tests("dependency-groups") {
             return group;
         }
-        let settings = format!("\n{}\n{}", self.read("tox.ini"), self.read("setup.cfg"));
-        let section = settings.split("\n[").find(|section| section.starts_with("testenv]"));
-        let deps = section.and_then(|it| it.split_once("\ndeps")?.1.split_once('='));
-        let lines = deps.into_iter().flat_map(|(_, rest)| rest.lines().enumerate());
-        let lines = lines.take_while(|(at, line)| *at == 0 || line.starts_with([' ', '\t']));
-        let is_plain = |line: &&str| {
-            line.starts_with(char::is_alphanumeric) && !line.contains([':', '{', '#'])
-        };
-        lines.map(|(_, line)| line.trim()).filter(is_plain).map(Into::into).collect()
+        let mut lines = self.tox_setting("deps");
+        lines.retain(|it| it.starts_with(char::is_alphanumeric) && !it.contains([':', '{', '#']));
+        lines
     }
 
     /// The flag that makes uv install a tool, if it would not by default.
