@@ -141,9 +141,10 @@ fn an_upgrade_that_could_not_be_installed_is_held_though_its_checks_pass() {
 #[test]
 fn a_refused_fetch_that_no_check_needed_is_not_blamed() {
     let mut project = Project::new();
-    if !has_level(Level::Full) || !project.uses("cargo") {
+    if !has_level(Level::Full) {
         return;
     }
+    project.prepend_path(std::path::Path::new(env!("CARGO")).parent().unwrap());
     project.write("Cargo.toml", "[package]\nname = 'app'\n[dependencies]\ndep = '1'\n");
     project.write("src/lib.rs", "");
     project.write(".cargo/config.toml", "net.retry = 0");
