@@ -7,6 +7,14 @@ use super::registries::{REGISTRIES, Registry};
 use super::{Key, Project, UserFile, keys};
 use crate::base::{Error, Result, files, text};
 
+/// Tools whose names people give for their registry's.
+const MISTAKEN: &[(&[&str], &str)] = &[
+    (&["pip", "uv", "poetry", "python"], "pypi"),
+    (&["cargo", "rust"], "crates"),
+    (&["pnpm", "yarn", "bun", "node"], "npm"),
+    (&["mvn", "gradle"], "maven"),
+];
+
 /// A host, a registry or a path that tasks are to be given.
 #[doc(hidden)]
 pub struct Allowance {
@@ -41,7 +49,14 @@ impl Allowance {
             )));
         }
         let key = if writable { keys::ALLOW_WRITE } else { keys::ALLOW_READ };
-        Ok(Self { key, entry: entry_for(project, typed, &path)?, hosts: Vec::new() })
+        let entry = entry_for(project, typed, &path)?;
+        if writable && project.is_run_on_host(&path) {
+            return Err(Error::invalid(format!(
+                "cannot let tasks change `{typed}`: your own programs run or obey what is there"
+            ))
+            .with_hint("leave --write out, or name only the folder that tasks write to"));
+        }
+        Ok(Self { key, entry, hosts: Vec::new() })
     }
 
     /// Writes it to this project's section of the user's file, and says what was done.
@@ -54,7 +69,17 @@ impl Allowance {
             _ if self.hosts.is_empty() => self.entry.clone(),
             _ => format!("{} ({})", self.entry, self.hosts.join(", ")),
         };
-        Ok(format!("Allowed {what} for this project, in {}", file.path().display()))
+        let said = format!("Allowed {what} for this project, in {}", file.path().display());
+        let meant = MISTAKEN.iter().find(|(tools, _)| tools.contains(&&*self.entry));
+        Ok(match meant {
+            Some((_, name)) => {
+                format!("{said}\nThat names a machine; the registry is called `{name}`")
+            }
+            None if self.entry.parse::<u16>().is_ok() => {
+                format!("{said}\nThat names a machine; for a port, give 127.0.0.1:{}", self.entry)
+            }
+            None => said,
+        })
     }
 }
 

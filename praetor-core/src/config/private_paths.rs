@@ -27,7 +27,20 @@ const CREDENTIALS: &[&str] = &[
     ".local/share/uv/credentials", ".m2/settings.xml", ".m2/settings-security.xml", ".mozilla",
     ".my.cnf", ".netrc", ".npmrc", ".password-store", ".pgpass", ".pki", ".pypirc", ".ssh",
     ".terraform.d", ".vault-token", ".yarnrc", ".yarnrc.yml", "Library/Keychains",
+    ".bundle/config", ".bunfig.toml", ".condarc", ".config/pip", ".config/pnpm", ".config/uv",
+    ".nuget/NuGet", ".pip",
 ];
+
+/// What the user's shell, git or desktop runs or obeys, relative to a home folder.
+#[rustfmt::skip]
+const STARTUP: &[&str] = &[
+    ".bash_login", ".bash_profile", ".bashrc", ".cargo/config.toml", ".config/autostart",
+    ".config/fish", ".config/git", ".config/husky", ".config/systemd", ".gitconfig", ".profile",
+    ".zprofile", ".zshenv", ".zshrc",
+];
+
+/// The same for the whole system.
+const SYSTEM: &[&str] = &["/bin", "/etc", "/lib", "/sbin", "/usr"];
 
 /// Parts of a file's name that suggest a secret.
 #[rustfmt::skip]
@@ -72,6 +85,26 @@ impl Project {
         } else {
             None
         }
+    }
+
+    /// Whether a task that may change a path could have its code run outside the sandbox: the path
+    /// has git's hooks, programs on `PATH`, or what a shell loads.
+    pub(crate) fn is_run_on_host(&self, path: &Path) -> bool {
+        let (real, environment) = (resolved(path), self.environment());
+        let of_home = environment.path("HOME").into_iter();
+        let startup = of_home.flat_map(|home| STARTUP.iter().map(move |it| home.join(it)));
+        let mut obeyed =
+            startup.chain(environment.search_path()).chain(SYSTEM.iter().map(Into::into));
+        let mut git = std::process::Command::new("git");
+        git.env_clear().envs(environment.vars());
+        let hooks =
+            git.current_dir(self.checkout()).args(["rev-parse", "--git-path", "hooks"]).output();
+        let hooks = hooks.ok().filter(|it| it.status.success());
+        let hooks =
+            hooks.map(|it| self.checkout().join(files::path_of(it.stdout.trim_ascii_end())));
+        real.ancestors().any(|folder| folder.ends_with(".git"))
+            || hooks.is_some_and(|it| files::are_nested(&resolved(&it), &real))
+            || obeyed.any(|it| files::are_nested(&resolved(&it), &real))
     }
 
     /// Whether praetor may itself suggest showing a path. A task can choose the path, so a mere

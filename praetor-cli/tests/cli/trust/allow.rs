@@ -28,6 +28,20 @@ fn a_path_becomes_readable_and_only_with_the_flag_writable() {
 }
 
 #[test]
+fn what_the_users_own_programs_run_is_neither_allowed_nor_suggested_for_writing() {
+    let project = Project::new();
+    project.write("../home/hooks/README", "");
+    project.write("../home/.config/pnpm/rc", "canary");
+    project.shell("git config --global core.hooksPath '~/hooks'; touch ~/.bashrc");
+    for path in ["~/hooks", "~/.gitconfig", "~/.bashrc", "/usr/bin"] {
+        project.praetor(&["sandbox", "allow", "--write", path]).exits(1).says("run or obey");
+    }
+    project.praetor(&["sandbox", "allow", "~/.config/pnpm"]).exits(1).says("credentials");
+    project.ok(&["sandbox", "allow", "~/hooks", "pip"]).says("the registry is called `pypi`");
+    project.inside("touch ~/hooks/pre-commit").exits(1).omits("--write");
+}
+
+#[test]
 fn a_path_that_is_missing_or_shows_too_much_is_refused_and_nothing_is_written() {
     let project = Project::new();
     for name in [".env", "../home/.ssh/config", "../home/.config/gh/hosts.yml", "../shared/a"] {

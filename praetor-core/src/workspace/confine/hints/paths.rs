@@ -132,7 +132,8 @@ impl Failed<'_> {
         let listed = self.machine.settings.list(&keys::ALLOW_READ).iter();
         let mut listed = listed.map(|it| project.environment().expand(it, project.root()));
         let entry = listed.find(|it| fs::canonicalize(it).is_ok_and(|it| real.starts_with(it)))?;
-        project.may_suggest(&entry).then(|| project.abbreviate(&files::normalized(&entry)))
+        (project.may_suggest(&entry) && !project.is_run_on_host(&entry))
+            .then(|| project.abbreviate(&files::normalized(&entry)))
     }
 
     /// The name by which `copy` would supply a file of the checkout that workspaces lack.
