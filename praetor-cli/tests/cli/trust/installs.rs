@@ -110,6 +110,36 @@ fn a_script_that_the_manifest_names_is_part_of_the_set_and_its_output_is_made_fo
 }
 
 #[test]
+fn the_projects_scripts_run_again_where_a_file_that_they_read_differs() {
+    let Some((project, _registry)) = project(confining_levels()[0]) else { return };
+    project.write("extra.sh", "grep good schema > node_modules/made");
+    project.write("schema", "good 1");
+    project.commit();
+    project.shell("rm -r node_modules");
+    project.task("other", json!({"run": "touch other", "verify": "grep 1 node_modules/made"}));
+    project.deliver(Delivery::Auto);
+    project
+        .task("two", json!({"run": "echo good 2 > schema", "verify": "grep 2 node_modules/made"}));
+    project.deliver(Delivery::Auto);
+    project.task("bad", json!({"run": "echo bad > schema", "verify": "true"}));
+    project.praetor(AUTO).says("makes the project's install scripts fail");
+    assert_eq!(project.statuses(), "bad=pending_merge other=done two=done");
+}
+
+#[test]
+fn a_checkout_with_more_or_less_than_its_lock_file_is_not_taken_as_it_is() {
+    let Some((project, _registry)) = project(confining_levels()[0]) else { return };
+    project.shell("npm install --save-dev dep@1 && git commit -qam dev");
+    for by_hand in [
+        "npm install --no-save dep@2",
+        "npm install own-file@file:own --install-links --no-save --omit=dev",
+    ] {
+        project.shell(by_hand);
+        project.inside(&format!("{}; test ! -e node_modules/own-file", has("1"))).exits(0);
+    }
+}
+
+#[test]
 fn a_failed_install_names_the_host_and_is_not_kept() {
     let level = confining_levels()[0];
     let Some((project, registry)) = project(level) else { return };

@@ -96,3 +96,19 @@ fn an_environment_made_by_uv_which_has_no_pip() {
     let install = "uv venv -q --python python3 && uv pip install -q --offline -e .";
     project("uv", install).inspect(|(project, index)| works(project, index));
 }
+
+#[test]
+fn a_dropped_requirement_is_removed_and_what_the_user_added_by_hand_stays() {
+    let install = "python3 -m venv .venv && .venv/bin/pip install -q --no-index -e .";
+    let Some((project, index)) = project("python3", install) else { return };
+    project.shell("git rm -q pyproject.toml; echo Extra > requirements.txt");
+    project.shell(&format!(
+        ".venv/bin/pip install -q --no-index {}/*.whl",
+        index.path("extra").display()
+    ));
+    project.commit();
+    project.inside("python -c 'import extra'").exits(0);
+    let verify = "app && ! python -c 'import extra'";
+    project.task("drop", json!({"run": "echo > requirements.txt", "verify": verify}));
+    project.deliver(Delivery::Auto);
+}

@@ -106,6 +106,17 @@ fn a_task_that_breaks_a_service_is_told_so_and_can_mend_it() {
 }
 
 #[test]
+fn the_bases_services_start_whatever_is_checked_out() {
+    let Some(project) = project(WEB, "[gates]\nweb = 'curl -fs $WEB'") else { return };
+    project.shell(
+        "git add -f .praetor/config.toml; git commit -qm services; git checkout -qb old HEAD~",
+    );
+    project.task("a", json!({"run": "touch made"}));
+    project.deliver(Delivery::Auto);
+    project.ok(&["logs", "a"]).says("praetor: service web").says("praetor: web: curl");
+}
+
+#[test]
 fn a_faulty_table_or_a_level_without_its_own_network_is_refused() {
     let project = Project::new();
     project.task("a", json!({"run": "touch made"}));

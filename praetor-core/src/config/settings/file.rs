@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use toml_edit::{Document, DocumentMut, Item, TableLike};
 
 use super::key::{self, Value};
-use super::{Field, Key, Kind, Settings, keys};
+use super::{Field, Key, Kind, Service, Settings, keys};
 use crate::base::{Error, Result, text};
 use crate::config::Project;
 use crate::model::{Gate, Layer, View};
@@ -52,15 +52,19 @@ pub(super) fn read_all(project: &Project, settings: &mut Settings) -> Result<()>
 /// The gates and the `setup` command in a version of the repository's file. Its other keys may be
 /// a front end's, and are not read.
 pub(crate) fn checks_in(bytes: &[u8], path: &Path) -> Result<(Vec<Gate>, Option<String>)> {
-    let (source, _) = text::decode(bytes, path)?;
-    let file = File::parse(text::plain(&source).into_owned(), path.into())?;
-    let read = |key: Key| {
-        let item = file.document.iter().find(|(name, _)| key.is_spelt(name));
-        item.map(|(_, item)| file.value(&key, item)).transpose()
-    };
+    let file = File::decode(bytes, path)?;
+    let read = |key: Key| file.setting(key);
     let gates = if let Some(Value::Gates(gates)) = read(keys::GATES)? { gates } else { Vec::new() };
     let setup = if let Some(Value::Text(text)) = read(keys::SETUP)? { Some(text) } else { None };
     Ok((gates, setup.filter(|command| !command.is_empty())))
+}
+
+/// The services in a version of the repository's file.
+pub(crate) fn services_in(bytes: &[u8], path: &Path) -> Result<Vec<Service>> {
+    match File::decode(bytes, path)?.setting(keys::SERVICES)? {
+        Some(Value::Table(fields)) => Service::all_of(&fields),
+        _ => Ok(Vec::new()),
+    }
 }
 
 /// Whether a section's heading names this project.
@@ -80,6 +84,16 @@ impl File {
             return Ok(None);
         }
         Self::parse(text::read(&path)?, path).map(Some)
+    }
+
+    fn decode(bytes: &[u8], path: &Path) -> Result<Self> {
+        let (source, _) = text::decode(bytes, path)?;
+        Self::parse(text::plain(&source).into_owned(), path.into())
+    }
+
+    fn setting(&self, key: Key) -> Result<Option<Value>> {
+        let item = self.document.iter().find(|(name, _)| key.is_spelt(name));
+        item.map(|(_, item)| self.value(&key, item)).transpose()
     }
 
     pub(super) fn parse(source: String, path: PathBuf) -> Result<Self> {

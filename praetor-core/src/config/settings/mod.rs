@@ -25,7 +25,7 @@ use crate::model::{Gate, Layer, MergeStrategy, Review, Task};
 
 pub use effective::{Effective, Origin};
 pub use field::Field;
-pub(crate) use file::checks_in;
+pub(crate) use file::{checks_in, services_in};
 pub use key::{Key, Kind};
 pub(crate) use key::{duration, switch};
 pub(crate) use services::Service;

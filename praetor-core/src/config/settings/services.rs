@@ -25,8 +25,14 @@ pub(crate) struct Service {
 impl Settings {
     /// The services, in the order in which they were declared.
     pub(crate) fn services(&self) -> Result<Vec<Service>> {
+        Service::all_of(self.table(&keys::SERVICES))
+    }
+}
+
+impl Service {
+    pub(super) fn all_of(fields: &[Field]) -> Result<Vec<Self>> {
         let mut services: Vec<(Service, &Field)> = Vec::new();
-        for field in self.table(&keys::SERVICES) {
+        for field in fields {
             let (name, key) = field.name().split_once('.').unwrap_or((field.name(), "command"));
             let known = services.iter().position(|(service, _)| service.name == name);
             let index = known.unwrap_or_else(|| {
@@ -45,9 +51,7 @@ impl Settings {
         };
         services.into_iter().map(finish).collect()
     }
-}
 
-impl Service {
     fn set(&mut self, key: &str, field: &Field) -> Result<()> {
         let name = &self.name;
         if KEYS.contains(&field.name()) || field.name().starts_with("env.") {

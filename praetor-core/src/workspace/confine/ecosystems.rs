@@ -53,6 +53,10 @@ macro_rules! pip_install {
 /// An environment that a failed install has just made would only hide the system's packages.
 const UV_SYNC: &str = r#"[ -e "$1" ] || trap '[ $? = 0 ] || rm -rf "$1"' EXIT
 UV_PROJECT_ENVIRONMENT="$1" uv sync --frozen --inexact"#;
+/// Removes the packages that `$UNWANTED` names from a Python environment.
+pub(super) const UNINSTALL: &str = r#"if [ -e "$1/bin/pip" ]; then "$1/bin/python" -m pip uninstall -y $UNWANTED
+else uv pip uninstall --python "$1/bin/python" $UNWANTED; fi || exit
+"#;
 const NPM_INSTALL: &str = "npm install --no-save --no-audit --no-fund --prefer-offline";
 const PNPM_INSTALL: &str = "CI=true pnpm install --frozen-lockfile --prefer-offline";
 const CARGO_FETCH: &str = r#"cargo fetch --target "$(rustc -vV | sed -n 's/^host: //p')""#;

@@ -151,8 +151,10 @@ impl TaskSandbox {
     pub(crate) fn set_up(&self, machine: &Machine, log: &Log) -> Result<Option<Ran>> {
         for install in &self.provided.repeated {
             log.line("praetor: running the project's install scripts");
-            // A failure is not an error here: whatever needs their output will fail.
-            self.run(machine, install.clone(), log)?;
+            // An agent must be able to mend them, so a failure stops nothing.
+            if !self.run(machine, install.clone(), log)?.succeeded() && self.tree != self.trusted {
+                let _ = self.provided.hold.set("makes the project's install scripts fail".into());
+            }
         }
         let Some(setup) = &self.setup else { return Ok(None) };
         log.line(&format!("praetor: setup: {setup}"));
@@ -161,7 +163,7 @@ impl TaskSandbox {
 
     /// Why a check that passes here says too little about the tree, if it does.
     pub(crate) fn hold(&self) -> Option<String> {
-        self.provided.hold.clone()
+        self.provided.hold.get().cloned()
     }
 
     /// Runs a command within the time limit for checks.

@@ -14,7 +14,7 @@ use super::{
     AllowedPath, Confined, GitTrace, Layout, TaskSandbox, allowed_paths, base_policy, manifests,
 };
 use crate::base::{Error, ErrorKind, Log, Result, files};
-use crate::config::{FOLDER, keys};
+use crate::config::{FOLDER, Service, keys, services_in};
 use crate::model::Id;
 use crate::workspace::{Ignores, Inventory, Machine, Shadow, Workspace};
 
@@ -69,11 +69,29 @@ impl Opening<'_> {
         let mut sandbox = self.assemble(standby, &inventory, &manifests, dependencies)?;
         sandbox.provided = provided;
         if layout.writable {
-            let services = machine.settings.services()?;
+            let services = self.services()?;
             let started = sandbox.confined.start_services(&services, self.log, self.cancel);
             sandbox.service_down = machine.wait(started)?;
         }
         Ok(sandbox)
+    }
+
+    /// The services of the settings, and those that the trusted tree declares under other names. Its
+    /// gates apply whatever is checked out, and may need them.
+    fn services(&self) -> Result<Vec<Service>> {
+        let (machine, mut services) = (self.machine, self.machine.settings.services()?);
+        if self.level != Level::Full {
+            return Ok(services);
+        }
+        let path = machine.project().prefix().join(FOLDER).join("config.toml");
+        let committed = machine.repo()?.objects()?.file(self.trusted, &path);
+        // Whoever reads its gates reports a file that cannot be read.
+        for service in committed.and_then(|it| services_in(&it, &path).ok()).unwrap_or_default() {
+            if services.iter().all(|known| known.name != service.name) {
+                services.push(service);
+            }
+        }
+        Ok(services)
     }
 
     /// The workspace's folder, as the sandbox sees it. At the checkout's own path, editable installs
@@ -171,7 +189,7 @@ impl Opening<'_> {
         for name in settings.list(&keys::PASS_ENV) {
             vars.extend(environment.var(name).map(|value| (name.into(), value.into())));
         }
-        let of_services = settings.services()?.into_iter().flat_map(|service| service.env);
+        let of_services = self.services()?.into_iter().flat_map(|service| service.env);
         vars.extend(of_services.map(|(name, value)| (name.into(), value.into())));
         vars.extend(layout.vars.iter().map(|(name, value)| (name.into(), value.into())));
 

@@ -148,7 +148,11 @@ impl Confined {
         last_check: &mut String,
         cancel: &Cancel,
     ) -> Result<()> {
-        let (Some(ready), mut pause) = (&service.ready, PAUSES.0) else { return Ok(()) };
+        let (Some(ready), mut pause) = (&service.ready, PAUSES.0) else {
+            // That is long enough for a command to fail at once.
+            tokio::time::sleep(PAUSES.1).await;
+            return Ok(());
+        };
         loop {
             let ran = self.run(Command::shell(ready), None, &Log::discard(), cancel).await?;
             if ran.succeeded() || ran.end == End::Cancelled {

@@ -49,3 +49,18 @@ fn each_lock_file_is_installed_once() {
         stack(project).installs_once("uv add --dev dep==2", release, "dep-2-py3", INSTALLING);
     });
 }
+
+#[test]
+fn a_package_that_the_lock_file_lacks_is_removed() {
+    with_tools(&[], |project| {
+        let Stack { project, registry, .. } = &stack(project);
+        project.ok(&["sandbox", "allow", &registry.address.to_string()]);
+        project.task("drop", json!({"run": "uv remove --dev dep", "verify": "uv run dep"}));
+        project.praetor(AUTO).exits(3).says("verify (`uv run dep`) exited");
+
+        project.shell(
+            "uv remove --dev dep && git commit -qam drop && uv pip install dep==1 && .venv/bin/dep",
+        );
+        project.inside("test ! -e .venv/bin/dep; python -c 'import app'").exits(0);
+    });
+}

@@ -1,11 +1,15 @@
 //! The dependencies that the user has installed in the checkout, and which set they are.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::set::Set;
-use crate::base::{Result, digest, files};
+use serde::{Deserialize, Serialize};
+
+use super::audit::{departs_from_lock, python_names, python_packages};
+use super::set::{self, Set};
+use crate::base::{Cannot, Result, digest, files};
 use crate::workspace::confine::copy::site_packages;
 use crate::workspace::{Ignores, Machine};
 
@@ -51,9 +55,12 @@ pub(super) fn stamp(folder: &Path) -> (Option<SystemTime>, usize) {
     (times.iter().copied().max().or_else(|| changed(folder)), times.len())
 }
 
+fn read(machine: &Machine, path: &Path) -> Option<Vec<u8>> {
+    files::read_limited(&machine.project().checkout().join(path), 64 << 20).ok()
+}
+
 pub(super) fn digest_of(machine: &Machine, set: &Set) -> String {
-    let checkout = machine.project().checkout();
-    set.digest_in(&|path| files::read_limited(&checkout.join(path), 64 << 20).ok())
+    set::digest(&set.texts_in(&|path| read(machine, path)))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,32 +71,61 @@ pub(super) enum Held {
     No,
 }
 
-/// Whether the checkout's folder with this stamp holds what the set asks for.
-///
-/// Landing a task changes the checkout's manifests and installs nothing there. So what they say
-/// when an install of the user's is first seen is written down, with whether they were older.
-pub(super) fn holds(
-    machine: &Machine,
-    set: &Set,
-    stamp: (Option<SystemTime>, usize),
-) -> Result<Held> {
-    let project = machine.project();
-    let name = digest(format!("{stamp:?} {:?}", set.files).as_bytes());
-    let note = project.state("installed-by-hand").join(name);
-    let seen = match fs::read_to_string(&note) {
-        Ok(seen) => seen,
-        Err(_) => {
-            let digest = digest_of(machine, set);
-            let is_newer = |file: &PathBuf| changed(&project.checkout().join(file)) > stamp.0;
-            let seen = if set.files.iter().any(is_newer) { digest + "?" } else { digest };
-            files::create_folder(note.parent().unwrap_or(&note))?;
-            files::replace(&note, seen.as_bytes(), false)?;
-            seen
+/// An install of the user's, as it was when it was first seen. This is written down, since landing
+/// a task changes the checkout's manifests and installs nothing there.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Seen {
+    /// The digest of the set that the checkout asked for.
+    digest: String,
+    is_older_than_manifests: bool,
+    departs_from_lock: bool,
+    /// Python's packages, each with whether the checkout's manifests named it.
+    packages: BTreeMap<String, bool>,
+}
+
+impl Seen {
+    pub(super) fn of(machine: &Machine, set: &Set, folder: &Path) -> Result<Self> {
+        let (project, stamp) = (machine.project(), stamp(folder));
+        let name = digest(format!("{stamp:?} {:?}", set.files).as_bytes());
+        let note = project.state("installed-by-hand").join(name);
+        if let Some(seen) = fs::read(&note).ok().and_then(|it| serde_json::from_slice(&it).ok()) {
+            return Ok(seen);
         }
-    };
-    Ok(match seen.strip_prefix(&set.digest) {
-        Some("") => Held::Yes,
-        Some(_) => Held::Perhaps,
-        None => Held::No,
-    })
+        let texts = set.texts_in(&|path| read(machine, path));
+        let named: BTreeSet<_> = texts.values().flat_map(|text| python_names(text)).collect();
+        let is_newer = |file: &PathBuf| changed(&project.checkout().join(file)) > stamp.0;
+        let packages = python_packages(folder).into_iter();
+        let seen = Self {
+            digest: set::digest(&texts),
+            is_older_than_manifests: set.files.iter().any(is_newer),
+            departs_from_lock: departs_from_lock(folder),
+            packages: packages.map(|name| (name.clone(), named.contains(&name))).collect(),
+        };
+        files::create_folder(note.parent().unwrap_or(&note))?;
+        let text = serde_json::to_vec(&seen).cannot("describe an install")?;
+        files::replace(&note, &text, false).map(|()| seen)
+    }
+
+    /// The Python packages that a fresh clone would not have. Python's installers leave them.
+    ///
+    /// With a lock file, that is all that the set does not name. Without one, or where the user has
+    /// added the test tools by hand, it is only those that the set has dropped.
+    pub(super) fn unwanted(&self, machine: &Machine, set: &Set) -> Vec<String> {
+        let strays = self.packages.iter().filter(|(name, _)| !set.names.contains(*name));
+        let gates = machine.settings.gates().iter().flat_map(|gate| python_names(&gate.command));
+        let is_by_hand =
+            |name: String| self.packages.get(&name) == Some(&false) && !set.names.contains(&name);
+        let is_exact = set.ecosystem.locks.contains(&set.recipe.file)
+            && !gates.chain(["pytest".into()]).any(is_by_hand);
+        strays.filter(|(_, was_named)| is_exact || **was_named).map(|(it, _)| it.clone()).collect()
+    }
+
+    /// Whether it holds what the set asks for.
+    pub(super) fn holds(&self, set: &Set) -> Held {
+        match self.digest == set.digest && !self.departs_from_lock {
+            true if self.is_older_than_manifests => Held::Perhaps,
+            true => Held::Yes,
+            false => Held::No,
+        }
+    }
 }

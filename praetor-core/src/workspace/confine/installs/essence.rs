@@ -41,6 +41,7 @@ pub(super) struct Essence {
     pub(super) named: Vec<String>,
     /// The paths of local packages, which most package managers copy.
     pub(super) local: Vec<String>,
+    pub(super) has_scripts: bool,
 }
 
 impl Essence {
@@ -73,7 +74,7 @@ impl Essence {
     }
 
     fn with_words(text: &str) -> Self {
-        Self { text: text.into(), named: words(text).collect(), local: Vec::new() }
+        Self { text: text.into(), named: words(text).collect(), ..Self::default() }
     }
 }
 
@@ -110,7 +111,13 @@ fn package(mut manifest: Value) -> Option<Essence> {
     let patches = patches.into_iter().filter_map(Value::as_object).flat_map(|it| it.values());
     let named = scripts.values().chain(patches).filter_map(Value::as_str).flat_map(words);
     let named = named.chain(local.iter().cloned()).collect();
-    Some(Essence { text: format!("{manifest} {}", Value::Object(scripts)), named, local })
+    let has_scripts = !scripts.is_empty();
+    Some(Essence {
+        text: format!("{manifest} {}", Value::Object(scripts)),
+        named,
+        local,
+        has_scripts,
+    })
 }
 
 fn package_lock(mut lock: Value) -> Option<String> {

@@ -3,6 +3,7 @@
 //! An install runs code of the tree that it is made from. So it is made from the trusted tree if that
 //! asks for the same set, and it is kept under a digest of the set, so that it serves no other.
 
+mod audit;
 mod checkout;
 mod essence;
 mod run;
@@ -11,23 +12,23 @@ mod store;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use praetor_turn::{Command, Urgency, countdown};
 
-use self::checkout::Held;
 pub(super) use self::checkout::installed_folder;
+use self::checkout::{Held, Seen};
 use self::set::Listing;
 pub(super) use self::set::Set;
 pub(super) use self::store::Install;
 pub(crate) use self::store::remove_idle_installs;
-use self::store::{Draft, Failure};
-use super::ecosystems::When;
+use self::store::{Draft, Failure, Record};
+use super::ecosystems::{UNINSTALL, When};
 use super::{Opening, is_free};
 use crate::base::{Result, digest, locked};
 use crate::config::keys;
-use crate::model::Hint;
+use crate::model::{Hint, Id};
 use crate::workspace::{Ignores, Inventory};
 
 /// An install that has failed this often, or for a reason that is known, is not tried again until
@@ -51,11 +52,12 @@ struct Failed {
 #[derive(Default)]
 pub(super) struct Provided {
     pub(super) installs: Vec<Arc<Install>>,
-    /// The installs that also write to the tree, which every sandbox repeats on top of the kept one.
+    /// The installs to repeat on top of the kept one, since their scripts write to the tree or have
+    /// read a file that is different in this one.
     pub(super) repeated: Vec<Command>,
     /// Why a result is to be held: it changes a set that could not be installed, so the sandbox has
     /// the checkout's older dependencies.
-    pub(super) hold: Option<String>,
+    pub(super) hold: OnceLock<String>,
     /// What would mend a failed install of dependencies that the sandbox surely lacks.
     pub(super) remedy: Hint,
 }
@@ -70,11 +72,15 @@ struct Wanted<'a> {
     is_missing: bool,
     /// Whether the install begins with a folder of the checkout.
     has_older: bool,
+    /// The Python packages to remove from that folder.
+    unwanted: Vec<String>,
 }
 
 impl Wanted<'_> {
     fn command(&self, inside: &Path) -> Command {
-        Command::shell(format!("cd \"$2\" || exit\n{}", self.set.recipe.script))
+        let uninstall = if self.unwanted.is_empty() { "" } else { UNINSTALL };
+        Command::shell(format!("cd \"$2\" || exit\n{uninstall}{}", self.set.recipe.script))
+            .env("UNWANTED", self.unwanted.join(" "))
             .args(["sh", self.name])
             .arg(inside.join(&self.set.root))
     }
@@ -93,7 +99,11 @@ impl Opening<'_> {
         let listing = Listing { paths: inventory.paths().collect(), read: &read };
         for set in listing.sets(manifests) {
             let Some((wanted, install)) = self.install_for(&set, &mut ignores)? else { continue };
-            if install.record.writes_to_tree {
+            let Record { writes_to_tree, read, .. } = &install.record;
+            let is_as_read = |(path, id): &(PathBuf, Id)| {
+                objects.entry(self.layout.tree, path).is_some_and(|entry| entry.id == *id)
+            };
+            if *writes_to_tree || !read.iter().all(is_as_read) {
                 provided.repeated.push(wanted.command(&self.inside()));
             }
             if let Some(failure) = install.failure.as_ref().filter(|_| wanted.has_older)
@@ -106,7 +116,7 @@ impl Opening<'_> {
                     Failure::Outage => "a registry is down",
                     _ => "its log says why",
                 };
-                provided.hold = Some(format!(
+                let _ = provided.hold.set(format!(
                     "was checked with the old dependencies, since those of {} could not be \
                      installed: {remedy}",
                     file.display()
@@ -139,11 +149,13 @@ impl Opening<'_> {
         }
         let first = free.peek().map_or("", |name| **name);
         let by_hand = free.find_map(|name| {
-            let folder = installed_folder(project.checkout(), &set.root.join(name), ignores)?;
-            Some((*name, checkout::stamp(&folder)))
+            Some((*name, installed_folder(project.checkout(), &set.root.join(name), ignores)?))
         });
-        let held =
-            by_hand.map_or(Ok(Held::No), |(_, stamp)| checkout::holds(machine, set, stamp))?;
+        let seen =
+            by_hand.as_ref().map(|(_, folder)| Seen::of(machine, set, folder)).transpose()?;
+        let by_hand = by_hand.map(|(name, folder)| (name, checkout::stamp(&folder)));
+        let unwanted = seen.as_ref().map(|seen| seen.unwanted(machine, set)).unwrap_or_default();
+        let held = seen.filter(|_| unwanted.is_empty()).map_or(Held::No, |seen| seen.holds(set));
         // With no registry, an install that may be outdated is the best that there is.
         if held == Held::Yes || held == Held::Perhaps && machine.is_offline() {
             return Ok(None);
@@ -151,7 +163,8 @@ impl Opening<'_> {
         let passed = machine.settings.list(&keys::PASS_ENV).iter();
         let passed: Vec<_> = passed.map(|name| project.environment().var(name)).collect();
         let setting = (self.level, project.checkout(), project.environment().var("PATH"), passed);
-        let key = format!("{} {} {by_hand:?} {setting:?}", set.digest, set.recipe.script);
+        let key =
+            format!("{} {} {by_hand:?} {unwanted:?} {setting:?}", set.digest, set.recipe.script);
         let name = by_hand.map_or(first, |(name, _)| name);
         let is_missing = match by_hand {
             Some(_) => held == Held::No,
@@ -163,6 +176,7 @@ impl Opening<'_> {
             name,
             is_missing,
             has_older: by_hand.is_some(),
+            unwanted,
         };
         let install = match self.kept(&wanted.key)? {
             None if self.layout.writable && (by_hand.is_some() || self.is_worth_making(set)) => {

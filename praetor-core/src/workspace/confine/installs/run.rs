@@ -6,7 +6,7 @@ use praetor_sandbox::Standby;
 
 use super::Wanted;
 use super::store::{Draft, Failure, Install, Record};
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, files};
 use crate::workspace::confine::supplies::Dependencies;
 use crate::workspace::confine::{End, Layout, Opening, is_free, manifests};
 use crate::workspace::{Owner, Purpose, Root, Workspace};
@@ -47,12 +47,21 @@ impl Opening<'_> {
         let workspace = Workspace::take(machine.project(), Purpose::Install)?;
         let (opening, mirror) =
             (Opening { workspace: &workspace, layout: &layout, ..*self }, workspace.mirror());
+        if set.has_scripts {
+            // Most systems note only the first read of a file.
+            files::remove(&mirror.folder)?;
+        }
         let inventory = mirror.sync(machine.repo()?, tree, self.trusted, &[])?;
         let paths: Vec<_> = set.folders().filter(|path| is_free(&mirror.folder, path)).collect();
 
         let dependencies = Dependencies::ToInstall { set, layers: &draft.layers()? };
         let (standby, manifests) = (machine.wait(Standby::new()), manifests(inventory.paths()));
         let sandbox = opening.assemble(standby, &inventory, &manifests, dependencies)?;
+        let last_read = |path: &Path| {
+            mirror.folder.join(path).symlink_metadata().and_then(|it| it.accessed()).ok()
+        };
+        let watched = inventory.paths().filter(|_| set.has_scripts);
+        let mut read: Vec<_> = watched.map(|path| (path, last_read(path))).collect();
         let ran = sandbox.run(machine, wanted.command(&opening.inside()), log);
         machine.wait(sandbox.confined.stop())?;
         let ran = ran?;
@@ -77,8 +86,20 @@ impl Opening<'_> {
             }
         }
         let is_output = |path: &PathBuf| !is_leftover(path) && !sandbox.supplied.contains(path);
-        let writes_to_tree = !is_fetch && ran.succeeded() && mirror.strays()?.iter().any(is_output);
-        let record = Record { paths, made_in: opening.inside(), writes_to_tree };
+        read.retain(|(path, before)| ran.succeeded() && last_read(path) != *before);
+        // A manifest is always read, unless the disk notes no reads. Scripts may then have read any file.
+        let is_blind = set.has_scripts && read.is_empty();
+        let writes_to_tree =
+            !is_fetch && ran.succeeded() && (is_blind || mirror.strays()?.iter().any(is_output));
+        let objects = machine.repo()?.objects()?;
+        // The record holds names as text.
+        let read = read
+            .into_iter()
+            .filter(|(path, _)| !set.files.contains(*path) && path.to_str().is_some());
+        let read = read
+            .filter_map(|(path, _)| Some((path.into(), objects.entry(tree, path)?.id)))
+            .collect();
+        let record = Record { paths, made_in: opening.inside(), writes_to_tree, read };
         // A failed install is still used, since it may only be a script at its end that failed.
         let mut install = draft.finish(&record, ran.succeeded())?;
         if let Some(install) = install.as_mut().filter(|_| !ran.succeeded()) {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
+use super::audit::python_names;
 use super::essence::Essence;
 use crate::base::{files, hex};
 use crate::workspace::confine::ecosystems::{ECOSYSTEMS, Ecosystem, Recipe};
@@ -24,6 +25,10 @@ pub(in crate::workspace::confine) struct Set {
     pub(super) files: BTreeSet<PathBuf>,
     /// A digest of what those files say.
     pub(super) digest: String,
+    /// For Python, the words in them that could name a package.
+    pub(super) names: BTreeSet<String>,
+    /// Whether a package has install scripts of its own, which may read any file of the tree.
+    pub(super) has_scripts: bool,
 }
 
 /// A tree's files.
@@ -74,10 +79,12 @@ impl<'a> Listing<'a> {
             });
             drafts[index].add(self, ecosystem, package);
         }
-        let finish = |Draft { root, packages, texts }| {
+        let finish = |Draft { root, packages, texts, has_scripts }| {
             let recipe = ecosystem.recipes.iter().find(|it| self.has(&root.join(it.file)))?;
+            let of_python = texts.values().filter(|_| ecosystem.name == "python");
+            let names = of_python.flat_map(|text| python_names(text)).collect();
             let (digest, files) = (digest(&texts), texts.into_keys().collect());
-            Some(Set { ecosystem, recipe, root, packages, files, digest })
+            Some(Set { ecosystem, recipe, root, packages, files, digest, names, has_scripts })
         };
         drafts.into_iter().filter_map(finish).collect()
     }
@@ -89,6 +96,7 @@ struct Draft {
     packages: Vec<PathBuf>,
     /// The essence of each file that decides the install.
     texts: BTreeMap<PathBuf, String>,
+    has_scripts: bool,
 }
 
 impl Draft {
@@ -120,10 +128,12 @@ impl Draft {
             if self.texts.contains_key(path) {
                 continue;
             }
-            let Some(Essence { text, named, local }) = essence(path, listing.read) else {
+            let Some(Essence { text, named, local, has_scripts }) = essence(path, listing.read)
+            else {
                 continue;
             };
             self.texts.insert(path.into(), text);
+            self.has_scripts |= has_scripts;
             let folder = path.parent().unwrap_or(package);
             let resolve = |word: &String| files::normalized(&folder.join(word));
             for file in named.iter().map(resolve) {
@@ -137,7 +147,7 @@ impl Draft {
     }
 }
 
-fn digest(texts: &BTreeMap<PathBuf, String>) -> String {
+pub(super) fn digest(texts: &BTreeMap<PathBuf, String>) -> String {
     let mut hash = Sha256::new();
     for (path, text) in texts {
         hash.update(format!("{path:?} {}\n{text}", text.len()));
@@ -146,10 +156,10 @@ fn digest(texts: &BTreeMap<PathBuf, String>) -> String {
 }
 
 impl Set {
-    /// The digest of the same files in another place.
-    pub(super) fn digest_in(&self, read: Reader<'_>) -> String {
+    /// The essence of the same files in another place.
+    pub(super) fn texts_in(&self, read: Reader<'_>) -> BTreeMap<PathBuf, String> {
         let text = |path: &PathBuf| Some((path.clone(), essence(path, read)?.text));
-        digest(&self.files.iter().filter_map(text).collect())
+        self.files.iter().filter_map(text).collect()
     }
 
     /// The paths at which its packages may have a folder of dependencies.

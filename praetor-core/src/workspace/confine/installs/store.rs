@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::{Cannot, Lock, Result, files};
 use crate::config::Project;
 use crate::model::Hint;
+use crate::model::Id;
 
 /// How many installs stay, besides those in use.
 const KEPT: usize = 16;
@@ -22,6 +23,8 @@ pub(super) struct Record {
     pub(super) made_in: PathBuf,
     /// Whether the install also wrote elsewhere in the tree. That part is not kept.
     pub(super) writes_to_tree: bool,
+    /// The files outside the set that the tree's own scripts read, as they were.
+    pub(super) read: Vec<(PathBuf, Id)>,
 }
 
 /// A kept install, which is not removed while this lives.
