@@ -29,8 +29,9 @@ pub(crate) fn with_upkeep<T>(cx: &Context, source: &Source, work: impl FnOnce() 
             was_due |= round(cx, source, DUE_AFTER);
         }
         if !cx.cancel.is(Urgency::NextPhase) {
-            // A run that was long enough for one round leaves nothing over.
-            round(cx, source, if was_due { 1 } else { DUE_AFTER });
+            // A run that was long enough for one round leaves nothing over, not even a task whose
+            // result that round had counted before it was done.
+            round(cx, source, if was_due { 0 } else { DUE_AFTER });
         }
     };
     thread::scope(|threads| {
