@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use praetor_core::sandbox::Level;
+#[cfg(target_os = "linux")]
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::json;
 

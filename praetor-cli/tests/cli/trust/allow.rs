@@ -10,20 +10,20 @@ fn a_path_becomes_readable_and_only_with_the_flag_writable() {
     for level in confining_levels() {
         let project = Project::at_level(level);
         project.write("../home/data sets/a", "mine\n");
-        project.write("../shared/b", "beside\n");
-        let [data, shared] = ["home/data sets", "shared"].map(|name| project.outside(name));
-        let read = format!("cat '{}/a' {}/b", data.display(), shared.display());
-        let write = format!("echo new > {}/b", shared.display());
+        project.write("../sibling/b", "beside\n");
+        let [data, sibling] = ["home/data sets", "sibling"].map(|name| project.outside(name));
+        let read = format!("cat '{}/a' {}/b", data.display(), sibling.display());
+        let write = format!("echo new > {}/b", sibling.display());
         project.inside(&read).exits(1).omits("mine").omits("beside");
 
-        project.ok(&["sandbox", "allow", data.to_str().unwrap(), "../shared/"]);
-        let expected = format!("allow-read = [\"~/data sets\", {shared:?}]");
+        project.ok(&["sandbox", "allow", data.to_str().unwrap(), "../sibling/"]);
+        let expected = format!("allow-read = [\"~/data sets\", {sibling:?}]");
         assert!(project.read(USER_CONFIG).contains(&expected), "{}", project.read(USER_CONFIG));
         project.inside(&read).exits(0).says("mine\nbeside\n");
         project.inside(&write).exits(2);
-        project.ok(&["sandbox", "allow", "--write", "../shared"]);
+        project.ok(&["sandbox", "allow", "--write", "../sibling"]);
         project.inside(&write).exits(0);
-        assert_eq!(project.read("../shared/b"), "new\n");
+        assert_eq!(project.read("../sibling/b"), "new\n");
     }
 }
 
@@ -44,7 +44,7 @@ fn what_the_users_own_programs_run_is_neither_allowed_nor_suggested_for_writing(
 #[test]
 fn a_path_that_is_missing_or_shows_too_much_is_refused_and_nothing_is_written() {
     let project = Project::new();
-    for name in [".env", "../home/.ssh/config", "../home/.config/gh/hosts.yml", "../shared/a"] {
+    for name in [".env", "../home/.ssh/config", "../home/.config/gh/hosts.yml", "../sibling/a"] {
         project.write(name, "canary");
     }
     project.shell("ln -s home/.ssh ../harmless");
@@ -61,7 +61,7 @@ fn a_path_that_is_missing_or_shows_too_much_is_refused_and_nothing_is_written() 
         ("~/.config", "credentials"),
         ("../harmless", "credentials"),
     ] {
-        project.praetor(&["sandbox", "allow", "npm", "../shared", path]).exits(1).says(why);
+        project.praetor(&["sandbox", "allow", "npm", "../sibling", path]).exits(1).says(why);
     }
     project.praetor(&["sandbox", "allow", "--write", "npm"]).exits(2).says("is for paths");
     assert_eq!(project.read(USER_CONFIG), before);

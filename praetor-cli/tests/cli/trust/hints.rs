@@ -22,7 +22,7 @@ fn a_check_that_lacks_a_path_passes_after_the_suggested_command() {
         let project = Project::at_level(level);
         project.write(".gitignore", ".env\n");
         project.commit();
-        for name in [".env", "../home/my data/$(a)", "../home/.cache/tool/v1/b", "../shared/c"] {
+        for name in [".env", "../home/my data/$(a)", "../home/.cache/tool/v1/b", "../sibling/c"] {
             project.write(name, "text");
         }
         let home = project.outside("home").display().to_string();
@@ -32,7 +32,7 @@ fn a_check_that_lacks_a_path_passes_after_the_suggested_command() {
             ("cat .env".into(), "config set copy .env"),
         ];
         if level == Level::Full {
-            cases.push(("cat ../shared/c".into(), "/shared/c`"));
+            cases.push(("cat ../sibling/c".into(), "/sibling/c`"));
             cases.push((format!("touch {home}/.cache/tool/new"), "allow --write ~/.cache/tool`"));
         }
         for (command, advice) in cases {
