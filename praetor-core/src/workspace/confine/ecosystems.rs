@@ -61,6 +61,17 @@ const NPM_INSTALL: &str = "npm install --no-save --no-audit --no-fund --prefer-o
 const PNPM_INSTALL: &str = "CI=true pnpm install --frozen-lockfile --prefer-offline";
 const CARGO_FETCH: &str = r#"cargo fetch --target "$(rustc -vV | sed -n 's/^host: //p')""#;
 
+/// All but the first are lock files.
+const NODE_MANIFESTS: &[&str] = &[
+    "package.json",
+    "package-lock.json",
+    "npm-shrinkwrap.json",
+    "pnpm-lock.yaml",
+    "yarn.lock",
+    "bun.lock",
+    "bun.lockb",
+];
+
 pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
     Ecosystem {
         name: "cargo",
@@ -72,23 +83,8 @@ pub(super) const ECOSYSTEMS: &[Ecosystem] = &[
     },
     Ecosystem {
         name: "node",
-        manifests: &[
-            "package.json",
-            "package-lock.json",
-            "npm-shrinkwrap.json",
-            "pnpm-lock.yaml",
-            "yarn.lock",
-            "bun.lock",
-            "bun.lockb",
-        ],
-        locks: &[
-            "package-lock.json",
-            "npm-shrinkwrap.json",
-            "pnpm-lock.yaml",
-            "yarn.lock",
-            "bun.lock",
-            "bun.lockb",
-        ],
+        manifests: NODE_MANIFESTS,
+        locks: NODE_MANIFESTS.split_at(1).1,
         inputs: &[
             ".npmrc",
             ".pnpmfile.*",
