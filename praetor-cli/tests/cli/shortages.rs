@@ -188,3 +188,22 @@ fn a_check_that_fills_the_disk_itself_fails_only_its_task() {
     let Some(disk) = OnSmallDisk::start(&project, "--max-parallel 2") else { return };
     disk.run.finish().says("a failed").says("1 done").says("[once]").says("exit 3");
 }
+
+#[test]
+fn a_disk_that_is_full_only_while_git_writes_fails_nothing() {
+    let mut project = Project::new();
+    let (git, ballast) = (has_program("git").unwrap().join("git"), project.outside("disk/ballast"));
+    let (git, ballast, once) = (git.display(), ballast.display(), project.signal_path("full"));
+    let script = format!(
+        r#"#!/bin/sh
+        case "$*" in *update-ref*) mkdir {} 2>&- ;; *) false ;; esac || exec {git} "$@"
+        cat /dev/zero > {ballast} 2>&-; {git} "$@"; code=$?; rm {ballast}; exit $code"#,
+        once.display()
+    );
+    project.write("../bin/git", script);
+    project.shell("chmod +x ../bin/git");
+    project.prepend_path(project.outside("bin"));
+    project.task("a", json!({"run": "echo once >> made"}));
+    let Some(disk) = OnSmallDisk::start(&project, "--max-parallel 2") else { return };
+    disk.run.finish().says("couldn't write").says("[once]").omits("exit");
+}

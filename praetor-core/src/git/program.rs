@@ -15,7 +15,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::pool::Pool;
 use super::transaction::RefUpdater;
-use crate::base::{Cannot, Error, Result, files};
+use crate::base::{Cannot, Error, ErrorKind, Result, files};
 use crate::config::Environment;
 use crate::model::Id;
 
@@ -49,6 +49,16 @@ const COMMANDS: &[(&str, &str)] = &[
     ("filter.", "smudge"),
     ("gpg.", "program"),
     ("merge.", "driver"),
+];
+
+/// What git prints, without the system's reason, when a file that it has just made takes no data.
+/// The disk may have room again by the time that anyone looks.
+const FAILED_WRITES: &[&str] = &[
+    "couldn't write '",
+    "unable to write new index file",
+    "unable to write new_index file",
+    "transaction prepare: I/O error",
+    "transaction failure: I/O error",
 ];
 
 /// The user's `git`, and the variables that it gets.
@@ -218,6 +228,15 @@ impl Git {
     }
 }
 
+/// The error for a git command that has failed with this output.
+pub(super) fn failure(command: &str, stderr: &[u8]) -> Error {
+    let message = format!("git {command} failed: {}", String::from_utf8_lossy(stderr).trim());
+    match FAILED_WRITES.iter().any(|words| message.contains(words)) {
+        true => Error::new(ErrorKind::DiskFull, message),
+        false => Error::host(message),
+    }
+}
+
 /// One run of git, being put together.
 #[must_use]
 pub(crate) struct Call {
@@ -315,8 +334,7 @@ impl Call {
     }
 
     pub(super) fn failure(&self, output: &Output) -> Error {
-        let output_text = String::from_utf8_lossy(&output.stderr);
-        Error::host(format!("git {} failed: {}", self.name(), output_text.trim()))
+        failure(&self.name(), &output.stderr)
     }
 
     fn name(&self) -> String {

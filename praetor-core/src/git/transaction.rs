@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::{Child, ChildStdout};
 
 use super::Git;
+use super::program::failure;
 use crate::base::{Error, Result};
 use crate::model::Id;
 
@@ -46,10 +47,7 @@ impl RefUpdater {
         if let Some(mut errors) = self.child.stderr.take() {
             let _ = errors.read_to_end(&mut output_text);
         }
-        Err(Error::host(format!(
-            "git update-ref failed: {}",
-            String::from_utf8_lossy(&output_text).trim()
-        )))
+        Err(failure("update-ref", &output_text))
     }
 
     fn transact(&mut self, updates: &[Update<'_>], decide: impl FnOnce() -> bool) -> Result<()> {

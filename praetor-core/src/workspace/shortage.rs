@@ -18,6 +18,8 @@ const FILES_PER_RUN: u64 = 64;
 /// How often work is repeated after a shortage whose end cannot be seen. The pause doubles.
 const BLIND_TRIES: u32 = 6;
 const PAUSE: Duration = Duration::from_millis(100);
+/// An error is put down to a disk that was full this recently. All the blind tries take longer.
+const RECENT: Duration = Duration::from_secs(3);
 
 /// What one command has seen of shortages.
 #[derive(Default)]
@@ -25,6 +27,8 @@ pub(crate) struct Shortages {
     seen: AtomicU64,
     /// Since when the disk has had no room. All who wait for it give up together.
     full_since: Mutex<Option<Instant>>,
+    /// When a disk was last seen with no room at all.
+    last_full: Mutex<Option<Instant>>,
     /// Held by a step that runs short again and again, so that such steps take turns.
     pub(crate) turn: tokio::sync::Mutex<()>,
 }
@@ -69,11 +73,15 @@ impl Machine {
     pub(crate) fn require_room(&self, room: Room) -> Result<()> {
         let (project, floor) = (self.project(), self.settings.count(&keys::MIN_FREE_MIB));
         let (home, free) = (project.home(), free_mib(&project.state("")));
+        let is_checkout_full = free_mib(project.checkout()) == 0;
+        if free == 0 || is_checkout_full {
+            *locked(&self.shortages.last_full) = Some(Instant::now());
+        }
         let lack = if matches!(room, Room::ToStart) && free < floor {
             format!("{} has less than {floor} MiB free (min-free-mib)", home.display())
         } else if free == 0 {
             format!("the disk of {} is full", home.display())
-        } else if free_mib(project.checkout()) == 0 {
+        } else if is_checkout_full {
             format!("the disk of {} is full", project.checkout().display())
         } else {
             *locked(&self.shortages.full_since) = None;
@@ -82,9 +90,13 @@ impl Machine {
         Err(Error::new(ErrorKind::DiskFull, lack))
     }
 
-    /// Puts an error of the host down to the disk if that is full. Programs have many words for it.
+    /// Puts an error of the host down to the disk if that is full, or was until another step made
+    /// room. Programs have many words for it.
     pub(crate) fn explained(&self, error: Error) -> Error {
-        if error.kind() == ErrorKind::Host && self.require_room(Room::ToSave).is_err() {
+        let was_full = || locked(&self.shortages.last_full).is_some_and(|at| at.elapsed() < RECENT);
+        if error.kind() == ErrorKind::Host
+            && (self.require_room(Room::ToSave).is_err() || was_full())
+        {
             return Error::new(ErrorKind::DiskFull, error.to_string());
         }
         error
