@@ -22,10 +22,10 @@ pub(crate) struct Registry {
 /// Where a user names a mirror.
 enum Mirror {
     Variable(&'static str),
-    /// The lines `KEY = URL` of a file.
-    Key(File, &'static str),
-    /// The `<url>` in each element of this name.
-    Element(File, &'static str),
+    /// The lines `KEY = URL` of a file, and the variable that says the same, if there is one.
+    Key(File, &'static str, Option<&'static str>),
+    /// The `<mirror>` elements of Maven's settings.
+    Maven,
     /// The source or registry that Cargo's settings put in place of the public one.
     Replacement(File),
 }
@@ -33,6 +33,10 @@ enum Mirror {
 /// A variable, its default below the home folder, and the rest of the file's path.
 struct File(&'static str, &'static str, &'static str);
 
+const PIP: Option<&str> = Some("PIP_INDEX_URL");
+const UV_SETTINGS: File = File("XDG_CONFIG_HOME", ".config", "uv/uv.toml");
+
+/// Of two mirrors for one variable, the later counts.
 pub(crate) const REGISTRIES: &[Registry] = &[
     Registry {
         name: "npm",
@@ -43,7 +47,7 @@ pub(crate) const REGISTRIES: &[Registry] = &[
             Mirror::Variable("npm_config_registry"),
             Mirror::Variable("COREPACK_NPM_REGISTRY"),
             Mirror::Variable("YARN_NPM_REGISTRY_SERVER"),
-            Mirror::Key(File("NPM_CONFIG_USERCONFIG", ".npmrc", ""), "registry"),
+            Mirror::Key(File("NPM_CONFIG_USERCONFIG", ".npmrc", ""), "registry", None),
         ],
         offline_messages: &["enotcached", "err_pnpm_no_offline"],
         failure_messages: &["err_pnpm_fetch", "err_pnpm_meta_fetch", "error when performing the"],
@@ -53,14 +57,15 @@ pub(crate) const REGISTRIES: &[Registry] = &[
         hosts: &["pypi.org", "files.pythonhosted.org", "pypi.python.org"],
         redirects: &[],
         mirrors: &[
+            Mirror::Key(File("HOME", "", "/etc/pip.conf"), "index-url", PIP),
+            Mirror::Key(File("HOME", "", ".pip/pip.conf"), "index-url", PIP),
+            Mirror::Key(File("XDG_CONFIG_HOME", ".config", "pip/pip.conf"), "index-url", PIP),
+            Mirror::Key(File("PIP_CONFIG_FILE", "/dev/null", ""), "index-url", PIP),
+            Mirror::Key(UV_SETTINGS, "index-url", Some("UV_INDEX_URL")),
+            Mirror::Key(UV_SETTINGS, "url", None),
             Mirror::Variable("PIP_INDEX_URL"),
             Mirror::Variable("UV_DEFAULT_INDEX"),
             Mirror::Variable("UV_INDEX_URL"),
-            Mirror::Key(File("PIP_CONFIG_FILE", "/etc/pip.conf", ""), "index-url"),
-            Mirror::Key(File("HOME", "", ".pip/pip.conf"), "index-url"),
-            Mirror::Key(File("XDG_CONFIG_HOME", ".config", "pip/pip.conf"), "index-url"),
-            Mirror::Key(File("XDG_CONFIG_HOME", ".config", "uv/uv.toml"), "index-url"),
-            Mirror::Key(File("XDG_CONFIG_HOME", ".config", "uv/uv.toml"), "url"),
         ],
         offline_messages: &["network connectivity is disabled", "the network was disabled"],
         failure_messages: &["no matching distribution found", "could not install packages"],
@@ -85,8 +90,8 @@ pub(crate) const REGISTRIES: &[Registry] = &[
         hosts: &["proxy.golang.org", "sum.golang.org"],
         redirects: &["storage.googleapis.com"],
         mirrors: &[
+            Mirror::Key(File("XDG_CONFIG_HOME", ".config", "go/env"), "GOPROXY", Some("GOPROXY")),
             Mirror::Variable("GOPROXY"),
-            Mirror::Key(File("XDG_CONFIG_HOME", ".config", "go/env"), "GOPROXY"),
         ],
         offline_messages: &["disabled by goproxy=off"],
         failure_messages: &[],
@@ -101,7 +106,7 @@ pub(crate) const REGISTRIES: &[Registry] = &[
             "services.gradle.org",
         ],
         redirects: &[],
-        mirrors: &[Mirror::Element(File("HOME", "", ".m2/settings.xml"), "mirror")],
+        mirrors: &[Mirror::Maven],
         offline_messages: &["in offline mode and the artifact", "available for offline mode"],
         failure_messages: &["could not transfer artifact"],
     },
@@ -152,36 +157,59 @@ pub(crate) fn expand(listed: &[String], environment: &Environment) -> Vec<String
     listed.iter().cloned().chain(named.flat_map(|it| it.all_hosts(environment))).collect()
 }
 
+/// The variables that would send tools to the user's mirrors, each with its URL.
+pub(crate) fn mirror_variables(environment: &Environment) -> Vec<(&'static str, String)> {
+    let named = |mirror: &Mirror| match mirror {
+        Mirror::Variable(name) | Mirror::Key(_, _, Some(name)) => {
+            Some((*name, mirror.read(environment).pop()?))
+        }
+        _ => None,
+    };
+    REGISTRIES.iter().flat_map(|registry| registry.mirrors).filter_map(named).collect()
+}
+
+/// The `id`, `mirrorOf` and `url` of each mirror in the user's Maven settings, as XML text.
+pub(crate) fn maven_mirrors(environment: &Environment) -> Vec<[String; 3]> {
+    let settings = File("HOME", "", ".m2/settings.xml").read(environment);
+    let settings = format!("-->{settings}");
+    let live = settings.split("<!--").filter_map(|it| Some(it.split_once("-->")?.1));
+    let live: String = live.collect();
+    let fields = |mirror: &str| {
+        let mirror = mirror.split("</mirror>").next().unwrap_or_default();
+        let field = |name| Some(mirror.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
+        ["id", "mirrorOf", "url"].map(|name| field(name).unwrap_or_default().trim().to_owned())
+    };
+    live.split("<mirror>").skip(1).map(fields).collect()
+}
+
 impl Mirror {
     fn read(&self, environment: &Environment) -> Vec<String> {
-        let contents = |file: &File| text::read(&file.path(environment)?).ok();
         match self {
             Self::Variable(name) => {
                 Vec::from_iter(environment.var(name).map(|url| url.to_string_lossy().into()))
             }
-            Self::Key(file, wanted) => {
-                let contents = contents(file).unwrap_or_default();
+            Self::Key(file, wanted, _) => {
+                let contents = file.read(environment);
                 let pairs = contents.lines().filter_map(|line| line.split_once('='));
                 let pairs = pairs.filter(|(key, _)| key.trim().replace('_', "-") == *wanted);
-                pairs.filter_map(|(_, rest)| Some(rest.split_whitespace().next()?.into())).collect()
+                let urls = pairs.filter_map(|(_, rest)| rest.split_whitespace().next());
+                urls.map(|url| url.trim_matches(['"', '\'']).into()).collect()
             }
             Self::Replacement(file) => {
-                let settings = contents(file).unwrap_or_default();
-                Vec::from_iter(replacement(&settings.parse().unwrap_or_default()).map(Into::into))
+                let settings = file.read(environment).parse().unwrap_or_default();
+                Vec::from_iter(replacement(&settings).map(Into::into))
             }
-            Self::Element(file, name) => {
-                let contents = format!("-->{}", contents(file).unwrap_or_default());
-                let live = contents.split("<!--").filter_map(|it| Some(it.split_once("-->")?.1));
-                let (live, start) = (live.collect::<String>(), format!("<{name}>"));
-                let url =
-                    |it: &str| Some(it.split_once("<url>")?.1.split_once('<')?.0.trim().into());
-                live.split(&start).skip(1).filter_map(url).collect()
-            }
+            Self::Maven => maven_mirrors(environment).into_iter().map(|[_, _, url]| url).collect(),
         }
     }
 }
 
 impl File {
+    /// A file that cannot be read counts as empty.
+    fn read(&self, environment: &Environment) -> String {
+        self.path(environment).and_then(|path| text::read(&path).ok()).unwrap_or_default()
+    }
+
     fn path(&self, environment: &Environment) -> Option<PathBuf> {
         let Self(variable, default, rest) = self;
         let start =

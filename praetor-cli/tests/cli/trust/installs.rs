@@ -127,6 +127,44 @@ fn the_projects_scripts_run_again_where_a_file_that_they_read_differs() {
 }
 
 #[test]
+fn what_the_scripts_made_in_the_users_own_install_is_made_again_when_its_source_changes() {
+    let Some((project, _registry)) = project(confining_levels()[0]) else { return };
+    project.write("extra.sh", "cat schemas/* > node_modules/made");
+    project.write("hook.sh", "sh extra.sh");
+    project.write("schemas/a", "one");
+    project.shell("npm install");
+    project.commit();
+    project.task("other", json!({"run": "touch other", "verify": "grep one node_modules/made"}));
+    project.deliver(Delivery::Auto);
+    assert_eq!(project.signal_count("install"), 1, "only the user has installed");
+    let verify = "grep two node_modules/made";
+    project.task("two", json!({"run": "echo two > schemas/b", "verify": verify}));
+    project.deliver(Delivery::Auto);
+}
+
+#[test]
+fn a_result_that_leaves_npms_lock_file_behind_is_held() {
+    let Some((project, _registry)) = project(confining_levels()[0]) else { return };
+    project.write("lib/package.json", r#"{"name": "lib", "version": "1.0.0"}"#);
+    project.shell("npm pkg set 'workspaces[]=lib' dependencies.lib=^1.0.0; npm install");
+    project.commit();
+    for (id, change) in [
+        ("major", "version=2.0.0 -w lib"),
+        ("up", "dependencies.dep=2"),
+        ("wider", "'dependencies.dep=>=1'"),
+    ] {
+        project.task(id, json!({"run": format!("npm pkg set {change}"), "verify": "true"}));
+        let said = project.praetor(AUTO);
+        match id {
+            "major" => drop(said.says("no fitting version of lib")),
+            _ => drop(said.says("no fitting version of dep")),
+        }
+    }
+    assert_eq!(project.statuses(), "major=pending_merge up=pending_merge wider=done");
+    project.shell("git checkout -qd praetor/up; npm ci && exit 1; git checkout -q main; npm ci");
+}
+
+#[test]
 fn a_checkout_with_more_or_less_than_its_lock_file_is_not_taken_as_it_is() {
     let Some((project, _registry)) = project(confining_levels()[0]) else { return };
     project.shell("npm install --save-dev dep@1 && git commit -qam dev");

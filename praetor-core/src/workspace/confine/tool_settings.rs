@@ -12,19 +12,8 @@ use toml_edit::{DocumentMut, Item, value};
 
 use super::supplies::Supplies;
 use crate::base::{Cannot, Error, Result, files};
-use crate::config::keys;
+use crate::config::{keys, registries};
 use crate::git::Git;
-
-/// Variables that name a registry.
-const MIRRORS: &[&str] = &[
-    "COREPACK_NPM_REGISTRY",
-    "GOPROXY",
-    "NPM_CONFIG_REGISTRY",
-    "PIP_INDEX_URL",
-    "UV_DEFAULT_INDEX",
-    "UV_INDEX_URL",
-    "npm_config_registry",
-];
 
 /// The keys that say where one of cargo's sources or registries is.
 const CARGO_PLACES: &[&str] = &["directory", "index", "local-registry", "registry", "replace-with"];
@@ -50,6 +39,7 @@ impl Supplies<'_> {
                 config("MISE_CONFIG_DIR", ".config/mise").and_then(mise_excerpt),
             ),
             (".npmrc", read(self.user_path("NPM_CONFIG_USERCONFIG", ".npmrc")).map(npm_excerpt)),
+            (".m2/settings.xml", maven_excerpt(&registries::maven_mirrors(environment))),
             (".config/git/config", self.machine.repo()?.git().and_then(git_excerpt)),
         ];
         for (name, text) in excerpts {
@@ -57,22 +47,11 @@ impl Supplies<'_> {
                 self.home.write(Path::new(name), &text);
             }
         }
-        let pip_files = [
-            Some("/etc/pip.conf".into()),
-            environment.path("HOME").map(|home| home.join(".pip/pip.conf")),
-            self.user_path("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("pip/pip.conf")),
-            environment.path("PIP_CONFIG_FILE"),
-        ];
-        let mut vars = BTreeMap::<_, OsString>::new();
-        for text in pip_files.into_iter().filter_map(read) {
-            let indexes =
-                plain_pairs(&text).filter(|(key, _)| key.replace('_', "-") == "index-url");
-            vars.extend(indexes.map(|(_, url)| ("PIP_INDEX_URL", url.into())));
-        }
-        for name in MIRRORS {
-            let url = environment.var(name).filter(|url| url.to_str().is_some_and(is_plain));
-            vars.extend(url.map(|url| (*name, url.into())));
-        }
+        let mirrors = registries::mirror_variables(environment).into_iter();
+        let mut vars: BTreeMap<_, OsString> = mirrors
+            .filter(|(_, url)| is_plain(url))
+            .map(|(name, url)| (name, url.into()))
+            .collect();
         let has = |name: &str| manifests.iter().any(|path| path.ends_with(name));
         vars.extend(
             has("package.json")
@@ -191,6 +170,17 @@ fn npm_excerpt(text: String) -> String {
         |key: &str| key == "registry" || key.starts_with('@') && key.ends_with(":registry");
     let pairs = plain_pairs(&text).filter(|(key, _)| names_registry(key));
     pairs.map(|(key, url)| format!("{key}={url}\n")).collect()
+}
+
+/// Maven takes a cached file only for the mirror that it came from, so it needs these even offline.
+fn maven_excerpt(mirrors: &[[String; 3]]) -> Option<String> {
+    let plain = mirrors.iter().filter(|[_, _, url]| url.contains("://") && is_plain(url));
+    let element = |[id, of, url]: &[String; 3]| {
+        format!("<mirror><id>{id}</id><mirrorOf>{of}</mirrorOf><url>{url}</url></mirror>\n")
+    };
+    let elements: String = plain.map(element).collect();
+    (!elements.is_empty())
+        .then(|| format!("<settings><mirrors>\n{elements}</mirrors></settings>\n"))
 }
 
 fn entries(item: Option<&Item>) -> impl Iterator<Item = (&str, &Item)> {

@@ -18,7 +18,11 @@ fn it_reads_the_users_local_repository_and_not_the_settings_beside_it() {
         let own = "<artifactId>app</artifactId><name>${said}</name>";
         project.write("pom.xml", pom(&format!("<parent>{PARENT}</parent>{own}")));
         let server = "<server><id>other</id><password>canary</password></server>";
-        let settings = format!("<settings><servers>{server}</servers></settings>");
+        // Maven takes the cached file only from the mirror that it came from.
+        project.write("../home/.m2/repository/own/dep/1/_remote.repositories", "dep-1.pom>ours=");
+        let mirror = "<id>ours</id><mirrorOf>*</mirrorOf><url>https://maven.test/</url>";
+        let mirrors = format!("<mirrors><mirror>{mirror}</mirror></mirrors>");
+        let settings = format!("<settings><servers>{server}</servers>{mirrors}</settings>");
         project.write("../home/.m2/settings.xml", settings);
         project.write("../home/.gradle/gradle.properties", "token=canary");
         project.commit();

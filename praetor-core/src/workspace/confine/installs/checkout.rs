@@ -77,6 +77,8 @@ pub(super) enum Held {
 pub(super) struct Seen {
     /// The digest of the set that the checkout asked for.
     digest: String,
+    /// The digest of the checkout's files that install scripts mention.
+    mentioned: String,
     is_older_than_manifests: bool,
     departs_from_lock: bool,
     /// Python's packages, each with whether the checkout's manifests named it.
@@ -97,6 +99,7 @@ impl Seen {
         let packages = python_packages(folder).into_iter();
         let seen = Self {
             digest: set::digest(&texts),
+            mentioned: set::contents_digest(&set.mentioned.0, &|path| read(machine, path)),
             is_older_than_manifests: set.files.iter().any(is_newer),
             departs_from_lock: departs_from_lock(folder),
             packages: packages.map(|name| (name.clone(), named.contains(&name))).collect(),
@@ -122,7 +125,8 @@ impl Seen {
 
     /// Whether it holds what the set asks for.
     pub(super) fn holds(&self, set: &Set) -> Held {
-        match self.digest == set.digest && !self.departs_from_lock {
+        let is_same = self.digest == set.digest && self.mentioned == set.mentioned.1;
+        match is_same && !self.departs_from_lock {
             true if self.is_older_than_manifests => Held::Perhaps,
             true => Held::Yes,
             false => Held::No,

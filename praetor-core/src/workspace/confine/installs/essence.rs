@@ -1,6 +1,6 @@
 //! What in a manifest or a lock file decides an install. The package's own version never does.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 use toml_edit::{DocumentMut, Item, TableLike};
 
 /// The keys of `package.json` that a package manager acts on, besides those about dependencies.
@@ -78,7 +78,7 @@ impl Essence {
     }
 }
 
-fn words(text: &str) -> impl Iterator<Item = String> {
+pub(super) fn words(text: &str) -> impl Iterator<Item = String> {
     let words = text.split(|c: char| c.is_whitespace() || "\"'`=:;,&|()<>".contains(c));
     words.filter(|word| !word.is_empty()).map(str::to_owned)
 }
@@ -98,11 +98,17 @@ fn setup_options(text: &str) -> String {
 
 fn package(mut manifest: Value) -> Option<Essence> {
     let keys = manifest.as_object_mut()?;
-    let mut scripts = keys.remove("scripts").unwrap_or_default();
-    scripts.as_object_mut().into_iter().for_each(|all| {
-        all.retain(|name, _| INSTALL_SCRIPTS.contains(&name.as_str()));
-    });
-    let scripts = scripts.as_object().cloned().unwrap_or_default();
+    let mut all = keys.remove("scripts").unwrap_or_default();
+    let (mut pending, mut scripts) =
+        (Vec::from_iter(INSTALL_SCRIPTS.iter().map(|it| it.to_string())), Map::new());
+    // A script may run others by their names.
+    while let Some(name) = pending.pop() {
+        let Some(script) = all.as_object_mut().and_then(|all| all.remove(&name)) else { continue };
+        pending.extend(
+            script.as_str().into_iter().flat_map(|it| it.split_whitespace()).map(Into::into),
+        );
+        scripts.insert(name, script);
+    }
     keys.retain(|key, _| key.contains("ependencies") || PACKAGE_KEYS.contains(&key.as_str()));
     let specs = keys.values().filter_map(Value::as_object).flat_map(|table| table.values());
     let local = specs.filter_map(|spec| Some(spec.as_str()?.strip_prefix("file:")?.to_owned()));
@@ -190,6 +196,7 @@ mod tests {
             r#"{"version":"OWN","scripts":{"test":"OWN"},"dependencies":{"a":"DEP"}}"#,
         ),
         ("package.json", r#"{"description":"OWN","scripts":{"postinstall":"DEP"}}"#),
+        ("package.json", r#"{"scripts":{"prepare":"npm run a","a":"DEP","b":"OWN"}}"#),
         (
             "package-lock.json",
             r#"{"version":"OWN","packages":{"":{"version":"OWN"},"lib":{"version":"OWN"},

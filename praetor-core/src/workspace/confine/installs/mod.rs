@@ -6,6 +6,7 @@
 mod audit;
 mod checkout;
 mod essence;
+mod npm_lock;
 mod run;
 mod set;
 mod store;
@@ -26,7 +27,7 @@ pub(crate) use self::store::remove_idle_installs;
 use self::store::{Draft, Failure, Record};
 use super::ecosystems::{UNINSTALL, When};
 use super::{Opening, is_free};
-use crate::base::{Result, digest, locked};
+use crate::base::{Result, digest, locked, text};
 use crate::config::keys;
 use crate::model::{Hint, Id};
 use crate::workspace::{Ignores, Inventory};
@@ -55,8 +56,7 @@ pub(super) struct Provided {
     /// The installs to repeat on top of the kept one, since their scripts write to the tree or have
     /// read a file that is different in this one.
     pub(super) repeated: Vec<Command>,
-    /// Why a result is to be held: it changes a set that could not be installed, so the sandbox has
-    /// the checkout's older dependencies.
+    /// Why a result is to be held: a fresh clone would not get the dependencies of this sandbox.
     pub(super) hold: OnceLock<String>,
     /// What would mend a failed install of dependencies that the sandbox surely lacks.
     pub(super) remedy: Hint,
@@ -97,8 +97,11 @@ impl Opening<'_> {
         let read = |path: &Path| objects.file(self.layout.tree, path);
         let mut ignores = Ignores::of_tree(repo, &objects, self.trusted);
         let listing = Listing { paths: inventory.paths().collect(), read: &read };
+        let mut unlocked = None;
         for set in listing.sets(manifests) {
-            let Some((wanted, install)) = self.install_for(&set, &mut ignores)? else { continue };
+            let found = self.install_for(&set, &mut ignores)?;
+            unlocked = unlocked.or(self.newly_unlocked(&set)?);
+            let Some((wanted, install)) = found else { continue };
             let Record { writes_to_tree, read, .. } = &install.record;
             let is_as_read = |(path, id): &(PathBuf, Id)| {
                 objects.entry(self.layout.tree, path).is_some_and(|entry| entry.id == *id)
@@ -130,7 +133,27 @@ impl Opening<'_> {
             }
             provided.installs.push(install);
         }
+        if let Some(hold) = unlocked {
+            let _ = provided.hold.set(hold);
+        }
         Ok(provided)
+    }
+
+    /// The hold for a tree whose npm lock file lacks what that of the trusted tree did not.
+    fn newly_unlocked(&self, set: &Set) -> Result<Option<String>> {
+        if self.layout.tree == self.trusted || set.ecosystem.name != "node" {
+            return Ok(None);
+        }
+        let objects = self.machine.repo()?.objects()?;
+        let unlocked_in = |tree| npm_lock::unlocked(set, &|path| objects.file(tree, path));
+        let mut names = unlocked_in(self.layout.tree);
+        if !names.is_empty() {
+            names = &names - &unlocked_in(self.trusted);
+        }
+        Ok((!names.is_empty()).then(|| {
+            let names = text::enumerate(&names);
+            format!("breaks `npm ci`, since the lock file has no fitting version of {names}")
+        }))
     }
 
     fn install_for<'a>(

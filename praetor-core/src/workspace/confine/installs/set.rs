@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use super::audit::python_names;
-use super::essence::Essence;
+use super::essence::{Essence, words};
 use crate::base::{files, hex};
 use crate::workspace::confine::ecosystems::{ECOSYSTEMS, Ecosystem, Recipe};
 
@@ -29,7 +29,14 @@ pub(in crate::workspace::confine) struct Set {
     pub(super) names: BTreeSet<String>,
     /// Whether a package has install scripts of its own, which may read any file of the tree.
     pub(super) has_scripts: bool,
+    /// The further files that those scripts mention, and a digest of their contents.
+    pub(super) mentioned: (BTreeSet<PathBuf>, String),
 }
+
+/// More files than this are not followed from install scripts.
+const MOST_MENTIONED: usize = 500;
+/// The ends of the names of files that can be scripts.
+const SCRIPTS: &[&str] = &["cjs", "js", "mjs", "py", "sh", "ts"];
 
 /// A tree's files.
 pub(super) struct Listing<'a> {
@@ -84,9 +91,52 @@ impl<'a> Listing<'a> {
             let of_python = texts.values().filter(|_| ecosystem.name == "python");
             let names = of_python.flat_map(|text| python_names(text)).collect();
             let (digest, files) = (digest(&texts), texts.into_keys().collect());
-            Some(Set { ecosystem, recipe, root, packages, files, digest, names, has_scripts })
+            let mentioned =
+                if has_scripts { self.mentioned(&files, &root) } else { BTreeSet::new() };
+            let contents = contents_digest(&mentioned, self.read);
+            let mentioned = (mentioned, contents);
+            Some(Set {
+                ecosystem,
+                recipe,
+                root,
+                packages,
+                files,
+                digest,
+                names,
+                has_scripts,
+                mentioned,
+            })
         };
         drafts.into_iter().filter_map(finish).collect()
+    }
+
+    /// The files that the scripts among a set's files name, at any depth, as a path, a module or a
+    /// folder. Nobody has watched the user's own install, so this stands for what it read.
+    fn mentioned(&self, own: &BTreeSet<PathBuf>, root: &Path) -> BTreeSet<PathBuf> {
+        let is_script =
+            |path: &&Path| SCRIPTS.iter().any(|end| path.extension() == Some(end.as_ref()));
+        let mut pending: Vec<_> = own.iter().map(PathBuf::as_path).filter(is_script).collect();
+        let mut found = BTreeSet::new();
+        while let Some(script) = pending.pop() {
+            let text = (self.read)(script).unwrap_or_default();
+            let words: BTreeSet<_> = words(&String::from_utf8_lossy(&text)).collect();
+            let places =
+                words.iter().filter(|it| it.contains(char::is_alphanumeric)).flat_map(|word| {
+                    [root, script.parent().unwrap_or(root)]
+                        .map(|it| files::normalized(&it.join(word)))
+                });
+            let names = places
+                .flat_map(|place| ["", ".*", "/*"].map(|end| format!("{}{end}", place.display())));
+            for path in names.flat_map(|name| self.matching(Path::new(""), &name)) {
+                if found.len() < MOST_MENTIONED
+                    && !own.contains(path)
+                    && found.insert(path.to_owned())
+                {
+                    pending.extend(Some(path).filter(is_script));
+                }
+            }
+        }
+        found
     }
 }
 
@@ -153,6 +203,14 @@ pub(super) fn digest(texts: &BTreeMap<PathBuf, String>) -> String {
         hash.update(format!("{path:?} {}\n{text}", text.len()));
     }
     hex(&hash.finalize())
+}
+
+/// A digest of those of the files that exist.
+pub(super) fn contents_digest(paths: &BTreeSet<PathBuf>, read: Reader<'_>) -> String {
+    let text = |path: &PathBuf| {
+        Some((path.clone(), String::from_utf8_lossy(&read(path)?).replace('\r', "")))
+    };
+    digest(&paths.iter().filter_map(text).collect())
 }
 
 impl Set {
