@@ -56,7 +56,8 @@ impl Runtime {
             let gates = Gates::of(&job, start, [])?;
             gates.unreadable.clone().map_or(Ok(()), Err)?;
             let set_up = gates.setup.as_ref().map(|_| Check::setup());
-            let checks = set_up.into_iter().chain(gates.checks()).collect();
+            let services = cx.settings.services()?.first().map(|_| Check::services());
+            let checks = set_up.or(services).into_iter().chain(gates.checks()).collect();
             let subject = Subject::new(start, cx.repo()?.objects()?.tree_of(start)?, start);
             let checks = run_each(&job, subject, (checks, gates.setup), &Arc::new(Log::discard()))?;
             Ok(Verdicts { subject: name_of(&job.target, start), checks })

@@ -49,6 +49,10 @@ impl Runtime {
             let tree = cx.repo()?.objects()?.tree_of(start)?;
             let (layout, log) = (Layout::new(branch, start, tree), Log::discard());
             let sandbox = TaskSandbox::open(&cx, &workspace, &layout, &log, &cx.cancel)?;
+            if let Some(down) = &sandbox.service_down {
+                let message = format!("{}\n{}", down.reason, down.log);
+                return Err(Error::unavailable(message.trim_end()).with_hint("mend [services]"));
+            }
             if let Some(failed) = sandbox.set_up(&cx, &log)? {
                 let error = Error::host(format!(
                     "the setup command {}\n{}",

@@ -13,6 +13,8 @@ use crate::workspace::starting_point;
 /// again after a pause, which doubles up to the longest, and is never less than four of its runs.
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15 * 60);
+/// How often the services start again on the base before they count as down.
+const SERVICE_RESTARTS: u64 = 2;
 
 /// What this command has found of bases, by their trees and the names of gates. Each has a mutex of
 /// its own that is held while the gate runs, so that all who ask meanwhile share that run.
@@ -53,10 +55,10 @@ impl BaseVerdicts {
 /// there. So is a gate that a task is to mend, and any gate of a plan, whose tasks make it pass.
 pub(crate) fn may_blame_base(job: &Job<'_>, check: &Check) -> bool {
     let is_setup = check.is_same(&Check::setup());
-    check.is_gate
+    let is_shared = check.is_gate
         && (is_setup || !is_to_mend(&job.task, &check.command))
-        && job.source.plan().is_none()
-        && !job.settings.is_single_prompt
+        && job.source.plan().is_none();
+    (is_shared || check.is_same(&Check::services())) && !job.settings.is_single_prompt
 }
 
 /// Whether the task's `verify` is this command, alone or joined to others by `&&`.
@@ -92,9 +94,13 @@ pub(crate) fn find(
     log.line(&format!("praetor: {} on the base, without the change", check.name));
     let name = format!("{} on the base", check.name);
     let fresh = Check { name: name.clone(), is_fresh: true, has_failed: false, ..check.clone() };
-    let began = Instant::now();
-    let outcome =
-        job.check(Subject::new(base, tree, base), job.with_reruns(vec![fresh])?, setup, log)?;
+    let (mut checks, is_services) =
+        (job.with_reruns(vec![fresh])?, check.is_same(&Check::services()));
+    for check in checks.iter_mut().filter(|_| is_services) {
+        check.reruns = check.reruns.max(SERVICE_RESTARTS);
+    }
+    let (began, setup) = (Instant::now(), setup.filter(|_| !is_services));
+    let outcome = job.check(Subject::new(base, tree, base), checks, setup, log)?;
     if job.is_cancelled() {
         return Ok(None);
     }
@@ -103,10 +109,27 @@ pub(crate) fn find(
         return Ok(None);
     };
     let objection = failure.feedback.reason.replacen(&name, &check.name, 1);
+    if failure.check.is_same(&Check::services()) && last_pause.is_zero() {
+        job.notice(format!("{objection}\n{}", failure.feedback.output).trim_end().to_owned());
+    }
     let pause = (last_pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE).max(began.elapsed() * 4);
     let until = Instant::now() + pause;
     *verdict = Verdict::Red { objection: objection.clone(), pause, until, has_scout: false };
     reason(job, (base, tree), check, objection).map(Some)
+}
+
+/// Like [`find`], but only for a check that the base has failed before, or is running.
+pub(crate) fn find_again(
+    job: &Job<'_>,
+    base: Id,
+    check: &Check,
+    log: &Arc<Log>,
+) -> Result<Option<Reason>> {
+    let verdict = job.cx.base_verdicts.of(job.cx.repo()?.objects()?.tree_of(base)?, &check.name);
+    if verdict.try_lock().is_ok_and(|it| !matches!(*it, Verdict::Red { .. })) {
+        return Ok(None);
+    }
+    find(job, (base, check, None), None, log)
 }
 
 fn reason(

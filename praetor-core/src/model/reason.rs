@@ -209,7 +209,7 @@ pub enum Reason {
     },
 }
 
-/// A base that fails a gate, or `setup`, without any task's change.
+/// A base that fails a gate, `setup` or the start of a service, without any task's change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[doc(hidden)]
 pub struct RedGate {

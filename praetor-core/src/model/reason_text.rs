@@ -48,6 +48,10 @@ impl fmt::Display for Reason {
                 "waits for its turn at {files}, where another result is being repaired"),
             Self::RedBase(red) => {
                 let RedGate { base, commit, objection, gate, mends_another, .. } = &**red;
+                if gate == "services" {
+                    return write!(f, "{objection}, also without this change; the work goes on when \
+                                      it comes up, and `praetor sandbox run -- true` shows its log");
+                }
                 let at = commit.map(|commit| format!(" at {commit:.10}")).unwrap_or_default();
                 write!(f, "{base} is red{at}, without this change: {objection}; \
                            the work is kept until that is mended")?;

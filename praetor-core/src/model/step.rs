@@ -87,6 +87,8 @@ pub struct AttemptSpec {
     pub(crate) in_session_conversation: bool,
     /// How many of the messages from people that conversation holds.
     pub(crate) heard: usize,
+    /// Whether it goes on if a service does not come up, so that the executor can mend that.
+    pub(crate) may_lack_services: bool,
 }
 
 /// How an attempt ended.
@@ -97,8 +99,8 @@ pub struct AttemptOutcome {
     pub(crate) evidence: Option<Evidence>,
     /// Set unless the executor and the hooks all succeeded.
     pub(crate) setback: Option<Setback>,
-    /// Whether the setback is that the `setup` command failed.
-    pub(crate) has_setup_failed: bool,
+    /// [`Check::services`] or [`Check::setup`], if the setback is that one of those failed.
+    pub(crate) unready: Option<Check>,
     pub(crate) talk: Talk,
 }
 
@@ -249,6 +251,11 @@ impl Check {
         Self { is_gate: true, ..Self::verify("setup".into(), "true".into(), BTreeMap::new()) }
     }
 
+    /// A check that passes if the services come up.
+    pub(crate) fn services() -> Self {
+        Self { name: "services".into(), command: "true # services".into(), ..Self::setup() }
+    }
+
     /// Whether the two run alike, whatever they are called.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         (&self.command, &self.env, self.bash, self.view, self.is_gate)
@@ -272,7 +279,7 @@ pub struct ChecksOutcome {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Failure {
     pub(crate) feedback: Feedback,
-    /// [`Check::setup`] if the set-up failed.
+    /// [`Check::services`] or [`Check::setup`] if that failed before it.
     pub(crate) check: Check,
     pub(crate) timed_out: bool,
     /// Whether the check asked git what has changed. It may then fail just because nothing has.

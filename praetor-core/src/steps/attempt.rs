@@ -12,8 +12,8 @@ use super::{ConversationDir, StepContext, hooks, rescue, verdict};
 use crate::base::{Cannot, Error, Log, Result, files, locked, text};
 use crate::config::keys;
 use crate::model::{
-    AttemptOutcome, AttemptSpec, EventKind, Evidence, Feedback, Id, Layer, Performer, Reason, Role,
-    Setback, Step, Talk,
+    AttemptOutcome, AttemptSpec, Check, EventKind, Evidence, Feedback, Id, Layer, Performer,
+    Reason, Role, Setback, Step, Talk,
 };
 use crate::workspace::confine::{End, Layout, TaskSandbox};
 use crate::workspace::{Machine, Occupant, Purpose, Workspace};
@@ -49,24 +49,25 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         ..Layout::new(&step.spec.base, work.start, work.tree)
     };
     let sandbox = step.sandbox(&workspace, &layout)?;
+    let unready = |check, feedback| {
+        machine.wait(sandbox.confined.stop())?;
+        let (setback, talk) = (Some(Setback::Fatal(feedback)), locked(&talk).clone());
+        Ok(AttemptOutcome { evidence: None, setback, unready: Some(check), talk })
+    };
+    if let Some(down) = sandbox.service_down.as_ref().filter(|_| !spec.may_lack_services) {
+        let feedback = Feedback::new(Step::Setup, down.reason.clone());
+        return unready(Check::services(), feedback.with_output(down.log.clone()));
+    }
     let mut prompt = spec.prompt.clone();
     let mut at = |point| hooks::at_start(step, point, &sandbox.confined, &mut prompt);
     let mut setback = at(Point::Before(Stage::Start))?;
     if setback.is_none()
         && let Some(failed) = sandbox.set_up(machine, log)?
     {
-        machine.wait(sandbox.confined.stop())?;
         let feedback =
             Feedback::new(Step::Setup, format!("the setup command {}", failed.describe()));
-        let feedback =
-            feedback.with_hint(sandbox.hint(machine, &failed.tail)).with_output(failed.tail);
-        let talk = locked(&talk).clone();
-        return Ok(AttemptOutcome {
-            evidence: None,
-            setback: Some(Setback::Fatal(feedback)),
-            has_setup_failed: true,
-            talk,
-        });
+        let feedback = feedback.with_hint(sandbox.hint(machine, &failed.tail));
+        return unready(Check::setup(), feedback.with_output(failed.tail));
     }
     workspace.occupy(&Occupant {
         source: id.source.clone(),
@@ -124,7 +125,7 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
     let left_out = report_left_out(step, &imported.ignored);
     let (tree, refused, agent) = (imported.tree, imported.refused, turn.speaker());
     let evidence = Some(Evidence { tree, kept, refused, left_out, agent, answer });
-    Ok(AttemptOutcome { evidence, setback, has_setup_failed: false, talk: locked(&talk).clone() })
+    Ok(AttemptOutcome { evidence, setback, unready: None, talk: locked(&talk).clone() })
 }
 
 /// The attempt that repeats `last`. An agent goes on from what it left, and a command starts over.

@@ -107,7 +107,7 @@ impl Project {
         assert!(wrong.is_empty(), "{wrong}");
     }
 
-    fn prepend_path(&mut self, folder: impl AsRef<Path>) {
+    pub(crate) fn prepend_path(&mut self, folder: impl AsRef<Path>) {
         let path = self.shell("printf %s \"$PATH\"");
         self.set("PATH", format!("{}:{path}", folder.as_ref().display()));
     }

@@ -65,9 +65,11 @@ fn a_service_that_does_not_come_up_fails_no_task_and_shows_its_log() {
     ] {
         let Some(project) = project(command, more) else { return };
         project.task("a", json!({"run": project.signal("worked")}));
-        project.praetor(AUTO).exits(1).says(words).says("no disk");
+        project.praetor(AUTO).exits(3).says(words).says("no disk");
         assert_eq!((project.statuses(), project.signal_count("worked")), ("a=pending".into(), 0));
-        project.praetor(&["check"]).exits(1).says(words);
+        project.ok(&["status"]).says(words);
+        project.praetor(&["check"]).exits(3).says(words);
+        project.praetor(&["sandbox", "run", "--", "true"]).exits(1).says(words).says("no disk");
     }
 }
 
@@ -79,9 +81,26 @@ fn work_is_kept_when_a_service_goes_down_before_its_checks() {
     let down = format!("--services=web.env.DOWN={}", project.signal_path("worked").display());
     let run = format!("touch made; {}", project.signal("worked"));
     project.task("a", json!({"run": run, "verify": "test -e made"}));
-    project.praetor(&[AUTO, &[&down]].concat()).exits(1).says("the service web exited with 1");
+    project.praetor(&[AUTO, &[&down]].concat()).exits(3).says("the service web exited with 1");
     project.deliver(Delivery::Auto);
     assert_eq!(project.signal_count("worked"), 1);
+}
+
+#[test]
+fn a_loop_waits_for_a_service_and_its_tasks_share_the_tries() {
+    let Some(project) = project(&format!("test -e \"$UP\" || exit 1; {WEB}"), "") else { return };
+    let up = project.signal_path("up");
+    for id in ["a", "b", "c"] {
+        project.task(id, json!({"run": format!("curl -fs $WEB > {id}"), "verify": "true"}));
+    }
+    let flag = format!("--services=web.env.UP={}", up.display());
+    let run = project.start(&["loop", "--merge-strategy=auto", "--isolation=worktree", &flag]);
+    let waiting = || project.ok(&["status"]).said().matches("the service web exited").count();
+    eventually("three tasks that wait", || waiting() >= 3);
+    std::fs::write(up, "").unwrap();
+    eventually("their landing", || project.statuses() == "a=done b=done c=done");
+    project.ok(&["logs", "c"]).omits("the service web exited").omits("attempt 2");
+    drop(run);
 }
 
 #[test]

@@ -59,8 +59,8 @@ pub(super) fn judge_again(job: &Job<'_>, kept: &Unjudged, start: Id) -> Result<P
         .filter(|_| objects.tree_of(start).ok() == objects.tree_of(kept.work.start).ok())
     {
         let gates = Gates::of(job, start, job.record.progress.candidate.as_deref())?;
-        if let Some(gate) =
-            gates.checks().chain([Check::setup()]).find(|gate| gate.name == *name && gate.required)
+        let mut known = gates.checks().chain([Check::setup(), Check::services()]);
+        if let Some(gate) = known.find(|gate| gate.name == *name && gate.required)
             && let Some(red) = red_base::find(job, (start, &gate, gates.setup.clone()), None, &log)?
         {
             return waits(red, Resume::Check);
@@ -108,8 +108,21 @@ fn check_and_review(
         let points = ended.map(Point::After).into_iter().chain(begins.map(Point::Before));
         hooks::on_result(&step, &points.collect::<Vec<_>>(), &work, held)
     };
+    let waits_for = |check: Check, red| {
+        let kept = Box::new(Unjudged { red_gate: Some(check.name), ..(*kept).clone() });
+        Pass::new(Err(Setback::Paused(red)), Some(Resume::Check(kept)))
+    };
+    // A hook's commands may have needed a service that is down.
+    let hook_objects = |feedback| {
+        let (services, since) = (Check::services(), Some(Instant::now()));
+        let down = match job.settings.services()?.is_empty() {
+            true => None,
+            false => red_base::find(job, (work.start, &services, None), since, log)?,
+        };
+        Ok(down.map_or_else(|| Pass::rejected(&work, feedback), |red| waits_for(services, red)))
+    };
     if let Some(feedback) = hooks(&mut held, None, Some(Stage::Check))? {
-        return Ok(Pass::rejected(&work, feedback));
+        return hook_objects(feedback);
     }
     let (checks, began) =
         (red_base::with_reruns(job, gates.with_verify(&job.task), before)?, Instant::now());
@@ -122,17 +135,14 @@ fn check_and_review(
     if let Some(Failure { feedback, check, .. }) = checked.failure {
         return Ok(
             match red_base::find(job, (work.start, &check, gates.setup), Some(began), log)? {
-                Some(red) => {
-                    let kept = Box::new(Unjudged { red_gate: Some(check.name), ..*kept });
-                    Pass::new(Err(Setback::Paused(red)), Some(Resume::Check(kept)))
-                }
+                Some(red) => waits_for(check, red),
                 None => Pass::rejected(&work, feedback),
             },
         );
     }
     held.extend(checked.held);
     if let Some(feedback) = hooks(&mut held, Some(Stage::Check), reviewed)? {
-        return Ok(Pass::rejected(&work, feedback));
+        return hook_objects(feedback);
     }
     match review(job, &work, &checked.results, log)? {
         Some(paused @ Setback::Paused(_)) => {
@@ -142,7 +152,7 @@ fn check_and_review(
         None => {}
     }
     if let Some(feedback) = hooks(&mut held, reviewed, None)? {
-        return Ok(Pass::rejected(&work, feedback));
+        return hook_objects(feedback);
     }
     let is_checked = is_checked_later || checked.results.iter().any(|check| check.required);
     let unchecked = !job.settings.is_single_prompt && !is_checked;

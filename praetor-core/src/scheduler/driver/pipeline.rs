@@ -12,8 +12,8 @@ use crate::base::{Log, Result, text};
 use crate::config::keys;
 use crate::delivery::{self, Job, Stacked, red_base};
 use crate::model::{
-    AttemptOutcome, AttemptSpec, Check, Evidence, Feedback, Id, Performer, Resume, Setback, Step,
-    Talk, Unjudged, Work,
+    AttemptOutcome, AttemptSpec, Check, Evidence, Feedback, Id, Performer, Reason, Resume, Setback,
+    Step, Talk, Unjudged, Work,
 };
 use crate::scheduler::outcome::{Finished, Pass};
 use crate::scheduler::stall;
@@ -86,17 +86,17 @@ fn attempt_and_judge(
     feedback: Option<Vec<Feedback>>,
     on_finished: OnFinished<'_>,
 ) -> Result<Pass> {
-    let (log, began) = (job.log(feedback.is_none())?, Instant::now());
+    let log = job.log(feedback.is_none())?;
     log.line(&format!("praetor: attempt {} by {}", job.record.attempts, job.agent_name()));
-    let AttemptOutcome { evidence, setback, talk, has_setup_failed } =
-        attempt(job, &work, feedback.as_deref(), &log)?;
+    if let Some(down) = red_base::find_again(job, work.start, &Check::services(), &log)? {
+        return Ok(Pass::stopped(Setback::Paused(down)));
+    }
+    let (AttemptOutcome { evidence, setback, talk, .. }, red) =
+        attempt_or_blame_base(job, &work, feedback.as_deref(), &log)?;
     let (answer, left_out) = evidence
         .as_ref()
         .map(|it| (it.answer.clone(), text::enumerate(&it.left_out)))
         .unwrap_or_default();
-    let setup = job.settings.text(&keys::SETUP).map(Into::into);
-    let on_base = || red_base::find(job, (work.start, &Check::setup(), setup), Some(began), &log);
-    let red = has_setup_failed.then(on_base).transpose()?.flatten();
     let mut pass = match (evidence, red.map(Setback::Paused).or(setback)) {
         (None, setback) => Pass::stopped(setback.unwrap_or(Setback::Interrupted)),
         (Some(Evidence { tree, .. }), Some(setback)) => {
@@ -126,6 +126,32 @@ fn attempt_and_judge(
     Ok(Pass { talk: Some(talk), ..pass })
 }
 
+/// Makes an attempt. If that cannot begin because the base cannot, says why the task waits.
+fn attempt_or_blame_base(
+    job: &Job<'_>,
+    work: &Work,
+    feedback: Option<&[Feedback]>,
+    log: &Arc<Log>,
+) -> Result<(AttemptOutcome, Option<Reason>)> {
+    let (setup, mut may_lack_services) = (job.settings.text(&keys::SETUP), false);
+    loop {
+        let began = Instant::now();
+        let outcome = attempt(job, work, feedback, may_lack_services, log)?;
+        let Some(check) = &outcome.unready else { return Ok((outcome, None)) };
+        let asked = (work.start, check, setup.map(Into::into));
+        let red = red_base::find(job, asked, Some(began), log)?;
+        // The base's services come up, so chance or the task's own changes kept one down.
+        let is_worth_repeating = check.is_same(&Check::services())
+            && red_base::may_blame_base(job, check)
+            && red.is_none()
+            && !job.is_cancelled();
+        if may_lack_services || !is_worth_repeating {
+            return Ok((outcome, red));
+        }
+        may_lack_services = true;
+    }
+}
+
 /// A step that was cut off has not failed.
 fn unless_cancelled(job: &Job<'_>, pass: Pass) -> Pass {
     match pass.result {
@@ -141,6 +167,7 @@ fn attempt(
     job: &Job<'_>,
     work: &Work,
     feedback: Option<&[Feedback]>,
+    may_lack_services: bool,
     log: &Arc<Log>,
 ) -> Result<AttemptOutcome> {
     let (project, task, progress) = (job.cx.project(), &job.task, &job.record.progress);
@@ -161,7 +188,7 @@ fn attempt(
             return Ok(AttemptOutcome {
                 evidence: None,
                 setback,
-                has_setup_failed: false,
+                unready: None,
                 talk: Talk { heard, question: None },
             });
         }
@@ -181,6 +208,7 @@ fn attempt(
         may_propose: task.path().is_some(),
         in_session_conversation: job.session.has_conversation,
         heard,
+        may_lack_services,
     };
     job.cx.worker.attempt(spec, job.port(log))
 }

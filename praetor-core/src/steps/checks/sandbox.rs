@@ -12,7 +12,7 @@ use crate::workspace::{Purpose, Workspace};
 
 /// Why the checks stopped before their end.
 pub(super) enum Halted {
-    /// The set-up failed on the tree.
+    /// A service or the set-up failed on the tree.
     Setup(Box<Failure>),
     Cancelled,
     Error(Error),
@@ -137,11 +137,11 @@ fn run_in(
     (start, head): (Id, Id),
 ) -> Result<Outcome, Halted> {
     let (machine, log) = (step.machine, step.log());
+    let on = if head == start { "" } else { " on the result" };
     if let Some(down) = &sandbox.service_down {
-        let reason = format!("{} on the result, and comes up without it", down.reason);
-        let feedback = Feedback::new(Step::Check, reason).with_output(down.log.clone());
-        let failure =
-            Failure { feedback, check: Check::setup(), timed_out: false, judges_change: false };
+        let feedback = Feedback::new(Step::Check, format!("{}{on}", down.reason));
+        let (feedback, check) = (feedback.with_output(down.log.clone()), Check::services());
+        let failure = Failure { feedback, check, timed_out: false, judges_change: false };
         return Err(Halted::Setup(Box::new(failure)));
     }
     sandbox.git_trace.enable()?;
@@ -149,7 +149,6 @@ fn run_in(
         if failed.end == End::Cancelled {
             return Err(Halted::Cancelled);
         }
-        let on = if head == start { "" } else { " on the result" };
         let reason = format!("the setup command {}{on}", failed.describe());
         let timed_out = matches!(failed.end, End::TimedOut(_));
         let hint = sandbox.hint(machine, &failed.tail);

@@ -119,7 +119,7 @@ pub(crate) struct TaskSandbox {
     /// Paths in the workspace that the host put there.
     pub(crate) supplied: Vec<PathBuf>,
     provided: Provided,
-    /// A service that comes up on the trusted tree, and not on this one.
+    /// The service that did not come up, if any.
     pub(crate) service_down: Option<Down>,
     /// The `setup` command.
     pub(crate) setup: Option<String>,

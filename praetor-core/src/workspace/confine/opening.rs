@@ -31,33 +31,8 @@ pub(super) struct Opening<'a> {
 }
 
 impl Opening<'_> {
-    /// Opens a sandbox whose services are up, unless it is the tree that keeps one from starting.
-    /// Fails if a service does not come up on the trusted tree either.
+    /// Opens a sandbox, even if one of its services does not come up.
     pub(super) fn open(&self) -> Result<TaskSandbox> {
-        let sandbox = self.open_once()?;
-        if sandbox.service_down.is_none() {
-            return Ok(sandbox);
-        }
-        self.machine.wait(sandbox.confined.stop())?;
-        self.log.line("praetor: the services again, without the task's changes");
-        let trusted = Layout::new(self.layout.refs.base, self.layout.refs.start, self.trusted);
-        let trial = Opening { layout: &trusted, ..*self }.open_once()?;
-        self.machine.wait(trial.confined.stop())?;
-
-        let sandbox = self.open_once()?;
-        let is_trees_fault = trial.service_down.is_none() && self.layout.tree != self.trusted;
-        let Some(down) = sandbox.service_down.as_ref().filter(|_| !is_trees_fault) else {
-            return Ok(sandbox);
-        };
-        self.machine.wait(sandbox.confined.stop())?;
-        let kind = Some(Error::kind_in(&down.log)).filter(|kind| *kind != ErrorKind::Host);
-        let message = format!("{}\n{}", down.reason, down.log);
-        Err(Error::new(kind.unwrap_or(ErrorKind::Unavailable), message.trim_end()).with_hint(
-            "no task is at fault; mend [services], and try it with `praetor sandbox run -- true`",
-        ))
-    }
-
-    fn open_once(&self) -> Result<TaskSandbox> {
         let (machine, layout) = (self.machine, self.layout);
         let keep = machine.settings.list(&keys::BUILD_FOLDERS);
         let standby = machine.wait(Standby::new());
@@ -72,6 +47,13 @@ impl Opening<'_> {
             let services = self.services()?;
             let started = sandbox.confined.start_services(&services, self.log, self.cancel);
             sandbox.service_down = machine.wait(started)?;
+        }
+        if let Some(down) = &sandbox.service_down
+            && let kind = Error::kind_in(&down.log)
+            && kind != ErrorKind::Host
+        {
+            machine.wait(sandbox.confined.stop())?;
+            return Err(Error::new(kind, format!("{}\n{}", down.reason, down.log)));
         }
         Ok(sandbox)
     }
