@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 
-use crate::{AgentError, Launcher, ToolCall, Turn};
+use crate::{AgentError, Launcher, Reasoning, ToolCall, Turn};
 
 /// Something that answers a prompt and may work on files while it does.
 ///
@@ -104,12 +104,14 @@ pub struct Reply {
     pub text: String,
     /// Calls for the turn to run before it asks again.
     pub calls: Vec<ToolCall>,
+    /// What the model thought first, if its provider wants that back in later requests.
+    pub reasoning: Option<Reasoning>,
 }
 
 impl Reply {
     /// A reply that holds only text.
     pub fn text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), calls: Vec::new() }
+        Self { text: text.into(), ..Self::default() }
     }
 
     /// Asks the turn to run one of its [`Tool`](crate::Tool)s.

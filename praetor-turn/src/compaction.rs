@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::{Conversation, Message};
+use crate::tool::withdraw;
+use crate::{Conversation, Image, Message};
 
 /// The size to which an old result or a long argument is shortened.
 const SHORTENED_BYTES: usize = 1024;
@@ -10,23 +11,36 @@ const SHORTENED_BYTES: usize = 1024;
 const FRAME_BYTES: usize = 32;
 
 impl Message {
-    /// About how many bytes the message takes in a request.
+    /// About how many bytes the message takes in a request. An image counts as
+    /// [the text that would cost as much](Image::size).
     pub fn size(&self) -> usize {
         FRAME_BYTES
+            + self.images().iter().map(Image::size).sum::<usize>()
             + match self {
                 Self::User(text) | Self::Assistant(text) => text.len(),
                 Self::Call(call) => call.name.len() + call.input.to_string().len(),
                 Self::Result(result) => result.output.len(),
+                Self::Image(_) => 0,
+                Self::Reasoning(reasoning) => reasoning.fields.to_string().len(),
             }
+    }
+
+    fn is_prompt(&self) -> bool {
+        matches!(self, Self::User(_) | Self::Image(_))
     }
 
     /// Prompts are never shortened: they hold the task.
     fn shorten(&mut self, bytes: usize) {
         match self {
-            Self::User(_) => {}
+            Self::User(_) | Self::Image(_) | Self::Reasoning(_) => {}
             Self::Assistant(text) => cut(text, bytes),
             Self::Call(call) => cut_strings(&mut call.input, bytes),
-            Self::Result(result) => cut(&mut result.output, bytes),
+            Self::Result(result) => {
+                if result.images.iter().map(Image::size).sum::<usize>() > bytes {
+                    withdraw(&mut result.images, &mut result.output);
+                }
+                cut(&mut result.output, bytes);
+            }
         }
     }
 }
@@ -36,6 +50,22 @@ impl Conversation {
         self.messages.iter().map(Message::size).sum()
     }
 
+    fn size_of_prompts(&self) -> usize {
+        self.messages.iter().filter(|message| message.is_prompt()).map(Message::size).sum()
+    }
+
+    /// Withdraws the oldest images of tools until one request can hold the rest.
+    pub(crate) fn limit_images(&mut self) {
+        while !Image::fit_together(self.messages.iter().flat_map(Message::images)) {
+            let oldest = self.messages.iter_mut().find_map(|message| match message {
+                Message::Result(result) if !result.images.is_empty() => Some(result),
+                _ => None,
+            });
+            let Some(result) = oldest else { return };
+            withdraw(&mut vec![result.images.remove(0)], &mut result.output);
+        }
+    }
+
     pub(crate) fn last_prompt(&self) -> Option<usize> {
         self.messages.iter().rposition(|message| matches!(message, Message::User(_)))
     }
@@ -43,17 +73,22 @@ impl Conversation {
     /// Shrinks the messages other than prompts to half their size, or to half of the `room` that
     /// the prompts leave. The oldest are dropped first. Returns whether anything was freed.
     pub(crate) fn compact(&mut self, room: Option<usize>) -> bool {
-        let prompts = self.messages.iter().filter(|message| matches!(message, Message::User(_)));
-        let (prompts, before) = (prompts.map(Message::size).sum::<usize>(), self.size());
+        let before = self.size();
+        // The prompts' images give way only if they leave the work too little room.
+        while self.size_of_prompts() > room.unwrap_or(before).min(before) / 4 * 3
+            && let Some(last) = self.messages.iter().rposition(|it| matches!(it, Message::Image(_)))
+        {
+            self.messages.remove(last);
+        }
+        let (prompts, mut size) = (self.size_of_prompts(), self.size());
         let goal = prompts + room.unwrap_or(before).min(before).saturating_sub(prompts) / 2;
         let mut rounds = rounds(std::mem::take(&mut self.messages));
-        let is_prompt = |round: &[Message]| matches!(round, [Message::User(_)]);
+        let is_prompt = |round: &[Message]| matches!(round, [only] if only.is_prompt());
         let newest = rounds.iter().rposition(|round| !is_prompt(round)).unwrap_or(0);
         let size_of = |round: &[Message]| round.iter().map(Message::size).sum::<usize>();
 
         // The newest round is shortened first, so that one huge result does not push out all
         // earlier ones.
-        let mut size = before;
         let mut shorten = |round: &mut Vec<Message>, bytes| {
             if size > goal {
                 size -= size_of(round);
@@ -82,12 +117,14 @@ fn rounds(messages: Vec<Message>) -> Vec<Vec<Message>> {
     let (mut rounds, mut round, mut open) = (Vec::new(), Vec::new(), 0_usize);
     for message in messages {
         match message {
-            Message::User(_) if !round.is_empty() => rounds.push(std::mem::take(&mut round)),
+            _ if message.is_prompt() && !round.is_empty() => {
+                rounds.push(std::mem::take(&mut round))
+            }
             Message::Call(_) => open += 1,
             Message::Result(_) => open = open.saturating_sub(1),
             _ => {}
         }
-        let ends = open == 0 && !matches!(message, Message::Assistant(_));
+        let ends = open == 0 && !matches!(message, Message::Assistant(_) | Message::Reasoning(_));
         round.push(message);
         if ends {
             rounds.push(std::mem::take(&mut round));

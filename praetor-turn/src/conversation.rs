@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{ToolCall, ToolResult};
+use crate::{Image, ToolCall, ToolResult};
 
 /// One entry of a [`Conversation`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,6 +20,39 @@ pub enum Message {
     Call(ToolCall),
     /// What a call returned.
     Result(ToolResult),
+    /// An image that belongs to the next prompt.
+    Image(Image),
+    /// What the model thought before the text and the calls that follow.
+    Reasoning(Reasoning),
+}
+
+/// A model's thoughts, in its provider's own form. They may be signed, so compaction drops them
+/// with their round and never shortens them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Reasoning {
+    /// The provider and model that wrote them. No other should be sent them.
+    pub author: String,
+    /// What that provider wants back.
+    pub fields: Value,
+}
+
+impl Reasoning {
+    /// Thoughts that `author` wrote.
+    pub fn new(author: impl Into<String>, fields: Value) -> Self {
+        Self { author: author.into(), fields }
+    }
+}
+
+impl Message {
+    /// The images that the message holds.
+    pub fn images(&self) -> &[Image] {
+        match self {
+            Self::Image(image) => std::slice::from_ref(image),
+            Self::Result(result) => &result.images,
+            _ => &[],
+        }
+    }
 }
 
 /// The messages of a session, and whatever its agent needs to resume them.

@@ -26,6 +26,8 @@ struct State {
     budgets: Vec<Budget>,
     /// Usage that is counted against the budgets, but not yet reported.
     estimates: Vec<Usage>,
+    /// How many of the estimates have a cost that the provider itself named.
+    billed: usize,
     spent: Vec<Usage>,
     /// Events that the recorder has not been sent yet.
     pending: Vec<PendingEvent>,
@@ -46,6 +48,7 @@ impl Meter {
         let state = State {
             budgets: Vec::new(),
             estimates: Vec::new(),
+            billed: 0,
             spent: Vec::new(),
             pending: Vec::new(),
             refusal: None,
@@ -63,6 +66,9 @@ impl Meter {
         let estimated = estimates.iter().copied().sum::<Usage>().cost;
         let mut usage = self.priced(model, usage);
         usage.cost = usage.cost.or(estimated.filter(|_| !estimates.is_empty()));
+        if std::mem::take(&mut state.billed) == estimates.len() && !estimates.is_empty() {
+            usage.cost = estimated;
+        }
         state.spent.push(usage);
         state.pending.push(PendingEvent::Usage(usage));
         self.charge(&mut state, &estimates, usage);
@@ -73,6 +79,16 @@ impl Meter {
     pub fn estimate(&self, model: Option<&str>, usage: Usage) {
         let (mut state, usage) = (self.state(), self.priced(model, usage));
         state.estimates.push(usage);
+        self.charge(&mut state, &[], usage);
+    }
+
+    /// As [`Meter::estimate`], for usage whose cost the provider named. If all estimates are of this
+    /// kind, a later [`Meter::spend`] replaces their tokens but not their cost.
+    #[doc(hidden)]
+    pub fn estimate_billed(&self, usage: Usage) {
+        let mut state = self.state();
+        state.estimates.push(usage);
+        state.billed += 1;
         self.charge(&mut state, &[], usage);
     }
 
@@ -111,6 +127,7 @@ impl Meter {
         let estimates = std::mem::take(&mut state.estimates);
         state.pending.extend(estimates.iter().copied().map(PendingEvent::Usage));
         state.spent.extend(estimates);
+        state.billed = 0;
     }
 
     pub(crate) fn report(&self, recorder: Option<&dyn Recorder>) {

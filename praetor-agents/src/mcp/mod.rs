@@ -6,7 +6,7 @@ mod http;
 
 use std::sync::Arc;
 
-use praetor_turn::{Launcher, Tool};
+use praetor_turn::{Image, Launcher, Tool, ToolOutput};
 use serde_json::{Value, json};
 
 pub(crate) use self::http::ToolServer;
@@ -40,11 +40,11 @@ pub(crate) async fn answer(
         "tools/list" => json!({ "tools": tools.iter().map(describe).collect::<Vec<_>>() }),
         "tools/call" => {
             let outcome = match tools.iter().find(|tool| params["name"] == tool.spec().name) {
-                Some(tool) => tool.call(&params["arguments"], sandbox).await,
+                Some(tool) => tool.call_with_images(&params["arguments"], sandbox).await,
                 None => Err(format!("there is no tool named {}", params["name"])),
             };
-            let (Ok(text) | Err(text)) = &outcome;
-            json!({ "content": [{ "type": "text", "text": text }], "isError": outcome.is_err() })
+            let failed = outcome.is_err();
+            json!({ "content": content(&outcome.unwrap_or_else(ToolOutput::from)), "isError": failed })
         }
         method if method == "ping" || method.starts_with("notifications/") => json!({}),
         method => {
@@ -54,6 +54,16 @@ pub(crate) async fn answer(
     };
     // Claude Code's control protocol needs an answer with an id even for a notification.
     json!({ "jsonrpc": "2.0", "id": message.get("id").unwrap_or(&json!(0)), "result": result })
+}
+
+fn content(output: &ToolOutput) -> Vec<Value> {
+    let text = json!({ "type": "text", "text": output.text });
+    [text].into_iter().chain(output.images.iter().map(image_block)).collect()
+}
+
+/// An image as content, in the form that the Agent Client Protocol shares.
+pub(crate) fn image_block(image: &Image) -> Value {
+    json!({ "type": "image", "mimeType": image.media_type(), "data": image.base64() })
 }
 
 fn describe(tool: &Arc<dyn Tool>) -> Value {

@@ -9,14 +9,15 @@ use serde_json::Value;
 use super::{Turn, cancelled};
 use crate::launcher::NoLauncher;
 use crate::{
-    Agent, AgentError, Cancel, Conversation, ErrorKind, Hooks, Journal, Launcher, MemoryJournal,
-    Meter, Prices, Recorder, Subject, Tool, ToolRules, Urgency,
+    Agent, AgentError, Cancel, Conversation, ErrorKind, Hooks, Image, Journal, Launcher,
+    MemoryJournal, Meter, Prices, Recorder, Subject, Tool, ToolRules, Urgency,
 };
 
 /// Sets a turn up and runs it.
 #[must_use]
 pub struct TurnBuilder<'a> {
     pub(super) prompt: String,
+    pub(super) images: &'a [Image],
     pub(super) instructions: &'a [(String, String)],
     pub(super) subject: Subject,
     pub(super) model: Option<&'a str>,
@@ -42,6 +43,7 @@ impl<'a> TurnBuilder<'a> {
             prompt: prompt.into(),
             instructions: &[],
             subject: Subject::default(),
+            images: &[],
             model: None,
             schema: None,
             sandbox: &NoLauncher,
@@ -67,6 +69,11 @@ impl<'a> TurnBuilder<'a> {
     /// Says what the turn is for.
     pub fn subject(self, subject: Subject) -> Self {
         Self { subject, ..self }
+    }
+
+    /// Attaches images to the prompt. Not every model takes them, so the prompt should name each.
+    pub fn images(self, images: &'a [Image]) -> Self {
+        Self { images, ..self }
     }
 
     /// Names the model. Without one, the agent chooses.

@@ -19,7 +19,9 @@ impl Turn<'_> {
     /// own, less any that the rules bar.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
         let all = self.setup.tools.iter().chain(&self.hook_tools).chain(&self.agent_tools);
-        all.filter(|tool| self.setup.rules.permit(&tool.spec().name)).cloned().collect()
+        all.filter(|tool| self.setup.rules.permit(&tool.spec().name))
+            .map(|tool| self.for_model(tool))
+            .collect()
     }
 
     /// Adds tools of the agent's own to [`Turn::tools`]. One whose name is taken is left out.
@@ -93,10 +95,10 @@ impl Turn<'_> {
         for (call, refusal) in reply.calls.into_iter().zip(refusals) {
             let outcome = match (refusal, tools.iter().find(|tool| tool.spec().name == call.name)) {
                 (Some(refusal), _) => Err(refusal),
-                (None, Some(tool)) => tool.call(&call.input, self.sandbox()).await,
+                (None, Some(tool)) => tool.call_with_images(&call.input, self.sandbox()).await,
                 (None, None) => Err(format!("there is no tool named `{}`", call.name)),
             };
-            let mut result = ToolResult::new(call.id, outcome);
+            let mut result = ToolResult::with_images(call.id, outcome);
             self.after_call(&mut result).await?;
             round.push((call.name, call.input, result.output.clone()));
             self.record(result);
@@ -114,6 +116,7 @@ impl Turn<'_> {
         self.partial.push(Message::Result(result));
         if self.open_calls.is_empty() {
             self.conversation.messages.append(&mut self.partial);
+            self.conversation.limit_images();
         }
         self.open_calls.is_empty()
     }

@@ -75,6 +75,10 @@ impl Turn<'_> {
         let Some(call) = call else { return Ok(()) };
         let context = self.call_hooks(point, &call, Some(result)).await?;
         if let Some(rewritten) = context.and_then(|context| context.result) {
+            // A hook that replaces the output, and does not just add to it, withholds its images too.
+            if !rewritten.output.contains(&result.output) {
+                result.images.clear();
+            }
             result.output = rewritten.output;
         }
         Ok(())
@@ -93,7 +97,7 @@ impl Turn<'_> {
         let mut context = self.context(point);
         context.place = format!("{}, number {}", context.point, self.position.calls);
         context.call = Some(call.clone());
-        context.result = result.cloned();
+        context.result = result.map(|result| ToolResult { images: Vec::new(), ..result.clone() });
         hooks.run(&mut context).await.map(|()| Some(context))
     }
 

@@ -15,6 +15,7 @@ impl Turn<'_> {
     pub(super) async fn run_phases(&mut self, agent: &dyn Agent) -> Result<String, AgentError> {
         self.enter(Phase::Accept).await?;
         self.advance_to(Phase::Prepare, PhaseEnd::Normally).await?;
+        self.attach_images();
         self.prompt_at = Some(self.conversation.messages.len());
         self.conversation.messages.push(Message::User(self.setup.prompt.clone()));
         let (mut phase_end, mut compacted) = (PhaseEnd::Normally, false);
@@ -53,10 +54,13 @@ impl Turn<'_> {
         agent.preflight(self).await?;
         self.advance_to(Phase::Stream, PhaseEnd::Normally).await?;
         self.streamed = true;
-        let reply = agent.stream(self).await?;
+        let mut reply = agent.stream(self).await?;
         self.answer_open_calls().await?;
         if self.partial.is_empty() && !reply.text.is_empty() {
             self.text(&reply.text);
+        }
+        if let Some(reasoning) = reply.reasoning.take() {
+            self.partial.insert(0, Message::Reasoning(reasoning));
         }
         Ok(reply)
     }

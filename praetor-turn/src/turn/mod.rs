@@ -3,6 +3,7 @@
 mod builder;
 mod calls;
 mod hooks;
+mod images;
 mod machine;
 
 use std::any::Any;
@@ -37,6 +38,8 @@ pub struct Turn<'a> {
     kept: Option<Arc<dyn Any + Send + Sync>>,
     /// The agent that has taken the turn over, if one has.
     fallback_agent: Option<String>,
+    /// Whether the agent has found that its model takes no images.
+    is_text_only: bool,
 }
 
 impl<'a> Turn<'a> {
@@ -56,6 +59,7 @@ impl<'a> Turn<'a> {
             agent_tools: Vec::new(),
             kept: None,
             fallback_agent: None,
+            is_text_only: false,
         }
     }
 
@@ -185,6 +189,7 @@ impl<'a> Turn<'a> {
         self.conversation.state = Value::Null;
         self.agent_tools.clear();
         self.kept = None;
+        self.is_text_only = false;
         self.fallback_agent = Some(agent.into());
         self.emit(TurnEvent::Switched { to: agent, cause });
         Ok(())

@@ -3,6 +3,7 @@
 
 #[cfg(feature = "conformance")]
 mod conformance;
+mod images;
 mod layers;
 mod limits;
 mod phases;
