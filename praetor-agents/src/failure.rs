@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use praetor_turn::ErrorKind;
+use praetor_turn::{AgentError, ErrorKind};
 use serde_json::Value;
 
 /// The names that servers give their errors.
@@ -100,6 +100,27 @@ pub(crate) fn kind_of_account_fault(words: &str) -> Option<ErrorKind> {
     let words = words.to_lowercase();
     let found = ACCOUNT_PHRASES.iter().find(|(_, list)| list.iter().any(|it| words.contains(it)));
     found.map(|(kind, _)| *kind)
+}
+
+/// Whether the error reads as a provider's refusal of an image, or of all images. Local servers
+/// give that the status 500, and a proxy refuses a request that images have made large with 413.
+pub(crate) fn is_about_images(error: &AgentError) -> bool {
+    use ErrorKind::{Failed, Overflow, Transient, Unavailable};
+    let said = error.message.to_lowercase();
+    let has_word = |wanted: &[&str]| {
+        said.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| wanted.contains(&word))
+    };
+    let names_images = has_word(&["image", "images", "vision", "multimodal"]);
+    match error.kind {
+        Failed | Unavailable => names_images || said.contains("content must be a string"),
+        // The word may be only part of the name of a model that is overloaded.
+        Transient => {
+            let causes = ["support", "input", "process", "decod", "format", "invalid"];
+            names_images && causes.iter().any(|cause| said.contains(cause))
+        }
+        Overflow => has_word(&["413"]),
+        _ => false,
+    }
 }
 
 /// The class of a failure for which the provider answered with this HTTP status.

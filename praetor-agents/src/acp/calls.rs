@@ -20,8 +20,10 @@ pub(super) struct Calls(HashMap<String, Call>);
 struct Call {
     stage: Stage,
     kind: String,
-    /// The first title received, which is the likeliest to name the tool.
+    /// The first title that came with this kind, which is the likeliest to name the tool.
     title: String,
+    /// The newest title, which for a command is the command.
+    last_title: String,
     input: Value,
     output: String,
 }
@@ -71,6 +73,8 @@ impl Calls {
         let announced = call.stage != Stage::Finished && !call.title.is_empty();
         if call.input.is_null() {
             call.merge(request);
+        } else {
+            call.correct(request);
         }
         let mut refusal = None;
         if turn.vets_calls() {
@@ -91,22 +95,49 @@ impl Calls {
 }
 
 impl Call {
+    /// An update carries only the fields that have changed.
     fn merge(&mut self, update: &Value) {
-        for (known, key) in [(&mut self.kind, "kind"), (&mut self.title, "title")] {
-            if known.is_empty() {
-                text(&update[key]).clone_into(known);
-            }
-        }
+        self.rename(update);
         let parts = items(&update["content"]);
         let parts: Vec<_> = parts.filter_map(|part| part["content"]["text"].as_str()).collect();
-        let raw = update["rawOutput"].as_str().or(update["rawOutput"]["content"].as_str());
-        self.output = raw.map_or_else(|| parts.join("\n"), str::to_owned);
+        match update["rawOutput"].as_str().or(update["rawOutput"]["content"].as_str()) {
+            Some(raw) => raw.clone_into(&mut self.output),
+            None if update["content"].is_array() => self.output = parts.join("\n"),
+            None => {}
+        }
         if update["rawInput"].as_object().is_some_and(|input| !input.is_empty()) {
             self.input = update["rawInput"].clone();
         } else if self.input.is_null() && update["status"] == "pending" {
             // Kimi shows the arguments as text until the call is allowed.
-            let shown = serde_json::from_str(&self.output).ok();
-            self.input = shown.filter(Value::is_object).unwrap_or_default();
+            if let Some(shown) = serde_json::from_str(&self.output).ok().filter(Value::is_object) {
+                self.input = shown;
+                self.output.clear();
+            }
+        }
+    }
+
+    /// Takes the changes in a request for permission. Its `rawInput` may be a program's own notes on
+    /// the call, so only arguments that the call already has are replaced.
+    fn correct(&mut self, request: &Value) {
+        self.rename(request);
+        for (name, value) in self.input.as_object_mut().into_iter().flatten() {
+            if let Some(newer) = request["rawInput"].get(name) {
+                *value = newer.clone();
+            }
+        }
+    }
+
+    fn rename(&mut self, update: &Value) {
+        let (kind, title) = (text(&update["kind"]), text(&update["title"]));
+        let is_corrected = !kind.is_empty() && !self.kind.is_empty() && kind != self.kind;
+        if !kind.is_empty() {
+            kind.clone_into(&mut self.kind);
+        }
+        if !title.is_empty() {
+            title.clone_into(&mut self.last_title);
+        }
+        if is_corrected || self.title.is_empty() {
+            self.title.clone_from(&self.last_title);
         }
     }
 
@@ -132,7 +163,7 @@ impl Call {
             (kind, _) => kind,
         };
         let input = match &self.input {
-            Value::Null if name == "shell" => json!({ "command": self.title }),
+            Value::Null if name == "shell" => json!({ "command": self.last_title }),
             Value::Null => json!({ "title": self.title }),
             input => input.clone(),
         };
@@ -155,6 +186,22 @@ impl Call {
     ) -> Result<(), AgentError> {
         self.start(id, turn).await?;
         let call = std::mem::replace(self, Self { stage: Stage::Finished, ..Self::default() });
-        turn.call_finished(ToolResult::new(id, outcome(call.output))).await
+        turn.call_finished(ToolResult::new(id, outcome(without_image_data(&call.output)))).await
     }
+}
+
+/// Kimi reports an image that it has read as a `data:` URL inside its output.
+fn without_image_data(output: &str) -> String {
+    const START: &str = "data:image/";
+    let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
+    let parts = output.split(START).enumerate().map(|(index, part)| {
+        let url = part.split_once(";base64,").filter(|(kind, _)| index > 0 && kind.len() < 20);
+        url.map_or_else(
+            || part.to_owned(),
+            |(kind, rest)| {
+                format!("{kind};base64,[left out]{}", rest.trim_start_matches(is_base64))
+            },
+        )
+    });
+    parts.collect::<Vec<_>>().join(START)
 }

@@ -1,6 +1,7 @@
 //! Programs that speak the Agent Client Protocol.
 
 mod calls;
+mod cost;
 mod profiles;
 mod session;
 

@@ -216,7 +216,7 @@ pub(super) static OPENCODE: Profile = Profile {
                 "provider": { "praetor": {
                     "npm": "@ai-sdk/openai-compatible",
                     "options": { "baseURL": "{url}", "apiKey": "{key}" },
-                    "models": { "{model}": {} }
+                    "models": { "{model}": { "modalities": { "input": ["text", "image"], "output": ["text"] } } }
                 } },
                 "enabled_providers": ["praetor"],
                 "model": "praetor/{model}"

@@ -7,6 +7,7 @@ use praetor_turn::{AgentError, Endpoint, ErrorKind, Turn, Usage, async_trait};
 use serde_json::{Value, json};
 
 use super::calls::Calls;
+use super::cost::SessionCost;
 use crate::failure::kind_of_status;
 use crate::guard::Guard;
 use crate::json::{items, text};
@@ -53,6 +54,7 @@ pub(super) struct Session<'a> {
     refusal: Option<String>,
     nudges: u32,
     reported: Option<Usage>,
+    cost: SessionCost,
 }
 
 /// The first request. The program is offered neither files nor terminals: it has its own.
@@ -75,6 +77,10 @@ impl EventHandler for Session<'_> {
             // What comes before the prompt is the history of a loaded session.
             Some("session/update") if self.awaiting == Awaiting::Answer => {
                 self.update(&params["update"], turn).await?;
+                Step::Continue
+            }
+            Some("session/update") => {
+                self.cost.start_from(&params["update"]);
                 Step::Continue
             }
             Some("session/request_permission") => {
@@ -115,6 +121,7 @@ impl<'a> Session<'a> {
             refusal: None,
             nudges: 0,
             reported: None,
+            cost: SessionCost::default(),
         }
     }
 
@@ -124,7 +131,8 @@ impl<'a> Session<'a> {
             let silent = "ended without a word of the Agent Client Protocol";
             end.outcome = Err(self.failure(ErrorKind::Unavailable, silent));
         }
-        match self.reported {
+        let priced = self.cost.of_run.map(|cost| self.reported.unwrap_or_default().with_cost(cost));
+        match priced.or(self.reported) {
             _ if self.guard.is_some() || self.awaiting != Awaiting::Answer => {}
             Some(usage) => turn.usage(usage),
             // Record the cost as unknown, so that it is not taken for zero.
@@ -145,7 +153,8 @@ impl<'a> Session<'a> {
         // A program would run a prompt that starts with `/` or `$` as one of its own commands.
         let lead =
             if content.trim_start().starts_with(['/', '$']) { "The request:\n\n" } else { "" };
-        let prompt = json!([{ "type": "text", "text": format!("{lead}{content}") }]);
+        let mut prompt = vec![json!({ "type": "text", "text": format!("{lead}{content}") })];
+        prompt.extend(mem::take(&mut self.run_request.images).iter().map(mcp::image_block));
         let params = json!({ "sessionId": self.id, "prompt": prompt });
         self.request(Awaiting::Answer, "session/prompt", params)
     }
@@ -172,6 +181,12 @@ impl<'a> Session<'a> {
             return Step::Finished(Err(self.failure(ErrorKind::Unavailable, &what)));
         }
         self.can_load = capabilities["loadSession"] == true;
+        if capabilities["promptCapabilities"]["image"] != true
+            && !self.run_request.images.is_empty()
+        {
+            turn.note("the program takes no images, so they are only named");
+            self.run_request.images.clear();
+        }
         if self.tools.is_some() && capabilities["mcpCapabilities"]["http"] != true {
             turn.note("the program takes no MCP server over HTTP, so it lacks this task's tools");
             self.tools = None;
@@ -187,6 +202,7 @@ impl<'a> Session<'a> {
             return self.request(Awaiting::Session, "session/new", params);
         };
         self.id = saved.id;
+        self.cost.total = saved.spent.and_then(|spent| spent.cost);
         params["sessionId"] = self.id.as_str().into();
         self.request(Awaiting::Session, "session/load", params)
     }
@@ -215,11 +231,19 @@ impl<'a> Session<'a> {
                 turn.fragment(content);
             }
             "tool_call" => {
+                if self.cost.of_run.is_some() {
+                    turn.meter().permit()?;
+                }
                 self.mark_responded(turn);
                 self.end_passage(turn);
                 self.calls.update(update, turn).await?;
             }
             "tool_call_update" => self.calls.update(update, turn).await?,
+            // A guard counts what the provider itself reports.
+            "usage_update" if self.guard.is_none() => {
+                self.cost.add(update, turn.meter());
+                self.save(turn);
+            }
             _ => {}
         }
         Ok(())
@@ -228,11 +252,18 @@ impl<'a> Session<'a> {
     /// Notes that the model has responded, and saves the session. Saving waits until now because a
     /// program may forget a prompt that got no answer.
     fn mark_responded(&mut self, turn: &mut Turn<'_>) {
-        if !mem::replace(&mut self.model_responded, true) && self.can_load {
-            SavedSession::new(&self.id).store(turn, self.name);
+        if !mem::replace(&mut self.model_responded, true) {
+            self.save(turn);
         }
         self.last_notice = None;
         self.refusal = None;
+    }
+
+    fn save(&self, turn: &mut Turn<'_>) {
+        if self.can_load && self.model_responded {
+            let spent = self.cost.total.map(|total| Usage::default().with_cost(total));
+            SavedSession { spent, ..SavedSession::new(&self.id) }.store(turn, self.name);
+        }
     }
 
     fn end_passage(&mut self, turn: &mut Turn<'_>) -> String {

@@ -112,7 +112,7 @@ impl Driver for Claude {
             pipes.send(&line.to_string());
         }
         // Without `client_composed`, `@path` would be read and a leading `/` run as a command.
-        let message = json!({ "role": "user", "content": run_request.prompt });
+        let message = json!({ "role": "user", "content": content(&run_request) });
         let line = json!({ "type": "user", "message": message, "client_composed": true });
         pipes.send(&line.to_string());
         if !keeps_stdin_open {
@@ -121,6 +121,20 @@ impl Driver for Claude {
         let mut events = Events::new(offered, install.login, run_request.resumes.is_some());
         follow(VENDOR.name, pipes, &mut events, turn).await
     }
+}
+
+/// The prompt, with its images before it, each under its name.
+fn content(RunRequest { prompt, images, .. }: &RunRequest) -> Value {
+    let text = |text: &str| json!({ "type": "text", "text": text });
+    let blocks = images.iter().flat_map(|image| {
+        let source =
+            json!({ "type": "base64", "media_type": image.media_type(), "data": image.base64() });
+        [
+            text(&format!("The image {}:", image.name())),
+            json!({ "type": "image", "source": source }),
+        ]
+    });
+    if images.is_empty() { prompt.as_str().into() } else { blocks.chain([text(prompt)]).collect() }
 }
 
 /// The command for a login, with none of the program's own tools. The program locks its login while

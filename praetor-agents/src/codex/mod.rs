@@ -148,7 +148,7 @@ fn quoted(text: &str) -> String {
 
 /// Completes a `codex exec` command, starts it and hands it the prompt.
 ///
-/// The program takes a schema only as a file. That file and the hook proxy's files go in `scratch`.
+/// The program takes a schema and images only as files. These and the hook proxy's go in `scratch`.
 async fn start(
     launcher: &dyn Launcher,
     scratch: &Path,
@@ -162,10 +162,20 @@ async fn start(
         launcher.write_file(&file, schema.to_string().as_bytes()).await?;
         command = command.arg("--output-schema").arg(file);
     }
+    if run_request.is_text_only {
+        command = command.args(["-c", "features.view_image=false"]);
+    }
+    let mut images = Vec::new();
+    for (number, image) in run_request.images.iter().enumerate() {
+        let file = scratch.join(image.media_type().replace('/', &format!("-{}.", number + 1)));
+        launcher.write_file(&file, &image.bytes()).await?;
+        images.push(format!("--image={}", file.display()));
+    }
     let command = command
         .args(["--json", "--skip-git-repo-check", "--ignore-rules"])
         .args(model_args(turn))
         .args(run_request.resumes.iter().flat_map(|saved| ["resume".into(), saved.id.clone()]))
+        .args(images)
         .arg("-");
     let mut pipes = Pipes::spawn(launcher, command).await?;
     pipes.send(&run_request.prompt);

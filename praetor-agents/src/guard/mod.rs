@@ -143,6 +143,8 @@ impl Guard {
     fn count(&self, model: Option<&str>, usage: Usage) {
         match self.counts {
             UsageSource::Final => self.meter.spend(model, usage),
+            // A program knows only list prices.
+            UsageSource::Provisional if usage.cost.is_some() => self.meter.estimate_billed(usage),
             UsageSource::Provisional => self.meter.estimate(model, usage),
         }
     }

@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 use std::fmt;
 
+use praetor_turn::Image;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value, json};
 
@@ -43,6 +44,8 @@ pub(super) struct RequestInfo {
     /// Whether it offers tools. Programs offer none when they ask for a title, a summary or a
     /// route.
     pub(super) has_tools: bool,
+    /// How many of its bytes are images' data, beyond the text that would cost as much.
+    pub(super) image_excess: usize,
 }
 
 /// Lets a request pass, or says why not.
@@ -59,7 +62,22 @@ pub(super) fn admit(wire: Wire, path: &str, body: &[u8]) -> Result<RequestInfo, 
         .map_err(|what| format!("{what} would reach the network from outside the sandbox"))?;
     let mut tools = request.get("tools").and_then(Value::as_array).into_iter().flatten();
     let has_tools = tools.any(|tool| tool["functionDeclarations"] != json!([]));
-    Ok(RequestInfo { model: model.map(str::to_owned), has_tools })
+    let image_excess = request.values().map(image_excess).sum();
+    Ok(RequestInfo { model: model.map(str::to_owned), has_tools, image_excess })
+}
+
+fn image_excess(value: &Value) -> usize {
+    let excess = |data: &str| data.len().saturating_sub(Image::MAX_SIZE);
+    let is_image = |key| value[key].as_str().is_some_and(|kind| kind.starts_with("image/"));
+    match value {
+        Value::String(url) if url.starts_with("data:image/") => excess(url),
+        Value::Object(_) if ["media_type", "mimeType"].into_iter().any(is_image) => {
+            excess(crate::json::text(&value["data"]))
+        }
+        Value::Object(fields) => fields.values().map(image_excess).sum(),
+        Value::Array(items) => items.iter().map(image_excess).sum(),
+        _ => 0,
+    }
 }
 
 fn vet_request(wire: Wire, model: &str, request: &Map<String, Value>) -> Result<(), String> {

@@ -135,8 +135,8 @@ impl ResponseReader {
     /// The provider's count, or else an estimate. Without the estimate, hanging up early or asking
     /// for no count would get around every budget.
     fn usage(&self) -> Option<Usage> {
-        let guess =
-            Usage::tokens((self.request_bytes / BYTES_PER_TOKEN) as u64, self.events as u64);
+        let bytes = self.request_bytes.saturating_sub(self.info.image_excess);
+        let guess = Usage::tokens((bytes / BYTES_PER_TOKEN) as u64, self.events as u64);
         let was_served = self.is_accepted() && self.summary.error.is_none();
         self.summary.usage(self.wire).or(was_served.then_some(guess))
     }

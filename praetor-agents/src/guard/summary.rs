@@ -76,7 +76,10 @@ impl ResponseSummary {
             for (count, pointer) in self.counts.iter_mut().zip(pointers) {
                 *count = usage.pointer(pointer).and_then(Value::as_u64).max(*count);
             }
-            self.cost = usage["cost"].as_f64().map(Usd::from_dollars).or(self.cost);
+            if wire == Wire::Chat {
+                self.add_other_chat_counts(usage);
+            }
+            self.cost = cost(usage).or(self.cost);
         }
         let kind = event["type"].as_str().unwrap_or_default();
         if !body["error"].is_null() || kind == "error" || kind == "response.failed" {
@@ -96,6 +99,19 @@ impl ResponseSummary {
         }
     }
 
+    /// DeepSeek and Moonshot have their own names for cached tokens. Gemini and xAI count thoughts
+    /// in the total but not in the output, and charge for them.
+    fn add_other_chat_counts(&mut self, usage: &Value) {
+        let [input, _, cached, output, thoughts] = &mut self.counts;
+        let named = ["prompt_cache_hit_tokens", "cached_tokens"].map(|key| usage[key].as_u64());
+        *cached = named.into_iter().fold(*cached, Option::max);
+        if let (Some(total), Some(input), Some(output)) =
+            (usage["total_tokens"].as_u64(), *input, *output)
+        {
+            *thoughts = Some(total.saturating_sub(input).saturating_sub(output));
+        }
+    }
+
     /// What the provider counted, if it has said.
     pub(crate) fn usage(&self, wire: Wire) -> Option<Usage> {
         self.counts.iter().flatten().next()?;
@@ -107,4 +123,15 @@ impl ResponseSummary {
         let usage = Usage::tokens(input, output.saturating_add(more_output)).with_cached(cached);
         Some(self.cost.map_or(usage, |cost| usage.with_cost(cost)))
     }
+}
+
+/// What a request cost in all, if the provider says. With the user's own key for the model's maker,
+/// OpenRouter's `cost` is only its fee. Without such a key, that includes the upstream cost.
+fn cost(usage: &Value) -> Option<Usd> {
+    let (charged, upstream) = (&usage["cost"], &usage["cost_details"]["upstream_inference_cost"]);
+    let dollars = match usage["is_byok"] == true {
+        true => upstream.as_f64()? + charged.as_f64().unwrap_or_default(),
+        false => charged.as_f64()?,
+    };
+    Some(Usd::from_dollars(dollars))
 }

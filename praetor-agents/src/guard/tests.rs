@@ -229,3 +229,17 @@ async fn a_halted_program_gets_to_save_its_conversation() {
     assert_eq!(outcome.err().map(|error| error.kind), Some(ErrorKind::Transient));
     assert!(*agent.0.lock().unwrap());
 }
+
+#[tokio::test]
+async fn an_image_is_not_estimated_by_its_base64() {
+    let data = "A".repeat(400_000);
+    for image in [
+        format!(r#"{{"image_url":{{"url":"data:image/png;base64,{data}"}}}}"#),
+        format!(r#"{{"source":{{"media_type":"image/png","data":"{data}"}}}}"#),
+        format!(r#"{{"inlineData":{{"mimeType":"image/png","data":"{data}"}}}}"#),
+    ] {
+        let request = format!(r#"{{"messages":[{image}]}}"#);
+        let (_, usage) = after(Wire::Chat, |it| answer(ask(it, &request), 200, ANSWERED)).await;
+        assert!((1600..1700).contains(&usage.input_tokens), "{usage:?}");
+    }
+}

@@ -18,6 +18,9 @@ const LAST_LINES: usize = 5;
 /// How many bytes of each of those lines are kept.
 const LAST_LINE_BYTES: usize = 500;
 
+/// What the error says of a program that exits without a result.
+pub(super) const NO_RESULT: &str = "ended without a result";
+
 /// Translates one program's events.
 #[async_trait]
 pub(crate) trait EventHandler: Send {
@@ -129,7 +132,7 @@ pub(crate) async fn follow(
     if status.success() && !any_event {
         return Ok(RunEnd { outcome: Ok(Reply::text(plain_text.trim_end())), began });
     }
-    let mut message = format!("`{name}` ended without a result ({status})");
+    let mut message = format!("`{name}` {NO_RESULT} ({status})");
     message.extend(last_lines.iter().flat_map(|line| ["\n", line]));
     Ok(RunEnd { outcome: Err(AgentError::new(ErrorKind::Failed, message)), began })
 }

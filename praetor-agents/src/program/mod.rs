@@ -10,16 +10,20 @@ mod resume;
 pub(crate) mod tool_hook;
 
 use std::path::Path;
+use std::time::Duration;
 
 use praetor_turn::{AgentError, Command, ErrorKind, Reply, Turn, async_trait};
+use serde_json::Value;
 
 pub(crate) use self::agent::program_agent;
+use self::event_stream::NO_RESULT;
 pub(crate) use self::event_stream::{EventHandler, RunEnd, Step, follow};
 pub(crate) use self::install::{Install, Program, Vendor, install_hint, locate, var, version};
 pub(crate) use self::notice::{limit_notice, try_again};
 pub(crate) use self::recipe::Login;
 pub use self::recipe::Recipe;
 pub(crate) use self::resume::{RunRequest, SavedSession};
+use crate::failure::is_about_images;
 use crate::guard::{Guard, UsageSource};
 
 /// Starts one kind of program and follows it to its end.
@@ -66,9 +70,36 @@ pub(crate) async fn run_turn<Setup: Sync>(
     counts: UsageSource,
     turn: &mut Turn<'_>,
 ) -> Result<Reply, AgentError> {
+    let run_request = RunRequest::resume_or_start(turn, name);
+    let (has_images, messages) = (!run_request.images.is_empty(), turn.messages().len());
+    let outcome = run_guarded(driver, setup, counts, run_request, turn).await;
+    let made_calls = turn.messages().len() > messages;
+    let may_be_images = |error: &AgentError| {
+        // OpenCode gives no reason when it cannot decode an image of the prompt.
+        let failed_at_prompt = has_images && !made_calls && error.kind == ErrorKind::Failed;
+        // What a program printed before it died is no refusal.
+        (failed_at_prompt || is_about_images(error)) && !error.message.contains(NO_RESULT)
+    };
+    match outcome {
+        Err(error) if may_be_images(&error) && turn.go_on_without_images() => {
+            turn.back_off(&error, Duration::ZERO).await?;
+            turn.note("starting again without images");
+            turn.set_state(Value::Null);
+            run_guarded(driver, setup, counts, RunRequest::without_images(turn), turn).await
+        }
+        outcome => outcome,
+    }
+}
+
+async fn run_guarded<Setup: Sync>(
+    driver: &dyn Driver<Setup>,
+    setup: &Setup,
+    counts: UsageSource,
+    run_request: RunRequest,
+    turn: &mut Turn<'_>,
+) -> Result<Reply, AgentError> {
     let guard = Guard::new(turn.meter(), counts);
     let work = async {
-        let run_request = RunRequest::resume_or_start(turn, name);
         let resumes = run_request.resumes.is_some();
         let mut end = driver.run(setup, &guard, run_request, turn).await?;
         if resumes && end.failed_to_start() {

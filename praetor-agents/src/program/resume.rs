@@ -1,6 +1,6 @@
 //! Carrying a program's own conversation from one turn to the next.
 
-use praetor_turn::{AgentError, ErrorKind, Message, Turn, Usage};
+use praetor_turn::{AgentError, ErrorKind, Image, Message, Turn, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -41,13 +41,21 @@ impl SavedSession {
 pub(crate) struct RunRequest {
     pub(crate) resumes: Option<SavedSession>,
     pub(crate) prompt: String,
+    pub(crate) images: Vec<Image>,
+    /// Whether the program should open no image itself.
+    pub(crate) is_text_only: bool,
 }
 
 impl RunRequest {
     /// Resumes the saved session of `program` if there is one, and else starts a new one.
     pub(crate) fn resume_or_start(turn: &Turn<'_>, program: &str) -> Self {
         match SavedSession::load(turn, program) {
-            Some(saved) => Self { resumes: Some(saved), prompt: turn.prompt().to_owned() },
+            Some(saved) => Self {
+                resumes: Some(saved),
+                prompt: turn.prompt().to_owned(),
+                images: turn.images().into_iter().cloned().collect(),
+                is_text_only: false,
+            },
             None => Self::fresh(turn),
         }
     }
@@ -69,7 +77,21 @@ impl RunRequest {
             ),
             _ => turn.prompt().to_owned(),
         };
-        Self { resumes: None, prompt }
+        let images = turn.images_of_all_prompts().into_iter().cloned().collect();
+        Self { resumes: None, prompt, images, is_text_only: false }
+    }
+
+    /// Starts a new session after an image was refused, which the old one would send again.
+    pub(crate) fn without_images(turn: &Turn<'_>) -> Self {
+        let Self { prompt, .. } = Self::fresh(turn);
+        let notice = "An image was refused, so none is attached. Open no image, and do \
+                      without. Files may already hold work of yours.";
+        Self {
+            resumes: None,
+            prompt: format!("{prompt}\n\n{notice}"),
+            images: Vec::new(),
+            is_text_only: true,
+        }
     }
 
     /// Puts the project's instructions before the first prompt of a conversation.

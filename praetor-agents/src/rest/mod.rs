@@ -1,7 +1,9 @@
 //! Models behind an HTTP API. praetor holds the conversation and runs the tools.
 
+mod adjustments;
 mod client;
 mod failure;
+mod reasoning;
 mod reply;
 mod request;
 mod service;
@@ -11,11 +13,11 @@ use std::time::Duration;
 
 use praetor_turn::countdown::timeout;
 use praetor_turn::{
-    Agent, AgentError, Description, ErrorKind, Launcher, Message, Needs, Reply, Turn, Usd,
-    async_trait,
+    Agent, AgentError, Description, ErrorKind, Launcher, Needs, Reply, Turn, Usd, async_trait,
 };
 use url::Url;
 
+use self::adjustments::Adjustments;
 use self::client::Client;
 use self::reply::PartialReply;
 use self::request::Request;
@@ -101,7 +103,7 @@ impl RestAgent {
     }
 
     /// Limits one reply to so many tokens; 0 leaves it to the server. OpenRouter is always given a
-    /// limit: this one, or else 16,384.
+    /// limit: this one, or else 16,384, which is raised if a reply needs more.
     pub fn max_output(self, tokens: u64) -> Self {
         Self { max_output: Some(tokens).filter(|tokens| *tokens > 0), ..self }
     }
@@ -137,13 +139,47 @@ impl RestAgent {
         };
         let model =
             Model::look_up(&client, turn.model().or(self.model.as_deref()), turn.host()).await;
-        Ok(turn.keep(Connection { client, model }))
+        Ok(turn.keep(Connection { client, model, adjustments: Adjustments::default() }))
+    }
+
+    /// Sends one request, reads its reply, and counts it.
+    async fn exchange(
+        &self,
+        Connection { client, model, .. }: &Connection,
+        body: String,
+        size: usize,
+        turn: &Turn<'_>,
+    ) -> Result<PartialReply, AgentError> {
+        let mut partial = PartialReply::default();
+        let read = async {
+            let mut response = client.send(turn.host(), self.service.chat(), Some(body)).await?;
+            while !partial.is_closed()
+                && let Some(event) = response.event().await?
+            {
+                turn.meter().touch();
+                let new_text = partial.add(event);
+                if !new_text.is_empty() {
+                    turn.fragment(new_text);
+                }
+            }
+            Ok::<_, AgentError>(())
+        };
+        let read = read.await;
+        // A reply that fails is paid for too.
+        if let Some(mut usage) = partial.usage(size) {
+            let free = self.free && !model.is_hosted;
+            usage.cost = usage.cost.or(free.then_some(Usd::default()));
+            turn.meter().spend(model.name.as_deref(), usage);
+        }
+        read.map(|()| partial)
     }
 }
 
 struct Connection {
     client: Client,
     model: Model,
+    /// The adjustments with which the server last answered.
+    adjustments: Adjustments,
 }
 
 #[async_trait]
@@ -187,8 +223,8 @@ impl Agent for RestAgent {
         else {
             return Ok(());
         };
-        let fixed = Request::new(self.service, model, turn).fixed_bytes();
-        let size = fixed + turn.messages().iter().map(Message::size).sum::<usize>();
+        let request = Request::new(self, model, turn);
+        let (fixed, size) = (request.fixed_bytes(), request.size(turn));
         if size <= capacity {
             return Ok(());
         }
@@ -199,32 +235,37 @@ impl Agent for RestAgent {
     }
 
     async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
-        let Connection { client, model } = &*self.connect(turn).await?;
-        let request = Request::new(self.service, model, turn);
-        let body = request.body(turn).to_string();
-        let (request_bytes, mut partial) = (body.len(), PartialReply::default());
-        let read = async {
-            let mut response = client.send(turn.host(), self.service.chat(), Some(body)).await?;
-            while !partial.is_closed()
-                && let Some(event) = response.event().await?
-            {
-                turn.meter().touch();
-                let new_text = partial.add(event);
-                if !new_text.is_empty() {
-                    turn.fragment(new_text);
+        let connection = self.connect(turn).await?;
+        let Connection { client, model, adjustments } = &*connection;
+        let (request, mut adjustments) = (Request::new(self, model, turn), adjustments.clone());
+        loop {
+            let body = request.body(turn, &adjustments);
+            let sent = self.exchange(&connection, body.to_string(), request.size(turn), turn).await;
+            let (remedies, error) = match sent {
+                Err(error) => {
+                    (adjustments.after_refusal(&error, self.service, turn.messages()), error)
                 }
-            }
-            Ok::<_, AgentError>(())
-        };
-        let read = read.await;
-        // A reply that fails is paid for too.
-        if let Some(mut usage) = partial.usage(request_bytes) {
-            let free = self.free && !model.is_hosted;
-            usage.cost = usage.cost.or(free.then_some(Usd::default()));
-            turn.meter().spend(model.name.as_deref(), usage);
+                Ok(partial) => match partial.check(self.service, model) {
+                    Ok(()) => {
+                        // Only adjustments that worked are kept for the next request.
+                        turn.keep(Connection {
+                            client: client.clone(),
+                            model: model.clone(),
+                            adjustments,
+                        });
+                        return Ok(partial.into_reply(&request, turn));
+                    }
+                    Err(error) if partial.is_cut() && error.kind == ErrorKind::Failed => {
+                        (Vec::from_iter(adjustments.after_cut(model)), error)
+                    }
+                    Err(error) => return Err(error),
+                },
+            };
+            let remedy = remedies.into_iter().find(|(it, _)| request.body(turn, it) != body);
+            let Some((changed, how)) = remedy else { return Err(error) };
+            turn.meter().permit()?;
+            turn.note(&format!("asking again {how}: {error}"));
+            adjustments = changed;
         }
-        read?;
-        partial.check(self.service, model)?;
-        Ok(partial.into_reply(&request, turn))
     }
 }

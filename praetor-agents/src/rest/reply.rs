@@ -2,13 +2,16 @@
 
 use std::collections::HashSet;
 
-use praetor_turn::{AgentError, ErrorKind, Message, Reply, ToolCall, Turn, Usage, Usd};
-use serde_json::{Value, json};
+use praetor_turn::{AgentError, ErrorKind, Message, Reasoning, Reply, ToolCall, Turn, Usage};
+use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use super::client::Event;
+use super::reasoning::{EXTRA, Thoughts};
 use super::request::{ANSWER_TOOL, Request};
 use super::service::{Model, Service};
+use crate::Wire;
+use crate::guard::ResponseSummary;
 use crate::json::{items, text};
 
 /// The most calls that one reply may make.
@@ -19,7 +22,8 @@ const CALL_LIMIT: usize = 256;
 pub(super) struct PartialReply {
     text: String,
     calls: Vec<Call>,
-    reasoning: Vec<Value>,
+    thoughts: Thoughts,
+    summary: ResponseSummary,
     usage: Option<Usage>,
     /// Why the model stopped, once it has.
     finish: Option<String>,
@@ -33,6 +37,8 @@ struct Call {
     id: String,
     name: String,
     arguments: String,
+    /// Its signature, from Gemini.
+    extra: Option<Value>,
 }
 
 impl PartialReply {
@@ -58,14 +64,13 @@ impl PartialReply {
         for fragment in items(&delta["tool_calls"]).take(CALL_LIMIT + 1) {
             self.add_to_call(fragment, choice.get("delta").is_some());
         }
-        for detail in items(&delta["reasoning_details"]) {
-            self.add_to_reasoning(detail);
-        }
+        self.thoughts.add(delta);
         let finish = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty());
         if let Some(reason) = finish.or(self.closed.then(|| text(&chunk["done_reason"]))) {
             self.finish = Some(reason.into());
         }
-        self.usage = usage(&chunk).or(self.usage);
+        self.summary.add(Wire::Chat, &chunk);
+        self.usage = ollama_usage(&chunk).or(self.summary.usage(Wire::Chat)).or(self.usage);
         &self.text[before..]
     }
 
@@ -85,6 +90,9 @@ impl PartialReply {
         if call.name != text(&function["name"]) {
             call.name += text(&function["name"]);
         }
+        if fragment[EXTRA].is_object() {
+            call.extra = Some(fragment[EXTRA].clone());
+        }
         match &function["arguments"] {
             Value::Null => {}
             Value::String(part) => call.arguments += part,
@@ -92,29 +100,16 @@ impl PartialReply {
         }
     }
 
-    /// A passage comes in pieces, the last of which holds the signature of the whole.
-    fn add_to_reasoning(&mut self, detail: &Value) {
-        let is_same = |last: &&mut Value| {
-            ["type", "index"].iter().all(|key| last[key] == detail[key])
-                && matches!(text(&detail["type"]), "reasoning.text" | "reasoning.summary")
-                && text(&last["signature"]).is_empty()
-        };
-        let Some(last) = self.reasoning.last_mut().filter(is_same) else {
-            return self.reasoning.push(detail.clone());
-        };
-        for (key, value) in detail.as_object().into_iter().flatten() {
-            match (&mut last[key], key.as_str()) {
-                (Value::String(so_far), "text" | "summary") => *so_far += text(value),
-                (field, _) if !value.is_null() => *field = value.clone(),
-                _ => {}
-            }
-        }
+    /// Whether the model was stopped by a limit on the reply's length.
+    pub(super) fn is_cut(&self) -> bool {
+        self.finish.as_deref() == Some("length")
     }
 
     /// The server's count, or else an estimate from the sizes, so that budgets still hold.
     pub(super) fn usage(&self, request_bytes: usize) -> Option<Usage> {
-        let output_bytes =
-            self.text.len() + self.calls.iter().map(|it| it.arguments.len()).sum::<usize>();
+        let output_bytes = self.text.len()
+            + self.thoughts.bytes()
+            + self.calls.iter().map(|it| it.arguments.len()).sum::<usize>();
         let guess =
             Usage::tokens(request_bytes.div_ceil(4) as u64, output_bytes.div_ceil(4) as u64);
         self.usage.or((output_bytes > 0).then_some(guess))
@@ -179,7 +174,8 @@ impl PartialReply {
             _ => None,
         });
         let (mut taken, mut reply) = (earlier.collect::<HashSet<_>>(), Reply::text(self.text));
-        for Call { mut id, name, arguments, .. } in calls {
+        let mut extras = Map::new();
+        for Call { mut id, name, arguments, extra, .. } in calls {
             if id.is_empty() || !taken.insert(id.clone()) {
                 // The strictest servers take nine letters and digits.
                 id = Uuid::new_v4().simple().to_string().chars().take(9).collect();
@@ -189,22 +185,16 @@ impl PartialReply {
                 "" => json!({}),
                 given => serde_json::from_str(given).unwrap_or_else(|_| given.into()),
             };
+            extras.extend(extra.map(|extra| (id.clone(), extra)));
             reply = reply.call(ToolCall::new(id, request.tool_named(&name), input));
         }
-        if let Some(first) = reply.calls.first().filter(|_| !self.reasoning.is_empty()) {
-            request.remember(turn, first, self.reasoning);
-        }
+        reply.reasoning =
+            self.thoughts.finish(extras).map(|it| Reasoning::new(&request.author, it));
         reply
     }
 }
 
-fn usage(chunk: &Value) -> Option<Usage> {
-    let counts = &chunk["usage"];
-    let or_zero = |count: &Value| count.as_u64().unwrap_or_default();
-    let output = counts["completion_tokens"].as_u64().or(chunk["eval_count"].as_u64())?;
-    let input = or_zero(counts.get("prompt_tokens").unwrap_or(&chunk["prompt_eval_count"]));
-    let cached = or_zero(&counts["prompt_tokens_details"]["cached_tokens"]);
-    let mut usage = Usage::tokens(input, output).with_cached(cached);
-    usage.cost = counts["cost"].as_f64().map(Usd::from_dollars);
-    Some(usage)
+fn ollama_usage(chunk: &Value) -> Option<Usage> {
+    let input = chunk["prompt_eval_count"].as_u64().unwrap_or_default();
+    Some(Usage::tokens(input, chunk["eval_count"].as_u64()?))
 }

@@ -1,8 +1,11 @@
 //! Turns a conversation into a request body.
 
-use praetor_turn::{Message, ToolCall, ToolResult, ToolSpec, Turn};
+use praetor_turn::{Image, Message, Reasoning, ToolCall, ToolResult, ToolSpec, Turn};
 use serde_json::{Value, json};
 
+use super::RestAgent;
+use super::adjustments::Adjustments;
+use super::reasoning::{self, DETAILS};
 use super::service::{Model, Service};
 use crate::program::instructions;
 
@@ -10,15 +13,19 @@ use crate::program::instructions;
 /// would keep most models from calling any tool.
 pub(super) const ANSWER_TOOL: &str = "final_answer";
 
+const FROM_TOOLS: &str = "Your calls returned images.";
+
 pub(super) struct Request<'a> {
     service: Service,
     model: &'a Model,
+    /// Names the server and the model, since no other may be sent their reasoning.
+    pub(super) author: String,
     system_prompt: String,
     tools: Vec<ToolSpec>,
 }
 
 impl<'a> Request<'a> {
-    pub(super) fn new(service: Service, model: &'a Model, turn: &Turn<'_>) -> Self {
+    pub(super) fn new(agent: &RestAgent, model: &'a Model, turn: &Turn<'_>) -> Self {
         let mut system_prompt = vec![format!(
             "You are a coding agent, and nobody is there to answer questions. Do the work by \
              calling tools. They run in {}, which holds the project, and relative paths start \
@@ -31,12 +38,24 @@ impl<'a> Request<'a> {
             tools.push(ToolSpec::new(ANSWER_TOOL, "Ends your turn.", schema.clone()));
         }
         system_prompt.extend(instructions(turn, ["AGENTS.md", "CLAUDE.md"]));
-        Self { service, model, system_prompt: system_prompt.join("\n\n"), tools }
+        let author = format!("{} {}", agent.shown_url(), model.name.as_deref().unwrap_or_default());
+        Self {
+            service: agent.service,
+            model,
+            author,
+            system_prompt: system_prompt.join("\n\n"),
+            tools,
+        }
     }
 
     /// The size of the system prompt and the tool declarations, which compaction cannot shorten.
     pub(super) fn fixed_bytes(&self) -> usize {
         self.system_prompt.len() + self.declarations().to_string().len()
+    }
+
+    /// About how many bytes of text would take as many tokens as the whole request.
+    pub(super) fn size(&self, turn: &Turn<'_>) -> usize {
+        self.fixed_bytes() + turn.messages().iter().map(Message::size).sum::<usize>()
     }
 
     /// The tool that a model means by this name.
@@ -45,9 +64,9 @@ impl<'a> Request<'a> {
         known.find(|known| wire_name(known) == name).unwrap_or(name)
     }
 
-    pub(super) fn body(&self, turn: &Turn<'_>) -> Value {
+    pub(super) fn body(&self, turn: &Turn<'_>, adjustments: &Adjustments) -> Value {
         let Model { name, context_window, max_output, .. } = self.model;
-        let mut body = json!({ "messages": self.messages(turn), "stream": true });
+        let mut body = json!({ "messages": self.messages(turn, adjustments), "stream": true });
         let mut set = |key: &str, value: Value| {
             if !value.is_null() && value != json!([]) {
                 body[key] = value;
@@ -66,7 +85,14 @@ impl<'a> Request<'a> {
             set("shift", json!(false));
             return body;
         }
-        set("max_tokens", json!(max_output));
+        let is_renamed = self.service == Service::Compatible
+            && self.model.wants_max_completion_tokens() != adjustments.renames_limit;
+        let limit = if is_renamed { "max_completion_tokens" } else { "max_tokens" };
+        set(limit, json!(self.raised_limit(turn, adjustments).max(*max_output)));
+        if self.model.caches_on_request() && !self.service.is_local() && !adjustments.omits_caching
+        {
+            set("cache_control", json!({ "type": "ephemeral" }));
+        }
         if self.service == Service::OpenRouter {
             // By default OpenRouter may drop the middle of a prompt, or choose a backend that
             // ignores tools.
@@ -78,18 +104,22 @@ impl<'a> Request<'a> {
         body
     }
 
-    /// Keeps the reasoning that led to a call, which some models must be shown again.
-    pub(super) fn remember(&self, turn: &mut Turn<'_>, call: &ToolCall, reasoning: Vec<Value>) {
-        let mut kept = self.reasoning(turn).as_object().cloned().unwrap_or_default();
-        kept.insert(call.id.clone(), reasoning.into());
-        turn.set_state(json!({ "model": self.model.name, "reasoning": kept }));
+    /// OpenRouter refuses a limit that the context could not hold beside the request.
+    fn raised_limit(&self, turn: &Turn<'_>, adjustments: &Adjustments) -> Option<u64> {
+        let (raised, context) = (adjustments.max_output?, self.model.context_window);
+        Some(raised.min(context.unwrap_or(u64::MAX).saturating_sub(self.size(turn) as u64 / 3)))
     }
 
-    /// The stored reasoning, keyed by the id of each round's first call. `Null` if another model
-    /// wrote it.
-    fn reasoning<'t>(&self, turn: &'t Turn<'_>) -> &'t Value {
+    /// The stored reasoning of one reply. `Null` if another model wrote it.
+    fn reasoning(&self, part: &Part<'_>, turn: &Turn<'_>) -> Value {
+        if let Some(reasoning) = part.reasoning.filter(|it| it.author == self.author) {
+            return reasoning.fields.clone();
+        }
+        // Version 0.1.0 kept OpenRouter's in the state, under the id of the reply's first call.
         let is_ours = turn.state()["model"].as_str() == self.model.name.as_deref();
-        if is_ours { &turn.state()["reasoning"] } else { &Value::Null }
+        let first = part.calls.first().filter(|_| is_ours);
+        let details = first.and_then(|call| turn.state()["reasoning"].get(&call.id));
+        details.map_or(Value::Null, |details| json!({ "message": { DETAILS: details } }))
     }
 
     fn declarations(&self) -> Value {
@@ -102,23 +132,67 @@ impl<'a> Request<'a> {
         self.tools.iter().map(declare).collect()
     }
 
-    fn messages(&self, turn: &Turn<'_>) -> Vec<Value> {
+    fn messages(&self, turn: &Turn<'_>, adjustments: &Adjustments) -> Vec<Value> {
+        let is_shown = |image: &&Image| {
+            !self.model.is_text_only && !adjustments.refused_images.contains(image)
+        };
+        let with_absences = |text: String, images: &[&Image]| {
+            let absent = images.iter().filter(|image| !is_shown(image));
+            absent.fold(text, |text, image| format!("{text}\n{}", image.absence()))
+        };
         let mut messages = vec![json!({ "role": "system", "content": self.system_prompt })];
-        for Part { role, texts, calls, results } in parts(turn.messages()) {
-            let mut message = json!({ "role": role, "content": texts.join("\n\n") });
-            if let Some(first) = calls.first() {
-                message["tool_calls"] = calls.iter().map(|call| self.call(call)).collect();
-                if let Some(reasoning) = self.reasoning(turn).get(&first.id) {
-                    message["reasoning_details"] = reasoning.clone();
-                }
+        // A result can hold only text, so its images wait for the next message of the user's.
+        let mut waiting = Vec::new();
+        for part in parts(turn.messages()) {
+            let text = with_absences(part.texts.join("\n\n"), &part.images);
+            waiting.extend(part.images.iter().copied().filter(is_shown));
+            if part.role == "user" {
+                messages.push(self.prompt(text, std::mem::take(&mut waiting)));
+                continue;
             }
+            if !waiting.is_empty() {
+                messages.push(self.prompt(FROM_TOOLS.into(), std::mem::take(&mut waiting)));
+            }
+            let mut message = json!({ "role": part.role, "content": text });
+            if !part.calls.is_empty() {
+                message["tool_calls"] = part.calls.iter().map(|call| self.call(call)).collect();
+            }
+            reasoning::restore(&mut message, &self.reasoning(&part, turn), adjustments);
             messages.push(message);
-            for call in calls {
-                let result = results.iter().find(|result| result.id == call.id);
-                messages.extend(result.map(|result| self.result(call, result)));
+            for call in &part.calls {
+                let Some(result) = part.results.iter().find(|it| it.id == call.id) else {
+                    continue;
+                };
+                let images: Vec<_> = result.images.iter().collect();
+                let text =
+                    format!("{}{}", if result.failed { "Error: " } else { "" }, result.output);
+                messages.push(self.result(call, with_absences(text, &images)));
+                waiting.extend(images.into_iter().filter(is_shown));
             }
         }
+        if !waiting.is_empty() {
+            messages.push(self.prompt(FROM_TOOLS.into(), waiting));
+        }
         messages
+    }
+
+    /// A message of the user's. Without images its content is a string, which every server takes.
+    fn prompt(&self, text: String, images: Vec<&Image>) -> Value {
+        if images.is_empty() {
+            return json!({ "role": "user", "content": text });
+        }
+        let names: Vec<_> = images.iter().map(|image| image.name()).collect();
+        let text = format!("{text}\n\nThe attached images, in order: {}", names.join(", "));
+        if self.service == Service::Ollama {
+            let images: Vec<_> = images.into_iter().map(Image::base64).collect();
+            return json!({ "role": "user", "content": text, "images": images });
+        }
+        let mut content = vec![json!({ "type": "text", "text": text })];
+        content.extend(images.into_iter().map(|image| {
+            let url = format!("data:{};base64,{}", image.media_type(), image.base64());
+            json!({ "type": "image_url", "image_url": { "url": url } })
+        }));
+        json!({ "role": "user", "content": content })
     }
 
     fn call(&self, call: &ToolCall) -> Value {
@@ -129,8 +203,7 @@ impl<'a> Request<'a> {
         json!({ "id": call.id, "type": "function", "function": function })
     }
 
-    fn result(&self, call: &ToolCall, result: &ToolResult) -> Value {
-        let content = format!("{}{}", if result.failed { "Error: " } else { "" }, result.output);
+    fn result(&self, call: &ToolCall, content: String) -> Value {
         let mut message = json!({ "role": "tool", "tool_call_id": call.id, "content": content });
         if self.service == Service::Ollama {
             message["tool_name"] = wire_name(&call.name).into();
@@ -144,6 +217,8 @@ impl<'a> Request<'a> {
 struct Part<'a> {
     role: &'static str,
     texts: Vec<&'a str>,
+    images: Vec<&'a Image>,
+    reasoning: Option<&'a Reasoning>,
     calls: Vec<&'a ToolCall>,
     results: Vec<&'a ToolResult>,
 }
@@ -154,7 +229,11 @@ struct Part<'a> {
 fn parts(messages: &[Message]) -> Vec<Part<'_>> {
     let mut parts = Vec::<Part<'_>>::new();
     for message in messages {
-        let role = if matches!(message, Message::User(_)) { "user" } else { "assistant" };
+        let role = if matches!(message, Message::User(_) | Message::Image(_)) {
+            "user"
+        } else {
+            "assistant"
+        };
         let is_over = |part: &Part<'_>| {
             part.role != role || (!part.calls.is_empty() && part.results.len() >= part.calls.len())
         };
@@ -163,6 +242,8 @@ fn parts(messages: &[Message]) -> Vec<Part<'_>> {
         }
         match (message, parts.last_mut()) {
             (Message::User(text) | Message::Assistant(text), Some(part)) => part.texts.push(text),
+            (Message::Image(image), Some(part)) => part.images.push(image),
+            (Message::Reasoning(reasoning), Some(part)) => part.reasoning = Some(reasoning),
             (Message::Call(call), Some(part)) => part.calls.push(call),
             (Message::Result(result), Some(part)) => part.results.push(result),
             _ => {}

@@ -14,6 +14,8 @@ use crate::json::items;
 const OLLAMA_CONTEXT: u64 = 32_768;
 /// OpenRouter refuses a request whose longest possible reply the balance does not cover.
 const OPENROUTER_OUTPUT: u64 = 16_384;
+/// How far that limit is raised for a model whose own is unknown.
+const OPENROUTER_CEILING: u64 = 131_072;
 const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(30);
 const OLLAMA_VERSION: &str = "/api/version";
 
@@ -109,12 +111,16 @@ pub(super) async fn version(agent: &RestAgent, host: &dyn Launcher) -> Option<St
 }
 
 /// The model of one turn.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Model {
     pub(super) name: Option<String>,
     /// The size of the model's context, in tokens.
     pub(super) context_window: Option<u64>,
     pub(super) max_output: Option<u64>,
+    /// How far `max_output` may be raised, if the user did not choose it.
+    pub(super) output_ceiling: Option<u64>,
+    /// Whether the server says that the model takes no images.
+    pub(super) is_text_only: bool,
     /// Whether a local server forwards requests to a hosted model, so that they may cost money.
     pub(super) is_hosted: bool,
     /// Whether the model is not loaded yet, and may get a smaller context when it is.
@@ -146,6 +152,7 @@ impl Model {
             model.context_window.filter(|tokens| *tokens > 0).into_iter().chain(wanted).min();
         if service == Service::OpenRouter && max_output.is_none() {
             let most = model.entry(&details)["top_provider"]["max_completion_tokens"].as_u64();
+            model.output_ceiling = most.filter(|tokens| *tokens > 0).or(Some(OPENROUTER_CEILING));
             let limits =
                 [Some(OPENROUTER_OUTPUT), most, model.context_window.map(|tokens| tokens / 4)];
             model.max_output = limits.into_iter().flatten().filter(|tokens| *tokens > 0).min();
@@ -160,6 +167,18 @@ impl Model {
         usize::try_from((context_window - reply).saturating_mul(self.bytes_per_token)).ok()
     }
 
+    /// Whether the model is one of OpenAI's that think, which refuse `max_tokens`.
+    pub(super) fn wants_max_completion_tokens(&self) -> bool {
+        let name = self.name.as_deref().unwrap_or_default();
+        let version = |family| name.strip_prefix(family)?.chars().next()?.to_digit(10);
+        version("gpt-") >= Some(5) || version("o").is_some()
+    }
+
+    /// Whether the model caches a prompt only if the request asks for that.
+    pub(super) fn caches_on_request(&self) -> bool {
+        self.name.as_deref().is_some_and(|name| name.contains("anthropic/"))
+    }
+
     fn entry<'a>(&self, listing: &'a Value) -> &'a Value {
         let name = self.name.as_deref().unwrap_or_default();
         let named = |name: &str| items(&listing["data"]).find(|entry| entry["id"] == name);
@@ -171,6 +190,7 @@ impl Model {
         let entry = self.entry(listing);
         self.context_window =
             ["context_length", "max_model_len"].iter().find_map(|it| entry[it].as_u64());
+        self.is_text_only = lacks(&entry["architecture"]["input_modalities"], "image");
     }
 
     fn read_lmstudio(&mut self, listing: &Value) {
@@ -178,9 +198,11 @@ impl Model {
         let wanted = |key: &Value| name.as_deref().is_none_or(|name| key == name);
         let models = || items(&listing["models"]).filter(|model| model["type"] != "embedding");
         let loaded = models().find_map(|model| {
-            items(&model["loaded_instances"]).find(|it| wanted(&it["id"]) || wanted(&model["key"]))
+            let mut instances = items(&model["loaded_instances"]);
+            Some((model, instances.find(|it| wanted(&it["id"]) || wanted(&model["key"]))?))
         });
-        if let Some(instance) = loaded {
+        if let Some((model, instance)) = loaded {
+            self.is_text_only = model["capabilities"]["vision"] == false;
             self.context_window = instance["config"]["context_length"].as_u64();
             self.name = name.or(instance["id"].as_str().map(Into::into));
         } else if let Some(model) = models().find(|model| wanted(&model["key"])) {
@@ -195,5 +217,11 @@ impl Model {
         self.context_window = info[format!("{family}.context_length")].as_u64();
         let name = self.name.as_deref().unwrap_or_default();
         self.is_hosted = name.ends_with(":cloud") || name.ends_with("-cloud");
+        self.is_text_only = lacks(&shown["capabilities"], "vision");
     }
+}
+
+/// Whether there is a list, and it does not hold `item`.
+fn lacks(list: &Value, item: &str) -> bool {
+    list.is_array() && !items(list).any(|listed| listed == item)
 }

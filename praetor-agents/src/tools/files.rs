@@ -1,8 +1,8 @@
-//! Reading and changing text files.
+//! Reading and changing files.
 
 use std::path::Path;
 
-use praetor_turn::{Command, Launcher, Tool, ToolSpec, async_trait};
+use praetor_turn::{Command, FileContent, Launcher, Tool, ToolOutput, ToolSpec, async_trait};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -23,11 +23,20 @@ impl Tool for Read {
             "offset": { "type": "integer", "description": "The first line to show, from 1" },
             "limit": { "type": "integer", "description": "How many lines to show" },
         });
-        let description = "Shows a text file, each line after its number and a tab.";
+        let description = "Shows a text file, each line after its number and a tab; or a PNG, \
+                           JPEG, GIF or WebP image.";
         ToolSpec::new("read", description, schema(&["path"], properties))
     }
 
     async fn call(&self, input: &Value, sandbox: &dyn Launcher) -> Result<String, String> {
+        self.call_with_images(input, sandbox).await.map(ToolOutput::into_text)
+    }
+
+    async fn call_with_images(
+        &self,
+        input: &Value,
+        sandbox: &dyn Launcher,
+    ) -> Result<ToolOutput, String> {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]
         struct Input {
@@ -36,13 +45,19 @@ impl Tool for Read {
             limit: Option<usize>,
         }
         let Input { path, offset, limit } = arguments(input)?;
-        let bytes = load(&path, sandbox).await?;
-        let text = String::from_utf8_lossy(&bytes);
+        let text = match FileContent::of(&path, &load(&path, sandbox).await?) {
+            FileContent::Text(text) => text,
+            FileContent::Binary(image) => {
+                let mut output = ToolOutput::default();
+                output.push_image(image);
+                return Ok(output);
+            }
+        };
         let lines = text.lines().zip(1usize..).skip(offset.unwrap_or(1).saturating_sub(1));
         let mut shown = String::new();
         for (line, number) in lines.take(limit.unwrap_or(usize::MAX)) {
             if shown.len() + LINE_LIMIT > OUTPUT_LIMIT {
-                return Ok(format!("{shown}[more follows: read on with offset {number}]"));
+                return Ok(format!("{shown}[more follows: read on with offset {number}]").into());
             }
             let (kept, cut) = line.split_at(line.floor_char_boundary(LINE_LIMIT));
             shown += &format!("{number}\t{kept}{}\n", if cut.is_empty() { "" } else { "[cut]" });
@@ -50,7 +65,7 @@ impl Tool for Read {
         if shown.is_empty() {
             shown = format!("[{path} has {} lines]", text.lines().count());
         }
-        Ok(shown)
+        Ok(shown.into())
     }
 }
 

@@ -4,6 +4,7 @@
 #![cfg(test)]
 
 mod acp;
+mod acp_updates;
 mod claude;
 mod codex;
 mod fixture;

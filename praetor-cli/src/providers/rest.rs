@@ -26,7 +26,7 @@ const OPENROUTER_OUTPUT: Key = Key::new(
     "openrouter-max-output",
     Count(0),
     "0",
-    "The most tokens in one reply; 0 is 16384, or less if the model needs that",
+    "The most tokens in one reply; 0 starts at 16384, and rises if a reply is cut",
 );
 const LMSTUDIO_URL: Key =
     Key::new(MODELS, "lmstudio-url", Text, "http://localhost:1234", "LM Studio's address")

@@ -51,7 +51,7 @@ fn standard_input() {
 fn the_files_in_a_prompt() {
     let project = Project::new();
     project.write("large", vec![b'x'; 5 << 20]);
-    sparse(&project, "larger", (8 << 20) + 1);
+    project.write("larger", vec![b'x'; (8 << 20) + 1]);
     project.commit();
     project.task("many", json!({"agent": "mock", "context_files": vec!["large"; 1000]}));
     project.task("one", json!({"agent": "mock", "context_files": ["larger"]}));

@@ -46,6 +46,7 @@ mod declared;
 mod failures;
 mod hooks;
 mod hosts;
+mod images;
 mod login;
 mod mcp;
 mod money;

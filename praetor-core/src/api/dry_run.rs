@@ -60,6 +60,7 @@ fn of_task(mut job: Job<'_>, start: Id) -> Result<DryRun> {
     // A file that the prompt quotes may be one that an earlier task has yet to write.
     let mut prompt = job
         .executor_prompt(start, feedback, false)
+        .map(|prompt| prompt.text)
         .unwrap_or_else(|error| format!("(it cannot be built yet: {})", error.brief()));
     job.session = SessionInfo::numbered(1);
     hooks::dry_run(

@@ -15,7 +15,7 @@ use crate::model::{
 };
 use crate::sources::Source;
 use crate::steps::hooks::Choice;
-use crate::steps::prompt::{self, Briefing};
+use crate::steps::prompt::{self, Briefing, Prompt};
 use crate::steps::{Port, StepContext};
 use crate::store::LockName;
 
@@ -253,14 +253,14 @@ impl<'a> Job<'a> {
         start: Id,
         feedback: Option<&[Feedback]>,
         continuing: bool,
-    ) -> Result<String> {
+    ) -> Result<Prompt> {
         let gates = Gates::of(self, start, self.record.progress.candidate.as_deref())?;
         let gates: Vec<_> = gates.checks().collect();
         let prompt = prompt::for_executor(&self.briefing()?, start, &gates, feedback, continuing)?;
         if let Some(agent) = &self.agent {
             self.emit(prompt.event(Role::Executor, agent));
         }
-        Ok(prompt.text)
+        Ok(prompt)
     }
 
     /// Takes the delivery lock, after which nobody can cancel the task. Returns false if a person has

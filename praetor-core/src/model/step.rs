@@ -8,7 +8,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use praetor_turn::Usage;
+use praetor_turn::{Image, Usage};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -78,6 +78,9 @@ pub struct AttemptSpec {
     pub(crate) work: Work,
     pub(crate) performer: Performer,
     pub(crate) prompt: String,
+    /// The images that come with the prompt.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) images: Vec<Image>,
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) allowed_tools: Vec<String>,
     pub(crate) denied_tools: Vec<String>,

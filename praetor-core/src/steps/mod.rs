@@ -8,6 +8,7 @@ mod ask_tools;
 mod attempt;
 mod checks;
 mod context;
+mod context_files;
 mod conversation_dir;
 pub(crate) mod hooks;
 pub(crate) mod planner;

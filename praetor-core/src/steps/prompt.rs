@@ -1,16 +1,16 @@
 //! What an executor is told.
 
 use std::fmt::Write;
-use std::path::{Component, Path};
 
+use praetor_turn::Image;
 use serde_json::{Value, json};
 
-use crate::base::{Cannot, Error, Result, files, text};
-use crate::config::prompts::{self, fenced};
-use crate::config::{FOLDER, Settings, keys};
+use super::context_files::ContextFile;
+use crate::base::{Error, Result, text};
+use crate::config::{Settings, keys, prompts};
 use crate::model::{Check, EventKind, Feedback, Id, Progress, Role, Task};
 use crate::sources::Source;
-use crate::workspace::{Ignores, Machine};
+use crate::workspace::Machine;
 
 /// What a stalled task's prompt budget is halved from, if the settings give none, and its floor.
 const STALLED_BYTES: u64 = 120_000;
@@ -31,10 +31,14 @@ pub(crate) struct Briefing<'a> {
     pub(crate) done_in_plan: i64,
 }
 
+#[derive(Default)]
 pub(crate) struct Prompt {
     pub(crate) text: String,
     /// What was cut or left out to fit its budget.
     pub(crate) cut: Vec<String>,
+    pub(crate) images: Vec<Image>,
+    /// A sentence on each binary file that is only named.
+    pub(crate) not_shown: Vec<String>,
 }
 
 impl Prompt {
@@ -51,8 +55,7 @@ impl Prompt {
 /// What can give way when a prompt is over its budget. The task itself always stays.
 struct Extras {
     context: String,
-    /// Each file's name, and its text while there is room for that.
-    files: Vec<(String, Option<String>)>,
+    files: Vec<(String, ContextFile)>,
     feedback: Vec<Feedback>,
 }
 
@@ -63,7 +66,7 @@ impl Extras {
             self.feedback.remove(0);
             return Some("previous_feedback");
         }
-        if self.files.iter_mut().rev().any(|(_, text)| text.take().is_some()) {
+        if self.files.iter_mut().rev().any(|(_, file)| file.shed()) {
             return Some("context_files");
         }
         if !std::mem::take(&mut self.context).is_empty() {
@@ -85,7 +88,7 @@ pub(crate) fn for_executor(
     let (task, all) = (briefing.task, feedback.unwrap_or_default());
     let (budget, mut cut) = (budget(briefing), Vec::new());
     let files = if continuing { Vec::new() } else { context_files(briefing, start, budget)? };
-    if files.iter().any(|(_, text)| text.is_none()) {
+    if files.iter().any(|(_, file)| matches!(file, ContextFile::Unquoted)) {
         cut.push("context_files".to_owned());
     }
     let mut extras = Extras {
@@ -117,14 +120,19 @@ pub(crate) fn for_executor(
     }
     let mut named = std::collections::HashSet::new();
     cut.retain(|section| named.insert(section.clone()));
-    Ok(Prompt { text: prompt, cut })
+    let mut prompt = Prompt { text: prompt, cut, ..Prompt::default() };
+    for (_, file) in extras.files {
+        match file {
+            ContextFile::Image(image) => prompt.images.push(image),
+            ContextFile::Named(sentence) => prompt.not_shown.push(sentence),
+            ContextFile::Text(_) | ContextFile::Unquoted => {}
+        }
+    }
+    Ok(prompt)
 }
 
 fn render(briefing: &Briefing<'_>, data: &mut Value, extras: &Extras) -> Result<String> {
-    let files = extras.files.iter().map(|(path, text)| match text {
-        Some(text) => format!("\n\nThe file {path}:\n{}", fenced(text)),
-        None => format!("\n\nRead the file {path}."),
-    });
+    let files = extras.files.iter().map(|(path, file)| format!("\n\n{}", file.paragraph(path)));
     let files: String = files.collect();
     let feedback = extras.feedback.iter().map(|feedback| {
         json!({
@@ -212,63 +220,35 @@ fn too_long(task: &Task) -> Error {
     )
 }
 
-/// Each file's name, and its text for as long as the texts alone are within the budget.
+/// The task's files by name, with their text for as long as the texts alone are within the budget.
 fn context_files(
     briefing: &Briefing<'_>,
     start: Id,
     budget: usize,
-) -> Result<Vec<(String, Option<String>)>> {
-    let mut room = Some(budget.min(text::TEXT_LIMIT as usize));
-    let read = briefing.task.context_files.iter().map(|path| {
-        let text = room.map(|_| context_file(briefing, start, path)).transpose()?.flatten();
-        room = room.zip(text.as_ref()).and_then(|(room, text)| room.checked_sub(text.len()));
-        if room.is_none() && budget as u64 > text::TEXT_LIMIT {
-            return Err(too_long(briefing.task));
+) -> Result<Vec<(String, ContextFile)>> {
+    let (mut room, mut files) = (Some(budget.min(text::TEXT_LIMIT as usize)), Vec::new());
+    for path in &briefing.task.context_files {
+        let mut file = match room {
+            Some(_) => ContextFile::read(briefing.machine, start, path)?,
+            None => ContextFile::Unquoted,
+        };
+        let images = files.iter().filter_map(|(_, earlier)| ContextFile::image(earlier));
+        match &file {
+            ContextFile::Text(text) => room = room.and_then(|room| room.checked_sub(text.len())),
+            ContextFile::Unquoted => room = None,
+            ContextFile::Image(image) if !Image::fit_together(images.chain([image])) => {
+                let why = "and is not shown, since the prompt has no room for more images";
+                file = ContextFile::Named(format!("{image}, {why}"));
+            }
+            ContextFile::Image(_) | ContextFile::Named(_) => {}
         }
-        Ok((path.clone(), text.filter(|_| room.is_some())))
-    });
-    read.collect()
-}
-
-/// From the tree that the work starts from, or else from the checkout. `None` if the tree has it
-/// and no prompt could.
-///
-/// A task file can come with a repository, so it may name only what a task could read anyway, or
-/// notes that are not yet committed: nothing ignored, and nothing outside the project.
-fn context_file(briefing: &Briefing<'_>, start: Id, listed: &str) -> Result<Option<String>> {
-    let (project, repo) = (briefing.machine.project(), briefing.machine.repo()?);
-    let objects = repo.objects()?;
-    let tree = objects.tree_of(start)?;
-    let relative: std::path::PathBuf = project
-        .prefix()
-        .join(listed)
-        .components()
-        .filter(|part| *part != Component::CurDir)
-        .collect();
-    if objects.file_size(tree, &relative) > Some(text::TEXT_LIMIT) {
-        return Ok(None);
+        if room.is_none() {
+            if budget as u64 > text::TEXT_LIMIT {
+                return Err(too_long(briefing.task));
+            }
+            file.shed();
+        }
+        files.push((path.clone(), file));
     }
-    let bytes = objects.file(tree, &relative).map(Ok).unwrap_or_else(|| {
-        let real = project
-            .root()
-            .join(listed)
-            .canonicalize()
-            .cannot_at("read the context file", Path::new(listed))?;
-        let mut ignores = Ignores::of_tree(repo, &objects, tree);
-        let allowed = real.strip_prefix(project.checkout()).is_ok_and(|inside| {
-            let has = |name: &str| inside.iter().any(|part| part == name);
-            !has(".git") && (has(FOLDER) || !ignores.covers(inside, false))
-        });
-        if !allowed {
-            return Err(Error::invalid(format!(
-                "the context file {listed} is ignored or outside the project"
-            ))
-            .with_hint("keep such notes in .praetor/"));
-        }
-        files::read_limited(&real, text::TEXT_LIMIT)
-            .cannot_at("read the context file", Path::new(listed))
-    })?;
-    let decoded = text::decode(&bytes, Path::new(listed)).map(|(text, _)| text);
-    let text = decoded.unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
-    Ok(Some(text::plain(&text).into_owned()))
+    Ok(files)
 }

@@ -85,5 +85,5 @@ pub(crate) fn for_reviewer(
         );
         cut.push("git_diff".into());
     }
-    Ok(Prompt { text, cut })
+    Ok(Prompt { text, cut, ..Prompt::default() })
 }

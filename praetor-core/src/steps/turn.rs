@@ -147,6 +147,7 @@ impl<'a> TurnRunner<'a> {
             .instructions(instructions.as_deref().unwrap_or_default())
             .model(self.model)
             .schema(self.schema)
+            .images(self.executor.map_or(&[], |(spec, _)| &spec.images))
             .sandbox(sandbox)
             .host(&host)
             .recorder(self)

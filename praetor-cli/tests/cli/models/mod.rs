@@ -1,5 +1,7 @@
 //! The REST providers, through the binary, against a scripted server.
 
+mod demands;
+mod images;
 mod scripts;
 pub(crate) mod server;
 mod steering;

@@ -55,7 +55,12 @@ struct State {
     /// The last is repeated.
     steps: VecDeque<Step>,
     chats: Vec<Request>,
+    /// More fields of the model's entry in each listing.
+    description: Value,
+    refusal: Option<Box<Refusal>>,
 }
+
+type Refusal = dyn Fn(&Value) -> Option<Response> + Send;
 
 impl Server {
     /// Its one model is named `scripted`, and has a context of so many tokens.
@@ -65,21 +70,26 @@ impl Server {
         let answer = move |request: Request| {
             let loaded = json!([{ "id": "scripted", "config": { "context_length": context } }]);
             let info = json!({ "general.architecture": "toy", "toy.context_length": context });
+            let described = |mut entry: Value| {
+                let more = shared.lock().unwrap().description.as_object().cloned();
+                entry.as_object_mut().unwrap().extend(more.unwrap_or_default());
+                entry
+            };
             let body = match &*request.path {
                 "/v1/chat/completions" | "/api/chat" => {
                     return shared.lock().unwrap().chat(request);
                 }
                 "/v1/models" => {
-                    json!({ "data": [{ "id": "scripted", "context_length": context }] })
+                    json!({ "data": [described(json!({ "id": "scripted", "context_length": context }))] })
                 }
                 "/api/v1/models" => {
-                    json!({ "models": [{ "key": "k", "loaded_instances": loaded }] })
+                    json!({ "models": [described(json!({ "key": "k", "loaded_instances": loaded }))] })
                 }
                 "/v1/key" if request.credential() != super::KEY => {
                     return Response::json(401, json!({ "error": "no such key" }));
                 }
                 "/api/tags" => json!({ "models": [{ "name": "scripted" }] }),
-                "/api/show" => json!({ "model_info": info }),
+                "/api/show" => described(json!({ "model_info": info })),
                 "/api/version" => json!({ "version": "1.2.3" }),
                 _ => return Response::json(404, json!({ "error": "no such path" })),
             };
@@ -94,7 +104,17 @@ impl Server {
 
     /// Starts over, with these replies.
     pub(crate) fn script(&self, steps: impl IntoIterator<Item = Step>) {
-        *self.state.lock().unwrap() = State { steps: steps.into_iter().collect(), chats: vec![] };
+        let mut state = self.state.lock().unwrap();
+        (state.steps, state.chats) = (steps.into_iter().collect(), Vec::new());
+    }
+
+    pub(crate) fn describe_model(&self, fields: Value) {
+        self.state.lock().unwrap().description = fields;
+    }
+
+    /// A request for which `refusal` gives a response gets that, and takes no step.
+    pub(crate) fn refuse_if(&self, refusal: impl Fn(&Value) -> Option<Response> + Send + 'static) {
+        self.state.lock().unwrap().refusal = Some(Box::new(refusal));
     }
 
     /// The requests for a reply since then.
@@ -129,6 +149,9 @@ impl State {
         self.chats.push(request);
         if let Some(fault) = fault(&body, is_ollama) {
             return Response::json(400, json!({ "error": fault }));
+        }
+        if let Some(response) = self.refusal.as_ref().and_then(|refusal| refusal(&body)) {
+            return response;
         }
         let step =
             if self.steps.len() > 1 { self.steps.pop_front() } else { self.steps.front().cloned() };

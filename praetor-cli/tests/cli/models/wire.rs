@@ -16,8 +16,8 @@ use super::{KEY, PROVIDERS, ROOMY, project, results};
 use crate::fixture::Project;
 use crate::fixture::http::Response;
 
-struct Bench {
-    server: Server,
+pub(super) struct Bench {
+    pub(super) server: Server,
     executor: Executor,
     reviewer: Reviewer,
     spent: Mutex<Vec<Usage>>,
@@ -36,7 +36,7 @@ impl Recorder for Bench {
 }
 
 impl Bench {
-    async fn new() -> Self {
+    pub(super) async fn new() -> Self {
         let server = Server::start(ROOMY);
         let _project = project(&server);
         let runtime = _project.runtime(&[]);
@@ -46,7 +46,7 @@ impl Bench {
         Self { server, executor, reviewer, spent, fragments, _project }
     }
 
-    fn agent(&self, name: &str) -> RestAgent {
+    pub(super) fn agent(&self, name: &str) -> RestAgent {
         let url = self.server.url();
         let agent = match name {
             "openrouter" => RestAgent::openrouter().url(&(url + "/v1")),
@@ -57,12 +57,24 @@ impl Bench {
         agent.model("scripted")
     }
 
-    async fn go_on(&self, name: &str, so_far: &mut Conversation) -> Result<String, AgentError> {
-        let turn = TurnBuilder::new("Go.").recorder(self).sandbox(self.executor.launcher());
-        turn.host(self.reviewer.launcher()).run(&self.agent(name), so_far).await
+    pub(super) async fn go_on(
+        &self,
+        name: &str,
+        so_far: &mut Conversation,
+    ) -> Result<String, AgentError> {
+        self.run(&self.agent(name), so_far).await
     }
 
-    async fn ask(&self, name: &str, steps: Vec<Step>) -> Result<String, AgentError> {
+    pub(super) async fn run(
+        &self,
+        agent: &RestAgent,
+        so_far: &mut Conversation,
+    ) -> Result<String, AgentError> {
+        let turn = TurnBuilder::new("Go.").recorder(self).sandbox(self.executor.launcher());
+        turn.host(self.reviewer.launcher()).run(agent, so_far).await
+    }
+
+    pub(super) async fn ask(&self, name: &str, steps: Vec<Step>) -> Result<String, AgentError> {
         self.server.script(steps);
         self.go_on(name, &mut Conversation::new()).await
     }
@@ -71,7 +83,7 @@ impl Bench {
         self.ask(name, vec![Step::Send(response)]).await.unwrap_err()
     }
 
-    fn take_spent(&self) -> Vec<Usage> {
+    pub(super) fn take_spent(&self) -> Vec<Usage> {
         std::mem::take(&mut self.spent.lock().unwrap())
     }
 }

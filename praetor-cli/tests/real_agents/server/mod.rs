@@ -75,6 +75,8 @@ struct Model {
     complaints: Mutex<Vec<String>>,
     waiting: (Mutex<usize>, Condvar),
     accounts: Accounts,
+    /// Words, and the response to any request that holds them.
+    refused: Mutex<Option<(&'static str, Response)>>,
     outage: Mutex<Option<Response>>,
 }
 
@@ -90,6 +92,10 @@ impl Server {
 
     pub(crate) fn recover(&self) {
         self.model.outage.lock().unwrap().take();
+    }
+
+    pub(crate) fn refuse_any_with(&self, words: &'static str, response: Response) {
+        *self.model.refused.lock().unwrap() = Some((words, response));
     }
 
     /// Serves as a base URL, and as an HTTPS proxy that answers for the vendors' own hosts.
@@ -156,6 +162,11 @@ impl Model {
         self.requests.lock().unwrap().push((name.clone(), request.clone()));
         if let Some(response) = self.outage.lock().unwrap().clone() {
             return response;
+        }
+        if let Some((words, response)) = &*self.refused.lock().unwrap()
+            && request.body.contains(words)
+        {
+            return response.clone();
         }
         let tag = |number: usize| format!("step_{name}_{number}_");
         let done = (0..steps.len()).rev().find(|number| request.body.contains(&tag(*number)));

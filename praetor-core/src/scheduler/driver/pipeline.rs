@@ -193,6 +193,9 @@ fn attempt(
             });
         }
     };
+    for sentence in &prompt.not_shown {
+        log.line(&format!("praetor: the context file {sentence}"));
+    }
     let spec = AttemptSpec {
         step: job.spec()?,
         work: work.clone(),
@@ -200,7 +203,8 @@ fn attempt(
             .run
             .clone()
             .map_or_else(|| Performer::Agent(job.executor()), Performer::Command),
-        prompt,
+        prompt: prompt.text,
+        images: prompt.images,
         env: task.env.clone(),
         allowed_tools: task.allowed_tools.clone(),
         denied_tools: task.denied_tools.clone(),
