@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::Recipe;
 use crate::guard::{Guard, UsageSource};
+use crate::guidance::{Briefing, conventions};
 use crate::program::{Driver, EventHandler, RunEnd, RunRequest, Step, follow, run_turn};
 
 /// Runs a command in the sandbox, with the prompt on its standard input.
@@ -26,7 +27,7 @@ impl CommandAgent {
 #[async_trait]
 impl Agent for CommandAgent {
     async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
-        self.0.probe(host)
+        Ok(self.0.probe(host)?.conventions(&conventions::PLAIN))
     }
 
     async fn describe(&self, host: &dyn Launcher) -> Description {
@@ -55,7 +56,8 @@ impl Driver<Recipe> for PlainText {
             // Record the cost as unknown, so that it is not taken for zero.
             turn.meter().spend(None, Usage::default());
         }
-        pipes.send(&RunRequest::fresh(turn).with_instructions(turn).prompt);
+        let instructions = Briefing::new(&conventions::PLAIN).give(turn);
+        pipes.send(&RunRequest::fresh(turn).with_instructions(instructions).prompt);
         pipes.close();
         follow(&recipe.name(), pipes, &mut PlainText, turn).await
     }

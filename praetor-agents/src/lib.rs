@@ -36,6 +36,7 @@ mod codex;
 mod command;
 mod failure;
 mod guard;
+mod guidance;
 mod json;
 mod mcp;
 mod mock;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 
+use crate::guidance::Conventions;
 use crate::{AgentError, Launcher, Reasoning, ToolCall, Turn};
 
 /// Something that answers a prompt and may work on files while it does.
@@ -55,6 +56,8 @@ pub struct Needs {
     pub auth: Option<String>,
     /// Whether the agent ends its answer with `RESULT: PASS` when a prompt asks for that.
     pub reports_result: bool,
+    #[doc(hidden)]
+    pub conventions: Option<&'static Conventions>,
 }
 
 impl Needs {
@@ -72,6 +75,13 @@ impl Needs {
     /// Has a task fail if the agent changes nothing and does not answer `RESULT: PASS`.
     pub fn reports_result(mut self, reports_result: bool) -> Self {
         self.reports_result = reports_result;
+        self
+    }
+
+    /// Asks for the project's guidance under these conventions; see [`Turn::guidance`].
+    #[doc(hidden)]
+    pub fn conventions(mut self, conventions: &'static Conventions) -> Self {
+        self.conventions = Some(conventions);
         self
     }
 

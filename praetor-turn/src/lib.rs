@@ -40,6 +40,8 @@ pub mod countdown;
 mod error;
 mod event;
 mod file_content;
+#[doc(hidden)]
+pub mod guidance;
 mod hooks;
 mod image;
 mod journal;

@@ -7,6 +7,7 @@ mod session;
 
 use std::path::PathBuf;
 
+use praetor_turn::guidance::Conventions;
 use praetor_turn::{
     Agent, AgentError, Description, ErrorKind, Launcher, Needs, Reply, Turn, async_trait,
 };
@@ -15,6 +16,7 @@ use self::profiles::Profile;
 use self::session::Session;
 use crate::Recipe;
 use crate::guard::{Guard, UsageSource};
+use crate::guidance::{self, Briefing, conventions};
 use crate::mcp::ToolServer;
 use crate::program::{
     Driver, RunEnd, RunRequest, follow, install_hint, locate, run_turn, var, version,
@@ -22,8 +24,8 @@ use crate::program::{
 
 /// Runs a program that speaks the Agent Client Protocol, wholly in the sandbox.
 ///
-/// The program is given a placeholder for its key, the project's `AGENTS.md`, or else its
-/// `CLAUDE.md`, and the turn's tools. Usage and failures are taken from the provider's responses,
+/// The program is given a placeholder for its key, the project's instructions and skills,
+/// and the turn's tools. Usage and failures are taken from the provider's responses,
 /// since these programs report neither reliably.
 #[derive(Debug)]
 pub struct AcpAgent {
@@ -83,6 +85,16 @@ impl AcpAgent {
 
     fn name(&self) -> String {
         self.profile.map_or_else(|| self.recipe.name(), |profile| profile.name.into())
+    }
+
+    fn conventions(&self) -> &'static Conventions {
+        self.profile.map_or(&conventions::ANY, |profile| profile.conventions)
+    }
+
+    /// The project's guidance as text, less what the program loads by itself.
+    fn instructions(&self, turn: &mut Turn<'_>) -> Option<String> {
+        let briefing = Briefing::new(self.conventions());
+        self.profile.map_or(briefing, |it| briefing.without(it.loads_itself)).give(turn)
     }
 
     /// Completes the recipe from the profile and the user's environment.
@@ -153,7 +165,11 @@ impl Profile {
 #[async_trait]
 impl Agent for AcpAgent {
     async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
-        Ok(self.recipe(host)?.probe(host)?.reports_result(self.profile.is_some()))
+        Ok(self
+            .recipe(host)?
+            .probe(host)?
+            .reports_result(self.profile.is_some())
+            .conventions(self.conventions()))
     }
 
     async fn describe(&self, host: &dyn Launcher) -> Description {
@@ -167,6 +183,9 @@ impl Agent for AcpAgent {
 
     async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
         let mut recipe = self.recipe(turn.host())?;
+        guidance::clear_home(turn).await?;
+        // The profile needs to know whether the turn has tools.
+        Briefing::new(self.conventions()).offer_tool(turn);
         if let Some(profile) = self.profile {
             recipe = profile.adapt_to_turn(recipe, turn)?;
         }
@@ -186,7 +205,8 @@ impl Driver<Recipe> for AcpAgent {
     ) -> Result<RunEnd, AgentError> {
         let (name, limit) =
             (self.name(), self.profile.map_or(usize::MAX, |it| it.max_prompt_chars));
-        let run_request = run_request.with_instructions(turn).check_length(limit, &name)?;
+        let run_request =
+            run_request.with_instructions(self.instructions(turn)).check_length(limit, &name)?;
         let server = ToolServer::open(turn, turn.sandbox()).await?;
         let mut pipes = recipe.start(guard, turn).await?;
         pipes.send(&session::initialize_request().to_string());

@@ -2,7 +2,10 @@
 //!
 //! Texts here are filled in as those of a [`Recipe`](crate::Recipe) are.
 
+use praetor_turn::guidance::Conventions;
+
 use crate::Wire;
+use crate::guidance::{LoadsItself, conventions};
 use crate::program::Login;
 
 type Pairs = &'static [(&'static str, &'static str)];
@@ -12,6 +15,8 @@ pub(super) struct Profile {
     pub(super) name: &'static str,
     pub(super) title: &'static str,
     pub(super) package: &'static str,
+    pub(super) conventions: &'static Conventions,
+    pub(super) loads_itself: LoadsItself,
     pub(super) wire: Wire,
     pub(super) key_var: &'static str,
     pub(super) url_var: &'static str,
@@ -42,6 +47,8 @@ pub(super) static COPILOT: Profile = Profile {
     name: "copilot",
     title: "GitHub Copilot CLI",
     package: "@github/copilot",
+    conventions: &conventions::COPILOT,
+    loads_itself: LoadsItself::Outer,
     wire: Wire::Chat,
     key_var: "COPILOT_PROVIDER_API_KEY",
     url_var: "COPILOT_PROVIDER_BASE_URL",
@@ -72,7 +79,7 @@ pub(super) static COPILOT: Profile = Profile {
         ("search", &["grep", "rg", "glob"]),
         ("shell", &["bash", "read_bash", "stop_bash", "list_bash"]),
     ],
-    always_denied: &["task", "read_agent", "list_agents", "write_agent"],
+    always_denied: &["task", "read_agent", "list_agents", "write_agent", "skill"],
     max_prompt_chars: 1 << 18,
     notice_prefixes: &["Info: ", "Warning: ", "Error: "],
 };
@@ -81,6 +88,8 @@ pub(super) static GEMINI: Profile = Profile {
     name: "gemini",
     title: "Gemini CLI",
     package: "@google/gemini-cli",
+    conventions: &conventions::GEMINI,
+    loads_itself: LoadsItself::AllIfItHasTools,
     wire: Wire::Gemini,
     key_var: "GEMINI_API_KEY",
     url_var: "GOOGLE_GEMINI_BASE_URL",
@@ -140,6 +149,8 @@ pub(super) static KIMI: Profile = Profile {
     name: "kimi",
     title: "Kimi Code",
     package: "@moonshot-ai/kimi-code",
+    conventions: &conventions::KIMI,
+    loads_itself: LoadsItself::Outer,
     wire: Wire::Chat,
     key_var: "KIMI_MODEL_API_KEY",
     url_var: "KIMI_MODEL_BASE_URL",
@@ -192,6 +203,8 @@ pub(super) static OPENCODE: Profile = Profile {
     name: "opencode",
     title: "OpenCode",
     package: "opencode-ai",
+    conventions: &conventions::OPENCODE,
+    loads_itself: LoadsItself::Nested,
     wire: Wire::Chat,
     key_var: "OPENCODE_API_KEY",
     url_var: "OPENCODE_BASE_URL",

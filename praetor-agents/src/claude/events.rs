@@ -8,8 +8,8 @@ use praetor_turn::{
 };
 use serde_json::{Value, json};
 
-use super::VENDOR;
 use super::hook::PendingCalls;
+use super::{SKILL_ALIAS, VENDOR, subagents};
 use crate::failure::{kind_of_account_fault, kind_of_status};
 use crate::guard::{Progress, ResponseSummary};
 use crate::json::{items, text};
@@ -25,6 +25,9 @@ pub(super) struct Events {
     tools: Vec<Arc<dyn Tool>>,
     on_host: bool,
     resumed: bool,
+    pub(super) has_subagents: bool,
+    /// The last response to a subagent whose usage was counted.
+    counted: Value,
     /// The program's own name for the last failed request.
     api_error: Option<String>,
     resets_at: Option<SystemTime>,
@@ -79,6 +82,8 @@ impl Events {
             tools,
             on_host,
             resumed,
+            has_subagents: false,
+            counted: Value::Null,
             api_error: None,
             resets_at: None,
             foreign_calls: Vec::new(),
@@ -90,7 +95,7 @@ impl Events {
     fn check_tools(&self, init: &Value) -> Result<(), AgentError> {
         let mut names = items(&init["tools"]).map(text);
         if self.on_host
-            && let Some(name) = names.find(|name| is_foreign(name))
+            && let Some(name) = names.find(|name| self.is_foreign(name))
         {
             return Err(unconfined_tool_error(VENDOR.name, name));
         }
@@ -124,19 +129,39 @@ impl Events {
         }
     }
 
+    /// Estimates what a subagent on the host has spent, since its responses are not streamed.
+    fn count_subagent(&mut self, event: &Value, turn: &Turn<'_>) {
+        let message = &event["message"];
+        if self.on_host && event["parent_tool_use_id"].is_string() && self.counted != message["id"]
+        {
+            self.counted = message["id"].clone();
+            let mut summary = ResponseSummary::default();
+            summary.add(VENDOR.wire, &json!({ "type": "message_start", "message": message }));
+            if let Some(usage) = summary.usage(VENDOR.wire) {
+                turn.meter().estimate(summary.model.as_deref(), usage);
+            }
+        }
+    }
+
+    fn is_foreign(&self, tool: &str) -> bool {
+        let is_offered = self.has_subagents && subagents::TOOL_NAMES.contains(&tool);
+        our_name(tool).is_none() && tool != ANSWER_TOOL && !is_offered
+    }
+
     async fn assistant(&mut self, event: &Value, turn: &mut Turn<'_>) -> Result<(), AgentError> {
         // A message with an error is the program's, not the model's, and the result repeats it.
         self.api_error = event["error"].as_str().map(str::to_owned);
         if self.api_error.is_some() {
             return Ok(());
         }
+        self.count_subagent(event, turn);
         for block in items(&event["message"]["content"]) {
             match text(&block["type"]) {
                 "text" => turn.text(text(&block["text"])),
                 "tool_use" => {
                     let (id, name) = (text(&block["id"]), text(&block["name"]));
                     let call = ToolCall::new(id, mcp::without_prefix(name), block["input"].clone());
-                    if self.on_host && is_foreign(name) {
+                    if self.on_host && name != SKILL_ALIAS && self.is_foreign(name) {
                         self.foreign_calls.push(call.clone());
                     }
                     self.pending.register(call, turn).await?;
@@ -168,6 +193,10 @@ impl Events {
             }
             self.pending.finish(id, outcome.is_ok())?;
             turn.call_finished(ToolResult::new(id, outcome)).await?;
+        }
+        // The turn checks its budgets between rounds, and all of a subagent's work is one round.
+        if self.on_host && event["parent_tool_use_id"].is_string() {
+            turn.meter().permit()?;
         }
         Ok(())
     }
@@ -243,8 +272,4 @@ impl Events {
         let resets_at = self.resets_at.or(notice.and_then(|notice| notice.resets_at));
         Err(VENDOR.failure(kind, cause.unwrap_or("error"), resets_at))
     }
-}
-
-fn is_foreign(tool: &str) -> bool {
-    our_name(tool).is_none() && tool != ANSWER_TOOL
 }

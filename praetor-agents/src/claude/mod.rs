@@ -2,22 +2,26 @@
 
 mod events;
 mod hook;
+mod subagents;
 
 use praetor_turn::{AgentError, Command, Launcher, Turn, async_trait};
 use serde_json::{Value, json};
 
 use self::events::Events;
+use self::subagents::Subagents;
 use crate::guard::Guard;
+use crate::guidance::{Briefing, SKILL_TOOL, conventions};
 use crate::pipes::Pipes;
 use crate::program::{
-    Driver, Install, RunEnd, RunRequest, Vendor, follow, instructions, model_args, program_agent,
-    with_env, workdir_notice,
+    Driver, Install, RunEnd, RunRequest, Vendor, follow, model_args, program_agent, with_env,
+    workdir_notice,
 };
 use crate::{Wire, mcp, tools};
 
 static VENDOR: Vendor = Vendor {
     name: "claude",
     title: "Claude Code",
+    conventions: &conventions::CLAUDE,
     package: "@anthropic-ai/claude-code",
     companions: &[],
     wire: Wire::Anthropic,
@@ -64,9 +68,17 @@ program_agent! {
     /// Runs Anthropic's `claude` program.
     ///
     /// The key is read from `ANTHROPIC_API_KEY` or `ANTHROPIC_AUTH_TOKEN`, and the provider's
-    /// address from `ANTHROPIC_BASE_URL`. The model is given the project's `CLAUDE.md`, or else its
-    /// `AGENTS.md`, and the turn's tools.
+    /// address from `ANTHROPIC_BASE_URL`. The model is given the project's instructions, skills
+    /// and subagents, and the turn's tools.
     ClaudeCodeAgent { vendor: VENDOR, driver: Claude }
+}
+
+/// The name of the program's own tool for skills, which leads to ours.
+const SKILL_ALIAS: &str = "Skill";
+
+/// What the program calls one of our tools.
+fn mcp_name(tool: &str) -> String {
+    format!("mcp__{}__{tool}", mcp::SERVER)
 }
 
 struct Claude;
@@ -81,30 +93,38 @@ impl Driver for Claude {
         turn: &mut Turn<'_>,
     ) -> Result<RunEnd, AgentError> {
         let mut system_prompt = Vec::new();
+        let instructions = Briefing::new(VENDOR.conventions).give(turn);
+        let subagents = Subagents::of(turn, install.login);
         let (launcher, command) = if install.login {
             turn.offer(tools::built_in());
             system_prompt.push(workdir_notice(turn));
-            (turn.host(), on_host(install, turn.host()))
+            (turn.host(), on_host(install, turn.host(), &subagents))
         } else {
-            (turn.sandbox(), in_sandbox(install, guard, turn).await?)
+            (turn.sandbox(), in_sandbox(install, guard, &subagents, turn).await?)
         };
         let offered = turn.tools();
         let keeps_stdin_open = !offered.is_empty() || turn.vets_calls();
-        system_prompt.extend(instructions(turn, ["CLAUDE.md", "AGENTS.md"]));
+        system_prompt.extend(instructions);
 
-        let command = with_env(command, ENV)
+        let command = subagents
+            .configure(with_env(command, ENV))
             .args(ARGS)
             .args(model_args(turn))
             .args(turn.schema().iter().flat_map(|it| ["--json-schema".into(), it.to_string()]))
             .args(run_request.resumes.iter().flat_map(|at| ["--resume".into(), at.id.clone()]));
         let mut pipes = Pipes::spawn(launcher, command).await?;
-        if !system_prompt.is_empty() || keeps_stdin_open {
+        if !system_prompt.is_empty() || !subagents.is_empty() || keeps_stdin_open {
             let servers: &[&str] = if offered.is_empty() { &[] } else { &[mcp::SERVER] };
             let mut request = json!({
                 "subtype": "initialize",
                 "appendSystemPrompt": system_prompt.join("\n\n"),
                 "sdkMcpServers": servers,
             });
+            subagents.declare(&mut request);
+            if offered.iter().any(|tool| tool.spec().name == SKILL_TOOL) {
+                // Projects' instructions speak of the program's own tool for skills.
+                request["toolAliases"] = json!({ SKILL_ALIAS: mcp_name(SKILL_TOOL) });
+            }
             if turn.vets_calls() {
                 request["hooks"] = hook::hooks();
             }
@@ -119,6 +139,7 @@ impl Driver for Claude {
             pipes.close();
         }
         let mut events = Events::new(offered, install.login, run_request.resumes.is_some());
+        events.has_subagents = !subagents.is_empty();
         follow(VENDOR.name, pipes, &mut events, turn).await
     }
 }
@@ -139,10 +160,16 @@ fn content(RunRequest { prompt, images, .. }: &RunRequest) -> Value {
 
 /// The command for a login, with none of the program's own tools. The program locks its login while
 /// refreshing it, so sessions can start at the same time.
-fn on_host(install: &Install, host: &dyn Launcher) -> Command {
+fn on_host(install: &Install, host: &dyn Launcher, subagents: &Subagents) -> Command {
     install
         .command_with_login(host)
-        .args(["--tools", "", "--permission-mode", "dontAsk", "--no-chrome"])
+        .args([
+            "--tools",
+            subagents.tool().unwrap_or_default(),
+            "--permission-mode",
+            "dontAsk",
+            "--no-chrome",
+        ])
         .args(["--allowedTools", &format!("mcp__{}", mcp::SERVER)])
         .env("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1")
 }
@@ -150,11 +177,13 @@ fn on_host(install: &Install, host: &dyn Launcher) -> Command {
 async fn in_sandbox(
     install: &Install,
     guard: &Guard,
+    subagents: &Subagents,
     turn: &Turn<'_>,
 ) -> Result<Command, AgentError> {
     let (key_var, endpoint) = VENDOR.open_route(guard, turn).await?;
     let mut own_tools = vec!["Bash", "Read", "Edit", "Write", "Glob", "Grep"];
     own_tools.retain(|name| turn.tool_rules().permit(name));
+    own_tools.extend(subagents.tool());
     Ok(install
         .command_with_key(key_var, &endpoint.placeholder)
         .env(VENDOR.url_var, endpoint.url)

@@ -17,6 +17,7 @@ use self::events::Events;
 use self::hook::HookProxy;
 use crate::Wire;
 use crate::guard::Guard;
+use crate::guidance::{self, Briefing, conventions};
 use crate::mcp::ToolServer;
 use crate::pipes::Pipes;
 use crate::program::{
@@ -26,6 +27,7 @@ use crate::program::{
 static VENDOR: Vendor = Vendor {
     name: "codex",
     title: "Codex",
+    conventions: &conventions::CODEX,
     package: "@openai/codex",
     companions: &["codex-code-mode-host", "../codex-path/rg"],
     wire: Wire::Responses,
@@ -75,7 +77,7 @@ program_agent! {
     /// Runs OpenAI's `codex` program.
     ///
     /// The key is read from `OPENAI_API_KEY` or `CODEX_API_KEY`, and the provider's address from
-    /// `OPENAI_BASE_URL`. The model is given the project's `AGENTS.md`, or else its `CLAUDE.md`.
+    /// `OPENAI_BASE_URL`. The model is given the project's instructions and skills.
     CodexAgent { vendor: VENDOR, driver: Codex }
 }
 
@@ -92,13 +94,15 @@ impl Driver for Codex {
     ) -> Result<RunEnd, AgentError> {
         // The project's instructions go into the prompt: on the host there is no file for them, and
         // an argument might be too long.
-        let mut run_request = run_request.with_instructions(turn);
+        let instructions = Briefing::new(VENDOR.conventions).give(turn);
+        let mut run_request = run_request.with_instructions(instructions);
         run_request.prompt += &tools::prompt_section(turn);
         let run_request = run_request.check_length(PROMPT_CHARS, VENDOR.name)?;
         if install.login {
             return login::run(install, run_request, turn).await;
         }
         let home = crate::program::private_home(turn)?.join(".codex");
+        guidance::clear_home(turn).await?;
         let tool_server = ToolServer::open(turn, turn.sandbox()).await?;
         let command = in_sandbox(install, guard, &home, turn).await?;
         let command = tools::with_server(command, tool_server.as_ref());

@@ -24,6 +24,7 @@ const STATUS_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) struct Vendor {
     pub(crate) name: &'static str,
     pub(crate) title: &'static str,
+    pub(crate) conventions: &'static praetor_turn::guidance::Conventions,
     pub(crate) package: &'static str,
     /// Files that the program needs, relative to the folder in which it really is.
     pub(crate) companions: &'static [&'static str],
@@ -133,7 +134,7 @@ impl Program {
         let companions =
             companions.filter_map(|name| real.with_file_name(name).canonicalize().ok());
         let needs = Needs::new().program(install.path).auth(auth.to_string()).reports_result(true);
-        Ok(companions.fold(needs, Needs::program))
+        Ok(companions.fold(needs.conventions(self.vendor.conventions), Needs::program))
     }
 
     pub(crate) async fn describe(&self, host: &dyn Launcher) -> Description {

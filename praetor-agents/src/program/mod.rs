@@ -127,15 +127,6 @@ pub(crate) fn private_home<'a>(turn: &Turn<'a>) -> Result<&'a Path, AgentError> 
     }
 }
 
-/// The first of these instruction files that the project has, under a heading.
-///
-/// The programs are kept from loading such files themselves, since an executor can edit them.
-pub(crate) fn instructions(turn: &Turn<'_>, names: [&str; 2]) -> Option<String> {
-    names.into_iter().find_map(|name| {
-        Some(format!("# The project's instructions, from {name}\n\n{}", turn.instructions(name)?))
-    })
-}
-
 /// Tells the model where its tools run. A program on the host would otherwise name its own empty
 /// folder as the working directory.
 pub(crate) fn workdir_notice(turn: &Turn<'_>) -> String {

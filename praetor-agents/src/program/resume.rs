@@ -95,9 +95,9 @@ impl RunRequest {
     }
 
     /// Puts the project's instructions before the first prompt of a conversation.
-    pub(crate) fn with_instructions(mut self, turn: &Turn<'_>) -> Self {
+    pub(crate) fn with_instructions(mut self, instructions: Option<String>) -> Self {
         if self.resumes.is_none()
-            && let Some(instructions) = super::instructions(turn, ["AGENTS.md", "CLAUDE.md"])
+            && let Some(instructions) = instructions
         {
             self.prompt = format!("{instructions}\n\n# The request\n\n{}", self.prompt);
         }

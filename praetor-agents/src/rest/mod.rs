@@ -33,7 +33,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 ///
 /// Requests go through [`Launcher::route`] of the turn's host, and so follow the user's proxy and
 /// certificate settings. The tools run in the turn's sandbox, which sees neither the key nor the
-/// server. The model is given the project's `AGENTS.md`, or else its `CLAUDE.md`.
+/// server. The model is given the project's instructions and skills.
 ///
 /// ```
 /// use praetor_agents::RestAgent;
@@ -187,7 +187,7 @@ impl Agent for RestAgent {
     async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
         let client = Client::open(self, host).await?;
         let needs = Needs::new().auth(if self.key(host)?.is_some() { "api-key" } else { "none" });
-        let needs = needs.reports_result(true);
+        let needs = needs.reports_result(true).conventions(&crate::guidance::conventions::ANY);
         let down = |message| AgentError::new(ErrorKind::Transient, message);
         let answer = timeout(PROBE_TIMEOUT, client.send(host, self.service.probe(), None)).await;
         let error = match answer {
@@ -219,6 +219,7 @@ impl Agent for RestAgent {
     async fn preflight(&self, turn: &mut Turn<'_>) -> Result<(), AgentError> {
         turn.offer(tools::built_in());
         let model = &self.connect(turn).await?.model;
+        request::briefing(model).offer_tool(turn);
         let (Some(context_window), Some(capacity)) = (model.context_window, model.capacity())
         else {
             return Ok(());

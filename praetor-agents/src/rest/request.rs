@@ -7,13 +7,19 @@ use super::RestAgent;
 use super::adjustments::Adjustments;
 use super::reasoning::{self, DETAILS};
 use super::service::{Model, Service};
-use crate::program::instructions;
+use crate::guidance::{Briefing, conventions};
 
 /// The tool that takes an answer which follows a schema. The servers' own means of asking for one
 /// would keep most models from calling any tool.
 pub(super) const ANSWER_TOOL: &str = "final_answer";
 
 const FROM_TOOLS: &str = "Your calls returned images.";
+
+/// How the model gets the project's guidance. A small context has little room for what may not apply.
+pub(super) fn briefing(model: &Model) -> Briefing {
+    let briefing = Briefing::new(&conventions::ANY);
+    model.context_window.map_or(briefing, |tokens| briefing.within_context(tokens))
+}
 
 pub(super) struct Request<'a> {
     service: Service,
@@ -37,7 +43,7 @@ impl<'a> Request<'a> {
             system_prompt.push(format!("Give your answer by calling `{ANSWER_TOOL}`, on its own."));
             tools.push(ToolSpec::new(ANSWER_TOOL, "Ends your turn.", schema.clone()));
         }
-        system_prompt.extend(instructions(turn, ["AGENTS.md", "CLAUDE.md"]));
+        system_prompt.extend(briefing(model).text(turn));
         let author = format!("{} {}", agent.shown_url(), model.name.as_deref().unwrap_or_default());
         Self {
             service: agent.service,

@@ -12,9 +12,11 @@ use praetor_turn::Tool;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub(crate) use self::shell::run;
+
 /// The longest output of a tool, in bytes. Claude Code swaps longer results for the path of a host
 /// file.
-const OUTPUT_LIMIT: usize = 30_000;
+pub(crate) const OUTPUT_LIMIT: usize = 30_000;
 
 /// `read`, `write`, `edit`, `search` and `shell`.
 pub(crate) fn built_in() -> Vec<Arc<dyn Tool>> {
@@ -27,7 +29,7 @@ pub(crate) fn built_in() -> Vec<Arc<dyn Tool>> {
     ]
 }
 
-fn schema(required: &[&str], properties: Value) -> Value {
+pub(crate) fn schema(required: &[&str], properties: Value) -> Value {
     json!({
         "type": "object",
         "properties": properties,
@@ -36,6 +38,6 @@ fn schema(required: &[&str], properties: Value) -> Value {
     })
 }
 
-fn arguments<'a, T: Deserialize<'a>>(input: &'a Value) -> Result<T, String> {
+pub(crate) fn arguments<'a, T: Deserialize<'a>>(input: &'a Value) -> Result<T, String> {
     T::deserialize(input).map_err(|error| format!("invalid arguments: {error}"))
 }

@@ -84,7 +84,7 @@ impl Tool for Search {
     }
 }
 
-async fn run(
+pub(crate) async fn run(
     command: Command,
     seconds: u64,
     sandbox: &dyn Launcher,

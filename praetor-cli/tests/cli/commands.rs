@@ -36,7 +36,7 @@ fn init_keeps_what_is_there_and_leaves_only_files_for_people_untracked() {
     project.shell("git init -q -b main");
     project.commit();
     project.ok(&["init", "--no-agents"]).says("Initialized .praetor/ in /");
-    assert_eq!(project.read(".praetor/context.md"), "Use tabs.\n");
+    assert!(project.read(".praetor/context.md").starts_with("<!-- What you write here"));
     assert_eq!(project.ok(&["status", "--json"]).stdout, "[]\n");
     project.write(".praetor/context.md", "Mine.\n");
     project.task("a", json!({"run": "true"}));

@@ -44,6 +44,7 @@ mod api_key;
 mod conformance;
 mod declared;
 mod failures;
+mod guidance;
 mod hooks;
 mod hosts;
 mod images;

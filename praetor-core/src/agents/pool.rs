@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
+use praetor_turn::guidance::Conventions;
 use praetor_turn::layers::{Fallback, Layered, Logging, Retry};
 use praetor_turn::{Agent, AgentError, Budget, ErrorKind, Needs};
 
@@ -59,6 +60,8 @@ pub(crate) struct AgentStack {
     pub(crate) agent: Layered,
     /// What its sandbox must show, for it and its fallbacks.
     pub(crate) programs: Vec<PathBuf>,
+    /// Where it and its fallbacks look for the project's guidance.
+    pub(crate) conventions: Vec<&'static Conventions>,
 }
 
 /// An agent's fallbacks in the order of preference, each for one class of failure or for any.
@@ -214,7 +217,11 @@ impl AgentPool {
     /// The agent for a probe, in every layer but the retries and the fallbacks.
     pub(crate) fn agent_alone(&self, name: &str) -> Result<AgentStack> {
         let (programs, agent) = (self.health(name)??.programs, self.logged(name)?);
-        Ok(AgentStack { agent: self.within_shared_layers(agent), programs })
+        Ok(AgentStack {
+            agent: self.within_shared_layers(agent),
+            programs,
+            conventions: Vec::new(),
+        })
     }
 
     fn logged(&self, name: &str) -> Result<Layered> {
@@ -238,15 +245,17 @@ impl AgentPool {
         let times = settings.count(&keys::PROVIDER_RETRIES).try_into().unwrap_or(u32::MAX);
         let retry = Retry::new(times, settings.limit(&keys::PROVIDER_PAUSE).unwrap_or_default());
         let single = |name: &str| self.logged(name).map(|agent| agent.within(retry));
-        let (mut programs, mut fallback) = (self.health(name)??.programs, Fallback::default());
+        let (needs, mut fallback) = (self.health(name)??, Fallback::default());
+        let (mut programs, mut conventions) = (needs.programs, Vec::from_iter(needs.conventions));
         for (kind, other) in fallbacks(settings, name) {
             if let (Ok(needs), None) = (self.health(&other)?, self.parked(&stand_in(&other))?) {
                 programs.extend(needs.programs);
+                conventions.extend(needs.conventions);
                 fallback = fallback.on(kind, &other, single(&other)?);
             }
         }
         let agent = own.into_iter().fold(single(name)?.within(fallback), Layered::within);
-        Ok(AgentStack { agent: self.within_shared_layers(agent), programs })
+        Ok(AgentStack { agent: self.within_shared_layers(agent), programs, conventions })
     }
 }
 

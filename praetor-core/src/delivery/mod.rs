@@ -36,7 +36,7 @@ pub(crate) use self::job::SessionInfo;
 pub(crate) use self::own_change::{OwnChange, fork};
 pub(crate) use self::parents::{Parent, landed_parents, missing_parent};
 pub(crate) use self::port::StepHandle;
-pub(crate) use self::stack::{Stacked, stack};
+pub(crate) use self::stack::{Stacked, stack, trusted_start};
 pub(crate) use self::trailers::landed_elsewhere;
 pub(crate) use self::trusted::{commit_to_new_branch, push_branch};
 pub(crate) use self::upkeep::with_upkeep;

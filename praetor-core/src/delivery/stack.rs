@@ -2,7 +2,8 @@
 
 use super::{Job, trailers};
 use crate::base::{Result, text};
-use crate::model::{Id, Reason};
+use crate::model::{Id, Reason, Target, Work};
+use crate::workspace::starting_point;
 
 pub(crate) enum Stacked {
     On {
@@ -39,4 +40,16 @@ pub(crate) fn stack(job: &Job<'_>, mut start: Id) -> Result<Stacked> {
         }
     }
     Ok(Stacked::On { start, parents })
+}
+
+/// The commit that the work starts from, without the unmerged results that it is stacked on.
+pub(crate) fn trusted_start(job: &Job<'_>, work: &Work) -> Result<Id> {
+    if job.target == Target::Checkout && job.unmerged.is_empty() {
+        return Ok(work.start);
+    }
+    let base = starting_point(job.cx, &job.target)?;
+    if job.target == Target::Checkout || base == work.start {
+        return Ok(base);
+    }
+    Ok(job.cx.repo()?.objects()?.fork_point(work.start, base)?.unwrap_or(base))
 }

@@ -129,6 +129,26 @@ impl Objects {
         Some(self.blob(entry.id).ok()?.content().to_vec())
     }
 
+    /// A tree with these files put in, or taken out where there is no entry.
+    pub(crate) fn with_entries(&self, tree: Id, files: &[(PathBuf, Option<Entry>)]) -> Result<Id> {
+        if files.is_empty() {
+            return Ok(tree);
+        }
+        let tree = self.tree(tree)?;
+        let write = || {
+            let mut index = git2::Index::new()?;
+            index.read_tree(&tree)?;
+            for (path, entry) in files {
+                match entry {
+                    Some(entry) => index.add(&entry.indexed_at(path))?,
+                    None => index.remove_path(path)?,
+                }
+            }
+            index.write_tree_to(&self.0)
+        };
+        written(write).cannot("write a tree")
+    }
+
     /// The folders of a tree that hold a file with one of these names.
     pub(crate) fn folders_with(&self, tree: Id, names: &[&str]) -> Result<Vec<PathBuf>> {
         let (mut pending, mut found) = (vec![(PathBuf::new(), tree)], Vec::new());

@@ -76,6 +76,8 @@ pub(crate) enum Performer {
 pub struct AttemptSpec {
     pub(crate) step: StepSpec,
     pub(crate) work: Work,
+    /// The commit that holds the project's guidance for agents.
+    pub(crate) trusted: Id,
     pub(crate) performer: Performer,
     pub(crate) prompt: String,
     /// The images that come with the prompt.
@@ -295,6 +297,8 @@ pub(crate) struct Failure {
 pub struct ReviewSpec {
     pub(crate) step: StepSpec,
     pub(crate) work: Work,
+    /// The commit that holds the project's guidance for agents.
+    pub(crate) trusted: Id,
     pub(crate) reviewer: AgentSpec,
     pub(crate) prompt: String,
 }

@@ -7,8 +7,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use praetor_turn::{Agent, AgentError, Command, ErrorKind, Point, Reply, Stage, Turn, async_trait};
 
+use super::guidance::{self, TurnGuidance};
 use super::turn::{TurnEnd, TurnRunner};
 use super::{ConversationDir, StepContext, hooks, rescue, verdict};
+use crate::agents::AgentStack;
 use crate::base::{Cannot, Error, Log, Result, files, locked, text};
 use crate::config::keys;
 use crate::model::{
@@ -42,11 +44,15 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
     let mut vars = spec.env.clone();
     vars.insert("PRAETOR_TASK".into(), id.task.to_string());
     vars.insert("PRAETOR_ATTEMPT".into(), id.number.to_string());
+    let load = |stack: &AgentStack| TurnGuidance::load(machine, spec.trusted, &stack.conventions);
+    let guidance = agent_stack.as_ref().map(load).transpose()?.unwrap_or_default();
+    let mut prompt = spec.prompt.clone();
+    let shown = guidance.shown_tree(machine.repo()?, spec.trusted, work, &mut prompt)?;
     let layout = Layout {
         home: Some(&conversation_dir.home()),
         vars: &vars,
         programs: &programs,
-        ..Layout::new(&step.spec.base, work.start, work.tree)
+        ..Layout::new(&step.spec.base, work.start, shown)
     };
     let sandbox = step.sandbox(&workspace, &layout)?;
     let unready = |check, feedback| {
@@ -58,7 +64,6 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         let feedback = Feedback::new(Step::Setup, down.reason.clone());
         return unready(Check::services(), feedback.with_output(down.log.clone()));
     }
-    let mut prompt = spec.prompt.clone();
     let mut at = |point| hooks::at_start(step, point, &sandbox.confined, &mut prompt);
     let mut setback = at(Point::Before(Stage::Start))?;
     if setback.is_none()
@@ -75,6 +80,7 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         attempt: id.number,
         start: work.start,
         supplied: sandbox.supplied.clone(),
+        set_aside: Some((shown, work.tree)),
     })?;
     if setback.is_none() {
         setback = at(Point::After(Stage::Start))?;
@@ -84,6 +90,7 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         model: agent.and_then(|agent| agent.model.as_deref()),
         limit: step.settings.limit(&keys::ATTEMPT_TIMEOUT),
         listener: step.port.listener(),
+        guidance: Some(&guidance),
         executor: Some((spec, &talk)),
         ..TurnRunner::new(
             step,
@@ -119,7 +126,9 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         }
     };
 
-    let imported = step.save(|| sandbox.import(machine, &workspace))?;
+    let mut imported = step.save(|| sandbox.import(machine, &workspace))?;
+    let left = imported.tree;
+    imported.tree = step.save(|| guidance::put_back(machine.repo()?, (shown, work.tree), left))?;
     let kept = step.save(|| step.port.keeper().keep(id, work.start, imported.tree))?;
     step.save(|| workspace.vacate())?;
     let left_out = report_left_out(step, &imported.ignored);

@@ -10,6 +10,7 @@ mod checks;
 mod context;
 mod context_files;
 mod conversation_dir;
+pub(crate) mod guidance;
 pub(crate) mod hooks;
 pub(crate) mod planner;
 mod port;

@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 
+use super::guidance::{self, TurnGuidance};
 use super::turn::{TurnEnd, TurnRunner};
 use super::{ConversationDir, StepContext};
 use crate::base::{Error, Result, files};
-use crate::config::{keys, prompts};
-use crate::model::{AgentSpec, Reason, Role, Setback, Target};
+use crate::config::keys;
+use crate::model::{AgentSpec, Id, Reason, Role, Setback, Target};
 use crate::workspace::confine::Layout;
 use crate::workspace::{Machine, Purpose, Workspace, starting_point};
 
@@ -20,9 +21,10 @@ pub(crate) fn plan<T>(
     await_answer: impl Fn() -> Result<()>,
 ) -> Result<T> {
     let machine = step.machine;
-    let mut prompt = prompt(machine, &planner.name, brief)?;
     let (agent_stack, start) =
         (step.agent_stack(&planner.name)?, starting_point(machine, &Target::Checkout)?);
+    let mut prompt = prompt(machine, start, &planner.name, brief)?;
+    let guidance = TurnGuidance::load(machine, start, &agent_stack.conventions)?;
     let workspace = Workspace::take(machine.project(), Purpose::Check)?;
     let conversation_dir = ConversationDir::in_folder(workspace.fresh_folder("planner")?);
     let tree = machine.repo()?.objects()?.tree_of(start)?;
@@ -35,6 +37,7 @@ pub(crate) fn plan<T>(
     let turn_runner = || TurnRunner {
         model: planner.model.as_deref(),
         schema: Some(&schema),
+        guidance: Some(&guidance),
         limit: machine.settings.limit(&keys::PLANNER_TIMEOUT),
         ..TurnRunner::new(step, &conversation_dir, Role::Planner, &planner.name)
     };
@@ -81,8 +84,8 @@ pub(crate) fn plan<T>(
     plan.unwrap_or_else(|| Err(Error::host("the planner gave no plan")))
 }
 
-fn prompt(machine: &Machine, agent: &str, brief: &str) -> Result<String> {
-    let (prompts, context) = (machine.prompts()?, prompts::context(machine.project())?);
+fn prompt(machine: &Machine, start: Id, agent: &str, brief: &str) -> Result<String> {
+    let (prompts, context) = (machine.prompts()?, guidance::context(machine, start)?);
     let data = json!({"ProjectContext": context, "WorkspaceContext": context, "Objective": brief});
     let mut wrapped = data.clone();
     wrapped["Objective"] = prompts.render("planner.task", &data)?.into();

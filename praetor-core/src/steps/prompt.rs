@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::context_files::ContextFile;
 use crate::base::{Error, Result, text};
-use crate::config::{Settings, keys, prompts};
+use crate::config::{Settings, keys};
 use crate::model::{Check, EventKind, Feedback, Id, Progress, Role, Task};
 use crate::sources::Source;
 use crate::workspace::Machine;
@@ -95,7 +95,7 @@ pub(crate) fn for_executor(
         context: if continuing {
             String::new()
         } else {
-            prompts::context(briefing.machine.project())?
+            super::guidance::context(briefing.machine, start)?
         },
         files,
         feedback: all[if continuing { all.len().saturating_sub(1) } else { 0 }..].to_vec(),

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::Keeper;
+use super::{Keeper, guidance};
 use crate::base::{Cannot, ErrorKind, Result};
 use crate::model::AttemptId;
 use crate::workspace::{Machine, Occupant, Workspace};
@@ -13,7 +13,8 @@ pub(crate) fn rescue_all(machine: &Machine, keeper: &dyn Keeper) -> Result<()> {
 }
 
 pub(crate) fn rescue(machine: &Machine, workspace: &Workspace, keeper: &dyn Keeper) -> Result<()> {
-    let Some(Occupant { source, task, attempt, start, supplied }) = workspace.occupant() else {
+    let Some(Occupant { source, task, attempt, start, supplied, set_aside }) = workspace.occupant()
+    else {
         return workspace.vacate();
     };
     let id = AttemptId { source, task: task.parse()?, number: attempt };
@@ -21,6 +22,7 @@ pub(crate) fn rescue(machine: &Machine, workspace: &Workspace, keeper: &dyn Keep
         let repo = machine.repo()?;
         let trusted = repo.objects()?.tree_of(start)?;
         let tree = workspace.mirror().import(repo, trusted, &supplied, &machine.settings)?.tree;
+        let tree = set_aside.map_or(Ok(tree), |trees| guidance::put_back(repo, trees, tree))?;
         (tree != trusted).then(|| keeper.keep(&id, start, tree)).transpose()
     };
     match save() {

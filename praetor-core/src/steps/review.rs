@@ -2,27 +2,32 @@
 
 use serde_json::json;
 
+use super::guidance::TurnGuidance;
 use super::turn::{TurnEnd, TurnRunner};
 use super::verdict::Verdict;
 use super::{ConversationDir, StepContext};
 use crate::base::Result;
 use crate::config::keys;
-use crate::model::{EventKind, Feedback, ReviewOutcome, ReviewSpec, Role, Setback, Step};
+use crate::model::{EventKind, Feedback, ReviewOutcome, ReviewSpec, Role, Setback, Step, Work};
 use crate::workspace::confine::Layout;
 use crate::workspace::{Purpose, Workspace};
 
 pub(super) fn run(
     step: &StepContext<'_>,
-    ReviewSpec { work, reviewer, prompt, .. }: ReviewSpec,
+    ReviewSpec { work, trusted, reviewer, mut prompt, .. }: ReviewSpec,
 ) -> Result<ReviewOutcome> {
     let (machine, agent_stack) = (step.machine, step.agent_stack(&reviewer.name)?);
     let workspace = Workspace::take(machine.project(), Purpose::Check)?;
     let conversation_dir = ConversationDir::in_folder(workspace.fresh_folder("review")?);
+    let guidance = TurnGuidance::load(machine, trusted, &agent_stack.conventions)?;
+    // The executor has resolved any conflicts.
+    let work = Work::new(work.start, work.tree);
+    let shown = guidance.shown_tree(machine.repo()?, trusted, &work, &mut prompt)?;
     // The reviewer reads what the executor wrote, so it gets no more rights, and not the same HOME.
     let layout = Layout {
         programs: &agent_stack.programs,
         writable: false,
-        ..Layout::new(&step.spec.base, work.start, work.tree)
+        ..Layout::new(&step.spec.base, work.start, shown)
     };
     let sandbox = step.sandbox(&workspace, &layout)?;
     let schema = json!({
@@ -38,6 +43,7 @@ pub(super) fn run(
     let turn_runner = TurnRunner {
         model: reviewer.model.as_deref(),
         schema: Some(&schema),
+        guidance: Some(&guidance),
         limit: step.settings.limit(&keys::CHECK_TIMEOUT),
         ..TurnRunner::new(step, &conversation_dir, Role::Reviewer, &reviewer.name)
     };

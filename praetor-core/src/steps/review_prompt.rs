@@ -7,7 +7,7 @@ use super::ConversationDir;
 use super::prompt::{Briefing, Prompt, variables};
 use crate::base::{Result, text};
 use crate::config::keys;
-use crate::config::prompts::{self, fenced};
+use crate::config::prompts::fenced;
 use crate::git::Change;
 use crate::model::{CheckResult, Review, Work};
 
@@ -58,7 +58,7 @@ pub(crate) fn for_reviewer(
     });
     let mut data = variables(briefing);
     (data["Checks"], data["ChangedFiles"]) = (checks.collect(), listed.chain(more).collect());
-    data["ProjectContext"] = prompts::context(briefing.machine.project())?.into();
+    data["ProjectContext"] = super::guidance::context(briefing.machine, work.start)?.into();
     data["Strict"] = (briefing.settings.review() == Review::Strict).into();
     data["ExecutorOutput"] = answer.unwrap_or_default().into();
     let render = |data: &Value| -> Result<String> {

@@ -2,7 +2,6 @@
 
 mod probe;
 
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
@@ -13,6 +12,7 @@ use praetor_turn::{
 };
 use serde_json::Value;
 
+use super::guidance::TurnGuidance;
 use super::hooks::HookRunner;
 use super::{ConversationDir, StepContext};
 use crate::agents::{Fault, Parked, may_be_outage};
@@ -24,9 +24,6 @@ use crate::model::{
 
 /// How long a phase may go on once the turn is cancelled.
 const GRACE: Duration = Duration::from_secs(5);
-
-/// The files in which projects keep standing instructions for agents.
-const INSTRUCTION_FILES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 
 /// One turn of one agent.
 pub(super) struct TurnRunner<'a> {
@@ -41,6 +38,7 @@ pub(super) struct TurnRunner<'a> {
     /// Whether the project's hooks have a part in it.
     pub(super) scripted: bool,
     pub(super) schema: Option<&'a Value>,
+    pub(super) guidance: Option<&'a TurnGuidance>,
     pub(super) limit: Option<Duration>,
     pub(super) listener: Option<&'a dyn Recorder>,
     /// For an executor's turn: its attempt, and where its exchange with people stands.
@@ -93,6 +91,7 @@ impl<'a> TurnRunner<'a> {
             model: None,
             scripted: true,
             schema: None,
+            guidance: None,
             limit: None,
             listener: None,
             executor: None,
@@ -109,7 +108,7 @@ impl<'a> TurnRunner<'a> {
         AgentSpec { name: self.speaker(), model: model.map(Into::into) }
     }
 
-    /// `start` is the commit that holds the project's instructions.
+    /// `start` is the commit that the work starts from.
     pub(super) fn run(
         &self,
         agent: &dyn Agent,
@@ -118,7 +117,6 @@ impl<'a> TurnRunner<'a> {
         prompt: String,
     ) -> Result<TurnEnd> {
         let (step, machine) = (self.step, self.step.machine);
-        let instructions = start.map(|start| instructions(self.step, start)).transpose()?;
         let host = machine.host(self.conversation_dir.outside()?);
         let hook_runner = self.scripted.then(|| HookRunner::of(step)).flatten();
         let is_command =
@@ -144,7 +142,8 @@ impl<'a> TurnRunner<'a> {
         let mut conversation = self.conversation_dir.load(&self.speaker());
         let turn = TurnBuilder::new(prompt)
             .subject(step.subject())
-            .instructions(instructions.as_deref().unwrap_or_default())
+            .instructions(self.guidance.map_or(&[], |it| &it.by_name))
+            .guidance(self.guidance.map_or(&[], |it| &it.by_conventions))
             .model(self.model)
             .schema(self.schema)
             .images(self.executor.map_or(&[], |(spec, _)| &spec.images))
@@ -332,18 +331,4 @@ impl Recorder for TurnRunner<'_> {
         let save = || self.conversation_dir.save(&self.speaker(), conversation);
         self.step.save(save).map_err(std::io::Error::other)
     }
-}
-
-/// The instruction files of the commit that the work starts from, outermost folder first.
-fn instructions(step: &StepContext<'_>, start: Id) -> Result<Vec<(String, String)>> {
-    let objects = step.machine.repo()?.objects()?;
-    let tree = objects.tree_of(start)?;
-    let mut folders: Vec<&Path> = step.machine.project().prefix().ancestors().collect();
-    folders.reverse();
-    let read = |name: &str| {
-        let texts = folders.iter().filter_map(|folder| objects.file(tree, &folder.join(name)));
-        let texts: Vec<_> = texts.map(|text| String::from_utf8_lossy(&text).into_owned()).collect();
-        (!texts.is_empty()).then(|| (name.to_owned(), texts.join("\n\n")))
-    };
-    Ok(INSTRUCTION_FILES.into_iter().filter_map(read).collect())
 }

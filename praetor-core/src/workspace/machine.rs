@@ -41,6 +41,8 @@ pub struct Machine {
     base: OnceLock<Result<String>>,
     checked_out: OnceLock<String>,
     remarks: Mutex<BTreeSet<String>>,
+    /// The versions of `CLAUDE.md` in the history, once they were needed.
+    pub(crate) earlier_instructions: OnceLock<Vec<String>>,
     pub(crate) shortages: Shortages,
     pub(super) failed_installs: FailedInstalls,
 }
@@ -66,6 +68,7 @@ impl Machine {
             base: OnceLock::new(),
             checked_out: OnceLock::new(),
             remarks: Mutex::default(),
+            earlier_instructions: OnceLock::new(),
             shortages: Shortages::default(),
             failed_installs: FailedInstalls::default(),
         }

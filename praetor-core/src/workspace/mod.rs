@@ -55,6 +55,9 @@ pub(crate) struct Occupant {
     pub(crate) start: Id,
     /// Paths in the folder that the host put there.
     pub(crate) supplied: Vec<PathBuf>,
+    /// The tree that the folder began with, and the one with the changes that were set aside.
+    #[serde(default)]
+    pub(crate) set_aside: Option<(Id, Id)>,
 }
 
 /// Exclusive use of one workspace.

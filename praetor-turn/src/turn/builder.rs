@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Turn, cancelled};
+use crate::guidance::Guidance;
 use crate::launcher::NoLauncher;
 use crate::{
     Agent, AgentError, Cancel, Conversation, ErrorKind, Hooks, Image, Journal, Launcher,
@@ -19,6 +20,7 @@ pub struct TurnBuilder<'a> {
     pub(super) prompt: String,
     pub(super) images: &'a [Image],
     pub(super) instructions: &'a [(String, String)],
+    pub(super) guidance: &'a [Guidance],
     pub(super) subject: Subject,
     pub(super) model: Option<&'a str>,
     pub(super) schema: Option<&'a Value>,
@@ -42,6 +44,7 @@ impl<'a> TurnBuilder<'a> {
         Self {
             prompt: prompt.into(),
             instructions: &[],
+            guidance: &[],
             subject: Subject::default(),
             images: &[],
             model: None,
@@ -64,6 +67,12 @@ impl<'a> TurnBuilder<'a> {
     /// The project's standing instructions for agents, as file names and their text.
     pub fn instructions(self, instructions: &'a [(String, String)]) -> Self {
         Self { instructions, ..self }
+    }
+
+    /// The project's guidance, under the conventions of each agent that may take the turn.
+    #[doc(hidden)]
+    pub fn guidance(self, guidance: &'a [Guidance]) -> Self {
+        Self { guidance, ..self }
     }
 
     /// Says what the turn is for.

@@ -13,6 +13,7 @@ use std::time::Duration;
 pub use builder::TurnBuilder;
 use serde_json::Value;
 
+use crate::guidance::{Conventions, Guidance};
 use crate::{
     AgentError, Conversation, ErrorKind, Launcher, Message, Meter, Phase, Subject, Tool, TurnEvent,
     Urgency, Usage,
@@ -78,6 +79,12 @@ impl<'a> Turn<'a> {
     pub fn instructions(&self, file_name: &str) -> Option<&'a str> {
         let found = self.setup.instructions.iter().find(|(name, _)| name == file_name);
         found.map(|(_, text)| text.as_str())
+    }
+
+    /// The project's guidance, if the runtime has loaded it under these conventions.
+    #[doc(hidden)]
+    pub fn guidance(&self, conventions: &Conventions) -> Option<&'a Guidance> {
+        self.setup.guidance.iter().find(|it| it.conventions == conventions.name)
     }
 
     /// Everything said so far, this turn's prompt and finished rounds included.

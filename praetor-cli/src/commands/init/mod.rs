@@ -1,5 +1,6 @@
 //! `praetor init`: a queue, and what the user's coding agents need in order to drive praetor.
 
+mod codex;
 mod detect;
 mod installer;
 mod mcp_entry;
@@ -87,8 +88,11 @@ pub(crate) async fn execute(wiring: &Wiring, project: Project, init: Init) -> Re
     for (name, text) in COMMANDS {
         let text = text.replace("`praetor ", &format!("`{program} "));
         outcomes.push(installer.file(&format!(".agents/commands/{name}"), &text));
+        if clients.contains(&Client::Codex) {
+            outcomes.push(codex::install_skill(&installer, name, &text));
+        }
     }
-    for client in &clients {
+    for client in clients.iter().filter(|client| **client != Client::Codex) {
         let link = format!(".{}/commands", client.name());
         outcomes.push(installer.link(&link, "../.agents/commands"));
     }
@@ -102,6 +106,10 @@ pub(crate) async fn execute(wiring: &Wiring, project: Project, init: Init) -> Re
     for (_, name, table, top) in registries.into_iter().filter(|(wanted, ..)| *wanted) {
         let folder: PathBuf = Path::new(top).join(within).components().collect();
         outcomes.push(mcp_entry::register(&installer, name, table, &program, &folder));
+    }
+    if clients.contains(&Client::Codex) {
+        let folder: PathBuf = Path::new(".").join(within).components().collect();
+        outcomes.push(codex::register(&installer, &program, &folder));
     }
     let mut exit = Exit::SUCCESS;
     for outcome in outcomes {

@@ -1,6 +1,7 @@
 //! The REST providers, through the binary, against a scripted server.
 
 mod demands;
+mod guidance;
 mod images;
 mod scripts;
 pub(crate) mod server;

@@ -26,6 +26,7 @@ pub(super) fn anthropic(request: &Value, step: &Step, tag: &str) -> Vec<Value> {
             Some(("mcp__praetor__write", json!({ "path": path, "content": format!("{line}\n") })))
         }
         Step::ReadInProcess(path) => Some(("Read", json!({ "file_path": path }))),
+        Step::Call(own @ ("Agent" | "Skill"), input) => Some((*own, input.clone())),
         Step::Call(_, input) => Some((&*ours, input.clone())),
         Step::Answer(answer) => Some(("StructuredOutput", answer.clone())),
         _ => None,

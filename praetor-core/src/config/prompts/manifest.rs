@@ -19,8 +19,8 @@ const LISTS: [(&str, &str); 3] = [
     ("test_commands", "Commands that test the project"),
 ];
 
-/// The manifest, then `.praetor/context.md`.
-pub(crate) fn context(project: &Project) -> Result<String> {
+/// The manifest, then what is `written` in `.praetor/context.md`.
+pub(crate) fn context(project: &Project, written: Option<String>) -> Result<String> {
     // A link could have come with the repository, and lead to any file of the user's.
     let mut paths = NAMES.iter().map(|name| project.root().join(name));
     let is_own = |path: &std::path::PathBuf| {
@@ -29,7 +29,7 @@ pub(crate) fn context(project: &Project) -> Result<String> {
         })
     };
     let manifest = paths.find(is_own).map(|path| manifest(&path)).transpose()?;
-    let parts: Vec<_> = manifest.into_iter().chain(context_file(project)?).collect();
+    let parts: Vec<_> = manifest.into_iter().chain(written.filter(|it| !it.is_empty())).collect();
     Ok(parts.iter().map(|part| part.trim()).collect::<Vec<_>>().join("\n\n"))
 }
 
@@ -65,7 +65,7 @@ fn as_lists(text: &str, path: &Path) -> Option<String> {
 }
 
 /// The text of `context.md`, unless it is missing or still the placeholder.
-fn context_file(project: &Project) -> Result<Option<String>> {
+pub(crate) fn context_file(project: &Project) -> Result<Option<String>> {
     let path = project.file("context.md");
     let context = path.exists().then(|| text::read(&path)).transpose()?;
     Ok(context.filter(|context| context != CONTEXT_PLACEHOLDER && !context.trim().is_empty()))

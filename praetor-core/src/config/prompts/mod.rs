@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::base::{Error, Result, files, text};
 use crate::config::Project;
 
-pub(crate) use manifest::{CONTEXT_PLACEHOLDER, context};
+pub(crate) use manifest::{CONTEXT_PLACEHOLDER, context, context_file};
 
 macro_rules! stock {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("stock/", $name, ".tmpl")))),*] };

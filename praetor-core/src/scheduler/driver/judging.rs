@@ -186,6 +186,7 @@ fn review(
     let spec = ReviewSpec {
         step: job.spec()?,
         work: work.clone(),
+        trusted: crate::delivery::trusted_start(job, work)?,
         reviewer: AgentSpec { name, model },
         prompt: prompt.text,
     };

@@ -7,6 +7,7 @@ mod admission;
 mod agent_choice;
 mod completion;
 mod judging;
+mod not_loaded;
 mod obstacles;
 mod pipeline;
 mod preflight;

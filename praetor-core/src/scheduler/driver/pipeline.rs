@@ -199,6 +199,7 @@ fn attempt(
     let spec = AttemptSpec {
         step: job.spec()?,
         work: work.clone(),
+        trusted: if task.run.is_some() { work.start } else { delivery::trusted_start(job, work)? },
         performer: task
             .run
             .clone()

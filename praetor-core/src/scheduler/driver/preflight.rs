@@ -103,7 +103,10 @@ fn check(cx: &Context, source: &Source, settings: &Settings, name: &str) -> Resu
 fn announce(cx: &Context, source: &Source, agent: String) -> Result<()> {
     let kind = match cx.agents.health(&agent)? {
         _ if !cx.is_first_mention(&format!("announced {agent}")) => None,
-        Ok(needs) => needs.auth.map(|auth| EventKind::SignedIn { agent, auth }),
+        Ok(needs) => {
+            super::not_loaded::announce(cx, source, &agent, &needs);
+            needs.auth.map(|auth| EventKind::SignedIn { agent, auth })
+        }
         // The run announces the outage when it parks the agent.
         Err(why) if why.kind == turn::ErrorKind::Transient => None,
         Err(why) => {

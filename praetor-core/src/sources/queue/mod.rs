@@ -26,10 +26,7 @@ use crate::sources::{Listing, MAX_TASKS};
 pub(crate) fn init(project: &Project) -> Result<()> {
     files::create_folder(&project.file("tasks"))?;
     project.create_folder()?;
-    let guide = project.root().join("CLAUDE.md");
-    let context = files::read_limited(&guide, text::TEXT_LIMIT)
-        .unwrap_or_else(|_| prompts::CONTEXT_PLACEHOLDER.into());
-    project.create_file("context.md", &context)?;
+    project.create_file("context.md", prompts::CONTEXT_PLACEHOLDER.as_bytes())?;
     // Only the Python task queue reads this file, but that tool must keep working on this folder.
     project.create_file("state.json", b"{\"version\": 1, \"last_run\": null}\n")
 }

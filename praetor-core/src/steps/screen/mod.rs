@@ -73,6 +73,8 @@ const HELD: &[(&str, &[&str])] = &[
             "**/.github/copilot-instructions.md",
             "**/.github/instructions",
             "**/.github/hooks",
+            "**/.github/skills",
+            "**/.github/agents",
             "/praetor.yaml",
             "/praetor.yml",
             "/praetor.md",
@@ -147,6 +149,12 @@ pub(crate) fn screen(
     let added = changes.iter().filter(|change| change.old.is_none());
     let arrived: HashSet<_> =
         added.filter_map(|change| Some((change.new?.id, TestFile::at(&change.path)?))).collect();
+    let mut guidance = HashSet::new();
+    if changes.iter().any(|change| is_prose(&change.path)) {
+        for tree in [old, new] {
+            guidance.extend(super::guidance::sources(repo, tree, prefix)?);
+        }
+    }
     for Change { path, old, new: now } in &changes {
         let named = |name: &str| path.iter().any(|part| part.eq_ignore_ascii_case(name));
         let inside = path.strip_prefix(prefix).ok();
@@ -165,7 +173,8 @@ pub(crate) fn screen(
         {
             refused.add("changes a submodule", path);
         }
-        if let Some(what) = held_as(path) {
+        let is_guidance = is_prose(path) && guidance.contains(path);
+        if let Some(what) = held_as(path).or(is_guidance.then_some("agent settings")) {
             sensitive.push((format!("changes {what}"), path));
         }
         if old.is_none() && ignores.covers(path, false) {
@@ -224,6 +233,13 @@ pub(crate) fn screen(
     Ok(Screened { refused: refused.lines(), held: held.lines(), ..screened })
 }
 
+/// Whether a file that instructions link to or import steers agents. A README or a manifest is
+/// imported for its facts, and ordinary work changes it.
+fn is_prose(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("md"))
+        && path.file_stem().is_some_and(|stem| !stem.eq_ignore_ascii_case("readme"))
+}
+
 /// What kind of settings a path holds, if any.
 fn held_as(path: &Path) -> Option<&'static str> {
     let folded = PathBuf::from(path.to_string_lossy().to_lowercase());
@@ -240,7 +256,7 @@ fn held_as(path: &Path) -> Option<&'static str> {
 
 /// Whether patterns name a file or a folder above it. The match nearest to the file decides, so `!`
 /// can take one file out of a folder.
-fn covers(patterns: &Search, path: &Path) -> bool {
+pub(super) fn covers(patterns: &Search, path: &Path) -> bool {
     let names = path.ancestors().filter(|name| !name.as_os_str().is_empty());
     let found = names.enumerate().find_map(|(height, name)| {
         let name = name.strip_prefix("/").unwrap_or(name).as_os_str().as_bytes();
