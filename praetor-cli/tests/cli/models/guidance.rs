@@ -61,7 +61,7 @@ fn what_is_not_loaded_is_named_once_and_never_read_from_the_host() {
     let absolute = project.outside("beside.md").display().to_string();
     let imports = format!("@.env @~/notes.md @../beside.md @{absolute} @gone.md @a.png @huge.md");
     project.write("CLAUDE.md", format!("own-words {imports}"));
-    project.write("a.png", b"\x89PNG\0\xff");
+    project.write("a.png", b"\x89binary-words\0\xff");
     project.write("huge.md", "first-words ".to_owned() + &"x".repeat(2 << 20) + " last-words");
     project.write(".claude/settings.json", r#"{"$schema": "", /* why */ "hooks": {"Stop": []}}"#);
     project.write(".claude/agents/judge.md", "---\ndescription: Judges\n---\n");
@@ -74,7 +74,11 @@ fn what_is_not_loaded_is_named_once_and_never_read_from_the_host() {
     server.script([say(DONE), say(DONE)]);
     let said = run(&project, "openrouter", &[]).exits(0).said();
 
-    assert_counts(&server, &["own-words", "first-words"], &["secret-words", "last-words", "PNG"]);
+    assert_counts(
+        &server,
+        &["own-words", "first-words"],
+        &["secret-words", "last-words", "binary-words"],
+    );
     for named in [
         "not loaded for openrouter: ",
         ".claude/skills/mine, .env (ignored, or not committed)",
