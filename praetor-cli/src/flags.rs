@@ -38,7 +38,7 @@ selections! {
     Exec = |key| matches!(key.group, providers::AGENTS | "Sandbox" | "Failures" | "Budgets")
         && !key.name.starts_with("stall-")
         && !matches!(key.name, "max-wait" | "attempt-timeout" | "reviewer-prompt-chars")
-        || matches!(key.name, "agent" | "model" | "setup" | "copy");
+        || matches!(key.name, "agent" | "model" | "setup" | "copy" | "allow-mcp-server" | "mcp-servers");
     Doctor = |key| key.group == providers::AGENTS || key.name == "sandbox";
     Level = |key| key.name == "sandbox";
 }

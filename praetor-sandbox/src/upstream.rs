@@ -115,6 +115,13 @@ impl Upstream {
         })
     }
 
+    /// A client with which the host itself uses a broker.
+    #[doc(hidden)]
+    pub async fn loopback_client() -> Result<reqwest::Client, String> {
+        let client = Self::default().client_for(&Uri::from_static("http://127.0.0.1")).await;
+        client.map_err(|error| error.to_string())
+    }
+
     /// A client for one origin that changes nothing about a response, and follows no redirect.
     pub(crate) async fn client_for(&self, origin: &Uri) -> Result<reqwest::Client, BoxError> {
         let proxy = self.proxy_for(origin);

@@ -76,6 +76,16 @@ impl Calls {
         } else {
             call.correct(request);
         }
+        // The tool server vets these. In Copilot's announcement, the title can be the model's.
+        let (title, kind) =
+            (text(&request["title"]), request["kind"].as_str().unwrap_or(&call.kind));
+        if kind == "other" && our_tool(title, kind, turn).is_some() {
+            (call.title, call.kind) = (title.into(), kind.into());
+            if announced && !call.input.is_null() {
+                call.start(id, turn).await?;
+            }
+            return Ok(None);
+        }
         let mut refusal = None;
         if turn.vets_calls() {
             let proposed = call.to_tool_call(id, turn);
@@ -92,6 +102,24 @@ impl Calls {
         }
         Ok(refusal)
     }
+}
+
+fn first_word(title: &str) -> &str {
+    title.split([' ', '(']).next().unwrap_or_default()
+}
+
+fn normalize(name: &str) -> String {
+    name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")
+}
+
+/// The tool of the turn that a title names, in any program's spelling.
+fn our_tool(title: &str, kind: &str, turn: &Turn<'_>) -> Option<String> {
+    let word = normalize(first_word(title));
+    turn.tools().iter().map(|tool| tool.spec().name).find(|name| {
+        let name = normalize(name);
+        word.trim_start_matches("mcp") == format!("{}{name}", mcp::SERVER)
+            || (kind == "other" && word == name)
+    })
 }
 
 impl Call {
@@ -142,15 +170,7 @@ impl Call {
     }
 
     fn to_tool_call(&self, id: &str, turn: &Turn<'_>) -> ToolCall {
-        let normalize =
-            |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
-        let word = self.title.split([' ', '(']).next().unwrap_or_default();
-        let is_ours = |name: &String| {
-            let (word, name) = (normalize(word), normalize(name));
-            word.trim_start_matches("mcp") == format!("{}{name}", mcp::SERVER)
-                || (self.kind == "other" && word == name)
-        };
-        let ours = turn.tools().iter().map(|tool| tool.spec().name).find(is_ours);
+        let (word, ours) = (first_word(&self.title), our_tool(&self.title, &self.kind, turn));
         let name = match (&*self.kind, &ours) {
             // A command's title is free text from the model, so it cannot name the tool.
             ("execute", _) => "shell",

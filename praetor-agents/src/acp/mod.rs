@@ -2,6 +2,7 @@
 
 mod calls;
 mod cost;
+mod held;
 mod profiles;
 mod session;
 
@@ -12,6 +13,7 @@ use praetor_turn::{
     Agent, AgentError, Description, ErrorKind, Launcher, Needs, Reply, Turn, async_trait,
 };
 
+use self::held::HeldCalls;
 use self::profiles::Profile;
 use self::session::Session;
 use crate::Recipe;
@@ -207,11 +209,13 @@ impl Driver<Recipe> for AcpAgent {
             (self.name(), self.profile.map_or(usize::MAX, |it| it.max_prompt_chars));
         let run_request =
             run_request.with_instructions(self.instructions(turn)).check_length(limit, &name)?;
-        let server = ToolServer::open(turn, turn.sandbox()).await?;
+        let mut server = ToolServer::open(turn, turn.sandbox()).await?;
+        let held = server.as_mut().filter(|_| turn.vets_calls()).map(ToolServer::hold_calls);
         let mut pipes = recipe.start(guard, turn).await?;
         pipes.send(&session::initialize_request().to_string());
         let mut session = Session::new(&name, run_request, recipe.is_metered().then_some(guard));
         session.notice_prefixes = self.profile.map_or(&[], |profile| profile.notice_prefixes);
+        session.held = HeldCalls::new(held);
         session.tools = server.as_ref().map(|server| &server.endpoint);
         let end = tokio::select! {
             end = follow(&name, pipes, &mut session, turn) => end?,

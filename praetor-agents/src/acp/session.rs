@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::calls::Calls;
 use super::cost::SessionCost;
+use super::held::{HELD_EVENT, HeldCalls};
 use crate::failure::kind_of_status;
 use crate::guard::Guard;
 use crate::json::{items, text};
@@ -34,6 +35,7 @@ pub(super) struct Session<'a> {
     pub(super) notice_prefixes: &'static [&'static str],
     /// Where the program finds the turn's tools.
     pub(super) tools: Option<&'a Endpoint>,
+    pub(super) held: HeldCalls,
     name: &'a str,
     run_request: RunRequest,
     /// The guard, if the program's model requests go through one.
@@ -71,6 +73,10 @@ impl EventHandler for Session<'_> {
         Some("jsonrpc")
     }
 
+    async fn side_event(&mut self) -> Result<Value, AgentError> {
+        Ok(self.held.next().await)
+    }
+
     async fn event(&mut self, message: Value, turn: &mut Turn<'_>) -> Result<Step, AgentError> {
         let (id, params) = (&message["id"], &message["params"]);
         Ok(match message["method"].as_str() {
@@ -86,6 +92,10 @@ impl EventHandler for Session<'_> {
             Some("session/request_permission") => {
                 let result = json!({ "outcome": self.decide_permission(params, turn).await? });
                 Step::Answer(json!({ "jsonrpc": "2.0", "id": id, "result": result }))
+            }
+            Some(HELD_EVENT) => {
+                self.held.vet(turn).await?;
+                Step::Continue
             }
             Some(method) if !id.is_null() => {
                 let error =
@@ -106,6 +116,7 @@ impl<'a> Session<'a> {
         Self {
             notice_prefixes: &[],
             tools: None,
+            held: HeldCalls::default(),
             name,
             run_request,
             guard,

@@ -62,6 +62,8 @@ const ENV: &[(&str, &str)] = &[
     // The runtime decides what follows a failure; left alone, the program tries for minutes.
     ("CLAUDE_CODE_MAX_RETRIES", "2"),
     ("ENABLE_CLAUDEAI_MCP_SERVERS", "false"),
+    // The model is not given the tool with which it would find deferred ones.
+    ("ENABLE_TOOL_SEARCH", "false"),
 ];
 
 program_agent! {

@@ -17,18 +17,27 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use praetor_turn::{Endpoint, Launcher, Route, Tool, Turn};
-use serde_json::Value;
+use praetor_turn::{Endpoint, Launcher, Route, Tool, ToolCall, Turn};
+use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{mpsc, oneshot};
 use uuid::Uuid;
 
 const PATH: &str = "/mcp";
+
+/// A call that waits to be vetted.
+pub(crate) struct HeldCall {
+    pub(crate) call: ToolCall,
+    /// Takes the input that it is to run with, or the reason why it must not run.
+    pub(crate) verdict: oneshot::Sender<Result<Value, String>>,
+}
 
 pub(crate) struct ToolServer<'a> {
     listener: TcpListener,
     authorization: String,
     tools: Vec<Arc<dyn Tool>>,
     sandbox: &'a dyn Launcher,
+    held: Option<mpsc::UnboundedSender<HeldCall>>,
     /// The server's URL and placeholder key, as the program sees them.
     pub(crate) endpoint: Endpoint,
 }
@@ -47,7 +56,14 @@ impl<'a> ToolServer<'a> {
         // Clients ask for a stream with `GET`, and must get an answer that says there is none.
         let mut endpoint = client.route(route.allow("POST", PATH).allow("GET", PATH)).await?;
         endpoint.url.push_str(PATH);
-        Ok(Some(Self { listener, authorization, tools, sandbox, endpoint }))
+        Ok(Some(Self { listener, authorization, tools, sandbox, held: None, endpoint }))
+    }
+
+    /// From now on, each call waits for a verdict.
+    pub(crate) fn hold_calls(&mut self) -> mpsc::UnboundedReceiver<HeldCall> {
+        let (held, arriving) = mpsc::unbounded_channel();
+        self.held = Some(held);
+        arriving
     }
 
     /// Answers requests for as long as it is awaited. Without a server it waits for ever.
@@ -94,9 +110,26 @@ impl<'a> ToolServer<'a> {
         let body = request.into_body().collect().await.map_err(|_| StatusCode::BAD_REQUEST)?;
         let body = body.to_bytes();
         crate::json::check_size(&body).map_err(|_| StatusCode::PAYLOAD_TOO_LARGE)?;
-        let message: Value = serde_json::from_slice(&body).map_err(|_| StatusCode::BAD_REQUEST)?;
+        let mut message: Value =
+            serde_json::from_slice(&body).map_err(|_| StatusCode::BAD_REQUEST)?;
         if message.get("id").is_none() {
             return Err(StatusCode::ACCEPTED);
+        }
+        if let Some(held) = self.held.as_ref().filter(|_| message["method"] == "tools/call") {
+            let params = message["params"].as_object_mut().ok_or(StatusCode::BAD_REQUEST)?;
+            let name = params.get("name").and_then(Value::as_str).unwrap_or_default().to_owned();
+            let input = params.entry("arguments").or_insert_with(|| json!({}));
+            let (call, (verdict, given)) =
+                (ToolCall::new("", name, input.take()), oneshot::channel());
+            held.send(HeldCall { call, verdict }).map_err(|_| StatusCode::GONE)?;
+            match given.await.map_err(|_| StatusCode::GONE)? {
+                Ok(vetted) => *input = vetted,
+                Err(reason) => {
+                    let content = json!([{ "type": "text", "text": reason }]);
+                    let result = json!({ "content": content, "isError": true });
+                    return Ok(json!({ "jsonrpc": "2.0", "id": message["id"], "result": result }));
+                }
+            }
         }
         Ok(super::answer(&message, &self.tools, self.sandbox).await)
     }

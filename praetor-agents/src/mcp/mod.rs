@@ -9,7 +9,7 @@ use std::sync::Arc;
 use praetor_turn::{Image, Launcher, Tool, ToolOutput};
 use serde_json::{Value, json};
 
-pub(crate) use self::http::ToolServer;
+pub(crate) use self::http::{HeldCall, ToolServer};
 
 /// The server's name, which programs put in front of its tools' names.
 pub(crate) const SERVER: &str = "praetor";

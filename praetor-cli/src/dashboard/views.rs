@@ -74,7 +74,7 @@ fn event(Event { time, kind, .. }: &Event) -> Option<Value> {
 
 /// The end of a log.
 pub(super) fn log(path: &Path, limit: usize) -> Result<Value> {
-    let (left_out, text) = log_tail::read(path, limit as u64)?;
+    let (left_out, text) = log_tail::read(path, None, limit as u64)?;
     Ok(json!({"text": text, "left_out": left_out}))
 }
 

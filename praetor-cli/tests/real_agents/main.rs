@@ -56,6 +56,8 @@ mod outages;
 mod plans;
 mod prompts;
 mod review;
+mod steering;
 mod tool_rules;
+mod tool_servers;
 mod usage_limit;
 mod work;

@@ -8,6 +8,7 @@ mod outages;
 mod parking;
 mod pool;
 mod registry;
+mod server_health;
 
 pub(crate) use blame::Fault;
 pub use hooks::HookFactory;

@@ -11,6 +11,7 @@ use praetor_turn::{Agent, AgentError, Budget, ErrorKind, Needs};
 
 use super::blame::Blame;
 use super::outages::{Outages, Probed};
+use super::server_health::ServerHealth;
 use super::{Parked, Registry, limits};
 use crate::base::{Result, locked};
 use crate::config::{Settings, keys};
@@ -43,6 +44,7 @@ pub(crate) struct AgentPool {
     pub(super) reported: Mutex<BTreeSet<String>>,
     pub(super) outages: Outages,
     pub(crate) blame: Blame,
+    pub(crate) servers: ServerHealth,
     pub(super) caps: OnceLock<Result<limits::Caps>>,
     pub(super) budget: OnceLock<Option<Budget>>,
     pub(super) plan_budget: OnceLock<Budget>,
@@ -116,6 +118,7 @@ impl AgentPool {
             reported: Mutex::default(),
             outages: Outages::default(),
             blame: Blame::default(),
+            servers: ServerHealth::default(),
             caps: OnceLock::new(),
             budget: OnceLock::new(),
             plan_budget: OnceLock::new(),

@@ -14,5 +14,6 @@ pub use environment::Environment;
 pub use project::Project;
 pub(crate) use project::{FOLDER, key as project_key};
 pub use settings::{Effective, Field, Key, Kind, Origin, Settings, UserFile};
+pub(crate) use settings::{Listed, ToolServer, Transport, servers_in};
 pub(crate) use settings::{Service, checks_in, keys, services_in, switch};
 pub use stacks::{Detected, Suggestion};

@@ -82,6 +82,9 @@ pub enum Reason {
         error: String,
     },
     UnheardMessage,
+    ToolServerLost {
+        server: String,
+    },
     Question {
         question: String,
     },

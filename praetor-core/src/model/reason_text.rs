@@ -37,6 +37,8 @@ impl fmt::Display for Reason {
                 write!(f, "cannot start on top of {parent}{obstacle}"),
             Self::HeldByHook { objection } => write!(f, "held by a hook: {objection}"),
             Self::UnheardMessage => write!(f, "its agent has a message to hear"),
+            Self::ToolServerLost { server } =>
+                write!(f, "its agent was left without the MCP server {server}"),
             Self::Question { question } => write!(f, "asks: {question}"),
             Self::ParentDidNotLand { parent } =>
                 write!(f, "it was built on a result of {parent} that did not land"),

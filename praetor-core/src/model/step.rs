@@ -76,7 +76,7 @@ pub(crate) enum Performer {
 pub struct AttemptSpec {
     pub(crate) step: StepSpec,
     pub(crate) work: Work,
-    /// The commit that holds the project's guidance for agents.
+    /// The commit that holds the project's guidance and MCP servers for agents.
     pub(crate) trusted: Id,
     pub(crate) performer: Performer,
     pub(crate) prompt: String,

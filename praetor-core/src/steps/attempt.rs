@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use praetor_turn::{Agent, AgentError, Command, ErrorKind, Point, Reply, Stage, Turn, async_trait};
 
 use super::guidance::{self, TurnGuidance};
+use super::tool_servers::{self, ToolServers};
 use super::turn::{TurnEnd, TurnRunner};
 use super::{ConversationDir, StepContext, hooks, rescue, verdict};
 use crate::agents::AgentStack;
@@ -34,6 +35,7 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         Performer::Command(command) => (None, Some(command.as_str())),
     };
     let agent_stack = agent.map(|agent| step.agent_stack(&agent.name)).transpose()?;
+    let wanted_servers = tool_servers::wanted(machine, spec)?;
     let talk = Arc::new(Mutex::new(Talk { heard: spec.heard, question: None }));
 
     let workspace = Workspace::take(machine.project(), Purpose::Work)?;
@@ -41,6 +43,7 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
     let hook = post_task_hook(step, &workspace, work.start)?;
     let mut programs = agent_stack.as_ref().map(|stack| stack.programs.clone()).unwrap_or_default();
     programs.extend(hook.clone());
+    programs.extend(tool_servers::programs(&wanted_servers));
     let mut vars = spec.env.clone();
     vars.insert("PRAETOR_TASK".into(), id.task.to_string());
     vars.insert("PRAETOR_ATTEMPT".into(), id.number.to_string());
@@ -74,6 +77,8 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         let feedback = feedback.with_hint(sandbox.hint(machine, &failed.tail));
         return unready(Check::setup(), feedback.with_output(failed.tail));
     }
+    let wanted_servers = if setback.is_none() { &wanted_servers[..] } else { &[] };
+    let servers = ToolServers::start(step, spec, &sandbox, wanted_servers)?;
     workspace.occupy(&Occupant {
         source: id.source.clone(),
         task: id.task.to_string(),
@@ -92,6 +97,7 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         listener: step.port.listener(),
         guidance: Some(&guidance),
         executor: Some((spec, &talk)),
+        servers: Some(&servers),
         ..TurnRunner::new(
             step,
             &conversation_dir,
@@ -108,17 +114,23 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
     let performer = agent_stack.as_ref().map_or(&shell as &dyn Agent, |stack| &stack.agent);
     let end = match setback {
         Some(setback) => TurnEnd::Stopped(setback),
-        None => turn.run(performer, &sandbox.confined, Some(work.start), prompt)?,
+        None => {
+            turn.run(performer, &sandbox.confined, Some(work.start), prompt + &servers.briefing)?
+        }
     };
+    servers.stop(machine)?;
     let (answer, setback) = match end {
         TurnEnd::Stopped(Setback::Rejected(feedback)) if command.is_some() => {
             let output = shell.output.into_inner().unwrap_or_default();
             let feedback = feedback.with_hint(sandbox.hint(machine, &output)).with_output(output);
             (String::new(), Some(Setback::Rejected(feedback)))
         }
-        TurnEnd::Stopped(setback) => (String::new(), Some(setback)),
+        TurnEnd::Stopped(setback) => {
+            let lost = setback.objection().and_then(|_| servers.lost(step));
+            (String::new(), Some(lost.map_or(setback, Setback::Paused)))
+        }
         TurnEnd::Answered(answer) => {
-            let setback = match unfinished_talk(step, &talk)? {
+            let setback = match unfinished_talk(step, &talk)?.or_else(|| servers.lost(step)) {
                 Some(reason) => Some(Setback::Paused(reason)),
                 None => after_answer(machine, &sandbox, &answer, hook, log)?.map(Setback::Rejected),
             };

@@ -20,6 +20,7 @@ mod rescue;
 mod review;
 mod review_prompt;
 mod screen;
+pub(crate) mod tool_servers;
 mod turn;
 pub(crate) mod verdict;
 mod worker;

@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use super::guidance::TurnGuidance;
 use super::hooks::HookRunner;
+use super::tool_servers::ToolServers;
 use super::{ConversationDir, StepContext};
 use crate::agents::{Fault, Parked, may_be_outage};
 use crate::base::{Error, Result, locked};
@@ -43,6 +44,8 @@ pub(super) struct TurnRunner<'a> {
     pub(super) listener: Option<&'a dyn Recorder>,
     /// For an executor's turn: its attempt, and where its exchange with people stands.
     pub(super) executor: Option<(&'a AttemptSpec, &'a Arc<Mutex<Talk>>)>,
+    /// The MCP servers of an executor.
+    pub(super) servers: Option<&'a ToolServers>,
 }
 
 pub(super) enum TurnEnd {
@@ -95,6 +98,7 @@ impl<'a> TurnRunner<'a> {
             limit: None,
             listener: None,
             executor: None,
+            servers: None,
         }
     }
 
@@ -133,10 +137,11 @@ impl<'a> TurnRunner<'a> {
             },
         };
         let (mut rules, mut tools) = (ToolRules::default(), Vec::new());
-        if let Some((spec, talk)) = self.executor {
-            rules = spec.allowed_tools.iter().fold(rules, |rules, name| rules.allow(name));
-            rules = spec.denied_tools.iter().fold(rules, |rules, name| rules.deny(name));
+        if let Some(((spec, talk), servers)) = self.executor.zip(self.servers) {
+            rules = servers.with_covered(&spec.allowed_tools).fold(rules, ToolRules::allow);
+            rules = servers.with_covered(&spec.denied_tools).fold(rules, ToolRules::deny);
             tools = super::ask_tools::of(step, spec, talk);
+            tools.extend(servers.tools());
         }
         let prompt = [prompt].into_iter().chain(self.interject()).collect::<Vec<_>>().join("\n\n");
         let mut conversation = self.conversation_dir.load(&self.speaker());

@@ -16,8 +16,9 @@ use crate::commands::queue::{Add, to_task};
 use crate::locate::project_in;
 use crate::log_tail;
 
-/// How much of the end of a log is returned.
-const LOG_BYTES: u64 = 256 << 10;
+/// How much of a log one answer holds, as JSON. Claude Code takes 25,000 tokens from a tool, and a
+/// token has at least one byte.
+const LOG_BYTES: usize = 24_000;
 
 pub(super) fn tools() -> Vec<Tool> {
     vec![
@@ -273,11 +274,31 @@ async fn merge_all(call: Call, all: MergeAll) -> Result<Answer> {
     Answer::json(merge(&call, all.base_branch, order).await?)
 }
 
-async fn logs(call: Call, Named { task_id }: Named) -> Result<Answer> {
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Logs {
+    /// The task's id, or the start of it
+    task_id: String,
+    /// Get the part that ends at this byte, to read further back
+    before: Option<u64>,
+}
+
+async fn logs(call: Call, Logs { task_id, before }: Logs) -> Result<Answer> {
     let (id, path) = runtime(&call)?.log(&Source::queue(), &task_id)?;
-    let (skipped, mut log) = log_tail::read(&path, LOG_BYTES)?;
+    let mut limit = LOG_BYTES;
+    let (skipped, mut log) = loop {
+        let (skipped, log) = log_tail::read(&path, before, limit as u64)?;
+        // Escapes make the text longer than it is in the file.
+        match json!(log).to_string().len() {
+            ..=LOG_BYTES => break (skipped, log),
+            size => limit = limit * LOG_BYTES / size * 9 / 10,
+        }
+    };
     if skipped > 0 {
-        let note = format!("praetor: the first {skipped} bytes are in {}\n", path.display());
+        let note = format!(
+            "praetor: the first {skipped} bytes are in {}; `before: {skipped}` gets more\n",
+            path.display()
+        );
         log.insert_str(0, &printable(&note));
     }
     Answer::json(json!({"task_id": id, "log": log}))

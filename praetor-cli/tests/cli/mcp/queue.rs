@@ -69,6 +69,28 @@ fn a_drain_with_a_failure_is_an_error_that_names_it() {
 }
 
 #[test]
+fn a_long_log_comes_in_parts_that_a_client_accepts() {
+    let project = Project::new();
+    project.task("a", json!({"run": "seq 9000; head -c 20000 /dev/zero; echo; echo last"}));
+    let mut client = Client::of(&project);
+    client.ok("start_drain", json!({}));
+    let (mut whole, mut before) = (String::new(), None::<u64>);
+    loop {
+        let part = client.ok("get_logs", json!({"task_id": "a", "before": before}));
+        assert!(part.to_string().len() < 25_000);
+        let log = part["log"].as_str().unwrap();
+        let Some(rest) = log.strip_prefix("praetor: the first ") else {
+            whole.insert_str(0, log);
+            break;
+        };
+        before = Some(rest.split(' ').next().unwrap().parse().unwrap());
+        whole.insert_str(0, rest.split_once('\n').unwrap().1);
+    }
+    assert!(whole.contains(&project.shell("seq 9000")) && whole.contains("\nlast\n"));
+    assert_eq!(whole.matches("\\x00").count(), 20_000);
+}
+
+#[test]
 fn a_drain_stops_when_it_is_cancelled_or_its_client_leaves() {
     let project = Project::new();
     project.task("a", json!({"run": project.pause("a")}));

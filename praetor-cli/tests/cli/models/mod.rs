@@ -6,6 +6,7 @@ mod images;
 mod scripts;
 pub(crate) mod server;
 mod steering;
+mod tool_servers;
 mod wire;
 
 use serde_json::{Value, json};

@@ -120,7 +120,10 @@ fn call<'a>(step: &Step, offered: impl Iterator<Item = &'a Value>) -> Option<(St
             (tool, "bash", json!({ "command": command }))
         }
         Step::Call(end, input) => {
-            let is_ours = |name: &str| name.contains("praetor") && name.ends_with(end);
+            // Kimi writes one underscore for two.
+            let ends = [end.to_string(), end.replace("__", "_")];
+            let is_ours =
+                |name: &str| name.contains("praetor") && ends.iter().any(|end| name.ends_with(end));
             (find(&|name| name == *end || is_ours(name)), *end, input.clone())
         }
         _ => return None,

@@ -53,7 +53,9 @@ impl Key {
     /// A value of this setting as it may be printed, which for a secret is `(hidden)`.
     pub fn shown<'a>(&self, value: &'a str) -> &'a str {
         // Whoever knows a webhook's address can post to it, and in ntfy can read it too.
-        if self.name == keys::NOTIFY_URL.name && !value.is_empty() { "(hidden)" } else { value }
+        // An MCP server's address, headers and variables may hold a token.
+        let is_secret = [keys::NOTIFY_URL.name, keys::MCP_SERVERS.name].contains(&self.name);
+        if is_secret && !value.is_empty() { "(hidden)" } else { value }
     }
 }
 

@@ -39,6 +39,10 @@ keys! {
         "No task starts while this many results wait for a merge; 0 is no limit");
     ASK_TOOLS = Key::new(WORK, "ask-tools", Switch, "false",
         "Give agents tools to ask you a question and to propose a further task");
+    ALLOW_MCP_SERVER = Key::new(WORK, "allow-mcp-server", List, "",
+        "The name of a server in the project's .mcp.json whose tools executors get").user_only();
+    MCP_SERVERS = Key::new(WORK, "mcp-servers", Table, "",
+        "MCP servers whose tools executors get, as NAME.command or NAME.url").user_only();
     RETRY = Key::new(WORK, "retry", Count(0), "0", "Further attempts after one that fails");
 
     GATES = Key::new(CHECKS, "gates", Gates, "", "A check that every result must pass")

@@ -9,8 +9,10 @@ pub(crate) mod fuzz;
 mod job;
 mod key;
 pub(crate) mod keys;
+mod mcp_json;
 pub(super) mod project_file;
 mod services;
+mod tool_servers;
 mod user_file;
 
 use std::collections::BTreeMap;
@@ -28,7 +30,9 @@ pub use field::Field;
 pub(crate) use file::{checks_in, services_in};
 pub use key::{Key, Kind};
 pub(crate) use key::{duration, switch};
+pub(crate) use mcp_json::{Listed, servers_in};
 pub(crate) use services::Service;
+pub(crate) use tool_servers::{ToolServer, Transport};
 pub use user_file::UserFile;
 
 #[derive(Clone, Debug)]

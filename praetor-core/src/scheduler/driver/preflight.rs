@@ -9,11 +9,12 @@ use crate::base::{Error, ErrorKind, Result};
 use crate::board::Board;
 use crate::config::{Settings, keys};
 use crate::delivery::Context;
-use crate::model::{EventKind, Layer};
+use crate::model::{Entry, EventKind, Layer};
 use crate::scheduler::Scope;
 use crate::sources::Source;
 use crate::steps::hooks::Choice;
-use crate::workspace::confine;
+use crate::steps::tool_servers::Catalog;
+use crate::workspace::{confine, default_target, starting_point};
 
 /// Refuses now what would otherwise fail every task, one after the other.
 pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
@@ -45,6 +46,14 @@ pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resul
     if level != praetor_sandbox::Level::Full {
         let message = format!("the sandbox level is {level}. {}", level.gaps().join(" "));
         cx.store().notice(board.source.name(), None, message);
+    }
+    let has_agent = |entry: &Entry| {
+        entry.task.run.is_none() && scope.covers(entry) && scope.needs_attempt(entry)
+    };
+    if matches!(scope, Scope::Loop { .. })
+        || board.graph.keys().any(|it| has_agent(board.entry(it)))
+    {
+        check_tool_servers(cx, board.source)?;
     }
     let is_chosen = Choice::is_made_by(&cx.shared.registry.hooks);
     // By agent, why its account keeps it from working, if it does.
@@ -78,6 +87,18 @@ pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resul
         has_other_work |= can_start;
     }
     refusal.filter(|_| !has_other_work).map_or(Ok(()), Err)
+}
+
+/// Fails if an MCP server that executors are to get is declared wrongly, and names the others.
+fn check_tool_servers(cx: &Context, source: &Source) -> Result<()> {
+    // Each task reports it if there is nothing to start from.
+    let Ok(start) = default_target(cx).and_then(|it| starting_point(cx, &it)) else {
+        return Ok(());
+    };
+    for notice in Catalog::read(cx, start)?.notices {
+        cx.store().notice(source.name(), None, notice);
+    }
+    Ok(())
 }
 
 /// Fails if neither the agent nor a fallback can run here. An outage is waited out, and a fault of

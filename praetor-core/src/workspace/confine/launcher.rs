@@ -52,7 +52,7 @@ impl Ran {
 }
 
 impl End {
-    pub(super) fn describe(self) -> String {
+    pub(crate) fn describe(self) -> String {
         match self {
             End::Exited(status) => match status.code() {
                 Some(code) => format!("exited with {code}"),
