@@ -68,7 +68,7 @@ fn a_local_server_has_the_executors_rights_and_a_reviewer_gets_none() {
             say(r#"{"decision": "PASS", "reason": "fine", "hints": []}"#),
         ]);
         let flags = ["--review", "strict", "--sandbox", &level.to_string()];
-        run(&project, "mine", &[ALLOW, &flags].concat()).exits(0).omits("do not get");
+        run(&project, "mine", &[ALLOW, &flags].concat()).exits(0).omits("not loaded");
 
         assert_eq!(project.landed("work"), "made\n");
         assert_eq!(offered(&server, 0), "my_tools__run_script my_tools__erase");
@@ -149,6 +149,22 @@ fn a_project_in_a_subfolder_gets_the_servers_listed_above_it() {
     let mut command = project.praetor_command(&[&["run", "--agent=mine"], ALLOW].concat());
     crate::fixture::Ran::of(command.current_dir(project.path("app"))).exits(0);
     assert_eq!(results(&server.last()), ["app\n"]);
+}
+
+#[test]
+fn a_link_counts_only_if_a_change_to_its_target_is_held() {
+    let (project, server) = project(json!({ "my-tools": local() }));
+    project.shell("mv .mcp.json servers.json; ln -s servers.json .mcp.json");
+    project.commit();
+    run(&project, "mine", ALLOW).exits(1).says("a file that tasks can change unseen");
+
+    project.shell(
+        "mkdir .cursor; mv servers.json .cursor/mcp.json; ln -sf .cursor/mcp.json .mcp.json",
+    );
+    project.commit();
+    server.script([done()]);
+    run(&project, "mine", ALLOW).exits(0);
+    assert_eq!(offered(&server, 0), "my_tools__run_script my_tools__erase");
 }
 
 #[test]
@@ -314,5 +330,5 @@ fn a_faulty_declaration_is_refused_with_its_place() {
         run(&project, "mine", ALLOW).exits(1).says(&format!(".mcp.json{place}")).says(words);
     }
     server.script([done()]);
-    run(&project, "mine", &[]).exits(0).says("tasks get no MCP server of the project");
+    run(&project, "mine", &[]).exits(0).says("not loaded: the project's MCP servers");
 }

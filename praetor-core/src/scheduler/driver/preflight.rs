@@ -13,8 +13,7 @@ use crate::model::{Entry, EventKind, Layer};
 use crate::scheduler::Scope;
 use crate::sources::Source;
 use crate::steps::hooks::Choice;
-use crate::steps::tool_servers::Catalog;
-use crate::workspace::{confine, default_target, starting_point};
+use crate::workspace::confine;
 
 /// Refuses now what would otherwise fail every task, one after the other.
 pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
@@ -53,7 +52,7 @@ pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resul
     if matches!(scope, Scope::Loop { .. })
         || board.graph.keys().any(|it| has_agent(board.entry(it)))
     {
-        check_tool_servers(cx, board.source)?;
+        super::not_loaded::check_tool_servers(cx, board.source)?;
     }
     let is_chosen = Choice::is_made_by(&cx.shared.registry.hooks);
     // By agent, why its account keeps it from working, if it does.
@@ -87,18 +86,6 @@ pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resul
         has_other_work |= can_start;
     }
     refusal.filter(|_| !has_other_work).map_or(Ok(()), Err)
-}
-
-/// Fails if an MCP server that executors are to get is declared wrongly, and names the others.
-fn check_tool_servers(cx: &Context, source: &Source) -> Result<()> {
-    // Each task reports it if there is nothing to start from.
-    let Ok(start) = default_target(cx).and_then(|it| starting_point(cx, &it)) else {
-        return Ok(());
-    };
-    for notice in Catalog::read(cx, start)?.notices {
-        cx.store().notice(source.name(), None, notice);
-    }
-    Ok(())
 }
 
 /// Fails if neither the agent nor a fallback can run here. An outage is waited out, and a fault of

@@ -22,6 +22,7 @@ pub(crate) use self::copied_context::{context, copied_context_notice};
 use self::loader::Loader;
 pub(crate) use self::not_loaded::not_loaded;
 pub(super) use self::set_aside::put_back;
+pub(super) use self::tree::Tree;
 use crate::base::Result;
 use crate::git::Repo;
 use crate::model::Id;

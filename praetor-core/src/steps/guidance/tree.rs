@@ -12,25 +12,25 @@ use crate::model::Id;
 /// How many links one path may go through, as on Linux.
 const MAX_LINKS: usize = 40;
 
-pub(super) struct Tree<'a> {
-    pub(super) repo: &'a Repo,
-    pub(super) id: Id,
+pub(in crate::steps) struct Tree<'a> {
+    pub(in crate::steps) repo: &'a Repo,
+    pub(in crate::steps) id: Id,
     /// An absolute path below this folder means the tree's file.
-    pub(super) checkout: &'a Path,
+    pub(in crate::steps) checkout: &'a Path,
 }
 
 /// A file or a folder.
 #[derive(Clone)]
-pub(super) struct Found {
+pub(in crate::steps) struct Found {
     /// From the top of the tree, with no link in it.
-    pub(super) path: PathBuf,
+    pub(in crate::steps) path: PathBuf,
     pub(super) entry: Entry,
     /// The submodule that stores it.
     module: Option<Arc<Repo>>,
 }
 
 /// Why a path leads to nothing.
-pub(super) enum Missing {
+pub(in crate::steps) enum Missing {
     /// The tree lacks this path, to which any links have led.
     Absent(PathBuf),
     Outside,
@@ -38,7 +38,7 @@ pub(super) enum Missing {
 }
 
 impl Tree<'_> {
-    pub(super) fn find(&self, path: &Path) -> Result<Found, Missing> {
+    pub(in crate::steps) fn find(&self, path: &Path) -> Result<Found, Missing> {
         let entry = Entry { id: self.id, mode: Entry::FOLDER };
         let mut trail = vec![Found { path: PathBuf::new(), entry, module: None }];
         let (mut ahead, mut links) = (Vec::new(), 0);
@@ -98,7 +98,7 @@ impl Tree<'_> {
     }
 
     /// The contents of a file, unless it has more than `limit` bytes.
-    pub(super) fn bytes(&self, file: &Found, limit: usize) -> Option<Vec<u8>> {
+    pub(in crate::steps) fn bytes(&self, file: &Found, limit: usize) -> Option<Vec<u8>> {
         self.read(file, |objects| {
             let (size, _) = objects.0.odb().ok()?.read_header(file.entry.id.0).ok()?;
             (size <= limit).then(|| Some(objects.blob(file.entry.id).ok()?.content().to_vec()))?

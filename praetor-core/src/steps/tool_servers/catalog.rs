@@ -1,12 +1,18 @@
 //! Which servers executors get: those that the user declares, and those of the project that the
 //! user allows.
 
+use std::path::Path;
+
 use crate::base::{Error, Result, text};
 use crate::config::{Listed, ToolServer, keys, servers_in};
 use crate::model::Id;
+use crate::steps::guidance::Tree;
 use crate::workspace::Machine;
 
 const FILE: &str = ".mcp.json";
+const MAX_BYTES: usize = 1 << 20;
+/// Where a link may lead. The screen holds every change to these for a person.
+const HELD: &[&str] = &[FILE, ".agents", ".claude", ".cursor", ".vscode"];
 
 pub(crate) struct Catalog {
     pub(crate) enabled: Vec<ToolServer>,
@@ -24,10 +30,13 @@ impl Catalog {
         wanted.retain(|name| !name.is_empty() && !is_declared(name));
         wanted.sort();
         wanted.dedup();
-        let mut listed = match listed(machine, trusted)? {
+        let (project, repo) = (machine.project(), machine.repo()?);
+        let tree =
+            Tree { repo, id: repo.objects()?.tree_of(trusted)?, checkout: project.checkout() };
+        let mut listed = match listed(&tree, project.prefix()) {
             Ok(listed) => listed,
             Err(fault) if wanted.is_empty() => {
-                let notice = format!("tasks get no MCP server of the project: {}", fault.brief());
+                let notice = format!("not loaded: the project's MCP servers: {}", fault.brief());
                 return Ok(Self { enabled, notices: vec![notice] });
             }
             Err(fault) => return Err(fault),
@@ -39,7 +48,7 @@ impl Catalog {
         let mut notices = Vec::new();
         if let Some(first) = others.first() {
             notices.push(format!(
-                "tasks do not get these MCP servers of {FILE}: {}; to allow one, run `praetor \
+                "not loaded: MCP servers of {FILE}: {}; to allow one, run `praetor \
                  config set {setting} {} --project .`",
                 text::enumerate(others.iter().map(|listed| &listed.name)),
                 text::shell_word(&first.name)
@@ -62,20 +71,21 @@ impl Catalog {
 }
 
 /// The servers of the files in the project's folder and above it. The nearest file has its way.
-/// The inner error is a fault of a file.
-fn listed(machine: &Machine, commit: Id) -> Result<Result<Vec<Listed>, Error>> {
-    let (project, objects) = (machine.project(), machine.repo()?.objects()?);
-    let (tree, mut all) = (objects.tree_of(commit)?, Vec::<Listed>::new());
-    for (folders_up, folder) in project.prefix().ancestors().enumerate() {
+fn listed(tree: &Tree<'_>, project: &Path) -> Result<Vec<Listed>> {
+    let mut all = Vec::<Listed>::new();
+    for (folders_up, folder) in project.ancestors().enumerate() {
         let path = folder.join(FILE);
-        let Some(bytes) = objects.file(tree, &path) else { continue };
-        match servers_in(&bytes, &project.checkout().join(path), folders_up) {
-            Ok(mut more) => {
-                more.retain(|new| all.iter().all(|known| known.name != new.name));
-                all.extend(more);
-            }
-            Err(fault) => return Ok(Err(fault)),
+        let Ok(file) = tree.find(&path) else { continue };
+        let fault = |what: &str| Error::invalid(format!("{} {what}", path.display()));
+        if !file.path.iter().any(|part| HELD.iter().any(|held| part == *held)) {
+            return Err(fault("is a link to a file that tasks can change unseen")
+                .with_hint("put the file itself there, and link to it from the other place"));
         }
+        let bytes =
+            tree.bytes(&file, MAX_BYTES).ok_or_else(|| fault("is no file of up to 1 MiB"))?;
+        let mut more = servers_in(&bytes, &tree.checkout.join(&file.path), folders_up)?;
+        more.retain(|new| all.iter().all(|known| known.name != new.name));
+        all.extend(more);
     }
-    Ok(Ok(all))
+    Ok(all)
 }
