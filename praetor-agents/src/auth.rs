@@ -9,11 +9,12 @@ use std::str::FromStr;
 pub enum Auth {
     /// The program's own login if it has one, else a key from the environment.
     ///
-    /// A key that comes with the URL of a remote gateway is used even so, because the login's
-    /// token would otherwise be sent to that gateway.
+    /// If the program is set up for a cloud, or for a gateway with a key, the login is not used:
+    /// it may be left over from another account.
     #[default]
     Auto,
-    /// The program's own login. The program runs on the host and its tools in the sandbox.
+    /// The program's own login, or its own way of signing in to a cloud. The program runs on the
+    /// host and its tools in the sandbox.
     Login,
     /// A key from the environment. The program runs in the sandbox and never sees the key.
     ApiKey,

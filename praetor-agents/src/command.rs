@@ -27,7 +27,11 @@ impl CommandAgent {
 #[async_trait]
 impl Agent for CommandAgent {
     async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
-        Ok(self.0.probe(host)?.conventions(&conventions::PLAIN))
+        Ok(self.0.probe(host).await?.conventions(&conventions::PLAIN))
+    }
+
+    async fn check_key(&self, host: &dyn Launcher) -> Result<Option<String>, AgentError> {
+        self.0.check_key(host).await
     }
 
     async fn describe(&self, host: &dyn Launcher) -> Description {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use praetor_turn::{AgentError, ErrorKind};
+use praetor_turn::{AgentError, ErrorKind, Route};
 use serde_json::Value;
 
 /// The names that servers give their errors.
@@ -33,6 +33,7 @@ const OVERFLOW_PHRASES: &[&str] = &[
     "context size",
     "context window",
     "prompt is too long",
+    "input is too long",
     "exceeds the maximum number of tokens",
     "exceeded model token limit",
 ];
@@ -132,6 +133,18 @@ pub(crate) fn kind_of_status(status: u64) -> ErrorKind {
         429 => ErrorKind::RateLimit,
         _ => ErrorKind::Failed,
     }
+}
+
+/// What a route adds to requests, and a provider may repeat in an error, which goes into logs.
+pub(crate) fn secrets(route: &Route) -> Vec<String> {
+    // A short value, such as a team's name, is no secret and would match ordinary words.
+    let values = route.headers.iter().filter_map(|(_, value)| value.rsplit(' ').next());
+    let values = values.filter(|value| value.len() >= 8).chain([route.secret.as_str()]);
+    values.filter(|value| !value.is_empty()).map(str::to_owned).collect()
+}
+
+pub(crate) fn redact(text: &str, secrets: &[String]) -> String {
+    secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[the key]"))
 }
 
 /// Reads `Retry-After`, which holds seconds or a date.

@@ -29,8 +29,10 @@
 //! # }
 //! ```
 
+mod account;
 mod acp;
 mod auth;
+mod broker_client;
 mod claude;
 mod codex;
 mod command;

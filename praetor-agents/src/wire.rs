@@ -2,8 +2,6 @@
 
 use std::str::FromStr;
 
-use praetor_turn::Route;
-
 /// The format of a provider's API. It decides which requests a program in the sandbox may make.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -19,25 +17,47 @@ pub enum Wire {
 }
 
 impl Wire {
-    /// A route for this format's model requests, and for no others.
-    pub(crate) fn route(self, upstream: &str, key: &str) -> Route {
-        let route = Route::new(upstream, key);
-        let (route, paths): (_, &[_]) = match self {
-            Self::Anthropic => {
-                (route.in_header("x-api-key"), &["/v1/messages", "/v1/messages/count_tokens"])
-            }
-            Self::Responses => (route, &["/responses"]),
-            Self::Chat => (route, &["/chat/completions"]),
-            Self::Gemini => (
-                route.in_header("x-goog-api-key"),
-                &[
-                    "/v1beta/models/*:streamGenerateContent",
-                    "/v1beta/models/*:generateContent",
-                    "/v1beta/models/*:countTokens",
-                ],
-            ),
-        };
-        paths.iter().fold(route, |route, path| route.allow("POST", path))
+    /// The paths of this format's model requests, and of no others. One that only counts tokens
+    /// comes first, as a key is checked at the first.
+    pub(crate) fn paths(self) -> &'static [&'static str] {
+        match self {
+            Self::Anthropic => &["/v1/messages/count_tokens", "/v1/messages"],
+            Self::Responses => &["/responses"],
+            Self::Chat => &["/chat/completions"],
+            Self::Gemini => &[
+                "/v1beta/models/*:countTokens",
+                "/v1beta/models/*:streamGenerateContent",
+                "/v1beta/models/*:generateContent",
+            ],
+        }
+    }
+
+    /// The path that lists the models.
+    pub(crate) fn listing(self) -> &'static str {
+        match self {
+            Self::Anthropic => "/v1/models",
+            Self::Responses | Self::Chat => "/models",
+            Self::Gemini => "/v1beta/models",
+        }
+    }
+
+    pub(crate) fn key_headers(self) -> &'static [&'static str] {
+        match self {
+            Self::Anthropic => &["x-api-key"],
+            Self::Responses | Self::Chat => &["authorization"],
+            Self::Gemini => &["x-goog-api-key"],
+        }
+    }
+
+    /// The format that the end of a path shows, for a provider that serves several.
+    pub(crate) fn of_path(path: &str) -> Option<Self> {
+        let ends = [
+            ("/messages", Self::Anthropic),
+            ("/responses", Self::Responses),
+            ("/chat/completions", Self::Chat),
+            (":streamGenerateContent", Self::Gemini),
+        ];
+        ends.into_iter().find(|(end, _)| path.ends_with(end)).map(|(_, wire)| wire)
     }
 }
 

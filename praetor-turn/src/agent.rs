@@ -30,6 +30,16 @@ pub trait Agent: Send + Sync {
         Description::default()
     }
 
+    /// Asks the provider whether it takes the agent's key, with a request that costs nothing, for a
+    /// person who is checking their set-up. It is called only after a good [`Agent::probe`].
+    ///
+    /// Returns the provider's address, or `None` if there is nothing to check. A refusal is
+    /// [`ErrorKind::Auth`](crate::ErrorKind::Auth); any other error leaves the question open.
+    async fn check_key(&self, host: &dyn Launcher) -> Result<Option<String>, AgentError> {
+        let _ = host;
+        Ok(None)
+    }
+
     /// Runs before each call of [`Agent::stream`]. An agent that knows its model's limit returns
     /// [`ErrorKind::Overflow`](crate::ErrorKind::Overflow) here, and so spends nothing on a request
     /// that cannot fit.
@@ -54,6 +64,8 @@ pub struct Needs {
     pub programs: Vec<PathBuf>,
     /// A short label for people, such as `api-key` or `login`.
     pub auth: Option<String>,
+    /// What a person should hear once about the agent's set-up.
+    pub notices: Vec<String>,
     /// Whether the agent ends its answer with `RESULT: PASS` when a prompt asks for that.
     pub reports_result: bool,
     #[doc(hidden)]
@@ -64,6 +76,12 @@ impl Needs {
     /// Needs nothing beyond what every sandbox has.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Adds something that a person should hear once, such as a setting that is not followed.
+    pub fn notice(mut self, text: impl Into<String>) -> Self {
+        self.notices.push(text.into());
+        self
     }
 
     /// Makes a program visible at its own path, with the package that it belongs to.

@@ -17,6 +17,8 @@ pub struct Route {
     pub prefix: String,
     /// The credential. If it is empty, none is sent to the provider.
     pub secret: String,
+    /// Further headers that the host adds. Their values may be secrets too.
+    pub headers: Vec<(String, String)>,
     /// Vets requests and reads responses.
     pub inspector: Option<Arc<dyn Inspector>>,
 }
@@ -30,11 +32,13 @@ impl Route {
             header: "authorization".into(),
             prefix: "Bearer ".into(),
             secret: secret.into(),
+            headers: Vec::new(),
             inspector: None,
         }
     }
 
-    /// Forwards one method and path. One `*` in the path stands for a plain name, such as a model's.
+    /// Forwards one method and path. One `*` in the path stands for a plain name, such as a model's,
+    /// and `**` for a cloud's name of a model, which may also hold `:`, `@` and `%2F`.
     pub fn allow(mut self, method: &str, path: &str) -> Self {
         self.allowed.push((method.into(), path.into()));
         self
@@ -44,6 +48,12 @@ impl Route {
     pub fn in_header(mut self, name: &str) -> Self {
         self.header = name.into();
         self.prefix.clear();
+        self
+    }
+
+    /// Adds a header to each request, in place of any that the confined process sends by that name.
+    pub fn with_header(mut self, name: &str, value: &str) -> Self {
+        self.headers.push((name.into(), value.into()));
         self
     }
 

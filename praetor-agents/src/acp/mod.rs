@@ -1,5 +1,6 @@
 //! Programs that speak the Agent Client Protocol.
 
+mod accounts;
 mod calls;
 mod cost;
 mod held;
@@ -17,12 +18,11 @@ use self::held::HeldCalls;
 use self::profiles::Profile;
 use self::session::Session;
 use crate::Recipe;
+use crate::account::Sources;
 use crate::guard::{Guard, UsageSource};
 use crate::guidance::{self, Briefing, conventions};
 use crate::mcp::ToolServer;
-use crate::program::{
-    Driver, RunEnd, RunRequest, follow, install_hint, locate, run_turn, var, version,
-};
+use crate::program::{Driver, RunEnd, RunRequest, follow, run_turn};
 
 /// Runs a program that speaks the Agent Client Protocol, wholly in the sandbox.
 ///
@@ -34,12 +34,13 @@ pub struct AcpAgent {
     recipe: Recipe,
     profile: Option<&'static Profile>,
     exposes_login: bool,
+    project: Option<PathBuf>,
 }
 
 impl AcpAgent {
     /// Runs the ACP program that `recipe` describes.
     pub fn new(recipe: Recipe) -> Self {
-        Self { recipe, profile: None, exposes_login: false }
+        Self { recipe, profile: None, exposes_login: false, project: None }
     }
 
     /// GitHub's `copilot`, with the key in `COPILOT_PROVIDER_API_KEY` for the chat completions at
@@ -81,6 +82,13 @@ impl AcpAgent {
         Self { exposes_login, ..self }
     }
 
+    /// Names the project's folder in the user's checkout. If the program's settings there choose a
+    /// provider and the user's own do not, the agent refuses to run.
+    #[must_use]
+    pub fn project(self, folder: impl Into<PathBuf>) -> Self {
+        Self { project: Some(folder.into()), ..self }
+    }
+
     fn of(profile: &'static Profile) -> Self {
         Self { profile: Some(profile), ..Self::new(Recipe::new(profile.name)) }
     }
@@ -99,48 +107,36 @@ impl AcpAgent {
         self.profile.map_or(briefing, |it| briefing.without(it.loads_itself)).give(turn)
     }
 
-    /// Completes the recipe from the profile and the user's environment.
-    fn recipe(&self, host: &dyn Launcher) -> Result<Recipe, AgentError> {
+    /// Completes the recipe from the profile and the user's account. Also returns its notices.
+    fn recipe(
+        &self,
+        host: &dyn Launcher,
+        model: Option<&str>,
+    ) -> Result<(Recipe, Vec<String>), AgentError> {
         let mut recipe = self.recipe.clone();
-        let Some(profile) = self.profile else { return Ok(recipe) };
-        let Profile { name, key_var, url_var, .. } = profile;
-        locate(&recipe.program, host)
-            .map_err(|error| error.with_hint(install_hint(name, profile.package)))?;
-        let refuse = |what: &str, hint: String| {
-            Err(AgentError::new(ErrorKind::Auth, format!("`{name}` {what}")).with_hint(hint))
-        };
-        let sign_in = if self.exposes_login {
+        let Some(profile) = self.profile else { return Ok((recipe, Vec::new())) };
+        let name = profile.name;
+        profile.package.locate(name, &recipe.program, host)?;
+        let sources = Sources { program: name, host, project: self.project.as_deref() };
+        let account = (profile.account)(sources, model)?;
+        let (sign_in, launch) = if self.exposes_login {
             if !profile.login.exists(host) {
                 let places = [profile.login.files, profile.login.vars].concat().join(" or ");
-                return refuse(
-                    "has no login to expose",
-                    format!("log in, so that it is in {places}"),
-                );
+                let message = format!("`{name}` has no login to expose");
+                return Err(AgentError::new(ErrorKind::Auth, message)
+                    .with_hint(format!("log in, so that it is in {places}")));
             }
             recipe.login = Some(&profile.login);
-            profile.login_env
+            (profile.login_env, account.with_login?)
         } else {
-            if var(host, key_var).is_none() {
-                let hint = format!(
-                    "set {key_var}; or, to let every task read the login, list `{name}` in the \
-                     setting `expose-login`"
-                );
-                return refuse(
-                    "has no API key, and a login of its own cannot be kept from tasks",
-                    hint,
-                );
-            }
-            let Some(url) = var(host, url_var).or(profile.default_url) else {
-                return refuse("has a key but no provider", format!("set {url_var}"));
-            };
-            recipe = recipe.provider(profile.wire, url, Some(key_var));
-            profile.key_env
+            let (provider, launch) = account.with_key?;
+            recipe.provider = Some(provider);
+            (profile.key_env, launch)
         };
         recipe.files = profile.files.into();
-        if let Some(model) = var(host, profile.model_var) {
-            recipe = recipe.model(model);
-        }
-        Ok(with_env(recipe.args(profile.args.iter().copied()), &[profile.env, sign_in].concat()))
+        let recipe = account.model.into_iter().fold(recipe, Recipe::model);
+        let recipe = recipe.args(profile.args.iter().copied());
+        Ok((with_env(recipe, &[profile.env, sign_in].concat()).launch(launch), account.notices))
     }
 }
 
@@ -167,24 +163,29 @@ impl Profile {
 #[async_trait]
 impl Agent for AcpAgent {
     async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
-        Ok(self
-            .recipe(host)?
-            .probe(host)?
-            .reports_result(self.profile.is_some())
-            .conventions(self.conventions()))
+        let (recipe, notices) = self.recipe(host, None)?;
+        if let Some(Profile { name, package, .. }) = self.profile {
+            package.require_version(name, &recipe.program, host).await?;
+        }
+        let needs = notices.into_iter().fold(recipe.probe(host).await?, Needs::notice);
+        Ok(needs.reports_result(self.profile.is_some()).conventions(self.conventions()))
+    }
+
+    async fn check_key(&self, host: &dyn Launcher) -> Result<Option<String>, AgentError> {
+        self.recipe(host, None)?.0.check_key(host).await
     }
 
     async fn describe(&self, host: &dyn Launcher) -> Description {
         let mut description = self.recipe.describe(host);
         if let Some(profile) = self.profile {
             description.title = profile.title.into();
-            description.version = version(&self.recipe.program, host).await;
+            description.version = profile.package.version(&self.recipe.program, host).await;
         }
         description
     }
 
     async fn stream(&self, turn: &mut Turn<'_>) -> Result<Reply, AgentError> {
-        let mut recipe = self.recipe(turn.host())?;
+        let (mut recipe, _) = self.recipe(turn.host(), turn.model())?;
         guidance::clear_home(turn).await?;
         // The profile needs to know whether the turn has tools.
         Briefing::new(self.conventions()).offer_tool(turn);

@@ -4,9 +4,9 @@
 
 use praetor_turn::guidance::Conventions;
 
-use crate::Wire;
+use super::accounts;
 use crate::guidance::{LoadsItself, conventions};
-use crate::program::Login;
+use crate::program::{Login, Package};
 
 type Pairs = &'static [(&'static str, &'static str)];
 
@@ -14,13 +14,10 @@ type Pairs = &'static [(&'static str, &'static str)];
 pub(super) struct Profile {
     pub(super) name: &'static str,
     pub(super) title: &'static str,
-    pub(super) package: &'static str,
     pub(super) conventions: &'static Conventions,
     pub(super) loads_itself: LoadsItself,
-    pub(super) wire: Wire,
-    pub(super) key_var: &'static str,
-    pub(super) url_var: &'static str,
-    pub(super) default_url: Option<&'static str>,
+    pub(super) package: Package,
+    pub(super) account: accounts::Read,
     /// Names the model for turns that name none.
     pub(super) model_var: &'static str,
     /// Whether the program must be given a model when it uses a key.
@@ -46,13 +43,10 @@ pub(super) struct Profile {
 pub(super) static COPILOT: Profile = Profile {
     name: "copilot",
     title: "GitHub Copilot CLI",
-    package: "@github/copilot",
     conventions: &conventions::COPILOT,
     loads_itself: LoadsItself::Outer,
-    wire: Wire::Chat,
-    key_var: "COPILOT_PROVIDER_API_KEY",
-    url_var: "COPILOT_PROVIDER_BASE_URL",
-    default_url: None,
+    package: Package { name: "@github/copilot", oldest: "1.0.80", signature: "" },
+    account: accounts::copilot::read,
     model_var: "COPILOT_MODEL",
     needs_model: true,
     args: &[
@@ -87,13 +81,10 @@ pub(super) static COPILOT: Profile = Profile {
 pub(super) static GEMINI: Profile = Profile {
     name: "gemini",
     title: "Gemini CLI",
-    package: "@google/gemini-cli",
     conventions: &conventions::GEMINI,
     loads_itself: LoadsItself::AllIfItHasTools,
-    wire: Wire::Gemini,
-    key_var: "GEMINI_API_KEY",
-    url_var: "GOOGLE_GEMINI_BASE_URL",
-    default_url: Some("https://generativelanguage.googleapis.com"),
+    package: Package { name: "@google/gemini-cli", oldest: "0.72.0", signature: "" },
+    account: accounts::gemini::read,
     model_var: "GEMINI_MODEL",
     needs_model: false,
     args: &["--acp", "--model={model}", "--allowed-mcp-server-names=praetor"],
@@ -148,13 +139,10 @@ pub(super) static GEMINI: Profile = Profile {
 pub(super) static KIMI: Profile = Profile {
     name: "kimi",
     title: "Kimi Code",
-    package: "@moonshot-ai/kimi-code",
     conventions: &conventions::KIMI,
     loads_itself: LoadsItself::Outer,
-    wire: Wire::Chat,
-    key_var: "KIMI_MODEL_API_KEY",
-    url_var: "KIMI_MODEL_BASE_URL",
-    default_url: Some("https://api.moonshot.ai/v1"),
+    package: Package { name: "@moonshot-ai/kimi-code", oldest: "0.33.0", signature: "" },
+    account: accounts::kimi::read,
     model_var: "KIMI_MODEL_NAME",
     needs_model: true,
     args: &["acp"],
@@ -202,13 +190,10 @@ pub(super) static KIMI: Profile = Profile {
 pub(super) static OPENCODE: Profile = Profile {
     name: "opencode",
     title: "OpenCode",
-    package: "opencode-ai",
     conventions: &conventions::OPENCODE,
     loads_itself: LoadsItself::Nested,
-    wire: Wire::Chat,
-    key_var: "OPENCODE_API_KEY",
-    url_var: "OPENCODE_BASE_URL",
-    default_url: Some("https://opencode.ai/zen/v1"),
+    package: Package { name: "opencode-ai", oldest: "1.17.0", signature: "" },
+    account: accounts::opencode::read,
     model_var: "OPENCODE_MODEL",
     needs_model: true,
     args: &["acp", "--pure"],
@@ -221,21 +206,7 @@ pub(super) static OPENCODE: Profile = Profile {
         ("OPENCODE_DISABLE_PROJECT_CONFIG", "1"),
         ("OPENCODE_DISABLE_CLAUDE_CODE", "1"),
     ],
-    key_env: &[
-        ("OPENCODE_DISABLE_DEFAULT_PLUGINS", "1"),
-        (
-            "OPENCODE_CONFIG_CONTENT",
-            r#"{
-                "provider": { "praetor": {
-                    "npm": "@ai-sdk/openai-compatible",
-                    "options": { "baseURL": "{url}", "apiKey": "{key}" },
-                    "models": { "{model}": { "modalities": { "input": ["text", "image"], "output": ["text"] } } }
-                } },
-                "enabled_providers": ["praetor"],
-                "model": "praetor/{model}"
-            }"#,
-        ),
-    ],
+    key_env: &[("OPENCODE_DISABLE_DEFAULT_PLUGINS", "1")],
     login_env: &[("OPENCODE_CONFIG_CONTENT", r#"{ "model": "{model}" }"#)],
     tools_env: &[],
     // OpenCode asks about every call, so no tool has to be denied in advance.

@@ -1,20 +1,23 @@
 //! Claude Code, driven over its `stream-json` protocol.
 
+mod account;
+mod clouds;
 mod events;
 mod hook;
 mod subagents;
 
-use praetor_turn::{AgentError, Command, Launcher, Turn, async_trait};
+use praetor_turn::{AgentError, Command, Turn, async_trait};
 use serde_json::{Value, json};
 
 use self::events::Events;
 use self::subagents::Subagents;
+use crate::account::Launch;
 use crate::guard::Guard;
 use crate::guidance::{Briefing, SKILL_TOOL, conventions};
 use crate::pipes::Pipes;
 use crate::program::{
-    Driver, Install, RunEnd, RunRequest, Vendor, follow, model_args, program_agent, with_env,
-    workdir_notice,
+    Driver, Install, Package, RunEnd, RunRequest, Vendor, follow, model_args, program_agent,
+    with_env, workdir_notice,
 };
 use crate::{Wire, mcp, tools};
 
@@ -22,13 +25,15 @@ static VENDOR: Vendor = Vendor {
     name: "claude",
     title: "Claude Code",
     conventions: &conventions::CLAUDE,
-    package: "@anthropic-ai/claude-code",
+    package: Package {
+        name: "@anthropic-ai/claude-code",
+        oldest: "2.1.250",
+        signature: "Claude Code",
+    },
     companions: &[],
     wire: Wire::Anthropic,
     key_vars: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
-    bearer_var: Some("ANTHROPIC_AUTH_TOKEN"),
-    url_var: "ANTHROPIC_BASE_URL",
-    default_url: "https://api.anthropic.com",
+    account: account::read,
     login_command: "claude auth login",
     // Turns run without the user's settings, so credentials that are named there do not count.
     status_args: &["--setting-sources", "", "auth", "status"],
@@ -69,9 +74,9 @@ const ENV: &[(&str, &str)] = &[
 program_agent! {
     /// Runs Anthropic's `claude` program.
     ///
-    /// The key is read from `ANTHROPIC_API_KEY` or `ANTHROPIC_AUTH_TOKEN`, and the provider's
-    /// address from `ANTHROPIC_BASE_URL`. The model is given the project's instructions, skills
-    /// and subagents, and the turn's tools.
+    /// The provider, its key and the default model are those of the program's own variables and
+    /// settings, such as `ANTHROPIC_BASE_URL`. The model is given the project's instructions,
+    /// skills and subagents, and the turn's tools.
     ClaudeCodeAgent { vendor: VENDOR, driver: Claude }
 }
 
@@ -100,7 +105,7 @@ impl Driver for Claude {
         let (launcher, command) = if install.login {
             turn.offer(tools::built_in());
             system_prompt.push(workdir_notice(turn));
-            (turn.host(), on_host(install, turn.host(), &subagents))
+            (turn.host(), on_host(install, &subagents)?)
         } else {
             (turn.sandbox(), in_sandbox(install, guard, &subagents, turn).await?)
         };
@@ -162,18 +167,16 @@ fn content(RunRequest { prompt, images, .. }: &RunRequest) -> Value {
 
 /// The command for a login, with none of the program's own tools. The program locks its login while
 /// refreshing it, so sessions can start at the same time.
-fn on_host(install: &Install, host: &dyn Launcher, subagents: &Subagents) -> Command {
-    install
-        .command_with_login(host)
-        .args([
-            "--tools",
-            subagents.tool().unwrap_or_default(),
-            "--permission-mode",
-            "dontAsk",
-            "--no-chrome",
-        ])
+fn on_host(install: &Install, subagents: &Subagents) -> Result<Command, AgentError> {
+    Ok(command(install, install.with_login()?)
+        .args(["--tools", subagents.tool().unwrap_or_default()])
+        .args(["--permission-mode", "dontAsk", "--no-chrome"])
         .args(["--allowedTools", &format!("mcp__{}", mcp::SERVER)])
-        .env("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1")
+        .env("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1"))
+}
+
+fn command(install: &Install, launch: &Launch) -> Command {
+    launch.apply(install.command()).args(launch.settings.iter().flat_map(|it| ["--settings", it]))
 }
 
 async fn in_sandbox(
@@ -182,13 +185,11 @@ async fn in_sandbox(
     subagents: &Subagents,
     turn: &Turn<'_>,
 ) -> Result<Command, AgentError> {
-    let (key_var, endpoint) = VENDOR.open_route(guard, turn).await?;
+    let launch = install.open_route(guard, turn).await?;
     let mut own_tools = vec!["Bash", "Read", "Edit", "Write", "Glob", "Grep"];
     own_tools.retain(|name| turn.tool_rules().permit(name));
     own_tools.extend(subagents.tool());
-    Ok(install
-        .command_with_key(key_var, &endpoint.placeholder)
-        .env(VENDOR.url_var, endpoint.url)
+    Ok(command(install, &launch)
         .env_remove("CLAUDE_CONFIG_DIR")
         .args(["--tools", &own_tools.join(",")])
         // Every other mode protects folders such as `.vscode`, which a task may have to change.

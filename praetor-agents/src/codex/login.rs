@@ -11,7 +11,7 @@ use super::events::Events;
 use super::history::History;
 use super::relay::Relay;
 
-use super::{SETTINGS, VENDOR, provider, quoted, start, tools};
+use super::{SETTINGS, VENDOR, quoted, start, tools};
 use crate::mcp::ToolServer;
 use crate::pipes::Pipes;
 use crate::program::{
@@ -34,7 +34,7 @@ pub(super) async fn run(
     let server = Pipes::spawn(sandbox, server).await?;
 
     let tool_server = ToolServer::open(turn, host).await?;
-    let command = command(install, &relay, home.as_deref(), turn);
+    let command = command(install, &relay, home.as_deref(), turn)?;
     let command = tools::with_server(command, tool_server.as_ref());
     let resumed = run_request.resumes.as_ref().map(|saved| &*saved.id);
     let history = home.as_deref().map(|home| History::new(home, resumed));
@@ -54,24 +54,25 @@ fn codex_home(host: &dyn Launcher) -> Option<PathBuf> {
     var(host, "CODEX_HOME").map(PathBuf::from).or_else(usual)
 }
 
-fn command(install: &Install, relay: &Relay, home: Option<&Path>, turn: &Turn<'_>) -> Command {
-    let host = turn.host();
+fn command(
+    install: &Install,
+    relay: &Relay,
+    home: Option<&Path>,
+    turn: &Turn<'_>,
+) -> Result<Command, AgentError> {
+    let (host, launch) = (turn.host(), install.with_login()?);
     let mut settings: Vec<_> = SETTINGS.iter().map(|line| line.to_string()).collect();
     settings.push("include_environment_context=false".into());
     settings.push(format!("developer_instructions={}", quoted(&workdir_notice(turn))));
-    // Only a local URL is used: `OPENAI_BASE_URL` is often set for other tools, and the login's
-    // token must not go to a third party.
-    if let Some(url) = VENDOR.local_url(host) {
-        settings.extend(provider("OpenAI", url, "requires_openai_auth=true"));
-    }
     // The user's settings are ignored, including the one that says the login is in the keyring.
     if home.is_some_and(|home| !home.join("auth.json").exists()) {
         settings.push(r#"cli_auth_credentials_store="auto""#.into());
     }
+    settings.extend(launch.settings.iter().cloned());
     let direct = var(host, "NO_PROXY").or(var(host, "no_proxy"));
     let direct = direct.map_or("127.0.0.1".into(), |hosts| format!("{hosts},127.0.0.1"));
-    install
-        .command_with_login(host)
+    Ok(launch
+        .apply(install.command())
         .args(["exec", "--ignore-user-config"])
         .args(settings.iter().flat_map(|setting| ["-c", setting]))
         // Unlike an argument, the environment is hidden from other users and from sandboxes.
@@ -79,7 +80,7 @@ fn command(install: &Install, relay: &Relay, home: Option<&Path>, turn: &Turn<'_
         .env("NO_PROXY", &direct)
         .env("no_proxy", &direct)
         // The end of a usage limit is given in local time, without a zone.
-        .env("TZ", "UTC")
+        .env("TZ", "UTC"))
 }
 
 /// Waits until no other session, in any process, is starting with this login.

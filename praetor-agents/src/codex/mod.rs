@@ -1,5 +1,6 @@
 //! Codex, driven through `codex exec --json`.
 
+mod account;
 mod events;
 mod failure;
 mod history;
@@ -21,20 +22,18 @@ use crate::guidance::{self, Briefing, conventions};
 use crate::mcp::ToolServer;
 use crate::pipes::Pipes;
 use crate::program::{
-    Driver, Install, RunEnd, RunRequest, Vendor, follow, model_args, program_agent,
+    Driver, Install, Package, RunEnd, RunRequest, Vendor, follow, model_args, program_agent,
 };
 
 static VENDOR: Vendor = Vendor {
     name: "codex",
     title: "Codex",
     conventions: &conventions::CODEX,
-    package: "@openai/codex",
+    package: Package { name: "@openai/codex", oldest: "0.145.0", signature: "codex" },
     companions: &["codex-code-mode-host", "../codex-path/rg"],
     wire: Wire::Responses,
     key_vars: &["OPENAI_API_KEY", "CODEX_API_KEY"],
-    bearer_var: None,
-    url_var: "OPENAI_BASE_URL",
-    default_url: "https://api.openai.com/v1",
+    account: account::read,
     login_command: "codex login",
     status_args: &["login", "status"],
     status_env: &[],
@@ -76,7 +75,7 @@ const SETTINGS: &[&str] = &[
 program_agent! {
     /// Runs OpenAI's `codex` program.
     ///
-    /// The key is read from `OPENAI_API_KEY` or `CODEX_API_KEY`, and the provider's address from
+    /// The provider, its key and the default model are those of the program's `config.toml`, else
     /// `OPENAI_BASE_URL`. The model is given the project's instructions and skills.
     CodexAgent { vendor: VENDOR, driver: Codex }
 }
@@ -121,28 +120,16 @@ async fn in_sandbox(
     home: &Path,
     turn: &Turn<'_>,
 ) -> Result<Command, AgentError> {
-    const KEY_VAR: &str = "PRAETOR_PLACEHOLDER_KEY";
     let sandbox = turn.sandbox();
-    let (_, endpoint) = VENDOR.open_route(guard, turn).await?;
+    let launch = install.open_route(guard, turn).await?;
 
     let mut settings: Vec<_> = SETTINGS.iter().map(|line| line.to_string()).collect();
-    settings.extend(provider("praetor", &endpoint.url, &format!("env_key={}", quoted(KEY_VAR))));
-    settings.push(format!("shell_environment_policy.exclude=[{}]", quoted(KEY_VAR)));
+    settings.extend(launch.settings.iter().cloned());
     let project = quoted(&sandbox.workdir().to_string_lossy());
     settings.push(format!("projects.{project}.trust_level=\"untrusted\"\n"));
     // The settings are written before every turn, because the executor may have changed them.
     sandbox.write_file(&home.join("config.toml"), settings.join("\n").as_bytes()).await?;
-    Ok(install.command_with_key(KEY_VAR, &endpoint.placeholder).env("CODEX_HOME", home).arg("exec"))
-}
-
-/// Settings that send requests to `url` and bound the retries, whose two counts multiply.
-fn provider(name: &str, url: &str, credentials: &str) -> [String; 2] {
-    let (name, url) = (quoted(name), quoted(url));
-    let retries = "request_max_retries=1,stream_max_retries=2";
-    [
-        r#"model_provider="praetor""#.to_owned(),
-        format!("model_providers.praetor={{name={name},base_url={url},{credentials},{retries}}}"),
-    ]
+    Ok(launch.apply(install.command()).env("CODEX_HOME", home).arg("exec"))
 }
 
 /// A TOML string: JSON's escapes are all valid there.

@@ -4,6 +4,7 @@
 //! The programs cannot be trusted with that: some report success after a refused request, and some
 //! retry for ever.
 
+mod frames;
 mod request;
 mod response;
 mod summary;
@@ -18,6 +19,7 @@ use tokio::sync::watch;
 use self::response::ResponseReader;
 pub(crate) use self::summary::{Progress, ResponseSummary};
 use crate::Wire;
+use crate::failure::{redact, secrets};
 
 /// The longest pause that a program is left to wait through. For a longer one it is stopped.
 const SHORT_WAIT: Duration = Duration::from_secs(60);
@@ -45,8 +47,11 @@ pub(crate) struct Guard {
 
 #[derive(Default)]
 struct History {
-    /// The API key, to redact it: a provider may repeat it in an error, which goes into logs.
-    key: String,
+    /// The key and the other secret headers, to redact them.
+    secrets: Vec<String>,
+    /// Whether each start of the program gets a new key.
+    key_expires: bool,
+    has_been_served: bool,
     requests: u64,
     /// Requests that were made right after a failure.
     retries: u64,
@@ -71,8 +76,14 @@ impl Guard {
 
     /// Attaches the guard to a route that carries this format.
     pub(crate) fn inspect(&self, wire: Wire, route: Route) -> Route {
-        self.record.send_modify(|record| record.key.clone_from(&route.secret));
+        self.record.send_modify(|record| record.secrets = secrets(&route));
         route.inspect(RouteInspector { guard: self.clone(), wire })
+    }
+
+    /// Makes the refusal of a key that worked before a passing fault: the conversation is resumed
+    /// with a new key.
+    pub(crate) fn expect_key_to_expire(&self) {
+        self.record.send_modify(|record| record.key_expires = true);
     }
 
     /// How many model requests were made.
@@ -134,10 +145,7 @@ impl Guard {
     }
 
     fn redact_key(&self, text: &str) -> String {
-        match &*self.record.borrow().key {
-            "" => text.to_owned(),
-            key => text.replace(key, "[the key]"),
-        }
+        redact(text, &self.record.borrow().secrets)
     }
 
     fn count(&self, model: Option<&str>, usage: Usage) {
@@ -153,6 +161,19 @@ impl Guard {
     /// `last` record counts toward a halt.
     fn record(&self, number: u64, has_tools: bool, failure: Option<AgentError>, last: bool) {
         self.record.send_modify(|record| {
+            let mut failure = failure;
+            match &mut failure {
+                None => record.has_been_served = true,
+                Some(it)
+                    if it.kind == ErrorKind::Auth
+                        && record.key_expires
+                        && record.has_been_served =>
+                {
+                    it.kind = ErrorKind::Transient;
+                    it.message.insert_str(0, "the key has expired: ");
+                }
+                Some(_) => {}
+            }
             if last {
                 record.failures_in_a_row =
                     failure.as_ref().map_or(0, |_| record.failures_in_a_row + 1);
@@ -183,8 +204,8 @@ struct RouteInspector {
 
 impl Inspector for RouteInspector {
     fn request(&self, path: &str, body: &[u8]) -> Result<Option<Box<dyn Observer>>, String> {
-        let Self { guard, wire } = self;
-        let info = request::admit(*wire, path, body)?;
+        let (guard, wire) = (&self.guard, Wire::of_path(path).unwrap_or(self.wire));
+        let info = request::admit(wire, path, body)?;
         if let Err(refusal) = guard.meter.permit() {
             guard.record.send_modify(|record| record.halt = Some(refusal));
         }
@@ -193,7 +214,8 @@ impl Inspector for RouteInspector {
         }
         guard.meter.touch();
         // Requests to count tokens are free, and programs carry on if they fail.
-        if path.ends_with("/count_tokens") || path.ends_with(":countTokens") {
+        let counting = ["/count_tokens", ":countTokens", "/count-tokens:rawPredict"];
+        if counting.iter().any(|end| path.ends_with(end)) {
             return Ok(None);
         }
         let mut number = 0;
@@ -202,6 +224,6 @@ impl Inspector for RouteInspector {
             record.retries += u64::from(record.failures_in_a_row > 0);
             number = record.requests;
         });
-        Ok(Some(Box::new(ResponseReader::new(guard.clone(), *wire, number, info, body.len()))))
+        Ok(Some(Box::new(ResponseReader::new(guard.clone(), wire, number, info, body.len()))))
     }
 }

@@ -46,6 +46,8 @@ pub(super) struct RequestInfo {
     pub(super) has_tools: bool,
     /// How many of its bytes are images' data, beyond the text that would cost as much.
     pub(super) image_excess: usize,
+    /// Whether it only tries if a model is available, as Claude Code does with many at a cloud.
+    pub(super) is_trial: bool,
 }
 
 /// Lets a request pass, or says why not.
@@ -56,14 +58,19 @@ pub(super) fn admit(wire: Wire, path: &str, body: &[u8]) -> Result<RequestInfo, 
     let request: Map<String, Value> = serde_json::from_slice(body).map_err(unreadable)?;
     let model = match wire {
         Wire::Gemini => path.rsplit('/').next().and_then(|last| last.split(':').next()),
-        _ => request.get("model").and_then(Value::as_str),
+        _ => in_cloud_path(path).or(request.get("model").and_then(Value::as_str)),
     };
+    // Other makers' models are behind the same path, in formats that are not vetted.
+    if path.starts_with("/model/") && !request.contains_key("anthropic_version") {
+        return Err("the request is not in Anthropic's format".into());
+    }
     vet_request(wire, model.unwrap_or_default(), &request)
         .map_err(|what| format!("{what} would reach the network from outside the sandbox"))?;
     let mut tools = request.get("tools").and_then(Value::as_array).into_iter().flatten();
     let has_tools = tools.any(|tool| tool["functionDeclarations"] != json!([]));
+    let is_trial = !has_tools && request.get("max_tokens").is_some_and(|most| *most == 1);
     let image_excess = request.values().map(image_excess).sum();
-    Ok(RequestInfo { model: model.map(str::to_owned), has_tools, image_excess })
+    Ok(RequestInfo { model: model.map(str::to_owned), has_tools, image_excess, is_trial })
 }
 
 fn image_excess(value: &Value) -> usize {
@@ -78,6 +85,13 @@ fn image_excess(value: &Value) -> usize {
         Value::Array(items) => items.iter().map(image_excess).sum(),
         _ => 0,
     }
+}
+
+/// The model that a path of Amazon Bedrock or of Vertex AI names.
+fn in_cloud_path(path: &str) -> Option<&str> {
+    let bedrock = path.strip_prefix("/model/").and_then(|rest| rest.split_once('/'));
+    let vertex = || path.split_once("/anthropic/models/")?.1.rsplit_once(':');
+    bedrock.or_else(vertex).map(|(model, _)| model)
 }
 
 fn vet_request(wire: Wire, model: &str, request: &Map<String, Value>) -> Result<(), String> {

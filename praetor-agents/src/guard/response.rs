@@ -6,6 +6,7 @@ use praetor_turn::{AgentError, ErrorKind, Observer, Usage};
 use serde_json::Value;
 
 use super::Guard;
+use super::frames::{self, Frames};
 use super::request::RequestInfo;
 use super::summary::{Progress, ResponseSummary};
 use crate::Wire;
@@ -30,6 +31,8 @@ pub(super) struct ResponseReader {
     retry_after: Option<String>,
     /// Whether the body is a stream of events. `None` until its first byte tells.
     streamed: Option<bool>,
+    /// Reads the body instead, if it is in binary frames.
+    frames: Option<Frames>,
     buffer: Vec<u8>,
     /// Whether `buffer` was cut at `EVENT_LIMIT`.
     truncated: bool,
@@ -57,6 +60,7 @@ impl ResponseReader {
             status: None,
             retry_after: None,
             streamed: None,
+            frames: None,
             buffer: Vec::new(),
             truncated: false,
             skipped: false,
@@ -148,7 +152,13 @@ impl ResponseReader {
         if let Some(usage) = self.usage() {
             self.guard.count(self.summary.model.as_deref().or(self.info.model.as_deref()), usage);
         }
-        self.guard.record(self.number, self.info.has_tools, self.failure(), true);
+        self.record(true);
+    }
+
+    fn record(&self, last: bool) {
+        if !self.info.is_trial {
+            self.guard.record(self.number, self.info.has_tools, self.failure(), last);
+        }
     }
 }
 
@@ -161,12 +171,22 @@ impl Observer for ResponseReader {
         if !self.is_accepted() {
             self.streamed = Some(false);
             // A program may give up without waiting for the body.
-            self.guard.record(self.number, self.info.has_tools, self.failure(), false);
+            self.record(false);
+        } else if headers.iter().any(|(name, value)| {
+            name.eq_ignore_ascii_case("content-type") && value.starts_with(frames::CONTENT_TYPE)
+        }) {
+            (self.frames, self.streamed) = (Some(Frames::default()), Some(true));
         }
     }
 
     fn chunk(&mut self, mut bytes: &[u8]) {
         self.guard.meter.touch();
+        if let Some(frames) = &mut self.frames {
+            for event in frames.add(mem::take(&mut bytes)) {
+                self.events += 1;
+                self.summary.add(self.wire, &event);
+            }
+        }
         let first = bytes.trim_ascii_start().first();
         self.streamed = self.streamed.or(first.map(|first| !b"{[".contains(first)));
         while self.streamed == Some(true)

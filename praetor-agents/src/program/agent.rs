@@ -23,6 +23,15 @@ macro_rules! program_agent {
                 self
             }
 
+            /// Names the project's folder in the user's checkout. The program's settings there may
+            /// choose a model. If they choose a provider and the user's own do not, the agent
+            /// refuses to run.
+            #[must_use]
+            pub fn project(mut self, folder: impl Into<std::path::PathBuf>) -> Self {
+                self.program.project = Some(folder.into());
+                self
+            }
+
             /// Chooses how the program signs in.
             #[must_use]
             pub fn auth(mut self, auth: $crate::Auth) -> Self {
@@ -48,6 +57,13 @@ macro_rules! program_agent {
 
             async fn describe(&self, host: &dyn praetor_turn::Launcher) -> praetor_turn::Description {
                 self.program.describe(host).await
+            }
+
+            async fn check_key(
+                &self,
+                host: &dyn praetor_turn::Launcher,
+            ) -> Result<Option<String>, praetor_turn::AgentError> {
+                self.program.check_key(host).await
             }
 
             async fn stream(

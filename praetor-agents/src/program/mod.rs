@@ -8,6 +8,7 @@ mod notice;
 mod recipe;
 mod resume;
 pub(crate) mod tool_hook;
+mod version;
 
 use std::path::Path;
 use std::time::Duration;
@@ -18,11 +19,12 @@ use serde_json::Value;
 pub(crate) use self::agent::program_agent;
 use self::event_stream::NO_RESULT;
 pub(crate) use self::event_stream::{EventHandler, RunEnd, Step, follow};
-pub(crate) use self::install::{Install, Program, Vendor, install_hint, locate, var, version};
+pub(crate) use self::install::{Install, Program, Vendor, locate, var};
 pub(crate) use self::notice::{limit_notice, try_again};
 pub(crate) use self::recipe::Login;
 pub use self::recipe::Recipe;
 pub(crate) use self::resume::{RunRequest, SavedSession};
+pub(crate) use self::version::Package;
 use crate::failure::is_about_images;
 use crate::guard::{Guard, UsageSource};
 
@@ -57,7 +59,7 @@ impl Program {
         };
         match last_text.and_then(|last_text| limit_notice(last_text, jiff::Timestamp::now())) {
             Some(limit) => Err(limit),
-            None => outcome.map_err(|error| install.add_auth_hint(error, host)),
+            None => outcome.map_err(|error| install.add_auth_hint(error)),
         }
     }
 }

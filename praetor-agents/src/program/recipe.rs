@@ -6,6 +6,7 @@ use praetor_turn::{AgentError, Command, Description, ErrorKind, Launcher, Needs,
 
 use super::{locate, private_home, var};
 use crate::Wire;
+use crate::account::{Key, Launch, Provider};
 use crate::guard::Guard;
 use crate::pipes::Pipes;
 
@@ -34,7 +35,9 @@ pub struct Recipe {
     args: Vec<String>,
     env: Vec<(String, String)>,
     model: Option<String>,
-    provider: Option<Provider>,
+    pub(crate) provider: Option<Provider>,
+    /// Variables of the sandbox that the program must not get.
+    removed: Vec<&'static str>,
     /// Settings files, as path and text. They are written below `{home}` before every run, since a
     /// task may change them.
     pub(crate) files: Vec<(&'static str, &'static str)>,
@@ -42,13 +45,6 @@ pub struct Recipe {
     /// by commas, and `{barred-plain}` to the same without quotes.
     pub(crate) denied_tools: Vec<&'static str>,
     pub(crate) login: Option<&'static Login>,
-}
-
-#[derive(Clone, Debug)]
-struct Provider {
-    wire: Wire,
-    url: String,
-    key_var: Option<String>,
 }
 
 /// Where a program keeps a login that has to be copied into the sandbox.
@@ -68,6 +64,7 @@ impl Recipe {
             env: Vec::new(),
             model: None,
             provider: None,
+            removed: Vec::new(),
             files: Vec::new(),
             denied_tools: Vec::new(),
             login: None,
@@ -94,8 +91,15 @@ impl Recipe {
     /// Gives the program a route to the provider at `url`, on which usage is counted and budgets
     /// hold. The key is read from the host's variable `key_var`, and stays outside the sandbox.
     pub fn provider(self, wire: Wire, url: impl Into<String>, key_var: Option<&str>) -> Self {
-        let provider = Provider { wire, url: url.into(), key_var: key_var.map(Into::into) };
-        Self { provider: Some(provider), ..self }
+        let key = key_var.map_or(Key::None, |name| Key::Variable(name.into()));
+        Self { provider: Some(Provider::new(wire, &url.into(), key)), ..self }
+    }
+
+    /// Adds the variables that an account asks for.
+    pub(crate) fn launch(mut self, launch: Launch) -> Self {
+        self.env.extend(launch.env);
+        self.removed.extend(launch.removed);
+        self
     }
 
     /// The program's name in messages.
@@ -112,13 +116,24 @@ impl Recipe {
     }
 
     /// Checks that the program and its key exist, without starting the program.
-    pub(crate) fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
+    pub(crate) async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
         let needs = Needs::new().program(locate(&self.program, host)?);
-        Ok(match (self.key(host)?, self.login) {
+        if let Some(provider) = &self.provider {
+            provider.route(&self.name(), host).await?;
+        }
+        Ok(match (self.provider.as_ref().and_then(Provider::key_source), self.login) {
             (Some(_), _) => needs.auth("api-key"),
             (None, Some(_)) => needs.auth("exposed-login"),
             (None, None) => needs,
         })
+    }
+
+    pub(crate) async fn check_key(
+        &self,
+        host: &dyn Launcher,
+    ) -> Result<Option<String>, AgentError> {
+        let Some(provider) = &self.provider else { return Ok(None) };
+        provider.check_key(&self.name(), self.model.as_deref(), host).await
     }
 
     /// Describes the program without its version: an unknown program might take `--version` for a
@@ -132,12 +147,7 @@ impl Recipe {
 
     /// Says which key to look at, if the provider refused it.
     pub(crate) fn add_auth_hint(&self, error: AgentError) -> AgentError {
-        match self.key_var() {
-            Some(name) if error.kind == ErrorKind::Auth && error.hint.is_none() => {
-                error.with_hint(format!("check the key in {name} and its account"))
-            }
-            _ => error,
-        }
+        self.provider.iter().fold(error, |error, provider| provider.add_auth_hint(error))
     }
 
     pub(crate) async fn start(&self, guard: &Guard, turn: &Turn<'_>) -> Result<Pipes, AgentError> {
@@ -157,9 +167,8 @@ impl Recipe {
             ("{barred}", quoted.join(",")),
             ("{barred-plain}", self.denied_tools.join(",")),
         ];
-        if let Some(Provider { wire, url, .. }) = &self.provider {
-            let route = wire.route(url, self.key(host)?.unwrap_or_default());
-            let endpoint = sandbox.route(guard.inspect(*wire, route)).await?;
+        if let Some(provider) = &self.provider {
+            let endpoint = provider.open(&self.name(), guard, turn).await?;
             values.extend([("{url}", endpoint.url), ("{key}", endpoint.placeholder)]);
         }
         let fill = |text: &str| {
@@ -172,9 +181,9 @@ impl Recipe {
         for (name, value) in self.env.iter().filter_map(|(name, it)| Some((name, fill(it)?))) {
             command = command.env(name, value);
         }
-        if let Some(name) = self.key_var().filter(|name| !self.env.iter().any(|it| it.0 == *name)) {
-            command = command.env_remove(name);
-        }
+        let removed = self.removed.iter().copied().chain(self.key_var());
+        let removed = removed.filter(|name| !self.env.iter().any(|it| it.0 == *name));
+        command = removed.fold(command, Command::env_remove);
         for (path, text) in &self.files {
             write_at_home(turn, path, fill(text).unwrap_or_default().as_bytes()).await?;
         }
@@ -185,15 +194,10 @@ impl Recipe {
     }
 
     fn key_var(&self) -> Option<&str> {
-        self.provider.as_ref()?.key_var.as_deref()
-    }
-
-    fn key<'a>(&self, host: &'a dyn Launcher) -> Result<Option<&'a str>, AgentError> {
-        let Some(name) = self.key_var() else { return Ok(None) };
-        var(host, name).map(Some).ok_or_else(|| {
-            AgentError::new(ErrorKind::Auth, format!("`{}` has no API key", self.name()))
-                .with_hint(format!("set {name}"))
-        })
+        match &self.provider.as_ref()?.key {
+            Key::Variable(name) => Some(name),
+            _ => None,
+        }
     }
 }
 

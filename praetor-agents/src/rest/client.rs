@@ -1,18 +1,15 @@
 //! Requests to a server, through a route of the host's, and the events that come back.
 
-use std::error::Error;
 use std::fmt::Display;
 
-use http_body_util::{BodyExt, Full};
+use http_body_util::BodyExt;
 use hyper::body::{Bytes, Incoming};
-use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST, RETRY_AFTER};
-use hyper_util::rt::TokioIo;
+use hyper::header::RETRY_AFTER;
 use praetor_turn::{AgentError, Endpoint, ErrorKind, Launcher, Route};
 use serde_json::{Value, json};
-use tokio::task::JoinSet;
-use url::Url;
 
 use super::RestAgent;
+use crate::broker_client::{self, Connection};
 use crate::failure::{Failure, reset_time};
 
 const LINE_LIMIT: usize = 16 << 20;
@@ -48,26 +45,10 @@ impl Client {
         path: &str,
         body: Option<String>,
     ) -> Result<Response<'_>, AgentError> {
-        let (request_bytes, mut connection) =
-            (body.as_ref().map_or(0, String::len), JoinSet::new());
-        let exchange = async {
-            let url = Url::parse(&(self.endpoint.url.clone() + path))?;
-            let stream = host.connect(url.port_or_known_default().unwrap_or_default()).await?;
-            let (mut sender, driver) =
-                hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-            connection.spawn(driver);
-            let request = hyper::Request::builder()
-                .method(if body.is_some() { "POST" } else { "GET" })
-                .uri(url.path())
-                .header(HOST, url.authority())
-                .header(AUTHORIZATION, format!("Bearer {}", self.endpoint.placeholder))
-                .header(CONTENT_TYPE, "application/json")
-                .header("user-agent", concat!("praetor/", env!("CARGO_PKG_VERSION")))
-                .body(Full::<Bytes>::from(body.unwrap_or_default()))?;
-            Ok::<_, Box<dyn Error + Send + Sync>>(sender.send_request(request).await?)
-        };
-        let (head, body) =
-            exchange.await.map_err(|error| self.connection_error(error))?.into_parts();
+        let request_bytes = body.as_ref().map_or(0, String::len);
+        let sent = broker_client::send(host, &self.endpoint, path, body).await;
+        let (response, connection) = sent.map_err(|error| self.connection_error(error))?;
+        let (head, body) = response.into_parts();
         let mut response = Response {
             client: self,
             _connection: connection,
@@ -115,7 +96,7 @@ pub(super) enum Event {
 /// Dropping this hangs up, which tells the server to stop generating.
 pub(super) struct Response<'a> {
     client: &'a Client,
-    _connection: JoinSet<hyper::Result<()>>,
+    _connection: Connection,
     body: Option<Incoming>,
     request_bytes: usize,
     received: usize,

@@ -9,6 +9,7 @@ use crate::fixture::{Fixture, print};
 pub(crate) const LOGGED_IN: &str = r#"case $* in
     *"auth status") echo '{"loggedIn": true}'; exit ;;
     "login status") echo 'Logged in using ChatGPT' >&2; exit ;;
+    --version) exit ;;
     exec-server*) exec cat ;;
 esac
 "#;

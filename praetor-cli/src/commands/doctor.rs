@@ -66,7 +66,7 @@ impl Report {
 
 pub(super) async fn reports(runtime: &Runtime) -> Result<Vec<Report>> {
     runtime.settings().warnings().iter().for_each(terminal::warn);
-    let agents = runtime.probe_agents().await?.into_iter().filter(|agent| agent.name != "mock");
+    let agents = runtime.check_agents().await?.into_iter().filter(|agent| agent.name != "mock");
     let mut reports: Vec<_> = agents.map(of_agent).collect();
     reports.extend([of_git(runtime).await, of_sandbox(runtime.settings().sandbox()?).await]);
     Ok(reports)
@@ -83,9 +83,10 @@ pub(crate) async fn doctor(runtime: &Runtime, json: bool) -> Result<()> {
             "warn" => WARNING,
             _ => BAD,
         };
-        let hints = report.checks.iter().map(|check| check.hint.trim_end());
-        let remarks =
-            [report.detail.as_str()].into_iter().chain(hints).filter(|text| !text.is_empty());
+        let shown =
+            report.checks.iter().filter(|it| it.level != "info" || it.code == "key_accepted");
+        let remarks = shown.flat_map(|check| [check.message.as_str(), check.hint.trim_end()]);
+        let remarks = remarks.filter(|text| !text.is_empty());
         let plain = |text: &str| (cell(text, 200), Style::new());
         let status = (report.status.into(), colour);
         let cells = [
@@ -100,7 +101,7 @@ pub(crate) async fn doctor(runtime: &Runtime, json: bool) -> Result<()> {
     table::render(["Name", "Status", "Version", "Sign-in", "Where"], rows.collect()).print()
 }
 
-fn of_agent(AgentProbe { name, description, health, .. }: AgentProbe) -> Report {
+fn of_agent(AgentProbe { name, description, health, key, .. }: AgentProbe) -> Report {
     let Description { title, program, url, version, .. } = description;
     let mut report = Report::new(&name, &title, if url.is_some() { "rest" } else { "cli" });
     let is_found = program.as_ref().is_some_and(|path| path.is_absolute() && path.is_file());
@@ -119,6 +120,23 @@ fn of_agent(AgentProbe { name, description, health, .. }: AgentProbe) -> Report 
         Ok(needs) => {
             report.auth = needs.auth.unwrap_or_default();
             url.inspect(|url| report.note("endpoint_reachable", url));
+            for notice in &needs.notices {
+                report.fault(
+                    "setting_unused",
+                    false,
+                    &Error::new(praetor_core::ErrorKind::Usage, notice),
+                );
+            }
+            match key {
+                Ok(None) => {}
+                Ok(Some(address)) => {
+                    report.note("key_accepted", format!("{address} takes the key"))
+                }
+                Err(it) if it.kind == ErrorKind::Auth => {
+                    report.fault("key_refused", true, &it.into())
+                }
+                Err(error) => report.fault("key_unchecked", false, &error.into()),
+            }
         }
         Err(error) => {
             let code = match (error.kind, url.is_some(), is_found) {

@@ -62,8 +62,9 @@ pub(super) fn register(runtime: &Runtime) -> Result<()> {
     let program = |key| resolve(runtime, text(key));
     let claude = ClaudeCodeAgent::new().program(program(&CLAUDE_BIN)).auth(auth(&CLAUDE_AUTH)?);
     let codex = CodexAgent::new().program(program(&CODEX_BIN)).auth(auth(&CODEX_AUTH)?);
-    runtime.register("claude", claude)?;
-    runtime.register("codex", codex)?;
+    let project = runtime.project().root();
+    runtime.register("claude", claude.project(project))?;
+    runtime.register("codex", codex.project(project))?;
 
     let agents = [
         (&COPILOT_BIN, AcpAgent::copilot()),
@@ -78,7 +79,8 @@ pub(super) fn register(runtime: &Runtime) -> Result<()> {
     }
     agents.into_iter().try_for_each(|(bin, agent)| {
         let is_exposed = exposed.iter().any(|name| name == bin.default);
-        runtime.register(bin.default, agent.program(program(bin)).expose_login(is_exposed))
+        let agent = agent.program(program(bin)).project(project);
+        runtime.register(bin.default, agent.expose_login(is_exposed))
     })
 }
 

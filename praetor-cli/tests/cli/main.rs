@@ -4,6 +4,7 @@
 #[path = "../fixture/mod.rs"]
 mod fixture;
 
+mod accounts;
 mod approvals;
 mod batches;
 mod blame;

@@ -39,6 +39,7 @@ mod library;
 mod rig;
 mod server;
 
+mod accounts;
 mod acp;
 mod api_key;
 mod conformance;

@@ -9,7 +9,7 @@ use crate::rig::{Mode, Rig};
 use crate::server::Step::{Finish, Send};
 use crate::server::{cue, shell};
 
-in_modes!([claude_key, codex_key, claude_login, codex_login, gemini_key, copilot_key, kimi_key, opencode_key]:
+in_modes!([claude_key, codex_key, claude_login, codex_login, gemini_key, copilot_key, kimi_key, opencode_key, claude_bedrock, claude_vertex]:
     a_budget_stops_a_turn_midway_and_nothing_is_counted_twice,
 );
 in_modes!([codex_key, gemini_key]: a_cost_that_nobody_reports_comes_from_the_price_list);

@@ -24,13 +24,15 @@ pub(crate) const DAY: i64 = 86_400;
 pub(crate) struct Mode {
     pub(crate) program: &'static str,
     pub(crate) login: bool,
+    /// `key`, `login`, or a set-up that `accounts::set_up` knows.
+    pub(crate) account: &'static str,
 }
 
 impl Mode {
     /// From a name such as `claude_key` or `codex_login`.
     pub(crate) fn named(name: &'static str) -> Self {
         let (program, auth) = name.split_once('_').unwrap();
-        Self { program, login: auth == "login" }
+        Self { program, login: auth == "login", account: auth }
     }
 
     /// The one of two values that goes with the program.
@@ -85,6 +87,7 @@ impl Rig {
         } else {
             rig.set_keys()
         }
+        crate::accounts::set_up(&mut rig);
         rig
     }
 

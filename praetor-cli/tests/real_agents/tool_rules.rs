@@ -6,7 +6,7 @@ use crate::rig::{Mode, Rig};
 use crate::server::Step::{Finish, Write};
 use crate::server::shell;
 
-in_modes!(all: a_barred_call_is_refused_and_the_others_run);
+in_modes!([claude_key, codex_key, claude_login, codex_login, claude_bedrock]: a_barred_call_is_refused_and_the_others_run);
 in_modes!([claude_key]: the_hook_refuses_a_tool_that_is_offered_all_the_same);
 in_modes!([claude_key, codex_key, codex_login]: a_program_that_skips_the_hook_is_stopped);
 in_modes!([codex_login]: the_users_own_hook_stays_off);

@@ -24,6 +24,8 @@ pub struct AgentProbe {
     pub description: Description,
     /// How it would sign in, or why it cannot run.
     pub health: Result<Needs, AgentError>,
+    /// What [`Agent::check_key`] says, after [`Runtime::check_agents`]. Otherwise `Ok(None)`.
+    pub key: Result<Option<String>, AgentError>,
 }
 
 impl Runtime {
@@ -86,6 +88,15 @@ impl Runtime {
 
     /// Probes every registered agent, side by side, giving each `check-timeout` to answer.
     pub async fn probe_agents(&self) -> Result<Vec<AgentProbe>> {
+        self.examine_agents(false).await
+    }
+
+    /// Like [`Runtime::probe_agents`], and asks the provider of each that can run about its key.
+    pub async fn check_agents(&self) -> Result<Vec<AgentProbe>> {
+        self.examine_agents(true).await
+    }
+
+    async fn examine_agents(&self, checks_keys: bool) -> Result<Vec<AgentProbe>> {
         self.command(self.settings(), move |cx| {
             let limit = cx.settings.limit(&keys::CHECK_TIMEOUT).unwrap_or(Duration::MAX);
             let examine = |(name, agent): (String, turn::layers::Layered)| {
@@ -98,11 +109,14 @@ impl Runtime {
                         turn::ErrorKind::TimeLimit,
                         format!("no answer within {limit:?}"),
                     );
-                    AgentProbe {
-                        name,
-                        description: description.unwrap_or_default(),
-                        health: health.unwrap_or(Err(late)),
-                    }
+                    let health = health.unwrap_or(Err(late.clone()));
+                    let key = match checks_keys && health.is_ok() {
+                        true => tokio::time::timeout(limit, agent.check_key(host)).await,
+                        false => Ok(Ok(None)),
+                    };
+                    let (description, key) =
+                        (description.unwrap_or_default(), key.unwrap_or(Err(late)));
+                    AgentProbe { name, description, health, key }
                 })
             };
             std::thread::scope(|threads| {

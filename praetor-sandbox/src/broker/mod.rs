@@ -109,6 +109,7 @@ impl OpenRoute {
         for name in CREDENTIAL_HEADERS.iter().chain(&["host", "content-length", "expect"]) {
             headers.remove(*name);
         }
+        headers.extend(self.route.headers.clone());
         headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         if let Some(credential) = &self.route.credential {
             headers.insert(&credential.header, credential.value.clone());

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use hyper::header::{HeaderName, HeaderValue};
+use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use hyper::{Method, Uri};
 use reqwest::Url;
 
@@ -17,6 +17,7 @@ pub struct Route {
     pub(super) origin: Uri,
     pub(super) allowed: Vec<(Method, String)>,
     pub(super) credential: Option<Credential>,
+    pub(super) headers: HeaderMap,
     pub(super) inspector: Option<Arc<dyn Inspector>>,
     /// The first invalid argument given to a builder method. It is reported when the route is
     /// opened.
@@ -50,6 +51,7 @@ impl Route {
             origin,
             allowed: Vec::new(),
             credential: None,
+            headers: HeaderMap::new(),
             inspector: None,
             builder_error: None,
         })
@@ -57,6 +59,7 @@ impl Route {
 
     /// Relays requests with this method and exactly this path, whatever their query. One `*` may
     /// stand for a name of letters, digits, `-`, `_` and `.` that starts with a letter or digit.
+    /// In its place `**` also admits `:`, `@` and `%2F`, as clouds name models, but no `..`.
     pub fn allow(mut self, method: &str, path: &str) -> Self {
         match method.to_ascii_uppercase().parse() {
             Ok(method) if path.starts_with('/') => self.allowed.push((method, path.to_owned())),
@@ -91,6 +94,19 @@ impl Route {
         self
     }
 
+    /// Sends this header upstream, in place of any that a command sends by that name. Like the
+    /// credential, its value stays outside the sandbox.
+    pub fn with_header(mut self, name: &str, value: &str) -> Self {
+        match (name.parse::<HeaderName>(), HeaderValue::try_from(value)) {
+            (Ok(name), Ok(mut value)) => {
+                value.set_sensitive(true);
+                self.headers.insert(name, value);
+            }
+            _ => self.set_error("an added header is not valid".to_owned()),
+        }
+        self
+    }
+
     /// Shows each request to `inspector` before it leaves.
     pub fn inspect(mut self, inspector: Arc<dyn Inspector>) -> Self {
         self.inspector = Some(inspector);
@@ -106,11 +122,17 @@ impl Route {
             name.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         };
+        let is_cloud_name = |name: &str| {
+            !name.contains("..") && is_name(&name.replace("%2F", "_").replace([':', '@'], "_"))
+        };
         let fits = |allowed: &str| match allowed.split_once('*') {
-            Some((start, end)) => path
-                .strip_prefix(start)
-                .and_then(|rest| rest.strip_suffix(end))
-                .is_some_and(is_name),
+            Some((start, end)) => {
+                let name = |end| path.strip_prefix(start)?.strip_suffix(end);
+                match end.strip_prefix('*') {
+                    Some(end) => name(end).is_some_and(is_cloud_name),
+                    None => name(end).is_some_and(is_name),
+                }
+            }
             None => allowed == path,
         };
         self.allowed
@@ -183,5 +205,15 @@ mod tests {
             assert!(!allows(name), "{name}");
         }
         assert!(!route.allows(&Method::GET, "/models/a/run"));
+    }
+
+    #[test]
+    fn two_stars_stand_for_a_clouds_name() {
+        let route = Route::new("http://a.invalid").unwrap().allow("POST", "/models/**/run");
+        let allows = |name: &str| route.allows(&Method::POST, &format!("/models/{name}/run"));
+        assert!(allows("eu.maker.model-v1:0") && allows("model@2025") && allows("arn:a:b%2Fc"));
+        for name in ["", "a/b", "a%2F..%2Fb", "a%2F%2E%2E", "a%252F", "a\\b"] {
+            assert!(!allows(name), "{name}");
+        }
     }
 }

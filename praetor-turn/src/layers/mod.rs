@@ -96,6 +96,10 @@ impl Agent for Layered {
         self.inner.describe(host).await
     }
 
+    async fn check_key(&self, host: &dyn Launcher) -> Result<Option<String>, AgentError> {
+        self.inner.check_key(host).await
+    }
+
     async fn preflight(&self, turn: &mut Turn<'_>) -> Result<(), AgentError> {
         match &self.layer {
             Some(layer) => layer.preflight(turn, &*self.inner).await,

@@ -5,6 +5,7 @@
 //! and a script gets to its later steps only if the program has really kept the conversation.
 
 mod accounts;
+mod bedrock;
 mod wire;
 
 use std::collections::HashMap;
@@ -15,6 +16,7 @@ use serde_json::{Value, json};
 
 use self::accounts::Accounts;
 pub(crate) use self::accounts::access_token;
+pub(crate) use self::bedrock::exception;
 pub(crate) use crate::fixture::http::Request;
 use crate::fixture::http::{self, Listener, Response};
 
@@ -146,6 +148,10 @@ impl Model {
             return Response::json(426, json!({}));
         }
         let format = match request.path.rsplit('/').next() {
+            // At a cloud Claude Code tries which models it may use.
+            _ if request.body.contains(r#""max_tokens":1,"#) => return refusal(403, "no access"),
+            Some("invoke" | "invoke-with-response-stream") => wire::anthropic,
+            Some(last) if last.to_lowercase().ends_with("rawpredict") => wire::anthropic,
             Some("messages") => wire::anthropic,
             Some("responses") => wire::openai,
             Some("completions") => wire::chat,
@@ -188,10 +194,16 @@ impl Model {
             Some(Step::Meet(_)) => shell("true"),
             Some(step) => step.clone(),
         };
-        let body: Value = serde_json::from_str(&request.body).unwrap();
+        let mut body: Value = serde_json::from_str(&request.body).unwrap();
+        if body["anthropic_version"].is_string() {
+            // A cloud is told the model in the path.
+            body["model"] = "claude-haiku-4-5".into();
+        }
+        let is_framed = request.path.ends_with("/invoke-with-response-stream");
+        let stream = if is_framed { bedrock::stream } else { Response::events };
         match step {
-            Step::Cut => Response::events(format(&body, &step, "half an answer")[..1].into()).cut(),
-            _ => Response::events(format(&body, &step, &tag(number))),
+            Step::Cut => stream(format(&body, &step, "half an answer")[..1].into()).cut(),
+            _ => stream(format(&body, &step, &tag(number))),
         }
     }
 

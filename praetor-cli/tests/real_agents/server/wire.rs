@@ -78,7 +78,9 @@ pub(super) fn openai(request: &Value, step: &Step, tag: &str) -> Vec<Value> {
         let arguments = input.to_string();
         json!({ "type": "function_call", "call_id": tag, "name": name, "arguments": arguments })
     };
-    let mut offered = request["tools"].as_array().into_iter().flatten();
+    // For some providers the tools are in a namespace at the start of the input.
+    let lists = [&request["tools"], &request["input"][0]["tools"][0]["tools"]];
+    let mut offered = lists.into_iter().filter_map(Value::as_array).flatten();
     let direct = offered.any(|tool| tool["name"] == "exec_command");
     let command_input = |command| json!({ "cmd": command, "yield_time_ms": 30_000 });
     let item = match step {

@@ -113,6 +113,9 @@ fn announce(cx: &Context, source: &Source, agent: String) -> Result<()> {
         _ if !cx.is_first_mention(&format!("announced {agent}")) => None,
         Ok(needs) => {
             super::not_loaded::announce(cx, source, &agent, &needs);
+            for message in needs.notices.iter().cloned() {
+                cx.store().emit(source.name(), None, EventKind::Notice { message });
+            }
             needs.auth.map(|auth| EventKind::SignedIn { agent, auth })
         }
         // The run announces the outage when it parks the agent.

@@ -239,6 +239,9 @@ impl Launcher for Confined {
         if !wanted.secret.is_empty() {
             route = route.credential(&wanted.header, &wanted.prefix, &wanted.secret);
         }
+        for (name, value) in &wanted.headers {
+            route = route.with_header(name, value);
+        }
         for (method, path) in &wanted.allowed {
             route = route.allow(method, path);
         }
