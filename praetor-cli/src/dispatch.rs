@@ -30,7 +30,7 @@ pub(crate) async fn execute(
             &wiring.program_name(),
             command,
         ),
-        Command::Sandbox(command) => sandbox::execute(wiring, nearest(environment)?, command).await,
+        Command::Sandbox(command) => sandbox::execute(wiring, environment, command).await,
         Command::Exec(exec) => exec::exec(wiring, environment, exec).await,
         Command::Doctor { json, workdir, timeout, mut flags } => {
             let folder = environment.resolve(workdir.as_deref().unwrap_or("."));

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::Level;
+use crate::{AppArmorProfile, Level};
 
 /// A failure of the sandbox itself, as opposed to a command that ran and failed.
 #[derive(Debug, thiserror::Error)]
@@ -112,21 +112,19 @@ impl Error {
 }
 
 fn ways_to_namespaces(program: &Path) -> String {
-    // AppArmor reads the path as a glob and the shell reads it between single quotes, so anything
-    // unusual is written as an octal escape, which means nothing to the shell.
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/._-+ ".contains(&byte);
-    let escaped = |&byte: &u8| match plain(byte) {
-        true => char::from(byte).to_string(),
-        false => format!("\\{byte:03o}"),
-    };
-    let program: String = program.as_os_str().as_encoded_bytes().iter().map(escaped).collect();
+    let (profile, setup) =
+        (AppArmorProfile::for_program(program), AppArmorProfile::setup_command(program));
+    let (path, text) = (profile.path(), profile.text());
+    let lines = text.lines().filter(|line| !line.is_empty());
+    let (path, text) = (path.display(), lines.collect::<Vec<_>>().join("\n    "));
     format!(
         r#"On Ubuntu 23.10 or newer, let this one program use user namespaces:
 
-    printf '%s\n' 'abi <abi/4.0>,' 'include <tunables/global>' \
-      'profile praetor "{program}" flags=(unconfined) {{' '  userns,' '}}' |
-      sudo tee /etc/apparmor.d/praetor
-    sudo apparmor_parser -r /etc/apparmor.d/praetor
+    {setup}
+
+That writes this AppArmor profile to {path}, and loads it with `apparmor_parser -r`:
+
+    {text}
 
 On other systems, check that `sysctl user.max_user_namespaces` is not 0, nor
 `kernel.unprivileged_userns_clone` where it exists. Linux 5.12 or newer is needed.
@@ -137,6 +135,9 @@ In a container, start it with:
       --security-opt systempaths=unconfined ...
     podman run --security-opt unmask=ALL ...
 
+If the container's host is such an Ubuntu, run `sudo praetor sandbox setup --container` there, and
+pass `--security-opt apparmor=praetor-container` in place of `apparmor=unconfined`.
+
 Use the weaker level, which needs no namespaces and names what it does not stop:
 
     --sandbox landlock
@@ -145,11 +146,11 @@ Use the weaker level, which needs no namespaces and names what it does not stop:
 }
 
 #[cfg(test)]
+#[cfg(target_os = "linux")]
 mod tests {
     use super::*;
 
     #[test]
-    #[cfg(target_os = "linux")]
     fn only_a_missing_level_has_ways_forward() {
         let error = Error::Unavailable { level: Level::Full, step: "x".into(), cause: "y".into() };
         let text = error.ways_forward().unwrap();
@@ -157,11 +158,5 @@ mod tests {
             assert!(text.contains(way), "{text}");
         }
         assert_eq!(Error::Stopped.ways_forward(), None);
-    }
-
-    #[test]
-    fn the_profile_names_exactly_one_program() {
-        let text = ways_to_namespaces(Path::new("/opt/it's */praetor"));
-        assert!(text.contains(r#""/opt/it\047s \052/praetor""#), "{text}");
     }
 }

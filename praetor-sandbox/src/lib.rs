@@ -58,6 +58,7 @@
 compile_error!("praetor runs on Linux and macOS; on Windows, use WSL 2");
 
 mod account;
+mod apparmor;
 mod broker;
 mod caps;
 mod command;
@@ -84,6 +85,8 @@ mod terminal;
 mod token;
 mod upstream;
 
+#[doc(hidden)]
+pub use apparmor::AppArmorProfile;
 pub use broker::{Endpoint, Inspector, Observer, Route};
 pub use caps::{Cap, Caps};
 pub use command::{Child, Command};

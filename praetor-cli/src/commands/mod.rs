@@ -17,6 +17,7 @@ pub(crate) mod plan;
 pub(crate) mod queue;
 pub(crate) mod run;
 pub(crate) mod sandbox;
+mod sandbox_setup;
 pub(crate) mod serve;
 pub(crate) mod show;
 pub(crate) mod status;

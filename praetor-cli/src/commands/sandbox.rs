@@ -8,11 +8,13 @@ use std::time::Duration;
 use clap::Subcommand;
 use praetor_core::sandbox::{self, Cap, Level, Policy};
 use praetor_core::turn::{Command, Process};
-use praetor_core::{Allowance, Error, Project, Result, Runtime};
+use praetor_core::{Allowance, Environment, Error, Result, Runtime};
 use tokio::io;
 
+use super::sandbox_setup;
 use crate::exit::Exit;
 use crate::flags::{self, Flags};
+use crate::locate::nearest;
 use crate::relay;
 use crate::terminal::{self, BAD, GOOD, Text, WARNING, say};
 use crate::wiring::{self, Wiring};
@@ -42,13 +44,33 @@ pub(crate) enum Sandbox {
         #[arg(long)]
         write: bool,
     },
+    /// Show the AppArmor profile that the sandbox needs on Ubuntu; as root, install it
+    Setup {
+        /// The profile for containers in which praetor runs, in place of this program's own
+        #[arg(long)]
+        container: bool,
+    },
 }
 
-pub(crate) async fn execute(wiring: &Wiring, project: Project, command: Sandbox) -> Result<Exit> {
+pub(crate) async fn execute(
+    wiring: &Wiring,
+    environment: Environment,
+    command: Sandbox,
+) -> Result<Exit> {
+    let project = || nearest(environment.clone());
     match command {
-        Sandbox::Check { flags } => check(wiring::settings(&project, &flags.0)?.sandbox()?).await,
-        Sandbox::Run { command, flags } => run(&wiring.runtime(project, &flags.0)?, &command).await,
+        Sandbox::Check { flags } => {
+            check(wiring::settings(&project()?, &flags.0)?.sandbox()?).await
+        }
+        Sandbox::Run { command, flags } => {
+            run(&wiring.runtime(project()?, &flags.0)?, &command).await
+        }
+        // Root runs this, and must not open a user's project.
+        Sandbox::Setup { container } => {
+            sandbox_setup::execute(&environment, container).await.map(|()| Exit::SUCCESS)
+        }
         Sandbox::Allow { wanted, write } => {
+            let project = project()?;
             let parsed = wanted.iter().map(|typed| Allowance::parse(&project, typed, write));
             for allowance in parsed.collect::<Result<Vec<_>>>()? {
                 say(allowance.store(&project)?)?;

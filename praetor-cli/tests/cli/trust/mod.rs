@@ -22,6 +22,7 @@ mod stacks;
 mod system;
 mod terminal;
 mod toolchains;
+mod ubuntu;
 
 use std::path::Path;
 
