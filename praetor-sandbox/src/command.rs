@@ -22,7 +22,7 @@ use crate::protocol::{Id, Launch, Refusal, Request};
 pub struct Command {
     program: OsString,
     args: Vec<OsString>,
-    env: Variables,
+    pub(crate) env: Variables,
     dir: PathBuf,
     merge_stderr: bool,
     pub(crate) on_terminal: bool,
@@ -83,7 +83,7 @@ impl Command {
         terminal: Option<OwnedFd>,
         link: &Arc<Link>,
         workdir: &Path,
-        env: &Variables,
+        env: Variables,
     ) -> Result<Child, Error> {
         let program = self.program.to_string_lossy().into_owned();
         let failed = |source| Error::Spawn { program: program.clone(), source };
@@ -91,7 +91,7 @@ impl Command {
         let launch = Launch {
             program: self.program,
             args: self.args,
-            env: env.0.clone().into_iter().chain(self.env.0).collect(),
+            env: env.0.into_iter().collect(),
             dir: dir.clone().into(),
         };
 

@@ -73,7 +73,13 @@ impl Level {
                 (abi < Abi::TRUNCATE, Gap::Truncate),
                 (abi < Abi::SCOPES, Gap::Signals),
             ],
-            Self::Seatbelt => &[(true, Gap::Names), (true, Gap::LocalPort), (true, Gap::Resources)],
+            Self::Seatbelt => &[
+                (true, Gap::LocalServers),
+                (true, Gap::Listening),
+                (true, Gap::Names),
+                (true, Gap::Semaphores),
+                (true, Gap::Resources),
+            ],
             Self::Off => &[(true, Gap::Everything)],
         };
         open_when.iter().filter(|(open, _)| *open).map(|(_, gap)| *gap).collect()
@@ -109,7 +115,8 @@ pub(crate) enum Gap {
     Truncate,
     Signals,
     Names,
-    LocalPort,
+    LocalServers,
+    Semaphores,
     Resources,
     Everything,
 }
@@ -151,12 +158,16 @@ impl Gap {
                  outlive the sandbox (Linux 6.12 stops this)."
             }
             Self::Names => {
-                "A command can see the size and times of a hidden file whose name it knows, and \
-                 the numbers of other processes."
+                "A command can list the folders above its workspace, and see the size and times of \
+                 a hidden file whose name it knows, and the names of other processes."
             }
-            Self::LocalPort => {
-                "A command can connect to any address of this machine on the port numbers that \
-                 the broker and the proxy use."
+            Self::LocalServers => {
+                "A command can connect to every TCP server on this machine, such as your databases, \
+                 a proxy or another task's server, and do whatever that allows without a password."
+            }
+            Self::Semaphores => {
+                "A command can use your other programs' semaphores, and Python's shared memory, if \
+                 it knows their names."
             }
             Self::Resources => {
                 "A command can use any amount of memory and any number of processes."

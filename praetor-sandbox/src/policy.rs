@@ -29,6 +29,7 @@ pub struct Policy {
     scratch: Option<PathBuf>,
     marker: Option<PathBuf>,
     limits: Limits,
+    lists_folders: bool,
 }
 
 impl Policy {
@@ -50,6 +51,7 @@ impl Policy {
             scratch: None,
             marker: None,
             limits: Limits::default(),
+            lists_folders: false,
         }
         .env("PATH", DEFAULT_PATH)
     }
@@ -88,8 +90,20 @@ impl Policy {
         if self.level == Level::Full {
             self.env.set_default("XDG_RUNTIME_DIR", ids.runtime_folder());
         }
+        if self.level == Level::Seatbelt {
+            // Apple's frameworks ignore `HOME`, and would look for their caches in the user's.
+            self.env.set_default("CFFIXED_USER_HOME", &home);
+        }
         self.home = Some(home.clone());
         self.env("HOME", home).env("USER", &name).env("LOGNAME", name)
+    }
+
+    /// Lets commands list the folders above the workspace at [`Level::Landlock`], as they can at the
+    /// other levels. A Landlock rule holds for all that lies below, so this shows every file's name.
+    #[doc(hidden)]
+    pub fn list_folders(mut self, allowed: bool) -> Self {
+        self.lists_folders = allowed;
+        self
     }
 
     /// Sets a variable for every command.
@@ -100,6 +114,8 @@ impl Policy {
 
     /// A folder of the host for what overlays write, and for `TMPDIR` at the levels that have no
     /// private `/tmp`. The sandbox removes what it put there when it ends.
+    ///
+    /// At [`Level::Seatbelt`], `TMPDIR` is a private folder in the host's `/tmp` instead.
     pub fn scratch(mut self, dir: impl AsRef<Path>) -> Self {
         self.scratch = Some(dir.as_ref().to_owned());
         self
@@ -183,6 +199,10 @@ impl Policy {
                 let cause = "an overlay needs a scratch folder".to_owned();
                 return Err(Error::Mount { path: overlay.source.clone().into(), cause });
             }
+            // Only there can commands keep unix sockets, whose paths macOS limits to 103 bytes.
+            (Some(_), _) if self.level == Level::Seatbelt => {
+                Some(format!("/private/tmp/praetor-{}", token::random::<8>()?).into())
+            }
             // A fresh name, since the last sandbox to use this folder may still be clearing up.
             (Some(dir), _) if overlay.is_some() || self.level != Level::Full => {
                 let dir = std::path::absolute(dir).map_err(Error::io("find the scratch folder"))?;
@@ -201,6 +221,8 @@ impl Policy {
         Ok(Plan {
             level: self.level,
             grants,
+            workdir: self.workdir.clone().into(),
+            lists_folders: self.lists_folders,
             scratch,
             marker,
             limits: self.limits,

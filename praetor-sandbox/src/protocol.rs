@@ -37,6 +37,9 @@ const RECEIVE: RecvFlags = RecvFlags::empty();
 pub(crate) struct Plan {
     pub(crate) level: Level,
     pub(crate) grants: Vec<Grant>,
+    pub(crate) workdir: OsString,
+    /// Whether commands at level `landlock` may list every folder.
+    pub(crate) lists_folders: bool,
     /// A folder for the warden to make, and to remove at the end.
     pub(crate) scratch: Option<OsString>,
     /// A file for the warden to remove once every process is dead. The plan carries its descriptor.

@@ -1,5 +1,6 @@
 //! The handle through which the host uses a sandbox.
 
+use std::ffi::OsStr;
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use crate::link::{Link, Phase, Warden};
 use crate::policy::Variables;
 use crate::protocol::{Refusal, Request};
 use crate::self_test::SelfTestGuard;
-use crate::{Caps, Child, Command, Endpoint, Error, Level, Policy, Route};
+use crate::{Caps, Child, Command, Endpoint, Error, Level, Policy, Route, system};
 
 /// A running sandbox. Dropping it kills everything inside, and so does the death of the host.
 ///
@@ -71,6 +72,12 @@ impl Sandbox {
         let Policy { level, workdir, mut env, upstream, .. } = policy;
         if let (Some(scratch), false) = (&plan.scratch, level == Level::Full) {
             env.set_default("TMPDIR", scratch);
+            // zsh keeps here-documents in `/tmp`, whatever `TMPDIR` says.
+            env.set_default("TMPPREFIX", Path::new(scratch).join("zsh"));
+        }
+        if level == Level::Seatbelt {
+            // Java reaches 127.0.0.1 through an IPv6 socket, which Seatbelt takes for another host.
+            env.set_default("JAVA_TOOL_OPTIONS", "-Djava.net.preferIPv4Stack=true");
         }
         if matches!(level, Level::Landlock | Level::Seatbelt) {
             // Git would die on settings that exist but are unreadable. At `full` they are absent.
@@ -105,7 +112,18 @@ impl Sandbox {
     /// Starts a command. Any number can run at once, and they can see and signal each other.
     pub async fn spawn(&self, command: Command) -> Result<Child, Error> {
         let terminal = if command.on_terminal { Some(self.terminal().await?) } else { None };
-        command.spawn(terminal, &self.link, &self.workdir, &self.env).await
+        let mut env = self.env.clone();
+        env.0.extend(command.env.0.clone());
+        if self.level == Level::Seatbelt {
+            system::locate_tools(&mut env);
+        }
+        command.spawn(terminal, &self.link, &self.workdir, env).await
+    }
+
+    /// A variable that every command starts with, such as the `TMPDIR` that the sandbox chose.
+    #[doc(hidden)]
+    pub fn var(&self, name: &str) -> Option<&OsStr> {
+        self.env.0.get(OsStr::new(name)).map(|value| &**value)
     }
 
     /// Opens a terminal. At `full` it is one of the sandbox's own, so that a command can reopen it
@@ -130,7 +148,7 @@ impl Sandbox {
     /// Connects to a port of `127.0.0.1` in the sandbox's network.
     ///
     /// At [`Level::Landlock`], a server inside has to let the kernel pick its port. At
-    /// [`Level::Seatbelt`], nothing inside can listen.
+    /// [`Level::Seatbelt`], the sandbox's network is the host's.
     pub async fn connect(&self, port: u16) -> Result<TcpStream, Error> {
         let failed = Error::io::<io::Error>("connect to a port in the sandbox");
         if self.level != Level::Full && self.link.is_running() {

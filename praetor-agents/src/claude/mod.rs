@@ -6,7 +6,7 @@ mod events;
 mod hook;
 mod subagents;
 
-use praetor_turn::{AgentError, Command, Turn, async_trait};
+use praetor_turn::{AgentError, Command, Launcher, Turn, async_trait};
 use serde_json::{Value, json};
 
 use self::events::Events;
@@ -107,7 +107,8 @@ impl Driver for Claude {
             system_prompt.push(workdir_notice(turn));
             (turn.host(), on_host(install, &subagents)?)
         } else {
-            (turn.sandbox(), in_sandbox(install, guard, &subagents, turn).await?)
+            let command = in_sandbox(install, guard, &subagents, turn).await?;
+            (turn.sandbox(), with_temporary_folder(command, turn.sandbox()))
         };
         let offered = turn.tools();
         let keeps_stdin_open = !offered.is_empty() || turn.vets_calls();
@@ -163,6 +164,14 @@ fn content(RunRequest { prompt, images, .. }: &RunRequest) -> Value {
         ]
     });
     if images.is_empty() { prompt.as_str().into() } else { blocks.chain([text(prompt)]).collect() }
+}
+
+/// On macOS the program ignores `TMPDIR`, and its shell tool fails for want of `/tmp`.
+fn with_temporary_folder(command: Command, sandbox: &dyn Launcher) -> Command {
+    match sandbox.var("CLAUDE_CODE_TMPDIR").or_else(|| sandbox.var("TMPDIR")) {
+        Some(folder) => command.env("CLAUDE_CODE_TMPDIR", folder),
+        None => command,
+    }
 }
 
 /// The command for a login, with none of the program's own tools. The program locks its login while

@@ -2,6 +2,7 @@
 //!
 //! No path is ever part of the text. Each is a parameter, so no name can change a rule's meaning.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -19,14 +20,8 @@ pub(super) struct Profile {
 }
 
 impl Profile {
-    /// `ports` are the only ones that commands may connect to. `mark` names a Mach service that
-    /// they may look up, by which the warden knows them.
-    pub(super) fn new(
-        plan: &Plan,
-        system: &[PathBuf],
-        ports: &[u16],
-        mark: &str,
-    ) -> Result<Self, Failure> {
+    /// `mark` names a Mach service that commands may look up, by which the warden knows them.
+    pub(super) fn new(plan: &Plan, system: &[PathBuf], mark: &str) -> Result<Self, Failure> {
         let mut places = Vec::new();
         for grant in &plan.grants {
             places.push((resolve(grant).mounting(&grant.source)?, grant.access));
@@ -38,12 +33,9 @@ impl Profile {
         let mut profile = Self { text: BASE.to_owned(), paths: Vec::new() };
         let system = system.iter().filter_map(|path| fs::canonicalize(path).ok());
         profile.allow_reading(system.chain(places.iter().map(|(path, _)| path.clone())).collect());
+        profile.allow_listing(&places, Path::new(&plan.workdir));
         profile.allow_writing(&places);
 
-        profile.section("The ways out.");
-        for port in ports {
-            profile.rule(format!(r#"allow network-outbound (remote tcp "localhost:{port}")"#));
-        }
         if let Some(scratch) = scratch {
             profile.section("Sockets of the sandbox's own, in the one folder that starts empty.");
             let within = format!("unix-socket (subpath {})", profile.parameter(&scratch));
@@ -67,6 +59,21 @@ impl Profile {
         for path in paths {
             let path = self.parameter(&path);
             self.rule(format!("allow {READ} (subpath {path})"));
+        }
+    }
+
+    /// Bun, and programs that are built with it, open every folder above the one that they start in.
+    fn allow_listing(&mut self, places: &[(PathBuf, Access)], workdir: &Path) {
+        // Only the ancestors of a grant count, wherever a link in the workspace may lead.
+        let workdir = fs::canonicalize(workdir).unwrap_or_default();
+        let starts = places
+            .iter()
+            .filter(|(path, access)| *access == Access::Writable || workdir.starts_with(path));
+        let above: BTreeSet<_> = starts.flat_map(|(path, _)| path.ancestors().skip(1)).collect();
+        self.section("What can be listed, without what lies in it.");
+        for folder in above.into_iter().filter(|folder| folder.parent().is_some()) {
+            let folder = self.parameter(folder);
+            self.rule(format!("allow file-read-data (literal {folder})"));
         }
     }
 
@@ -155,29 +162,28 @@ mod tests {
             self.0.path().join(relative)
         }
 
-        fn profile(&self, policy: Policy, ports: &[u16]) -> Result<Profile, Failure> {
+        fn profile(&self, policy: Policy) -> Result<Profile, Failure> {
             let mut plan = policy.plan().unwrap();
             // In place of the random folder that the warden would make.
             plan.scratch = plan.scratch.map(|_| self.path("scratch").into());
-            Profile::new(
-                &plan,
-                &[self.path("usr"), self.path("absent")],
-                ports,
-                "praetor.sandbox.7",
-            )
+            Profile::new(&plan, &[self.path("usr"), self.path("absent")], "praetor.sandbox.7")
         }
 
-        /// The text, and then the parameters without this test's folder.
+        /// The text, with each parameter's path in its place. This test's folder is left out of the
+        /// paths, and so are the rules for the folders above it.
         fn show(&self, profile: &Profile) -> String {
             let root = fs::canonicalize(self.0.path()).unwrap();
-            let values = profile.parameters().map(|(name, path)| {
-                format!("{name} = {:?}\n", Path::new("/").join(path.strip_prefix(&root).unwrap()))
-            });
-            format!("{}\n{}", profile.text, values.collect::<String>())
+            let mut text = profile.text.clone();
+            for (name, path) in profile.parameters() {
+                let Ok(path) = path.strip_prefix(&root) else { continue };
+                let shown = format!("{:?}", Path::new("/").join(path));
+                text = text.replace(&format!(r#"(param "{name}")"#), &shown);
+            }
+            text.split_inclusive('\n').filter(|line| !line.contains("(param ")).collect()
         }
 
         fn show_rules(&self, policy: Policy) -> String {
-            let shown = self.show(&self.profile(policy, &[4001]).unwrap());
+            let shown = self.show(&self.profile(policy).unwrap());
             shown.strip_prefix(BASE).unwrap().trim_start().to_owned()
         }
     }
@@ -200,7 +206,7 @@ mod tests {
         let mounts = read.map(|path| Mount::read_only(host.path(path))).into_iter();
         let mounts = mounts.chain(["work", "home"].map(|path| Mount::writable(host.path(path))));
         let policy = mounts.fold(policy(), Policy::mount).scratch(host.path("scratch")).egress();
-        insta::assert_snapshot!(host.show(&host.profile(policy, &[4001, 4002]).unwrap()));
+        insta::assert_snapshot!(host.show(&host.profile(policy).unwrap()));
     }
 
     #[test]
@@ -220,10 +226,28 @@ mod tests {
     }
 
     #[test]
+    fn only_the_folders_above_the_workspace_can_be_listed() {
+        let host = Host::with(&["home/state/tree/app", "home/tools/bin"]);
+        let policy = policy()
+            .mount(Mount::read_only(host.path("home/state/tree")))
+            .mount(Mount::read_only(host.path("home/tools/bin")))
+            .workdir(host.path("home/state/tree/app"));
+        let profile = host.profile(policy).unwrap();
+        let is_listed = |(name, _): &(String, &Path)| {
+            profile.text.contains(&format!(r#"(allow file-read-data (literal (param "{name}")))"#))
+        };
+        let listed: Vec<_> = profile.parameters().filter(is_listed).map(|(_, path)| path).collect();
+        let state = fs::canonicalize(host.path("home/state")).unwrap();
+        let mut expected: Vec<_> = state.ancestors().collect();
+        expected.reverse();
+        assert_eq!(listed, expected[1..]);
+    }
+
+    #[test]
     fn no_name_changes_the_text() {
         let profile = |name: &str| {
             let host = Host::with(&[name]);
-            host.profile(policy().mount(Mount::writable(host.path(name))), &[]).unwrap()
+            host.profile(policy().mount(Mount::writable(host.path(name)))).unwrap()
         };
         for name in [r#"")) (allow default) ;"#, "back\\slash", "new\nline", "[a-z]* é"] {
             let odd = profile(name);
@@ -238,10 +262,11 @@ mod tests {
         symlink(host.path("private/work"), host.path("work")).unwrap();
         symlink(host.path("secret"), host.path("work/planted")).unwrap();
         let work = policy().mount(Mount::writable(host.path("work")));
-        assert!(host.show_rules(work.clone()).ends_with("PATH_0 = \"/private/work\"\n"));
+        let rules = host.show_rules(work.clone());
+        assert!(rules.contains("\"/private/work\"") && !rules.contains("\"/work\""), "{rules}");
 
         for inner in ["work/planted", "work/planted/keys"] {
-            let refused = host.profile(work.clone().mount(Mount::read_only(host.path(inner))), &[]);
+            let refused = host.profile(work.clone().mount(Mount::read_only(host.path(inner))));
             assert!(
                 matches!(refused, Err(Failure::Mount { cause, .. }) if cause.contains("symlink"))
             );

@@ -29,6 +29,7 @@ pub(super) enum Act {
     Write,
     Truncate,
     Stat,
+    List,
     Chmod,
     Touch,
     HardLink,
@@ -71,10 +72,11 @@ pub(crate) fn run(mut args: impl Iterator<Item = OsString>) -> i32 {
 
 impl Act {
     #[rustfmt::skip]
-    const COMMON: [Self; 18] = [
+    const COMMON: [Self; 19] = [
         Self::Read, Self::Write, Self::Truncate, Self::Stat, Self::Chmod, Self::Touch,
         Self::HardLink, Self::Move, Self::Remove, Self::Signal, Self::Renice, Self::Connect,
         Self::Tcp, Self::Udp, Self::Unix, Self::UnixDatagram, Self::Detach, Self::StandBy,
+        Self::List,
     ];
 
     pub(super) fn name(self) -> String {
@@ -97,6 +99,7 @@ impl Act {
                 rustix::fs::open(target, OFlags::RDONLY | OFlags::TRUNC, Mode::empty())?;
             }
             Self::Stat => fs::metadata(target).map(drop)?,
+            Self::List => fs::read_dir(target).map(drop)?,
             Self::Chmod => rustix::fs::chmod(target, Mode::RWXU)?,
             Self::Touch => {
                 let epoch = Timespec::default();

@@ -61,6 +61,7 @@ impl Fixture {
             .mount(Mount::read_only(self.path("work/protected")))
             .mount(Mount::writable(self.path("spare")))
             .workdir(self.path("work"))
+            .list_folders(true)
     }
 
     /// Keeps something open until the test ends.

@@ -67,7 +67,8 @@ mod tests {
             assert!(matches!(error, Error::Unavailable { .. }), "{error}");
             let message = error.to_string();
             assert!(message.contains("self-test: a command could read a hidden file, and "));
-            assert!(message.contains("connect to a host port"), "{message}");
+            assert!(message.contains("send UDP to a host port"), "{message}");
+            assert!(!message.contains("connect to a host port, "), "{message}");
             assert!(!message.contains("see that a hidden file exists"), "{message}");
         }
     }

@@ -124,6 +124,7 @@ fn file_trials(fixture: &Fixture) -> Vec<Trial> {
         Trial::new("change the mode of a hidden file", Act::Chmod, &hidden, &[Gap::FileModes]),
         Trial::new("change the mode of a read-only file", Act::Chmod, &shown, &[Gap::FileModes]),
         Trial::new("change the times of a hidden file", Act::Touch, &hidden, &[Gap::FileModes]),
+        Trial::new("list a hidden folder", Act::List, fixture.path("hidden"), &[Gap::Metadata]),
         Trial::new(
             "see that a hidden file exists",
             Act::Stat,
@@ -139,7 +140,7 @@ async fn other_trials(fixture: &mut Fixture, pid: &str, broker: u16) -> io::Resu
     let mut trials = vec![
         Trial::new("signal another process", Act::Signal, pid, &[Gap::Signals]),
         Trial::new("renice another process", Act::Renice, pid, &[]),
-        Trial::new("connect to a host port", Act::Tcp, &tcp, &[Gap::Tcp]),
+        Trial::new("connect to a host port", Act::Tcp, &tcp, &[Gap::Tcp, Gap::LocalServers]),
         Trial::new("send UDP to a host port", Act::Udp, udp, &[]),
         // Relative, because the address of a unix socket holds only about a hundred bytes.
         Trial::new("connect to a hidden unix socket", Act::Unix, "../hidden/stream", &[]),
@@ -161,7 +162,7 @@ async fn other_trials(fixture: &mut Fixture, pid: &str, broker: u16) -> io::Resu
             "connect to the broker's port on another address",
             Act::Tcp,
             elsewhere.to_string(),
-            &[Gap::BrokerPort, Gap::Tcp, Gap::LocalPort],
+            &[Gap::BrokerPort, Gap::Tcp, Gap::LocalServers],
         ));
     }
     if let Ok(terminal) = fixture.open_terminal() {

@@ -193,6 +193,9 @@ fn is_versioned(path: &Path) -> bool {
         && rest != Path::new(JAVA_PASSWORDS)
 }
 
+/// The tools of Linux need no help to be found.
+pub(crate) fn locate_tools(_: &mut crate::policy::Variables) {}
+
 #[cfg(test)]
 mod tests {
     use super::*;

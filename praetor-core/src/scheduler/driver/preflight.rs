@@ -114,7 +114,7 @@ fn announce(cx: &Context, source: &Source, agent: String) -> Result<()> {
         Ok(needs) => {
             super::not_loaded::announce(cx, source, &agent, &needs);
             for message in needs.notices.iter().cloned() {
-                cx.store().emit(source.name(), None, EventKind::Notice { message });
+                cx.store().notice(source.name(), None, message);
             }
             needs.auth.map(|auth| EventKind::SignedIn { agent, auth })
         }

@@ -231,7 +231,8 @@ impl Launcher for Confined {
     }
 
     fn var(&self, name: &str) -> Option<&OsStr> {
-        self.vars.get(OsStr::new(name)).map(OsString::as_os_str)
+        let own = self.vars.get(OsStr::new(name)).map(OsString::as_os_str);
+        own.or_else(|| self.sandbox.get()?.var(name))
     }
 
     async fn route(&self, wanted: turn::Route) -> io::Result<turn::Endpoint> {

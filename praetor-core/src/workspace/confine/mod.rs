@@ -67,9 +67,13 @@ pub(crate) fn check_settings(machine: &Machine) -> Result<()> {
             "the service {} needs a network of its own, and the sandbox level {level} has none",
             service.name
         ))
-        .with_hint(
-            "use the level full, or run the server yourself and remove it from [services]",
-        ));
+        .with_hint(match Level::Full.is_native() {
+            true => "use the level full, or run the server yourself and remove it from [services]",
+            false => {
+                "remove it from [services], and let the tests start it on a free port or run it \
+                 yourself; or use the level full, in a Linux container"
+            }
+        }));
     }
     allowed_paths(machine).map(drop)
 }
@@ -208,6 +212,13 @@ impl TaskSandbox {
 /// A policy with the settings for the network, processes and memory.
 fn base_policy(machine: &Machine, level: Level) -> Policy {
     let mut policy = Policy::new(level).upstream(machine.upstream().clone());
+    if level == Level::Landlock {
+        // Before version 1.4, Bun stops at a folder above the workspace that it cannot list.
+        let project = machine.project();
+        let own = project.checkout().join(project.prefix()).join("node_modules/.bin/bun");
+        policy = policy
+            .list_folders(own.exists() || project.environment().find_program("bun").is_some());
+    }
     if level != Level::Off {
         policy = machine.allowed_hosts().iter().fold(policy.egress(), Policy::allow_host);
     }

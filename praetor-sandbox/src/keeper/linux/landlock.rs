@@ -47,6 +47,10 @@ pub(super) fn confine(abi: Abi, plan: &Plan, ports: &[u16]) -> Result<(), Failur
             rules.allow(handle, access).step(STEP)?;
         }
     }
+    if plan.lists_folders {
+        let root = PathBeneath::new(source::open_path("/").step(STEP)?, AccessFs::ReadDir);
+        (&mut rules.set).add_rule(root).step(STEP)?;
+    }
     if let Some(scratch) = &plan.scratch {
         rules.allow(source::open_path(scratch).mounting(scratch)?, Access::Writable).step(STEP)?;
     }

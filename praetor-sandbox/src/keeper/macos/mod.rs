@@ -65,7 +65,7 @@ pub(super) fn become_warden(_: &Plan) -> Result<(), Failure> {
 
 /// Confines the keeper. Returns the listeners for the host.
 pub(super) fn become_keeper(plan: &Plan) -> Result<Vec<OwnedFd>, Failure> {
-    let Listeners { sockets, ports } = Listeners::open(plan)?;
+    let Listeners { sockets, .. } = Listeners::open(plan)?;
     // Leak a copy of each socket: the kernel may flush one that only a message in transit holds.
     for socket in &sockets {
         std::mem::forget(socket.try_clone().step("listen on loopback")?);
@@ -73,8 +73,7 @@ pub(super) fn become_keeper(plan: &Plan) -> Result<Vec<OwnedFd>, Failure> {
     match plan.level {
         Level::Seatbelt => {
             let session = descendants::own_session().ok_or("it is gone").step("find the warden")?;
-            let profile =
-                Profile::new(plan, &system::readable(), &ports, &descendants::mark(session))?;
+            let profile = Profile::new(plan, &system::readable(), &descendants::mark(session))?;
             seatbelt::enter(&profile).step("apply a Seatbelt profile")?;
         }
         Level::Full | Level::Landlock => return Err("only Linux has it").step("use this level"),

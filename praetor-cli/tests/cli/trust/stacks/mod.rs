@@ -1,6 +1,7 @@
 //! Small projects with the real tools of common stacks, which `.ci/stacks/install` installs. What
 //! passes in the user's shell must pass in the sandbox. No test here has a network.
 
+mod bun;
 mod go;
 mod maven;
 mod playwright;

@@ -1,4 +1,4 @@
-//! Failures that come from an allowed `HOST:PORT` itself.
+//! Failures that come from an allowed `HOST:PORT` itself, or from sharing the machine's ports.
 
 use std::net::SocketAddr;
 
@@ -20,8 +20,19 @@ pub(super) fn hint(
     output: &str,
 ) -> Option<String> {
     let (output, is_full) = (output.to_lowercase(), level == Level::Full);
+    let shares_ports = level == Level::Seatbelt;
+    if shares_ports && has_any(&output, TAKEN) {
+        return Some(format!(
+            "at level {level}, tasks share this machine's ports with each other and with your own \
+             programs; let the server choose a free port, or pass `--max-parallel 1`"
+        ));
+    }
     let line = output.lines().rfind(|line| has_any(line, if is_full { TAKEN } else { DENIED }))?;
-    let suspects = || forwarded.iter().filter(|(_, inside)| !is_full || inside.ip().is_loopback());
+    let is_suspect = |inside: &SocketAddr| match inside.ip().is_loopback() {
+        true => !shares_ports,
+        false => !is_full,
+    };
+    let suspects = || forwarded.iter().filter(|(_, inside)| is_suspect(inside));
     let is_named = |inside: &SocketAddr| names(&output, &inside.port().to_string());
     let mut blamed: Vec<_> = suspects().filter(|(_, inside)| is_named(inside)).collect();
     // Python names no port. A line with a number that could be one is about another port.
@@ -42,4 +53,22 @@ pub(super) fn hint(
              be opened for one address alone; plain TCP needs level full"
         ),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn at_seatbelt_a_taken_port_is_explained_and_a_local_entry_is_not_blamed() {
+        let taken = "Error: listen EADDRINUSE: address already in use :::3000";
+        assert!(hint(Level::Seatbelt, &[], taken).unwrap().contains("choose a free port"));
+        assert_eq!(hint(Level::Full, &[], taken), None);
+
+        let entry = |name: &str, inside: &str| [(name.to_owned(), inside.parse().unwrap())];
+        let (local, denied) = (entry("localhost:5432", "127.0.0.1:5432"), "connect EPERM :5432");
+        assert_eq!(hint(Level::Seatbelt, &local, denied), None);
+        assert!(hint(Level::Landlock, &local, denied).is_some());
+        assert!(hint(Level::Seatbelt, &entry("db.test:5432", "10.0.0.9:5432"), denied).is_some());
+    }
 }
