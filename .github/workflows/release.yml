@@ -18,9 +18,8 @@ jobs:
     strategy:
       matrix:
         include:
-          # An older Ubuntu, since a program needs at least the glibc that it was built with.
-          - { target: x86_64-unknown-linux-gnu, runner: ubuntu-22.04 }
-          - { target: aarch64-unknown-linux-gnu, runner: ubuntu-22.04-arm }
+          - { target: x86_64-unknown-linux-gnu, runner: ubuntu-24.04 }
+          - { target: aarch64-unknown-linux-gnu, runner: ubuntu-24.04-arm }
           - { target: aarch64-apple-darwin, runner: macos-15 }
           - { target: x86_64-apple-darwin, runner: macos-15-intel }
     runs-on: ${{ matrix.runner }}
@@ -32,7 +31,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: ./.github/actions/prepare
-      - run: cargo build --locked --release --package praetor-cli --target "$TARGET"
+      - run: .ci/release/build "$TARGET"
       - name: The tag names this version
         run: test "$("$PROGRAM" --version)" = "praetor ${GITHUB_REF_NAME#v}"
       - name: The sandbox holds, and the demo runs

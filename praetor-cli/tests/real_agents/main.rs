@@ -55,6 +55,7 @@ mod money;
 mod ollama;
 mod outages;
 mod plans;
+mod portable;
 mod prompts;
 mod review;
 mod steering;

@@ -95,7 +95,8 @@ impl Rig {
     pub(crate) fn configure(&self, more: &str) {
         let folder = &self.programs;
         let bins = PROGRAMS.map(|name| format!("{name}-bin = {:?}\n", folder.join(name))).concat();
-        self.settings(&format!("sandbox = 'full'\nagent = '{}'\n{bins}{more}", self.mode.program));
+        let (level, agent) = (praetor_core::sandbox::Level::default(), self.mode.program);
+        self.settings(&format!("sandbox = '{level}'\nagent = '{agent}'\n{bins}{more}"));
     }
 
     /// Gives every program a key, and the server's address.
