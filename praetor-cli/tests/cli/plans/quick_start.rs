@@ -1,6 +1,7 @@
 //! The commands with which users of the older plan runner begin, exactly as they type them.
 
 use super::*;
+use crate::fixture::http::{Listener, Response};
 use crate::models::server::{Server, say};
 
 const COMMANDS: &str = r#"init
@@ -46,6 +47,10 @@ fn every_command_runs_as_written() {
         "openrouter-url = '{url}/v1'\nlmstudio-url = '{url}'\nollama-url = '{url}'\nollama-model = 'scripted'\n"
     ));
     project.set("OPENROUTER_API_KEY", "canary-key");
+    let provider = Listener::start(|_| Response::json(400, json!({"error": "no prompt"})));
+    for name in ["ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"] {
+        project.set(name, format!("http://{}", provider.address));
+    }
     project.set("NO_COLOR", "1");
     let brief = "case \"$prompt\" in *'Reply with OK'*|*'Summarize this'*) answer=OK; rm -f exec-*.txt ;; esac\n";
     think(&project, &(planning(&plan(&[&["a"], &["b", "a"]])) + brief));

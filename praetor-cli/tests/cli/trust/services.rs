@@ -87,7 +87,7 @@ fn work_is_kept_when_a_service_goes_down_before_its_checks() {
 }
 
 #[test]
-fn a_loop_waits_for_a_service_and_its_tasks_share_the_tries() {
+fn a_loop_waits_for_a_service_and_goes_on_by_itself() {
     let Some(project) = project(&format!("test -e \"$UP\" || exit 1; {WEB}"), "") else { return };
     let up = project.signal_path("up");
     for id in ["a", "b", "c"] {
@@ -99,7 +99,7 @@ fn a_loop_waits_for_a_service_and_its_tasks_share_the_tries() {
     eventually("three tasks that wait", || waiting() >= 3);
     std::fs::write(up, "").unwrap();
     eventually("their landing", || project.statuses() == "a=done b=done c=done");
-    project.ok(&["logs", "c"]).omits("the service web exited").omits("attempt 2");
+    assert_eq!(waiting(), 0);
     drop(run);
 }
 

@@ -102,11 +102,13 @@ impl Opening<'_> {
             let found = self.install_for(&set, &mut ignores)?;
             unlocked = unlocked.or(self.newly_unlocked(&set)?);
             let Some((wanted, install)) = found else { continue };
-            let Record { writes_to_tree, read, .. } = &install.record;
+            let Record { writes_to_tree, read, listed, .. } = &install.record;
             let is_as_read = |(path, id): &(PathBuf, Id)| {
                 objects.entry(self.layout.tree, path).is_some_and(|entry| entry.id == *id)
             };
-            if *writes_to_tree || !read.iter().all(is_as_read) {
+            let is_as_listed =
+                |(folder, names): &(PathBuf, String)| run::names_in(inventory, folder) == *names;
+            if *writes_to_tree || !read.iter().all(is_as_read) || !listed.iter().all(is_as_listed) {
                 provided.repeated.push(wanted.command(&self.inside()));
             }
             if let Some(failure) = install.failure.as_ref().filter(|_| wanted.has_older)

@@ -1,15 +1,16 @@
 //! One install, in a workspace and a sandbox of its own.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use praetor_sandbox::Standby;
 
 use super::Wanted;
 use super::store::{Draft, Failure, Install, Record};
-use crate::base::{Error, ErrorKind, Result, files};
+use crate::base::{Error, ErrorKind, Result, digest, files};
 use crate::workspace::confine::supplies::Dependencies;
 use crate::workspace::confine::{End, Layout, Opening, is_free, manifests};
-use crate::workspace::{Owner, Purpose, Root, Workspace};
+use crate::workspace::{Inventory, Owner, Purpose, Root, Workspace};
 
 /// How the names end of what an install may leave in the tree with no loss when it is dropped.
 const LEFTOVERS: &[&str] =
@@ -62,6 +63,11 @@ impl Opening<'_> {
         };
         let watched = inventory.paths().filter(|_| set.has_scripts);
         let mut read: Vec<_> = watched.map(|path| (path, last_read(path))).collect();
+        let folders: BTreeSet<_> = read.iter().filter_map(|(path, _)| path.parent()).collect();
+        // A package manager lists the folders of packages by itself.
+        let folders =
+            folders.into_iter().filter(|it| !set.packages.iter().any(|p| p.starts_with(it)));
+        let mut listed: Vec<_> = folders.map(|folder| (folder, last_read(folder))).collect();
         let ran = sandbox.run(machine, wanted.command(&opening.inside()), log);
         machine.wait(sandbox.confined.stop())?;
         let ran = ran?;
@@ -87,6 +93,12 @@ impl Opening<'_> {
         }
         let is_output = |path: &PathBuf| !is_leftover(path) && !sandbox.supplied.contains(path);
         read.retain(|(path, before)| ran.succeeded() && last_read(path) != *before);
+        listed.retain(|(folder, before)| {
+            last_read(folder) != *before
+                && folder.to_str().is_some()
+                && read.iter().any(|(path, _)| path.parent() == Some(folder))
+        });
+        let listed = listed.iter().map(|(it, _)| (it.into(), names_in(&inventory, it))).collect();
         // A manifest is always read, unless the disk notes no reads. Scripts may then have read any file.
         let is_blind = set.has_scripts && read.is_empty();
         let writes_to_tree =
@@ -99,7 +111,7 @@ impl Opening<'_> {
         let read = read
             .filter_map(|(path, _)| Some((path.into(), objects.entry(tree, path)?.id)))
             .collect();
-        let record = Record { paths, made_in: opening.inside(), writes_to_tree, read };
+        let record = Record { paths, made_in: opening.inside(), writes_to_tree, read, listed };
         // A failed install is still used, since it may only be a script at its end that failed.
         let mut install = draft.finish(&record, ran.succeeded())?;
         if let Some(install) = install.as_mut().filter(|_| !ran.succeeded()) {
@@ -112,6 +124,12 @@ impl Opening<'_> {
         }
         Ok(install)
     }
+}
+
+/// A digest of the names that a folder of the tree holds.
+pub(super) fn names_in(inventory: &Inventory, folder: &Path) -> String {
+    let below = inventory.paths().filter_map(|path| path.strip_prefix(folder).ok()?.iter().next());
+    digest(format!("{:?}", below.collect::<BTreeSet<_>>()).as_bytes())
 }
 
 fn is_leftover(path: &Path) -> bool {

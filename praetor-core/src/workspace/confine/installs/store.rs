@@ -25,6 +25,8 @@ pub(super) struct Record {
     pub(super) writes_to_tree: bool,
     /// The files outside the set that the tree's own scripts read, as they were.
     pub(super) read: Vec<(PathBuf, Id)>,
+    /// The folders in which those scripts looked for such files, with a digest of the names there.
+    pub(super) listed: Vec<(PathBuf, String)>,
 }
 
 /// A kept install, which is not removed while this lives.
