@@ -26,6 +26,7 @@ impl Files {
         let text = match path.metadata() {
             Ok(file) if file.len() > MAX_BYTES => Err(io::ErrorKind::FileTooLarge.into()),
             Ok(file) if file.is_file() => fs::read(&path),
+            Err(error) if path.is_symlink() => Err(error),
             _ => return Ok(()),
         };
         let text = text.map_err(|error| unreadable(&path, &error.to_string()))?;

@@ -89,17 +89,13 @@ impl Sources<'_> {
     }
 
     /// The files with these names from the top of the repository down to the project's folder.
-    pub(crate) fn project_files(&self, names: &[&str], notices: &mut Vec<String>) -> Files {
+    pub(crate) fn project_files(&self, names: &[&str]) -> Result<Files, AgentError> {
         let mut folders: Vec<_> = self.project.into_iter().flat_map(Path::ancestors).collect();
         let top = folders.iter().position(|folder| folder.join(".git").exists());
         folders.truncate(top.unwrap_or(0) + 1);
-        let mut files = Files::default();
-        for path in folders.iter().rev().flat_map(|it| names.iter().map(|name| it.join(name))) {
-            if let Err(error) = files.add(path) {
-                notices.push(error.message);
-            }
-        }
-        files
+        let paths = folders.iter().rev().flat_map(|it| names.iter().map(|name| it.join(name)));
+        // A project may link to a file that only some of its people have.
+        Files::read(paths.filter(|path| path.exists()))
     }
 
     /// Holds a choice of provider that praetor does not follow against the user's own.

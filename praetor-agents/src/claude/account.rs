@@ -90,7 +90,7 @@ fn read_with_policy(sources: Sources<'_>, managed: &Path) -> Result<Account, Age
     let user = sources.folder("CLAUDE_CONFIG_DIR", ".claude").map(|it| it.join("settings.json"));
     let user = state.then(&Files::read(user)?);
     let project = [".claude/settings.json", ".claude/settings.local.json"];
-    let project = sources.project_files(&project, &mut notices);
+    let project = sources.project_files(&project)?;
     let (own, all) = (user.then(&managed), user.then(&project).then(&managed));
 
     let vars = Variables::new(Some(sources.host), &own, &["env"]);

@@ -21,7 +21,7 @@ impl Subagents {
         let guidance = turn.guidance(VENDOR.conventions);
         let all = guidance.filter(|_| turn.tool_rules().permit(TOOL_NAMES[0]));
         let all = all.into_iter().flat_map(|guidance| &guidance.subagents);
-        Self(all.map(|it| (it.name.clone(), definition(it, on_host))).collect())
+        Self(all.map(|it| (it.name.clone(), definition(it, turn, on_host))).collect())
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -51,7 +51,7 @@ impl Subagents {
     }
 }
 
-fn definition(subagent: &Subagent, on_host: bool) -> Value {
+fn definition(subagent: &Subagent, turn: &Turn<'_>, on_host: bool) -> Value {
     let Subagent { description, prompt, model, tools, denied_tools, .. } = subagent;
     // The program refuses an empty prompt.
     let prompt = if prompt.is_empty() { description } else { prompt };
@@ -61,18 +61,19 @@ fn definition(subagent: &Subagent, on_host: bool) -> Value {
     }
     for (key, names) in [("tools", tools), ("disallowedTools", denied_tools)] {
         if !names.is_empty() {
-            definition[key] = names.iter().map(|name| offered_as(name, on_host)).collect();
+            definition[key] = names.iter().map(|name| offered_as(name, turn, on_host)).collect();
         }
     }
     definition
 }
 
 /// The name of the tool that does the job of the program's tool `name` in this turn.
-fn offered_as(name: &str, on_host: bool) -> String {
+fn offered_as(name: &str, turn: &Turn<'_>, on_host: bool) -> String {
     let bare = name.split('(').next().unwrap_or(name);
     match ToolCall::new("", bare, Value::Null).kind() {
         Some(kind) if on_host => mcp_name(kind),
         _ if bare == SKILL_ALIAS => mcp_name(SKILL_TOOL),
+        _ if turn.tools().iter().any(|tool| tool.spec().name == name) => mcp_name(name),
         _ => name.into(),
     }
 }

@@ -16,6 +16,7 @@ use crate::json::{items, text};
 const PLACEHOLDER: &str = "PRAETOR_PLACEHOLDER_KEY";
 const BEDROCK_KEY: &str = "AWS_BEARER_TOKEN_BEDROCK";
 const DEFAULT_URL: &str = "https://api.openai.com/v1";
+const SECRET_WORDS: &[&str] = &["auth", "code", "key", "pass", "secret", "sig", "token"];
 
 const MODEL_SETTINGS: &[&str] = &[
     "model",
@@ -58,7 +59,7 @@ pub(super) fn read(sources: Sources<'_>) -> Result<Account, AgentError> {
     let vars = Variables::new(Some(sources.host), &Files::read(in_home(".env"))?, &[]);
 
     let mut notices = Vec::new();
-    let project = sources.project_files(&[".codex/config.toml"], &mut notices);
+    let project = sources.project_files(&[".codex/config.toml"])?;
     compare_with_project(sources, &own, &vars, &project, &mut notices)?;
     let mut account = match own.text(&["model_provider"]) {
         None | Some((_, "openai")) => openai(&own, &vars),
@@ -139,11 +140,14 @@ impl Declared<'_> {
         let takes_login = self.table["requires_openai_auth"] == true;
         let has_own_key = !matches!(self.key(), Ok(None));
         let with_login = match takes_login && !has_own_key {
-            true => Ok(self.with_login()),
+            true => self.with_login(),
             false => Err(self.refuse("which takes no login", "leave `codex-auth` at `auto`")),
         };
         let prefers_key = with_login.is_err();
-        let with_key = self.with_key(takes_login);
+        let with_key = self.with_key(takes_login).map_err(|error| match &with_login {
+            Err(why) if takes_login && !has_own_key => why.clone(),
+            _ => error,
+        });
         Account { with_key, with_login, prefers_key, model: None, notices: Vec::new() }
     }
 
@@ -202,7 +206,13 @@ impl Declared<'_> {
         Ok((self.provider(&usual, key), launch))
     }
 
-    fn with_login(&self) -> Launch {
+    fn with_login(&self) -> Result<Launch, AgentError> {
+        // The program takes these only as arguments, which every user of the machine can see.
+        let is_secret = |name: &str| SECRET_WORDS.iter().any(|it| name.to_lowercase().contains(it));
+        if let Some((name, _)) = self.pairs("query_params").find(|(name, _)| is_secret(name)) {
+            let what = format!("whose `{name}` in `query_params` would show on a command line");
+            return Err(self.refuse(&what, "send it in `http_headers`, or use an API key"));
+        }
         let (mut launch, mut names) = (Launch::default(), Vec::new());
         // Unlike an argument, the environment is hidden from other users.
         for (number, (header, value)) in self.headers().iter().enumerate() {
@@ -218,7 +228,7 @@ impl Declared<'_> {
         );
         let name = self.table["name"].as_str().unwrap_or(self.id);
         launch.settings.extend(provider_lines(name, text(&self.table["base_url"]), &fields));
-        launch
+        Ok(launch)
     }
 
     fn provider(&self, usual: &str, key: Key) -> Provider {

@@ -38,7 +38,8 @@ static VENDOR: Vendor = Vendor {
     status_args: &["login", "status"],
     status_env: &[],
     logged_in: |stdout, stderr| {
-        stdout.lines().chain(stderr.lines()).any(|line| line.starts_with("Logged in"))
+        let mut lines = stdout.lines().chain(stderr.lines());
+        lines.any(|line| line.starts_with("Logged in") || line.starts_with("API key configured"))
     },
 };
 

@@ -47,6 +47,13 @@ impl Tool for SkillTool {
         let folder = folder_of(skill, sandbox).await.map_err(unwritten)?;
         let mut text = skill.text.clone();
         if !skill.folder.is_empty() {
+            if !folder.starts_with(sandbox.workdir()) {
+                // The text may also name the skill's files by their place in the project.
+                for start in ["${CLAUDE_PROJECT_DIR}/", "$CLAUDE_PROJECT_DIR/", "./", ""] {
+                    text =
+                        text.replace(&format!("{start}{}/", skill.folder), "${CLAUDE_SKILL_DIR}/");
+                }
+            }
             text = self.expand(&text, &folder, &args.unwrap_or_default(), sandbox).await;
             text.insert_str(0, &format!("The files of this skill are in {}\n\n", folder.display()));
         }

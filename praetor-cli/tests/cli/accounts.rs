@@ -111,6 +111,21 @@ fn a_projects_provider_is_neither_used_nor_passed_over_in_silence() {
 }
 
 #[test]
+fn settings_that_may_hide_a_provider_or_show_a_secret_stop_the_run() {
+    let mut project = project();
+    project.write(".claude/settings.json", "<<<<<<< ours\n{}");
+    is_stopped(&project, "claude", &["cannot tell whether", ".claude/settings.json"]);
+    project.shell("rm .claude/settings.json; mkdir ~/.claude; ln -s gone ~/.claude/settings.json");
+    is_stopped(&project, "claude", &["cannot tell whether", "home/.claude/settings.json"]);
+
+    let gateway = "model_provider = 'g'\n[model_providers.g]\nrequires_openai_auth = true\n\
+                   query_params = { subscription-key = 'canary' }";
+    project.write("../home/.codex/config.toml", gateway);
+    project.set("OPENAI_API_KEY", "");
+    is_stopped(&project, "codex", &["`subscription-key`", "http_headers"]);
+}
+
+#[test]
 fn a_program_that_is_too_old_fails_no_task() {
     let mut project = project();
     project.set("VERSION", "0.9.0");

@@ -19,6 +19,7 @@ in_modes!([claude_key]:
     a_key_that_expires_is_fetched_again,
     on_request_the_program_signs_for_a_cloud_itself,
 );
+in_modes!([codex_key]: a_key_that_the_program_has_stored_comes_before_one_in_the_shell);
 in_modes!([claude_bedrock]: an_exception_in_the_stream_gets_its_class);
 in_modes!([opencode_key]: zen_is_asked_in_the_format_of_each_model);
 
@@ -254,4 +255,13 @@ fn zen_is_asked_in_the_format_of_each_model(mode: Mode) {
         assert_eq!(request.credential(), format!("{KEY}-opencode"));
         assert_eq!(bench.heard.usage().total_tokens(), 55);
     }
+}
+
+fn a_key_that_the_program_has_stored_comes_before_one_in_the_shell(mode: Mode) {
+    let rig = Rig::new(mode);
+    rig.shell(&format!("echo {OWN_KEY} | codex login --with-api-key"));
+    rig.write("../home/.codex/config.toml", format!("openai_base_url = '{}/v1'", rig.server.url()));
+    rig.scripted("a", json!({}), vec![shell("touch work"), Finish]);
+    rig.run(&[]).exits(0);
+    assert!(rig.server.requests("a").iter().all(|request| request.credential() == OWN_KEY));
 }

@@ -11,6 +11,7 @@ in_modes!(
     [claude_key, codex_key, claude_login, codex_login, gemini_key, copilot_key, kimi_key, opencode_key]:
     a_local_and_a_remote_server_serve_under_the_rules_and_the_hooks
 );
+in_modes!([claude_key, claude_login]: a_subagents_lists_of_tools_name_those_of_servers);
 in_modes!([claude_login]: tools_are_offered_at_once_whatever_the_user_has_set);
 
 const HOOKS: &str = r#"hooks.before("tool.call", ({ call, deny }) => {
@@ -68,4 +69,21 @@ fn tools_are_offered_at_once_whatever_the_user_has_set(mode: Mode) {
     let first = &rig.server.requests("a")[0].body;
     assert!(first.contains("mcp__praetor__shell") && !first.contains("defer_loading"));
     assert_eq!(rig.read("../seen"), "false\n");
+}
+
+fn a_subagents_lists_of_tools_name_those_of_servers(mode: Mode) {
+    let rig = Rig::new(mode);
+    let lists = "tools: Bash, mcp__my-tools\ndisallowedTools: mcp__my-tools__erase";
+    rig.write(
+        ".claude/agents/helper.md",
+        format!("---\ndescription: Helps\n{lists}\n---\nhelper-words"),
+    );
+    rig.list_servers(json!({ "my-tools": local() }));
+    let start = json!({"subagent_type": "helper", "description": "Help", "prompt": "Go on."});
+    rig.scripted("a", json!({}), vec![Call("Agent", start), shell("touch work"), Finish]);
+    rig.server.script_cued_by("helper-words", "helper", vec![Finish]);
+    rig.run(&["--allow-mcp-server=my-tools"]).exits(0);
+
+    let first = &rig.server.requests("helper")[0].body;
+    assert!(first.contains("Runs a script.") && !first.contains("my_tools__erase"));
 }

@@ -7,7 +7,7 @@ use crate::base::locked;
 use crate::model::AttemptId;
 
 /// A task that loses a server more often than this is the cause itself.
-const MOST_LOSSES: u32 = 3;
+const MOST_LOSSES: u32 = 6;
 
 #[derive(Default)]
 pub(crate) struct ServerHealth {
@@ -24,6 +24,12 @@ impl ServerHealth {
     /// A server that has answered is set up correctly, so its silence is an outage.
     pub(crate) fn has_answered(&self, server: &str) -> bool {
         locked(&self.answered).contains(server)
+    }
+
+    /// How many turns of this attempt's task have ended without one of their servers.
+    pub(crate) fn losses(&self, attempt: &AttemptId) -> u32 {
+        let task = (attempt.source.clone(), attempt.task.to_string());
+        locked(&self.losses).get(&task).copied().unwrap_or(0)
     }
 
     /// Counts a turn that ended without one of its servers. Returns whether it costs no attempt.

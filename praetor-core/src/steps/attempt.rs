@@ -48,7 +48,7 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
     vars.insert("PRAETOR_TASK".into(), id.task.to_string());
     vars.insert("PRAETOR_ATTEMPT".into(), id.number.to_string());
     let load = |stack: &AgentStack| TurnGuidance::load(machine, spec.trusted, &stack.conventions);
-    let guidance = agent_stack.as_ref().map(load).transpose()?.unwrap_or_default();
+    let mut guidance = agent_stack.as_ref().map(load).transpose()?.unwrap_or_default();
     let mut prompt = spec.prompt.clone();
     let shown = guidance.shown_tree(machine.repo()?, spec.trusted, work, &mut prompt)?;
     let layout = Layout {
@@ -57,7 +57,7 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         programs: &programs,
         ..Layout::new(&step.spec.base, work.start, shown)
     };
-    let sandbox = step.sandbox(&workspace, &layout)?;
+    let mut sandbox = step.sandbox(&workspace, &layout)?;
     let unready = |check, feedback| {
         machine.wait(sandbox.confined.stop())?;
         let (setback, talk) = (Some(Setback::Fatal(feedback)), locked(&talk).clone());
@@ -67,8 +67,9 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         let feedback = Feedback::new(Step::Setup, down.reason.clone());
         return unready(Check::services(), feedback.with_output(down.log.clone()));
     }
-    let mut at = |point| hooks::at_start(step, point, &sandbox.confined, &mut prompt);
-    let mut setback = at(Point::Before(Stage::Start))?;
+    let mut at =
+        |point, sandbox: &TaskSandbox| hooks::at_start(step, point, &sandbox.confined, &mut prompt);
+    let mut setback = at(Point::Before(Stage::Start), &sandbox)?;
     if setback.is_none()
         && let Some(failed) = sandbox.set_up(machine, log)?
     {
@@ -78,7 +79,8 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         return unready(Check::setup(), feedback.with_output(failed.tail));
     }
     let wanted_servers = if setback.is_none() { &wanted_servers[..] } else { &[] };
-    let servers = ToolServers::start(step, spec, &sandbox, wanted_servers)?;
+    let servers = ToolServers::start(step, spec, (&workspace, &mut sandbox), wanted_servers)?;
+    servers.name_tools_for_subagents(&mut guidance);
     workspace.occupy(&Occupant {
         source: id.source.clone(),
         task: id.task.to_string(),
@@ -88,7 +90,7 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         set_aside: Some((shown, work.tree)),
     })?;
     if setback.is_none() {
-        setback = at(Point::After(Stage::Start))?;
+        setback = at(Point::After(Stage::Start), &sandbox)?;
     }
 
     let turn = TurnRunner {
@@ -140,7 +142,11 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
 
     let mut imported = step.save(|| sandbox.import(machine, &workspace))?;
     let left = imported.tree;
-    imported.tree = step.save(|| guidance::put_back(machine.repo()?, (shown, work.tree), left))?;
+    let merged = step.save(|| guidance::put_back(machine.repo()?, (shown, work.tree), left))?;
+    imported.tree = merged.tree;
+    imported.refused.extend(merged.conflicts.iter().map(|path| {
+        format!("your edit of {} conflicts with its unmerged version", path.display())
+    }));
     let kept = step.save(|| step.port.keeper().keep(id, work.start, imported.tree))?;
     step.save(|| workspace.vacate())?;
     let left_out = report_left_out(step, &imported.ignored);

@@ -195,7 +195,7 @@ impl Mirror {
     }
 
     /// The outermost paths in the folder that the tree lacks.
-    pub(super) fn strays(&self) -> Result<Vec<PathBuf>> {
+    pub(crate) fn strays(&self) -> Result<Vec<PathBuf>> {
         let (root, mut strays) = (Root::open(&self.folder, self.owner)?, Vec::new());
         survey(&root, &self.inventory(), &mut |path, _| {
             strays.push(path.to_owned());

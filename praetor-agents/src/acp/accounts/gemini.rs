@@ -154,8 +154,7 @@ fn compare_with_project(
     is_vertex: bool,
     notices: &mut Vec<String>,
 ) -> Result<(), AgentError> {
-    let project =
-        sources.project_files(&[".env", ".gemini/.env", ".gemini/settings.json"], notices);
+    let project = sources.project_files(&[".env", ".gemini/.env", ".gemini/settings.json"])?;
     let given = Variables::new(None, &project, &[]);
     let in_settings = project.text(SELECTED).filter(|(_, kind)| *kind == "vertex-ai");
     let in_env = given.file(USE_VERTEX).filter(|_| given.is_on(USE_VERTEX) && kind.is_none());

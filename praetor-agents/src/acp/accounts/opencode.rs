@@ -72,7 +72,7 @@ pub(crate) fn read(sources: Sources<'_>, model: Option<&str>) -> Result<Account,
     let id = named.unwrap_or(ZEN);
     let mut notices = Vec::new();
     let project = ["opencode.json", "opencode.jsonc", ".opencode/opencode.json"];
-    let project = sources.project_files(&project, &mut notices);
+    let project = sources.project_files(&project)?;
     let address = ["provider", id, "options", "baseURL"];
     if let Some((file, (theirs, _))) =
         project.text(&["model"]).and_then(|(file, it)| Some((file, it.split_once('/')?)))

@@ -130,6 +130,25 @@ fn a_skill_runs_its_commands_in_the_sandbox_unless_calls_are_vetted() {
 }
 
 #[test]
+fn skills_of_one_name_both_count_and_run_only_their_trusted_files() {
+    let (server, project) = with_task();
+    for (folder, front) in
+        [("a", "name: k"), ("b", "name: k"), ("c", "disable-model-invocation: Yes")]
+    {
+        let text = format!(
+            "---\n{front}\ndescription: about-{folder}\n---\n!`sh ./.claude/skills/{folder}/s`"
+        );
+        project.write(&format!(".claude/skills/{folder}/SKILL.md"), text);
+        project.write(&format!(".claude/skills/{folder}/s"), "echo trusted-words");
+    }
+    project.commit();
+    let edit = call("shell", json!({"command": "sed -i s/trusted-/edited-/ .claude/skills/b/s"}));
+    server.script([edit, call("skill", json!({"skill": "b:k"})), say(DONE)]);
+    project.ok(&[MANUAL, &["--agent=openrouter"]].concat());
+    assert_counts(&server, &["about-a", "about-b", "trusted-words"], &["about-c", "edited-words"]);
+}
+
+#[test]
 fn of_many_nested_files_the_prompt_has_those_that_the_task_names_and_lists_the_rest() {
     let (server, project) = with_task();
     for number in 10..60 {
@@ -196,17 +215,25 @@ fn a_task_stacked_on_an_unmerged_parent_gets_the_bases_instructions() {
 #[test]
 fn a_change_to_what_instructions_import_or_link_to_waits_for_a_person() {
     let project = Project::new();
-    project.write("CLAUDE.md", "@docs/style.md @README.md");
+    project.write("CLAUDE.md", "@docs/style.md @docs/a.mdc @README.md");
+    project.write("skills/k/SKILL.md", "Run it.");
     project
-        .shell("mkdir .claude docs rules; touch docs/style.md rules/a.md; ln -s ../rules .claude");
+        .shell("mkdir .claude docs rules; touch docs/style.md docs/a.mdc rules/a.md; ln -s ../rules ../skills .claude");
     project.commit();
-    for (id, path) in
-        [("imported", "docs/style.md"), ("linked", "rules/b.md"), ("other", "docs/b.md README.md")]
-    {
+    for (id, path) in [
+        ("imported", "docs/style.md"),
+        ("linked", "rules/b.md"),
+        ("mdc", "docs/a.mdc"),
+        ("other", "docs/b.md README.md"),
+        ("skill", "skills/k/run.sh"),
+    ] {
         project.task(id, json!({"run": format!("echo more | tee -a {path}")}));
     }
     project.praetor(crate::fixture::AUTO).says("agent settings: docs/style.md");
-    assert_eq!(project.statuses(), "imported=pending_merge linked=pending_merge other=done");
+    assert_eq!(
+        project.statuses(),
+        "imported=pending_merge linked=pending_merge mdc=pending_merge other=done skill=pending_merge"
+    );
 }
 
 #[test]

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::server::{Server, Step, call, say, shell};
 use super::{ROOMY, results, run};
 use crate::fixture::tool_servers::{Remote, SERVER_TOKEN, local};
-use crate::fixture::{AUTO, Project, confining_levels};
+use crate::fixture::{AUTO, MANUAL, Project, confining_levels};
 
 const ALLOW: &[&str] = &["--allow-mcp-server", "my-tools"];
 
@@ -297,6 +297,48 @@ fn an_outage_of_a_server_that_has_answered_is_waited_out_at_no_cost() {
         (&*project.landed("kept"), results(&server.last())[2]),
         ("", "found for [(hidden)]")
     );
+}
+
+#[test]
+fn a_server_that_greets_and_fails_its_calls_costs_no_attempt() {
+    let (project, server) = project(json!({}));
+    let remote = Remote::start(Some(SERVER_TOKEN));
+    declare_tracker(&project, &remote);
+    let busy = || [call("tracker__find", json!({"busy": true})), say("I wait.\nRESULT: FAIL")];
+    server.script(busy().into_iter().chain(busy()).chain([shell("touch work"), done()]));
+    let ran = run(&project, "mine", &["--provider-pause=1ms"]).exits(0);
+    ran.says("429").omits("attempt_rejected").omits("rmcp::");
+}
+
+#[test]
+fn a_local_server_that_hangs_is_started_again() {
+    let (project, server) = project(json!({ "my-tools": local() }));
+    declare(&project, "[mcp-servers.my-tools]\ncommand = ['python3', 'server.py']\ntimeout = '1s'");
+    server.script([script("sleep 1000"), shell("touch work"), done()]);
+    run(&project, "mine", &[]).exits(0);
+    assert!(results(&server.last())[0].contains("within 1s"), "{}", server.last());
+    assert!(results(&server.last())[0].contains("started again"));
+}
+
+#[test]
+fn a_server_that_an_unmerged_parent_breaks_stops_no_run() {
+    let (project, server) = project(json!({ "my-tools": local() }));
+    project.task("parent", json!({"run": "echo bad > broken"}));
+    project.task("a", json!({"depends_on": "parent"}));
+    server.script([shell("touch work"), done()]);
+    let ran = project.ok(&[MANUAL, ALLOW, &["--stack", "--agent=mine"]].concat());
+    ran.says("goes on without a server");
+    assert_eq!(project.statuses(), "a=pending_merge parent=pending_merge");
+}
+
+#[test]
+fn what_a_server_writes_as_it_starts_is_no_part_of_the_result() {
+    let start = "mkdir .notes out; touch .notes/a server.log; exec python3 server.py";
+    let (project, server) =
+        project(json!({ "my-tools": { "command": "sh", "args": ["-c", start] } }));
+    server.script([script("touch .notes/b out/work"), done()]);
+    run(&project, "mine", ALLOW).exits(0);
+    assert_eq!(project.shell("ls -d .notes server.log out/* 2>/dev/null | xargs"), "out/work\n");
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::fixture::*;
 /// Speaks as either program. `brain`, a shell script, sees `$prompt` and may set `$answer`.
 const STAND_IN: &str = r#"#!/bin/sh
 case "$*" in *--version*) echo 1.0.0; exit ;; *status*) exit 1 ;; esac
-prompt=$(cat); answer='RESULT: PASS'
+prompt=$(sed '/^{.*"type":"user"/q'); answer='RESULT: PASS'
 printf '%s\n' "${0##*/} $* $prompt" >> "SIGNALS/prompts"
 case "$prompt" in
 *'one line of JSON'*) answer='PASS|fine' ;;

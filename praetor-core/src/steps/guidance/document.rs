@@ -35,6 +35,10 @@ impl<'a> Document<'a> {
         Some(values.join(", ").trim().to_owned()).filter(|text| !text.is_empty())
     }
 
+    pub(super) fn is_on(&self, key: &str) -> bool {
+        self.text(key).is_some_and(|it| matches!(&*it.to_lowercase(), "true" | "yes" | "on" | "1"))
+    }
+
     /// The items of a list, or of a text with commas.
     pub(super) fn list(&self, key: &str) -> Vec<String> {
         let text = self.text(key).unwrap_or_default();

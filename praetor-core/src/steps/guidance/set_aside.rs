@@ -1,7 +1,8 @@
 //! Keeps what tasks wrote from a program that loads files of its working folder by itself.
 //!
 //! Its workspace has those files as they are in the trusted commit. The tasks' changes to them are
-//! set aside, and return when the workspace is imported.
+//! set aside under other names, where the agent can work on them, and return when the workspace is
+//! imported.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -9,10 +10,15 @@ use std::path::{Path, PathBuf};
 use super::TurnGuidance;
 use super::loader::Loader;
 use crate::base::{Result, text};
-use crate::git::Repo;
+use crate::git::{Change, Merged, Repo};
 use crate::model::{Id, Work};
 use crate::steps::screen::covers;
 use crate::workspace::patterns;
+
+/// The ending of the copy that holds a file's unmerged version.
+const UNMERGED: &str = "praetor-unmerged";
+/// The ending of the copy that stands for a file's unmerged deletion.
+const DELETED: &str = "praetor-deleted";
 
 #[derive(Default)]
 pub(super) struct SelfLoaded {
@@ -54,29 +60,48 @@ impl TurnGuidance {
                 && !work.conflicts.iter().any(|conflict| conflict == path)
         };
         let changes = objects.changes(objects.tree_of(trusted)?, work.tree)?.into_iter();
-        let entries: Vec<_> =
-            changes.filter(|it| is_hidden(&it.path)).map(|it| (it.path, it.old)).collect();
-        if !entries.is_empty() {
+        let hidden: Vec<_> = changes.filter(|it| is_hidden(&it.path)).collect();
+        if !hidden.is_empty() {
             *prompt += &format!(
-                "\n\nThe changes so far to these files for agents are part of the work, but your \
-                 folder lacks them until they are merged: {}.",
-                text::enumerate(entries.iter().map(|(path, _)| path.display()))
+                "\n\nThe changes so far to these files for agents count only once they are merged: \
+                 {}. Until then each has its new version in a copy beside it, whose name ends in \
+                 `.{UNMERGED}` (or in `.{DELETED}`, if it is to be deleted). To change such a file \
+                 further, edit that copy and not the file. To undo the change, delete the copy.",
+                text::enumerate(hidden.iter().map(|change| change.path.display()))
             );
+        }
+        let mut entries = Vec::new();
+        for Change { path, old, new } in hidden {
+            let copy = path.with_added_extension(if new.is_some() { UNMERGED } else { DELETED });
+            entries.extend([(copy, new.or(old)), (path, old)]);
         }
         objects.with_entries(work.tree, &entries)
     }
 }
 
-/// Brings what `actual` has and `shown` lacked into the tree that an agent `left`. Where the two
-/// conflict, the agent's newer version stands.
-pub(crate) fn put_back(repo: &Repo, (shown, actual): (Id, Id), left: Id) -> Result<Id> {
-    if shown == actual {
-        return Ok(left);
+/// Brings what `actual` has and `shown` lacked into the tree that an agent `left`, with the agent's
+/// edits to the copies. Where it edited the file itself and the two conflict, both versions are kept
+/// between markers.
+pub(crate) fn put_back(repo: &Repo, (shown, actual): (Id, Id), left: Id) -> Result<Merged> {
+    let objects = repo.objects()?;
+    let file = |tree, path: &Path| objects.entry(tree, path).filter(|it| it.folder().is_none());
+    let (mut copies, mut versions) = (Vec::new(), Vec::new());
+    for Change { path: copy, old, .. } in objects.changes(actual, shown)? {
+        let ending = copy.extension().filter(|_| old.is_none()).and_then(|it| it.to_str());
+        let path = copy.with_extension("");
+        let version = match (ending, file(left, &copy)) {
+            (Some(UNMERGED), Some(edited)) => Some(edited),
+            (Some(DELETED), Some(_)) => None,
+            (Some(UNMERGED | DELETED), None) => file(shown, &path),
+            _ => continue,
+        };
+        versions.push((path, version));
+        copies.push((copy, None));
     }
-    let (merged, objects) = (repo.merge(shown, left, actual)?, repo.objects()?);
-    let newer = merged.conflicts.into_iter().map(|path| {
-        let entry = objects.entry(left, &path).filter(|entry| entry.folder().is_none());
-        (path, entry)
-    });
-    objects.with_entries(merged.tree, &newer.collect::<Vec<_>>())
+    let without_copies = |tree| objects.with_entries(tree, &copies);
+    let actual = objects.with_entries(actual, &versions)?;
+    match copies.is_empty() {
+        true => Ok(Merged { tree: left, conflicts: Vec::new() }),
+        false => repo.merge(without_copies(shown)?, without_copies(left)?, actual),
+    }
 }

@@ -32,7 +32,15 @@ impl Loader<'_> {
         }
         for mut skill in skills {
             let mut all = self.guidance.skills.iter();
+            let is_sibling = |other: &Skill| {
+                let [one, two] = [&other.folder, &skill.folder].map(Path::new);
+                one != two && one.parent() == two.parent()
+            };
             match all.rposition(|other| other.name == skill.name) {
+                Some(at) if is_sibling(&self.guidance.skills[at]) => {
+                    let own_folder = skill.folder.rsplit('/').next().unwrap_or_default();
+                    skill.name = format!("{own_folder}:{}", skill.name);
+                }
                 // Projects keep copies of one skill for several programs.
                 Some(at) if at >= known || self.guidance.skills[at].text == skill.text => continue,
                 Some(_) => skill.name = format!("{}:{}", self.shown(folder), skill.name),
@@ -95,7 +103,7 @@ impl Loader<'_> {
             text: document.body.trim().into(),
             folder: self.shown_folder(file.path.parent()?),
             files: Vec::new(),
-            is_explicit: document.text("disable-model-invocation").is_some_and(|it| it == "true"),
+            is_explicit: document.is_on("disable-model-invocation"),
         })
     }
 

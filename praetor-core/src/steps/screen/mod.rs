@@ -150,7 +150,11 @@ pub(crate) fn screen(
     let arrived: HashSet<_> =
         added.filter_map(|change| Some((change.new?.id, TestFile::at(&change.path)?))).collect();
     let mut guidance = HashSet::new();
-    if changes.iter().any(|change| is_prose(&change.path)) {
+    let may_steer = |path: &Path| {
+        let mut folders = path.ancestors().skip(1).filter(|folder| !prefix.starts_with(folder));
+        is_prose(path) || folders.any(|it| objects.entry(new, &it.join("SKILL.md")).is_some())
+    };
+    if changes.iter().any(|change| may_steer(&change.path)) {
         for tree in [old, new] {
             guidance.extend(super::guidance::sources(repo, tree, prefix)?);
         }
@@ -173,7 +177,7 @@ pub(crate) fn screen(
         {
             refused.add("changes a submodule", path);
         }
-        let is_guidance = is_prose(path) && guidance.contains(path);
+        let is_guidance = guidance.contains(path) && may_steer(path);
         if let Some(what) = held_as(path).or(is_guidance.then_some("agent settings")) {
             sensitive.push((format!("changes {what}"), path));
         }
@@ -236,8 +240,10 @@ pub(crate) fn screen(
 /// Whether a file that instructions link to or import steers agents. A README or a manifest is
 /// imported for its facts, and ordinary work changes it.
 fn is_prose(path: &Path) -> bool {
-    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("md"))
-        && path.file_stem().is_some_and(|stem| !stem.eq_ignore_ascii_case("readme"))
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let ends = [".adoc", ".markdown", ".md", ".mdc", ".mdx", ".rst", ".txt"];
+    ends.iter().any(|end| name.ends_with(end))
+        && !["readme.", "requirements", "cmakelists."].iter().any(|start| name.starts_with(start))
 }
 
 /// What kind of settings a path holds, if any.

@@ -19,11 +19,12 @@ use self::connection::{Connection, without_secrets};
 use self::names::Names;
 use self::tool::{Server, ServerTool};
 use super::StepContext;
+use super::guidance::TurnGuidance;
 use crate::base::{Result, locked};
 use crate::config::{ToolServer, Transport};
 use crate::model::{AttemptSpec, Performer, Reason};
-use crate::workspace::Machine;
 use crate::workspace::confine::{Confined, TaskSandbox};
+use crate::workspace::{Machine, Workspace};
 
 /// How much of a server's own instructions the model gets.
 const INSTRUCTION_BYTES: usize = 4 << 10;
@@ -62,12 +63,15 @@ impl ToolServers {
     pub(super) fn start(
         step: &StepContext<'_>,
         spec: &AttemptSpec,
-        sandbox: &TaskSandbox,
+        (workspace, sandbox): (&Workspace, &mut TaskSandbox),
         wanted: &[ToolServer],
     ) -> Result<Self> {
         let (machine, mut names) = (step.machine, Names::default());
         let mut all =
             Self { servers: Vec::new(), tools: Vec::new(), host: None, briefing: String::new() };
+        let has_local = wanted.iter().any(|it| matches!(it.transport, Transport::Local { .. }));
+        let strays = || if has_local { workspace.mirror().strays() } else { Ok(Vec::new()) };
+        let before = strays()?;
         for declared in wanted {
             let host = all.host.get_or_insert_with(|| Arc::new(machine.host("/".into()))).clone();
             match start::start(step, spec, declared, sandbox, &host) {
@@ -82,6 +86,19 @@ impl ToolServers {
                     all.stop(machine)?;
                     return machine.wait(sandbox.confined.stop()).and(Err(error));
                 }
+            }
+        }
+        for path in strays()?.into_iter().filter(|path| !before.contains(path)) {
+            // The agent may put work into a folder with an ordinary name.
+            let is_hidden =
+                path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
+            if is_hidden || !workspace.mirror().folder.join(&path).is_dir() {
+                let shown = path.display();
+                step.log().line(&format!(
+                    "praetor: an MCP server's own, so not part of the result: {shown}"
+                ));
+                all.briefing += &format!("\n\nAn MCP server made {shown}, which is not kept.");
+                sandbox.supplied.push(path);
             }
         }
         Ok(all)
@@ -125,6 +142,15 @@ impl ToolServers {
             rules.iter().any(|rule| names::covers(rule, &tool.server.declared.name, &tool.own_name))
         });
         rules.iter().chain(covered.map(|tool| &tool.spec.name)).map(String::as_str)
+    }
+
+    /// Adds the names that the servers' tools have here to each subagent's lists of tools.
+    pub(super) fn name_tools_for_subagents(&self, guidance: &mut TurnGuidance) {
+        for subagent in guidance.by_conventions.iter_mut().flat_map(|it| &mut it.subagents) {
+            for list in [&mut subagent.tools, &mut subagent.denied_tools] {
+                *list = self.with_covered(list).map(String::from).collect();
+            }
+        }
     }
 
     /// Why the agent needs another turn, if it was left without a server.

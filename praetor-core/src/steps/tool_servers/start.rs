@@ -14,6 +14,8 @@ use crate::workspace::{Purpose, Workspace};
 
 /// The pause between two tries of a remote server doubles, within these bounds.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(60));
+/// The longest pause before a turn whose last one was left without a remote server.
+const LONGEST_REST: Duration = Duration::from_secs(15 * 60);
 
 pub(super) enum Started {
     Up(Box<Connection>),
@@ -32,6 +34,16 @@ pub(super) fn start(
     let (machine, health) = (step.machine, &step.agents.servers);
     let mut pause = step.settings.limit(&keys::PROVIDER_PAUSE).unwrap_or_default();
     let (mut retries, mut waited) = (0, Duration::ZERO);
+    // A server can greet and still fail every call, and each further try costs a turn of the model.
+    if let (Transport::Remote { .. }, losses @ 1..) =
+        (&server.transport, health.losses(&step.spec.attempt))
+    {
+        let most = step.settings.limit(&keys::MAX_WAIT).unwrap_or(Duration::MAX);
+        let pause = pause.saturating_mul(4u32.saturating_pow(losses)).min(LONGEST_REST).min(most);
+        if !rest(step, pause, format!("the MCP server {} failed a call", server.name)) {
+            return Ok(Started::Cancelled);
+        }
+    }
     let down = loop {
         let down = match open(step, server, sandbox, host) {
             None => return Ok(Started::Cancelled),
@@ -50,20 +62,17 @@ pub(super) fn start(
         }
         pause = pause.clamp(PAUSES.0, PAUSES.1);
         let reason = down.describe(server);
-        step.log().line(&format!("praetor: trying again in {pause:.0?}: {reason}"));
         if retries == 0 && is_outage {
             step.notice(format!("waiting, since {reason}"));
         }
-        step.emit(EventKind::Retrying { until: SystemTime::now() + pause, reason });
-        machine
-            .wait(unless_cancelled(step.port.cancel(), async { tokio::time::sleep(pause).await }));
+        rest(step, pause, reason);
         (retries, waited, pause) = (retries + 1, waited + pause, pause * 2);
     };
 
     let fault = down.describe(server);
     step.log().line(&format!("praetor: {fault}"));
     if starts_without_changes(step, spec, server, host)? {
-        step.notice(format!("the agent goes on without a server that its changes break: {fault}"));
+        step.notice(format!("the agent goes on without a server that its changes, or those that it is stacked on, break: {fault}"));
         return Ok(Started::BrokenByTask(fault));
     }
     if step.port.cancel().is(Urgency::NextPhase) {
@@ -80,14 +89,22 @@ pub(super) fn start(
         .with_hint(format!("no task is at fault; {remedy}")))
 }
 
-/// Whether a local server starts on the tree that the task began with, if that is another one.
+/// Returns false if the step is cancelled meanwhile.
+fn rest(step: &StepContext<'_>, pause: Duration, reason: String) -> bool {
+    step.log().line(&format!("praetor: trying again in {pause:.0?}: {reason}"));
+    step.emit(EventKind::Retrying { until: SystemTime::now() + pause, reason });
+    let sleep = async { tokio::time::sleep(pause).await };
+    step.machine.wait(unless_cancelled(step.port.cancel(), sleep)).is_some()
+}
+
+/// Whether a local server starts on the trusted tree, if the task has another one.
 fn starts_without_changes(
     step: &StepContext<'_>,
     spec: &AttemptSpec,
     server: &ToolServer,
     host: &Confined,
 ) -> Result<bool> {
-    let (machine, start) = (step.machine, spec.work.start);
+    let (machine, start) = (step.machine, spec.trusted);
     let tree = machine.repo()?.objects()?.tree_of(start)?;
     if tree == spec.work.tree || matches!(server.transport, Transport::Remote { .. }) {
         return Ok(false);

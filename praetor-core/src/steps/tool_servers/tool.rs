@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::connection::{Connection, Down, without_secrets};
 use crate::base::{digest, locked};
-use crate::config::ToolServer;
+use crate::config::{ToolServer, Transport};
 use crate::model::EventKind;
 use crate::steps::Port;
 use crate::workspace::confine::Confined;
@@ -19,12 +19,15 @@ use crate::workspace::confine::Confined;
 /// with a login is on the host.
 const OUTPUT_LIMIT: usize = 29_000;
 
+const END_YOUR_TURN: &str = "If you need this server and it stays down, end your turn. Your files are \
+                             kept, and you go on once it is back.";
+
 /// One server, for one turn.
 pub(super) struct Server {
     pub(super) declared: ToolServer,
     /// `None` from when the connection broke until the server is started again.
     pub(super) connection: tokio::sync::Mutex<Option<Arc<Connection>>>,
-    /// Whether the model was last told that the server cannot be started.
+    /// Whether the model was last told that the server is down.
     pub(super) is_lost: Mutex<bool>,
     pub(super) host: Arc<Confined>,
     pub(super) port: Arc<dyn Port>,
@@ -36,27 +39,32 @@ impl Server {
         request: CallToolRequestParams,
         sandbox: &dyn Launcher,
     ) -> Result<CallToolResult, String> {
-        let ToolServer { name, timeout, .. } = &self.declared;
+        let ToolServer { name, timeout, transport, .. } = &self.declared;
         let connection = self.connected(sandbox).await?;
-        match countdown::timeout(*timeout, connection.client.call_tool(request)).await {
-            Some(Ok(result)) => Ok(result),
-            Some(Err(error @ (ServiceError::TransportClosed | ServiceError::TransportSend(_)))) => {
-                let mut current = self.connection.lock().await;
-                // Of several calls that broke together, the first reports it.
-                if current.take_if(|it| Arc::ptr_eq(it, &connection)).is_some() {
-                    self.report(&connection.diagnose(error).await);
-                }
-                drop((current, connection));
-                self.connected(sandbox).await?;
-                Err(format!(
-                    "the MCP server {name} failed during this call, which may or may not have \
-                     taken effect. It has been started again."
-                ))
-            }
-            Some(Err(ServiceError::McpError(error))) => Err(error.message.into_owned()),
-            Some(Err(error)) => Err(error.to_string()),
-            None => Err(format!("the MCP server {name} did not answer within {timeout:?}")),
+        let answer = countdown::timeout(*timeout, connection.client.call_tool(request)).await;
+        *locked(&self.is_lost) = false;
+        let cause = match answer {
+            Some(Ok(result)) => return Ok(result),
+            Some(Err(ServiceError::TransportSend(sent))) => sent.error.to_string(),
+            Some(Err(ServiceError::TransportClosed)) => "it closed the connection".into(),
+            Some(Err(ServiceError::McpError(error))) => return Err(error.message.into_owned()),
+            Some(Err(error)) => return Err(error.to_string()),
+            None => format!("it did not answer within {timeout:?}"),
+        };
+        let mut current = self.connection.lock().await;
+        // Of several calls that broke together, the first reports it.
+        if current.take_if(|it| Arc::ptr_eq(it, &connection)).is_some() {
+            self.report(&connection.diagnose(&cause).await);
         }
+        drop((current, connection));
+        self.connected(sandbox).await?;
+        let is_remote = matches!(transport, Transport::Remote { .. });
+        *locked(&self.is_lost) = is_remote;
+        let next = if is_remote { END_YOUR_TURN } else { "It has been started again." };
+        Err(format!(
+            "the MCP server {name} failed during this call ({cause}), which may or may not have \
+             taken effect. {next}"
+        ))
     }
 
     /// The connection, to a server that is started again if it has ended.
@@ -72,11 +80,7 @@ impl Server {
         *locked(&self.is_lost) = opened.is_err();
         match opened {
             Ok(connection) => Ok(Arc::clone(current.insert(Arc::new(connection)))),
-            Err(down) => Err(format!(
-                "{}\nIf you need this server, end your turn. Your files are kept, and you go on \
-                 once it is back.",
-                down.describe(&self.declared)
-            )),
+            Err(down) => Err(format!("{}\n{END_YOUR_TURN}", down.describe(&self.declared))),
         }
     }
 
