@@ -109,7 +109,7 @@ impl Briefing {
         ));
         if has_tool {
             let is_listed =
-                |it: &&Skill| !it.is_explicit || requests(turn).any(|text| text.contains(&it.name));
+                |it: &&Skill| !it.is_explicit || requests(turn).any(|text| invokes(text, &it.name));
             let skills = guidance.skills.iter().filter(is_listed);
             sections.extend(list(
                 "# The project's skills\n\nWhen a skill fits the work, or is asked for by name as \
@@ -210,4 +210,12 @@ pub(crate) async fn clear_home(turn: &Turn<'_>) -> Result<(), AgentError> {
     let paths = conventions::AT_HOME.iter().map(|path| home.join(path));
     turn.sandbox().output(Command::shell(r#"rm -rf -- "$@""#).arg("sh").args(paths), &[]).await?;
     Ok(())
+}
+
+/// Whether a text asks for a skill, and does not just use the word that is its name.
+fn invokes(text: &str, name: &str) -> bool {
+    let words = text
+        .split_whitespace()
+        .filter_map(|word| word.trim_start_matches(['(', '"']).strip_prefix(['/', '$', '`']));
+    words.map(|word| word.trim_matches(|c: char| !c.is_alphanumeric())).any(|word| word == name)
 }

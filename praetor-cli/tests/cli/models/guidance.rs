@@ -146,6 +146,11 @@ fn skills_of_one_name_both_count_and_run_only_their_trusted_files() {
     server.script([edit, call("skill", json!({"skill": "b:k"})), say(DONE)]);
     project.ok(&[MANUAL, &["--agent=openrouter"]].concat());
     assert_counts(&server, &["about-a", "about-b", "trusted-words"], &["about-c", "edited-words"]);
+
+    project.task("b", json!({"body": "Run /c."}));
+    server.script([say(DONE)]);
+    project.ok(&[MANUAL, &["--agent=openrouter"]].concat());
+    assert_counts(&server, &["about-c"], &[]);
 }
 
 #[test]
