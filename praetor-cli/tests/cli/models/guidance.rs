@@ -35,12 +35,12 @@ fn imports_links_rules_and_nested_files_arrive_once() {
     project.write("cycle.md", "cycle-words @CLAUDE.md @cycle.md");
     project.write("docs/quoted.md", "quoted-words");
     project.write(".claude/CLAUDE.md", b"\xff\xfew\0i\0d\0e\0-\0w\0o\0r\0d\0s\0");
-    project.write("shared/deep/rule.md", "---\npaths:\n  - **/*.rs\n---\nrule-words");
+    project.write("common/deep/rule.md", "---\npaths:\n  - **/*.rs\n---\nrule-words");
     project.write("web/AGENTS.md", "nested-words @../cycle.md");
     project.write("api/CLAUDE.md", "nested-words @../cycle.md");
     project.write("vendor/x/AGENTS.md", "vendored-words");
     project
-        .shell("ln -s docs/agents.md AGENTS.md; ln -s ../shared .claude/rules; ln -s .. shared/up");
+        .shell("ln -s docs/agents.md AGENTS.md; ln -s ../common .claude/rules; ln -s .. common/up");
     project.commit();
     run(&project, "openrouter", &[]).exits(0).omits("not loaded");
 
@@ -189,11 +189,11 @@ fn a_project_in_a_subfolder_or_without_git_gets_its_instructions() {
 #[test]
 fn rules_may_be_kept_in_a_submodule() {
     let (server, project) = with_task();
-    project.write("../shared/rules/a.md", "shared-words");
+    project.write("../common/rules/a.md", "shared-words");
     project.shell(
-        "(cd ../shared; git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm a); \
-         git -c protocol.file.allow=always submodule -q add \"$PWD/../shared\"; \
-         mkdir .claude; ln -s ../shared/rules .claude/rules",
+        "(cd ../common; git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm a); \
+         git -c protocol.file.allow=always submodule -q add \"$PWD/../common\"; \
+         mkdir .claude; ln -s ../common/rules .claude/rules",
     );
     project.commit();
     run(&project, "openrouter", &[]).exits(0);
