@@ -7,13 +7,14 @@ use std::process::Command;
 use serde_json::Value;
 
 /// Each library, the layers below it, and the crates that it must do without.
-const LAYERS: [(&str, &str, &str); 6] = [
+const LAYERS: [(&str, &str, &str); 7] = [
     ("graph", "", "tokio git2 rusqlite"),
     ("turn", "", "git2 rquickjs reqwest"),
     ("sandbox", "", "git2 rquickjs"),
     ("script", "turn", "git2 reqwest"),
     ("agents", "turn", "git2 landlock rusqlite"),
     ("core", "graph sandbox turn", "rquickjs clap anstream"),
+    ("integrations", "core", "git2 rusqlite rquickjs clap"),
 ];
 
 fn workspace() -> &'static Path {

@@ -1,0 +1,101 @@
+//! Clients for the pull requests of GitHub, Gitea and Forgejo.
+//!
+//! [`Repository::discover`] finds the forge, [`Token::find`] its token, and [`connect`] gives a
+//! [`Forge`]. Text that praetor did not write goes through [`inert`] before it is posted.
+
+mod discovery;
+mod error;
+mod model;
+mod text;
+mod token;
+
+use std::fmt::Debug;
+
+pub use discovery::{Kind, Repository};
+pub use error::{Error, Result};
+pub use model::{
+    Check, CheckState, Comment, MergeMethod, Mergeability, NewPullRequest, PullRequest, Rules,
+    State, Status, Subject, Thread, Update, Verdict, overall,
+};
+pub use text::{Place, inert};
+pub use token::Token;
+
+/// The pull requests of one repository.
+///
+/// Every call blocks, so make it on a thread that is not running async tasks. Every call may be
+/// repeated after an error or a crash without doubling anything. Branches are named without
+/// `refs/heads/`, and commits by their full ids.
+pub trait Forge: Debug + Send + Sync {
+    /// The login of the token's owner.
+    fn user(&self) -> Result<String>;
+
+    /// The open pull request from the repository's own branch `head`, or else the newest closed or
+    /// merged one. A fork's branch of the same name does not count.
+    fn find(&self, head: &str) -> Result<Option<PullRequest>>;
+
+    /// Opens a pull request, or returns the one that is open from that head, unchanged.
+    ///
+    /// A closed or merged one does not stop a new one: ask [`find`](Self::find) first to see it.
+    fn create(&self, new: &NewPullRequest<'_>) -> Result<PullRequest>;
+
+    /// A pull request as it is now.
+    fn read(&self, number: u64) -> Result<PullRequest>;
+
+    /// Changes the parts that `update` sets.
+    fn update(&self, number: u64, update: &Update<'_>) -> Result<()>;
+
+    /// Closes a pull request, unless it is closed or merged already.
+    fn close(&self, number: u64) -> Result<()>;
+
+    /// Posts a commit status, which replaces an earlier one of the same name.
+    fn set_status(&self, commit: &str, status: &Status<'_>) -> Result<()>;
+
+    /// The latest statuses and check runs of a commit, praetor's own among them. See [`overall`].
+    fn checks(&self, commit: &str) -> Result<Vec<Check>>;
+
+    /// Why a check failed, in at most `limit` bytes: its annotations and the end of its log, or
+    /// else its description.
+    fn failure_log(&self, check: &Check, limit: usize) -> Result<String>;
+
+    /// The reviews, line comments and conversation of a pull request.
+    ///
+    /// Only the text of people with write access is returned, less what they quote from anyone
+    /// else. A thread with no such text is left out.
+    fn threads(&self, number: u64) -> Result<Vec<Thread>>;
+
+    /// Answers in `thread`, or in the conversation where the forge cannot, unless the token's owner
+    /// has posted under `key` on this pull request before.
+    ///
+    /// `key` comes back as [`Comment::key`]. It is made of ASCII letters, digits and `_.:/-`, as
+    /// the ids of threads and comments are.
+    fn reply(&self, number: u64, thread: &Thread, key: &str, body: &str) -> Result<()>;
+
+    /// Adds to the conversation, once for each `key`, as [`reply`](Self::reply) does.
+    fn comment(&self, number: u64, key: &str, body: &str) -> Result<()>;
+
+    /// Asks the forge to merge `head` when the branch's rules allow, through its queue if it has
+    /// one. With nothing to wait for, it merges at once.
+    ///
+    /// Refused if the pull request's head is another commit. A forge may keep the request when a
+    /// writer pushes later, so cancel it before pushing, and when the head has moved.
+    fn auto_merge(&self, number: u64, head: &str, method: MergeMethod) -> Result<()>;
+
+    /// Withdraws [`auto_merge`](Self::auto_merge), if it is in force.
+    fn cancel_auto_merge(&self, number: u64) -> Result<()>;
+
+    /// What the forge requires before it merges into `branch`.
+    fn rules(&self, branch: &str) -> Result<Rules>;
+
+    /// Deletes `branch` if it is at `commit` and no open pull request is from it or into it.
+    /// Returns whether the branch is gone.
+    fn delete_branch(&self, branch: &str, commit: &str) -> Result<bool>;
+}
+
+/// A client for `repository`, which reaches it through `upstream`. Nothing is sent yet.
+pub fn connect(
+    repository: &Repository,
+    _token: Token,
+    _upstream: praetor_core::sandbox::Upstream,
+) -> Result<Box<dyn Forge>> {
+    Err(Error::setup(format!("praetor has no client for {}", repository.kind), "use `--push`"))
+}

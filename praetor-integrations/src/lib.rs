@@ -1,0 +1,4 @@
+//! Connects praetor to forges: GitHub, Gitea and Forgejo.
+
+#[doc(hidden)]
+pub mod forge;
