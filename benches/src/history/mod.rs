@@ -59,8 +59,8 @@ pub struct Histories<'a> {
 }
 
 impl Histories<'_> {
-    /// Plays a history for each seed. One that fails keeps its folder, is counted as `failed`, and
-    /// is given to `report` as text with its seed and its steps.
+    /// Plays a history for each seed, an odd one with `merge-method = "squash"`. One that fails keeps
+    /// its folder, is counted as `failed`, and is given to `report` as text with its seed and its steps.
     pub fn play(&self, seeds: Range<u64>, report: impl Fn(&str) + Sync) -> Tally {
         let (seeds, total) = (Mutex::new(seeds), Mutex::new(Tally::default()));
         let next = || seeds.lock().ok()?.next();

@@ -21,7 +21,7 @@ pub(super) struct Project<'a> {
 }
 
 impl<'a> Project<'a> {
-    pub(super) fn create(scratch: &'a Scratch, sandbox: &str) -> Result<Self> {
+    pub(super) fn create(scratch: &'a Scratch, sandbox: &str, method: &str) -> Result<Self> {
         let folder = scratch.path("repo").canonicalize()?;
         let signals = folder.with_file_name("signals");
         for name in ["signals/attempts", "signals/plans", ".praetor", "output"] {
@@ -32,6 +32,7 @@ impl<'a> Project<'a> {
         let path = signals.display();
         let settings = format!(
             "sandbox = '{sandbox}'\nallow-write = ['{path}']\nagent = 'script'\n\
+             merge-method = '{method}'\n\
              [programs.script]\ncommand = ['sh', '{path}/attempt.sh', '{path}']\n"
         );
         fs::write(scratch.path(".praetor/config.toml"), settings)?;

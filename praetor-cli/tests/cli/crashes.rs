@@ -35,11 +35,14 @@ fn graph() -> Project {
 
 /// Crashes `command` at its first step, its second, and so on until it has no more. One restart in
 /// three crashes as well, at a seeded step, and every other one has stale tasks reset first.
+/// The steps take turns at the two merge methods.
 fn crash_everywhere(prepare: &[&str], command: &[&str], lands: bool) {
     let tools = tracer();
     let mut random = fastrand::Rng::with_seed(1);
     for step in 1_u32.. {
         let project = graph();
+        let squashes = step.is_multiple_of(2) == prepare.is_empty();
+        project.settings(if squashes { "merge-method = 'squash'" } else { "" });
         if !prepare.is_empty() {
             project.ok(prepare);
         }
@@ -71,7 +74,8 @@ fn crash_everywhere(prepare: &[&str], command: &[&str], lands: bool) {
         let expected = "start a b a start staged unstaged mine\nstart staged\n\
                         .: .git .praetor README.md list mine new untracked new: a\n";
         assert_eq!(files, expected, "{story}");
-        assert_eq!(project.merges(), if lands { "a b" } else { "" }, "{story}");
+        assert_eq!(project.landings(), if lands { "a b" } else { "" }, "{story}");
+        assert_eq!(project.merges().is_empty(), squashes || !lands, "{story}");
         let changed = project
             .shell("git fsck --no-dangling >&2 && git status --porcelain -uno | cut -c4- | xargs");
         assert_eq!(changed, if lands { "mine\n" } else { "list mine old\n" }, "{story}");

@@ -27,6 +27,7 @@ mod front_ends;
 mod gates;
 mod git_rules;
 mod guide;
+mod history;
 mod init;
 mod kept_gates;
 mod layering;

@@ -243,7 +243,7 @@ fn each_task_is_one_merge_commit_with_its_title_and_trailers() {
     let rest = "\n\nAdd the thing\n\nPraetor-Task: a\nPraetor-Agent: run\nPraetor-Checks: verify, tests\nPraetor-Fingerprint: be493d4ec9bd22d4\n\n";
     let commit = |name| project.shell(&format!("git log -1 --format='%an: %B' {name}"));
     assert_eq!(commit("main"), format!("Test: praetor: merge task a (branch praetor/a){rest}"));
-    assert_eq!(commit("main^2"), format!("Test: praetor: task a{rest}"));
+    assert_eq!(commit("main^2"), format!("Test: {}", rest.trim_start()));
 }
 
 #[test]

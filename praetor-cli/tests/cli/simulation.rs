@@ -51,8 +51,9 @@ async fn no_unchecked_tree_ever_lands() {
             "tests=test $(ls *.part | wc -l) -le 2 && {FINGERPRINT} >> {}",
             passed.display()
         );
+        let method = ("merge-method", ["merge", "squash"][seed as usize % 2]);
         let runtime =
-            project.runtime(&[LANDING, &[("agent", "random"), ("gates", &gate)]].concat());
+            project.runtime(&[LANDING, &[("agent", "random"), ("gates", &gate), method]].concat());
         runtime
             .register(
                 "random",
@@ -84,7 +85,7 @@ async fn no_unchecked_tree_ever_lands() {
             project.read("../signals/passed").lines().map(String::from).collect();
         // Every merge that the branch was ever at, or that claims to have been checked.
         let trees = project.shell(&format!(
-            "for merge in $({{ git log -g --format='%H %s' main | grep 'merge task' | cut -d' ' -f1
+            "for merge in $({{ git log -g --format='%H %s' main | grep -E 'merge task|Task t' | cut -d' ' -f1
                              git rev-list --first-parent --grep 'Checks: tests' main; }} | sort -u); do
                  mkdir ../$merge; git archive $merge | (cd ../$merge; tar x; {FINGERPRINT})
              done"
@@ -93,8 +94,9 @@ async fn no_unchecked_tree_ever_lands() {
             !trees.is_empty() && trees.lines().all(|tree| checked.contains(tree)),
             "seed {seed}"
         );
-        let mut merges: Vec<_> = project.merges().split_whitespace().map(String::from).collect();
+        let mut merges: Vec<_> = project.landings().split_whitespace().map(String::from).collect();
         merges.sort();
+        assert_eq!(project.merges().is_empty(), method.1 == "squash", "seed {seed}");
         let done = summary.tasks.iter().filter(|task| task.status == Status::Done);
         assert_eq!(merges, done.map(|task| task.id.to_string()).collect::<Vec<_>>(), "seed {seed}");
         assert!(summary.tasks.iter().all(|task| !task.ready && task.status != Status::Running));

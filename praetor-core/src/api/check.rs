@@ -9,7 +9,7 @@ use super::run::dispatch;
 use crate::api::Runtime;
 use crate::base::{Error, Log, Result, text};
 use crate::board::Board;
-use crate::delivery::{Context, Gates, Job};
+use crate::delivery::{Context, Gates, Job, merge_stacked};
 use crate::model::{
     Check, CheckOutcome, CheckResult, Entry, Id, Record, Resume, Rework, Status, Subject, Target,
     Task,
@@ -134,7 +134,7 @@ fn check_waiting(cx: &Context, board: &Board<'_>, key: Key) -> Result<Verdicts> 
     let is_stacked =
         board.graph.dependencies(key).any(|parent| board.status(parent) != Status::Done);
     let merged = match is_stacked {
-        true => repo.merge_commits(tip, result.commit)?,
+        true => merge_stacked(cx, board.source, task.id.as_str(), tip, result.commit)?,
         false => repo.merge(
             objects.tree_of(result.start)?,
             objects.tree_of(tip)?,

@@ -8,7 +8,9 @@ use crate::api::Runtime;
 use crate::base::{Error, Result, files};
 use crate::board::{self, Board, follow_ups};
 use crate::compat;
+use crate::config::keys;
 use crate::delivery::Branches;
+use crate::git::Git;
 use crate::model::{Status, Task, TaskId};
 use crate::reports::Summary;
 use crate::scheduler::{self, Scope, Selection};
@@ -69,6 +71,27 @@ impl Runtime {
             self.shared.store.forget(Source::queue().name())?;
         }
         queue::init(self.project())
+    }
+
+    /// Whether to propose `merge-method = "squash"`: nothing has chosen a method, and the latest
+    /// commits of the base branch form a straight line.
+    #[doc(hidden)]
+    pub async fn suits_squash(&self) -> Result<bool> {
+        const FEWEST: usize = 10;
+        self.command(self.settings(), |cx| {
+            if cx.settings.is_set(keys::MERGE_METHOD.name) || !cx.project().has_git() {
+                return Ok(false);
+            }
+            let git = Git::open(cx.project().environment(), cx.project().checkout())?;
+            let Ok(base) = git.choose_base(cx.settings.text(&keys::BASE_BRANCH)) else {
+                return Ok(false);
+            };
+            let log = git.call(["rev-list", "--parents", "--max-count=200"]);
+            let listed = log.args([&format!("refs/heads/{base}"), "--"]).text()?;
+            let is_straight = listed.lines().all(|line| line.split(' ').count() <= 2);
+            Ok(is_straight && listed.lines().count() >= FEWEST)
+        })
+        .await
     }
 
     /// Writes a task into the queue. A dependency may be given as the start of an id.

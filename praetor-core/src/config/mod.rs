@@ -1,6 +1,7 @@
 //! What the user has set up: the environment, the project's folders, settings and prompt templates.
 
 mod allowance;
+pub(crate) mod commit_message;
 mod environment;
 mod private_paths;
 mod project;

@@ -7,7 +7,7 @@ use super::Host;
 use crate::base::{Cannot, Error, Result, files, path_of};
 use crate::delivery::Context;
 use crate::git::{Branch, Repo};
-use crate::model::{Entry, Id, TaskId};
+use crate::model::{Entry, Id, Status, TaskId};
 use crate::sources::Source;
 use crate::store::Made;
 use crate::workspace::{Mirror, Owner};
@@ -129,7 +129,8 @@ impl<'a> Branches<'a> {
                             .objects()
                             .and_then(|o| o.contains(base.tip, branch.tip))
                             .unwrap_or(false)
-                    }) {
+                    }) && !self.is_delivered_as(branch.tip)?
+                    {
                         self.preserve(&branch)?;
                     }
                     git.set_branch(&Host, &name, Some(branch.tip), None)?;
@@ -191,6 +192,14 @@ impl<'a> Branches<'a> {
             git.call(["for-each-ref", "--count=1", "--contains", "HEAD"]).in_folder(folder).run();
         holders.is_ok_and(|refs| !refs.is_empty())
             && git.uncommitted(folder, true).is_ok_and(|edits| edits.is_empty())
+    }
+
+    /// Whether the task is done with this very commit of praetor's, whose tree is kept anyway.
+    fn is_delivered_as(&self, commit: Id) -> Result<bool> {
+        let record = self.cx.store().record(self.source.name(), self.id.as_str())?;
+        let result =
+            record.filter(|it| it.status == Status::Done).and_then(|it| it.progress.candidate);
+        Ok(result.is_some_and(|it| it.commit() == commit && it.kept != commit))
     }
 
     /// Keeps a branch's tip before the branch is moved or deleted. A person may have added to it.

@@ -10,8 +10,9 @@ use super::branch::ToBranch;
 use super::port::RefKeeper;
 use super::red_base::BaseVerdicts;
 use crate::agents::AgentPool;
+use crate::base::Result;
 use crate::board::Shared;
-use crate::config::Settings;
+use crate::config::{Settings, keys};
 use crate::model::Target;
 use crate::steps::{LocalWorker, Worker};
 use crate::store::Store;
@@ -78,6 +79,15 @@ impl Context {
             Target::Branch(base) => Arc::new(ToBranch { base: base.clone() }),
         };
         replaced(built_in, self.seams.delivery.as_ref())
+    }
+
+    /// Whether a task lands as one commit, in place of a merge.
+    pub(crate) fn squashes(&self) -> Result<bool> {
+        Ok(match self.settings.text(&keys::MERGE_METHOD) {
+            Some("squash") => true,
+            Some("merge") => false,
+            _ => self.repo()?.require_git()?.config("merge.ff") == Some("only"),
+        })
     }
 
     pub(crate) fn keeper(&self) -> RefKeeper {

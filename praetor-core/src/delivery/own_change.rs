@@ -10,6 +10,8 @@ pub(crate) struct OwnChange {
     /// Whether the commit rests on others that have left the base branch. It must then stay out of
     /// that branch's history, or they would come back with it.
     pub(crate) is_rebased: bool,
+    /// Whether those include a parent's result, which has landed as a copy.
+    pub(crate) is_on_copy: bool,
 }
 
 impl OwnChange {
@@ -22,7 +24,11 @@ impl OwnChange {
         commit: Id,
     ) -> Result<Self> {
         let foundations = foundations(repo, base, Some(candidate), commit)?;
-        let mut is_rebased = false;
+        let mut is_on_copy = false;
+        for (_, result) in stacked_on {
+            is_on_copy |= !repo.contains(tip, *result)? && repo.contains(commit, *result)?;
+        }
+        let mut is_rebased = is_on_copy;
         for &foundation in &foundations {
             is_rebased |= !is_on(repo, tip, foundation, stacked_on)?;
         }
@@ -33,7 +39,7 @@ impl OwnChange {
             }
             None => repo.merge_commits(tip, commit)?,
         };
-        Ok(Self { merged, is_rebased })
+        Ok(Self { merged, is_rebased, is_on_copy })
     }
 }
 
@@ -88,12 +94,20 @@ fn foundations(repo: &Repo, base: &str, result: Option<&Candidate>, commit: Id) 
     Ok(found)
 }
 
-/// One commit that holds all of these. It is on no branch if there are several.
+/// One commit that holds all of these. It is on no branch if there are several. Where they
+/// conflict, the first counts: a later state of the base, which may have the others as a squash.
 fn joined(repo: &Repo, commits: &[Id]) -> Result<Option<Id>> {
     let Some((&first, rest)) = commits.split_first() else { return Ok(None) };
     let join = |all, &next| {
-        let tree = repo.merge_commits(all, next)?.tree;
-        repo.objects()?.keep_tree(tree, &[all, next], "praetor: what a result rests on\n")
+        let (objects, Merged { tree, conflicts }) =
+            (repo.objects()?, repo.merge_commits(all, next)?);
+        let first = objects.tree_of(all)?;
+        let settled = conflicts.into_iter().filter_map(|path| {
+            let entry = objects.entry(first, &path).filter(|it| it.is_file())?;
+            Some((path, Some(entry)))
+        });
+        let tree = objects.with_entries(tree, &settled.collect::<Vec<_>>())?;
+        objects.keep_tree(tree, &[all, next], "praetor: what a result rests on\n")
     };
     rest.iter().try_fold(first, join).map(Some)
 }

@@ -148,7 +148,7 @@ fn lines(objects: &Objects, entry: Option<Entry>) -> HashSet<Vec<u8>> {
 }
 
 /// Whether a tree shows most of a change to one file. A person may have squashed and edited it.
-fn survives(objects: &Objects, Change { path, old, new }: &Change, tree: Id) -> bool {
+pub(super) fn survives(objects: &Objects, Change { path, old, new }: &Change, tree: Id) -> bool {
     let now = objects.entry(tree, path);
     if now == *new || now == *old {
         return now == *new;

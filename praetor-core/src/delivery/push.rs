@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Host;
-use crate::base::{Result, text};
+use crate::base::{Error, Result, text};
 use crate::config::keys;
 use crate::delivery::Context;
-use crate::git::{Objects, TASK_TRAILER};
+use crate::git::{Objects, Pushed, Remote, TASK_TRAILER};
 use crate::model::Id;
 use crate::sources::Source;
 
@@ -21,7 +21,9 @@ pub(super) fn push(cx: &Context, source: &Source, base: &str) -> Result<()> {
     // Before the tip is read, since another result may land during the push.
     let has_landed = cx.has_landed.swap(false, Relaxed);
     let (git, objects) = (cx.repo()?.require_git()?, cx.repo()?.objects()?);
-    let (tip, pushed, remote) = (git.base(base)?.tip, git.tracking(base), git.remote_of(base));
+    let to = git.remote_of(base).within(std::time::Duration::from_secs(600));
+    let (tip, pushed, remote) =
+        (git.base(base)?.tip, to.fetch(base).unwrap_or_else(|_| to.tracking(base)), to.name);
     let unpushed = objects.walk([tip], pushed)?;
     let (of_tasks, mut own): (Vec<_>, Vec<_>) =
         unpushed.into_iter().partition(|commit| objects.trailer(*commit, TASK_TRAILER).is_some());
@@ -68,7 +70,11 @@ pub(super) fn push(cx: &Context, source: &Source, base: &str) -> Result<()> {
     } else if is_amended {
         last = tip;
     }
-    git.push(&Host, base, last).map_err(|error| {
+    let outcome = to.push(&Host, base, last, &[]).and_then(|pushed| match pushed {
+        Pushed::Accepted => Ok(()),
+        Pushed::Refused(why) => Err(refused(&to, base, &why)),
+    });
+    outcome.map_err(|error| {
         error.with_hint(format!(
             "the work has landed on {base} here; bring in any new commits of the remote, then push"
         ))
@@ -85,6 +91,10 @@ pub(super) fn push(cx: &Context, source: &Source, base: &str) -> Result<()> {
     }
     say(message);
     Ok(())
+}
+
+pub(super) fn refused(remote: &Remote<'_>, branch: &str, why: &str) -> Error {
+    Error::host(format!("{} refused the push of {branch}: {why}", remote.name))
 }
 
 fn named(objects: &Objects, commits: &[Id]) -> String {

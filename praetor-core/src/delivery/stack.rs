@@ -1,8 +1,12 @@
 //! The commit that a task starts from when its parents' results still wait on their branches.
 
-use super::{Job, trailers};
+use std::collections::HashSet;
+
+use super::{Context, Job, trailers};
 use crate::base::{Result, text};
-use crate::model::{Id, Reason, Target, Work};
+use crate::git::Merged;
+use crate::model::{Id, Reason, Status, Target, Work};
+use crate::sources::Source;
 use crate::workspace::starting_point;
 
 pub(crate) enum Stacked {
@@ -30,7 +34,7 @@ pub(crate) fn stack(job: &Job<'_>, mut start: Id) -> Result<Stacked> {
         if objects.contains(tip, start)? {
             start = tip;
         } else if !objects.contains(start, tip)? {
-            let merged = repo.merge_commits(start, tip)?;
+            let merged = merge_stacked(job.cx, job.source, parent, start, tip)?;
             if !merged.conflicts.is_empty() {
                 let files = text::enumerate(merged.conflicts.iter().map(|path| path.display()));
                 return impossible(format!(", which conflicts in {files}; merge it first"));
@@ -40,6 +44,41 @@ pub(crate) fn stack(job: &Job<'_>, mut start: Id) -> Result<Stacked> {
         }
     }
     Ok(Stacked::On { start, parents })
+}
+
+/// Merges `commit`, the result of `task`, into `start`, with the unmerged results below it. Those
+/// that have landed as a squash count as merged, which git cannot tell from the history.
+pub(crate) fn merge_stacked(
+    cx: &Context,
+    source: &Source,
+    task: &str,
+    start: Id,
+    commit: Id,
+) -> Result<Merged> {
+    let (repo, objects) = (cx.repo()?, cx.repo()?.objects()?);
+    let (mut open, mut seen, mut parents) =
+        (vec![(task.to_owned(), commit)], HashSet::new(), vec![start]);
+    while let Some((task, result)) = open.pop() {
+        if !seen.insert(result) || !objects.has_commit(result) || repo.contains(start, result)? {
+            continue;
+        }
+        match cx.store().record(source.name(), &task)? {
+            Some(record) if record.status == Status::Done && result != commit => {
+                parents.push(result)
+            }
+            Some(record) => open.extend(record.progress.stacked_on),
+            None => {}
+        }
+    }
+    let ours = match parents[..] {
+        [_] => start,
+        _ => objects.keep_tree(
+            objects.tree_of(start)?,
+            &parents,
+            "praetor: a base, with what it has as squashes\n",
+        )?,
+    };
+    repo.merge_commits(ours, commit)
 }
 
 /// The commit that the work starts from, without the unmerged results that it is stacked on.

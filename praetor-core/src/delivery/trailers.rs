@@ -1,38 +1,74 @@
 //! The commits that hold a task's work, and recognising that work by them in any clone.
 
-use super::{Host, Job};
-use crate::base::{Result, files, text};
+use super::{Host, Job, message};
+use crate::base::{Result, files, printable, text};
+use crate::config::commit_message::{self, Variables};
 use crate::config::keys;
 use crate::delivery::Context;
 use crate::git::{Objects, TASK_TRAILER};
-use crate::model::{Candidate, EventKind, Id, Record, Task, TaskId};
+use crate::model::{Candidate, EventKind, Id, Record, Task};
 use crate::sources::Source;
 
 pub(super) const CHECKS_TRAILER: &str = "Praetor-Checks";
 
-/// Names the later task whose merge commit was checked, on a merge commit that was not.
+/// Names the later task whose landing was checked, on a landing that was not.
 const BATCH_TRAILER: &str = "Praetor-Checked-With";
 
 /// Tells a task from another that has or had the same id.
 const FINGERPRINT_TRAILER: &str = "Praetor-Fingerprint";
 
+/// How a commit's tree was checked.
+#[derive(Clone, Copy)]
+pub(super) enum Checked<'a> {
+    /// It passed the checks with these names.
+    Itself(&'a [String]),
+    /// It was not. The tree of this later task of its batch was.
+    With(&'a str),
+}
+
+impl Checked<'_> {
+    fn trailers(self) -> Vec<(&'static str, String)> {
+        match self {
+            Self::Itself([]) => vec![(CHECKS_TRAILER, "none".into())],
+            Self::Itself(names) => vec![(CHECKS_TRAILER, names.join(", "))],
+            Self::With(last) => vec![(CHECKS_TRAILER, "none".into()), (BATCH_TRAILER, last.into())],
+        }
+    }
+}
+
+/// The commit that holds a result, on its own branch.
 pub(super) fn task_commit(
     job: &Job<'_>,
     result: &Candidate,
     tree: Id,
     parents: &[Id],
 ) -> Result<Id> {
-    let subject = format!("praetor: task {}", job.task.id);
-    commit(job, tree, parents, &message(job, &subject, &result.agent, &result.checks))
+    let trailers = trailers(job, result, Checked::Itself(&result.checks));
+    commit(job, tree, parents, &message::compose(&task_text(job, result)?, &trailers))
 }
 
-/// How a merge commit's tree was checked.
-#[derive(Clone, Copy)]
-pub(super) enum Checked<'a> {
-    /// It passed the checks with these names.
-    Itself(&'a [String]),
-    /// It was not. The tree of this later task of its batch was.
-    With(&'a TaskId),
+/// One commit on top of `below` in the place of the task's branch, which is at `own`. It credits
+/// whoever else has added to that.
+pub(super) fn squashed_commit(
+    job: &Job<'_>,
+    (result, own): (&Candidate, Id),
+    checked: Checked<'_>,
+    tree: Id,
+    below: Id,
+) -> Result<Id> {
+    let (repo, mut trailers) = (job.cx.repo()?, trailers(job, result, checked));
+    if let Some((_, made)) = result.published.as_ref().filter(|(_, made)| *made != own) {
+        let (objects, ours) = (repo.objects()?, format!("<{}>", repo.identity()?.1));
+        // By first parents, since a person may have merged the base branch in.
+        let added = objects.line_since(result.work.start, own, usize::MAX)?.into_iter().rev();
+        let added = added.filter(|it| it != made && !repo.contains(below, *it).unwrap_or(true));
+        for author in added.filter_map(|commit| objects.author(commit)) {
+            if !author.ends_with(&ours) && trailers.iter().all(|(_, known)| *known != author) {
+                trailers.push(("Co-authored-by", author));
+            }
+        }
+    }
+    commit(job, tree, &[below], &message::compose(&task_text(job, result)?, &trailers))
 }
 
 pub(super) fn merge_commit(
@@ -44,28 +80,45 @@ pub(super) fn merge_commit(
 ) -> Result<Id> {
     let (id, published) = (&job.task.id, result.published.clone());
     let branch = published.map_or_else(|| job.source.branch(id), |(name, _)| name);
-    let subject = format!("praetor: merge task {id} (branch {branch})");
-    let message = match checked {
-        Checked::Itself(checks) => message(job, &subject, &result.agent, checks),
-        Checked::With(last) => {
-            message(job, &subject, &result.agent, &[]) + &format!("{BATCH_TRAILER}: {last}\n")
-        }
-    };
-    commit(job, tree, &parents, &message)
+    let (title, trailers) = (printable(job.task.title()), trailers(job, result, checked));
+    let trailers = message::trailer_lines(&trailers);
+    let text = format!("praetor: merge task {id} (branch {branch})\n\n{title}\n\n{trailers}");
+    commit(job, tree, &parents, &text)
 }
 
 pub(super) fn commit(job: &Job<'_>, tree: Id, parents: &[Id], message: &str) -> Result<Id> {
     job.cx.repo()?.commit(&Host, tree, parents, message, job.settings.limit(&keys::SIGN_TIMEOUT))
 }
 
-fn message(job: &Job<'_>, subject: &str, agent: &str, checks: &[String]) -> String {
-    let checks = if checks.is_empty() { "none".into() } else { checks.join(", ") };
-    let (title, id, fingerprint) =
-        (job.task.title(), &job.task.id, job.task.fingerprint(job.source.name()));
-    crate::base::printable(&format!(
-        "{subject}\n\n{title}\n\n{TASK_TRAILER}: {id}\nPraetor-Agent: {agent}\n\
-         {CHECKS_TRAILER}: {checks}\n{FINGERPRINT_TRAILER}: {fingerprint}\n"
-    ))
+/// The message of a task's commit without its trailers.
+fn task_text(job: &Job<'_>, result: &Candidate) -> Result<String> {
+    let (title, body) = (job.task.title(), job.task.body.trim());
+    let (heading, rest) = body.split_once('\n').unwrap_or((body, ""));
+    let variables = Variables {
+        title,
+        summary: &message::body(&result.summary),
+        task_id: job.task.id.as_str(),
+        task_description: if heading.trim_start_matches('#').trim() == title {
+            rest.trim()
+        } else {
+            body
+        },
+        agent: &result.agent,
+    };
+    let text = commit_message::render(job.settings.text(&keys::COMMIT_MESSAGE), &variables)?;
+    Ok(if text.trim().is_empty() { title.into() } else { text })
+}
+
+fn trailers(
+    job: &Job<'_>,
+    result: &Candidate,
+    checked: Checked<'_>,
+) -> Vec<(&'static str, String)> {
+    let mut all =
+        vec![(TASK_TRAILER, job.task.id.to_string()), ("Praetor-Agent", result.agent.clone())];
+    all.extend(checked.trailers());
+    all.insert(3, (FINGERPRINT_TRAILER, job.task.fingerprint(job.source.name())));
+    all
 }
 
 /// The commit by which `tip` has this very task from elsewhere: another clone, or a store that is
@@ -99,7 +152,7 @@ fn is_of(cx: &Context, objects: &Objects, source: &Source, task: &Task, commit: 
     }
     // The first release wrote no fingerprint. Its commit has the title, and may have the task's file.
     let message = objects.message(commit);
-    if message.lines().nth(2) != Some(&crate::base::printable(task.title())) {
+    if message.lines().nth(2) != Some(&printable(task.title())) {
         return false;
     }
     let Some(path) = task.path() else {

@@ -3,6 +3,7 @@
 use super::Host;
 use crate::base::Result;
 use crate::config::keys;
+use crate::git::Pushed;
 use crate::model::Id;
 use crate::workspace::Machine;
 
@@ -21,5 +22,9 @@ pub(crate) fn commit_to_new_branch(
 
 pub(crate) fn push_branch(machine: &Machine, branch: &str) -> Result<()> {
     let git = machine.repo()?.require_git()?;
-    git.push(&Host, branch, git.base(branch)?.tip)
+    let remote = git.remote_of(branch).unless(&machine.cancel);
+    match remote.push(&Host, branch, git.base(branch)?.tip, &[])? {
+        Pushed::Accepted => Ok(()),
+        Pushed::Refused(why) => Err(super::push::refused(&remote, branch, &why)),
+    }
 }

@@ -97,11 +97,19 @@ impl Objects {
         found.map(|it| String::from_utf8_lossy(it.message_bytes()).into()).unwrap_or_default()
     }
 
-    /// The value of the last trailer with this key.
+    /// The value of the last trailer with this key, with any indented lines that continue it.
     pub(crate) fn trailer(&self, commit: Id, key: &str) -> Option<String> {
         let message = self.message(commit);
-        let value = message.lines().rev().find_map(|it| it.strip_prefix(key)?.strip_prefix(": "));
-        value.map(|value| value.trim().into())
+        let start = message.rfind(&format!("\n{key}:"))? + key.len() + 2;
+        let mut lines = message[start..].lines();
+        let first = lines.next()?;
+        let all = [first].into_iter().chain(lines.take_while(|line| line.starts_with(' ')));
+        Some(all.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" "))
+    }
+
+    /// A commit's author, as `NAME <EMAIL>`.
+    pub(crate) fn author(&self, commit: Id) -> Option<String> {
+        Some(self.0.find_commit(commit.0).ok()?.author().to_string())
     }
 
     /// A commit's author date, which a rebase does not change.
@@ -124,6 +132,13 @@ impl Objects {
     /// The commits that `tip` has and `other` lacks, newest first.
     pub(crate) fn commits_since(&self, other: Id, tip: Id) -> Result<Vec<Id>> {
         self.walk([tip], Some(other))
+    }
+
+    /// Up to `most` of those, by first parents only: the states that a branch has been in.
+    pub(crate) fn line_since(&self, other: Id, tip: Id, most: usize) -> Result<Vec<Id>> {
+        let since = HashSet::<_>::from_iter(self.commits_since(other, tip)?);
+        let line = std::iter::successors(Some(tip), |commit| self.parent_of(*commit));
+        Ok(line.take_while(|commit| since.contains(commit)).take(most).collect())
     }
 
     /// Those of `commits` that are in the history of `tip`, found in one walk.

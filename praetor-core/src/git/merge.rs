@@ -34,6 +34,11 @@ impl Merged {
     fn clean(tree: Id) -> Self {
         Self { tree, conflicts: Vec::new() }
     }
+
+    /// Whether the tree `ours` had all of the other side already.
+    pub(crate) fn adds_nothing_to(&self, ours: Id) -> bool {
+        self.conflicts.is_empty() && self.tree == ours
+    }
 }
 
 impl Repo {

@@ -11,6 +11,7 @@ mod packing;
 mod pool;
 mod program;
 mod refs;
+mod remote;
 mod transaction;
 
 use std::collections::HashMap;
@@ -33,6 +34,7 @@ pub(crate) use merge::Merged;
 pub(crate) use objects::{Change, Entry, Objects};
 pub(crate) use program::Git;
 pub(crate) use refs::Branch;
+pub(crate) use remote::{Pushed, Remote};
 
 /// Who commits when the user's configuration names nobody.
 const NAME: &str = "Praetor";
@@ -237,6 +239,17 @@ impl Repo {
         }
     }
 
+    /// The name and the address that praetor's commits carry.
+    pub(crate) fn identity(&self) -> Result<(&str, &str)> {
+        let git = self.require_git()?;
+        let person = |variable, key, default| {
+            let from_variable = self.environment.var(variable).and_then(|value| value.to_str());
+            from_variable.or(git.config(key).filter(|value| !value.is_empty())).unwrap_or(default)
+        };
+        let name = person("GIT_COMMITTER_NAME", "user.name", NAME);
+        Ok((name, person("GIT_COMMITTER_EMAIL", "user.email", EMAIL)))
+    }
+
     /// A commit in the user's name, signed if their configuration says so.
     pub(crate) fn commit(
         &self,
@@ -247,12 +260,7 @@ impl Repo {
         sign_limit: Option<Duration>,
     ) -> Result<Id> {
         let git = self.require_git()?;
-        let person = |variable, key, default| {
-            let from_variable = self.environment.var(variable).and_then(|value| value.to_str());
-            from_variable.or(git.config(key).filter(|value| !value.is_empty())).unwrap_or(default)
-        };
-        let name = person("GIT_COMMITTER_NAME", "user.name", NAME);
-        let email = person("GIT_COMMITTER_EMAIL", "user.email", EMAIL);
+        let (name, email) = self.identity()?;
         if !git.config_is_on("commit.gpgsign") {
             let author =
                 git2::Signature::now(name, email).cannot("use git's user.name and user.email")?;

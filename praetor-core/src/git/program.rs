@@ -11,6 +11,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use praetor_turn::countdown::Countdown;
+use praetor_turn::{Cancel, Urgency};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::pool::Pool;
@@ -123,7 +124,7 @@ impl Program {
         ]);
         // In a group of its own, a Ctrl-C meant for praetor cannot stop git halfway.
         command.current_dir(folder).process_group(0);
-        Call { command, input: Vec::new(), limit: None }
+        Call { command, input: Vec::new(), limit: None, cancel: None }
     }
 }
 
@@ -142,7 +143,7 @@ pub(crate) struct Git {
 }
 
 impl Git {
-    pub(super) fn open(environment: &Environment, checkout: &Path) -> Result<Self> {
+    pub(crate) fn open(environment: &Environment, checkout: &Path) -> Result<Self> {
         let program = Program::find(environment)?.ok_or_else(|| {
             Error::unavailable("this is a git repository, but git is not on PATH")
                 .with_hint("install git 2.34 or newer")
@@ -243,6 +244,7 @@ pub(crate) struct Call {
     command: Command,
     input: Vec<u8>,
     limit: Option<Duration>,
+    cancel: Option<Cancel>,
 }
 
 impl Call {
@@ -280,6 +282,11 @@ impl Call {
         Self { limit, ..self }
     }
 
+    /// Ends a command that has a time limit early, once the run is to stop at once.
+    pub(super) fn unless(self, cancel: Option<Cancel>) -> Self {
+        Self { cancel, ..self }
+    }
+
     pub(super) fn spawn(&mut self) -> Result<Child> {
         let piped =
             self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -303,18 +310,22 @@ impl Call {
         let wait = move || drop(finished.send(child.wait_with_output()));
         std::thread::Builder::new().spawn(wait).cannot("start a thread")?;
         let mut left = Countdown::new(limit);
+        let is_cancelled = || self.cancel.as_ref().is_some_and(|it| it.is(Urgency::NextPhase));
         let output = loop {
             match outcome.recv_timeout(Duration::from_millis(25)) {
-                Err(mpsc::RecvTimeoutError::Timeout) if !left.is_over() => {}
+                Err(mpsc::RecvTimeoutError::Timeout) if !left.is_over() && !is_cancelled() => {}
                 ended => break ended,
             }
         };
         let Ok(output) = output else {
+            // Git removes its lock files on the first of these.
+            let _ = kill_process_group(group, Signal::TERM);
+            let _ = outcome.recv_timeout(Duration::from_millis(250));
             let _ = kill_process_group(group, Signal::KILL);
-            return Err(Error::host(format!(
-                "git {} did not finish within {limit:?}",
-                self.name()
-            )));
+            return Err(Error::host(match is_cancelled() {
+                true => format!("git {} was interrupted", self.name()),
+                false => format!("git {} did not finish within {limit:?}", self.name()),
+            }));
         };
         output.cannot("run git")
     }

@@ -11,8 +11,6 @@ use super::{Authority, Git, Repo};
 use crate::base::{Cannot, Error, Result, locked, path_of};
 use crate::model::Id;
 
-const PUSH_LIMIT: Duration = Duration::from_secs(600);
-
 /// How long a listing of refs is reused, so that short tasks need not each start git for one.
 const REF_CACHE_TTL: Duration = Duration::from_secs(1);
 
@@ -205,37 +203,15 @@ impl Git {
         }
     }
 
-    /// The remote that `git push` would take a branch to.
-    pub(crate) fn remote_of(&self, name: &str) -> &str {
-        let of_branch = |key| self.config(&format!("branch.{name}.{key}"));
-        let remote = of_branch("pushremote").or(self.config("remote.pushdefault"));
-        remote.or(of_branch("remote")).unwrap_or("origin")
-    }
-
-    /// The branch's commit on its remote, as of the last fetch or push.
-    pub(crate) fn tracking(&self, name: &str) -> Option<Id> {
-        let full = format!("refs/remotes/{}/{name}", self.remote_of(name));
-        self.call(["rev-parse", "--quiet", "--verify", &full]).id().ok()
-    }
-
     /// The latest commits that the branch has been at, by its reflog.
     pub(crate) fn former_tips(&self, name: &str) -> Vec<Id> {
-        let call = self.call(["rev-list", "--walk-reflogs", "--max-count=1000"]);
-        let listed = call.args([&format!("refs/heads/{name}"), "--"]).text().unwrap_or_default();
-        listed.lines().filter_map(|line| line.parse().ok()).collect()
+        self.reflog(&format!("refs/heads/{name}"))
     }
 
-    /// Moves the branch on its remote to `commit`, never by force.
-    pub(crate) fn push(&self, _: &impl Authority, name: &str, commit: Id) -> Result<()> {
-        let (remote, commit) = (self.remote_of(name), commit.to_string());
-        // Git LFS uploads from a hook, and hooks are off.
-        if self.common_folder.join("lfs/objects").is_dir()
-            && self.config("filter.lfs.clean").is_some()
-        {
-            self.call(["lfs", "push", remote, name]).within(Some(PUSH_LIMIT)).run()?;
-        }
-        let refspec = format!("{commit}:refs/heads/{name}");
-        let call = self.call(["push", "--quiet", "--no-force", "--", remote, &refspec]);
-        call.within(Some(PUSH_LIMIT)).run().map(drop)
+    /// The latest commits that the ref with this full name has been at.
+    pub(crate) fn reflog(&self, name: &str) -> Vec<Id> {
+        let call = self.call(["rev-list", "--walk-reflogs", "--max-count=1000"]);
+        let listed = call.args([name, "--"]).text().unwrap_or_default();
+        listed.lines().filter_map(|line| line.parse().ok()).collect()
     }
 }

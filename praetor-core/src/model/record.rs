@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Reason;
-use crate::model::{Evidence, Feedback, Gate, Id, Status};
+use crate::model::{Evidence, Feedback, Gate, Id, Status, Task};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -264,6 +264,9 @@ pub struct Candidate {
     #[serde(default)]
     pub(crate) held_at_delivery: Vec<String>,
     pub(crate) agent: String,
+    /// What that agent said of it, for its commit message. It is the agent's text, and untrusted.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) summary: String,
     /// The names of the checks that it passed.
     pub(crate) checks: Vec<String>,
     /// The gates that it ran under, which it must pass to land as well.
@@ -303,6 +306,7 @@ impl Candidate {
             held,
             held_at_delivery,
             agent,
+            summary: String::new(),
             checks,
             gates,
             setup,
@@ -318,7 +322,8 @@ impl Candidate {
     }
 }
 
-/// A move of the base branch, written down before it begins.
+/// A move of the base branch, written down before it begins. One that somebody else made is written
+/// down once it is found, and has `from` equal to `merge`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Landing {
     pub(crate) from: Id,
@@ -328,12 +333,31 @@ pub(crate) struct Landing {
     pub(crate) batch: Option<Id>,
     /// The candidate, by the commit that keeps it.
     pub(crate) kept: Id,
+    /// The commit of the task's branch, if `merge` has its changes without having it as a parent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) copy_of: Option<Id>,
     pub(crate) task: String,
     #[serde(default)]
     pub(crate) source: String,
     /// Later merges must not break this.
     pub(crate) verify: Option<String>,
     pub(crate) env: BTreeMap<String, String>,
+}
+
+impl Landing {
+    pub(crate) fn of(source: &str, task: &Task, result: &Candidate, from: Id, merge: Id) -> Self {
+        Self {
+            from,
+            merge,
+            batch: None,
+            kept: result.kept,
+            copy_of: None,
+            task: task.id.to_string(),
+            source: source.into(),
+            verify: task.verify.clone(),
+            env: task.env.clone(),
+        }
+    }
 }
 
 /// Keeps the usual record short: `status` reads every one.

@@ -129,7 +129,7 @@ impl Evidence {
     pub(crate) fn of(result: &Candidate) -> Self {
         let (refused, left_out) = Default::default();
         let is_reported = result.unchanged.as_ref().is_some_and(|it| it.is_reported);
-        let answer = if is_reported { "RESULT: PASS".into() } else { String::new() };
+        let answer = if is_reported { "RESULT: PASS".into() } else { result.summary.clone() };
         Self {
             tree: result.work.tree,
             kept: result.kept,

@@ -260,6 +260,7 @@ pub(super) fn arrive(entry: &mut Entry, arrival: Arrival, events: &mut Vec<Event
     let mut reason = None;
     if let Some(result) = &mut progress.candidate {
         result.gates.clear();
+        result.summary.clear();
         result.setup = None;
         result.unchanged.take_if(|_| !matches!(arrival, Arrival::Unchanged { .. }));
         reason = result.unchanged.as_ref().map(|it| it.reason.clone());

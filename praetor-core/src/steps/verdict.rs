@@ -93,14 +93,28 @@ fn undecorated(line: &str) -> &str {
 /// An executor's answer on one line and without its `RESULT:` line, as `: TEXT` to end a reason with.
 pub(crate) fn quoted(answer: &str) -> String {
     const MOST_CHARS: usize = 1000;
-    let is_bare_result =
-        |line: &&str| reported(line).is_some() && line.split_whitespace().count() < 3;
     let words = answer.lines().filter(|line| !is_bare_result(line)).flat_map(str::split_whitespace);
     match words.collect::<Vec<_>>().join(" ") {
         text if text.is_empty() => text,
         text if text.chars().count() > MOST_CHARS => format!(": {text:.MOST_CHARS$}…"),
         text => format!(": {text}"),
     }
+}
+
+/// An executor's answer without its `RESULT:` line, cut to a length that suits a commit message.
+/// One that seems to hold a secret is left out whole, since no screen comes after it.
+pub(crate) fn summary(answer: &str) -> String {
+    const MOST_CHARS: usize = 4000;
+    let lines = answer.lines().filter(|line| !is_bare_result(line));
+    match lines.collect::<Vec<_>>().join("\n").trim() {
+        text if super::screen::has_secret(&crate::base::printable(text)) => String::new(),
+        text if text.chars().count() > MOST_CHARS => format!("{text:.MOST_CHARS$}…"),
+        text => text.into(),
+    }
+}
+
+fn is_bare_result(line: &str) -> bool {
+    reported(line).is_some() && line.split_whitespace().count() < 3
 }
 
 /// Whether an executor's answer says that it passed or that it failed, if it says either.

@@ -20,6 +20,15 @@ impl Store {
         })
     }
 
+    /// Writes down a landing that is over, unless its commit is known as another's.
+    pub(crate) fn note_landing(&self, branch: &str, landing: &Landing) -> Result<()> {
+        let (merge, kept) = (landing.merge.to_string(), landing.kept.to_string());
+        let sql = "INSERT OR IGNORE INTO landings VALUES (?, ?, ?, ?, 0)";
+        self.write(Durability::Deferred, |store| {
+            store.execute(sql, params![merge, branch, kept, text(landing)?]).map(drop)
+        })
+    }
+
     pub(crate) fn close_landing(&self, merge: Id) -> Result<()> {
         self.execute(
             Durability::Deferred,

@@ -38,7 +38,7 @@ impl Refs<'_> {
     /// These refs and the user's other ones, as a `packed-refs` file.
     pub(crate) fn packed(&self, repo: &Repo) -> Result<String> {
         let (Self { base, start, head }, listed) = (*self, repo.listed_refs()?);
-        let remote = repo.git().map_or("origin", |git| git.remote_of(base));
+        let remote = repo.git().map_or("origin", |git| git.remote_of(base).name);
         let is_name =
             |remote: &&str| remote.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
         let remotes = ["origin", remote].into_iter().filter(is_name);

@@ -100,7 +100,8 @@ pub(super) struct Person<'a> {
 
 impl<'a> Person<'a> {
     pub(super) fn new(histories: &Histories<'a>, scratch: &'a Scratch, seed: u64) -> Result<Self> {
-        let project = Project::create(scratch, histories.sandbox)?;
+        let project =
+            Project::create(scratch, histories.sandbox, ["merge", "squash"][seed as usize % 2])?;
         let help = project.command(histories.praetor).args(["merge", "--help"]).output()?;
         let mut random = Rng::with_seed(seed);
         let mut plans: Vec<&[&str]> = vec![&["good"], &["good", "good"]];

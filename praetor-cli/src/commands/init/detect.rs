@@ -1,4 +1,4 @@
-//! Proposes gates, `setup` and registries for the project's stack.
+//! Proposes gates, `setup` and registries for the project's stack, and a merge method for its history.
 
 use praetor_core::{Detected, Result, Runtime, Suggestion};
 
@@ -7,9 +7,14 @@ use crate::terminal::{self, Text, say};
 
 /// With `write`, stores every suggestion. Otherwise a person at a terminal chooses, and anyone else
 /// is only told.
-pub(super) fn propose(runtime: &Runtime, write: bool) -> Result<()> {
-    let Detected { stacks, mut suggestions, notes } =
+pub(super) async fn propose(runtime: &Runtime, write: bool) -> Result<()> {
+    let Detected { mut stacks, mut suggestions, notes } =
         Detected::in_project(runtime.project(), runtime.settings());
+    // A repository that cannot be read is for a run to report.
+    if runtime.suits_squash().await.unwrap_or(false) {
+        stacks.push("a linear history");
+        suggestions.push(Suggestion::Squash);
+    }
     let stacks = stacks.join(", ");
     if suggestions.is_empty() && write {
         say(match stacks.is_empty() {
@@ -34,7 +39,7 @@ pub(super) fn propose(runtime: &Runtime, write: bool) -> Result<()> {
     for suggestion in &suggestions {
         say(suggestion.store(runtime.project())?)?;
     }
-    if !suggestions.is_empty() {
+    if suggestions.iter().any(|it| *it != Suggestion::Squash) {
         say("`praetor check` tries the gates in the sandbox, and calls no agent")?;
     }
     notes.iter().for_each(terminal::note);
@@ -46,12 +51,14 @@ fn label(suggestion: &Suggestion) -> &str {
         Suggestion::Gate(name, _) => name,
         Suggestion::Setup(_) => "setup",
         Suggestion::Registry(name) => name,
+        Suggestion::Squash => "merge-method",
     }
 }
 
 fn detail(suggestion: &Suggestion) -> String {
     match suggestion {
         Suggestion::Gate(_, command) => format!("the gate `{command}`"),
+        Suggestion::Squash => "`squash`, which lands each task as one commit".into(),
         Suggestion::Setup(command) => format!("`{command}`"),
         Suggestion::Registry(name) => format!("the registry, as `praetor sandbox allow {name}`"),
     }

@@ -24,7 +24,7 @@ pub(crate) struct Init {
     /// Install no agent commands and no MCP entries
     #[arg(long, conflicts_with_all = ["agents", "no_queue"])]
     no_agents: bool,
-    /// Write the gates, `setup` and registries that suit the project's stack, without asking
+    /// Write the gates, `setup`, registries and merge method that suit the project, without asking
     #[arg(long, conflicts_with = "no_queue")]
     detect: bool,
     /// Create no task queue
@@ -75,7 +75,7 @@ pub(crate) async fn execute(wiring: &Wiring, project: Project, init: Init) -> Re
         let runtime = wiring.runtime(project.clone(), &[])?;
         runtime.init()?;
         say(format!("Initialized .praetor/ in {}", project.root().display()))?;
-        detect::propose(&runtime, init.detect)?;
+        detect::propose(&runtime, init.detect).await?;
         runtime.outside_warnings().await?.iter().for_each(terminal::warn);
     }
     if clients.is_empty() {

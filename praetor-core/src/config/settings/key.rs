@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Field;
 use crate::base::{Error, Result, text};
+use crate::config::{commit_message, keys};
 use crate::model::Gate;
 
 /// The type of a setting's value.
@@ -105,6 +106,9 @@ impl Key {
         };
         let word = typed.trim().to_lowercase();
         match self.kind {
+            Kind::Text if self.name == keys::COMMIT_MESSAGE.name => {
+                commit_message::check(typed).map(|()| Value::Text(typed.into()))
+            }
             Kind::Text => Ok(Value::Text(typed.into())),
             Kind::List => Ok(Value::List(vec![typed.into()])),
             Kind::Switch => {

@@ -71,8 +71,13 @@ keys! {
          `auto` is `off` with one session");
     MERGE_STRATEGY = Key::new(DELIVERY, "merge-strategy", Choice(MergeStrategy::NAMES), "manual",
         "Whether a committed result waits for `praetor merge` or lands at once");
+    MERGE_METHOD = Key::new(DELIVERY, "merge-method", Choice(&["auto", "merge", "squash"]), "auto",
+        "Whether a task lands by a merge commit, or as one commit in a straight line; \
+         `auto` is `squash` where git has merge.ff=only");
+    COMMIT_MESSAGE = Key::new(DELIVERY, "commit-message", Text, "",
+        "A template for the message of a task's commit, in place of its title and the agent's summary");
     MERGE_BATCH = Key::new(DELIVERY, "merge-batch", Count(1), "16",
-        "The most results that land on one run of the checks; 1 has every merge commit checked");
+        "The most results that land on one run of the checks; 1 has every landing checked");
     BASE_BRANCH = Key::new(DELIVERY, "base-branch", Text, "",
         "The branch that work starts from and lands on; else main, else the current one, which `HEAD` also names");
     STACK = Key::new(DELIVERY, "stack", Switch, "false",

@@ -38,6 +38,8 @@ pub enum Suggestion {
     Setup(String),
     /// A registry's name.
     Registry(&'static str),
+    /// `merge-method = "squash"`.
+    Squash,
 }
 
 impl Suggestion {
@@ -48,6 +50,10 @@ impl Suggestion {
             Self::Gate(name, command) => {
                 project_file::add(project, keys::GATES, Some(name), command)?;
                 format!("the gate {name} (`{command}`)")
+            }
+            Self::Squash => {
+                project_file::add(project, keys::MERGE_METHOD, None, "squash")?;
+                "merge-method = \"squash\"".into()
             }
             Self::Setup(command) => {
                 project_file::add(project, keys::SETUP, None, command)?;

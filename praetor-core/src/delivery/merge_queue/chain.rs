@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use super::Member;
 use crate::base::{Result, text};
-use crate::delivery::{Gates, OwnChange, journal, missing_parent, trailers};
+use crate::delivery::{Gates, OwnChange, landed_as, missing_parent};
 use crate::git::Objects;
 use crate::model::{Arrival, Check, Delivered, Feedback, Id, Landing, Reason, Step, Subject};
 
@@ -20,8 +20,9 @@ pub(super) struct Link {
     commit: Id,
     /// An unsigned commit of `tree`, made once something is to go on top of it.
     head: OnceLock<Id>,
-    /// Whether its own commit rests on others that have left the base branch.
+    /// As in [`OwnChange`].
     pub(super) is_rebased: bool,
+    pub(super) is_on_copy: bool,
     setup: Option<String>,
 }
 
@@ -70,11 +71,8 @@ impl Chain<'_> {
         let (base, tip, commit) = (self.base, self.tip, *commit);
         let (repo, progress) = (job.cx.repo()?, &job.record.progress);
         let objects = repo.objects()?;
-        // This comes first since it reads the history of `tip`, which the questions after it reuse.
-        let elsewhere =
-            trailers::landed_elsewhere(job.cx, job.source, &job.task, &job.record, tip)?;
-        if let Some(commit) = journal::landed(job.cx, candidate, commit, (base, tip))?.or(elsewhere)
-        {
+        let (task, result) = ((&*job.task, &job.record), (&**candidate, commit));
+        if let Some(commit) = landed_as(job.cx, job.source, task, result, (base, tip))? {
             let arrival = Arrival::Landed { branch: base.into(), commit, checked_as: None };
             return Ok(Offer::Ended(Delivered::Arrived(arrival)));
         }
@@ -92,13 +90,17 @@ impl Chain<'_> {
         }
         let head = self.links.last().map_or(Ok(tip), |last| last.head(&objects, members))?;
         for (parent, result) in &progress.stacked_on {
-            let landed_as =
-                job.parents.iter().filter(|it| it.id == *parent).map(|it| it.result.commit());
-            if ![head]
-                .into_iter()
-                .chain(landed_as)
-                .any(|it| objects.contains(it, *result).unwrap_or(false))
-            {
+            // The parent's own commits are not in the history if it lands as a copy.
+            let linked =
+                self.links.iter().filter(|it| members[it.member].job.task.id.as_str() == parent);
+            let mut holders: Vec<_> =
+                [head].into_iter().chain(linked.map(|it| it.commit)).collect();
+            for landed in job.parents.iter().filter(|it| it.id == *parent) {
+                let landings = job.cx.store().landings_of(landed.result.kept)?;
+                holders.push(landed.result.commit());
+                holders.extend(landings.iter().filter_map(|it| it.copy_of));
+            }
+            if !holders.into_iter().any(|it| objects.contains(it, *result).unwrap_or(false)) {
                 return alone(Delivered::Outdated(Reason::ParentDidNotLand {
                     parent: parent.clone(),
                 }));
@@ -107,7 +109,7 @@ impl Chain<'_> {
         if let Some(reason) = missing_parent(job.cx, job.source, &job.parents, (base, tip), None)? {
             return Ok(Offer::Ended(Delivered::Waits(Some(reason))));
         }
-        let OwnChange { merged, is_rebased } =
+        let OwnChange { merged, is_rebased, is_on_copy } =
             OwnChange::onto(repo, (base, head), (candidate, &progress.stacked_on), commit)?;
         if !merged.conflicts.is_empty() {
             let conflicts: Vec<_> =
@@ -149,6 +151,7 @@ impl Chain<'_> {
             commit,
             head,
             is_rebased,
+            is_on_copy,
             setup,
         });
         Ok(Offer::Taken)
@@ -196,24 +199,26 @@ impl Chain<'_> {
         let mut seen = HashSet::new();
         for (start, is_stacked) in starts {
             // A result that it was stacked on was there from its start, though that has landed since.
-            let is_news = |merge: &Id| {
-                !is_stacked
-                    || objects
-                        .parents(*merge)
-                        .get(1)
-                        .is_none_or(|own| !objects.contains(start, *own).unwrap_or(false))
+            // So was a landing that has been rebased since.
+            let is_off_base = is_stacked || !cx.repo()?.contains(self.tip, start)?;
+            let was_there = |landing: &Landing| {
+                let tries = cx.store().landings_of(landing.kept)?;
+                let own = |it: &Landing| it.copy_of.or(objects.parents(it.merge).get(1).copied());
+                let commits: Vec<_> =
+                    tries.iter().flat_map(|it| [Some(it.merge), own(it)]).flatten().collect();
+                objects.contained(start, &commits).map(|found| !found.is_empty())
             };
-            let landed = objects
-                .commits_since(start, self.tip)?
-                .into_iter()
-                .filter(|it| !seen.contains(it) && is_news(it));
-            for merge in landed.collect::<Vec<_>>() {
-                seen.insert(merge);
-                if let Some(Landing { task, verify: Some(command), env, .. }) =
-                    cx.store().landing(merge)?
+            for merge in objects.commits_since(start, self.tip)? {
+                if !seen.contains(&merge)
+                    && let Some(landing) = cx.store().landing(merge)?
+                    && let Some(command) = landing.verify.clone()
                 {
-                    add(Check::verify(format!("verify of {task}"), command, env));
+                    if is_off_base && was_there(&landing)? {
+                        continue;
+                    }
+                    add(Check::verify(format!("verify of {}", landing.task), command, landing.env));
                 }
+                seen.insert(merge);
             }
         }
         // As for one result, `HEAD~1` is the base, and `HEAD` has all that is to land.

@@ -1,4 +1,5 @@
-//! Moves the base branch to a prefix that has passed, with one merge commit for each result.
+//! Moves the base branch to a prefix that has passed, with a merge commit or a squashed commit for
+//! each result.
 
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
@@ -32,24 +33,25 @@ pub(super) fn land(
             return Ok(());
         };
         let below = landings.last().map_or(chain.tip, |last| last.merge);
-        let own = match is_rebased {
-            true => trailers::task_commit(job, candidate, *tree, &[below])?,
-            false => *commit,
-        };
         let names: Vec<_> = trial.prefix.checks.iter().map(|check| check.name.clone()).collect();
         let checked = match trial.length == at + 1 || names.is_empty() {
             true => Checked::Itself(&names),
-            false => Checked::With(&members[links[trial.length - 1].member].job.task.id),
+            false => Checked::With(members[links[trial.length - 1].member].job.task.id.as_str()),
+        };
+        let (squashes, result) = (job.cx.squashes()?, (&**candidate, *commit));
+        let merge = if squashes {
+            trailers::squashed_commit(job, result, checked, *tree, below)?
+        } else {
+            let passed = Checked::Itself(&candidate.checks);
+            let own = match is_rebased {
+                true => trailers::squashed_commit(job, result, passed, *tree, below)?,
+                false => *commit,
+            };
+            trailers::merge_commit(job, candidate, checked, *tree, [below, own])?
         };
         landings.push(Landing {
-            from: chain.tip,
-            merge: trailers::merge_commit(job, candidate, checked, *tree, [below, own])?,
-            batch: None,
-            kept: candidate.kept,
-            task: job.task.id.to_string(),
-            source: job.source.name().into(),
-            verify: job.task.verify.clone(),
-            env: job.task.env.clone(),
+            copy_of: (squashes || *is_rebased).then_some(*commit),
+            ..Landing::of(job.source.name(), &job.task, candidate, chain.tip, merge)
         });
     }
     let Some((last, inner)) = landings.split_last_mut() else { return Ok(()) };
@@ -135,7 +137,7 @@ fn arrive(
     arrival: Arrival,
 ) {
     let (job, base) = (&member.job, chain.base);
-    if link.is_rebased {
+    if link.is_rebased && !link.is_on_copy {
         job.notice(format!(
             "it started from a commit that {base} lacks, so only its own change has landed"
         ));

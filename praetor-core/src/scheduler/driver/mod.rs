@@ -33,11 +33,12 @@ use praetor_turn::Urgency;
 use self::rechecks::Obstacles;
 use self::rounds::Rounds;
 use self::threads::Message;
+use super::recovery;
 use super::state::{Action, Flight, Input, Scheduler, Standing, Stop};
 use crate::base::{Change, Error, Result};
 use crate::board::Board;
 use crate::delivery::{Context, Job, StepHandle, landed_parents};
-use crate::model::{Entry, Halt, Status, TaskId};
+use crate::model::{Entry, Halt, Id, Status, TaskId};
 use crate::steps::hooks::{Choice, Watched};
 
 pub(crate) use self::agent_choice::await_planner;
@@ -62,6 +63,8 @@ struct Driver<'scope, 'env> {
     complaints: HashSet<String>,
     /// Tasks whose ancestors are all known to be committed.
     committed_ancestry: HashSet<String>,
+    /// Where each base branch was when it was last searched for results that wait.
+    base_tips: HashMap<String, Id>,
     /// Done tasks, which are tidied once the next steps are under way.
     untidy: Vec<TaskId>,
     /// What stops the run, once the work under way has come back.
@@ -71,10 +74,11 @@ struct Driver<'scope, 'env> {
 /// Runs until nothing can start, and returns the board as it then is, and why ready tasks are left.
 pub(crate) fn drive<'env>(
     cx: &'env Context,
-    board: Board<'env>,
+    mut board: Board<'env>,
     run: &'env Run<'env>,
 ) -> Result<(Board<'env>, Option<(Halt, String)>)> {
-    let (sender, inbox) = mpsc::channel();
+    let ((sender, inbox), mut base_tips) = (mpsc::channel(), HashMap::new());
+    recovery::recognise_waiting(cx, &mut board, &mut base_tips)?;
     let scheduler = Scheduler::new(
         run.rules(&cx.settings, board.source),
         run.standings(cx, &board),
@@ -95,6 +99,7 @@ pub(crate) fn drive<'env>(
             watched: Watched::by(&cx.shared.registry.hooks),
             complaints: HashSet::new(),
             committed_ancestry: HashSet::new(),
+            base_tips,
             untidy: Vec::new(),
             fault: None,
         };

@@ -27,11 +27,12 @@ pub(super) fn merged_with_base(
     let progress = &job.record.progress;
     let earlier =
         progress.candidate.as_deref().ok_or_else(|| Error::host("its result is not recorded"))?;
-    let OwnChange { merged, is_rebased } =
+    let OwnChange { merged, is_rebased, is_on_copy } =
         OwnChange::onto(repo, (job.branch_name(), tip), (earlier, &progress.stacked_on), result)?;
     // Others may have built on a result that waited for a person, so it stays in the history.
-    let resolves = Some(result)
-        .filter(|_| job.settings.merge_strategy() == MergeStrategy::Manual && !is_rebased);
+    // One on top of a squashed parent stays in that of its branch, and lands as a copy too.
+    let is_manual = job.settings.merge_strategy() == MergeStrategy::Manual;
+    let resolves = Some(result).filter(|_| is_manual && (!is_rebased || is_on_copy));
     if job.task.run.is_some() {
         return Ok(Work { resolves, ..untouched(&objects, tip)? });
     }

@@ -59,8 +59,15 @@ pub(super) fn screened(job: &Job<'_>, work: Work, evidence: Evidence, log: &Log)
     held.extend(overwritten.map(|path| {
         format!("replaces the base branch's newer version of the binary file {}", path.display())
     }));
+    // The answer to a conflict is about that conflict, and not about the task.
+    let progress = &job.record.progress;
+    let summary = match &progress.candidate {
+        _ if job.task.run.is_some() => String::new(),
+        Some(repaired) if progress.is_being_repaired() => repaired.summary.clone(),
+        _ => verdict::summary(&answer),
+    };
     Ok(Pass::new(
-        Ok(Box::new(Candidate { held, unchanged, ..Candidate::new(work, kept, agent) })),
+        Ok(Box::new(Candidate { held, unchanged, summary, ..Candidate::new(work, kept, agent) })),
         None,
     ))
 }

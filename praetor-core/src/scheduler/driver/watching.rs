@@ -1,6 +1,7 @@
 //! How a run learns what others have done: by the bell, by watching its source, and by looking.
 
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,10 +12,11 @@ use super::Driver;
 use super::threads::{Message, guarded};
 use crate::base::{Error, Result, Watch};
 use crate::board::{self, Board};
-use crate::model::{AttemptId, Listed, Task};
+use crate::model::{AttemptId, Listed, Target, Task};
 use crate::scheduler::state::{Flight, Input, News};
 use crate::scheduler::{Scope, recovery};
 use crate::sources::Listing;
+use crate::workspace::revision;
 
 impl<'env> Driver<'_, 'env> {
     fn stays_up(&self) -> bool {
@@ -79,11 +81,18 @@ impl<'env> Driver<'_, 'env> {
 
     pub(super) fn poll(&mut self) {
         let (shared, source) = (self.board.shared, self.board.source);
+        // Somebody may merge a result that waits, which only a move of the base branch shows.
+        let mut entries = self.board.graph.keys().map(|key| self.board.entry(key));
+        let base =
+            entries.find_map(|entry| Some(Target::Branch(recovery::waits_on(entry)?.0.into())));
+        let cx = self.cx;
         let take_stamps = move || {
             let edition = guarded(|| Ok(shared.registry.hooks.edition())).unwrap_or_default();
             let began = Instant::now();
             let bell = shared.store.bell_stamp(source.name()).wrapping_add(edition);
             let source = guarded(|| Ok(source.tasks.stamp(&shared.project))).unwrap_or_default();
+            let tip = base.and_then(|base| revision(cx, &base));
+            let source = BuildHasherDefault::<DefaultHasher>::new().hash_one((source, tip));
             Message::Polled { bell, source, took: began.elapsed() }
         };
         if self.spawn(take_stamps).is_err() {
@@ -127,6 +136,11 @@ impl<'env> Driver<'_, 'env> {
                     }
                     self.or_stop(|driver| {
                         driver.board.reconcile()?;
+                        recovery::recognise_waiting(
+                            driver.cx,
+                            &mut driver.board,
+                            &mut driver.base_tips,
+                        )?;
                         recovery::take_back_orphans(
                             driver.cx,
                             &mut driver.board,

@@ -2,6 +2,7 @@
 
 mod reopen;
 mod settle;
+mod waiting;
 
 use praetor_graph::Key;
 
@@ -14,6 +15,7 @@ use crate::steps::rescue_all;
 pub(crate) use reopen::{Selection, forget_conversation, reject, reset, retry_failed};
 pub(crate) use settle::change_settled;
 pub(super) use settle::recognise;
+pub(super) use waiting::{recognise_waiting, waits_on};
 
 /// Puts right what a dead process left: half a landing, unsaved edits, and tasks marked as running.
 pub(crate) fn recover(cx: &Context, board: &mut Board<'_>, target: &Target) -> Result<()> {

@@ -23,6 +23,7 @@ use crate::workspace::{Ignores, patterns};
 
 pub(crate) use self::globs::Globs;
 pub(super) use self::may_change::MayChange;
+pub(super) use self::secrets::has_secret;
 pub(super) use self::test_code::TestFile;
 
 /// Files that run with the user's rights once they are merged, or that steer later agents.

@@ -173,6 +173,10 @@ fn in_file(objects: &Objects, entry: Option<Entry>) -> Result<Vec<(&'static str,
     })
 }
 
+pub(crate) fn has_secret(text: &str) -> bool {
+    !in_text(text).is_empty()
+}
+
 fn in_text(text: &str) -> Vec<(&'static str, String)> {
     let words = text.as_bytes().split(|byte| !is_in_token(byte));
     let tokens = words.filter(|word| word.len() >= SHORTEST_TOKEN).filter_map(token);
