@@ -123,7 +123,8 @@ impl Upstream {
     }
 
     /// A client for one origin that changes nothing about a response, and follows no redirect.
-    pub(crate) async fn client_for(&self, origin: &Uri) -> Result<reqwest::Client, BoxError> {
+    #[doc(hidden)]
+    pub async fn client_for(&self, origin: &Uri) -> Result<reqwest::Client, BoxError> {
         let proxy = self.proxy_for(origin);
         let is_tls = |uri: &Uri| uri.scheme_str() == Some("https");
         let roots = match is_tls(origin) || proxy.as_ref().is_some_and(|proxy| is_tls(proxy.uri()))

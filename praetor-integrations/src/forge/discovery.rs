@@ -117,11 +117,15 @@ impl Repository {
     pub fn kind(&self) -> Kind {
         self.kind
     }
+
+    pub(super) fn page(&self) -> Url {
+        join(&self.site, self.owner.split('/').chain([self.name.as_str()]))
+    }
 }
 
 impl fmt::Display for Repository {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        join(&self.site, self.owner.split('/').chain([self.name.as_str()])).fmt(f)
+        self.page().fmt(f)
     }
 }
 

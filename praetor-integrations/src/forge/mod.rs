@@ -3,13 +3,26 @@
 //! [`Repository::discover`] finds the forge, [`Token::find`] its token, and [`connect`] gives a
 //! [`Forge`]. Text that praetor did not write goes through [`inert`] before it is posted.
 
+mod client;
 mod discovery;
 mod error;
+mod gitea;
+mod github;
+mod http;
+mod log;
 mod model;
 mod text;
+mod threads;
 mod token;
 
 use std::fmt::Debug;
+
+use praetor_core::sandbox::Upstream;
+
+use self::client::Client;
+use self::gitea::Gitea;
+use self::github::GitHub;
+use self::http::Http;
 
 pub use discovery::{Kind, Repository};
 pub use error::{Error, Result};
@@ -30,7 +43,8 @@ pub trait Forge: Debug + Send + Sync {
     fn user(&self) -> Result<String>;
 
     /// The open pull request from the repository's own branch `head`, or else the newest closed or
-    /// merged one. A fork's branch of the same name does not count.
+    /// merged one. A fork's branch of the same name does not count. Gitea cannot search by head, so
+    /// of its closed ones only the 200 that changed last are looked at.
     fn find(&self, head: &str) -> Result<Option<PullRequest>>;
 
     /// Opens a pull request, or returns the one that is open from that head, unchanged.
@@ -60,13 +74,17 @@ pub trait Forge: Debug + Send + Sync {
     /// The reviews, line comments and conversation of a pull request.
     ///
     /// Only the text of people with write access is returned, less what they quote from anyone
-    /// else. A thread with no such text is left out.
+    /// else. A thread with no such text is left out. praetor's answers are in the threads that they
+    /// answer, wherever the forge shows them.
+    ///
+    /// In a Gitea organisation with a team that only reads, telling writers from readers takes the
+    /// token of an administrator, or of their team-mate. Whoever cannot be told is left out.
     fn threads(&self, number: u64) -> Result<Vec<Thread>>;
 
     /// Answers in `thread`, or in the conversation where the forge cannot, unless the token's owner
     /// has posted under `key` on this pull request before.
     ///
-    /// `key` comes back as [`Comment::key`]. It is made of ASCII letters, digits and `_.:/-`, as
+    /// `key` comes back as [`Comment::key`]. It is made of ASCII letters, digits and `_.:/=+-`, as
     /// the ids of threads and comments are.
     fn reply(&self, number: u64, thread: &Thread, key: &str, body: &str) -> Result<()>;
 
@@ -94,8 +112,13 @@ pub trait Forge: Debug + Send + Sync {
 /// A client for `repository`, which reaches it through `upstream`. Nothing is sent yet.
 pub fn connect(
     repository: &Repository,
-    _token: Token,
-    _upstream: praetor_core::sandbox::Upstream,
+    token: Token,
+    upstream: Upstream,
 ) -> Result<Box<dyn Forge>> {
-    Err(Error::setup(format!("praetor has no client for {}", repository.kind), "use `--push`"))
+    let http = Http::new(repository, token, upstream)?;
+    match repository.kind {
+        Kind::GitHub => Ok(Box::new(Client::new(GitHub::new(http, repository)))),
+        Kind::Gitea => Ok(Box::new(Client::new(Gitea::new(http, repository)))),
+        Kind::GitLab => Err(token::no_client()),
+    }
 }

@@ -115,6 +115,14 @@ pub struct Check {
     pub description: String,
     /// The address of its page.
     pub url: Option<String>,
+    pub(super) origin: Origin,
+}
+
+/// What reported a check, and so where its log is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Origin {
+    Status { commit: String },
+    CheckRun { id: u64, is_actions_job: bool, has_annotations: bool },
 }
 
 /// The worst state among `checks`. No checks at all, or a missing `required` one, is pending.
@@ -145,7 +153,8 @@ pub struct Thread {
     pub subject: Subject,
     /// Someone marked the thread resolved, or the review was dismissed.
     pub resolved: bool,
-    /// The code has changed since. On Gitea, any push since the thread's last review counts.
+    /// The code has changed since. On Gitea a change to any file counts, so the comments may still
+    /// apply.
     pub outdated: bool,
     /// Oldest first, and never empty.
     pub comments: Vec<Comment>,
@@ -156,11 +165,11 @@ pub struct Thread {
 pub enum Subject {
     /// The pull request as a whole. All of its conversation is one thread.
     Conversation,
-    /// A review, whose one comment is its summary. That may be empty.
+    /// A review, whose first comment is its summary. That may be empty.
     Review(Verdict),
     /// A place in the change.
     Line {
-        /// The file.
+        /// The file. Empty if only someone without write access named it.
         path: String,
         /// The line when the comment was made, unless it is about the whole file.
         line: Option<u64>,

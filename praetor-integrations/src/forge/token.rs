@@ -10,6 +10,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use url::Url;
 
+use super::http::block_on;
 use super::{Error, Kind, Repository, Result};
 
 /// `gh` may be waiting for a keyring that nobody is there to unlock.
@@ -18,9 +19,9 @@ const GH_TIMEOUT: Duration = Duration::from_secs(30);
 /// A secret for one forge. Its `Debug` form says only where it came from.
 #[derive(Clone)]
 pub struct Token {
-    secret: String,
+    pub(super) secret: String,
     source: &'static str,
-    site: Url,
+    pub(super) site: Url,
 }
 
 impl Token {
@@ -45,10 +46,17 @@ impl Token {
         };
         let site = &repository.site;
         let (host, address) = (site.authority(), site.as_str().trim_end_matches('/'));
-        let is_default_host = var("GH_HOST").is_some_and(|named| named == host)
-            || var("GITHUB_SERVER_URL").is_some_and(|named| named.trim_end_matches('/') == address);
+        let job_site = var("GITHUB_SERVER_URL");
+        let job_site = job_site.as_deref().map(|site| site.trim_end_matches('/'));
+        let is_default_host = var("GH_HOST").as_deref() == Some(host) || job_site == Some(address);
         let variables: &[&'static str] = match repository.kind {
             Kind::GitLab => return Err(no_client()),
+            // A job on another forge has that forge's token in `GITHUB_TOKEN`.
+            Kind::GitHub
+                if host == "github.com" && job_site.is_some_and(|site| site != address) =>
+            {
+                &["GH_TOKEN"]
+            }
             Kind::GitHub if host == "github.com" => &["GITHUB_TOKEN", "GH_TOKEN"],
             _ if !repository.named_by_user => {
                 return Err(Error::setup(
@@ -134,8 +142,7 @@ fn ask_gh(host: &str, environment: &[(OsString, OsString)]) -> Option<String> {
     gh.env_clear().envs(environment.iter().cloned()).stdin(Stdio::null()).kill_on_drop(true);
     // For some other hosts `gh` would answer with these, which are github.com's.
     gh.env_remove("GITHUB_TOKEN").env_remove("GH_TOKEN");
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
-    let output = runtime.block_on(async { tokio::time::timeout(GH_TIMEOUT, gh.output()).await });
+    let output = block_on(async { tokio::time::timeout(GH_TIMEOUT, gh.output()).await }).ok()?;
     let output = output.ok()?.ok().filter(|output| output.status.success())?;
     Some(String::from_utf8(output.stdout).ok()?.trim().to_owned()).filter(|token| !token.is_empty())
 }

@@ -1,0 +1,112 @@
+//! GitHub's two kinds of result for a commit: statuses and check runs.
+
+use serde::Deserialize;
+
+use crate::forge::http::{Http, with_query};
+use crate::forge::model::Origin;
+use crate::forge::{Check, CheckState, Result};
+
+#[derive(Deserialize)]
+struct CommitStatus {
+    id: u64,
+    context: String,
+    state: String,
+    description: Option<String>,
+    target_url: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct CheckRun {
+    id: u64,
+    name: String,
+    conclusion: Option<String>,
+    html_url: Option<String>,
+    output: Output,
+    app: Option<App>,
+}
+
+#[derive(Deserialize)]
+struct Output {
+    title: Option<String>,
+    summary: Option<String>,
+    annotations_count: u64,
+}
+
+#[derive(Deserialize)]
+struct App {
+    slug: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Annotation {
+    path: String,
+    start_line: u64,
+    annotation_level: Option<String>,
+    message: Option<String>,
+}
+
+pub(super) fn of_commit(http: &Http, commit: &str) -> Result<Vec<Check>> {
+    let url = http.repo(&["commits", commit, "status"]);
+    let statuses =
+        http.list::<CommitStatus>(url, Some("statuses"))?.into_iter().map(|status| Check {
+            id: format!("status-{}", status.id),
+            name: status.context,
+            state: match status.state.as_str() {
+                "success" => CheckState::Passed,
+                "failure" | "error" => CheckState::Failed,
+                _ => CheckState::Pending,
+            },
+            description: status.description.unwrap_or_default(),
+            url: status.target_url,
+            origin: Origin::Status { commit: commit.to_owned() },
+        });
+    let url = with_query(http.repo(&["commits", commit, "check-runs"]), &[("filter", "latest")]);
+    let mut runs: Vec<CheckRun> = http.list(url, Some("check_runs"))?;
+    // `latest` is of each suite, so a run that a newer one cancelled is still listed.
+    let names: Vec<_> = runs.iter().map(|run| (run.name.clone(), run.id)).collect();
+    runs.retain(|run| {
+        run.conclusion.as_deref() != Some("cancelled")
+            || !names.iter().any(|(name, id)| *name == run.name && *id > run.id)
+    });
+    Ok(statuses.chain(runs.into_iter().map(Check::from)).collect())
+}
+
+impl From<CheckRun> for Check {
+    fn from(run: CheckRun) -> Self {
+        let Output { title, summary, annotations_count } = run.output;
+        let said: Vec<_> =
+            [title, summary].into_iter().flatten().filter(|part| !part.is_empty()).collect();
+        Self {
+            id: format!("run-{}", run.id),
+            name: run.name,
+            state: match run.conclusion.as_deref() {
+                Some("success" | "neutral" | "skipped") => CheckState::Passed,
+                Some("failure" | "timed_out" | "startup_failure") => CheckState::Failed,
+                _ => CheckState::Pending,
+            },
+            description: if said.is_empty() {
+                run.conclusion.unwrap_or_default()
+            } else {
+                said.join("\n")
+            },
+            url: run.html_url,
+            origin: Origin::CheckRun {
+                id: run.id,
+                is_actions_job: run.app.and_then(|app| app.slug).as_deref()
+                    == Some("github-actions"),
+                has_annotations: annotations_count > 0,
+            },
+        }
+    }
+}
+
+/// The first hundred annotations, failures first.
+pub(super) fn annotations(http: &Http, run: u64) -> Result<Vec<String>> {
+    let url = http.repo(&["check-runs", &run.to_string(), "annotations"]);
+    let mut all: Vec<Annotation> = http.list_until(url, None, |_| true)?;
+    all.sort_by_key(|annotation| annotation.annotation_level.as_deref() != Some("failure"));
+    let line = |it: Annotation| {
+        format!("{}:{}: {}", it.path, it.start_line, it.message.unwrap_or_default())
+    };
+    Ok(all.into_iter().map(line).collect())
+}

@@ -1,0 +1,190 @@
+//! Reviews and comments on GitHub. Only GraphQL says who edited one, or that a thread is resolved.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::GitHub;
+use crate::forge::http::{Http, MAX_PAGES, endless_list, parse};
+use crate::forge::threads::{RawComment, RawThread};
+use crate::forge::{Result, Subject, Verdict};
+
+/// Adds to a query the fields of a [`Post`].
+macro_rules! with_post {
+    ($query:literal) => {
+        concat!(
+            $query,
+            "\nfragment Post on Comment {
+  id body viewerDidAuthor lastEditedAt author { __typename login } editor { __typename login } }"
+        )
+    };
+}
+
+const CONVERSATION: &str = with_post!(
+    "query Conversation($owner: String!, $name: String!, $number: Int!, $after: String) {
+  repository(owner: $owner, name: $name) { pullRequest(number: $number) {
+    comments(first: 100, after: $after) { pageInfo { hasNextPage endCursor }
+      nodes { ...Post isMinimized } } } } }"
+);
+
+const REVIEWS: &str = with_post!(
+    "query Reviews($owner: String!, $name: String!, $number: Int!, $after: String) {
+  repository(owner: $owner, name: $name) { pullRequest(number: $number) { headRefOid
+    reviews(first: 100, after: $after) { pageInfo { hasNextPage endCursor }
+      nodes { ...Post state commit { oid } } } } } }"
+);
+
+const THREADS: &str = with_post!(
+    "query Threads($owner: String!, $name: String!, $number: Int!, $after: String) {
+  repository(owner: $owner, name: $name) { pullRequest(number: $number) {
+    reviewThreads(first: 50, after: $after) { pageInfo { hasNextPage endCursor }
+      nodes { id isResolved isOutdated path originalLine
+        comments(first: 50) { pageInfo { hasNextPage endCursor }
+          nodes { ...Post isMinimized state } } } } } } }"
+);
+
+const THREAD: &str = with_post!(
+    "query Thread($id: ID!, $after: String) { node(id: $id) { ... on PullRequestReviewThread {
+  comments(first: 100, after: $after) { pageInfo { hasNextPage endCursor }
+    nodes { ...Post isMinimized state } } } } }"
+);
+
+const REPLY: &str = "mutation Reply($thread: ID!, $body: String!) {
+  addPullRequestReviewThreadReply(input: { pullRequestReviewThreadId: $thread, body: $body }) {
+    clientMutationId } }";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Page<T> {
+    page_info: PageInfo,
+    nodes: Vec<Option<T>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PageInfo {
+    has_next_page: bool,
+    end_cursor: Option<String>,
+}
+
+/// A review, or either kind of comment.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Post {
+    id: String,
+    body: String,
+    viewer_did_author: bool,
+    last_edited_at: Option<String>,
+    author: Option<Actor>,
+    editor: Option<Actor>,
+    #[serde(default)]
+    is_minimized: bool,
+    state: Option<String>,
+    #[serde(default)]
+    commit: Value,
+}
+
+#[derive(Deserialize)]
+struct Actor {
+    #[serde(rename = "__typename")]
+    kind: String,
+    login: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct LineThread {
+    id: String,
+    is_resolved: bool,
+    is_outdated: bool,
+    path: String,
+    original_line: Option<u64>,
+    comments: Page<Post>,
+}
+
+impl From<Post> for RawComment {
+    fn from(post: Post) -> Self {
+        // A bot or an imported account can have the same login as a user.
+        let person = |actor: &Option<Actor>| {
+            actor.as_ref().filter(|actor| actor.kind == "User").map(|actor| actor.login.clone())
+        };
+        let is_shown = !post.is_minimized && post.state.as_deref() != Some("PENDING");
+        let mut written_by = vec![person(&post.author).filter(|_| is_shown)];
+        written_by.extend(post.last_edited_at.map(|_| person(&post.editor)));
+        Self {
+            id: post.id,
+            author: post.author.map(|actor| actor.login).unwrap_or_default(),
+            written_by,
+            is_own: post.viewer_did_author,
+            text: post.body,
+        }
+    }
+}
+
+/// The nodes of `page` and of those after it, which `fetch` gets by their cursor.
+fn all_nodes<T: DeserializeOwned>(
+    mut page: Page<T>,
+    mut fetch: impl FnMut(Option<String>) -> Result<Value>,
+) -> Result<Vec<T>> {
+    let mut nodes = Vec::new();
+    for _ in 0..MAX_PAGES {
+        nodes.extend(page.nodes.into_iter().flatten());
+        if !page.page_info.has_next_page {
+            return Ok(nodes);
+        }
+        page = parse(&fetch(page.page_info.end_cursor)?)?;
+    }
+    Err(endless_list())
+}
+
+/// The whole list `field` of a pull request, and the pull request as its first page had it.
+fn list<T: DeserializeOwned>(
+    github: &GitHub,
+    number: u64,
+    document: &str,
+    field: &str,
+) -> Result<(Vec<T>, Value)> {
+    let fetch = |after: Option<String>| {
+        let repository = github.query(document, json!({ "number": number, "after": after }));
+        repository.map(|repository| repository["pullRequest"].clone())
+    };
+    let pull = fetch(None)?;
+    Ok((all_nodes(parse(&pull[field])?, |after| Ok(fetch(after)?[field].clone()))?, pull))
+}
+
+pub(super) fn threads(github: &GitHub, number: u64) -> Result<Vec<RawThread>> {
+    let comments = |posts: Vec<Post>| posts.into_iter().map(RawComment::from).collect();
+    let mut threads = Vec::new();
+    let (reviews, pull) = list::<Post>(github, number, REVIEWS, "reviews")?;
+    for review in reviews {
+        let verdict = match review.state.as_deref() {
+            Some("APPROVED") => Verdict::Approved,
+            Some("CHANGES_REQUESTED") => Verdict::ChangesRequested,
+            _ => Verdict::Commented,
+        };
+        threads.push(RawThread {
+            resolved: review.state.as_deref() == Some("DISMISSED"),
+            outdated: review.commit["oid"] != pull["headRefOid"],
+            ..RawThread::new(review.id.clone(), Subject::Review(verdict), vec![review.into()])
+        });
+    }
+    for thread in list::<LineThread>(github, number, THREADS, "reviewThreads")?.0 {
+        let posts = all_nodes(thread.comments, |after| {
+            let data = github.http.graphql(THREAD, json!({ "id": thread.id, "after": after }))?;
+            Ok(data["node"]["comments"].clone())
+        })?;
+        let subject = Subject::Line { path: thread.path, line: thread.original_line };
+        threads.push(RawThread {
+            resolved: thread.is_resolved,
+            outdated: thread.is_outdated,
+            ..RawThread::new(thread.id, subject, comments(posts))
+        });
+    }
+    threads
+        .push(RawThread::conversation(comments(list(github, number, CONVERSATION, "comments")?.0)));
+    Ok(threads)
+}
+
+pub(super) fn reply(http: &Http, thread: &str, body: &str) -> Result<()> {
+    http.graphql(REPLY, json!({ "thread": thread, "body": body })).map(drop)
+}
