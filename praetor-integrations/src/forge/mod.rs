@@ -78,7 +78,7 @@ pub trait Forge: Debug + Send + Sync {
     /// answer, wherever the forge shows them.
     ///
     /// In a Gitea organisation with a team that only reads, telling writers from readers takes the
-    /// token of an administrator, or of their team-mate. Whoever cannot be told is left out.
+    /// token of its owner, or of their team-mate. Whoever cannot be told is left out.
     fn threads(&self, number: u64) -> Result<Vec<Thread>>;
 
     /// Answers in `thread`, or in the conversation where the forge cannot, unless the token's owner

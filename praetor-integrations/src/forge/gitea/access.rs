@@ -34,11 +34,11 @@ fn writes(level: &str) -> bool {
 }
 
 pub(super) fn is_writer(http: &Http, login: &str) -> Result<bool> {
-    match http.get::<Access>(http.repo(&["collaborators", login, "permission"])) {
-        Ok(access) => return Ok(writes(&access.permission)),
-        Err(Error::NotFound(_)) => return Ok(false),
-        Err(Error::Refused(_)) => {}
-        Err(error) => return Err(error),
+    // A no is not final: it overlooks a team whose rights are set for each part of the repository.
+    let access =
+        if_visible(http.get::<Access>(http.repo(&["collaborators", login, "permission"])))?;
+    if access.is_some_and(|access| writes(&access.permission)) {
+        return Ok(true);
     }
     // Assignees are the writers, and also the members of any team that may read pull requests.
     let assignees: Vec<User> = http.get(http.repo(&["assignees"]))?;
@@ -51,27 +51,19 @@ pub(super) fn is_writer(http: &Http, login: &str) -> Result<bool> {
         }
         other => if_visible(other)?,
     };
-    if let Some(teams) = teams {
-        let (writing, reading): (Vec<_>, Vec<_>) =
-            teams.iter().partition(|team| team.writes_code());
-        // A team's members show only to one another.
-        let has_member = |team: &Team| {
-            let url = http.api(&["teams", &team.id.to_string(), "members", login]);
-            if_visible(http.get::<Value>(url)).map(|member| member.is_some())
-        };
-        if reading.is_empty() {
+    if teams.as_ref().is_some_and(|teams| teams.iter().all(Team::writes_code)) {
+        return Ok(true);
+    }
+    // A team's members show only to one another and to the organisation's owners.
+    for team in teams.iter().flatten().filter(|team| team.writes_code()) {
+        let url = http.api(&["teams", &team.id.to_string(), "members", login]);
+        if if_visible(http.get::<Value>(url))?.is_some() {
             return Ok(true);
-        }
-        for team in writing {
-            if has_member(team)? {
-                return Ok(true);
-            }
         }
     }
     tracing::warn!(
-        "the token cannot see whether {login} may write to the repository, so their comments are \
-         ignored; make the token's owner an administrator of it, or add the owner to {login}'s team \
-         and give the token `read:organization`"
+        "ignoring the comments of {login}, who is in no writing team that the token can see; if \
+         they may write, add the token's owner to their team and give the token `read:organization`"
     );
     Ok(false)
 }

@@ -150,7 +150,10 @@ pub(super) fn a_team_that_only_reads_is_not_heard(gitea: &Gitea) {
 
     team("guests", "read", &["stranger"]);
     assert!(repo.get("/assignees").to_string().contains("stranger"));
-    assert!(!heard("owner").concat().contains("stranger"));
+    assert_eq!(heard("owner"), ["writer: hello", "owner: hello"]);
+    // A token that may read its own team sees who is in it. The bot's may not.
+    assert_eq!(heard("writer"), ["writer: hello"]);
+    assert_eq!(heard("bot"), [""; 0]);
 }
 
 pub(super) fn an_answer_is_posted_once(gitea: &Gitea) {

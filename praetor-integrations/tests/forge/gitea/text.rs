@@ -31,9 +31,13 @@ pub(super) fn inert_text_notifies_nobody_and_closes_nothing(gitea: &Gitea) {
             assert_eq!(draft["draft"], true);
             repo.api("bot", "PATCH /pulls/6", json!({ "title": &title[5..] }));
         }
-        // A squash makes a commit message of the body, which is then read raw.
-        let merge = json!({ "Do": "squash", "MergeMessageField": body });
-        eventually("the merge", || repo.try_api("owner", "POST /pulls/6/merge", merge.clone()).0 == 200);
+        // A squash makes a commit message of the body, which is then read raw. Gitea fails if a
+        // message and a body race to close the same issue, so the raw message has its own.
+        let message = if is_safe { &body } else { "closes #5" };
+        let merge = json!({ "Do": "squash", "MergeMessageField": message });
+        eventually("the merge", || {
+            repo.try_api("owner", "POST /pulls/6/merge", merge.clone()).0 == 200
+        });
         let page = json!({ "Mode": "comment", "Text": body, "Context": format!("/owner/{name}") });
         let page = gitea.api("owner", "POST /markup", page).as_str().unwrap().to_owned();
         (repo, page)
@@ -41,7 +45,7 @@ pub(super) fn inert_text_notifies_nobody_and_closes_nothing(gitea: &Gitea) {
 
     let notices = || gitea.api("stranger", "GET /notifications?all=true", Value::Null).to_string();
     eventually("the raw text to notify", || notices().contains("owner/raw"));
-    for issue in 1..=4 {
+    for issue in 1..=5 {
         eventually("the raw text to close", || {
             raw.0.get(&format!("/issues/{issue}"))["state"] == "closed"
         });
