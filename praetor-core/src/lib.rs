@@ -66,6 +66,7 @@ pub use api::{
 pub use base::{Error, ErrorKind, Place, Result, printable};
 pub use compat::{PlanStatus, PlanTaskStatus};
 pub use config::{Environment, Project, Settings};
+pub use delivery::Unpushed;
 pub use model::{
     Charge, CheckOutcome, CheckResult, Event, EventKind, Feedback, Halt, Limits, MergeStrategy,
     Outcome, Priority, Proposal, Review, Role, Runner, Spending, StallAction, Status, Step, Task,

@@ -1,11 +1,12 @@
 //! `praetor status`.
 
+use std::borrow::Borrow;
 use std::io;
 use std::time::{Duration, Instant};
 
 use anstyle::Style;
 use clap::Args;
-use praetor_core::{Overview, Result, Runtime, Source, TaskStatus};
+use praetor_core::{Overview, Result, Runtime, Source, TaskStatus, Unpushed};
 
 use crate::table::{self, Row, cell};
 use crate::terminal::{self, Text};
@@ -16,7 +17,7 @@ const CELL_COLUMNS: usize = 40;
 /// A list of more than `LONG_LIST` tasks is cut to `ROWS_SHOWN` rows.
 const LONG_LIST: usize = 200;
 const ROWS_SHOWN: usize = 30;
-const MAX_UNCHECKED_NAMES: usize = 5;
+const MOST_NAMES: usize = 5;
 const REDRAW: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
@@ -105,6 +106,7 @@ impl Status {
         let parked = overview.parked.iter().filter(|_| overview.runtime.is_none());
         let lines =
             lines.chain(parked.map(|(agent, until)| format!("{agent} is parked until {until}")));
+        let lines = lines.chain(overview.unpushed.iter().flat_map(unpushed));
         let text = text.then(self.table(&overview.tasks, columns)).line("");
         Ok(text.then(lines.fold(status_counts(&overview.tasks), Text::line)))
     }
@@ -144,6 +146,19 @@ impl Status {
     }
 }
 
+fn unpushed(Unpushed { branch, remote, tasks, error, .. }: &Unpushed) -> Vec<String> {
+    let left = format!("Not pushed to {remote}/{branch}: {}", some_of(tasks));
+    [left].into_iter().chain(error.iter().map(|it| format!("The last push failed: {it}"))).collect()
+}
+
+/// The first few names, and how many more there are.
+fn some_of(names: &[impl Borrow<str>]) -> String {
+    match names.split_at_checked(MOST_NAMES) {
+        Some((first, more @ [_, ..])) => format!("{} and {} more", first.join(", "), more.len()),
+        _ => names.join(", "),
+    }
+}
+
 /// Labels, by how much their tasks need a person.
 const LABELS_BY_URGENCY: [&str; 10] = [
     "asking",
@@ -172,14 +187,9 @@ pub(super) fn status_counts(tasks: &[TaskStatus]) -> Text {
     });
     let unchecked: Vec<_> =
         tasks.iter().filter(|it| it.unchecked).map(|it| it.id.as_str()).collect();
-    let named = match unchecked.len() {
-        0 => return text,
-        1..=MAX_UNCHECKED_NAMES => unchecked.join(", "),
-        all => format!(
-            "{} and {} more",
-            unchecked[..MAX_UNCHECKED_NAMES].join(", "),
-            all - MAX_UNCHECKED_NAMES
-        ),
-    };
+    if unchecked.is_empty() {
+        return text;
+    }
+    let named = some_of(&unchecked);
     text.line(format!("Nothing checked {named}: give tasks a `verify`, or the project a gate"))
 }

@@ -48,6 +48,7 @@ mod processes;
 mod programs;
 mod recovery;
 mod release;
+mod remote;
 mod responsive;
 mod review;
 mod rewritten;

@@ -301,7 +301,7 @@ fn push_sends_the_base_branch_and_never_forces() {
     project.shell("git clone -q ../remote ../other; cd ../other; git commit -q --allow-empty -m theirs; git push -q");
     project.shell("git config remote.origin.push +refs/heads/main:refs/heads/main");
     project.task("b", json!({"run": "echo b > b"}));
-    project.praetor(&pushing).exits(1).says("the work has landed on main here");
-    assert_eq!(project.shell("git -C ../remote log -1 --format=%s"), "theirs\n");
+    project.ok(&pushing);
+    assert_eq!(project.shell("git -C ../remote log -1 --format=%s main~"), "theirs\n");
     assert_eq!(project.statuses(), "a=done b=done");
 }

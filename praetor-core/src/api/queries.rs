@@ -12,7 +12,7 @@ use crate::compat::feedback;
 use crate::config::{Settings, keys};
 use crate::delivery::{self, Context};
 use crate::model::{Charge, Entry, Event, EventKind, Id, Status, TaskId, ledger};
-use crate::reports::{TaskStatus, describe, describe_all};
+use crate::reports::{TaskStatus, describe, describe_all, mark_unpushed};
 use crate::sources::Source;
 use crate::store::Made;
 
@@ -63,7 +63,10 @@ pub struct Diff {
 impl Runtime {
     /// Every task, oldest first. It works beside a live run.
     pub fn status(&self, source: &Source) -> Result<Vec<TaskStatus>> {
-        Ok(describe_all(&Board::load(&self.shared, source)?, &self.settings_for(source)))
+        let board = Board::load(&self.shared, source)?;
+        let mut tasks = describe_all(&board, &self.settings_for(source));
+        mark_unpushed(&board, &mut tasks);
+        Ok(tasks)
     }
 
     /// How each agent signed in when it last ran here, by name: with a login or a key, say.

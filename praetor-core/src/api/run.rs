@@ -8,7 +8,7 @@ use crate::base::{Error, ErrorKind, Lock, Result};
 use crate::board::Board;
 use crate::compat::feedback;
 use crate::config::keys;
-use crate::delivery::{Context, SessionInfo, require_known_drops, with_upkeep};
+use crate::delivery::{Context, SessionInfo, fetch_first, require_known_drops, with_upkeep};
 use crate::model::{EventKind, Halt, Limits, Runner, Target, TaskId};
 use crate::reports::{Summary, describe_all};
 use crate::scheduler::{self, Scope, preflight, recover, retry_failed};
@@ -79,6 +79,12 @@ pub(super) fn dispatch(
         retry_failed(cx, &mut board)?;
     }
     preflight(cx, &board, &scope)?;
+    if fetch_first(cx, source, &target)? {
+        // The remote's commits may have changed task files.
+        source.tasks.doubt();
+        board = load()?;
+        board.reconcile()?;
+    }
     let entries = board.graph.keys().map(|key| board.entry(key));
     let results =
         entries.filter_map(|it| Some((&it.task.id, it.record.progress.candidate.as_deref()?)));

@@ -8,6 +8,7 @@ use super::Delivery;
 use super::apply::ToCheckout;
 use super::branch::ToBranch;
 use super::port::RefKeeper;
+use super::push::Pushes;
 use super::red_base::BaseVerdicts;
 use crate::agents::AgentPool;
 use crate::base::Result;
@@ -47,6 +48,7 @@ pub struct Context {
     pub(crate) is_dry_run: bool,
     /// Whether a result has landed since the last push.
     pub(super) has_landed: AtomicBool,
+    pub(super) pushes: Pushes,
     pub(super) base_verdicts: BaseVerdicts,
 }
 
@@ -68,6 +70,7 @@ impl Context {
             seams,
             is_dry_run: false,
             has_landed: AtomicBool::new(false),
+            pushes: Pushes::default(),
             base_verdicts: BaseVerdicts::default(),
         }
     }

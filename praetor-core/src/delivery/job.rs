@@ -61,6 +61,8 @@ pub struct Job<'a> {
     /// Dependencies that have landed, for a delivery.
     pub(crate) parents: Vec<Parent>,
     pub(crate) handle: Arc<StepHandle>,
+    /// Whether it leaves no events: in a dry run, or if it is no task of the source.
+    pub(crate) is_silent: bool,
 }
 
 impl<'a> Job<'a> {
@@ -89,11 +91,12 @@ impl<'a> Job<'a> {
             follows_parents: false,
             parents: Vec::new(),
             handle: StepHandle::new(cx, source, &task.id, record),
+            is_silent: cx.is_dry_run,
         }
     }
 
     pub(crate) fn emit(&self, kind: EventKind) {
-        if !self.cx.is_dry_run {
+        if !self.is_silent {
             self.cx.store().emit(self.source.name(), Some(self.task.id.as_str()), kind);
         }
     }

@@ -7,6 +7,7 @@
 use super::Host;
 use crate::base::Result;
 use crate::delivery::Context;
+use crate::git::{Advance, Branch};
 use crate::model::{Candidate, Id, Landing};
 use crate::store::{Held, LockName};
 
@@ -26,24 +27,50 @@ pub(super) fn roll_back_interrupted(cx: &Context, base: &str) -> Result<()> {
     lock.map_or(Ok(()), |_lock| roll_back_all(cx, base))
 }
 
+/// Moves the branch from `tip` to the last of `landings`, which it writes down as one batch first.
+/// The caller holds the branch's lock.
+pub(super) fn advance(
+    cx: &Context,
+    base: &str,
+    tip: Id,
+    landings: &mut [Landing],
+) -> Result<Advance> {
+    let Some(to) = landings.last().map(|last| last.merge) else { return Ok(Advance::Moved) };
+    for landing in landings.iter_mut() {
+        (landing.from, landing.batch) = (tip, Some(to).filter(|to| *to != landing.merge));
+    }
+    cx.store().open_landing(base, landings)?;
+    // The user may have switched branches meanwhile, without moving this one.
+    let branch = Branch { tip, ..cx.repo()?.require_git()?.base(base)? };
+    let advance = cx.repo()?.advance(&Host, &branch, to).inspect_err(|_| {
+        // If this fails as well, the landing stays open, and the next command tries again.
+        let _ = roll_back(cx, base, tip, to);
+    })?;
+    cx.store().close_landing(to).map(|()| advance)
+}
+
 fn roll_back_all(cx: &Context, base: &str) -> Result<()> {
     for landing in cx.store().open_landings(base)? {
         // Nothing can land by it any more, so other work need not wait for this.
-        if let Err(error) = roll_back(cx, base, &landing) {
+        if let Err(error) = roll_back(cx, base, landing.from, landing.merge) {
             let message = format!(
                 "your checkout may still have files of its interrupted merge, which `git status` shows: {}",
                 error.brief()
             );
-            cx.store().notice(&landing.source, Some(&landing.task), message);
+            cx.store().notice(
+                &landing.source,
+                Some(&*landing.task).filter(|it| !it.is_empty()),
+                message,
+            );
         }
     }
     Ok(())
 }
 
 /// The landing stays open if git is busy, or has left a lock file for a person to remove.
-pub(super) fn roll_back(cx: &Context, base: &str, landing: &Landing) -> Result<()> {
-    match cx.repo()?.undo_advance(&Host, base, landing.from, landing.merge)? {
-        true => cx.store().close_landing(landing.merge),
+fn roll_back(cx: &Context, base: &str, from: Id, to: Id) -> Result<()> {
+    match cx.repo()?.undo_advance(&Host, base, from, to)? {
+        true => cx.store().close_landing(to),
         false => Ok(()),
     }
 }

@@ -39,6 +39,8 @@ pub(crate) use self::job::SessionInfo;
 pub(crate) use self::own_change::{OwnChange, fork};
 pub(crate) use self::parents::{Parent, landed_parents, missing_parent};
 pub(crate) use self::port::StepHandle;
+pub use self::push::Unpushed;
+pub(crate) use self::push::fetch_first;
 pub(crate) use self::stack::{Stacked, merge_stacked, stack, trusted_start};
 pub(crate) use self::trailers::landed_elsewhere;
 pub(crate) use self::trusted::{commit_to_new_branch, push_branch};

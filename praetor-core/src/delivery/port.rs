@@ -46,7 +46,7 @@ pub(super) struct TaskPort {
     store: Arc<Store>,
     source: String,
     task: TaskId,
-    is_dry_run: bool,
+    is_silent: bool,
     log: Arc<Log>,
     handle: Arc<StepHandle>,
     keeper: RefKeeper,
@@ -59,7 +59,7 @@ impl TaskPort {
             store: Arc::clone(&job.cx.shared.store),
             source: job.source.name().into(),
             task: job.task.id.clone(),
-            is_dry_run: job.cx.is_dry_run,
+            is_silent: job.is_silent,
             log: Arc::clone(log),
             handle: Arc::clone(&job.handle),
             keeper: job.cx.keeper(),
@@ -70,7 +70,7 @@ impl TaskPort {
 
 impl Port for TaskPort {
     fn emit(&self, kind: EventKind) {
-        if !self.is_dry_run {
+        if !self.is_silent {
             self.store.emit(&self.source, Some(self.task.as_str()), kind);
         }
     }

@@ -27,7 +27,7 @@ pub(super) enum Checked<'a> {
 }
 
 impl Checked<'_> {
-    fn trailers(self) -> Vec<(&'static str, String)> {
+    pub(super) fn trailers(self) -> Vec<(&'static str, String)> {
         match self {
             Self::Itself([]) => vec![(CHECKS_TRAILER, "none".into())],
             Self::Itself(names) => vec![(CHECKS_TRAILER, names.join(", "))],
@@ -84,6 +84,20 @@ pub(super) fn merge_commit(
     let trailers = message::trailer_lines(&trailers);
     let text = format!("praetor: merge task {id} (branch {branch})\n\n{title}\n\n{trailers}");
     commit(job, tree, &parents, &text)
+}
+
+/// A task's commit message, for another tree that was checked in this way.
+pub(super) fn rechecked(message: &str, checked: Checked<'_>) -> String {
+    let (text, trailers) = message.trim_end().rsplit_once("\n\n").unwrap_or((message, ""));
+    let mut is_outdated = false;
+    let others = trailers.lines().filter(|line| {
+        if let Some((key, _)) = line.split_once(':').filter(|_| !line.starts_with(' ')) {
+            is_outdated = [CHECKS_TRAILER, BATCH_TRAILER].contains(&key);
+        }
+        !is_outdated
+    });
+    let others: String = others.flat_map(|line| [line, "\n"]).collect();
+    format!("{text}\n\n{others}{}", message::trailer_lines(&checked.trailers()))
 }
 
 pub(super) fn commit(job: &Job<'_>, tree: Id, parents: &[Id], message: &str) -> Result<Id> {

@@ -179,9 +179,9 @@ impl Repo {
             .join(&b'\n')
     }
 
-    /// The folders and files of the checkout that git runs as hooks.
-    pub(crate) fn hook_paths(&self) -> Vec<PathBuf> {
-        let Some(git) = self.git() else { return Vec::new() };
+    /// The folder that has the user's hooks.
+    pub(crate) fn hook_folder(&self) -> Option<PathBuf> {
+        let git = self.git()?;
         let configured = git.config("core.hookspath");
         let configured = configured.map(|path| self.environment.expand(path, &git.checkout));
         let mut folder = configured.unwrap_or_else(|| git.common_folder.join("hooks"));
@@ -189,6 +189,12 @@ impl Repo {
         if folder.ends_with("_") {
             folder.pop();
         }
+        Some(folder)
+    }
+
+    /// The folders and files of the checkout that git runs as hooks.
+    pub(crate) fn hook_paths(&self) -> Vec<PathBuf> {
+        let Some((git, folder)) = self.git().zip(self.hook_folder()) else { return Vec::new() };
         let paths = files::list(&folder).into_iter().chain([folder.clone()]);
         let paths = paths.filter_map(|path| fs::canonicalize(path).ok()).chain([folder]);
         let inside =

@@ -205,13 +205,8 @@ impl Git {
 
     /// The latest commits that the branch has been at, by its reflog.
     pub(crate) fn former_tips(&self, name: &str) -> Vec<Id> {
-        self.reflog(&format!("refs/heads/{name}"))
-    }
-
-    /// The latest commits that the ref with this full name has been at.
-    pub(crate) fn reflog(&self, name: &str) -> Vec<Id> {
         let call = self.call(["rev-list", "--walk-reflogs", "--max-count=1000"]);
-        let listed = call.args([name, "--"]).text().unwrap_or_default();
+        let listed = call.args([&format!("refs/heads/{name}"), "--"]).text().unwrap_or_default();
         listed.lines().filter_map(|line| line.parse().ok()).collect()
     }
 }

@@ -67,6 +67,12 @@ impl Remote<'_> {
         self.git.call(["rev-parse", "--quiet", "--verify", &self.tracking_ref(branch)]).id().ok()
     }
 
+    /// The latest commit in the history of `commit` at which the branch has been seen on the remote.
+    pub(crate) fn fork_point(&self, branch: &str, commit: Id) -> Option<Id> {
+        let call = self.git.call(["merge-base", "--fork-point", &self.tracking_ref(branch)]);
+        call.arg(commit.to_string()).id().ok()
+    }
+
     /// Fetches one branch, and returns its commit; `None` if the remote has no such branch. Only
     /// its tracking ref changes, whatever the user's refspecs say.
     pub(crate) fn fetch(&self, branch: &str) -> Result<Option<Id>> {

@@ -358,6 +358,12 @@ impl Landing {
             env: task.env.clone(),
         }
     }
+
+    /// One that brings the commits of a remote in.
+    pub(crate) fn of_no_task(source: &str, merge: Id) -> Self {
+        let ((batch, copy_of, task, verify, env), source) = (Default::default(), source.into());
+        Self { from: merge, merge, batch, kept: merge, copy_of, task, source, verify, env }
+    }
 }
 
 /// Keeps the usual record short: `status` reads every one.

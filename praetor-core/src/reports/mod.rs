@@ -18,6 +18,6 @@ pub(crate) use overview::{Activity, live_run, overview};
 pub use overview::{LiveRun, Overview, SessionStatus};
 pub(crate) use runs::{Run, last_ending, spans};
 pub use status::{RunOutcome, Summary, TaskStatus};
-pub(crate) use status::{describe, describe_all};
+pub(crate) use status::{describe, describe_all, mark_unpushed};
 pub(crate) use timeline::timeline;
 pub use timeline::{Stretch, Timeline};

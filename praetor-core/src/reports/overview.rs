@@ -6,9 +6,10 @@ use std::time::{Duration, SystemTime};
 use praetor_turn::Phase;
 use serde::Serialize;
 
-use super::describe_all;
+use super::{describe_all, mark_unpushed};
 use crate::base::{Error, Result, format_instant};
 use crate::board::{Board, Shared, follow_ups};
+use crate::delivery::Unpushed;
 use crate::model::{Event, EventKind, Proposal, Spending, Status, TaskId};
 use crate::reports::TaskStatus;
 use crate::sources::Source;
@@ -38,6 +39,9 @@ pub struct Overview {
     pub questions: BTreeMap<TaskId, String>,
     /// The tasks that agents suggest.
     pub proposals: Vec<Proposal>,
+    /// What has landed and is not on the remote, for each branch that has any.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unpushed: Vec<Unpushed>,
     /// Every task, oldest first.
     #[serde(skip)]
     pub tasks: Vec<TaskStatus>,
@@ -123,7 +127,7 @@ pub(crate) fn overview(shared: &Shared, source: &Source) -> Result<Overview> {
             _ => {}
         }
     }
-    let merging = merging(&board)?;
+    let (merging, unpushed) = (merging(&board)?, mark_unpushed(&board, &mut tasks));
     let (next, next_waits_for) = next(&mut board).unzip();
     Ok(Overview {
         runtime,
@@ -136,6 +140,7 @@ pub(crate) fn overview(shared: &Shared, source: &Source) -> Result<Overview> {
             .collect(),
         questions,
         proposals: follow_ups::open_proposals(shared, source)?,
+        unpushed,
         tasks,
         faults,
     })

@@ -1,6 +1,6 @@
 //! What queries and commands give back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use praetor_graph::{Key, Wait};
@@ -9,7 +9,11 @@ use serde::Serialize;
 use crate::base::{format_time, parallel, text};
 use crate::board::Board;
 use crate::config::{Settings, keys};
-use crate::model::{Halt, MergeStrategy, Outcome, Priority, Reason, Review, Status, TaskId};
+use crate::delivery::Unpushed;
+use crate::git::Git;
+use crate::model::{
+    Entry, Halt, MergeStrategy, Outcome, Priority, Reason, Review, Status, Target, TaskId,
+};
 
 /// A task and where it stands. It serializes as one element of `praetor status --json`.
 #[derive(Clone, Debug, Serialize)]
@@ -62,6 +66,9 @@ pub struct TaskStatus {
     /// Whether it has a result of which no check was required: no `verify`, and no gate.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unchecked: bool,
+    /// Whether it has landed on a branch whose remote lacks it. A [`Summary`] does not say.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unpushed: bool,
     /// Whether its result waits for a person's merge, and for nothing else.
     #[serde(skip)]
     pub awaits_only_merge: bool,
@@ -170,6 +177,30 @@ pub(crate) fn describe_all(board: &Board<'_>, settings: &Settings) -> Vec<TaskSt
     parallel::map(&board.graph.keys().collect::<Vec<_>>(), |key| describe(board, *key, settings))
 }
 
+/// Finds out from git which of the board's `tasks` are not pushed, and marks them. If git cannot
+/// tell, the rest of a status is still of use.
+pub(crate) fn mark_unpushed(board: &Board<'_>, tasks: &mut [TaskStatus]) -> Vec<Unpushed> {
+    let mut done = BTreeMap::<&str, HashSet<&str>>::new();
+    for Entry { task, record, .. } in board.graph.keys().map(|key| board.entry(key)) {
+        if let (Status::Done, Some(Target::Branch(base))) = (record.status, &record.progress.target)
+        {
+            done.entry(base).or_default().insert(task.id.as_str());
+        }
+    }
+    let project = &board.shared.project;
+    let git = (!done.is_empty()).then(|| Git::open(project.environment(), project.checkout()));
+    let Some(Ok(git)) = git else { return Vec::new() };
+    let of_branch = |(base, done): (&str, HashSet<&str>)| {
+        let mut unpushed = Unpushed::of(project, &git, base).ok()??;
+        unpushed.tasks.retain(|id| done.contains(id.as_str()));
+        Some(unpushed).filter(|it| !it.tasks.is_empty())
+    };
+    let all: Vec<_> = done.into_iter().filter_map(of_branch).collect();
+    let ids: HashSet<_> = all.iter().flat_map(|it| &it.tasks).map(String::as_str).collect();
+    tasks.iter_mut().for_each(|task| task.unpushed = ids.contains(task.id.as_str()));
+    all
+}
+
 pub(crate) fn describe(board: &Board<'_>, key: Key, settings: &Settings) -> TaskStatus {
     let (task, status) = (&board.entry(key).task, board.status(key));
     let settings = settings.for_task(task);
@@ -195,6 +226,7 @@ pub(crate) fn describe(board: &Board<'_>, key: Key, settings: &Settings) -> Task
             && !asks
             && parents.all(|parent| board.status(parent) == Status::Done),
         title: task.title().into(),
+        unpushed: false,
         obstructed: board.entry(key).record.obstacle().is_some_and(|it| {
             reason.as_ref() == Some(it) && !matches!(it, Reason::BuildsOn { .. })
         }),

@@ -83,7 +83,9 @@ keys! {
     STACK = Key::new(DELIVERY, "stack", Switch, "false",
         "Start a task on top of parents that still wait for a merge");
     PUSH = Key::new(DELIVERY, "push", Switch, "false",
-        "Push the work that has landed on the base branch, never by force").user_only();
+        "Bring the remote's commits in, and push the work that has landed, never by force").user_only();
+    FETCH_INTERVAL = Key::new(DELIVERY, "fetch-interval", Duration, "1m",
+        "How often a loop with `push` fetches and pushes, besides whenever it becomes idle");
     KEEP_WORKTREES = Key::new(DELIVERY, "keep-worktrees", Switch, "false",
         "Check every committed result out in .praetor/worktrees/");
     SIGN_TIMEOUT = Key::new(DELIVERY, "sign-timeout", Duration, "2m",

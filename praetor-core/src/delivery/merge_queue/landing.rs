@@ -10,8 +10,8 @@ use super::trial::Trial;
 use super::{Fate, Member, branch_tips};
 use crate::base::{Result, files, text};
 use crate::delivery::trailers::{self, Checked};
-use crate::delivery::{Gates, Host, journal};
-use crate::git::{Advance, Branch};
+use crate::delivery::{Gates, journal};
+use crate::git::Advance;
 use crate::model::{Arrival, Delivered, Landing, Reason};
 
 /// Lands the first `length` results of the chain, and sets the fate of each member that this concerns.
@@ -54,9 +54,7 @@ pub(super) fn land(
             ..Landing::of(job.source.name(), &job.task, candidate, chain.tip, merge)
         });
     }
-    let Some((last, inner)) = landings.split_last_mut() else { return Ok(()) };
-    inner.iter_mut().for_each(|landing| landing.batch = Some(last.merge));
-    let (last, cx) = (last.clone(), members[links[0].member].job.cx);
+    let cx = members[links[0].member].job.cx;
     // The checks may have taken long enough for a person to call a task off, or to add to it.
     let tips = branch_tips(members)?;
     for link in links {
@@ -69,14 +67,7 @@ pub(super) fn land(
             return Ok(());
         }
     }
-    cx.store().open_landing(base, &landings)?;
-    // The user may have switched branches meanwhile, without moving this one.
-    let branch = Branch { tip: chain.tip, ..cx.repo()?.require_git()?.base(base)? };
-    let advance = cx.repo()?.advance(&Host, &branch, last.merge).inspect_err(|_| {
-        // If this fails as well, the landing stays open, and the next command tries again.
-        let _ = journal::roll_back(cx, base, &last);
-    })?;
-    cx.store().close_landing(last.merge)?;
+    let advance = journal::advance(cx, base, chain.tip, &mut landings)?;
     let mut all_wait = |reason: Reason| {
         for member in members.iter_mut().filter(|member| member.stays()) {
             member.end(Ok(Delivered::Waits(Some(reason.clone()))));

@@ -49,6 +49,9 @@ impl Run<'_> {
             max_attempts: of_plan(keys::MAX_ITERATIONS),
             max_transitions: of_plan(keys::MAX_TRANSITIONS),
             time_limit: settings.limit(&keys::TIMEOUT).filter(|_| is_plan),
+            push_every: settings
+                .limit(&keys::FETCH_INTERVAL)
+                .filter(|_| settings.is_on(&keys::PUSH)),
             max_wait: settings.limit(&keys::MAX_WAIT),
         }
     }

@@ -73,7 +73,7 @@ impl<'scope, 'env> Driver<'scope, 'env> {
             (self.cx, self.board.source, self.cx.delivery(&self.run.target));
         let push = move || {
             if let Err(error) = guarded(|| delivery.push(cx, source)) {
-                cx.store().notice(source.name(), None, error.brief());
+                cx.tell_of_push(source, error.brief());
             }
             if let Ok(repo) = cx.repo() {
                 repo.close_handles();

@@ -33,8 +33,10 @@ pub(super) struct Changes {
     last_try: Instant,
     /// Whether the run has announced that there is nothing to do.
     pub(super) is_drained: bool,
-    /// Whether a step has ended since the last push began.
+    /// Whether there has been no push yet, or a step has ended since the last began.
     pub(super) is_push_due: bool,
+    /// When the last push ended, or else the run began.
+    pushed: Instant,
 }
 
 impl Changes {
@@ -49,7 +51,9 @@ impl Changes {
             writing: BTreeMap::new(),
             last_try: now,
             is_drained: false,
-            is_push_due: false,
+            // An earlier run may have left landings unpushed.
+            is_push_due: true,
+            pushed: now,
         }
     }
 }
@@ -77,6 +81,9 @@ impl Scheduler {
             self.actions.push(Action::Cancel);
         }
         self.free_slow_sessions(now);
+        if self.next_push().is_some_and(|due| due <= now) {
+            self.push(now);
+        }
         if self.next_recheck().is_some_and(|due| due <= now) {
             self.recheck(now);
         }
@@ -98,6 +105,25 @@ impl Scheduler {
         if self.changes.is_stale && now >= self.changes.earliest_look {
             self.look(now);
         }
+    }
+
+    /// When a push is due by the clock. It also fetches, and tries again after a failure.
+    pub(super) fn next_push(&self) -> Option<Instant> {
+        let may_push =
+            self.stays_up() && self.stop == Stop::No && !self.in_flight.contains_key(&Flight::Push);
+        self.changes.pushed.checked_add(self.rules.push_every.filter(|_| may_push)?)
+    }
+
+    pub(super) fn push(&mut self, now: Instant) {
+        self.changes.is_push_due = false;
+        self.in_flight.insert(Flight::Push, Lease::new(now));
+        self.actions.push(Action::Push);
+    }
+
+    /// The push may have moved the base branch to commits that hold a waiting result.
+    pub(super) fn on_pushed(&mut self, now: Instant) {
+        self.changes.pushed = now;
+        self.changes.next_poll = self.changes.next_poll.min(now + LOOK_AGAIN);
     }
 
     fn has_free_session(&self) -> bool {

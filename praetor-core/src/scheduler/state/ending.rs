@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use super::protocol::{Action, Flight, Stop};
-use super::{Lease, Scheduler};
+use super::Scheduler;
+use super::protocol::{Action, Stop};
 use crate::model::EventKind;
 
 impl Scheduler {
@@ -31,9 +31,8 @@ impl Scheduler {
         if self.changes.is_drained || self.changes.is_stale {
             return;
         }
-        if std::mem::take(&mut self.changes.is_push_due) {
-            self.in_flight.insert(Flight::Push, Lease::new(now));
-            self.actions.push(Action::Push);
+        if self.changes.is_push_due {
+            self.push(now);
         } else {
             self.changes.is_drained = true;
             self.actions.push(Action::Emit(EventKind::Drained));

@@ -180,7 +180,7 @@ impl Scheduler {
         let unparked = self.halt.as_ref().and_then(|halt| halt.until);
         let times =
             admission.into_iter().chain(deadlines).chain(unparked).chain(self.next_recheck());
-        times.fold(self.next_look_or_poll(), Instant::min)
+        times.chain(self.next_push()).fold(self.next_look_or_poll(), Instant::min)
     }
 
     /// The tasks whose records name this run as their owner.
@@ -231,6 +231,9 @@ impl Scheduler {
 
     fn on_ended(&mut self, flight: &Flight, outcome: Option<(Next, Standing)>, now: Instant) {
         self.end_flight(flight);
+        if *flight == Flight::Push {
+            self.on_pushed(now);
+        }
         let Some(id) = flight.task() else { return };
         if !matches!(flight, Flight::Admission(_)) {
             self.transitions += 1;

@@ -25,6 +25,8 @@ pub(crate) struct Rules {
     pub(crate) time_limit: Option<Duration>,
     /// How long after its last progress a run still waits for a rate limit to end.
     pub(crate) max_wait: Option<Duration>,
+    /// How long after a push a run that stays up pushes again, idle or not.
+    pub(crate) push_every: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug)]

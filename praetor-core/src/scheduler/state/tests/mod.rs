@@ -54,6 +54,7 @@ fn rules() -> impl Strategy<Value = Rules> {
             max_transitions: StepLimit { setting: "max-transitions", most: 0 },
             time_limit,
             max_wait: None,
+            push_every: None,
         },
     )
 }
