@@ -3,6 +3,7 @@
 use super::{Gates, Job, fork};
 use crate::base::{Error, Result};
 use crate::config::keys;
+use crate::git::CHECKS_TRAILER;
 use crate::model::{Candidate, Id, Work};
 use crate::steps::screen;
 
@@ -40,8 +41,7 @@ pub(super) fn adopt(job: &Job<'_>) -> Result<Candidate> {
 fn lost_record(job: &Job<'_>, start: Id, tip: Id) -> Result<Vec<String>> {
     let (repo, objects) = (job.cx.repo()?, job.cx.repo()?.objects()?);
     let commits = objects.commits_since(start, tip)?.into_iter();
-    let checks: Vec<_> =
-        commits.filter_map(|it| objects.trailer(it, super::trailers::CHECKS_TRAILER)).collect();
+    let checks: Vec<_> = commits.filter_map(|it| objects.trailer(it, CHECKS_TRAILER)).collect();
     if checks.is_empty() {
         return Ok(Vec::new());
     }

@@ -5,11 +5,9 @@ use crate::base::{Result, files, printable, text};
 use crate::config::commit_message::{self, Variables};
 use crate::config::keys;
 use crate::delivery::Context;
-use crate::git::{Objects, TASK_TRAILER};
+use crate::git::{CHECKS_TRAILER, Objects, TASK_TRAILER};
 use crate::model::{Candidate, EventKind, Id, Record, Task};
 use crate::sources::Source;
-
-pub(super) const CHECKS_TRAILER: &str = "Praetor-Checks";
 
 /// Names the later task whose landing was checked, on a landing that was not.
 const BATCH_TRAILER: &str = "Praetor-Checked-With";

@@ -11,6 +11,9 @@ use crate::model::Id;
 /// The trailer that names the task which a commit holds.
 pub(crate) const TASK_TRAILER: &str = "Praetor-Task";
 
+/// The trailer that says what a commit's tree has passed.
+pub(crate) const CHECKS_TRAILER: &str = "Praetor-Checks";
+
 /// The history of one tip, which is that of the base branch as it was last asked about. Every
 /// landing asks about it several times, and libgit2 reads commits from disk anew for each walk.
 #[derive(Default)]

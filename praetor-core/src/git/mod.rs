@@ -28,7 +28,7 @@ use crate::model::Id;
 
 pub(crate) use checkout::{Advance, obstacles};
 pub(crate) use filters::Filters;
-pub(crate) use history::TASK_TRAILER;
+pub(crate) use history::{CHECKS_TRAILER, TASK_TRAILER};
 pub(crate) use layout::{check_repository, layout_warnings};
 pub(crate) use merge::Merged;
 pub(crate) use objects::{Change, Entry, Objects};

@@ -9,12 +9,12 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Entry, Git, Objects, Repo};
+use super::{CHECKS_TRAILER, Entry, Git, Objects, Repo};
 use crate::base::{Cannot, Result, files};
 use crate::config::switch;
 use crate::model::Id;
 
-/// How the message begins of each commit that praetor makes in the user's name.
+/// A commit that praetor makes in the user's name has a message that begins so, or else trailers.
 const OWN_MESSAGE: &str = "praetor: ";
 /// After so long, git itself takes the lock of a `gc` for abandoned.
 const GC_LIMIT: Duration = Duration::from_secs(12 * 3600);
@@ -163,6 +163,7 @@ impl Objects {
             store.read_header(id.0).is_ok_and(|(_, kind)| kind == git2::ObjectType::Commit)
                 && self.0.find_commit(id.0).is_ok_and(|commit| {
                     commit.message_bytes().starts_with(OWN_MESSAGE.as_bytes())
+                        || self.trailer(*id, CHECKS_TRAILER).is_some()
                         || commit.committer().email_bytes() == super::EMAIL.as_bytes()
                 })
         };
