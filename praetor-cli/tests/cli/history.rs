@@ -80,10 +80,13 @@ fn a_template_shapes_the_message_and_cannot_lose_the_trailers() {
 fn git_that_only_fast_forwards_gets_squashes_which_a_clone_recognises() {
     let (project, id) = (Project::new(), "a".repeat(99));
     project.shell("git config merge.ff only");
-    project.task(&id, json!({"title": "A", "run": "echo a >> list"}));
+    project.task(&id, json!({"title": "A", "run": "echo a >> list", "verify": "true 1"}));
+    project.task("0", json!({"run": "touch 0", "verify": "true 2"}));
+    project.task("z", json!({"run": "touch z", "verify": "true 3"}));
     project.shell("git add -f .praetor/tasks; git commit -qm tasks");
-    project.ok(AUTO);
-    assert_straight(&project, &id);
+    project.ok(MANUAL);
+    project.ok(&["merge", "--all"]);
+    assert_straight(&project, &format!("0 {id} z"));
     assert_eq!(project.shell("git log --format=%B | grep -E '.{101}'; true"), "");
     project.shell("git restore .; rm -r ~/.praetor/projects");
     project.ok(AUTO).says("has it already");

@@ -31,7 +31,7 @@ static ORDERS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         (r"([\w./-]*#[\w-]+)([\s,;)\]]|$)".into(), "`$1`$2"),
         (r"(?i)\[([^\[\]]*(?:skip|no[ _-]ci)[^\[\]]*)\]".into(), "($1)"),
         (r"(?i)(no)_(ci\*)".into(), "$1 $2"),
-        (r"(?i)breaking[\s-]+change".into(), "incompatible change"),
+        (r"(?i)breaking[\s-]+change".into(), "backward-incompatible change"),
         // Trailers count only at the start of a line, where wrapping may put any word.
         (r"(?i)(\w-by|praetor-[\w-]+|skip-checks|release-as)\s*:+".into(), "$1 -"),
         (r"([A-Za-z]-[A-Za-z]+):(\s)".into(), "$1 -$2"),
@@ -136,7 +136,7 @@ mod tests {
             ("[sk\x1b[0mip ci]", "(skip ci)"),
             ("Co-authored-by:Eve <e@x.test>", "Co-authored-by -Eve <e@x.test>"),
             ("Praetor-Task: b\nChange-Id: I1", "Praetor-Task - b\nChange-Id - I1"),
-            ("BREAKING CHANGE: all", "incompatible change: all"),
+            ("BREAKING CHANGE: all", "backward-incompatible change: all"),
             ("a\n---\n/close", "a\n ---\n /close"),
             ("Note: see a[0] in src/my-file.rs:12", "Note: see a[0] in src/my-file.rs:12"),
         ] {

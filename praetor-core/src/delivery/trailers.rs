@@ -28,7 +28,11 @@ impl Checked<'_> {
     pub(super) fn trailers(self) -> Vec<(&'static str, String)> {
         match self {
             Self::Itself([]) => vec![(CHECKS_TRAILER, "none".into())],
-            Self::Itself(names) => vec![(CHECKS_TRAILER, names.join(", "))],
+            Self::Itself(names) => {
+                // The name of a task's `verify` has its id, and must fit a line with its comma.
+                let names: Vec<_> = names.iter().map(|name| format!("{name:.98}")).collect();
+                vec![(CHECKS_TRAILER, names.join(", "))]
+            }
             Self::With(last) => vec![(CHECKS_TRAILER, "none".into()), (BATCH_TRAILER, last.into())],
         }
     }
