@@ -2,6 +2,7 @@
 //!
 //! Git, forges and release tools take orders from commit messages. A summary must give none.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -24,7 +25,11 @@ static ORDERS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
     let rules = [
         // A Markdown heading is a comment to `git rebase`.
         (r"(?m)^ *#+ +".into(), ""),
-        (format!(r"{CLOSING}[\s:]*((?:(?i:issues?)\s+)?(?:{issue}))"), "refs $1"),
+        // Wrapping may break a long word just before the verb.
+        (
+            format!(r"(^|[^A-Za-z]|\S{{30}}){CLOSING}[\s:]*((?:(?i:issues?)\s+)?(?:{issue}))"),
+            "${1}refs $2",
+        ),
         // The key of a tracker's issue looks like `UTF-8`, so the verb stays.
         (format!(r"({CLOSING}:?\s+(?:(?i:issues?)\s+)?)([A-Z][A-Z0-9_]+-\d+)"), "$1`$2`"),
         // Conventional Commits would have the footer begin at this line.
@@ -42,9 +47,13 @@ static ORDERS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
 
 /// An agent's summary as the body of a commit message.
 pub(super) fn body(summary: &str) -> String {
-    let plain = printable(summary).replace('\t', "    ");
-    let safe =
-        ORDERS.iter().fold(plain, |text, (order, with)| order.replace_all(&text, *with).into());
+    let mut safe = printable(summary).replace('\t', "    ");
+    for (order, with) in ORDERS.iter() {
+        // One order may hide another. Each pass leaves fewer.
+        while let Cow::Owned(rewritten) = order.replace_all(&safe, *with) {
+            safe = rewritten;
+        }
+    }
     // Such a line ends the message for git, is a comment, or is a forge's slash command.
     let is_special =
         |line: &str| ["---", "diff -", "Index: ", "#", "/"].iter().any(|it| line.starts_with(it));
@@ -107,7 +116,7 @@ fn wrapped(line: &str, width: usize) -> Vec<String> {
     let options = Options::new(width).initial_indent(&first).subsequent_indent(&later);
     let options = options.word_splitter(WordSplitter::NoHyphenation).break_words(false);
     // A word such as an address stays whole for as long as the longest line allows.
-    let within_limit = |line: std::borrow::Cow<'_, str>| match is_too_long(&format!(" {line}")) {
+    let within_limit = |line: Cow<'_, str>| match is_too_long(&format!(" {line}")) {
         true => textwrap::wrap(&line, options.clone().initial_indent("").break_words(true))
             .into_iter()
             .map(String::from)
@@ -130,6 +139,7 @@ mod tests {
             ("This closes: acme/app#12 too", "This refs `acme/app#12` too"),
             ("RESOLVED https://forge.test/a/b/issues/3", "refs https://forge.test/a/b/issues/3"),
             ("Fixing issues #1, #2", "refs issues `#1`, `#2`"),
+            ("Fixes fix#1. It prefixes #2.", "refs refs #1. It prefixes #2."),
             ("fix GH-7", "refs GH-7"),
             ("Fixes ENG-12 and fixes a typo", "Fixes `ENG-12` and fixes a typo"),
             ("done [skip ci] [NO CI] ***NO_CI***", "done (skip ci) (NO CI) ***NO CI***"),
@@ -166,7 +176,7 @@ mod tests {
             let text = message.strip_suffix("\n\nPraetor-Task: a\n").unwrap();
             prop_assert!(!text.lines().any(is_too_long), "{}", text);
             prop_assert!(text.lines().nth(1).is_none_or(str::is_empty));
-            let order = Regex::new(r"\n\n\n|(?m)^---|Task:|by:|Fixes[\s:]*#1|\[skip ci\]").unwrap();
+            let order = Regex::new(r"\n\n\n|(?m)^---|Task:|by:|\bFixes[\s:]*#1|\[skip ci\]").unwrap();
             prop_assert!(!order.is_match(text), "{}", text);
         }
     }
