@@ -42,6 +42,7 @@ fn each_library_has_a_program_that_needs_only_it_and_the_traits_below() {
         ("scripting", &["script", "turn"]),
         ("prompting", &["agents", "turn"]),
         ("pipeline", &["core"]),
+        ("delivering", &["core"]),
     ] {
         let path = format!("{}/src/bin/{program}.rs", env!("CARGO_MANIFEST_DIR"));
         let source = fs::read_to_string(path).unwrap();
@@ -112,4 +113,49 @@ fn scripting_runs_a_hook_and_a_tool_and_replays_its_chance() {
     let output = Command::new(env!("CARGO_BIN_EXE_scripting")).arg(script).output().unwrap();
     let lines: Vec<_> = str::from_utf8(&output.stdout).unwrap().lines().collect();
     assert!(matches!(lines[..], [a, b] if a == b && a.starts_with("HELLO, GUEST ")), "{output:?}");
+}
+
+#[tokio::test]
+async fn delivering_pushes_a_request_and_starts_its_dependent_once_that_is_merged() {
+    let (folder, path) = (tempfile::tempdir().unwrap(), std::env::var_os("PATH").unwrap());
+    if probe(Level::default()).await.is_err() {
+        fs::write(folder.path().join("config.toml"), "sandbox = 'off'").unwrap();
+    }
+    let shell = |script: &str| {
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-ec", script])
+            .env_clear()
+            .env("PATH", &path)
+            .env("PRAETOR_HOME", folder.path());
+        let output = shell
+            .env("EXAMPLE", env!("CARGO_BIN_EXE_delivering"))
+            .current_dir(folder.path())
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let run = "cd clone; $EXAMPLE ../requests";
+    shell(
+        "git init -q -b main clone; cd clone
+         git -c user.name=Test -c user.email=test@example.invalid commit -q --allow-empty -m first
+         git clone -q --bare . ../remote; git remote add origin ../remote",
+    );
+    let first = shell(run);
+    let branch = first.lines().next().unwrap().strip_prefix("greet is pending_merge ").unwrap();
+    assert!(first.contains("shout is pending \n"), "{first}");
+
+    shell(&format!(
+        "git -C remote branch -f main {branch}; git -C remote rev-parse main > requests/{branch}/merged"
+    ));
+    let second = shell(run);
+    assert!(
+        second.starts_with("greet is done") && second.contains("shout is pending_merge"),
+        "{second}"
+    );
+    assert_eq!(
+        shell(&format!("git -C remote show {}:shout", branch.replace("greet", "shout"))),
+        "HELLO\n"
+    );
 }

@@ -42,7 +42,12 @@ function taskActions(task) {
   const agent = state.status?.runtime?.sessions.find((session) => session.task === id)?.agent;
   /** @type {(Action | false)[]} */
   const offered = [
-    waits && !task.held.length && {
+    waits && !task.held.length && task.is_for_pull_request && is("merge_failed") && {
+      label: "Try again", key: "m", weight: "primary", question: `Try the pull request of ${id} again?`,
+      explanation: "Its agent gets all its rounds again.",
+      request: () => mergeRequest([task]),
+    },
+    waits && !task.held.length && !task.is_for_pull_request && {
       label: is("merge_failed") ? "Merge again" : "Merge", key: "m", weight: "primary",
       question: `Merge ${id}?`,
       explanation: "praetor checks the merged result, and lands it only if that passes.",
@@ -50,7 +55,7 @@ function taskActions(task) {
     },
     waits && task.held.length > 0 && {
       // A different key from a plain merge, so that nobody releases a held change out of habit.
-      label: "Release and merge", key: "h", weight: "danger",
+      label: task.is_for_pull_request ? "Release and push" : "Release and merge", key: "h", weight: "danger",
       question: `Release the held change of ${id}?`,
       explanation: ["A task may not make such a change alone. Release it only if you have read it.", heldCauses(task)],
       request: () => mergeRequest([task], true),

@@ -16,6 +16,8 @@ interface Task {
   commit: string | null;
   unchecked: boolean;
   awaits_only_merge: boolean;
+  is_for_pull_request: boolean;
+  pull_request: string | null;
   depends_on: string[];
 }
 

@@ -143,12 +143,14 @@ const panel = (() => {
     const [look, reason] = [displayStatusOf(task), taskReason(task, status)];
     draw(head, [task.title, look], () => heading(task.title, chip(look)));
     const parents = task.depends_on.map((id) => state.tasks.get(id)?.status);
-    draw(facts, [task.id, task.attempts, task.depends_on, parents, history?.spent, history?.agent, history?.branch], () => [
+    draw(facts, [task.id, task.attempts, task.depends_on, parents, history?.spent, history?.agent, history?.branch, task.pull_request], () => [
       el("code", {}, task.id),
       history && !history.run && el("span", {}, history.agent),
       task.attempts > 0 && el("span", {}, plural(task.attempts, "attempt")),
       history && cost(history.spent) && el("span", {}, cost(history.spent)),
       history?.branch && el("span", {}, "on ", el("code", {}, history.branch)),
+      // The address is the forge's word, so it may be anything.
+      task.pull_request && /^https?:\/\//.test(task.pull_request) && el("a", { class: "link", href: task.pull_request, target: "_blank", rel: "noreferrer" }, "Pull request"),
       parents.length > 0 && el("span", {}, "after ", task.depends_on.slice(0, 8).map(link), parents.length > 8 && `and ${parents.length - 8} more`),
     ]);
     const isPlain = task.awaits_only_merge && !status.merges?.open.includes(task.id);

@@ -63,6 +63,14 @@ pub(crate) enum Command {
         #[command(flatten)]
         flags: Flags<flags::Merge>,
     },
+    /// Look at each pull request once: mend failed CI, answer reviews, and note what was merged
+    Sync {
+        /// Look at this plan's pull requests, in place of the queue's
+        #[arg(long, value_name = "SLUG")]
+        plan: Option<String>,
+        #[command(flatten)]
+        flags: Flags<flags::Run>,
+    },
     /// Run `setup` and the gates on the base, or check a task's kept work again and go on from there
     Check {
         /// The task; without one, the base is checked

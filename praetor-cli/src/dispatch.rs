@@ -57,6 +57,11 @@ pub(crate) async fn execute(
             merge::merge(wiring, source_name.project(environment)?, &source_name, &flags.0, merge)
                 .await
         }
+        Command::Sync { plan, flags } => {
+            let project =
+                if plan.is_some() { Project::repository(environment)? } else { project()? };
+            run::sync(wiring, project, plan.as_deref(), &flags.0).await
+        }
         Command::Check { mut id, flags } => {
             let source_name = SourceName::strip_from(&mut id)?;
             check::check(wiring, source_name.project(environment)?, &source_name, &flags.0, id)

@@ -39,7 +39,7 @@ selections! {
         && !key.name.starts_with("stall-")
         && !matches!(key.name, "max-wait" | "attempt-timeout" | "reviewer-prompt-chars")
         || matches!(key.name, "agent" | "model" | "setup" | "copy" | "allow-mcp-server" | "mcp-servers");
-    Doctor = |key| key.group == providers::AGENTS || key.name == "sandbox";
+    Doctor = |key| key.group == providers::AGENTS || matches!(key.name, "sandbox" | "forge" | "forge-url");
     Level = |key| key.name == "sandbox";
 }
 

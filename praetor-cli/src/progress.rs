@@ -68,6 +68,9 @@ pub(crate) fn print_event(event: &Event) {
         EventKind::AttemptStarted { .. } => ("task_dispatched", BOLD, None),
         EventKind::Accepted { .. } => ("task_completed", GOOD, None),
         EventKind::Rejected(feedback) => ("attempt_rejected", WARNING, Some(&feedback.reason)),
+        EventKind::Published { url, branch, .. } => {
+            ("pull_request", GOOD, Some(url.as_ref().unwrap_or(branch)))
+        }
         EventKind::MergeStarted => ("merge_started", BOLD, None),
         EventKind::Merged { .. } => ("merge_succeeded", GOOD, None),
         EventKind::Unchanged { branch: Some(_), reason, .. } => {
@@ -107,6 +110,9 @@ pub(crate) fn notice(kind: &EventKind) -> Option<String> {
         }
         EventKind::Flaked { name, .. } => {
             format!("{name} failed, and then passed on the same tree")
+        }
+        EventKind::Published { url, branch, commit, .. } => {
+            format!("pushed {commit:.10} to {}", url.as_ref().unwrap_or(branch))
         }
         EventKind::Obstructed { reason, .. } => reason.clone(),
         EventKind::Budget { message, .. } => format!("{message}, and is spent"),

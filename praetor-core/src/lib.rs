@@ -95,15 +95,20 @@ pub mod settings {
     pub use crate::config::{Effective, Field, Key, Kind, Origin, UserFile};
 }
 
-/// The traits behind which tasks are kept, steps run and results are delivered, and their types. Any
-/// release may change them.
+/// The seam through which results become pull requests. Start at [`Delivery`](pull_requests::Delivery).
+pub mod pull_requests {
+    pub use crate::delivery::{
+        Delivery, DeliveryError, Objection, PullRequest, Remote, Submission,
+    };
+}
+
+/// The traits behind which tasks are kept and steps run, and their types. Any release may change them.
 #[doc(hidden)]
 pub mod seams {
     pub use crate::base::{Change, Log, Watch};
-    pub use crate::delivery::{Context, Delivery, Job};
     pub use crate::model::{
-        Arrival, AttemptId, AttemptOutcome, AttemptSpec, Candidate, ChecksOutcome, ChecksSpec,
-        Delivered, Id, Listed, Reason, Record, ReviewOutcome, ReviewSpec,
+        AttemptId, AttemptOutcome, AttemptSpec, ChecksOutcome, ChecksSpec, Id, Listed, Reason,
+        ReviewOutcome, ReviewSpec,
     };
     pub use crate::sources::{Listing, TaskSource};
     pub use crate::steps::{Keeper, Port, Worker};

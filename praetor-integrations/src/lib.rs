@@ -1,4 +1,21 @@
-//! Connects praetor to forges: GitHub, Gitea and Forgejo.
+//! Connects praetor to forges: pull requests on GitHub, Gitea and Forgejo, and merge requests on
+//! GitLab. It uses only the documented interface of `praetor-core`.
+//!
+//! ```no_run
+//! use praetor_core::{Environment, Project, Runtime, Settings, Source};
+//! use praetor_integrations::PullRequests;
+//!
+//! # #[tokio::main] async fn main() -> praetor_core::Result<()> {
+//! let project = Project::discover(Environment::capture()?)?;
+//! let mut settings = Settings::load(&project)?;
+//! settings.set("merge-strategy", "pr")?;
+//! let builder = Runtime::builder(project).settings(settings);
+//! builder.delivery(PullRequests::connect).build()?.run(&Source::queue()).await?;
+//! # Ok(()) }
+//! ```
 
 #[doc(hidden)]
 pub mod forge;
+mod pull_requests;
+
+pub use pull_requests::PullRequests;

@@ -69,6 +69,7 @@ pub(super) async fn reports(runtime: &Runtime) -> Result<Vec<Report>> {
     let agents = runtime.check_agents().await?.into_iter().filter(|agent| agent.name != "mock");
     let mut reports: Vec<_> = agents.map(of_agent).collect();
     reports.extend([of_git(runtime).await, of_sandbox(runtime.settings().sandbox()?).await]);
+    reports.extend(runtime.probe_forge().await.map(of_forge));
     Ok(reports)
 }
 
@@ -163,6 +164,24 @@ async fn of_git(runtime: &Runtime) -> Report {
         }
         // One session works without a repository.
         Err(error) => report.fault("git_unusable", runtime.project().has_git(), &error),
+    }
+    report
+}
+
+fn of_forge(checked: Result<Vec<String>>) -> Report {
+    let mut report = Report::new("forge", "Forge", "rest");
+    match checked {
+        Err(error) => report.fault("forge_unusable", true, &error),
+        Ok(warnings) => {
+            report.note("forge_reachable", "pull requests can be opened");
+            for warning in warnings {
+                report.fault(
+                    "forge_rules",
+                    false,
+                    &Error::new(praetor_core::ErrorKind::Usage, warning),
+                );
+            }
+        }
     }
     report
 }

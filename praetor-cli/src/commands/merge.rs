@@ -61,7 +61,7 @@ fn list_merged(
         let remedy = if *status == Status::MergeFailed { "; add --retry" } else { "" };
         say(format!("Skipping {id}: it is {status}{remedy}"))?;
     }
-    for TaskStatus { id, status, reason, .. } in &summary.tasks {
+    for TaskStatus { id, status, reason, pull_request, held, .. } in &summary.tasks {
         let reason = reason.clone().unwrap_or_else(|| format!("it is {status}"));
         match status {
             Status::Done if landed.contains(id.as_str()) => {}
@@ -69,6 +69,12 @@ fn list_merged(
                 say(format!("Applied {id} to the checkout"))?
             }
             Status::MergeFailed => say(format!("Merge failed for {id}: {reason}"))?,
+            Status::PendingMerge
+                if let Some(url) = pull_request
+                    && held.is_empty() =>
+            {
+                say(format!("Left {id} to the forge, at {url}: {reason}"))?
+            }
             _ => say(format!("Skipping {id}: {reason}"))?,
         }
     }

@@ -38,7 +38,7 @@ pub(crate) struct Add {
     /// Whether an agent reviews the result, and how strictly
     #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(Review::NAMES))]
     pub(crate) review: Option<String>,
-    /// Whether the result waits for `praetor merge` or lands at once
+    /// Whether the result waits for `praetor merge`, lands at once, or becomes a pull request
     #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(MergeStrategy::NAMES))]
     pub(crate) merge_strategy: Option<String>,
     /// A held path that you approve in advance, in .gitignore syntax; may be repeated

@@ -2,7 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use praetor_core::{Cancel, Event, EventKind, Project, Result, Runtime, Source, Summary, Urgency};
+use praetor_core::{
+    Cancel, Event, EventKind, MergeStrategy, Project, Result, Runtime, Source, Status, Summary,
+    Urgency,
+};
 
 use super::summary::summarize;
 use crate::exit::Exit;
@@ -23,6 +26,29 @@ pub(crate) async fn run(
         summarize(summary, &queue).print()
     })
     .map(|summary| Exit::from(summary.outcome()))
+}
+
+pub(crate) async fn sync(
+    wiring: &Wiring,
+    project: Project,
+    plan: Option<&str>,
+    flags: &[(&str, String)],
+) -> Result<Exit> {
+    let cancel = Cancel::new();
+    let runtime = wiring.runtime_for_work(project, flags, cancel.clone())?;
+    let plan = plan.map(|slug| runtime.plan(slug)).transpose()?;
+    let source = plan.map_or_else(Source::queue, |plan| plan.source());
+    let work = runtime.sync(&source);
+    let synced =
+        progress::follow(runtime.subscribe(), &cancel, Urgency::Drain, progress::print_event, work)
+            .await;
+    let mut summary = show_summary(synced, |summary| summarize(summary, &source).print())?;
+    // A task that failed before it had a pull request is no failure of this command.
+    summary.tasks.retain(|task| {
+        matches!(task.status, Status::PendingMerge | Status::MergeFailed)
+            && task.merge_strategy == MergeStrategy::Pr
+    });
+    Ok(Exit::from(summary.outcome()))
 }
 
 /// Shows a run's summary, even if the push after it has failed.

@@ -34,6 +34,7 @@ pub(crate) async fn show(
         ("After ", Some(task.depends_on.join(", ")).filter(|parents| !parents.is_empty())),
         ("Branch", branch.clone()),
         ("Commit", commit.map(|commit| format!("{commit:.10}"))),
+        ("PR    ", task.pull_request.clone()),
         ("Cost  ", cost),
     ];
     for (name, value) in facts {

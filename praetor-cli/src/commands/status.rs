@@ -135,7 +135,16 @@ impl Status {
                 (cell(&task.depends_on.join(", "), room), Style::new()),
                 (cell(&verify(task).unwrap_or_default(), room), Style::new()),
             ],
-            detail: task.reason.clone(),
+            detail: match task
+                .pull_request
+                .as_ref()
+                .filter(|_| task.status != praetor_core::Status::Done)
+            {
+                Some(url) => {
+                    Some(task.reason.iter().chain([url]).cloned().collect::<Vec<_>>().join("\n"))
+                }
+                None => task.reason.clone(),
+            },
         });
         let last = if is_narrow { "" } else { "Verify" };
         let table = table::render(["ID", "Status", "Depends On", last], rows.collect());

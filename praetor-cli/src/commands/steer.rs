@@ -1,7 +1,7 @@
 //! The commands that steer a runtime from another terminal.
 
 use clap::{Args, Subcommand};
-use praetor_core::{Environment, Result, Runtime, Source, TaskId};
+use praetor_core::{Environment, EventKind, Result, Runtime, Source, Status, TaskId};
 
 use crate::locate::SourceName;
 use crate::terminal::{self, BOLD, Text, say};
@@ -74,8 +74,17 @@ pub(crate) async fn steer(
     let read = |text: String| if text == "-" { crate::stdin::read() } else { Ok(text) };
     match command {
         Steer::Cancel { id } => {
+            let mut events = runtime.subscribe();
             let (id, was) = runtime.cancel(&source, &id).await?;
-            say(format!("Cancelled {id} (was: {was})"))
+            let mut is_done = false;
+            while let Some(event) = events.try_next() {
+                is_done |= matches!(event.kind, EventKind::Status { to: Status::Done, .. });
+                crate::progress::print_notice(&event.kind, event.task.as_deref());
+            }
+            match is_done {
+                true => say(format!("{id} is done: it was too late to cancel it")),
+                false => say(format!("Cancelled {id} (was: {was})")),
+            }
         }
         Steer::Pause(_) => {
             runtime.pause(&source)?;

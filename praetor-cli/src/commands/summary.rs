@@ -1,6 +1,6 @@
 //! What a run says at its end.
 
-use praetor_core::{Source, Status, Summary, TaskStatus};
+use praetor_core::{MergeStrategy, Source, Status, Summary, TaskStatus};
 
 use crate::terminal::{self, Text};
 
@@ -24,6 +24,7 @@ pub(crate) fn summarize(summary: &Summary, source: &Source) -> Text {
         text = text.plain(format!("  {} ", task.id));
         text = text.styled(terminal::colour(task.status), task.status);
         text = text.line(reason.unwrap_or_default());
+        text = task.pull_request.iter().fold(text, |text, url| text.line(format!("    {url}")));
     }
     let command = |verb| match source.plan() {
         Some(plan) => format!("`praetor plan {verb} {}`", plan.slug()),
@@ -49,6 +50,15 @@ pub(crate) fn summarize(summary: &Summary, source: &Source) -> Text {
     let first = |status| {
         open.iter().find(|task| task.status == status).map(|task| source.qualify(&task.id))
     };
+    let waiting = |is_on_forge| {
+        let waits = |task: &&&TaskStatus| {
+            let is_for_one = task.merge_strategy == MergeStrategy::Pr && task.held.is_empty();
+            task.status == Status::PendingMerge && is_for_one == is_on_forge
+        };
+        open.iter().find(waits).map(|task| source.qualify(&task.id))
+    };
+    let sync = source.plan().map(|plan| format!(" --plan {}", plan.slug())).unwrap_or_default();
+    let has_pull_requests = summary.tasks.iter().any(|task| task.pull_request.is_some());
     let (run, is_plan) = (command("run"), source.plan().is_some());
     let steps = [
         first(Status::Failed).map(|id| {
@@ -61,7 +71,17 @@ pub(crate) fn summarize(summary: &Summary, source: &Source) -> Text {
                 source.qualify(&task.id)
             )
         }),
-        first(Status::PendingMerge).map(|id| {
+        waiting(true).map(|_| {
+            format!(
+                "`praetor sync{sync}` follows the pull requests once; `praetor loop` keeps at it"
+            )
+        }),
+        (has_pull_requests
+            && !summary.interrupted
+            && summary.halted.is_none()
+            && open.iter().any(|task| task.ready))
+        .then(|| format!("{run} starts the tasks that are ready")),
+        waiting(false).map(|id| {
             let (which, what) = if is_plan {
                 (&*id, "it, unless it is held")
             } else {

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use praetor_core::{
-    Diff, Error, Event, EventKind, History, Result, Runtime, Source, Spending, TaskStatus,
+    Diff, Error, Event, EventKind, History, MergeStrategy, Result, Runtime, Source, Spending,
+    TaskStatus,
 };
 use serde_json::{Value, json};
 
@@ -39,6 +40,8 @@ fn row(task: &TaskStatus, commit: Option<&String>) -> Value {
         "commit": commit,
         "unchecked": task.unchecked,
         "awaits_only_merge": task.awaits_only_merge,
+        "is_for_pull_request": task.merge_strategy == MergeStrategy::Pr,
+        "pull_request": task.pull_request,
         "depends_on": task.depends_on,
     })
 }

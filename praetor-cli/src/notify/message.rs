@@ -76,7 +76,7 @@ impl Item {
     pub(super) fn of_halt(halt: Halt, words: &str) -> Self {
         let kind = match halt {
             Halt::Budget | Halt::TimeLimit | Halt::StepLimit => Kind::Budget,
-            Halt::RedBase => Kind::Obstacle,
+            Halt::RedBase | Halt::Forge => Kind::Obstacle,
             _ => Kind::Agent,
         };
         Self::new(kind, None, words)
@@ -97,6 +97,13 @@ impl Item {
             (Status::PendingMerge, _) if !task.held.is_empty() => (Kind::Held, reason),
             (Status::PendingMerge, _) if task.obstructed => (Kind::Obstacle, reason),
             (Status::PendingMerge, _) if task.awaits_only_merge => (Kind::Review, &*task.title),
+            (Status::PendingMerge, _) if let Some(url) = &task.pull_request => {
+                return Some(Self::new(
+                    Kind::Review,
+                    Some(task.id.as_str()),
+                    &format!("{url}: {reason}"),
+                ));
+            }
             (Status::PendingMerge, _) => (Kind::Review, reason),
             _ => return None,
         };

@@ -46,6 +46,7 @@ mod places;
 mod plans;
 mod processes;
 mod programs;
+mod pull_requests;
 mod recovery;
 mod release;
 mod remote;

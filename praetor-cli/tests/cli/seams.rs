@@ -1,4 +1,4 @@
-//! A source, a worker and a delivery from outside the crate take the place of the built-in ones.
+//! A source and a worker from outside the crate take the place of the built-in ones.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -139,41 +139,4 @@ async fn a_status_that_its_source_could_not_take_waits_in_the_outbox() {
     runtime.run(&source).await.unwrap();
     assert_eq!(tracker.statuses(), [Status::Done, Status::Failed, Status::Done]);
     assert_eq!((project.merges().as_str(), project.signal_count("a")), ("a c", 1));
-}
-
-/// Keeps one task's result back, and leaves the rest to the built-in delivery.
-struct Choosy(Arc<dyn Delivery>);
-
-impl Delivery for Choosy {
-    fn deliver(&self, job: &Job<'_>, result: &mut Candidate) -> Result<Delivered> {
-        match job.task.id().as_str() {
-            "kept" => Ok(Delivered::Waits(Some(Reason::Words { text: "it is kept back".into() }))),
-            _ => self.0.deliver(job, result),
-        }
-    }
-
-    fn settle(&self, cx: &Context, record: &Record, result: &Candidate) -> Result<Option<Arrival>> {
-        self.0.settle(cx, record, result)
-    }
-}
-
-#[tokio::test]
-async fn nothing_reaches_a_branch_the_checkout_or_a_remote_but_through_the_delivery() {
-    for flags in [&[("push", "true")][..], &[]] {
-        let project = Project::new();
-        project.shell("git clone -q --bare . ../remote; git remote add origin ../remote");
-        project.task("kept", json!({"run": "touch kept"}));
-        project.task("sent", json!({"run": "touch sent"}));
-        let builder = match flags {
-            [] => Runtime::builder(project.embedded()),
-            _ => builder(&project, flags),
-        };
-        let runtime = builder.delivery(|built_in| Arc::new(Choosy(built_in))).build().unwrap();
-        runtime.run(&Source::queue()).await.unwrap();
-
-        assert_eq!(project.statuses(), "kept=pending_merge sent=done");
-        project.ok(&["show", "kept"]).says("it is kept back");
-        assert_eq!(project.shell("ls | xargs; git branch --list 'praetor/*'"), "README.md sent\n");
-        assert_eq!(project.shell("git -C ../remote ls-tree --name-only main"), "README.md\n");
-    }
 }

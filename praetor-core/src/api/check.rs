@@ -87,7 +87,7 @@ impl Runtime {
 
 fn name_of(target: &Target, commit: Id) -> String {
     match target {
-        Target::Branch(branch) => format!("{branch} at {commit:.10}"),
+        Target::Branch(branch) | Target::PullRequest(branch) => format!("{branch} at {commit:.10}"),
         Target::Checkout => "your checkout".into(),
     }
 }

@@ -172,6 +172,7 @@ impl Runtime {
         let (source, Reset { which, clean_worktree }) = (source.clone(), reset);
         self.command(&self.settings_for(&source), move |cx| {
             let changed = scheduler::reset(&cx, &source, &which, clean_worktree)?;
+            scheduler::withdraw_now(&cx, &source)?;
             cx.store().ring(source.name()).map(|()| changed)
         })
         .await
@@ -188,6 +189,7 @@ impl Runtime {
         let (source, name, feedback) = (source.clone(), name.to_owned(), feedback.to_owned());
         self.command(&self.settings_for(&source), move |cx| {
             let changed = scheduler::reject(&cx, &source, &name, &feedback)?;
+            scheduler::withdraw_now(&cx, &source)?;
             if let Some((id, _)) = changed.first() {
                 compat::feedback::export(&cx, &source, id)?;
             }

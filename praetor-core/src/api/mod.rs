@@ -8,6 +8,7 @@ mod exec;
 mod merge;
 mod plans;
 mod proposals;
+mod pull_requests;
 mod queries;
 mod reports;
 mod reviewer;

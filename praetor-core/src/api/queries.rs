@@ -216,10 +216,8 @@ pub(crate) fn latest_result(cx: &Context, board: &Board<'_>, key: Key) -> Result
     if waits(entry)
         && let Some(branch) = delivery::branch_of(cx, board.source, entry)?
     {
-        let base = match &entry.record.progress.target {
-            Some(crate::model::Target::Branch(base)) => base.clone(),
-            _ => cx.base()?,
-        };
+        let base = entry.record.progress.target.as_ref().and_then(|target| target.branch());
+        let base = base.map_or_else(|| cx.base(), |base| Ok(base.into()))?;
         let start = delivery::fork(repo, &base, candidate.map(|it| &**it), branch.tip)?;
         return Ok(LatestResult {
             start: start.unwrap_or(branch.tip),

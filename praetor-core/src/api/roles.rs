@@ -7,7 +7,7 @@ use praetor_turn::Launcher;
 use crate::api::Runtime;
 use crate::base::{Error, Log, Result};
 use crate::delivery::Context;
-use crate::model::{Id, Target};
+use crate::model::Id;
 use crate::steps::rescue;
 use crate::workspace::confine::{Layout, TaskSandbox, any_refusal};
 use crate::workspace::{Purpose, Workspace, default_target, starting_point};
@@ -45,7 +45,7 @@ impl Runtime {
             let start = starting_point(&cx, &target)?;
             let workspace = Workspace::take(cx.project(), Purpose::Work)?;
             rescue(&cx, &workspace, &cx.keeper())?;
-            let branch = if let Target::Branch(name) = &target { name } else { cx.checked_out() };
+            let branch = target.branch().unwrap_or_else(|| cx.checked_out());
             let tree = cx.repo()?.objects()?.tree_of(start)?;
             let (layout, log) = (Layout::new(branch, start, tree), Log::discard());
             let sandbox = TaskSandbox::open(&cx, &workspace, &layout, &log, &cx.cancel)?;

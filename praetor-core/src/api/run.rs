@@ -33,7 +33,7 @@ pub(super) fn dispatch(
     let target = match &scope {
         Scope::Pending | Scope::Loop { .. } | Scope::Task(_) => default_target(cx)?,
         // Results for the checkout need no base branch, and there may be none.
-        Scope::Merge { .. } => cx.base().map_or_else(
+        Scope::Merge { .. } | Scope::Sync => cx.base().map_or_else(
             |error| {
                 if cx.settings.is_set(keys::BASE_BRANCH.name) {
                     Err(error)

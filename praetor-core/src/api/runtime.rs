@@ -10,7 +10,7 @@ use crate::agents::{HookFactory, Registry};
 use crate::base::{Error, Result};
 use crate::board::Shared;
 use crate::config::{Project, Settings};
-use crate::delivery::{Context, Delivery, Seams};
+use crate::delivery::{Context, Delivery, Remote, Seams};
 use crate::sources::Source;
 use crate::steps::Worker;
 use crate::store::{Events, Store};
@@ -85,13 +85,13 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Gives results to the delivery that `replace` makes of the built-in one for their target.
-    #[doc(hidden)]
-    pub fn delivery(
+    /// Lets results become pull requests, under `merge-strategy = "pr"`. A command calls `connect`
+    /// when it first needs the remote, on a thread that may block.
+    pub fn delivery<D: Delivery + 'static>(
         mut self,
-        replace: impl Fn(Arc<dyn Delivery>) -> Arc<dyn Delivery> + Send + Sync + 'static,
+        connect: impl Fn(&Remote<'_>) -> Result<D> + Send + Sync + 'static,
     ) -> Self {
-        self.seams.delivery = Some(Arc::new(replace));
+        self.seams.delivery = Some(Arc::new(move |remote| Ok(Arc::new(connect(remote)?))));
         self
     }
 

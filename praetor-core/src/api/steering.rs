@@ -5,7 +5,7 @@ use crate::base::{Error, Result};
 use crate::board::Board;
 use crate::model::{Entry, EventKind, Status, TaskId};
 use crate::reports;
-use crate::scheduler::change_settled;
+use crate::scheduler::{change_settled, withdraw_now};
 use crate::sources::Source;
 use crate::store::Durability;
 
@@ -14,19 +14,32 @@ const MESSAGE_BYTES: usize = 1 << 20;
 
 impl Runtime {
     /// Calls a task off: its processes are killed, and no result of it lands. What it had made stays
-    /// under `refs/praetor/`. Returns its id, and the status that it had.
+    /// under `refs/praetor/`. Its pull request is closed. Returns its id, and the status that it had.
     pub async fn cancel(&self, source: &Source, name: &str) -> Result<(TaskId, Status)> {
-        self.steer(source, name, |entry, _| {
-            let was = entry.record.status;
-            if was == Status::Done {
-                return Err(Error::invalid(format!("task `{}` is done already", entry.task.id))
+        let (cancelled, owes_withdrawal) = self
+            .steer(source, name, |entry, _| {
+                let was = entry.record.status;
+                if was == Status::Done {
+                    return Err(Error::invalid(format!(
+                        "task `{}` is done already",
+                        entry.task.id
+                    ))
                     .with_hint("its result was delivered; undo that with git"));
-            }
-            entry.set(Status::Cancelled, None);
-            entry.record.progress.end_approval();
-            Ok((entry.task.id.clone(), was))
-        })
-        .await
+                }
+                entry.set(Status::Cancelled, None);
+                entry.record.progress.end_approval();
+                Ok(((entry.task.id.clone(), was), entry.record.owes_withdrawal()))
+            })
+            .await?;
+        if owes_withdrawal {
+            let source = source.clone();
+            self.command(self.settings(), move |cx| {
+                withdraw_now(&cx, &source)?;
+                cx.store().ring(source.name())
+            })
+            .await?;
+        }
+        Ok(cancelled)
     }
 
     /// Gives a task's agent a message, which it has before any result of it is accepted.

@@ -59,6 +59,11 @@ impl Environment {
         crate::base::text::read(&self.resolve(path))
     }
 
+    /// Every variable.
+    pub fn variables(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+        self.vars().iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()))
+    }
+
     pub(crate) fn vars(&self) -> &BTreeMap<OsString, OsString> {
         &self.vars
     }

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::holds::stopped;
-use super::{Delivery, Job};
+use super::{Job, Route};
 use crate::base::{Result, text};
 use crate::delivery::Context;
 use crate::git::{Change, Filters, obstacles};
@@ -17,7 +17,7 @@ use crate::workspace::{Owner, Root, checkout_tree};
 
 pub(super) struct ToCheckout;
 
-impl Delivery for ToCheckout {
+impl Route for ToCheckout {
     fn deliver(&self, job: &Job<'_>, result: &mut Candidate) -> Result<Delivered> {
         let work = result.work.clone();
         match stopped(job, result, result.kept, &work)? {

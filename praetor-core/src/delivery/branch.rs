@@ -1,7 +1,7 @@
 //! Delivers a result to a branch of its own, and from there through the merge queue to the base.
 
 use super::holds::{releases_holds, stopped};
-use super::{Context, Delivery, Job, journal, push, trailers};
+use super::{Context, Job, Route, journal, push, trailers};
 use crate::base::{Result, text};
 use crate::config::keys;
 use crate::model::{Arrival, Candidate, Delivered, EventKind, Id, Reason, Record, Work};
@@ -11,7 +11,7 @@ pub(super) struct ToBranch {
     pub(super) base: String,
 }
 
-impl Delivery for ToBranch {
+impl Route for ToBranch {
     fn deliver(&self, job: &Job<'_>, result: &mut Candidate) -> Result<Delivered> {
         to_branch(job, &self.base, result)
     }
@@ -33,7 +33,7 @@ impl Delivery for ToBranch {
 }
 
 /// The commit that holds a result.
-enum ResultCommit {
+pub(super) enum ResultCommit {
     Found(Id),
     /// A person has to put this right first.
     Missing(Reason),
@@ -93,7 +93,7 @@ pub(super) fn conclude(
 
 /// The commit to land: the tip of the result's branch, or else a new one. A result with no changes
 /// gets no commit of its own.
-fn commit_of(job: &Job<'_>, base: &str, candidate: &Candidate) -> Result<ResultCommit> {
+pub(super) fn commit_of(job: &Job<'_>, base: &str, candidate: &Candidate) -> Result<ResultCommit> {
     let (repo, Work { start, tree, resolves, .. }) = (job.cx.repo()?, &candidate.work);
     let Some((name, made)) = &candidate.published else {
         let parents: Vec<_> = [*start].into_iter().chain(*resolves).collect();

@@ -4,10 +4,11 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use super::Delivery;
+use super::Route;
 use super::apply::ToCheckout;
 use super::branch::ToBranch;
 use super::port::RefKeeper;
+use super::pull_request::{Connect, Connections, ToPullRequest};
 use super::push::Pushes;
 use super::red_base::BaseVerdicts;
 use crate::agents::AgentPool;
@@ -22,11 +23,11 @@ use crate::workspace::Machine;
 /// Given a built-in implementation of a seam, returns the one to use.
 pub(crate) type Replace<T> = Arc<dyn Fn(Arc<T>) -> Arc<T> + Send + Sync>;
 
-/// What an embedder has put in the place of the built-in worker and deliveries.
+/// What an embedder has put in the place of the built-in worker, and given for pull requests.
 #[derive(Clone, Default)]
 pub(crate) struct Seams {
     pub(crate) worker: Option<Replace<dyn Worker>>,
-    pub(crate) delivery: Option<Replace<dyn Delivery>>,
+    pub(crate) delivery: Option<Connect>,
 }
 
 fn replaced<T: ?Sized>(built_in: Arc<T>, replace: Option<&Replace<T>>) -> Arc<T> {
@@ -37,13 +38,13 @@ fn replaced<T: ?Sized>(built_in: Arc<T>, replace: Option<&Replace<T>>) -> Arc<T>
 }
 
 /// The store and the agents, on top of the [`Machine`] that it dereferences to.
-#[doc(hidden)]
-pub struct Context {
+pub(crate) struct Context {
     pub(crate) shared: Arc<Shared>,
     pub(crate) machine: Arc<Machine>,
     pub(crate) agents: Arc<AgentPool>,
     pub(crate) worker: Arc<dyn Worker>,
-    seams: Seams,
+    pub(super) seams: Seams,
+    pub(crate) connections: Connections,
     /// Set for a dry run, whose tasks leave no events.
     pub(crate) is_dry_run: bool,
     /// Whether a result has landed since the last push.
@@ -68,6 +69,7 @@ impl Context {
             agents,
             worker,
             seams,
+            connections: Connections::default(),
             is_dry_run: false,
             has_landed: AtomicBool::new(false),
             pushes: Pushes::default(),
@@ -76,12 +78,12 @@ impl Context {
     }
 
     /// How results get to `target`.
-    pub(crate) fn delivery(&self, target: &Target) -> Arc<dyn Delivery> {
-        let built_in: Arc<dyn Delivery> = match target {
+    pub(crate) fn delivery(&self, target: &Target) -> Arc<dyn Route> {
+        match target {
             Target::Checkout => Arc::new(ToCheckout),
             Target::Branch(base) => Arc::new(ToBranch { base: base.clone() }),
-        };
-        replaced(built_in, self.seams.delivery.as_ref())
+            Target::PullRequest(base) => Arc::new(ToPullRequest { base: base.clone() }),
+        }
     }
 
     /// Whether a task lands as one commit, in place of a merge.

@@ -43,10 +43,12 @@ impl Gates {
     ) -> Result<Self> {
         let (cx, mut gates) = (job.cx, Self::default());
         let (committed, committed_setup) = match &job.target {
-            Target::Branch(_) => committed(cx, base).unwrap_or_else(|error| {
-                gates.unreadable = Some(error);
-                Default::default()
-            }),
+            Target::Branch(_) | Target::PullRequest(_) => {
+                committed(cx, base).unwrap_or_else(|error| {
+                    gates.unreadable = Some(error);
+                    Default::default()
+                })
+            }
             Target::Checkout => Default::default(),
         };
         gates.setup = job.settings.text(&keys::SETUP).map(Into::into);

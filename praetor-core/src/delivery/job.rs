@@ -10,8 +10,8 @@ use crate::agents;
 use crate::base::{Log, Result, locked, text};
 use crate::config::{Settings, keys};
 use crate::model::{
-    AgentSpec, AttemptId, Check, ChecksOutcome, ChecksSpec, EventKind, Feedback, Id, Reason,
-    Record, Role, Status, StepSpec, Subject, Target, Task,
+    AgentSpec, AttemptId, Check, ChecksOutcome, ChecksSpec, EventKind, Evidence, Feedback, Id,
+    Reason, Record, Role, Status, StepSpec, Subject, Target, Task, Unjudged, Work,
 };
 use crate::sources::Source;
 use crate::steps::hooks::Choice;
@@ -43,11 +43,10 @@ impl SessionInfo {
     }
 }
 
-#[doc(hidden)]
-pub struct Job<'a> {
+pub(crate) struct Job<'a> {
     pub(crate) cx: &'a Context,
     pub(crate) source: &'a Source,
-    pub task: Arc<Task>,
+    pub(crate) task: Arc<Task>,
     pub(crate) settings: Settings,
     pub(crate) record: Record,
     pub(crate) target: Target,
@@ -139,10 +138,7 @@ impl<'a> Job<'a> {
 
     /// What git in a sandbox calls the commit that the work starts from.
     pub(crate) fn branch_name(&self) -> &str {
-        match &self.target {
-            Target::Branch(name) => name,
-            Target::Checkout => self.cx.checked_out(),
-        }
+        self.target.branch().unwrap_or_else(|| self.cx.checked_out())
     }
 
     pub(crate) fn attempt_id(&self) -> AttemptId {
@@ -227,6 +223,12 @@ impl<'a> Job<'a> {
         self.cx.worker.check(spec, self.port(log))
     }
 
+    /// Work with all that is needed to judge it, also in another run.
+    pub(crate) fn unjudged(&self, work: Work, evidence: Evidence) -> Box<Unjudged> {
+        let (flagged_gates, flags) = self.settings.check_flags();
+        Box::new(Unjudged { work, evidence, flagged_gates, flags, red_gate: None })
+    }
+
     /// Asks hooks which agent is to make the next attempt.
     pub(crate) fn ask_for_choice(&self) -> Result<Choice> {
         if self.task.run.is_some() || self.record.progress.needs_only_judging() {
@@ -268,12 +270,28 @@ impl<'a> Job<'a> {
 
     /// Takes the delivery lock, after which nobody can cancel the task. Returns false if a person has
     /// taken it back already.
-    pub fn lock_delivery(&self) -> Result<bool> {
+    pub(crate) fn lock_delivery(&self) -> Result<bool> {
+        self.take_delivery_lock()?;
+        self.is_still_claimed()
+    }
+
+    /// The same for a task that nobody has claimed. Returns false if it has changed since it was read.
+    pub(crate) fn lock_unchanged(&self) -> Result<bool> {
+        self.take_delivery_lock()?;
+        let stored = self.cx.store().record(self.source.name(), self.task.id.as_str())?;
+        let shown = self.source.reread(&self.task).ok().flatten().map(|now| now.status);
+        let is_edited =
+            shown.is_some_and(|it| it == Status::Cancelled && it != self.record.mirrored);
+        let is_same = |it: Record| Record { mirrored: self.record.mirrored, ..it } == self.record;
+        Ok(stored.is_some_and(is_same) && !is_edited)
+    }
+
+    fn take_delivery_lock(&self) -> Result<()> {
         locked(&self.handle.delivery_lock).take();
         let (store, source, task) = (self.cx.store(), self.source.name(), self.task.id.as_str());
         let lock = store.lock(LockName::Delivery { source, task })?;
         *locked(&self.handle.delivery_lock) = Some(lock);
-        self.is_still_claimed()
+        Ok(())
     }
 
     pub(super) fn is_still_claimed(&self) -> Result<bool> {

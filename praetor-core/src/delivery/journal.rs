@@ -67,6 +67,19 @@ fn roll_back_all(cx: &Context, base: &str) -> Result<()> {
     Ok(())
 }
 
+/// Moves the base branch forward to the remote's `tip`, where that needs no merge and nothing of the
+/// user's is in the way. `landing` says for whose sake. Returns whether the branch has `tip` now.
+pub(super) fn fast_forward(cx: &Context, base: &str, tip: Id, landing: Landing) -> Result<bool> {
+    let Some(_lock) = cx.store().try_lock(LockName::Branch(base))? else { return Ok(false) };
+    roll_back_all(cx, base)?;
+    let (repo, branch) = (cx.repo()?, cx.repo()?.require_git()?.base(base)?);
+    if branch.tip == tip || !repo.contains(tip, branch.tip)? {
+        return repo.contains(branch.tip, tip);
+    }
+    repo.fetch_missing(tip)?;
+    Ok(advance(cx, base, branch.tip, &mut [Landing { merge: tip, ..landing }])? == Advance::Moved)
+}
+
 /// The landing stays open if git is busy, or has left a lock file for a person to remove.
 fn roll_back(cx: &Context, base: &str, from: Id, to: Id) -> Result<()> {
     match cx.repo()?.undo_advance(&Host, base, from, to)? {

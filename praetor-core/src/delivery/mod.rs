@@ -1,4 +1,5 @@
-//! Takes a result that has passed to where it belongs: the checkout, a branch, or the base branch.
+//! Takes a result that has passed to where it belongs: the checkout, a branch, the base branch, or a
+//! pull request.
 //!
 //! Nothing outside this module commits, moves a branch or pushes.
 
@@ -7,6 +8,7 @@ mod apply;
 mod archive;
 mod branch;
 mod branches;
+mod conflicts;
 mod context;
 mod elsewhere;
 mod gates;
@@ -20,8 +22,10 @@ pub(crate) mod obstacles;
 mod own_change;
 mod parents;
 mod port;
+pub(crate) mod pull_request;
 mod push;
 pub(crate) mod red_base;
+mod seam;
 mod stack;
 mod step_journal;
 mod trailers;
@@ -30,17 +34,18 @@ mod upkeep;
 
 pub(crate) use self::archive::release_archive;
 pub(crate) use self::branches::{Branches, branch_name, branch_of};
-pub use self::context::Context;
-pub(crate) use self::context::Seams;
+pub(crate) use self::conflicts::{conflict_hints, has_markers};
+pub(crate) use self::context::{Context, Seams};
 pub(crate) use self::elsewhere::{landed_as, note_copy};
 pub(crate) use self::gates::{Gates, keep_gates, require_known_drops};
-pub use self::job::Job;
-pub(crate) use self::job::SessionInfo;
+pub(crate) use self::job::{Job, SessionInfo};
 pub(crate) use self::own_change::{OwnChange, fork};
 pub(crate) use self::parents::{Parent, landed_parents, missing_parent};
 pub(crate) use self::port::StepHandle;
 pub use self::push::Unpushed;
-pub(crate) use self::push::fetch_first;
+pub(crate) use self::push::{fetch_first, mention_hook};
+pub(crate) use self::seam::Fault;
+pub use self::seam::{Delivery, DeliveryError, Objection, PullRequest, Remote, Submission};
 pub(crate) use self::stack::{Stacked, merge_stacked, stack, trusted_start};
 pub(crate) use self::trailers::landed_elsewhere;
 pub(crate) use self::trusted::{commit_to_new_branch, push_branch};
@@ -55,10 +60,9 @@ struct Host;
 
 impl Authority for Host {}
 
-/// The seam behind which a result gets to where it belongs. Any of its methods may run again after
+/// One way in which a result gets to where it belongs. Any of its methods may run again after
 /// a crash, and must then find out what the earlier call achieved.
-#[doc(hidden)]
-pub trait Delivery: Send + Sync {
+pub(crate) trait Route: Send + Sync {
     /// Takes a result as far as it may go now, and notes in it what it learns. It must hold
     /// [`Job::lock_delivery`] before the result arrives.
     fn deliver(&self, job: &Job<'_>, result: &mut Candidate) -> Result<Delivered>;
@@ -88,7 +92,7 @@ pub(crate) fn deliver(job: &Job<'_>, candidate: &mut Option<Box<Candidate>>) -> 
     job.cx.delivery(&job.target).deliver(job, candidate)
 }
 
-/// See [`Delivery::settle`].
+/// See [`Route::settle`].
 pub(crate) fn settle(cx: &Context, record: &Record) -> Result<Option<Arrival>> {
     match (&record.progress.candidate, &record.progress.target) {
         (Some(result), Some(target)) if record.status != Status::Done => {

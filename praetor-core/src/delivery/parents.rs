@@ -15,6 +15,8 @@ use crate::sources::Source;
 pub(crate) struct Parent {
     pub(crate) id: String,
     pub(crate) result: Box<Candidate>,
+    /// The commit by which a forge has merged it.
+    merged_as: Option<Id>,
 }
 
 /// The task's dependencies that have landed. One that changed nothing stands for its own.
@@ -30,7 +32,13 @@ pub(crate) fn landed_parents(board: &Board<'_>, key: Key) -> Vec<Parent> {
                 pending.extend(board.graph.dependencies(parent))
             }
             Some(result) => {
-                parents.push(Parent { id: board.graph.id(parent).into(), result: result.clone() })
+                let merged_as =
+                    record.progress.pull.as_ref().and_then(|it| Some(it.merged.as_ref()?.commit));
+                parents.push(Parent {
+                    id: board.graph.id(parent).into(),
+                    result: result.clone(),
+                    merged_as,
+                })
             }
             None => {}
         }
@@ -52,9 +60,9 @@ pub(crate) fn missing_parent(
     }
     let (repo, objects) = (cx.repo()?, cx.repo()?.objects()?);
     let mut commits = Vec::new();
-    for Parent { result, .. } in parents {
+    for Parent { result, merged_as, .. } in parents {
         let merges = cx.store().landings_of(result.kept)?.into_iter().map(|it| it.merge);
-        commits.push(merges.chain([result.commit()]).collect::<Vec<_>>());
+        commits.push(merges.chain([result.commit()]).chain(*merged_as).collect::<Vec<_>>());
     }
     let landed = objects.contained(tip, &commits.concat())?;
     let mut missing = Vec::new();

@@ -139,7 +139,7 @@ fn reason(
     objection: String,
 ) -> Result<Reason> {
     let (mut base, mut at, mut seen) = match &job.target {
-        Target::Branch(name) => (name.clone(), Some(commit), tree),
+        Target::Branch(name) | Target::PullRequest(name) => (name.clone(), Some(commit), tree),
         Target::Checkout => ("your checkout".into(), None, tree),
     };
     if !job.unmerged.is_empty() {

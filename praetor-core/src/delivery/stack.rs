@@ -27,11 +27,22 @@ pub(crate) fn stack(job: &Job<'_>, mut start: Id) -> Result<Stacked> {
         let impossible = |obstacle| {
             Ok(Stacked::Impossible(Reason::CannotStack { parent: parent.clone(), obstacle }))
         };
-        let Some(tip) = repo.require_git()?.branch(branch)?.map(|branch| branch.tip) else {
+        let tip = match job.target {
+            Target::PullRequest(_) => match for_pull_request(job, parent)? {
+                None => return impossible(", whose result is for no pull request".into()),
+                tip => tip,
+            },
+            _ => repo.require_git()?.branch(branch)?.map(|branch| branch.tip),
+        };
+        let Some(tip) = tip else {
             return impossible(format!(": its branch {branch} is gone"));
         };
         parents.push((parent.clone(), tip));
-        if objects.contains(tip, start)? {
+        // Whatever more it had of the base would show in its pull request as its own change.
+        let needs_only_parents = matches!(job.target, Target::PullRequest(_))
+            && parents.len() == 1
+            && job.unmerged.len() == job.task.depends_on.len();
+        if needs_only_parents || objects.contains(tip, start)? {
             start = tip;
         } else if !objects.contains(start, tip)? {
             let merged = merge_stacked(job.cx, job.source, parent, start, tip)?;
@@ -44,6 +55,15 @@ pub(crate) fn stack(job: &Job<'_>, mut start: Id) -> Result<Stacked> {
         }
     }
     Ok(Stacked::On { start, parents })
+}
+
+/// The commit of a parent that a pull request can be stacked on: the last one that was pushed, or
+/// else the first that will be.
+fn for_pull_request(job: &Job<'_>, parent: &str) -> Result<Option<Id>> {
+    let progress = job.cx.store().record(job.source.name(), parent)?.unwrap_or_default().progress;
+    let pushed = progress.pull.as_ref().and_then(|pull| pull.passed.last().copied());
+    let result = progress.candidate.as_ref().filter(|_| progress.is_for_pull_request());
+    Ok(pushed.or(result.map(|result| result.commit())))
 }
 
 /// Merges `commit`, the result of `task`, into `start`, with the unmerged results below it. Those

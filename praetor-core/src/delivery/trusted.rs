@@ -24,7 +24,7 @@ pub(crate) fn push_branch(machine: &Machine, branch: &str) -> Result<()> {
     let git = machine.repo()?.require_git()?;
     let remote = git.remote_of(branch).unless(&machine.cancel);
     match remote.push(&Host, branch, git.base(branch)?.tip, &[])? {
-        Pushed::Accepted => Ok(()),
+        Pushed::Accepted(_) => Ok(()),
         Pushed::Refused(why) => Err(super::push::refused(&remote, branch, &why)),
     }
 }

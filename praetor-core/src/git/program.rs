@@ -262,6 +262,18 @@ impl Call {
         self
     }
 
+    /// Adds settings through the environment, after any that the user has there.
+    pub(super) fn config(mut self, settings: &[(String, String)]) -> Self {
+        let known = self.command.get_envs().find(|(name, _)| *name == "GIT_CONFIG_COUNT");
+        let first: usize = known.and_then(|(_, count)| count?.to_str()?.parse().ok()).unwrap_or(0);
+        for (number, (key, value)) in (first..).zip(settings) {
+            self.command.env(format!("GIT_CONFIG_KEY_{number}"), key);
+            self.command.env(format!("GIT_CONFIG_VALUE_{number}"), value);
+            self.command.env("GIT_CONFIG_COUNT", (number + 1).to_string());
+        }
+        self
+    }
+
     pub(crate) fn in_folder(mut self, folder: &Path) -> Self {
         self.command.current_dir(folder);
         self

@@ -19,11 +19,13 @@ pub(crate) struct Remote<'a> {
     pub(crate) name: &'a str,
     limit: Duration,
     cancel: Option<Cancel>,
+    config: Vec<(String, String)>,
 }
 
 /// What a remote that could be reached has made of a push.
 pub(crate) enum Pushed {
-    Accepted,
+    /// With what the remote said.
+    Accepted(String),
     /// With what the remote, or else git, gave as the reason.
     Refused(String),
 }
@@ -34,7 +36,7 @@ impl Git {
         let of_branch = |key| self.config(&format!("branch.{branch}.{key}"));
         let name = of_branch("pushremote").or(self.config("remote.pushdefault"));
         let name = name.or(of_branch("remote")).unwrap_or("origin");
-        Remote { git: self, name, limit: USUAL_LIMIT, cancel: None }
+        Remote { git: self, name, limit: USUAL_LIMIT, cancel: None, config: Vec::new() }
     }
 }
 
@@ -47,6 +49,11 @@ impl Remote<'_> {
     /// Gives up on a fetch or a push once the run is to stop at once.
     pub(crate) fn unless(self, cancel: &Cancel) -> Self {
         Self { cancel: Some(cancel.clone()), ..self }
+    }
+
+    /// Gives git these settings too. They may hold a secret, so they go in its environment.
+    pub(crate) fn with_config(self, config: Vec<(String, String)>) -> Self {
+        Self { config, ..self }
     }
 
     /// Its address, if it has a name in git's configuration.
@@ -117,7 +124,7 @@ impl Remote<'_> {
                 let name = &self.tracking_ref(branch);
                 self.git.update_refs(&[Update { name, new: Some(commit), old: None }])?;
             }
-            return Ok(Pushed::Accepted);
+            return Ok(Pushed::Accepted(String::from_utf8_lossy(&output.stderr).into()));
         }
         let [stdout, stderr] =
             [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
@@ -125,7 +132,11 @@ impl Remote<'_> {
     }
 
     fn call(&self, args: &[&str]) -> Call {
-        self.git.call(args).within(Some(self.limit)).unless(self.cancel.clone())
+        self.git
+            .call(args)
+            .config(&self.config)
+            .within(Some(self.limit))
+            .unless(self.cancel.clone())
     }
 }
 

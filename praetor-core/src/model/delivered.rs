@@ -1,10 +1,9 @@
 //! How a delivery ends.
 
-use super::{Feedback, Id, Reason};
+use super::{Feedback, Id, Reason, Revise};
 
 /// What has become of a result.
-#[doc(hidden)]
-pub enum Delivered {
+pub(crate) enum Delivered {
     Arrived(Arrival),
     /// This commit is to go through the merge queue.
     Queued(Id),
@@ -16,12 +15,17 @@ pub enum Delivered {
     Outdated(Reason),
     /// Only a person can put this right.
     Stuck(Reason),
+    /// Its commit may be pushed for a pull request.
+    Cleared,
+    /// Its pull request needs a further result.
+    Revised(Box<Revise>),
+    /// A person has closed its pull request.
+    Closed(Reason),
     Interrupted,
 }
 
 /// Where a result has arrived.
-#[doc(hidden)]
-pub enum Arrival {
+pub(crate) enum Arrival {
     /// In the checkout.
     Applied,
     Landed {

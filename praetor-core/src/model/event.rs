@@ -282,6 +282,16 @@ pub enum EventKind {
     },
     /// A result was turned down.
     Rejected(Feedback),
+    /// A task's pull request is open, or has a new commit that passed.
+    #[non_exhaustive]
+    Published {
+        /// The branch on the remote.
+        branch: String,
+        /// The commit.
+        commit: String,
+        /// The address of the pull request, if the forge has named one.
+        url: Option<String>,
+    },
     /// The merge queue takes a result on.
     MergeStarted,
     /// The base branch holds a result.

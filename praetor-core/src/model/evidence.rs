@@ -94,6 +94,8 @@ pub enum Step {
     Merge,
     /// A person, with `praetor reject`.
     Person,
+    /// CI or the reviewers of its pull request.
+    PullRequest,
 }
 
 /// Why a result was turned down. The next attempt is told all of it, except what the reason says

@@ -8,6 +8,7 @@ mod gate;
 mod id;
 pub(crate) mod ledger;
 mod proposal;
+mod pull_request;
 mod reason;
 mod reason_text;
 mod record;
@@ -15,7 +16,7 @@ mod status;
 mod step;
 mod task;
 
-pub use delivered::{Arrival, Delivered};
+pub(crate) use delivered::{Arrival, Delivered};
 pub(crate) use entry::Entry;
 pub use entry::Listed;
 pub use event::{Event, EventKind, Limits, Runner, StallAction};
@@ -25,12 +26,15 @@ pub(crate) use gate::{Gate, Layer, View};
 pub use id::Id;
 pub use ledger::{Charge, Role, Spending};
 pub use proposal::Proposal;
+pub(crate) use pull_request::{
+    MergedAs, Pull, Released, RemoteBranch, Revise, Revision, Withdrawn,
+};
 pub(crate) use reason::RedGate;
 pub use reason::{Halt, Reason};
 pub(crate) use record::{
     Approval, FollowUp, Landing, Progress, Resume, Rework, Stall, Target, Unchanged, Unjudged, Work,
 };
-pub use record::{Candidate, Record};
+pub(crate) use record::{Candidate, Record};
 pub use status::{MergeStrategy, Outcome, Priority, Review, Status};
 pub(crate) use step::{
     AgentSpec, Check, Evidence, Failure, JobSettings, Performer, Picked, Setback, StepSpec,

@@ -149,6 +149,52 @@ pub enum Reason {
         lock: String,
     },
 
+    // A result that is for a pull request.
+    AwaitsPush,
+    InPullRequest {
+        note: Option<String>,
+    },
+    /// The forge is down or rate limited, or else does not take the token.
+    ForgeUnusable {
+        error: String,
+        is_temporary: bool,
+    },
+    ForgeRefused {
+        error: String,
+    },
+    ParentNotPushed {
+        parents: String,
+    },
+    SeveralParents {
+        parents: String,
+    },
+    ParentCancelled {
+        parent: String,
+        name: String,
+    },
+    MergedIntoParent {
+        parent: String,
+    },
+    RemoteBranchGone {
+        branch: String,
+        remote: String,
+    },
+    RoundsUsed {
+        objection: String,
+        rounds: u64,
+    },
+    /// The task runs a command, which cannot read an objection.
+    NeedsPerson {
+        objection: String,
+    },
+    NotMended {
+        jobs: String,
+    },
+    RevisionFailed {
+        cause: Box<Reason>,
+    },
+    PullRequestClosed,
+
     // A task that failed, or whose merge did.
     Rejected {
         step: Step,
@@ -308,6 +354,8 @@ pub enum Halt {
     Outage,
     /// The base fails a gate without their changes.
     RedBase,
+    /// The forge is down, is rate limited or does not take the token, so pull requests wait.
+    Forge,
 }
 
 #[cfg(test)]

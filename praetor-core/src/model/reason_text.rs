@@ -85,6 +85,33 @@ impl fmt::Display for Reason {
                 write!(f, "finish your {operation} on {base}, then `praetor merge`{BY_ITSELF}"),
             Self::GitLocked { lock } => write!(f,
                 "git has left {lock}; remove it if no git command is running, then `praetor merge`{BY_ITSELF}"),
+            Self::AwaitsPush => write!(f, "its result has passed, and is to be pushed; `praetor sync` or any run does that"),
+            Self::InPullRequest { note: None } => write!(f, "its pull request is open"),
+            Self::InPullRequest { note: Some(note) } => write!(f, "its pull request is open; {note}"),
+            Self::ForgeUnusable { error, is_temporary: true } =>
+                write!(f, "pull requests wait until the forge is back: {error}"),
+            Self::ForgeUnusable { error, is_temporary: false } =>
+                write!(f, "pull requests wait: {error}; put that right, then `praetor sync`"),
+            Self::ForgeRefused { error } => write!(f, "{error}; `praetor sync` tries again"),
+            Self::ParentNotPushed { parents } =>
+                write!(f, "it builds on {parents}, whose result must be pushed first"),
+            Self::SeveralParents { parents } => write!(f,
+                "it builds on {parents}, and its pull request opens once all but one of those are merged"),
+            Self::ParentCancelled { parent, name } => write!(f,
+                "it builds on {parent}, which is cancelled; `praetor reset {name}` has both made again"),
+            Self::MergedIntoParent { parent } =>
+                write!(f, "it is merged into the branch of {parent}, and is done when that is"),
+            Self::RemoteBranchGone { branch, remote } => write!(f,
+                "{branch} is gone from {remote}, and the base branch lacks its work; cancel or reset it"),
+            Self::RoundsUsed { objection, rounds } => write!(f,
+                "{objection}, and pull-request-rounds ({rounds}) is reached; see to it yourself, or raise that"),
+            Self::NeedsPerson { objection } =>
+                write!(f, "{objection}, and a task that runs a command has no agent for that"),
+            Self::NotMended { jobs } => write!(f,
+                "CI failed on its pull request, and its agent changed nothing: {jobs}; run that again, or push a fix"),
+            Self::RevisionFailed { cause } => write!(f,
+                "{cause}; push a fix to its branch, or have it tried again with `praetor merge --retry`"),
+            Self::PullRequestClosed => write!(f, "its pull request was closed"),
             Self::BranchGone { branch, kept } => write!(f,
                 "its branch is gone; `git branch {branch} {kept:.10}` brings the result back"),
             Self::WorktreeEdited { folder, files } =>

@@ -8,13 +8,12 @@ use std::time::SystemTime;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Reason;
+use super::{Pull, Reason, Released, RemoteBranch, Revision};
 use crate::model::{Evidence, Feedback, Gate, Id, Status, Task};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[doc(hidden)]
-pub struct Record {
+pub(crate) struct Record {
     pub(crate) status: Status,
     /// What the task's file said when praetor last looked. Anything else there is a person's edit.
     pub(crate) mirrored: Status,
@@ -39,6 +38,9 @@ pub struct Record {
     pub(crate) taken_back: bool,
     /// The tasks that hooks added when it ended.
     pub(crate) follow_ups: Vec<FollowUp>,
+    /// Its branches on the remote whose pull requests may be open.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) remote_branches: Vec<RemoteBranch>,
 }
 
 impl Record {
@@ -127,6 +129,17 @@ pub(crate) struct Progress {
     pub(crate) scratch: serde_json::Value,
     /// Whether it has ended, and the hooks for that have yet to.
     pub(crate) ending_due: bool,
+    /// Its pull request, from when that has a branch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) pull: Option<Box<Pull>>,
+    /// Why it has last made a further result for that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) revision: Option<Box<Revision>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) released: Option<Box<Released>>,
+    /// Whether it ran with `stack`, so that the pull requests on top of its own can go on in any run.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(crate) stacks: bool,
 }
 
 impl Progress {
@@ -140,9 +153,9 @@ impl Progress {
         self.candidate.is_some() && (self.land || self.redone.is_some())
     }
 
-    /// Whether its attempts are at a result that the merge queue has handed back.
+    /// Whether its attempts are at a result that the merge queue or a pull request has handed back.
     pub(crate) fn is_being_repaired(&self) -> bool {
-        self.merge_attempts_used > 0 && self.candidate.is_some()
+        (self.merge_attempts_used > 0 || self.is_for_pull_request()) && self.candidate.is_some()
     }
 
     /// Whether its work exists, and its next step only judges that.
@@ -196,6 +209,18 @@ pub(crate) struct Stall {
 pub(crate) enum Target {
     Checkout,
     Branch(String),
+    /// It starts from this branch as the remote has it, and gets there by a pull request.
+    PullRequest(String),
+}
+
+impl Target {
+    /// The base branch.
+    pub(crate) fn branch(&self) -> Option<&str> {
+        match self {
+            Self::Checkout => None,
+            Self::Branch(base) | Self::PullRequest(base) => Some(base),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -253,8 +278,7 @@ impl Work {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[doc(hidden)]
-pub struct Candidate {
+pub(crate) struct Candidate {
     pub(crate) work: Work,
     /// The commit under `refs/praetor/` that keeps it.
     pub(crate) kept: Id,
@@ -283,6 +307,9 @@ pub struct Candidate {
     pub(crate) unchanged: Option<Unchanged>,
     /// The branch that holds it, once there is one, and the commit put there. People may add more.
     pub(crate) published: Option<(String, Id)>,
+    /// Whether that commit may be pushed for a pull request: nothing holds it any more.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub(crate) is_cleared: bool,
 }
 
 /// What is known of a result that changes nothing.
@@ -313,6 +340,7 @@ impl Candidate {
             unchecked,
             unchanged,
             published,
+            is_cleared: false,
         }
     }
 

@@ -97,6 +97,8 @@ pub enum MergeStrategy {
     Manual,
     /// The merge queue, at once.
     Auto,
+    /// The people of a forge, by a pull request.
+    Pr,
 }
 
 /// How a reviewing agent judges a result.
@@ -219,7 +221,7 @@ mod tests {
         }
         check::<Status>("pending running pending_merge merge_failed cancelled done failed blocked");
         check::<Priority>("low normal high");
-        check::<MergeStrategy>("manual auto");
+        check::<MergeStrategy>("manual auto pr");
         check::<Review>("off lenient strict");
         check::<Outcome>("success partial failed canceled");
         assert_eq!(format!("{:6}|", Status::Done), "done  |");

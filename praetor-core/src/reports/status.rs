@@ -69,6 +69,9 @@ pub struct TaskStatus {
     /// Whether it has landed on a branch whose remote lacks it. A [`Summary`] does not say.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unpushed: bool,
+    /// The address of its pull request, once it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<String>,
     /// Whether its result waits for a person's merge, and for nothing else.
     #[serde(skip)]
     pub awaits_only_merge: bool,
@@ -212,7 +215,11 @@ pub(crate) fn describe(board: &Board<'_>, key: Key, settings: &Settings) -> Task
         status,
         depends_on: task.depends_on.clone(),
         parallel_ok: task.parallel_ok,
-        merge_strategy: settings.merge_strategy(),
+        merge_strategy: match board.entry(key).record.progress.is_for_pull_request() {
+            true => MergeStrategy::Pr,
+            false => settings.merge_strategy(),
+        },
+        pull_request: board.entry(key).record.progress.pull.as_ref().and_then(|it| it.url.clone()),
         agent: settings.agent().into(),
         verify: task.verify.clone(),
         review: settings.review(),

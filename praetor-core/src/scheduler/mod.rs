@@ -5,11 +5,12 @@
 //!            ↑ feedback ────────────────────────┘
 //! ```
 //!
-//! `state` decides what happens next, and `outcome` and `stall` what follows from a step. They do no
+//! `state` decides what happens next, and `outcome`, `pull_request` and `stall` what follows from a step. They do no
 //! I/O. The `driver` carries their decisions out, and `recovery` puts right what was cut short.
 
 mod driver;
 mod outcome;
+mod pull_request;
 mod recovery;
 mod scope;
 mod stall;
@@ -18,5 +19,6 @@ mod state;
 pub(crate) use driver::{Run, await_planner, drive, preflight};
 pub(crate) use recovery::{
     Selection, change_settled, forget_conversation, recover, reject, reset, retry_failed,
+    withdraw_now,
 };
 pub(crate) use scope::{MergeOrder, Scope, Seen};

@@ -1,11 +1,12 @@
 //! What follows from an attempt or a delivery. These rules do no I/O: they change an entry, and list
 //! the events that describe the change.
 
+use super::pull_request;
 use super::stall::{self, StallRules};
 use crate::base::Error;
 use crate::model::{
     Arrival, Candidate, Delivered, Entry, EventKind, Feedback, Id, Progress, Reason, Resume,
-    Rework, Setback, Status, Talk, Target, Unjudged, Work,
+    Revise, Rework, Setback, Status, Step, Talk, Target, Unjudged, Work,
 };
 
 /// Attempts that a conflict or a failing merged tree gets, whatever `retry` says.
@@ -110,6 +111,7 @@ pub(super) fn after_attempt(
             if candidate.unchecked && candidate.unchanged.is_none() {
                 events.push(EventKind::Notice { message: UNCHECKED.into() });
             }
+            pull_request::note_answers(progress, &candidate);
             progress.candidate = Some(candidate);
             progress.rework = None;
             entry.record.reason = None;
@@ -117,7 +119,7 @@ pub(super) fn after_attempt(
         }
         Err(Setback::Rejected(feedback)) => reject(entry, feedback, resume, retries, events),
         Err(Setback::Fatal(feedback)) => reject(entry, feedback, None, retries, events),
-        Err(Setback::Postponed(cause)) if for_merge => {
+        Err(Setback::Postponed(cause)) if for_merge && !progress.is_for_pull_request() => {
             let bounce = progress.rework.as_ref().and_then(|rework| rework.feedback.last());
             let objection = bounce.map(|feedback| feedback.reason.clone());
             progress.merge_attempts_used -= 1;
@@ -173,11 +175,17 @@ fn reject(
     retries: u64,
     events: &mut Vec<EventKind>,
 ) -> Next {
+    let is_update = entry.record.is_being_updated();
     let progress = &mut entry.record.progress;
     let for_merge = progress.is_being_repaired();
     let feedback = Feedback { attempt: entry.record.attempts, ..feedback };
     events.push(EventKind::Rejected(feedback.clone()));
+    let is_revision = for_merge && progress.is_for_pull_request();
+    // An agent must not undo what people have pushed, and a command cannot mend anything.
+    let is_peoples = feedback.step == Step::Screen && is_update;
+    let resume = resume.filter(|_| !(is_revision && (is_peoples || entry.task.run.is_some())));
     let (used, allowed) = match for_merge {
+        true if is_revision => (&mut progress.merge_attempts_used, retries),
         true => (&mut progress.merge_attempts_used, MERGE_ATTEMPTS.into()),
         false => (&mut progress.retries_used, retries),
     };
@@ -186,6 +194,9 @@ fn reject(
             *used += 1;
             rework(progress, Some(feedback), from);
             Next::Attempt
+        }
+        None if is_revision => {
+            stuck(entry, Reason::RevisionFailed { cause: Box::new(Reason::rejected(feedback)) })
         }
         None if for_merge => stuck(entry, Reason::rejected(feedback)),
         None => release(entry, Status::Failed, Some(Reason::rejected(feedback))),
@@ -213,6 +224,24 @@ pub(super) fn after_delivery(
             release(entry, Status::PendingMerge, reason)
         }
         Delivered::Stuck(reason) => stuck(entry, reason),
+        Delivered::Cleared => {
+            let reason = pull_request::clear(progress);
+            release(entry, Status::PendingMerge, Some(reason))
+        }
+        Delivered::Revised(revise) => {
+            let Revise { revision, feedback, from } = *revise;
+            let feedback = feedback.map(|feedback| Feedback { attempt, ..feedback });
+            events.extend(feedback.clone().map(EventKind::Rejected));
+            progress.merge_attempts_used += u32::from(feedback.is_some());
+            progress.revision = Some(Box::new(revision));
+            rework(progress, feedback, from);
+            entry.record.reason = None;
+            Next::Attempt
+        }
+        Delivered::Closed(reason) => {
+            progress.end_approval();
+            release(entry, Status::Cancelled, Some(reason))
+        }
         Delivered::Interrupted => release(entry, Status::Pending, None),
         Delivered::Outdated(reason) => {
             *progress = Progress::default();

@@ -14,6 +14,8 @@ pub(crate) enum Scope {
     },
     /// One pending task, beside any run.
     Task(TaskId),
+    /// The pull requests, and the further results that they need. No other task starts.
+    Sync,
     /// Results that are to land. An agent runs only if the merge queue hands one back.
     Merge(MergeOrder),
 }
@@ -41,7 +43,7 @@ impl Scope {
         match self {
             Self::Merge(order) => Some(order.results.keys().cloned().collect()),
             Self::Task(id) => Some([id.clone()].into()),
-            Self::Pending | Self::Loop { .. } => None,
+            Self::Pending | Self::Loop { .. } | Self::Sync => None,
         }
     }
 
@@ -49,7 +51,7 @@ impl Scope {
         match self {
             Self::Merge(order) => order.results.contains_key(id),
             Self::Task(only) => only == id,
-            Self::Pending | Self::Loop { .. } => true,
+            Self::Pending | Self::Loop { .. } | Self::Sync => true,
         }
     }
 
@@ -62,12 +64,21 @@ impl Scope {
             }
             _ => entry.record.obstacle(),
         };
-        obstacle.filter(|_| self.includes(&entry.task.id))
+        obstacle.filter(|_| self.includes(&entry.task.id) && self.is_its_kind(entry))
+    }
+
+    fn is_its_kind(&self, entry: &Entry) -> bool {
+        let progress = &entry.record.progress;
+        let has_result = progress.candidate.is_some();
+        !matches!(self, Self::Sync) || progress.is_for_pull_request() && has_result
     }
 
     pub(super) fn covers(&self, entry: &Entry) -> bool {
         let (status, progress) = (entry.record.status, &entry.record.progress);
-        if !self.includes(&entry.task.id) || self.obstacle(entry).is_some() {
+        if !self.includes(&entry.task.id)
+            || !self.is_its_kind(entry)
+            || self.obstacle(entry).is_some()
+        {
             return false;
         }
         let Self::Merge(order) = self else {
@@ -78,6 +89,7 @@ impl Scope {
             seen.map(|it| it.kept == progress.candidate.as_ref().map(|result| result.kept));
         match status {
             Status::PendingMerge | Status::MergeFailed => is_seen == Some(true),
+            Status::Pending if progress.is_being_revised() => progress.question.is_none(),
             Status::Pending => {
                 progress.is_being_merged() && progress.question.is_none() && is_seen != Some(false)
             }

@@ -35,7 +35,7 @@ pub(crate) use mirror::Mirror;
 pub(crate) use root::{Owner, Root};
 pub(crate) use shadow::{Refs, Shadow};
 pub(crate) use shortage::Room;
-pub(crate) use start::{checkout_tree, default_target, revision, starting_point};
+pub(crate) use start::{checkout_tree, default_target, revision, starting_point, target_of};
 
 /// What a workspace is for. Executors never touch those in which checks run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,12 +2,21 @@
 
 use super::{Machine, Mirror, Owner};
 use crate::base::{Error, Lock, Result};
-use crate::config::{Key, keys};
-use crate::model::{Id, Layer, Target};
+use crate::config::{Key, Settings, keys};
+use crate::model::{Id, Layer, MergeStrategy, Target};
 
 /// Where the settings send a new task's result.
 pub(crate) fn default_target(machine: &Machine) -> Result<Target> {
     let settings = &machine.settings;
+    if settings.merge_strategy() == MergeStrategy::Pr {
+        return match settings.text(&keys::ISOLATION) {
+            Some("off") => Err(Error::usage(
+                "a pull request needs a commit, and `isolation = \"off\"` makes none",
+            )
+            .with_hint("leave that setting out, or use --merge-strategy manual")),
+            _ => machine.base().map(Target::PullRequest),
+        };
+    }
     let in_place = match settings.text(&keys::ISOLATION) {
         Some("off") => true,
         Some("worktree") => false,
@@ -30,11 +39,31 @@ pub(crate) fn default_target(machine: &Machine) -> Result<Target> {
     }
 }
 
+/// Where a new task with these `settings` of its own goes, in a run whose tasks go to `usual`.
+pub(crate) fn target_of(machine: &Machine, settings: &Settings, usual: &Target) -> Result<Target> {
+    Ok(match (settings.merge_strategy(), usual) {
+        (MergeStrategy::Pr, _) => Target::PullRequest(machine.base()?),
+        (_, Target::PullRequest(base)) => Target::Branch(base.clone()),
+        (_, usual) => usual.clone(),
+    })
+}
+
 /// The base branch's tip, or a commit that holds the checkout as it is.
 pub(crate) fn starting_point(machine: &Machine, target: &Target) -> Result<Id> {
     let repo = machine.repo()?;
     if let Target::Branch(base) = target {
         return Ok(repo.require_git()?.base(base)?.tip);
+    }
+    if let Target::PullRequest(base) = target {
+        let remote = repo.require_git()?.remote_of(base);
+        return remote.tracking(base).ok_or_else(|| {
+            Error::host(format!("{base} has yet to be fetched from {}", remote.name)).with_hint(
+                format!(
+                    "`git fetch {0}` says why, and `git push {0} {base}` puts it there",
+                    remote.name
+                ),
+            )
+        });
     }
     let (tree, head) =
         (checkout_tree(machine)?, repo.git().map(|git| git.head()).transpose()?.flatten());
@@ -54,6 +83,7 @@ pub(crate) fn revision(machine: &Machine, target: &Target) -> Option<Id> {
     let git = machine.repo().ok()?.git()?;
     match target {
         Target::Branch(base) => git.base(base).ok().map(|branch| branch.tip),
+        Target::PullRequest(base) => git.remote_of(base).tracking(base),
         Target::Checkout => git.head().ok()?,
     }
 }

@@ -26,6 +26,7 @@ use self::http::Http;
 
 pub use discovery::{Kind, Repository};
 pub use error::{Error, Result};
+pub(crate) use model::matches;
 pub use model::{
     Check, CheckState, Comment, MergeMethod, Mergeability, NewPullRequest, PullRequest, Rules,
     State, Status, Subject, Thread, Update, Verdict, overall,

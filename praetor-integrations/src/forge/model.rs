@@ -134,7 +134,7 @@ pub fn overall(checks: &[Check], required: &[String]) -> CheckState {
     if required.iter().all(reported) { worst } else { worst.max(CheckState::Pending) }
 }
 
-fn matches(pattern: &str, name: &str) -> bool {
+pub(crate) fn matches(pattern: &str, name: &str) -> bool {
     let Some((first, rest)) = pattern.split_once('*') else { return pattern == name };
     let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = name.strip_prefix(first).and_then(|name| name.strip_suffix(last));

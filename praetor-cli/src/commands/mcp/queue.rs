@@ -116,7 +116,7 @@ struct NewTask {
     parallel_ok: Option<bool>,
     /// The agent that does the work, if not the one in the settings
     agent: Option<String>,
-    /// Whether the result waits for merge_task or lands at once
+    /// Whether the result waits for merge_task, lands at once, or becomes a pull request
     #[schemars(with = "String", extend("enum" = MergeStrategy::NAMES))]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     merge_strategy: Option<String>,

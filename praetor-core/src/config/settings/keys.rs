@@ -14,6 +14,7 @@ macro_rules! keys {
 const WORK: &str = "Work";
 const CHECKS: &str = "Checks";
 const DELIVERY: &str = "Delivery";
+const PULL_REQUESTS: &str = "Pull requests";
 const FAILURES: &str = "Failures";
 const BUDGETS: &str = "Budgets";
 const PLANS: &str = "Plans";
@@ -70,7 +71,7 @@ keys! {
         "`off` leaves results uncommitted in the checkout, `worktree` commits them; \
          `auto` is `off` with one session");
     MERGE_STRATEGY = Key::new(DELIVERY, "merge-strategy", Choice(MergeStrategy::NAMES), "manual",
-        "Whether a committed result waits for `praetor merge` or lands at once");
+        "Whether a committed result waits for `praetor merge`, lands at once, or becomes a pull request");
     MERGE_METHOD = Key::new(DELIVERY, "merge-method", Choice(&["auto", "merge", "squash"]), "auto",
         "Whether a task lands by a merge commit, or as one commit in a straight line; \
          `auto` is `squash` where git has merge.ff=only");
@@ -90,6 +91,17 @@ keys! {
         "Check every committed result out in .praetor/worktrees/");
     SIGN_TIMEOUT = Key::new(DELIVERY, "sign-timeout", Duration, "2m",
         "Time limit of signing a commit");
+
+    FORGE = Key::new(PULL_REQUESTS, "forge", Choice(&["auto", "github", "gitea", "forgejo", "gitlab"]), "auto",
+        "The kind of forge; `auto` goes by the remote's host").user_only();
+    FORGE_URL = Key::new(PULL_REQUESTS, "forge-url", Text, "",
+        "The address of a forge of your own, which may then be sent your token").user_only();
+    PULL_REQUEST_ROUNDS = Key::new(PULL_REQUESTS, "pull-request-rounds", Count(0), "5",
+        "How often failed CI, review comments and conflicts may send one task back to its agent");
+    PULL_REQUEST_POLL = Key::new(PULL_REQUESTS, "pull-request-poll", Duration, "1m",
+        "How often `loop` looks at each pull request").user_only();
+    AUTO_MERGE = Key::new(PULL_REQUESTS, "auto-merge", Switch, "false",
+        "Ask the forge to merge each pull request once the branch's rules allow").user_only();
 
     FALLBACK = Key::new(FAILURES, "fallback", Text, "",
         "The agent that takes over when another is down, rate limited or fails in any way");

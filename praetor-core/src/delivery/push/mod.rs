@@ -26,7 +26,7 @@ use crate::git::{Pushed, Remote};
 use crate::model::{Id, Target};
 use crate::sources::Source;
 
-use self::hook::mention_hook;
+pub(crate) use self::hook::mention_hook;
 pub use self::unpushed::Unpushed;
 
 /// How long the first tasks wait for the fetch before them. A later fetch holds nothing up.
@@ -136,7 +136,7 @@ impl<'a> Exchange<'a> {
             drop(lock);
             let pushed = remote.push(&Host, base, last, &[]);
             match pushed.map_err(|error| error.with_hint(&is_kept))? {
-                Pushed::Accepted => {
+                Pushed::Accepted(_) => {
                     let own = outgoing.own_commits(&*repo.objects()?)?;
                     // It may be the same words as the last time, and is news all the same.
                     locked(&cx.pushes.said).take();

@@ -16,7 +16,7 @@ use crate::scheduler::outcome::{Next, Pass};
 use crate::scheduler::state::{Flight, Input, Start};
 use crate::scheduler::{Scope, recovery};
 use crate::store::Durability;
-use crate::workspace::Room;
+use crate::workspace::{Room, target_of};
 
 /// The parts of a task on which its admission depends.
 fn needs(task: &Task) -> impl PartialEq {
@@ -25,7 +25,8 @@ fn needs(task: &Task) -> impl PartialEq {
 
 impl Driver<'_, '_> {
     pub(super) fn examine(&mut self, key: Key) -> Result<Option<Input>> {
-        recovery::recognise(self.cx, &mut self.board, key, &self.run.target)?;
+        let target = self.target(key);
+        recovery::recognise(self.cx, &mut self.board, key, &target)?;
         self.ask_for_turn(key);
         Ok(Some(Input::Examined { task: self.id(key), standing: self.standing(key) }))
     }
@@ -153,8 +154,8 @@ impl Driver<'_, '_> {
             }
             other => other?,
         }
-        let target = entry.record.progress.target.as_ref().unwrap_or(&self.run.target);
-        obstacles::missing_work(self.cx, &self.board, key, target, &mut self.committed_ancestry)
+        let target = self.target(key);
+        obstacles::missing_work(self.cx, &self.board, key, &target, &mut self.committed_ancestry)
     }
 
     /// Claims a task, if it is still as the board has it. Returns what it needs next.
@@ -190,6 +191,9 @@ impl Driver<'_, '_> {
                 let (id, progress) = (&entry.task.id, &mut entry.record.progress);
                 progress.candidate.iter_mut().try_for_each(|it| keep_gates(cx, source, id, it))?;
                 order.approve(id, progress);
+                if entry.record.status == Status::MergeFailed && progress.is_for_pull_request() {
+                    progress.renew_rounds();
+                }
             }
             entry.set(Status::Running, None);
             entry.record.owner = Some(owner.into());
@@ -207,9 +211,12 @@ impl Driver<'_, '_> {
             let renamed = merging
                 && settings.is_set(keys::BASE_BRANCH.name)
                 && progress.target != Some(Target::Checkout);
-            if renamed || progress.target.is_none() {
+            if renamed && !progress.is_for_pull_request() {
                 progress.target = Some(target.clone());
+            } else if progress.target.is_none() {
+                progress.target = Some(target_of(cx, &settings, target)?);
             }
+            progress.stacks |= progress.is_for_pull_request() && settings.is_on(&keys::STACK);
             if !attempt {
                 return Ok(Next::Deliver);
             }

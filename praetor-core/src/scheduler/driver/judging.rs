@@ -17,18 +17,13 @@ use crate::model::{
 use crate::scheduler::outcome::Pass;
 use crate::steps::{Keeper, for_reviewer, hooks};
 
-pub(super) fn unjudged(job: &Job<'_>, work: Work, evidence: Evidence) -> Box<Unjudged> {
-    let (flagged_gates, flags) = job.settings.check_flags();
-    Box::new(Unjudged { work, evidence, flagged_gates, flags, red_gate: None })
-}
-
 pub(super) fn screen_and_judge(
     job: &Job<'_>,
     work: Work,
     evidence: Evidence,
     log: &Arc<Log>,
 ) -> Result<Pass> {
-    let kept = unjudged(job, work.clone(), evidence.clone());
+    let kept = job.unjudged(work.clone(), evidence.clone());
     let pass = screened(job, work, evidence, log).and_then(|pass| match pass {
         Pass { result: Ok(result), .. } => judge(job, *result, kept.clone(), log),
         refused => {
@@ -101,8 +96,8 @@ fn check_and_review(
     let (work, mut held, step) = (result.work.clone(), result.held.clone(), job.step(log)?);
     let before = job.cx.repo()?.objects()?.tree_of(work.start)?;
     gates.narrow(job.cx, before, work.tree)?;
-    // Work for the checkout goes through no merge queue.
-    let is_checked_later = job.target != Target::Checkout && gates.defer_to_merge();
+    // Work for the checkout or a pull request goes through no merge queue.
+    let is_checked_later = matches!(job.target, Target::Branch(_)) && gates.defer_to_merge();
     let reviewed = agents::reviewer(&job.settings).map(|_| Stage::Review);
     let hooks = |held: &mut Vec<String>, ended: Option<Stage>, begins: Option<Stage>| {
         let points = ended.map(Point::After).into_iter().chain(begins.map(Point::Before));
@@ -170,7 +165,9 @@ fn review(
     checks: &[CheckResult],
     log: &Arc<Log>,
 ) -> Result<Option<Setback>> {
-    let Some(preferred) = agents::as_reviewer(&job.settings) else { return Ok(None) };
+    // A pull request that only takes in other commits has no new work of an agent's to review.
+    let preferred = agents::as_reviewer(&job.settings).filter(|_| !job.record.is_being_updated());
+    let Some(preferred) = preferred else { return Ok(None) };
     let picked = job.cx.agents.pick_for(&job.settings, &preferred)?;
     let Picked { name, switch } = match picked.or_reason() {
         Ok(picked) => picked,

@@ -6,6 +6,7 @@
 mod admission;
 mod agent_choice;
 mod completion;
+mod following;
 mod judging;
 mod not_loaded;
 mod obstacles;
@@ -30,6 +31,7 @@ use std::time::Instant;
 use praetor_graph::Key;
 use praetor_turn::Urgency;
 
+use self::following::Looks;
 use self::rechecks::Obstacles;
 use self::rounds::Rounds;
 use self::threads::Message;
@@ -38,8 +40,9 @@ use super::state::{Action, Flight, Input, Scheduler, Standing, Stop};
 use crate::base::{Change, Error, Result};
 use crate::board::Board;
 use crate::delivery::{Context, Job, StepHandle, landed_parents};
-use crate::model::{Entry, Halt, Id, Status, TaskId};
+use crate::model::{Entry, Halt, Id, Status, Target, TaskId};
 use crate::steps::hooks::{Choice, Watched};
+use crate::workspace::target_of;
 
 pub(crate) use self::agent_choice::await_planner;
 pub(crate) use self::preflight::preflight;
@@ -56,6 +59,7 @@ struct Driver<'scope, 'env> {
     handles: BTreeMap<Flight, Arc<StepHandle>>,
     rounds: Rounds,
     obstacles: Obstacles,
+    looks: Looks,
     /// What hooks chose for attempts that have yet to start.
     choices: HashMap<TaskId, Choice>,
     watched: Watched,
@@ -95,6 +99,7 @@ pub(crate) fn drive<'env>(
             handles: BTreeMap::new(),
             rounds: Rounds::new(&cx.settings),
             obstacles: Obstacles::default(),
+            looks: Looks::new(),
             choices: HashMap::new(),
             watched: Watched::by(&cx.shared.registry.hooks),
             complaints: HashSet::new(),
@@ -105,6 +110,7 @@ pub(crate) fn drive<'env>(
         };
         driver.event_loop(&inbox);
         let halt = driver.scheduler.halt().or_else(|| driver.red_base());
+        let halt = halt.or_else(|| driver.forge_halt());
         match driver.fault {
             Some(error) => Err(error),
             None => Ok((driver.board, halt)),
@@ -182,6 +188,7 @@ impl<'scope, 'env> Driver<'scope, 'env> {
                 }),
             Action::Deliver(id) => self.advance(Flight::Delivery(id), Self::deliver),
             Action::Round(members) => self.start_round(members),
+            Action::Follow => self.follow(),
             Action::Recheck => self.recheck(),
             Action::RunCompletionHooks(id) => {
                 self.advance(Flight::CompletionHooks(id), Self::complete)
@@ -220,6 +227,7 @@ impl<'scope, 'env> Driver<'scope, 'env> {
                 self.watched = watched;
                 self.end_round(*report);
             }
+            Message::Followed(look) => self.on_followed(*look),
             Message::Rechecked(gone, took) => self.on_rechecked(gone, took),
             Message::AgentPicked(id, chosen) => self
                 .advance(Flight::Admission(id), |driver, key| {
@@ -284,6 +292,18 @@ impl<'scope, 'env> Driver<'scope, 'env> {
         entry.record.owner.as_deref() == Some(self.run.owner)
     }
 
+    /// Where the task's result goes. A missing base branch is reported when the task is claimed.
+    fn target(&self, key: Key) -> Target {
+        let (entry, usual) = (self.board.entry(key), &self.run.target);
+        let own = || target_of(self.cx, &self.cx.settings.for_task(&entry.task), usual);
+        entry
+            .record
+            .progress
+            .target
+            .clone()
+            .unwrap_or_else(|| own().unwrap_or_else(|_| usual.clone()))
+    }
+
     /// A job that knows which of its parents have landed.
     fn delivery_job(&self, key: Key) -> Job<'env> {
         Job { parents: landed_parents(&self.board, key), ..self.job(key) }
@@ -303,7 +323,7 @@ impl<'scope, 'env> Driver<'scope, 'env> {
                 .map_or_else(|| self.board.source.branch(&parent.task.id), |(name, _)| name);
             (parent.task.id.to_string(), branch)
         };
-        let target = record.progress.target.as_ref().unwrap_or(&self.run.target).clone();
+        let target = self.target(key);
         Job {
             unmerged: unmerged.iter().map(with_branch).collect(),
             follows_parents: unmerged.iter().all(|parent| self.owns(parent)),

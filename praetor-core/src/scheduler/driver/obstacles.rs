@@ -9,7 +9,7 @@ use crate::board::Board;
 use crate::delivery::{self, Context};
 use crate::git::Branch;
 use crate::model::{Reason, Status, Target};
-use crate::workspace::{checkout_tree, revision};
+use crate::workspace::{checkout_tree, revision, starting_point};
 
 /// What keeps the task from starting on `target`, if a parent's work is not there.
 /// `clear` is for [`uncommitted_ancestor`].
@@ -29,10 +29,10 @@ pub(super) fn missing_work(
     if let Some(reason) = withdrawn_parent(cx, board, key, target)? {
         return Ok(Some(reason));
     }
-    let Target::Branch(base) = target else { return Ok(None) };
-    let ancestor = uncommitted_ancestor(cx, board, key, base, clear)?;
+    let Some(base) = target.branch() else { return Ok(None) };
+    let ancestor = uncommitted_ancestor(cx, board, key, target, clear)?;
     Ok(ancestor
-        .map(|ancestor| Reason::ParentUncommitted { parent: id(ancestor), base: base.clone() }))
+        .map(|ancestor| Reason::ParentUncommitted { parent: id(ancestor), base: base.into() }))
 }
 
 /// An ancestor whose result was left in the checkout and has not reached the base branch.
@@ -41,7 +41,7 @@ fn uncommitted_ancestor(
     cx: &Context,
     board: &Board<'_>,
     key: Key,
-    base: &str,
+    target: &Target,
     clear: &mut HashSet<String>,
 ) -> Result<Option<Key>> {
     let (mut pending, mut seen): (Vec<_>, HashSet<_>) =
@@ -64,10 +64,9 @@ fn uncommitted_ancestor(
         let objects = repo.objects()?;
         let (committed, checkout) = match trees {
             Some(known) => known,
-            None => *trees.insert((
-                objects.tree_of(repo.require_git()?.base(base)?.tip)?,
-                checkout_tree(cx)?,
-            )),
+            None => {
+                *trees.insert((objects.tree_of(starting_point(cx, target)?)?, checkout_tree(cx)?))
+            }
         };
         // `gc` may have let go of a result that is long finished.
         let changes = objects
@@ -95,7 +94,8 @@ fn parent_elsewhere<'b>(
     let mut checkout = None;
     for parent in board.graph.dependencies(key) {
         let progress = &board.entry(parent).record.progress;
-        let (Some(Target::Branch(base)), Some(result)) = (&progress.target, &progress.candidate)
+        let (Some(base), Some(result)) =
+            (progress.target.as_ref().and_then(Target::branch), &progress.candidate)
         else {
             continue;
         };
@@ -131,7 +131,7 @@ fn withdrawn_parent(
     };
     let checkout = || checkout_tree(cx);
     let (base, checkout) = match target {
-        Target::Branch(base) => (base.as_str(), None),
+        Target::Branch(base) | Target::PullRequest(base) => (base.as_str(), None),
         Target::Checkout => (cx.checked_out(), Some(&checkout as _)),
     };
     delivery::missing_parent(cx, board.source, &parents, (base, tip), checkout)

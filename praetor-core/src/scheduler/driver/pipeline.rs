@@ -6,11 +6,11 @@ use std::time::Instant;
 
 use praetor_turn::Journal;
 
-use super::judging::{judge, judge_again, screen_and_judge, unjudged};
+use super::judging::{judge, judge_again, screen_and_judge};
 use super::repair::{kept_onto, merged_with_base, untouched};
 use crate::base::{Log, Result, text};
 use crate::config::keys;
-use crate::delivery::{self, Job, Stacked, red_base};
+use crate::delivery::{self, Job, Stacked, pull_request, red_base};
 use crate::model::{
     AttemptOutcome, AttemptSpec, Check, Evidence, Feedback, Id, Performer, Reason, Resume, Setback,
     Step, Talk, Unjudged, Work,
@@ -28,13 +28,18 @@ pub(super) fn run(job: &Job<'_>, on_finished: OnFinished<'_>) -> Result<Pass> {
     let mut feedback = rework.map(|rework| rework.feedback.clone());
     let pass = match rework.map(|rework| &rework.from) {
         Some(Resume::Review(result)) => {
-            let kept = unjudged(job, result.work.clone(), Evidence::of(result));
+            let kept = job.unjudged(result.work.clone(), Evidence::of(result));
             judge(job, (**result).clone(), kept, &job.log(false)?)?
         }
         Some(Resume::Tree(work)) => attempt_and_judge(job, work.clone(), feedback, on_finished)?,
         Some(Resume::Merge(result)) => {
             let latest = feedback.as_mut().and_then(|all| all.last_mut());
             attempt_and_judge(job, merged_with_base(job, *result, latest)?, feedback, on_finished)?
+        }
+        Some(Resume::Check(kept) | Resume::Rebase(kept))
+            if job.record.progress.revision.is_some() =>
+        {
+            from_start(job, pull_request::start_of_revision(job, kept)?, feedback, on_finished)?
         }
         Some(Resume::Check(_) | Resume::Rebase(_)) | None => {
             let (repo, start) = (job.cx.repo()?, starting_point(job.cx, &job.target)?);
@@ -74,7 +79,10 @@ fn from_start(
             feedback.get_or_insert_default().extend(conflict);
             work
         }
-        _ => untouched(&*job.cx.repo()?.objects()?, start)?,
+        kept => Work {
+            resolves: kept.filter(|_| progress.revision.is_some()).and_then(|it| it.work.resolves),
+            ..untouched(&*job.cx.repo()?.objects()?, start)?
+        },
     };
     attempt_and_judge(job, work, feedback, on_finished)
 }
@@ -105,7 +113,7 @@ fn attempt_and_judge(
         (Some(evidence), None) => {
             let work = Work { tree: evidence.tree, ..work };
             let (kept, scratch) =
-                (unjudged(job, work.clone(), evidence.clone()), job.handle.journal.scratch());
+                (job.unjudged(work.clone(), evidence.clone()), job.handle.journal.scratch());
             on_finished(Finished { kept, stacked_on: None, heard: talk.heard, scratch });
             screen_and_judge(job, work, evidence, &log)?
         }

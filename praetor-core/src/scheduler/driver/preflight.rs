@@ -8,12 +8,12 @@ use crate::agents;
 use crate::base::{Error, ErrorKind, Result};
 use crate::board::Board;
 use crate::config::{Settings, keys};
-use crate::delivery::Context;
-use crate::model::{Entry, EventKind, Layer};
+use crate::delivery::{Context, mention_hook, pull_request};
+use crate::model::{Entry, EventKind, Layer, MergeStrategy, Target};
 use crate::scheduler::Scope;
 use crate::sources::Source;
 use crate::steps::hooks::Choice;
-use crate::workspace::confine;
+use crate::workspace::{confine, starting_point};
 
 /// Refuses now what would otherwise fail every task, one after the other.
 pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
@@ -22,6 +22,7 @@ pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resul
     }
     cx.agents.check_agents()?;
     cx.prompts()?;
+    prepare_pull_requests(cx, board, scope)?;
     let mut wanted = board
         .graph
         .keys()
@@ -86,6 +87,33 @@ pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resul
         has_other_work |= can_start;
     }
     refusal.filter(|_| !has_other_work).map_or(Ok(()), Err)
+}
+
+/// Fetches the base of the tasks that are to become pull requests, and says what a person should know.
+/// Without a forge or a token their work would only pile up, so that is refused.
+fn prepare_pull_requests(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
+    let is_for_one = |settings: &Settings| settings.merge_strategy() == MergeStrategy::Pr;
+    let is_new = |entry: &Entry| {
+        entry.record.progress.target.is_none()
+            && scope.covers(entry)
+            && is_for_one(&cx.settings.for_task(&entry.task))
+    };
+    let stays_up = matches!(scope, Scope::Loop { .. }) && is_for_one(&cx.settings);
+    if !stays_up && !board.graph.keys().any(|key| is_new(board.entry(key))) {
+        return Ok(());
+    }
+    let base = cx.base()?;
+    // If the forge cannot be used, the first result for it says so.
+    let prepared = pull_request::prepare(cx, &base)?;
+    if let Err(unfetched) = starting_point(cx, &Target::PullRequest(base)) {
+        return Err(
+            prepared.map_or_else(|cause| Error::unavailable(cause.to_string()), |_| unfetched)
+        );
+    }
+    for warning in prepared.unwrap_or_default() {
+        cx.store().notice(board.source.name(), None, warning);
+    }
+    mention_hook(cx, board.source)
 }
 
 /// Fails if neither the agent nor a fallback can run here. An outage is waited out, and a fault of

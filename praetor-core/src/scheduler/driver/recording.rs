@@ -98,6 +98,7 @@ impl Driver<'_, '_> {
         let stuck = |error| Delivered::Stuck(Reason::HostError { error });
         let delivered = delivered
             .unwrap_or_else(|error| self.absorb(error).map_or(Delivered::Interrupted, stuck));
+        self.looks.forget(&self.board.entry(key).task.id);
         let arrived = matches!(delivered, Delivered::Arrived(_));
         if arrived {
             self.obstacles.on_arrival(&self.board.entry(key).task.id);
@@ -128,10 +129,12 @@ impl Driver<'_, '_> {
             }
         });
         self.record(key, false, handle, Durability::Synced, |entry, events| {
+            let progress = &entry.record.progress;
+            let is_revision = progress.is_for_pull_request() && progress.is_being_repaired();
             outcome::after_attempt(
                 entry,
                 pass,
-                settings.count(&keys::RETRY),
+                settings.count(if is_revision { &keys::PULL_REQUEST_ROUNDS } else { &keys::RETRY }),
                 stall_rules.as_ref(),
                 events,
             )

@@ -1,15 +1,10 @@
 //! The tree that an attempt starts from when its last result did not merge.
 
 use crate::base::{Error, Result, text};
-use crate::delivery::{Job, OwnChange};
-use crate::git::{Merged, Objects};
+use crate::delivery::{Job, OwnChange, conflict_hints};
+use crate::git::Objects;
 use crate::model::{Feedback, Id, MergeStrategy, Step, Work};
 use crate::workspace::starting_point;
-
-pub(super) fn has_markers(text: &[u8]) -> bool {
-    text.split(|&byte| byte == b'\n')
-        .any(|line| line.starts_with(b"<<<<<<< base") || line.starts_with(b">>>>>>> task"))
-}
 
 pub(super) fn untouched(objects: &Objects, start: Id) -> Result<Work> {
     Ok(Work::new(start, objects.tree_of(start)?))
@@ -37,7 +32,7 @@ pub(super) fn merged_with_base(
         return Ok(Work { resolves, ..untouched(&objects, tip)? });
     }
     if let Some(feedback) = feedback {
-        feedback.hints.extend(hints(&objects, &merged));
+        feedback.hints.extend(conflict_hints(&objects, &merged));
     }
     Ok(Work { start: tip, tree: merged.tree, resolves, conflicts: merged.conflicts })
 }
@@ -49,25 +44,9 @@ pub(super) fn kept_onto(job: &Job<'_>, work: &Work, start: Id) -> Result<(Work, 
     let files = text::enumerate(merged.conflicts.iter().map(|path| path.display()));
     let conflict = (!files.is_empty()).then(|| Feedback {
         attempt: job.record.attempts.saturating_sub(1),
-        hints: hints(&objects, &merged),
+        hints: conflict_hints(&objects, &merged),
         ..Feedback::new(Step::Merge, format!("it conflicts with {} in {files}", job.branch_name()))
     });
     let conflicts = [work.conflicts.clone(), merged.conflicts].concat();
     Ok((Work { start, tree: merged.tree, resolves: work.resolves, conflicts }, conflict))
-}
-
-fn hints(objects: &Objects, merged: &Merged) -> Vec<String> {
-    let moved =
-        "The base branch has moved, and the working tree is now your result merged with it.";
-    let conflicts = merged.conflicts.iter().map(|path| {
-        if !objects.file(merged.tree, path).is_some_and(|text| has_markers(&text)) {
-            return format!(
-                "Both sides changed {}, in a way that markers cannot show: it is binary, or one \
-                 side moved or deleted it. HEAD has the base branch's side. Keep the intent of both.",
-                path.display()
-            );
-        }
-        format!("Resolve the conflict in {}, keeping the intent of both sides, and remove its markers.", path.display())
-    });
-    [moved.into()].into_iter().chain(conflicts).collect()
 }

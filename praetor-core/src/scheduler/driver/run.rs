@@ -37,7 +37,7 @@ impl Run<'_> {
         };
         Rules {
             mode: match self.scope {
-                Scope::Pending | Scope::Task(_) => Mode::Run,
+                Scope::Pending | Scope::Task(_) | Scope::Sync => Mode::Run,
                 Scope::Loop { rescan } => Mode::Loop {
                     rescan: rescan.clamp(Duration::from_millis(10), Duration::from_secs(86_400)),
                 },
@@ -72,6 +72,7 @@ impl Run<'_> {
                     && progress.candidate.as_ref().is_some_and(|result| result.published.is_some())
             }
         };
+        let is_stackable = is_stackable || progress.stacks && *status == Status::PendingMerge;
         Standing {
             status: *status,
             state: entry.state(),
@@ -79,6 +80,9 @@ impl Run<'_> {
             needs_attempt: self.scope.needs_attempt(entry),
             is_stackable,
             is_obstructed: self.scope.obstacle(entry).is_some(),
+            is_followed: entry.record.awaits_forge()
+                || entry.record.owes_withdrawal()
+                || matches!(self.target, Target::PullRequest(_)),
             lands: progress.land,
             goes_to_checkout: progress.target == Some(Target::Checkout),
             hooks_due: progress.ending_due,

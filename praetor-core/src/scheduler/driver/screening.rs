@@ -1,9 +1,8 @@
 //! Decides whether what an attempt left may go on to the checks.
 
-use super::repair::has_markers;
 use crate::base::{Log, Result, text};
 use crate::config::keys;
-use crate::delivery::Job;
+use crate::delivery::{Job, has_markers};
 use crate::model::{Candidate, Evidence, Feedback, Step, Unchanged, Work};
 use crate::scheduler::outcome::Pass;
 use crate::steps::{screen, verdict};
@@ -63,6 +62,10 @@ pub(super) fn screened(job: &Job<'_>, work: Work, evidence: Evidence, log: &Log)
     let progress = &job.record.progress;
     let summary = match &progress.candidate {
         _ if job.task.run.is_some() => String::new(),
+        // One to a pull request's reviewers is about the commit that it leads to.
+        _ if progress.is_for_pull_request() && !job.record.is_being_updated() => {
+            verdict::summary(&answer)
+        }
         Some(repaired) if progress.is_being_repaired() => repaired.summary.clone(),
         _ => verdict::summary(&answer),
     };

@@ -10,6 +10,7 @@ use praetor_graph::Key;
 use super::Driver;
 use super::agent_choice::AgentChoice;
 use super::completion::Completion;
+use super::following::Look;
 use super::rounds::RoundReport;
 use crate::base::{Cannot, Change, Error, Result};
 use crate::delivery::{self, Job};
@@ -29,6 +30,7 @@ pub(super) enum Message {
     Round(Box<RoundReport>, Watched),
     /// The tasks whose obstacles have gone, each with that obstacle.
     Rechecked(Vec<(TaskId, Reason)>, Duration),
+    Followed(Box<Look>),
     AgentPicked(TaskId, Box<Result<AgentChoice>>),
     Listed(Result<Listing>, Duration),
     Polled {

@@ -23,7 +23,9 @@ pub(super) fn tidy(job: &Job<'_>, board: &mut Board<'_>, key: Key) {
             job.branches().and_then(|branches| branches.clear(true, false)).and_then(|_| forget())
         }
         (Status::Done | Status::Failed | Status::Cancelled, _) => forget(),
-        (Status::MergeFailed, Some(((branch, _), start))) => {
+        (Status::MergeFailed, Some(((branch, _), start)))
+            if !job.record.progress.is_for_pull_request() =>
+        {
             hand_over(job, board, key, branch, start)
         }
         _ => Ok(()),

@@ -3,6 +3,7 @@
 mod reopen;
 mod settle;
 mod waiting;
+mod withdraw;
 
 use praetor_graph::Key;
 
@@ -16,6 +17,7 @@ pub(crate) use reopen::{Selection, forget_conversation, reject, reset, retry_fai
 pub(crate) use settle::change_settled;
 pub(super) use settle::recognise;
 pub(super) use waiting::{recognise_waiting, waits_on};
+pub(crate) use withdraw::withdraw_now;
 
 /// Puts right what a dead process left: half a landing, unsaved edits, and tasks marked as running.
 pub(crate) fn recover(cx: &Context, board: &mut Board<'_>, target: &Target) -> Result<()> {

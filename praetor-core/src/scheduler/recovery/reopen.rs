@@ -9,7 +9,8 @@ use crate::base::{Error, ErrorKind, Result};
 use crate::board::Board;
 use crate::delivery::{self, Branches, Context};
 use crate::model::{
-    Entry, EventKind, Feedback, Progress, Resume, Rework, Status, Step, Target, TaskId, Work,
+    Entry, EventKind, Feedback, Progress, Resume, Revision, Rework, Status, Step, Target, TaskId,
+    Work,
 };
 use crate::sources::Source;
 use crate::steps::ConversationDir;
@@ -92,7 +93,7 @@ pub(crate) fn reject(
     let key = board.find(name)?;
     let before: Vec<_> = board.graph.keys().map(|key| (key, board.status(key))).collect();
     let (id, live) = (board.entry(key).task.id.clone(), live_on_top(&board, key));
-    change_settled(cx, &mut board, key, |entry, events| {
+    let is_on_remote = change_settled(cx, &mut board, key, |entry, events| {
         let target = entry
             .record
             .progress
@@ -113,6 +114,9 @@ pub(crate) fn reject(
             Feedback { attempt: entry.record.attempts, ..Feedback::new(Step::Person, message) };
         events.push(EventKind::Rejected(feedback.clone()));
         entry.record.taken_back = true;
+        if revise(entry, feedback.clone()) {
+            return Ok(true);
+        }
         let stacked_on = std::mem::take(&mut entry.record.progress.stacked_on);
         let rework = Some(Rework { feedback: vec![feedback], from: Resume::Tree(work) });
         let Progress { began, steps, scratch, told, heard, .. } =
@@ -129,10 +133,32 @@ pub(crate) fn reject(
             ..Progress::default()
         };
         entry.set(Status::Pending, None);
-        Ok(())
+        Ok(false)
     })?;
-    release_descendants(cx, &mut board, key, &live)?;
+    // The pull requests that are stacked on this one follow its next commit.
+    if !is_on_remote {
+        release_descendants(cx, &mut board, key, &live)?;
+    }
     Ok(changes(&board, &[key], before))
+}
+
+/// Sends a task back that has commits on the remote. Its pull request stays open, and the next result
+/// goes on top. Returns false if it has none.
+fn revise(entry: &mut Entry, feedback: Feedback) -> bool {
+    let (attempts, progress) = (entry.record.attempts, &mut entry.record.progress);
+    let pull = progress.pull.as_mut().filter(|pull| !pull.passed.is_empty());
+    let (Some(pull), Some(result)) = (pull, &mut progress.candidate) else { return false };
+    // A commit that has yet to be pushed stays out of the history.
+    let resolves =
+        Some(result.commit()).filter(|it| pull.passed.contains(it)).or(result.work.resolves);
+    let work = Work { resolves, ..Work::new(result.work.start, result.work.tree) };
+    (result.is_cleared, pull.is_rejected, pull.published) = (false, true, None);
+    progress.rework = Some(Box::new(Rework { feedback: vec![feedback], from: Resume::Tree(work) }));
+    progress.revision = Some(Box::new(Revision { attempts, ..Revision::default() }));
+    progress.merge_attempts_used = 0;
+    progress.end_approval();
+    entry.set(Status::Pending, None);
+    true
 }
 
 /// The task's result, with any commits that a person has added to its branch.

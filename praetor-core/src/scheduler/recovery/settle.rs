@@ -63,7 +63,7 @@ pub(in crate::scheduler) fn recognise(
     else {
         return Ok(false);
     };
-    let branch = if let Target::Branch(base) = target { base } else { cx.checked_out() }.to_owned();
+    let branch = target.branch().unwrap_or_else(|| cx.checked_out()).to_owned();
     let (objects, name) = (cx.repo()?.objects()?, source.qualify(&entry.task.id));
     let work = Work::new(objects.parent_of(commit).unwrap_or(commit), objects.tree_of(commit)?);
     board.update(key, |entry, events| {

@@ -16,7 +16,10 @@ impl Scheduler {
             self.finish();
         } else if self.stays_up() {
             self.announce_drained(now);
-        } else if self.awaits_provider() || self.is_paused && self.tasks.has_ready() {
+        } else if self.awaits_provider()
+            || self.awaits_forge()
+            || self.is_paused && self.tasks.has_ready()
+        {
             // A poll or the bell ends this wait.
         } else if !self.rechecks.is_fresh && self.next_recheck().is_some() {
             self.recheck(now);

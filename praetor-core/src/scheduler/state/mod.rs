@@ -3,6 +3,7 @@
 mod admission;
 mod changes;
 mod ending;
+mod following;
 mod merging;
 mod overlap;
 mod protocol;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use self::changes::Changes;
+use self::following::Following;
 use self::rechecks::Rechecks;
 use self::tasks::{Stage, Tasks};
 use self::turns::Turns;
@@ -66,6 +68,7 @@ pub(super) struct Scheduler {
     /// Whether anything has happened that may end or begin a wait in those two.
     are_waits_stale: bool,
     rechecks: Rechecks,
+    following: Following,
     /// The tasks whose due hooks this run has taken on. If those fail, it does not try again.
     hooks_queued: BTreeSet<TaskId>,
     /// The numbers of the sessions that are open and free, the last one freed last.
@@ -95,6 +98,7 @@ impl Scheduler {
             round_reserved: None,
             are_waits_stale: false,
             rechecks: Rechecks::new(now),
+            following: Following::default(),
             hooks_queued: BTreeSet::new(),
             changes: Changes::new(rules.mode, now),
             rules,
@@ -144,6 +148,10 @@ impl Scheduler {
             Input::Rechecked { freed, are_left, took } => {
                 self.on_rechecked(freed, are_left, took, now)
             }
+            Input::Followed(changed) => self.on_followed(changed),
+            Input::NothingToFollow { next, is_awaited } => {
+                self.on_nothing_to_follow(next, is_awaited)
+            }
             Input::Examined { task, standing } => self.on_examined(task, standing),
             Input::AgentPicked { task, availability } => {
                 self.on_agent_picked(task, availability, now)
@@ -180,7 +188,10 @@ impl Scheduler {
         let unparked = self.halt.as_ref().and_then(|halt| halt.until);
         let times =
             admission.into_iter().chain(deadlines).chain(unparked).chain(self.next_recheck());
-        times.chain(self.next_push()).fold(self.next_look_or_poll(), Instant::min)
+        times
+            .chain(self.next_push())
+            .chain(self.next_follow())
+            .fold(self.next_look_or_poll(), Instant::min)
     }
 
     /// The tasks whose records name this run as their owner.
@@ -195,7 +206,10 @@ impl Scheduler {
 
     /// Takes the tasks as they have been read. Hooks are due for any whose last owner died too soon.
     fn load(&mut self, listed: Vec<(Arc<Task>, Standing)>) {
-        listed.iter().for_each(|(_, standing)| self.rechecks.note(standing));
+        for (_, standing) in &listed {
+            self.rechecks.note(standing);
+            self.following.note(standing);
+        }
         self.tasks.load(listed);
         let due: Vec<_> = self.tasks.with_hooks_due().collect();
         let known = std::mem::replace(&mut self.hooks_queued, due.iter().cloned().collect());
@@ -208,6 +222,7 @@ impl Scheduler {
         if !self.admit_next(now) && self.stop < Stop::Now {
             self.advance_line(now);
             self.start_round(now);
+            self.follow(now);
         }
     }
 
@@ -303,6 +318,7 @@ impl Scheduler {
             self.turns.leave(id);
         }
         self.rechecks.note(&standing);
+        self.following.note(&standing);
         self.tasks.set_standing(id, standing);
         self.tasks.set_claimed(id, is_claimed);
         self.tasks.set_stage(id, stage);

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use praetor_graph::State;
 
@@ -60,6 +60,8 @@ pub(crate) struct Standing {
     pub(crate) is_stackable: bool,
     /// Whether it waits for something outside the run, which the run is to keep an eye on.
     pub(crate) is_obstructed: bool,
+    /// Whether it has a pull request to look at, or a result for one.
+    pub(crate) is_followed: bool,
     /// Whether its result lands without waiting for a person.
     pub(crate) lands: bool,
     pub(crate) goes_to_checkout: bool,
@@ -78,6 +80,8 @@ pub(crate) enum Flight {
     /// One round of the merge queue.
     Round,
     Recheck,
+    /// A look at one pull request.
+    Follow,
     Look,
     Poll,
     Push,
@@ -90,7 +94,9 @@ impl Flight {
                 Some(task)
             }
             Self::Attempt(attempt) => Some(&attempt.task),
-            Self::Round | Self::Recheck | Self::Look | Self::Poll | Self::Push => None,
+            Self::Round | Self::Recheck | Self::Follow | Self::Look | Self::Poll | Self::Push => {
+                None
+            }
         }
     }
 }
@@ -169,6 +175,13 @@ pub(crate) enum Input {
         are_left: bool,
         took: Duration,
     },
+    /// A look at a pull request is over. With it comes the task, if its status has changed.
+    Followed(Option<(TaskId, Standing)>),
+    /// No look is due before `next`. With `is_awaited`, a result waits for the forge to be back.
+    NothingToFollow {
+        next: Option<Instant>,
+        is_awaited: bool,
+    },
     /// Any other end of a flight. `outcome` is `None` if there was none to record, or it could not be.
     Ended {
         flight: Flight,
@@ -232,6 +245,8 @@ pub(crate) enum Action {
     Round(Vec<(TaskId, Vec<String>)>),
     /// Find out whose obstacles have gone.
     Recheck,
+    /// Look at the pull request that is due next, if one is.
+    Follow,
     RunCompletionHooks(TaskId),
     /// Clear away what a task that has left the run no longer needs. There is no answer.
     Tidy(TaskId),

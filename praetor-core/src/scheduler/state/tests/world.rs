@@ -137,6 +137,7 @@ impl Item {
             needs_attempt: self.needs_attempt(),
             is_stackable: false,
             is_obstructed: self.is_obstructed && self.status == Status::PendingMerge,
+            is_followed: self.status == Status::PendingMerge && !self.sketch.lands,
             lands: self.sketch.lands,
             goes_to_checkout: self.sketch.goes_to_checkout,
             hooks_due: self.hooks_due,
@@ -305,6 +306,7 @@ impl World {
                 self.round = members;
                 self.flights.push((Flight::Round, self.now));
             }
+            Action::Follow => self.flights.push((Flight::Follow, self.now)),
             Action::Recheck => self.flights.push((Flight::Recheck, self.now)),
             Action::RunCompletionHooks(task) => {
                 self.flights.push((Flight::CompletionHooks(task), self.now))
@@ -357,6 +359,10 @@ impl World {
             }
             (Flight::Delivery(task), _) if self.items[index(task)].sketch.is_merged() => {
                 self.end(flight, Next::Queue, Status::Running)
+            }
+            (Flight::Follow, 6..9) => _ = self.feed(Input::Followed(None)),
+            (Flight::Follow, _) => {
+                _ = self.feed(Input::NothingToFollow { next: None, is_awaited: false })
             }
             (Flight::Round, _) => self.end_round(how),
             (Flight::Recheck, _) => self.end_recheck(how),

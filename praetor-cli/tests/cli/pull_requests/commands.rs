@@ -1,0 +1,107 @@
+//! What a person's commands do to a task with an open pull request.
+
+use serde_json::json;
+
+use super::proxy::Fate;
+use super::{RUN, STATUS, Team, try_all};
+use crate::fixture::eventually;
+
+#[test]
+fn a_persons_commands_reach_the_forge() {
+    try_all(&[
+        cancel_reset_and_gc,
+        reject_and_merge,
+        merging_only_when_asked,
+        only_the_user_names_the_forge,
+    ]);
+}
+
+fn cancel_reset_and_gc(team: &Team<'_>) {
+    ["a", "b", "c", "d"].iter().for_each(|id| team.task(id, json!({})));
+    team.repo.commit("writer", "main", "praetor/d", "theirs", "x");
+    team.ok(RUN);
+    team.ok(&["gc", "--unmerged"]).omits("praetor/");
+    team.ok(&["cancel", "a"]).says("closed its pull request");
+    team.merge("b", "squash");
+    team.ok(&["cancel", "b"]).says("was merged before it could be closed").omits("Cancelled");
+
+    team.proxy.set(|_| Fate::Stopped("502 Bad Gateway"));
+    team.ok(&["reset", "c"]).says("its pull request can still be merged");
+    team.proxy.set(|_| Fate::Passes);
+    team.ok(RUN);
+    assert_eq!(team.statuses(), "a=cancelled b=done c=pending_merge d=pending_merge");
+    assert_eq!(
+        team.pulls(),
+        "a>main closed, b>main merged, c>main closed, d-2>main open, c-2>main open"
+    );
+    team.ok(&["gc", "--unmerged"]).says("praetor/a");
+    assert_eq!(team.shell("git branch --list 'praetor/*' | xargs"), "praetor/c praetor/d\n");
+}
+
+fn reject_and_merge(team: &Team<'_>) {
+    team.task("a", json!({}));
+    team.ok(RUN).says("[pull_request] a");
+    let (first, main) = (team.tip("praetor/a"), team.tip("main"));
+    team.ok(&["merge", "a"]).says("Left a to the forge");
+    team.ok(&["show", "a"]).says("/pulls/1");
+    team.ok(&["diff", "a"]).says("+1");
+    assert_eq!([team.tip("main"), team.shell("git rev-parse main").trim().into()], [&*main; 2]);
+
+    team.ok(&["reject", "a", "-m", "Count further"]);
+    assert_eq!(team.status(&first), "pending");
+    team.sync();
+    assert_eq!([team.pulls(), team.file("praetor/a", "a")], ["a>main open", "1\n2"]);
+    assert!(team.has("praetor/a", &first) && team.status(&team.tip("praetor/a")) == "success");
+}
+
+fn merging_only_when_asked(team: &Team<'_>) {
+    team.ok(&["doctor"])
+        .says("land a tree that nobody checked")
+        .says("does not require the status");
+    team.repo.protect(&[STATUS, "ci"], 0);
+    team.task("a", json!({"verify": "test -s a"}));
+    team.ok(RUN).says("a tree that nobody checked").omits("does not require the status");
+    let moved = team.repo.commit("owner", "main", "other", "other", "x");
+    let pull = json!({"head": "other", "base": "main", "title": "Other"});
+    let number = team.repo.api("owner", "POST /pulls", pull)["number"].as_u64().unwrap();
+    for context in [STATUS, "ci"] {
+        team.repo.api(
+            "owner",
+            &format!("POST /statuses/{moved}"),
+            json!({"state": "success", "context": context}),
+        );
+    }
+    team.repo.merge(number, "merge");
+    team.sync().omits("asked the forge");
+
+    eventually("the request to merge", || {
+        let ran = team.ok(&["sync", "--auto-merge", "--merge-method", "squash"]);
+        ran.said().contains("the forge merges it once its rules allow")
+    });
+    assert!(team.has("praetor/a", &moved), "only a tree that was checked is to be merged");
+    team.ci("praetor/a", "success", "");
+    eventually("the merge", || team.pulls().starts_with("a>main merged"));
+    team.sync().omits("has not checked");
+    assert_eq!(team.statuses(), "a=done");
+    assert_eq!(
+        team.repo
+            .git("owner", &["rev-list", "--parents", "-1", &team.tip("main")])
+            .split(' ')
+            .count(),
+        2
+    );
+}
+
+fn only_the_user_names_the_forge(team: &Team<'_>) {
+    team.task("a", json!({}));
+    super::give_agent(team, "");
+    team.write(
+        ".praetor/config.toml",
+        format!("forge = 'gitea'\nforge-url = '{}'\n", team.proxy.url),
+    );
+    team.proxy.set(|request| panic!("{request} was sent"));
+    let ran = team.praetor(RUN);
+    assert_ne!(ran.code, Some(0));
+    ran.says("forge-url");
+    assert_eq!(team.signal_count("a"), 0);
+}

@@ -1,0 +1,24 @@
+//! What an agent is told of a conflict, and how its markers are known.
+
+use crate::git::{Merged, Objects};
+
+pub(crate) fn has_markers(text: &[u8]) -> bool {
+    text.split(|&byte| byte == b'\n')
+        .any(|line| line.starts_with(b"<<<<<<< base") || line.starts_with(b">>>>>>> task"))
+}
+
+pub(crate) fn conflict_hints(objects: &Objects, merged: &Merged) -> Vec<String> {
+    let moved =
+        "The base branch has moved, and the working tree is now your result merged with it.";
+    let conflicts = merged.conflicts.iter().map(|path| {
+        if !objects.file(merged.tree, path).is_some_and(|text| has_markers(&text)) {
+            return format!(
+                "Both sides changed {}, in a way that markers cannot show: it is binary, or one \
+                 side moved or deleted it. HEAD has the base branch's side. Keep the intent of both.",
+                path.display()
+            );
+        }
+        format!("Resolve the conflict in {}, keeping the intent of both sides, and remove its markers.", path.display())
+    });
+    [moved.into()].into_iter().chain(conflicts).collect()
+}

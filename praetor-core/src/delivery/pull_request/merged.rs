@@ -1,0 +1,80 @@
+//! What a merge on the forge means for its task.
+
+use std::time::Duration;
+
+use super::connection::Connection;
+use super::{Result, lineage};
+use crate::delivery::{Job, PullRequest, journal};
+use crate::model::{Arrival, Candidate, Delivered, Landing, MergedAs, Pull, Reason, Status};
+
+/// Notes that `found` was merged as `commit`.
+pub(super) fn note(pull: &mut Pull, found: &PullRequest, commit: &str) -> Result<()> {
+    pull.merged = Some(MergedAs { into: found.base.clone(), commit: commit.parse()? });
+    Ok(())
+}
+
+/// A task is done once its work is on the base branch. Work that was merged into a parent's branch
+/// gets there with that parent. Returns `None` if it has missed that, and needs a new pull request.
+pub(super) fn conclude(
+    job: &Job<'_>,
+    to: &Connection,
+    result: &Candidate,
+    pull: &mut Pull,
+) -> Result<Option<Delivered>> {
+    let Some(merged) = pull.merged.clone() else { return Ok(None) };
+    let Some((parent, record)) = lineage::carrier(job, job.task.id.as_str(), &merged)? else {
+        let tip = to.base_tip(job.cx, Duration::ZERO)?;
+        // No task needs the user's own branch, so it may as well stay behind.
+        let landing = Landing::of(job.source.name(), &job.task, result, tip, tip);
+        let has_followed = journal::fast_forward(job.cx, &to.base, tip, landing).unwrap_or(false);
+        if !has_followed && job.cx.is_first_mention("base left behind") {
+            let (base, remote) = (&to.base, &to.remote);
+            job.notice(format!(
+                "your {base} is left as it is; `git pull {remote} {base}` brings the merged work in"
+            ));
+        }
+        return arrive(job, result, pull, merged).map(Some);
+    };
+    let Pull { merged: landed, published, .. } = *record.progress.pull.unwrap_or_default();
+    let landed = match (record.status, landed) {
+        (Status::Done, Some(landed)) => landed,
+        (Status::Cancelled, _) => {
+            let name = job.source.qualify(&parent.parse()?);
+            return Ok(Some(Delivered::Waits(Some(Reason::ParentCancelled { parent, name }))));
+        }
+        _ => return Ok(Some(Delivered::Waits(Some(Reason::MergedIntoParent { parent })))),
+    };
+    let (repo, objects) = (job.cx.repo()?, job.cx.repo()?.objects()?);
+    to.base_tip(job.cx, Duration::ZERO)?;
+    // A forge's word for the head of a merged pull request can follow its branch, and so proves nothing.
+    let has_it = |commit| objects.contains(commit, merged.commit).unwrap_or(false);
+    let (start, tree) = (objects.tree_of(result.work.start)?, objects.tree_of(landed.commit)?);
+    let was_carried = has_it(landed.commit)
+        || published.is_some_and(has_it)
+        || repo.merge(start, tree, result.work.tree)?.adds_nothing_to(tree);
+    if !was_carried {
+        job.notice(format!(
+            "it was merged into the branch of {parent} after that had landed, so it gets a new pull request"
+        ));
+        return Ok(None);
+    }
+    pull.merged = Some(landed.clone());
+    let arrival = Arrival::Landed { branch: landed.into, commit: landed.commit, checked_as: None };
+    Ok(Some(Delivered::Arrived(arrival)))
+}
+
+fn arrive(job: &Job<'_>, result: &Candidate, pull: &Pull, merged: MergedAs) -> Result<Delivered> {
+    let (objects, MergedAs { into, commit }) = (job.cx.repo()?.objects()?, merged);
+    let (own, tree) = (result.commit(), objects.tree_of(commit).ok());
+    if !pull.passed.contains(&own) && tree != Some(result.work.tree) {
+        job.notice(format!("its pull request was merged without its latest result, {own:.10}"));
+    }
+    let is_checked = |it| objects.tree_of(it).ok() == tree;
+    if tree.is_some() && !pull.passed.iter().copied().chain([own]).any(is_checked) {
+        job.notice(format!(
+            "the forge merged it as {commit:.10}, a tree that praetor has not checked"
+        ));
+    }
+    job.log(false)?.line(&format!("praetor: merged into {into} as {commit:.10}"));
+    Ok(Delivered::Arrived(Arrival::Landed { branch: into, commit, checked_as: None }))
+}

@@ -1,0 +1,145 @@
+//! What the store knows about a task's pull request. Like a record, it is a stored format.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Arrival, Feedback, Id, Progress, Reason, Record, Resume, Status, Target};
+
+/// A branch on the remote that holds a task's results, and the pull request from it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Pull {
+    pub(crate) branch: String,
+    /// `None` until it is open, and on a forge that praetor cannot ask.
+    pub(crate) number: Option<u64>,
+    pub(crate) url: Option<String>,
+    /// What the agent said of the first result.
+    pub(crate) summary: String,
+    /// The commits that passed and are on the remote, oldest first.
+    pub(crate) passed: Vec<Id>,
+    /// The branch's tip on the remote, when praetor last pushed it or took it in.
+    pub(crate) head: Option<Id>,
+    /// The commit that the forge was last told has passed.
+    pub(crate) published: Option<Id>,
+    /// The branch that praetor last chose for it to merge into.
+    pub(crate) base: String,
+    /// Whether people have put commits on it.
+    pub(crate) was_added_to: bool,
+    /// Whether a person has rejected its head, and the forge has yet to hear of that.
+    pub(crate) is_rejected: bool,
+    /// Whether the forge may have a request to merge it.
+    pub(crate) is_merge_asked: bool,
+    /// The ids of the objections to which its agent has made a result.
+    pub(crate) handled: Vec<String>,
+    /// Those whose answers have yet to be posted, each with its answer.
+    pub(crate) answers: Vec<(String, String)>,
+    pub(crate) merged: Option<MergedAs>,
+}
+
+/// How a pull request was merged.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct MergedAs {
+    /// The base branch, or the branch of a parent's pull request.
+    pub(crate) into: String,
+    /// What the merge left at the tip of that branch.
+    pub(crate) commit: Id,
+}
+
+/// A branch on the remote whose pull request may be open. It outlasts a reset, so that the pull
+/// request of a result that was taken back gets closed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RemoteBranch {
+    pub(crate) name: String,
+    /// The base branch, which says which remote it is.
+    pub(crate) base: String,
+}
+
+/// Why a task that has a pull request makes a further result.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Revision {
+    /// The task's count of attempts when this began. While that stays, no agent has had a part.
+    pub(crate) attempts: u32,
+    /// The message of its commit, unless an agent has a part.
+    pub(crate) message: String,
+    /// The ids of the objections that its agent is given.
+    pub(crate) objections: Vec<String>,
+}
+
+/// A revision to begin.
+pub(crate) struct Revise {
+    pub(crate) revision: Revision,
+    /// What its agent is told, if it needs one. That costs a round.
+    pub(crate) feedback: Option<Feedback>,
+    pub(crate) from: Resume,
+}
+
+/// The last result that was cleared for pushing, and the holds that people have released so far.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Released {
+    pub(crate) start: Id,
+    pub(crate) tree: Id,
+    pub(crate) causes: Vec<String>,
+}
+
+/// What telling the forge of a withdrawal has achieved, also if it then failed.
+#[derive(Default)]
+pub(crate) struct Withdrawn {
+    /// The branches that have no open pull request any more.
+    pub(crate) closed: Vec<RemoteBranch>,
+    /// Whether the forge knows that the pull request's head is rejected.
+    pub(crate) is_rejection_told: bool,
+    /// Set if the task was cancelled too late.
+    pub(crate) landed: Option<(Box<Pull>, Arrival)>,
+}
+
+impl Progress {
+    pub(crate) fn is_for_pull_request(&self) -> bool {
+        matches!(self.target, Some(Target::PullRequest(_)))
+    }
+
+    /// Gives its agent all its rounds again, and another try at what it has not mended.
+    pub(crate) fn renew_rounds(&mut self) {
+        self.merge_attempts_used = 0;
+        self.pull.iter_mut().for_each(|pull| pull.handled.clear());
+    }
+
+    /// Whether it has a result for a pull request, and is making a further one.
+    pub(crate) fn is_being_revised(&self) -> bool {
+        self.is_for_pull_request() && self.candidate.is_some() && self.rework.is_some()
+    }
+}
+
+impl Record {
+    /// Whether its result is for a pull request, and what happens next is up to the forge.
+    pub(crate) fn awaits_forge(&self) -> bool {
+        let (waits, progress) =
+            (matches!(self.status, Status::PendingMerge | Status::MergeFailed), &self.progress);
+        let is_on_its_way =
+            |result: &super::Candidate| result.is_cleared || progress.pull.is_some();
+        waits
+            && progress.is_for_pull_request()
+            && progress.candidate.as_deref().is_some_and(is_on_its_way)
+    }
+
+    /// Whether its latest work only brings together what exists, with no agent's part in that.
+    pub(crate) fn is_being_updated(&self) -> bool {
+        self.progress.revision.as_ref().is_some_and(|it| it.attempts == self.attempts)
+    }
+
+    /// Whether a revision has failed, which trying again would only repeat.
+    pub(crate) fn has_failed_revision(&self) -> bool {
+        matches!(self.reason, Some(Reason::RevisionFailed { .. }))
+    }
+
+    /// Its branches on the remote whose results a person has cancelled or reset.
+    pub(crate) fn abandoned_branches(&self) -> impl Iterator<Item = &RemoteBranch> {
+        let own = self.progress.pull.as_ref().filter(|_| self.status != Status::Cancelled);
+        self.remote_branches.iter().filter(move |it| own.is_none_or(|pull| pull.branch != it.name))
+    }
+
+    /// Whether the forge has yet to hear of something that a person has taken back.
+    pub(crate) fn owes_withdrawal(&self) -> bool {
+        self.abandoned_branches().next().is_some()
+            || self.progress.pull.as_ref().is_some_and(|pull| pull.is_rejected)
+    }
+}

@@ -1,0 +1,98 @@
+//! What praetor writes about a result, and about a branch's rules.
+
+use praetor_core::pull_requests::Submission;
+
+use super::STATUS;
+use crate::forge::{self, Place, Rules, inert};
+
+/// The body of a pull request. All that praetor did not write itself is inert.
+pub(super) fn body(submission: &Submission) -> String {
+    let Submission { task, summary, description, agent, checks, review, spent, commit, .. } =
+        submission;
+    let (line, block) = (|text| inert(text, Place::Line), |text| inert(text, Place::Block));
+    let mut parts = Vec::new();
+    for (heading, text) in [("Summary", summary), ("Task", description)] {
+        if !text.trim().is_empty() {
+            parts.push(format!("### {heading}\n\n{}", block(text)));
+        }
+    }
+    let rows = checks.iter().map(|check| {
+        let result = match (check.passed(), check.flaky) {
+            (true, false) => "passed",
+            (true, true) => "passed when it ran again",
+            (false, _) => "failed, and is optional",
+        };
+        format!("\n| {} | {} | {result} |", line(&check.name), line(&check.command))
+    });
+    parts.push(match rows.collect::<String>() {
+        rows if rows.is_empty() => {
+            "### Checks\n\nNothing checked this: the task has no `verify`, and no gate applies."
+                .into()
+        }
+        rows => format!(
+            "### Checks\n\nOn {commit:.10}:\n\n| Check | Command | Result |\n|---|---|---|{rows}"
+        ),
+    });
+    if let Some((reviewer, reason)) = review {
+        parts.push(format!(
+            "### Review\n\nPassed by the agent {}:\n\n{}",
+            line(reviewer),
+            block(reason)
+        ));
+    }
+    let cost = match spent.tokens() {
+        0 if spent.cost.is_none() => "no tokens were counted".into(),
+        _ => format!(
+            "cost {spent}, for {} tokens in and {} out",
+            spent.input_tokens, spent.output_tokens
+        ),
+    };
+    let maker =
+        if agent == "run" { "a command".into() } else { format!("the agent {}", line(agent)) };
+    parts.push(format!(
+        "---\n\nOpened by praetor for the task {}, and made by {maker}; {cost}.",
+        line(task.as_str())
+    ));
+    parts.join("\n\n")
+}
+
+/// The line beside the commit status.
+pub(super) fn status(submission: &Submission) -> String {
+    let passed: Vec<_> =
+        submission.checks.iter().filter(|it| it.passed()).map(|it| it.name.as_str()).collect();
+    match passed[..] {
+        [] => "Screened; no check applies".into(),
+        _ => format!("Passed: {}", passed.join(", ")),
+    }
+}
+
+/// How the rules of `base` let the forge land what nobody has checked.
+pub(super) fn warnings(base: &str, rules: &Rules) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let remedy =
+        "require pull requests to be up to date, or use a merge queue with required checks";
+    match rules.can_land_unchecked() {
+        Some(false) => {}
+        Some(true) => warnings.push(format!(
+            "the rules of {base} let the forge merge a pull request that is behind it, and so land a \
+             tree that nobody checked; {remedy}"
+        )),
+        None => warnings.push(format!(
+            "the token may not see whether {base} takes only pull requests that are up to date; if \
+             it takes others, the forge can land a tree that nobody checked"
+        )),
+    }
+    let is_required = rules.required_checks.iter().any(|name| forge::matches(name, STATUS));
+    if rules.queue && is_required {
+        warnings.push(format!(
+            "the merge queue of {base} requires {STATUS}, which praetor does not put on the queue's \
+             commits, so nothing gets through; require your CI's checks there"
+        ));
+    } else if !is_required && !rules.queue {
+        warnings.push(format!(
+            "{base} does not require the status {STATUS}, so the forge can merge commits that people \
+             add before praetor has checked them"
+        ));
+    }
+    warnings
+}

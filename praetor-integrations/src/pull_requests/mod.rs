@@ -1,0 +1,222 @@
+//! Core's [`Delivery`] on a [`Forge`].
+
+mod description;
+mod gitlab;
+mod review;
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use praetor_core::pull_requests::{
+    Delivery, DeliveryError, Objection, PullRequest, Remote, Submission,
+};
+use praetor_core::sandbox::Upstream;
+use praetor_core::{Error, ErrorKind};
+
+use crate::forge::{
+    self, CheckState, Forge, Kind, MergeMethod, Mergeability, NewPullRequest, Repository, State,
+    Status, Token, Update,
+};
+
+type Result<T> = std::result::Result<T, DeliveryError>;
+
+/// The name of praetor's commit status, by which a branch's rules can require it.
+const STATUS: &str = "praetor/checks";
+/// The most bytes of one job's log.
+const LOG_BYTES: usize = 12_000;
+
+/// Opens and follows pull requests on the forge behind a git remote.
+///
+/// The forge is found from the remote, or from the settings `forge` and `forge-url`. The token comes
+/// from `GITHUB_TOKEN`, `GH_TOKEN`, `gh auth token` or `GITEA_TOKEN`. On GitLab, a merge request is
+/// opened by git's push options, with no token, and is not followed.
+pub struct PullRequests {
+    /// `None` on GitLab.
+    api: Option<Api>,
+    auto_merge: bool,
+}
+
+struct Api {
+    forge: Box<dyn Forge>,
+    token: Token,
+    /// The logs that have been read, by their checks' ids. A failure is listed at every look.
+    logs: Mutex<HashMap<String, String>>,
+}
+
+impl PullRequests {
+    /// Finds the forge and its token, and sends nothing yet. Give this function to
+    /// [`RuntimeBuilder::delivery`](praetor_core::RuntimeBuilder::delivery).
+    pub fn connect(remote: &Remote<'_>) -> praetor_core::Result<Self> {
+        let Remote { url, settings, environment, .. } = remote;
+        let text = |name| settings.text(&settings.key(name)?).filter(|value| *value != "auto");
+        let auto_merge = settings.key("auto-merge").is_some_and(|key| settings.is_on(&key));
+        let connect = || {
+            let kind = text("forge").map(str::parse).transpose()?;
+            // Push options need no more than git does, so the remote may be anything.
+            let repository = match Repository::discover(url, kind, text("forge-url")) {
+                Ok(repository) if repository.kind() == Kind::GitLab => return Ok(None),
+                Err(_) if kind == Some(Kind::GitLab) => return Ok(None),
+                other => other?,
+            };
+            let token = Token::find(&repository, environment.variables())?;
+            let upstream =
+                Upstream::from_vars(|name| Some(environment.var(name)?.to_str()?.into()));
+            let forge = forge::connect(&repository, token.clone(), upstream)?;
+            Ok(Some(Api { forge, token, logs: Mutex::default() }))
+        };
+        let api = connect().map_err(|error| match error {
+            forge::Error::Setup { problem, help } => {
+                Error::new(ErrorKind::Unavailable, problem).with_hint(help)
+            }
+            other => Error::new(ErrorKind::Unavailable, other.to_string()),
+        })?;
+        Ok(Self { api, auto_merge })
+    }
+
+    /// Makes calls to the forge. On GitLab there are none, and so no answer.
+    fn ask<T: Default>(&self, calls: impl FnOnce(&dyn Forge) -> forge::Result<T>) -> Result<T> {
+        let Some(Api { forge, token, .. }) = &self.api else { return Ok(T::default()) };
+        calls(&**forge).map_err(|error| match &error {
+            forge::Error::Down(_) => DeliveryError::unavailable(error.to_string(), None),
+            forge::Error::Limited { until } => {
+                DeliveryError::unavailable(error.to_string(), Some(*until))
+            }
+            forge::Error::Unauthorized(_) => {
+                DeliveryError::unauthorized(format!("{error} (from {})", token.source()))
+            }
+            forge::Error::Setup { help, .. } => {
+                DeliveryError::unauthorized(format!("{error}; {help}"))
+            }
+            _ => DeliveryError::refused(error.to_string()),
+        })
+    }
+
+    fn for_core(&self, forge: &dyn Forge, found: forge::PullRequest) -> forge::Result<PullRequest> {
+        let is_behind = found.state == State::Open && found.mergeability == Mergeability::Behind;
+        // Where the rule is hidden, a merge that was asked for might wait for ever.
+        let must_update =
+            is_behind && forge.rules(&found.base)?.up_to_date.unwrap_or(self.auto_merge);
+        let open = PullRequest::open(found.number, found.url, found.head_commit, found.base);
+        Ok(match (found.state, found.merge_commit) {
+            (State::Open, _) if must_update => open.behind(),
+            (State::Open, _) => open,
+            (State::Merged, Some(commit)) => open.merged(commit),
+            (State::Merged, None) => {
+                return Err(forge::Error::Down("it has yet to name the merge commit".into()));
+            }
+            (State::Closed, _) => open.closed(),
+        })
+    }
+
+    fn log(&self, forge: &dyn Forge, check: &forge::Check) -> forge::Result<String> {
+        let Some(api) = &self.api else { return Ok(String::new()) };
+        let mut logs = api.logs.lock().unwrap_or_else(PoisonError::into_inner);
+        if !logs.contains_key(&check.id) {
+            // Those of earlier commits are of no more use.
+            if logs.len() > 200 {
+                logs.clear();
+            }
+            logs.insert(check.id.clone(), api.token.redact(&forge.failure_log(check, LOG_BYTES)?));
+        }
+        Ok(logs.get(&check.id).cloned().unwrap_or_default())
+    }
+}
+
+impl Delivery for PullRequests {
+    fn publish(&self, submission: &Submission) -> Result<Option<PullRequest>> {
+        self.ask(|forge| {
+            let Submission { branch, base, title, commit, .. } = submission;
+            let (body, line) = (description::body(submission), description::status(submission));
+            forge.set_status(
+                commit,
+                &Status { name: STATUS, state: CheckState::Passed, description: &line },
+            )?;
+            let found = match submission.number {
+                None => forge.create(&NewPullRequest { head: branch, base, title, body: &body })?,
+                Some(number) => {
+                    let found = forge.read(number)?;
+                    let base = Some(base.as_str()).filter(|base| found.base != *base);
+                    // The title is left alone, since people often put it right.
+                    forge.update(number, &Update { title: None, body: Some(&body), base })?;
+                    found
+                }
+            };
+            review::answer(forge, found.number, submission)?;
+            Ok(Some(PullRequest::open(found.number, found.url, commit, base)))
+        })
+    }
+
+    fn find(&self, branch: &str, number: Option<u64>) -> Result<Option<PullRequest>> {
+        self.ask(|forge| {
+            let found = number.map_or_else(|| forge.find(branch), |it| forge.read(it).map(Some))?;
+            found.map(|found| self.for_core(forge, found)).transpose()
+        })
+    }
+
+    fn close(&self, pull_request: &PullRequest) -> Result<()> {
+        self.ask(|forge| forge.close(pull_request.number))
+    }
+
+    fn objections(
+        &self,
+        pull_request: &PullRequest,
+        submission: &Submission,
+    ) -> Result<Vec<Objection>> {
+        self.ask(|forge| {
+            let failed = |commit| -> forge::Result<Vec<_>> {
+                let checks = forge.checks(commit)?.into_iter();
+                Ok(checks
+                    .filter(|it| it.state == CheckState::Failed && it.name != STATUS)
+                    .collect())
+            };
+            let own = failed(&submission.commit)?;
+            let of_base =
+                if own.is_empty() { Vec::new() } else { failed(&submission.base_commit)? };
+            let mut objections = Vec::new();
+            for check in &own {
+                objections.push(match of_base.iter().any(|other| other.name == check.name) {
+                    true => Objection::inherited_failure(&check.name),
+                    false => {
+                        // A job that is run again and fails again is no news to the agent.
+                        let id = format!("ci/{}/{}", submission.commit, check.name);
+                        Objection::failure(id, &check.name, self.log(forge, check)?)
+                    }
+                });
+            }
+            objections.extend(review::unanswered(&forge.threads(pull_request.number)?));
+            Ok(objections)
+        })
+    }
+
+    fn merge(&self, pull_request: &PullRequest, submission: &Submission) -> Result<()> {
+        let method = if submission.squash { MergeMethod::Squash } else { MergeMethod::Merge };
+        self.ask(|forge| forge.auto_merge(pull_request.number, &submission.commit, method))
+    }
+
+    fn withhold(&self, pull_request: &PullRequest, rejected: Option<&str>) -> Result<()> {
+        self.ask(|forge| {
+            forge.cancel_auto_merge(pull_request.number)?;
+            let description = "A person has sent this result back to its agent";
+            let status = Status { name: STATUS, state: CheckState::Pending, description };
+            rejected.map_or(Ok(()), |commit| forge.set_status(commit, &status))
+        })
+    }
+
+    fn warnings(&self, base: &str) -> Result<Vec<String>> {
+        match self.api {
+            Some(_) => self.ask(|forge| Ok(description::warnings(base, &forge.rules(base)?))),
+            None => Ok(vec![gitlab::NOT_FOLLOWED.into()]),
+        }
+    }
+
+    fn push_options(&self, submission: &Submission) -> Vec<String> {
+        match self.api {
+            Some(_) => Vec::new(),
+            None => gitlab::push_options(submission),
+        }
+    }
+
+    fn git_config(&self) -> Vec<(String, String)> {
+        self.api.as_ref().map(|api| api.token.git_config()).unwrap_or_default()
+    }
+}
