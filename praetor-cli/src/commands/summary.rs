@@ -52,8 +52,10 @@ pub(crate) fn summarize(summary: &Summary, source: &Source) -> Text {
     };
     let waiting = |is_on_forge| {
         let waits = |task: &&&TaskStatus| {
-            let is_for_one = task.merge_strategy == MergeStrategy::Pr && task.held.is_empty();
-            task.status == Status::PendingMerge && is_for_one == is_on_forge
+            let is_for_one = task.merge_strategy == MergeStrategy::Pr;
+            task.status == Status::PendingMerge
+                && is_for_one == is_on_forge
+                && (!is_for_one || task.held.is_empty())
         };
         open.iter().find(waits).map(|task| source.qualify(&task.id))
     };

@@ -6,6 +6,7 @@ mod review;
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use praetor_core::pull_requests::{
     Delivery, DeliveryError, Objection, PullRequest, Remote, Submission,
@@ -24,6 +25,9 @@ type Result<T> = std::result::Result<T, DeliveryError>;
 const STATUS: &str = "praetor/checks";
 /// The most bytes of one job's log.
 const LOG_BYTES: usize = 12_000;
+
+/// How often a request to merge is made again, a second apart, while the forge is not ready for it.
+const MERGE_TRIES: u32 = 20;
 
 /// Opens and follows pull requests on the forge behind a git remote.
 ///
@@ -190,7 +194,22 @@ impl Delivery for PullRequests {
 
     fn merge(&self, pull_request: &PullRequest, submission: &Submission) -> Result<()> {
         let method = if submission.squash { MergeMethod::Squash } else { MergeMethod::Merge };
-        self.ask(|forge| forge.auto_merge(pull_request.number, &submission.commit, method))
+        let ask =
+            |forge: &dyn Forge| forge.auto_merge(pull_request.number, &submission.commit, method);
+        self.ask(|forge| {
+            // Just after a push, a forge is still trying the merge, which is no outage.
+            for _ in 0..MERGE_TRIES {
+                match ask(forge) {
+                    Err(forge::Error::Down(_)) => forge.read(pull_request.number).map(drop)?,
+                    asked => return asked,
+                }
+                std::thread::sleep(Duration::from_secs(1));
+            }
+            ask(forge).map_err(|error| match error {
+                forge::Error::Down(words) => forge::Error::Refused(words),
+                other => other,
+            })
+        })
     }
 
     fn withhold(&self, pull_request: &PullRequest, rejected: Option<&str>) -> Result<()> {

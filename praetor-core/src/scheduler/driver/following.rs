@@ -52,6 +52,8 @@ enum Found {
     /// With the task's status and progress from before the look.
     Followed(Status, Box<Progress>, Followed),
     Withdrawn(Withdrawn, Option<DeliveryError>),
+    /// The task is no longer as this record has it, so the forge was not asked.
+    Changed(Box<Record>),
     Nothing(Option<DeliveryError>),
 }
 
@@ -224,16 +226,23 @@ impl Driver<'_, '_> {
                 if let Some(error) = error.as_ref().filter(|it| it.fault == Fault::Request) {
                     self.job(key).notice(format!("its pull request is still open: {error}"));
                 }
-                self.note_look(key);
-                error
-            }
-            (_, Found::Nothing(error)) => {
-                // Another process has changed the task, so the board has to learn of that.
-                if let Some(key) = key {
-                    self.or_stop(|driver| driver.board.update(key, |_, _| ()));
-                    self.note_look(key);
+                match error {
+                    Some(_) => self.note_look(key),
+                    // It may have a new result by now, which has waited for this.
+                    None => self.looks.forget(&self.id(key)),
                 }
                 error
+            }
+            (_, Found::Nothing(error)) => error,
+            (_, Found::Changed(seen)) => {
+                if let Some(key) = key {
+                    self.or_stop(|driver| driver.board.update(key, |_, _| ()));
+                    match self.board.entry(key).record == *seen {
+                        true => self.note_look(key),
+                        false => self.looks.forget(&self.id(key)),
+                    }
+                }
+                None
             }
             (None, _) => None,
         };
@@ -338,7 +347,7 @@ impl Driver<'_, '_> {
 fn look(job: Job<'_>, age: Duration) -> Look {
     let find = || {
         if !job.lock_unchanged()? {
-            return Ok(Found::Nothing(None));
+            return Ok(Found::Changed(Box::new(job.record.clone())));
         }
         let record = &job.record;
         Ok(match record.progress.candidate.as_deref().filter(|_| !record.owes_withdrawal()) {
