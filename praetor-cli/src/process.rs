@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
-use praetor_core::{Environment, Result};
+use praetor_core::{Environment, ErrorKind, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::args::{Command, CommandLine};
@@ -14,9 +14,7 @@ use crate::{dispatch, help, terminal, trace};
 pub(crate) fn run(wiring: &Wiring) -> ExitCode {
     let mut words = std::env::args_os().skip(1);
     let name = words.find(|word| !word.as_encoded_bytes().starts_with(b"-")).unwrap_or_default();
-    let matches = help::grouped(CommandLine::command()).try_get_matches();
-    let parsed = matches.and_then(|mut matches| CommandLine::from_arg_matches_mut(&mut matches));
-    let CommandLine { command, no_color, verbosity } = match parsed {
+    let CommandLine { command, no_color, verbosity } = match parse() {
         Ok(parsed) => parsed,
         Err(wrong) if wrong.use_stderr() => {
             let _ = wrong.print();
@@ -27,12 +25,22 @@ pub(crate) fn run(wiring: &Wiring) -> ExitCode {
     if no_color {
         anstream::ColorChoice::Never.write_global();
     }
-    let exit =
-        trace::start(verbosity).and_then(|()| execute(wiring, command)).unwrap_or_else(|error| {
-            terminal::report(&error);
-            Exit::from(&error).for_command(&name)
-        });
+    let outcome = match trace::start(verbosity).and_then(|()| execute(wiring, command)) {
+        Err(error) if error.kind() == ErrorKind::Outdated => {
+            parse().map_err(|_| error).and_then(|again| execute(wiring, again.command))
+        }
+        outcome => outcome,
+    };
+    let exit = outcome.unwrap_or_else(|error| {
+        terminal::report(&error);
+        Exit::from(&error).for_command(&name)
+    });
     exit.into()
+}
+
+fn parse() -> Result<CommandLine, clap::Error> {
+    let mut matches = help::grouped(CommandLine::command()).try_get_matches()?;
+    CommandLine::from_arg_matches_mut(&mut matches)
 }
 
 fn execute(wiring: &Wiring, command: Command) -> Result<Exit> {

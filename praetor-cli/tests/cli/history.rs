@@ -227,6 +227,17 @@ fn a_branch_that_was_taken_elsewhere_counts_as_landed_and_its_dependents_go_on()
 }
 
 #[test]
+fn a_branch_that_was_squashed_elsewhere_and_reverted_does_not_return() {
+    let project = squashing();
+    project.task("a", json!({"run": "touch a"}));
+    project.ok(MANUAL);
+    project
+        .shell("git merge -q --squash praetor/a; git commit -qm theirs; git revert --no-edit HEAD");
+    project.praetor(&["merge", "--all"]);
+    assert_eq!((&*project.statuses(), project.path("a").exists()), ("a=done", false));
+}
+
+#[test]
 fn a_stack_that_was_squashed_elsewhere_in_part_is_finished_from_there() {
     let project = Project::new();
     diamond(&project);

@@ -135,6 +135,90 @@ fn a_conflict_or_a_red_tree_moves_nothing_and_says_whose_it_is() {
     }
 }
 
+/// Lands a task that adds `a`, unpushed, under committed gates.
+fn with_unpushed_task(method: &str, gates: &str) -> Project {
+    let project = with_remote(method);
+    project.write(".praetor/config.toml", format!("[gates]\n{gates}\n"));
+    project.write("test.sh", "! test -e a -a -e clash");
+    project.shell("git add -f .praetor/config.toml test.sh; git commit -qm gates; git push -q");
+    project.task("a", json!({"run": "touch a"}));
+    project.ok(AUTO);
+    project
+}
+
+#[test]
+fn a_tree_that_the_user_has_merged_is_checked_and_their_fix_goes_along() {
+    for (method, pull) in [("merge", "--no-rebase --no-edit"), ("squash", "--rebase")] {
+        let project = with_unpushed_task(method, "tests = 'sh test.sh'");
+        project.shell(&teammate(&project, "touch clash"));
+        project.shell(&format!("git pull -q {pull}"));
+        project.praetor(PUSHING).exits(1).says("merged with origin/main, tests");
+        project.shell("git rm -q clash; git commit -qm mend");
+        project.ok(PUSHING).says("with your own commits");
+        assert_eq!(pushed_files(&project), ".praetor a test.sh");
+    }
+}
+
+#[test]
+fn gates_that_judge_a_change_or_are_new_see_the_merged_tree_and_a_replaced_one_does_not() {
+    let new = r#"echo "new = { run = '! test -e a', paths = ['a'] }" >> .praetor/config.toml"#;
+    let renamed = "git mv test.sh new.sh; sed -i s/test.sh/new.sh/ .praetor/config.toml";
+    for (gate, change, refusal) in [
+        ("{ run = 'sh test.sh', view = 'staged' }", "touch clash", Some("tests")),
+        ("'git diff --check HEAD~1..HEAD && sh test.sh'", "touch clash", Some("tests")),
+        ("'sh test.sh'", new, Some("new")),
+        ("'sh test.sh'", renamed, None),
+    ] {
+        let project = with_unpushed_task("squash", &format!("tests = {gate}"));
+        project.shell(&teammate(&project, change));
+        let ran = project.praetor(PUSHING);
+        match refusal {
+            Some(name) => ran.exits(1).says(&format!("merged with origin/main, {name}")),
+            None => ran.exits(0).says("pushed main"),
+        };
+    }
+}
+
+#[test]
+fn settings_and_task_files_that_the_first_fetch_brings_count() {
+    let project = with_remote("squash");
+    project.task("a", json!({"run": "touch a"}));
+    project.shell("git add -f .praetor/tasks; git commit -qm tasks");
+    project.ok(PUSHING);
+    let change = "echo \"protect = ['kept']\" > .praetor/config.toml; \
+                  cp -r ../repo/.praetor/tasks .praetor; git add -f .praetor";
+    project.shell(&teammate(&project, change));
+    project.task("b", json!({"run": "touch kept"}));
+    project.praetor(PUSHING).exits(3).says("changes a protected path");
+}
+
+#[test]
+fn a_task_that_another_clone_has_run_too_is_not_pushed_twice() {
+    for method in METHODS {
+        let project = with_remote(method);
+        project.task("a", json!({"run": "mktemp -p ."}));
+        project.shell(&format!(
+            "cp -r .praetor ../other; cd ../other; {PRAETOR} {}",
+            PUSHING.join(" ")
+        ));
+        project.ok(AUTO);
+        project.praetor(PUSHING).exits(1).says("other results for the same tasks");
+        assert_eq!(pushed_files(&project).matches("tmp.").count(), 1);
+    }
+}
+
+#[test]
+fn a_branch_that_was_deleted_on_the_remote_does_not_return_and_no_tag_is_pushed() {
+    let project = with_remote("merge");
+    project.shell("git config push.followTags true; git tag -am mine mine");
+    project.task("a", json!({"run": "touch a"}));
+    project.ok(PUSHING);
+    project.shell("git -C ../remote update-ref -d refs/heads/main");
+    project.task("b", json!({"run": "touch b"}));
+    project.praetor(PUSHING).exits(1).says("main has been deleted on origin");
+    assert_eq!(project.shell("git -C ../remote for-each-ref"), "");
+}
+
 #[test]
 fn the_users_own_commits_are_never_rewritten_and_later_ones_stay_here() {
     for method in METHODS {

@@ -31,6 +31,8 @@ pub enum ErrorKind {
     Host,
     /// The host has no more descriptors or processes to give.
     Exhausted,
+    /// A fetch has changed the project's settings, before any work began. Read them again.
+    Outdated,
 }
 
 /// A position in a file that a person wrote.

@@ -62,20 +62,20 @@ fn by_changes(
         Err(_) => (result.work.start, result.work.tree),
     };
     let Ok(before) = objects.tree_of(start) else { return Ok(None) };
-    let (changes, now) = (objects.changes(before, tree).unwrap_or_default(), objects.tree_of(tip)?);
-    if changes.iter().all(|change| objects.entry(now, &change.path) == change.old) {
-        return Ok(None);
-    }
+    let changes = objects.changes(before, tree).unwrap_or_default();
+    // The whole line is searched, since a later commit may have reverted the one that is sought.
     for candidate in objects.line_since(start, tip, MOST_COMMITS)?.into_iter().rev() {
+        let then = objects.tree_of(candidate)?;
+        if changes.is_empty() || changes.iter().any(|it| objects.entry(then, &it.path) == it.old) {
+            continue;
+        }
         // What the merge queue landed is another task's, though it may make the same change.
         let is_queued =
             |landing: Landing| !landing.task.is_empty() && landing.from != landing.merge;
         if cx.store().landing(candidate)?.is_some_and(is_queued) {
             continue;
         }
-        let then = objects.tree_of(candidate)?;
-        if changes.iter().all(|change| objects.entry(then, &change.path) != change.old)
-            && changes.iter().any(|change| survives(&objects, change, then))
+        if changes.iter().any(|change| survives(&objects, change, then))
             && repo.merge(before, then, tree)?.adds_nothing_to(then)
         {
             return Ok(Some(candidate));

@@ -87,6 +87,19 @@ impl Gates {
         self.listed.push(Listed { gate, label, origin: from.map(|(_, words)| words) });
     }
 
+    /// Leaves out what the checkout's settings give only since they are still those of the commit
+    /// `old`, if people have changed or removed it by the commit `new`.
+    pub(crate) fn drop_superseded(&mut self, cx: &Context, old: Id, new: Id) {
+        let (Ok(old), Ok(new)) = (committed(cx, old), committed(cx, new)) else { return };
+        self.listed.retain(|Listed { gate, .. }| {
+            let is_in = |gates: &[Gate]| gates.iter().any(|it| it.is_same_check(gate));
+            gate.layer != Layer::Repository || !is_in(&old.0) || is_in(&new.0)
+        });
+        if cx.settings.layer(&keys::SETUP) == Layer::Repository && self.setup == old.1 {
+            self.setup = new.1;
+        }
+    }
+
     /// The required gates, which are stored with a result.
     pub(crate) fn required(&self) -> Vec<Gate> {
         let required = self.listed.iter().filter(|it| it.gate.required);

@@ -33,13 +33,19 @@ static ORDERS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         // The key of a tracker's issue looks like `UTF-8`, so the verb stays.
         (format!(r"({CLOSING}:?\s+(?:(?i:issues?)\s+)?)([A-Z][A-Z0-9_]+-\d+)"), "$1`$2`"),
         // Conventional Commits would have the footer begin at this line.
-        (r"([\w./-]*#[\w-]+)([\s,;)\]]|$)".into(), "`$1`$2"),
-        (r"(?i)\[([^\[\]]*(?:skip|no[ _-]ci)[^\[\]]*)\]".into(), "($1)"),
+        (r"(^|[^`\w./-])([\w./-]*#[\w-]+)([\s,;)\]]|$)".into(), "$1`$2`$3"),
+        (
+            r"(?i)\[([^\[\]]*(?:skip[\s-]|[\s-]skip|skip_ci|ci_skip|no[\s_-]+ci)[^\[\]]*)\]".into(),
+            "($1)",
+        ),
         (r"(?i)(no)_(ci\*)".into(), "$1 $2"),
+        (r"(?i)(this)\s+(reverts)\s+commit".into(), "$1 undoes commit"),
+        (r"(\w|\))!(:\s)".into(), "$1$2"),
+        (r"(?i)breaking[\s-]+changes".into(), "backward-incompatible changes"),
         (r"(?i)breaking[\s-]+change".into(), "backward-incompatible change"),
         // Trailers count only at the start of a line, where wrapping may put any word.
         (r"(?i)(\w-by|praetor-[\w-]+|skip-checks|release-as)\s*:+".into(), "$1 -"),
-        (r"([A-Za-z]-[A-Za-z]+):(\s)".into(), "$1 -$2"),
+        (r"(^|\s)([A-Za-z-]*[A-Za-z]-[A-Za-z]+):(\s)".into(), "$1$2 -$3"),
     ];
     let compiled = |(pattern, with): (String, _)| Some((Regex::new(&pattern).ok()?, with));
     rules.into_iter().filter_map(compiled).collect()
@@ -147,6 +153,8 @@ mod tests {
             ("Co-authored-by:Eve <e@x.test>", "Co-authored-by -Eve <e@x.test>"),
             ("Praetor-Task: b\nChange-Id: I1", "Praetor-Task - b\nChange-Id - I1"),
             ("BREAKING CHANGE: all", "backward-incompatible change: all"),
+            ("This reverts commit 1. feat!: x", "This undoes commit 1. feat: x"),
+            ("`#if x` a[skip_n] 'Content-Type: a'", "`#if x` a[skip_n] 'Content-Type: a'"),
             ("a\n---\n/close", "a\n ---\n /close"),
             ("Note: see a[0] in src/my-file.rs:12", "Note: see a[0] in src/my-file.rs:12"),
         ] {

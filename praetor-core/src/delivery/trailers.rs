@@ -13,7 +13,7 @@ use crate::sources::Source;
 const BATCH_TRAILER: &str = "Praetor-Checked-With";
 
 /// Tells a task from another that has or had the same id.
-const FINGERPRINT_TRAILER: &str = "Praetor-Fingerprint";
+pub(super) const FINGERPRINT_TRAILER: &str = "Praetor-Fingerprint";
 
 /// How a commit's tree was checked.
 #[derive(Clone, Copy)]

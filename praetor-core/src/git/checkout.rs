@@ -93,6 +93,27 @@ impl Repo {
         Ok(moved.unwrap_or(Advance::Overtaken))
     }
 
+    /// Stages these tracked files of a branch's checkout if all of them hold just what the commit `new` has,
+    /// so that they are no longer in its way. Returns whether it did.
+    pub(crate) fn stage_if_incoming(&self, name: &str, new: Id, files: &[PathBuf]) -> Result<bool> {
+        let (git, objects) = (self.require_git()?, self.objects()?);
+        let Branch { tip, worktree: Some(folder), .. } = git.base(name)? else { return Ok(false) };
+        let (old, tree) = (objects.tree_of(tip)?, objects.tree_of(new)?);
+        let call = |args: &[&str]| git.call(args).in_folder(&folder);
+        let staged = call(&["diff", "--cached", "--name-only", "-z"]).run()?;
+        let staged: HashSet<_> = staged.split(|&byte| byte == 0).map(path_of).collect();
+        let is_incoming = |path: &PathBuf| {
+            let found = call(&["hash-object", "--"]).arg(path).id().ok();
+            !staged.contains(&**path)
+                && objects.entry(old, path).is_some()
+                && objects.entry(tree, path).is_some_and(|it| Some(it.id) == found)
+        };
+        if !files.iter().all(is_incoming) {
+            return Ok(false);
+        }
+        call(&["update-index", "-z", "--stdin"]).paths(files).run().map(|_| true)
+    }
+
     /// Takes back what an interrupted [`Repo::advance`] from `old` to `new` wrote to the branch's
     /// checkout, apart from files that the user has changed since. Returns false if git is too
     /// busy for that now.

@@ -114,7 +114,7 @@ impl Remote<'_> {
             self.call(&["lfs", "push", self.name, &commit.to_string()]).run()?;
         }
         let mut call = self
-            .call(&["push", "--quiet", "--porcelain", "--no-force"])
+            .call(&["push", "--quiet", "--porcelain", "--no-force", "--no-follow-tags"])
             .args(options.iter().map(|option| format!("--push-option={option}")))
             .args(["--", self.name, &format!("{commit}:refs/heads/{branch}")]);
         let output = call.output()?;

@@ -1,10 +1,9 @@
-//! Checks the tree that results from bringing the remote's commits in.
+//! Checks the tree that results from bringing the remote's commits in, whoever did that.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Exchange;
-use super::incoming::Incoming;
 use crate::base::{Error, Result, locked};
 use crate::delivery::{Gates, Job};
 use crate::model::{Check, Failure, Id, Landing, Record, Subject, Target, Task};
@@ -20,9 +19,12 @@ pub(super) struct Failed {
     error: Error,
 }
 
-/// Returns the names of the checks that `tree` has passed.
-pub(super) fn pass(incoming: &Incoming<'_>, tree: Id) -> Result<Vec<String>> {
-    let Incoming { exchange, ours, theirs, .. } = *incoming;
+/// Returns the names of the checks that `tree`, which joins two commits, has passed.
+pub(super) fn pass(
+    exchange: &Exchange<'_>,
+    (ours, theirs): (Id, Id),
+    tree: Id,
+) -> Result<Vec<String>> {
     let Exchange { cx, source, base, .. } = *exchange;
     let last_failure = &cx.pushes.failed_check;
     if let Some(failed) =
@@ -42,7 +44,10 @@ pub(super) fn pass(incoming: &Incoming<'_>, tree: Id) -> Result<Vec<String>> {
     if let Some(error) = &gates.unreadable {
         return Err(Error::host(format!("with {upstream}, the gates cannot be read: {error}")));
     }
-    gates.narrow(cx, objects.tree_of(ours)?, tree)?;
+    gates.drop_superseded(cx, ours, combined);
+    // Either side may have a gate that the other's changes have never met.
+    let shared = objects.fork_point(ours, theirs)?.unwrap_or(ours);
+    gates.narrow(cx, objects.tree_of(shared)?, tree)?;
     let mut checks: Vec<_> = gates.checks().filter(|gate| gate.required).collect();
     // As in the merge queue, nothing else would protect the tasks that have landed.
     if checks.is_empty() {
@@ -59,26 +64,35 @@ pub(super) fn pass(incoming: &Incoming<'_>, tree: Id) -> Result<Vec<String>> {
     }
     let (log, mut passed) = (job.log(true)?, Vec::new());
     // Each commit is its own start: people's commits may change what a gate runs.
-    let failure_of = |check: &Check, commit: Id| -> Result<Option<Failure>> {
-        let subject = Subject::new(commit, objects.tree_of(commit)?, commit);
+    let failure_on = |check: &Check, start: Id, commit: Id| -> Result<Option<Failure>> {
+        let subject = Subject::new(start, objects.tree_of(commit)?, commit);
         let outcome = job.check(subject, vec![check.clone()], gates.setup.clone(), &log)?;
         match job.is_cancelled() {
             true => Err(Error::host(format!("the checks of {upstream} were interrupted"))),
             false => Ok(outcome.failure),
         }
     };
+    let failure_of = |check: &Check, commit: Id| failure_on(check, commit, commit);
     for check in job.with_reruns(checks)? {
-        let reason = match failure_of(&check, combined)? {
-            None => {
-                passed.push(check.name);
-                continue;
+        let failure = match failure_of(&check, combined)? {
+            // A check of a change needs one: what the push adds to the remote, if anything.
+            Some(failure) if failure.judges_change && is_theirs => continue,
+            Some(failure) if failure.judges_change => {
+                let change = objects.keep_tree(tree, &[theirs], &objects.message(ours))?;
+                failure_on(&check, theirs, change)?
             }
-            // There is no task's change to judge, or a later task has outdated this `verify`.
-            Some(failure) if failure.judges_change => continue,
-            Some(_) if !check.is_gate && failure_of(&check, ours)?.is_some() => continue,
-            Some(failure) => failure.feedback.reason,
+            failure => failure,
         };
-        let message = match check.is_gate && (is_theirs || failure_of(&check, theirs)?.is_some()) {
+        let Some(Failure { feedback, judges_change, .. }) = failure else {
+            passed.push(check.name);
+            continue;
+        };
+        // A later task has outdated this `verify`.
+        if !check.is_gate && failure_of(&check, ours)?.is_some() {
+            continue;
+        }
+        let (reason, can_compare) = (feedback.reason, check.is_gate && !judges_change);
+        let message = match can_compare && (is_theirs || failure_of(&check, theirs)?.is_some()) {
             true => format!("on {upstream} itself, {reason}"),
             false => format!("once {base} is merged with {upstream}, {reason}"),
         };

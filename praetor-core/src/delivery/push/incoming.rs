@@ -1,6 +1,8 @@
 //! Brings the remote's new commits into the base branch: by a fast-forward, by a merge, or with
 //! `squash` by putting the tasks' unpushed commits on top. No other commit is ever rewritten.
 
+use std::collections::HashSet;
+
 use super::outgoing::named;
 use super::{Exchange, checks, commits};
 use crate::base::{Error, Result, text};
@@ -38,8 +40,9 @@ impl Incoming<'_> {
         let (repo, objects, upstream) = (cx.repo()?, cx.repo()?.objects()?, exchange.upstream());
         repo.fetch_missing(theirs)?;
         self.require_nothing_taken_back()?;
+        self.require_no_task_twice()?;
         let (way, tree) = self.combine()?;
-        let passed = checks::pass(self, tree)?;
+        let passed = checks::pass(exchange, (ours, theirs), tree)?;
         let mut landings = Vec::new();
         let new = match &way {
             Way::FastForward => theirs,
@@ -65,7 +68,14 @@ impl Incoming<'_> {
             landings
                 .push(known.unwrap_or_else(|| Landing::of_no_task(exchange.source.name(), new)));
         }
-        let obstacle = match journal::advance(cx, base, tip, &mut landings)? {
+        let mut advance = journal::advance(cx, base, tip, &mut landings)?;
+        // A teammate may have committed the very status that praetor has written to a task's file.
+        if let Advance::InTheWay(files) = &advance
+            && repo.stage_if_incoming(base, new, files)?
+        {
+            advance = journal::advance(cx, base, tip, &mut landings)?;
+        }
+        let obstacle = match advance {
             Advance::Moved => {
                 exchange.say(match way {
                     Way::FastForward => format!("{base} has moved up by {brought}"),
@@ -105,6 +115,37 @@ impl Incoming<'_> {
         let (upstream, dropped) = (self.exchange.upstream(), named(&objects, &dropped));
         Err(Error::host(format!("{upstream} has {dropped}, which you took off {base}"))
             .with_hint("`git pull` brings them back; praetor never pushes by force"))
+    }
+
+    /// Another clone may have run the same task, with another result.
+    fn require_no_task_twice(&self) -> Result<()> {
+        let Self { exchange: Exchange { cx, base, .. }, ours, theirs, .. } = *self;
+        let (repo, objects) = (cx.repo()?, cx.repo()?.objects()?);
+        let task_of = |commit: &Id| objects.trailer(*commit, trailers::FINGERPRINT_TRAILER);
+        let theirs_alone = objects.commits_since(ours, theirs)?;
+        let (landed, mut twice) = (theirs_alone.iter().filter_map(task_of), Vec::new());
+        let landed: HashSet<_> = landed.collect();
+        for commit in objects.commits_since(theirs, ours)? {
+            if let [parent] = objects.parents(commit)[..]
+                && task_of(&commit).is_some_and(|task| landed.contains(&task))
+            {
+                let (before, after) = (objects.tree_of(parent)?, objects.tree_of(commit)?);
+                let mut copies = theirs_alone.iter().filter(|it| task_of(it) == task_of(&commit));
+                let is_same_work = copies.any(|copy| {
+                    let Ok(then) = objects.tree_of(*copy) else { return false };
+                    repo.merge(before, then, after).is_ok_and(|it| it.adds_nothing_to(then))
+                });
+                twice.extend((!is_same_work).then_some(commit));
+            }
+        }
+        if twice.is_empty() {
+            return Ok(());
+        }
+        let (upstream, twice) = (self.exchange.upstream(), named(&objects, &twice));
+        Err(Error::host(format!(
+            "{upstream} has other results for the same tasks as the {twice} of {base}"
+        ))
+        .with_hint("another clone has run them too; revert or drop one of each, and `git pull`"))
     }
 
     fn combine(&self) -> Result<(Way, Id)> {

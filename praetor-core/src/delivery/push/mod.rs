@@ -20,7 +20,7 @@ use praetor_turn::Urgency;
 use self::incoming::Incoming;
 use self::outgoing::{Outgoing, named};
 use super::{Context, Host, journal};
-use crate::base::{Error, Result, locked};
+use crate::base::{Error, ErrorKind, Result, locked};
 use crate::config::keys;
 use crate::git::{Pushed, Remote};
 use crate::model::{Id, Target};
@@ -67,10 +67,15 @@ pub(crate) fn fetch_first(cx: &Context, source: &Source, target: &Target) -> Res
     let Some(exchange) = Exchange::if_wanted(cx, source, base)? else { return Ok(false) };
     mention_hook(cx, source)?;
     let git = cx.repo()?.require_git()?;
-    let before = git.base(base)?.tip;
+    let (before, settings) = (git.base(base)?.tip, exchange.settings_files());
     match git.remote_of(base).unless(&cx.cancel).within(FIRST_FETCH).fetch(base) {
         Ok(theirs) => exchange.follow(theirs, true)?,
         Err(error) => exchange.say_unfetched(&error),
+    }
+    if exchange.settings_files() != settings {
+        let message = format!("{} has changed the project's settings", exchange.upstream());
+        let hint = format!("{base} has them now; run the command again");
+        return Err(Error::new(ErrorKind::Outdated, message).with_hint(hint));
     }
     Ok(git.base(base)?.tip != before)
 }
@@ -80,7 +85,15 @@ pub(super) fn push(cx: &Context, source: &Source, base: &str) -> Result<()> {
     let Some(exchange) = Exchange::if_wanted(cx, source, base)? else { return Ok(()) };
     // Before the tip is read, since another result may land during the push.
     let has_landed = cx.has_landed.swap(false, Relaxed);
+    let settings = exchange.settings_files();
     let outcome = exchange.push(has_landed);
+    if exchange.settings_files() != settings {
+        exchange.say(format!(
+            "{} has changed the project's settings. Its required gates count from now on, and the \
+             rest from the next command",
+            exchange.upstream()
+        ));
+    }
     cx.has_landed.fetch_or(has_landed && outcome.is_err(), Relaxed);
     // `status` can do without it.
     let _ = unpushed::note_outcome(cx, base, outcome.as_ref().err());
@@ -106,6 +119,7 @@ impl<'a> Exchange<'a> {
         let is_kept = format!("the work has landed on {base} here, and a later --push sends it");
         // A remote may take pushes at another address than the one that could not be fetched from.
         let fetched = remote.fetch(base);
+        let is_deleted = matches!(fetched, Ok(None)) && remote.tracking(base).is_some();
         let mut theirs = fetched.clone().unwrap_or_else(|_| remote.tracking(base));
         for _ in 0..TRIES {
             let tip = || Ok::<_, Error>(repo.require_git()?.base(base)?.tip);
@@ -115,7 +129,7 @@ impl<'a> Exchange<'a> {
                 }
                 _ => None,
             };
-            let outgoing = Outgoing::of(&*repo.objects()?, tip()?, theirs, has_landed)?;
+            let mut outgoing = Outgoing::of(&*repo.objects()?, tip()?, theirs, has_landed)?;
             let Some(mut last) = outgoing.last else {
                 drop(lock);
                 self.say_nothing_goes(&outgoing, theirs)?;
@@ -123,6 +137,11 @@ impl<'a> Exchange<'a> {
                     .inspect_err(|error| self.say_unfetched(error))
                     .map_or(Ok(()), |_| self.follow(theirs, false));
             };
+            if is_deleted {
+                return Err(Error::host(format!("{base} has been deleted on {name}")).with_hint(
+                    format!("`git push {name} {base}` makes it again; the work is kept here"),
+                ));
+            }
             if let Some(theirs) = theirs {
                 self.require_no_rewrite(last, theirs)?;
                 if !repo.contains(last, theirs)? {
@@ -131,6 +150,9 @@ impl<'a> Exchange<'a> {
                     let brought = if lock.is_some() { incoming.bring_in()? } else { None };
                     let Some(combined) = brought else { continue };
                     last = combined;
+                } else if cx.store().landing(last)?.is_none() {
+                    last = self.checked_by_now(last, outgoing.tip, theirs)?;
+                    outgoing.last = Some(last);
                 }
             }
             drop(lock);
@@ -153,6 +175,23 @@ impl<'a> Exchange<'a> {
         let message =
             format!("nothing is pushed, since {base} moved again at each of {TRIES} tries");
         Err(Error::host(message).with_hint(is_kept))
+    }
+
+    /// What to push when the user has merged, rebased or amended the work, so that nobody has checked
+    /// `last`. If that fails, their later commits up to `tip` may be what mends it.
+    fn checked_by_now(&self, last: Id, tip: Id, theirs: Id) -> Result<Id> {
+        let objects = self.cx.repo()?.objects()?;
+        let check = |commit| checks::pass(self, (commit, theirs), objects.tree_of(commit)?);
+        match check(last) {
+            Err(_) if last != tip => check(tip).map(|_| tip),
+            outcome => outcome.map(|_| last),
+        }
+    }
+
+    /// What the checkout has of the files that a command reads once, as it starts.
+    fn settings_files(&self) -> [Option<Vec<u8>>; 2] {
+        let project = self.cx.project();
+        [Some(project.file("config.toml")), project.script()].map(|path| std::fs::read(path?).ok())
     }
 
     /// Brings in what the remote has, unless that would mix it with the user's own latest commits.
@@ -207,7 +246,8 @@ impl<'a> Exchange<'a> {
         let why = match &outgoing.own[..] {
             _ if outgoing.is_amended => {
                 format!(
-                    "nothing has landed, and your own commits change the work that {name} lacks"
+                    "nothing has landed, and your own commits change the work that {name} lacks; \
+                     `git push` sends both"
                 )
             }
             [_, ..] if theirs.is_some() => format!(
