@@ -26,6 +26,7 @@ impl Runtime {
                     ))
                     .with_hint("its result was delivered; undo that with git"));
                 }
+                entry.record.require_own_pull_request()?;
                 entry.set(Status::Cancelled, None);
                 entry.record.progress.end_approval();
                 Ok(((entry.task.id.clone(), was), entry.record.owes_withdrawal()))

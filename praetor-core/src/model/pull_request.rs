@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Arrival, Feedback, Id, Progress, Reason, Record, Resume, Status, Target};
+use crate::base::{Error, Result};
 
 /// A branch on the remote that holds a task's results, and the pull request from it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +27,8 @@ pub(crate) struct Pull {
     pub(crate) was_added_to: bool,
     /// Whether a person has rejected its head, and the forge has yet to hear of that.
     pub(crate) is_rejected: bool,
+    /// The tree that a person last rejected there. It does not pass again.
+    pub(crate) rejected: Option<Id>,
     /// Whether the forge may have a request to merge it.
     pub(crate) is_merge_asked: bool,
     /// The ids of the objections to which its agent has made a result.
@@ -100,7 +103,9 @@ impl Progress {
     /// Gives its agent all its rounds again, and another try at what it has not mended.
     pub(crate) fn renew_rounds(&mut self) {
         self.merge_attempts_used = 0;
-        self.pull.iter_mut().for_each(|pull| pull.handled.clear());
+        if let Some(pull) = &mut self.pull {
+            (pull.handled, pull.rejected) = (Vec::new(), None);
+        }
     }
 
     /// Whether it has a result for a pull request, and is making a further one.
@@ -119,6 +124,20 @@ impl Record {
         waits
             && progress.is_for_pull_request()
             && progress.candidate.as_deref().is_some_and(is_on_its_way)
+    }
+
+    /// Whether it is cancelled only because its pull request was closed, which people may undo.
+    pub(crate) fn was_closed(&self) -> bool {
+        self.status == Status::Cancelled && self.reason == Some(Reason::PullRequestClosed)
+    }
+
+    /// Fails if its work is in a parent's pull request, where taking this task back cannot reach it.
+    pub(crate) fn require_own_pull_request(&self) -> Result<()> {
+        let Some(Reason::MergedIntoParent { parent }) = &self.reason else { return Ok(()) };
+        Err(Error::invalid(format!(
+            "its work is merged into the branch of {parent}, and lands with that"
+        ))
+        .with_hint(format!("revert it on that branch, or reject or cancel {parent}")))
     }
 
     /// Whether its latest work only brings together what exists, with no agent's part in that.

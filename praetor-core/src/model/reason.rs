@@ -193,6 +193,8 @@ pub enum Reason {
     RevisionFailed {
         cause: Box<Reason>,
     },
+    /// The result after a person's rejection is the rejected one.
+    RejectedUnchanged,
     PullRequestClosed,
 
     // A task that failed, or whose merge did.

@@ -111,6 +111,8 @@ impl fmt::Display for Reason {
                 "CI failed on its pull request, and its agent changed nothing: {jobs}; run that again, or push a fix"),
             Self::RevisionFailed { cause } => write!(f,
                 "{cause}; push a fix to its branch, or have it tried again with `praetor merge --retry`"),
+            Self::RejectedUnchanged => write!(f,
+                "nothing has changed since it was rejected; reject it again, push a fix, or accept it with `praetor merge --retry`"),
             Self::PullRequestClosed => write!(f, "its pull request was closed"),
             Self::BranchGone { branch, kept } => write!(f,
                 "its branch is gone; `git branch {branch} {kept:.10}` brings the result back"),

@@ -40,7 +40,10 @@ pub(super) fn after_following(
     let record = &mut entry.record;
     let before = std::mem::replace(&mut record.progress.pull, pull);
     let base = record.progress.target.as_ref().and_then(Target::branch).unwrap_or_default();
-    let is_over = matches!(delivered, Some(Delivered::Closed(_) | Delivered::Arrived(_)));
+    let is_over = match delivered {
+        None => record.status == Status::Cancelled,
+        Some(ref it) => matches!(it, Delivered::Closed(_) | Delivered::Arrived(_)),
+    };
     if let Some(before) = &before {
         record.remote_branches.retain(|it| it.name != before.branch);
     }

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use praetor_core::{
-    Event, EventKind, Merge, MergeStrategy, Priority, Project, Result, Review, RunOutcome, Runtime,
-    Source, Status, Summary, TaskStatus, printable,
+    Error, ErrorKind, Event, EventKind, Merge, MergeStrategy, Priority, Project, Result, Review,
+    RunOutcome, Runtime, Settings, Source, Status, Summary, TaskStatus, printable,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -133,6 +133,7 @@ struct NewTask {
 }
 
 async fn add(call: Call, new: NewTask) -> Result<Answer> {
+    require_no_new_push(&call, new.merge_strategy.as_deref())?;
     let task = to_task(Add {
         title: new.title,
         body: new.body,
@@ -148,10 +149,7 @@ async fn add(call: Call, new: NewTask) -> Result<Answer> {
     })?;
     let (runtime, _) = ensure_queue(&call)?;
     let id = runtime.add_checked(task).map_err(|error| {
-        praetor_core::Error::new(
-            error.kind(),
-            format!("the task was not added: {}", explain(&error)),
-        )
+        Error::new(error.kind(), format!("the task was not added: {}", explain(&error)))
     })?;
     describe_task(&runtime, id.as_str()).await
 }
@@ -167,7 +165,22 @@ struct Drain {
     merge_strategy: Option<String>,
 }
 
+/// A pull request is pushed with the user's credentials, which a client cannot decide.
+pub(super) fn require_no_new_push(call: &Call, strategy: Option<&str>) -> Result<()> {
+    let is_pr = |word: Option<&str>| word.and_then(|it| it.parse().ok()) == Some(MergeStrategy::Pr);
+    if !is_pr(strategy) {
+        return Ok(());
+    }
+    let settings = Settings::load(&project(call)?)?;
+    if !settings.key("merge-strategy").is_some_and(|key| is_pr(settings.text(&key))) {
+        return Err(Error::new(ErrorKind::Usage, "only a person can turn pull requests on")
+            .with_hint("they can set `merge-strategy = \"pr\"` in their settings"));
+    }
+    Ok(())
+}
+
 async fn drain(call: Call, drain: Drain) -> Result<Answer> {
+    require_no_new_push(&call, drain.merge_strategy.as_deref())?;
     let flags = flags([
         ("max-parallel", drain.max_parallel.map(|count| count.to_string())),
         ("base-branch", drain.base_branch),

@@ -125,3 +125,15 @@ fn a_merge_lands_only_the_commit_that_it_names_and_no_repair_unasked() {
     client.ok("merge_task", json!({"task_id": "a", "accept_repairs": true}));
     assert_eq!(project.landed("README.md"), "A project.\nuser\nmore\ntask\n");
 }
+
+#[test]
+fn a_client_cannot_turn_pull_requests_on() {
+    let project = Project::new();
+    let (mut client, refusal) = (Client::of(&project), "only a person can turn pull requests on");
+    let task = json!({"title": "A", "merge_strategy": "pr"});
+    client.fails("add_task", task.clone(), refusal);
+    client.fails("start_drain", json!({"merge_strategy": "pr"}), refusal);
+    client.fails("config_set", json!({"key": "merge-strategy", "value": "pr"}), refusal);
+    project.settings("merge-strategy = 'pr'");
+    client.ok("add_task", task);
+}

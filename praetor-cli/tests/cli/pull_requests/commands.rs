@@ -47,11 +47,21 @@ fn reject_and_merge(team: &Team<'_>) {
     team.ok(&["diff", "a"]).says("+1");
     assert_eq!([team.tip("main"), team.shell("git rev-parse main").trim().into()], [&*main; 2]);
 
+    super::script(team, "a", 2, "echo It is fine.");
+    team.ok(&["reject", "a", "-m", "This is wrong"]);
+    team.praetor(&["sync"]).exits(3).says("nothing has changed since it was rejected");
+    assert_eq!(team.status(&first), "pending");
     team.ok(&["reject", "a", "-m", "Count further"]);
     assert_eq!(team.status(&first), "pending");
     team.sync();
-    assert_eq!([team.pulls(), team.file("praetor/a", "a")], ["a>main open", "1\n2"]);
+    assert_eq!([team.pulls(), team.file("praetor/a", "a")], ["a>main open", "1\n3"]);
     assert!(team.has("praetor/a", &first) && team.status(&team.tip("praetor/a")) == "success");
+
+    for (state, status) in [("closed", "a=cancelled"), ("open", "a=pending_merge")] {
+        team.repo.api("writer", "PATCH /pulls/1", json!({ "state": state }));
+        team.praetor(&["sync"]);
+        assert_eq!(team.statuses(), status);
+    }
 }
 
 fn merging_only_when_asked(team: &Team<'_>) {

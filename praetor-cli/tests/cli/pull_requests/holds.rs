@@ -6,7 +6,13 @@ use super::{RUN, STACK, Team, WORKFLOW, script, try_all};
 
 #[test]
 fn nothing_held_and_nothing_of_the_users_own_is_pushed() {
-    try_all(&[a_held_result_and_its_child, a_held_repair, the_users_own_commits, a_rewritten_base]);
+    try_all(&[
+        a_held_result_and_its_child,
+        a_held_repair,
+        a_secret_removed_by_hand,
+        the_users_own_commits,
+        a_rewritten_base,
+    ]);
 }
 
 fn a_held_result_and_its_child(team: &Team<'_>) {
@@ -53,6 +59,20 @@ fn a_held_repair(team: &Team<'_>) {
     team.sync();
     assert_eq!(team.file("praetor/a", "a"), "1\n3\n5");
     assert!(!team.has("praetor/a", held.trim()));
+}
+
+fn a_secret_removed_by_hand(team: &Team<'_>) {
+    team.task(
+        "a",
+        json!({"run": "printf 'key = ghp_%s%s' Zx8Qw3Er7Ty1Ui5Op9 As2Df6Gh0Jk4Lz8Xc3 > a"}),
+    );
+    team.ok(RUN).says("likely secret");
+    team.shell(
+        "git worktree add -q ../own praetor/a; cd ../own; echo clean > a; git commit -qam clean",
+    );
+    team.ok(&["merge", "a"]);
+    let log = team.repo.git("owner", &["log", "--patch", &team.tip("praetor/a")]);
+    assert!(log.contains("+clean") && !log.contains("As2Df6"), "{log}");
 }
 
 fn the_users_own_commits(team: &Team<'_>) {

@@ -11,6 +11,7 @@ fn commits_that_people_add_are_kept_and_checked() {
         one_that_races_with_a_repair,
         a_rebase_by_hand,
         a_commit_in_the_local_branch,
+        what_is_forced_away_does_not_return,
     ]);
 }
 
@@ -91,4 +92,35 @@ fn a_commit_in_the_local_branch(team: &Team<'_>) {
     team.ok(&["merge", "a"]);
     assert_eq!(team.tip("praetor/a"), team.shell("git rev-parse praetor/a").trim());
     assert_eq!(team.status(&team.tip("praetor/a")), "success");
+}
+
+fn what_is_forced_away_does_not_return(team: &Team<'_>) {
+    team.task("a", json!({"verify": "test ! -e junk -o -e mended", "protect": ["vault"]}));
+    team.ok(RUN);
+    let (repo, first) = (&team.repo, team.tip("praetor/a"));
+    let rewind = || {
+        repo.git(
+            "writer",
+            &["push", "--quiet", "--force", &repo.remote(), &format!("{first}:praetor/a")],
+        );
+    };
+    for (file, words) in [(".envrc", "--accept-held"), ("vault", "protected")] {
+        repo.commit("writer", "praetor/a", "praetor/a", file, "x");
+        team.settled("a");
+        team.praetor(&["sync"]).says(words);
+        rewind();
+        team.settled("a");
+        team.sync();
+        team.ok(&["status"]).says("its pull request is open");
+    }
+
+    script(team, "a", 2, &format!("{}; touch mended", team.pause("repair")));
+    repo.commit("writer", "praetor/a", "praetor/a", "junk", "x");
+    team.settled("a");
+    let sync = team.start(&["sync"]);
+    team.reached("repair");
+    rewind();
+    team.resume("repair");
+    sync.finish().exits(0);
+    assert_eq!(team.changes("praetor/a", "main"), "a mended");
 }

@@ -56,6 +56,7 @@ fn a_child_merged_into_its_parent(team: &Team<'_>) {
     assert_eq!(team.statuses(), "a=pending_merge b=pending_merge c=pending_merge");
     assert_eq!(team.pulls(), "a>main open, b>a merged, c>a open");
     assert_eq!(team.changes("praetor/c", "praetor/a"), "c line");
+    team.praetor(&["cancel", "b"]).exits(1).says("lands with that");
     team.merge("a", "squash");
     team.sync();
     assert_eq!(team.statuses(), "a=done b=done c=pending_merge");
@@ -74,6 +75,18 @@ fn a_child_merged_too_late(team: &Team<'_>) {
 
 fn a_closed_parent(team: &Team<'_>) {
     chain(team, &["a", "b"]);
+    let (repo, first) = (&team.repo, team.tip("praetor/a"));
+    repo.commit("writer", "praetor/a", "praetor/a", "oops", "x");
+    team.settled("a");
+    team.sync();
+    repo.git(
+        "writer",
+        &["push", "--quiet", "--force", &repo.remote(), &format!("{first}:praetor/a")],
+    );
+    team.settled("a");
+    team.sync().says("a has dropped");
+    assert_eq!(team.changes("praetor/b", "praetor/a"), "b line");
+
     team.repo.api("owner", "PATCH /pulls/1", json!({"state": "closed"}));
     team.sync().says("it builds on a, which is cancelled; `praetor reset a` has both made again");
     assert_eq!(

@@ -7,7 +7,7 @@ use crate::delivery::branch::{self, ResultCommit};
 use crate::delivery::holds::{held, releases_holds, stopped};
 use crate::delivery::{Context, Gates, Job, Route, journal, trailers};
 use crate::model::{Arrival, Candidate, Delivered, Id, Layer, Reason, Record, Work};
-use crate::steps::screen;
+use crate::steps::{adds_secret, screen};
 use crate::workspace::starting_point;
 
 pub(in crate::delivery) struct ToPullRequest {
@@ -72,7 +72,8 @@ fn clear(job: &Job<'_>, result: &mut Candidate, commit: Id) -> Result<Delivered>
         return Ok(Delivered::Waits(Some(moved)));
     }
     forget_released_holds(job, result)?;
-    if !result.held.is_empty() && !releases_holds(job, commit) {
+    // What a person has added may have ended the hold, so that is screened first.
+    if !result.held.is_empty() && !releases_holds(job, commit) && !was_added_to(result, commit) {
         return Ok(held(job, &result.held));
     }
     if let Some(unchecked) = check_again(job, result, commit)? {
@@ -107,15 +108,24 @@ fn check_again(job: &Job<'_>, result: &Candidate, commit: Id) -> Result<Option<D
         let reason = Reason::GatesUnreadable { base: base.into(), error: error.to_string() };
         return Ok(Some(Delivered::Stuck(reason)));
     }
-    let was_added_to = result.published.as_ref().is_some_and(|(_, made)| *made != commit);
     let mut gates = job.settings.gates().iter().filter(|it| it.required && it.layer == Layer::Flag);
     let has_new_gate =
         result.published.is_some() && gates.any(|it| !result.checks.contains(&it.name));
-    if !was_added_to && !has_new_gate {
+    if !was_added_to(result, commit) && !has_new_gate {
         return Ok(None);
     }
     let start = foundation::under(job, commit, start, &[])?;
+    let objects = job.cx.repo()?.objects()?;
+    let changes = objects.changes(objects.tree_of(result.work.start)?, result.work.tree)?;
+    if !result.is_cleared && adds_secret(&objects, &changes)? {
+        job.notice("its commits are joined into one, as an earlier one has a likely secret".into());
+        return revision::flatten(job, result, commit, start).map(Some);
+    }
     revision::update(job, result, (commit, start), start).map(Some)
+}
+
+fn was_added_to(result: &Candidate, commit: Id) -> bool {
+    result.published.as_ref().is_some_and(|(_, made)| *made != commit)
 }
 
 /// A hold that a person has released stays released in later results, for as long as those leave

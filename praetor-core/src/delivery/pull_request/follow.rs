@@ -30,6 +30,9 @@ pub(crate) fn follow(job: &Job<'_>, result: &Candidate, age: Duration) -> Follow
         let follower = Follower { job, result, to: &to, age };
         let Some(known) = &mut pull else { return follower.begin(&mut pull) };
         let found = to.forge.find(&known.branch, known.number)?;
+        if job.record.was_closed() && found.as_ref().is_none_or(|it| it.state == State::Closed) {
+            return Ok(None);
+        }
         if let Some(found) = &found {
             follower.note(known, found);
             match &found.state {
@@ -45,7 +48,13 @@ pub(crate) fn follow(job: &Job<'_>, result: &Candidate, age: Duration) -> Follow
         }
         follower.go_on(known, found)
     });
-    Followed { pull, step }
+    // A closed pull request that the forge will not show leaves its task cancelled.
+    let is_harmless =
+        |error: &DeliveryError| job.record.was_closed() && error.fault == Fault::Request;
+    Followed {
+        pull,
+        step: step.or_else(|error| if is_harmless(&error) { Ok(None) } else { Err(error) }),
+    }
 }
 
 struct Follower<'a> {
@@ -166,11 +175,14 @@ impl Follower<'_> {
             let (branch, remote) = (pull.branch.clone(), to.remote.clone());
             return waits(Reason::RemoteBranchGone { branch, remote });
         }
-        let has_moved = tip != pull.head && tip != Some(own);
+        // A push of which a crash has left no record is no move, but a rewind to it is.
+        let has_moved = tip != pull.head && (tip != Some(own) || pull.passed.contains(&own));
         if let Some(found) = found.as_ref().filter(|_| has_moved) {
             self.withhold(pull, found)?;
         }
-        if !result.is_cleared || job.record.has_failed_revision() && !has_moved {
+        // What people push may end a hold or a failure.
+        let is_stopped = !result.is_cleared || job.record.has_failed_revision();
+        if is_stopped && !(has_moved && pull.head.is_some()) {
             return Ok(None);
         }
         let lineage = Lineage::of(job, base)?;
@@ -180,10 +192,20 @@ impl Follower<'_> {
         if let Some(reason) = lineage.why_not_open() {
             return waits(reason);
         }
-        if let Some(tip) = tip.filter(|tip| *tip != own)
+        if let Some(tip) = tip.filter(|tip| has_moved || *tip != own)
             && (has_moved || pull.passed.contains(&own) || !objects.contains(own, tip)?)
         {
             return self.take_in(pull, tip, &lineage);
+        }
+        if pull.rejected == Some(result.work.tree) {
+            return Ok(Some(Delivered::Stuck(Reason::RejectedUnchanged)));
+        }
+        if let Some((parent, commit)) = self.dropped_by_parent(&lineage)? {
+            job.notice(format!(
+                "{parent} has dropped {commit:.10}. Its changes go from this task too, but it stays in \
+                 the history unless you squash or `praetor reset` this task"
+            ));
+            return self.update(pull, found.as_ref(), None, &lineage);
         }
         let (into, into_tip) =
             lineage.open.first().map_or((&to.base, base), |it| (&it.branch, it.head));
@@ -208,6 +230,20 @@ impl Follower<'_> {
         }
         submission.number = pull.number;
         self.keep_up(pull, found.as_ref(), (base, &lineage), &submission)
+    }
+
+    /// A parent whose branch was rewound, and a commit that it has lost and this result rests on.
+    fn dropped_by_parent<'l>(&self, lineage: &'l Lineage) -> Result<Option<(&'l str, Id)>> {
+        let objects = self.job.cx.repo()?.objects()?;
+        let held = objects.contained(self.result.work.start, &lineage.pushed)?;
+        let mut settled = lineage.open.iter().filter(|parent| parent.is_settled);
+        Ok(settled.find_map(|parent| {
+            let is_later = |it: &&Id| {
+                **it != parent.head && objects.contains(**it, parent.head).unwrap_or(false)
+            };
+            let mut own = parent.passed.iter().filter(|it| held.contains(*it));
+            own.find(is_later).map(|commit| (&*parent.id, *commit))
+        }))
     }
 
     fn push(&self, pull: &mut Pull, submission: &Submission) -> Result<()> {
@@ -237,7 +273,11 @@ impl Follower<'_> {
     /// Has the commits that people pushed screened and checked, with any result that is yet to go.
     fn take_in(&self, pull: &mut Pull, tip: Id, lineage: &Lineage) -> Result<Option<Delivered>> {
         let Self { job, result, .. } = *self;
-        let Some(&pushed) = pull.passed.last().or(job
+        // A result may rest on people's commits that never passed. Those are not its own either.
+        let rests_on = |head: &&Id| {
+            job.cx.repo().and_then(|it| it.contains(result.commit(), **head)).unwrap_or(false)
+        };
+        let Some(&pushed) = pull.head.as_ref().filter(rests_on).or(pull.passed.last()).or(job
             .cx
             .repo()?
             .contains(tip, result.commit())?

@@ -25,6 +25,8 @@ pub(super) struct Parent {
     pub(super) branch: String,
     /// Its latest commit there.
     pub(super) head: Id,
+    /// Its commits that have passed, of which people may have dropped some since.
+    pub(super) passed: Vec<Id>,
     /// Whether nothing new of it is on the way.
     pub(super) is_settled: bool,
 }
@@ -67,6 +69,7 @@ impl Lineage {
                         id,
                         branch: branch.clone(),
                         head: passed.last().copied().unwrap_or(built_on),
+                        passed: passed.clone(),
                         is_settled: is_latest
                             && matches!(status, Status::PendingMerge | Status::MergeFailed),
                     });

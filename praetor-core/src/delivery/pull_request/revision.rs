@@ -30,6 +30,14 @@ pub(super) fn rebase(job: &Job<'_>, result: &Candidate, onto: Id) -> Result<Deli
     begin(job, result, (onto, None, merged), message, job.branch_name())
 }
 
+/// Makes one commit in place of those up to `head` that have yet to be pushed. They rest on `below`.
+pub(super) fn flatten(job: &Job<'_>, result: &Candidate, head: Id, below: Id) -> Result<Delivered> {
+    let objects = job.cx.repo()?.objects()?;
+    let merged = Merged { tree: objects.tree_of(head)?, conflicts: Vec::new() };
+    let pushed = job.record.progress.pull.as_ref().and_then(|pull| pull.head);
+    begin(job, result, (below, pushed, merged), objects.message(result.commit()), job.branch_name())
+}
+
 /// Takes in `tip`, which people have pushed and which rests on `below`. A result that has yet to be
 /// pushed goes on top of it. `pushed` is the last one that was.
 pub(super) fn take_in(

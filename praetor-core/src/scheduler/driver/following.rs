@@ -114,7 +114,7 @@ impl Driver<'_, '_> {
             let entry = self.board.entry(*key);
             let record = &entry.record;
             self.run.scope.includes(&entry.task.id)
-                && (record.awaits_forge() || record.owes_withdrawal())
+                && (record.awaits_forge() || record.owes_withdrawal() || record.was_closed())
         })
     }
 
@@ -203,7 +203,8 @@ impl Driver<'_, '_> {
 
     /// Why pull requests are left that this run could not see to, if any are.
     pub(super) fn forge_halt(&self) -> Option<(Halt, String)> {
-        let outage = self.looks.outage.as_ref().filter(|_| self.followed().next().is_some())?;
+        let is_left = self.followed().any(|key| !self.board.entry(key).record.was_closed());
+        let outage = self.looks.outage.as_ref().filter(|_| is_left)?;
         Some((Halt::Forge, outage.error.to_string()))
     }
 

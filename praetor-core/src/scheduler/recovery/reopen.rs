@@ -100,6 +100,7 @@ pub(crate) fn reject(
             .target
             .clone()
             .map_or_else(|| cx.base().map(Target::Branch), Ok)?;
+        entry.record.require_own_pull_request()?;
         let work = waiting_work(cx, source, entry, &target)?;
         let status = entry.record.status;
         let waits = matches!(status, Status::PendingMerge | Status::MergeFailed)
@@ -152,6 +153,9 @@ fn revise(entry: &mut Entry, feedback: Feedback) -> bool {
     let resolves =
         Some(result.commit()).filter(|it| pull.passed.contains(it)).or(result.work.resolves);
     let work = Work { resolves, ..Work::new(result.work.start, result.work.tree) };
+    if resolves == Some(result.commit()) {
+        pull.rejected = Some(work.tree);
+    }
     (result.is_cleared, pull.is_rejected, pull.published) = (false, true, None);
     progress.rework = Some(Box::new(Rework { feedback: vec![feedback], from: Resume::Tree(work) }));
     progress.revision = Some(Box::new(Revision { attempts, ..Revision::default() }));

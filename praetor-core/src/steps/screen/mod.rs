@@ -17,7 +17,7 @@ use gix_ignore::glob::pattern::Case;
 use self::test_code::TestMarkers;
 use crate::base::{Result, path_of, text};
 use crate::config::FOLDER;
-use crate::git::{Change, Entry, Repo};
+use crate::git::{Change, Entry, Objects, Repo};
 use crate::model::Id;
 use crate::workspace::{Ignores, patterns};
 
@@ -236,6 +236,11 @@ pub(crate) fn screen(
         held.add(&format!("adds a likely secret ({what})"), path);
     }
     Ok(Screened { refused: refused.lines(), held: held.lines(), ..screened })
+}
+
+/// Whether these changes add what looks like a key or a token.
+pub(crate) fn adds_secret(objects: &Objects, changes: &[Change]) -> Result<bool> {
+    Ok(!secrets::added(objects, changes)?.is_empty())
 }
 
 /// Whether a file that instructions link to or import steers agents. A README or a manifest is
