@@ -48,6 +48,12 @@ pub trait Delivery: Send + Sync {
         Err(DeliveryError::refused("this delivery cannot merge"))
     }
 
+    /// Whether the forge shows that the request to [merge](Delivery::merge) is no longer in force.
+    /// The runtime then says so, and does not repeat the request.
+    fn has_dropped_merge(&self, _pull_request: &PullRequest) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Takes back a request to [merge](Delivery::merge), if there is one. With `rejected`, it also
     /// takes back the word that this commit has passed.
     fn withhold(&self, _pull_request: &PullRequest, _rejected: Option<&str>) -> Result<()> {
@@ -113,6 +119,8 @@ pub struct Submission {
     pub base: String,
     /// The latest commit of `base` that it holds.
     pub base_commit: String,
+    /// The tip of `base`, with which a forge's CI may merge the commit before it tests it.
+    pub base_tip: String,
     /// The number of its pull request, once that is known.
     pub number: Option<u64>,
     /// Whether the `merge-method` setting asks for one commit for each task.
@@ -211,8 +219,9 @@ impl Objection {
         Self { id: id.into(), subject: job.into(), text: log.into(), kind: ObjectionKind::Failure }
     }
 
-    /// A CI job that fails on the [base's commit](Submission::base_commit) too. It costs no round:
-    /// the pull request is brought up to date when the base moves.
+    /// A CI job that fails on the base's [commit](Submission::base_commit) or
+    /// [tip](Submission::base_tip) too. It costs no round: the pull request is kept up to date with
+    /// the base until the job passes.
     pub fn inherited_failure(job: impl Into<String>) -> Self {
         Self { kind: ObjectionKind::InheritedFailure, ..Self::failure("", job, "") }
     }

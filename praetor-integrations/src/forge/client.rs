@@ -19,7 +19,7 @@ use super::{
 };
 
 /// GitHub takes 65,536 characters, and Gitea on MySQL as many bytes.
-const MAX_BODY_BYTES: usize = 60_000;
+pub(crate) const MAX_BODY_BYTES: usize = 60_000;
 const MAX_DESCRIPTION_BYTES: usize = 140;
 /// How long someone's access is remembered.
 const ACCESS_LIFETIME: Duration = Duration::from_secs(60);
@@ -31,7 +31,6 @@ pub(super) trait Api: Debug + Send + Sync {
     fn is_writer(&self, login: &str) -> Result<bool>;
     fn open_from(&self, head: &str) -> Result<Option<PullRequest>>;
     fn closed_from(&self, head: &str) -> Result<Option<PullRequest>>;
-    fn has_open_into(&self, base: &str) -> Result<bool>;
     /// Reads the forge's JSON for a pull request.
     fn pull_request(&self, json: &serde_json::Value) -> Result<PullRequest>;
     fn checks(&self, commit: &str) -> Result<Vec<Check>>;
@@ -46,9 +45,8 @@ pub(super) trait Api: Debug + Send + Sync {
     /// For an open pull request whose head was just seen to be `head`.
     fn auto_merge(&self, number: u64, head: &str, method: MergeMethod) -> Result<()>;
     fn cancel_auto_merge(&self, number: u64) -> Result<()>;
+    fn has_dropped_auto_merge(&self, number: u64) -> Result<bool>;
     fn rules(&self, branch: &str) -> Result<Rules>;
-    fn branch_commit(&self, branch: &str) -> Result<Option<String>>;
-    fn delete_branch(&self, branch: &str) -> Result<()>;
 }
 
 #[derive(Debug)]
@@ -229,9 +227,11 @@ impl<A: Api> Forge for Client<A> {
                 "the head of pull request {number} is {}, not {head}",
                 pull.head_commit
             ))),
-            State::Open => unless_done(self.api.auto_merge(number, head, method), || {
-                Ok((self.read(number)?.state == State::Merged).then_some(()))
-            }),
+            State::Open => {
+                // A token that may not merge is good for all else.
+                let asked = self.api.auto_merge(number, head, method).map_err(Error::into_refusal);
+                unless_done(asked, || Ok((self.read(number)?.state == State::Merged).then_some(())))
+            }
         }
     }
 
@@ -239,19 +239,12 @@ impl<A: Api> Forge for Client<A> {
         self.api.cancel_auto_merge(number)
     }
 
-    fn rules(&self, branch: &str) -> Result<Rules> {
-        self.api.rules(branch)
+    fn has_dropped_auto_merge(&self, number: u64) -> Result<bool> {
+        // The merge itself ends the request too.
+        Ok(self.api.has_dropped_auto_merge(number)? && self.read(number)?.state == State::Open)
     }
 
-    fn delete_branch(&self, branch: &str, commit: &str) -> Result<bool> {
-        let is_used = self.api.open_from(branch)?.is_some() || self.api.has_open_into(branch)?;
-        // No forge deletes on a condition, so the commit is the last thing to be looked at.
-        match self.api.branch_commit(branch)? {
-            None => Ok(true),
-            Some(tip) if is_used || tip != commit => Ok(false),
-            Some(_) => unless_done(self.api.delete_branch(branch).map(|()| true), || {
-                Ok(self.api.branch_commit(branch)?.is_none().then_some(true))
-            }),
-        }
+    fn rules(&self, branch: &str) -> Result<Rules> {
+        self.api.rules(branch)
     }
 }

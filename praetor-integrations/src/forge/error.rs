@@ -21,6 +21,9 @@ pub enum Error {
     /// The forge does not accept the token.
     #[error("the forge refused the token: {0}")]
     Unauthorized(String),
+    /// The token lacks a scope, or its owner a permission.
+    #[error("the token lacks a scope or a permission: {0}")]
+    Forbidden(String),
     /// The thing does not exist, or the token may not see it.
     #[error("the forge has no {0}, or the token may not see it")]
     NotFound(String),
@@ -41,6 +44,14 @@ impl Error {
     /// Whether waiting may mend it. Any other error is for a person.
     pub fn is_temporary(&self) -> bool {
         matches!(self, Self::Down(_) | Self::Limited { .. })
+    }
+
+    /// Makes a lack of permission a plain refusal, for a call that concerns one pull request alone.
+    pub(super) fn into_refusal(self) -> Self {
+        match self {
+            Self::Forbidden(words) => Self::Refused(words),
+            other => other,
+        }
     }
 
     pub(super) fn setup(problem: impl Into<String>, help: impl Into<String>) -> Self {

@@ -24,6 +24,7 @@ use self::gitea::Gitea;
 use self::github::GitHub;
 use self::http::Http;
 
+pub(crate) use client::MAX_BODY_BYTES;
 pub use discovery::{Kind, Repository};
 pub use error::{Error, Result};
 pub(crate) use model::matches;
@@ -31,6 +32,7 @@ pub use model::{
     Check, CheckState, Comment, MergeMethod, Mergeability, NewPullRequest, PullRequest, Rules,
     State, Status, Subject, Thread, Update, Verdict, overall,
 };
+pub(crate) use text::cut;
 pub use text::{Place, inert};
 pub use token::Token;
 
@@ -102,12 +104,12 @@ pub trait Forge: Debug + Send + Sync {
     /// Withdraws [`auto_merge`](Self::auto_merge), if it is in force.
     fn cancel_auto_merge(&self, number: u64) -> Result<()>;
 
+    /// Whether an open pull request, for which [`auto_merge`](Self::auto_merge) was asked, shows that
+    /// the request is gone: a person cancelled it, or the queue ejected it. Gitea shows only the first.
+    fn has_dropped_auto_merge(&self, number: u64) -> Result<bool>;
+
     /// What the forge requires before it merges into `branch`.
     fn rules(&self, branch: &str) -> Result<Rules>;
-
-    /// Deletes `branch` if it is at `commit` and no open pull request is from it or into it.
-    /// Returns whether the branch is gone.
-    fn delete_branch(&self, branch: &str, commit: &str) -> Result<bool>;
 }
 
 /// A client for `repository`, which reaches it through `upstream`. Nothing is sent yet.

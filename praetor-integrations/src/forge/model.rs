@@ -32,6 +32,8 @@ pub struct PullRequest {
     pub number: u64,
     /// The address of its page.
     pub url: String,
+    /// Its description, which people may have edited.
+    pub body: String,
     /// Open, merged or closed.
     pub state: State,
     /// The branch with the change.

@@ -90,7 +90,7 @@ fn defuse(line: &str) -> String {
 }
 
 /// The start of `text` in at most `limit` bytes, with an ellipsis if some is lost.
-pub(super) fn cut(text: &str, limit: usize) -> String {
+pub(crate) fn cut(text: &str, limit: usize) -> String {
     match limit.checked_sub('…'.len_utf8()) {
         _ if text.len() <= limit => text.to_owned(),
         Some(room) => format!("{}…", &text[..text.floor_char_boundary(room)]),

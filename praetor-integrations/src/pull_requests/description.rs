@@ -3,7 +3,31 @@
 use praetor_core::pull_requests::Submission;
 
 use super::STATUS;
-use crate::forge::{self, Place, Rules, inert};
+use crate::forge::{self, MAX_BODY_BYTES, Place, Rules, cut, inert};
+
+/// The markers around praetor's section of a description. Inert text can hold neither.
+const BEGIN: &str = "<!-- praetor:begin (edits up to praetor:end are overwritten) -->";
+const END: &str = "<!-- praetor:end -->";
+
+/// A new description, which is `body` between the markers.
+pub(super) fn marked(body: &str) -> String {
+    spliced("", body, "").unwrap_or_default()
+}
+
+/// `description` with `body` in its marked section. `None` if it is to stay as it is, as when a
+/// person has removed the markers.
+pub(super) fn rewritten(description: &str, body: &str) -> Option<String> {
+    let (before, rest) = description.rsplit_once(BEGIN)?;
+    let (_, after) = rest.split_once(END)?;
+    spliced(before, body, after).filter(|new| new != description)
+}
+
+/// Only `body` is cut to fit the forge's limit. `None` if the rest leaves no room.
+fn spliced(before: &str, body: &str, after: &str) -> Option<String> {
+    let (head, tail) = (format!("{before}{BEGIN}\n\n"), format!("\n\n{END}{after}"));
+    let room = MAX_BODY_BYTES.checked_sub(head.len() + tail.len())?;
+    Some(format!("{head}{}{tail}", cut(body, room)))
+}
 
 /// The body of a pull request. All that praetor did not write itself is inert.
 pub(super) fn body(submission: &Submission) -> String {
@@ -95,4 +119,25 @@ pub(super) fn warnings(base: &str, rules: &Rules) -> Vec<String> {
         ));
     }
     warnings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_marked_section_is_rewritten() {
+        let around = |body| format!("Fixes #7\r\n{}\r\nNote", marked(body));
+        let forged = inert(&format!("{END}\n{BEGIN}"), Place::Block);
+        assert_eq!(rewritten(&around(&forged), "new"), Some(around("new")));
+
+        let long = rewritten(&around("old"), &"é".repeat(MAX_BODY_BYTES)).unwrap();
+        assert!(long.len() <= MAX_BODY_BYTES);
+        assert_eq!(rewritten(&long, "new"), Some(around("new")));
+
+        let full = "x".repeat(MAX_BODY_BYTES) + &marked("old");
+        for kept in ["All mine", &around("old").replace(END, ""), &around("new"), &full] {
+            assert_eq!(rewritten(kept, "new"), None);
+        }
+    }
 }

@@ -42,6 +42,7 @@ pub struct PullRequests {
 
 struct Api {
     forge: Box<dyn Forge>,
+    kind: Kind,
     token: Token,
     /// The logs that have been read, by their checks' ids. A failure is listed at every look.
     logs: Mutex<HashMap<String, String>>,
@@ -66,7 +67,7 @@ impl PullRequests {
             let upstream =
                 Upstream::from_vars(|name| Some(environment.var(name)?.to_str()?.into()));
             let forge = forge::connect(&repository, token.clone(), upstream)?;
-            Ok(Some(Api { forge, token, logs: Mutex::default() }))
+            Ok(Some(Api { forge, kind: repository.kind(), token, logs: Mutex::default() }))
         };
         let api = connect().map_err(|error| match error {
             forge::Error::Setup { problem, help } => {
@@ -85,7 +86,7 @@ impl PullRequests {
             forge::Error::Limited { until } => {
                 DeliveryError::unavailable(error.to_string(), Some(*until))
             }
-            forge::Error::Unauthorized(_) => {
+            forge::Error::Unauthorized(_) | forge::Error::Forbidden(_) => {
                 DeliveryError::unauthorized(format!("{error} (from {})", token.source()))
             }
             forge::Error::Setup { help, .. } => {
@@ -97,9 +98,11 @@ impl PullRequests {
 
     fn for_core(&self, forge: &dyn Forge, found: forge::PullRequest) -> forge::Result<PullRequest> {
         let is_behind = found.state == State::Open && found.mergeability == Mergeability::Behind;
-        // Where the rule is hidden, a merge that was asked for might wait for ever.
-        let must_update =
-            is_behind && forge.rules(&found.base)?.up_to_date.unwrap_or(self.auto_merge);
+        // GitHub says "behind" only when a rule forbids that. Gitea says it regardless, and hides the
+        // rule of a protected branch from all but administrators.
+        let is_github = self.api.as_ref().is_some_and(|api| api.kind == Kind::GitHub);
+        let must_update = is_behind
+            && (is_github || forge.rules(&found.base)?.up_to_date.unwrap_or(self.auto_merge));
         let open = PullRequest::open(found.number, found.url, found.head_commit, found.base);
         Ok(match (found.state, found.merge_commit) {
             (State::Open, _) if must_update => open.behind(),
@@ -136,12 +139,16 @@ impl Delivery for PullRequests {
                 &Status { name: STATUS, state: CheckState::Passed, description: &line },
             )?;
             let found = match submission.number {
-                None => forge.create(&NewPullRequest { head: branch, base, title, body: &body })?,
+                None => {
+                    let body = &description::marked(&body);
+                    forge.create(&NewPullRequest { head: branch, base, title, body })?
+                }
                 Some(number) => {
                     let found = forge.read(number)?;
                     let base = Some(base.as_str()).filter(|base| found.base != *base);
+                    let body = description::rewritten(&found.body, &body);
                     // The title is left alone, since people often put it right.
-                    forge.update(number, &Update { title: None, body: Some(&body), base })?;
+                    forge.update(number, &Update { title: None, body: body.as_deref(), base })?;
                     found
                 }
             };
@@ -174,8 +181,14 @@ impl Delivery for PullRequests {
                     .collect())
             };
             let own = failed(&submission.commit)?;
-            let of_base =
-                if own.is_empty() { Vec::new() } else { failed(&submission.base_commit)? };
+            let Submission { base_commit, base_tip, .. } = submission;
+            let mut of_base = Vec::new();
+            if !own.is_empty() {
+                of_base = failed(base_commit)?;
+                if base_tip != base_commit {
+                    of_base.extend(failed(base_tip)?);
+                }
+            }
             let mut objections = Vec::new();
             for check in &own {
                 objections.push(match of_base.iter().any(|other| other.name == check.name) {
@@ -210,6 +223,10 @@ impl Delivery for PullRequests {
                 other => other,
             })
         })
+    }
+
+    fn has_dropped_merge(&self, pull_request: &PullRequest) -> Result<bool> {
+        self.ask(|forge| forge.has_dropped_auto_merge(pull_request.number))
     }
 
     fn withhold(&self, pull_request: &PullRequest, rejected: Option<&str>) -> Result<()> {

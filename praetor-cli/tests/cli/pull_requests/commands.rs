@@ -86,7 +86,7 @@ fn merging_only_when_asked(team: &Team<'_>) {
 
     eventually("the request to merge", || {
         let ran = team.ok(&["sync", "--auto-merge", "--merge-method", "squash"]);
-        ran.said().contains("the forge merges it once its rules allow")
+        ran.said().contains("the forge was asked to merge it once its rules allow")
     });
     assert!(team.has("praetor/a", &moved), "only a tree that was checked is to be merged");
     team.ci("praetor/a", "success", "");

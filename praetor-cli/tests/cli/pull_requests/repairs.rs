@@ -85,4 +85,11 @@ fn a_failure_that_is_not_the_tasks(team: &Team<'_>) {
     let mended = team.repo.commit("owner", "main", "main", "fix", "x");
     team.sync();
     assert!(team.has("praetor/a", &mended) && team.signal_count("a") == 1);
+
+    // The base breaks after the fork, and CI tests the trial merge.
+    let broken = team.repo.commit("owner", "main", "main", "break", "x");
+    team.ci("main", "failure", "");
+    team.ci("praetor/a", "failure", "");
+    team.sync();
+    assert!(team.has("praetor/a", &broken) && team.signal_count("a") == 1);
 }

@@ -367,6 +367,11 @@ impl Follower<'_> {
                 false => is_open(Some(format!("CI fails on {base_name} too: {jobs}"))),
             };
         }
+        if pull.is_merge_asked && to.forge.has_dropped_merge(found)? {
+            let note =
+                "auto-merge was turned off on the forge, or its queue ejected it; merge it there";
+            return is_open(Some(note.into()));
+        }
         if wants_merge && !pull.is_merge_asked {
             match to.forge.merge(found, submission) {
                 Err(error) if error.fault == Fault::Request => {
@@ -377,7 +382,8 @@ impl Follower<'_> {
             pull.is_merge_asked = true;
             job.notice("asked the forge to merge it once its rules allow".into());
         }
-        is_open(pull.is_merge_asked.then(|| "the forge merges it once its rules allow".into()))
+        let note = "the forge was asked to merge it once its rules allow";
+        is_open(pull.is_merge_asked.then(|| note.into()))
     }
 
     /// Brings the pull request up to date with its parents' heads, and with `base` if that is given.

@@ -44,6 +44,7 @@ pub(super) fn of(
         branch: pull.branch.clone(),
         base: base.into(),
         base_commit: base_commit.unwrap_or(base_tip).into(),
+        base_tip: base_tip.into(),
         number: pull.number,
         squash: job.cx.squashes()?,
         answers: pull.answers.clone(),

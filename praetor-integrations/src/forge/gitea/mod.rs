@@ -37,6 +37,7 @@ struct User {
 struct Pull {
     number: u64,
     html_url: String,
+    body: Option<String>,
     state: String,
     merged: bool,
     mergeable: bool,
@@ -58,7 +59,6 @@ struct Side {
 
 #[derive(Deserialize)]
 struct Branch {
-    commit: Commit,
     protected: bool,
     enable_status_check: bool,
     status_check_contexts: Option<Vec<String>>,
@@ -66,9 +66,11 @@ struct Branch {
     effective_branch_protection_name: String,
 }
 
+/// An entry in the timeline of a pull request.
 #[derive(Deserialize)]
-struct Commit {
-    id: String,
+struct Event {
+    #[serde(rename = "type")]
+    kind: String,
 }
 
 #[derive(Deserialize)]
@@ -110,6 +112,7 @@ impl From<Pull> for PullRequest {
         Self {
             number: pull.number,
             url: pull.html_url,
+            body: pull.body.unwrap_or_default(),
             state,
             head: pull.head.label,
             head_commit: pull.head.sha,
@@ -169,10 +172,6 @@ impl Api for Gitea {
     fn closed_from(&self, head: &str) -> Result<Option<PullRequest>> {
         let query = [("state", "closed"), ("sort", "recentupdate")];
         self.search(&query, CLOSED_SEARCHED, |pull| pull.is_from(head))
-    }
-
-    fn has_open_into(&self, base: &str) -> Result<bool> {
-        Ok(self.search(&[("state", "open")], usize::MAX, |pull| pull.base.label == base)?.is_some())
     }
 
     fn pull_request(&self, json: &Value) -> Result<PullRequest> {
@@ -263,8 +262,22 @@ impl Api for Gitea {
         }
     }
 
+    /// Gitea forbids a writer to cancel what someone else has asked for.
     fn cancel_auto_merge(&self, number: u64) -> Result<()> {
-        if_found(self.http.write(Method::DELETE, self.merge_url(number), None)).map(drop)
+        let cancelled = self.http.write(Method::DELETE, self.merge_url(number), None);
+        if_found(cancelled).map(drop).map_err(Error::into_refusal)
+    }
+
+    /// Only the timeline shows it. That comes whole, whereas its pages give a wrong total.
+    fn has_dropped_auto_merge(&self, number: u64) -> Result<bool> {
+        let url = self.http.repo(&["issues", &number.to_string(), "timeline"]);
+        let events: Option<Vec<Option<Event>>> = self.http.get(url)?;
+        let last = events
+            .into_iter()
+            .flatten()
+            .flatten()
+            .rfind(|it| it.kind.ends_with("_scheduled_merge"));
+        Ok(last.is_some_and(|event| event.kind == "pull_cancel_scheduled_merge"))
     }
 
     fn rules(&self, branch: &str) -> Result<Rules> {
@@ -280,14 +293,5 @@ impl Api for Gitea {
         let required = branch.status_check_contexts.filter(|_| branch.enable_status_check);
         let required_checks = required.unwrap_or_default();
         Ok(Rules { protected: branch.protected, required_checks, up_to_date, queue: false })
-    }
-
-    fn branch_commit(&self, branch: &str) -> Result<Option<String>> {
-        let branch = if_found(self.http.get::<Branch>(self.branch_url(branch)))?;
-        Ok(branch.map(|branch| branch.commit.id))
-    }
-
-    fn delete_branch(&self, branch: &str) -> Result<()> {
-        self.http.write(Method::DELETE, self.branch_url(branch), None).map(drop)
     }
 }

@@ -1,8 +1,10 @@
 //! GitHub's two kinds of result for a commit: statuses and check runs.
 
+use std::sync::Once;
+
 use serde::Deserialize;
 
-use crate::forge::http::{Http, with_query};
+use crate::forge::http::{Http, if_visible, with_query};
 use crate::forge::model::Origin;
 use crate::forge::{Check, CheckState, Result};
 
@@ -15,7 +17,7 @@ struct CommitStatus {
     target_url: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct CheckRun {
     id: u64,
     name: String,
@@ -25,14 +27,14 @@ struct CheckRun {
     app: Option<App>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Output {
     title: Option<String>,
     summary: Option<String>,
     annotations_count: u64,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize, PartialEq)]
 struct App {
     slug: Option<String>,
 }
@@ -61,14 +63,31 @@ pub(super) fn of_commit(http: &Http, commit: &str) -> Result<Vec<Check>> {
             origin: Origin::Status { commit: commit.to_owned() },
         });
     let url = with_query(http.repo(&["commits", commit, "check-runs"]), &[("filter", "latest")]);
-    let mut runs: Vec<CheckRun> = http.list(url, Some("check_runs"))?;
-    // `latest` is of each suite, so a run that a newer one cancelled is still listed.
-    let names: Vec<_> = runs.iter().map(|run| (run.name.clone(), run.id)).collect();
-    runs.retain(|run| {
-        run.conclusion.as_deref() != Some("cancelled")
-            || !names.iter().any(|(name, id)| *name == run.name && *id > run.id)
+    let runs = if_visible(http.list::<CheckRun>(url, Some("check_runs")))?.unwrap_or_else(|| {
+        static WARNED: Once = Once::new();
+        WARNED.call_once(|| {
+            tracing::warn!(
+                "the token may not read check runs, so their failures reach no agent; use one \
+                 that may read checks"
+            );
+        });
+        Vec::new()
     });
-    Ok(statuses.chain(runs.into_iter().map(Check::from)).collect())
+    // `latest` is of each suite, so the runs of earlier suites are still listed.
+    let current = runs.iter().filter(|run| !runs.iter().any(|other| other.replaces(run)));
+    Ok(statuses.chain(current.cloned().map(Check::from)).collect())
+}
+
+impl CheckRun {
+    /// Whether this is a later run of the same job. One that was skipped or cancelled undoes no verdict.
+    fn replaces(&self, other: &Self) -> bool {
+        let is_void =
+            |run: &Self| matches!(run.conclusion.as_deref(), Some("cancelled" | "skipped"));
+        self.id > other.id
+            && self.name == other.name
+            && self.app == other.app
+            && (is_void(other) || !is_void(self))
+    }
 }
 
 impl From<CheckRun> for Check {

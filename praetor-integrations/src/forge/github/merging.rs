@@ -43,13 +43,19 @@ struct MergeState {
     auto_merge_request: Option<Value>,
 }
 
+impl MergeState {
+    fn is_requested(&self) -> bool {
+        self.is_in_merge_queue || self.auto_merge_request.is_some()
+    }
+}
+
 fn merge_state(github: &GitHub, number: u64) -> Result<MergeState> {
     parse(&github.query(MERGE_STATE, json!({ "number": number }))?["pullRequest"])
 }
 
 pub(super) fn request(github: &GitHub, number: u64, head: &str, method: MergeMethod) -> Result<()> {
     let pull = merge_state(github, number)?;
-    if pull.is_in_merge_queue || pull.auto_merge_request.is_some() {
+    if pull.is_requested() {
         return Ok(());
     }
     let method = if method == MergeMethod::Squash { "SQUASH" } else { "MERGE" };
@@ -64,6 +70,10 @@ pub(super) fn request(github: &GitHub, number: u64, head: &str, method: MergeMet
         _ => (ENABLE, with_method),
     };
     github.http.graphql(document, variables).map(drop)
+}
+
+pub(super) fn is_requested(github: &GitHub, number: u64) -> Result<bool> {
+    Ok(merge_state(github, number)?.is_requested())
 }
 
 pub(super) fn cancel(github: &GitHub, number: u64) -> Result<()> {

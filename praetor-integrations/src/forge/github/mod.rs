@@ -4,7 +4,6 @@ mod checks;
 mod merging;
 mod reviews;
 
-use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
@@ -29,6 +28,7 @@ pub(super) struct GitHub {
 struct Pull {
     number: u64,
     html_url: String,
+    body: Option<String>,
     state: String,
     merged_at: Option<String>,
     /// A trial merge until the pull request is merged.
@@ -71,6 +71,7 @@ impl From<Pull> for PullRequest {
         Self {
             number: pull.number,
             url: pull.html_url,
+            body: pull.body.unwrap_or_default(),
             state,
             head: pull.head.branch,
             head_commit: pull.head.sha,
@@ -130,11 +131,6 @@ impl Api for GitHub {
         self.newest_from(head, "closed")
     }
 
-    fn has_open_into(&self, base: &str) -> Result<bool> {
-        let url = with_query(self.http.repo(&["pulls"]), &[("base", base), ("state", "open")]);
-        Ok(!self.http.get::<Vec<Value>>(url)?.is_empty())
-    }
-
     fn pull_request(&self, json: &Value) -> Result<PullRequest> {
         Ok(parse::<Pull>(json)?.into())
     }
@@ -166,8 +162,8 @@ impl Api for GitHub {
         reviews::threads(self, number)
     }
 
-    fn reply(&self, _: u64, thread: &RawThread, body: &str) -> Result<bool> {
-        reviews::reply(&self.http, &thread.id, body).map(|()| true)
+    fn reply(&self, number: u64, thread: &RawThread, body: &str) -> Result<bool> {
+        reviews::reply(self, number, &thread.id, body)
     }
 
     fn auto_merge(&self, number: u64, head: &str, method: MergeMethod) -> Result<()> {
@@ -178,19 +174,11 @@ impl Api for GitHub {
         merging::cancel(self, number)
     }
 
+    fn has_dropped_auto_merge(&self, number: u64) -> Result<bool> {
+        Ok(!merging::is_requested(self, number)?)
+    }
+
     fn rules(&self, branch: &str) -> Result<Rules> {
         merging::rules(self, branch)
-    }
-
-    /// `/branches` would answer for a renamed branch under its old name.
-    fn branch_commit(&self, branch: &str) -> Result<Option<String>> {
-        let url = self.http.repo(&["git", "ref", &format!("heads/{branch}")]);
-        let reference = if_found(self.http.get::<Value>(url))?;
-        reference.map(|reference| parse(&reference["object"]["sha"])).transpose()
-    }
-
-    fn delete_branch(&self, branch: &str) -> Result<()> {
-        let url = self.http.repo(&["git", "refs", &format!("heads/{branch}")]);
-        self.http.write(Method::DELETE, url, None).map(drop)
     }
 }

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::GitHub;
-use crate::forge::http::{Http, MAX_PAGES, endless_list, parse};
+use crate::forge::http::{MAX_PAGES, endless_list, parse};
 use crate::forge::threads::{RawComment, RawThread};
 use crate::forge::{Result, Subject, Verdict};
 
@@ -185,6 +185,11 @@ pub(super) fn threads(github: &GitHub, number: u64) -> Result<Vec<RawThread>> {
     Ok(threads)
 }
 
-pub(super) fn reply(http: &Http, thread: &str, body: &str) -> Result<()> {
-    http.graphql(REPLY, json!({ "thread": thread, "body": body })).map(drop)
+pub(super) fn reply(github: &GitHub, number: u64, thread: &str, body: &str) -> Result<bool> {
+    // GitHub would put the answer in the review that the token's owner is still writing, unseen.
+    let (reviews, _) = list::<Post>(github, number, REVIEWS, "reviews")?;
+    if reviews.iter().any(|it| it.viewer_did_author && it.state.as_deref() == Some("PENDING")) {
+        return Ok(false);
+    }
+    github.http.graphql(REPLY, json!({ "thread": thread, "body": body })).map(|_| true)
 }

@@ -61,6 +61,8 @@ impl Answer {
         let names_limit = ["rate limit", "abuse detection", "submitted too quickly"]
             .iter()
             .any(|phrase| words.to_lowercase().contains(phrase));
+        // A locked conversation says nothing about the token.
+        let is_locked = words.contains(" locked");
         let limited = || Error::Limited { until: SystemTime::now() + self.wait(limits_met) };
         if is_success {
             // GraphQL fails with status 200.
@@ -69,6 +71,7 @@ impl Answer {
                 Some("RATE_LIMITED" | "RATE_LIMIT") => limited(),
                 _ if names_limit => limited(),
                 Some("NOT_FOUND") => Error::NotFound(format!("such thing ({words})")),
+                Some("FORBIDDEN" | "INSUFFICIENT_SCOPES") if !is_locked => Error::Forbidden(words),
                 Some("INTERNAL" | "SERVICE_UNAVAILABLE") => Error::Down(words),
                 None if words.starts_with("Something went wrong") => Error::Down(words),
                 _ => Error::Refused(words),
@@ -80,6 +83,7 @@ impl Answer {
             403 if is_spent || self.headers.contains_key("retry-after") => limited(),
             403 | 422 if names_limit => limited(),
             401 => Error::Unauthorized(words),
+            403 if !is_locked => Error::Forbidden(words),
             404 | 410 => Error::NotFound(token.redact(self.url.path())),
             302 | 303 | 408 | 500.. => Error::Down(words),
             _ => Error::Refused(words),

@@ -323,7 +323,7 @@ pub(super) fn endless_list() -> Error {
 /// `None` for what does not exist, or what the token may not see.
 pub(super) fn if_visible<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
-        Err(Error::NotFound(_) | Error::Refused(_)) => Ok(None),
+        Err(Error::NotFound(_) | Error::Forbidden(_) | Error::Refused(_)) => Ok(None),
         other => other.map(Some),
     }
 }

@@ -45,7 +45,6 @@ pub(super) fn one_is_opened_once_and_followed_to_its_end(gitea: &Gitea) {
     assert_eq!(stored["title"], "New");
     assert!((50_000..65_536).contains(&stored["body"].as_str().unwrap().len()));
 
-    assert!(!forge.delete_branch("praetor/b", &b.head_commit).unwrap(), "it is open");
     repo.commit("bot", "praetor/c", "praetor/c", "a", "another text");
     repo.merge(a.number, "squash");
     let merged = forge.read(a.number).unwrap();
@@ -55,14 +54,11 @@ pub(super) fn one_is_opened_once_and_followed_to_its_end(gitea: &Gitea) {
     becomes(b.number, Mergeability::Behind);
     becomes(c.number, Mergeability::Conflict);
 
-    assert!(!forge.delete_branch("praetor/a", &a.head_commit).unwrap(), "a child is on it");
     forge.update(child.number, &Update { base: Some("main"), ..Update::default() }).unwrap();
-    assert!(!forge.delete_branch("praetor/a", &b.head_commit).unwrap(), "it is at another commit");
     for _ in 0..2 {
-        assert!(forge.delete_branch("praetor/a", &a.head_commit).unwrap());
         forge.close(b.number).unwrap();
     }
-    assert_eq!(repo.git("bot", &["ls-remote", &repo.remote(), "praetor/a"]), "");
+    repo.api("owner", "DELETE /branches/praetor/a", json!({}));
     assert_eq!(forge.find("praetor/a").unwrap(), Some(merged));
     let child = forge.read(child.number).unwrap();
     assert_eq!((child.state, &*child.base), (State::Open, "main"));
@@ -121,6 +117,7 @@ pub(super) fn the_rules_hold_up_a_merge_that_is_pinned_to_its_head(gitea: &Gitea
         forge.cancel_auto_merge(b.number).unwrap();
     }
     assert_eq!(forge.read(a.number).unwrap().state, State::Open);
+    assert_eq!([&a, &b].map(|it| forge.has_dropped_auto_merge(it.number).unwrap()), [false, true]);
     post(&b.head_commit, "ci/test", CheckState::Passed);
     post(&a.head_commit, "ci/test", CheckState::Passed);
     assert_eq!(state(), CheckState::Passed);
@@ -151,7 +148,7 @@ pub(super) fn failures_are_typed_and_git_can_push_with_the_token(gitea: &Gitea) 
 
     let a = open(&repo, "a", "main");
     let error = client(&repo, "stranger").close(a.number).unwrap_err();
-    assert!(matches!(error, Error::Refused(_)), "{error:?}");
+    assert!(matches!(error, Error::Forbidden(_)), "{error:?}");
 
     let push = |settings: &[(String, String)]| {
         let mut git = Command::new("git");

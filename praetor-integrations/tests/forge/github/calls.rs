@@ -1,4 +1,4 @@
-//! Pull requests, checks, merging and branches.
+//! Pull requests, checks, merging and rules.
 
 use praetor_integrations::forge::{
     CheckState, Error, MergeMethod, Mergeability, NewPullRequest, State, Update, overall,
@@ -105,6 +105,21 @@ fn statuses_and_check_runs_count_together_and_a_failure_has_its_log() {
                 json!([run(6, Some("cancelled")), run(7, Some("success"))]),
                 CheckState::Passed,
             ),
+            (
+                json!([]),
+                json!([run(7, Some("success")), run(6, Some("failure"))]),
+                CheckState::Passed,
+            ),
+            (
+                json!([]),
+                json!([run(6, Some("success")), run(7, Some("failure"))]),
+                CheckState::Failed,
+            ),
+            (
+                json!([]),
+                json!([run(6, Some("failure")), run(7, Some("skipped"))]),
+                CheckState::Failed,
+            ),
             (status("error"), json!([run(7, Some("skipped"))]), CheckState::Failed),
         ] {
             assert_eq!(overall(&report(statuses, runs), &[]), expected);
@@ -131,6 +146,10 @@ fn statuses_and_check_runs_count_together_and_a_failure_has_its_log() {
         assert!(log.ends_with("é\né\n[token]\n##[error]exit 1"), "{log}");
         assert_eq!(seen.lock().unwrap()[0].credential(), "");
         assert_eq!(forge.failure_log(&checks[1], 0).unwrap(), "");
+
+        let hidden = failure(403, "Resource not accessible by personal access token");
+        github.on(&format!("GET /commits/{HEAD}/check-runs"), [Raw(hidden)]);
+        assert_eq!(forge.checks(HEAD).unwrap(), checks[..1]);
     });
 }
 
@@ -163,6 +182,7 @@ fn a_merge_is_asked_for_in_the_way_that_fits_and_always_names_its_head() {
         is("CLEAN", true, false, false).auto_merge(1, HEAD, MergeMethod::Merge).unwrap();
         for (queued, auto) in [(false, false), (true, false), (false, true)] {
             is("BLOCKED", queued, queued, auto).auto_merge(1, HEAD, MergeMethod::Squash).unwrap();
+            assert_eq!(github.client().has_dropped_auto_merge(1), Ok(!queued && !auto));
             github.client().cancel_auto_merge(1).unwrap();
         }
         assert_eq!(
@@ -217,27 +237,5 @@ fn both_kinds_of_rule_decide_whether_an_unchecked_tree_can_land() {
         queue(json!({ "id": "MQ_1" }));
         assert_eq!(unchecked(), Some(false));
         assert_eq!(forge.rules("release/1").unwrap().required_checks, ["lint", "test"]);
-    });
-}
-
-#[test]
-fn a_branch_is_deleted_only_when_nothing_would_be_lost() {
-    with_github(|github, forge| {
-        let (none, one) = (ok(json!([])), ok(json!([pull(1, "open")])));
-        let (read, delete) =
-            ("GET /git/ref/heads%2Fpraetor%2Fa", "DELETE /git/refs/heads%2Fpraetor%2Fa");
-        github.on(delete, [Raw(Response::new(204, "text/plain", ""))]);
-        assert!(matches!(forge.delete_branch("praetor/a", HEAD), Err(Error::NotFound(_))));
-        github.on(read, [ok(json!({ "object": { "sha": HEAD } }))]);
-        for (from, into, commit, is_gone) in [
-            (&one, &none, HEAD, false),
-            (&none, &one, HEAD, false),
-            (&none, &none, OTHER, false),
-            (&none, &none, HEAD, true),
-        ] {
-            github.on("GET /pulls", [from.clone(), into.clone()]);
-            assert_eq!(forge.delete_branch("praetor/a", commit), Ok(is_gone));
-            assert_eq!(github.requests(delete).len(), usize::from(is_gone));
-        }
     });
 }

@@ -150,7 +150,8 @@ fn each_failure_says_whether_to_wait_or_to_tell_the_person() {
             |errors| Response::json(422, json!({ "message": "Invalid", "errors": errors }));
         for (response, expected) in [
             (failure(401, &format!("Bad {TOKEN}")), r#"Unauthorized("Bad [token]")"#),
-            (failure(403, "Not\u{1b} yours"), r#"Refused("Not  yours")"#),
+            (failure(403, "Not\u{1b} yours"), r#"Forbidden("Not  yours")"#),
+            (failure(403, "Unable to create comment because issue is locked."), "Refused("),
             (failure(404, "Not Found"), r#"NotFound("/api/v3/repos/o/r/pulls/1")"#),
             (invalid(json!(["a", { "message": "b" }])), r#"Refused("Invalid: a: b")"#),
             (
@@ -166,10 +167,14 @@ fn each_failure_says_whether_to_wait_or_to_tell_the_person() {
             assert!(format!("{error:?}").starts_with(expected), "{error:?}");
             assert_eq!(error.is_temporary(), expected.starts_with("Down"));
         }
-        assert_eq!(github.requests("GET /pulls/1").len(), 8, "nothing is sent twice");
-        for (kind, expected) in
-            [("FORBIDDEN", "Refused"), ("NOT_FOUND", "NotFound"), ("INTERNAL", "Down")]
-        {
+        assert_eq!(github.requests("GET /pulls/1").len(), 9, "nothing is sent twice");
+        for (kind, expected) in [
+            ("FORBIDDEN", "Forbidden"),
+            ("INSUFFICIENT_SCOPES", "Forbidden"),
+            ("UNPROCESSABLE", "Refused"),
+            ("NOT_FOUND", "NotFound"),
+            ("INTERNAL", "Down"),
+        ] {
             let body = json!({ "data": null, "errors": [{ "type": kind, "message": "no" }] });
             github.on("Viewer", [Raw(Response::json(200, body))]);
             assert!(format!("{:?}", forge.user().unwrap_err()).starts_with(expected));

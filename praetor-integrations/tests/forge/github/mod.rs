@@ -4,6 +4,7 @@
 //! descriptions: the requests, and the fields of the scripted answers.
 
 mod calls;
+mod delivery;
 mod http;
 mod threads;
 
@@ -103,6 +104,11 @@ impl GitHub {
                     .to_owned(),
                 _ => format!("{} {}", request.method, path.trim_start_matches("/repos/o/r")),
             };
+            let any_commit = call.split('/').map(|part| if part.len() == 40 { "*" } else { part });
+            let call = match script.replies.contains_key(&call) {
+                true => call,
+                false => any_commit.collect::<Vec<_>>().join("/"),
+            };
             let reply = match script.replies.get_mut(&call) {
                 Some(replies) if replies.len() > 1 => replies.remove(0),
                 Some(replies) => replies[0].clone(),
@@ -135,7 +141,7 @@ impl GitHub {
     }
 
     /// Answers `call` with each reply in turn, and from then on with the last. A call is a method
-    /// and a path below the repository's, or the name of a GraphQL operation.
+    /// and a path below the repository's, with `*` for any commit, or the name of a GraphQL operation.
     fn on(&self, call: &str, replies: impl IntoIterator<Item = Reply>) {
         self.script.lock().unwrap().replies.insert(call.to_owned(), replies.into_iter().collect());
     }

@@ -161,5 +161,14 @@ fn an_answer_is_sent_once_whatever_becomes_of_it() {
             github.sent("POST /issues/1/comments"),
             [json!({ "body": "<!-- praetor note -->\n\nHello" })]
         );
+
+        // While the token's owner is writing a review, the answer goes to the conversation.
+        let pending = page(vec![review("bot", "", "PENDING", HEAD)], None);
+        github.on("Reviews", [pull_data(json!({ "headRefOid": HEAD, "reviews": pending }))]);
+        github.client().reply(1, thread, "last", "Done").unwrap();
+        assert_eq!(
+            [github.sent("Reply").len(), github.sent("POST /issues/1/comments").len()],
+            [3, 2]
+        );
     });
 }
