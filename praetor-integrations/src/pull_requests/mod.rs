@@ -37,7 +37,6 @@ const MERGE_TRIES: u32 = 20;
 pub struct PullRequests {
     /// `None` on GitLab.
     api: Option<Api>,
-    auto_merge: bool,
 }
 
 struct Api {
@@ -54,7 +53,6 @@ impl PullRequests {
     pub fn connect(remote: &Remote<'_>) -> praetor_core::Result<Self> {
         let Remote { url, settings, environment, .. } = remote;
         let text = |name| settings.text(&settings.key(name)?).filter(|value| *value != "auto");
-        let auto_merge = settings.key("auto-merge").is_some_and(|key| settings.is_on(&key));
         let connect = || {
             let kind = text("forge").map(str::parse).transpose()?;
             // Push options need no more than git does, so the remote may be anything.
@@ -75,7 +73,7 @@ impl PullRequests {
             }
             other => Error::new(ErrorKind::Unavailable, other.to_string()),
         })?;
-        Ok(Self { api, auto_merge })
+        Ok(Self { api })
     }
 
     /// Makes calls to the forge. On GitLab there are none, and so no answer.
@@ -101,8 +99,8 @@ impl PullRequests {
         // GitHub says "behind" only when a rule forbids that. Gitea says it regardless, and hides the
         // rule of a protected branch from all but administrators.
         let is_github = self.api.as_ref().is_some_and(|api| api.kind == Kind::GitHub);
-        let must_update = is_behind
-            && (is_github || forge.rules(&found.base)?.up_to_date.unwrap_or(self.auto_merge));
+        let must_update =
+            is_behind && (is_github || forge.rules(&found.base)?.up_to_date.unwrap_or(true));
         let open = PullRequest::open(found.number, found.url, found.head_commit, found.base);
         Ok(match (found.state, found.merge_commit) {
             (State::Open, _) if must_update => open.behind(),
