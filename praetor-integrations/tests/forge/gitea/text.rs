@@ -45,8 +45,9 @@ pub(super) fn inert_text_notifies_nobody_and_closes_nothing(gitea: &Gitea) {
 
     let notices = || gitea.api("stranger", "GET /notifications?all=true", Value::Null).to_string();
     eventually("the raw text to notify", || notices().contains("owner/raw"));
-    for issue in 1..=5 {
-        eventually("the raw text to close", || {
+    // One is closed by the body, and one by the commit's message.
+    for issue in [2, 5] {
+        eventually(&format!("the raw text to close #{issue}"), || {
             raw.0.get(&format!("/issues/{issue}"))["state"] == "closed"
         });
     }
