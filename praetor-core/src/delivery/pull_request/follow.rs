@@ -48,13 +48,8 @@ pub(crate) fn follow(job: &Job<'_>, result: &Candidate, age: Duration) -> Follow
         }
         follower.go_on(known, found)
     });
-    // A closed pull request that the forge will not show leaves its task cancelled.
-    let is_harmless =
-        |error: &DeliveryError| job.record.was_closed() && error.fault == Fault::Request;
-    Followed {
-        pull,
-        step: step.or_else(|error| if is_harmless(&error) { Ok(None) } else { Err(error) }),
-    }
+    // Nothing waits for a closed pull request, so a forge that cannot show it is no news.
+    Followed { pull, step: if job.record.was_closed() { step.or(Ok(None)) } else { step } }
 }
 
 struct Follower<'a> {

@@ -81,6 +81,7 @@ impl Run<'_> {
             is_stackable,
             is_obstructed: self.scope.obstacle(entry).is_some(),
             is_followed: entry.record.awaits_forge()
+                || entry.record.was_closed()
                 || entry.record.owes_withdrawal()
                 || matches!(self.target, Target::PullRequest(_)),
             lands: progress.land,
