@@ -102,15 +102,21 @@ pub mod pull_requests {
     };
 }
 
-/// The traits behind which tasks are kept and steps run, and their types. Any release may change them.
+/// The seam through which tasks come from a tracker. Start at [`TaskSource`](task_sources::TaskSource).
+pub mod task_sources {
+    pub use crate::base::TextFile;
+    pub use crate::model::{Listed, Origin};
+    pub use crate::sources::{Listing, StatusUpdate, TaskSource};
+}
+
+/// The trait behind which steps run, and its types. Any release may change them.
 #[doc(hidden)]
 pub mod seams {
     pub use crate::base::{Change, Log, Watch};
     pub use crate::model::{
-        AttemptId, AttemptOutcome, AttemptSpec, ChecksOutcome, ChecksSpec, Id, Listed, Reason,
+        AttemptId, AttemptOutcome, AttemptSpec, ChecksOutcome, ChecksSpec, Id, Reason,
         ReviewOutcome, ReviewSpec,
     };
-    pub use crate::sources::{Listing, TaskSource};
     pub use crate::steps::{Keeper, Port, Worker};
     pub use crate::workspace::Machine;
 }

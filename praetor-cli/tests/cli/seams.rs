@@ -1,10 +1,10 @@
 //! A source and a worker from outside the crate take the place of the built-in ones.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use praetor_core::seams::*;
+use praetor_core::task_sources::*;
 use praetor_core::{
     Error, ErrorKind, Result, Runtime, RuntimeBuilder, Settings, Source, Status, Task,
 };
@@ -85,8 +85,7 @@ struct Tickets {
 
 impl Tracker {
     fn file(&self, task: Task) {
-        let (id, listed) =
-            (task.id().to_string(), Listed { task: task.into(), status: Status::Pending });
+        let (id, listed) = (task.id().to_string(), Listed::pending(task));
         self.0.lock().unwrap().by_id.insert(id, listed);
     }
 
@@ -96,9 +95,8 @@ impl Tracker {
 }
 
 impl TaskSource for Tracker {
-    fn list(&self, _: &praetor_core::Project, _: &[PathBuf]) -> Result<Listing> {
-        let tasks = self.0.lock().unwrap().by_id.values().cloned().collect();
-        Ok(Listing { tasks, faults: Vec::new() })
+    fn list(&self, _: &praetor_core::Project) -> Result<Listing> {
+        Ok(self.0.lock().unwrap().by_id.values().cloned().collect())
     }
 
     fn shows_status(&self, _: &Task) -> bool {
@@ -109,12 +107,12 @@ impl TaskSource for Tracker {
         Ok(self.0.lock().unwrap().by_id.get(task.id().as_str()).cloned())
     }
 
-    fn write_status(&self, task: &Task, _: Status, to: Status) -> Result<bool> {
+    fn write_status(&self, _: &praetor_core::Project, update: &StatusUpdate) -> Result<bool> {
         let mut tickets = self.0.lock().unwrap();
         if tickets.is_read_only {
             return Err(Error::new(ErrorKind::Unavailable, "the tracker is down"));
         }
-        tickets.by_id.get_mut(task.id().as_str()).unwrap().status = to;
+        tickets.by_id.get_mut(update.task.id().as_str()).unwrap().status = update.to;
         Ok(true)
     }
 }

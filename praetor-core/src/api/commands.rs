@@ -100,6 +100,12 @@ impl Runtime {
         Ok(Added { path: queue::add(self.project(), &task)?, id: task.id, warnings })
     }
 
+    /// Writes tasks into the queue, or none if one is unsound. Give each after its dependencies.
+    #[doc(hidden)]
+    pub fn add_all(&self, tasks: &[Task]) -> Result<()> {
+        queue::add_all(self.project(), tasks)
+    }
+
     /// Like [`Runtime::add`], but fails and writes nothing if the queue has a fault, or if the task
     /// depends on an unknown one.
     pub fn add_checked(&self, mut task: Task) -> Result<TaskId> {
@@ -114,7 +120,7 @@ impl Runtime {
         let mut unknown = Vec::new();
         if !task.depends_on.is_empty() {
             let source = Source::queue();
-            let listing = board::list(&self.shared, &source, &[])?;
+            let listing = board::list(&self.shared, &source)?;
             Error::gather(listing.faults)?;
             let records = self.shared.store.records(source.name(), &listing.tasks)?;
             let known = follow_ups::with_follow_ups(&source, listing.tasks, &records)?;

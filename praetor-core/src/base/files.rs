@@ -13,6 +13,16 @@ use crate::base::{Cannot, Result};
 
 /// Replaces a file in one step, keeping its permissions and any link that leads to it.
 pub(crate) fn replace(path: &Path, contents: &[u8], durable: bool) -> Result<()> {
+    replace_if(path, contents, durable, || true).map(drop)
+}
+
+/// The same, if `is_wanted` still holds once the new file is ready. Returns whether it did.
+pub(crate) fn replace_if(
+    path: &Path,
+    contents: &[u8],
+    durable: bool,
+    is_wanted: impl FnOnce() -> bool,
+) -> Result<bool> {
     let write = || {
         let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
         let mut builder = tempfile::Builder::new();
@@ -25,9 +35,42 @@ pub(crate) fn replace(path: &Path, contents: &[u8], durable: bool) -> Result<()>
         if durable {
             file.as_file().sync_data()?;
         }
-        file.persist(target).map(drop).map_err(|failed| failed.error)
+        if !is_wanted() {
+            return Ok(false);
+        }
+        file.persist(target).map(|_| true).map_err(|failed| failed.error)
     };
     write().cannot_at("write", path)
+}
+
+/// Creates files in `folder`, in order and never over another. Each is whole from the moment that it
+/// has its name, even after a power cut.
+pub(crate) fn create_all(folder: &Path, files: &[(PathBuf, String)]) -> Result<()> {
+    // Beyond a few files, one flush of the file system is far quicker than one for each.
+    let flushes_each = files.len() <= 8;
+    let stage = |(path, contents): &(PathBuf, String)| {
+        let write = || {
+            let mut builder = tempfile::Builder::new();
+            let mut file =
+                builder.permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+            file.as_file_mut().write_all(contents.as_bytes())?;
+            if flushes_each {
+                file.as_file().sync_data()?;
+            }
+            io::Result::Ok(file.into_temp_path())
+        };
+        write().cannot_at("write", path)
+    };
+    let staged = files.iter().map(stage).collect::<Result<Vec<_>>>()?;
+    if !flushes_each {
+        #[cfg(target_os = "linux")]
+        File::open(folder).and_then(|it| Ok(rustix::fs::syncfs(it)?)).cannot_at("flush", folder)?;
+        #[cfg(not(target_os = "linux"))]
+        rustix::fs::sync();
+    }
+    staged.into_iter().zip(files).try_for_each(|(file, (path, _))| {
+        file.persist_noclobber(path).map_err(|failed| failed.error).cannot_at("write", path)
+    })
 }
 
 /// Makes `path` a plain file with these contents, whatever a task has put there. The file is reused

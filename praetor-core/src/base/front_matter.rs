@@ -43,6 +43,10 @@ pub(crate) struct Node {
 }
 
 impl Node {
+    pub(crate) fn text(&self) -> Option<&str> {
+        if let Value::Text(text) = &self.value { Some(text) } else { None }
+    }
+
     fn size_in_memory(&self) -> usize {
         size_of::<Self>()
             + match &self.value {

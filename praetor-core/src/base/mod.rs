@@ -10,6 +10,7 @@ pub(crate) mod parallel;
 mod printable;
 pub(crate) mod sqlite;
 pub(crate) mod text;
+mod text_file;
 mod time;
 pub(crate) mod watch;
 
@@ -21,5 +22,6 @@ pub(crate) use lock::{Lock, locked};
 pub use log::Log;
 pub(crate) use log::Tail;
 pub use printable::printable;
+pub use text_file::TextFile;
 pub(crate) use time::{format_instant, format_time};
 pub use watch::{Change, Watch};

@@ -76,7 +76,7 @@ pub(super) fn explain(problem: &Problem, tasks: &[Arc<Task>]) -> Error {
         _ => return error,
     };
     let (task, error) = (&tasks[node], error.with_hint(hint));
-    let Some(origin) = &task.origin else { return error };
+    let Some(origin) = &task.file else { return error };
     let position =
         dependency.and_then(|name| task.depends_on.iter().position(|listed| listed == name));
     error.at(

@@ -35,8 +35,8 @@ pub(crate) struct Board<'a> {
 }
 
 /// What a source has, and for the queue also the tasks that hooks define. It may take long.
-pub(crate) fn list(shared: &Shared, source: &Source, being_written: &[PathBuf]) -> Result<Listing> {
-    with_tasks_of_hooks(shared, source, || source.tasks.list(&shared.project, being_written))
+pub(crate) fn list(shared: &Shared, source: &Source) -> Result<Listing> {
+    with_tasks_of_hooks(shared, source, || source.tasks.list(&shared.project))
 }
 
 /// The same, by [`TaskSource::list_again`](crate::sources::TaskSource::list_again).
@@ -64,7 +64,7 @@ impl<'a> Board<'a> {
     /// Reads everything and writes nothing.
     pub(crate) fn load(shared: &'a Shared, source: &'a Source) -> Result<Self> {
         // The source first: a run beside us writes the store first, so the records are never the older.
-        let listing = list(shared, source, &[])?;
+        let listing = list(shared, source)?;
         Error::gather(listing.faults)?;
         let (board, faults) = Self::of(shared, source, listing.tasks)?;
         Error::gather(faults).map(|()| board)
@@ -73,7 +73,7 @@ impl<'a> Board<'a> {
     /// Reads a board without the tasks that have an error or depend on one that has, and returns
     /// those errors too.
     pub(crate) fn load_sound(shared: &'a Shared, source: &'a Source) -> Result<(Self, Vec<Error>)> {
-        let listing = list(shared, source, &[])?;
+        let listing = list(shared, source)?;
         let (board, faults) = Self::of(shared, source, listing.tasks)?;
         Ok((board, [listing.faults, faults].concat()))
     }

@@ -8,7 +8,7 @@ use praetor_graph::{Key, State};
 use super::Board;
 use crate::base::Result;
 use crate::model::{Entry, EventKind, Listed, Reason, Status, Task, TaskId};
-use crate::sources::Source;
+use crate::sources::{Source, StatusUpdate};
 use crate::store::{Durability, Edition, LockName};
 
 /// The statuses that are on their way to the source. The records hold the same, so this may be lost.
@@ -103,7 +103,7 @@ impl Board<'_> {
         let (shared, source) = (self.shared, self.source.name());
         let entry = &mut self.entries[*self.graph.payload(key)];
         let id = entry.task.id.clone();
-        let known = Listed { task: Arc::clone(&entry.task), status: entry.record.mirrored };
+        let known = Listed::new(Arc::clone(&entry.task), entry.record.mirrored);
         let reread = self.source.reread(&entry.task);
         let unreadable = reread.as_ref().err().cloned();
         let listed = reread.ok().flatten().unwrap_or(known);
@@ -138,7 +138,8 @@ impl Board<'_> {
         if let Some(held) = &mut self.outbox.held {
             held.push(key);
         } else if needs_writing(self.source, entry) && entry.unreadable.is_none() {
-            match self.source.tasks.write_status(&entry.task, entry.record.mirrored, to) {
+            let update = StatusUpdate::of(entry, entry.record.mirrored);
+            match self.source.tasks.write_status(&shared.project, &update) {
                 Ok(false) => {}
                 Ok(true) => {
                     entry.record.mirrored = to;

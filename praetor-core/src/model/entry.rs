@@ -9,15 +9,31 @@ use crate::base::Error;
 
 /// A task, and the status that its source claims for it.
 #[derive(Clone, Debug)]
-#[doc(hidden)]
+#[non_exhaustive]
 pub struct Listed {
+    /// The task.
     pub task: Arc<Task>,
+    /// Its status in the source.
     pub status: Status,
+    /// Why it is not to be run, if it is [withheld](Listed::withheld).
+    pub why_withheld: Option<String>,
 }
 
 impl Listed {
-    pub(crate) fn pending(task: Task) -> Self {
-        Self { task: Arc::new(task), status: Status::Pending }
+    /// A task with a status. One that is `Done` satisfies its dependents.
+    pub fn new(task: impl Into<Arc<Task>>, status: Status) -> Self {
+        Self { task: task.into(), status, why_withheld: None }
+    }
+
+    /// A task that is to be done.
+    pub fn pending(task: Task) -> Self {
+        Self::new(task, Status::Pending)
+    }
+
+    /// An unfinished item that is not praetor's to run, and so holds up its dependents too. `why` is
+    /// a clause such as "it is in progress".
+    pub fn withheld(task: Task, why: impl Into<String>) -> Self {
+        Self { why_withheld: Some(why.into()), ..Self::new(task, Status::Blocked) }
     }
 }
 
@@ -33,7 +49,7 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub(crate) fn new(Listed { task, status: filed }: Listed, stored: Option<Record>) -> Self {
+    pub(crate) fn new(Listed { task, status: filed, .. }: Listed, stored: Option<Record>) -> Self {
         let mut record = stored.clone().unwrap_or_default();
         let is_rewritten = (record.mirrored, filed) == (Status::Done, Status::Pending)
             && record.done_as.as_ref().is_some_and(|done| *done != task.fingerprint(""));

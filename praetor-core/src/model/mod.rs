@@ -7,6 +7,7 @@ mod evidence;
 mod gate;
 mod id;
 pub(crate) mod ledger;
+mod origin;
 mod proposal;
 mod pull_request;
 mod reason;
@@ -25,6 +26,7 @@ pub use evidence::{CheckOutcome, CheckResult, Feedback, Step};
 pub(crate) use gate::{Gate, Layer, View};
 pub use id::Id;
 pub use ledger::{Charge, Role, Spending};
+pub use origin::Origin;
 pub use proposal::Proposal;
 pub(crate) use pull_request::{
     MergedAs, Pull, Released, RemoteBranch, Revise, Revision, Withdrawn,
@@ -43,5 +45,5 @@ pub(crate) use step::{
 pub use step::{
     AttemptId, AttemptOutcome, AttemptSpec, ChecksOutcome, ChecksSpec, ReviewOutcome, ReviewSpec,
 };
-pub(crate) use task::Origin;
+pub(crate) use task::KeyPlaces;
 pub use task::{Task, TaskId};

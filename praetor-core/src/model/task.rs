@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::base::{Error, Result, format_time};
-use crate::model::{MergeStrategy, Priority, Review};
+use crate::model::{MergeStrategy, Origin, Priority, Review};
 
 /// A task's name. It is safe as a file name and as part of a branch name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -30,8 +30,8 @@ impl TaskId {
         Self(format!("{}-{mark:.8}", Self::slug(text)))
     }
 
-    /// Lower-case words joined by hyphens.
-    pub(crate) fn slug(title: &str) -> String {
+    /// Text that is valid as an id: at most 90 bytes of the title's lower-case words, joined by hyphens.
+    pub fn slug(title: &str) -> String {
         let title = title.to_lowercase();
         let words = title.split(|c: char| !c.is_ascii_alphanumeric()).filter(|w| !w.is_empty());
         let slug = format!("{:.90}", words.collect::<Vec<_>>().join("-"));
@@ -67,7 +67,7 @@ impl fmt::Display for TaskId {
 
 /// Where in its file a task's keys stand, for faults that show only beside other tasks or agents.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Origin {
+pub(crate) struct KeyPlaces {
     pub(crate) path: PathBuf,
     pub(crate) id: (usize, usize),
     pub(crate) agent: (usize, usize),
@@ -105,7 +105,9 @@ pub struct Task {
     pub(crate) denied_tools: Vec<String>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) created: Option<Timestamp>,
+    pub(crate) labels: Vec<String>,
     pub(crate) origin: Option<Origin>,
+    pub(crate) file: Option<KeyPlaces>,
 }
 
 impl Task {
@@ -149,7 +151,9 @@ impl Task {
             denied_tools: Vec::new(),
             timeout: None,
             created: None,
+            labels: Vec::new(),
             origin: None,
+            file: None,
         }
     }
 
@@ -194,7 +198,7 @@ impl Task {
     }
 
     pub(crate) fn path(&self) -> Option<&Path> {
-        self.origin.as_ref().map(|origin| origin.path.as_path())
+        self.file.as_ref().map(|file| file.path.as_path())
     }
 
     /// Starts only once the task with this id is done.
@@ -300,6 +304,30 @@ impl Task {
     /// Limits how long its agent or its command may take in each attempt.
     pub fn timeout(self, limit: Duration) -> Self {
         Self { timeout: Some(limit), ..self }
+    }
+
+    /// Sets its title, in place of the first line of its body.
+    pub fn with_title(self, title: impl Into<String>) -> Self {
+        Self { title: Some(title.into()), ..self }
+    }
+
+    /// Adds a label, by which commands can choose it. A comma separates several.
+    pub fn label(mut self, label: impl AsRef<str>) -> Self {
+        self.add_labels(label.as_ref());
+        self
+    }
+
+    pub(crate) fn add_labels(&mut self, labels: &str) {
+        for label in labels.split(',').map(str::trim).filter(|label| !label.is_empty()) {
+            if !self.labels.iter().any(|known| known == label) {
+                self.labels.push(label.into());
+            }
+        }
+    }
+
+    /// Names the tracker's item that it stands for.
+    pub fn origin(self, origin: Origin) -> Self {
+        Self { origin: Some(origin), ..self }
     }
 }
 
@@ -419,5 +447,15 @@ impl Task {
     /// How long its agent or its command may take in each attempt.
     pub fn get_timeout(&self) -> Option<Duration> {
         self.timeout
+    }
+
+    /// Its labels.
+    pub fn get_labels(&self) -> &[String] {
+        &self.labels
+    }
+
+    /// The tracker's item that it stands for.
+    pub fn get_origin(&self) -> Option<&Origin> {
+        self.origin.as_ref()
     }
 }

@@ -12,7 +12,7 @@ use crate::config::{Settings, keys};
 use crate::delivery::Unpushed;
 use crate::git::Git;
 use crate::model::{
-    Entry, Halt, MergeStrategy, Outcome, Priority, Reason, Review, Status, Target, TaskId,
+    Entry, Halt, MergeStrategy, Origin, Outcome, Priority, Reason, Review, Status, Target, TaskId,
 };
 
 /// A task and where it stands. It serializes as one element of `praetor status --json`.
@@ -72,6 +72,12 @@ pub struct TaskStatus {
     /// The address of its pull request, once it has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pull_request: Option<String>,
+    /// Its labels.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
+    /// The tracker's item from which it was imported.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
     /// Whether its result waits for a person's merge, and for nothing else.
     #[serde(skip)]
     pub awaits_only_merge: bool,
@@ -233,6 +239,8 @@ pub(crate) fn describe(board: &Board<'_>, key: Key, settings: &Settings) -> Task
             && !asks
             && parents.all(|parent| board.status(parent) == Status::Done),
         title: task.title().into(),
+        labels: task.labels.clone(),
+        origin: task.origin.clone(),
         unpushed: false,
         obstructed: board.entry(key).record.obstacle().is_some_and(|it| {
             reason.as_ref() == Some(it) && !matches!(it, Reason::BuildsOn { .. })

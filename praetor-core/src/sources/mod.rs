@@ -8,7 +8,7 @@ pub use plan::Plan;
 use std::path::PathBuf;
 use std::sync::Arc;
 use task_source::Fixed;
-pub use task_source::{Listing, TaskSource};
+pub use task_source::{Listing, StatusUpdate, TaskSource};
 
 use crate::base::{Error, Result};
 use crate::config::{Project, Settings};
@@ -48,7 +48,6 @@ impl Source {
     }
 
     /// Tasks that are kept elsewhere, with their progress under `name` as for [`Source::tasks`].
-    #[doc(hidden)]
     pub fn custom(name: &str, tasks: impl TaskSource + 'static) -> Result<Self> {
         let name = format!("tasks-{}", name.parse::<TaskId>()?);
         Ok(Self { name, tasks: Arc::new(tasks), plan: None })

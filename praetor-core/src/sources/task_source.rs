@@ -3,42 +3,110 @@
 use std::fmt::Debug;
 use std::panic::RefUnwindSafe;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::base::{Change, Error, Result, Watch};
 use crate::config::Project;
-use crate::model::{Listed, Status, Task};
+use crate::model::{Entry, Listed, Reason, Status, Task};
 
 /// What a source has at one moment.
 #[derive(Debug, Default)]
-#[doc(hidden)]
+#[non_exhaustive]
 pub struct Listing {
-    /// Oldest first.
+    /// Oldest first. Their ids are unique, and each dependency names one of them.
     pub tasks: Vec<Listed>,
-    /// Why others could not be read.
+    /// Why others could not be read. While there is one, nothing is run or imported.
     pub faults: Vec<Error>,
+    /// What a person should know, such as a line that looks like a task and is none.
+    pub warnings: Vec<Error>,
 }
 
-/// Where tasks are kept. Only listing and `stamp` may be slow: a run calls them on threads of their
-/// own, and the other methods between its decisions.
-///
-/// A status reaches the source through an outbox. Each record holds its status and the one that the
-/// source last showed, and while they differ, every command tries [`TaskSource::write_status`]
-/// again. So a crash or a failed write loses nothing.
-#[doc(hidden)]
-pub trait TaskSource: Debug + Send + Sync + RefUnwindSafe {
-    /// Every task but those in the files `being_written`.
-    fn list(&self, project: &Project, being_written: &[PathBuf]) -> Result<Listing>;
+impl FromIterator<Listed> for Listing {
+    fn from_iter<I: IntoIterator<Item = Listed>>(tasks: I) -> Self {
+        Self { tasks: tasks.into_iter().collect(), ..Self::default() }
+    }
+}
 
-    /// The same, for a run that lists them again and again. It may reuse a task in which neither the
-    /// watch nor `stamp` has found a change.
-    fn list_again(&self, project: &Project, being_written: &[PathBuf]) -> Result<Listing> {
-        self.list(project, being_written)
+/// Where a task stands now, for its source to show.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StatusUpdate {
+    /// The task.
+    pub task: Arc<Task>,
+    /// The status that the source showed last.
+    pub from: Status,
+    /// The status to show.
+    pub to: Status,
+    /// Why it failed or waits. This may hold an agent's words, or a check's.
+    pub reason: Option<String>,
+    /// The address of its pull request, once it has one.
+    pub pull_request: Option<String>,
+}
+
+impl StatusUpdate {
+    /// An update with no reason and no pull request.
+    pub fn new(task: impl Into<Arc<Task>>, from: Status, to: Status) -> Self {
+        Self { task: task.into(), from, to, reason: None, pull_request: None }
+    }
+
+    pub(crate) fn of(Entry { task, record, .. }: &Entry, from: Status) -> Self {
+        Self {
+            reason: record.reason.as_ref().map(Reason::to_string),
+            pull_request: record.progress.pull.as_ref().and_then(|pull| pull.url.clone()),
+            ..Self::new(Arc::clone(task), from, record.status)
+        }
+    }
+}
+
+/// Where tasks are kept: a tracker, a database, or files.
+///
+/// There are two ways to use one. [`Runtime::import`](crate::Runtime::add) copies its tasks into the
+/// queue, where every command sees them, and calls it only from threads that hold up no task.
+/// [`Source::custom`](crate::Source::custom) runs them where they are; then only `list` and `stamp`
+/// may be slow.
+///
+/// A status reaches the source through an outbox: the store holds what the source last showed, and
+/// while that is out of date, [`TaskSource::write_status`] is called again. So a crash or a failed
+/// write loses nothing, and a repeated write must double nothing.
+pub trait TaskSource: Debug + Send + Sync + RefUnwindSafe {
+    /// Every task, finished ones too if another depends on them.
+    fn list(&self, project: &Project) -> Result<Listing>;
+
+    /// A number that changes when it is worth listing again. A run that stays up asks often.
+    fn stamp(&self, _project: &Project) -> u64 {
+        0
+    }
+
+    /// Shows a status, unless a person has changed it meanwhile. Returns whether the source now
+    /// shows it.
+    fn write_status(&self, _project: &Project, _update: &StatusUpdate) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Whether a run of this source is to call `reread` and `write_status` for this task. An import
+    /// goes by its own `write_back` instead.
+    fn shows_status(&self, _task: &Task) -> bool {
+        false
+    }
+
+    /// The task as the source has it now. `None` if it is gone, or another has taken its place.
+    fn reread(&self, _task: &Task) -> Result<Option<Listed>> {
+        Ok(None)
+    }
+
+    /// Lists every task but those in the files `being_written`, for a run that does so again and
+    /// again. It may reuse a task in which neither the watch nor `stamp` has found a change.
+    #[doc(hidden)]
+    fn list_again(&self, project: &Project, _being_written: &[PathBuf]) -> Result<Listing> {
+        self.list(project)
     }
 
     /// Makes the next `list_again` find every change by itself.
+    #[doc(hidden)]
     fn doubt(&self) {}
 
-    /// Calls `report` when a task may have changed. `None` if none ever does.
+    /// Calls `report` when a task may have changed. `None` if only `stamp` shows changes.
+    #[doc(hidden)]
     fn watch(
         &self,
         _project: &Project,
@@ -47,30 +115,10 @@ pub trait TaskSource: Debug + Send + Sync + RefUnwindSafe {
         Ok(None)
     }
 
-    /// A number that changes when a task does, for the changes that a watch misses.
-    fn stamp(&self, _project: &Project) -> u64 {
-        0
-    }
-
     /// The task in a file that a watch has named, if it holds a sound one.
+    #[doc(hidden)]
     fn task_at(&self, _file: &Path) -> Option<Listed> {
         None
-    }
-
-    /// Whether the source shows this task's status. The next two methods are only for such tasks.
-    fn shows_status(&self, _task: &Task) -> bool {
-        false
-    }
-
-    /// The task as the source has it now. `None` if another has taken its place.
-    fn reread(&self, _task: &Task) -> Result<Option<Listed>> {
-        Ok(None)
-    }
-
-    /// Shows the status `to`, unless a person has changed it from `from`. Returns whether the source
-    /// now shows `to`.
-    fn write_status(&self, _task: &Task, _from: Status, _to: Status) -> Result<bool> {
-        Ok(false)
     }
 }
 
@@ -79,7 +127,7 @@ pub trait TaskSource: Debug + Send + Sync + RefUnwindSafe {
 pub(super) struct Fixed(pub(super) Vec<Listed>);
 
 impl TaskSource for Fixed {
-    fn list(&self, _: &Project, _: &[PathBuf]) -> Result<Listing> {
-        Ok(Listing { tasks: self.0.clone(), faults: Vec::new() })
+    fn list(&self, _: &Project) -> Result<Listing> {
+        Ok(self.0.iter().cloned().collect())
     }
 }

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use super::Result;
 use crate::base::{self, Error, locked};
+use crate::config::{Project, Settings, keys};
 use crate::delivery::{Context, Delivery, DeliveryError, Fault, Host, Remote, Submission, push};
-use crate::git::{self, Pushed};
+use crate::git::{self, Git, Pushed};
 use crate::model::Id;
 
 const FETCH_LIMIT: Duration = Duration::from_secs(300);
@@ -44,19 +45,9 @@ impl Connection {
         })?;
         let git = cx.repo()?.require_git()?;
         let remote = git.remote_of(base).name.to_owned();
-        let url =
-            git.call(["remote", "get-url", "--push", "--", &remote]).text().map_err(|_| {
-                Error::unavailable(format!(
-                    "pull requests need a remote, and there is no `{remote}`"
-                ))
-                .with_hint(format!("add it with `git remote add {remote} URL`"))
-            })?;
-        // `insteadOf` may lead git to a mirror or through ssh, and the forge is still the one named.
-        let named = |key| git.config(&format!("remote.{remote}.{key}"));
-        let named =
-            named("pushurl").or(named("url")).filter(|it| it.contains("://") || it.contains('@'));
+        let url = url_of(git, &remote)?;
         let (settings, environment) = (&cx.settings, cx.project().environment());
-        let forge = connect(&Remote { url: named.unwrap_or(&url), settings, environment })?;
+        let forge = connect(&Remote { url: &url, settings, environment })?;
         let made = Arc::new(Self { forge, base: base.into(), remote, fetched: Mutex::default() });
         locked(&cx.connections.0).insert(base.into(), Arc::clone(&made));
         Ok(made)
@@ -110,6 +101,29 @@ impl Connection {
         let remote = cx.repo()?.require_git()?.remote_of(&self.base);
         Ok(remote.with_config(self.forge.git_config()).unless(&cx.cancel))
     }
+}
+
+impl Remote<'_> {
+    /// The URL of the base branch's remote, by which its forge is found. It may hold a password.
+    pub fn url_for(project: &Project, settings: &Settings) -> base::Result<String> {
+        let git = Git::open(project.environment(), project.checkout())?;
+        let base = git.choose_base(settings.text(&keys::BASE_BRANCH))?;
+        url_of(&git, git.remote_of(&base).name)
+    }
+}
+
+fn url_of(git: &Git, remote: &str) -> base::Result<String> {
+    let url = git.call(["remote", "get-url", "--push", "--", remote]).text().map_err(|_| {
+        Error::unavailable(format!(
+            "pull requests and issues need a remote, and there is no `{remote}`"
+        ))
+        .with_hint(format!("add it with `git remote add {remote} URL`"))
+    })?;
+    // `insteadOf` may lead git to a mirror or through ssh, and the forge is still the one named.
+    let named = |key| git.config(&format!("remote.{remote}.{key}"));
+    let named =
+        named("pushurl").or(named("url")).filter(|it| it.contains("://") || it.contains('@'));
+    Ok(named.map_or(url, str::to_owned))
 }
 
 /// Git tells a remote that does not let the user in from one that is down only by its words.

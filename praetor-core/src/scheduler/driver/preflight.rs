@@ -67,11 +67,8 @@ pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resul
         let mut can_start = true;
         for name in needed.filter(|_| scope.needs_attempt(entry)) {
             if !refusals.contains_key(name) {
-                let origin = entry
-                    .task
-                    .origin
-                    .as_ref()
-                    .filter(|_| entry.task.agent.as_deref() == Some(name));
+                let origin =
+                    entry.task.file.as_ref().filter(|_| entry.task.agent.as_deref() == Some(name));
                 let checked = check(cx, board.source, &settings, name);
                 let checked = checked.map_err(|error| match (origin, error.kind()) {
                     (Some(origin), ErrorKind::Usage) => error.at(&origin.path, origin.agent),

@@ -69,12 +69,12 @@ impl<'env> Driver<'_, 'env> {
 
     /// Most changes to files are the status lines that this run has written itself.
     pub(super) fn news(&self, file: &Path) -> News {
-        let Some(Listed { task, status }) = self.board.source.tasks.task_at(file) else {
+        let Some(Listed { task, status, .. }) = self.board.source.tasks.task_at(file) else {
             return News::Unreadable;
         };
         let is_known = self.key(&task.id).map(|key| self.board.entry(key)).is_some_and(|known| {
             (known.record.mirrored, known.task.path()) == (status, Some(file))
-                && *known.task == Task { origin: known.task.origin.clone(), ..Task::clone(&task) }
+                && *known.task == Task { file: known.task.file.clone(), ..Task::clone(&task) }
         });
         if is_known { News::None } else { News::Task(task.id.clone()) }
     }
@@ -170,7 +170,7 @@ impl<'env> Driver<'_, 'env> {
     /// takes all of a listing or none. There is no new board if the present one could be brought up to date.
     fn board_of(
         &mut self,
-        Listing { mut tasks, faults }: Listing,
+        Listing { mut tasks, faults, .. }: Listing,
     ) -> Result<(Option<Board<'env>>, Vec<Error>)> {
         let source = self.board.source;
         // The listing may be older than a status that this run has written, which is no person's edit.
@@ -194,10 +194,7 @@ impl<'env> Driver<'_, 'env> {
         // Those without a file come from hooks, and are added again.
         let entries = entries.filter(|entry| entry.task.path().is_some());
         tasks.extend(
-            entries.map(|entry| Listed {
-                task: Arc::clone(&entry.task),
-                status: entry.record.mirrored,
-            }),
+            entries.map(|entry| Listed::new(Arc::clone(&entry.task), entry.record.mirrored)),
         );
         let (board, unsound) = self.board.refreshed(tasks)?;
         Ok((board, faults.iter().flat_map(Error::all).cloned().chain(unsound).collect()))

@@ -7,19 +7,21 @@ mod misplaced;
 mod source;
 mod status_line;
 mod task_file;
+mod write;
 
 pub(super) use source::Queue;
+pub(crate) use write::{add, add_all};
 
 use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::base::{Cannot, Error, Result, files, format_time, parallel, text};
+use crate::base::{Cannot, Error, Result, files, parallel, text};
 use crate::config::{Project, prompts};
-use crate::model::{Listed, Priority, Status, Task};
+use crate::model::{Listed, Status, Task};
 use crate::sources::{Listing, MAX_TASKS};
 
 /// Creates whatever is missing of a queue.
@@ -72,12 +74,12 @@ fn read_all(folder: &Path, being_written: &[PathBuf]) -> Result<Listing> {
 /// `tasks` are in the order of their files' names, which decides among those of one age.
 fn listing(mut tasks: Vec<Listed>, faults: Vec<Error>) -> Listing {
     tasks.sort_by_cached_key(|listed| listed.task.created.unwrap_or(jiff::Timestamp::MAX));
-    Listing { tasks, faults }
+    Listing { tasks, faults, warnings: Vec::new() }
 }
 
 impl Task {
     /// A task from a JSON object with the keys of a task file, and the file's text as `body`.
-    /// It cannot have `status` or `may_change`.
+    /// It cannot have `status`, `origin` or `may_change`.
     pub fn from_json(object: &Value) -> Result<Self> {
         from_json(object)
     }
@@ -89,7 +91,7 @@ fn from_json(object: &serde_json::Value) -> Result<Task> {
     let keys = keys.ok_or_else(|| Error::invalid("a task is an object with an `id`"))?;
     let mut source = String::from("---\n");
     for (key, value) in keys.iter().filter(|(key, _)| *key != "body") {
-        if !task_file::KEYS.contains(&key.as_str()) || key == "status" {
+        if !task_file::is_key(key) || key == "status" || key == "origin" {
             let hint = text::suggest(key, task_file::KEYS);
             return Err(Error::invalid(format!("a task cannot have `{key}`")).with_hint(hint));
         }
@@ -98,7 +100,7 @@ fn from_json(object: &serde_json::Value) -> Result<Task> {
     let body = object.get("body").map_or(Some(""), |body| body.as_str());
     let body = body.ok_or_else(|| Error::invalid("a task's `body` must be text"))?;
     match task_file::parse(&format!("{source}---\n\n{body}\n"), Path::new("")) {
-        Ok(listed) => Ok(Task { origin: None, ..Arc::unwrap_or_clone(listed.task) }),
+        Ok(listed) => Ok(Task { file: None, ..Arc::unwrap_or_clone(listed.task) }),
         // Drop the error's position, which is in no real file.
         Err(fault) => {
             let error = Error::invalid(fault.message());
@@ -120,88 +122,4 @@ fn write_status(path: &Path, expected: Status, status: Status) -> Result<bool> {
     }
     let rewritten = status_line::rewrite(&source, path, status)?;
     files::replace(path, &encoding.encode(&rewritten), true).map(|()| true)
-}
-
-/// Writes a new task's file.
-pub(crate) fn add(project: &Project, task: &Task) -> Result<PathBuf> {
-    let path = project.file("tasks").join(format!("{}.md", task.id));
-    if path.symlink_metadata().is_ok() {
-        return Err(Error::usage(format!("{} exists already", path.display())));
-    }
-    let source = render(task);
-    if source.len() as u64 > text::TEXT_LIMIT {
-        return Err(Error::invalid("the task is over the limit of 8 MiB"));
-    }
-    task_file::parse(&source, &path)?;
-    files::replace(&path, source.as_bytes(), true).map(|()| path)
-}
-
-/// Keys that the task leaves unset stay out, so that the settings still decide them.
-fn render(task: &Task) -> String {
-    let created = task.created.unwrap_or_else(jiff::Timestamp::now);
-    let fields = [
-        ("id", json!(task.id)),
-        ("status", json!(Status::Pending)),
-        ("created", json!(format_time(created))),
-        ("title", json!(task.title)),
-        ("depends_on", json!(task.depends_on)),
-        ("parallel_ok", json!((!task.parallel_ok).then_some(false))),
-        ("priority", json!(Some(task.priority).filter(|given| *given != Priority::Normal))),
-        ("agent", json!(task.agent)),
-        ("model", json!(task.model)),
-        ("run", json!(task.run)),
-        ("verify", json!(task.verify)),
-        ("acceptance", json!(task.acceptance)),
-        ("review", json!(task.review)),
-        ("retry", json!(task.retry)),
-        ("merge_strategy", json!(task.merge_strategy)),
-        ("env", json!(Some(&task.env).filter(|env| !env.is_empty()))),
-        ("context_files", json!(task.context_files)),
-        ("paths", json!(task.paths)),
-        ("protect", json!(task.protect)),
-        ("may_change", json!(task.may_change)),
-        ("allowed_tools", json!(task.allowed_tools)),
-        ("denied_tools", json!(task.denied_tools)),
-        ("timeout", json!(task.timeout.map(|limit| format!("{}ms", limit.as_millis())))),
-    ];
-    let mut source = String::from("---\n");
-    for (key, value) in fields {
-        // JSON is YAML, so only text that no YAML version could misread loses its quotes.
-        let _ = match value.as_str() {
-            Some(text) if is_plain(text) => writeln!(source, "{key}: {text}"),
-            _ if value.is_null() || value == json!([]) => Ok(()),
-            _ => writeln!(source, "{key}: {value}"),
-        };
-    }
-    format!("{source}---\n\n{}\n", task.body)
-}
-
-fn is_plain(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || " -_./=".contains(c))
-        && !text.ends_with(' ')
-        && !text.eq_ignore_ascii_case("null")
-        && crate::config::switch(text).is_none()
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn a_written_task_reads_back_the_same(
-            text in r##"(null|off|---|[a-c0-9 :#'"\\!&*\[\]{}\n\t\r語\x7f\x{85}\x{2028}])*[a-c]"##,
-        ) {
-            let mut task = Task::titled("A title", "Text.").verify(&text).run(&text).retry(2);
-            task = task.env("NAME", &text).acceptance(&text).after("other").parallel_ok(false);
-            task.created = Some(jiff::Timestamp::UNIX_EPOCH);
-            let read = task_file::parse(&render(&task), Path::new("t.md")).unwrap().task;
-            prop_assert_eq!(Task { origin: None, ..Task::clone(&read) }, task);
-        }
-    }
 }

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use super::known::KnownFiles;
 use crate::base::{Change, Result, Watch, watch};
 use crate::config::Project;
-use crate::model::{Listed, Status, Task};
-use crate::sources::{Listing, TaskSource};
+use crate::model::{Listed, Task};
+use crate::sources::{Listing, StatusUpdate, TaskSource};
 
 #[derive(Debug, Default)]
 pub(crate) struct Queue(Arc<KnownFiles>);
 
 impl TaskSource for Queue {
-    fn list(&self, project: &Project, being_written: &[PathBuf]) -> Result<Listing> {
-        super::read_all(&project.file("tasks"), being_written)
+    fn list(&self, project: &Project) -> Result<Listing> {
+        super::read_all(&project.file("tasks"), &[])
     }
 
     fn list_again(&self, project: &Project, being_written: &[PathBuf]) -> Result<Listing> {
@@ -64,9 +64,9 @@ impl TaskSource for Queue {
         Ok(listed.filter(|listed| listed.task.id == task.id))
     }
 
-    fn write_status(&self, task: &Task, from: Status, to: Status) -> Result<bool> {
-        let Some(path) = task.path() else { return Ok(false) };
-        let written = super::write_status(path, from, to);
+    fn write_status(&self, _: &Project, update: &StatusUpdate) -> Result<bool> {
+        let Some(path) = update.task.path() else { return Ok(false) };
+        let written = super::write_status(path, update.from, update.to);
         // The watch may report this only after the next listing.
         self.0.doubt(path);
         written

@@ -17,7 +17,7 @@ pub(super) fn rewrite(source: &str, path: &Path, status: Status) -> Result<Strin
 
     // YAML has more forms than `edit` handles, so check the result: an outdated status is better
     // than a damaged task.
-    let unplaced = |task| Task { origin: None, ..Arc::unwrap_or_clone(task) };
+    let unplaced = |task| Task { file: None, ..Arc::unwrap_or_clone(task) };
     let before = unplaced(task_file::parse(source, path)?.task);
     let after = task_file::parse(&rewritten, path).map(|new| (new.status, unplaced(new.task)));
     if after.is_ok_and(|after| after == (status, before)) {

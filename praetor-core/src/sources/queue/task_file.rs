@@ -10,7 +10,7 @@ use super::misplaced;
 use crate::base::front_matter::{self, Node, Value};
 use crate::base::{Error, Result, text};
 use crate::config::settings;
-use crate::model::{Listed, Origin, Review, Status, Task, TaskId};
+use crate::model::{KeyPlaces, Listed, Origin, Review, Status, Task, TaskId};
 use crate::sources::MAX_TASKS;
 
 pub(super) const KEYS: &[&str] = &[
@@ -38,6 +38,14 @@ pub(super) const KEYS: &[&str] = &[
     "title",
     "verify",
 ];
+
+/// Keys that files may have had as a person's own before praetor read them. So a value of another
+/// shape is ignored, and so is a key that only resembles one.
+const LENIENT_KEYS: &[&str] = &["labels", "origin"];
+
+pub(super) fn is_key(name: &str) -> bool {
+    KEYS.contains(&name) || LENIENT_KEYS.contains(&name)
+}
 
 /// Words that other tools use for our keys. Ignoring one would drop a check or an ordering.
 const SYNONYMS: &[(&str, &[&str])] = &[
@@ -89,7 +97,7 @@ pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
         }
     }
     let agent = fields.get("agent").map_or(id_at, |node| node.at);
-    task.origin = Some(Origin { path: path.to_owned(), id: id_at, agent, depends_on: places });
+    task.file = Some(KeyPlaces { path: path.to_owned(), id: id_at, agent, depends_on: places });
     task.title = fields.text("title");
     task.run = fields.text("run");
     task.verify = fields.text("verify");
@@ -104,6 +112,8 @@ pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
     task.denied_tools = fields.names("denied_tools");
     task.timeout = fields.read("timeout", settings::duration);
     task.env = fields.env();
+    fields.labels().for_each(|labels| task.add_labels(labels));
+    task.origin = fields.origin();
     task.created = fields.read("created", time);
     task.retry = fields.read("retry", count);
     task.parallel_ok = fields.read("parallel_ok", switch).unwrap_or(true);
@@ -116,7 +126,7 @@ pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
         fields.errors.extend(misplaced::find(source, &layout, &pairs, path));
     }
     fields.errors.sort_by_key(|error| error.place().map(|place| place.line));
-    Error::gather(fields.errors).map(|()| Listed { task: task.into(), status })
+    Error::gather(fields.errors).map(|()| Listed::new(task, status))
 }
 
 struct Fields<'a> {
@@ -133,7 +143,7 @@ impl<'a> Fields<'a> {
     /// Keeps a known key, ignores an unknown one, and refuses one that looks like a misspelling.
     fn add_key(&mut self, key: &'a Node, value: &'a Node, foreign: &mut HashSet<&'a str>) {
         let Value::Text(name) = &key.value else { return };
-        let is_ours = KEYS.contains(&name.as_str());
+        let is_ours = is_key(name);
         let is_repeated = if is_ours { self.get(name).is_some() } else { !foreign.insert(name) };
         let fault = if is_repeated {
             Error::invalid(format!("the key `{name}` is given twice")).with_hint("remove one")
@@ -216,6 +226,20 @@ impl<'a> Fields<'a> {
         self.keep(names.collect(), at).unwrap_or_default()
     }
 
+    fn labels(&self) -> impl Iterator<Item = &'a str> {
+        let nodes = match self.get("labels") {
+            Some(Node { value: Value::List(items), .. }) => items.as_slice(),
+            other => other.map_or(&[][..], std::slice::from_ref),
+        };
+        nodes.iter().filter_map(Node::text)
+    }
+
+    fn origin(&self) -> Option<Origin> {
+        let Value::Map(pairs) = &self.get("origin")?.value else { return None };
+        let get = |name| pairs.iter().find(|(key, _)| key.text() == Some(name))?.1.text();
+        Some(Origin::new(get("source")?, get("id")?, get("location").unwrap_or_default()))
+    }
+
     fn env(&mut self) -> BTreeMap<String, String> {
         let misshapen = || {
             Error::invalid("`env` must map names to values").with_hint("write `env: {NAME: value}`")
@@ -284,5 +308,7 @@ fn the_manual_lists_exactly_the_keys() {
     let cells = table.lines().filter_map(|row| row.strip_prefix('|')?.split('|').next());
     let mut listed: Vec<_> = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
     listed.sort_unstable();
-    assert_eq!(listed, KEYS);
+    let mut keys = [KEYS, LENIENT_KEYS].concat();
+    keys.sort_unstable();
+    assert_eq!(listed, keys);
 }

@@ -1,0 +1,115 @@
+//! Writes the files of new tasks.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::task_file;
+use crate::base::{Error, Result, files, format_time, parallel, text};
+use crate::config::Project;
+use crate::model::{Priority, Status, Task};
+
+/// Writes a new task's file.
+pub(crate) fn add(project: &Project, task: &Task) -> Result<PathBuf> {
+    add_all(project, std::slice::from_ref(task)).map(|()| path_for(project, task))
+}
+
+/// Writes the files of new tasks, or none if one is unsound. They appear in the order given, so with
+/// each after its dependencies, the queue is sound wherever the process dies.
+pub(crate) fn add_all(project: &Project, tasks: &[Task]) -> Result<()> {
+    let sources = parallel::map(tasks, |task| {
+        let path = path_for(project, task);
+        if path.symlink_metadata().is_ok() {
+            return Err(Error::usage(format!("{} exists already", path.display())));
+        }
+        checked_source(task, &path).map(|source| (path, source))
+    });
+    let sources = sources.into_iter().collect::<Result<Vec<_>>>()?;
+    files::create_all(&project.file("tasks"), &sources)
+}
+
+fn path_for(project: &Project, task: &Task) -> PathBuf {
+    project.file("tasks").join(format!("{}.md", task.id))
+}
+
+/// The text of a task's file, once it is known to read back.
+pub(crate) fn checked_source(task: &Task, path: &Path) -> Result<String> {
+    let source = render(task);
+    if source.len() as u64 > text::TEXT_LIMIT {
+        return Err(Error::invalid(format!("the task `{}` is over the limit of 8 MiB", task.id)));
+    }
+    task_file::parse(&source, path).map(|_| source)
+}
+
+/// Keys that the task leaves unset stay out, so that the settings still decide them.
+pub(crate) fn render(task: &Task) -> String {
+    let created = task.created.unwrap_or_else(jiff::Timestamp::now);
+    let fields = [
+        ("id", json!(task.id)),
+        ("status", json!(Status::Pending)),
+        ("created", json!(format_time(created))),
+        ("title", json!(task.title)),
+        ("labels", json!(task.labels)),
+        ("origin", json!(task.origin)),
+        ("depends_on", json!(task.depends_on)),
+        ("parallel_ok", json!((!task.parallel_ok).then_some(false))),
+        ("priority", json!(Some(task.priority).filter(|given| *given != Priority::Normal))),
+        ("agent", json!(task.agent)),
+        ("model", json!(task.model)),
+        ("run", json!(task.run)),
+        ("verify", json!(task.verify)),
+        ("acceptance", json!(task.acceptance)),
+        ("review", json!(task.review)),
+        ("retry", json!(task.retry)),
+        ("merge_strategy", json!(task.merge_strategy)),
+        ("env", json!(Some(&task.env).filter(|env| !env.is_empty()))),
+        ("context_files", json!(task.context_files)),
+        ("paths", json!(task.paths)),
+        ("protect", json!(task.protect)),
+        ("may_change", json!(task.may_change)),
+        ("allowed_tools", json!(task.allowed_tools)),
+        ("denied_tools", json!(task.denied_tools)),
+        ("timeout", json!(task.timeout.map(|limit| format!("{}ms", limit.as_millis())))),
+    ];
+    let mut source = String::from("---\n");
+    for (key, value) in fields {
+        // JSON is YAML, so only text that no YAML version could misread loses its quotes.
+        let _ = match value.as_str() {
+            Some(text) if is_plain(text) => writeln!(source, "{key}: {text}"),
+            _ if value.is_null() || value == json!([]) => Ok(()),
+            _ => writeln!(source, "{key}: {value}"),
+        };
+    }
+    format!("{source}---\n\n{}\n", task.body)
+}
+
+fn is_plain(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || " -_./=".contains(c))
+        && !text.ends_with(' ')
+        && !text.eq_ignore_ascii_case("null")
+        && crate::config::switch(text).is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_written_task_reads_back_the_same(
+            text in r##"(null|off|---|[a-c0-9 :#'"\\!&*\[\]{}\n\t\r語\x7f\x{85}\x{2028}])*[a-c]"##,
+        ) {
+            let mut task = Task::titled("A title", "Text.").verify(&text).run(&text).retry(2);
+            task = task.env("NAME", &text).acceptance(&text).after("other").parallel_ok(false);
+            task.created = Some(jiff::Timestamp::UNIX_EPOCH);
+            let read = task_file::parse(&render(&task), Path::new("t.md")).unwrap().task;
+            prop_assert_eq!(Task { file: None, ..Task::clone(&read) }, task);
+        }
+    }
+}
