@@ -134,7 +134,7 @@ pub(crate) enum Command {
 #[derive(Subcommand)]
 pub(crate) enum QueueCommand {
     /// Write a new task into the queue
-    Add(commands::queue::Add),
+    Add(Box<commands::queue::Add>),
     /// Show what the runtime is doing, the tasks, and why each one waits
     Status(commands::status::Status),
     /// Show a task's attempts, checks, verdicts and cost

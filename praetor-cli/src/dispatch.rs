@@ -104,7 +104,7 @@ pub(crate) async fn execute(
 
 async fn execute_on_queue(runtime: &Runtime, source: &Source, command: QueueCommand) -> Result<()> {
     match command {
-        QueueCommand::Add(add) => queue::add(runtime, add),
+        QueueCommand::Add(add) => queue::add(runtime, *add),
         QueueCommand::Reset { ids, all_stale, failed, clean_worktree } => {
             let (reset, if_none) = match all_stale {
                 _ if failed => (Reset::failed(), "No failed tasks"),

@@ -23,4 +23,5 @@ pub(crate) mod show;
 pub(crate) mod status;
 pub(crate) mod steer;
 pub(crate) mod summary;
+pub(crate) mod task_flags;
 mod tmux;

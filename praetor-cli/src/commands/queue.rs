@@ -1,12 +1,10 @@
 //! Commands that change the queue without running anything.
 
 use clap::Args;
-use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
-use praetor_core::{
-    Error, ErrorKind, MergeStrategy, Priority, Reset, Result, Review, Runtime, Source, Status,
-    Task, TaskId,
-};
+use clap::builder::NonEmptyStringValueParser;
+use praetor_core::{Error, ErrorKind, Reset, Result, Runtime, Source, Status, Task, TaskId};
 
+use super::task_flags::TaskFlags;
 use crate::terminal::{self, say};
 
 #[derive(Args, Default)]
@@ -17,39 +15,8 @@ pub(crate) struct Add {
     /// The rest of the prompt; `-` reads it from standard input
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub(crate) body: Option<String>,
-    /// Tasks that must be done first, separated by commas
-    #[arg(long, value_name = "IDS", value_delimiter = ',')]
-    pub(crate) depends_on: Vec<String>,
-    /// A shell command that must succeed on the result
-    #[arg(long, value_name = "COMMAND")]
-    pub(crate) verify: Option<String>,
-    /// A shell command to run in place of an agent
-    #[arg(long, value_name = "COMMAND", conflicts_with = "agent")]
-    pub(crate) run: Option<String>,
-    /// The agent that does the work
-    #[arg(long, value_name = "NAME")]
-    pub(crate) agent: Option<String>,
-    /// Its rank among ready tasks
-    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(Priority::NAMES))]
-    pub(crate) priority: Option<String>,
-    /// Further attempts after one that fails
-    #[arg(long, value_name = "N")]
-    pub(crate) retry: Option<u32>,
-    /// Whether an agent reviews the result, and how strictly
-    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(Review::NAMES))]
-    pub(crate) review: Option<String>,
-    /// Whether the result waits for `praetor merge`, lands at once, or becomes a pull request
-    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(MergeStrategy::NAMES))]
-    pub(crate) merge_strategy: Option<String>,
-    /// A held path that you approve in advance, in .gitignore syntax; may be repeated
-    #[arg(long, value_name = "GLOB", value_parser = NonEmptyStringValueParser::new())]
-    pub(crate) may_change: Vec<String>,
-    /// Let it run beside other tasks (the default)
-    #[arg(long, overrides_with = "no_parallel_ok")]
-    pub(crate) parallel_ok: bool,
-    /// Run it while no other task runs
-    #[arg(long)]
-    pub(crate) no_parallel_ok: bool,
+    #[command(flatten)]
+    pub(crate) flags: TaskFlags,
 }
 
 pub(crate) fn add(runtime: &Runtime, mut add: Add) -> Result<()> {
@@ -65,25 +32,7 @@ pub(super) fn to_task(add: Add) -> Result<Task> {
     if add.title.trim().is_empty() {
         return Err(Error::new(ErrorKind::Usage, "the title is empty"));
     }
-    let body = add.body.unwrap_or_default();
-    let parents = add.depends_on.iter().map(|id| id.trim()).filter(|id| !id.is_empty());
-    let mut task = parents.fold(Task::titled(&add.title, &body), Task::after);
-    task = task.parallel_ok(!add.no_parallel_ok);
-    task = add.verify.into_iter().fold(task, Task::verify);
-    task = add.run.into_iter().fold(task, Task::run);
-    task = add.agent.into_iter().fold(task, Task::agent);
-    task = add.retry.into_iter().fold(task, Task::retry);
-    task = add.may_change.into_iter().fold(task, Task::may_change);
-    if let Some(word) = add.priority {
-        task = task.priority(word.parse()?);
-    }
-    if let Some(word) = add.review {
-        task = task.review(word.parse()?);
-    }
-    if let Some(word) = add.merge_strategy {
-        task = task.merge_strategy(word.parse()?);
-    }
-    Ok(task)
+    add.flags.apply(Task::titled(&add.title, &add.body.unwrap_or_default()))
 }
 
 pub(crate) async fn reset(

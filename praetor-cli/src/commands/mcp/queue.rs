@@ -13,6 +13,7 @@ use serde_json::json;
 use super::call::{Call, flags};
 use super::tool::{Answer, NoArguments, Tool, explain};
 use crate::commands::queue::{Add, to_task};
+use crate::commands::task_flags::TaskFlags;
 use crate::locate::project_in;
 use crate::log_tail;
 
@@ -134,9 +135,7 @@ struct NewTask {
 
 async fn add(call: Call, new: NewTask) -> Result<Answer> {
     require_no_new_push(&call, new.merge_strategy.as_deref())?;
-    let task = to_task(Add {
-        title: new.title,
-        body: new.body,
+    let flags = TaskFlags {
         depends_on: new.depends_on,
         verify: new.verify,
         agent: new.agent,
@@ -145,8 +144,9 @@ async fn add(call: Call, new: NewTask) -> Result<Answer> {
         review: new.review,
         merge_strategy: new.merge_strategy,
         no_parallel_ok: new.parallel_ok == Some(false),
-        ..Add::default()
-    })?;
+        ..TaskFlags::default()
+    };
+    let task = to_task(Add { title: new.title, body: new.body, flags })?;
     let (runtime, _) = ensure_queue(&call)?;
     let id = runtime.add_checked(task).map_err(|error| {
         Error::new(error.kind(), format!("the task was not added: {}", explain(&error)))
