@@ -104,6 +104,7 @@ pub mod pull_requests {
 
 /// The seam through which tasks come from a tracker. Start at [`TaskSource`](task_sources::TaskSource).
 pub mod task_sources {
+    pub use crate::api::{Import, ImportAction, Imported, ImportedItem};
     pub use crate::base::TextFile;
     pub use crate::model::{Listed, Origin};
     pub use crate::sources::{Listing, StatusUpdate, TaskSource};

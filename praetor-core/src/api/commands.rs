@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::import::write_back;
 use super::run::dispatch;
 use crate::api::Runtime;
 use crate::base::{Error, Result, files};
@@ -69,6 +70,7 @@ impl Runtime {
         // A new queue at an old path must not inherit the old one's finished tasks.
         if !self.project().file("tasks").exists() {
             self.shared.store.forget(Source::queue().name())?;
+            self.shared.store.forget_imports()?;
         }
         queue::init(self.project())
     }
@@ -154,11 +156,7 @@ impl Runtime {
     /// It also looks every `rescan`, for file systems that report no changes. A task file with a
     /// fault is reported as an event and left out, with whatever depends on it.
     pub async fn serve(&self, rescan: Duration) -> Result<Summary> {
-        self.require_script_support()?;
-        self.command(self.settings(), move |cx| {
-            dispatch(&cx, &Source::queue(), Scope::Loop { rescan }, None)
-        })
-        .await
+        self.serve_importing(rescan, Vec::new()).await
     }
 
     /// Says what a run would do, and does none of it: no effect fires and no agent is started.
@@ -179,7 +177,9 @@ impl Runtime {
         self.command(&self.settings_for(&source), move |cx| {
             let changed = scheduler::reset(&cx, &source, &which, clean_worktree)?;
             scheduler::withdraw_now(&cx, &source)?;
-            cx.store().ring(source.name()).map(|()| changed)
+            cx.store().ring(source.name())?;
+            write_back(&cx, &source);
+            Ok(changed)
         })
         .await
     }
@@ -199,7 +199,9 @@ impl Runtime {
             if let Some((id, _)) = changed.first() {
                 compat::feedback::export(&cx, &source, id)?;
             }
-            cx.store().ring(source.name()).map(|()| changed)
+            cx.store().ring(source.name())?;
+            write_back(&cx, &source);
+            Ok(changed)
         })
         .await
     }

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use praetor_turn::Urgency;
 
+use super::import::with_write_back;
 use crate::base::{Error, ErrorKind, Lock, Result};
 use crate::board::Board;
 use crate::compat::feedback;
@@ -23,6 +24,15 @@ const SOUND_RUN: Duration = Duration::from_secs(600);
 
 /// Takes the tasks in `scope` as far as they can go. With a `session`, that is the only one.
 pub(super) fn dispatch(
+    cx: &Context,
+    source: &Source,
+    scope: Scope,
+    session: Option<SessionInfo>,
+) -> Result<Summary> {
+    with_write_back(cx, source, || run_in_scope(cx, source, scope, session))
+}
+
+fn run_in_scope(
     cx: &Context,
     source: &Source,
     scope: Scope,

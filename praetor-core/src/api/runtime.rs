@@ -11,7 +11,7 @@ use crate::base::{Error, Result};
 use crate::board::Shared;
 use crate::config::{Project, Settings};
 use crate::delivery::{Context, Delivery, Remote, Seams};
-use crate::sources::Source;
+use crate::sources::{Source, TaskSource};
 use crate::steps::Worker;
 use crate::store::{Events, Store};
 
@@ -92,6 +92,20 @@ impl RuntimeBuilder {
         connect: impl Fn(&Remote<'_>) -> Result<D> + Send + Sync + 'static,
     ) -> Self {
         self.seams.delivery = Some(Arc::new(move |remote| Ok(Arc::new(connect(remote)?))));
+        self
+    }
+
+    /// Lets commands [write back](super::Import::write_back) to the sources that other processes have
+    /// imported. `open` is given an import's name, on a thread that may block, and returns `None`
+    /// for a name that it does not know.
+    pub fn task_sources(
+        mut self,
+        open: impl Fn(&str, &Project, &Settings) -> Result<Option<Box<dyn TaskSource>>>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        self.seams.trackers.open = Some(Arc::new(open));
         self
     }
 

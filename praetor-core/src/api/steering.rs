@@ -40,7 +40,12 @@ impl Runtime {
             })
             .await?;
         }
-        Ok(cancelled)
+        let source = source.clone();
+        self.command(self.settings(), move |cx| {
+            super::import::write_back(&cx, &source);
+            Ok(cancelled)
+        })
+        .await
     }
 
     /// Gives a task's agent a message, which it has before any result of it is accepted.

@@ -1,5 +1,6 @@
 //! Plumbing that knows nothing of tasks: errors, files, locks, logs and text.
 
+pub(crate) mod beside;
 mod digest;
 mod error;
 pub(crate) mod files;

@@ -16,6 +16,7 @@ use crate::base::Result;
 use crate::board::Shared;
 use crate::config::{Settings, keys};
 use crate::model::Target;
+use crate::sources::Trackers;
 use crate::steps::{LocalWorker, Worker};
 use crate::store::Store;
 use crate::workspace::Machine;
@@ -23,11 +24,13 @@ use crate::workspace::Machine;
 /// Given a built-in implementation of a seam, returns the one to use.
 pub(crate) type Replace<T> = Arc<dyn Fn(Arc<T>) -> Arc<T> + Send + Sync>;
 
-/// What an embedder has put in the place of the built-in worker, and given for pull requests.
+/// What an embedder has put in the place of the built-in worker, and given for pull requests
+/// and trackers.
 #[derive(Clone, Default)]
 pub(crate) struct Seams {
     pub(crate) worker: Option<Replace<dyn Worker>>,
     pub(crate) delivery: Option<Connect>,
+    pub(crate) trackers: Trackers,
 }
 
 fn replaced<T: ?Sized>(built_in: Arc<T>, replace: Option<&Replace<T>>) -> Arc<T> {
@@ -43,7 +46,7 @@ pub(crate) struct Context {
     pub(crate) machine: Arc<Machine>,
     pub(crate) agents: Arc<AgentPool>,
     pub(crate) worker: Arc<dyn Worker>,
-    pub(super) seams: Seams,
+    pub(crate) seams: Seams,
     pub(crate) connections: Connections,
     /// Set for a dry run, whose tasks leave no events.
     pub(crate) is_dry_run: bool,

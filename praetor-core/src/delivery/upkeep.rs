@@ -4,13 +4,12 @@
 //! a crash or an error left.
 
 use std::fs;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
 use std::time::Duration;
 
 use praetor_turn::Urgency;
 
 use super::{Context, archive};
+use crate::base::beside::{Working, beside};
 use crate::base::{Error, Lock, Result, files};
 use crate::sources::Source;
 use crate::store::Made;
@@ -22,10 +21,9 @@ const PAUSE: Duration = Duration::from_secs(5);
 
 /// Runs `work`, with upkeep on another thread meanwhile, and a last round after it.
 pub(crate) fn with_upkeep<T>(cx: &Context, source: &Source, work: impl FnOnce() -> T) -> T {
-    let (working, ended) = mpsc::channel::<()>();
-    let keep_up = move || {
+    let keep_up = |working: &Working| {
         let mut was_due = false;
-        while ended.recv_timeout(PAUSE) == Err(RecvTimeoutError::Timeout) {
+        while working.goes_on_after(PAUSE) {
             was_due |= round(cx, source, DUE_AFTER);
         }
         if !cx.cancel.is(Urgency::NextPhase) {
@@ -34,12 +32,7 @@ pub(crate) fn with_upkeep<T>(cx: &Context, source: &Source, work: impl FnOnce() 
             round(cx, source, if was_due { 0 } else { DUE_AFTER });
         }
     };
-    thread::scope(|threads| {
-        let _working = working;
-        // If the system has no thread to give, a later run catches up.
-        let _ = thread::Builder::new().spawn_scoped(threads, keep_up);
-        work()
-    })
+    beside([keep_up], work)
 }
 
 /// Returns whether a round was due. No task depends on it, so an error is only reported.

@@ -18,6 +18,10 @@ use super::{Feedback, Id, Status, Step};
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[doc(hidden)]
 pub enum Reason {
+    /// An import has made it done or cancelled, and takes that back if its tracker does.
+    ByTracker {
+        why: String,
+    },
     // A pending task that has not started.
     DependencyFailed,
     BeingWritten,

@@ -11,6 +11,7 @@ impl fmt::Display for Reason {
     #[rustfmt::skip]
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::ByTracker { why } => write!(f, "by its tracker: {why}"),
             Self::DependencyFailed => write!(f, "a task that it depends on failed"),
             Self::BeingWritten => write!(f, "its file is being written"),
             Self::MaxPending { most } =>

@@ -3,12 +3,14 @@
 pub(crate) mod plan;
 pub(crate) mod queue;
 mod task_source;
+mod trackers;
 
 pub use plan::Plan;
 use std::path::PathBuf;
 use std::sync::Arc;
 use task_source::Fixed;
 pub use task_source::{Listing, StatusUpdate, TaskSource};
+pub(crate) use trackers::Trackers;
 
 use crate::base::{Error, Result};
 use crate::config::{Project, Settings};

@@ -60,7 +60,7 @@ impl StatusUpdate {
 
 /// Where tasks are kept: a tracker, a database, or files.
 ///
-/// There are two ways to use one. [`Runtime::import`](crate::Runtime::add) copies its tasks into the
+/// There are two ways to use one. [`Runtime::import`](crate::Runtime::import) copies its tasks into the
 /// queue, where every command sees them, and calls it only from threads that hold up no task.
 /// [`Source::custom`](crate::Source::custom) runs them where they are; then only `list` and `stamp`
 /// may be slow.

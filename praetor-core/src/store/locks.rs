@@ -22,6 +22,10 @@ pub(crate) enum LockName<'a> {
     Runner(&'a Path),
     /// Held by a run or a merge for as long as it lives. Task records name it as their owner.
     Owner(&'a str),
+    /// Held while an import compares the queue with its source, and changes it.
+    Import,
+    /// Held while trackers are told of statuses, so that two processes do not both do it.
+    WriteBack,
     /// Held while a person's decision on a proposal is carried out.
     Proposals,
     /// Held from running the hooks of a source's ended task until that is recorded.
@@ -55,12 +59,14 @@ impl LockName<'_> {
         match self {
             Self::Runner(_) => 0,
             Self::Owner(_) => 1,
-            Self::Proposals => 2,
-            Self::Completion(_) => 3,
-            Self::Branch(_) => 4,
-            Self::Delivery { .. } => 5,
-            Self::Checkout => 6,
-            Self::Update(_) => 7,
+            Self::Import => 2,
+            Self::WriteBack => 3,
+            Self::Proposals => 4,
+            Self::Completion(_) => 5,
+            Self::Branch(_) => 6,
+            Self::Delivery { .. } => 7,
+            Self::Checkout => 8,
+            Self::Update(_) => 9,
         }
     }
 
@@ -126,6 +132,8 @@ impl Store {
         let file = match name {
             LockName::Runner(path) => return path.to_owned(),
             LockName::Owner(owner) => format!("owner-{owner}"),
+            LockName::Import => "import".into(),
+            LockName::WriteBack => "write-back".into(),
             LockName::Proposals => "proposals".into(),
             LockName::Completion(source) => format!("{source}.ending"),
             LockName::Branch(branch) => format!("branch-{:.16}", digest(branch.as_bytes())),

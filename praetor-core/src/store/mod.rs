@@ -6,6 +6,7 @@ mod connection;
 mod edition;
 mod effects;
 mod flakes;
+mod imports;
 mod landings;
 mod live;
 mod locks;
@@ -33,6 +34,7 @@ use crate::model::{Event, Listed, Record};
 pub use bus::Events;
 pub(crate) use edition::Edition;
 pub(crate) use effects::StepKey;
+pub(crate) use imports::{ImportRow, ItemRow, Shown};
 pub(crate) use locks::{Held, LockName};
 pub(crate) use made::Made;
 

@@ -56,6 +56,21 @@ const MIGRATIONS: &[&str] = &[
     // its program takes such a value for damage and replaces the store. A record's reason is an
     // object now; one that is still text is converted as it is read.
     "",
+    "
+    CREATE TABLE imports (
+        name TEXT PRIMARY KEY,
+        defaults TEXT NOT NULL,
+        write_back INTEGER NOT NULL
+    ) WITHOUT ROWID;
+    CREATE TABLE imported (
+        origin TEXT PRIMARY KEY,
+        import TEXT NOT NULL,
+        task TEXT NOT NULL,
+        created TEXT NOT NULL,
+        digest TEXT NOT NULL,
+        shown TEXT
+    ) WITHOUT ROWID;
+",
 ];
 
 /// The store's schema version, which is 0 until it has tables. A newer one than ours is refused.

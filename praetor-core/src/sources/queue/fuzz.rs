@@ -3,8 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::write::render;
-use super::{status_line, task_file};
+use super::{render, status_line, task_file};
 use crate::base::{front_matter, text};
 use crate::fuzz::check_faults;
 use crate::model::{Status, Task};

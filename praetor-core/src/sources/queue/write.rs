@@ -1,25 +1,25 @@
-//! Writes the files of new tasks.
+//! Writes task files.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::task_file;
-use crate::base::{Error, Result, files, format_time, parallel, text};
+use super::{status_line, task_file};
+use crate::base::{Error, Result, digest, files, format_time, parallel, text};
 use crate::config::Project;
 use crate::model::{Priority, Status, Task};
 
 /// Writes a new task's file.
 pub(crate) fn add(project: &Project, task: &Task) -> Result<PathBuf> {
-    add_all(project, std::slice::from_ref(task)).map(|()| path_for(project, task))
+    add_all(project, std::slice::from_ref(task)).map(|()| path_of(project, task.id.as_str()))
 }
 
 /// Writes the files of new tasks, or none if one is unsound. They appear in the order given, so with
 /// each after its dependencies, the queue is sound wherever the process dies.
 pub(crate) fn add_all(project: &Project, tasks: &[Task]) -> Result<()> {
     let sources = parallel::map(tasks, |task| {
-        let path = path_for(project, task);
+        let path = path_of(project, task.id.as_str());
         if path.symlink_metadata().is_ok() {
             return Err(Error::usage(format!("{} exists already", path.display())));
         }
@@ -29,12 +29,32 @@ pub(crate) fn add_all(project: &Project, tasks: &[Task]) -> Result<()> {
     files::create_all(&project.file("tasks"), &sources)
 }
 
-fn path_for(project: &Project, task: &Task) -> PathBuf {
-    project.file("tasks").join(format!("{}.md", task.id))
+/// Where a new task with this id is written.
+pub(crate) fn path_of(project: &Project, id: &str) -> PathBuf {
+    project.file("tasks").join(format!("{id}.md"))
+}
+
+/// The digest of a task's file, whatever its status and its line ends. For a file that nobody has
+/// edited, it is that of [`render`].
+pub(crate) fn digest_of_file(path: &Path) -> Result<String> {
+    let source = status_line::rewrite(&text::read(path)?, path, Status::Pending)?;
+    Ok(digest(source.as_bytes()))
+}
+
+/// Replaces a file with `task` and its `status`, if it still has this digest. Returns whether it did.
+pub(crate) fn rewrite(path: &Path, expected: &str, task: &Task, status: Status) -> Result<bool> {
+    let source = status_line::rewrite(&checked_source(task, path)?, path, status)?;
+    let is_unedited = || digest_of_file(path).is_ok_and(|found| found == expected);
+    files::replace_if(path, source.as_bytes(), true, is_unedited)
+}
+
+/// The inverse of [`render`].
+pub(crate) fn read_back(source: &str) -> Result<Task> {
+    task_file::parse(source, Path::new("task.md")).map(|listed| Task::clone(&listed.task))
 }
 
 /// The text of a task's file, once it is known to read back.
-pub(crate) fn checked_source(task: &Task, path: &Path) -> Result<String> {
+fn checked_source(task: &Task, path: &Path) -> Result<String> {
     let source = render(task);
     if source.len() as u64 > text::TEXT_LIMIT {
         return Err(Error::invalid(format!("the task `{}` is over the limit of 8 MiB", task.id)));

@@ -1,0 +1,105 @@
+//! The keys that an import gives every task, and the task that it makes of an item.
+
+use jiff::Timestamp;
+
+use crate::base::{Result, text};
+use crate::board::Board;
+use crate::model::{Priority, Task, TaskId};
+use crate::sources::queue;
+use crate::store::ImportRow;
+
+pub(super) struct Defaults(Task);
+
+impl Defaults {
+    /// The `earlier` import's, with those `given` on top. So importing again without `--verify` does
+    /// not take the tasks' check away.
+    pub(super) fn new(
+        board: &Board<'_>,
+        earlier: Option<&ImportRow>,
+        given: Option<&Task>,
+    ) -> Result<Self> {
+        let earlier = earlier.map(|row| queue::read_back(&row.defaults));
+        let mut all = earlier.unwrap_or_else(|| Task::new("defaults", ""))?;
+        all.created = Some(Timestamp::UNIX_EPOCH);
+        // A person may have removed a task that is done.
+        all.depends_on.retain(|id| board.graph.key(id).is_some());
+        if let Some(given) = given {
+            given.agent.as_deref().map(|name| board.shared.registry.agent(name)).transpose()?;
+            overlay(&mut all, given);
+            let full_id = |name: &String| Ok(board.graph.id(board.find(name)?).to_owned());
+            let depends_on = given.depends_on.iter().map(full_id).collect::<Result<Vec<_>>>()?;
+            for (list, new) in [
+                (&mut all.depends_on, &depends_on),
+                (&mut all.labels, &given.labels),
+                (&mut all.may_change, &given.may_change),
+            ] {
+                if !new.is_empty() {
+                    list.clone_from(new);
+                }
+            }
+        }
+        Ok(Self(all))
+    }
+
+    pub(super) fn to_text(&self) -> String {
+        queue::render(&self.0)
+    }
+
+    /// The task for an item, which has its place in the queue by `id`, `created` and `depends_on`.
+    pub(super) fn task_for(
+        &self,
+        item: &Task,
+        id: TaskId,
+        created: Option<Timestamp>,
+        depends_on: Vec<String>,
+    ) -> Task {
+        let mut task = Task { id, created, depends_on, ..item.clone() };
+        overlay(&mut task, &self.0);
+        for parent in &self.0.depends_on {
+            if parent != task.id.as_str() && !task.depends_on.contains(parent) {
+                task.depends_on.push(parent.clone());
+            }
+        }
+        self.0.labels.iter().for_each(|label| task.add_labels(label));
+        task.may_change.extend(self.0.may_change.iter().cloned());
+
+        // Under a heading, no line of the item's text can be taken for a misplaced key.
+        if !task.body.starts_with("# ") {
+            task.body = format!("# {}\n\n{}", task.title(), task.body);
+        }
+        task.body = text::plain(&task.body).trim_end().to_owned();
+        let texts = task.title.iter_mut().chain([&mut task.body]);
+        for text in texts.chain(&mut task.acceptance).chain(&mut task.labels) {
+            if text.contains('\0') {
+                *text = text.replace('\0', "\u{fffd}");
+            }
+        }
+        task
+    }
+}
+
+/// Gives `task` each single value that `over` sets.
+fn overlay(task: &mut Task, over: &Task) {
+    if over.agent.is_some() {
+        task.run = None;
+    } else if over.run.is_some() {
+        task.agent = None;
+    }
+    for (text, new) in [
+        (&mut task.run, &over.run),
+        (&mut task.verify, &over.verify),
+        (&mut task.agent, &over.agent),
+        (&mut task.model, &over.model),
+    ] {
+        if new.is_some() {
+            *text = new.clone().filter(|new| !new.trim().is_empty());
+        }
+    }
+    task.retry = over.retry.or(task.retry);
+    task.review = over.review.or(task.review);
+    task.merge_strategy = over.merge_strategy.or(task.merge_strategy);
+    task.parallel_ok &= over.parallel_ok;
+    if over.priority != Priority::Normal {
+        task.priority = over.priority;
+    }
+}

@@ -1,0 +1,194 @@
+//! Copies a source's tasks into the queue, keeps them up to date, and tells the source of their ends.
+//!
+//! Each import compares the whole listing with the whole queue, so the next one finishes what a
+//! crash has left.
+
+mod apply;
+mod defaults;
+mod feed;
+mod known;
+mod plan;
+mod write_back;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use self::defaults::Defaults;
+use self::known::Known;
+pub(super) use self::write_back::{with_write_back, write_back};
+use super::run::dispatch;
+use crate::api::Runtime;
+use crate::base::{Error, Result};
+use crate::board::Board;
+use crate::delivery::Context;
+use crate::model::{Origin, Task, TaskId};
+use crate::reports::Summary;
+use crate::scheduler::Scope;
+use crate::sources::{Source, TaskSource};
+use crate::store::{ImportRow, LockName};
+
+/// A source to copy into the queue, for [`Runtime::import`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Import {
+    name: String,
+    source: Arc<dyn TaskSource>,
+    defaults: Option<Task>,
+    write_back: Option<bool>,
+    writes_back_at_first: bool,
+    restore: bool,
+    dry_run: bool,
+}
+
+impl Import {
+    /// `name` stands for the source in messages and in the store. Use the same one each time.
+    pub fn new(name: impl Into<String>, source: impl TaskSource + 'static) -> Self {
+        let (name, source) = (name.into(), Arc::new(source));
+        let (defaults, write_back, writes_back_at_first, restore, dry_run) = Default::default();
+        Self { name, source, defaults, write_back, writes_back_at_first, restore, dry_run }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Gives every task the command, check, agent, model, retries, review, merge strategy, priority,
+    /// `parallel_ok`, dependencies, labels and `may_change` that this one has. Each holds for later
+    /// imports of the same name too, until it is given anew. An empty command or check removes it.
+    pub fn defaults(self, like: Task) -> Self {
+        Self { defaults: Some(like), ..self }
+    }
+
+    /// Whether commands [tell the source](TaskSource::write_status) of its tasks' statuses. The
+    /// choice lasts until it is made anew. A later process needs
+    /// [`RuntimeBuilder::task_sources`](crate::RuntimeBuilder::task_sources) for it.
+    pub fn write_back(self, write_back: bool) -> Self {
+        Self { write_back: Some(write_back), ..self }
+    }
+
+    /// Writes back unless [`Import::write_back`] has ever said otherwise.
+    pub fn write_back_by_default(self) -> Self {
+        Self { writes_back_at_first: true, ..self }
+    }
+
+    /// Also brings back unfinished tasks whose files a person has deleted.
+    pub fn restore(self, restore: bool) -> Self {
+        Self { restore, ..self }
+    }
+
+    /// Says what the import would do, and changes nothing.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
+}
+
+/// What an import did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Imported {
+    /// Every item, each after those that it waits for. Last come those that the source has lost.
+    pub items: Vec<ImportedItem>,
+    /// What a person should know.
+    pub warnings: Vec<Error>,
+}
+
+/// What an import did with one item.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ImportedItem {
+    /// The item.
+    pub origin: Origin,
+    /// Its title.
+    pub title: String,
+    /// The id of its task, if it has or had one.
+    pub task: Option<TaskId>,
+    /// The ids of the tasks that its task waits for.
+    pub depends_on: Vec<String>,
+    /// What was done.
+    pub action: ImportAction,
+    /// Why, as a clause such as "it is in progress".
+    pub why: Option<String>,
+}
+
+/// What an import can do with an item.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ImportAction {
+    /// It got a task.
+    Added,
+    /// Its task was rewritten, made pending again, or marked done.
+    Updated,
+    /// Its task needed no change.
+    Unchanged,
+    /// It has changed, but its task has started or a person has edited that.
+    Kept,
+    /// Its task was cancelled or removed, until the item is free again.
+    Withdrawn,
+    /// It is unfinished, and does not run.
+    LeftOut,
+    /// It is finished, and needs no task.
+    Finished,
+}
+
+impl Runtime {
+    /// Gives each item that is free to run a task in the queue, and updates those that have not
+    /// started. It never doubles a task or overwrites a person's edit. If the source, the queue or
+    /// the graph that they would make has a fault, it writes nothing.
+    pub async fn import(&self, import: Import) -> Result<Imported> {
+        self.command(self.settings(), move |cx| {
+            let imported = run(&cx, &import)?;
+            if !import.dry_run {
+                write_back(&cx, &Source::queue());
+            }
+            Ok(imported)
+        })
+        .await
+    }
+
+    /// Like [`Runtime::serve`], and imports each source at the start and whenever its
+    /// [stamp](TaskSource::stamp) changes. An import that fails is a notice, and is tried again.
+    pub async fn serve_importing(&self, rescan: Duration, imports: Vec<Import>) -> Result<Summary> {
+        self.require_script_support()?;
+        self.command(self.settings(), move |cx| {
+            let serve = || dispatch(&cx, &Source::queue(), Scope::Loop { rescan }, None);
+            feed::during(&cx, &imports, rescan, serve)
+        })
+        .await
+    }
+}
+
+fn run(cx: &Context, import: &Import) -> Result<Imported> {
+    let (queue, store) = (Source::queue(), cx.store());
+    let listing = import.source.list(cx.project())?;
+    Error::gather(listing.faults)?;
+    let lock = || cx.project().create_state().and_then(|()| store.lock(LockName::Import));
+    let _lock = (!import.dry_run).then(lock).transpose()?;
+
+    let mut board = Board::load(&cx.shared, &queue)?;
+    let earlier = store.imports()?.into_iter().find(|row| row.name == import.name);
+    let defaults = Defaults::new(&board, earlier.as_ref(), import.defaults.as_ref())?;
+    let write_back = import.write_back.or(earlier.as_ref().map(|row| row.write_back));
+    let row = ImportRow {
+        name: import.name.clone(),
+        defaults: defaults.to_text(),
+        write_back: write_back.unwrap_or(import.writes_back_at_first),
+    };
+    let mut plan = plan::make(&Known::read(&board)?, import, &defaults, &listing.tasks)?;
+    let mut warnings = listing.warnings;
+    if plan.added.iter().any(|task| task.verify.is_none()) && cx.settings.gates().is_empty() {
+        let unchecked = Error::invalid("the new tasks have no check, and the project has no gate");
+        warnings.push(unchecked.with_hint("import again with `--verify COMMAND`, or set `gates`"));
+    }
+    if !import.dry_run {
+        cx.seams.trackers.remember(&import.name, &import.source);
+        apply::apply(&mut board, &mut plan)?;
+        if earlier.as_ref() != Some(&row) || !plan.rows.is_empty() {
+            store.save_import(&row, &plan.rows.into_values().collect::<Vec<_>>(), &plan.moved)?;
+        }
+    }
+    Ok(Imported { items: plan.items, warnings })
+}

@@ -1,0 +1,173 @@
+//! Tells trackers where their items' tasks stand.
+//!
+//! A pass compares each task's record with what its tracker was last sent. So a pass that fails, or a
+//! process that dies, leaves the rest to the next.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use praetor_turn::Urgency;
+
+use crate::base::beside::{Working, beside};
+use crate::base::{Error, ErrorKind, Result};
+use crate::delivery::Context;
+use crate::model::{Reason, Record, Status, Task};
+use crate::sources::{Source, StatusUpdate, TaskSource, queue};
+use crate::store::{ItemRow, LockName, Shown};
+
+const PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+
+/// Runs `work`, with passes on another thread meanwhile, and a last one after it.
+pub(in crate::api) fn with_write_back<T>(
+    cx: &Context,
+    source: &Source,
+    work: impl FnOnce() -> T,
+) -> T {
+    let follow = |working: &Working| {
+        let (mut writer, mut pause, mut seen) = (Writer::new(cx), PAUSE, None);
+        while working.goes_on_after(pause) {
+            let (now, began) = (cx.store().edition().ok(), Instant::now());
+            if seen.is_none() || now != seen {
+                let is_whole = writer.pass();
+                seen = now.filter(|_| is_whole);
+                // With very many tasks, comparing must not become the main work.
+                let rest = (began.elapsed() * 4).clamp(PAUSE, 10 * PAUSE);
+                pause = if is_whole { rest } else { (pause * 2).min(LONGEST_PAUSE) };
+            }
+        }
+        writer.pass();
+    };
+    beside(source.is_queue().then_some(follow), work)
+}
+
+/// One pass, for a command that has changed statuses.
+pub(in crate::api) fn write_back(cx: &Context, source: &Source) {
+    if source.is_queue() {
+        Writer::new(cx).pass();
+    }
+}
+
+struct Writer<'c> {
+    cx: &'c Context,
+    queue: Source,
+    opened: HashMap<String, Arc<dyn TaskSource>>,
+    /// The items that their trackers have been found to lack.
+    missed: HashSet<String>,
+    /// The imports whose failure has been reported.
+    failing: HashSet<String>,
+}
+
+impl<'c> Writer<'c> {
+    fn new(cx: &'c Context) -> Self {
+        let (opened, missed, failing) = Default::default();
+        Self { cx, queue: Source::queue(), opened, missed, failing }
+    }
+
+    /// Returns whether nothing is left to try again. No task depends on it, so an error is a notice.
+    fn pass(&mut self) -> bool {
+        // Whatever else needs the store says what is wrong with it.
+        let Ok(imports) = self.cx.store().imports() else { return false };
+        for import in imports.into_iter().filter(|import| import.write_back) {
+            let Err(error) = self.write(&import.name) else {
+                self.failing.remove(&import.name);
+                continue;
+            };
+            // A token may have been renewed by the next time.
+            self.opened.remove(&import.name);
+            if self.failing.insert(import.name.clone()) {
+                let message = format!(
+                    "{} is not up to date, and is tried again: {}",
+                    import.name,
+                    error.brief()
+                );
+                self.cx.store().notice(self.queue.name(), None, message);
+            }
+        }
+        self.failing.is_empty()
+    }
+
+    fn write(&mut self, name: &str) -> Result<()> {
+        let (cx, store) = (self.cx, self.cx.store());
+        let _lock = store.lock(LockName::WriteBack)?;
+        let (mut sent, mut faults) = (Vec::new(), Vec::new());
+        for (row, before, record) in store.imported_with_records(name, self.queue.name())? {
+            let now = match record {
+                Some(record) if record.created == row.created => shown(&record),
+                _ if before.is_none() => Shown::default(),
+                _ => continue,
+            };
+            if before.as_ref() == Some(&now) || self.missed.contains(&row.task) {
+                continue;
+            }
+            if cx.cancel.is(Urgency::NextPhase) {
+                break;
+            }
+            let Some(tracker) = self.tracker(name)? else { break };
+            let update = self.update(&row, before.as_ref(), &now)?;
+            match tracker.write_status(cx.project(), &update) {
+                Ok(is_shown) => {
+                    let is_missed = !is_shown && now.status == Status::Done;
+                    if is_missed {
+                        self.miss(&row, before.as_ref());
+                    }
+                    sent.push((row.origin, Shown { is_missed, ..now }));
+                }
+                Err(error) => {
+                    // One item's trouble must not hold up the others, but a tracker's own is theirs too.
+                    let is_down = error.kind() == ErrorKind::Unavailable;
+                    faults.push(error);
+                    if is_down && faults.len() >= 3 {
+                        break;
+                    }
+                }
+            }
+        }
+        if !sent.is_empty() {
+            store.note_shown(&sent)?;
+        }
+        Error::gather(faults)
+    }
+
+    fn tracker(&mut self, name: &str) -> Result<Option<Arc<dyn TaskSource>>> {
+        if !self.opened.contains_key(name) {
+            let opened = self.cx.seams.trackers.get(name, self.cx.project(), &self.cx.settings)?;
+            self.opened.extend(opened.map(|source| (name.to_owned(), source)));
+        }
+        Ok(self.opened.get(name).cloned())
+    }
+
+    fn update(&self, row: &ItemRow, before: Option<&Shown>, now: &Shown) -> Result<StatusUpdate> {
+        let filed = self.queue.tasks.task_at(&queue::path_of(self.cx.project(), &row.task));
+        let task =
+            filed.map_or_else(|| Task::new(&row.task, ""), |it| Ok(Task::clone(&it.task)))?;
+        // The store names the item. A task's file may have come from anyone.
+        let task = task.origin(row.origin.clone());
+        let from = before.map_or(Status::Pending, |before| before.status);
+        let mut update = StatusUpdate::new(task, from, now.status);
+        (update.reason, update.pull_request) = (now.reason.clone(), now.pull_request.clone());
+        Ok(update)
+    }
+
+    /// Says once that a finished task's item was not found. Later commands look for it again.
+    fn miss(&mut self, row: &ItemRow, before: Option<&Shown>) {
+        self.missed.insert(row.task.clone());
+        if !before.is_some_and(|before| before.is_missed) {
+            let message =
+                format!("it is done, but {} no longer has `{}`", row.import, row.origin.id);
+            self.cx.store().notice(self.queue.name(), Some(&row.task), message);
+        }
+    }
+}
+
+/// Why a task is pending or running changes too often to be worth a write.
+fn shown(record: &Record) -> Shown {
+    let is_passing = matches!(record.status, Status::Pending | Status::Running);
+    Shown {
+        status: record.status,
+        reason: record.reason.as_ref().filter(|_| !is_passing).map(Reason::to_string),
+        pull_request: record.progress.pull.as_ref().and_then(|pull| pull.url.clone()),
+        is_missed: false,
+    }
+}

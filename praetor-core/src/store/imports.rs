@@ -1,0 +1,131 @@
+//! What was imported into the queue, and what each tracker has been told since.
+
+use jiff::Timestamp;
+use rusqlite::{Row, params};
+use serde::{Deserialize, Serialize};
+
+use super::{Durability, Store, json, text};
+use crate::base::Result;
+use crate::model::{Origin, Record, Status};
+
+/// The choices that last from one import of a source to the next.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ImportRow {
+    pub(crate) name: String,
+    /// The keys for every task, as a task file.
+    pub(crate) defaults: String,
+    pub(crate) write_back: bool,
+}
+
+/// An item that has been given a task.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ItemRow {
+    pub(crate) origin: Origin,
+    pub(crate) import: String,
+    pub(crate) task: String,
+    /// Tells that task from a later one with its id.
+    pub(crate) created: Option<Timestamp>,
+    /// The digest of the file as an import last wrote it. Any other text is a person's.
+    pub(crate) digest: String,
+}
+
+/// The last status that was sent to a tracker. A stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Shown {
+    pub(crate) status: Status,
+    pub(crate) reason: Option<String>,
+    pub(crate) pull_request: Option<String>,
+    /// Whether the tracker had no such item.
+    pub(crate) is_missed: bool,
+}
+
+/// An item, with what its tracker was last sent and its task's record.
+type ItemState = (ItemRow, Option<Shown>, Option<Record>);
+
+fn item(row: &Row<'_>) -> rusqlite::Result<ItemRow> {
+    Ok(ItemRow {
+        origin: json(row, 0)?,
+        import: row.get(1)?,
+        task: row.get(2)?,
+        created: json(row, 3)?,
+        digest: row.get(4)?,
+    })
+}
+
+impl Store {
+    /// Reading does not migrate, so an older store may lack the tables.
+    fn has_imports(&self) -> Result<bool> {
+        let sql = "SELECT 1 FROM sqlite_schema WHERE name = 'imports'";
+        Ok(!self.rows(sql, [], |_| Ok(()))?.is_empty())
+    }
+
+    pub(crate) fn imports(&self) -> Result<Vec<ImportRow>> {
+        if !self.has_imports()? {
+            return Ok(Vec::new());
+        }
+        self.rows("SELECT name, defaults, write_back FROM imports", [], |row| {
+            Ok(ImportRow { name: row.get(0)?, defaults: row.get(1)?, write_back: row.get(2)? })
+        })
+    }
+
+    pub(crate) fn imported(&self) -> Result<Vec<ItemRow>> {
+        if !self.has_imports()? {
+            return Ok(Vec::new());
+        }
+        self.rows("SELECT origin, import, task, created, digest FROM imported", [], item)
+    }
+
+    pub(crate) fn imported_with_records(
+        &self,
+        import: &str,
+        source: &str,
+    ) -> Result<Vec<ItemState>> {
+        let sql = "SELECT origin, import, task, created, digest, ifnull(shown, 'null'), ifnull(record, 'null')
+                   FROM imported LEFT JOIN tasks ON (source, id) = (?, task)
+                   WHERE import = ? ORDER BY created";
+        self.rows(sql, [source, import], |row| Ok((item(row)?, json(row, 5)?, json(row, 6)?)))
+    }
+
+    /// Stores an import and those of its `items` that changed, and forgets the `moved` origins.
+    pub(crate) fn save_import(
+        &self,
+        import: &ImportRow,
+        items: &[ItemRow],
+        moved: &[Origin],
+    ) -> Result<()> {
+        self.write(Durability::Synced, |store| {
+            let ImportRow { name, defaults, write_back } = import;
+            let sql = "INSERT OR REPLACE INTO imports VALUES (?, ?, ?)";
+            store.execute(sql, params![name, defaults, write_back])?;
+            for origin in moved {
+                store.execute("DELETE FROM imported WHERE origin = ?", [text(origin)?])?;
+            }
+            let mut save = store.prepare_cached(
+                "INSERT INTO imported VALUES (?1, ?2, ?3, ?4, ?5, NULL) ON CONFLICT (origin)
+                 DO UPDATE SET import = ?2, task = ?3, created = ?4, digest = ?5",
+            )?;
+            items.iter().try_for_each(|ItemRow { origin, import, task, created, digest }| {
+                save.execute([&text(origin)?, import, task, &text(created)?, digest]).map(drop)
+            })
+        })
+    }
+
+    pub(crate) fn note_shown(&self, shown: &[(Origin, Shown)]) -> Result<()> {
+        self.write(Durability::Deferred, |store| {
+            let mut note =
+                store.prepare_cached("UPDATE imported SET shown = ? WHERE origin = ?")?;
+            shown.iter().try_for_each(|(origin, shown)| {
+                note.execute([text(shown)?, text(origin)?]).map(drop)
+            })
+        })
+    }
+
+    pub(crate) fn forget_imports(&self) -> Result<()> {
+        if self.imports()?.is_empty() {
+            return Ok(());
+        }
+        let sql = "DELETE FROM imports; DELETE FROM imported";
+        self.write(Durability::Synced, |store| store.execute_batch(sql))
+    }
+}
