@@ -17,5 +17,7 @@
 #[doc(hidden)]
 pub mod forge;
 mod pull_requests;
+mod trackers;
 
 pub use pull_requests::PullRequests;
+pub use trackers::Tracker;
