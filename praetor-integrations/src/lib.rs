@@ -14,10 +14,13 @@
 //! # Ok(()) }
 //! ```
 
+mod connection;
 #[doc(hidden)]
 pub mod forge;
+mod issues;
 mod pull_requests;
 mod trackers;
 
+pub use issues::Issues;
 pub use pull_requests::PullRequests;
 pub use trackers::Tracker;

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use crate::base::Error;
 use crate::config::{Environment, Settings};
-use crate::model::{CheckResult, Spending, TaskId};
+use crate::model::{CheckResult, Origin, Spending, TaskId};
 
 type Result<T> = std::result::Result<T, DeliveryError>;
 
@@ -101,6 +101,8 @@ pub struct Submission {
     pub title: String,
     /// The task's own text.
     pub description: String,
+    /// The tracker's item from which the task was imported.
+    pub origin: Option<Origin>,
     /// What the agent said of its first result. Empty for a task that runs a command.
     pub summary: String,
     /// The agent that made the latest result.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt::Debug;
+use std::panic::RefUnwindSafe;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -10,6 +11,7 @@ use serde_json::{Map, json};
 use url::Url;
 
 use super::http::{Http, if_visible};
+use super::issues::{IssueApi, Memory};
 use super::log::{plain_log, tail};
 use super::text::{cut, inert};
 use super::threads::{self, Marker, RawThread};
@@ -25,7 +27,7 @@ const MAX_DESCRIPTION_BYTES: usize = 140;
 const ACCESS_LIFETIME: Duration = Duration::from_secs(60);
 
 /// The calls in which forges differ. Those that [`Forge`] has too mean the same.
-pub(super) trait Api: Debug + Send + Sync {
+pub(super) trait Api: IssueApi + Debug + Send + Sync + RefUnwindSafe {
     fn http(&self) -> &Http;
     fn user(&self) -> Result<String>;
     fn is_writer(&self, login: &str) -> Result<bool>;
@@ -51,19 +53,26 @@ pub(super) trait Api: Debug + Send + Sync {
 
 #[derive(Debug)]
 pub(super) struct Client<A> {
-    api: A,
+    pub(super) api: A,
     user: OnceLock<String>,
     writers: Mutex<HashMap<String, (Instant, bool)>>,
     /// Held from looking for a comment until it is posted.
-    posting: Mutex<()>,
+    pub(super) posting: Mutex<()>,
+    pub(super) issues: Memory,
 }
 
 impl<A: Api> Client<A> {
     pub(super) fn new(api: A) -> Self {
-        Self { api, user: OnceLock::new(), writers: Mutex::default(), posting: Mutex::default() }
+        Self {
+            api,
+            user: OnceLock::new(),
+            writers: Mutex::default(),
+            posting: Mutex::default(),
+            issues: Memory::default(),
+        }
     }
 
-    fn is_writer(&self, login: &str) -> Result<bool> {
+    pub(super) fn is_writer(&self, login: &str) -> Result<bool> {
         let mut known = self.writers.lock().unwrap_or_else(PoisonError::into_inner);
         known.retain(|_, (asked, _)| asked.elapsed() < ACCESS_LIFETIME);
         if let Some((_, is_writer)) = known.get(login) {
@@ -108,7 +117,10 @@ impl<A: Api> Client<A> {
 }
 
 /// The result of a write, or what `look` finds if the write failed and yet may have been made.
-fn unless_done<T>(written: Result<T>, look: impl FnOnce() -> Result<Option<T>>) -> Result<T> {
+pub(super) fn unless_done<T>(
+    written: Result<T>,
+    look: impl FnOnce() -> Result<Option<T>>,
+) -> Result<T> {
     match written {
         // A refusal may be of a duplicate, when an earlier request arrived late.
         Err(error @ (Error::Down(_) | Error::Refused(_))) => look().ok().flatten().ok_or(error),

@@ -121,6 +121,11 @@ impl Repository {
     pub(super) fn page(&self) -> Url {
         join(&self.site, self.owner.split('/').chain([self.name.as_str()]))
     }
+
+    /// The front page of `OWNER/NAME` on the same forge.
+    pub(crate) fn page_of(&self, full_name: &str) -> Url {
+        join(&self.site, full_name.split('/'))
+    }
 }
 
 impl fmt::Display for Repository {

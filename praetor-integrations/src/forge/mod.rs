@@ -1,4 +1,4 @@
-//! Clients for the pull requests of GitHub, Gitea and Forgejo.
+//! Clients for the pull requests and issues of GitHub, Gitea and Forgejo.
 //!
 //! [`Repository::discover`] finds the forge, [`Token::find`] its token, and [`connect`] gives a
 //! [`Forge`]. Text that praetor did not write goes through [`inert`] before it is posted.
@@ -9,13 +9,16 @@ mod error;
 mod gitea;
 mod github;
 mod http;
+mod issues;
 mod log;
 mod model;
 mod text;
 mod threads;
 mod token;
+mod visible;
 
 use std::fmt::Debug;
+use std::panic::RefUnwindSafe;
 
 use praetor_core::sandbox::Upstream;
 
@@ -27,21 +30,22 @@ use self::http::Http;
 pub(crate) use client::MAX_BODY_BYTES;
 pub use discovery::{Kind, Repository};
 pub use error::{Error, Result};
+pub use issues::{Blocker, Distrust, Issue, IssueState, IssueText, IssueTracker, Reading};
 pub(crate) use model::matches;
 pub use model::{
     Check, CheckState, Comment, MergeMethod, Mergeability, NewPullRequest, PullRequest, Rules,
     State, Status, Subject, Thread, Update, Verdict, overall,
 };
-pub(crate) use text::cut;
 pub use text::{Place, inert};
+pub(crate) use text::{cut, pattern};
 pub use token::Token;
 
-/// The pull requests of one repository.
+/// The pull requests and issues of one repository.
 ///
 /// Every call blocks, so make it on a thread that is not running async tasks. Every call may be
 /// repeated after an error or a crash without doubling anything. Branches are named without
 /// `refs/heads/`, and commits by their full ids.
-pub trait Forge: Debug + Send + Sync {
+pub trait Forge: IssueTracker + Debug + Send + Sync + RefUnwindSafe {
     /// The login of the token's owner.
     fn user(&self) -> Result<String>;
 

@@ -4,6 +4,8 @@
 //! message. Escapes and code spans protect only the first reading. An invisible character inside
 //! each piece of active syntax protects both, and needs no parser that agrees with the forge's.
 
+use regex::Regex;
+
 /// U+2060 WORD JOINER, which has no width and is neither a space nor a letter.
 const JOINER: char = '\u{2060}';
 
@@ -96,4 +98,10 @@ pub(crate) fn cut(text: &str, limit: usize) -> String {
         Some(room) => format!("{}…", &text[..text.floor_char_boundary(room)]),
         None => String::new(),
     }
+}
+
+/// Compiles a pattern that is written in this crate.
+#[expect(clippy::expect_used, reason = "no input reaches a pattern, and tests compile each one")]
+pub(crate) fn pattern(pattern: &'static str) -> Regex {
+    Regex::new(pattern).expect("the pattern is valid")
 }

@@ -9,6 +9,7 @@ use super::{Comment, Error, Result, Subject, Thread, Verdict};
 
 /// The id of the thread that holds a pull request's conversation.
 const CONVERSATION: &str = "conversation";
+const MARKER_START: &str = "<!-- praetor ";
 const QUOTATION_LEFT_OUT: &str = "> [a quotation is left out]";
 
 /// A thread as the forge has it, with anyone's text.
@@ -24,6 +25,7 @@ pub(super) struct RawThread {
     pub(super) comments: Vec<RawComment>,
 }
 
+#[derive(Clone, Debug)]
 pub(super) struct RawComment {
     pub(super) id: String,
     pub(super) author: String,
@@ -47,10 +49,20 @@ impl RawThread {
 }
 
 impl RawComment {
+    /// Whether praetor posted it under `key`, with this token.
+    pub(super) fn has_key(&self, key: &str) -> bool {
+        self.marker().is_some_and(|(marker, _)| marker.key == key)
+    }
+
+    /// Whether it claims to be praetor's, with anyone's token.
+    pub(super) fn is_marked(&self) -> bool {
+        self.text.starts_with(MARKER_START)
+    }
+
     /// The marker and the text after it. Anyone can type a marker, so it counts only in the token
     /// owner's comments, and only at the start, where a quotation does not put it.
     fn marker(&self) -> Option<(Marker<'_>, &str)> {
-        let rest = self.text.strip_prefix("<!-- praetor ").filter(|_| self.is_own)?;
+        let rest = self.text.strip_prefix(MARKER_START).filter(|_| self.is_own)?;
         let (inside, text) = rest.split_once(" -->")?;
         let (key, thread) =
             inside.split_once(" in ").map_or((inside, None), |(key, id)| (key, Some(id)));
@@ -92,7 +104,7 @@ impl fmt::Display for Marker<'_> {
 /// Whether praetor has posted under `key`.
 pub(super) fn has_key(threads: &[RawThread], key: &str) -> bool {
     let mut comments = threads.iter().flat_map(|thread| &thread.comments);
-    comments.any(|comment| comment.marker().is_some_and(|(marker, _)| marker.key == key))
+    comments.any(|comment| comment.has_key(key))
 }
 
 /// What writers said in `raw`, with praetor's answers.

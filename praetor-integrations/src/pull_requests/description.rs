@@ -4,6 +4,7 @@ use praetor_core::pull_requests::Submission;
 
 use super::STATUS;
 use crate::forge::{self, MAX_BODY_BYTES, Place, Rules, cut, inert};
+use crate::issues;
 
 /// The markers around praetor's section of a description. Inert text can hold neither.
 const BEGIN: &str = "<!-- praetor:begin (edits up to praetor:end are overwritten) -->";
@@ -35,6 +36,10 @@ pub(super) fn body(submission: &Submission) -> String {
         submission;
     let (line, block) = (|text| inert(text, Place::Line), |text| inert(text, Place::Block));
     let mut parts = Vec::new();
+    // With "closes", a forge could close the issue at a merge into the branch of another task.
+    if let Some(page) = submission.origin.as_ref().and_then(issues::page) {
+        parts.push(format!("For the issue {page}"));
+    }
     for (heading, text) in [("Summary", summary), ("Task", description)] {
         if !text.trim().is_empty() {
             parts.push(format!("### {heading}\n\n{}", block(text)));

@@ -11,12 +11,11 @@ use std::time::Duration;
 use praetor_core::pull_requests::{
     Delivery, DeliveryError, Objection, PullRequest, Remote, Submission,
 };
-use praetor_core::sandbox::Upstream;
-use praetor_core::{Error, ErrorKind};
 
+use crate::connection::Connection;
 use crate::forge::{
-    self, CheckState, Forge, Kind, MergeMethod, Mergeability, NewPullRequest, Repository, State,
-    Status, Token, Update,
+    self, CheckState, Forge, Kind, MergeMethod, Mergeability, NewPullRequest, State, Status, Token,
+    Update,
 };
 
 type Result<T> = std::result::Result<T, DeliveryError>;
@@ -52,27 +51,10 @@ impl PullRequests {
     /// [`RuntimeBuilder::delivery`](praetor_core::RuntimeBuilder::delivery).
     pub fn connect(remote: &Remote<'_>) -> praetor_core::Result<Self> {
         let Remote { url, settings, environment, .. } = remote;
-        let text = |name| settings.text(&settings.key(name)?).filter(|value| *value != "auto");
-        let connect = || {
-            let kind = text("forge").map(str::parse).transpose()?;
-            // Push options need no more than git does, so the remote may be anything.
-            let repository = match Repository::discover(url, kind, text("forge-url")) {
-                Ok(repository) if repository.kind() == Kind::GitLab => return Ok(None),
-                Err(_) if kind == Some(Kind::GitLab) => return Ok(None),
-                other => other?,
-            };
-            let token = Token::find(&repository, environment.variables())?;
-            let upstream =
-                Upstream::from_vars(|name| Some(environment.var(name)?.to_str()?.into()));
-            let forge = forge::connect(&repository, token.clone(), upstream)?;
-            Ok(Some(Api { forge, kind: repository.kind(), token, logs: Mutex::default() }))
-        };
-        let api = connect().map_err(|error| match error {
-            forge::Error::Setup { problem, help } => {
-                Error::new(ErrorKind::Unavailable, problem).with_hint(help)
-            }
-            other => Error::new(ErrorKind::Unavailable, other.to_string()),
-        })?;
+        let api = Connection::to(url, settings, environment)?.map(|connection| {
+            let Connection { forge, repository, token } = connection;
+            Api { forge, kind: repository.kind(), token, logs: Mutex::default() }
+        });
         Ok(Self { api })
     }
 

@@ -13,4 +13,5 @@ mod fixture {
 mod discovery;
 mod gitea;
 mod github;
+mod source;
 mod text;

@@ -35,6 +35,7 @@ pub(super) fn of(
         task: job.task.id.clone(),
         title: job.task.title().into(),
         description: job.task.body.clone(),
+        origin: job.task.origin.clone(),
         summary: pull.summary.clone(),
         agent: result.agent.clone(),
         checks,

@@ -1,8 +1,11 @@
 //! Gitea's API, which Forgejo shares.
 
 mod access;
+mod edits;
+mod issues;
 mod reviews;
 
+use jiff::Timestamp;
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -26,6 +29,7 @@ pub(super) struct Gitea {
     http: Http,
     /// The repository's front page.
     page: Url,
+    owner: String,
 }
 
 #[derive(Deserialize)]
@@ -66,11 +70,22 @@ struct Branch {
     effective_branch_protection_name: String,
 }
 
-/// An entry in the timeline of a pull request.
+/// An entry in the timeline of an issue or a pull request.
 #[derive(Deserialize)]
 struct Event {
     #[serde(rename = "type")]
     kind: String,
+    user: Option<User>,
+    created_at: Timestamp,
+    label: Option<Label>,
+    /// For a label, `1` if it was added.
+    #[serde(default)]
+    body: String,
+}
+
+#[derive(Deserialize)]
+struct Label {
+    name: String,
 }
 
 #[derive(Deserialize)]
@@ -125,7 +140,7 @@ impl From<Pull> for PullRequest {
 
 impl Gitea {
     pub(super) fn new(http: Http, repository: &Repository) -> Self {
-        Self { http, page: repository.page() }
+        Self { http, page: repository.page(), owner: repository.owner.clone() }
     }
 
     /// The first pull request that is `wanted`, looking at about `most`.
@@ -145,6 +160,13 @@ impl Gitea {
     /// The slashes stay as they are, since some proxies refuse escaped ones.
     fn branch_url(&self, branch: &str) -> Url {
         join(&self.http.repo(&["branches"]), branch.split('/'))
+    }
+
+    /// Oldest first. It is asked for whole, since its pages give a wrong total.
+    fn timeline(&self, number: u64) -> Result<Vec<Event>> {
+        let url = self.http.repo(&["issues", &number.to_string(), "timeline"]);
+        let events: Option<Vec<Option<Event>>> = self.http.get(url)?;
+        Ok(events.into_iter().flatten().flatten().collect())
     }
 
     fn merge_url(&self, number: u64) -> Url {
@@ -268,15 +290,10 @@ impl Api for Gitea {
         if_found(cancelled).map(drop).map_err(Error::into_refusal)
     }
 
-    /// Only the timeline shows it. That comes whole, whereas its pages give a wrong total.
+    /// Only the timeline shows it.
     fn has_dropped_auto_merge(&self, number: u64) -> Result<bool> {
-        let url = self.http.repo(&["issues", &number.to_string(), "timeline"]);
-        let events: Option<Vec<Option<Event>>> = self.http.get(url)?;
-        let last = events
-            .into_iter()
-            .flatten()
-            .flatten()
-            .rfind(|it| it.kind.ends_with("_scheduled_merge"));
+        let mut events = self.timeline(number)?.into_iter();
+        let last = events.rfind(|it| it.kind.ends_with("_scheduled_merge"));
         Ok(last.is_some_and(|event| event.kind == "pull_cancel_scheduled_merge"))
     }
 

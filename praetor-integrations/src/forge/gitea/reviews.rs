@@ -76,10 +76,14 @@ pub(super) fn threads(http: &Http, number: u64, user: &str) -> Result<Vec<RawThr
             threads.extend(line_threads(http, &number, &review, user)?);
         }
     }
-    let posts: Vec<Post> = http.list(http.repo(&["issues", &number, "comments"]), None)?;
-    let comments = posts.iter().map(|post| post.to_comment("comment", user));
-    threads.push(RawThread::conversation(comments.collect()));
+    threads.push(RawThread::conversation(conversation(http, &number, user)?));
     Ok(threads)
+}
+
+/// The comments of an issue, or those of a pull request that are in no review.
+pub(super) fn conversation(http: &Http, number: &str, user: &str) -> Result<Vec<RawComment>> {
+    let posts: Vec<Post> = http.list(http.repo(&["issues", number, "comments"]), None)?;
+    Ok(posts.iter().map(|post| post.to_comment("comment", user)).collect())
 }
 
 /// A review holds other people's replies too, so each comment has its own author.

@@ -1,7 +1,9 @@
 //! GitHub's API: REST where that will do, and GraphQL for threads and merging.
 
 mod checks;
+mod issues;
 mod merging;
+mod posts;
 mod reviews;
 
 use serde::Deserialize;

@@ -5,20 +5,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::GitHub;
-use crate::forge::http::{MAX_PAGES, endless_list, parse};
+use super::posts::{Page, Post, all_nodes, with_post};
+use crate::forge::http::parse;
 use crate::forge::threads::{RawComment, RawThread};
 use crate::forge::{Result, Subject, Verdict};
-
-/// Adds to a query the fields of a [`Post`].
-macro_rules! with_post {
-    ($query:literal) => {
-        concat!(
-            $query,
-            "\nfragment Post on Comment {
-  id body viewerDidAuthor lastEditedAt author { __typename login } editor { __typename login } }"
-        )
-    };
-}
 
 const CONVERSATION: &str = with_post!(
     "query Conversation($owner: String!, $name: String!, $number: Int!, $after: String) {
@@ -55,44 +45,6 @@ const REPLY: &str = "mutation Reply($thread: ID!, $body: String!) {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Page<T> {
-    page_info: PageInfo,
-    nodes: Vec<Option<T>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct PageInfo {
-    has_next_page: bool,
-    end_cursor: Option<String>,
-}
-
-/// A review, or either kind of comment.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Post {
-    id: String,
-    body: String,
-    viewer_did_author: bool,
-    last_edited_at: Option<String>,
-    author: Option<Actor>,
-    editor: Option<Actor>,
-    #[serde(default)]
-    is_minimized: bool,
-    state: Option<String>,
-    #[serde(default)]
-    commit: Value,
-}
-
-#[derive(Deserialize)]
-struct Actor {
-    #[serde(rename = "__typename")]
-    kind: String,
-    login: String,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 struct LineThread {
     id: String,
     is_resolved: bool,
@@ -100,41 +52,6 @@ struct LineThread {
     path: String,
     original_line: Option<u64>,
     comments: Page<Post>,
-}
-
-impl From<Post> for RawComment {
-    fn from(post: Post) -> Self {
-        // A bot or an imported account can have the same login as a user.
-        let person = |actor: &Option<Actor>| {
-            actor.as_ref().filter(|actor| actor.kind == "User").map(|actor| actor.login.clone())
-        };
-        let is_shown = !post.is_minimized && post.state.as_deref() != Some("PENDING");
-        let mut written_by = vec![person(&post.author).filter(|_| is_shown)];
-        written_by.extend(post.last_edited_at.map(|_| person(&post.editor)));
-        Self {
-            id: post.id,
-            author: post.author.map(|actor| actor.login).unwrap_or_default(),
-            written_by,
-            is_own: post.viewer_did_author,
-            text: post.body,
-        }
-    }
-}
-
-/// The nodes of `page` and of those after it, which `fetch` gets by their cursor.
-fn all_nodes<T: DeserializeOwned>(
-    mut page: Page<T>,
-    mut fetch: impl FnMut(Option<String>) -> Result<Value>,
-) -> Result<Vec<T>> {
-    let mut nodes = Vec::new();
-    for _ in 0..MAX_PAGES {
-        nodes.extend(page.nodes.into_iter().flatten());
-        if !page.page_info.has_next_page {
-            return Ok(nodes);
-        }
-        page = parse(&fetch(page.page_info.end_cursor)?)?;
-    }
-    Err(endless_list())
 }
 
 /// The whole list `field` of a pull request, and the pull request as its first page had it.

@@ -7,6 +7,7 @@ mod transport;
 
 use std::collections::HashMap;
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -37,7 +38,8 @@ pub(super) struct Http {
     root: Url,
     repository: Url,
     token: Token,
-    upstream: Upstream,
+    /// It is only ever read, so a panic cannot leave it half changed.
+    upstream: AssertUnwindSafe<Upstream>,
     /// Held throughout a request, so that there is one at a time.
     session: Mutex<Session>,
 }
@@ -76,7 +78,7 @@ impl Http {
             scope,
             root,
             token,
-            upstream,
+            upstream: AssertUnwindSafe(upstream),
             session: Mutex::default(),
         })
     }

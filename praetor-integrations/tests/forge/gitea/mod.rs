@@ -2,6 +2,7 @@
 
 mod actions;
 mod comments;
+mod issues;
 mod pull_requests;
 mod text;
 
@@ -34,6 +35,14 @@ fn only_writers_are_heard_and_agents_cannot_act_through_text() {
         comments::a_team_that_only_reads_is_not_heard,
         comments::an_answer_is_posted_once,
         text::inert_text_notifies_nobody_and_closes_nothing,
+    ]);
+}
+
+#[test]
+fn only_issues_that_a_writer_chose_are_tasks_and_each_gets_one_comment() {
+    try_all(&[
+        issues::a_strangers_edit_after_the_label_withholds_an_issue,
+        issues::blockers_are_listed_and_hold_up_the_closing,
     ]);
 }
 

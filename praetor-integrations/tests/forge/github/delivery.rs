@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use praetor_core::task_sources::Origin;
 use praetor_core::{Environment, Project, Runtime, Settings, Source, Task};
 use praetor_integrations::PullRequests;
 use serde_json::json;
@@ -51,7 +52,8 @@ fn a_result_outlasts_a_weak_token_and_is_kept_up_to_date_around_peoples_edits() 
             ] {
                 settings.set(name, value).unwrap();
             }
-            let tasks = [Task::new("a", "").unwrap().run("echo a > a")];
+            let origin = Origin::new("github", "9", "https://github.test/o/r");
+            let tasks = [Task::new("a", "").unwrap().run("echo a > a").origin(origin)];
             let source = Source::tasks("plan", tasks).unwrap();
             let outcome = tokio::runtime::Runtime::new().unwrap().block_on(async {
                 let builder = Runtime::builder(project).settings(settings);
@@ -82,6 +84,7 @@ fn a_result_outlasts_a_weak_token_and_is_kept_up_to_date_around_peoples_edits() 
         advance("second");
         let created = github.sent("POST /pulls").remove(0);
         let old = created["body"].as_str().unwrap();
+        assert!(old.contains("\nFor the issue https://github.test/o/r/issues/9\n"), "{old}");
         open["body"] = json!(format!("Fixes #7\n{}\nNote", old.replace("Checks", "Stale")));
         (open["mergeable"], open["mergeable_state"]) = (json!(true), json!("behind"));
         github.on("GET /pulls/1", [ok(open.clone())]);

@@ -6,6 +6,7 @@
 mod calls;
 mod delivery;
 mod http;
+mod issues;
 mod threads;
 
 use std::collections::HashMap;
@@ -77,7 +78,7 @@ struct GitHub {
 fn with_github(test: impl FnOnce(&GitHub, &dyn Forge)) {
     offline(|| {
         let github = GitHub::start();
-        github.on("GET ", [ok(json!({ "owner": { "login": "o" } }))]);
+        github.on("GET ", [ok(json!({ "full_name": "o/r", "owner": { "login": "o" } }))]);
         github.on("Viewer", [ok(json!({ "data": { "viewer": { "login": "bot" } } }))]);
         test(&github, &*github.client());
     });

@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 use super::Reply::{Json, Raw};
 use super::{GitHub, HEAD, OTHER, failure, mutated, ok, pull_data, with_github};
 
-fn user(login: &str) -> Value {
+pub(super) fn user(login: &str) -> Value {
     json!({ "__typename": "User", "login": login })
 }
 
 /// A review or a comment, with `more` fields added or replaced.
-fn post(login: &str, body: &str, more: Value) -> Value {
+pub(super) fn post(login: &str, body: &str, more: Value) -> Value {
     let mut post = json!({
         "id": format!("ID_{}", body.len()), "body": body, "viewerDidAuthor": login == "bot",
         "lastEditedAt": null, "author": user(login), "editor": null,
@@ -20,7 +20,7 @@ fn post(login: &str, body: &str, more: Value) -> Value {
     post
 }
 
-fn page(nodes: Vec<Value>, next: Option<&str>) -> Value {
+pub(super) fn page(nodes: Vec<Value>, next: Option<&str>) -> Value {
     json!({ "pageInfo": { "hasNextPage": next.is_some(), "endCursor": next }, "nodes": nodes })
 }
 
@@ -43,7 +43,7 @@ fn conversation(comments: Vec<Value>, next: Option<&str>) -> super::Reply {
     pull_data(json!({ "comments": page(comments, next) }))
 }
 
-fn grant(github: &GitHub) {
+pub(super) fn grant(github: &GitHub) {
     for (login, level) in [("writer", "write"), ("bot", "admin"), ("stranger", "read")] {
         github.on(
             &format!("GET /collaborators/{login}/permission"),
