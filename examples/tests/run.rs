@@ -43,6 +43,7 @@ fn each_library_has_a_program_that_needs_only_it_and_the_traits_below() {
         ("prompting", &["agents", "turn"]),
         ("pipeline", &["core"]),
         ("delivering", &["core"]),
+        ("importing", &["core"]),
     ] {
         let path = format!("{}/src/bin/{program}.rs", env!("CARGO_MANIFEST_DIR"));
         let source = fs::read_to_string(path).unwrap();
@@ -158,4 +159,22 @@ async fn delivering_pushes_a_request_and_starts_its_dependent_once_that_is_merge
         shell(&format!("git -C remote show {}:shout", branch.replace("greet", "shout"))),
         "HELLO\n"
     );
+}
+
+#[tokio::test]
+async fn importing_runs_each_wish_once_and_marks_it() {
+    let (folder, home) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    if probe(Level::default()).await.is_err() {
+        fs::write(home.path().join("config.toml"), "sandbox = 'off'").unwrap();
+    }
+    let wishes = home.path().join("wishes");
+    fs::create_dir(&wishes).unwrap();
+    fs::write(wishes.join("A pony.todo"), "A pony").unwrap();
+    fs::write(wishes.join("old.done"), "A kite").unwrap();
+    let args = [wishes.to_str().unwrap(), "echo $PRAETOR_TASK >> granted"];
+    let import = || run(env!("CARGO_BIN_EXE_importing"), &args, folder.path(), home.path()).1;
+    assert_eq!(import(), "A pony: Added\nold: Finished\na-pony is done\n");
+    assert_eq!(import(), "A pony: Unchanged\nold: Finished\na-pony is done\n");
+    assert!(wishes.join("A pony.done").exists());
+    assert_eq!(fs::read_to_string(folder.path().join("granted")).unwrap(), "a-pony\n");
 }

@@ -34,6 +34,8 @@ pub(crate) enum Command {
     },
     /// Create a task queue in .praetor/, and tell this project's coding agents about praetor
     Init(commands::init::Init),
+    /// Make tasks of a checklist, a tracker's files or a forge's issues
+    Import(commands::import::ImportCommand),
     /// Work through every task that can run
     Run {
         /// Print the order, the prompts and the effects of hooks, and run nothing

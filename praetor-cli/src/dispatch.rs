@@ -5,8 +5,8 @@ use praetor_core::{Cancel, Environment, Merge, Project, Reset, Result, Runtime, 
 
 use crate::args::{Command, CommandLine, QueueCommand};
 use crate::commands::{
-    check, completion, config, costs, doctor, events, exec, graph, hooks, init, inspect, mcp,
-    merge, plan, queue, run, sandbox, serve, show, steer,
+    check, completion, config, costs, doctor, events, exec, graph, hooks, import, init, inspect,
+    mcp, merge, plan, queue, run, sandbox, serve, show, steer,
 };
 use crate::exit::Exit;
 use crate::locate::{SourceName, nearest};
@@ -46,6 +46,9 @@ pub(crate) async fn execute(
             hooks::dry_run(&runtime, &Source::queue()).await.map(|()| Exit::SUCCESS)
         }
         Command::Run { flags, .. } => run::run(wiring, project()?, &flags.0).await,
+        Command::Import(command) => {
+            import::import(wiring, project()?, command).await.map(|()| Exit::SUCCESS)
+        }
         Command::Loop(command) => serve::serve(wiring, project()?, command).await,
         Command::Steer(command) => {
             steer::steer(wiring, environment, command).await.map(|()| Exit::SUCCESS)

@@ -40,6 +40,7 @@ selections! {
         && !matches!(key.name, "max-wait" | "attempt-timeout" | "reviewer-prompt-chars")
         || matches!(key.name, "agent" | "model" | "setup" | "copy" | "allow-mcp-server" | "mcp-servers");
     Doctor = |key| key.group == providers::AGENTS || matches!(key.name, "sandbox" | "forge" | "forge-url");
+    Forge = |key| matches!(key.name, "forge" | "forge-url");
     Level = |key| key.name == "sandbox";
 }
 

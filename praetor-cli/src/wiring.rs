@@ -5,7 +5,7 @@ use std::sync::Arc;
 use praetor_core::settings::{Key, Kind, UserFile};
 use praetor_core::turn::layers::{Layer, Layered};
 use praetor_core::{Cancel, Project, Result, Runtime, Settings};
-use praetor_integrations::PullRequests;
+use praetor_integrations::{PullRequests, imports};
 
 use crate::script::ProjectScript;
 use crate::{providers, terminal};
@@ -90,7 +90,7 @@ impl Wiring {
         cancel: Cancel,
     ) -> Result<Runtime> {
         let builder = Runtime::builder(project).settings(settings).hooks(script).cancel(cancel);
-        let builder = builder.delivery(PullRequests::connect);
+        let builder = builder.delivery(PullRequests::connect).task_sources(imports::open);
         let builder = self.layers.iter().cloned().fold(builder, |all, layer| all.layer(layer));
         let runtime = builder.prices(praetor_agents::prices()).build()?;
         providers::register_built_in(&runtime)?;

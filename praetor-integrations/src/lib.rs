@@ -1,5 +1,6 @@
-//! Connects praetor to forges: pull requests on GitHub, Gitea and Forgejo, and merge requests on
-//! GitLab. It uses only the documented interface of `praetor-core`.
+//! Connects praetor to forges and trackers: pull requests and issues on GitHub, Gitea and Forgejo,
+//! merge requests on GitLab, and [`imports`] of task lists in files. It uses only the documented
+//! interface of `praetor-core`.
 //!
 //! ```no_run
 //! use praetor_core::{Environment, Project, Runtime, Settings, Source};
@@ -17,6 +18,7 @@
 mod connection;
 #[doc(hidden)]
 pub mod forge;
+pub mod imports;
 mod issues;
 mod pull_requests;
 mod trackers;

@@ -23,6 +23,8 @@ pub(crate) struct Loop {
     #[arg(long, value_name = "SECONDS", default_value = "5", value_parser = interval)]
     poll_interval: Duration,
     #[command(flatten)]
+    feeds: super::import::Feeds,
+    #[command(flatten)]
     flags: Flags<flags::Run>,
 }
 
@@ -35,6 +37,7 @@ fn interval(typed: &str) -> Result<Duration, &'static str> {
 pub(crate) async fn serve(wiring: &Wiring, project: Project, command: Loop) -> Result<Exit> {
     let (cancel, queue) = (Cancel::new(), Source::queue());
     let runtime = wiring.runtime_for_work(project, &command.flags.0, cancel.clone())?;
+    let imports = command.feeds.start(&runtime, !command.once).await?;
     let mut is_draining = true;
     let show = |event: &Event| {
         let names: &[_] = match event.kind {
@@ -55,7 +58,7 @@ pub(crate) async fn serve(wiring: &Wiring, project: Project, command: Loop) -> R
     let work = async {
         match command.once {
             true => runtime.run(&queue).await,
-            false => runtime.serve(command.poll_interval).await,
+            false => runtime.serve_importing(command.poll_interval, imports).await,
         }
     };
     let ran = run::watch(&runtime, &cancel, &queue, show, work).await;

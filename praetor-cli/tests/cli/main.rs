@@ -28,6 +28,7 @@ mod gates;
 mod git_rules;
 mod guide;
 mod history;
+mod import;
 mod init;
 mod kept_gates;
 mod layering;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 
-use crate::base::{Cannot, Result};
+use crate::base::{Cannot, Lock, Result};
 
 /// Replaces a file in one step, keeping its permissions and any link that leads to it.
 pub(crate) fn replace(path: &Path, contents: &[u8], durable: bool) -> Result<()> {
@@ -46,6 +46,16 @@ pub(crate) fn replace_if(
 /// Creates files in `folder`, in order and never over another. Each is whole from the moment that it
 /// has its name, even after a power cut.
 pub(crate) fn create_all(folder: &Path, files: &[(PathBuf, String)]) -> Result<()> {
+    // They wait in a folder of their own, so the next call removes what a killed process has left.
+    let staging = folder.join(".new");
+    let _lock = Lock::take(&folder.join(".new.lock"))?;
+    remove(&staging)?;
+    fs::create_dir(&staging).cannot_at("write in", folder)?;
+    let created = create_by_way_of(&staging, files);
+    created.and(remove(&staging))
+}
+
+fn create_by_way_of(folder: &Path, files: &[(PathBuf, String)]) -> Result<()> {
     // Beyond a few files, one flush of the file system is far quicker than one for each.
     let flushes_each = files.len() <= 8;
     let stage = |(path, contents): &(PathBuf, String)| {

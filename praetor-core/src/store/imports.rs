@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Durability, Store, json, text};
 use crate::base::Result;
-use crate::model::{Origin, Record, Status};
+use crate::model::{Origin, Priority, Record, Status};
 
 /// The choices that last from one import of a source to the next.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,6 +14,8 @@ pub(crate) struct ImportRow {
     pub(crate) name: String,
     /// The keys for every task, as a task file.
     pub(crate) defaults: String,
+    /// The priority of every task, in place of its item's.
+    pub(crate) priority: Option<Priority>,
     pub(crate) write_back: bool,
 }
 
@@ -64,8 +66,13 @@ impl Store {
         if !self.has_imports()? {
             return Ok(Vec::new());
         }
-        self.rows("SELECT name, defaults, write_back FROM imports", [], |row| {
-            Ok(ImportRow { name: row.get(0)?, defaults: row.get(1)?, write_back: row.get(2)? })
+        self.rows("SELECT name, defaults, priority, write_back FROM imports", [], |row| {
+            Ok(ImportRow {
+                name: row.get(0)?,
+                defaults: row.get(1)?,
+                priority: json(row, 2)?,
+                write_back: row.get(3)?,
+            })
         })
     }
 
@@ -95,9 +102,9 @@ impl Store {
         moved: &[Origin],
     ) -> Result<()> {
         self.write(Durability::Synced, |store| {
-            let ImportRow { name, defaults, write_back } = import;
-            let sql = "INSERT OR REPLACE INTO imports VALUES (?, ?, ?)";
-            store.execute(sql, params![name, defaults, write_back])?;
+            let ImportRow { name, defaults, priority, write_back } = import;
+            let sql = "INSERT OR REPLACE INTO imports VALUES (?, ?, ?, ?)";
+            store.execute(sql, params![name, defaults, text(priority)?, write_back])?;
             for origin in moved {
                 store.execute("DELETE FROM imported WHERE origin = ?", [text(origin)?])?;
             }

@@ -60,6 +60,7 @@ const MIGRATIONS: &[&str] = &[
     CREATE TABLE imports (
         name TEXT PRIMARY KEY,
         defaults TEXT NOT NULL,
+        priority TEXT NOT NULL,
         write_back INTEGER NOT NULL
     ) WITHOUT ROWID;
     CREATE TABLE imported (

@@ -2,28 +2,33 @@
 
 use jiff::Timestamp;
 
+use super::Import;
 use crate::base::{Result, text};
 use crate::board::Board;
 use crate::model::{Priority, Task, TaskId};
 use crate::sources::queue;
 use crate::store::ImportRow;
 
-pub(super) struct Defaults(Task);
+pub(super) struct Defaults {
+    like: Task,
+    pub(super) priority: Option<Priority>,
+}
 
 impl Defaults {
-    /// The `earlier` import's, with those `given` on top. So importing again without `--verify` does
+    /// The `earlier` import's, with this one's on top. So importing again without `--verify` does
     /// not take the tasks' check away.
     pub(super) fn new(
         board: &Board<'_>,
         earlier: Option<&ImportRow>,
-        given: Option<&Task>,
+        import: &Import,
     ) -> Result<Self> {
+        let priority = import.priority.or(earlier.and_then(|row| row.priority));
         let earlier = earlier.map(|row| queue::read_back(&row.defaults));
         let mut all = earlier.unwrap_or_else(|| Task::new("defaults", ""))?;
         all.created = Some(Timestamp::UNIX_EPOCH);
         // A person may have removed a task that is done.
         all.depends_on.retain(|id| board.graph.key(id).is_some());
-        if let Some(given) = given {
+        if let Some(given) = &import.defaults {
             given.agent.as_deref().map(|name| board.shared.registry.agent(name)).transpose()?;
             overlay(&mut all, given);
             let full_id = |name: &String| Ok(board.graph.id(board.find(name)?).to_owned());
@@ -38,11 +43,12 @@ impl Defaults {
                 }
             }
         }
-        Ok(Self(all))
+        all.parallel_ok = import.parallel_ok.unwrap_or(all.parallel_ok);
+        Ok(Self { like: all, priority })
     }
 
     pub(super) fn to_text(&self) -> String {
-        queue::render(&self.0)
+        queue::render(&self.like)
     }
 
     /// The task for an item, which has its place in the queue by `id`, `created` and `depends_on`.
@@ -54,14 +60,16 @@ impl Defaults {
         depends_on: Vec<String>,
     ) -> Task {
         let mut task = Task { id, created, depends_on, ..item.clone() };
-        overlay(&mut task, &self.0);
-        for parent in &self.0.depends_on {
+        overlay(&mut task, &self.like);
+        task.parallel_ok &= self.like.parallel_ok;
+        task.priority = self.priority.unwrap_or(task.priority);
+        for parent in &self.like.depends_on {
             if parent != task.id.as_str() && !task.depends_on.contains(parent) {
                 task.depends_on.push(parent.clone());
             }
         }
-        self.0.labels.iter().for_each(|label| task.add_labels(label));
-        task.may_change.extend(self.0.may_change.iter().cloned());
+        self.like.labels.iter().for_each(|label| task.add_labels(label));
+        task.may_change.extend(self.like.may_change.iter().cloned());
 
         // Under a heading, no line of the item's text can be taken for a misplaced key.
         if !task.body.starts_with("# ") {
@@ -98,8 +106,4 @@ fn overlay(task: &mut Task, over: &Task) {
     task.retry = over.retry.or(task.retry);
     task.review = over.review.or(task.review);
     task.merge_strategy = over.merge_strategy.or(task.merge_strategy);
-    task.parallel_ok &= over.parallel_ok;
-    if over.priority != Priority::Normal {
-        task.priority = over.priority;
-    }
 }

@@ -14,8 +14,6 @@ use crate::sources::Source;
 const LOOK: Duration = Duration::from_secs(1);
 /// How long a file must rest before it is read, so that half of it is not taken for all.
 const REST: Duration = Duration::from_millis(250);
-/// An item may become free with no change of its source, as when it was put off until a date.
-const UNCHANGED: Duration = Duration::from_secs(600);
 const MOST_COMPLAINTS: usize = 20;
 
 /// Runs `work`, with a thread for each import meanwhile.
@@ -34,21 +32,21 @@ pub(super) fn during<T>(
 
 fn feed(cx: &Context, mut import: Import, look: Duration, working: &Working) {
     let (mut seen, mut said, mut failures) = (None, HashSet::new(), 0);
-    let mut due = Instant::now();
+    let mut retry_at = None;
     loop {
         let stamp = import.source.stamp(cx.project());
-        if seen != Some(stamp) || Instant::now() >= due {
+        if seen != Some(stamp) || retry_at.is_some_and(|at| Instant::now() >= at) {
             seen = Some(rested(cx, &import, stamp));
             let (mut news, standing) = match super::run(cx, &import) {
                 Ok(imported) => {
                     // These choices are stored now, and a person may change them meanwhile.
-                    (import.defaults, import.write_back, import.restore) = (None, None, false);
-                    (failures, due) = (0, Instant::now() + UNCHANGED);
+                    import = import.again();
+                    (failures, retry_at) = (0, None);
                     (changes(&imported), complaints(&imported))
                 }
                 Err(error) => {
                     failures += 1;
-                    due = Instant::now() + LOOK.saturating_mul(1 << failures.min(8)).min(UNCHANGED);
+                    retry_at = Some(Instant::now() + LOOK.saturating_mul(1 << failures.min(8)));
                     (Vec::new(), vec![format!("it is not imported: {}", error.brief())])
                 }
             };

@@ -23,7 +23,7 @@ use crate::api::Runtime;
 use crate::base::{Error, Result};
 use crate::board::Board;
 use crate::delivery::Context;
-use crate::model::{Origin, Task, TaskId};
+use crate::model::{Origin, Priority, Task, TaskId};
 use crate::reports::Summary;
 use crate::scheduler::Scope;
 use crate::sources::{Source, TaskSource};
@@ -36,6 +36,8 @@ pub struct Import {
     name: String,
     source: Arc<dyn TaskSource>,
     defaults: Option<Task>,
+    priority: Option<Priority>,
+    parallel_ok: Option<bool>,
     write_back: Option<bool>,
     writes_back_at_first: bool,
     restore: bool,
@@ -47,7 +49,18 @@ impl Import {
     pub fn new(name: impl Into<String>, source: impl TaskSource + 'static) -> Self {
         let (name, source) = (name.into(), Arc::new(source));
         let (defaults, write_back, writes_back_at_first, restore, dry_run) = Default::default();
-        Self { name, source, defaults, write_back, writes_back_at_first, restore, dry_run }
+        let (priority, parallel_ok) = (None, None);
+        Self {
+            name,
+            source,
+            defaults,
+            priority,
+            parallel_ok,
+            write_back,
+            writes_back_at_first,
+            restore,
+            dry_run,
+        }
     }
 
     /// Its name.
@@ -55,11 +68,27 @@ impl Import {
         &self.name
     }
 
-    /// Gives every task the command, check, agent, model, retries, review, merge strategy, priority,
-    /// `parallel_ok`, dependencies, labels and `may_change` that this one has. Each holds for later
+    /// Gives every task the command, check, agent, model, retries, review, merge strategy,
+    /// dependencies, labels and `may_change` that this one has. Each holds for later
     /// imports of the same name too, until it is given anew. An empty command or check removes it.
     pub fn defaults(self, like: Task) -> Self {
         Self { defaults: Some(like), ..self }
+    }
+
+    /// Gives every task this priority in place of its item's. It lasts as [`Import::defaults`] do.
+    pub fn priority(self, priority: Priority) -> Self {
+        Self { priority: Some(priority), ..self }
+    }
+
+    /// With `false`, every task runs while no other does. It lasts as [`Import::defaults`] do.
+    pub fn parallel_ok(self, parallel_ok: bool) -> Self {
+        Self { parallel_ok: Some(parallel_ok), ..self }
+    }
+
+    /// The same import, with nothing chosen anew.
+    fn again(&self) -> Self {
+        let (defaults, priority, parallel_ok, write_back, restore) = Default::default();
+        Self { defaults, priority, parallel_ok, write_back, restore, ..self.clone() }
     }
 
     /// Whether commands [tell the source](TaskSource::write_status) of its tasks' statuses. The
@@ -170,11 +199,12 @@ fn run(cx: &Context, import: &Import) -> Result<Imported> {
 
     let mut board = Board::load(&cx.shared, &queue)?;
     let earlier = store.imports()?.into_iter().find(|row| row.name == import.name);
-    let defaults = Defaults::new(&board, earlier.as_ref(), import.defaults.as_ref())?;
+    let defaults = Defaults::new(&board, earlier.as_ref(), import)?;
     let write_back = import.write_back.or(earlier.as_ref().map(|row| row.write_back));
     let row = ImportRow {
         name: import.name.clone(),
         defaults: defaults.to_text(),
+        priority: defaults.priority,
         write_back: write_back.unwrap_or(import.writes_back_at_first),
     };
     let mut plan = plan::make(&Known::read(&board)?, import, &defaults, &listing.tasks)?;
