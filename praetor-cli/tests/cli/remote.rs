@@ -343,3 +343,27 @@ fn a_crash_while_the_remote_is_brought_in_loses_and_doubles_nothing() {
         }
     }
 }
+
+#[test]
+fn the_marks_of_write_back_keep_no_commit_out_but_a_persons_edit_beside_them_does() {
+    let project = with_remote("squash");
+    project.write("TODO.md", "- [ ] one\n- [ ] two\n");
+    project.commit();
+    project.shell("git push -q");
+    project.ok(&["import", "TODO.md", "--write-back", "--run", "touch $PRAETOR_TASK"]);
+    project.ok(PUSHING);
+    assert_eq!(project.read("TODO.md"), "- [x] one\n- [x] two\n");
+
+    project.shell(&teammate(&project, "echo '- [ ] three' >> TODO.md"));
+    project.task("own", json!({"run": "echo '- [ ] four' >> TODO.md"}));
+    project.ok(PUSHING);
+    let marked = "- [x] one\n- [x] two\n- [ ] three\n- [ ] four\n";
+    assert_eq!(project.read("TODO.md"), marked);
+    assert_eq!(project.shell("git -C ../remote show main:TODO.md"), marked.replace('x', " "));
+
+    project.write("TODO.md", format!("Mine.\n{marked}"));
+    project.task("late", json!({"run": "echo >> TODO.md"}));
+    project.praetor(&[PUSHING, &["--max-wait", "1s"]].concat()).says("TODO.md");
+    assert_eq!(project.read("TODO.md"), format!("Mine.\n{marked}"));
+    assert!(!project.statuses().contains("late=done"));
+}

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use crate::base::text::{self, Encoding};
-use crate::base::{Cannot, Error, ErrorKind, Result, files};
+use crate::base::{Cannot, Error, ErrorKind, Result, digest, files};
 
 const LIMIT: u64 = 256 << 20;
 
@@ -44,16 +44,15 @@ impl TextFile {
         error.at(&self.path, text::position(&self.text, offset))
     }
 
-    /// Replaces a range of [`TextFile::text`] on disk, in one step, and keeps every other byte. Fails
-    /// with [`ErrorKind::Busy`] if the file has changed since it was read.
-    pub fn replace(&self, range: Range<usize>, with: &str) -> Result<()> {
+    /// Replaces a range of the text on disk, and returns the file's digests before and after.
+    pub(crate) fn replace(&self, range: Range<usize>, with: &str) -> Result<[String; 2]> {
         let kept = self.text.get(..range.start).zip(self.text.get(range.end..));
         let (before, after) = kept.ok_or_else(|| Error::usage("the range is not in the file"))?;
         let changed = self.encoding.encode(&[before, with, after].concat());
         files::replace_if(&self.path, &changed, true, || {
             Self::read(&self.path).is_ok_and(|now| now.text == self.text)
         })?
-        .then_some(())
+        .then(|| [digest(&self.encoding.encode(&self.text)), digest(&changed)])
         .ok_or_else(|| {
             Error::new(ErrorKind::Busy, format!("{} is being edited", self.path.display()))
         })

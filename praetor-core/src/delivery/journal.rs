@@ -4,7 +4,7 @@
 //! rolled back, never finished: by then a person may have taken the result back or changed the
 //! gates. A result that is still wanted simply goes through the merge queue again.
 
-use super::Host;
+use super::{Host, tracker_edits};
 use crate::base::Result;
 use crate::delivery::Context;
 use crate::git::{Advance, Branch};
@@ -42,7 +42,13 @@ pub(super) fn advance(
     cx.store().open_landing(base, landings)?;
     // The user may have switched branches meanwhile, without moving this one.
     let branch = Branch { tip, ..cx.repo()?.require_git()?.base(base)? };
-    let advance = cx.repo()?.advance(&Host, &branch, to).inspect_err(|_| {
+    let try_once = || cx.repo()?.advance(&Host, &branch, to);
+    let advance = try_once().and_then(|first| {
+        let Advance::InTheWay(edited) = &first else { return Ok(first) };
+        let locks = tracker_edits::take_back(cx, &branch, edited)?;
+        if locks.is_empty() { Ok(first) } else { try_once() }
+    });
+    let advance = advance.inspect_err(|_| {
         // If this fails as well, the landing stays open, and the next command tries again.
         let _ = roll_back(cx, base, tip, to);
     })?;

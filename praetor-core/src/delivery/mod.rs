@@ -28,6 +28,7 @@ pub(crate) mod red_base;
 mod seam;
 mod stack;
 mod step_journal;
+mod tracker_edits;
 mod trailers;
 mod trusted;
 mod upkeep;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::red_base::{self, Retry};
-use super::{Gates, Job, apply, missing_parent};
+use super::{Gates, Job, apply, missing_parent, tracker_edits};
 use crate::base::Result;
 use crate::model::{Check, Reason, RedGate, Task};
 use crate::workspace::starting_point;
@@ -50,7 +50,10 @@ pub(crate) fn retries(job: &Job<'_>, obstacle: &Reason) -> Result<usize> {
             let merged = repo.merge(objects.tree_of(result.work.start)?, tip, result.work.tree)?;
             let changes = objects.changes(tip, merged.tree)?;
             match &branch.worktree {
-                Some(folder) => repo.require_git()?.in_the_way(folder, &changes)?.is_empty(),
+                Some(folder) => {
+                    let edited = repo.require_git()?.in_the_way(folder, &changes)?;
+                    tracker_edits::of_people(cx, &branch, edited).is_empty()
+                }
                 None => true,
             }
         }

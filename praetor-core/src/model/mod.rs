@@ -27,6 +27,7 @@ pub(crate) use gate::{Gate, Layer, View};
 pub use id::Id;
 pub use ledger::{Charge, Role, Spending};
 pub use origin::Origin;
+pub(crate) use origin::TrackerEdit;
 pub use proposal::Proposal;
 pub(crate) use pull_request::{
     MergedAs, Pull, Released, RemoteBranch, Revise, Revision, Withdrawn,

@@ -26,3 +26,12 @@ impl Origin {
         Self { source: source.into(), id: id.into(), location: location.into() }
     }
 }
+
+/// A change that write-back has made to a tracker's file. A stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TrackerEdit {
+    pub(crate) path: String,
+    /// The digests of the file's bytes.
+    pub(crate) before: String,
+    pub(crate) after: String,
+}

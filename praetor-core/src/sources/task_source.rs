@@ -1,13 +1,14 @@
 //! The seam behind which tasks are listed, watched and told their status.
 
 use std::fmt::Debug;
+use std::ops::Range;
 use std::panic::RefUnwindSafe;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use crate::base::{Change, Error, Result, Watch};
+use crate::base::{Change, Error, Result, TextFile, Watch};
 use crate::config::Project;
-use crate::model::{Entry, Listed, Reason, Status, Task};
+use crate::model::{Entry, Listed, Reason, Status, Task, TrackerEdit};
 
 /// What a source has at one moment.
 #[derive(Debug, Default)]
@@ -41,12 +42,34 @@ pub struct StatusUpdate {
     pub reason: Option<String>,
     /// The address of its pull request, once it has one.
     pub pull_request: Option<String>,
+    /// What the source has changed for it.
+    pub(crate) edit: OnceLock<TrackerEdit>,
 }
 
 impl StatusUpdate {
     /// An update with no reason and no pull request.
     pub fn new(task: impl Into<Arc<Task>>, from: Status, to: Status) -> Self {
-        Self { task: task.into(), from, to, reason: None, pull_request: None }
+        Self {
+            task: task.into(),
+            from,
+            to,
+            reason: None,
+            pull_request: None,
+            edit: OnceLock::new(),
+        }
+    }
+
+    /// Shows the status by replacing a range of a file's [text](TextFile::text), in one step and with
+    /// every other byte kept. Fails with [`Busy`](crate::ErrorKind::Busy) if the file has changed since
+    /// it was read.
+    ///
+    /// The runtime then knows the edit for its own. If it is in the way of a commit, the runtime takes it
+    /// back, and has the status written again afterwards.
+    pub fn write_to(&self, file: &TextFile, range: Range<usize>, with: &str) -> Result<()> {
+        let [before, after] = file.replace(range, with)?;
+        let path = file.path().canonicalize()?.to_string_lossy().into_owned();
+        self.edit.get_or_init(|| TrackerEdit { path, before, after });
+        Ok(())
     }
 
     pub(crate) fn of(Entry { task, record, .. }: &Entry, from: Status) -> Self {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Durability, Store, json, text};
 use crate::base::Result;
-use crate::model::{Origin, Priority, Record, Status};
+use crate::model::{Origin, Priority, Record, Status, TrackerEdit};
 
 /// The choices that last from one import of a source to the next.
 #[derive(Clone, Debug, PartialEq)]
@@ -109,7 +109,7 @@ impl Store {
                 store.execute("DELETE FROM imported WHERE origin = ?", [text(origin)?])?;
             }
             let mut save = store.prepare_cached(
-                "INSERT INTO imported VALUES (?1, ?2, ?3, ?4, ?5, NULL) ON CONFLICT (origin)
+                "INSERT INTO imported VALUES (?1, ?2, ?3, ?4, ?5, NULL, NULL) ON CONFLICT (origin)
                  DO UPDATE SET import = ?2, task = ?3, created = ?4, digest = ?5",
             )?;
             items.iter().try_for_each(|ItemRow { origin, import, task, created, digest }| {
@@ -118,13 +118,35 @@ impl Store {
         })
     }
 
-    pub(crate) fn note_shown(&self, shown: &[(Origin, Shown)]) -> Result<()> {
+    pub(crate) fn note_shown(&self, sent: &[(Origin, Shown, Option<TrackerEdit>)]) -> Result<()> {
         self.write(Durability::Deferred, |store| {
-            let mut note =
-                store.prepare_cached("UPDATE imported SET shown = ? WHERE origin = ?")?;
-            shown.iter().try_for_each(|(origin, shown)| {
-                note.execute([text(shown)?, text(origin)?]).map(drop)
+            let sql = "UPDATE imported SET shown = ?, edit = ifnull(?, edit) WHERE origin = ?";
+            let mut note = store.prepare_cached(sql)?;
+            sent.iter().try_for_each(|(origin, shown, edit)| {
+                let edit = edit.as_ref().map(text).transpose()?;
+                note.execute(params![text(shown)?, edit, text(origin)?]).map(drop)
             })
+        })
+    }
+
+    /// What write-back has changed in the file at `path`, with each edit's item.
+    pub(crate) fn tracker_edits(&self, path: &str) -> Result<Vec<(Origin, TrackerEdit)>> {
+        if !self.has_imports()? {
+            return Ok(Vec::new());
+        }
+        let sql = "SELECT origin, edit FROM imported JOIN imports ON name = import
+                   WHERE write_back AND edit ->> 'path' = ?";
+        self.rows(sql, [path], |row| Ok((json(row, 0)?, json(row, 1)?)))
+    }
+
+    /// Has these items' statuses sent again.
+    pub(crate) fn forget_shown(&self, origins: &[Origin]) -> Result<()> {
+        self.write(Durability::Synced, |store| {
+            // Write-back looks again when the edition has changed.
+            self.count_change();
+            let mut forget =
+                store.prepare_cached("UPDATE imported SET shown = NULL WHERE origin = ?")?;
+            origins.iter().try_for_each(|origin| forget.execute([text(origin)?]).map(drop))
         })
     }
 

@@ -24,8 +24,6 @@ pub(crate) enum LockName<'a> {
     Owner(&'a str),
     /// Held while an import compares the queue with its source, and changes it.
     Import,
-    /// Held while trackers are told of statuses, so that two processes do not both do it.
-    WriteBack,
     /// Held while a person's decision on a proposal is carried out.
     Proposals,
     /// Held from running the hooks of a source's ended task until that is recorded.
@@ -38,6 +36,9 @@ pub(crate) enum LockName<'a> {
     Delivery { source: &'a str, task: &'a str },
     /// Held while a result is written into the user's checkout.
     Checkout,
+    /// Held while an import's tracker is told of statuses, or its marks are taken back. Whoever takes
+    /// several takes them in the order of their names.
+    WriteBack(&'a str),
     /// Held while one task of a source is read, changed and stored.
     Update(&'a str),
 }
@@ -60,18 +61,18 @@ impl LockName<'_> {
             Self::Runner(_) => 0,
             Self::Owner(_) => 1,
             Self::Import => 2,
-            Self::WriteBack => 3,
-            Self::Proposals => 4,
-            Self::Completion(_) => 5,
-            Self::Branch(_) => 6,
-            Self::Delivery { .. } => 7,
-            Self::Checkout => 8,
+            Self::Proposals => 3,
+            Self::Completion(_) => 4,
+            Self::Branch(_) => 5,
+            Self::Delivery { .. } => 6,
+            Self::Checkout => 7,
+            Self::WriteBack(_) => 8,
             Self::Update(_) => 9,
         }
     }
 
     fn is_in_order(self) -> bool {
-        let is_batch = matches!(self, Self::Delivery { .. });
+        let is_batch = matches!(self, Self::Delivery { .. } | Self::WriteBack(_));
         let is_earlier = |held: Arc<u8>| *held < self.rank() || is_batch && *held == self.rank();
         TAKEN.with_borrow(|taken| taken.iter().filter_map(Weak::upgrade).all(is_earlier))
     }
@@ -133,7 +134,7 @@ impl Store {
             LockName::Runner(path) => return path.to_owned(),
             LockName::Owner(owner) => format!("owner-{owner}"),
             LockName::Import => "import".into(),
-            LockName::WriteBack => "write-back".into(),
+            LockName::WriteBack(name) => format!("write-back-{:.16}", digest(name.as_bytes())),
             LockName::Proposals => "proposals".into(),
             LockName::Completion(source) => format!("{source}.ending"),
             LockName::Branch(branch) => format!("branch-{:.16}", digest(branch.as_bytes())),

@@ -69,7 +69,8 @@ const MIGRATIONS: &[&str] = &[
         task TEXT NOT NULL,
         created TEXT NOT NULL,
         digest TEXT NOT NULL,
-        shown TEXT
+        shown TEXT,
+        edit TEXT
     ) WITHOUT ROWID;
 ",
 ];

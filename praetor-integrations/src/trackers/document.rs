@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
-use praetor_core::task_sources::TextFile;
+use praetor_core::task_sources::{StatusUpdate, TextFile};
 use praetor_core::{Error, ErrorKind, Result};
 
 /// A file's text with line feeds for line ends, and with plain spaces in what leads each line: its
@@ -65,8 +65,13 @@ impl Document {
         map(range.start)..map(range.end)
     }
 
-    pub(super) fn replace(&self, range: Range<usize>, with: &str) -> Result<()> {
-        self.file.replace(self.in_file(range), with)
+    pub(super) fn write(
+        &self,
+        update: &StatusUpdate,
+        range: Range<usize>,
+        with: &str,
+    ) -> Result<()> {
+        update.write_to(&self.file, self.in_file(range), with)
     }
 
     /// An error at an offset. It takes time in proportion to the offset.

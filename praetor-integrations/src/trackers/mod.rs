@@ -139,7 +139,7 @@ impl Tracker {
         }
     }
 
-    fn mark_done(&self, project: &Project, origin: &Origin) -> Result<bool> {
+    fn mark_done(&self, project: &Project, origin: &Origin, update: &StatusUpdate) -> Result<bool> {
         let reading = self.read(project)?;
         let Some(item) = reading.item(origin)? else { return Ok(false) };
         if item.state == State::Finished {
@@ -154,7 +154,7 @@ impl Tracker {
             return Err(refusal("its file is a link to another place"));
         }
         let edit = item.finish.as_ref().ok_or_else(|| refusal("it has no plain `status` line"))?;
-        item.file.replace(edit.range.clone(), &edit.text).map(|()| true)
+        item.file.write(update, edit.range.clone(), &edit.text).map(|()| true)
     }
 }
 
@@ -184,12 +184,12 @@ impl TaskSource for Tracker {
         let origin = update.task.get_origin().filter(|origin| origin.source == self.kind());
         let Some(origin) = origin.filter(|_| self.path.exists()) else { return Ok(false) };
         for _ in 1..WRITE_ATTEMPTS {
-            match self.mark_done(project, origin) {
+            match self.mark_done(project, origin, update) {
                 Err(error) if error.kind() == ErrorKind::Busy => {}
                 outcome => return outcome,
             }
         }
-        self.mark_done(project, origin)
+        self.mark_done(project, origin, update)
     }
 }
 

@@ -90,7 +90,7 @@ impl<'c> Writer<'c> {
 
     fn write(&mut self, name: &str) -> Result<()> {
         let (cx, store) = (self.cx, self.cx.store());
-        let _lock = store.lock(LockName::WriteBack)?;
+        let _lock = store.lock(LockName::WriteBack(name))?;
         let (mut sent, mut faults) = (Vec::new(), Vec::new());
         for (row, before, record) in store.imported_with_records(name, self.queue.name())? {
             let now = match record {
@@ -112,7 +112,7 @@ impl<'c> Writer<'c> {
                     if is_missed {
                         self.miss(&row, before.as_ref());
                     }
-                    sent.push((row.origin, Shown { is_missed, ..now }));
+                    sent.push((row.origin, Shown { is_missed, ..now }, update.edit.into_inner()));
                 }
                 Err(error) => {
                     // One item's trouble must not hold up the others, but a tracker's own is theirs too.
