@@ -183,6 +183,8 @@ pub(crate) enum QueueCommand {
         /// What the agent should change
         #[arg(short, long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
         message: String,
+        #[command(flatten)]
+        flags: Flags<flags::Forge>,
     },
     /// Make tasks pending again, and unblock their dependents
     #[command(group = ArgGroup::new("which").required(true))]
@@ -199,6 +201,8 @@ pub(crate) enum QueueCommand {
         /// Remove each task's worktree, edits and all, and its branch
         #[arg(long)]
         clean_worktree: bool,
+        #[command(flatten)]
+        flags: Flags<flags::Forge>,
     },
     /// Stop waiting for rate limits, for example after you change your subscription
     Unpark,
@@ -211,6 +215,14 @@ pub(crate) enum QueueCommand {
 }
 
 impl QueueCommand {
+    /// The settings that the command was given as flags.
+    pub(crate) fn flags(&self) -> &[(&'static str, String)] {
+        match self {
+            Self::Reject { flags, .. } | Self::Reset { flags, .. } => &flags.0,
+            _ => &[],
+        }
+    }
+
     /// The ids of the tasks that the command names.
     pub(crate) fn task_ids(&mut self) -> &mut [String] {
         match self {

@@ -95,7 +95,7 @@ pub(crate) async fn execute(
                 }
                 (project, _) => project?,
             };
-            let runtime = wiring.runtime(project, &[])?;
+            let runtime = wiring.runtime(project, command.flags())?;
             let mut events = runtime.subscribe();
             let result = execute_on_queue(&runtime, &source_name.source(&runtime)?, command).await;
             std::iter::from_fn(|| events.try_next())
@@ -108,7 +108,7 @@ pub(crate) async fn execute(
 async fn execute_on_queue(runtime: &Runtime, source: &Source, command: QueueCommand) -> Result<()> {
     match command {
         QueueCommand::Add(add) => queue::add(runtime, *add),
-        QueueCommand::Reset { ids, all_stale, failed, clean_worktree } => {
+        QueueCommand::Reset { ids, all_stale, failed, clean_worktree, .. } => {
             let (reset, if_none) = match all_stale {
                 _ if failed => (Reset::failed(), "No failed tasks"),
                 true => (Reset::stale(), "No stale tasks"),
@@ -116,7 +116,9 @@ async fn execute_on_queue(runtime: &Runtime, source: &Source, command: QueueComm
             };
             queue::reset(runtime, source, reset.clean_worktree(clean_worktree), if_none).await
         }
-        QueueCommand::Reject { id, message } => queue::reject(runtime, source, &id, &message).await,
+        QueueCommand::Reject { id, message, .. } => {
+            queue::reject(runtime, source, &id, &message).await
+        }
         QueueCommand::Gc { unmerged } => queue::gc(runtime, unmerged).await,
         QueueCommand::Status(status) => status.execute(runtime).await,
         QueueCommand::Show { id, feedback } => show::show(runtime, source, &id, feedback).await,

@@ -3,6 +3,7 @@
 use clap::{Args, Subcommand};
 use praetor_core::{Environment, EventKind, Result, Runtime, Source, Status, TaskId};
 
+use crate::flags::{self, Flags};
 use crate::locate::SourceName;
 use crate::terminal::{self, BOLD, Text, say};
 use crate::wiring::Wiring;
@@ -13,6 +14,8 @@ pub(crate) enum Steer {
     Cancel {
         /// The task
         id: String,
+        #[command(flatten)]
+        flags: Flags<flags::Forge>,
     },
     /// Start no further attempts in the live run; those under way finish
     Pause(Run),
@@ -62,18 +65,19 @@ pub(crate) async fn steer(
     mut command: Steer,
 ) -> Result<()> {
     let source_name = match &mut command {
-        Steer::Cancel { id }
+        Steer::Cancel { id, .. }
         | Steer::Tell(Message { id, .. })
         | Steer::Answer(Message { id, .. }) => SourceName::strip_from([id])?,
         Steer::Pause(run) | Steer::Resume(run) => SourceName(run.plan.take()),
         _ => SourceName(None),
     };
     let project = source_name.project(environment)?;
-    let runtime = wiring.runtime(project, &[])?;
+    let flags = if let Steer::Cancel { flags, .. } = &command { &flags.0[..] } else { &[] };
+    let runtime = wiring.runtime(project, flags)?;
     let source = source_name.source(&runtime)?;
     let read = |text: String| if text == "-" { crate::stdin::read() } else { Ok(text) };
     match command {
-        Steer::Cancel { id } => {
+        Steer::Cancel { id, .. } => {
             let mut events = runtime.subscribe();
             let (id, was) = runtime.cancel(&source, &id).await?;
             let mut is_done = false;

@@ -256,6 +256,26 @@ fn what_was_taken_off_either_side_does_not_return_from_the_other() {
 }
 
 #[test]
+fn a_child_is_not_pushed_once_the_remote_has_taken_its_parent_out() {
+    for method in METHODS {
+        let project = with_remote(method);
+        project.task("a", json!({"run": "echo a > a"}));
+        project.ok(PUSHING);
+        project.task("b", json!({"run": "touch b", "depends_on": "a"}));
+        project.ok(AUTO);
+        project.shell(&teammate(&project, "git rm -q a"));
+        project
+            .praetor(PUSHING)
+            .exits(1)
+            .says("b builds on a, whose work origin/main no longer has");
+        assert_eq!(pushed_files(&project), "");
+        project.ok(&["reset", "a"]);
+        project.ok(PUSHING);
+        assert_eq!(pushed_files(&project), "a b");
+    }
+}
+
+#[test]
 fn a_refusal_is_in_the_remotes_words_and_status_shows_what_is_left() {
     let project = with_remote("squash");
     project.task("a", json!({"run": "touch a"}));

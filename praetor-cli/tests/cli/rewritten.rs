@@ -282,8 +282,38 @@ fn a_landing_is_not_pushed_without_its_revert() {
     project.task("a", json!({"run": "echo > a"}));
     project.ok(AUTO);
     project.shell("git revert --no-edit -m 1 HEAD");
-    project.ok(PUSHING).says("nothing is pushed");
+    project
+        .praetor(PUSHING)
+        .exits(1)
+        .says("origin lacks the work of a")
+        .says("`git push origin main`");
     assert_eq!(pushed(&project), "work\n");
+}
+
+#[test]
+fn work_that_the_user_has_squashed_is_not_taken_for_pushed() {
+    let project = with_unpushed_commit();
+    project.task("a", json!({"run": "echo a > a"}));
+    project.ok(AUTO);
+    project.shell("git reset -q --soft HEAD~; git commit -qm mine");
+    project.praetor(PUSHING).exits(1).says("origin lacks the work of a");
+    project.shell("git push -q origin main; git commit -q --allow-empty -m later");
+    project.ok(PUSHING);
+}
+
+#[test]
+fn work_is_pushed_from_whichever_branch_it_lands_on() {
+    let project = with_unpushed_commit();
+    project.shell("git branch other");
+    project.task("a", json!({"run": "echo a > a"}));
+    project.ok(&["run", "--max-parallel", "2", "--base-branch", "other"]);
+    project.ok(&["merge", "a", "--push"]);
+    assert_eq!(project.shell("git -C ../remote show other:a"), "a\n");
+
+    project.settings("merge-strategy = 'pr'\nforge = 'gitlab'");
+    project.task("b", json!({"run": "echo b > b", "merge_strategy": "auto"}));
+    project.ok(&["run", "--push"]);
+    assert_eq!(project.shell("git -C ../remote show main:b"), "b\n");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::run::dispatch;
 use crate::api::Runtime;
 use crate::base::{Error, Result};
 use crate::delivery::pull_request;
-use crate::model::MergeStrategy;
+use crate::model::{MergeStrategy, Reason};
 use crate::reports::Summary;
 use crate::scheduler::Scope;
 use crate::sources::Source;
@@ -30,6 +30,10 @@ impl Runtime {
         let is_named = ["forge", "forge-url"].iter().any(|key| settings.is_set(key));
         if settings.merge_strategy() != MergeStrategy::Pr && !is_named {
             return None;
+        }
+        if !is_named && !settings.allows_pull_requests() {
+            let asker = "the repository's .praetor/config.toml".into();
+            return Some(Err(Error::usage(Reason::PullRequestNotAllowed { asker }.to_string())));
         }
         let check = |cx: crate::delivery::Context| {
             pull_request::prepare(&cx, &cx.base()?)?

@@ -1,5 +1,6 @@
 //! What comes before and after the scheduler in a run or a merge: locks, recovery, and the summary.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant, SystemTime};
 
 use praetor_turn::Urgency;
@@ -10,7 +11,7 @@ use crate::board::Board;
 use crate::compat::feedback;
 use crate::config::keys;
 use crate::delivery::{Context, SessionInfo, fetch_first, require_known_drops, with_upkeep};
-use crate::model::{EventKind, Halt, Limits, Runner, Target, TaskId};
+use crate::model::{EventKind, Halt, Limits, Runner, Status, Target, TaskId};
 use crate::reports::{Summary, describe_all};
 use crate::scheduler::{self, Scope, preflight, recover, retry_failed};
 use crate::sources::Source;
@@ -104,6 +105,9 @@ fn run_in_scope(
     });
     require_known_drops(cx, source, || revision(cx, &target), results, kept)?;
 
+    let is_open = |key: &_| board.status(*key) != Status::Done;
+    let open: HashSet<_> =
+        board.graph.keys().filter(is_open).map(|key| board.entry(key).task.id.clone()).collect();
     let (chosen, began) = (scope.named(), SystemTime::now());
     let sessions = if session.is_none() { sessions(cx, source) } else { 1 };
     if is_run {
@@ -170,7 +174,18 @@ fn run_in_scope(
     if takes_snapshot {
         shared.store.snapshot()?;
     }
-    match cx.delivery(&target).push(cx, source) {
+    // A result lands on the branch that it started from, which need not be this command's.
+    let mut targets = vec![&target];
+    for entry in board.graph.keys().map(|key| board.entry(key)) {
+        if let Some(own @ Target::Branch(_)) = &entry.record.progress.target
+            && entry.record.status == Status::Done
+            && open.contains(&entry.task.id)
+            && !targets.contains(&own)
+        {
+            targets.push(own);
+        }
+    }
+    match targets.into_iter().try_for_each(|target| cx.delivery(target).push(cx, source)) {
         Ok(()) => Ok(summary),
         Err(error) => Err(error.attach(summary)),
     }

@@ -5,6 +5,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use pulldown_cmark::{Event, Parser, Tag};
 use regex::Regex;
 use textwrap::{Options, WordSplitter};
 
@@ -23,8 +24,6 @@ const CLOSING: &str =
 static ORDERS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
     let issue = r"[\w./-]*[#!]\d|(?i:gh-\d)|\S+/(?:issues|pulls?|work_items|merge_requests)/\d";
     let rules = [
-        // A Markdown heading is a comment to `git rebase`.
-        (r"(?m)^ *#+ +".into(), ""),
         // Wrapping may break a long word just before the verb.
         (
             format!(r"(^|[^A-Za-z]|\S{{30}}){CLOSING}[\s:]*((?:(?i:issues?)\s+)?(?:{issue}))"),
@@ -53,7 +52,7 @@ static ORDERS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
 
 /// An agent's summary as the body of a commit message.
 pub(super) fn body(summary: &str) -> String {
-    let mut safe = printable(summary).replace('\t', "    ");
+    let mut safe = without_heading_marks(&printable(summary).replace('\t', "    "));
     for (order, with) in ORDERS.iter() {
         // One order may hide another. Each pass leaves fewer.
         while let Cow::Owned(rewritten) = order.replace_all(&safe, *with) {
@@ -69,6 +68,22 @@ pub(super) fn body(summary: &str) -> String {
         .collect::<String>()
         .trim_end()
         .into()
+}
+
+/// A Markdown heading is a comment to `git rebase`. In code, a `#` is no heading and stays.
+fn without_heading_marks(summary: &str) -> String {
+    let (mut text, mut copied) = (String::new(), 0);
+    for (event, range) in Parser::new(summary).into_offset_iter() {
+        if let Event::Start(Tag::Heading { .. }) = event
+            && let Some((marks, _)) = summary[range.clone()].split_once(' ')
+            && marks.bytes().all(|it| it == b'#')
+            && let Some(before) = summary.get(copied..range.start)
+        {
+            text += before;
+            copied = range.start + marks.len() + 1;
+        }
+    }
+    text + &summary[copied..]
 }
 
 /// A whole message: the subject, any body, and the trailers, with a blank line between them.
@@ -142,6 +157,8 @@ mod tests {
     fn a_summary_gives_no_orders() {
         for (said, written) in [
             ("## Summary\nFixes #1.", "Summary\nrefs #1."),
+            ("# Use\n```sh\n# build\nmake\n```\n# End", "Use\n```sh\n # build\nmake\n```\nEnd"),
+            ("Run:\n\n    # build\n    make", "Run:\n\n    # build\n    make"),
             ("This closes: acme/app#12 too", "This refs `acme/app#12` too"),
             ("RESOLVED https://forge.test/a/b/issues/3", "refs https://forge.test/a/b/issues/3"),
             ("Fixing issues #1, #2", "refs issues `#1`, `#2`"),

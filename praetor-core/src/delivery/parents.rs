@@ -144,6 +144,12 @@ fn fate(objects: &Objects, changes: &[Change], start: Id, tip: Id) -> Result<Fat
     Ok(Fate::Absent)
 }
 
+/// Whether the tree `after` shows some work, and the tree `before` does not.
+pub(super) fn is_brought_by(objects: &Objects, work: &Work, before: Id, after: Id) -> bool {
+    let changes = objects.tree_of(work.start).and_then(|it| objects.changes(it, work.tree));
+    changes.is_ok_and(|it| !shows(objects, &it, before) && shows(objects, &it, after))
+}
+
 fn shows(objects: &Objects, changes: &[Change], tree: Id) -> bool {
     changes.iter().any(|change| survives(objects, change, tree))
 }

@@ -60,6 +60,18 @@ pub trait Delivery: Send + Sync {
         Ok(())
     }
 
+    /// Says that a pull request must not be merged, since its `commit` holds one that people have
+    /// forced off another branch. `why` is for its readers. The runtime closes it and opens another.
+    fn supersede(&self, pull_request: &PullRequest, commit: &str, _why: &str) -> Result<()> {
+        self.withhold(pull_request, Some(commit))
+    }
+
+    /// Whether an open pull request may come from `branch` or go into it. Unless this says no, the
+    /// branch of a merged or superseded pull request stays on the remote.
+    fn is_needed(&self, _branch: &str) -> Result<bool> {
+        Ok(true)
+    }
+
     /// What a person should know before pull requests go into `base`, one sentence each.
     fn warnings(&self, _base: &str) -> Result<Vec<String>> {
         Ok(Vec::new())
@@ -199,6 +211,7 @@ pub(super) enum ObjectionKind {
     Comment,
     Failure,
     InheritedFailure,
+    UndecidedFailure,
 }
 
 impl Objection {
@@ -226,6 +239,13 @@ impl Objection {
     /// the base until the job passes.
     pub fn inherited_failure(job: impl Into<String>) -> Self {
         Self { kind: ObjectionKind::InheritedFailure, ..Self::failure("", job, "") }
+    }
+
+    /// Marks a [failure](Self::failure) whose job has yet to finish on the base. It goes to the
+    /// agent only if that is still so after `base-ci-wait`.
+    #[must_use]
+    pub fn undecided(self) -> Self {
+        Self { kind: ObjectionKind::UndecidedFailure, ..self }
     }
 }
 

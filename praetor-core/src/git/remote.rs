@@ -84,16 +84,25 @@ impl Remote<'_> {
     /// its tracking ref changes, whatever the user's refspecs say.
     pub(crate) fn fetch(&self, branch: &str) -> Result<Option<Id>> {
         let refspec = format!("+refs/heads/{branch}:{}", self.tracking_ref(branch));
+        Ok(self.fetch_refspec(&refspec)?.then(|| self.tracking(branch)).flatten())
+    }
+
+    /// Fetches a commit that may be on no branch. Returns whether the remote would give it.
+    pub(crate) fn fetch_commit(&self, commit: Id) -> Result<bool> {
+        self.fetch_refspec(&commit.to_string())
+    }
+
+    fn fetch_refspec(&self, refspec: &str) -> Result<bool> {
+        const ABSENT: [&str; 3] = ["t find remote ref", "not our ref", "unadvertised object"];
         let mut call = self
             .call(&["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"])
             .args(["--no-prune", "--refmap=", "--recurse-submodules=no"])
-            .args(["--", self.name, &refspec]);
+            .args(["--", self.name, refspec]);
         let output = call.output()?;
+        let said = String::from_utf8_lossy(&output.stderr);
         match output.status.success() {
-            true => Ok(self.tracking(branch)),
-            false if String::from_utf8_lossy(&output.stderr).contains("t find remote ref") => {
-                Ok(None)
-            }
+            true => Ok(true),
+            false if ABSENT.iter().any(|words| said.contains(words)) => Ok(false),
             false => Err(call.failure(&output)),
         }
     }
@@ -113,16 +122,32 @@ impl Remote<'_> {
         {
             self.call(&["lfs", "push", self.name, &commit.to_string()]).run()?;
         }
+        let options = options.iter().map(|option| format!("--push-option={option}"));
+        self.send(branch, Some(commit), options)
+    }
+
+    /// Deletes one branch of the remote, provided that it is still at `tip`.
+    pub(crate) fn delete(&self, _: &impl Authority, branch: &str, tip: Id) -> Result<Pushed> {
+        self.send(branch, None, [format!("--force-with-lease=refs/heads/{branch}:{tip}")])
+    }
+
+    fn send(
+        &self,
+        branch: &str,
+        commit: Option<Id>,
+        flags: impl IntoIterator<Item = String>,
+    ) -> Result<Pushed> {
+        let from = commit.map(|it| it.to_string()).unwrap_or_default();
         let mut call = self
             .call(&["push", "--quiet", "--porcelain", "--no-force", "--no-follow-tags"])
-            .args(options.iter().map(|option| format!("--push-option={option}")))
-            .args(["--", self.name, &format!("{commit}:refs/heads/{branch}")]);
+            .args(flags)
+            .args(["--", self.name, &format!("{from}:refs/heads/{branch}")]);
         let output = call.output()?;
         if output.status.success() {
             // Git has done so only if one of the user's refspecs covers the branch.
-            if self.tracking(branch) != Some(commit) {
+            if self.tracking(branch) != commit {
                 let name = &self.tracking_ref(branch);
-                self.git.update_refs(&[Update { name, new: Some(commit), old: None }])?;
+                self.git.update_refs(&[Update { name, new: commit, old: None }])?;
             }
             return Ok(Pushed::Accepted(String::from_utf8_lossy(&output.stderr).into()));
         }

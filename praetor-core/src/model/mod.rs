@@ -30,7 +30,7 @@ pub use origin::Origin;
 pub(crate) use origin::TrackerEdit;
 pub use proposal::Proposal;
 pub(crate) use pull_request::{
-    MergedAs, Pull, Released, RemoteBranch, Revise, Revision, Withdrawn,
+    MergedAs, Pull, Released, RemoteBranch, Revise, Revision, SpentBranch, Superseded, Withdrawn,
 };
 pub(crate) use reason::RedGate;
 pub use reason::{Halt, Reason};

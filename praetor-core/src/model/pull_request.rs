@@ -1,5 +1,7 @@
 //! What the store knows about a task's pull request. Like a record, it is a stored format.
 
+use std::time::SystemTime;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Arrival, Feedback, Id, Progress, Reason, Record, Resume, Status, Target};
@@ -31,11 +33,46 @@ pub(crate) struct Pull {
     pub(crate) rejected: Option<Id>,
     /// Whether the forge may have a request to merge it.
     pub(crate) is_merge_asked: bool,
+    /// Whether the forge has dropped that request, which praetor then does not make again unasked.
+    pub(crate) is_merge_dropped: bool,
+    /// A head whose CI has failed while the base's still ran, and when that was first seen.
+    pub(crate) undecided: Option<(Id, SystemTime)>,
     /// The ids of the objections to which its agent has made a result.
     pub(crate) handled: Vec<String>,
     /// Those whose answers have yet to be posted, each with its answer.
     pub(crate) answers: Vec<(String, String)>,
     pub(crate) merged: Option<MergedAs>,
+    /// The tip of its branch that was merged, if the merge bears that out.
+    pub(crate) merged_head: Option<Id>,
+    /// Those of `passed` that its branch no longer had when it was merged.
+    pub(crate) dropped: Vec<Id>,
+    /// Whether it is given up for a new one. Recording that ends it, so this is never stored.
+    #[serde(skip)]
+    pub(crate) is_superseded: bool,
+}
+
+impl Pull {
+    /// Notes, as it is merged, which of the commits that passed were no part of that.
+    pub(crate) fn note_dropped(&mut self, was_merged: impl Fn(Id) -> bool) {
+        self.dropped = self.passed.iter().copied().filter(|it| !was_merged(*it)).collect();
+    }
+}
+
+/// What a task has left behind because its history held a commit that people had dropped.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Superseded {
+    /// Its earlier results, on which other tasks may be stacked.
+    pub(crate) commits: Vec<Id>,
+    /// Whether people had put commits on those, whose changes its result now carries.
+    pub(crate) was_added_to: bool,
+}
+
+/// A branch on the remote that has served its purpose, and is to be deleted if it is still at `tip`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SpentBranch {
+    pub(crate) branch: RemoteBranch,
+    pub(crate) tip: Id,
 }
 
 /// How a pull request was merged.
@@ -62,7 +99,7 @@ pub(crate) struct RemoteBranch {
 pub(crate) struct Revision {
     /// The task's count of attempts when this began. While that stays, no agent has had a part.
     pub(crate) attempts: u32,
-    /// The message of its commit, unless an agent has a part.
+    /// The message of its commit, unless an agent has a part. Empty for the task's usual one.
     pub(crate) message: String,
     /// The ids of the objections that its agent is given.
     pub(crate) objections: Vec<String>,
@@ -89,6 +126,8 @@ pub(crate) struct Released {
 pub(crate) struct Withdrawn {
     /// The branches that have no open pull request any more.
     pub(crate) closed: Vec<RemoteBranch>,
+    /// The spent branches that are deleted, or are to stay for good.
+    pub(crate) settled: Vec<SpentBranch>,
     /// Whether the forge knows that the pull request's head is rejected.
     pub(crate) is_rejection_told: bool,
     /// Set if the task was cancelled too late.
@@ -106,6 +145,17 @@ impl Progress {
         if let Some(pull) = &mut self.pull {
             (pull.handled, pull.rejected) = (Vec::new(), None);
         }
+    }
+
+    /// Whether people have put commits on its pull request, or on one that this has replaced.
+    pub(crate) fn was_added_to(&self) -> bool {
+        self.pull.as_ref().is_some_and(|pull| pull.was_added_to)
+            || self.superseded.as_ref().is_some_and(|it| it.was_added_to)
+    }
+
+    /// Its results that were given up for the sake of their history.
+    pub(crate) fn superseded_commits(&self) -> &[Id] {
+        self.superseded.as_ref().map_or(&[], |it| &it.commits)
     }
 
     /// Whether it has a result for a pull request, and is making a further one.
@@ -154,6 +204,14 @@ impl Record {
     pub(crate) fn abandoned_branches(&self) -> impl Iterator<Item = &RemoteBranch> {
         let own = self.progress.pull.as_ref().filter(|_| self.status != Status::Cancelled);
         self.remote_branches.iter().filter(move |it| own.is_none_or(|pull| pull.branch != it.name))
+    }
+
+    /// Whether it has, or may have, a pull request into `branch` that is open or can be reopened.
+    pub(crate) fn may_merge_into(&self, branch: &str) -> bool {
+        let is_live = self.status != Status::Cancelled || self.was_closed();
+        let pull = self.progress.pull.as_ref().filter(|it| is_live && it.merged.is_none());
+        // After a crash, one may be open of which there is no record yet.
+        self.owes_withdrawal() || pull.is_some_and(|it| it.base == branch || it.base.is_empty())
     }
 
     /// Whether the forge has yet to hear of something that a person has taken back.

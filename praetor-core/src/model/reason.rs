@@ -154,6 +154,14 @@ pub enum Reason {
     },
 
     // A result that is for a pull request.
+    /// Only `asker`, and not the user, wants it pushed.
+    PullRequestNotAllowed {
+        asker: String,
+    },
+    /// Its history has a commit that a person has forced off the branch `from`.
+    HoldsDropped {
+        from: String,
+    },
     AwaitsPush,
     InPullRequest {
         note: Option<String>,

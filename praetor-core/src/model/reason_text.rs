@@ -86,6 +86,13 @@ impl fmt::Display for Reason {
                 write!(f, "finish your {operation} on {base}, then `praetor merge`{BY_ITSELF}"),
             Self::GitLocked { lock } => write!(f,
                 "git has left {lock}; remove it if no git command is running, then `praetor merge`{BY_ITSELF}"),
+            Self::PullRequestNotAllowed { asker } => write!(f,
+                "{asker} asks for a pull request, which pushes with your credentials; agree with \
+                 `--merge-strategy pr` or `praetor config set merge-strategy pr --project .`, or keep \
+                 the result here with `--merge-strategy manual`"),
+            Self::HoldsDropped { from } => write!(f,
+                "it holds a commit that was forced off {from}, and gets a new pull request once its \
+                 parents are free of that"),
             Self::AwaitsPush => write!(f, "its result has passed, and is to be pushed; `praetor sync` or any run does that"),
             Self::InPullRequest { note: None } => write!(f, "its pull request is open"),
             Self::InPullRequest { note: Some(note) } => write!(f, "its pull request is open; {note}"),

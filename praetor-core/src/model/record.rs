@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Pull, Reason, Released, RemoteBranch, Revision};
+use super::{Pull, Reason, Released, RemoteBranch, Revision, SpentBranch, Superseded};
 use crate::model::{Evidence, Feedback, Gate, Id, Status, Task};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,6 +41,9 @@ pub(crate) struct Record {
     /// Its branches on the remote whose pull requests may be open.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) remote_branches: Vec<RemoteBranch>,
+    /// Those that are to be deleted once no pull request goes into them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) spent_branches: Vec<SpentBranch>,
 }
 
 impl Record {
@@ -137,6 +140,8 @@ pub(crate) struct Progress {
     pub(crate) revision: Option<Box<Revision>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) released: Option<Box<Released>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) superseded: Option<Box<Superseded>>,
     /// Whether it ran with `stack`, so that the pull requests on top of its own can go on in any run.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) stacks: bool,

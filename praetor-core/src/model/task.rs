@@ -108,6 +108,8 @@ pub struct Task {
     pub(crate) labels: Vec<String>,
     pub(crate) origin: Option<Origin>,
     pub(crate) file: Option<KeyPlaces>,
+    /// Whether a script has asked for its pull request, which is not the user's word.
+    pub(crate) is_push_scripted: bool,
 }
 
 impl Task {
@@ -154,6 +156,7 @@ impl Task {
             labels: Vec::new(),
             origin: None,
             file: None,
+            is_push_scripted: false,
         }
     }
 
@@ -239,7 +242,7 @@ impl Task {
 
     /// Says who lands the result.
     pub fn merge_strategy(self, strategy: MergeStrategy) -> Self {
-        Self { merge_strategy: Some(strategy), ..self }
+        Self { merge_strategy: Some(strategy), is_push_scripted: false, ..self }
     }
 
     /// Has an agent review the result.

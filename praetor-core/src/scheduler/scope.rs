@@ -112,6 +112,7 @@ impl MergeOrder {
                 progress.approval =
                     seen.commit.map(|commit| Approval { commit, accept_held, accept_repairs });
                 (progress.land, progress.redone) = (true, None);
+                progress.pull.iter_mut().for_each(|pull| pull.is_merge_dropped = false);
             }
             None => {
                 progress.approval.iter_mut().for_each(|it| it.accept_repairs |= accept_repairs);

@@ -10,7 +10,7 @@ use reqwest::Method;
 use serde_json::{Map, json};
 use url::Url;
 
-use super::http::{Http, if_visible};
+use super::http::{Http, if_visible, with_query};
 use super::issues::{IssueApi, Memory};
 use super::log::{plain_log, tail};
 use super::text::{cut, inert};
@@ -142,6 +142,15 @@ impl<A: Api> Forge for Client<A> {
             None => self.api.closed_from(head),
             open => Ok(open),
         }
+    }
+
+    fn is_in_use(&self, branch: &str) -> Result<bool> {
+        let http = self.api.http();
+        let url = with_query(http.repo(&["pulls"]), &[("state", "open"), ("base", branch)]);
+        // Gitea ignores that filter.
+        let open: Vec<serde_json::Value> = http.list(url, None)?;
+        Ok(open.iter().any(|it| it["base"]["ref"] == branch)
+            || self.api.open_from(branch)?.is_some())
     }
 
     fn create(&self, new: &NewPullRequest<'_>) -> Result<PullRequest> {

@@ -54,6 +54,9 @@ pub trait Forge: IssueTracker + Debug + Send + Sync + RefUnwindSafe {
     /// of its closed ones only the 200 that changed last are looked at.
     fn find(&self, head: &str) -> Result<Option<PullRequest>>;
 
+    /// Whether an open pull request comes from a branch of this name, or goes into it.
+    fn is_in_use(&self, branch: &str) -> Result<bool>;
+
     /// Opens a pull request, or returns the one that is open from that head, unchanged.
     ///
     /// A closed or merged one does not stop a new one: ask [`find`](Self::find) first to see it.

@@ -123,8 +123,32 @@ pub struct Check {
 /// What reported a check, and so where its log is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Origin {
-    Status { commit: String },
-    CheckRun { id: u64, is_actions_job: bool, has_annotations: bool },
+    Status {
+        commit: String,
+    },
+    CheckRun {
+        id: u64,
+        is_actions_job: bool,
+        has_annotations: bool,
+        has_ended: bool,
+        workflow: Option<String>,
+    },
+}
+
+impl Check {
+    /// What tells its job from others, on any commit: its name, with its workflow if that is known.
+    pub fn job(&self) -> String {
+        match &self.origin {
+            Origin::CheckRun { workflow: Some(file), .. } => format!("{} ({file})", self.name),
+            _ => self.name.clone(),
+        }
+    }
+
+    /// Whether a verdict is still to come. A run that was cancelled is pending too, but gives none.
+    pub fn is_running(&self) -> bool {
+        self.state == CheckState::Pending
+            && !matches!(self.origin, Origin::CheckRun { has_ended: true, .. })
+    }
 }
 
 /// The worst state among `checks`. No checks at all, or a missing `required` one, is pending.

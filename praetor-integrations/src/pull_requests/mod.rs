@@ -14,8 +14,8 @@ use praetor_core::pull_requests::{
 
 use crate::connection::Connection;
 use crate::forge::{
-    self, CheckState, Forge, Kind, MergeMethod, Mergeability, NewPullRequest, State, Status, Token,
-    Update,
+    self, Check, CheckState, Forge, Kind, MergeMethod, Mergeability, NewPullRequest, State, Status,
+    Token, Update,
 };
 
 type Result<T> = std::result::Result<T, DeliveryError>;
@@ -95,7 +95,7 @@ impl PullRequests {
         })
     }
 
-    fn log(&self, forge: &dyn Forge, check: &forge::Check) -> forge::Result<String> {
+    fn log(&self, forge: &dyn Forge, check: &Check) -> forge::Result<String> {
         let Some(api) = &self.api else { return Ok(String::new()) };
         let mut logs = api.logs.lock().unwrap_or_else(PoisonError::into_inner);
         if !logs.contains_key(&check.id) {
@@ -154,31 +154,31 @@ impl Delivery for PullRequests {
         submission: &Submission,
     ) -> Result<Vec<Objection>> {
         self.ask(|forge| {
-            let failed = |commit| -> forge::Result<Vec<_>> {
-                let checks = forge.checks(commit)?.into_iter();
-                Ok(checks
-                    .filter(|it| it.state == CheckState::Failed && it.name != STATUS)
-                    .collect())
-            };
-            let own = failed(&submission.commit)?;
+            let mut own = forge.checks(&submission.commit)?;
+            own.retain(|it| it.state == CheckState::Failed && it.name != STATUS);
+            own.sort_by_key(Check::job);
+            own.dedup_by_key(|it| it.job());
             let Submission { base_commit, base_tip, .. } = submission;
             let mut of_base = Vec::new();
             if !own.is_empty() {
-                of_base = failed(base_commit)?;
+                of_base = forge.checks(base_commit)?;
                 if base_tip != base_commit {
-                    of_base.extend(failed(base_tip)?);
+                    of_base.extend(forge.checks(base_tip)?);
                 }
             }
             let mut objections = Vec::new();
             for check in &own {
-                objections.push(match of_base.iter().any(|other| other.name == check.name) {
-                    true => Objection::inherited_failure(&check.name),
-                    false => {
-                        // A job that is run again and fails again is no news to the agent.
-                        let id = format!("ci/{}/{}", submission.commit, check.name);
-                        Objection::failure(id, &check.name, self.log(forge, check)?)
-                    }
-                });
+                let job = check.job();
+                let on_base = || of_base.iter().filter(|other| other.job() == job);
+                if on_base().any(|it| it.state == CheckState::Failed) {
+                    objections.push(Objection::inherited_failure(&job));
+                    continue;
+                }
+                // A job that is run again and fails again is no news to the agent.
+                let id = format!("ci/{}/{job}", submission.commit);
+                let failure = Objection::failure(id, &job, self.log(forge, check)?);
+                let is_undecided = on_base().any(Check::is_running);
+                objections.push(if is_undecided { failure.undecided() } else { failure });
             }
             objections.extend(review::unanswered(&forge.threads(pull_request.number)?));
             Ok(objections)
@@ -216,6 +216,24 @@ impl Delivery for PullRequests {
             let status = Status { name: STATUS, state: CheckState::Pending, description };
             rejected.map_or(Ok(()), |commit| forge.set_status(commit, &status))
         })
+    }
+
+    fn supersede(&self, pull_request: &PullRequest, commit: &str, why: &str) -> Result<()> {
+        self.ask(|forge| {
+            forge.cancel_auto_merge(pull_request.number)?;
+            let description = "Its history has a commit that was forced off another branch";
+            let status = Status { name: STATUS, state: CheckState::Failed, description };
+            forge.set_status(commit, &status)?;
+            let why = forge::inert(why, forge::Place::Title);
+            let body = format!(
+                "Do not merge this: {why}. praetor closes it, and opens another for the same change."
+            );
+            forge.comment(pull_request.number, "superseded", &body)
+        })
+    }
+
+    fn is_needed(&self, branch: &str) -> Result<bool> {
+        Ok(self.api.is_none() || self.ask(|forge| forge.is_in_use(branch))?)
     }
 
     fn warnings(&self, base: &str) -> Result<Vec<String>> {

@@ -71,8 +71,10 @@ async fn config_set(call: Call, Change { key, value, project }: Change) -> Resul
         Value::Bool(_) | Value::Number(_) => value.to_string(),
         _ => return Err(Error::new(ErrorKind::Usage, "wrong arguments: `value` must be text")),
     };
-    let strategy = Some(&*value).filter(|_| declared.name == "merge-strategy");
-    super::queue::require_no_new_push(&call, strategy)?;
+    // The user's word for one project must not become their word for all.
+    if declared.name == "merge-strategy" && super::queue::is_pull_request(Some(&value)) {
+        return Err(super::queue::push_refusal());
+    }
     config::set(&project, folder.is_some(), &key, &value).map(Answer::text)
 }
 

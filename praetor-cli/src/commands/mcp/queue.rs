@@ -166,17 +166,20 @@ struct Drain {
 }
 
 /// A pull request is pushed with the user's credentials, which a client cannot decide.
-pub(super) fn require_no_new_push(call: &Call, strategy: Option<&str>) -> Result<()> {
-    let is_pr = |word: Option<&str>| word.and_then(|it| it.parse().ok()) == Some(MergeStrategy::Pr);
-    if !is_pr(strategy) {
-        return Ok(());
+fn require_no_new_push(call: &Call, strategy: Option<&str>) -> Result<()> {
+    match is_pull_request(strategy) && !Settings::load(&project(call)?)?.allows_pull_requests() {
+        true => Err(push_refusal()),
+        false => Ok(()),
     }
-    let settings = Settings::load(&project(call)?)?;
-    if !settings.key("merge-strategy").is_some_and(|key| is_pr(settings.text(&key))) {
-        return Err(Error::new(ErrorKind::Usage, "only a person can turn pull requests on")
-            .with_hint("they can set `merge-strategy = \"pr\"` in their settings"));
-    }
-    Ok(())
+}
+
+pub(super) fn is_pull_request(strategy: Option<&str>) -> bool {
+    strategy.and_then(|it| it.parse().ok()) == Some(MergeStrategy::Pr)
+}
+
+pub(super) fn push_refusal() -> Error {
+    Error::new(ErrorKind::Usage, "only a person can turn pull requests on")
+        .with_hint("they can set `merge-strategy = \"pr\"` in their own settings")
 }
 
 async fn drain(call: Call, drain: Drain) -> Result<Answer> {

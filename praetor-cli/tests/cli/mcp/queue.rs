@@ -131,6 +131,7 @@ fn a_client_cannot_turn_pull_requests_on() {
     let project = Project::new();
     let (mut client, refusal) = (Client::of(&project), "only a person can turn pull requests on");
     let task = json!({"title": "A", "merge_strategy": "pr"});
+    project.write(".praetor/config.toml", "merge-strategy = 'pr'");
     client.fails("add_task", task.clone(), refusal);
     client.fails("start_drain", json!({"merge_strategy": "pr"}), refusal);
     client.fails("config_set", json!({"key": "merge-strategy", "value": "pr"}), refusal);

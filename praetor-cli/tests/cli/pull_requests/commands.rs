@@ -21,14 +21,19 @@ fn cancel_reset_and_gc(team: &Team<'_>) {
     team.repo.commit("writer", "main", "praetor/d", "theirs", "x");
     team.ok(RUN);
     team.ok(&["gc", "--unmerged"]).omits("praetor/");
-    team.ok(&["cancel", "a"]).says("closed its pull request");
+    // This user names the forge by flags alone.
+    let named = |args: &[&str]| {
+        team.ok(&[args, &["--forge", "gitea", "--forge-url", &team.proxy.url]].concat())
+    };
+    super::give_agent(team, "");
+    named(&["cancel", "a"]).says("closed its pull request");
     team.merge("b", "squash");
-    team.ok(&["cancel", "b"]).says("was merged before it could be closed").omits("Cancelled");
+    named(&["cancel", "b"]).says("was merged before it could be closed").omits("Cancelled");
 
     team.proxy.set(|_| Fate::Stopped("502 Bad Gateway"));
-    team.ok(&["reset", "c"]).says("its pull request can still be merged");
+    named(&["reset", "c"]).says("its pull request can still be merged").says("502");
     team.proxy.set(|_| Fate::Passes);
-    team.ok(RUN);
+    named(RUN);
     assert_eq!(team.statuses(), "a=cancelled b=done c=pending_merge d=pending_merge");
     assert_eq!(
         team.pulls(),
@@ -51,7 +56,7 @@ fn reject_and_merge(team: &Team<'_>) {
     team.ok(&["reject", "a", "-m", "This is wrong"]);
     team.praetor(&["sync"]).exits(3).says("nothing has changed since it was rejected");
     assert_eq!(team.status(&first), "pending");
-    team.ok(&["reject", "a", "-m", "Count further"]);
+    team.ok(&["reject", "a", "-m", "Count further", "--forge", "gitea"]);
     assert_eq!(team.status(&first), "pending");
     team.sync();
     assert_eq!([team.pulls(), team.file("praetor/a", "a")], ["a>main open", "1\n3"]);
@@ -89,6 +94,20 @@ fn merging_only_when_asked(team: &Team<'_>) {
         ran.said().contains("the forge was asked to merge it once its rules allow")
     });
     assert!(team.has("praetor/a", &moved), "only a tree that was checked is to be merged");
+
+    // A person's no outlasts further results.
+    let merging = ["--auto-merge", "--merge-method", "squash"];
+    team.repo.api("owner", &format!("DELETE /pulls/{}/merge", team.number("a")), json!(null));
+    team.say("writer", "a", "Not yet");
+    team.ok(&[&["sync"], &merging[..]].concat())
+        .says("auto-merge was turned off")
+        .omits("asked the");
+    assert_eq!(team.signal_count("a"), 2);
+    team.settled("a");
+    eventually("the second request", || {
+        let ran = team.ok(&[&["merge", "a"], &merging[..]].concat());
+        ran.said().contains("the forge was asked to merge it once its rules allow")
+    });
     team.ci("praetor/a", "success", "");
     eventually("the merge", || team.pulls().starts_with("a>main merged"));
     team.sync().omits("has not checked");

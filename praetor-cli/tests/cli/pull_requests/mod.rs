@@ -1,7 +1,9 @@
 //! Pull requests, through the binary, on a real Gitea. Only the model is scripted.
 
 mod commands;
+mod consent;
 mod diamond;
+mod dropped;
 mod gitlab;
 mod holds;
 mod outages;
@@ -146,6 +148,12 @@ impl<'a> Team<'a> {
     fn changes(&self, branch: &str, base: &str) -> String {
         let range = format!("{}...{}", self.tip(base), self.tip(branch));
         self.repo.git("owner", &["diff", "--name-only", &range]).replace('\n', " ")
+    }
+
+    /// Sets a branch to `commit` by force, as a person does to take a leak back.
+    fn force(&self, branch: &str, commit: &str) {
+        let refspec = format!("{commit}:refs/heads/{branch}");
+        self.repo.git("writer", &["push", "--quiet", "--force", &self.repo.remote(), &refspec]);
     }
 
     /// praetor's status on a commit; empty if it has none.

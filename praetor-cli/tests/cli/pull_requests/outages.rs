@@ -53,6 +53,16 @@ fn a_refused_token(team: &Team<'_>) {
     assert_eq!(team.statuses(), "a=pending_merge b=pending_merge c=pending_merge");
     team.sync();
     assert_eq!(team.pulls(), "a>main open, b>main open, c>main open");
+
+    team.proxy.set(|request| match request.contains("/issues/") {
+        true => Fate::Stopped("403 Forbidden"),
+        false => Fate::Passes,
+    });
+    team.praetor(&["sync"]).exits(3);
+    team.ok(&["status"]).says("praetor cannot follow it").says("put that right");
+    team.proxy.set(|_| Fate::Passes);
+    team.sync();
+    team.ok(&["status"]).omits("cannot follow");
 }
 
 fn a_loop_follows_beside_its_work(team: &Team<'_>) {

@@ -6,7 +6,13 @@ use super::{RUN, Team, script, try_all};
 
 #[test]
 fn what_goes_back_to_the_agent_is_bounded_and_the_reason_is_true() {
-    try_all(&[rounds_run_out, a_conflict, a_task_with_no_agent, a_failure_that_is_not_the_tasks]);
+    try_all(&[
+        rounds_run_out,
+        a_conflict,
+        a_task_with_no_agent,
+        a_failure_that_is_not_the_tasks,
+        a_base_whose_ci_still_runs,
+    ]);
 }
 
 fn rounds_run_out(team: &Team<'_>) {
@@ -92,4 +98,22 @@ fn a_failure_that_is_not_the_tasks(team: &Team<'_>) {
     team.ci("praetor/a", "failure", "");
     team.sync();
     assert!(team.has("praetor/a", &broken) && team.signal_count("a") == 1);
+}
+
+fn a_base_whose_ci_still_runs(team: &Team<'_>) {
+    team.task("a", json!({}));
+    team.ok(RUN);
+    team.ci("main", "pending", "");
+    team.ci("praetor/a", "failure", "");
+    team.sync().says("CI failed, and has yet to finish on main: ci");
+    assert_eq!(team.signal_count("a"), 1);
+    team.ci("main", "success", "");
+    team.sync();
+    assert_eq!(team.signal_count("a"), 2);
+
+    team.ci("main", "pending", "");
+    team.ci("praetor/a", "failure", "");
+    team.sync().says("has yet to finish on main");
+    team.ok(&["sync", "--base-ci-wait", "1ms"]);
+    assert_eq!(team.signal_count("a"), 3);
 }

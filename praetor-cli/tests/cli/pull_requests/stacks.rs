@@ -38,6 +38,7 @@ fn any_method_of_merging(team: &Team<'_>) {
         team.merge(parent, style);
         team.sync();
         assert!(team.pulls().contains(&format!("{child}>main open")), "{}", team.pulls());
+        assert!(team.branches().starts_with(&branch), "{}", team.branches());
         assert!(team.has(&branch, &before) && team.has(&branch, &team.tip("main")));
         assert_eq!(team.changes(&branch, "main"), format!("{child} line"));
         assert_eq!(
@@ -46,6 +47,14 @@ fn any_method_of_merging(team: &Team<'_>) {
         );
     }
     team.ok(&["show", "d"]).omits("Attempt 2");
+
+    // Deleting the branch would close a person's pull request.
+    team.repo.commit("writer", "praetor/d", "theirs", "theirs", "x");
+    let pull = json!({"head": "theirs", "base": "praetor/d", "title": "Theirs"});
+    team.repo.api("writer", "POST /pulls", pull);
+    team.merge("d", "squash");
+    team.sync().says("praetor/d stays on origin");
+    assert_eq!(team.branches(), "praetor/d theirs");
 }
 
 fn a_child_merged_into_its_parent(team: &Team<'_>) {
@@ -71,22 +80,11 @@ fn a_child_merged_too_late(team: &Team<'_>) {
     assert_eq!(team.statuses(), "a=done b=pending_merge");
     assert_eq!(team.pulls(), "a>main merged, b>a merged, b-2>main open");
     assert_eq!(team.changes("praetor/b-2", "main"), "b line");
+    assert!(team.branches().starts_with("praetor/a "), "its tip is not what was merged");
 }
 
 fn a_closed_parent(team: &Team<'_>) {
     chain(team, &["a", "b"]);
-    let (repo, first) = (&team.repo, team.tip("praetor/a"));
-    repo.commit("writer", "praetor/a", "praetor/a", "oops", "x");
-    team.settled("a");
-    team.sync();
-    repo.git(
-        "writer",
-        &["push", "--quiet", "--force", &repo.remote(), &format!("{first}:praetor/a")],
-    );
-    team.settled("a");
-    team.sync().says("a has dropped");
-    assert_eq!(team.changes("praetor/b", "praetor/a"), "b line");
-
     team.repo.api("owner", "PATCH /pulls/1", json!({"state": "closed"}));
     team.sync().says("it builds on a, which is cancelled; `praetor reset a` has both made again");
     assert_eq!(

@@ -31,7 +31,8 @@ impl Settings {
             }
         }
         let defaults = Arc::clone(&self.defaults);
-        Ok(Self { defaults, given, warnings: Vec::new(), is_single_prompt: false })
+        let (warnings, is_single_prompt, user_wants_pull_requests) = Default::default();
+        Ok(Self { defaults, given, warnings, is_single_prompt, user_wants_pull_requests })
     }
 }
 

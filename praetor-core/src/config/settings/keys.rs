@@ -100,6 +100,8 @@ keys! {
         "How often failed CI, review comments and conflicts may send one task back to its agent");
     PULL_REQUEST_POLL = Key::new(PULL_REQUESTS, "pull-request-poll", Duration, "1m",
         "How often `loop` looks at each pull request").user_only();
+    BASE_CI_WAIT = Key::new(PULL_REQUESTS, "base-ci-wait", Duration, "1h",
+        "How long a failed CI job is kept from the agent while the same job still runs on the base");
     AUTO_MERGE = Key::new(PULL_REQUESTS, "auto-merge", Switch, "false",
         "Ask the forge to merge each pull request once the branch's rules allow").user_only();
 

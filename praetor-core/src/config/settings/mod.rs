@@ -55,6 +55,8 @@ pub struct Settings {
     warnings: Vec<Error>,
     /// Set for `exec`, whose prompt is no task: it has no checks, and need change nothing.
     pub(crate) is_single_prompt: bool,
+    /// Whether the user's own `merge-strategy` is `pr`, whatever a repository or a task has put over it.
+    user_wants_pull_requests: bool,
 }
 
 impl Settings {
@@ -83,6 +85,7 @@ impl Settings {
             given: BTreeMap::new(),
             warnings: Vec::new(),
             is_single_prompt: false,
+            user_wants_pull_requests: false,
         })
     }
 
@@ -194,6 +197,7 @@ impl Settings {
             given: self.given.clone(),
             warnings: Vec::new(),
             is_single_prompt: self.is_single_prompt,
+            user_wants_pull_requests: self.user_wants_pull_requests,
         };
         // If a flag replaces the task's agent, the task's model is dropped too, since it was meant
         // for the other agent.
@@ -240,6 +244,14 @@ impl Settings {
         self.text(&keys::MERGE_STRATEGY).and_then(|word| word.parse().ok()).unwrap_or_default()
     }
 
+    /// Whether the user has agreed that this project's results may be pushed for pull requests: by
+    /// their own `merge-strategy`, or by naming a forge for this project or command. A forge that is
+    /// named for all projects is no such word, since it covers whatever they clone.
+    pub fn allows_pull_requests(&self) -> bool {
+        let is_named = |key| matches!(self.layer(key), Layer::UserProject | Layer::Flag);
+        self.user_wants_pull_requests || is_named(&keys::FORGE) || is_named(&keys::FORGE_URL)
+    }
+
     pub(crate) fn review(&self) -> Review {
         self.text(&keys::REVIEW).and_then(|word| word.parse().ok()).unwrap_or_default()
     }
@@ -271,6 +283,12 @@ impl Settings {
     /// The one rule of the cascade: lists, gates and tables add up, and otherwise the stronger layer wins.
     fn assign(&mut self, key: Key, value: Value, layer: Layer) {
         let Some(default) = self.defaults.get(key.name) else { return };
+        if key.name == keys::MERGE_STRATEGY.name
+            && matches!(layer, Layer::User | Layer::UserProject | Layer::Flag)
+        {
+            self.user_wants_pull_requests =
+                matches!(&value, Value::Text(word) if word.parse().ok() == Some(MergeStrategy::Pr));
+        }
         let setting =
             Arc::make_mut(self.given.entry(key.name).or_insert_with(|| Arc::new(default.clone())));
         match (&mut setting.value, value) {

@@ -5,8 +5,9 @@ use crate::base::Result;
 use crate::config::keys;
 use crate::delivery::branch::{self, ResultCommit};
 use crate::delivery::holds::{held, releases_holds, stopped};
-use crate::delivery::{Context, Gates, Job, Route, journal, trailers};
+use crate::delivery::{Context, Gates, Job, Route, Unpushed, journal, push, trailers};
 use crate::model::{Arrival, Candidate, Delivered, Id, Layer, Reason, Record, Work};
+use crate::sources::Source;
 use crate::steps::{adds_secret, screen};
 use crate::workspace::starting_point;
 
@@ -35,6 +36,13 @@ impl Route for ToPullRequest {
     fn recover(&self, cx: &Context) -> Result<()> {
         journal::roll_back_interrupted(cx, &self.base)
     }
+
+    /// A task with a `merge_strategy` of its own may have landed on the local branch.
+    fn push(&self, cx: &Context, source: &Source) -> Result<()> {
+        let is_due = cx.settings.is_on(&keys::PUSH)
+            && Unpushed::of(cx.project(), cx.repo()?.require_git()?, &self.base)?.is_some();
+        if is_due { push::push(cx, source, &self.base) } else { Ok(()) }
+    }
 }
 
 /// A commit of the result's tree that holds both its start and the pull request's head, so that
@@ -53,7 +61,8 @@ fn commit(job: &Job<'_>, result: &Candidate) -> Result<Id> {
     {
         return Ok(only);
     }
-    match progress.revision.as_ref().filter(|_| job.record.is_being_updated()) {
+    let update = progress.revision.as_ref().filter(|_| job.record.is_being_updated());
+    match update.filter(|it| !it.message.is_empty()) {
         Some(update) => trailers::commit(job, tree, &parents, &update.message),
         None => {
             // A forge tells the people whom a commit's message names. A word joiner has no width.

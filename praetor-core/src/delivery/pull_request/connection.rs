@@ -79,6 +79,23 @@ impl Connection {
         remote.fetch(branch).map_err(|error| self.explained(error))
     }
 
+    /// Whether this clone has a commit, after a try to fetch it if need be.
+    pub(super) fn obtain(&self, cx: &Context, commit: Id) -> Result<bool> {
+        if cx.repo()?.objects()?.has_commit(commit) {
+            return Ok(true);
+        }
+        let remote = self.git(cx)?.within(FETCH_LIMIT);
+        remote.fetch_commit(commit).map_err(|error| self.explained(error))
+    }
+
+    /// Deletes a branch, provided that it is still at `tip`.
+    pub(super) fn delete(&self, cx: &Context, branch: &str, tip: Id) -> Result<()> {
+        match self.git(cx)?.delete(&Host, branch, tip).map_err(|error| self.explained(error))? {
+            Pushed::Accepted(_) => Ok(()),
+            Pushed::Refused(why) => Err(DeliveryError::refused(why)),
+        }
+    }
+
     /// Pushes a submission's commit to its branch, never by force. Returns what the remote said.
     pub(super) fn push(&self, cx: &Context, commit: Id, submission: &Submission) -> Result<String> {
         let (branch, options) = (&submission.branch, self.forge.push_options(submission));

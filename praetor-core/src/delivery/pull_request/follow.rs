@@ -3,11 +3,9 @@
 use std::time::Duration;
 
 use super::connection::Connection;
+use super::dropped::Dropped;
 use super::lineage::Lineage;
-use super::objections::Objections;
 use super::{Result, foundation, merged, revision, submission};
-use crate::base::text;
-use crate::config::keys;
 use crate::delivery::seam::State;
 use crate::delivery::{DeliveryError, Fault, Job, PullRequest, Submission, landed_as};
 use crate::model::{Arrival, Candidate, Delivered, Id, MergedAs, Pull, Reason};
@@ -38,7 +36,7 @@ pub(crate) fn follow(job: &Job<'_>, result: &Candidate, age: Duration) -> Follow
             match &found.state {
                 State::Closed => return Ok(Some(Delivered::Closed(Reason::PullRequestClosed))),
                 State::Merged(commit) => {
-                    merged::note(known, found, commit)?;
+                    merged::note(job, &to, known, (found, commit))?;
                     let concluded = merged::conclude(job, &to, result, known)?;
                     pull.take_if(|_| concluded.is_none());
                     return Ok(concluded.or(Some(Delivered::Waits(Some(Reason::AwaitsPush)))));
@@ -52,18 +50,19 @@ pub(crate) fn follow(job: &Job<'_>, result: &Candidate, age: Duration) -> Follow
     Followed { pull, step: if job.record.was_closed() { step.or(Ok(None)) } else { step } }
 }
 
-struct Follower<'a> {
-    job: &'a Job<'a>,
-    result: &'a Candidate,
-    to: &'a Connection,
-    age: Duration,
+#[derive(Clone, Copy)]
+pub(super) struct Follower<'a> {
+    pub(super) job: &'a Job<'a>,
+    pub(super) result: &'a Candidate,
+    pub(super) to: &'a Connection,
+    pub(super) age: Duration,
 }
 
 fn waits(reason: Reason) -> Result<Option<Delivered>> {
     Ok(Some(Delivered::Waits(Some(reason))))
 }
 
-fn is_open(note: Option<String>) -> Result<Option<Delivered>> {
+pub(super) fn is_open(note: Option<String>) -> Result<Option<Delivered>> {
     waits(Reason::InPullRequest { note })
 }
 
@@ -91,12 +90,20 @@ impl Follower<'_> {
         if let Some(reason) = lineage.why_not_open() {
             return waits(reason);
         }
-        if self.has_foreign_history(base, &lineage)? {
+        let dropped = Dropped::of(job, to, base, true)?;
+        let from = dropped.by_parent(job, result.commit())?;
+        if let Some(from) = from.or(dropped.by_base(job, result.work.start)?) {
+            // Whatever more it had of the base would show in a stacked pull request as its own change.
+            let is_only_stacked = lineage.merges.is_empty() && job.parents.is_empty();
+            let base = Some(base).filter(|_| lineage.open.is_empty() || !is_only_stacked);
+            let onto = foundation::join(job, base.into_iter().chain(lineage.heads()))?;
+            if let Some(from) = dropped.by_parent(job, onto.commit)? {
+                return waits(Reason::HoldsDropped { from });
+            }
             job.notice(format!(
-                "it started from a commit that {} lacks, so only its own change is pushed",
+                "it rests on a commit that {from} lacks on {}, so only its own change is pushed",
                 to.remote
             ));
-            let onto = foundation::join(job, [base].into_iter().chain(lineage.heads()))?;
             return Ok(Some(revision::rebase(job, result, onto.commit)?));
         }
         let plain = job.source.branch(&job.task.id);
@@ -119,19 +126,6 @@ impl Follower<'_> {
             "{} has {MOST_NAMES} branches named like {plain}",
             to.remote
         )))
-    }
-
-    /// Whether the result rests on a commit that is not on the remote, as after a rewrite of the base
-    /// branch. The merges that stack it on its parents are its own.
-    fn has_foreign_history(&self, base: Id, lineage: &Lineage) -> Result<bool> {
-        let objects = self.job.cx.repo()?.objects()?;
-        let mut below = objects.commits_since(base, self.result.work.start)?;
-        below.retain(|commit| objects.parents(*commit).len() < 2);
-        for pushed in &lineage.pushed {
-            let known = objects.contained(*pushed, &below)?;
-            below.retain(|commit| !known.contains(commit));
-        }
-        Ok(!below.is_empty())
     }
 
     fn note(&self, pull: &mut Pull, found: &PullRequest) {
@@ -163,6 +157,7 @@ impl Follower<'_> {
                 (&to.base, base),
             )?
         {
+            pull.note_dropped(|it| objects.contains(head, it).unwrap_or(false));
             pull.merged = Some(MergedAs { into: to.base.clone(), commit });
             return merged::conclude(job, to, result, pull);
         }
@@ -177,14 +172,28 @@ impl Follower<'_> {
         }
         // What people push may end a hold or a failure.
         let is_stopped = !result.is_cleared || job.record.has_failed_revision();
+        let lineage = Lineage::of(job, base)?;
+        // People may have mended the history themselves, so what they pushed is taken in first.
+        let lacks_tip = has_moved || !is_stopped && !objects.contains(own, head)?;
+        if !lacks_tip || lineage.why_not_open().is_some() {
+            let dropped = Dropped::of(job, to, base, tip != Some(own))?;
+            let mut from = dropped.by_parent(job, own)?;
+            if lineage.lost.is_none() && lineage.hindrance.is_none() {
+                from = from.or(dropped.by_base(job, result.work.start)?);
+            }
+            if let Some(from) = from {
+                let has_failed = is_stopped || pull.rejected == Some(result.work.tree);
+                return self.supersede(pull, found.as_ref(), &from, has_failed || lacks_tip);
+            }
+        }
         if is_stopped && !(has_moved && pull.head.is_some()) {
             return Ok(None);
         }
-        let lineage = Lineage::of(job, base)?;
         if let Some(parent) = lineage.lost {
             return Ok(Some(Delivered::Outdated(Reason::ParentDidNotLand { parent })));
         }
         if let Some(reason) = lineage.why_not_open() {
+            found.as_ref().map_or(Ok(()), |found| self.withhold(pull, found))?;
             return waits(reason);
         }
         if let Some(tip) = tip.filter(|tip| has_moved || *tip != own)
@@ -194,13 +203,6 @@ impl Follower<'_> {
         }
         if pull.rejected == Some(result.work.tree) {
             return Ok(Some(Delivered::Stuck(Reason::RejectedUnchanged)));
-        }
-        if let Some((parent, commit)) = self.dropped_by_parent(&lineage)? {
-            job.notice(format!(
-                "{parent} has dropped {commit:.10}. Its changes go from this task too, but it stays in \
-                 the history unless you squash or `praetor reset` this task"
-            ));
-            return self.update(pull, found.as_ref(), None, &lineage);
         }
         let (into, into_tip) =
             lineage.open.first().map_or((&to.base, base), |it| (&it.branch, it.head));
@@ -227,18 +229,41 @@ impl Follower<'_> {
         self.keep_up(pull, found.as_ref(), (base, &lineage), &submission)
     }
 
-    /// A parent whose branch was rewound, and a commit that it has lost and this result rests on.
-    fn dropped_by_parent<'l>(&self, lineage: &'l Lineage) -> Result<Option<(&'l str, Id)>> {
-        let objects = self.job.cx.repo()?.objects()?;
-        let held = objects.contained(self.result.work.start, &lineage.pushed)?;
-        let mut settled = lineage.open.iter().filter(|parent| parent.is_settled);
-        Ok(settled.find_map(|parent| {
-            let is_later = |it: &&Id| {
-                **it != parent.head && objects.contains(**it, parent.head).unwrap_or(false)
+    /// Gives up a pull request whose history has a commit that was forced off `from`. No push by
+    /// force takes that out, so the result goes to a new branch. If it `must_stay`, since it cannot go
+    /// anywhere yet, the pull request only loses its status.
+    fn supersede(
+        &self,
+        pull: &mut Pull,
+        found: Option<&PullRequest>,
+        from: &str,
+        must_stay: bool,
+    ) -> Result<Option<Delivered>> {
+        let (job, Connection { forge, remote, .. }) = (self.job, self.to);
+        let why = format!("it holds a commit that was forced off {from}");
+        if let (Some(found), Some(commit)) = (found, pull.published) {
+            forge.supersede(found, &commit.to_string(), &why)?;
+            (pull.published, pull.is_merge_asked) = (None, false);
+            job.notice(format!("{why}, so {} must not be merged", found.url));
+        }
+        if must_stay {
+            return match job.record.reason {
+                Some(Reason::InPullRequest { .. }) => {
+                    waits(Reason::HoldsDropped { from: from.into() })
+                }
+                // A hold or a failure is what a person has to see to first.
+                _ => Ok(None),
             };
-            let mut own = parent.passed.iter().filter(|it| held.contains(*it));
-            own.find(is_later).map(|commit| (&*parent.id, *commit))
-        }))
+        }
+        if pull.was_added_to {
+            job.notice(format!(
+                "people's changes go to its new branch. {} stays on {remote} with their commits, and \
+                 with the dropped one: delete it yourself",
+                pull.branch
+            ));
+        }
+        pull.is_superseded = true;
+        waits(Reason::AwaitsPush)
     }
 
     fn push(&self, pull: &mut Pull, submission: &Submission) -> Result<()> {
@@ -296,109 +321,5 @@ impl Follower<'_> {
         }
         (pull.head, pull.was_added_to) = (Some(tip), true);
         Ok(Some(revision::take_in(job, result, pushed, (tip, below))?))
-    }
-
-    fn withhold(&self, pull: &mut Pull, found: &PullRequest) -> Result<()> {
-        // After a crash the forge may have a request of which there is no record.
-        if pull.is_merge_asked || self.job.settings.is_on(&keys::AUTO_MERGE) {
-            self.to.forge.withhold(found, None)?;
-            pull.is_merge_asked = false;
-        }
-        Ok(())
-    }
-
-    /// The forge has the latest result. This finds out what else its pull request needs.
-    fn keep_up(
-        &self,
-        pull: &mut Pull,
-        found: Option<&PullRequest>,
-        (mut base, lineage): (Id, &Lineage),
-        submission: &Submission,
-    ) -> Result<Option<Delivered>> {
-        let Self { job, result, to, .. } = *self;
-        let (repo, own) = (job.cx.repo()?, result.commit());
-        // What is wrong with it may be its parent's doing, and be mended there.
-        if let Some(parent) = lineage.open.iter().find(|parent| !parent.is_settled) {
-            return is_open(Some(format!("waits for the next result of {}", parent.id)));
-        }
-        let is_on_base = lineage.open.is_empty() && submission.base == to.base;
-        let wants_merge = is_on_base && found.is_some() && job.settings.is_on(&keys::AUTO_MERGE);
-        if wants_merge && !pull.is_merge_asked {
-            base = to.base_tip(job.cx, Duration::ZERO)?;
-        }
-        let lacks = |commits: &[Id]| -> Result<bool> {
-            let held = repo.objects()?.contained(own, commits)?;
-            Ok(commits.iter().any(|commit| !held.contains(commit)))
-        };
-        let is_behind = is_on_base && lacks(&[base])?;
-        let mut merges = lineage.merges.clone();
-        merges.retain(|merge| repo.contains(base, *merge).unwrap_or(false));
-        let needs_base = lacks(&merges)?
-            || is_behind
-                && (found.is_some_and(|it| it.state == State::Behind)
-                    || wants_merge && !pull.is_merge_asked
-                    || !repo.merge_commits(base, own)?.conflicts.is_empty());
-        if needs_base || lacks(&lineage.heads())? {
-            return self.update(pull, found, needs_base.then_some(base), lineage);
-        }
-        let Some(found) = found else { return is_open(Some("praetor does not follow it".into())) };
-        let objections = Objections::sort(to.forge.objections(found, submission)?, &pull.handled);
-        if let Some((feedback, ids)) = objections.feedback() {
-            self.withhold(pull, found)?;
-            return Ok(Some(match revision::without_agent(job, &feedback.reason) {
-                None => revision::mend(job, result, feedback, ids),
-                Some(reason) if objections.has_failures() => Delivered::Stuck(reason),
-                Some(reason) => Delivered::Waits(Some(reason)),
-            }));
-        }
-        if !objections.unmended.is_empty() {
-            let jobs = text::enumerate(&objections.unmended);
-            return Ok(Some(Delivered::Stuck(Reason::NotMended { jobs })));
-        }
-        if !objections.inherited.is_empty() {
-            let (jobs, base_name) = (text::enumerate(&objections.inherited), &submission.base);
-            return match is_behind {
-                true => self.update(pull, Some(found), Some(base), lineage),
-                false => is_open(Some(format!("CI fails on {base_name} too: {jobs}"))),
-            };
-        }
-        if pull.is_merge_asked && to.forge.has_dropped_merge(found)? {
-            let note =
-                "auto-merge was turned off on the forge, or its queue ejected it; merge it there";
-            return is_open(Some(note.into()));
-        }
-        if wants_merge && !pull.is_merge_asked {
-            match to.forge.merge(found, submission) {
-                Err(error) if error.fault == Fault::Request => {
-                    return is_open(Some(format!("auto-merge is not on: {error}")));
-                }
-                other => other?,
-            }
-            pull.is_merge_asked = true;
-            job.notice("asked the forge to merge it once its rules allow".into());
-        }
-        let note = "the forge was asked to merge it once its rules allow";
-        is_open(pull.is_merge_asked.then(|| note.into()))
-    }
-
-    /// Brings the pull request up to date with its parents' heads, and with `base` if that is given.
-    fn update(
-        &self,
-        pull: &mut Pull,
-        found: Option<&PullRequest>,
-        base: Option<Id>,
-        lineage: &Lineage,
-    ) -> Result<Option<Delivered>> {
-        let Self { job, result, to, .. } = *self;
-        let (own, below) = (result.commit(), result.work.start);
-        // It may hold more of the base than its parent does, and must not give that up.
-        let held = job.cx.repo()?.objects()?.fork_point(own, to.base_tip(job.cx, self.age)?)?;
-        let onto = foundation::join(job, base.or(held).into_iter().chain(lineage.heads()))?;
-        if !onto.is_sound {
-            let parents = text::enumerate(lineage.open.iter().map(|parent| &parent.id));
-            return is_open(Some(format!("waits for {parents}, which conflicts with {}", to.base)));
-        }
-        found.map_or(Ok(()), |found| self.withhold(pull, found))?;
-        Ok(Some(revision::update(job, result, (own, below), onto.commit)?))
     }
 }

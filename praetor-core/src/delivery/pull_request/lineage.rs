@@ -1,7 +1,7 @@
 //! Where a stacked result's parents stand, and so what its pull request may merge into.
 
 use crate::base::{Result, text};
-use crate::delivery::Job;
+use crate::delivery::{Job, missing_parent};
 use crate::model::{Id, MergedAs, Pull, Reason, Record, Status};
 
 /// The parents that a result was stacked on, as they are now.
@@ -11,8 +11,6 @@ pub(super) struct Lineage {
     pub(super) open: Vec<Parent>,
     /// The commits by which the others have reached the base branch.
     pub(super) merges: Vec<Id>,
-    /// Every commit of a parent that has been pushed.
-    pub(super) pushed: Vec<Id>,
     /// Why the result cannot be pushed, if it holds work of a parent that is not to be seen there.
     pub(super) hindrance: Option<Reason>,
     /// A parent whose result was thrown away.
@@ -25,8 +23,6 @@ pub(super) struct Parent {
     pub(super) branch: String,
     /// Its latest commit there.
     pub(super) head: Id,
-    /// Its commits that have passed, of which people may have dropped some since.
-    pub(super) passed: Vec<Id>,
     /// Whether nothing new of it is on the way.
     pub(super) is_settled: bool,
 }
@@ -41,8 +37,10 @@ impl Lineage {
         while let Some((id, built_on, record)) = open.pop() {
             let (status, result) = (record.status, record.progress.candidate.as_deref());
             let pull = record.progress.pull.as_deref();
-            let pull = pull.filter(|it| it.passed.iter().any(|pushed| is_in(*pushed, built_on)));
-            lineage.pushed.extend(pull.iter().flat_map(|pull| &pull.passed));
+            let is_among = |commits: &[Id]| commits.iter().any(|it| is_in(*it, built_on));
+            // The parent's work goes on, with another history.
+            let was_superseded = is_among(record.progress.superseded_commits());
+            let pull = pull.filter(|it| was_superseded || is_among(&it.passed));
             match (status, pull) {
                 (Status::Done, Some(pull)) => {
                     lineage.merges.extend(pull.merged.as_ref().map(|it| it.commit))
@@ -69,7 +67,6 @@ impl Lineage {
                         id,
                         branch: branch.clone(),
                         head: passed.last().copied().unwrap_or(built_on),
-                        passed: passed.clone(),
                         is_settled: is_latest
                             && matches!(status, Status::PendingMerge | Status::MergeFailed),
                     });
@@ -77,6 +74,7 @@ impl Lineage {
                 // A pull request that lacks it has yet to take in a child that was merged there.
                 (_, None)
                     if record.progress.pull.is_none()
+                        && !was_superseded
                         && result.is_some_and(|it| !is_in(it.commit(), built_on)) =>
                 {
                     lineage.lost = Some(id)
@@ -87,6 +85,10 @@ impl Lineage {
         if lineage.hindrance.is_none() && !unpushed.is_empty() {
             lineage.hindrance =
                 Some(Reason::ParentNotPushed { parents: text::enumerate(unpushed) });
+        }
+        if lineage.hindrance.is_none() {
+            let base = (job.branch_name(), base);
+            lineage.hindrance = missing_parent(job.cx, job.source, &job.parents, base, None)?;
         }
         // A parent that another one is stacked on is part of that one's line.
         let mut below = Vec::new();
@@ -144,7 +146,7 @@ pub(super) fn carrier(
 }
 
 /// Every task that the one with this id is stacked on, at any depth.
-fn ancestors(job: &Job<'_>, id: &str) -> Result<Vec<(String, Record)>> {
+pub(super) fn ancestors(job: &Job<'_>, id: &str) -> Result<Vec<(String, Record)>> {
     let record = job.cx.store().record(job.source.name(), id)?.unwrap_or_default();
     let (mut open, mut found) = (vec![record], Vec::<(String, Record)>::new());
     while let Some(child) = open.pop() {

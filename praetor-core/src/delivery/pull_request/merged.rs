@@ -5,11 +5,35 @@ use std::time::Duration;
 use super::connection::Connection;
 use super::{Result, lineage};
 use crate::delivery::{Job, PullRequest, journal};
-use crate::model::{Arrival, Candidate, Delivered, Landing, MergedAs, Pull, Reason, Status};
+use crate::model::{Arrival, Candidate, Delivered, Id, Landing, MergedAs, Pull, Reason, Status};
 
 /// Notes that `found` was merged as `commit`.
-pub(super) fn note(pull: &mut Pull, found: &PullRequest, commit: &str) -> Result<()> {
-    pull.merged = Some(MergedAs { into: found.base.clone(), commit: commit.parse()? });
+pub(super) fn note(
+    job: &Job<'_>,
+    to: &Connection,
+    pull: &mut Pull,
+    (found, commit): (&PullRequest, &str),
+) -> Result<()> {
+    let (repo, commit): (_, Id) = (job.cx.repo()?, commit.parse()?);
+    if pull.merged.is_none() {
+        let head = found.head.parse().ok().or(pull.head).unwrap_or(commit);
+        if !repo.objects()?.has_commit(commit) {
+            to.fetch(job.cx, &found.base)?;
+        }
+        // People may have forced a commit off the branch, and merged it, since the last look.
+        let has_head = to.obtain(job.cx, head)?;
+        let objects = repo.objects()?;
+        let is_in = |tip, commit| objects.contains(tip, commit).unwrap_or(false);
+        pull.note_dropped(|it| is_in(head, it) || is_in(commit, it));
+        // A forge's word for the head can follow the branch, so the merge is made again.
+        let gives_same_tree = || {
+            let again = repo.merge_commits(objects.parent_of(commit)?, head).ok()?;
+            Some(again.tree == objects.tree_of(commit).ok()?)
+        };
+        let was_merged = has_head && (is_in(commit, head) || gives_same_tree() == Some(true));
+        pull.merged_head = was_merged.then_some(head);
+    }
+    pull.merged = Some(MergedAs { into: found.base.clone(), commit });
     Ok(())
 }
 

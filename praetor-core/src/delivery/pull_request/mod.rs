@@ -8,19 +8,25 @@
 
 mod clearing;
 mod connection;
+mod consent;
+mod dropped;
 mod follow;
 mod foundation;
 mod lineage;
 mod merged;
 mod objections;
 mod revision;
+mod spent;
 mod submission;
+mod upkeep;
 mod withdrawal;
 
 pub(super) use self::clearing::ToPullRequest;
 pub(crate) use self::connection::{Connect, Connections, prepare, refresh_base};
+pub(crate) use self::consent::missing_consent;
 pub(crate) use self::follow::{Followed, follow};
 pub(crate) use self::foundation::start_of_revision;
+pub(crate) use self::spent::delete_spent;
 pub(crate) use self::withdrawal::withdraw;
 
 type Result<T> = std::result::Result<T, super::DeliveryError>;

@@ -24,20 +24,26 @@ pub(super) struct Objections {
     pub(super) unmended: Vec<String>,
     /// The jobs that fail on the base too.
     pub(super) inherited: Vec<String>,
+    /// The jobs that fail, and whose verdict on the base is awaited.
+    pub(super) undecided: Vec<String>,
 }
 
 impl Objections {
-    pub(super) fn sort(all: Vec<Objection>, handled: &[String]) -> Self {
+    /// `awaits_base` says whether there is still time for the base's CI to finish.
+    pub(super) fn sort(all: Vec<Objection>, handled: &[String], awaits_base: bool) -> Self {
         let mut sorted = Self::default();
         for mut objection in all {
             objection.subject =
                 format!("{:.200}", printable(&objection.subject).replace('\n', " "));
             match (objection.kind, handled.contains(&objection.id)) {
                 (ObjectionKind::InheritedFailure, _) => sorted.inherited.push(objection.subject),
-                (ObjectionKind::Failure, true) => sorted.unmended.push(objection.subject),
-                (ObjectionKind::Failure, false) => sorted.failures.push(objection),
                 (ObjectionKind::Comment, true) => {}
                 (ObjectionKind::Comment, false) => sorted.comments.push(objection),
+                (ObjectionKind::UndecidedFailure, false) if awaits_base => {
+                    sorted.undecided.push(objection.subject)
+                }
+                (_, true) => sorted.unmended.push(objection.subject),
+                (_, false) => sorted.failures.push(objection),
             }
         }
         sorted.failures.truncate(MOST_JOBS);

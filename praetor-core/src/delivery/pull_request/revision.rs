@@ -26,8 +26,7 @@ pub(super) fn update(
 /// Makes the result's own change anew on `onto`, without the history that it had.
 pub(super) fn rebase(job: &Job<'_>, result: &Candidate, onto: Id) -> Result<Delivered> {
     let merged = moved(job, result.commit(), result.work.start, onto)?;
-    let message = job.cx.repo()?.objects()?.message(result.commit());
-    begin(job, result, (onto, None, merged), message, job.branch_name())
+    begin(job, result, (onto, None, merged), String::new(), job.branch_name())
 }
 
 /// Makes one commit in place of those up to `head` that have yet to be pushed. They rest on `below`.
@@ -139,7 +138,7 @@ fn begin(
     }
     // A command starts afresh on the new base, which would drop what a person added.
     let is_own = resolves.is_none_or(|head| head == result.commit());
-    if !is_own || job.record.progress.pull.as_ref().is_some_and(|pull| pull.was_added_to) {
+    if !is_own || job.record.progress.was_added_to() {
         return Ok(Delivered::Stuck(Reason::WouldDropCommits { objection }));
     }
     revise(

@@ -22,7 +22,7 @@ pub(crate) fn withdraw(job: &Job<'_>, withdrawn: &mut Withdrawn) -> Result<()> {
                     if record.status == Status::Cancelled =>
                 {
                     let mut pull = Box::new(own.clone());
-                    merged::note(&mut pull, &found, commit)?;
+                    merged::note(job, &to, &mut pull, (&found, commit))?;
                     job.notice(format!("{} was merged before it could be closed", found.url));
                     if let Some(Delivered::Arrived(arrival)) =
                         merged::conclude(job, &to, result, &mut pull)?

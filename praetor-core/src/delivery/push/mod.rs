@@ -8,6 +8,7 @@ mod checks;
 mod hook;
 mod incoming;
 mod outgoing;
+mod tasks;
 mod unpushed;
 
 use std::sync::Mutex;
@@ -132,6 +133,7 @@ impl<'a> Exchange<'a> {
             let mut outgoing = Outgoing::of(&*repo.objects()?, tip()?, theirs, has_landed)?;
             let Some(mut last) = outgoing.last else {
                 drop(lock);
+                self.require_nothing_left(&outgoing, theirs)?;
                 self.say_nothing_goes(&outgoing, theirs)?;
                 return fetched
                     .inspect_err(|error| self.say_unfetched(error))
@@ -156,6 +158,7 @@ impl<'a> Exchange<'a> {
                 }
             }
             drop(lock);
+            theirs.map_or(Ok(()), |theirs| self.require_parents(last, theirs))?;
             let pushed = remote.push(&Host, base, last, &[]);
             match pushed.map_err(|error| error.with_hint(&is_kept))? {
                 Pushed::Accepted(_) => {
@@ -244,12 +247,6 @@ impl<'a> Exchange<'a> {
     fn say_nothing_goes(&self, outgoing: &Outgoing, theirs: Option<Id>) -> Result<()> {
         let (name, objects) = (self.remote.name, self.cx.repo()?.objects()?);
         let why = match &outgoing.own[..] {
-            _ if outgoing.is_amended => {
-                format!(
-                    "nothing has landed, and your own commits change the work that {name} lacks; \
-                     `git push` sends both"
-                )
-            }
             [_, ..] if theirs.is_some() => format!(
                 "no work has landed that {name} lacks; your own {} stay here",
                 named(&objects, &outgoing.own)

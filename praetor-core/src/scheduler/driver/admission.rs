@@ -10,6 +10,7 @@ use super::threads::{Message, Report, guarded};
 use super::{Driver, obstacles, pipeline};
 use crate::base::Result;
 use crate::config::keys;
+use crate::delivery::pull_request::missing_consent;
 use crate::delivery::{Job, SessionInfo, keep_gates};
 use crate::model::{EventKind, MergeStrategy, Picked, Reason, Setback, Status, Target, Task};
 use crate::scheduler::outcome::{Next, Pass};
@@ -20,7 +21,7 @@ use crate::workspace::{Room, target_of};
 
 /// The parts of a task on which its admission depends.
 fn needs(task: &Task) -> impl PartialEq {
-    (&task.depends_on, &task.agent, task.run.is_some())
+    (&task.depends_on, &task.agent, task.run.is_some(), task.merge_strategy)
 }
 
 impl Driver<'_, '_> {
@@ -145,6 +146,9 @@ impl Driver<'_, '_> {
 
     fn obstacle(&mut self, key: Key, can_wait_for_room: bool) -> Result<Option<Reason>> {
         let entry = self.board.entry(key);
+        if let Some(reason) = missing_consent(self.cx, entry)? {
+            return Ok(Some(reason));
+        }
         if !self.run.scope.needs_attempt(entry) {
             return Ok(None);
         }

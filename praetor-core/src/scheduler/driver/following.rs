@@ -14,7 +14,8 @@ use crate::config::keys;
 use crate::delivery::pull_request::{self, Followed};
 use crate::delivery::{DeliveryError, Fault, Job, StepHandle};
 use crate::model::{
-    Delivered, EventKind, Halt, Id, Progress, Reason, Record, Status, Target, TaskId, Withdrawn,
+    Delivered, EventKind, Halt, Id, Progress, Reason, Record, SpentBranch, Status, Target, TaskId,
+    Withdrawn,
 };
 use crate::scheduler::state::Input;
 use crate::scheduler::{Scope, pull_request as outcome};
@@ -118,6 +119,19 @@ impl Driver<'_, '_> {
         })
     }
 
+    /// The task's spent branches into which no pull request of this board goes any more.
+    fn deletable(&self, key: Key) -> Vec<SpentBranch> {
+        let entry = self.board.entry(key);
+        let mut spent = entry.record.spent_branches.clone();
+        spent.retain(|SpentBranch { branch, .. }| {
+            let is_needed = |other| self.board.entry(other).record.may_merge_into(&branch.name);
+            self.run.scope.includes(&entry.task.id)
+                && entry.record.status != Status::Running
+                && !self.board.graph.keys().any(is_needed)
+        });
+        spent
+    }
+
     /// When a look at the task is due. Earlier is more urgent, and `None` is never.
     fn due(&self, key: Key, changed: Instant) -> Option<Instant> {
         match self.looks.last.get(&self.board.entry(key).task.id) {
@@ -140,16 +154,21 @@ impl Driver<'_, '_> {
             .filter_map(|key| Some((self.due(key, long_ago)?, self.depth(key), key)));
         let first = due.min_by_key(|(due, depth, _)| (*due, *depth));
         let base_due = match (&self.run.target, self.poll_interval()) {
-            (Target::PullRequest(_), Some(interval)) => {
+            (Target::PullRequest(_), Some(interval)) if self.cx.settings.allows_pull_requests() => {
                 self.looks.base_fetched.unwrap_or(long_ago).checked_add(interval)
             }
             _ => None,
         };
         let (cx, age) = (self.cx, self.poll_interval().unwrap_or(Duration::from_secs(60)));
-        let spawned = match (first, &self.run.target) {
-            (Some((due, _, key)), _) if due <= now => {
+        let next_look = first.filter(|(due, ..)| *due <= now).map(|(.., key)| (key, Vec::new()));
+        let next_deletion = || {
+            let mut all = self.board.graph.keys().map(|key| (key, self.deletable(key)));
+            all.find(|(_, spent)| !spent.is_empty())
+        };
+        let spawned = match (next_look.or_else(next_deletion), &self.run.target) {
+            (Some((key, spent)), _) => {
                 let job = self.delivery_job(key);
-                self.spawn(move || Message::Followed(Box::new(look(job, age))))
+                self.spawn(move || Message::Followed(Box::new(look(job, &spent, age))))
             }
             (_, Target::PullRequest(base)) if base_due.is_some_and(|due| due <= now) => {
                 self.looks.base_fetched = Some(now);
@@ -177,27 +196,33 @@ impl Driver<'_, '_> {
         std::iter::successors(Some(key), below).count()
     }
 
-    /// Says of each result that is yet to go why it waits.
+    /// Says of each result that is yet to go why it waits, and of each other that it is not followed.
     fn park(&mut self, until: Instant) {
         let Some(error) = self.looks.outage.as_ref().map(|it| it.error.clone()) else { return };
         let is_temporary = matches!(error.fault, Fault::Forge(_));
         let reason = Reason::ForgeUnusable { error: error.to_string(), is_temporary };
-        let parked: Vec<_> =
-            self.followed().filter(|key| is_undelivered(&self.board.entry(*key).record)).collect();
-        for &key in &parked {
-            if self.board.entry(key).record.reason.as_ref() != Some(&reason) {
+        let is_parked = self.followed().any(|key| is_undelivered(&self.board.entry(key).record));
+        let remedy = if is_temporary { "" } else { "; put that right, then `praetor sync`" };
+        let note = Some(format!("praetor cannot follow it: {error}{remedy}"));
+        let unfollowed = Reason::InPullRequest { note };
+        let true_reason = |record: &Record| match &record.reason {
+            _ if is_undelivered(record) => Some(reason.clone()),
+            Some(Reason::InPullRequest { .. }) => Some(unfollowed.clone()),
+            other => other.clone(),
+        };
+        for key in self.followed().collect::<Vec<_>>() {
+            let record = &self.board.entry(key).record;
+            if record.reason != true_reason(record) {
                 self.or_stop(|driver| {
                     driver.board.update_as(key, Durability::Deferred, |entry, _| {
-                        if is_undelivered(&entry.record) {
-                            entry.record.reason = Some(reason.clone());
-                        }
+                        entry.record.reason = true_reason(&entry.record);
                     })
                 });
             }
         }
         // Whoever types a command is at hand to be told.
         let is_run = matches!(self.run.scope, Scope::Pending | Scope::Loop { .. });
-        let is_awaited = is_temporary && is_run && !parked.is_empty();
+        let is_awaited = is_temporary && is_run && is_parked;
         self.feed(Input::NothingToFollow { next: Some(until), is_awaited });
     }
 
@@ -344,9 +369,14 @@ impl Driver<'_, '_> {
     }
 }
 
-/// Runs on a thread of its own.
-fn look(job: Job<'_>, age: Duration) -> Look {
+/// Runs on a thread of its own. If it is given `spent` branches, it only deletes those.
+fn look(job: Job<'_>, spent: &[SpentBranch], age: Duration) -> Look {
     let find = || {
+        if !spent.is_empty() {
+            let mut withdrawn = Withdrawn::default();
+            let error = pull_request::delete_spent(&job, spent, &mut withdrawn).err();
+            return Ok(Found::Withdrawn(withdrawn, error));
+        }
         if !job.lock_unchanged()? {
             return Ok(Found::Changed(Box::new(job.record.clone())));
         }

@@ -90,13 +90,29 @@ pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resul
 /// Without a forge or a token their work would only pile up, so that is refused.
 fn prepare_pull_requests(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
     let is_for_one = |settings: &Settings| settings.merge_strategy() == MergeStrategy::Pr;
-    let is_new = |entry: &Entry| {
-        entry.record.progress.target.is_none()
-            && scope.covers(entry)
-            && is_for_one(&cx.settings.for_task(&entry.task))
-    };
-    let stays_up = matches!(scope, Scope::Loop { .. }) && is_for_one(&cx.settings);
-    if !stays_up && !board.graph.keys().any(|key| is_new(board.entry(key))) {
+    let is_loop = matches!(scope, Scope::Loop { .. });
+    let mut is_needed = is_loop && is_for_one(&cx.settings) && cx.settings.allows_pull_requests();
+    let (mut refusal, mut has_other_work) = (None, is_loop);
+    for key in board.graph.keys() {
+        let entry = board.entry(key);
+        has_other_work |= scope.includes(&entry.task.id) && entry.record.awaits_forge();
+        if !scope.covers(entry) {
+            continue;
+        }
+        if let Some(reason) = pull_request::missing_consent(cx, entry)? {
+            refusal.get_or_insert(reason);
+            continue;
+        }
+        has_other_work |= board.graph.dependencies(key).all(|it| !scope.covers(board.entry(it)));
+        is_needed = is_needed
+            || entry.record.progress.target.is_none()
+                && is_for_one(&cx.settings.for_task(&entry.task));
+    }
+    // Beside other work, such a task waits with this as its reason.
+    if let Some(reason) = refusal.filter(|_| !has_other_work) {
+        return Err(Error::usage(reason.to_string()));
+    }
+    if !is_needed {
         return Ok(());
     }
     let base = cx.base()?;

@@ -83,6 +83,7 @@ impl Run<'_> {
             is_followed: entry.record.awaits_forge()
                 || entry.record.was_closed()
                 || entry.record.owes_withdrawal()
+                || !entry.record.spent_branches.is_empty()
                 || matches!(self.target, Target::PullRequest(_)),
             lands: progress.land,
             goes_to_checkout: progress.target == Some(Target::Checkout),

@@ -21,7 +21,7 @@ use serde_json::Value;
 
 use crate::base::{Cannot, Error, Result, files, parallel, text};
 use crate::config::{Project, prompts};
-use crate::model::{Listed, Status, Task};
+use crate::model::{Listed, MergeStrategy, Status, Task};
 use crate::sources::{Listing, MAX_TASKS};
 
 /// Creates whatever is missing of a queue.
@@ -79,7 +79,8 @@ fn listing(mut tasks: Vec<Listed>, faults: Vec<Error>) -> Listing {
 
 impl Task {
     /// A task from a JSON object with the keys of a task file, and the file's text as `body`.
-    /// It cannot have `status`, `origin` or `may_change`.
+    /// It cannot have `status`, `origin` or `may_change`, and its `merge_strategy` is no
+    /// [consent](crate::Settings::allows_pull_requests) to a pull request.
     pub fn from_json(object: &Value) -> Result<Self> {
         from_json(object)
     }
@@ -100,7 +101,10 @@ fn from_json(object: &serde_json::Value) -> Result<Task> {
     let body = object.get("body").map_or(Some(""), |body| body.as_str());
     let body = body.ok_or_else(|| Error::invalid("a task's `body` must be text"))?;
     match task_file::parse(&format!("{source}---\n\n{body}\n"), Path::new("")) {
-        Ok(listed) => Ok(Task { file: None, ..Arc::unwrap_or_clone(listed.task) }),
+        Ok(listed) => {
+            let is_push_scripted = listed.task.merge_strategy == Some(MergeStrategy::Pr);
+            Ok(Task { file: None, is_push_scripted, ..Arc::unwrap_or_clone(listed.task) })
+        }
         // Drop the error's position, which is in no real file.
         Err(fault) => {
             let error = Error::invalid(fault.message());

@@ -154,6 +154,41 @@ fn statuses_and_check_runs_count_together_and_a_failure_has_its_log() {
 }
 
 #[test]
+fn jobs_of_one_name_in_two_workflows_stay_apart() {
+    with_github(|github, forge| {
+        let job = |id, conclusion| {
+            let output = json!({ "title": null, "summary": null, "annotations_count": 0 });
+            json!({ "id": id, "name": "test", "conclusion": conclusion, "output": output,
+                "app": { "slug": "github-actions" }, "check_suite": { "id": id } })
+        };
+        let run = |suite, file: &str| json!({ "check_suite_id": suite, "path": format!(".github/workflows/{file}"), "event": "push" });
+        let jobs = [job(1, "failure"), job(2, "failure"), job(3, "success"), job(4, "cancelled")];
+        let runs =
+            [run(1, "api.yml"), run(2, "web.yml"), run(3, "web.yml@main"), run(4, "app.yml")];
+        github.on("GET /commits/*/status", [ok(json!({ "statuses": [] }))]);
+        github.on("GET /commits/*/check-runs", [ok(json!({ "check_runs": jobs }))]);
+        github.on("GET /actions/runs", [ok(json!({ "workflow_runs": runs }))]);
+        let checks = forge.checks(HEAD).unwrap();
+        let lines = checks.iter().map(|it| format!("{} {:?}", it.job(), it.state));
+        assert_eq!(
+            lines.collect::<Vec<_>>(),
+            ["test (api.yml) Failed", "test (web.yml) Passed", "test (app.yml) Pending"]
+        );
+        assert!(!checks[2].is_running(), "no verdict is to come of a cancelled job");
+    });
+}
+
+#[test]
+fn a_branch_is_in_use_while_a_pull_request_goes_into_it() {
+    with_github(|github, forge| {
+        github.on("GET /pulls", [ok(json!([pull(1, "open")]))]);
+        assert!(forge.is_in_use("main").unwrap());
+        github.on("GET /pulls", [ok(json!([]))]);
+        assert!(!forge.is_in_use("main").unwrap());
+    });
+}
+
+#[test]
 fn a_merge_is_asked_for_in_the_way_that_fits_and_always_names_its_head() {
     with_github(|github, _| {
         github.on("GET /pulls/1", [ok(pull(1, "open"))]);
