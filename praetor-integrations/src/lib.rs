@@ -26,3 +26,6 @@ mod trackers;
 pub use issues::Issues;
 pub use pull_requests::PullRequests;
 pub use trackers::Tracker;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub use trackers::fuzz;

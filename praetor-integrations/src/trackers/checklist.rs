@@ -128,15 +128,20 @@ fn written_number(line: &str) -> Option<(usize, u64)> {
     Some((found.get(0)?.end(), found.get(1).or(found.get(2))?.as_str().parse().ok()?))
 }
 
-/// Warns of bullets that stand among the items and are neither an item nor a part of one.
+/// Warns of bullets whose text reaches no task: as an item, inside one, or as an introduction.
 fn warn_of_bullets(outline: &Outline, items: &[Option<usize>], reading: &mut Reading) {
     let mut holds_item: Vec<_> = items.iter().map(Option::is_some).collect();
-    let mut checklists = HashSet::new();
+    // Where the introduction ends, for each heading that has items at or below it.
+    let mut introductions = HashMap::from([(None, usize::MAX)]);
     for (index, bullet) in outline.bullets.iter().enumerate().rev() {
-        if holds_item[index] {
-            checklists.insert(bullet.list);
-            if let Some(parent) = bullet.parent {
-                holds_item[parent] = true;
+        match bullet.parent {
+            _ if !holds_item[index] => {}
+            Some(parent) => holds_item[parent] = true,
+            None => {
+                for heading in outline.above(bullet.heading) {
+                    introductions.entry(Some(heading)).or_insert(usize::MAX);
+                }
+                introductions.insert(bullet.heading, bullet.list);
             }
         }
     }
@@ -146,10 +151,10 @@ fn warn_of_bullets(outline: &Outline, items: &[Option<usize>], reading: &mut Rea
         let message = match bullet.mark {
             _ if holds_item[index] || is_in_item[index] => continue,
             Some(_) => "this checkbox has no text beside it, so it is left out",
-            None if checklists.contains(&bullet.list) => {
-                "this line has no checkbox, so it is left out"
+            None if introductions.get(&bullet.heading).is_some_and(|end| bullet.list < *end) => {
+                continue;
             }
-            None => continue,
+            None => "this line has no checkbox, so it is left out",
         };
         reading.warnings.at("lines that are left out", outline.file, bullet.content, message);
     }

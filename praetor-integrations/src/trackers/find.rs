@@ -98,8 +98,7 @@ fn in_folder(root: &Path, folder: &Path, has_tag: bool) -> Result<PathBuf> {
     let beads = |folder: &Path| {
         BEADS_FILES.iter().map(|name| folder.join(name)).find(|path| path.is_file())
     };
-    let task_master = file(&[".taskmaster/tasks/tasks.json", "tasks/tasks.json"])
-        .or_else(|| file(&["tasks.json"]).filter(|_| !folder.ends_with(".vscode")));
+    let task_master = file(&[".taskmaster/tasks/tasks.json", "tasks/tasks.json", "tasks.json"]);
     if let Some(tasks) = task_master.clone().filter(|_| has_tag) {
         return Ok(tasks);
     }

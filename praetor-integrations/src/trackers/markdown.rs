@@ -127,6 +127,14 @@ impl<'a> Outline<'a> {
         std::iter::successors(heading, |heading| self.headings[*heading].parent)
     }
 
+    /// The top-level bullet that a bullet is, or is nested in.
+    pub(super) fn outermost<'b>(&'b self, mut bullet: &'b Bullet) -> &'b Bullet {
+        while let Some(parent) = bullet.parent {
+            bullet = &self.bullets[parent];
+        }
+        bullet
+    }
+
     pub(super) fn is_fenced(&self, at: usize) -> bool {
         let fence = self.fences.get(self.fences.partition_point(|fence| fence.end <= at));
         fence.is_some_and(|fence| fence.contains(&at))
@@ -171,13 +179,7 @@ impl<'a> Outline<'a> {
         let end = next.map_or(self.file.text.len(), |next| next.range.start);
         let first = self.bullets.partition_point(|bullet| bullet.range.start < start);
         let mut within = self.bullets[first..].iter().take_while(|bullet| bullet.range.start < end);
-        let outermost = |bullet| {
-            std::iter::successors(Some(bullet), |it: &&Bullet| {
-                it.parent.map(|it| &self.bullets[it])
-            })
-            .last()
-        };
-        let boxed = within.find(|bullet| bullet.mark.is_some()).and_then(outermost);
+        let boxed = within.find(|bullet| bullet.mark.is_some()).map(|it| self.outermost(it));
         let text = self.file.text.get(start..boxed.map_or(end, |bullet| bullet.list));
         let text =
             pattern!(r"(?s)<!--.*?-->|(?m:^---+$)").replace_all(text.unwrap_or_default(), "");
@@ -215,6 +217,10 @@ impl<'a> Outline<'a> {
             let Some(at) = lead.filter(|at| !boxes.contains(at) && lookalike.is_match(line)) else {
                 continue;
             };
+            // In code, brackets with no bullet before them are only brackets.
+            if self.is_fenced(at) && line.trim_start().starts_with('[') {
+                continue;
+            }
             warnings.add("checkboxes that are not items", || {
                 if self.is_fenced(at) {
                     return self.file.invalid(at, "this checkbox is in a code block, so it is not an item");

@@ -15,6 +15,8 @@ mod beads;
 mod checklist;
 mod document;
 mod find;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod item;
 mod json;
 mod markdown;
@@ -163,7 +165,12 @@ impl TaskSource for Tracker {
         let reading = self.read(project)?;
         let expires = reading.expires.map_or(i64::MAX, |time| time.as_second());
         self.expires.store(expires, Ordering::Relaxed);
-        reading.into_listing(self.kind())
+        let mut listing = reading.into_listing(self.kind())?;
+        if listing.tasks.is_empty() && listing.faults.is_empty() {
+            let warning = Error::new(ErrorKind::Invalid, format!("{} has no items", self.name));
+            listing.warnings.push(warning);
+        }
+        Ok(listing)
     }
 
     fn stamp(&self, _: &Project) -> u64 {

@@ -212,7 +212,7 @@ fn protection(item: &Item, path: &str, mention: &str) -> Option<String> {
         return None;
     }
     let escaped = path.chars().flat_map(|c| match c {
-        '\\' | '*' | '?' | '[' | ']' | ' ' => [Some('\\'), Some(c)],
+        '\\' | '*' | '?' | '[' | ']' | '{' | '}' | ' ' => [Some('\\'), Some(c)],
         '\n' | '\r' => [None, Some('?')],
         _ => [None, Some(c)],
     });

@@ -144,8 +144,11 @@ fn add_feature(file: &Rc<Document>, reading: &mut Reading) -> Result<()> {
         if references::stories(title).next().is_none() && line.story() != phase.story {
             phase.story = None;
         }
-        let joins =
-            is_parallel && is_same_section && last.is_some_and(|(_, was_parallel)| was_parallel);
+        // A heading or a paragraph between two tasks starts a new group.
+        let joins = is_parallel
+            && last.is_some_and(|(last, was_parallel)| {
+                was_parallel && outline.outermost(last).list == outline.outermost(bullet).list
+            });
         match phase.steps.last_mut() {
             Some(step) if joins => step.push(reading.items.len()),
             _ => phase.steps.push(Step::from([reading.items.len()])),

@@ -107,7 +107,7 @@ fn is_denied(before: &str) -> bool {
 /// Adds the dependencies that tasks state themselves, as in `(depends on T012, T013)`.
 pub(super) fn link_stated(reading: &mut Reading, first: usize, ids: &Ids) {
     let phrase = pattern!(
-        r"(?i)(?-u:\b)(depend(?:s|ing|ent)?(?: (?:up)?on)?|dependenc(?:y|ies)|deps?|requires|prerequisites?|blocked by|after|needs|blocks)(?-u:\b)|依赖于?|依存"
+        r"(?i)(?-u:\b)(depend(?:s|ing|ent)?(?:\s(?:up)?on)?|dependenc(?:y|ies)|deps?|requires|prerequisites?|blocked\sby|after|needs|blocks)(?-u:\b)|依赖于?|依存"
     );
     // A list of ids with a remark on each, which may start on the next line or be a nested list.
     let list = pattern!(
@@ -115,14 +115,14 @@ pub(super) fn link_stated(reading: &mut Reading, first: usize, ids: &Ids) {
     );
     for this in first..reading.items.len() {
         let Item { title, text, at, .. } = &reading.items[this];
-        let (text, at) = (format!("{title}\n;{text}"), *at);
+        let (text, at) = (format!("{title}\n{text}"), *at);
         let phrases: Vec<_> = phrase.find_iter(&text).collect();
         for (position, found) in phrases.iter().enumerate() {
             let rest = &text
                 [found.end()..phrases.get(position + 1).map_or(text.len(), |next| next.start())];
             let word = found.as_str().to_lowercase();
             let mut length = list.find(rest).map_or(0, |list| list.end());
-            if word.starts_with("depends") || word == "blocked by" {
+            if word.starts_with("depends") || word.starts_with("blocked") {
                 length = length.max(
                     rest.split([')', ';', '\n'])
                         .next()
@@ -166,7 +166,7 @@ pub(super) fn link_prose(
     ids: &Ids,
 ) -> HashMap<u64, Vec<u64>> {
     let relation = pattern!(
-        r"(?i)(?-u:\b)(?:(before|blocks?)|depends? on|blocked by|requires?|after)(?-u:\b)|(→|->)|依赖"
+        r"(?i)(?-u:\b)(?:(before|blocks?)|depends?\son|blocked\sby|requires?|after)(?-u:\b)|(→|->)|依赖"
     );
     let mut story_needs: HashMap<_, Vec<_>> = HashMap::new();
     let is_prose: Vec<_> =
