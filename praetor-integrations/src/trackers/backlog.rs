@@ -240,9 +240,9 @@ fn read_file(
     if name == "readme.md" {
         return Ok(None);
     }
-    if name.ends_with(".md") && !path.is_dir() {
+    if name.ends_with(".md") {
         let file = Document::read(root, path)?;
-        if is_task(&file) || pattern!(r"^[a-z]+-[0-9]").is_match(&name) {
+        if pattern!(r"^[a-z]+-[0-9]").is_match(&name) || is_task(&file) {
             return read_task(file, statuses, reading).map(Some);
         }
     }

@@ -39,8 +39,8 @@ impl Document {
                 '\u{feff}' | '\u{200b}' if leads_line => (3, ""),
                 c if leads_line && !c.is_ascii() && c.is_whitespace() => (c.len_utf8(), " "),
                 c => {
-                    leads_line =
-                        c == '\n' || leads_line && (!c.is_alphabetic() || "xX".contains(c));
+                    let is_text = || c == '"' || c.is_alphabetic() && !matches!(c, 'x' | 'X');
+                    leads_line = c == '\n' || leads_line && !is_text();
                     continue;
                 }
             };

@@ -142,7 +142,10 @@ impl<'a> Outline<'a> {
 
     /// The first line of a bullet's text.
     pub(super) fn line(&self, bullet: &Bullet) -> &'a str {
-        let text = &self.file.text[bullet.content..bullet.range.end];
+        // A nested list can start on the same line.
+        let end =
+            bullet.children.first().map_or(bullet.range.end, |it| self.bullets[*it].range.start);
+        let text = self.file.text.get(bullet.content..end).unwrap_or_default();
         text.lines().next().unwrap_or_default().trim()
     }
 
