@@ -50,7 +50,10 @@ pub(super) fn markdown(text: &str) -> String {
     let mut events = Parser::new_ext(text, options);
     while let Some(event) = events.next() {
         match event {
-            Event::Start(Tag::HtmlBlock) => page.html(&content(&mut events)),
+            Event::Start(Tag::HtmlBlock) => {
+                page.html(&content(&mut events));
+                page.end_lines(2);
+            }
             Event::Start(Tag::CodeBlock(kind)) => page.code_block(&kind, &content(&mut events)),
             Event::Start(
                 Tag::Image { .. } | Tag::FootnoteDefinition(_) | Tag::MetadataBlock(_),
@@ -71,10 +74,15 @@ pub(super) fn markdown(text: &str) -> String {
                 page.write(&format!("{}- ", "  ".repeat(page.depth.clamp(1, 10) - 1)));
             }
             Event::Start(Tag::BlockQuote(_)) => page.write("> "),
+            Event::Start(Tag::Table(_)) => page.tag("table", true, false),
+            Event::End(TagEnd::Table) => {
+                page.tag("table", false, false);
+                page.end_lines(2);
+            }
             Event::Start(Tag::TableCell) => page.write("| "),
             Event::End(TagEnd::TableCell) => page.write(" "),
             Event::End(TagEnd::TableHead | TagEnd::TableRow) => page.write("|\n"),
-            Event::End(TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::Table) | Event::Rule => {
+            Event::End(TagEnd::Paragraph | TagEnd::Heading(_)) | Event::Rule => {
                 page.end_lines(2);
             }
             Event::SoftBreak | Event::HardBreak => page.end_lines(1),
@@ -119,13 +127,13 @@ struct Page {
     text: String,
     /// How many lists are open.
     depth: usize,
-    /// The element that hides what comes now, and how many of its name are open.
-    hidden_by: Option<(String, usize)>,
+    /// The elements that must end, innermost last, before text shows again.
+    hidden_by: Vec<String>,
 }
 
 impl Page {
     fn write(&mut self, text: &str) {
-        if self.hidden_by.is_none() {
+        if self.hidden_by.is_empty() {
             self.text.push_str(&characters(text));
         }
     }
@@ -157,7 +165,7 @@ impl Page {
             if markup.name("unfinished").is_some() {
                 // It swallows the blocks that follow. No tag has this name, so nothing ends it.
                 self.write(LEFT_OUT);
-                self.hidden_by = Some((String::new(), 1));
+                self.hidden_by.push(String::new());
                 return;
             }
             if let Some(name) = markup.name("name") {
@@ -171,17 +179,16 @@ impl Page {
     fn tag(&mut self, written: &str, is_start: bool, has_attributes: bool) {
         let name = written.to_ascii_lowercase();
         let hides = is_among(HIDING, &name) || has_attributes && !is_among(HARMLESS, &name);
-        match &mut self.hidden_by {
-            Some((hiding, _)) if *hiding != name => {}
-            Some((_, open)) if is_start => *open += 1,
-            Some((_, 1)) => self.hidden_by = None,
-            Some((_, open)) => *open -= 1,
-            None if is_start && hides => {
-                self.write(LEFT_OUT);
-                self.hidden_by = Some((name, 1));
-            }
-            None if is_among("br p div li tr", &name) => self.end_lines(1),
-            None => {}
+        let innermost = self.hidden_by.last();
+        // A browser ignores an end tag that stands in a table which began later.
+        let nests = innermost.is_some_and(|open| *open == name || name == "table");
+        if is_start && (hides || nests) {
+            self.write(LEFT_OUT);
+            self.hidden_by.push(name);
+        } else if !is_start && innermost == Some(&name) {
+            self.hidden_by.pop();
+        } else if is_among("br p div li tr", &name) {
+            self.end_lines(1);
         }
     }
 }
@@ -210,6 +217,8 @@ mod tests {
             "<img alt=\"SECRET\">",
             "[^1]: SECRET",
             "<details><details></details>\n\nSECRET\n\n</details>",
+            "<details><textarea></details></textarea>SECRET",
+            "<details>\n\n| </details> |\n|---|\n\nSECRET",
             "a <span hidden>SECRET</span>",
             "a <VIDEO>SECRET</VIDEO>",
             "```rust SECRET\n```",
@@ -230,6 +239,8 @@ mod tests {
         let plain = "## Steps\n\n- Run `x <!-- y -->`\n  - [ ] twice\n- See https://x.test/a\n\n\
                      ````\n<b>```</b>\n````\n\n> It costs $5, ~~not~~ a < b.";
         assert_eq!(markdown(plain), plain);
+        let folded = "<details>\n\n| a |\n|---|\n\n</details>\n\nAfter";
+        assert_eq!(markdown(folded), format!("{LEFT_OUT}\n\nAfter"));
         assert_eq!(
             markdown("<!-- Say why -->\n\nPress <kbd>q</kbd>, <i hidden>x</i> [then](y) wait."),
             format!("Press q, {LEFT_OUT} then wait.")

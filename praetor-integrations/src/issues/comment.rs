@@ -27,7 +27,7 @@ pub(super) fn text(update: &StatusUpdate, project: &Project, token: &Token) -> S
         Status::Failed => "praetor failed at this issue.",
         Status::Blocked => "praetor cannot start on this issue.",
         Status::Cancelled => "praetor's task for this issue was cancelled.",
-        Status::Done => "praetor has done this issue.",
+        Status::Done => "praetor's task for this issue is done.",
         _ => "praetor has a task for this issue.",
     }
     .to_owned();

@@ -196,7 +196,7 @@ pub(super) fn blockers_are_listed_and_hold_up_the_closing(gitea: &Gitea) {
     assert_eq!(repo.get("/issues/2")["state"], "open");
     assert!([1, 2, 2].into_iter().all(|number| show(number, Status::Done).unwrap()));
     assert_eq!(repo.get("/issues/2")["state"], "closed");
-    assert_eq!(comments(), [forged, marked("bot", "praetor has done this issue.")]);
+    assert_eq!(comments(), [forged, marked("bot", "praetor's task for this issue is done.")]);
 
     assert!(!source.write(&update(origin(&other, 4), Status::Done)).unwrap());
     assert!(!show(99, Status::Done).unwrap());

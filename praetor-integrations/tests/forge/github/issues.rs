@@ -192,7 +192,7 @@ fn one_comment_is_kept_and_the_issue_is_closed_once() {
         let mut done = update(origin, Status::Done);
         done.pull_request = Some("https://github.test/o/r/pull/2".into());
         assert!(source.write(&done).unwrap());
-        let body = "<!-- praetor status -->\n\npraetor has done this issue.\n\n\
+        let body = "<!-- praetor status -->\n\npraetor's task for this issue is done.\n\n\
                     Its pull request is https://github.test/o/r/pull/2";
         let id = |text: &str| format!("ID_{}", text.len());
         assert_eq!(github.sent("EditComment"), [json!({ "id": id(queued), "body": body })]);
