@@ -6,6 +6,7 @@ mod diamond;
 mod dropped;
 mod gitlab;
 mod holds;
+mod issues;
 mod outages;
 mod people;
 mod proxy;
