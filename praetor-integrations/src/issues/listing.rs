@@ -48,7 +48,7 @@ fn explain(distrust: Distrust, label: &str) -> String {
             format!("someone without write access edited it after it was labelled; {again}")
         }
         Distrust::EditsHidden => "someone without write access opened it, and Gitea shows whether \
-            they have edited it only in a public repository; describe the work in an issue of \
+            they have edited it only where no login is needed; describe the work in an issue of \
             your own, and label that"
             .to_owned(),
     }

@@ -117,7 +117,10 @@ impl TaskSource for Issues {
             found.is_empty() && !self.connection.forge.has_label(&self.label).map_err(failed)?;
         let mut listing = listing::of(self, found)?;
         if is_missing {
-            let message = format!("{} has no label `{}`", self.connection.repository, self.label);
+            let message = format!(
+                "{} has no label `{}` that the token can see",
+                self.connection.repository, self.label
+            );
             let hint = "check its spelling, or create it and put it on the issues to be done";
             listing.warnings.push(Error::new(ErrorKind::Invalid, message).with_hint(hint));
         }

@@ -62,7 +62,7 @@ pub(super) fn a_strangers_edit_after_the_label_withholds_an_issue(gitea: &Gitea)
     assert!(source.list().tasks.is_empty() && source.list().warnings.is_empty());
     let misspelt = source.connect("preator").unwrap().list(&source.project).unwrap();
     assert!(misspelt.tasks.is_empty());
-    assert!(misspelt.warnings[0].message().ends_with("has no label `preator`"));
+    assert!(misspelt.warnings[0].message().contains("has no label `preator`"));
 
     label(&repo, 1, LABEL);
     say(&repo, "stranger", 1, "CANARY");
