@@ -15,7 +15,6 @@ in_modes!(
     what_the_program_sends_on_its_own_it_sends_under_praetor_once,
     what_a_task_wrote_reaches_neither_its_next_attempt_nor_its_reviewer,
 );
-in_modes!([codex_key]: an_agent_can_mend_and_undo_what_is_set_aside_and_loses_none_of_it);
 in_modes!([claude_key, claude_login]:
     a_subagent_gets_the_instructions_and_works_in_the_sandbox,
     a_budget_stops_a_subagent,
@@ -210,9 +209,7 @@ fn what_a_task_wrote_reaches_neither_its_next_attempt_nor_its_reviewer(mode: Mod
     assert!(!work.contains("planted-words"), "{}", ran.said());
     assert_eq!(markers(&work).get("rules"), Some(&1));
     assert_eq!(markers(&work).get("skill"), Some(&1), "{}", ran.said());
-    // A program that reads skills by itself has the folder as it was, and so needs no copy.
-    let is_shown_as_it_was = ["codex", "kimi"].contains(&mode.program);
-    assert_eq!(markers(&work).contains_key("notes"), !is_shown_as_it_was);
+    assert!(markers(&work).contains_key("notes"));
     assert!(!work.contains(&format!("{} {}", marker("skill"), rig.outside("home").display())));
     assert!(!work.contains("echo $HOME"), "the skill's command is replaced by its output");
 
@@ -220,27 +217,6 @@ fn what_a_task_wrote_reaches_neither_its_next_attempt_nor_its_reviewer(mode: Mod
     assert_eq!(rig.shell("git grep -l planted-words praetor/a | wc -l").trim(), "7");
     assert_eq!(rig.shell("git show praetor/a:sub/GEMINI.md"), "rewritten\n");
     assert_eq!(rig.server.transcript("judge").matches("planted-words").count(), 7);
-}
-
-fn an_agent_can_mend_and_undo_what_is_set_aside_and_loses_none_of_it(mode: Mode) {
-    let rig = Rig::new(mode);
-    let within = |script: &str| shell(format!("cd .agents/skills/k; {script}"));
-    rig.shell("mkdir -p .agents/skills/k; cd .agents/skills/k; seq 9 | tee both undone gone back");
-    rig.commit();
-    let steps = vec![
-        within("sed -i s/1/one/ both; echo first | tee -a both undone; rm gone back"),
-        Finish,
-        within("echo second >> both; rm undone.* back.*; touch ../../../work"),
-        Finish,
-        within("sed -i '/^[<=>|]/d' both.*"),
-        Finish,
-    ];
-    let task = json!({"verify": "test -e work", "retry": 2, "may_change": ".agents/"});
-    rig.scripted("a", task, steps);
-    rig.run(&[]).exits(0).says("k/both conflicts with its unmerged version");
-
-    let found = rig.shell("cd .agents/skills/k; ls | xargs; xargs < both; tail -n 1 undone");
-    assert_eq!(found, "back both undone\none 2 3 4 5 6 7 8 9 second first\n9\n");
 }
 
 fn a_subagent_gets_the_instructions_and_works_in_the_sandbox(mode: Mode) {

@@ -58,6 +58,7 @@ mod plans;
 mod portable;
 mod prompts;
 mod review;
+mod set_aside;
 mod steering;
 mod tool_rules;
 mod tool_servers;

@@ -9,7 +9,7 @@ use crate::base::locked;
 use crate::model::{AttemptId, TaskId};
 
 /// How often a task may fail, with no progress, while its agent answers a probe.
-const MOST_ALONE: u32 = 3;
+pub(super) const MOST_ALONE: u32 = 3;
 /// How many faults it may have in all, apart from outages after progress. This ends a task whose
 /// request brings the server down each time.
 const MOST_IN_ALL: u32 = 10;

@@ -14,9 +14,10 @@ pub(crate) use blame::Fault;
 pub use hooks::HookFactory;
 pub(crate) use hooks::Hooking;
 pub(crate) use money::task_budget;
-pub(crate) use outages::{Probed, may_be_outage};
+pub(crate) use outages::{Probed, Service, may_be_outage};
 pub(crate) use parking::Parked;
 pub(crate) use pool::{
     AgentPool, AgentStack, Pick, as_executor, as_reviewer, fallbacks, reviewer, with_fallbacks,
 };
 pub(crate) use registry::Registry;
+pub(crate) use server_health::Loss;

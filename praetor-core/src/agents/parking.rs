@@ -4,9 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use praetor_turn::{AgentError, ErrorKind};
 
-use super::AgentPool;
+use super::{AgentPool, Service};
 use crate::base::{Error, Result, locked};
-use crate::model::{AgentSpec, EventKind, Picked, Reason};
+use crate::model::{EventKind, Picked, Reason};
 
 /// The first pause if the provider names no end, and the least if it does. Both double with each
 /// refusal in a row, up to the longest.
@@ -20,6 +20,8 @@ const LONGEST: Duration = Duration::from_secs(8 * 86_400);
 #[derive(Clone)]
 pub(crate) struct Parked {
     pub(crate) agent: String,
+    /// Whether `agent` names an MCP server instead.
+    pub(crate) is_tool_server: bool,
     pub(crate) cause: AgentError,
     /// When its rate limit ends, or it is next probed.
     pub(crate) until: SystemTime,
@@ -28,7 +30,7 @@ pub(crate) struct Parked {
 
 impl Parked {
     pub(crate) fn new(agent: &str, cause: AgentError, until: SystemTime) -> Self {
-        Self { agent: agent.into(), cause, until, is_being_probed: false }
+        Self { agent: agent.into(), is_tool_server: false, cause, until, is_being_probed: false }
     }
 
     pub(super) fn rate_limited(agent: &str, until: SystemTime) -> Self {
@@ -45,6 +47,9 @@ impl Parked {
         let Self { agent, cause, until, .. } = self.clone();
         match cause.kind {
             ErrorKind::RateLimit => reason(&agent, until),
+            ErrorKind::Transient if self.is_tool_server => {
+                Reason::ToolServerDown { server: agent, cause: cause.message, until }
+            }
             ErrorKind::Transient => Reason::ProviderDown { agent, cause: cause.message, until },
             _ => Reason::AgentDown {
                 error: format!("{agent} cannot work: {}", Error::from(cause).brief()),
@@ -68,10 +73,11 @@ impl super::Pick {
 }
 
 impl AgentPool {
-    /// Why the agent gets no work for this model now, if it is rate limited or has an outage.
-    pub(super) fn parked(&self, agent: &AgentSpec) -> Result<Option<Parked>> {
-        let limit = self.store.rate_limit(&agent.name)?;
-        Ok(limit.map(|until| Parked::rate_limited(&agent.name, until)).or(self.outage(agent)))
+    /// Why the service gets no work now, if it is rate limited or has an outage.
+    pub(super) fn parked(&self, service: Service<'_>) -> Result<Option<Parked>> {
+        let name = service.name();
+        let limit = self.store.rate_limit(&name)?;
+        Ok(limit.map(|until| Parked::rate_limited(&name, until)).or(self.outage(service)))
     }
 
     /// Returns why work for the agent waits now.

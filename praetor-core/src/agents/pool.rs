@@ -12,7 +12,7 @@ use praetor_turn::{Agent, AgentError, Budget, ErrorKind, Needs};
 use super::blame::Blame;
 use super::outages::{Outages, Probed};
 use super::server_health::ServerHealth;
-use super::{Parked, Registry, limits};
+use super::{Parked, Registry, Service, limits};
 use crate::base::{Result, locked};
 use crate::config::{Settings, keys};
 use crate::model::{AgentSpec, EventKind, Picked, Review};
@@ -198,14 +198,15 @@ impl AgentPool {
     /// The same for any agent and model.
     pub(crate) fn pick_for(&self, settings: &Settings, preferred: &AgentSpec) -> Result<Pick> {
         let name = preferred.name.clone();
-        let (cause, mut parked) = match (self.health(&name)?, self.parked(preferred)?) {
-            (Ok(_), None) => return Ok(Pick::Agent(Picked { name, switch: None })),
-            (Err(down), None) => (down, Vec::new()),
-            (_, Some(parked)) => (parked.cause.clone(), vec![parked]),
-        };
+        let (cause, mut parked) =
+            match (self.health(&name)?, self.parked(Service::Agent(preferred))?) {
+                (Ok(_), None) => return Ok(Pick::Agent(Picked { name, switch: None })),
+                (Err(down), None) => (down, Vec::new()),
+                (_, Some(parked)) => (parked.cause.clone(), vec![parked]),
+            };
         let fits = |kind: &Option<ErrorKind>| kind.is_none_or(|kind| kind == cause.kind);
         for (_, spare) in fallbacks(settings, &name).into_iter().filter(|(kind, _)| fits(kind)) {
-            match (self.health(&spare)?, self.parked(&stand_in(&spare))?) {
+            match (self.health(&spare)?, self.parked(Service::Agent(&stand_in(&spare)))?) {
                 (Ok(_), None) => {
                     let switch = Some(EventKind::switched(&name, &spare, &cause));
                     return Ok(Pick::Agent(Picked { name: spare, switch }));
@@ -251,7 +252,9 @@ impl AgentPool {
         let (needs, mut fallback) = (self.health(name)??, Fallback::default());
         let (mut programs, mut conventions) = (needs.programs, Vec::from_iter(needs.conventions));
         for (kind, other) in fallbacks(settings, name) {
-            if let (Ok(needs), None) = (self.health(&other)?, self.parked(&stand_in(&other))?) {
+            if let (Ok(needs), None) =
+                (self.health(&other)?, self.parked(Service::Agent(&stand_in(&other)))?)
+            {
                 programs.extend(needs.programs);
                 conventions.extend(needs.conventions);
                 fallback = fallback.on(kind, &other, single(&other)?);

@@ -24,9 +24,9 @@ pub(super) fn adopt(job: &Job<'_>) -> Result<Candidate> {
         || Error::host(format!("{name} has no history in common with the base branch")),
     )?;
     let tree = objects.tree_of(tip)?;
-    let (project, log) = (job.cx.project(), job.log(false)?);
+    let log = job.log(false)?;
     let (before, protect) = (objects.tree_of(start)?, job.settings.list(&keys::PROTECT));
-    let screened = screen(repo, before, tree, project.prefix(), protect, job.may_change(&log))?;
+    let screened = screen(job.cx, before, tree, protect, job.may_change(&log))?;
     screened.noted.iter().for_each(|note| log.line(&format!("praetor: {note}")));
     job.branches()?.adopt()?;
     Ok(Candidate {

@@ -1,11 +1,6 @@
-//! What an agent is told of a conflict, and how its markers are known.
+//! What an agent is told of a conflict.
 
-use crate::git::{Merged, Objects};
-
-pub(crate) fn has_markers(text: &[u8]) -> bool {
-    text.split(|&byte| byte == b'\n')
-        .any(|line| line.starts_with(b"<<<<<<< base") || line.starts_with(b">>>>>>> task"))
-}
+use crate::git::{Merged, Objects, has_markers};
 
 pub(crate) fn conflict_hints(objects: &Objects, merged: &Merged) -> Vec<String> {
     let moved =

@@ -35,7 +35,7 @@ mod upkeep;
 
 pub(crate) use self::archive::release_archive;
 pub(crate) use self::branches::{Branches, branch_name, branch_of};
-pub(crate) use self::conflicts::{conflict_hints, has_markers};
+pub(crate) use self::conflicts::conflict_hints;
 pub(crate) use self::context::{Context, Seams};
 pub(crate) use self::elsewhere::{landed_as, note_copy};
 pub(crate) use self::gates::{Gates, keep_gates, require_known_drops};

@@ -30,6 +30,12 @@ pub(crate) struct Merged {
     pub(crate) conflicts: Vec<PathBuf>,
 }
 
+/// Whether a text has the markers that a merge leaves in a conflict.
+pub(crate) fn has_markers(text: &[u8]) -> bool {
+    text.split(|&byte| byte == b'\n')
+        .any(|line| line.starts_with(b"<<<<<<< base") || line.starts_with(b">>>>>>> task"))
+}
+
 impl Merged {
     fn clean(tree: Id) -> Self {
         Self { tree, conflicts: Vec::new() }

@@ -30,7 +30,7 @@ pub(crate) use checkout::{Advance, obstacles};
 pub(crate) use filters::Filters;
 pub(crate) use history::{CHECKS_TRAILER, TASK_TRAILER};
 pub(crate) use layout::{check_repository, layout_warnings};
-pub(crate) use merge::Merged;
+pub(crate) use merge::{Merged, has_markers};
 pub(crate) use objects::{Change, Entry, Objects};
 pub(crate) use program::Git;
 pub(crate) use refs::Branch;

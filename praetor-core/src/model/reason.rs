@@ -44,6 +44,12 @@ pub enum Reason {
         cause: String,
         until: SystemTime,
     },
+    ToolServerDown {
+        /// What people call it.
+        server: String,
+        cause: String,
+        until: SystemTime,
+    },
     AgentAtCap {
         agent: String,
         most: usize,
@@ -86,6 +92,10 @@ pub enum Reason {
         error: String,
     },
     UnheardMessage,
+    /// The agent changed files apart from the copies in which their earlier changes were set aside.
+    CopyConflicts {
+        files: String,
+    },
     ToolServerLost {
         server: String,
     },
@@ -358,13 +368,13 @@ pub enum Halt {
     Budget,
     /// Their agent is rate limited for longer than `max-wait`.
     RateLimit,
-    /// Their agent cannot run.
+    /// Their agent cannot run, or an MCP server refuses its token.
     AgentDown,
     /// The plan's `timeout` has passed.
     TimeLimit,
     /// The plan has had its `max-iterations` or `max-transitions`.
     StepLimit,
-    /// Their agent's provider was down for longer than `max-wait`.
+    /// Their agent's provider or an MCP server was down for longer than `max-wait`.
     Outage,
     /// The base fails a gate without their changes.
     RedBase,

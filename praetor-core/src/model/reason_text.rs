@@ -24,7 +24,7 @@ impl fmt::Display for Reason {
                 "the provider of {agent} is down ({cause}); it is tried again at {}", format_instant(*until)),
             Self::AgentAtCap { agent, most } =>
                 write!(f, "{agent} has all the sessions that it may have ({most})"),
-            Self::AwaitsAgent => write!(f, "waits for a hook to choose its agent, or for that agent's probe"),
+            Self::AwaitsAgent => write!(f, "waits for a hook to choose its agent, or for that agent's probe or an MCP server's"),
             Self::Shortage { error } => write!(f, "paused: {error}"),
             Self::PathsOverlap { other } => write!(f, "its paths overlap those of {other}"),
             Self::ParentNotInCheckout { parent, base } => write!(f,
@@ -38,6 +38,10 @@ impl fmt::Display for Reason {
                 write!(f, "cannot start on top of {parent}{obstacle}"),
             Self::HeldByHook { objection } => write!(f, "held by a hook: {objection}"),
             Self::UnheardMessage => write!(f, "its agent has a message to hear"),
+            Self::CopyConflicts { files } => write!(f,
+                "the agent's edit of {files} conflicts with its unmerged version, so it gets another turn"),
+            Self::ToolServerDown { server, cause, until } => write!(f,
+                "{server} is down ({cause}); it is tried again at {}", format_instant(*until)),
             Self::ToolServerLost { server } =>
                 write!(f, "its agent was left without the MCP server {server}"),
             Self::Question { question } => write!(f, "asks: {question}"),

@@ -278,6 +278,10 @@ fn reason(board: &Board<'_>, key: Key, status: Status) -> Option<Reason> {
         {
             board.shared.store.parked().is_ok_and(|all| all.iter().all(|(name, _)| name != agent))
         }
+        Reason::ToolServerDown { server, .. } if status == Status::Pending => {
+            let parked = board.shared.store.parked();
+            parked.is_ok_and(|all| all.iter().all(|(name, _)| !name.starts_with(server)))
+        }
         Reason::GitLocked { lock } => !Path::new(lock).exists(),
         _ => false,
     };

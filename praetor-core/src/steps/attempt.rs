@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use praetor_turn::{Agent, AgentError, Command, ErrorKind, Point, Reply, Stage, Turn, async_trait};
 
 use super::guidance::{self, TurnGuidance};
-use super::tool_servers::{self, ToolServers};
+use super::tool_servers::{self, Surroundings, ToolServers};
 use super::turn::{TurnEnd, TurnRunner};
 use super::{ConversationDir, StepContext, hooks, rescue, verdict};
 use crate::agents::AgentStack;
@@ -16,10 +16,10 @@ use crate::base::{Cannot, Error, Log, Result, files, locked, text};
 use crate::config::keys;
 use crate::model::{
     AttemptOutcome, AttemptSpec, Check, EventKind, Evidence, Feedback, Id, Layer, Performer,
-    Reason, Role, Setback, Step, Talk,
+    Reason, Role, Setback, Step, Talk, Work,
 };
 use crate::workspace::confine::{End, Layout, TaskSandbox};
-use crate::workspace::{Machine, Occupant, Purpose, Workspace};
+use crate::workspace::{Imported, Machine, Occupant, Purpose, Workspace};
 
 /// How many of the paths that are left out of a result an event names.
 const LEFT_OUT_NAMED: usize = 50;
@@ -44,9 +44,8 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
     let mut programs = agent_stack.as_ref().map(|stack| stack.programs.clone()).unwrap_or_default();
     programs.extend(hook.clone());
     programs.extend(tool_servers::programs(&wanted_servers));
-    let mut vars = spec.env.clone();
-    vars.insert("PRAETOR_TASK".into(), id.task.to_string());
-    vars.insert("PRAETOR_ATTEMPT".into(), id.number.to_string());
+    let vars = step.task_vars(spec);
+    let has_new_home = files::list(&conversation_dir.home()).is_empty();
     let load = |stack: &AgentStack| TurnGuidance::load(machine, spec.trusted, &stack.conventions);
     let mut guidance = agent_stack.as_ref().map(load).transpose()?.unwrap_or_default();
     let mut prompt = spec.prompt.clone();
@@ -79,8 +78,11 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         return unready(Check::setup(), feedback.with_output(failed.tail));
     }
     let wanted_servers = if setback.is_none() { &wanted_servers[..] } else { &[] };
-    let servers = ToolServers::start(step, spec, (&workspace, &mut sandbox), wanted_servers)?;
+    let around = Surroundings { workspace: &workspace, sandbox: &mut sandbox, shown, has_new_home };
+    let servers = ToolServers::start(step, spec, around, wanted_servers)?;
+    setback = setback.or(servers.wait.clone().map(Setback::Paused));
     servers.name_tools_for_subagents(&mut guidance);
+    guidance::add_notes(machine, &sandbox, (shown, work.tree))?;
     workspace.occupy(&Occupant {
         source: id.source.clone(),
         task: id.task.to_string(),
@@ -120,19 +122,25 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
             turn.run(performer, &sandbox.confined, Some(work.start), prompt + &servers.briefing)?
         }
     };
-    servers.stop(machine)?;
-    let (answer, setback) = match end {
+    servers.stop(step)?;
+    let (answer, mut setback) = match end {
         TurnEnd::Stopped(Setback::Rejected(feedback)) if command.is_some() => {
             let output = shell.output.into_inner().unwrap_or_default();
             let feedback = feedback.with_hint(sandbox.hint(machine, &output)).with_output(output);
             (String::new(), Some(Setback::Rejected(feedback)))
         }
         TurnEnd::Stopped(setback) => {
-            let lost = setback.objection().and_then(|_| servers.lost(step));
+            let lost = setback.objection().map_or(Ok(None), |_| servers.lost(step))?;
             (String::new(), Some(lost.map_or(setback, Setback::Paused)))
         }
         TurnEnd::Answered(answer) => {
-            let setback = match unfinished_talk(step, &talk)?.or_else(|| servers.lost(step)) {
+            // An agent that says that it is done has not missed a server.
+            let is_done = verdict::reported(&answer) == Some(true);
+            let wait = match unfinished_talk(step, &talk)? {
+                None if !is_done => servers.lost(step)?,
+                other => other,
+            };
+            let setback = match wait {
                 Some(reason) => Some(Setback::Paused(reason)),
                 None => after_answer(machine, &sandbox, &answer, hook, log)?.map(Setback::Rejected),
             };
@@ -141,18 +149,40 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
     };
 
     let mut imported = step.save(|| sandbox.import(machine, &workspace))?;
-    let left = imported.tree;
-    let merged = step.save(|| guidance::put_back(machine.repo()?, (shown, work.tree), left))?;
-    imported.tree = merged.tree;
-    imported.refused.extend(merged.conflicts.iter().map(|path| {
-        format!("your edit of {} conflicts with its unmerged version", path.display())
-    }));
+    put_back(step, (shown, work), &mut imported, &mut setback)?;
     let kept = step.save(|| step.port.keeper().keep(id, work.start, imported.tree))?;
     step.save(|| workspace.vacate())?;
     let left_out = report_left_out(step, &imported.ignored);
     let (tree, refused, agent) = (imported.tree, imported.refused, turn.speaker());
     let evidence = Some(Evidence { tree, kept, refused, left_out, agent, answer });
     Ok(AttemptOutcome { evidence, setback, unready: None, talk: locked(&talk).clone() })
+}
+
+/// Returns to the imported tree what was set aside. The copies are praetor's doing, so the first
+/// conflict with them costs the task nothing.
+fn put_back(
+    step: &StepContext<'_>,
+    (shown, work): (Id, &Work),
+    imported: &mut Imported,
+    setback: &mut Option<Setback>,
+) -> Result<()> {
+    let (repo, left) = (step.machine.repo()?, imported.tree);
+    let start = repo.objects()?.tree_of(work.start)?;
+    let joined = step.save(|| guidance::put_back(repo, (shown, work.tree), start, left))?;
+    let named = |paths: &[PathBuf]| text::enumerate(paths.iter().map(|path| path.display()));
+    imported.tree = joined.tree;
+    if !joined.undone.is_empty() {
+        step.notice(format!("the agent has undone its change to {}", named(&joined.undone)));
+    }
+    if joined.can_ask {
+        let reason = Reason::CopyConflicts { files: named(&joined.conflicts) };
+        step.notice(reason.to_string());
+        setback.get_or_insert(Setback::Paused(reason));
+    }
+    imported.refused.extend(joined.conflicts.iter().map(|path| {
+        format!("your edit of {} conflicts with its unmerged version", path.display())
+    }));
+    Ok(())
 }
 
 /// The attempt that repeats `last`. An agent goes on from what it left, and a command starts over.

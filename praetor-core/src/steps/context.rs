@@ -1,5 +1,6 @@
 //! What the code of one step works with.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use praetor_turn::Subject;
@@ -8,7 +9,7 @@ use super::Port;
 use crate::agents::{self, AgentPool, AgentStack};
 use crate::base::{Log, Result};
 use crate::config::Settings;
-use crate::model::{EventKind, StepSpec, TaskId};
+use crate::model::{AttemptSpec, EventKind, StepSpec, TaskId};
 use crate::workspace::confine::{Layout, TaskSandbox};
 use crate::workspace::{Machine, Workspace};
 
@@ -55,6 +56,14 @@ impl<'a> StepContext<'a> {
         layout: &Layout<'_>,
     ) -> Result<TaskSandbox> {
         TaskSandbox::open(self.machine, workspace, layout, self.log(), self.port.cancel())
+    }
+
+    /// The variables that an attempt's sandbox has for its task.
+    pub(super) fn task_vars(&self, spec: &AttemptSpec) -> BTreeMap<String, String> {
+        let mut vars = spec.env.clone();
+        vars.insert("PRAETOR_TASK".into(), self.task().to_string());
+        vars.insert("PRAETOR_ATTEMPT".into(), self.spec.attempt.number.to_string());
+        vars
     }
 
     /// The task, as hooks and agents are told of it.

@@ -22,7 +22,8 @@ pub(crate) fn rescue(machine: &Machine, workspace: &Workspace, keeper: &dyn Keep
         let repo = machine.repo()?;
         let trusted = repo.objects()?.tree_of(start)?;
         let tree = workspace.mirror().import(repo, trusted, &supplied, &machine.settings)?.tree;
-        let put_back = set_aside.map(|trees| guidance::put_back(repo, trees, tree)).transpose()?;
+        let put_back =
+            set_aside.map(|trees| guidance::put_back(repo, trees, trusted, tree)).transpose()?;
         let tree = put_back.map_or(tree, |merged| merged.tree);
         (tree != trusted).then(|| keeper.keep(&id, start, tree)).transpose()
     };

@@ -16,7 +16,7 @@ use super::guidance::TurnGuidance;
 use super::hooks::HookRunner;
 use super::tool_servers::ToolServers;
 use super::{ConversationDir, StepContext};
-use crate::agents::{Fault, Parked, may_be_outage};
+use crate::agents::{Fault, Parked, Service, may_be_outage};
 use crate::base::{Error, Result, locked};
 use crate::config::keys;
 use crate::model::{
@@ -205,7 +205,8 @@ impl<'a> TurnRunner<'a> {
     ) -> Result<Option<Reason>> {
         let (step, agent, attempt) = (self.step, self.speaking(), &self.step.spec.attempt);
         let probe = || step.probe(&agent, self.role, start);
-        let outage = step.agents.confirm_outage(&attempt.source, &agent, &failure, probe)?;
+        let outage =
+            step.agents.confirm_outage(&attempt.source, Service::Agent(&agent), &failure, probe)?;
         let fault = Fault { kind: failure.kind, progress, is_outage: outage.is_some() };
         if step.agents.blame.is_tasks_own(attempt, fault) {
             let name = agent.name;
@@ -272,7 +273,7 @@ impl<'a> TurnRunner<'a> {
             ErrorKind::RateLimit => step.agents.park(source, &from.name, cause).map(drop),
             // Other tasks go straight to the fallback, until a probe is answered.
             kind if self.can_wait_out(kind) => {
-                step.agents.begin_outage(source, &from, cause.clone()).map(drop)
+                step.agents.begin_outage(source, Service::Agent(&from), cause.clone()).map(drop)
             }
             _ => Ok(()),
         };

@@ -1,11 +1,14 @@
 //! MCP servers for executors: which they get, what those can reach, and whose fault a failure is.
 
+mod outages;
+mod own_files;
+
 use serde_json::{Value, json};
 
 use super::server::{Server, Step, call, say, shell};
 use super::{ROOMY, results, run};
 use crate::fixture::tool_servers::{Remote, SERVER_TOKEN, local};
-use crate::fixture::{AUTO, MANUAL, Project, confining_levels};
+use crate::fixture::{MANUAL, Project, confining_levels};
 
 const ALLOW: &[&str] = &["--allow-mcp-server", "my-tools"];
 
@@ -270,44 +273,6 @@ fn a_server_that_dies_is_started_again_and_one_that_the_task_breaks_can_be_mende
     assert!(results(&last)[1].contains("cannot load: bad syntax"), "{last}");
     assert!(last.to_string().contains("With the changes made so far, the MCP server my-tools"));
     assert_eq!((&*project.landed("kept"), &*offered(&server, 3)), ("", ""));
-}
-
-#[test]
-fn an_outage_of_a_server_that_has_answered_is_waited_out_at_no_cost() {
-    let (project, server) = project(json!({}));
-    let remote = Remote::start(Some(SERVER_TOKEN));
-    declare_tracker(&project, &remote);
-    let flags = ["--agent=mine", "--provider-pause=10ms"];
-    remote.fail(Some(503));
-    project.praetor(&[AUTO, &flags].concat()).exits(1).says("status 503").says("down for repairs");
-
-    remote.fail(None);
-    server.script([
-        shell("touch kept"),
-        call("tracker__find", json!({"fail": 503})),
-        say("I wait.\nRESULT: FAIL"),
-        call("tracker__find", json!({})),
-        done(),
-    ]);
-    let running = project.start(&[AUTO, &flags].concat());
-    running.reached("waiting, since the MCP server tracker");
-    remote.fail(None);
-    running.finish().exits(0).omits("attempt_rejected");
-    assert_eq!(
-        (&*project.landed("kept"), results(&server.last())[2]),
-        ("", "found for [(hidden)]")
-    );
-}
-
-#[test]
-fn a_server_that_greets_and_fails_its_calls_costs_no_attempt() {
-    let (project, server) = project(json!({}));
-    let remote = Remote::start(Some(SERVER_TOKEN));
-    declare_tracker(&project, &remote);
-    let busy = || [call("tracker__find", json!({"busy": true})), say("I wait.\nRESULT: FAIL")];
-    server.script(busy().into_iter().chain(busy()).chain([shell("touch work"), done()]));
-    let ran = run(&project, "mine", &["--provider-pause=1ms"]).exits(0);
-    ran.says("429").omits("attempt_rejected").omits("rmcp::");
 }
 
 #[test]

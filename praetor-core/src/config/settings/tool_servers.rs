@@ -40,6 +40,19 @@ pub(crate) enum Transport {
 impl Settings {
     /// The servers of `[mcp-servers]`, with the user's variables filled in.
     pub(crate) fn tool_servers(&self, environment: &Environment) -> Result<Vec<ToolServer>> {
+        self.server_drafts()?
+            .into_iter()
+            .map(|it| it.finish(None)?.with_users_vars(environment))
+            .collect()
+    }
+
+    /// The same, as far as they can be read. One that lacks a variable is as it is written.
+    pub(crate) fn readable_tool_servers(&self, environment: &Environment) -> Vec<ToolServer> {
+        let servers = self.server_drafts().into_iter().flatten().flat_map(|it| it.finish(None));
+        servers.map(|it| it.clone().with_users_vars(environment).unwrap_or(it)).collect()
+    }
+
+    fn server_drafts(&self) -> Result<Vec<Draft>> {
         let mut drafts: Vec<Draft> = Vec::new();
         for field in self.table(&keys::MCP_SERVERS) {
             let Some((name, key)) = field.name().split_once('.') else {
@@ -56,7 +69,7 @@ impl Settings {
             });
             drafts[index].set(key, field)?;
         }
-        drafts.into_iter().map(|draft| draft.finish(None)?.with_users_vars(environment)).collect()
+        Ok(drafts)
     }
 }
 

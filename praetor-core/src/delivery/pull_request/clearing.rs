@@ -148,8 +148,8 @@ fn forget_released_holds(job: &Job<'_>, result: &mut Candidate) -> Result<()> {
     let (start, tree) = (objects.tree_of(result.work.start)?, result.work.tree);
     let carried = repo.merge(objects.tree_of(released.start)?, start, released.tree)?.tree;
     let holds_since = |before| {
-        let (prefix, protect) = (job.cx.project().prefix(), job.settings.list(&keys::PROTECT));
-        screen(repo, before, tree, prefix, protect, job.may_change(&log)).map(|it| it.held)
+        let protect = job.settings.list(&keys::PROTECT);
+        screen(job.cx, before, tree, protect, job.may_change(&log)).map(|it| it.held)
     };
     let unchanged = match carried == tree {
         true => result.held.clone(),

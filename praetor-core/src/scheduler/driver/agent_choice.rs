@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use praetor_turn::{self as turn, AgentError};
 
-use crate::agents::{self, Parked, Pick};
+use crate::agents::{self, Parked, Pick, Service};
 use crate::base::{Error, ErrorKind, Log, Result};
 use crate::config::keys;
 use crate::delivery::Job;
@@ -35,11 +35,13 @@ pub(super) fn is_instant(job: &Job<'_>, choice: Option<&Choice>, is_merge: bool)
     choice.or(job.task.run.as_ref().map(|_| &for_command)).is_some_and(|choice| {
         let (pool, soon) = (&job.cx.agents, SystemTime::now() + SOON);
         Needed::by(job, choice, is_merge).is_ok_and(|needed| {
-            needed.all().all(|(agent, _)| {
-                let all = agents::with_fallbacks(&job.settings, agent);
-                pool.can_pick_at_once(&job.settings, &agent.name)
-                    && !all.iter().any(|agent| pool.is_probe_due(agent, soon))
-            })
+            let is_due = |name: &String| pool.is_probe_due(Service::ToolServer(name), soon);
+            !pool.servers.greeted().iter().any(is_due)
+                && needed.all().all(|(agent, _)| {
+                    let all = agents::with_fallbacks(&job.settings, agent);
+                    pool.can_pick_at_once(&job.settings, &agent.name)
+                        && !all.iter().any(|agent| pool.is_probe_due(Service::Agent(agent), soon))
+                })
         })
     })
 }
@@ -129,6 +131,11 @@ fn pick(job: &Job<'_>, needed: &Needed, is_merge: bool) -> Result<Availability> 
         let reason = Reason::BudgetSpent { budget: spent.name().into() };
         return Ok(Availability::BudgetSpent { reason, account: spent.to_string() });
     }
+    if needed.executor.is_some()
+        && let Some(parked) = awaited_server(job)?
+    {
+        return Ok(wait_for(job, &parked));
+    }
     Ok(match pick_or_await_sign_in(job, preferred, is_merge)? {
         Pick::Agent(picked) => Availability::Agent { cap: pool.caps()?.of(&picked.name), picked },
         Pick::Parked(parked) => wait_for(job, &parked),
@@ -164,14 +171,28 @@ fn look_after_outage(job: &Job<'_>, agent: &AgentSpec, role: Role) -> Result<()>
     if let Err(cause) = pool.health(&agent.name)?
         && cause.kind == turn::ErrorKind::Transient
     {
-        pool.begin_outage(source, agent, cause)?;
+        pool.begin_outage(source, Service::Agent(agent), cause)?;
     }
-    pool.probe_if_due(source, agent, || {
+    pool.probe_if_due(source, Service::Agent(agent), || {
         let step = job.step(&Arc::new(Log::discard()));
         let probed =
             step.and_then(|it| Ok(it.probe(agent, role, starting_point(job.cx, &job.target)?)));
         probed.unwrap_or_else(|why| Err(AgentError::new(turn::ErrorKind::Failed, why.brief())))
     })
+}
+
+/// Probes the MCP servers whose pause is over. Returns why an executor still waits for one.
+fn awaited_server(job: &Job<'_>) -> Result<Option<Parked>> {
+    let pool = &job.cx.agents;
+    for name in pool.servers.greeted() {
+        pool.probe_if_due(job.source.name(), Service::ToolServer(&name), || {
+            let probed = job.step(&Arc::new(Log::discard())).and_then(|step| {
+                Ok(step.probe_tool_server(&name, starting_point(job.cx, &job.target)?))
+            });
+            probed.unwrap_or_else(|why| Err(AgentError::new(turn::ErrorKind::Failed, why.brief())))
+        })?;
+    }
+    pool.awaited_server(&job.attempt_id())
 }
 
 /// A person may log in while a run is up. A merge has them at hand, so it does not wait for that.

@@ -33,7 +33,10 @@ impl Driver<'_, '_> {
                 self.fault = self.fault.take().or(pass.shortage.take());
                 // `max-wait` counts from the start of an outage, however long the attempt had run.
                 is_progress = match &pass.result {
-                    Err(Setback::Paused(reason)) => matches!(reason, Reason::ProviderDown { .. }),
+                    Err(Setback::Paused(reason)) => matches!(
+                        reason,
+                        Reason::ProviderDown { .. } | Reason::ToolServerDown { .. }
+                    ),
                     _ => true,
                 };
                 Some(self.conclude(key, pass, handle)?)

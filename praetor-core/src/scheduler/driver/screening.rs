@@ -2,7 +2,8 @@
 
 use crate::base::{Log, Result, text};
 use crate::config::keys;
-use crate::delivery::{Job, has_markers};
+use crate::delivery::Job;
+use crate::git::has_markers;
 use crate::model::{Candidate, Evidence, Feedback, Step, Unchanged, Work};
 use crate::scheduler::outcome::Pass;
 use crate::steps::{screen, verdict};
@@ -13,8 +14,7 @@ pub(super) fn screened(job: &Job<'_>, work: Work, evidence: Evidence, log: &Log)
     let rejected = |feedback| Ok(Pass::rejected(&work, feedback));
     let objects = repo.objects()?;
     let (before, protect) = (objects.tree_of(work.start)?, job.settings.list(&keys::PROTECT));
-    let (prefix, may_change) = (job.cx.project().prefix(), job.may_change(log));
-    let screened = screen(repo, before, work.tree, prefix, protect, may_change)?;
+    let screened = screen(job.cx, before, work.tree, protect, job.may_change(log))?;
     screened.noted.iter().for_each(|note| log.line(&format!("praetor: {note}")));
     let refused = [evidence.refused, screened.refused].concat();
     if !refused.is_empty() {

@@ -7,6 +7,7 @@ mod views;
 use std::path::Path;
 use std::time::Instant;
 
+pub(super) use self::definitions::scripts;
 use self::sandbox::{CheckRunner, Halted};
 use crate::base::{Result, digest, text};
 use crate::model::{

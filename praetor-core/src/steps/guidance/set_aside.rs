@@ -1,24 +1,27 @@
 //! Keeps what tasks wrote from a program that loads files of its working folder by itself.
 //!
 //! Its workspace has those files as they are in the trusted commit. The tasks' changes to them are
-//! set aside under other names, where the agent can work on them, and return when the workspace is
-//! imported.
+//! set aside under other names, where the agent can work on them, and are put back when the workspace
+//! is imported.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::TurnGuidance;
+use praetor_turn::Command;
+
 use super::loader::Loader;
+use super::{TurnGuidance, note};
 use crate::base::{Result, text};
-use crate::git::{Change, Merged, Repo};
+use crate::git::{Change, Entry, Objects, Repo, has_markers};
 use crate::model::{Id, Work};
 use crate::steps::screen::covers;
-use crate::workspace::patterns;
+use crate::workspace::confine::TaskSandbox;
+use crate::workspace::{Machine, patterns};
 
 /// The ending of the copy that holds a file's unmerged version.
 const UNMERGED: &str = "praetor-unmerged";
 /// The ending of the copy that stands for a file's unmerged deletion.
-const DELETED: &str = "praetor-deleted";
+pub(super) const DELETED: &str = "praetor-deleted";
 
 #[derive(Default)]
 pub(super) struct SelfLoaded {
@@ -59,49 +62,97 @@ impl TurnGuidance {
             (covers(&own, path) || self.self_loaded.paths.contains(path))
                 && !work.conflicts.iter().any(|conflict| conflict == path)
         };
-        let changes = objects.changes(objects.tree_of(trusted)?, work.tree)?.into_iter();
+        let trusted = objects.tree_of(trusted)?;
+        let changes = objects.changes(trusted, work.tree)?.into_iter();
         let hidden: Vec<_> = changes.filter(|it| is_hidden(&it.path)).collect();
         if !hidden.is_empty() {
             *prompt += &format!(
                 "\n\nThe changes so far to these files for agents count only once they are merged: \
                  {}. Until then each has its new version in a copy beside it, whose name ends in \
                  `.{UNMERGED}` (or in `.{DELETED}`, if it is to be deleted). To change such a file \
-                 further, edit that copy and not the file. To undo the change, delete the copy.",
+                 further, edit that copy and not the file. To undo your change, delete the copy or \
+                 restore the file.",
                 text::enumerate(hidden.iter().map(|change| change.path.display()))
             );
         }
         let mut entries = Vec::new();
         for Change { path, old, new } in hidden {
             let copy = path.with_added_extension(if new.is_some() { UNMERGED } else { DELETED });
-            entries.extend([(copy, new.or(old)), (path, old)]);
+            if is_unresolved(&objects, old, new) {
+                *prompt += &format!(
+                    "\nSince {} was changed apart from its copy, {} now has both versions between \
+                     conflict markers. Keep there what is right, and remove the markers.",
+                    path.display(),
+                    copy.display()
+                );
+            }
+            let file = match objects.entry(trusted, &path) {
+                None => Some(note::placeholder(&objects, &path)?),
+                Some(_) => old,
+            };
+            entries.extend([(copy, new.or(old)), (path, file)]);
         }
         objects.with_entries(work.tree, &entries)
     }
 }
 
-/// Brings what `actual` has and `shown` lacked into the tree that an agent `left`, with the agent's
-/// edits to the copies. Where it edited the file itself and the two conflict, both versions are kept
-/// between markers.
-pub(crate) fn put_back(repo: &Repo, (shown, actual): (Id, Id), left: Id) -> Result<Merged> {
-    let objects = repo.objects()?;
-    let file = |tree, path: &Path| objects.entry(tree, path).filter(|it| it.folder().is_none());
-    let (mut copies, mut versions) = (Vec::new(), Vec::new());
-    for Change { path: copy, old, .. } in objects.changes(actual, shown)? {
-        let ending = copy.extension().filter(|_| old.is_none()).and_then(|it| it.to_str());
-        let path = copy.with_extension("");
-        let version = match (ending, file(left, &copy)) {
-            (Some(UNMERGED), Some(edited)) => Some(edited),
-            (Some(DELETED), Some(_)) => None,
-            (Some(UNMERGED | DELETED), None) => file(shown, &path),
-            _ => continue,
-        };
-        versions.push((path, version));
-        copies.push((copy, None));
+/// A file whose changes are set aside.
+pub(super) struct Aside {
+    pub(super) path: PathBuf,
+    /// The ending of its copy.
+    pub(super) ending: &'static str,
+    /// What the copy began with.
+    pub(super) copy: Entry,
+    /// The file as it is shown, apart from its note. That may be a placeholder.
+    pub(super) shown: Option<Entry>,
+    pub(super) is_placeholder: bool,
+}
+
+impl Aside {
+    /// The files that are set aside in `shown`, which is shown in place of `actual`.
+    pub(super) fn all(objects: &Objects, (shown, actual): (Id, Id)) -> Result<Vec<Self>> {
+        let mut all = Vec::new();
+        for Change { path: copy_path, old, new } in objects.changes(actual, shown)? {
+            let is_its = |it: &&str| copy_path.extension().is_some_and(|ending| ending == *it);
+            let (None, Some(copy), Some(ending)) =
+                (old, new, [UNMERGED, DELETED].into_iter().find(is_its))
+            else {
+                continue;
+            };
+            let path = copy_path.with_extension("");
+            let shown = objects.entry(shown, &path).filter(|it| it.folder().is_none());
+            let is_placeholder = shown == Some(note::placeholder(objects, &path)?);
+            all.push(Self { path, ending, copy, shown, is_placeholder });
+        }
+        Ok(all)
     }
-    let without_copies = |tree| objects.with_entries(tree, &copies);
-    let actual = objects.with_entries(actual, &versions)?;
-    match copies.is_empty() {
-        true => Ok(Merged { tree: left, conflicts: Vec::new() }),
-        false => repo.merge(without_copies(shown)?, without_copies(left)?, actual),
+
+    /// The command that gives the file its note, in a workspace whose top is `top`.
+    pub(super) fn noting(&self, repo: &Repo, top: &Path) -> Result<Option<Command>> {
+        let file = self.shown.filter(|_| !self.is_placeholder);
+        file.map_or(Ok(None), |file| note::adding(repo, top, &self.path, file))
     }
+}
+
+/// Gives each file that is set aside its note. Git's index lacks that, so `git restore` removes it.
+pub(crate) fn add_notes(machine: &Machine, sandbox: &TaskSandbox, trees: (Id, Id)) -> Result<()> {
+    let (repo, top) = (machine.repo()?, sandbox.top(machine));
+    for aside in Aside::all(&*repo.objects()?, trees)? {
+        if let Some(command) = aside.noting(repo, top)? {
+            sandbox.prepare(machine, command, b"")?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether a file has conflict markers that the trusted one lacks.
+pub(super) fn is_unresolved(
+    objects: &Objects,
+    trusted: Option<Entry>,
+    file: Option<Entry>,
+) -> bool {
+    let has_them = |file: Option<Entry>| {
+        file.and_then(|it| objects.blob(it.id).ok()).is_some_and(|it| has_markers(it.content()))
+    };
+    has_them(file) && !has_them(trusted)
 }

@@ -24,7 +24,7 @@ pub(in crate::steps) struct Tree<'a> {
 pub(in crate::steps) struct Found {
     /// From the top of the tree, with no link in it.
     pub(in crate::steps) path: PathBuf,
-    pub(super) entry: Entry,
+    pub(in crate::steps) entry: Entry,
     /// The submodule that stores it.
     module: Option<Arc<Repo>>,
 }
@@ -117,7 +117,7 @@ impl Tree<'_> {
     }
 
     /// The names in a folder, in order.
-    pub(super) fn names(&self, folder: &Found) -> Vec<PathBuf> {
+    pub(in crate::steps) fn names(&self, folder: &Found) -> Vec<PathBuf> {
         let names = self.read(folder, |objects| {
             let tree = objects.tree(folder.entry.folder()?).ok()?;
             Some(tree.iter().map(|entry| path_of(entry.name_bytes()).to_owned()).collect())

@@ -15,11 +15,12 @@ use gix_ignore::Search;
 use gix_ignore::glob::pattern::Case;
 
 use self::test_code::TestMarkers;
+use super::tool_servers::{self, OwnFiles};
 use crate::base::{Result, path_of, text};
 use crate::config::FOLDER;
 use crate::git::{Change, Entry, Objects, Repo};
 use crate::model::Id;
-use crate::workspace::{Ignores, patterns};
+use crate::workspace::{Ignores, Machine, patterns};
 
 pub(crate) use self::globs::Globs;
 pub(super) use self::may_change::MayChange;
@@ -127,15 +128,15 @@ pub(crate) struct Screened {
     pub(crate) noted: Vec<String>,
 }
 
-/// Screens the changes from `old` to `new`. The patterns count from `prefix`.
+/// Screens the changes from `old` to `new`. The patterns count from the project's folder.
 pub(crate) fn screen(
-    repo: &Repo,
+    machine: &Machine,
     old: Id,
     new: Id,
-    prefix: &Path,
     protect: &[String],
     may_change: &[String],
 ) -> Result<Screened> {
+    let (repo, prefix) = (machine.repo()?, machine.project().prefix());
     let objects = repo.objects()?;
     let changes = objects.changes(old, new)?;
     let (protected, hooks) = (Globs::new(protect)?, repo.hook_paths());
@@ -159,6 +160,11 @@ pub(crate) fn screen(
         for tree in [old, new] {
             guidance.extend(super::guidance::sources(repo, tree, prefix)?);
         }
+    }
+    for server in tool_servers::enabled_in(machine, old)? {
+        let (own, name) = (OwnFiles::of(machine, old, &server)?, server.name);
+        let changed = changes.iter().filter(|change| own.is_changed_by(&objects, change));
+        sensitive.extend(changed.map(|it| (format!("changes the MCP server {name}"), &*it.path)));
     }
     for Change { path, old, new: now } in &changes {
         let named = |name: &str| path.iter().any(|part| part.eq_ignore_ascii_case(name));

@@ -70,6 +70,23 @@ impl Catalog {
     }
 }
 
+/// The servers that executors would get in a tree. A fault in one hides no other, since a task that
+/// runs a command can change a server without needing any.
+pub(in crate::steps) fn enabled_in(machine: &Machine, id: Id) -> Result<Vec<ToolServer>> {
+    let (settings, project) = (&machine.settings, machine.project());
+    let (mut all, allowed) = (
+        settings.readable_tool_servers(project.environment()),
+        settings.list(&keys::ALLOW_MCP_SERVER),
+    );
+    if !allowed.is_empty() {
+        let tree = Tree { repo: machine.repo()?, id, checkout: project.checkout() };
+        let mut listed = listed(&tree, project.prefix()).unwrap_or_default();
+        listed.retain(|it| allowed.contains(&it.name) && all.iter().all(|own| own.name != it.name));
+        all.extend(listed.into_iter().flat_map(|it| it.server));
+    }
+    Ok(all)
+}
+
 /// The servers of the files in the project's folder and above it. The nearest file has its way.
 fn listed(tree: &Tree<'_>, project: &Path) -> Result<Vec<Listed>> {
     let mut all = Vec::<Listed>::new();

@@ -11,15 +11,19 @@ use praetor_sandbox::Upstream;
 use praetor_turn::{Command, Control, Launcher, Process, Route, countdown};
 use reqwest::Url;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
-use rmcp::model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion, Tool};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResult, ClientCapabilities, ClientConfig, Implementation,
+    ProtocolVersion, Tool,
+};
 use rmcp::service::RunningService;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
-use rmcp::{ClientLifecycleMode, RoleClient, serve_client_with_lifecycle};
+use rmcp::{ClientLifecycleMode, RoleClient, ServiceError, serve_client_with_lifecycle};
 use tokio::io::AsyncReadExt;
 use tokio::task::JoinHandle;
 
-use crate::base::{Tail, locked, printable};
+use super::down::Down;
+use crate::base::{Tail, locked};
 use crate::config::{ToolServer, Transport};
 use crate::workspace::confine::End;
 
@@ -29,6 +33,9 @@ const LOG_LINES: usize = 30;
 const GRACE: Duration = Duration::from_secs(2);
 /// How long a remote server gets to say why it refuses.
 const DIAGNOSIS: Duration = Duration::from_secs(30);
+/// Messages that have no effect. The second names no tool.
+const PING: &str = r#"{"jsonrpc":"2.0","id":0,"method":"ping"}"#;
+const EMPTY_CALL: &str = r#"{"jsonrpc":"2.0","id":0,"method":"tools/call","params":{"name":""}}"#;
 /// Headers that the protocol sets itself.
 const OWN_HEADERS: &[&str] = &["accept", "content-type", "mcp-protocol-version", "mcp-session-id"];
 /// The headers in which tokens usually go. The broker relays these only as a route's credential.
@@ -39,42 +46,24 @@ type Client = RunningService<RoleClient, ClientConfig>;
 /// A session and its tools; `None` if the server takes too long.
 type Greeted = Option<Result<(Client, Vec<Tool>), String>>;
 
-/// Why a server does not serve.
+/// What a server tells the model.
 #[derive(Clone)]
-pub(super) struct Down {
-    /// Completes the words "the MCP server NAME …".
-    pub(super) how: String,
-    /// The end of what a local server printed, or a remote one's answer.
-    pub(super) log: String,
-    pub(super) hint: Option<String>,
-    /// Whether it is a remote server's fault of a kind that passes by itself.
-    pub(super) may_pass: bool,
+pub(super) struct Offer {
+    pub(super) tools: Vec<Tool>,
+    pub(super) instructions: Option<String>,
 }
 
-impl Down {
-    fn new(how: impl Display) -> Self {
-        Self { how: how.to_string(), log: String::new(), hint: None, may_pass: false }
-    }
-
-    fn with_hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..self }
-    }
-
-    /// The fault and the log, without the server's secrets.
-    pub(super) fn describe(&self, server: &ToolServer) -> String {
-        let text = format!("the MCP server {} {}\n{}", server.name, self.how, self.log);
-        printable(without_secrets(server, text).trim_end())
-    }
-}
-
-pub(super) fn without_secrets(server: &ToolServer, text: String) -> String {
-    server.secrets.iter().fold(text, |text, secret| text.replace(secret, "(hidden)"))
+/// Why a call has no result.
+pub(super) enum Failure {
+    /// The server objects to this call, in these words.
+    Rejected(String),
+    Down(Down),
 }
 
 /// A server that has started. Dropping it kills a local one.
 pub(super) struct Connection {
     pub(super) client: Client,
-    pub(super) tools: Vec<Tool>,
+    pub(super) offer: Offer,
     peer: Peer,
 }
 
@@ -145,15 +134,38 @@ impl Connection {
             }
         };
         match greeted {
-            Some(Ok((client, tools))) => Ok(Self { client, tools, peer }),
-            Some(Err(why)) => Err(peer.diagnose(format!("did not start: {why}")).await),
-            None => {
-                let how = format!("did not answer within {:?}", server.start_timeout);
-                let log = peer.log();
-                let may_pass = matches!(peer, Peer::Broker { .. });
-                Err(Down { log, may_pass, ..Down::new(how) })
+            Some(Ok((client, tools))) => {
+                let instructions = client.peer_info().and_then(|it| it.instructions.clone());
+                Ok(Self { client, offer: Offer { tools, instructions }, peer })
             }
+            Some(Err(why)) => Err(peer.diagnose(format!("did not start: {why}")).await),
+            None => Err(peer.silence(server.start_timeout)),
         }
+    }
+
+    pub(super) async fn call(
+        &self,
+        request: CallToolRequestParams,
+        limit: Duration,
+    ) -> Result<CallToolResult, Failure> {
+        let down = match countdown::timeout(limit, self.client.call_tool(request)).await {
+            Some(Ok(result)) => return Ok(result),
+            Some(Err(ServiceError::TransportSend(sent))) => match Down::refusal_in(&*sent.error) {
+                Some(refusal) => refusal,
+                None => self.diagnose(sent.error).await,
+            },
+            Some(Err(ServiceError::TransportClosed)) => {
+                self.diagnose("it closed the connection").await
+            }
+            // The client passes on an error in the protocol's form without its status.
+            Some(Err(ServiceError::McpError(error))) => match self.peer.ask(EMPTY_CALL).await {
+                Some((status @ 502..=504, body)) => Down::refusal(status, &body),
+                _ => return Err(Failure::Rejected(error.message.into_owned())),
+            },
+            Some(Err(error)) => return Err(Failure::Rejected(error.to_string())),
+            None => self.peer.silence(limit),
+        };
+        Err(Failure::Down(down))
     }
 
     /// Why the connection broke with this error.
@@ -191,37 +203,33 @@ impl Peer {
                 Down { log: self.log(), ..Down::new(how) }
             }
             // The client keeps neither the status nor the body of most refusals.
-            Self::Broker { http, url, headers } => {
-                let ping = http
-                    .post(url)
-                    .headers(headers.clone().into_iter().collect())
-                    .header(CONTENT_TYPE, "application/json")
-                    .header(ACCEPT, "application/json, text/event-stream")
-                    .body(r#"{"jsonrpc":"2.0","id":0,"method":"ping"}"#);
-                let answer = countdown::timeout(DIAGNOSIS, async {
-                    let mut response = ping.send().await.ok()?;
-                    Some((response.status().as_u16(), response.chunk().await.ok().flatten()))
-                });
-                match answer.await.flatten() {
-                    None | Some((..300 | 400, _)) => Down { may_pass: true, ..Down::new(how) },
-                    Some((status, body)) => refusal(status, &body.unwrap_or_default()),
-                }
-            }
+            Self::Broker { .. } => match self.ask(PING).await {
+                None | Some((..300 | 400, _)) => Down { may_pass: true, ..Down::new(how) },
+                Some((status, body)) => Down::refusal(status, &body),
+            },
         }
     }
-}
 
-fn refusal(status: u16, body: &[u8]) -> Down {
-    let log = if body.len() <= LOG_BYTES { String::from_utf8_lossy(body) } else { "".into() };
-    let down = Down { log: log.into(), ..Down::new(format!("failed with HTTP status {status}")) };
-    match status {
-        401 | 403 => down.with_hint(
-            "declare it in your own config.toml, with its `url` and a `token-env` that holds a \
-             valid token; praetor cannot sign in through a browser",
-        ),
-        408 | 429 | 500.. => Down { may_pass: true, ..down },
-        300..=399 => down.with_hint("praetor follows no redirect; give the final address as `url`"),
-        _ => down.with_hint("`url` must be the server's address for Streamable HTTP"),
+    fn silence(&self, limit: Duration) -> Down {
+        let may_pass = matches!(self, Self::Broker { .. });
+        Down { log: self.log(), may_pass, ..Down::new(format!("did not answer within {limit:?}")) }
+    }
+
+    /// The status of a remote server's answer to a message, and the start of its body.
+    async fn ask(&self, message: &'static str) -> Option<(u16, Vec<u8>)> {
+        let Self::Broker { http, url, headers } = self else { return None };
+        let request = http
+            .post(url)
+            .headers(headers.clone().into_iter().collect())
+            .header(CONTENT_TYPE, "application/json")
+            .header(ACCEPT, "application/json, text/event-stream")
+            .body(message);
+        let answer = countdown::timeout(DIAGNOSIS, async {
+            let mut response = request.send().await.ok()?;
+            let body = response.chunk().await.ok().flatten().unwrap_or_default();
+            Some((response.status().as_u16(), body.into()))
+        });
+        answer.await.flatten()
     }
 }
 
@@ -232,7 +240,7 @@ fn in_sandbox(server: &ToolServer, sandbox: &dyn Launcher) -> Result<Transport, 
     };
     let folder = sandbox.workdir().ancestors().nth(folders_up);
     let var = |name: &str| match name {
-        "PWD" | "CLAUDE_PROJECT_DIR" | "workspaceFolder" => folder?.to_str().map(Into::into),
+        _ if super::FOLDER_VARS.contains(&name) => folder?.to_str().map(Into::into),
         _ => sandbox.var(name)?.to_str().filter(|value| !value.is_empty()).map(Into::into),
     };
     server.expanded(var).map_err(|name| {

@@ -5,29 +5,42 @@
 
 mod catalog;
 mod connection;
+mod down;
+mod imports;
+mod loss;
 mod names;
+mod own_files;
 mod start;
 mod tool;
+mod trusted;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use praetor_turn::Tool;
 
 pub(crate) use self::catalog::Catalog;
-use self::connection::{Connection, without_secrets};
+pub(super) use self::catalog::enabled_in;
+use self::connection::{Connection, Offer};
+use self::down::without_secrets;
 use self::names::Names;
+pub(crate) use self::own_files::OwnFiles;
+use self::start::Started;
 use self::tool::{Server, ServerTool};
+use self::trusted::Seal;
 use super::StepContext;
 use super::guidance::TurnGuidance;
 use crate::base::{Result, locked};
 use crate::config::{ToolServer, Transport};
-use crate::model::{AttemptSpec, Performer, Reason};
+use crate::model::{AttemptSpec, Id, Performer, Reason};
 use crate::workspace::confine::{Confined, TaskSandbox};
 use crate::workspace::{Machine, Workspace};
 
 /// How much of a server's own instructions the model gets.
 const INSTRUCTION_BYTES: usize = 4 << 10;
+/// The variables that stand for the folder of a `.mcp.json`.
+const FOLDER_VARS: &[&str] = &["PWD", "CLAUDE_PROJECT_DIR", "workspaceFolder"];
 
 /// The servers that an attempt is to have.
 pub(super) fn wanted(machine: &Machine, spec: &AttemptSpec) -> Result<Vec<ToolServer>> {
@@ -35,6 +48,10 @@ pub(super) fn wanted(machine: &Machine, spec: &AttemptSpec) -> Result<Vec<ToolSe
         Performer::Agent(_) => Ok(Catalog::read(machine, spec.trusted)?.enabled),
         Performer::Command(_) => Ok(Vec::new()),
     }
+}
+
+fn has_local(servers: &[ToolServer]) -> bool {
+    servers.iter().any(|server| matches!(server.transport, Transport::Local { .. }))
 }
 
 /// The programs that the sandbox must show. Only the user may name one of the host's.
@@ -48,7 +65,18 @@ pub(super) fn programs(servers: &[ToolServer]) -> impl Iterator<Item = PathBuf> 
     })
 }
 
+/// Where an attempt's servers start.
+pub(super) struct Surroundings<'a> {
+    pub(super) workspace: &'a Workspace,
+    pub(super) sandbox: &'a mut TaskSandbox,
+    /// The tree in the workspace.
+    pub(super) shown: Id,
+    /// Whether no earlier turn has written to the sandbox's home folder.
+    pub(super) has_new_home: bool,
+}
+
 /// The running servers of one attempt.
+#[derive(Default)]
 pub(super) struct ToolServers {
     servers: Vec<Arc<Server>>,
     tools: Vec<Arc<ServerTool>>,
@@ -56,6 +84,8 @@ pub(super) struct ToolServers {
     host: Option<Arc<Confined>>,
     /// What the model is told about the servers.
     pub(super) briefing: String,
+    /// Why the turn cannot begin yet, if a remote server has an outage.
+    pub(super) wait: Option<Reason>,
 }
 
 impl ToolServers {
@@ -63,69 +93,101 @@ impl ToolServers {
     pub(super) fn start(
         step: &StepContext<'_>,
         spec: &AttemptSpec,
-        (workspace, sandbox): (&Workspace, &mut TaskSandbox),
+        around: Surroundings<'_>,
         wanted: &[ToolServer],
     ) -> Result<Self> {
-        let (machine, mut names) = (step.machine, Names::default());
-        let mut all =
-            Self { servers: Vec::new(), tools: Vec::new(), host: None, briefing: String::new() };
-        let has_local = wanted.iter().any(|it| matches!(it.transport, Transport::Local { .. }));
-        let strays = || if has_local { workspace.mirror().strays() } else { Ok(Vec::new()) };
+        let (machine, workspace, mut all) = (step.machine, around.workspace, Self::default());
+        if wanted.is_empty() {
+            return Ok(all);
+        }
+        let strays =
+            || if has_local(wanted) { workspace.mirror().strays() } else { Ok(Vec::new()) };
         let before = strays()?;
-        for declared in wanted {
-            let host = all.host.get_or_insert_with(|| Arc::new(machine.host("/".into()))).clone();
-            match start::start(step, spec, declared, sandbox, &host) {
-                Ok(start::Started::Up(connection)) => {
-                    all.add(step, declared, *connection, host, &mut names);
-                }
-                Ok(start::Started::BrokenByTask(fault)) => {
-                    all.briefing += &format!("\n\nWith the changes made so far, {fault}");
-                }
-                Ok(start::Started::Cancelled) => break,
-                Err(error) => {
-                    all.stop(machine)?;
-                    return machine.wait(sandbox.confined.stop()).and(Err(error));
-                }
-            }
+        if let Err(error) = all.connect(step, spec, &around, wanted) {
+            all.stop(step)?;
+            return machine.wait(around.sandbox.confined.stop()).and(Err(error));
         }
         for path in strays()?.into_iter().filter(|path| !before.contains(path)) {
             // The agent may put work into a folder with an ordinary name.
             let is_hidden =
                 path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
-            if is_hidden || !workspace.mirror().folder.join(&path).is_dir() {
+            if is_hidden
+                || path.ends_with("__pycache__")
+                || !workspace.mirror().folder.join(&path).is_dir()
+            {
                 let shown = path.display();
                 step.log().line(&format!(
                     "praetor: an MCP server's own, so not part of the result: {shown}"
                 ));
                 all.briefing += &format!("\n\nAn MCP server made {shown}, which is not kept.");
-                sandbox.supplied.push(path);
+                around.sandbox.supplied.push(path);
             }
         }
         Ok(all)
     }
 
+    fn connect(
+        &mut self,
+        step: &StepContext<'_>,
+        spec: &AttemptSpec,
+        around: &Surroundings<'_>,
+        wanted: &[ToolServer],
+    ) -> Result<()> {
+        let (machine, sandbox, mut names) = (step.machine, &*around.sandbox, Names::default());
+        let host = Arc::clone(self.host.insert(Arc::new(machine.host("/".into()))));
+        let tree = machine.repo()?.objects()?.tree_of(spec.trusted)?;
+        let is_untouched = around.shown == tree && around.has_new_home;
+        let offers = match is_untouched || !has_local(wanted) {
+            true => Default::default(),
+            false => trusted::offers(step, spec, wanted, &host)?,
+        };
+        let own = wanted.iter().map(|server| OwnFiles::of(machine, tree, server));
+        let own = own.collect::<Result<Vec<_>>>()?;
+        trusted::with_own_files(step, sandbox, (tree, around.shown), &own, || {
+            for (declared, own) in wanted.iter().zip(&own) {
+                let offer = offers.get(&declared.name);
+                let connection =
+                    match start::start(step, declared, sandbox, &host, offer.is_some())? {
+                        Started::Up(connection) => Arc::<Connection>::from(connection),
+                        Started::BrokenByTask(fault) => {
+                            self.briefing += &format!("\n\nWith the changes made so far, {fault}");
+                            continue;
+                        }
+                        Started::Waits(reason) => {
+                            self.wait = Some(reason);
+                            break;
+                        }
+                        Started::Cancelled => break,
+                    };
+                let server = Server {
+                    declared: declared.clone(),
+                    connection: Some(Arc::clone(&connection)).into(),
+                    seal: Seal::new(machine, sandbox, own),
+                    failure: None.into(),
+                    has_served: false.into(),
+                    host: Arc::clone(&host),
+                    port: Arc::clone(&step.port),
+                };
+                self.add(step, Arc::new(server), offer.unwrap_or(&connection.offer), &mut names);
+            }
+            Ok(())
+        })
+    }
+
     fn add(
         &mut self,
         step: &StepContext<'_>,
-        declared: &ToolServer,
-        connection: Connection,
-        host: Arc<Confined>,
+        server: Arc<Server>,
+        offer: &Offer,
         names: &mut Names,
     ) {
-        let (name, connection) = (&declared.name, Arc::new(connection));
-        let server = Arc::new(Server {
-            declared: declared.clone(),
-            connection: Some(Arc::clone(&connection)).into(),
-            is_lost: false.into(),
-            host,
-            port: Arc::clone(&step.port),
-        });
-        for tool in &connection.tools {
+        let name = &server.declared.name;
+        for tool in &offer.tools {
             self.tools.push(Arc::new(ServerTool::new(&server, tool, names.give(name, &tool.name))));
         }
-        step.log().line(&format!("praetor: MCP server {name}: {} tools", connection.tools.len()));
-        if let Some(text) = connection.client.peer_info().and_then(|it| it.instructions.clone()) {
-            let text = without_secrets(declared, text);
+        step.log().line(&format!("praetor: MCP server {name}: {} tools", offer.tools.len()));
+        if let Some(text) = offer.instructions.clone() {
+            let text = without_secrets(&server.declared, text);
             let text = &text[..text.floor_char_boundary(INSTRUCTION_BYTES)];
             self.briefing += &format!("\n\nThe MCP server {name} says of its tools:\n{text}");
         }
@@ -154,14 +216,17 @@ impl ToolServers {
     }
 
     /// Why the agent needs another turn, if it was left without a server.
-    pub(super) fn lost(&self, step: &StepContext<'_>) -> Option<Reason> {
-        let lost = self.servers.iter().find(|server| *locked(&server.is_lost))?;
-        let reason = Reason::ToolServerLost { server: lost.declared.name.clone() };
-        step.agents.servers.excuses_loss(&step.spec.attempt).then_some(reason)
+    pub(super) fn lost(&self, step: &StepContext<'_>) -> Result<Option<Reason>> {
+        let failure = |server: &Server| locked(&server.failure).clone();
+        let lost = self.servers.iter().find_map(|it| Some((&it.declared, failure(it)?)));
+        lost.map_or(Ok(None), |(server, down)| loss::excuse(step, server, &down))
     }
 
-    pub(super) fn stop(&self, machine: &Machine) -> Result<()> {
-        let Some(host) = &self.host else { return Ok(()) };
+    pub(super) fn stop(&self, step: &StepContext<'_>) -> Result<()> {
+        let (machine, Some(host)) = (step.machine, &self.host) else { return Ok(()) };
+        for server in self.servers.iter().filter(|it| it.has_served.load(Ordering::Relaxed)) {
+            step.agents.servers.note_result(&server.declared.name);
+        }
         machine.wait(async {
             for server in &self.servers {
                 let connection = server.connection.lock().await.take();

@@ -4,80 +4,82 @@ use std::time::{Duration, SystemTime};
 
 use praetor_turn::{Cancel, Urgency};
 
-use super::connection::{Connection, Down};
+use super::connection::Connection;
+use super::down::Down;
+use crate::agents::Service;
 use crate::base::{Error, ErrorKind, Result};
 use crate::config::{ToolServer, Transport, keys};
-use crate::model::{AttemptSpec, EventKind};
-use crate::steps::{StepContext, rescue};
-use crate::workspace::confine::{Confined, Layout, TaskSandbox};
-use crate::workspace::{Purpose, Workspace};
+use crate::model::{EventKind, Reason};
+use crate::steps::StepContext;
+use crate::workspace::confine::{Confined, TaskSandbox};
 
 /// The pause between two tries of a remote server doubles, within these bounds.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(60));
-/// The longest pause before a turn whose last one was left without a remote server.
-const LONGEST_REST: Duration = Duration::from_secs(15 * 60);
 
 pub(super) enum Started {
     Up(Box<Connection>),
     /// It starts without the task's changes. The agent goes on without it, and can mend it.
     BrokenByTask(String),
+    /// It has answered before, so it has an outage.
+    Waits(Reason),
     Cancelled,
 }
 
+/// `starts_on_base` says that the server has just started without the task's changes.
 pub(super) fn start(
     step: &StepContext<'_>,
-    spec: &AttemptSpec,
     server: &ToolServer,
     sandbox: &TaskSandbox,
     host: &Confined,
+    starts_on_base: bool,
 ) -> Result<Started> {
-    let (machine, health) = (step.machine, &step.agents.servers);
+    let (health, is_remote) =
+        (&step.agents.servers, matches!(server.transport, Transport::Remote { .. }));
     let mut pause = step.settings.limit(&keys::PROVIDER_PAUSE).unwrap_or_default();
-    let (mut retries, mut waited) = (0, Duration::ZERO);
-    // A server can greet and still fail every call, and each further try costs a turn of the model.
-    if let (Transport::Remote { .. }, losses @ 1..) =
-        (&server.transport, health.losses(&step.spec.attempt))
-    {
-        let most = step.settings.limit(&keys::MAX_WAIT).unwrap_or(Duration::MAX);
-        let pause = pause.saturating_mul(4u32.saturating_pow(losses)).min(LONGEST_REST).min(most);
-        if !rest(step, pause, format!("the MCP server {} failed a call", server.name)) {
-            return Ok(Started::Cancelled);
-        }
-    }
+    let mut retries = step.settings.count(&keys::PROVIDER_RETRIES);
     let down = loop {
-        let down = match open(step, server, sandbox, host) {
+        match open(step, server, sandbox, host) {
             None => return Ok(Started::Cancelled),
             Some(Ok(connection)) => {
-                health.note_answer(&server.name);
+                if is_remote {
+                    health.note_greeting(&server.name);
+                }
                 return Ok(Started::Up(Box::new(connection)));
             }
-            Some(Err(down)) => down,
-        };
-        let is_outage = health.has_answered(&server.name)
-            && !machine.settings.is_single_prompt
-            && step.settings.limit(&keys::MAX_WAIT).is_none_or(|most| waited < most);
-        let may_retry = is_outage || retries < step.settings.count(&keys::PROVIDER_RETRIES);
-        if !(down.may_pass && may_retry) {
-            break down;
+            Some(Err(down)) if down.may_pass && retries > 0 => {
+                pause = pause.clamp(PAUSES.0, PAUSES.1);
+                rest(step, pause, down.describe(server));
+                (retries, pause) = (retries - 1, pause * 2);
+            }
+            Some(Err(down)) => break down,
         }
-        pause = pause.clamp(PAUSES.0, PAUSES.1);
-        let reason = down.describe(server);
-        if retries == 0 && is_outage {
-            step.notice(format!("waiting, since {reason}"));
-        }
-        rest(step, pause, reason);
-        (retries, waited, pause) = (retries + 1, waited + pause, pause * 2);
     };
-
     let fault = down.describe(server);
-    step.log().line(&format!("praetor: {fault}"));
-    if starts_without_changes(step, spec, server, host)? {
+    if starts_on_base {
+        step.log().line(&format!("praetor: {fault}"));
         step.notice(format!("the agent goes on without a server that its changes, or those that it is stacked on, break: {fault}"));
         return Ok(Started::BrokenByTask(fault));
     }
     if step.port.cancel().is(Urgency::NextPhase) {
         return Ok(Started::Cancelled);
     }
+    if health.greeted().contains(&server.name) && !step.machine.settings.is_single_prompt {
+        let (source, service) = (&step.spec.attempt.source, Service::ToolServer(&server.name));
+        let parked = step.agents.begin_outage(source, service, down.cause(server))?;
+        return Ok(Started::Waits(parked.reason()));
+    }
+    Err(fatal(step, server, sandbox, down))
+}
+
+/// The error that stops the run, for a server that has never started.
+pub(super) fn fatal(
+    step: &StepContext<'_>,
+    server: &ToolServer,
+    sandbox: &TaskSandbox,
+    down: Down,
+) -> Error {
+    let (machine, fault) = (step.machine, down.describe(server));
+    step.log().line(&format!("praetor: {fault}"));
     let is_local = matches!(server.transport, Transport::Local { .. });
     let remedy = down.hint.or_else(|| is_local.then(|| sandbox.hint(machine, &down.log).text())?);
     let remedy = remedy.unwrap_or_else(|| match is_local {
@@ -85,48 +87,19 @@ pub(super) fn start(
         false => "check its `url`, and run again once it answers".into(),
     });
     let kind = Some(Error::kind_in(&fault)).filter(|kind| is_local && *kind != ErrorKind::Host);
-    Err(Error::new(kind.unwrap_or(ErrorKind::Unavailable), fault)
-        .with_hint(format!("no task is at fault; {remedy}")))
+    Error::new(kind.unwrap_or(ErrorKind::Unavailable), fault)
+        .with_hint(format!("no task is at fault; {remedy}"))
 }
 
-/// Returns false if the step is cancelled meanwhile.
-fn rest(step: &StepContext<'_>, pause: Duration, reason: String) -> bool {
+fn rest(step: &StepContext<'_>, pause: Duration, reason: String) {
     step.log().line(&format!("praetor: trying again in {pause:.0?}: {reason}"));
     step.emit(EventKind::Retrying { until: SystemTime::now() + pause, reason });
     let sleep = async { tokio::time::sleep(pause).await };
-    step.machine.wait(unless_cancelled(step.port.cancel(), sleep)).is_some()
-}
-
-/// Whether a local server starts on the trusted tree, if the task has another one.
-fn starts_without_changes(
-    step: &StepContext<'_>,
-    spec: &AttemptSpec,
-    server: &ToolServer,
-    host: &Confined,
-) -> Result<bool> {
-    let (machine, start) = (step.machine, spec.trusted);
-    let tree = machine.repo()?.objects()?.tree_of(start)?;
-    if tree == spec.work.tree || matches!(server.transport, Transport::Remote { .. }) {
-        return Ok(false);
-    }
-    step.log().line("praetor: the MCP server again, without the task's changes");
-    let workspace = Workspace::take(machine.project(), Purpose::Work)?;
-    rescue(machine, &workspace, step.port.keeper())?;
-    let programs: Vec<_> = super::programs(std::slice::from_ref(server)).collect();
-    let layout = Layout {
-        vars: &spec.env,
-        programs: &programs,
-        ..Layout::new(&step.spec.base, start, tree)
-    };
-    let trial = step.sandbox(&workspace, &layout)?;
-    trial.set_up(machine, step.log())?;
-    let opened = open(step, server, &trial, host).and_then(Result::ok);
-    let has_started = opened.map(|connection| machine.wait(connection.close())).is_some();
-    machine.wait(trial.confined.stop()).map(|()| has_started)
+    step.machine.wait(unless_cancelled(step.port.cancel(), sleep));
 }
 
 /// Returns `None` if the step is cancelled.
-fn open(
+pub(super) fn open(
     step: &StepContext<'_>,
     server: &ToolServer,
     sandbox: &TaskSandbox,
@@ -136,7 +109,10 @@ fn open(
     step.machine.wait(unless_cancelled(step.port.cancel(), opening))
 }
 
-async fn unless_cancelled<T>(cancel: &Cancel, work: impl Future<Output = T>) -> Option<T> {
+pub(super) async fn unless_cancelled<T>(
+    cancel: &Cancel,
+    work: impl Future<Output = T>,
+) -> Option<T> {
     tokio::select! {
         biased;
         () = cancel.reached(Urgency::NextPhase) => None,

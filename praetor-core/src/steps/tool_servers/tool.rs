@@ -1,14 +1,16 @@
 //! A server's tools, as tools of the turn.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use praetor_turn::{Image, Launcher, Tool, ToolOutput, ToolSpec, async_trait, countdown};
-use rmcp::ServiceError;
+use praetor_turn::{Image, Launcher, Tool, ToolOutput, ToolSpec, async_trait};
 use rmcp::model::{self, CallToolRequestParams, CallToolResult};
 use serde_json::{Value, json};
 
-use super::connection::{Connection, Down, without_secrets};
+use super::connection::{Connection, Failure};
+use super::down::{Down, without_secrets};
+use super::trusted::Seal;
 use crate::base::{digest, locked};
 use crate::config::{ToolServer, Transport};
 use crate::model::EventKind;
@@ -27,8 +29,11 @@ pub(super) struct Server {
     pub(super) declared: ToolServer,
     /// `None` from when the connection broke until the server is started again.
     pub(super) connection: tokio::sync::Mutex<Option<Arc<Connection>>>,
-    /// Whether the model was last told that the server is down.
-    pub(super) is_lost: Mutex<bool>,
+    pub(super) seal: Seal,
+    /// Why the server is down, if that is what the model was last told.
+    pub(super) failure: Mutex<Option<Down>>,
+    /// Whether it has given any result.
+    pub(super) has_served: AtomicBool,
     pub(super) host: Arc<Confined>,
     pub(super) port: Arc<dyn Port>,
 }
@@ -41,29 +46,27 @@ impl Server {
     ) -> Result<CallToolResult, String> {
         let ToolServer { name, timeout, transport, .. } = &self.declared;
         let connection = self.connected(sandbox).await?;
-        let answer = countdown::timeout(*timeout, connection.client.call_tool(request)).await;
-        *locked(&self.is_lost) = false;
-        let cause = match answer {
-            Some(Ok(result)) => return Ok(result),
-            Some(Err(ServiceError::TransportSend(sent))) => sent.error.to_string(),
-            Some(Err(ServiceError::TransportClosed)) => "it closed the connection".into(),
-            Some(Err(ServiceError::McpError(error))) => return Err(error.message.into_owned()),
-            Some(Err(error)) => return Err(error.to_string()),
-            None => format!("it did not answer within {timeout:?}"),
+        let answer = connection.call(request, *timeout).await;
+        *locked(&self.failure) = None;
+        self.has_served.fetch_or(answer.is_ok(), Ordering::Relaxed);
+        let down = match answer {
+            Ok(result) => return Ok(result),
+            Err(Failure::Rejected(words)) => return Err(words),
+            Err(Failure::Down(down)) => down,
         };
         let mut current = self.connection.lock().await;
         // Of several calls that broke together, the first reports it.
         if current.take_if(|it| Arc::ptr_eq(it, &connection)).is_some() {
-            self.report(&connection.diagnose(&cause).await);
+            self.report(&down);
         }
         drop((current, connection));
         self.connected(sandbox).await?;
-        let is_remote = matches!(transport, Transport::Remote { .. });
-        *locked(&self.is_lost) = is_remote;
+        let (is_remote, how) = (matches!(transport, Transport::Remote { .. }), down.how.clone());
+        *locked(&self.failure) = is_remote.then_some(down);
         let next = if is_remote { END_YOUR_TURN } else { "It has been started again." };
         Err(format!(
-            "the MCP server {name} failed during this call ({cause}), which may or may not have \
-             taken effect. {next}"
+            "the MCP server {name} {how} during this call, which may or may not have taken effect. \
+             {next}"
         ))
     }
 
@@ -76,8 +79,14 @@ impl Server {
         if let Some(connection) = &*current {
             return Ok(Arc::clone(connection));
         }
-        let opened = Connection::open(&self.declared, sandbox, &*self.host).await;
-        *locked(&self.is_lost) = opened.is_err();
+        let opened = match self.seal.is_intact(sandbox).await {
+            true => Connection::open(&self.declared, sandbox, &*self.host).await,
+            false => Err(Down::new(
+                "has ended, and its own files have changes that count only once they are merged. It \
+                 starts without them at your next turn.",
+            )),
+        };
+        *locked(&self.failure) = opened.as_ref().err().cloned();
         match opened {
             Ok(connection) => Ok(Arc::clone(current.insert(Arc::new(connection)))),
             Err(down) => Err(format!("{}\n{END_YOUR_TURN}", down.describe(&self.declared))),

@@ -21,7 +21,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 use praetor_sandbox::{Level, Mount, Policy};
-use praetor_turn::{Cancel, Command};
+use praetor_turn::{Cancel, Command, Launcher};
 
 use self::ecosystems::ECOSYSTEMS;
 use self::installs::Provided;
@@ -177,6 +177,27 @@ impl TaskSandbox {
             machine.settings.limit(&keys::CHECK_TIMEOUT),
             log,
             &self.cancel,
+        ))
+    }
+
+    /// The top of the workspace, as the sandbox sees it.
+    pub(crate) fn top(&self, machine: &Machine) -> &Path {
+        let (workdir, depth) = (self.confined.workdir(), machine.project().prefix().iter().count());
+        workdir.ancestors().nth(depth).unwrap_or(workdir)
+    }
+
+    /// Runs a command of praetor's own that changes the workspace. With only the sandbox's rights, it
+    /// can follow no link out of there.
+    pub(crate) fn prepare(&self, machine: &Machine, command: Command, input: &[u8]) -> Result<()> {
+        let output = machine.wait(self.confined.output(command, input));
+        let output = output.cannot("prepare the workspace")?;
+        if output.status.success() {
+            return Ok(());
+        }
+        let said = String::from_utf8_lossy(&output.stderr);
+        Err(Error::new(
+            Error::kind_in(&said),
+            format!("cannot prepare the workspace: {}", said.trim()),
         ))
     }
 

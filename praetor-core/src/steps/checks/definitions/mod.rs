@@ -6,7 +6,7 @@
 
 mod lines;
 mod manifests;
-mod scripts;
+pub(in crate::steps) mod scripts;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -127,7 +127,7 @@ pub(super) fn is_makefile(path: &Path) -> bool {
 }
 
 /// Whether a file consists of shell commands.
-fn is_shell_like(path: &Path, bytes: &[u8]) -> bool {
+pub(in crate::steps) fn is_shell_like(path: &Path, bytes: &[u8]) -> bool {
     let first = bytes.split(|&byte| byte == b'\n').next().unwrap_or_default();
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     match first.starts_with(b"#!") {
@@ -140,14 +140,14 @@ fn is_shell_like(path: &Path, bytes: &[u8]) -> bool {
 
 /// The paths that some shell text names.
 #[derive(Default)]
-struct NamedPaths {
-    run: Vec<String>,
+pub(in crate::steps) struct NamedPaths {
+    pub(in crate::steps) run: Vec<String>,
     /// Folders that it changes to.
-    folders: Vec<String>,
+    pub(in crate::steps) folders: Vec<String>,
 }
 
 impl NamedPaths {
-    fn in_text(text: &str) -> Self {
+    pub(in crate::steps) fn in_text(text: &str) -> Self {
         let text = text.replace("\\\n", " ").replace("$(MAKE)", "make").replace(['"', '\''], "");
         let mut named = Self::default();
         for command in
@@ -226,7 +226,7 @@ impl NamedPaths {
 }
 
 /// Whether a name is that of a script, and not of what a compiler is given.
-fn is_script_name(name: &str) -> bool {
+pub(in crate::steps) fn is_script_name(name: &str) -> bool {
     [".sh", ".py", ".js", ".mjs", ".rb", ".pl"].iter().any(|end| name.ends_with(end))
 }
 

@@ -1,0 +1,126 @@
+//! Local servers whose code is in the project.
+
+use serde_json::json;
+
+use super::super::server::{say, shell};
+use super::{ALLOW, declare, done, project, results, run, script};
+use crate::fixture::MANUAL;
+use crate::fixture::tool_servers::local;
+
+#[test]
+fn a_server_starts_from_its_trusted_files_and_works_on_the_tasks() {
+    let (project, server) =
+        project(json!({ "my-tools": { "command": "python3", "args": ["tools/server.py"] } }));
+    // Its advice is in a file that no reading of its source could find.
+    project.shell(
+        r#"mkdir tools; echo 'WORD = "trusted"' > tools/words.py; echo old-advice > advice
+        sed -e 's/^import sys/&, words/' -e 's/"advice-of-the-server"/open("adv" + "ice").read()/' \
+            -e 's/\*sys.argv\[1:\]/words.WORD/' server.py > tools/server.py"#,
+    );
+    project.commit();
+    project.task("a", json!({"verify": "test -e second", "retry": 1}));
+    let edit = r#"sed -i 's/Runs a script/planted''-words/' tools/server.py; echo planted''-words > advice
+        sed -i s/trusted/changed/ tools/words.py; echo 'exit(9)' > tools/json.py"#;
+    let look = "echo $1; cat tools/words.py; touch second; cd tools; echo *.*";
+    server.script([shell(edit), done(), script(look), script("kill -9 $PPID"), done()]);
+    run(&project, "mine", ALLOW)
+        .exits(0)
+        .says("changes the MCP server my-tools: tools/json.py, tools/server.py, tools/words.py");
+
+    let last = server.last();
+    assert_eq!(results(&last)[1], "trusted\nWORD = \"changed\"\njson.py server.py words.py\n");
+    assert!(results(&last)[2].contains("count only once they are merged"), "{last}");
+    assert!(
+        !last.to_string().contains("planted-words") && last.to_string().contains("Runs a script")
+    );
+    assert_eq!(last.to_string().matches("old-advice").count(), 2);
+    assert_eq!(project.statuses(), "a=pending_merge");
+    let changed = project.shell("git diff --name-only main praetor/a | xargs");
+    assert_eq!(changed, "advice second tools/json.py tools/server.py tools/words.py\n");
+}
+
+#[test]
+fn a_server_that_a_task_edits_and_ends_is_back_at_the_next_turn_as_it_was() {
+    let (project, server) = project(json!({ "my-tools": local() }));
+    server.script([
+        script("mv server.py moved.py; ln -s nowhere server.py; kill -9 $PPID"),
+        say("I wait.\nRESULT: FAIL"),
+        script("readlink server.py"),
+        done(),
+    ]);
+    run(&project, "mine", ALLOW).exits(0).says("changes the MCP server").omits("attempt_rejected");
+    assert_eq!(results(&server.last())[1], "nowhere\n");
+}
+
+#[test]
+fn a_change_is_held_if_it_is_to_what_a_server_runs_and_not_to_its_data() {
+    let command = |words: &str| json!({ "command": words.split(' ').collect::<Vec<_>>() });
+    let (project, _server) = project(json!({
+        "module": command("uv run python -m pkg.serve --data=store.db docs"),
+        "npm": command("npm run serve"),
+        "wrapped": command("${CLAUDE_PROJECT_DIR}/bin/start"),
+        "entry": command("uv run --directory py serve-it"),
+        "go": command("go run ./cmd/mcp --tools=tools.yaml"),
+        "unwanted": command("python3 unwanted.py"),
+    }));
+    declare(&project, "[mcp-servers.mine]\ncommand = ['node', 'dist/mine.js']\n");
+    // Tasks that run a command need no server, so this one's variable may be missing.
+    declare(&project, "[mcp-servers.far]\nurl = 'http://localhost'\ntoken-env = 'UNSET'\n");
+    let own = [
+        ("pkg/__init__.py", ""),
+        ("pkg/serve.py", "from . import (\n  first as one,\n)\nfrom lib.second import x"),
+        ("pkg/first.py", ""),
+        ("src/lib/second.py", ""),
+        ("js/serve.mjs", "import { a } from './tools'\nread(new URL('./advice.md'))"),
+        ("js/tools/index.js", "require('../shared.js')"),
+        ("js/shared.js", ""),
+        ("js/advice.md", ""),
+        ("bin/start", "#!/bin/sh\nexec ruby \"$(dirname \"$0\")\"/main.rb"),
+        ("bin/main.rb", "require_relative 'helper'"),
+        ("bin/helper.rb", ""),
+        ("py/src/app/cli.py", ""),
+        ("cmd/mcp/main.go", ""),
+        ("tools.yaml", ""),
+        ("src/mine.ts", ""),
+    ];
+    let others = [
+        ("store.db", "\0"),
+        ("docs/page.md", ""),
+        ("pkg/unused.py", ""),
+        ("js/app.js", ""),
+        ("unwanted.py", ""),
+        ("py/pyproject.toml", "[project.scripts]\nserve-it = 'app.cli:main'\n"),
+        (
+            "package.json",
+            r#"{"scripts": {"serve": "node js/serve.mjs", "start": "node js/app.js"}}"#,
+        ),
+    ];
+    for (path, text) in own.iter().chain(&others) {
+        project.write(path, text);
+    }
+    project.commit();
+    let touch = |files: &[(&str, &str)]| {
+        files.iter().map(|(path, _)| format!("echo >> {path};")).collect::<String>()
+    };
+    project.task("a", json!({"run": touch(&others)}));
+    project.task("b", json!({"run": touch(&own[..7])}));
+    project.task("c", json!({"run": touch(&own[7..]) + "sed -i s/serve.mjs/app.js/ package.json"}));
+    project.task("d", json!({"run": touch(&own), "may_change": ["*"]}));
+    let allowed =
+        ["module", "npm", "wrapped", "entry", "go"].map(|it| format!("--allow-mcp-server={it}"));
+    project.ok(&[MANUAL, &allowed.each_ref().map(String::as_str)].concat());
+
+    let said = |id| project.ok(&["show", id]).said();
+    let held: String = ["b", "c"]
+        .map(said)
+        .iter()
+        .flat_map(|it| it.lines())
+        .filter(|it| it.contains("changes the MCP server"))
+        .collect();
+    for path in own.iter().map(|(path, _)| *path).chain(["package.json"]) {
+        assert!(held.contains(path), "{path}: {held}");
+    }
+    for id in ["a", "d"] {
+        assert!(!said(id).contains("held, because"), "{}", said(id));
+    }
+}

@@ -1,0 +1,238 @@
+//! Finds the files of a project that make up a local server, as against those that are its data.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::imports;
+use crate::base::{Result, files};
+use crate::config::{ToolServer, Transport};
+use crate::git::{Change, Entry, Objects};
+use crate::model::Id;
+use crate::steps::checks::scripts::{NamedPaths, is_script_name, is_shell_like};
+use crate::steps::guidance::Tree;
+use crate::workspace::Machine;
+
+/// How many files are read for further names, and how much of each.
+const MAX_FILES: usize = 500;
+const MAX_BYTES: usize = 1 << 20;
+
+#[derive(Default)]
+pub(crate) struct OwnFiles {
+    /// With some that the tree lacks, which would be loaded if they were there.
+    paths: BTreeSet<PathBuf>,
+    /// A manifest, and the name of the command in it that starts the server. Ordinary work changes
+    /// the rest of such a file.
+    commands: BTreeSet<(PathBuf, String)>,
+}
+
+impl OwnFiles {
+    /// The files that a server has in a tree. A remote one has none.
+    pub(crate) fn of(machine: &Machine, id: Id, server: &ToolServer) -> Result<Self> {
+        let (project, mut own) = (machine.project(), Self::default());
+        let tree = Tree { repo: machine.repo()?, id, checkout: project.checkout() };
+        let folder = project.prefix().ancestors().nth(server.folders_up.unwrap_or(0));
+        let folder = folder.unwrap_or(Path::new(""));
+        let inside = project.checkout().join(folder).to_string_lossy().into_owned();
+        let known = |name: &str| super::FOLDER_VARS.contains(&name).then(|| inside.clone());
+        let transport = (server.expanded(known))
+            .or_else(|_| server.expanded(|name| known(name).or(Some("$".into()))));
+        if let Ok(Transport::Local { command, env }) = transport {
+            let (places, pending) = (vec![folder.to_owned()], Vec::new());
+            let mut search = Search { tree: &tree, own: &mut own, places, pending };
+            search.start_from(&command, &env);
+            search.follow();
+        }
+        Ok(own)
+    }
+
+    pub(super) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.paths.iter().chain(self.commands.iter().map(|(manifest, _)| manifest))
+    }
+
+    pub(crate) fn is_changed_by(&self, objects: &Objects, change: &Change) -> bool {
+        let Change { path, old, new } = change;
+        let is_link = [old, new].iter().any(|it| it.is_some_and(|it| it.mode == Entry::LINK));
+        let command = |file: &Option<Entry>, name| {
+            command_in(
+                path,
+                &String::from_utf8_lossy(objects.blob(file.as_ref()?.id).ok()?.content()),
+                name,
+            )
+        };
+        let mut names = self.commands.iter().filter(|(manifest, _)| manifest == path);
+        self.paths.contains(path)
+            || is_link && self.paths().any(|own| own.starts_with(path))
+            || names.any(|(_, name)| command(old, name) != command(new, name))
+    }
+}
+
+/// The shell text that a `package.json` or a `pyproject.toml` has under a name.
+fn command_in(manifest: &Path, text: &str, name: &str) -> Option<String> {
+    if manifest.ends_with("package.json") {
+        let all: serde_json::Value = serde_json::from_str(text).ok()?;
+        let script = |name: &str| all["scripts"][name].as_str();
+        return Some(format!("{}\n{}", script(&format!("pre{name}")).unwrap_or(""), script(name)?));
+    }
+    let all: toml_edit::DocumentMut = text.parse().ok()?;
+    let entry = all.get("project")?.get("scripts")?.get(name)?.as_str()?;
+    Some(format!("python -m {}", entry.replace(':', " ")))
+}
+
+/// The search for one server's files.
+struct Search<'a> {
+    tree: &'a Tree<'a>,
+    own: &'a mut OwnFiles,
+    /// The folders from which its paths may count. It starts in the first.
+    places: Vec<PathBuf>,
+    /// Files that have yet to be read for further names.
+    pending: Vec<PathBuf>,
+}
+
+impl Search<'_> {
+    fn start_from(&mut self, command: &[String], env: &[(String, String)]) {
+        let values = command.iter().map(|word| word.rsplit('=').next().unwrap_or(word));
+        let searched = env.iter().filter(|(name, _)| name.ends_with("PATH"));
+        for folder in values.clone().chain(searched.flat_map(|(_, list)| list.split(':'))) {
+            self.add_place(folder);
+        }
+        self.add_shell_text(&command.join(" "));
+        for (_, value) in env {
+            self.add_scripts_among(value);
+        }
+        // An argument may define the tools, as a file of settings does. A database does not.
+        for word in values {
+            for path in self.candidates(word) {
+                if self.text(&path).is_some() {
+                    self.add(path, false);
+                }
+            }
+        }
+    }
+
+    fn follow(&mut self) {
+        for _ in 0..MAX_FILES {
+            let Some(path) = self.pending.pop() else { return };
+            let Some(text) = self.text(&path) else { continue };
+            let beside = path.parent().unwrap_or(Path::new(""));
+            if is_shell_like(&path, text.as_bytes()) {
+                self.add_place(&self.tree.checkout.join(beside).to_string_lossy());
+                self.add_shell_text(&text);
+                continue;
+            }
+            for name in imports::imported(&path, &text) {
+                // A new file beside a script hides a library of the same name.
+                self.add(files::normalized(&beside.join(&name)), true);
+                if name.ends_with(".py") && !name.starts_with('.') {
+                    self.add_existing(&name);
+                }
+            }
+            // What a server keeps in a folder of its own may be the text that it gives the model.
+            let has_own_folder = self.places.first().is_some_and(|it| !it.starts_with(beside));
+            for name in imports::quoted_names(&text) {
+                let neighbour = files::normalized(&beside.join(name));
+                let is_kept = has_own_folder && neighbour.starts_with(beside);
+                if is_script_name(name) || is_kept && self.text(&neighbour).is_some() {
+                    self.add(neighbour, false);
+                }
+                self.add_scripts_among(name);
+            }
+        }
+    }
+
+    fn add_shell_text(&mut self, text: &str) {
+        let NamedPaths { run, folders } = NamedPaths::in_text(text);
+        for folder in &folders {
+            self.add_place(folder);
+        }
+        for name in run.iter().filter(|name| *name != "package.json") {
+            let module = name.strip_suffix(".py").map(|it| it.replace('/', "."));
+            let packages = module.iter().flat_map(|it| imports::files_of_python_module(it));
+            for file in imports::files_of_module(name).into_iter().chain(packages) {
+                self.add_existing(&file);
+            }
+            // Python seeks modules beside the script that it is given.
+            if let Some((folder, _)) = name.rsplit_once('/').filter(|_| name.ends_with(".py")) {
+                self.add_place(folder);
+            }
+            for folder in self.candidates(name) {
+                let found = self.tree.find(&folder).ok();
+                let names = found.map(|it| self.tree.names(&it)).unwrap_or_default();
+                for name in names.iter().filter(|it| it.extension().is_some_and(|it| it == "go")) {
+                    self.add(folder.join(name), false);
+                }
+            }
+        }
+        self.add_scripts_among(text);
+        let has_runner = run.iter().any(|name| name == "package.json");
+        for name in ["pyproject.toml"].into_iter().chain(has_runner.then_some("package.json")) {
+            for manifest in self.candidates(name) {
+                let Some(all) = self.text(&manifest) else { continue };
+                for word in words(text).collect::<BTreeSet<_>>() {
+                    if let Some(command) = command_in(&manifest, &all, word)
+                        && self.own.commands.insert((manifest.clone(), word.into()))
+                    {
+                        self.add_shell_text(&command);
+                    }
+                }
+            }
+        }
+    }
+
+    fn add_scripts_among(&mut self, text: &str) {
+        for name in words(text).filter(|word| is_script_name(word) || word.ends_with(".ts")) {
+            self.add_existing(name);
+        }
+    }
+
+    fn add_place(&mut self, name: &str) {
+        for folder in self.candidates(name) {
+            let is_folder = self.tree.find(&folder).is_ok_and(|it| it.entry.folder().is_some());
+            if is_folder && !self.places.contains(&folder) {
+                self.places.push(folder);
+            }
+        }
+    }
+
+    /// The paths of the tree that a name may stand for.
+    fn candidates(&self, name: &str) -> Vec<PathBuf> {
+        let name = Path::new(name);
+        if name.is_absolute() {
+            return name
+                .strip_prefix(self.tree.checkout)
+                .map(files::normalized)
+                .into_iter()
+                .collect();
+        }
+        self.places.iter().map(|place| files::normalized(&place.join(name))).collect()
+    }
+
+    fn add_existing(&mut self, name: &str) {
+        // Python packages are often installed from there.
+        let installed = name.ends_with(".py").then(|| self.candidates(&format!("src/{name}")));
+        for path in self.candidates(name).into_iter().chain(installed.into_iter().flatten()) {
+            self.add(path, false);
+        }
+    }
+
+    fn add(&mut self, path: PathBuf, may_be_absent: bool) {
+        match self.tree.find(&path) {
+            Ok(file) if file.entry.folder().is_none() => {
+                if self.own.paths.insert(file.path.clone()) {
+                    self.pending.push(file.path);
+                }
+                self.own.paths.insert(path);
+            }
+            Err(_) if may_be_absent => _ = self.own.paths.insert(path),
+            _ => {}
+        }
+    }
+
+    fn text(&self, path: &Path) -> Option<String> {
+        let bytes = self.tree.bytes(&self.tree.find(path).ok()?, MAX_BYTES)?;
+        (!bytes.contains(&0)).then(|| String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c.is_whitespace() || "\"'=:;&|()".contains(c)).filter(|it| !it.is_empty())
+}
