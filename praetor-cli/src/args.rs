@@ -38,9 +38,18 @@ pub(crate) enum Command {
     Import(commands::import::ImportCommand),
     /// Work through every task that can run
     Run {
-        /// Print the order, the prompts and the effects of hooks, and run nothing
+        /// Run only these tasks, and those that they need
+        #[arg(value_name = "ID")]
+        ids: Vec<String>,
+        /// Run only the tasks with this label, and those that they need; may be repeated
+        #[arg(long = "label", value_name = "LABEL", hide_short_help = true)]
+        labels: Vec<String>,
+        /// Print the order, the prompts, the effects of hooks and an estimate, and run nothing
         #[arg(long)]
         dry_run: bool,
+        /// With --dry-run, show every task in full, however many there are
+        #[arg(long, requires = "dry_run", hide_short_help = true)]
+        all: bool,
         #[command(flatten)]
         flags: Flags<flags::Run>,
     },
@@ -53,11 +62,14 @@ pub(crate) enum Command {
         /// Merge every result that waits, parents first
         #[arg(long, group = "which")]
         all: bool,
+        /// Merge the waiting results of the tasks with this label; may be repeated
+        #[arg(long = "label", value_name = "LABEL", group = "which")]
+        labels: Vec<String>,
         /// Include results whose merge failed before
         #[arg(long)]
         retry: bool,
         /// Release held changes of the named tasks
-        #[arg(long, conflicts_with = "all")]
+        #[arg(long, conflicts_with_all = ["all", "labels"])]
         accept_held: bool,
         /// If a result does not merge as it is, land its repair without your approval
         #[arg(long)]
@@ -135,8 +147,8 @@ pub(crate) enum Command {
 /// The commands that read or edit the queue, and start no task.
 #[derive(Subcommand)]
 pub(crate) enum QueueCommand {
-    /// Write a new task into the queue
-    Add(Box<commands::queue::Add>),
+    /// Write a new task into the queue, or one for each of many files or lines
+    Add(Box<commands::add::Add>),
     /// Show what the runtime is doing, the tasks, and why each one waits
     Status(commands::status::Status),
     /// Show a task's attempts, checks, verdicts and cost
@@ -187,17 +199,20 @@ pub(crate) enum QueueCommand {
         flags: Flags<flags::Forge>,
     },
     /// Make tasks pending again, and unblock their dependents
-    #[command(group = ArgGroup::new("which").required(true))]
+    #[command(group = ArgGroup::new("which").required(true).multiple(true))]
     Reset {
         /// The tasks to reset
-        #[arg(value_name = "ID", group = "which")]
+        #[arg(value_name = "ID", group = "which", conflicts_with_all = ["all_stale", "failed", "labels"])]
         ids: Vec<String>,
         /// Reset every task that is marked as running though its runner is gone
         #[arg(long, group = "which")]
         all_stale: bool,
         /// Reset every task that has failed
-        #[arg(long, group = "which")]
+        #[arg(long, group = "which", conflicts_with = "all_stale")]
         failed: bool,
+        /// Reset the failed, cancelled and stale tasks with this label, but none that is done; may be repeated
+        #[arg(long = "label", value_name = "LABEL", group = "which")]
+        labels: Vec<String>,
         /// Remove each task's worktree, edits and all, and its branch
         #[arg(long)]
         clean_worktree: bool,

@@ -5,11 +5,11 @@ use praetor_core::{Cancel, Environment, Merge, Project, Reset, Result, Runtime, 
 
 use crate::args::{Command, CommandLine, QueueCommand};
 use crate::commands::{
-    check, completion, config, costs, doctor, events, exec, graph, hooks, import, init, inspect,
-    mcp, merge, plan, queue, run, sandbox, serve, show, steer,
+    add, check, completion, config, costs, doctor, dry_run, events, exec, graph, hooks, import,
+    init, inspect, mcp, merge, plan, queue, run, sandbox, serve, show, steer,
 };
 use crate::exit::Exit;
-use crate::locate::{SourceName, nearest};
+use crate::locate::{SourceName, filter, nearest};
 use crate::wiring::Wiring;
 use crate::{demo, progress, terminal};
 
@@ -41,11 +41,13 @@ pub(crate) async fn execute(
         Command::Hooks(command) => {
             hooks::execute(wiring, nearest(environment)?, command).map(|()| Exit::SUCCESS)
         }
-        Command::Run { dry_run: true, flags } => {
+        Command::Run { ids, labels, dry_run: true, all, flags } => {
             let runtime = wiring.runtime_for_work(project()?, &flags.0, Cancel::new())?;
-            hooks::dry_run(&runtime, &Source::queue()).await.map(|()| Exit::SUCCESS)
+            dry_run::dry_run(&runtime, filter(&ids, &labels), all).await.map(|()| Exit::SUCCESS)
         }
-        Command::Run { flags, .. } => run::run(wiring, project()?, &flags.0).await,
+        Command::Run { ids, labels, flags, .. } => {
+            run::run(wiring, project()?, filter(&ids, &labels), &flags.0).await
+        }
         Command::Import(command) => {
             import::import(wiring, project()?, command).await.map(|()| Exit::SUCCESS)
         }
@@ -53,9 +55,13 @@ pub(crate) async fn execute(
         Command::Steer(command) => {
             steer::steer(wiring, environment, command).await.map(|()| Exit::SUCCESS)
         }
-        Command::Merge { mut ids, all, retry, accept_held, accept_repairs, flags } => {
+        Command::Merge { mut ids, all, labels, retry, accept_held, accept_repairs, flags } => {
             let source_name = SourceName::strip_from(&mut ids)?;
-            let merge = if all { Merge::all() } else { Merge::tasks(ids) };
+            let merge = match all {
+                true => Merge::all(),
+                false if labels.is_empty() => Merge::tasks(ids),
+                false => Merge::labelled(labels),
+            };
             let merge = merge.retry(retry).accept_held(accept_held).accept_repairs(accept_repairs);
             merge::merge(wiring, source_name.project(environment)?, &source_name, &flags.0, merge)
                 .await
@@ -107,14 +113,19 @@ pub(crate) async fn execute(
 
 async fn execute_on_queue(runtime: &Runtime, source: &Source, command: QueueCommand) -> Result<()> {
     match command {
-        QueueCommand::Add(add) => queue::add(runtime, *add),
-        QueueCommand::Reset { ids, all_stale, failed, clean_worktree, .. } => {
+        QueueCommand::Add(add) => add::add(runtime, *add),
+        QueueCommand::Reset { ids, all_stale, failed, labels, clean_worktree, .. } => {
             let (reset, if_none) = match all_stale {
                 _ if failed => (Reset::failed(), "No failed tasks"),
                 true => (Reset::stale(), "No stale tasks"),
-                false => (Reset::tasks(ids), "No such tasks"),
+                false if labels.is_empty() => (Reset::tasks(ids), "No such tasks"),
+                false => (Reset::stopped(), "Nothing to reset"),
             };
-            queue::reset(runtime, source, reset.clean_worktree(clean_worktree), if_none).await
+            let reset = reset.clean_worktree(clean_worktree);
+            match labels.is_empty() {
+                true => queue::reset(runtime, source, reset, if_none).await,
+                false => queue::reset_labelled(runtime, source, reset, &labels, if_none).await,
+            }
         }
         QueueCommand::Reject { id, message, .. } => {
             queue::reject(runtime, source, &id, &message).await

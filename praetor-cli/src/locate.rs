@@ -1,6 +1,8 @@
-//! Finds the project, and the queue or plan, that a command is about.
+//! Finds the project, and the queue, plan or tasks, that a command is about.
 
-use praetor_core::{Environment, Error, ErrorKind, Project, Result, Runtime, Source};
+use praetor_core::{
+    Environment, Error, ErrorKind, Project, Result, Runtime, Source, Summary, TaskFilter,
+};
 
 /// The project with a queue at or above the working folder, else that folder itself.
 pub(crate) fn nearest(environment: Environment) -> Result<Project> {
@@ -12,6 +14,20 @@ pub(crate) fn project_in(environment: &Environment, folder: Option<&str>) -> Res
     let inside = environment.clone().in_folder(environment.resolve(folder.unwrap_or(".")));
     let found = Project::discover(inside.clone()).or_else(|_| Project::repository(inside.clone()));
     found.or_else(|_| Project::here(inside))
+}
+
+/// The tasks that a command was told to keep to, if it was.
+pub(crate) fn filter(ids: &[String], labels: &[String]) -> Option<TaskFilter> {
+    let named = ids.iter().fold(TaskFilter::default(), TaskFilter::id);
+    (!ids.is_empty() || !labels.is_empty()).then(|| labels.iter().fold(named, TaskFilter::label))
+}
+
+/// Runs the queue, or the part of it that a filter chooses.
+pub(crate) async fn run_queue(runtime: &Runtime, only: Option<TaskFilter>) -> Result<Summary> {
+    match only {
+        Some(filter) => runtime.run_only(&Source::queue(), filter).await,
+        None => runtime.run(&Source::queue()).await,
+    }
 }
 
 /// The plan that some tasks belong to, or `None` for the queue. Outside the plan commands, a

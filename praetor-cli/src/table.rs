@@ -12,7 +12,7 @@ pub(crate) struct Row<const N: usize> {
     pub(crate) detail: Option<String>,
 }
 
-/// Lays rows out under their headings.
+/// Lays rows out under their headings. A column with no heading and no text takes no room.
 pub(crate) fn render<const N: usize>(headings: [&str; N], rows: Vec<Row<N>>) -> Text {
     let head = Row { cells: headings.map(|heading| (heading.into(), BOLD)), detail: None };
     let rows: Vec<_> = [head].into_iter().chain(rows).collect();
@@ -22,7 +22,8 @@ pub(crate) fn render<const N: usize>(headings: [&str; N], rows: Vec<Row<N>>) -> 
     let mut text = Text::new();
     for Row { cells, detail } in rows {
         let mut padding = 0;
-        for ((cell, style), width) in cells.into_iter().zip(widths) {
+        for ((cell, style), width) in cells.into_iter().zip(widths).filter(|(_, width)| *width > 0)
+        {
             if !cell.is_empty() {
                 text = text.plain(" ".repeat(std::mem::take(&mut padding))).styled(style, &cell);
             }
@@ -31,6 +32,11 @@ pub(crate) fn render<const N: usize>(headings: [&str; N], rows: Vec<Row<N>>) -> 
         text = text.line("").detail(&detail.unwrap_or_default());
     }
     text
+}
+
+/// A number of things, as in `1 task` or `2 tasks`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// The text on one line of at most `columns`.

@@ -70,7 +70,7 @@ pub use delivery::Unpushed;
 pub use model::{
     Charge, CheckOutcome, CheckResult, Event, EventKind, Feedback, Halt, Limits, MergeStrategy,
     Outcome, Priority, Proposal, Review, Role, Runner, Spending, StallAction, Status, Step, Task,
-    TaskId,
+    TaskFilter, TaskId,
 };
 /// Sandbox levels and the self-test.
 pub use praetor_sandbox as sandbox;
@@ -85,9 +85,11 @@ pub use sources::{Plan, Source};
 pub use store::Events;
 // For the `praetor` command, as is every item with this attribute. Any release may change them.
 #[doc(hidden)]
-pub use api::{DryRun, Rechecked, Verdicts};
+pub use api::{AddedEach, DryRun, Each, Rechecked, Verdicts};
 #[doc(hidden)]
 pub use config::{Allowance, Detected, Suggestion};
+#[doc(hidden)]
+pub use reports::Estimate;
 
 /// How settings are declared, where their values come from, and how the user's file is changed.
 /// [`Settings`] holds the values.

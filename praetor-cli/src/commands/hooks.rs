@@ -3,7 +3,7 @@
 use std::fs;
 
 use clap::Subcommand;
-use praetor_core::{Error, ErrorKind, Project, Result, Runtime, Source};
+use praetor_core::{Error, ErrorKind, Project, Result, Source};
 use praetor_script::Script;
 
 use crate::script::ProjectScript;
@@ -65,19 +65,4 @@ fn check(wiring: &Wiring, project: Project) -> Result<()> {
     }
     let path = terminal::relative_path(script.path()).display();
     text.line(format!("{path} loads, and registers {}", all.len())).print()
-}
-
-/// Prints what a run of `source` would do.
-pub(crate) async fn dry_run(runtime: &Runtime, source: &Source) -> Result<()> {
-    let tasks = runtime.dry_run(source).await?;
-    for (task, number) in tasks.iter().zip(1..) {
-        let text =
-            Text::new().line(format!("{number}. {} ({}): {}", task.id, task.agent, task.title));
-        let text = task
-            .prompt
-            .lines()
-            .fold(text, |text, line| text.line(format!("   | {line}").trim_end()));
-        task.script.iter().fold(text, |text, line| text.line(format!("   {line}"))).print()?;
-    }
-    say(format!("Tasks that would start: {}. Nothing was run.", tasks.len()))
 }

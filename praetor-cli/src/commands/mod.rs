@@ -1,10 +1,12 @@
 //! Each command: what it asks of the runtime, and how it shows the answer.
 
+pub(crate) mod add;
 pub(crate) mod check;
 pub(crate) mod completion;
 pub(crate) mod config;
 pub(crate) mod costs;
 pub(crate) mod doctor;
+pub(crate) mod dry_run;
 pub(crate) mod events;
 pub(crate) mod exec;
 pub(crate) mod graph;

@@ -1,39 +1,11 @@
 //! Commands that change the queue without running anything.
 
-use clap::Args;
-use clap::builder::NonEmptyStringValueParser;
-use praetor_core::{Error, ErrorKind, Reset, Result, Runtime, Source, Status, Task, TaskId};
+use praetor_core::{Reset, Result, Runtime, Source, Status, TaskId};
 
-use super::task_flags::TaskFlags;
-use crate::terminal::{self, say};
+use crate::terminal::say;
 
-#[derive(Args, Default)]
-pub(crate) struct Add {
-    /// What to do, in a line; the id is made from it
-    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
-    pub(crate) title: String,
-    /// The rest of the prompt; `-` reads it from standard input
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    pub(crate) body: Option<String>,
-    #[command(flatten)]
-    pub(crate) flags: TaskFlags,
-}
-
-pub(crate) fn add(runtime: &Runtime, mut add: Add) -> Result<()> {
-    if add.body.as_deref() == Some("-") {
-        add.body = Some(crate::stdin::read()?);
-    }
-    let added = runtime.add(to_task(add)?)?;
-    added.warnings.iter().for_each(terminal::warn);
-    say(format!("Created task {}", added.id))
-}
-
-pub(super) fn to_task(add: Add) -> Result<Task> {
-    if add.title.trim().is_empty() {
-        return Err(Error::new(ErrorKind::Usage, "the title is empty"));
-    }
-    add.flags.apply(Task::titled(&add.title, &add.body.unwrap_or_default()))
-}
+/// How many of the tasks that a label chose are listed.
+const LISTED: usize = 20;
 
 pub(crate) async fn reset(
     runtime: &Runtime,
@@ -44,6 +16,41 @@ pub(crate) async fn reset(
     match runtime.reset(source, reset).await?.as_slice() {
         [] => say(if_none),
         changed => list_reset(changed),
+    }
+}
+
+/// Resets tasks that have one of the `labels`, and says which results stay.
+pub(crate) async fn reset_labelled(
+    runtime: &Runtime,
+    source: &Source,
+    reset: Reset,
+    labels: &[String],
+    if_none: &str,
+) -> Result<()> {
+    let changed = runtime.reset(source, reset.labelled(labels)).await?;
+    list_changed("Reset", &changed, if_none)?;
+    let counts = runtime.overview(source)?.labelled(labels)?.counts;
+    let kept = [Status::Done, Status::PendingMerge, Status::Running].into_iter();
+    let kept: Vec<_> =
+        kept.filter_map(|it| Some(format!("{} {it}", counts.get(it.name())?))).collect();
+    match kept.is_empty() {
+        true => Ok(()),
+        false => {
+            say(format!("Left alone: {}; `praetor reset ID` starts one again", kept.join(", ")))
+        }
+    }
+}
+
+/// Lists the first of many tasks that a command has changed, each with the status that it had.
+pub(super) fn list_changed(verb: &str, changed: &[(TaskId, Status)], if_none: &str) -> Result<()> {
+    changed
+        .iter()
+        .take(LISTED)
+        .try_for_each(|(id, was)| say(format!("{verb} {id} (was: {was})")))?;
+    match changed.len() {
+        0 => say(if_none),
+        1..=LISTED => Ok(()),
+        all => say(format!("… and {} more", all - LISTED)),
     }
 }
 

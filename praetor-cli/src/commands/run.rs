@@ -4,11 +4,12 @@ use std::time::{Duration, Instant};
 
 use praetor_core::{
     Cancel, Event, EventKind, MergeStrategy, Project, Result, Runtime, Source, Status, Summary,
-    Urgency,
+    TaskFilter, Urgency,
 };
 
-use super::summary::summarize;
+use super::summary::{summarize, summarize_only};
 use crate::exit::Exit;
+use crate::locate::run_queue;
 use crate::terminal::{self, Text};
 use crate::wiring::Wiring;
 use crate::{footer, notify, progress, screen};
@@ -18,14 +19,15 @@ const REDRAW: Duration = Duration::from_millis(200);
 pub(crate) async fn run(
     wiring: &Wiring,
     project: Project,
+    only: Option<TaskFilter>,
     flags: &[(&str, String)],
 ) -> Result<Exit> {
     let (cancel, queue) = (Cancel::new(), Source::queue());
     let runtime = wiring.runtime_for_work(project, flags, cancel.clone())?;
-    show_summary(drain(&runtime, &cancel, &queue).await, |summary| {
-        summarize(summary, &queue).print()
-    })
-    .map(|summary| Exit::from(summary.outcome()))
+    let work = run_queue(&runtime, only.clone());
+    let ran = watch(&runtime, &cancel, &queue, progress::print_event, work).await;
+    show_summary(ran, |summary| summarize_only(summary, &queue, only.as_ref()).print())
+        .map(|summary| Exit::from(summary.outcome()))
 }
 
 pub(crate) async fn sync(

@@ -10,6 +10,7 @@ use praetor_core::{
 use super::run;
 use crate::exit::Exit;
 use crate::flags::{self, Flags};
+use crate::locate::{filter, run_queue};
 use crate::progress;
 use crate::terminal::{BOLD, Text};
 use crate::wiring::Wiring;
@@ -22,6 +23,9 @@ pub(crate) struct Loop {
     /// How often to look for changes that the file system did not report
     #[arg(long, value_name = "SECONDS", default_value = "5", value_parser = interval)]
     poll_interval: Duration,
+    /// Run only the tasks with this label, and those that they need; may be repeated
+    #[arg(long = "label", value_name = "LABEL")]
+    labels: Vec<String>,
     #[command(flatten)]
     feeds: super::import::Feeds,
     #[command(flatten)]
@@ -55,15 +59,17 @@ pub(crate) async fn serve(wiring: &Wiring, project: Project, command: Loop) -> R
             .iter()
             .for_each(|name| Text::new().styled(BOLD, format!("[{name}]")).line("").eprint());
     };
+    let only = filter(&[], &command.labels);
     let work = async {
         match command.once {
-            true => runtime.run(&queue).await,
-            false => runtime.serve_importing(command.poll_interval, imports).await,
+            true => run_queue(&runtime, only.clone()).await,
+            false => runtime.serve_only(command.poll_interval, imports, only.clone()).await,
         }
     };
     let ran = run::watch(&runtime, &cancel, &queue, show, work).await;
-    let summary =
-        run::show_summary(ran, |summary| super::summary::summarize(summary, &queue).print())?;
+    let summary = run::show_summary(ran, |summary| {
+        super::summary::summarize_only(summary, &queue, only.as_ref()).print()
+    })?;
     Ok(match summary.outcome() {
         // An interrupt is the ordinary way to end a loop.
         RunOutcome::Interrupted => Exit::SUCCESS,

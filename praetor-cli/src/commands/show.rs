@@ -32,6 +32,7 @@ pub(crate) async fn show(
     let commit = if waits { runtime.waiting_commits(source).await?.remove(&task.id) } else { None };
     let facts = [
         ("After ", Some(task.depends_on.join(", ")).filter(|parents| !parents.is_empty())),
+        ("Labels", Some(task.labels.join(", ")).filter(|labels| !labels.is_empty())),
         ("Branch", branch.clone()),
         ("Commit", commit.map(|commit| format!("{commit:.10}"))),
         ("PR    ", task.pull_request.clone()),

@@ -14,6 +14,7 @@ use crate::{footer, screen};
 
 /// The widest that a list of dependencies or a command is shown.
 const CELL_COLUMNS: usize = 40;
+const LABEL_COLUMNS: usize = 24;
 /// A list of more than `LONG_LIST` tasks is cut to `ROWS_SHOWN` rows.
 const LONG_LIST: usize = 200;
 const ROWS_SHOWN: usize = 30;
@@ -34,6 +35,9 @@ pub(crate) struct Status {
     /// List every task, however many there are
     #[arg(long)]
     all: bool,
+    /// Show only the tasks with this label; may be repeated
+    #[arg(long = "label", value_name = "LABEL")]
+    labels: Vec<String>,
     /// Show this plan and its run, in place of the queue
     #[arg(long, value_name = "SLUG")]
     pub(crate) plan: Option<String>,
@@ -47,7 +51,10 @@ impl Status {
         let mut drawn = Vec::new();
         loop {
             let (began, size) = (Instant::now(), footer::size_of(io::stdout()));
-            let overview = runtime.overview(&source)?;
+            let mut overview = runtime.overview(&source)?;
+            if !self.labels.is_empty() {
+                overview = overview.labelled(&self.labels)?;
+            }
             match (self.json, self.runtime) {
                 (true, true) => terminal::print_serialized(&overview)?,
                 (true, false) => terminal::print_serialized(&overview.tasks)?,
@@ -122,8 +129,14 @@ impl Status {
         }
         shown.truncate(if is_long { ROWS_SHOWN } else { usize::MAX });
         let widest = |width: fn(&TaskStatus) -> usize| shown.iter().map(|task| width(task)).max();
-        let taken =
-            [widest(|task| task.id.as_str().len()), widest(|task| task.label().len().max(6))];
+        let labels = |task: &TaskStatus| cell(&task.labels.join(", "), LABEL_COLUMNS);
+        let labelled = shown.iter().filter(|task| !task.labels.is_empty());
+        let label_columns = labelled.map(|task| labels(task).len().max(6) + 2).max();
+        let taken = [
+            widest(|task| task.id.as_str().len()),
+            widest(|task| task.label().len().max(6)),
+            label_columns,
+        ];
         let room = columns.saturating_sub(taken.into_iter().flatten().sum::<usize>() + 6);
         let is_narrow = room < 24;
         let room = (if is_narrow { room } else { room / 2 }).clamp(10, CELL_COLUMNS);
@@ -132,6 +145,7 @@ impl Status {
             cells: [
                 (task.id.to_string(), Style::new()),
                 (task.label().into(), terminal::colour(task.status)),
+                (labels(task), Style::new()),
                 (cell(&task.depends_on.join(", "), room), Style::new()),
                 (cell(&verify(task).unwrap_or_default(), room), Style::new()),
             ],
@@ -147,7 +161,8 @@ impl Status {
             },
         });
         let last = if is_narrow { "" } else { "Verify" };
-        let table = table::render(["ID", "Status", "Depends On", last], rows.collect());
+        let third = if label_columns.is_some() { "Labels" } else { "" };
+        let table = table::render(["ID", "Status", third, "Depends On", last], rows.collect());
         match tasks.len() - shown.len() {
             0 => table,
             more => table.line(format!("… and {more} more; --all lists them")),
@@ -161,7 +176,7 @@ fn unpushed(Unpushed { branch, remote, tasks, error, .. }: &Unpushed) -> Vec<Str
 }
 
 /// The first few names, and how many more there are.
-fn some_of(names: &[impl Borrow<str>]) -> String {
+pub(super) fn some_of(names: &[impl Borrow<str>]) -> String {
     match names.split_at_checked(MOST_NAMES) {
         Some((first, more @ [_, ..])) => format!("{} and {} more", first.join(", "), more.len()),
         _ => names.join(", "),

@@ -1,7 +1,7 @@
 //! The commands that steer a runtime from another terminal.
 
 use clap::{Args, Subcommand};
-use praetor_core::{Environment, EventKind, Result, Runtime, Source, Status, TaskId};
+use praetor_core::{Environment, EventKind, Result, Runtime, Source, Status, TaskFilter, TaskId};
 
 use crate::flags::{self, Flags};
 use crate::locate::SourceName;
@@ -13,7 +13,11 @@ pub(crate) enum Steer {
     /// Stop a task and its processes, and keep its result from landing
     Cancel {
         /// The task
-        id: String,
+        #[arg(required_unless_present = "labels")]
+        id: Option<String>,
+        /// Cancel every task with this label that is not done; may be repeated
+        #[arg(long = "label", value_name = "LABEL", conflicts_with = "id")]
+        labels: Vec<String>,
         #[command(flatten)]
         flags: Flags<flags::Forge>,
     },
@@ -65,7 +69,7 @@ pub(crate) async fn steer(
     mut command: Steer,
 ) -> Result<()> {
     let source_name = match &mut command {
-        Steer::Cancel { id, .. }
+        Steer::Cancel { id: Some(id), .. }
         | Steer::Tell(Message { id, .. })
         | Steer::Answer(Message { id, .. }) => SourceName::strip_from([id])?,
         Steer::Pause(run) | Steer::Resume(run) => SourceName(run.plan.take()),
@@ -77,7 +81,8 @@ pub(crate) async fn steer(
     let source = source_name.source(&runtime)?;
     let read = |text: String| if text == "-" { crate::stdin::read() } else { Ok(text) };
     match command {
-        Steer::Cancel { id, .. } => {
+        Steer::Cancel { id: None, labels, .. } => cancel_labelled(&runtime, &source, &labels).await,
+        Steer::Cancel { id: Some(id), .. } => {
             let mut events = runtime.subscribe();
             let (id, was) = runtime.cancel(&source, &id).await?;
             let mut is_done = false;
@@ -108,6 +113,19 @@ pub(crate) async fn steer(
         Steer::Accept { id } => say(format!("Created task {}", runtime.accept(&id)?.id)),
         Steer::Dismiss { id } => say(format!("Dismissed {}", runtime.dismiss(&id)?.id)),
     }
+}
+
+async fn cancel_labelled(runtime: &Runtime, source: &Source, labels: &[String]) -> Result<()> {
+    let mut events = runtime.subscribe();
+    let filter = labels.iter().fold(TaskFilter::default(), TaskFilter::label);
+    let cancelled = runtime.cancel_all(source, filter).await;
+    std::iter::from_fn(|| events.try_next())
+        .for_each(|event| crate::progress::print_notice(&event.kind, event.task.as_deref()));
+    super::queue::list_changed("Cancelled", &cancelled?, "Nothing to cancel")?;
+    // A broken task file keeps the count from being known, and has not kept tasks from being cancelled.
+    let overview = runtime.overview(source).and_then(|overview| overview.labelled(labels));
+    let done = overview.ok().and_then(|overview| overview.counts.get(Status::Done.name()).copied());
+    done.map_or(Ok(()), |done| say(format!("Left alone: {done} done")))
 }
 
 fn confirm(runtime: &Runtime, source: &Source, verb: &str, id: &TaskId) -> Result<()> {

@@ -1,6 +1,6 @@
 //! What a run says at its end.
 
-use praetor_core::{MergeStrategy, Source, Status, Summary, TaskStatus};
+use praetor_core::{MergeStrategy, Source, Status, Summary, TaskFilter, TaskStatus};
 
 use crate::terminal::{self, Text};
 
@@ -11,6 +11,15 @@ const MAX_FLAKES: usize = 5;
 
 /// How many tasks have each status, what became of those that are open, and what to type next.
 pub(crate) fn summarize(summary: &Summary, source: &Source) -> Text {
+    summarize_only(summary, source, None)
+}
+
+/// The same for a run that may have had a filter, which the commands that it suggests then keep to.
+pub(crate) fn summarize_only(
+    summary: &Summary,
+    source: &Source,
+    only: Option<&TaskFilter>,
+) -> Text {
     let mut text = super::status::status_counts(&summary.tasks);
     let is_open = |task: &&TaskStatus| !matches!(task.status, Status::Done | Status::Cancelled);
     let mut open: Vec<_> = summary.tasks.iter().filter(is_open).collect();
@@ -61,7 +70,10 @@ pub(crate) fn summarize(summary: &Summary, source: &Source) -> Text {
     };
     let sync = source.plan().map(|plan| format!(" --plan {}", plan.slug())).unwrap_or_default();
     let has_pull_requests = summary.tasks.iter().any(|task| task.pull_request.is_some());
-    let (run, is_plan) = (command("run"), source.plan().is_some());
+    let run = only.map_or_else(|| command("run"), |only| format!("`praetor run {only}`"));
+    let is_plan = source.plan().is_some();
+    let has_canary = open.iter().any(|task| task.canary && task.status == Status::PendingMerge);
+    let or_stack = if has_canary { "" } else { "; with --stack it need not wait" };
     let steps = [
         first(Status::Failed).map(|id| {
             let again = if is_plan { run.clone() } else { format!("`praetor reset {id}`") };
@@ -84,15 +96,17 @@ pub(crate) fn summarize(summary: &Summary, source: &Source) -> Text {
             && open.iter().any(|task| task.ready))
         .then(|| format!("{run} starts the tasks that are ready")),
         waiting(false).map(|id| {
-            let (which, what) = if is_plan {
-                (&*id, "it, unless it is held")
-            } else {
-                ("--all", "what is not held")
+            let task = open.iter().find(|task| task.id.as_str() == id);
+            let labels = only.zip(task).and_then(|(only, task)| only.by_labels(&task.labels));
+            let (which, what) = match labels {
+                Some(labels) => (labels.to_string(), "what is not held"),
+                None if is_plan || only.is_some() => (id.clone(), "it, unless it is held"),
+                None => ("--all".into(), "what is not held"),
             };
             format!("`praetor diff {id}` shows one; `praetor merge {which}` lands {what}")
         }),
         (first(Status::PendingMerge).and(first(Status::Pending)).filter(|_| !summary.interrupted))
-            .map(|_| format!("{run} goes on after the merge; with --stack it need not wait")),
+            .map(|_| format!("{run} goes on after the merge{or_stack}")),
         summary.halted.as_ref().map(|(_, why)| format!("{run} goes on once this is past: {why}")),
         (summary.interrupted && !open.is_empty()).then(|| format!("{run} goes on from here")),
     ];

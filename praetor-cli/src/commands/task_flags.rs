@@ -2,7 +2,7 @@
 
 use clap::Args;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
-use praetor_core::{MergeStrategy, Priority, Result, Review, Task};
+use praetor_core::{Error, ErrorKind, MergeStrategy, Priority, Result, Review, Task};
 
 #[derive(Args, Default, Clone)]
 pub(crate) struct TaskFlags {
@@ -45,6 +45,14 @@ pub(crate) struct TaskFlags {
 }
 
 impl TaskFlags {
+    /// A new task with what the flags give.
+    pub(super) fn new_task(&self, title: &str, body: &str) -> Result<Task> {
+        if title.trim().is_empty() {
+            return Err(Error::new(ErrorKind::Usage, "the title is empty"));
+        }
+        self.apply(Task::titled(title, body))
+    }
+
     /// The task with what the flags give. A flag that was left out changes nothing, and lists grow.
     pub(crate) fn apply(&self, mut task: Task) -> Result<Task> {
         for parent in self.depends_on.iter().map(|id| id.trim()).filter(|id| !id.is_empty()) {

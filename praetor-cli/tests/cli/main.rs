@@ -34,6 +34,7 @@ mod kept_gates;
 mod layering;
 mod limits;
 mod live;
+mod many;
 mod may_change;
 mod mcp;
 mod merge_queue;

@@ -7,14 +7,14 @@ use super::import::write_back;
 use super::run::dispatch;
 use crate::api::Runtime;
 use crate::base::{Error, Result, files};
-use crate::board::{self, Board, follow_ups};
+use crate::board::Board;
 use crate::compat;
 use crate::config::keys;
 use crate::delivery::Branches;
 use crate::git::Git;
-use crate::model::{Status, Task, TaskId};
-use crate::reports::Summary;
-use crate::scheduler::{self, Scope, Selection};
+use crate::model::{Status, TaskFilter, TaskId};
+use crate::reports::{Estimate, Summary};
+use crate::scheduler::{self, Chosen, Scope, Selection};
 use crate::sources::{Source, queue};
 use crate::steps::rescue_all;
 use crate::workspace::{Workspace, confine};
@@ -24,6 +24,7 @@ use crate::workspace::{Workspace, confine};
 #[must_use]
 pub struct Reset {
     which: Selection,
+    labels: Option<TaskFilter>,
     clean_worktree: bool,
 }
 
@@ -46,22 +47,20 @@ impl Reset {
         Self { which: Selection::Failed, ..Self::default() }
     }
 
+    /// Every task that is stale, has failed, could not be merged, or is cancelled.
+    pub fn stopped() -> Self {
+        Self { which: Selection::Stopped, ..Self::default() }
+    }
+
+    /// Keeps to the tasks that have any of these labels, and then never reopens one that is done.
+    pub fn labelled(self, labels: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self { labels: Some(TaskFilter::of_labels(labels)), ..self }
+    }
+
     /// Also removes each task's worktree, edits and all, and its branch, whose tip stays under a ref.
     pub fn clean_worktree(self, clean_worktree: bool) -> Self {
         Self { clean_worktree, ..self }
     }
-}
-
-/// What [`Runtime::add`] wrote.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Added {
-    /// The task's id.
-    pub id: TaskId,
-    /// Its file.
-    pub path: PathBuf,
-    /// Dependencies that no task has as its id yet. Nothing runs until one does.
-    pub warnings: Vec<Error>,
 }
 
 impl Runtime {
@@ -96,49 +95,6 @@ impl Runtime {
         .await
     }
 
-    /// Writes a task into the queue. A dependency may be given as the start of an id.
-    pub fn add(&self, mut task: Task) -> Result<Added> {
-        let warnings = self.resolve_names(&mut task)?;
-        Ok(Added { path: queue::add(self.project(), &task)?, id: task.id, warnings })
-    }
-
-    /// Writes tasks into the queue, or none if one is unsound. Give each after its dependencies.
-    #[doc(hidden)]
-    pub fn add_all(&self, tasks: &[Task]) -> Result<()> {
-        queue::add_all(self.project(), tasks)
-    }
-
-    /// Like [`Runtime::add`], but fails and writes nothing if the queue has a fault, or if the task
-    /// depends on an unknown one.
-    pub fn add_checked(&self, mut task: Task) -> Result<TaskId> {
-        Board::load(&self.shared, &Source::queue())?;
-        Error::gather(self.resolve_names(&mut task)?)?;
-        queue::add(self.project(), &task).map(|_| task.id)
-    }
-
-    /// Checks the task's agent, and completes its dependencies. Returns those that are unknown.
-    fn resolve_names(&self, task: &mut Task) -> Result<Vec<Error>> {
-        task.agent.as_deref().map(|name| self.shared.registry.agent(name)).transpose()?;
-        let mut unknown = Vec::new();
-        if !task.depends_on.is_empty() {
-            let source = Source::queue();
-            let listing = board::list(&self.shared, &source)?;
-            Error::gather(listing.faults)?;
-            let records = self.shared.store.records(source.name(), &listing.tasks)?;
-            let known = follow_ups::with_follow_ups(&source, listing.tasks, &records)?;
-            for name in &mut task.depends_on {
-                match board::complete(name, || known.iter().map(|listed| listed.task.id.as_str())) {
-                    Ok(id) => *name = id.into(),
-                    Err(error) if error.kind() == crate::base::ErrorKind::Invalid => {
-                        unknown.push(error)
-                    }
-                    Err(ambiguous) => return Err(ambiguous),
-                }
-            }
-        }
-        Ok(unknown)
-    }
-
     /// Runs every task that can run, and returns when none can.
     ///
     /// It first finishes whatever a crash left undone. Only one run of a source can be live.
@@ -147,6 +103,22 @@ impl Runtime {
         let source = source.clone();
         self.command(&self.settings_for(&source), move |cx| {
             dispatch(&cx, &source, Scope::Pending, None)
+        })
+        .await
+    }
+
+    /// Like [`Runtime::run`], for the tasks that `filter` chooses and those that they wait for. The
+    /// summary has no others. Fails if the filter names a task or a label that is not there, and for
+    /// a plan, which runs as a whole.
+    pub async fn run_only(&self, source: &Source, filter: TaskFilter) -> Result<Summary> {
+        self.require_script_support()?;
+        if source.plan().is_some() {
+            return Err(Error::usage("a plan runs as a whole").with_hint("use `praetor plan run`"));
+        }
+        let source = source.clone();
+        self.command(self.settings(), move |cx| {
+            let filter = Board::load(&cx.shared, &source)?.resolve(&filter)?;
+            dispatch(&cx, &source, Scope::Only(Chosen::new(filter)), None)
         })
         .await
     }
@@ -161,11 +133,15 @@ impl Runtime {
 
     /// Says what a run would do, and does none of it: no effect fires and no agent is started.
     #[doc(hidden)]
-    pub async fn dry_run(&self, source: &Source) -> Result<Vec<super::DryRun>> {
+    pub async fn dry_run(
+        &self,
+        source: &Source,
+        only: Option<TaskFilter>,
+    ) -> Result<(Vec<super::DryRun>, Estimate)> {
         let source = source.clone();
         self.command(self.settings(), move |mut cx| {
             cx.is_dry_run = true;
-            super::dry_run::dry_run(&cx, &source)
+            super::dry_run::dry_run(&cx, &source, only.as_ref())
         })
         .await
     }
@@ -173,9 +149,9 @@ impl Runtime {
     /// Makes tasks pending again, with all their attempts, and unblocks their dependents.
     /// Returns each task that changed, with the status that it had.
     pub async fn reset(&self, source: &Source, reset: Reset) -> Result<Vec<(TaskId, Status)>> {
-        let (source, Reset { which, clean_worktree }) = (source.clone(), reset);
+        let (source, Reset { which, labels, clean_worktree }) = (source.clone(), reset);
         self.command(&self.settings_for(&source), move |cx| {
-            let changed = scheduler::reset(&cx, &source, &which, clean_worktree)?;
+            let changed = scheduler::reset(&cx, &source, &which, labels.as_ref(), clean_worktree)?;
             scheduler::withdraw_now(&cx, &source)?;
             cx.store().ring(source.name())?;
             write_back(&cx, &source);

@@ -7,8 +7,10 @@ use praetor_turn::Journal;
 
 use crate::base::{Log, Result};
 use crate::board::Board;
+use crate::config::keys;
 use crate::delivery::{Context, Job, SessionInfo};
-use crate::model::{Entry, Id, TaskId};
+use crate::model::{Entry, Id, Status, Target, TaskFilter, TaskId};
+use crate::reports::{Estimate, Planned, estimate};
 use crate::sources::Source;
 use crate::steps::hooks::{self, DryRunJournal};
 use crate::workspace::{default_target, starting_point};
@@ -29,21 +31,38 @@ pub struct DryRun {
     pub script: Vec<String>,
 }
 
-/// The tasks that would start, in the order that one session would take them.
-pub(super) fn dry_run(cx: &Context, source: &Source) -> Result<Vec<DryRun>> {
+/// The tasks that would start, in the order that one session would take them, and what they would take.
+pub(super) fn dry_run(
+    cx: &Context,
+    source: &Source,
+    only: Option<&TaskFilter>,
+) -> Result<(Vec<DryRun>, Estimate)> {
     let (mut board, target) = (Board::load(&cx.shared, source)?, default_target(cx)?);
+    let taken =
+        only.map(|it| board.resolve(it).map(|it| board.chosen_and_needed(&it))).transpose()?;
+    let stacks = target != Target::Checkout && cx.settings.is_on(&keys::STACK);
     for key in board.graph.keys() {
-        if board.entry(key).state() == State::Running && !board.is_live(board.entry(key)) {
-            board.graph.set(key, State::Pending);
+        let entry = board.entry(key);
+        let (state, Entry { task, record, .. }) = (entry.state(), entry);
+        let is_stackable = (stacks || record.progress.stacks) && !task.canary;
+        let may_start = state == State::Pending || state == State::Running && !board.is_live(entry);
+        let is_taken = taken.as_ref().is_none_or(|taken| taken.contains(&key));
+        if may_start {
+            board.graph.set(key, if is_taken { State::Pending } else { State::Parked });
+        } else if record.status == Status::PendingMerge && is_stackable {
+            board.graph.set(key, State::Done);
         }
     }
-    let (start, mut all) = (starting_point(cx, &target)?, Vec::new());
+    let (start, mut keys, mut all) = (starting_point(cx, &target)?, Vec::new(), Vec::new());
     while let Some(key) = board.graph.start_next(usize::MAX) {
         board.graph.set(key, State::Done);
         let Entry { task, record, .. } = board.entry(key);
         all.push(of_task(Job::new(cx, source, task, record, target.clone()), start)?);
+        keys.push(key);
     }
-    Ok(all)
+    let planned = keys.into_iter().zip(&all).map(|(key, task)| Planned { key, agent: &task.agent });
+    let estimate = estimate(&board, &cx.settings, &target, &planned.collect::<Vec<_>>())?;
+    Ok((all, estimate))
 }
 
 fn of_task(mut job: Job<'_>, start: Id) -> Result<DryRun> {

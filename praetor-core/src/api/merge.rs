@@ -9,7 +9,7 @@ use crate::api::Runtime;
 use crate::base::{Error, Result, text};
 use crate::board::Board;
 use crate::delivery::{self, Context};
-use crate::model::{Reason, Status};
+use crate::model::{Reason, Status, TaskFilter};
 use crate::reports::{Summary, TaskStatus, describe};
 use crate::scheduler::{MergeOrder, Scope, Seen};
 use crate::sources::Source;
@@ -23,6 +23,8 @@ const SHORTEST_COMMIT: usize = 4;
 pub struct Merge {
     /// `None` for all that wait.
     names: Option<Vec<(String, Read)>>,
+    /// Narrows all that wait.
+    labels: Option<TaskFilter>,
     retry: bool,
     accept_held: bool,
     accept_repairs: bool,
@@ -32,6 +34,11 @@ impl Merge {
     /// Every result that waits, in the order of the graph. Held results go on waiting.
     pub fn all() -> Self {
         Self::default()
+    }
+
+    /// Like [`Merge::all`], for the tasks that have any of these labels.
+    pub fn labelled(labels: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self { labels: Some(TaskFilter::of_labels(labels)), ..Self::default() }
     }
 
     /// The results of these tasks, each named by its id or the start of it.
@@ -77,7 +84,11 @@ impl Merge {
 
     fn chosen(&self, board: &Board<'_>) -> Result<Vec<(Key, &Read)>> {
         let Some(names) = &self.names else {
-            return Ok(board.graph.keys().map(|key| (key, &Read::Any)).collect());
+            let keys = match &self.labels {
+                Some(labels) => board.chosen(&board.resolve(labels)?),
+                None => board.graph.keys().collect(),
+            };
+            return Ok(keys.into_iter().map(|key| (key, &Read::Any)).collect());
         };
         let find = |name: &str| {
             board.find(name).map_err(|error| match name.contains('@') {

@@ -1,5 +1,6 @@
 //! The public interface: [`Runtime`], [`Session`] and the two roles. Every front end is a client of it.
 
+mod add;
 mod check;
 mod commands;
 mod create_plan;
@@ -21,8 +22,9 @@ mod session;
 mod single_turn;
 mod steering;
 
+pub use add::{Added, AddedEach, Each};
 pub use check::{Rechecked, Verdicts};
-pub use commands::{Added, Reset};
+pub use commands::Reset;
 pub use create_plan::{CreatedPlan, PlanDraft};
 pub use dry_run::DryRun;
 pub use exec::AgentProbe;

@@ -74,7 +74,7 @@ impl Runtime {
             let _runner = take_runner_lock(&cx, &source)?;
             let mut done: Vec<_> =
                 plan_state::restore_snapshot(cx.project(), plan.slug())?.into_iter().collect();
-            let stale = scheduler::reset(&cx, &source, &scheduler::Selection::Stale, false)?;
+            let stale = scheduler::reset(&cx, &source, &scheduler::Selection::Stale, None, false)?;
             done.extend(
                 stale.iter().map(|(id, _)| format!("{id} was cut short, and is pending again")),
             );

@@ -12,7 +12,7 @@ use crate::compat::feedback;
 use crate::config::keys;
 use crate::delivery::{Context, SessionInfo, fetch_first, require_known_drops, with_upkeep};
 use crate::model::{EventKind, Halt, Limits, Runner, Status, Target, TaskId};
-use crate::reports::{Summary, describe_all};
+use crate::reports::{Summary, choice_of_live_run, describe_all};
 use crate::scheduler::{self, Scope, preflight, recover, retry_failed};
 use crate::sources::Source;
 use crate::store::{Held, LockName};
@@ -40,9 +40,11 @@ fn run_in_scope(
     session: Option<SessionInfo>,
 ) -> Result<Summary> {
     let (shared, project) = (&*cx.shared, cx.project());
-    let is_run = matches!(scope, Scope::Pending | Scope::Loop { .. }) && session.is_none();
+    let is_run = scope.is_run() && session.is_none();
     let target = match &scope {
-        Scope::Pending | Scope::Loop { .. } | Scope::Task(_) => default_target(cx)?,
+        Scope::Pending | Scope::Only(_) | Scope::Loop { .. } | Scope::Task(_) => {
+            default_target(cx)?
+        }
         // Results for the checkout need no base branch, and there may be none.
         Scope::Merge { .. } | Scope::Sync => cx.base().map_or_else(
             |error| {
@@ -108,7 +110,7 @@ fn run_in_scope(
     let is_open = |key: &_| board.status(*key) != Status::Done;
     let open: HashSet<_> =
         board.graph.keys().filter(is_open).map(|key| board.entry(key).task.id.clone()).collect();
-    let (chosen, began) = (scope.named(), SystemTime::now());
+    let began = SystemTime::now();
     let sessions = if session.is_none() { sessions(cx, source) } else { 1 };
     if is_run {
         let (process, limits) = (std::process::id(), limits(cx, source));
@@ -117,6 +119,7 @@ fn run_in_scope(
             sessions,
             sandbox: cx.settings.text(&keys::SANDBOX).unwrap_or_default().into(),
             revision: revision(cx, &target).map(|commit| commit.to_string()),
+            only: scope.chosen().map(|chosen| Box::new(chosen.filter.clone())),
         };
         shared.store.emit(source.name(), None, EventKind::RunStarted { process, limits, runner });
         shared.store.snapshot()?;
@@ -157,7 +160,7 @@ fn run_in_scope(
         alive = show_life()?;
     };
     let mut tasks = describe_all(&board, &cx.settings);
-    tasks.retain(|task| chosen.as_ref().is_none_or(|ids| ids.contains(&task.id)));
+    tasks.retain(|task| run.scope.includes(&task.id));
     let interrupted = cx.cancel.is(Urgency::Drain) && !matches!(halted, Some((Halt::TimeLimit, _)));
     let flakes = shared.store.flakes_since(source.name(), began)?;
     let summary = Summary { tasks, interrupted, halted, flakes };
@@ -227,11 +230,13 @@ pub(super) fn take_runner_lock(cx: &Context, source: &Source) -> Result<Held> {
         taken = cx.store().try_lock(LockName::Runner(&path))?;
     }
     let mut lock = taken.ok_or_else(|| {
-        Error::new(
-            ErrorKind::Busy,
-            format!("these tasks are already being run by {}", Lock::holder(&path)),
-        )
-        .with_hint("it picks up new tasks by itself; `praetor status` shows how far it is")
+        let hint = match choice_of_live_run(&cx.shared, source) {
+            Ok(Some(only)) => format!("it takes only `{only:.200}`; wait for its end, or stop it"),
+            _ => "it picks up new tasks by itself; `praetor status` shows how far it is".into(),
+        };
+        let holder = Lock::holder(&path);
+        Error::new(ErrorKind::Busy, format!("these tasks are already being run by {holder}"))
+            .with_hint(hint)
     })?;
     lock.sign().map(|()| lock)
 }

@@ -60,7 +60,7 @@ impl Session {
         let summary = self.runtime.command(&self.settings, move |cx| {
             let id = task.id.to_string();
             let source = Source::submitted(task);
-            scheduler::reset(&cx, &source, &Selection::Named(vec![id]), false)?;
+            scheduler::reset(&cx, &source, &Selection::Named(vec![id]), None, false)?;
             dispatch(&cx, &source, Scope::Pending, Some(info))
         });
         summary.await?.tasks.pop().ok_or_else(|| Error::host("the task was lost from its source"))

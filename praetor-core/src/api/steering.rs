@@ -3,7 +3,7 @@
 use crate::api::Runtime;
 use crate::base::{Error, Result};
 use crate::board::Board;
-use crate::model::{Entry, EventKind, Status, TaskId};
+use crate::model::{Entry, EventKind, Status, TaskFilter, TaskId};
 use crate::reports;
 use crate::scheduler::{change_settled, withdraw_now};
 use crate::sources::Source;
@@ -26,9 +26,7 @@ impl Runtime {
                     ))
                     .with_hint("its result was delivered; undo that with git"));
                 }
-                entry.record.require_own_pull_request()?;
-                entry.set(Status::Cancelled, None);
-                entry.record.progress.end_approval();
+                call_off(entry)?;
                 Ok(((entry.task.id.clone(), was), entry.record.owes_withdrawal()))
             })
             .await?;
@@ -42,6 +40,54 @@ impl Runtime {
         }
         let source = source.clone();
         self.command(self.settings(), move |cx| {
+            super::import::write_back(&cx, &source);
+            Ok(cancelled)
+        })
+        .await
+    }
+
+    /// Calls off every task that `filter` chooses, but for those that are done or cancelled. Returns
+    /// each, with the status that it had. One that cannot be called off stays, with a notice.
+    pub async fn cancel_all(
+        &self,
+        source: &Source,
+        filter: TaskFilter,
+    ) -> Result<Vec<(TaskId, Status)>> {
+        let source = source.clone();
+        self.command(self.settings(), move |cx| {
+            let (mut board, faults) = Board::load_sound(&cx.shared, &source)?;
+            let filter = board
+                .resolve(&filter)
+                .or_else(|unknown| Error::gather(faults.clone()).and(Err(unknown)))?;
+            for fault in faults {
+                let message = format!("a task is left out: {}", fault.brief());
+                cx.store().notice(source.name(), None, message);
+            }
+            let is_open = |status| !matches!(status, Status::Done | Status::Cancelled);
+            let mut keys = board.chosen(&filter);
+            keys.retain(|key| is_open(board.status(*key)));
+            // Those under way are the nearest to landing.
+            keys.sort_by_key(|key| board.status(*key) != Status::Running);
+            let mut cancelled = Vec::new();
+            for key in keys {
+                let was = change_settled(&cx, &mut board, key, |entry, events| {
+                    let was = entry.record.status;
+                    let outcome = is_open(was).then(|| call_off(entry));
+                    if let Some(Err(error)) = &outcome {
+                        let message = format!("it is not cancelled: {}", error.brief());
+                        events.push(EventKind::Notice { message });
+                    }
+                    Ok(matches!(outcome, Some(Ok(()))).then_some(was))
+                })?;
+                if was == Some(Status::Running) {
+                    cx.store().ring(source.name())?;
+                }
+                cancelled.extend(was.map(|was| (board.entry(key).task.id.clone(), was)));
+            }
+            if board.graph.keys().any(|key| board.entry(key).record.owes_withdrawal()) {
+                withdraw_now(&cx, &source)?;
+            }
+            cx.store().ring(source.name())?;
             super::import::write_back(&cx, &source);
             Ok(cancelled)
         })
@@ -130,6 +176,13 @@ impl Runtime {
         })
         .await
     }
+}
+
+fn call_off(entry: &mut Entry) -> Result<()> {
+    entry.record.require_own_pull_request()?;
+    entry.set(Status::Cancelled, None);
+    entry.record.progress.end_approval();
+    Ok(())
 }
 
 fn message(text: &str) -> Result<String> {

@@ -1,5 +1,6 @@
 //! A source's tasks with their state: what the source lists, what the store knows, and the graph.
 
+mod choice;
 mod faults;
 pub(crate) mod follow_ups;
 mod refresh;

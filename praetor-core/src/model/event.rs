@@ -6,7 +6,7 @@ use praetor_turn as turn;
 use praetor_turn::{AgentError, Phase, Usage};
 use serde::{Deserialize, Serialize};
 
-use crate::model::{CheckResult, Feedback, Outcome, Proposal, Role, Status};
+use crate::model::{CheckResult, Feedback, Outcome, Proposal, Role, Status, TaskFilter};
 
 /// Something that happened, as it was committed to the store. Its JSON is a line of `praetor events`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -333,6 +333,9 @@ pub struct Runner {
     pub sandbox: String,
     /// The commit that its work starts from, if there is one.
     pub revision: Option<String>,
+    /// Its choice of tasks, if it takes only those and what they need.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub only: Option<Box<TaskFilter>>,
 }
 
 /// What a run is held to.

@@ -4,6 +4,7 @@ mod delivered;
 mod entry;
 mod event;
 mod evidence;
+mod filter;
 mod gate;
 mod id;
 pub(crate) mod ledger;
@@ -23,6 +24,7 @@ pub use entry::Listed;
 pub use event::{Event, EventKind, Limits, Runner, StallAction};
 pub(crate) use evidence::Hint;
 pub use evidence::{CheckOutcome, CheckResult, Feedback, Step};
+pub use filter::TaskFilter;
 pub(crate) use gate::{Gate, Layer, View};
 pub use id::Id;
 pub use ledger::{Charge, Role, Spending};
@@ -46,5 +48,5 @@ pub(crate) use step::{
 pub use step::{
     AttemptId, AttemptOutcome, AttemptSpec, ChecksOutcome, ChecksSpec, ReviewOutcome, ReviewSpec,
 };
-pub(crate) use task::KeyPlaces;
+pub(crate) use task::{KeyPlaces, Share};
 pub use task::{Task, TaskId};

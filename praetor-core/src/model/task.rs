@@ -74,6 +74,14 @@ pub(crate) struct KeyPlaces {
     pub(crate) depends_on: Vec<(usize, usize)>,
 }
 
+/// A task's part in one change to many items.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct Share {
+    /// A digest of what is asked for each item, which all tasks of the change have.
+    pub(crate) group: String,
+    pub(crate) items: Vec<String>,
+}
+
 /// What to do, after what, and how to tell that it is done.
 ///
 /// Whatever a task leaves unset comes from the [`Settings`](crate::Settings).
@@ -107,6 +115,9 @@ pub struct Task {
     pub(crate) created: Option<Timestamp>,
     pub(crate) labels: Vec<String>,
     pub(crate) origin: Option<Origin>,
+    pub(crate) each: Option<Box<Share>>,
+    /// Whether its dependents wait until it has landed, even in a run that stacks.
+    pub(crate) canary: bool,
     pub(crate) file: Option<KeyPlaces>,
     /// Whether a script has asked for its pull request, which is not the user's word.
     pub(crate) is_push_scripted: bool,
@@ -155,6 +166,8 @@ impl Task {
             created: None,
             labels: Vec::new(),
             origin: None,
+            each: None,
+            canary: false,
             file: None,
             is_push_scripted: false,
         }
@@ -312,6 +325,12 @@ impl Task {
     /// Sets its title, in place of the first line of its body.
     pub fn with_title(self, title: impl Into<String>) -> Self {
         Self { title: Some(title.into()), ..self }
+    }
+
+    /// Gives it another id.
+    #[doc(hidden)]
+    pub fn named(self, id: TaskId) -> Self {
+        Self { id, ..self }
     }
 
     /// Adds a label, by which commands can choose it. A comma separates several.

@@ -1,6 +1,7 @@
 //! What queries answer with. All of it is derived from the records and the event log.
 
 mod diagnose;
+mod estimate;
 mod eval;
 mod graph;
 mod overview;
@@ -11,10 +12,12 @@ mod timeline;
 
 pub use diagnose::DiagnoseQuery;
 pub(crate) use diagnose::diagnose;
+pub use estimate::Estimate;
+pub(crate) use estimate::{Planned, estimate};
 pub(crate) use eval::{evaluate, evaluate_project, status_word};
 pub use graph::TaskGraph;
 pub(crate) use graph::graph;
-pub(crate) use overview::{Activity, live_run, overview};
+pub(crate) use overview::{Activity, choice_of_live_run, live_run, overview};
 pub use overview::{LiveRun, Overview, SessionStatus};
 pub(crate) use runs::{Run, last_ending, spans};
 pub use status::{RunOutcome, Summary, TaskStatus};

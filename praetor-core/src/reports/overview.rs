@@ -10,7 +10,7 @@ use super::{describe_all, mark_unpushed};
 use crate::base::{Error, Result, format_instant};
 use crate::board::{Board, Shared, follow_ups};
 use crate::delivery::Unpushed;
-use crate::model::{Event, EventKind, Proposal, Spending, Status, TaskId};
+use crate::model::{Event, EventKind, Proposal, Spending, Status, TaskFilter, TaskId};
 use crate::reports::TaskStatus;
 use crate::sources::Source;
 use crate::store::LockName;
@@ -48,6 +48,24 @@ pub struct Overview {
     /// What keeps other tasks out of a live run.
     #[serde(skip)]
     pub faults: Vec<Error>,
+}
+
+impl Overview {
+    /// Keeps only the tasks that have any of these labels, in [`Overview::tasks`] and in the counts.
+    /// Fails if no task has one of the labels.
+    pub fn labelled(mut self, labels: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        let filter = TaskFilter::of_labels(labels);
+        filter.require_labels(self.tasks.iter().flat_map(|task| &task.labels))?;
+        self.tasks.retain(|task| filter.has_any_of(&task.labels));
+        self.counts = counts(&self.tasks);
+        Ok(self)
+    }
+}
+
+fn counts(tasks: &[TaskStatus]) -> BTreeMap<&'static str, usize> {
+    let mut counts = BTreeMap::new();
+    tasks.iter().for_each(|task| *counts.entry(task.label()).or_default() += 1);
+    counts
 }
 
 /// A run that is up.
@@ -105,6 +123,14 @@ pub(crate) fn live_run(shared: &Shared, source: &Source) -> Result<Option<(i64, 
     }))
 }
 
+/// The filter of the source's live run, if it has such a run and that takes only some tasks.
+pub(crate) fn choice_of_live_run(shared: &Shared, source: &Source) -> Result<Option<TaskFilter>> {
+    Ok(live_run(shared, source)?.and_then(|(_, event)| match event.kind {
+        EventKind::RunStarted { runner, .. } => runner.only.map(|only| *only),
+        _ => None,
+    }))
+}
+
 /// The tasks, and what a live run is doing with them.
 pub(crate) fn overview(shared: &Shared, source: &Source) -> Result<Overview> {
     let (mut board, faults) = Board::load_sound(shared, source)?;
@@ -113,9 +139,18 @@ pub(crate) fn overview(shared: &Shared, source: &Source) -> Result<Overview> {
         Error::gather(faults.clone())?;
     }
     let mut tasks = describe_all(&board, &source.settings(&shared.project, &shared.settings));
-    let (mut counts, mut questions) = (BTreeMap::new(), BTreeMap::new());
+    if let Some(only) = choice_of_live_run(shared, source)? {
+        let (taken, reason) =
+            (board.chosen_and_needed(&only), format!("the live run takes only `{only:.200}`"));
+        for (key, task) in board.graph.keys().zip(&mut tasks) {
+            if task.ready && !taken.contains(&key) {
+                task.reason = Some(reason.clone());
+                board.graph.set(key, praetor_graph::State::Parked);
+            }
+        }
+    }
+    let mut questions = BTreeMap::new();
     for task in &mut tasks {
-        *counts.entry(task.label()).or_default() += 1;
         questions.extend(task.question.clone().map(|question| (task.id.clone(), question)));
         match &runtime {
             Some(live) if task.ready && live.paused => {
@@ -132,7 +167,7 @@ pub(crate) fn overview(shared: &Shared, source: &Source) -> Result<Overview> {
     Ok(Overview {
         runtime,
         merging,
-        counts,
+        counts: counts(&tasks),
         next,
         next_waits_for: next_waits_for.unwrap_or_default(),
         parked: (shared.store.parked()?.into_iter())

@@ -75,6 +75,9 @@ pub struct TaskStatus {
     /// Its labels.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<String>,
+    /// Whether its dependents wait until it has landed, even in a run that stacks.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub canary: bool,
     /// The tracker's item from which it was imported.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,
@@ -101,7 +104,8 @@ impl TaskStatus {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Summary {
-    /// Every task of the source after a run; the chosen ones after a merge.
+    /// Every task of the source after a run; the chosen ones after a merge, or after
+    /// [`Runtime::run_only`](crate::Runtime::run_only) with those that they needed.
     pub tasks: Vec<TaskStatus>,
     /// Whether it was asked to stop early.
     pub interrupted: bool,
@@ -240,6 +244,7 @@ pub(crate) fn describe(board: &Board<'_>, key: Key, settings: &Settings) -> Task
             && parents.all(|parent| board.status(parent) == Status::Done),
         title: task.title().into(),
         labels: task.labels.clone(),
+        canary: task.canary,
         origin: task.origin.clone(),
         unpushed: false,
         obstructed: board.entry(key).record.obstacle().is_some_and(|it| {

@@ -21,4 +21,4 @@ pub(crate) use recovery::{
     Selection, change_settled, forget_conversation, recover, reject, reset, retry_failed,
     withdraw_now,
 };
-pub(crate) use scope::{MergeOrder, Scope, Seen};
+pub(crate) use scope::{Chosen, MergeOrder, Scope, Seen};

@@ -1,16 +1,20 @@
 //! Which tasks a run or a merge takes on.
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use crate::model::{Approval, Entry, Id, Progress, Reason, Status, TaskId};
+use crate::model::{Approval, Entry, Id, Progress, Reason, Status, TaskFilter, TaskId};
 
 pub(crate) enum Scope {
     Pending,
+    /// The pending tasks that a person has chosen, and those that they need.
+    Only(Chosen),
     /// Pending tasks, including ones added while the run is up. It looks for them this often even if
     /// nothing wakes it.
     Loop {
         rescan: Duration,
+        only: Option<Chosen>,
     },
     /// One pending task, beside any run.
     Task(TaskId),
@@ -18,6 +22,24 @@ pub(crate) enum Scope {
     Sync,
     /// Results that are to land. An agent runs only if the merge queue hands one back.
     Merge(MergeOrder),
+}
+
+/// A person's choice for a run, and the tasks that it has stood for so far. A task that was needed
+/// stays one of them when it is done, so that the summary has it.
+pub(crate) struct Chosen {
+    /// With whole ids.
+    pub(crate) filter: TaskFilter,
+    tasks: RefCell<HashSet<TaskId>>,
+}
+
+impl Chosen {
+    pub(crate) fn new(filter: TaskFilter) -> Self {
+        Self { filter, tasks: RefCell::default() }
+    }
+
+    pub(super) fn extend(&self, tasks: impl Iterator<Item = TaskId>) {
+        self.tasks.borrow_mut().extend(tasks);
+    }
 }
 
 /// A person's request to land some results.
@@ -38,20 +60,24 @@ pub(crate) struct Seen {
 }
 
 impl Scope {
-    /// The tasks that a person has named, if it takes only those.
-    pub(crate) fn named(&self) -> Option<HashSet<TaskId>> {
+    /// Whether it is that of a run, of which a source has one at a time.
+    pub(crate) fn is_run(&self) -> bool {
+        matches!(self, Self::Pending | Self::Only(_) | Self::Loop { .. })
+    }
+
+    pub(crate) fn chosen(&self) -> Option<&Chosen> {
         match self {
-            Self::Merge(order) => Some(order.results.keys().cloned().collect()),
-            Self::Task(id) => Some([id.clone()].into()),
-            Self::Pending | Self::Loop { .. } | Self::Sync => None,
+            Self::Only(chosen) => Some(chosen),
+            Self::Loop { only, .. } => only.as_ref(),
+            Self::Pending | Self::Task(_) | Self::Sync | Self::Merge(_) => None,
         }
     }
 
-    pub(super) fn includes(&self, id: &TaskId) -> bool {
+    pub(crate) fn includes(&self, id: &TaskId) -> bool {
         match self {
             Self::Merge(order) => order.results.contains_key(id),
             Self::Task(only) => only == id,
-            Self::Pending | Self::Loop { .. } | Self::Sync => true,
+            _ => self.chosen().is_none_or(|chosen| chosen.tasks.borrow().contains(id)),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Where tasks come from. Each kind is a [`TaskSource`], and one scheduler runs them all.
 
+pub(crate) mod each;
 pub(crate) mod plan;
 pub(crate) mod queue;
 mod task_source;

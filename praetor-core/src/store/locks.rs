@@ -22,7 +22,7 @@ pub(crate) enum LockName<'a> {
     Runner(&'a Path),
     /// Held by a run or a merge for as long as it lives. Task records name it as their owner.
     Owner(&'a str),
-    /// Held while an import compares the queue with its source, and changes it.
+    /// Held while an import or an `add` compares the queue with what is to be in it, and changes it.
     Import,
     /// Held while a person's decision on a proposal is carried out.
     Proposals,

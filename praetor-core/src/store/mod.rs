@@ -183,6 +183,17 @@ impl Store {
         self.rows(sql, params![first, last, source], event)
     }
 
+    /// The latest events of all sources that tell what tasks took and cost, oldest first.
+    pub(crate) fn latest_work(&self, most: u32) -> Result<Vec<Event>> {
+        let sql = "SELECT micros, task, kind, seq, source FROM events NOT INDEXED
+                   WHERE task IS NOT NULL AND kind ->> 'type' IN
+                     ('attempt_started', 'spent', 'checked', 'accepted', 'rejected', 'merge_started', 'status')
+                   ORDER BY seq DESC LIMIT ?";
+        let mut events = self.rows(sql, [most], event)?;
+        events.reverse();
+        Ok(events)
+    }
+
     /// The next events of all sources, leaving out those from before `since`.
     pub(crate) fn events_after(&self, seq: u64, since: SystemTime) -> Result<Vec<Event>> {
         let sql = "SELECT micros, task, kind, seq, source FROM events

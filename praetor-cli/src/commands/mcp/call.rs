@@ -76,8 +76,18 @@ impl Call {
     }
 
     pub(super) async fn drain(&self, runtime: &Runtime, source: &Source) -> Result<Summary> {
+        self.follow_run(runtime, source, runtime.run(source)).await
+    }
+
+    /// Drives a run of `source`, with its windows and its notifications.
+    pub(super) async fn follow_run(
+        &self,
+        runtime: &Runtime,
+        source: &Source,
+        run: impl Future<Output = Result<Summary>>,
+    ) -> Result<Summary> {
         let _windows = tmux::watch(runtime, source).await?;
-        let work = notify::during(runtime, source, runtime.run(source));
+        let work = notify::during(runtime, source, run);
         self.follow(runtime.subscribe(), |_| (), work).await
     }
 

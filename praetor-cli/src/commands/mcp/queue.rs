@@ -12,9 +12,8 @@ use serde_json::json;
 
 use super::call::{Call, flags};
 use super::tool::{Answer, NoArguments, Tool, explain};
-use crate::commands::queue::{Add, to_task};
 use crate::commands::task_flags::TaskFlags;
-use crate::locate::project_in;
+use crate::locate::{filter, project_in, run_queue};
 use crate::log_tail;
 
 /// How much of a log one answer holds, as JSON. Claude Code takes 25,000 tokens from a tool, and a
@@ -131,6 +130,9 @@ struct NewTask {
     review: Option<String>,
     /// Further attempts after one that fails
     retry: Option<u32>,
+    /// Words by which a run or a merge can choose it
+    #[serde(default)]
+    labels: Vec<String>,
 }
 
 async fn add(call: Call, new: NewTask) -> Result<Answer> {
@@ -141,12 +143,13 @@ async fn add(call: Call, new: NewTask) -> Result<Answer> {
         agent: new.agent,
         priority: new.priority,
         retry: new.retry,
+        labels: new.labels,
         review: new.review,
         merge_strategy: new.merge_strategy,
         no_parallel_ok: new.parallel_ok == Some(false),
         ..TaskFlags::default()
     };
-    let task = to_task(Add { title: new.title, body: new.body, flags })?;
+    let task = flags.new_task(&new.title, &new.body.unwrap_or_default())?;
     let (runtime, _) = ensure_queue(&call)?;
     let id = runtime.add_checked(task).map_err(|error| {
         Error::new(error.kind(), format!("the task was not added: {}", explain(&error)))
@@ -163,6 +166,12 @@ struct Drain {
     base_branch: Option<String>,
     /// manual or auto, in place of each task's own
     merge_strategy: Option<String>,
+    /// Run only these tasks, those of `labels`, and those that they need
+    #[serde(default)]
+    task_ids: Vec<String>,
+    /// Run only the tasks with any of these labels, those of `task_ids`, and those that they need
+    #[serde(default)]
+    labels: Vec<String>,
 }
 
 /// A pull request is pushed with the user's credentials, which a client cannot decide.
@@ -190,7 +199,8 @@ async fn drain(call: Call, drain: Drain) -> Result<Answer> {
         ("merge-strategy", drain.merge_strategy),
     ]);
     let runtime = call.runtime_for_work(project(&call)?, &flags)?;
-    run_answer(call.drain(&runtime, &Source::queue()).await)
+    let work = run_queue(&runtime, filter(&drain.task_ids, &drain.labels));
+    run_answer(call.follow_run(&runtime, &Source::queue(), work).await)
 }
 
 /// How a run ended, and what became of each task that is not done.
@@ -277,6 +287,9 @@ async fn merge_one(call: Call, one: MergeOne) -> Result<Answer> {
 struct MergeAll {
     /// The branch to land on
     base_branch: Option<String>,
+    /// Merge only the results of tasks with any of these labels
+    #[serde(default)]
+    labels: Vec<String>,
     /// Include results whose merge failed before
     #[serde(default)]
     retry_failed: bool,
@@ -286,7 +299,8 @@ struct MergeAll {
 }
 
 async fn merge_all(call: Call, all: MergeAll) -> Result<Answer> {
-    let order = Merge::all().retry(all.retry_failed).accept_repairs(all.accept_repairs);
+    let order = if all.labels.is_empty() { Merge::all() } else { Merge::labelled(all.labels) };
+    let order = order.retry(all.retry_failed).accept_repairs(all.accept_repairs);
     Answer::json(merge(&call, all.base_branch, order).await?)
 }
 

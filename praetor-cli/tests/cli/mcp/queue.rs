@@ -138,3 +138,17 @@ fn a_client_cannot_turn_pull_requests_on() {
     project.settings("merge-strategy = 'pr'");
     client.ok("add_task", task);
 }
+
+#[test]
+fn a_client_labels_tasks_and_keeps_a_drain_and_a_merge_to_a_label() {
+    let project = Project::new();
+    for id in ["a", "b", "c"] {
+        project.task(id, json!({"run": format!("touch {id}"), "labels": id}));
+    }
+    let mut client = Client::of(&project);
+    client.ok("start_drain", json!({"max_parallel": 2, "labels": ["a"], "task_ids": ["b"]}));
+    client.ok("merge_all_pending", json!({"labels": ["b"]}));
+    assert_eq!(project.statuses(), "a=pending_merge b=done c=pending");
+    let added = client.ok("add_task", json!({"title": "One", "labels": ["web"]}));
+    assert_eq!(added["labels"], json!(["web"]));
+}

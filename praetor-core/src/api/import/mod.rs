@@ -181,9 +181,26 @@ impl Runtime {
     /// Like [`Runtime::serve`], and imports each source at the start and whenever its
     /// [stamp](TaskSource::stamp) changes. An import that fails is a notice, and is tried again.
     pub async fn serve_importing(&self, rescan: Duration, imports: Vec<Import>) -> Result<Summary> {
+        self.serve_only(rescan, imports, None).await
+    }
+
+    /// Like [`Runtime::serve_importing`], for the tasks that [`Runtime::run_only`] would take. An
+    /// import may have yet to bring a label, so with imports the filter's labels are not checked.
+    #[doc(hidden)]
+    pub async fn serve_only(
+        &self,
+        rescan: Duration,
+        imports: Vec<Import>,
+        mut only: Option<crate::model::TaskFilter>,
+    ) -> Result<Summary> {
         self.require_script_support()?;
         self.command(self.settings(), move |cx| {
-            let serve = || dispatch(&cx, &Source::queue(), Scope::Loop { rescan }, None);
+            let queue = Source::queue();
+            if let Some(filter) = only.as_mut().filter(|_| imports.is_empty()) {
+                *filter = Board::load_sound(&cx.shared, &queue)?.0.resolve(filter)?;
+            }
+            let only = only.map(crate::scheduler::Chosen::new);
+            let serve = || dispatch(&cx, &queue, Scope::Loop { rescan, only }, None);
             feed::during(&cx, &imports, rescan, serve)
         })
         .await

@@ -221,7 +221,7 @@ impl Driver<'_, '_> {
             }
         }
         // Whoever types a command is at hand to be told.
-        let is_run = matches!(self.run.scope, Scope::Pending | Scope::Loop { .. });
+        let is_run = self.run.scope.is_run();
         let is_awaited = is_temporary && is_run && is_parked;
         self.feed(Input::NothingToFollow { next: Some(until), is_awaited });
     }

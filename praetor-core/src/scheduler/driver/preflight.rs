@@ -22,6 +22,7 @@ pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resul
     }
     cx.agents.check_agents()?;
     cx.prompts()?;
+    super::run::take_in_chosen(scope, board);
     prepare_pull_requests(cx, board, scope)?;
     let mut wanted = board
         .graph
@@ -38,7 +39,7 @@ pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resul
     let level = cx.settings.sandbox()?;
     cx.wait(praetor_sandbox::probe(level))?;
     confine::check_settings(cx)?;
-    if matches!(scope, Scope::Pending | Scope::Loop { .. }) {
+    if scope.is_run() {
         for warning in confine::outside_warnings(cx) {
             cx.store().notice(board.source.name(), None, warning.brief());
         }

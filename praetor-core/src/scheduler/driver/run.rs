@@ -37,8 +37,8 @@ impl Run<'_> {
         };
         Rules {
             mode: match self.scope {
-                Scope::Pending | Scope::Task(_) | Scope::Sync => Mode::Run,
-                Scope::Loop { rescan } => Mode::Loop {
+                Scope::Pending | Scope::Only(_) | Scope::Task(_) | Scope::Sync => Mode::Run,
+                Scope::Loop { rescan, .. } => Mode::Loop {
                     rescan: rescan.clamp(Duration::from_millis(10), Duration::from_secs(86_400)),
                 },
                 Scope::Merge(_) => Mode::Merge,
@@ -73,6 +73,7 @@ impl Run<'_> {
             }
         };
         let is_stackable = is_stackable || progress.stacks && *status == Status::PendingMerge;
+        let is_stackable = is_stackable && (self.is_merge() || !entry.task.canary);
         Standing {
             status: *status,
             state: entry.state(),
@@ -92,7 +93,16 @@ impl Run<'_> {
     }
 
     pub(super) fn standings(&self, cx: &Context, board: &Board<'_>) -> Vec<(Arc<Task>, Standing)> {
+        take_in_chosen(&self.scope, board);
         let entries = board.graph.keys().map(|key| board.entry(key));
         entries.map(|entry| (Arc::clone(&entry.task), self.standing(cx, entry))).collect()
+    }
+}
+
+/// Widens a run of chosen tasks to all on this board that its filter chooses, and that those need.
+pub(super) fn take_in_chosen(scope: &Scope, board: &Board<'_>) {
+    if let Some(chosen) = scope.chosen() {
+        let keys = board.chosen_and_needed(&chosen.filter).into_iter();
+        chosen.extend(keys.map(|key| board.entry(key).task.id.clone()));
     }
 }

@@ -9,8 +9,8 @@ use crate::base::{Error, ErrorKind, Result};
 use crate::board::Board;
 use crate::delivery::{self, Branches, Context};
 use crate::model::{
-    Entry, EventKind, Feedback, Progress, Resume, Revision, Rework, Status, Step, Target, TaskId,
-    Work,
+    Entry, EventKind, Feedback, Progress, Resume, Revision, Rework, Status, Step, Target,
+    TaskFilter, TaskId, Work,
 };
 use crate::sources::Source;
 use crate::steps::ConversationDir;
@@ -23,6 +23,8 @@ pub(crate) enum Selection {
     /// Those that are marked as running though their runner is gone.
     Stale,
     Failed,
+    /// Those that are stale, have failed, could not be merged, or are cancelled.
+    Stopped,
 }
 
 impl Default for Selection {
@@ -31,25 +33,33 @@ impl Default for Selection {
     }
 }
 
-/// Makes tasks pending. Returns each task that changed, with the status that it had.
+/// Makes tasks pending, and with `labels` only those that have one. Returns each task that changed,
+/// with the status that it had.
 pub(crate) fn reset(
     cx: &Context,
     source: &Source,
     which: &Selection,
+    labels: Option<&TaskFilter>,
     clean: bool,
 ) -> Result<Vec<(TaskId, Status)>> {
     let mut board = Board::load(&cx.shared, source)?;
-    let (stale, is_live) =
-        (matches!(which, Selection::Stale), |key: &Key| board.is_live(board.entry(*key)));
+    let is_live = |key: &Key| board.is_live(board.entry(*key));
     let with =
         |status| board.graph.keys().filter(|key| board.status(*key) == status).collect::<Vec<_>>();
-    let keys = match which {
+    let mut keys = match which {
         Selection::Named(names) => {
             names.iter().map(|name| board.find(name)).collect::<Result<Vec<_>>>()?
         }
         Selection::Stale => with(Status::Running).into_iter().filter(|key| !is_live(key)).collect(),
         Selection::Failed => with(Status::Failed),
+        Selection::Stopped => {
+            let all = [Status::Running, Status::Failed, Status::MergeFailed, Status::Cancelled];
+            all.into_iter().flat_map(with).filter(|key| !is_live(key)).collect()
+        }
     };
+    if let Some(labels) = labels.map(|labels| board.resolve(labels)).transpose()? {
+        keys.retain(|key| labels.has_any_of(&board.entry(*key).task.labels));
+    }
     if let Some(live) =
         keys.iter().find(|key| is_live(key) && !board.entry(**key).record.is_queued())
     {
@@ -57,15 +67,24 @@ pub(crate) fn reset(
     }
     cx.project().create_state()?;
     let before: Vec<_> = board.graph.keys().map(|key| (key, board.status(key))).collect();
+    let (keeps_stale, is_by_label) =
+        (matches!(which, Selection::Stale | Selection::Stopped) && !clean, labels.is_some());
+    let mut left_alone = HashSet::new();
     for &key in &keys {
         // A stale task's result may be halfway to the base branch, and must not be made again.
-        if stale && !clean {
+        if keeps_stale && board.status(key) == Status::Running {
             super::take_back(&mut board, key)?;
             continue;
         }
         let live = live_on_top(&board, key);
-        if !restart(cx, &mut board, key, true)? {
-            return Err(is_running(&board, key));
+        match restart(cx, &mut board, key, !is_by_label)? {
+            true => {}
+            // It has turned out to be done, or a run has taken it meanwhile.
+            false if is_by_label => {
+                left_alone.insert(key);
+                continue;
+            }
+            false => return Err(is_running(&board, key)),
         }
         if clean {
             let branches = Branches::new(cx, source, &board.entry(key).task.id)?;
@@ -74,7 +93,9 @@ pub(crate) fn reset(
         }
         release_descendants(cx, &mut board, key, &live)?;
     }
-    Ok(changes(&board, &keys, before))
+    keys.retain(|key| !left_alone.contains(key));
+    let before = before.into_iter().filter(|(key, _)| !left_alone.contains(key));
+    Ok(changes(&board, &keys, before.collect()))
 }
 
 fn is_running(board: &Board<'_>, key: Key) -> Error {
@@ -266,6 +287,7 @@ fn changes(
     named: &[Key],
     mut before: Vec<(Key, Status)>,
 ) -> Vec<(TaskId, Status)> {
+    let named: HashSet<_> = named.iter().collect();
     before.retain(|(key, status)| named.contains(key) || board.status(*key) != *status);
     before.sort_by_key(|(key, _)| !named.contains(key));
     before.into_iter().map(|(key, status)| (board.entry(key).task.id.clone(), status)).collect()

@@ -1,6 +1,7 @@
 //! Which tasks must not run together, going by the paths that they declare.
 
-use std::path::Path;
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
 
 use super::{Flight, Scheduler};
 use crate::model::{Reason, TaskId};
@@ -23,18 +24,27 @@ impl Scheduler {
 }
 
 /// Whether two declared paths may name the same file. A glob counts as everything in the folder
-/// before its first wildcard.
+/// before its first wildcard. A backslash makes the next character an ordinary one.
 fn overlap(one: &str, other: &str) -> bool {
-    fn fixed(path: &str) -> &Path {
-        let path = path.trim_start_matches("./").trim_start_matches('/');
-        let wildcard = path.find(['*', '?', '[', '{']);
-        Path::new(
-            wildcard
-                .map_or(path, |at| path[..at].rsplit_once('/').map_or("", |(folder, _)| folder)),
-        )
+    let (one, other) = (fixed_part(one), fixed_part(other));
+    one.starts_with(&other) || other.starts_with(&one) || [&*one, &*other].contains(&Path::new("."))
+}
+
+fn fixed_part(path: &str) -> Cow<'_, Path> {
+    const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+    let path = path.trim_start_matches("./").trim_start_matches('/');
+    if !path.contains(WILDCARDS) && !path.contains('\\') {
+        return Path::new(path).into();
     }
-    let (one, other) = (fixed(one), fixed(other));
-    one.starts_with(other) || other.starts_with(one) || [one, other].contains(&Path::new("."))
+    let (mut fixed, mut characters) = (String::new(), path.chars());
+    while let Some(character) = characters.next() {
+        if WILDCARDS.contains(&character) {
+            fixed.truncate(fixed.rfind('/').unwrap_or(0));
+            break;
+        }
+        fixed.extend(if character == '\\' { characters.next() } else { Some(character) });
+    }
+    PathBuf::from(fixed).into()
 }
 
 #[cfg(test)]
@@ -51,6 +61,9 @@ mod tests {
             (".", "docs", true),
             ("src/a.rs", "src/b.rs", false),
             ("src", "src2", false),
+            (r"app/\[id].js", r"app/\[name].js", false),
+            (r"app/\[id].js", "app/*.js", true),
+            (r"\[id]/a.js", r"\[id]/*.js", true),
             ("src/**", "docs/**", false),
         ] {
             assert_eq!(overlap(one, other), expected, "{one} {other}");

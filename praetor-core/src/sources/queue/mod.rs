@@ -79,7 +79,7 @@ fn listing(mut tasks: Vec<Listed>, faults: Vec<Error>) -> Listing {
 
 impl Task {
     /// A task from a JSON object with the keys of a task file, and the file's text as `body`.
-    /// It cannot have `status`, `origin` or `may_change`, and its `merge_strategy` is no
+    /// It cannot have `status`, `origin`, `each` or `may_change`, and its `merge_strategy` is no
     /// [consent](crate::Settings::allows_pull_requests) to a pull request.
     pub fn from_json(object: &Value) -> Result<Self> {
         from_json(object)
@@ -92,7 +92,7 @@ fn from_json(object: &serde_json::Value) -> Result<Task> {
     let keys = keys.ok_or_else(|| Error::invalid("a task is an object with an `id`"))?;
     let mut source = String::from("---\n");
     for (key, value) in keys.iter().filter(|(key, _)| *key != "body") {
-        if !task_file::is_key(key) || key == "status" || key == "origin" {
+        if !task_file::is_key(key) || ["status", "origin", "each"].contains(&key.as_str()) {
             let hint = text::suggest(key, task_file::KEYS);
             return Err(Error::invalid(format!("a task cannot have `{key}`")).with_hint(hint));
         }

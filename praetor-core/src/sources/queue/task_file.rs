@@ -10,7 +10,7 @@ use super::misplaced;
 use crate::base::front_matter::{self, Node, Value};
 use crate::base::{Error, Result, text};
 use crate::config::settings;
-use crate::model::{KeyPlaces, Listed, Origin, Review, Status, Task, TaskId};
+use crate::model::{KeyPlaces, Listed, Origin, Review, Share, Status, Task, TaskId};
 use crate::sources::MAX_TASKS;
 
 pub(super) const KEYS: &[&str] = &[
@@ -41,7 +41,7 @@ pub(super) const KEYS: &[&str] = &[
 
 /// Keys that files may have had as a person's own before praetor read them. So a value of another
 /// shape is ignored, and so is a key that only resembles one.
-const LENIENT_KEYS: &[&str] = &["labels", "origin"];
+const LENIENT_KEYS: &[&str] = &["canary", "each", "labels", "origin"];
 
 pub(super) fn is_key(name: &str) -> bool {
     KEYS.contains(&name) || LENIENT_KEYS.contains(&name)
@@ -114,6 +114,9 @@ pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
     task.env = fields.env();
     fields.labels().for_each(|labels| task.add_labels(labels));
     task.origin = fields.origin();
+    task.each = fields.share();
+    task.canary =
+        fields.get("canary").and_then(Node::text).and_then(settings::switch) == Some(true);
     task.created = fields.read("created", time);
     task.retry = fields.read("retry", count);
     task.parallel_ok = fields.read("parallel_ok", switch).unwrap_or(true);
@@ -238,6 +241,14 @@ impl<'a> Fields<'a> {
         let Value::Map(pairs) = &self.get("origin")?.value else { return None };
         let get = |name| pairs.iter().find(|(key, _)| key.text() == Some(name))?.1.text();
         Some(Origin::new(get("source")?, get("id")?, get("location").unwrap_or_default()))
+    }
+
+    fn share(&self) -> Option<Box<Share>> {
+        let Value::Map(pairs) = &self.get("each")?.value else { return None };
+        let get = |name| Some(&pairs.iter().find(|(key, _)| key.text() == Some(name))?.1);
+        let Value::List(items) = &get("items")?.value else { return None };
+        let items = items.iter().filter_map(Node::text).map(String::from).collect();
+        Some(Box::new(Share { group: get("group")?.text()?.into(), items }))
     }
 
     fn env(&mut self) -> BTreeMap<String, String> {

@@ -72,6 +72,8 @@ pub(crate) fn render(task: &Task) -> String {
         ("title", json!(task.title)),
         ("labels", json!(task.labels)),
         ("origin", json!(task.origin)),
+        ("each", json!(task.each)),
+        ("canary", json!(task.canary.then_some(true))),
         ("depends_on", json!(task.depends_on)),
         ("parallel_ok", json!((!task.parallel_ok).then_some(false))),
         ("priority", json!(Some(task.priority).filter(|given| *given != Priority::Normal))),
@@ -127,6 +129,8 @@ mod tests {
         ) {
             let mut task = Task::titled("A title", "Text.").verify(&text).run(&text).retry(2);
             task = task.env("NAME", &text).acceptance(&text).after("other").parallel_ok(false);
+            let share = crate::model::Share { group: "1e3".into(), items: vec![text.clone()] };
+            (task.each, task.canary) = (Some(Box::new(share)), true);
             task.created = Some(jiff::Timestamp::UNIX_EPOCH);
             let read = task_file::parse(&render(&task), Path::new("t.md")).unwrap().task;
             prop_assert_eq!(Task { file: None, ..Task::clone(&read) }, task);

@@ -38,7 +38,7 @@ fn compile(lines: &[String]) -> Result<Search> {
         let (sign, body) = line.split_at(usize::from(line.starts_with('!')));
         // A slash in any alternative ties them all to the top folder.
         let top = if body.trim_end().trim_end_matches('/').contains('/') { "/" } else { "**/" };
-        let expanded = expand(body.strip_prefix('/').unwrap_or(body)).ok_or_else(|| {
+        let expanded = expand_braces(body.strip_prefix('/').unwrap_or(body)).ok_or_else(|| {
             Error::invalid(format!("the pattern `{line:.200}` has too many alternatives"))
                 .with_hint("split it into several patterns, or use `*`")
         })?;
@@ -48,7 +48,7 @@ fn compile(lines: &[String]) -> Result<Search> {
 }
 
 /// Every pattern that the braces stand for, unless there are too many.
-fn expand(pattern: &str) -> Option<Vec<String>> {
+pub(crate) fn expand_braces(pattern: &str) -> Option<Vec<String>> {
     let (mut done, mut pending, mut made) = (Vec::new(), vec![pattern.to_owned()], 0);
     while let Some(pattern) = pending.pop() {
         let Some(marks) = first_group(&pattern) else {

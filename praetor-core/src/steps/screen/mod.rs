@@ -22,7 +22,7 @@ use crate::git::{Change, Entry, Objects, Repo};
 use crate::model::Id;
 use crate::workspace::{Ignores, Machine, patterns};
 
-pub(crate) use self::globs::Globs;
+pub(crate) use self::globs::{Globs, expand_braces};
 pub(super) use self::may_change::MayChange;
 pub(super) use self::secrets::has_secret;
 pub(super) use self::test_code::TestFile;
