@@ -182,7 +182,7 @@ fn a_fault_in_the_tracker_the_graph_or_a_flag_writes_nothing() {
     project.write(BEADS, open("x-a", &[]) + "{\"id\": \n");
     refused(&[], "issues.jsonl:2:");
     project.write(BEADS, open("x-a", &[]) + &open("x-b", &["x-c"]) + &open("x-c", &["x-b"]));
-    refused(&[], "x-b → x-c → x-b");
+    refused(&[], "x-b → x-c → x-b\n --> .beads/issues.jsonl:2:");
 }
 
 #[test]

@@ -1,18 +1,19 @@
 //! A person's text file that praetor reads, and may change in one place.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
 use crate::base::text::{self, Encoding};
 use crate::base::{Cannot, Error, ErrorKind, Result, digest, files};
 
 const LIMIT: u64 = 256 << 20;
 
-/// A tracker's file, in UTF-8 or UTF-16, of at most 256 MiB.
+/// A tracker's file, in UTF-8 or UTF-16, of at most 256 MiB. Clones share the text.
 #[derive(Clone, Debug)]
 pub struct TextFile {
-    path: PathBuf,
-    text: String,
+    path: Arc<Path>,
+    text: Arc<str>,
     encoding: Encoding,
 }
 
@@ -25,7 +26,7 @@ impl TextFile {
     /// The file that `path` would be if it held these bytes.
     pub fn from_bytes(path: &Path, bytes: &[u8]) -> Result<Self> {
         let (text, encoding) = text::decode(bytes, path)?;
-        Ok(Self { path: path.to_owned(), text, encoding })
+        Ok(Self { path: path.into(), text: text.into(), encoding })
     }
 
     /// Its path.

@@ -1,5 +1,6 @@
 //! The seam behind which tasks are listed, watched and told their status.
 
+use std::collections::HashMap;
 use std::fmt::Debug;
 use std::ops::Range;
 use std::panic::RefUnwindSafe;
@@ -8,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::base::{Change, Error, Result, TextFile, Watch};
 use crate::config::Project;
-use crate::model::{Entry, Listed, Reason, Status, Task, TrackerEdit};
+use crate::model::{Entry, Listed, Reason, Status, Task, TaskId, TrackerEdit};
 
 /// What a source has at one moment.
 #[derive(Debug, Default)]
@@ -20,6 +21,15 @@ pub struct Listing {
     pub faults: Vec<Error>,
     /// What a person should know, such as a line that looks like a task and is none.
     pub warnings: Vec<Error>,
+    pub(crate) places: HashMap<TaskId, (TextFile, usize)>,
+}
+
+impl Listing {
+    /// Adds a task that stands at a byte offset of a file, where a fault of the graph is then shown.
+    pub fn push_at(&mut self, listed: Listed, file: &TextFile, offset: usize) {
+        self.places.insert(listed.task.id.clone(), (file.clone(), offset));
+        self.tasks.push(listed);
+    }
 }
 
 impl FromIterator<Listed> for Listing {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
-use praetor_core::task_sources::{StatusUpdate, TextFile};
+use praetor_core::task_sources::{Listed, Listing, StatusUpdate, TextFile};
 use praetor_core::{Error, ErrorKind, Result};
 
 /// A file's text with line feeds for line ends, and with plain spaces in what leads each line: its
@@ -72,6 +72,11 @@ impl Document {
         with: &str,
     ) -> Result<()> {
         update.write_to(&self.file, self.in_file(range), with)
+    }
+
+    /// Adds the item that stands at an offset.
+    pub(super) fn list(&self, listing: &mut Listing, listed: Listed, at: usize) {
+        listing.push_at(listed, &self.file, self.in_file(at..at).start);
     }
 
     /// An error at an offset. It takes time in proportion to the offset.

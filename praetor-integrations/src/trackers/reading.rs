@@ -157,11 +157,12 @@ impl Reading {
             task =
                 item.labels.iter().map(|text| clean(&item::one_line(text))).fold(task, Task::label);
             task = protected.into_iter().fold(task, Task::protect);
-            listing.tasks.push(match item.state {
+            let listed = match item.state {
                 State::Open => Listed::pending(task),
                 State::Finished => Listed::new(task, Status::Done),
                 State::Withheld(why) => Listed::withheld(task, why),
-            });
+            };
+            item.file.list(&mut listing, listed, item.at);
         }
         (listing.faults, listing.warnings) = (self.faults, self.warnings.into_errors());
         Ok(listing)

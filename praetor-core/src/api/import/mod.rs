@@ -210,7 +210,7 @@ impl Runtime {
 fn run(cx: &Context, import: &Import) -> Result<Imported> {
     let (queue, store) = (Source::queue(), cx.store());
     let listing = import.source.list(cx.project())?;
-    Error::gather(listing.faults)?;
+    Error::gather(listing.faults.clone())?;
     let lock = || cx.project().create_state().and_then(|()| store.lock(LockName::Import));
     let _lock = (!import.dry_run).then(lock).transpose()?;
 
@@ -224,7 +224,7 @@ fn run(cx: &Context, import: &Import) -> Result<Imported> {
         priority: defaults.priority,
         write_back: write_back.unwrap_or(import.writes_back_at_first),
     };
-    let mut plan = plan::make(&Known::read(&board)?, import, &defaults, &listing.tasks)?;
+    let mut plan = plan::make(&Known::read(&board)?, import, &defaults, &listing)?;
     let mut warnings = listing.warnings;
     if plan.added.iter().any(|task| task.verify.is_none()) && cx.settings.gates().is_empty() {
         let unchecked = Error::invalid("the new tasks have no check, and the project has no gate");

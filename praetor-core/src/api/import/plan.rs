@@ -10,7 +10,7 @@ use super::known::{Found, Known, is_set_by_import, is_unstarted, may_become};
 use super::{Import, ImportAction, ImportedItem};
 use crate::base::{Error, Result, digest};
 use crate::model::{Listed, Origin, Status, Task, TaskId};
-use crate::sources::{CYCLE_HINT, MAX_TASKS, queue};
+use crate::sources::{CYCLE_HINT, Listing, MAX_TASKS, queue};
 use crate::store::ItemRow;
 
 const FINISHED: &str = "it is finished";
@@ -73,14 +73,15 @@ pub(super) fn make(
     known: &Known<'_>,
     import: &Import,
     defaults: &Defaults,
-    listed: &[Listed],
+    listing: &Listing,
 ) -> Result<Plan> {
+    let listed = &listing.tasks;
     let now = Timestamp::now();
     let now = Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now);
     let (taken, matched, plan) = (known.taken_names(), HashSet::new(), Plan::default());
     let mut planner = Planner { known, import, defaults, taken, matched, now, plan };
     let (mut parents, mut origins) = (HashMap::new(), HashSet::new());
-    for place in in_order(import, listed)? {
+    for place in in_order(import, listing)? {
         let task = &listed[place].task;
         let origin = origin_of(import, task);
         if !origins.insert(origin.clone()) {
@@ -102,7 +103,8 @@ fn origin_of(import: &Import, task: &Task) -> Origin {
 
 /// The items' places, each after its dependencies. What a finished or withheld item waits for does
 /// not matter, so a cycle through one is no fault.
-fn in_order(import: &Import, listed: &[Listed]) -> Result<Vec<usize>> {
+fn in_order(import: &Import, listing: &Listing) -> Result<Vec<usize>> {
+    let listed = &listing.tasks;
     let nodes = listed.iter().enumerate().map(|(place, Listed { task, status, .. })| {
         let parents = task.depends_on.iter().filter(|_| *status == Status::Pending);
         Node::new(task.id.as_str(), place).after(parents)
@@ -114,11 +116,13 @@ fn in_order(import: &Import, listed: &[Listed]) -> Result<Vec<usize>> {
         };
         match invalid.problems.first() {
             Some(Problem::Cycle { path, node, .. }) => {
-                let place = Some(origin_of(import, &listed[*node].task).location);
-                let place = place.filter(|it| !it.is_empty()).unwrap_or(import.name.clone());
                 let path: Vec<_> = path.iter().map(name).collect();
-                Error::invalid(format!("{place} has a dependency cycle: {}", path.join(" → ")))
-                    .with_hint(CYCLE_HINT)
+                let cycle = format!("{} has a dependency cycle: {}", import.name, path.join(" → "));
+                let error = Error::invalid(cycle).with_hint(CYCLE_HINT);
+                match listing.places.get(&listed[*node].task.id) {
+                    Some((file, offset)) => file.place(error, *offset),
+                    None => error,
+                }
             }
             _ => Error::invalid(format!("{}: {invalid}", import.name)),
         }

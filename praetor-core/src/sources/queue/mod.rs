@@ -74,7 +74,7 @@ fn read_all(folder: &Path, being_written: &[PathBuf]) -> Result<Listing> {
 /// `tasks` are in the order of their files' names, which decides among those of one age.
 fn listing(mut tasks: Vec<Listed>, faults: Vec<Error>) -> Listing {
     tasks.sort_by_cached_key(|listed| listed.task.created.unwrap_or(jiff::Timestamp::MAX));
-    Listing { tasks, faults, warnings: Vec::new() }
+    Listing { tasks, faults, ..Listing::default() }
 }
 
 impl Task {
