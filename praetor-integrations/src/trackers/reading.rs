@@ -121,6 +121,20 @@ impl Reading {
         }
     }
 
+    /// Whether one item waits for another, by way of unfinished ones.
+    pub(super) fn waits_for(&self, item: usize, other: usize) -> bool {
+        let (mut open, mut seen) = (vec![item], HashSet::new());
+        while let Some(next) = open.pop() {
+            if next == other {
+                return true;
+            }
+            if !self.items[next].is_finished() && seen.insert(next) {
+                open.extend(&self.items[next].after);
+            }
+        }
+        false
+    }
+
     /// The item with this origin. Fails if a fault may hide it.
     pub(super) fn item(&self, origin: &Origin) -> Result<Option<&Item>> {
         let is_it = |item: &&Item| item.key == origin.id && item.location == origin.location;

@@ -107,10 +107,15 @@ pub(super) fn read(file: &Rc<Document>, tag: &Tag) -> Result<Reading> {
             Some((task, *subtasks.get(&(task, subtask.to_owned()))?))
         })
     };
+    // Dependencies of or on a subtask: the two tasks, and where it is stated.
+    let mut lifted = Vec::new();
     for (this, task) in tasks.iter().enumerate() {
         for node in task.list("dependencies") {
             match resolve(node.text()?) {
                 Some((other, _)) if other == this && node.text()?.contains('.') => {}
+                Some((other, false)) if !index.contains_key(&canonical(node.text()?)) => {
+                    lifted.push((this, other, node.at()))
+                }
                 Some((other, false)) => reading.items[this].after.push(other),
                 Some((_, true)) => {}
                 None => reading.withhold_for_unknown(this, node.at(), node.text()?),
@@ -126,7 +131,7 @@ pub(super) fn read(file: &Rc<Document>, tag: &Tag) -> Result<Reading> {
                 let is_bare = id.parse().is_ok_and(|number: u64| number < 100);
                 match resolve(&id).filter(|_| !is_bare) {
                     _ if subtasks.contains_key(&(this, id.clone())) => {}
-                    Some((other, false)) if other != this => reading.items[this].after.push(other),
+                    Some((other, false)) if other != this => lifted.push((this, other, node.at())),
                     Some(_) => {}
                     None if is_bare => {
                         let sibling = format!("{}.{id}", reading.items[this].key);
@@ -135,6 +140,19 @@ pub(super) fn read(file: &Rc<Document>, tag: &Tag) -> Result<Reading> {
                     None => reading.warn_of_unknown(this, node.at(), &id),
                 }
             }
+        }
+    }
+    // Steps of two tasks may take turns, which whole tasks cannot. The earlier task then goes first.
+    lifted.sort_by_key(|(this, other, _)| this < other);
+    for (this, other, at) in lifted {
+        if !reading.waits_for(other, this) {
+            reading.items[this].after.push(other);
+        } else if !reading.items[this].is_finished() {
+            let (this, other) = (&reading.items[this].key, &reading.items[other].key);
+            let message = format!(
+                "the steps of {this} and {other} wait for each other, so {this} runs first"
+            );
+            reading.warnings.at("tasks whose steps wait for each other", file, at, &message);
         }
     }
     for (name, tasks) in tags.iter().filter(|(name, _)| !tag.is_named && *name != tag.name) {

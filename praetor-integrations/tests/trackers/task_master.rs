@@ -45,6 +45,17 @@ fn subtasks_are_steps_and_their_outside_dependencies_are_the_tasks() {
     );
 }
 
+#[test]
+fn tasks_whose_steps_take_turns_run_in_the_order_of_the_list() {
+    let tasks = json!({"tasks": [
+        {"id": 1, "subtasks": [{"id": 1}, {"id": 2, "dependencies": ["2.1"]}]},
+        {"id": 2, "subtasks": [{"id": 1, "dependencies": ["1.1"]}]},
+    ]});
+    let folder = Folder::with(&[(FILE, &tasks.to_string())]);
+    assert_eq!(folder.graph("."), ["tm-1", "tm-2 < tm-1"]);
+    assert!(folder.warnings(".")[0].contains("so 1 runs first"));
+}
+
 fn tagged(status: &str) -> String {
     format!(
         r#"{{
