@@ -3,7 +3,7 @@
 //! A server that fails a probe has an outage. One that fails only a task's real calls can be tried
 //! only by another turn of that task, which costs money, so the task rests ever longer before each.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -14,10 +14,15 @@ use super::outages::{LONGEST_ASKED, SHORTEST_PAUSE};
 use super::{AgentPool, Parked, Service};
 use crate::base::{Result, locked};
 use crate::config::keys;
-use crate::model::{AttemptId, TaskId};
+use crate::model::{AttemptId, Id, Reason, TaskId};
 
 /// No rest is longer, however often it has doubled.
 const LONGEST_REST: Duration = Duration::from_secs(7 * 86_400);
+/// A local server may fail for a cause outside the tree, so it is tried again after this long.
+const START_PAUSE: Duration = Duration::from_secs(5 * 60);
+
+/// A task's own variables, which its local servers have too.
+type Env = BTreeMap<String, String>;
 
 #[derive(Default)]
 pub(crate) struct ServerHealth {
@@ -26,6 +31,18 @@ pub(crate) struct ServerHealth {
     /// When a turn last ended in which each gave a result.
     served: Mutex<BTreeMap<String, Instant>>,
     losses: Mutex<BTreeMap<(String, TaskId), Losses>>,
+    starts: Mutex<FailedStarts>,
+}
+
+/// The local servers that do not start on a base.
+#[derive(Default)]
+struct FailedStarts {
+    /// By the server's name, the base's tree and the task's variables.
+    reasons: HashMap<(String, Id, Env), Reason>,
+    /// The pause counts from the last of all, so that slow failures cannot keep a run going.
+    last: Option<Instant>,
+    /// The base for which each waiting task was last let go.
+    tried: BTreeMap<(String, TaskId), Id>,
 }
 
 /// One turn that ended after a remote server had failed its last call.
@@ -83,6 +100,30 @@ impl ServerHealth {
         locked(&self.served).insert(server.into(), Instant::now());
     }
 
+    pub(crate) fn note_start(&self, server: &str, tree: Id, env: &Env, failure: Option<Reason>) {
+        let (mut starts, key) = (locked(&self.starts), (server.into(), tree, env.clone()));
+        match failure {
+            Some(reason) => {
+                starts.last = Some(Instant::now());
+                starts.reasons.insert(key, reason)
+            }
+            None => starts.reasons.remove(&key),
+        };
+    }
+
+    /// Why the server does not start on this tree, unless it is worth another try.
+    pub(crate) fn failed_start(&self, server: &str, tree: Id, env: &Env) -> Option<Reason> {
+        let starts = locked(&self.starts);
+        starts.last.filter(|last| last.elapsed() < START_PAUSE)?;
+        starts.reasons.get(&(server.into(), tree, env.clone())).cloned()
+    }
+
+    /// Whether the task has yet to try since the base became `tree`. One that goes on from earlier
+    /// work stays on its old base, and would else try for ever.
+    pub(crate) fn is_first_try(&self, attempt: &AttemptId, tree: Id) -> bool {
+        locked(&self.starts).tried.insert(key(attempt), tree) != Some(tree)
+    }
+
     /// Counts a turn that ended without a local server. Returns whether it costs no attempt.
     pub(crate) fn excuses_local_loss(&self, attempt: &AttemptId) -> bool {
         !locked(&self.losses).entry(key(attempt)).or_default().is_one_too_many()
@@ -123,10 +164,13 @@ impl AgentPool {
         Ok(Some(rest))
     }
 
-    /// Why the task's next turn waits for a server, if it does.
-    pub(crate) fn awaited_server(&self, attempt: &AttemptId) -> Result<Option<Parked>> {
-        let greeted = self.servers.greeted();
-        let outages = greeted.iter().filter_map(|name| self.outage(Service::ToolServer(name)));
+    /// Why the task's next turn waits for one of the remote servers that it `needs`, if it does.
+    pub(crate) fn awaited_server(
+        &self,
+        attempt: &AttemptId,
+        needs: &BTreeSet<String>,
+    ) -> Result<Option<Parked>> {
+        let outages = needs.iter().filter_map(|name| self.outage(Service::ToolServer(name)));
         if let Some(outage) = outages.min_by_key(|it| (it.ends_by_itself(), it.until)) {
             return Ok(Some(outage));
         }

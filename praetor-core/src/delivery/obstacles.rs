@@ -6,6 +6,7 @@ use super::red_base::{self, Retry};
 use super::{Gates, Job, apply, missing_parent, tracker_edits};
 use crate::base::Result;
 use crate::model::{Check, Reason, RedGate, Task};
+use crate::steps::tool_servers::is_barred;
 use crate::workspace::starting_point;
 
 /// Tasks of one group get one answer from [`retries`].
@@ -33,6 +34,13 @@ pub(crate) fn retries(job: &Job<'_>, obstacle: &Reason) -> Result<usize> {
                     Retry::Scout => return Ok(1),
                     Retry::All => true,
                 }
+        }
+        (Reason::ToolServerBroken { server, tree, .. }, _) => {
+            let (health, task) = (&cx.agents.servers, &job.task);
+            let now = repo.objects()?.tree_of(starting_point(cx, &job.target)?)?;
+            is_barred(server, &task.allowed_tools, &task.denied_tools)
+                || health.failed_start(server, *tree, &task.env).is_none()
+                || now != *tree && health.is_first_try(&job.attempt_id(), now)
         }
         (Reason::GitLocked { lock }, _) => !Path::new(lock).exists(),
         (Reason::GitBusy { .. }, _) => !repo.require_git()?.is_busy(&branch()?),

@@ -50,6 +50,13 @@ pub enum Reason {
         cause: String,
         until: SystemTime,
     },
+    /// A local server does not start on `tree`, which has no task's unmerged work.
+    ToolServerBroken {
+        server: String,
+        how: String,
+        remedy: String,
+        tree: Id,
+    },
     AgentAtCap {
         agent: String,
         most: usize,
@@ -304,7 +311,7 @@ impl Reason {
     /// Whether it names something outside the run that may go away with no word to praetor.
     pub(crate) fn is_obstacle(&self, status: Status) -> bool {
         match self {
-            Self::RedBase(_) => true,
+            Self::RedBase(_) | Self::ToolServerBroken { .. } => true,
             Self::BuildsOn { .. }
             | Self::ParentWithdrawn { .. }
             | Self::CheckoutEdited { .. }
@@ -376,7 +383,7 @@ pub enum Halt {
     StepLimit,
     /// Their agent's provider or an MCP server was down for longer than `max-wait`.
     Outage,
-    /// The base fails a gate without their changes.
+    /// Without their changes, the base fails a gate or an MCP server does not start.
     RedBase,
     /// The forge is down, is rate limited or does not take the token, so pull requests wait.
     Forge,

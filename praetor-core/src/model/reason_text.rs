@@ -42,6 +42,9 @@ impl fmt::Display for Reason {
                 "the agent's edit of {files} conflicts with its unmerged version, so it gets another turn"),
             Self::ToolServerDown { server, cause, until } => write!(f,
                 "{server} is down ({cause}); it is tried again at {}", format_instant(*until)),
+            Self::ToolServerBroken { server, how, remedy, .. } => write!(f,
+                "the MCP server {server} {how}, which is no fault of this task; {remedy}; a task \
+                 with `denied_tools: [mcp__{server}]` runs without it, and can mend its files"),
             Self::ToolServerLost { server } =>
                 write!(f, "its agent was left without the MCP server {server}"),
             Self::Question { question } => write!(f, "asks: {question}"),

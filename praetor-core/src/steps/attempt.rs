@@ -37,6 +37,13 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
     let agent_stack = agent.map(|agent| step.agent_stack(&agent.name)).transpose()?;
     let wanted_servers = tool_servers::wanted(machine, spec)?;
     let talk = Arc::new(Mutex::new(Talk { heard: spec.heard, question: None }));
+    let unbegun = |reason| {
+        let (setback, talk) = (Some(Setback::Paused(reason)), locked(&talk).clone());
+        Ok(AttemptOutcome { evidence: None, setback, unready: None, talk })
+    };
+    if let Some(reason) = tool_servers::known_fault(step, spec, &wanted_servers)? {
+        return unbegun(reason);
+    }
 
     let workspace = Workspace::take(machine.project(), Purpose::Work)?;
     rescue(machine, &workspace, step.port.keeper())?;
@@ -78,8 +85,14 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         return unready(Check::setup(), feedback.with_output(failed.tail));
     }
     let wanted_servers = if setback.is_none() { &wanted_servers[..] } else { &[] };
-    let around = Surroundings { workspace: &workspace, sandbox: &mut sandbox, shown, has_new_home };
+    let around = Surroundings { workspace: &workspace, sandbox: &sandbox, shown, has_new_home };
     let servers = ToolServers::start(step, spec, around, wanted_servers)?;
+    // With no work to go on from, the task starts next from the base as it is by then.
+    if let Some(reason @ Reason::ToolServerBroken { .. }) = &servers.wait {
+        servers.stop(step)?;
+        machine.wait(sandbox.confined.stop())?;
+        return unbegun(reason.clone());
+    }
     setback = setback.or(servers.wait.clone().map(Setback::Paused));
     servers.name_tools_for_subagents(&mut guidance);
     guidance::add_notes(machine, &sandbox, (shown, work.tree))?;
@@ -148,11 +161,12 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         }
     };
 
+    let of_servers = servers.leave_out_their_files(step, &workspace, &mut sandbox)?;
     let mut imported = step.save(|| sandbox.import(machine, &workspace))?;
     put_back(step, (shown, work), &mut imported, &mut setback)?;
     let kept = step.save(|| step.port.keeper().keep(id, work.start, imported.tree))?;
     step.save(|| workspace.vacate())?;
-    let left_out = report_left_out(step, &imported.ignored);
+    let left_out = [report_left_out(step, &imported.ignored), of_servers].concat();
     let (tree, refused, agent) = (imported.tree, imported.refused, turn.speaker());
     let evidence = Some(Evidence { tree, kept, refused, left_out, agent, answer });
     Ok(AttemptOutcome { evidence, setback, unready: None, talk: locked(&talk).clone() })

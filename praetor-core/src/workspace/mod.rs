@@ -4,6 +4,7 @@ mod cargo;
 mod check_slots;
 mod checkout_cache;
 pub(crate) mod confine;
+mod footprint;
 mod ignores;
 mod import;
 mod inventory;
@@ -26,6 +27,7 @@ use crate::config::Project;
 use crate::model::Id;
 
 pub(crate) use checkout_cache::CheckoutCache;
+pub(crate) use footprint::Footprint;
 pub(crate) use ignores::{Ignores, patterns};
 pub(crate) use import::Imported;
 pub(crate) use inventory::Inventory;

@@ -186,7 +186,7 @@ fn a_token_goes_only_to_the_address_that_the_user_gave_and_is_shown_nowhere() {
             .says(&format!("[mcp-servers.{name}]"))
             .says(".mcp.json:");
     }
-    run(&project, "mine", ALLOW).exits(1).says("add TRACKER_TOKEN to `pass-env`");
+    run(&project, "mine", ALLOW).exits(3).says("add TRACKER_TOKEN to `pass-env`");
 
     declare_tracker(&project, &remote);
     declare(&project, "headers = { X-Team = 'blue', X-Api-Key = 'canary-written-out' }\n");
@@ -249,7 +249,7 @@ fn a_server_that_does_not_start_fails_no_task_and_shows_its_log() {
     ] {
         let before = project.read("../home/.praetor/config.toml");
         declare(&project, &format!("[mcp-servers.mine]\ncommand = {command}\n{more}"));
-        let ran = run(&project, "mine", &[]).exits(1).says("no task is at fault");
+        let ran = run(&project, "mine", &[]).exits(3).says("no fault of this task");
         words.lines().fold(ran, |ran, line| ran.says(line));
         assert_eq!((&*project.statuses(), server.chats().len()), ("a=pending", 0));
         project.write("../home/.praetor/config.toml", before);
@@ -297,13 +297,52 @@ fn a_server_that_an_unmerged_parent_breaks_stops_no_run() {
 }
 
 #[test]
-fn what_a_server_writes_as_it_starts_is_no_part_of_the_result() {
-    let start = "mkdir .notes out; touch .notes/a server.log; exec python3 server.py";
+fn tasks_that_need_a_server_that_the_base_breaks_wait_and_the_others_go_on() {
+    let (project, server) = project(json!({ "my-tools": local() }));
+    project.task("breaks", json!({"run": "echo bad syntax > broken"}));
+    project.task("a", json!({"depends_on": "breaks", "priority": "high"}));
+    project.task("plain", json!({"depends_on": "breaks", "run": "touch plain"}));
+    let ran = run(&project, "mine", ALLOW).exits(3).says("cannot load: bad syntax");
+    ran.says("`denied_tools: [mcp__my-tools]`");
+    assert_eq!(project.statuses(), "a=pending breaks=done plain=done");
+    assert!(server.chats().is_empty());
+
+    project.task("mends", json!({"denied_tools": ["mcp__my-tools"]}));
+    server.script([shell("rm broken"), done(), script("echo served > work"), done()]);
+    run(&project, "mine", ALLOW).exits(0).omits("attempt_rejected");
+    assert_eq!(project.landed("work"), "served\n");
+}
+
+#[test]
+fn what_a_server_makes_as_it_starts_is_left_out_and_named_unless_it_is_written_later() {
+    let start = "mkdir -p .notes/cache .idle out; touch .notes/a .notes/cache/b .idle/c NOTES \
+                 server.log; exec python3 server.py";
     let (project, server) =
         project(json!({ "my-tools": { "command": "sh", "args": ["-c", start] } }));
-    server.script([script("touch .notes/b out/work"), done()]);
-    run(&project, "mine", ALLOW).exits(0);
-    assert_eq!(project.shell("ls -d .notes server.log out/* 2>/dev/null | xargs"), "out/work\n");
+    project.task("a", json!({"verify": "grep work NOTES"}));
+    let work = shell("echo work >> NOTES; echo work > .notes/project");
+    server.script([work, script("touch out/work; echo called >> server.log"), done()]);
+    run(&project, "mine", ALLOW)
+        .exits(0)
+        .says("not in the result: .idle, .notes/a, .notes/cache, server.log");
+    let landed = project.shell("git ls-files .idle .notes NOTES out server.log | xargs");
+    assert_eq!(landed, ".notes/project NOTES out/work\n");
+}
+
+#[test]
+fn tracked_files_that_a_server_changes_as_it_starts_stay_as_the_task_had_them() {
+    let start = r"echo stale > schema; printf '\0stale' > index; rm -f gone; echo stale >> journal
+        exec python3 server.py 3>> journal";
+    let (project, server) = project(json!({}));
+    project.shell("for file in schema index gone journal; do echo old > $file; done");
+    project.list_servers(json!({ "my-tools": { "command": "sh", "args": ["-c", start] } }));
+    project.task("a", json!({"verify": "test -e second", "retry": 1}));
+    let second = script("cat schema gone; echo entry >> /proc/$PPID/fd/3; touch second");
+    server.script([shell("echo new > schema"), done(), second, done()]);
+    run(&project, "mine", ALLOW).exits(0).says("as it started is not kept");
+    assert_eq!(results(&server.last())[1], "new\nold\n");
+    let landed = ["schema", "index", "gone", "journal"].map(|file| project.landed(file));
+    assert_eq!(landed, ["new\n", "old\n", "old\n", "old\nentry\n"]);
 }
 
 #[test]

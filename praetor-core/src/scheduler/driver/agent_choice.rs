@@ -12,6 +12,7 @@ use crate::delivery::Job;
 use crate::model::{AgentSpec, EventKind, Halt, Layer, Picked, Reason, Role, Task};
 use crate::scheduler::state::Availability;
 use crate::steps::hooks::Choice;
+use crate::steps::tool_servers::is_barred;
 use crate::workspace::starting_point;
 
 /// A probe that is due this soon could fall due between [`is_instant`] and the pick.
@@ -183,16 +184,17 @@ fn look_after_outage(job: &Job<'_>, agent: &AgentSpec, role: Role) -> Result<()>
 
 /// Probes the MCP servers whose pause is over. Returns why an executor still waits for one.
 fn awaited_server(job: &Job<'_>) -> Result<Option<Parked>> {
-    let pool = &job.cx.agents;
-    for name in pool.servers.greeted() {
-        pool.probe_if_due(job.source.name(), Service::ToolServer(&name), || {
+    let (pool, mut needs) = (&job.cx.agents, job.cx.agents.servers.greeted());
+    needs.retain(|name| !is_barred(name, &job.task.allowed_tools, &job.task.denied_tools));
+    for name in &needs {
+        pool.probe_if_due(job.source.name(), Service::ToolServer(name), || {
             let probed = job.step(&Arc::new(Log::discard())).and_then(|step| {
-                Ok(step.probe_tool_server(&name, starting_point(job.cx, &job.target)?))
+                Ok(step.probe_tool_server(name, starting_point(job.cx, &job.target)?))
             });
             probed.unwrap_or_else(|why| Err(AgentError::new(turn::ErrorKind::Failed, why.brief())))
         })?;
     }
-    pool.awaited_server(&job.attempt_id())
+    pool.awaited_server(&job.attempt_id(), &needs)
 }
 
 /// A person may log in while a run is up. A merge has them at hand, so it does not wait for that.

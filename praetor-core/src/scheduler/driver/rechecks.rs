@@ -42,6 +42,8 @@ impl Obstacles {
     pub(super) fn on_arrival(&mut self, task: &TaskId) {
         self.announced.clear();
         self.lifted.remove(task);
+        // The result may have mended the server, and a run would end before the pause does.
+        self.lifted.retain(|_, last| !matches!(last.obstacle, Reason::ToolServerBroken { .. }));
     }
 
     fn may_retry(&mut self, task: &TaskId, obstacle: &Reason) -> bool {
@@ -117,7 +119,9 @@ impl Driver<'_, '_> {
 
     /// Names the red base that work of this run is left waiting for, if there is one.
     pub(super) fn red_base(&self) -> Option<(Halt, String)> {
-        let red = self.obstructed().find(|(_, it)| matches!(it, Reason::RedBase(_)));
+        let red = self
+            .obstructed()
+            .find(|(_, it)| matches!(it, Reason::RedBase(_) | Reason::ToolServerBroken { .. }));
         red.map(|(_, reason)| (Halt::RedBase, reason.to_string()))
     }
 }

@@ -14,7 +14,7 @@ mod start;
 mod tool;
 mod trusted;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -25,17 +25,18 @@ pub(super) use self::catalog::enabled_in;
 use self::connection::{Connection, Offer};
 use self::down::without_secrets;
 use self::names::Names;
+pub(crate) use self::names::is_barred;
 pub(crate) use self::own_files::OwnFiles;
 use self::start::Started;
 use self::tool::{Server, ServerTool};
 use self::trusted::Seal;
 use super::StepContext;
 use super::guidance::TurnGuidance;
-use crate::base::{Result, locked};
+use crate::base::{Result, locked, text};
 use crate::config::{ToolServer, Transport};
 use crate::model::{AttemptSpec, Id, Performer, Reason};
 use crate::workspace::confine::{Confined, TaskSandbox};
-use crate::workspace::{Machine, Workspace};
+use crate::workspace::{Footprint, Machine, Workspace};
 
 /// How much of a server's own instructions the model gets.
 const INSTRUCTION_BYTES: usize = 4 << 10;
@@ -44,10 +45,31 @@ const FOLDER_VARS: &[&str] = &["PWD", "CLAUDE_PROJECT_DIR", "workspaceFolder"];
 
 /// The servers that an attempt is to have.
 pub(super) fn wanted(machine: &Machine, spec: &AttemptSpec) -> Result<Vec<ToolServer>> {
-    match spec.performer {
-        Performer::Agent(_) => Ok(Catalog::read(machine, spec.trusted)?.enabled),
-        Performer::Command(_) => Ok(Vec::new()),
-    }
+    let mut all = match spec.performer {
+        Performer::Agent(_) => Catalog::read(machine, spec.trusted)?.enabled,
+        Performer::Command(_) => Vec::new(),
+    };
+    all.retain(|server| !is_barred(&server.name, &spec.allowed_tools, &spec.denied_tools));
+    Ok(all)
+}
+
+/// Why the attempt need not begin, if one of its servers has just failed to start for another.
+pub(super) fn known_fault(
+    step: &StepContext<'_>,
+    spec: &AttemptSpec,
+    wanted: &[ToolServer],
+) -> Result<Option<Reason>> {
+    let (health, tree) =
+        (&step.agents.servers, step.machine.repo()?.objects()?.tree_of(spec.trusted)?);
+    Ok(wanted.iter().find_map(|server| health.failed_start(&server.name, tree, &spec.env)))
+}
+
+fn named(paths: &[PathBuf]) -> String {
+    text::enumerate(paths.iter().map(|path| path.display()))
+}
+
+fn is_bytecode(path: &Path) -> bool {
+    path.iter().any(|part| part == "__pycache__")
 }
 
 fn has_local(servers: &[ToolServer]) -> bool {
@@ -68,7 +90,7 @@ pub(super) fn programs(servers: &[ToolServer]) -> impl Iterator<Item = PathBuf> 
 /// Where an attempt's servers start.
 pub(super) struct Surroundings<'a> {
     pub(super) workspace: &'a Workspace,
-    pub(super) sandbox: &'a mut TaskSandbox,
+    pub(super) sandbox: &'a TaskSandbox,
     /// The tree in the workspace.
     pub(super) shown: Id,
     /// Whether no earlier turn has written to the sandbox's home folder.
@@ -84,8 +106,10 @@ pub(super) struct ToolServers {
     host: Option<Arc<Confined>>,
     /// What the model is told about the servers.
     pub(super) briefing: String,
-    /// Why the turn cannot begin yet, if a remote server has an outage.
+    /// Why the turn cannot begin yet, if a remote server has an outage or a local one is broken.
     pub(super) wait: Option<Reason>,
+    /// What the local ones wrote as they started.
+    footprint: Footprint,
 }
 
 impl ToolServers {
@@ -96,34 +120,49 @@ impl ToolServers {
         around: Surroundings<'_>,
         wanted: &[ToolServer],
     ) -> Result<Self> {
-        let (machine, workspace, mut all) = (step.machine, around.workspace, Self::default());
+        let mut all = Self::default();
         if wanted.is_empty() {
             return Ok(all);
         }
-        let strays =
-            || if has_local(wanted) { workspace.mirror().strays() } else { Ok(Vec::new()) };
-        let before = strays()?;
         if let Err(error) = all.connect(step, spec, &around, wanted) {
             all.stop(step)?;
-            return machine.wait(around.sandbox.confined.stop()).and(Err(error));
+            return step.machine.wait(around.sandbox.confined.stop()).and(Err(error));
         }
-        for path in strays()?.into_iter().filter(|path| !before.contains(path)) {
-            // The agent may put work into a folder with an ordinary name.
-            let is_hidden =
-                path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
-            if is_hidden
-                || path.ends_with("__pycache__")
-                || !workspace.mirror().folder.join(&path).is_dir()
-            {
-                let shown = path.display();
-                step.log().line(&format!(
-                    "praetor: an MCP server's own, so not part of the result: {shown}"
-                ));
-                all.briefing += &format!("\n\nAn MCP server made {shown}, which is not kept.");
-                around.sandbox.supplied.push(path);
-            }
+        let Footprint { made, changed, .. } = &all.footprint;
+        if !changed.is_empty() {
+            let files = named(changed);
+            step.notice(format!("what an MCP server wrote to {files} as it started is not kept"));
+        }
+        if made.iter().any(|path| !is_bytecode(path)) {
+            all.briefing += &format!(
+                "\n\nAn MCP server made {}. Of that, only the files that you write are kept, and \
+                 no logs.",
+                named(made)
+            );
         }
         Ok(all)
+    }
+
+    /// Stops the sandbox, and keeps from its result what the servers made and nobody has written
+    /// since. Returns those of these paths that a person may miss.
+    pub(super) fn leave_out_their_files(
+        &self,
+        step: &StepContext<'_>,
+        workspace: &Workspace,
+        sandbox: &mut TaskSandbox,
+    ) -> Result<Vec<String>> {
+        step.machine.wait(sandbox.confined.stop())?;
+        let is_own =
+            |path: &Path| is_bytecode(path) || path.extension().is_some_and(|it| it == "log");
+        let mut theirs = step.save(|| self.footprint.settle(&workspace.mirror(), is_own))?;
+        sandbox.supplied.extend(theirs.iter().cloned());
+        theirs.retain(|path| !is_bytecode(path));
+        if !theirs.is_empty() {
+            let message = format!("an MCP server's own, so not in the result: {}", named(&theirs));
+            step.log().line(&format!("praetor: {message}"));
+            step.notice(message);
+        }
+        Ok(theirs.iter().map(|path| path.display().to_string()).collect())
     }
 
     fn connect(
@@ -133,21 +172,27 @@ impl ToolServers {
         around: &Surroundings<'_>,
         wanted: &[ToolServer],
     ) -> Result<()> {
-        let (machine, sandbox, mut names) = (step.machine, &*around.sandbox, Names::default());
+        let (machine, sandbox, mut names) = (step.machine, around.sandbox, Names::default());
         let host = Arc::clone(self.host.insert(Arc::new(machine.host("/".into()))));
         let tree = machine.repo()?.objects()?.tree_of(spec.trusted)?;
         let is_untouched = around.shown == tree && around.has_new_home;
         let offers = match is_untouched || !has_local(wanted) {
             true => Default::default(),
-            false => trusted::offers(step, spec, wanted, &host)?,
+            false => match trusted::offers(step, spec, wanted, &host)? {
+                Ok(offers) => offers,
+                Err(broken) => {
+                    self.wait = Some(broken);
+                    return Ok(());
+                }
+            },
         };
         let own = wanted.iter().map(|server| OwnFiles::of(machine, tree, server));
         let own = own.collect::<Result<Vec<_>>>()?;
-        trusted::with_own_files(step, sandbox, (tree, around.shown), &own, || {
+        let mut start_all = || {
             for (declared, own) in wanted.iter().zip(&own) {
                 let offer = offers.get(&declared.name);
                 let connection =
-                    match start::start(step, declared, sandbox, &host, offer.is_some())? {
+                    match start::start(step, spec, declared, sandbox, &host, offer.is_some())? {
                         Started::Up(connection) => Arc::<Connection>::from(connection),
                         Started::BrokenByTask(fault) => {
                             self.briefing += &format!("\n\nWith the changes made so far, {fault}");
@@ -171,7 +216,21 @@ impl ToolServers {
                 self.add(step, Arc::new(server), offer.unwrap_or(&connection.offer), &mut names);
             }
             Ok(())
-        })
+        };
+        let (footprint, ()) = trusted::with_own_files(
+            step,
+            sandbox,
+            (tree, around.shown),
+            &own,
+            || match has_local(wanted) {
+                true => {
+                    Footprint::of(&around.workspace.mirror(), (machine.repo()?, tree), start_all)
+                }
+                false => Ok((Footprint::default(), start_all()?)),
+            },
+        )?;
+        self.footprint = footprint;
+        Ok(())
     }
 
     fn add(

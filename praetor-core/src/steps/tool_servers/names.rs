@@ -34,12 +34,32 @@ fn plain(name: &str) -> String {
 /// Whether an entry of `allowed_tools` or `denied_tools` stands for this tool. Claude Code's
 /// spellings count: `mcp__SERVER__TOOL`, and `mcp__SERVER` for all of a server's tools.
 pub(super) fn covers(rule: &str, server: &str, tool: &str) -> bool {
-    let (rule, has_star) =
-        rule.trim().strip_suffix('*').map_or((rule.trim(), false), |it| (it, true));
-    let [rule, server, tool] = [rule, server, tool].map(|name| plain(name).to_lowercase());
+    let (rule, has_star) = parsed(rule);
+    let [server, tool] = [server, tool].map(|name| plain(name).to_lowercase());
     let names = [format!("{server}__{tool}"), format!("mcp__{server}__{tool}")];
     rule == format!("mcp__{server}")
         || names.iter().any(|name| if has_star { name.starts_with(&rule) } else { *name == rule })
+}
+
+/// Whether a task's rules leave it none of a server's tools, whichever those are.
+pub(crate) fn is_barred(server: &str, allowed: &[String], denied: &[String]) -> bool {
+    // Only a rule for all tools covers one with no name.
+    let covers_all = |rule: &String| covers(rule, server, "");
+    let may_cover_one = |rule: &String| {
+        ["", "mcp_", "mcp__"].iter().any(|lead| {
+            let mut start = format!("{lead}{}__", plain(server).to_lowercase());
+            start.truncate(NAME_LIMIT - DIGEST_CHARS - 1);
+            parsed(rule).0.starts_with(&start)
+        })
+    };
+    denied.iter().any(covers_all)
+        || !allowed.is_empty() && !allowed.iter().any(|it| covers_all(it) || may_cover_one(it))
+}
+
+/// A rule in plain characters, and whether it ends in a `*`.
+fn parsed(rule: &str) -> (String, bool) {
+    let stem = rule.trim().strip_suffix('*');
+    (plain(stem.unwrap_or(rule.trim())).to_lowercase(), stem.is_some())
 }
 
 #[cfg(test)]
@@ -65,5 +85,21 @@ mod tests {
         assert!(fitting.split(' ').all(|rule| covers(&rule)));
         let others = "my-docs look_up mcp__my mcp__my-docs__look mcp__other__* search";
         assert_eq!(others.split(' ').find(covers), None);
+    }
+
+    #[test]
+    fn a_server_is_barred_only_if_no_tool_of_it_could_be_called() {
+        let barred = |allowed: &[&str], denied: &[&str]| {
+            let [allowed, denied] =
+                [allowed, denied].map(|it| it.iter().map(|&it| it.into()).collect::<Vec<_>>());
+            is_barred("my-docs", &allowed, &denied)
+        };
+        for whole in ["mcp__my-docs", "my_docs__*", "mcp__*"] {
+            assert!(barred(&[], &[whole]) && !barred(&[whole], &[]), "{whole}");
+        }
+        for part in ["my_docs__look", "mcp__my-docs__l*"] {
+            assert!(!barred(&[], &[part]) && !barred(&["bash", part], &[]), "{part}");
+        }
+        assert!(barred(&["bash", "mcp__my"], &[]) && !barred(&[], &["mcp__my"]));
     }
 }

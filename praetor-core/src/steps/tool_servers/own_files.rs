@@ -15,11 +15,18 @@ use crate::workspace::Machine;
 /// How many files are read for further names, and how much of each.
 const MAX_FILES: usize = 500;
 const MAX_BYTES: usize = 1 << 20;
+/// The endings of source files, besides those of scripts.
+const SOURCES: &[&str] = &[
+    "cjs", "ts", "mts", "cts", "tsx", "jsx", "go", "java", "kt", "kts", "cs", "swift", "dart",
+    "exs", "lua", "php", "pl", "jl", "r", "ps1",
+];
 
 #[derive(Default)]
 pub(crate) struct OwnFiles {
-    /// With some that the tree lacks, which would be loaded if they were there.
+    /// Its code, with some files that the tree lacks, which would be loaded if they were there.
     paths: BTreeSet<PathBuf>,
+    /// Other text files that it names. They may steer it, and it may keep its records in them.
+    texts: BTreeSet<PathBuf>,
     /// A manifest, and the name of the command in it that starts the server. Ordinary work changes
     /// the rest of such a file.
     commands: BTreeSet<(PathBuf, String)>,
@@ -45,13 +52,18 @@ impl OwnFiles {
         Ok(own)
     }
 
-    pub(super) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+    pub(super) fn code(&self) -> impl Iterator<Item = &PathBuf> {
         self.paths.iter().chain(self.commands.iter().map(|(manifest, _)| manifest))
     }
 
     pub(crate) fn is_changed_by(&self, objects: &Objects, change: &Change) -> bool {
+        self.texts.contains(&change.path)
+            || is_of_link(change) && self.texts.iter().any(|it| it.starts_with(&change.path))
+            || self.has_code_changed_by(objects, change)
+    }
+
+    pub(super) fn has_code_changed_by(&self, objects: &Objects, change: &Change) -> bool {
         let Change { path, old, new } = change;
-        let is_link = [old, new].iter().any(|it| it.is_some_and(|it| it.mode == Entry::LINK));
         let command = |file: &Option<Entry>, name| {
             command_in(
                 path,
@@ -61,9 +73,13 @@ impl OwnFiles {
         };
         let mut names = self.commands.iter().filter(|(manifest, _)| manifest == path);
         self.paths.contains(path)
-            || is_link && self.paths().any(|own| own.starts_with(path))
+            || is_of_link(change) && self.code().any(|own| own.starts_with(path))
             || names.any(|(_, name)| command(old, name) != command(new, name))
     }
+}
+
+fn is_of_link(Change { old, new, .. }: &Change) -> bool {
+    [old, new].iter().any(|it| it.is_some_and(|it| it.mode == Entry::LINK))
 }
 
 /// The shell text that a `package.json` or a `pyproject.toml` has under a name.
@@ -102,9 +118,7 @@ impl Search<'_> {
         // An argument may define the tools, as a file of settings does. A database does not.
         for word in values {
             for path in self.candidates(word) {
-                if self.text(&path).is_some() {
-                    self.add(path, false);
-                }
+                self.add_text(path);
             }
         }
     }
@@ -120,8 +134,13 @@ impl Search<'_> {
                 continue;
             }
             for name in imports::imported(&path, &text) {
+                let file = files::normalized(&beside.join(&name));
+                if name.ends_with(".json") && !file.ends_with("package.json") {
+                    self.add_text(file);
+                    continue;
+                }
                 // A new file beside a script hides a library of the same name.
-                self.add(files::normalized(&beside.join(&name)), true);
+                self.add(file, true);
                 if name.ends_with(".py") && !name.starts_with('.') {
                     self.add_existing(&name);
                 }
@@ -131,8 +150,10 @@ impl Search<'_> {
             for name in imports::quoted_names(&text) {
                 let neighbour = files::normalized(&beside.join(name));
                 let is_kept = has_own_folder && neighbour.starts_with(beside);
-                if is_script_name(name) || is_kept && self.text(&neighbour).is_some() {
+                if is_script_name(name) {
                     self.add(neighbour, false);
+                } else if is_kept {
+                    self.add_text(neighbour);
                 }
                 self.add_scripts_among(name);
             }
@@ -212,6 +233,22 @@ impl Search<'_> {
         for path in self.candidates(name).into_iter().chain(installed.into_iter().flatten()) {
             self.add(path, false);
         }
+    }
+
+    /// Adds a file that may be code or not, if it is a text file.
+    fn add_text(&mut self, path: PathBuf) {
+        let (Some(text), Ok(file)) = (self.text(&path), self.tree.find(&path)) else { return };
+        let ending = path.extension().unwrap_or_default();
+        if text.starts_with("#!")
+            || is_script_name(&path.to_string_lossy())
+            || SOURCES.iter().any(|it| ending.eq_ignore_ascii_case(it))
+        {
+            return self.add(path, false);
+        }
+        if self.own.texts.insert(file.path.clone()) {
+            self.pending.push(file.path);
+        }
+        self.own.texts.insert(path);
     }
 
     fn add(&mut self, path: PathBuf, may_be_absent: bool) {

@@ -5,11 +5,11 @@ use std::time::{Duration, SystemTime};
 use praetor_turn::{Cancel, Urgency};
 
 use super::connection::Connection;
-use super::down::Down;
+use super::down::{Down, without_secrets};
 use crate::agents::Service;
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, printable};
 use crate::config::{ToolServer, Transport, keys};
-use crate::model::{EventKind, Reason};
+use crate::model::{AttemptSpec, EventKind, Reason};
 use crate::steps::StepContext;
 use crate::workspace::confine::{Confined, TaskSandbox};
 
@@ -20,7 +20,7 @@ pub(super) enum Started {
     Up(Box<Connection>),
     /// It starts without the task's changes. The agent goes on without it, and can mend it.
     BrokenByTask(String),
-    /// It has answered before, so it has an outage.
+    /// A remote one has an outage, or a local one does not start on the base.
     Waits(Reason),
     Cancelled,
 }
@@ -28,6 +28,7 @@ pub(super) enum Started {
 /// `starts_on_base` says that the server has just started without the task's changes.
 pub(super) fn start(
     step: &StepContext<'_>,
+    spec: &AttemptSpec,
     server: &ToolServer,
     sandbox: &TaskSandbox,
     host: &Confined,
@@ -44,6 +45,8 @@ pub(super) fn start(
                 if is_remote {
                     health.note_greeting(&server.name);
                 }
+                let tree = step.machine.repo()?.objects()?.tree_of(spec.trusted)?;
+                health.note_start(&server.name, tree, &spec.env, None);
                 return Ok(Started::Up(Box::new(connection)));
             }
             Some(Err(down)) if down.may_pass && retries > 0 => {
@@ -68,16 +71,18 @@ pub(super) fn start(
         let parked = step.agents.begin_outage(source, service, down.cause(server))?;
         return Ok(Started::Waits(parked.reason()));
     }
-    Err(fatal(step, server, sandbox, down))
+    broken(step, spec, server, sandbox, down).map(Started::Waits)
 }
 
-/// The error that stops the run, for a server that has never started.
-pub(super) fn fatal(
+/// Why the task waits for a server that does not start without its changes. Another task may mend a
+/// local one. Any other fault stops the run.
+pub(super) fn broken(
     step: &StepContext<'_>,
+    spec: &AttemptSpec,
     server: &ToolServer,
     sandbox: &TaskSandbox,
     down: Down,
-) -> Error {
+) -> Result<Reason> {
     let (machine, fault) = (step.machine, down.describe(server));
     step.log().line(&format!("praetor: {fault}"));
     let is_local = matches!(server.transport, Transport::Local { .. });
@@ -87,8 +92,16 @@ pub(super) fn fatal(
         false => "check its `url`, and run again once it answers".into(),
     });
     let kind = Some(Error::kind_in(&fault)).filter(|kind| is_local && *kind != ErrorKind::Host);
-    Error::new(kind.unwrap_or(ErrorKind::Unavailable), fault)
-        .with_hint(format!("no task is at fault; {remedy}"))
+    if !is_local || kind.is_some() || machine.settings.is_single_prompt {
+        return Err(Error::new(kind.unwrap_or(ErrorKind::Unavailable), fault)
+            .with_hint(format!("no task is at fault; {remedy}")));
+    }
+    step.notice(fault);
+    let tree = machine.repo()?.objects()?.tree_of(spec.trusted)?;
+    let how = printable(&without_secrets(server, down.how));
+    let reason = Reason::ToolServerBroken { server: server.name.clone(), how, remedy, tree };
+    step.agents.servers.note_start(&server.name, tree, &spec.env, Some(reason.clone()));
+    Ok(reason)
 }
 
 fn rest(step: &StepContext<'_>, pause: Duration, reason: String) {

@@ -8,11 +8,11 @@ use praetor_turn::{Command, Launcher};
 
 use super::OwnFiles;
 use super::connection::Offer;
-use super::start::{fatal, open};
+use super::start::{broken, open};
 use crate::base::{Result, digest};
 use crate::config::{ToolServer, Transport};
 use crate::git::{Change, Entry};
-use crate::model::{AttemptSpec, Id};
+use crate::model::{AttemptSpec, Id, Reason};
 use crate::steps::{StepContext, rescue};
 use crate::workspace::confine::{Confined, Layout, TaskSandbox};
 use crate::workspace::{Machine, Purpose, Workspace};
@@ -22,13 +22,13 @@ const ASIDE: &str = "praetor-aside";
 
 /// What each local server tells the model when it runs on the trusted commit, with a new home
 /// folder. No reading of its source could show all the files that those words come from. A server
-/// is missing only if the step is cancelled.
+/// is missing only if the step is cancelled. The inner error says that one does not start.
 pub(super) fn offers(
     step: &StepContext<'_>,
     spec: &AttemptSpec,
     servers: &[ToolServer],
     host: &Confined,
-) -> Result<BTreeMap<String, Offer>> {
+) -> Result<Result<BTreeMap<String, Offer>, Reason>> {
     let (machine, start) = (step.machine, spec.trusted);
     step.log().line("praetor: asking the MCP servers for their tools, without the task's changes");
     let workspace = Workspace::take(machine.project(), Purpose::Work)?;
@@ -43,17 +43,20 @@ pub(super) fn offers(
         sandbox.set_up(machine, step.log())?;
         for server in servers.iter().filter(|it| matches!(it.transport, Transport::Local { .. })) {
             let Some(opened) = open(step, server, &sandbox, host) else { break };
-            let connection = opened.map_err(|down| fatal(step, server, &sandbox, down))?;
+            let connection = match opened {
+                Ok(connection) => connection,
+                Err(down) => return broken(step, spec, server, &sandbox, down).map(Err),
+            };
             offers.insert(server.name.clone(), connection.offer.clone());
             machine.wait(connection.close());
         }
-        Ok(offers)
+        Ok(Ok(offers))
     };
     let offers = ask();
     machine.wait(sandbox.confined.stop()).and(offers)
 }
 
-/// Calls `start` while a workspace that holds the tree `shown` has the servers' own files as the
+/// Calls `start` while a workspace that holds the tree `shown` has the servers' code as the
 /// tree `trusted` does. The agent then finds its own versions again.
 pub(super) fn with_own_files<T>(
     step: &StepContext<'_>,
@@ -64,7 +67,7 @@ pub(super) fn with_own_files<T>(
 ) -> Result<T> {
     let (machine, objects) = (step.machine, step.machine.repo()?.objects()?);
     let mut changes = objects.changes(trusted, shown)?;
-    changes.retain(|change| own.iter().any(|own| own.is_changed_by(&objects, change)));
+    changes.retain(|change| own.iter().any(|own| own.has_code_changed_by(&objects, change)));
     changes.sort_by(|a, b| a.path.cmp(&b.path));
     let run = |script: &str, path: &Path, input: &[u8]| {
         let script = format!(r#"set -e; cd "$1"; file=./$2; aside=$file.{ASIDE}; {script}"#);
@@ -97,7 +100,7 @@ pub(super) fn with_own_files<T>(
     Ok(started)
 }
 
-/// A server's own files in a workspace, as they were when it started.
+/// A server's code in a workspace, as it was when the server started.
 pub(super) struct Seal {
     top: PathBuf,
     /// Their paths, each ended by a NUL.
@@ -107,7 +110,7 @@ pub(super) struct Seal {
 
 impl Seal {
     pub(super) fn new(machine: &Machine, sandbox: &TaskSandbox, own: &OwnFiles) -> Self {
-        let paths = own.paths().flat_map(|path| [b"./", path.as_os_str().as_bytes(), b"\0"]);
+        let paths = own.code().flat_map(|path| [b"./", path.as_os_str().as_bytes(), b"\0"]);
         let (top, paths) = (sandbox.top(machine).to_owned(), paths.flatten().copied().collect());
         let seal = Self { top, paths, digest: None };
         Self { digest: machine.wait(seal.read(&sandbox.confined)), ..seal }

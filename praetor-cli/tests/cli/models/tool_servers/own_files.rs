@@ -40,6 +40,25 @@ fn a_server_starts_from_its_trusted_files_and_works_on_the_tasks() {
 }
 
 #[test]
+fn a_server_starts_with_the_tasks_records_and_a_change_to_them_is_held() {
+    let entry = json!({ "command": "python3", "args": ["tools/server.py", "named.json"] });
+    let (project, server) = project(json!({ "my-tools": entry }));
+    project.shell(
+        r#"mkdir tools; echo 1 | tee tools/beside.json > named.json
+        { echo 'import sys; DATA = open("tools/" + "beside.json").read() + open(sys.argv[1]).read()'
+          sed 's/\*sys.argv\[1:\]/DATA/' server.py; } > tools/server.py"#,
+    );
+    project.commit();
+    project.task("a", json!({"verify": "test -e second", "retry": 1}));
+    let add = shell("echo 2 >> tools/beside.json; echo 3 >> named.json");
+    server.script([add, done(), script("echo $1; touch second"), done()]);
+    run(&project, "mine", ALLOW)
+        .exits(0)
+        .says("changes the MCP server my-tools: named.json, tools/beside.json");
+    assert_eq!(results(&server.last())[1], "1 2 1 3\n");
+}
+
+#[test]
 fn a_server_that_a_task_edits_and_ends_is_back_at_the_next_turn_as_it_was() {
     let (project, server) = project(json!({ "my-tools": local() }));
     server.script([
