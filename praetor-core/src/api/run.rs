@@ -91,7 +91,7 @@ fn run_in_scope(
         plan.link_into_library(project)?;
         retry_failed(cx, &mut board)?;
     }
-    preflight(cx, &board, &scope)?;
+    preflight(cx, &mut board, &scope)?;
     if fetch_first(cx, source, &target)? {
         // The remote's commits may have changed task files.
         source.tasks.doubt();

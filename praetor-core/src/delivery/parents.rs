@@ -112,13 +112,18 @@ pub(crate) fn missing_parent(
 
 /// What has become of a task's changes on a branch.
 #[derive(PartialEq)]
-enum Fate {
+pub(super) enum Fate {
     /// They are there, or later work has built on them.
     Present,
     /// A person's commit has taken them out and put nothing in their place, as a revert does.
     Undone,
     /// No state of the branch since the task's start shows them.
     Absent,
+}
+
+/// What has become of some work on the branch at `tip`.
+pub(super) fn fate_of(objects: &Objects, work: &Work, tip: Id) -> Result<Fate> {
+    fate(objects, &objects.changes(objects.tree_of(work.start)?, work.tree)?, work.start, tip)
 }
 
 fn fate(objects: &Objects, changes: &[Change], start: Id, tip: Id) -> Result<Fate> {

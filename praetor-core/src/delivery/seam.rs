@@ -33,7 +33,8 @@ pub trait Delivery: Send + Sync {
     fn close(&self, pull_request: &PullRequest) -> Result<()>;
 
     /// What stands against the submission's commit now. The text goes into a prompt, so leave out
-    /// whatever comes from people who may not change the repository.
+    /// whatever comes from people who may not change the repository. Comments that are still open on
+    /// the pull requests which this one [replaces](Submission::replaces) count too.
     fn objections(
         &self,
         _pull_request: &PullRequest,
@@ -51,6 +52,12 @@ pub trait Delivery: Send + Sync {
     /// Whether the forge shows that the request to [merge](Delivery::merge) is no longer in force.
     /// The runtime then says so, and does not repeat the request.
     fn has_dropped_merge(&self, _pull_request: &PullRequest) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Whether someone who may change the repository has requested changes, and has not approved
+    /// since. The runtime then asks for no [merge](Delivery::merge) of a pull request that replaces it.
+    fn has_request_for_changes(&self, _pull_request: &PullRequest) -> Result<bool> {
         Ok(false)
     }
 
@@ -137,6 +144,9 @@ pub struct Submission {
     pub base_tip: String,
     /// The number of its pull request, once that is known.
     pub number: Option<u64>,
+    /// The number and the address of each of the task's pull requests that were
+    /// [superseded](Delivery::supersede), oldest first.
+    pub replaces: Vec<(u64, String)>,
     /// Whether the `merge-method` setting asks for one commit for each task.
     pub squash: bool,
     /// The ids of the objections that it answers, each with what the agent said.

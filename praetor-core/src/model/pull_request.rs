@@ -35,6 +35,9 @@ pub(crate) struct Pull {
     pub(crate) is_merge_asked: bool,
     /// Whether the forge has dropped that request, which praetor then does not make again unasked.
     pub(crate) is_merge_dropped: bool,
+    /// The address of a pull request that this replaces, if a person had requested changes there and
+    /// nobody has asked for auto-merge since.
+    pub(crate) opposed_on: Option<String>,
     /// A head whose CI has failed while the base's still ran, and when that was first seen.
     pub(crate) undecided: Option<(Id, SystemTime)>,
     /// The ids of the objections to which its agent has made a result.
@@ -66,6 +69,11 @@ pub(crate) struct Superseded {
     pub(crate) commits: Vec<Id>,
     /// Whether people had put commits on those, whose changes its result now carries.
     pub(crate) was_added_to: bool,
+    /// The number and the address of each of its earlier pull requests, oldest first.
+    pub(crate) pulls: Vec<(u64, String)>,
+    /// What kept the last of those from auto-merge, as in [`Pull`]. The next one begins with that.
+    pub(crate) is_merge_dropped: bool,
+    pub(crate) opposed_on: Option<String>,
 }
 
 /// A branch on the remote that has served its purpose, and is to be deleted if it is still at `tip`.
@@ -144,6 +152,16 @@ impl Progress {
         self.merge_attempts_used = 0;
         if let Some(pull) = &mut self.pull {
             (pull.handled, pull.rejected) = (Vec::new(), None);
+        }
+    }
+
+    /// Forgets people's objections to auto-merge, as a person asks for it.
+    pub(crate) fn allow_auto_merge(&mut self) {
+        if let Some(pull) = &mut self.pull {
+            (pull.is_merge_dropped, pull.opposed_on) = (false, None);
+        }
+        if let Some(superseded) = &mut self.superseded {
+            (superseded.is_merge_dropped, superseded.opposed_on) = (false, None);
         }
     }
 

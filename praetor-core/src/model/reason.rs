@@ -204,6 +204,18 @@ pub enum Reason {
     MergedIntoParent {
         parent: String,
     },
+    /// It was merged into its parent's branch, and a person has taken it off that.
+    TakenOffParent {
+        parent: String,
+        name: String,
+    },
+    /// Its history has a commit that was forced off `from`, and only a person can move it from there.
+    NeedsRebase {
+        from: String,
+        objection: String,
+        branch: String,
+        name: String,
+    },
     RemoteBranchGone {
         branch: String,
         remote: String,

@@ -116,6 +116,13 @@ impl fmt::Display for Reason {
                 "it builds on {parent}, which is cancelled; `praetor reset {name}` has both made again"),
             Self::MergedIntoParent { parent } =>
                 write!(f, "it is merged into the branch of {parent}, and is done when that is"),
+            Self::TakenOffParent { parent, name } => write!(f,
+                "it was merged into the branch of {parent}, and then reverted or dropped there; \
+                 `praetor reset {name}` has it made again"),
+            Self::NeedsRebase { from, objection, branch, name } => write!(f,
+                "it holds a commit that was forced off {from}, and without that {objection}; rebase \
+                 {branch} and push it by force, or have it run again without people's commits by \
+                 `praetor reset {name}`"),
             Self::RemoteBranchGone { branch, remote } => write!(f,
                 "{branch} is gone from {remote}, and the base branch lacks its work; cancel or reset it"),
             Self::RoundsUsed { objection, rounds } => write!(f,
@@ -134,7 +141,7 @@ impl fmt::Display for Reason {
             Self::WorktreeEdited { folder, files } =>
                 write!(f, "{folder} has uncommitted edits in {files}; commit them first"),
             Self::WouldDropCommits { objection } =>
-                write!(f, "{objection}, and running it again would drop your commits"),
+                write!(f, "{objection}, and running it again would drop your commits; resolve that on its branch, or reset it"),
             Self::NoAgentForRepair { objection: Some(objection), cause } =>
                 write!(f, "{objection}; no agent could take it back: {cause}"),
             Self::NoAgentForRepair { objection: None, cause } =>

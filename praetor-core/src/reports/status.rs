@@ -45,7 +45,7 @@ pub struct TaskStatus {
     pub context_files: Vec<String>,
     /// When it was made, in RFC 3339.
     pub created: Option<String>,
-    /// Whether it is pending with every dependency done.
+    /// Whether it is pending with every dependency done, and needs no word from a person.
     pub ready: bool,
     /// Its title.
     #[serde(skip)]
@@ -219,7 +219,10 @@ pub(crate) fn describe(board: &Board<'_>, key: Key, settings: &Settings) -> Task
     let settings = settings.for_task(task);
     let mut parents = board.graph.dependencies(key);
     let asks = status == Status::Pending && board.entry(key).record.progress.question.is_some();
-    let reason = reason(board, key, status);
+    let lacks_consent = |it: &Reason| matches!(it, Reason::PullRequestNotAllowed { .. });
+    let needs_consent =
+        settings.merge_strategy() == MergeStrategy::Pr && !settings.allows_pull_requests();
+    let reason = reason(board, key, status).filter(|it| needs_consent || !lacks_consent(it));
     TaskStatus {
         id: task.id.clone(),
         status,
@@ -241,6 +244,7 @@ pub(crate) fn describe(board: &Board<'_>, key: Key, settings: &Settings) -> Task
         question: board.entry(key).record.progress.question.clone().filter(|_| asks),
         ready: status == Status::Pending
             && !asks
+            && !reason.as_ref().is_some_and(lacks_consent)
             && parents.all(|parent| board.status(parent) == Status::Done),
         title: task.title().into(),
         labels: task.labels.clone(),

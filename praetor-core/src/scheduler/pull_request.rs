@@ -79,6 +79,9 @@ fn note_superseded(progress: &mut Progress, delivered: Option<&Delivered>) {
         let superseded = progress.superseded.get_or_insert_default();
         superseded.commits.extend(pull.passed);
         superseded.was_added_to |= pull.was_added_to;
+        superseded.pulls.extend(pull.number.zip(pull.url));
+        (superseded.is_merge_dropped, superseded.opposed_on) =
+            (pull.is_merge_dropped, pull.opposed_on);
     }
     // With no pull request, a revision makes the result anew on another history.
     if progress.pull.is_none() && matches!(delivered, Some(Delivered::Revised(_))) {

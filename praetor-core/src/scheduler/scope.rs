@@ -131,14 +131,16 @@ impl Scope {
 
 impl MergeOrder {
     /// Writes down what the person approved, as their merge claims a task.
-    pub(super) fn approve(&self, id: &TaskId, progress: &mut Progress) {
+    pub(super) fn approve(&self, id: &TaskId, progress: &mut Progress, auto_merges: bool) {
         let Self { accept_held, accept_repairs, .. } = *self;
         match self.results.get(id).copied().flatten() {
             Some(seen) => {
                 progress.approval =
                     seen.commit.map(|commit| Approval { commit, accept_held, accept_repairs });
                 (progress.land, progress.redone) = (true, None);
-                progress.pull.iter_mut().for_each(|pull| pull.is_merge_dropped = false);
+                if auto_merges {
+                    progress.allow_auto_merge();
+                }
             }
             None => {
                 progress.approval.iter_mut().for_each(|it| it.accept_repairs |= accept_repairs);

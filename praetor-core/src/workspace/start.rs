@@ -17,17 +17,19 @@ pub(crate) fn default_target(machine: &Machine) -> Result<Target> {
             _ => machine.base().map(Target::PullRequest),
         };
     }
+    let is_manual = settings.merge_strategy() == MergeStrategy::Manual;
+    let asks_for_merge = is_manual && settings.layer(&keys::MERGE_STRATEGY) == Layer::Flag;
     let in_place = match settings.text(&keys::ISOLATION) {
         Some("off") => true,
         Some("worktree") => false,
-        _ => settings.count(&keys::MAX_PARALLEL) == 1,
+        _ => settings.count(&keys::MAX_PARALLEL) == 1 && !asks_for_merge,
     };
     if !in_place {
         return machine.base().map(Target::Branch);
     }
     let flagged = |key: &Key| {
         settings.layer(key) == Layer::Flag
-            && (key.name == keys::MERGE_STRATEGY.name || settings.is_on(key))
+            && if key.name == keys::MERGE_STRATEGY.name { !is_manual } else { settings.is_on(key) }
     };
     match [keys::MERGE_STRATEGY, keys::STACK, keys::PUSH].into_iter().find(flagged) {
         Some(key) => Err(Error::usage(format!(

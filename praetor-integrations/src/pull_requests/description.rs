@@ -40,6 +40,9 @@ pub(super) fn body(submission: &Submission) -> String {
     if let Some(page) = submission.origin.as_ref().and_then(issues::page) {
         parts.push(format!("For the issue {page}"));
     }
+    if let Some((_, url)) = submission.replaces.last() {
+        parts.push(format!("It replaces {url}, which has the earlier reviews."));
+    }
     for (heading, text) in [("Summary", summary), ("Task", description)] {
         if !text.trim().is_empty() {
             parts.push(format!("### {heading}\n\n{}", block(text)));

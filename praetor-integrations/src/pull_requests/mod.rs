@@ -180,7 +180,11 @@ impl Delivery for PullRequests {
                 let is_undecided = on_base().any(Check::is_running);
                 objections.push(if is_undecided { failure.undecided() } else { failure });
             }
-            objections.extend(review::unanswered(&forge.threads(pull_request.number)?));
+            let mut threads = Vec::new();
+            for number in submission.replaces.iter().map(|it| it.0).chain([pull_request.number]) {
+                threads.extend(forge.threads(number)?);
+            }
+            objections.extend(review::unanswered(&threads));
             Ok(objections)
         })
     }
@@ -207,6 +211,10 @@ impl Delivery for PullRequests {
 
     fn has_dropped_merge(&self, pull_request: &PullRequest) -> Result<bool> {
         self.ask(|forge| forge.has_dropped_auto_merge(pull_request.number))
+    }
+
+    fn has_request_for_changes(&self, pull_request: &PullRequest) -> Result<bool> {
+        self.ask(|forge| Ok(review::requests_changes(&forge.threads(pull_request.number)?)))
     }
 
     fn withhold(&self, pull_request: &PullRequest, rejected: Option<&str>) -> Result<()> {

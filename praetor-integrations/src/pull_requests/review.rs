@@ -3,7 +3,7 @@
 //! An answer's key names the last comment that its agent saw. So the forge itself says what is
 //! answered, and a comment that came during the repair is still new afterwards.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use praetor_core::pull_requests::{Objection, Submission};
 
@@ -42,22 +42,49 @@ pub(super) fn unanswered(threads: &[Thread]) -> Vec<Objection> {
     objections
 }
 
-/// Answers once in each thread that the submission's agent was given comments from.
+/// Whether anyone's latest verdict asks for changes. An answer does not take that back.
+pub(super) fn requests_changes(threads: &[Thread]) -> bool {
+    let mut opposes = HashMap::new();
+    for thread in threads {
+        if let (Subject::Review(verdict), Some(summary)) =
+            (&thread.subject, thread.comments.first())
+            && *verdict != Verdict::Commented
+        {
+            opposes
+                .insert(&summary.author, *verdict == Verdict::ChangesRequested && !thread.resolved);
+        }
+    }
+    opposes.into_values().any(|it| it)
+}
+
+/// Answers once for each thread that the submission's agent was given comments from. The answer to one
+/// of a replaced pull request goes to the open one, which is the one that people read.
 pub(super) fn answer(forge: &dyn Forge, number: u64, submission: &Submission) -> forge::Result<()> {
     if submission.answers.iter().all(|(id, _)| id.starts_with("ci/")) {
         return Ok(());
     }
-    for thread in forge.threads(number)? {
+    let answer_to = |thread: &Thread, what: &str| {
         let mut comments = thread.comments.iter().rev();
-        let answer = comments
-            .find_map(|comment| submission.answers.iter().find(|(id, _)| *id == comment.id));
-        let Some((id, text)) = answer else { continue };
+        let (id, text) = comments
+            .find_map(|comment| submission.answers.iter().find(|(id, _)| *id == comment.id))?;
         let mut body =
-            format!("The agent has seen this, and the result is {:.10}.", submission.commit);
+            format!("The agent has seen {what}, and the result is {:.10}.", submission.commit);
         if !text.trim().is_empty() {
             body += &format!(" It says:\n\n{}", inert(text, Place::Block));
         }
-        forge.reply(number, &thread, &format!("{ANSWER}{id}"), &body)?;
+        Some((format!("{ANSWER}{id}"), body))
+    };
+    for (replaced, url) in &submission.replaces {
+        for thread in forge.threads(*replaced)? {
+            if let Some((key, body)) = answer_to(&thread, &format!("a comment on {url}")) {
+                forge.comment(number, &key, &body)?;
+            }
+        }
+    }
+    for thread in forge.threads(number)? {
+        if let Some((key, body)) = answer_to(&thread, "this") {
+            forge.reply(number, &thread, &key, &body)?;
+        }
     }
     Ok(())
 }

@@ -53,6 +53,17 @@ fn a_repositorys_settings_start_no_pull_request_and_those_that_are_open_go_on() 
 }
 
 #[test]
+fn a_refused_task_says_why_and_can_be_kept_here() {
+    let project = cloned("");
+    project.task("a", json!({"run": "touch a", "merge_strategy": "pr"}));
+    project.shell("git add -f .praetor/tasks/a.md; git commit -qm tasks");
+    project.praetor(&["run"]).exits(2).says("`--merge-strategy manual`");
+    project.ok(&["status"]).says("asks for a pull request").omits("ready");
+    project.ok(&["run", "--merge-strategy", "manual"]);
+    assert_eq!([project.statuses(), pushed(&project)], ["a=pending_merge", ""]);
+}
+
+#[test]
 fn only_a_task_that_the_user_wrote_asks_for_its_own_pull_request() {
     let project = cloned("isolation = 'worktree'");
     for id in ["linked", "own", "tracked"] {

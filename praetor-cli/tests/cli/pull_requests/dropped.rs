@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{RUN, STACK, Team, WORKFLOW, try_all};
+use crate::fixture::eventually;
 
 #[test]
 fn what_people_took_back_does_not_reach_the_base_with_another_task() {
@@ -11,6 +12,9 @@ fn what_people_took_back_does_not_reach_the_base_with_another_task() {
         a_leak_forced_off_and_merged_between_two_looks,
         a_leak_forced_off_the_base,
         a_held_child_of_a_reverted_parent,
+        a_request_for_changes_outlasts_its_pull_request,
+        so_does_a_no_to_auto_merge,
+        a_command_with_peoples_commits_conflicts_with_its_amended_parent,
     ]);
 }
 
@@ -102,4 +106,78 @@ fn a_held_child_of_a_reverted_parent(team: &Team<'_>) {
     revert();
     team.sync();
     assert_eq!(team.pulls(), "a>main merged, b>main open");
+}
+
+/// Rewrites the tip of a branch so that `file` has this text.
+fn amend(team: &Team<'_>, branch: &str, file: &str, text: &str) {
+    let repo = &team.repo;
+    repo.commit("writer", branch, "scratch", file, text);
+    repo.git("writer", &["reset", "--quiet", "--soft", "HEAD~"]);
+    repo.git("writer", &["commit", "--quiet", "--amend", "--message", "Amended"]);
+    team.force(branch, "HEAD");
+}
+
+fn a_request_for_changes_outlasts_its_pull_request(team: &Team<'_>) {
+    team.task("a", json!({"run": "touch a"}));
+    team.task("b", json!({"verify": "test -s b", "depends_on": ["a"]}));
+    team.ok(STACK);
+    let review = json!({"event": "REQUEST_CHANGES", "body": "Count further"});
+    team.repo.api("writer", "POST /pulls/2/reviews", review);
+    amend(team, "praetor/a", "a", "amended");
+    team.merge("a", "squash");
+    team.ok(&["sync", "--auto-merge"])
+        .says("/pulls/2, where changes were requested")
+        .omits("asked the");
+    assert!(team.prompt("b", 2).contains("Count further"));
+    assert!(team.answers(3).concat().contains("Turn 2 is over"));
+    assert!(team.repo.get("/pulls/3")["body"].as_str().unwrap().contains("/pulls/2"));
+
+    team.ok(&["merge", "b"]);
+    team.ok(&["sync", "--auto-merge"]).omits("asked the");
+    assert_eq!(team.pulls(), "a>main merged, b>a closed, b-2>main open");
+    team.settled("b");
+    team.ok(&["merge", "b", "--auto-merge"]);
+    eventually("the merge", || {
+        team.ok(&["sync", "--auto-merge"]);
+        team.statuses() == "a=done b=done"
+    });
+    assert_eq!(team.file("main", "b"), "1\n2");
+}
+
+fn so_does_a_no_to_auto_merge(team: &Team<'_>) {
+    team.repo.commit("owner", "main", "main", "other", "x");
+    let rule = json!({
+        "rule_name": "main", "enable_push": true, "enable_force_push": true,
+        "enable_status_check": true, "status_check_contexts": ["ci"],
+    });
+    team.repo.api("owner", "POST /branch_protections", rule);
+    team.task("a", json!({"run": "touch a"}));
+    team.ok(RUN);
+    eventually("the request to merge", || {
+        team.ok(&["sync", "--auto-merge"]).said().contains("the forge was asked to merge it")
+    });
+    team.repo.api("owner", "DELETE /pulls/1/merge", json!(null));
+    amend(team, "main", "other", "y");
+    team.ok(&["sync", "--auto-merge"]).says("auto-merge was turned off").omits("asked the");
+    assert_eq!(team.pulls(), "a>main closed, a-2>main open");
+}
+
+fn a_command_with_peoples_commits_conflicts_with_its_amended_parent(team: &Team<'_>) {
+    team.task("a", json!({"run": "echo a > a"}));
+    team.task("b", json!({"run": "echo b >> a", "depends_on": ["a"]}));
+    team.ok(STACK);
+    let theirs = team.repo.commit("writer", "praetor/b", "praetor/b", "notes", "mine");
+    team.settled("b");
+    team.sync();
+    amend(team, "praetor/a", "a", "amended");
+    team.settled("a");
+    let ran = team.praetor(&["sync"]).exits(3).says("it conflicts with the branch of a in a");
+    ran.says("rebase praetor/b and push it by force");
+    assert_eq!([team.pulls(), team.status(&theirs)], ["a>main open, b>a open", "failure"]);
+
+    let rebased = team.repo.commit("writer", "praetor/a", "rebased", "a", "amended by b");
+    team.force("praetor/b", &rebased);
+    team.settled("b");
+    team.sync();
+    assert_eq!([team.pulls(), team.status(&rebased)], ["a>main open, b>a open", "success"]);
 }

@@ -10,6 +10,8 @@ fn a_child_follows_whatever_becomes_of_its_parent() {
         any_method_of_merging,
         a_child_merged_into_its_parent,
         a_child_merged_too_late,
+        a_child_forced_off_its_parent,
+        a_child_reverted_just_before_its_parent_lands,
         a_closed_parent,
     ]);
 }
@@ -81,6 +83,41 @@ fn a_child_merged_too_late(team: &Team<'_>) {
     assert_eq!(team.pulls(), "a>main merged, b>a merged, b-2>main open");
     assert_eq!(team.changes("praetor/b-2", "main"), "b line");
     assert!(team.branches().starts_with("praetor/a "), "its tip is not what was merged");
+}
+
+fn a_child_forced_off_its_parent(team: &Team<'_>) {
+    chain(team, &["a", "b"]);
+    let first = team.tip("praetor/a");
+    team.merge("b", "merge");
+    team.sync();
+    team.force("praetor/a", &first);
+    team.sync();
+    team.ok(&["show", "b"]).says("reverted or dropped there; `praetor reset b`");
+    team.merge("a", "squash");
+    team.sync();
+    assert_eq!(
+        [team.statuses(), team.pulls()],
+        ["a=done b=cancelled", "a>main merged, b>a merged"]
+    );
+
+    team.ok(&["reset", "b"]);
+    team.ok(STACK);
+    assert_eq!(team.changes("praetor/b-2", "main"), "b line");
+}
+
+fn a_child_reverted_just_before_its_parent_lands(team: &Team<'_>) {
+    let repo = &team.repo;
+    chain(team, &["a", "b", "c"]);
+    team.merge("b", "squash");
+    team.sync();
+    repo.git("writer", &["checkout", "--quiet", &team.tip("praetor/a")]);
+    repo.git("writer", &["revert", "--no-edit", "HEAD"]);
+    repo.git("writer", &["push", "--quiet", &repo.remote(), "HEAD:praetor/a"]);
+    team.merge("a", "squash");
+    team.ok(&["sync", "--auto-merge"])
+        .says("it builds on b, which is cancelled")
+        .omits("asked the");
+    assert_eq!(team.statuses(), "a=done b=cancelled c=pending_merge");
 }
 
 fn a_closed_parent(team: &Team<'_>) {

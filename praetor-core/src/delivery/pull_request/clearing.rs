@@ -112,7 +112,7 @@ fn check_again(job: &Job<'_>, result: &Candidate, commit: Id) -> Result<Option<D
         let tip = starting_point(job.cx, &job.target)?;
         let Some(error) = Gates::of(job, tip, [])?.unreadable else {
             let onto = foundation::join(job, [start, tip])?;
-            return revision::update(job, result, (commit, start), onto.commit).map(Some);
+            return revision::update(job, result, (commit, start), (onto.commit, base)).map(Some);
         };
         let reason = Reason::GatesUnreadable { base: base.into(), error: error.to_string() };
         return Ok(Some(Delivered::Stuck(reason)));
@@ -130,7 +130,7 @@ fn check_again(job: &Job<'_>, result: &Candidate, commit: Id) -> Result<Option<D
         job.notice("its commits are joined into one, as an earlier one has a likely secret".into());
         return revision::flatten(job, result, commit, start).map(Some);
     }
-    revision::update(job, result, (commit, start), start).map(Some)
+    revision::update(job, result, (commit, start), (start, base)).map(Some)
 }
 
 fn was_added_to(result: &Candidate, commit: Id) -> bool {

@@ -58,7 +58,7 @@ pub(super) struct Follower<'a> {
     pub(super) age: Duration,
 }
 
-fn waits(reason: Reason) -> Result<Option<Delivered>> {
+pub(super) fn waits(reason: Reason) -> Result<Option<Delivered>> {
     Ok(Some(Delivered::Waits(Some(reason))))
 }
 
@@ -93,18 +93,15 @@ impl Follower<'_> {
         let dropped = Dropped::of(job, to, base, true)?;
         let from = dropped.by_parent(job, result.commit())?;
         if let Some(from) = from.or(dropped.by_base(job, result.work.start)?) {
-            // Whatever more it had of the base would show in a stacked pull request as its own change.
-            let is_only_stacked = lineage.merges.is_empty() && job.parents.is_empty();
-            let base = Some(base).filter(|_| lineage.open.is_empty() || !is_only_stacked);
-            let onto = foundation::join(job, base.into_iter().chain(lineage.heads()))?;
-            if let Some(from) = dropped.by_parent(job, onto.commit)? {
+            let (onto, side) = self.new_foundation(base, &lineage)?;
+            if let Some(from) = dropped.by_parent(job, onto)? {
                 return waits(Reason::HoldsDropped { from });
             }
             job.notice(format!(
                 "it rests on a commit that {from} lacks on {}, so only its own change is pushed",
                 to.remote
             ));
-            return Ok(Some(revision::rebase(job, result, onto.commit)?));
+            return Ok(Some(revision::rebase(job, result, (onto, &side))?));
         }
         let plain = job.source.branch(&job.task.id);
         for number in 1..=MOST_NAMES {
@@ -114,7 +111,10 @@ impl Follower<'_> {
                 && to.forge.find(&branch, None)?.is_none()
                 && to.fetch(job.cx, &branch)?.is_none()
             {
+                let before = job.record.progress.superseded.as_deref();
                 *pull = Some(Box::new(Pull {
+                    is_merge_dropped: before.is_some_and(|it| it.is_merge_dropped),
+                    opposed_on: before.and_then(|it| it.opposed_on.clone()),
                     branch,
                     summary: result.summary.clone(),
                     ..Pull::default()
@@ -183,7 +183,14 @@ impl Follower<'_> {
             }
             if let Some(from) = from {
                 let has_failed = is_stopped || pull.rejected == Some(result.work.tree);
-                return self.supersede(pull, found.as_ref(), &from, has_failed || lacks_tip);
+                let must_stay = has_failed || lacks_tip;
+                let obstacle = match must_stay {
+                    true => None,
+                    false => self.why_not_replaced(pull, &from, (base, &lineage), &dropped)?,
+                };
+                let step =
+                    self.supersede(pull, found.as_ref(), &from, must_stay || obstacle.is_some())?;
+                return Ok(obstacle.or(step));
             }
         }
         if is_stopped && !(has_moved && pull.head.is_some()) {
@@ -227,43 +234,6 @@ impl Follower<'_> {
         }
         submission.number = pull.number;
         self.keep_up(pull, found.as_ref(), (base, &lineage), &submission)
-    }
-
-    /// Gives up a pull request whose history has a commit that was forced off `from`. No push by
-    /// force takes that out, so the result goes to a new branch. If it `must_stay`, since it cannot go
-    /// anywhere yet, the pull request only loses its status.
-    fn supersede(
-        &self,
-        pull: &mut Pull,
-        found: Option<&PullRequest>,
-        from: &str,
-        must_stay: bool,
-    ) -> Result<Option<Delivered>> {
-        let (job, Connection { forge, remote, .. }) = (self.job, self.to);
-        let why = format!("it holds a commit that was forced off {from}");
-        if let (Some(found), Some(commit)) = (found, pull.published) {
-            forge.supersede(found, &commit.to_string(), &why)?;
-            (pull.published, pull.is_merge_asked) = (None, false);
-            job.notice(format!("{why}, so {} must not be merged", found.url));
-        }
-        if must_stay {
-            return match job.record.reason {
-                Some(Reason::InPullRequest { .. }) => {
-                    waits(Reason::HoldsDropped { from: from.into() })
-                }
-                // A hold or a failure is what a person has to see to first.
-                _ => Ok(None),
-            };
-        }
-        if pull.was_added_to {
-            job.notice(format!(
-                "people's changes go to its new branch. {} stays on {remote} with their commits, and \
-                 with the dropped one: delete it yourself",
-                pull.branch
-            ));
-        }
-        pull.is_superseded = true;
-        waits(Reason::AwaitsPush)
     }
 
     fn push(&self, pull: &mut Pull, submission: &Submission) -> Result<()> {

@@ -108,6 +108,13 @@ impl Lineage {
             .or((self.open.len() > 1).then_some(Reason::SeveralParents { parents }))
     }
 
+    /// What people call its open parents' heads, or those together `with_base`.
+    pub(super) fn side(&self, job: &Job<'_>, with_base: bool) -> String {
+        let base = (with_base || self.open.is_empty()).then(|| job.branch_name().to_owned());
+        let parents = self.open.iter().map(|parent| format!("the branch of {}", parent.id));
+        base.into_iter().chain(parents).collect::<Vec<_>>().join(" or ")
+    }
+
     pub(super) fn heads(&self) -> Vec<Id> {
         self.open.iter().map(|parent| parent.head).collect()
     }

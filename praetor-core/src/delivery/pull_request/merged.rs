@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::connection::Connection;
 use super::{Result, lineage};
+use crate::delivery::parents::{Fate, fate_of};
 use crate::delivery::{Job, PullRequest, journal};
 use crate::model::{Arrival, Candidate, Delivered, Id, Landing, MergedAs, Pull, Reason, Status};
 
@@ -38,7 +39,8 @@ pub(super) fn note(
 }
 
 /// A task is done once its work is on the base branch. Work that was merged into a parent's branch
-/// gets there with that parent. Returns `None` if it has missed that, and needs a new pull request.
+/// gets there with that parent, unless people take it off again. Returns `None` if it has missed that
+/// parent's merge, and needs a new pull request.
 pub(super) fn conclude(
     job: &Job<'_>,
     to: &Connection,
@@ -59,28 +61,56 @@ pub(super) fn conclude(
         }
         return arrive(job, result, pull, merged).map(Some);
     };
-    let Pull { merged: landed, published, .. } = *record.progress.pull.unwrap_or_default();
-    let landed = match (record.status, landed) {
+    let carrier = *record.progress.pull.unwrap_or_default();
+    let repo = job.cx.repo()?;
+    let is_lost_at = |tip| -> Result<bool> {
+        let objects = repo.objects()?;
+        Ok(match fate_of(&objects, &result.work, tip)? {
+            Fate::Present => false,
+            Fate::Undone => true,
+            Fate::Absent => !objects.contains(tip, merged.commit)?,
+        })
+    };
+    let name = job.source.qualify(&job.task.id);
+    let taken_off =
+        Ok(Some(Delivered::Closed(Reason::TakenOffParent { parent: parent.clone(), name })));
+    let landed = match (record.status, carrier.merged) {
         (Status::Done, Some(landed)) => landed,
         (Status::Cancelled, _) => {
             let name = job.source.qualify(&parent.parse()?);
             return Ok(Some(Delivered::Waits(Some(Reason::ParentCancelled { parent, name }))));
         }
+        _ if to.fetch(job.cx, &merged.into)?.map_or(Ok(false), is_lost_at)? => return taken_off,
         _ => return Ok(Some(Delivered::Waits(Some(Reason::MergedIntoParent { parent })))),
     };
-    let (repo, objects) = (job.cx.repo()?, job.cx.repo()?.objects()?);
     to.base_tip(job.cx, Duration::ZERO)?;
-    // A forge's word for the head of a merged pull request can follow its branch, and so proves nothing.
-    let has_it = |commit| objects.contains(commit, merged.commit).unwrap_or(false);
+    let objects = repo.objects()?;
     let (start, tree) = (objects.tree_of(result.work.start)?, objects.tree_of(landed.commit)?);
-    let was_carried = has_it(landed.commit)
-        || published.is_some_and(has_it)
-        || repo.merge(start, tree, result.work.tree)?.adds_nothing_to(tree);
-    if !was_carried {
-        job.notice(format!(
-            "it was merged into the branch of {parent} after that had landed, so it gets a new pull request"
-        ));
-        return Ok(None);
+    if !repo.merge(start, tree, result.work.tree)?.adds_nothing_to(tree) {
+        // A forge's word for the head of a merged pull request can follow its branch, and so proves nothing.
+        let head =
+            carrier.merged_head.or(carrier.published.filter(|it| !carrier.dropped.contains(it)));
+        let mut tips = Vec::from_iter(head.into_iter().chain([landed.commit]));
+        let was_carried =
+            tips.iter().any(|it| objects.contains(*it, merged.commit).unwrap_or(false));
+        // The parent may have landed by way of its own parents' branches.
+        let below = lineage::ancestors(job, &parent)?;
+        tips.extend(below.iter().filter_map(|(_, it)| it.progress.pull.as_ref()?.merged_head));
+        let is_undone =
+            |tip| fate_of(&objects, &result.work, tip).is_ok_and(|it| it == Fate::Undone);
+        if tips.into_iter().any(is_undone) {
+            return taken_off;
+        }
+        if !was_carried {
+            // Work that only came too late is still on that branch.
+            if to.fetch(job.cx, &merged.into)?.or(head).map_or(Ok(true), is_lost_at)? {
+                return taken_off;
+            }
+            job.notice(format!(
+                "it was merged into the branch of {parent} after that had landed, so it gets a new pull request"
+            ));
+            return Ok(None);
+        }
     }
     pull.merged = Some(landed.clone());
     let arrival = Arrival::Landed { branch: landed.into, commit: landed.commit, checked_as: None };

@@ -15,6 +15,7 @@ mod foundation;
 mod lineage;
 mod merged;
 mod objections;
+mod replacement;
 mod revision;
 mod spent;
 mod submission;

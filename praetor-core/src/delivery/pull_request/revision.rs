@@ -12,21 +12,40 @@ use crate::model::{
 use crate::steps::Keeper;
 
 /// Moves the change in `head`, which rests on `below`, to `onto`, and has the outcome checked.
+/// People know `onto` as `side`.
 pub(super) fn update(
     job: &Job<'_>,
     result: &Candidate,
     (head, below): (Id, Id),
-    onto: Id,
+    (onto, side): (Id, &str),
 ) -> Result<Delivered> {
     let message = format!("Merge branch '{}' into task {}\n", job.branch_name(), job.task.id);
     let merged = moved(job, head, below, onto)?;
-    begin(job, result, (onto, Some(head), merged), message, job.branch_name())
+    begin(job, result, (onto, Some(head), merged), message, side)
 }
 
 /// Makes the result's own change anew on `onto`, without the history that it had.
-pub(super) fn rebase(job: &Job<'_>, result: &Candidate, onto: Id) -> Result<Delivered> {
+pub(super) fn rebase(
+    job: &Job<'_>,
+    result: &Candidate,
+    (onto, side): (Id, &str),
+) -> Result<Delivered> {
     let merged = moved(job, result.commit(), result.work.start, onto)?;
-    begin(job, result, (onto, None, merged), String::new(), job.branch_name())
+    begin(job, result, (onto, None, merged), String::new(), side)
+}
+
+/// The conflict that [`rebase`] would meet, in words.
+pub(super) fn conflict(
+    job: &Job<'_>,
+    result: &Candidate,
+    (onto, side): (Id, &str),
+) -> Result<Option<String>> {
+    let Merged { conflicts, .. } = moved(job, result.commit(), result.work.start, onto)?;
+    Ok((!conflicts.is_empty()).then(|| conflict_with(side, &conflicts)))
+}
+
+fn conflict_with(side: &str, files: &[PathBuf]) -> String {
+    format!("it conflicts with {side} in {}", text::enumerate(files.iter().map(|it| it.display())))
 }
 
 /// Makes one commit in place of those up to `head` that have yet to be pushed. They rest on `below`.
@@ -127,7 +146,7 @@ fn begin(
     }
     let conflicts: Vec<_> =
         merged.conflicts.iter().map(|it: &PathBuf| it.display().to_string()).collect();
-    let objection = format!("it conflicts with {other} in {}", text::enumerate(&conflicts));
+    let objection = conflict_with(other, &merged.conflicts);
     if let Some(reason) = without_rounds(job, &objection) {
         return Ok(Delivered::Stuck(reason));
     }

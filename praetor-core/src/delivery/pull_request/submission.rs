@@ -47,6 +47,7 @@ pub(super) fn of(
         base_commit: base_commit.unwrap_or(base_tip).into(),
         base_tip: base_tip.into(),
         number: pull.number,
+        replaces: job.record.progress.superseded.iter().flat_map(|it| it.pulls.clone()).collect(),
         squash: job.cx.squashes()?,
         answers: pull.answers.clone(),
     })

@@ -25,7 +25,7 @@ impl Follower<'_> {
     }
 
     /// This must come before praetor takes its request back, which looks the same on the forge.
-    fn note_dropped_merge(&self, pull: &mut Pull, found: &PullRequest) -> Result<()> {
+    pub(super) fn note_dropped_merge(&self, pull: &mut Pull, found: &PullRequest) -> Result<()> {
         if pull.is_merge_asked && self.to.forge.has_dropped_merge(found)? {
             (pull.is_merge_asked, pull.is_merge_dropped) = (false, true);
         }
@@ -65,7 +65,9 @@ impl Follower<'_> {
             return is_open(Some(format!("waits for the next result of {}", parent.id)));
         }
         let is_on_base = lineage.open.is_empty() && submission.base == to.base;
-        let may_merge = job.settings.is_on(&keys::AUTO_MERGE) && !pull.is_merge_dropped;
+        let may_merge = job.settings.is_on(&keys::AUTO_MERGE)
+            && !pull.is_merge_dropped
+            && pull.opposed_on.is_none();
         let wants_merge = is_on_base && found.is_some() && may_merge;
         if wants_merge && !pull.is_merge_asked {
             base = to.base_tip(job.cx, Duration::ZERO)?;
@@ -113,10 +115,16 @@ impl Follower<'_> {
             )));
         }
         self.note_dropped_merge(pull, found)?;
-        if pull.is_merge_dropped {
+        let opposed = pull.opposed_on.as_ref().map(|url| {
+            format!(
+                "it replaces {url}, where changes were requested; merge it on the forge, or ask"
+            )
+        });
+        let dropped = "auto-merge was turned off on the forge, or its queue ejected it; merge it \
+                       there, or ask again";
+        if let Some(why) = opposed.as_deref().or(pull.is_merge_dropped.then_some(dropped)) {
             return is_open(Some(format!(
-                "auto-merge was turned off on the forge, or its queue ejected it; merge it there, or \
-                 ask again with `praetor merge {} --auto-merge`",
+                "{why} with `praetor merge {} --auto-merge`",
                 job.source.qualify(&job.task.id)
             )));
         }
@@ -152,6 +160,7 @@ impl Follower<'_> {
             return is_open(Some(format!("waits for {parents}, which conflicts with {}", to.base)));
         }
         found.map_or(Ok(()), |found| self.withhold(pull, found))?;
-        Ok(Some(revision::update(job, result, (own, below), onto.commit)?))
+        let side = lineage.side(job, base.is_some());
+        Ok(Some(revision::update(job, result, (own, below), (onto.commit, &side))?))
     }
 }

@@ -194,7 +194,7 @@ impl Driver<'_, '_> {
             if let (Scope::Merge(order), false) = (scope, ours) {
                 let (id, progress) = (&entry.task.id, &mut entry.record.progress);
                 progress.candidate.iter_mut().try_for_each(|it| keep_gates(cx, source, id, it))?;
-                order.approve(id, progress);
+                order.approve(id, progress, settings.is_on(&keys::AUTO_MERGE));
                 if entry.record.status == Status::MergeFailed && progress.is_for_pull_request() {
                     progress.renew_rounds();
                 }

@@ -9,14 +9,14 @@ use crate::base::{Error, ErrorKind, Result};
 use crate::board::Board;
 use crate::config::{Settings, keys};
 use crate::delivery::{Context, mention_hook, pull_request};
-use crate::model::{Entry, EventKind, Layer, MergeStrategy, Target};
+use crate::model::{Entry, EventKind, Layer, MergeStrategy, Status, Target};
 use crate::scheduler::Scope;
 use crate::sources::Source;
 use crate::steps::hooks::Choice;
 use crate::workspace::{confine, starting_point};
 
 /// Refuses now what would otherwise fail every task, one after the other.
-pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
+pub(crate) fn preflight(cx: &Context, board: &mut Board<'_>, scope: &Scope) -> Result<()> {
     if cx.settings.layer(&keys::AGENT) == Layer::Flag {
         cx.shared.registry.agent(cx.settings.agent())?;
     }
@@ -24,6 +24,7 @@ pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resul
     cx.prompts()?;
     super::run::take_in_chosen(scope, board);
     prepare_pull_requests(cx, board, scope)?;
+    let board = &*board;
     let mut wanted = board
         .graph
         .keys()
@@ -89,11 +90,11 @@ pub(crate) fn preflight(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resul
 
 /// Fetches the base of the tasks that are to become pull requests, and says what a person should know.
 /// Without a forge or a token their work would only pile up, so that is refused.
-fn prepare_pull_requests(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
+fn prepare_pull_requests(cx: &Context, board: &mut Board<'_>, scope: &Scope) -> Result<()> {
     let is_for_one = |settings: &Settings| settings.merge_strategy() == MergeStrategy::Pr;
     let is_loop = matches!(scope, Scope::Loop { .. });
     let mut is_needed = is_loop && is_for_one(&cx.settings) && cx.settings.allows_pull_requests();
-    let (mut refusal, mut has_other_work) = (None, is_loop);
+    let (mut refused, mut has_other_work) = (Vec::new(), is_loop);
     for key in board.graph.keys() {
         let entry = board.entry(key);
         has_other_work |= scope.includes(&entry.task.id) && entry.record.awaits_forge();
@@ -101,7 +102,7 @@ fn prepare_pull_requests(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resu
             continue;
         }
         if let Some(reason) = pull_request::missing_consent(cx, entry)? {
-            refusal.get_or_insert(reason);
+            refused.push((key, reason));
             continue;
         }
         has_other_work |= board.graph.dependencies(key).all(|it| !scope.covers(board.entry(it)));
@@ -110,7 +111,14 @@ fn prepare_pull_requests(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resu
                 && is_for_one(&cx.settings.for_task(&entry.task));
     }
     // Beside other work, such a task waits with this as its reason.
-    if let Some(reason) = refusal.filter(|_| !has_other_work) {
+    if let Some((_, reason)) = refused.first().filter(|_| !has_other_work) {
+        for (key, reason) in &refused {
+            board.update(*key, |entry, _| {
+                if entry.record.status == Status::Pending {
+                    entry.record.reason = Some(reason.clone());
+                }
+            })?;
+        }
         return Err(Error::usage(reason.to_string()));
     }
     if !is_needed {
