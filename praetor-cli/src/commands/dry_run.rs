@@ -1,5 +1,6 @@
 //! `praetor run --dry-run`: what a run would do, take and cost.
 
+use std::io::IsTerminal;
 use std::time::Duration;
 
 use praetor_core::turn::Usd;
@@ -8,13 +9,13 @@ use praetor_core::{Estimate, Result, Runtime, Source, TaskFilter};
 use crate::table::counted;
 use crate::terminal::Text;
 
-/// Of more than `LISTED` tasks, only that many are listed, and `SHOWN` of those have their prompts.
+/// Of more than `LISTED` tasks, a terminal gets only that many, and `SHOWN` of those have their prompts.
 const LISTED: usize = 20;
 const SHOWN: usize = 3;
 
 pub(crate) async fn dry_run(runtime: &Runtime, only: Option<TaskFilter>, all: bool) -> Result<()> {
     let (tasks, estimate) = runtime.dry_run(&Source::queue(), only).await?;
-    let is_long = !all && tasks.len() > LISTED;
+    let is_long = !all && tasks.len() > LISTED && std::io::stdout().is_terminal();
     let (listed, shown) = if is_long { (LISTED, SHOWN) } else { (usize::MAX, usize::MAX) };
     for (task, number) in tasks.iter().take(listed).zip(1..) {
         let mut text =

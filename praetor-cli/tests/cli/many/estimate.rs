@@ -23,8 +23,12 @@ async fn time_follows_the_graph_and_the_sessions_and_needs_a_history() {
     let line = last_line(&project, &[]);
     assert!(line.starts_with("Estimate, from 1 past task") && line.contains("no cost"), "{line}");
     let parallel = ["run", "--dry-run", "--max-parallel", "8"];
-    project.ok(&parallel).says("… and 4 more").says("20 tasks would first wait for you");
-    project.ok(&[&parallel[..], &["--all"]].concat()).says("| touch '24'");
+    project.ok(&parallel).says("| touch '24'").says("20 tasks would first wait for you");
+    if has_program("script").is_some() {
+        let shown = |flag| format!("script -qec '{PRAETOR} run --dry-run {flag}' /dev/null");
+        typed(&project, &shown("")).says("… and 4 more");
+        typed(&project, &shown("--all")).says("touch '24'");
+    }
 
     let time = async |sessions| {
         let runtime = project.runtime(&[("max-parallel", sessions)]);
