@@ -275,3 +275,45 @@ fn keys_that_were_a_persons_own_still_read() {
     project.task("a", json!({"labels": {"team": "web"}, "origin": "a meeting", "label": "x"}));
     assert_eq!(project.statuses(), "a=pending");
 }
+
+#[test]
+fn a_task_keeps_its_check_when_it_is_imported_from_another_place_or_in_another_clone() {
+    let project = Project::new();
+    project.write("specs/001-a/tasks.md", "## Phase 1: Setup\n\n- [ ] T001 One\n");
+    project.ok(&["import", "specs", "--run", TOUCH, "--verify", "ls", "--write-back"]);
+    project.ok(&["import", "specs/001-a/tasks.md"]).says("1 unchanged");
+
+    fs::remove_dir_all(project.state()).unwrap();
+    project.write("specs/001-a/tasks.md", "## Phase 1: Setup\n\n- [ ] T001 One, and more\n");
+    project.ok(&["import", "specs", "--write-back"]).says("1 updated");
+    assert_eq!(rows(&project)[0]["verify"], "ls");
+    project.shell("mv specs/001-a specs/002-a");
+    project.ok(&["import", "specs/002-a"]);
+    project.ok(AUTO);
+    assert!(project.read("specs/002-a/tasks.md").contains("[x] T001"));
+}
+
+#[test]
+fn an_item_is_followed_when_its_list_is_numbered_anew() {
+    let (project, path) = (Project::new(), ".taskmaster/tasks/tasks.json");
+    let write = |titles: &[&str]| {
+        let task = |(title, id)| json!({"id": id, "title": title, "status": "pending"});
+        project.write(
+            path,
+            json!({"tasks": Value::from_iter(titles.iter().zip(1..).map(task))}).to_string(),
+        );
+    };
+    write(&["Login"]);
+    import(&project, &["--run", TOUCH, "--write-back"]);
+    project.ok(MANUAL);
+    write(&["Billing", "Login"]);
+    project.ok(&["merge", "--all"]);
+    let list: Value = serde_json::from_str(&project.read(path)).unwrap();
+    assert_eq!([&list["tasks"][0]["status"], &list["tasks"][1]["status"]], ["pending", "done"]);
+    assert_eq!(import(&project, &[]), "1=added 2=unchanged");
+
+    write(&["Billing", "Login"]);
+    project.ok(&["import"]).says("`praetor reset tm-1`");
+    write(&["Billing", "Search"]);
+    assert_eq!(import(&project, &[]), "1=unchanged 2=added");
+}

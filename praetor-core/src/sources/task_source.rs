@@ -21,6 +21,9 @@ pub struct Listing {
     pub faults: Vec<Error>,
     /// What a person should know, such as a line that looks like a task and is none.
     pub warnings: Vec<Error>,
+    /// Whether an id may come to mean another item, as in a list that is numbered anew. An import then
+    /// knows an item by its text first.
+    pub ids_may_shift: bool,
     pub(crate) places: HashMap<TaskId, (TextFile, usize)>,
 }
 

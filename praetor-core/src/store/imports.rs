@@ -27,8 +27,10 @@ pub(crate) struct ItemRow {
     pub(crate) task: String,
     /// Tells that task from a later one with its id.
     pub(crate) created: Option<Timestamp>,
-    /// The digest of the file as an import last wrote it. Any other text is a person's.
+    /// The digest of the task as an import last wrote it.
     pub(crate) digest: String,
+    /// The item's title at the last import.
+    pub(crate) title: String,
 }
 
 /// The last status that was sent to a tracker. A stored format.
@@ -52,6 +54,7 @@ fn item(row: &Row<'_>) -> rusqlite::Result<ItemRow> {
         task: row.get(2)?,
         created: json(row, 3)?,
         digest: row.get(4)?,
+        title: row.get(5)?,
     })
 }
 
@@ -80,7 +83,7 @@ impl Store {
         if !self.has_imports()? {
             return Ok(Vec::new());
         }
-        self.rows("SELECT origin, import, task, created, digest FROM imported", [], item)
+        self.rows("SELECT origin, import, task, created, digest, title FROM imported", [], item)
     }
 
     pub(crate) fn imported_with_records(
@@ -88,10 +91,10 @@ impl Store {
         import: &str,
         source: &str,
     ) -> Result<Vec<ItemState>> {
-        let sql = "SELECT origin, import, task, created, digest, ifnull(shown, 'null'), ifnull(record, 'null')
+        let sql = "SELECT origin, import, task, created, digest, title, ifnull(shown, 'null'), ifnull(record, 'null')
                    FROM imported LEFT JOIN tasks ON (source, id) = (?, task)
                    WHERE import = ? ORDER BY created";
-        self.rows(sql, [source, import], |row| Ok((item(row)?, json(row, 5)?, json(row, 6)?)))
+        self.rows(sql, [source, import], |row| Ok((item(row)?, json(row, 6)?, json(row, 7)?)))
     }
 
     /// Stores an import and those of its `items` that changed, and forgets the `moved` origins.
@@ -109,11 +112,12 @@ impl Store {
                 store.execute("DELETE FROM imported WHERE origin = ?", [text(origin)?])?;
             }
             let mut save = store.prepare_cached(
-                "INSERT INTO imported VALUES (?1, ?2, ?3, ?4, ?5, NULL, NULL) ON CONFLICT (origin)
-                 DO UPDATE SET import = ?2, task = ?3, created = ?4, digest = ?5",
+                "INSERT INTO imported VALUES (?1, ?2, ?3, ?4, ?5, ?6, NULL, NULL) ON CONFLICT (origin)
+                 DO UPDATE SET import = ?2, task = ?3, created = ?4, digest = ?5, title = ?6,
+                    shown = iif((task, created) = (?3, ?4), shown, NULL)",
             )?;
-            items.iter().try_for_each(|ItemRow { origin, import, task, created, digest }| {
-                save.execute([&text(origin)?, import, task, &text(created)?, digest]).map(drop)
+            items.iter().try_for_each(|ItemRow { origin, import, task, created, digest, title }| {
+                save.execute([&text(origin)?, import, task, &text(created)?, digest, title]).map(drop)
             })
         })
     }
@@ -127,6 +131,15 @@ impl Store {
                 note.execute(params![text(shown)?, edit, text(origin)?]).map(drop)
             })
         })
+    }
+
+    /// The tasks whose trackers have been told that they are done.
+    pub(crate) fn shown_done(&self) -> Result<Vec<String>> {
+        if !self.has_imports()? {
+            return Ok(Vec::new());
+        }
+        let sql = "SELECT task FROM imported WHERE shown ->> 'status' = 'done' AND NOT shown ->> 'is_missed'";
+        self.rows(sql, [], |row| row.get(0))
     }
 
     /// What write-back has changed in the file at `path`, with each edit's item.

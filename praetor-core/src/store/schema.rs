@@ -69,6 +69,7 @@ const MIGRATIONS: &[&str] = &[
         task TEXT NOT NULL,
         created TEXT NOT NULL,
         digest TEXT NOT NULL,
+        title TEXT NOT NULL,
         shown TEXT,
         edit TEXT
     ) WITHOUT ROWID;

@@ -143,7 +143,16 @@ impl Tracker {
 
     fn mark_done(&self, project: &Project, origin: &Origin, update: &StatusUpdate) -> Result<bool> {
         let reading = self.read(project)?;
-        let Some(item) = reading.item(origin)? else { return Ok(false) };
+        let mut item = reading.item(origin)?;
+        // The list may have been numbered anew since it was imported.
+        if matches!(self.format, Format::TaskMaster(_) | Format::SpecKit) {
+            let title = update.task.title();
+            let is_it =
+                |item: &&item::Item| item.location == origin.location && item.has_title(title);
+            let mut alike = reading.items.iter().filter(is_it);
+            item = item.filter(is_it).or_else(|| alike.next().filter(|_| alike.next().is_none()));
+        }
+        let Some(item) = item else { return Ok(false) };
         if item.state == State::Finished {
             return Ok(true);
         }
@@ -166,6 +175,7 @@ impl TaskSource for Tracker {
         let expires = reading.expires.map_or(i64::MAX, |time| time.as_second());
         self.expires.store(expires, Ordering::Relaxed);
         let mut listing = reading.into_listing(self.kind())?;
+        listing.ids_may_shift = !matches!(self.format, Format::Beads | Format::Backlog);
         if listing.tasks.is_empty() && listing.faults.is_empty() {
             let warning = Error::new(ErrorKind::Invalid, format!("{} has no items", self.name));
             listing.warnings.push(warning);

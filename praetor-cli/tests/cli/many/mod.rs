@@ -36,3 +36,11 @@ fn typed(project: &Project, line: &str) -> Ran {
     let script = format!("praetor() {{ '{PRAETOR}' \"$@\"; }}; {line}");
     Ran::of(project.command("sh").args(["-c", &script]))
 }
+
+#[test]
+fn lines_that_are_files_of_a_subfolder_count_from_there() {
+    let project = Project::new();
+    project.shell("mkdir web; touch index.js web/index.js");
+    typed(&project, "cd web; ls | praetor add --each-line - --title T --run 'wc {item}'").exits(0);
+    project.ok(&["run", "--dry-run"]).says("wc 'web/index.js'");
+}

@@ -36,6 +36,16 @@ pub(super) fn of_lines(
             _ => repeated.push(format!("`{item:.80}` on line {number}")),
         }
     }
+    // In a subfolder, `ls` and `git ls-files` give paths from there, and commands run in the root.
+    let here = project.environment().folder().canonicalize().unwrap_or_default();
+    let from_root = |item: &Item| {
+        let path = files::normalized(&here.join(&item.text));
+        let text = path.strip_prefix(project.root()).ok()?.to_str().filter(|it| is_file(it))?;
+        Some(Item { text: text.into(), is_file: true })
+    };
+    if here != project.root() {
+        items = items.iter().map(from_root).collect::<Option<_>>().unwrap_or(items);
+    }
     if !repeated.is_empty() {
         let repeated = text::enumerate(repeated);
         warnings.push(Error::invalid(format!("repeated items count once: {repeated}")));

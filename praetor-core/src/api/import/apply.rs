@@ -29,18 +29,17 @@ pub(super) fn apply(board: &mut Board<'_>, plan: &mut Plan) -> Result<()> {
     for change in std::mem::take(&mut plan.rewrites) {
         if let Some(why) = rewrite(board, &change)? {
             keep(plan, change.item, why);
-            plan.rows.entry(change.item).and_modify(|row| row.digest = change.expected);
+            plan.rows.entry(change.item).and_modify(|row| row.digest.clear());
             is_whole = false;
         }
     }
     set_all(board, plan, Status::Pending)?;
     set_all(board, plan, Status::Done)?;
     // A task that was not rewritten may still depend on one of these.
-    for (key, expected) in plan.removals.iter().filter(|_| is_whole) {
+    for key in plan.removals.iter().filter(|_| is_whole) {
         let entry = board.entry(*key);
-        let is_unedited = |path: &_| queue::digest_of_file(path).is_ok_and(|it| it == *expected);
         match entry.task.path() {
-            Some(path) if is_set_by_import(&entry.record) && is_unedited(path) => {
+            Some(path) if is_set_by_import(&entry.record) && queue::is_unedited(path) => {
                 files::remove(path)?
             }
             _ => break,
@@ -70,7 +69,7 @@ fn rewrite(board: &mut Board<'_>, change: &Rewrite) -> Result<Option<&'static st
         let Some(path) = entry.task.path().filter(|_| is_unstarted(entry)) else {
             return Ok(Some(STARTED));
         };
-        let done = queue::rewrite(path, &change.expected, &change.task, entry.record.mirrored)?;
+        let done = queue::rewrite(path, &change.task, entry.record.mirrored)?;
         Ok((!done).then_some(EDITED))
     })?
 }

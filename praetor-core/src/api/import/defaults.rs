@@ -11,6 +11,8 @@ use crate::store::ImportRow;
 
 pub(super) struct Defaults {
     like: Task,
+    /// What this very import gives.
+    given: Option<Task>,
     pub(super) priority: Option<Priority>,
 }
 
@@ -44,11 +46,23 @@ impl Defaults {
             }
         }
         all.parallel_ok = import.parallel_ok.unwrap_or(all.parallel_ok);
-        Ok(Self { like: all, priority })
+        Ok(Self { like: all, given: import.defaults.clone(), priority })
     }
 
     pub(super) fn to_text(&self) -> String {
         queue::render(&self.like)
+    }
+
+    /// Keeps the command, the check and the like that the `old` task has, unless they are given anew.
+    /// It may have them from an import under another name, or in another clone.
+    pub(super) fn carry_over(&self, old: &Task, new: &mut Task) {
+        overlay(new, old);
+        self.given.iter().for_each(|given| overlay(new, given));
+        if self.given.as_ref().is_none_or(|given| given.may_change.is_empty())
+            && !old.may_change.is_empty()
+        {
+            new.may_change.clone_from(&old.may_change);
+        }
     }
 
     /// The task for an item, which has its place in the queue by `id`, `created` and `depends_on`.

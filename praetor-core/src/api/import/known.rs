@@ -11,12 +11,21 @@ use crate::store::ItemRow;
 
 pub(super) struct Known<'b> {
     pub(super) board: &'b Board<'b>,
-    pub(super) rows: HashMap<Origin, ItemRow>,
-    /// The tasks that have an origin, by its source and id.
-    by_id: HashMap<(&'b str, &'b str), Vec<(&'b Origin, Key)>>,
+    /// Those that the store has come first.
+    pub(super) earlier: Vec<Earlier>,
+    /// The tasks whose trackers have been told that they are done.
+    pub(super) shown_done: HashSet<String>,
 }
 
-/// What has become of an earlier import's task for an item.
+/// An item that some import has given a task, here or in another clone.
+pub(super) struct Earlier {
+    pub(super) origin: Origin,
+    pub(super) title: String,
+    pub(super) row: Option<ItemRow>,
+    pub(super) found: Found,
+}
+
+/// What has become of an item's task.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Found {
     Nothing,
@@ -28,15 +37,57 @@ pub(super) enum Found {
 }
 
 impl<'b> Known<'b> {
-    pub(super) fn read(board: &'b Board<'b>) -> Result<Self> {
-        let rows = board.shared.store.imported()?.into_iter().map(|row| (row.origin.clone(), row));
-        let mut by_id = HashMap::<_, Vec<_>>::new();
-        for key in board.graph.keys() {
-            if let Some(origin) = &board.entry(key).task.origin {
-                by_id.entry((&*origin.source, &*origin.id)).or_default().push((origin, key));
-            }
+    pub(super) fn read(board: &'b Board<'b>, shown_done: Vec<String>) -> Result<Self> {
+        let (store, mut earlier, mut seen) = (&board.shared.store, Vec::new(), HashSet::new());
+        let origin_of = |key| board.entry(key).task.origin.as_ref();
+        let by_origin: HashMap<_, _> =
+            board.graph.keys().filter_map(|key| Some((origin_of(key)?, key))).collect();
+        let rows = store.imported()?;
+        let by_id = |row: &ItemRow| {
+            let created = |key: &Key| board.entry(*key).task.created;
+            board
+                .graph
+                .key(&row.task)
+                .filter(|key| created(key).is_none_or(|it| Some(it) == row.created))
+        };
+        seen.extend(rows.iter().filter_map(by_id));
+        for row in rows {
+            // A person may have given the task another id.
+            let renamed = || {
+                by_origin
+                    .get(&row.origin)
+                    .copied()
+                    .filter(|key| board.entry(*key).task.title() == row.title && seen.insert(*key))
+            };
+            let found = match by_id(&row).or_else(renamed) {
+                Some(key) => Found::Task(key),
+                None => match store
+                    .record(board.source.name(), &row.task)?
+                    .filter(|it| it.created == row.created)
+                {
+                    Some(record) if is_set_by_import(&record) => Found::Nothing,
+                    record => Found::Deleted {
+                        was_done: record.is_some_and(|it| it.status == Status::Done),
+                    },
+                },
+            };
+            earlier.push(Earlier {
+                origin: row.origin.clone(),
+                title: row.title.clone(),
+                row: Some(row),
+                found,
+            });
         }
-        Ok(Self { board, rows: rows.collect(), by_id })
+        for key in board.graph.keys().filter(|key| !seen.contains(key)) {
+            let (title, found) = (board.entry(key).task.title().to_owned(), Found::Task(key));
+            earlier.extend(origin_of(key).cloned().map(|origin| Earlier {
+                origin,
+                title,
+                row: None,
+                found,
+            }));
+        }
+        Ok(Self { board, earlier, shown_done: shown_done.into_iter().collect() })
     }
 
     /// The ids and file names that a new task must not have. Some file systems ignore case.
@@ -47,36 +98,8 @@ impl<'b> Known<'b> {
         stems.chain(ids).map(str::to_lowercase).collect()
     }
 
-    pub(super) fn task_of(&self, row: &ItemRow) -> Option<Key> {
-        let key = self.board.graph.key(&row.task)?;
-        let task = &self.board.entry(key).task;
-        (task.path().is_some() && (task.created == row.created || task.created.is_none()))
-            .then_some(key)
-    }
-
-    pub(super) fn find(&self, origin: &Origin, title: &str) -> Result<Found> {
-        let row = self.rows.get(origin);
-        let alike = self.by_id.get(&(&*origin.source, &*origin.id)).map_or(&[][..], Vec::as_slice);
-        let has_moved = |(old, key): &&(&Origin, Key)| {
-            let file = old.location.split('#').next().unwrap_or_default();
-            self.board.entry(*key).task.title() == title
-                && !self.board.shared.project.root().join(file).exists()
-        };
-        let by_origin = || {
-            let same = alike.iter().find(|(old, _)| *old == origin);
-            same.or_else(|| alike.iter().find(has_moved)).map(|(_, key)| *key)
-        };
-        if let Some(key) = row.and_then(|row| self.task_of(row)).or_else(by_origin) {
-            return Ok(Found::Task(key));
-        }
-        let Some(row) = row else { return Ok(Found::Nothing) };
-        let record = self.board.shared.store.record(self.board.source.name(), &row.task)?;
-        Ok(match record.filter(|record| record.created == row.created) {
-            Some(record) if is_set_by_import(&record) => Found::Nothing,
-            record => {
-                Found::Deleted { was_done: record.is_some_and(|it| it.status == Status::Done) }
-            }
-        })
+    pub(super) fn entry(&self, earlier: &Earlier) -> Option<&Entry> {
+        if let Found::Task(key) = earlier.found { Some(self.board.entry(key)) } else { None }
     }
 }
 

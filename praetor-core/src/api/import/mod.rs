@@ -7,6 +7,8 @@ mod apply;
 mod defaults;
 mod feed;
 mod known;
+mod matching;
+mod order;
 mod plan;
 mod write_back;
 
@@ -209,13 +211,24 @@ impl Runtime {
 
 fn run(cx: &Context, import: &Import) -> Result<Imported> {
     let (queue, store) = (Source::queue(), cx.store());
+    // Before the listing, so that an item that is marked meanwhile is not taken for one opened again.
+    let shown_done = store.shown_done()?;
     let listing = import.source.list(cx.project())?;
     Error::gather(listing.faults.clone())?;
     let lock = || cx.project().create_state().and_then(|()| store.lock(LockName::Import));
     let _lock = (!import.dry_run).then(lock).transpose()?;
 
     let mut board = Board::load(&cx.shared, &queue)?;
-    let earlier = store.imports()?.into_iter().find(|row| row.name == import.name);
+    let known = Known::read(&board, shown_done)?;
+    let origins: Vec<_> =
+        listing.tasks.iter().map(|it| order::origin_of(import, &it.task)).collect();
+    let pairs = matching::pair(&known, &listing, &origins);
+    // A part of a tracker, or one that has moved, begins with the choices that its items had.
+    let rows = pairs.iter().zip(&listing.tasks).filter(|(_, listed)| listed.why_withheld.is_none());
+    let other = rows.filter_map(|(pair, _)| (*pair)?.row.as_ref()).map(|row| &row.import).next();
+    let imports = store.imports()?;
+    let named = |name: &String| imports.iter().find(|row| row.name == *name).cloned();
+    let earlier = named(&import.name).or_else(|| named(other?));
     let defaults = Defaults::new(&board, earlier.as_ref(), import)?;
     let write_back = import.write_back.or(earlier.as_ref().map(|row| row.write_back));
     let row = ImportRow {
@@ -224,7 +237,7 @@ fn run(cx: &Context, import: &Import) -> Result<Imported> {
         priority: defaults.priority,
         write_back: write_back.unwrap_or(import.writes_back_at_first),
     };
-    let mut plan = plan::make(&Known::read(&board)?, import, &defaults, &listing)?;
+    let mut plan = plan::make(&known, import, &defaults, &listing, &pairs)?;
     let mut warnings = listing.warnings;
     if plan.added.iter().any(|task| task.verify.is_none()) && cx.settings.gates().is_empty() {
         let unchecked = Error::invalid("the new tasks have no check, and the project has no gate");
@@ -232,8 +245,12 @@ fn run(cx: &Context, import: &Import) -> Result<Imported> {
     }
     if !import.dry_run {
         cx.seams.trackers.remember(&import.name, &import.source);
+        // The choices first, so that a bare import finishes one that was killed.
+        if earlier.as_ref() != Some(&row) {
+            store.save_import(&row, &[], &[])?;
+        }
         apply::apply(&mut board, &mut plan)?;
-        if earlier.as_ref() != Some(&row) || !plan.rows.is_empty() {
+        if !plan.rows.is_empty() {
             store.save_import(&row, &plan.rows.into_values().collect::<Vec<_>>(), &plan.moved)?;
         }
     }

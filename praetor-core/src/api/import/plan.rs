@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
-use praetor_graph::{Graph, Key, Node, Problem, State};
+use praetor_graph::{Graph, Key};
 
 use super::defaults::Defaults;
-use super::known::{Found, Known, is_set_by_import, is_unstarted, may_become};
+use super::known::{Earlier, Found, Known, is_set_by_import, is_unstarted, may_become};
+use super::order::{in_order, origin_of};
 use super::{Import, ImportAction, ImportedItem};
 use crate::base::{Error, Result, digest};
 use crate::model::{Listed, Origin, Status, Task, TaskId};
-use crate::sources::{CYCLE_HINT, Listing, MAX_TASKS, queue};
+use crate::sources::queue::{self, Digests};
+use crate::sources::{Listing, MAX_TASKS};
 use crate::store::ItemRow;
 
 const FINISHED: &str = "it is finished";
@@ -26,8 +28,8 @@ pub(super) struct Plan {
     pub(super) added: Vec<Task>,
     pub(super) rewrites: Vec<Rewrite>,
     pub(super) statuses: Vec<NewStatus>,
-    /// Tasks whose files go, dependents first, each with the digest that its file must have.
-    pub(super) removals: Vec<(Key, String)>,
+    /// Tasks whose files go, dependents first.
+    pub(super) removals: Vec<Key>,
     /// The rows to store, by their items.
     pub(super) rows: BTreeMap<usize, ItemRow>,
     /// Origins whose items are now found elsewhere.
@@ -38,8 +40,6 @@ pub(super) struct Rewrite {
     pub(super) item: usize,
     pub(super) key: Key,
     pub(super) task: Task,
-    /// The digest that the file must still have.
-    pub(super) expected: String,
 }
 
 pub(super) struct NewStatus {
@@ -74,6 +74,7 @@ pub(super) fn make(
     import: &Import,
     defaults: &Defaults,
     listing: &Listing,
+    pairs: &[Option<&Earlier>],
 ) -> Result<Plan> {
     let listed = &listing.tasks;
     let now = Timestamp::now();
@@ -90,61 +91,11 @@ pub(super) fn make(
         }
         let own: Vec<_> =
             task.depends_on.iter().filter_map(|id| parents.get(id.as_str())).collect();
-        let as_parent = planner.item(&listed[place], place, origin, &own)?;
+        let as_parent = planner.item(&listed[place], place, origin, pairs[place], &own);
         parents.insert(task.id.as_str(), as_parent);
     }
-    planner.withdraw_lost(&origins);
+    planner.withdraw_lost();
     planner.require_sound_queue().map(|()| planner.plan)
-}
-
-fn origin_of(import: &Import, task: &Task) -> Origin {
-    task.origin.clone().unwrap_or_else(|| Origin::new(&import.name, task.id.as_str(), ""))
-}
-
-/// The items' places, each after its dependencies. What a finished or withheld item waits for does
-/// not matter, so a cycle through one is no fault.
-fn in_order(import: &Import, listing: &Listing) -> Result<Vec<usize>> {
-    let listed = &listing.tasks;
-    let nodes = listed.iter().enumerate().map(|(place, Listed { task, status, .. })| {
-        let parents = task.depends_on.iter().filter(|_| *status == Status::Pending);
-        Node::new(task.id.as_str(), place).after(parents)
-    });
-    let graph = Graph::new(nodes).map_err(|invalid| {
-        let name = |id: &String| {
-            let item = listed.iter().find(|item| item.task.id.as_str() == id);
-            item.map_or_else(|| id.clone(), |item| origin_of(import, &item.task).id)
-        };
-        match invalid.problems.first() {
-            Some(Problem::Cycle { path, node, .. }) => {
-                let path: Vec<_> = path.iter().map(name).collect();
-                let cycle = format!("{} has a dependency cycle: {}", import.name, path.join(" → "));
-                let error = Error::invalid(cycle).with_hint(CYCLE_HINT);
-                match listing.places.get(&listed[*node].task.id) {
-                    Some((file, offset)) => file.place(error, *offset),
-                    None => error,
-                }
-            }
-            _ => Error::invalid(format!("{}: {invalid}", import.name)),
-        }
-    })?;
-    // Depth first, which keeps the source's own order wherever it can.
-    let (mut order, mut states) = (Vec::new(), vec![State::Pending; listed.len()]);
-    for first in graph.keys() {
-        let mut open = vec![first];
-        while let Some(&key) = open.last() {
-            let place = *graph.payload(key);
-            if states[place] == State::Pending {
-                states[place] = State::Running;
-                open.extend(graph.dependencies(key).collect::<Vec<_>>().into_iter().rev());
-                continue;
-            }
-            open.pop();
-            if std::mem::replace(&mut states[place], State::Done) == State::Running {
-                order.push(place);
-            }
-        }
-    }
-    Ok(order)
 }
 
 impl Planner<'_> {
@@ -153,12 +104,11 @@ impl Planner<'_> {
         listed: &Listed,
         place: usize,
         origin: Origin,
+        earlier: Option<&Earlier>,
         parents: &[&AsParent],
-    ) -> Result<AsParent> {
-        let mut found = self.known.find(&origin, listed.task.title())?;
-        if matches!(found, Found::Task(key) if !self.matched.insert(key)) {
-            found = Found::Nothing;
-        }
+    ) -> AsParent {
+        let found = earlier.map_or(Found::Nothing, |earlier| earlier.found);
+        let row = earlier.and_then(|earlier| earlier.row.as_ref());
         let (mut depends_on, mut inherited) = (Vec::new(), None);
         for parent in parents {
             match parent {
@@ -171,7 +121,7 @@ impl Planner<'_> {
         let own = match (listed.status, &listed.why_withheld) {
             (_, Some(why)) => Some(why.clone()),
             (Status::Pending, _) if is_deleted => {
-                Some("you have deleted its task; `--restore` brings it back".into())
+                Some("its task's file was removed; `--restore` brings it back".into())
             }
             (Status::Pending | Status::Done, _) => None,
             (other, _) => Some(format!("it is {other}")),
@@ -181,33 +131,47 @@ impl Planner<'_> {
         let item = self.report(origin, listed.task.title());
 
         let Found::Task(key) = found else {
+            // A deleted task is remembered under its item's present origin.
+            if let (Found::Deleted { .. }, Some(row)) = (found, row) {
+                self.remember(item, row.clone(), Some(row));
+            }
             if listed.status == Status::Done || found == (Found::Deleted { was_done: true }) {
                 self.decide(item, ImportAction::Finished, None);
-                return Ok(AsParent::Satisfied);
+                return AsParent::Satisfied;
             }
             let Some(obstacle) = obstacle else {
-                return Ok(AsParent::Task(self.add(item, &listed.task, place, depends_on)));
+                return AsParent::Task(self.add(item, &listed.task, place, depends_on));
             };
             self.decide(item, ImportAction::LeftOut, why_not.as_deref());
-            return Ok(AsParent::Obstacle(obstacle));
+            return AsParent::Obstacle(obstacle);
         };
+        self.matched.insert(key);
         let entry = self.known.board.entry(key);
-        let written = self.adopt(item, key);
+        // What this import leaves out, such as a blocker with another label, may be another's to run.
+        let is_anothers = |row: &ItemRow| {
+            row.import != self.import.name && row.origin == self.plan.items[item].origin
+        };
+        if listed.why_withheld.is_some() && row.is_some_and(is_anothers) {
+            let why = format!("its task came from {}", row.map_or("", |row| &row.import));
+            self.decide(item, ImportAction::Kept, Some(&why));
+            return AsParent::Task(entry.task.id.clone());
+        }
+        self.link(item, &entry.task, row.map(|row| row.digest.clone()).unwrap_or_default(), row);
         if listed.status == Status::Done {
             if self.set_status(item, key, Status::Done, Some(FINISHED.into()))
                 || entry.record.status == Status::Cancelled
             {
-                return Ok(AsParent::Satisfied);
+                return AsParent::Satisfied;
             }
         } else if let Some(obstacle) = obstacle {
             if self.set_status(item, key, Status::Cancelled, why_not) {
-                return Ok(AsParent::Obstacle(obstacle));
+                return AsParent::Obstacle(obstacle);
             }
         } else {
             self.set_status(item, key, Status::Pending, None);
-            self.update(item, key, &listed.task, depends_on, written);
+            self.update(item, key, &listed.task, depends_on, row);
         }
-        Ok(AsParent::Task(entry.task.id.clone()))
+        AsParent::Task(entry.task.id.clone())
     }
 
     /// Starts the report on an item, and returns its place.
@@ -223,29 +187,23 @@ impl Planner<'_> {
         (item.action, item.why) = (action, why.map(Into::into));
     }
 
-    /// Notes that the item has this task, whose file an import wrote with this digest.
-    fn link(&mut self, item: usize, task: &Task, digest: String) {
+    /// Notes that the item has this task, which an import wrote with this digest. `old` is its row so far.
+    fn link(&mut self, item: usize, task: &Task, digest: String, old: Option<&ItemRow>) {
         let reported = &mut self.plan.items[item];
         (reported.task, reported.depends_on) = (Some(task.id.clone()), task.depends_on.clone());
-        let (origin, import) = (reported.origin.clone(), self.import.name.clone());
-        let row =
-            ItemRow { origin, import, task: task.id.to_string(), created: task.created, digest };
-        if self.known.rows.get(&row.origin) != Some(&row) {
-            self.plan.rows.insert(item, row);
-        }
+        let (origin, import, title) = (reported.origin.clone(), String::new(), String::new());
+        let (task, created) = (task.id.to_string(), task.created);
+        self.remember(item, ItemRow { origin, import, task, created, digest, title }, old);
     }
 
-    /// Links an item to a task of the queue, and returns the digest that an import gave its file.
-    /// That is empty if the task came with a clone.
-    fn adopt(&mut self, item: usize, key: Key) -> String {
-        let (known, origin) = (self.known, &self.plan.items[item].origin);
-        let task = &known.board.entry(key).task;
-        let old = task.origin.as_ref().filter(|old| *old != origin && known.rows.contains_key(old));
-        self.plan.moved.extend(old.cloned());
-        let row = known.rows.get(origin).or_else(|| known.rows.get(old?));
-        let written = row.map(|row| row.digest.clone()).unwrap_or_default();
-        self.link(item, task, written.clone());
-        written
+    /// Has a row stored with the item's present origin and title, in place of the `old` one.
+    fn remember(&mut self, item: usize, row: ItemRow, old: Option<&ItemRow>) {
+        let ImportedItem { origin, title, .. } = self.plan.items[item].clone();
+        let row = ItemRow { origin, title, import: self.import.name.clone(), ..row };
+        self.plan.moved.extend(old.map(|old| old.origin.clone()).filter(|old| *old != row.origin));
+        if old != Some(&row) {
+            self.plan.rows.insert(item, row);
+        }
     }
 
     fn add(&mut self, item: usize, wanted: &Task, place: usize, depends_on: Vec<String>) -> TaskId {
@@ -258,7 +216,7 @@ impl Planner<'_> {
         // Among equals, the queue starts the oldest first.
         let created = self.now.checked_add(SignedDuration::from_micros(place as i64)).ok();
         let task = self.defaults.task_for(wanted, id.clone(), created, depends_on).origin(origin);
-        self.link(item, &task, digest(queue::render(&task).as_bytes()));
+        self.link(item, &task, queue::digest_of(&task), None);
         self.decide(item, ImportAction::Added, None);
         self.plan.added.push(task);
         id
@@ -270,30 +228,43 @@ impl Planner<'_> {
         key: Key,
         wanted: &Task,
         after: Vec<String>,
-        written: String,
+        row: Option<&ItemRow>,
     ) {
         let entry = self.known.board.entry(key);
         let (id, created) = (entry.task.id.clone(), entry.task.created);
         let origin = self.plan.items[item].origin.clone();
-        let task = self.defaults.task_for(wanted, id, created, after).origin(origin);
-        let new = digest(queue::render(&task).as_bytes());
-        if new == written {
+        let mut task = self.defaults.task_for(wanted, id, created, after).origin(origin);
+        let (id, plain) = (&entry.task.id, queue::digest_of(&task));
+        let is_done = entry.record.status == Status::Done && !is_set_by_import(&entry.record);
+        let again = || format!("its task is done; `praetor reset {id}` and an import run it again");
+        if is_done && self.known.shown_done.contains(id.as_str()) {
+            return self.decide(item, ImportAction::Kept, Some(&again()));
+        }
+        if row.is_some_and(|row| row.digest == plain) {
             return;
         }
-        let on_disk = entry.task.path().and_then(|path| queue::digest_of_file(path).ok());
-        if on_disk.as_ref() == Some(&new) {
-            self.link(item, &task, new);
-        } else if !is_unstarted(entry) {
-            let asks = |task: &Task| (task.body.clone(), task.acceptance.clone());
-            if entry.record.status != Status::Done && asks(&task) != asks(&entry.task) {
-                self.decide(item, ImportAction::Kept, Some(STARTED));
+        let asks = |task: &Task| (task.body.clone(), task.acceptance.clone());
+        let is_reworded = asks(&task) != asks(&entry.task);
+        if !is_unstarted(entry) {
+            let why = if is_done { again() } else { STARTED.into() };
+            if is_reworded {
+                self.decide(item, ImportAction::Kept, Some(&why));
             }
-        } else if on_disk.as_ref() == Some(&written) {
-            self.link(item, &task, new);
-            self.decide(item, ImportAction::Updated, None);
-            self.plan.rewrites.push(Rewrite { item, key, task, expected: written });
-        } else {
-            self.decide(item, ImportAction::Kept, Some(EDITED));
+            return;
+        }
+        self.defaults.carry_over(&entry.task, &mut task);
+        let new = queue::digest_of(&task);
+        match entry.task.path().and_then(Digests::of_file) {
+            Some(file) if file.present == file.written => {
+                self.link(item, &task, new.clone(), row);
+                if new != file.written {
+                    self.decide(item, ImportAction::Updated, None);
+                    self.plan.rewrites.push(Rewrite { item, key, task });
+                }
+            }
+            // Only the person has changed anything.
+            Some(file) if file.written == plain || file.written == new => {}
+            _ => self.decide(item, ImportAction::Kept, Some(EDITED)),
         }
     }
 
@@ -327,12 +298,13 @@ impl Planner<'_> {
     }
 
     /// Stops the tasks whose items the source no longer lists, and removes those that nothing needs.
-    fn withdraw_lost(&mut self, listed: &HashSet<Origin>) {
+    fn withdraw_lost(&mut self) {
         let (known, board) = (self.known, self.known.board);
-        let rows = known.rows.values().filter(|row| row.import == self.import.name);
-        let lost = rows.filter(|row| !listed.contains(&row.origin));
-        let mut lost: Vec<_> = lost.filter_map(|row| Some((known.task_of(row)?, row))).collect();
-        lost.retain(|(key, _)| !self.matched.contains(key));
+        let lost = known.earlier.iter().filter_map(|earlier| match (earlier.found, &earlier.row) {
+            (Found::Task(key), Some(row)) if row.import == self.import.name => Some((key, row)),
+            _ => None,
+        });
+        let mut lost: Vec<_> = lost.filter(|(key, _)| !self.matched.contains(key)).collect();
         lost.sort_by_key(|(_, row)| row.created);
         let mut removable = Vec::new();
         for (key, row) in lost {
@@ -344,21 +316,20 @@ impl Planner<'_> {
             }
             let item = self.report(row.origin.clone(), entry.task.title());
             self.plan.items[item].task = Some(entry.task.id.clone());
-            let on_disk = || entry.task.path().and_then(|path| queue::digest_of_file(path).ok());
             if self.set_status(item, key, Status::Cancelled, Some(GONE.into()))
                 && entry.record.attempts == 0
-                && on_disk().as_ref() == Some(&row.digest)
+                && entry.task.path().is_some_and(queue::is_unedited)
             {
-                removable.push((key, row.digest.clone()));
+                removable.push(key);
             }
         }
         let rewritten: HashSet<_> = self.plan.rewrites.iter().map(|it| it.key).collect();
         let mut gone = HashSet::new();
         // Dependents are mostly younger. One that is not leaves its parent to the next import.
-        for (key, digest) in removable.into_iter().rev() {
+        for key in removable.into_iter().rev() {
             if board.graph.dependents(key).all(|it| rewritten.contains(&it) || gone.contains(&it)) {
                 gone.insert(key);
-                self.plan.removals.push((key, digest));
+                self.plan.removals.push(key);
             }
         }
     }

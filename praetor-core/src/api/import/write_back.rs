@@ -143,7 +143,7 @@ impl<'c> Writer<'c> {
         let task =
             filed.map_or_else(|| Task::new(&row.task, ""), |it| Ok(Task::clone(&it.task)))?;
         // The store names the item. A task's file may have come from anyone.
-        let task = task.origin(row.origin.clone());
+        let task = task.origin(row.origin.clone()).with_title(&row.title);
         let from = before.map_or(Status::Pending, |before| before.status);
         let mut update = StatusUpdate::new(task, from, now.status);
         (update.reason, update.pull_request) = (now.reason.clone(), now.pull_request.clone());

@@ -10,7 +10,9 @@ mod task_file;
 mod write;
 
 pub(super) use source::Queue;
-pub(crate) use write::{add, add_all, digest_of_file, path_of, read_back, render, rewrite};
+pub(crate) use write::{
+    Digests, add, add_all, digest_of, is_unedited, path_of, read_back, render, rewrite,
+};
 
 use std::fmt::Write;
 use std::fs;

@@ -34,18 +34,45 @@ pub(crate) fn path_of(project: &Project, id: &str) -> PathBuf {
     project.file("tasks").join(format!("{id}.md"))
 }
 
-/// The digest of a task's file, whatever its status and its line ends. For a file that nobody has
-/// edited, it is that of [`render`].
-pub(crate) fn digest_of_file(path: &Path) -> Result<String> {
-    let source = status_line::rewrite(&text::read(path)?, path, Status::Pending)?;
-    Ok(digest(source.as_bytes()))
+/// The key under which an imported task's file has the digest of the rest. Any clone can so tell
+/// whether a person has edited it.
+const STAMP: &str = "x-imported: ";
+
+pub(crate) fn digest_of(task: &Task) -> String {
+    digest_of_text(&render(task))
 }
 
-/// Replaces a file with `task` and its `status`, if it still has this digest. Returns whether it did.
-pub(crate) fn rewrite(path: &Path, expected: &str, task: &Task, status: Status) -> Result<bool> {
+fn digest_of_text(source: &str) -> String {
+    format!("{:.20}", digest(source.as_bytes()))
+}
+
+/// The digests in a file of an imported task.
+#[derive(PartialEq)]
+pub(crate) struct Digests {
+    /// That of the task as an import wrote it.
+    pub(crate) written: String,
+    /// That of the file now, whatever its status and its line ends.
+    pub(crate) present: String,
+}
+
+impl Digests {
+    pub(crate) fn of_file(path: &Path) -> Option<Self> {
+        let source = status_line::rewrite(&text::read(path).ok()?, path, Status::Pending).ok()?;
+        let (before, stamp) = source.split_once(STAMP)?;
+        let (written, after) = stamp.split_once('\n')?;
+        Some(Self { written: written.into(), present: digest_of_text(&[before, after].concat()) })
+    }
+}
+
+pub(crate) fn is_unedited(path: &Path) -> bool {
+    Digests::of_file(path).is_some_and(|file| file.present == file.written)
+}
+
+/// Replaces an imported task's file with `task` and its `status`, unless a person has edited it.
+/// Returns whether it did.
+pub(crate) fn rewrite(path: &Path, task: &Task, status: Status) -> Result<bool> {
     let source = status_line::rewrite(&checked_source(task, path)?, path, status)?;
-    let is_unedited = || digest_of_file(path).is_ok_and(|found| found == expected);
-    files::replace_if(path, source.as_bytes(), true, is_unedited)
+    files::replace_if(path, source.as_bytes(), true, || is_unedited(path))
 }
 
 /// The inverse of [`render`].
@@ -55,7 +82,10 @@ pub(crate) fn read_back(source: &str) -> Result<Task> {
 
 /// The text of a task's file, once it is known to read back.
 fn checked_source(task: &Task, path: &Path) -> Result<String> {
-    let source = render(task);
+    let mut source = render(task);
+    if let (Some(_), Some(at)) = (&task.origin, source.find("\ncreated: ")) {
+        source.insert_str(at + 1, &format!("{STAMP}{}\n", digest_of_text(&source)));
+    }
     if source.len() as u64 > text::TEXT_LIMIT {
         return Err(Error::invalid(format!("the task `{}` is over the limit of 8 MiB", task.id)));
     }
