@@ -21,7 +21,7 @@ const COMMENT_KEY: &str = "status";
 
 /// The open issues that have a label, on the GitHub or Gitea behind a project's remote.
 ///
-/// Issue 7 becomes the task `issue-7` if someone with write access applied the label, and nobody
+/// Number N becomes the task `issue-N` if someone with write access applied the label, and nobody
 /// else has edited the issue since. Any other is withheld, without its text. A status is shown in
 /// one comment on the issue, which is closed when the task is done.
 ///
