@@ -57,13 +57,13 @@ const MIGRATIONS: &[&str] = &[
     // object now; one that is still text is converted as it is read.
     "",
     "
-    CREATE TABLE imports (
+    CREATE TABLE IF NOT EXISTS imports (
         name TEXT PRIMARY KEY,
         defaults TEXT NOT NULL,
         priority TEXT NOT NULL,
         write_back INTEGER NOT NULL
     ) WITHOUT ROWID;
-    CREATE TABLE imported (
+    CREATE TABLE IF NOT EXISTS imported (
         origin TEXT PRIMARY KEY,
         import TEXT NOT NULL,
         task TEXT NOT NULL,
