@@ -83,7 +83,7 @@ impl Item {
     /// Whether its task would have this title, which is cut short if it is long.
     pub(super) fn has_title(&self, title: &str) -> bool {
         let task = praetor_core::Task::new("item", format!("# {}", self.title));
-        self.title.trim().is_empty() || task.is_ok_and(|task| task.title() == title)
+        task.is_ok_and(|task| task.title() == title)
     }
 
     pub(super) fn is_finished(&self) -> bool {

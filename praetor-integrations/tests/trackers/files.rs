@@ -124,7 +124,8 @@ fn only_done_is_written_and_only_to_an_item_that_is_there() {
             .replace("\"b\"", "\"cc\"")
             .replace(": 1", ": 22")
             .replace("-1", "-22")
-            .replace("T002", "T0033")
+            .replace("T002 b", "T0033 cc")
+            .replace('é', "other")
             .replace("] b", "] cc");
         folder.write(name, &others);
         assert_ne!(tracker.stamp(project), stamp);
