@@ -15,6 +15,8 @@ interface Task {
   /** The commit of a result that waits for a merge. */
   commit: string | null;
   unchecked: boolean;
+  cautions: { kind: string; text: string }[];
+  proof: string | null;
   awaits_only_merge: boolean;
   is_for_pull_request: boolean;
   pull_request: string | null;

@@ -95,8 +95,12 @@ pub(crate) fn print_notice(kind: &EventKind, task: Option<&str>) {
     notice(kind).into_iter().for_each(|message| terminal::note(format!("{about}{message}")));
 }
 
-/// An event's line in a task's history: its [`notice`], or the ignored files that were left out.
+/// An event's line in a task's history: its [`notice`], its proof, or the files that were left out.
 pub(crate) fn history_note(kind: &EventKind) -> Option<String> {
+    if let EventKind::Proved { failed_before, .. } = kind {
+        let found = if *failed_before { "failed before, passes now" } else { "passed before too" };
+        return Some(format!("verify {found}"));
+    }
     let EventKind::LeftOut { paths, more, .. } = kind else { return notice(kind) };
     let more = if *more > 0 { format!(" and {more} more") } else { String::new() };
     Some(format!("ignored, so left out of the result: {}{more}", paths.join(", ")))

@@ -68,9 +68,9 @@ pub use compat::{PlanStatus, PlanTaskStatus};
 pub use config::{Environment, Project, Settings};
 pub use delivery::Unpushed;
 pub use model::{
-    Charge, CheckOutcome, CheckResult, Event, EventKind, Feedback, Halt, Limits, MergeStrategy,
-    Outcome, Priority, Proposal, Review, Role, Runner, Spending, StallAction, Status, Step, Task,
-    TaskFilter, TaskId,
+    Caution, Charge, CheckOutcome, CheckResult, Event, EventKind, Feedback, Halt, Limits,
+    MergeStrategy, Outcome, Priority, Proposal, Review, Role, Runner, Spending, StallAction,
+    Status, Step, Task, TaskFilter, TaskId,
 };
 /// Sandbox levels and the self-test.
 pub use praetor_sandbox as sandbox;

@@ -41,6 +41,9 @@ pub(crate) async fn show(
     for (name, value) in facts {
         text = value.into_iter().fold(text, |text, value| text.line(format!("{name}  {value}")));
     }
+    for caution in &task.cautions {
+        text = text.styled(WARNING, "Careful").line(format!(" {}", cell(&caution.text, 400)));
+    }
     events.iter().fold(text, |text, event| step(text, &event.kind)).print()
 }
 
@@ -68,6 +71,9 @@ fn step(text: Text, event: &EventKind) -> Text {
         EventKind::MergeStarted => text.line("").styled(BOLD, "Merge").line(""),
         EventKind::Imported { reference, .. } => item(text, BOLD, "saved", reference),
         EventKind::Checked(check) => check_line(text, check),
+        EventKind::Proved { failed_before: true, .. } => {
+            item(text, GOOD, "proved", &progress::history_note(event).unwrap_or_default())
+        }
         EventKind::Reviewed { reviewer, passed: true, reason, .. } => {
             item(text, GOOD, "passed", &format!("review by {reviewer}: {reason}"))
         }

@@ -12,6 +12,9 @@ pub(crate) struct TaskFlags {
     /// A shell command that must succeed on the result
     #[arg(long, value_name = "COMMAND")]
     pub(crate) verify: Option<String>,
+    /// Also require that the --verify command fails without the change
+    #[arg(long)]
+    pub(crate) prove: bool,
     /// A shell command to run in place of an agent
     #[arg(long, value_name = "COMMAND", conflicts_with = "agent")]
     pub(crate) run: Option<String>,
@@ -64,6 +67,9 @@ impl TaskFlags {
             task = task.parallel_ok(!self.no_parallel_ok);
         }
         task = self.verify.iter().fold(task, Task::verify);
+        if self.prove {
+            task = task.prove(true);
+        }
         task = self.run.iter().fold(task, Task::run);
         task = self.agent.iter().fold(task, Task::agent);
         task = self.retry.into_iter().fold(task, Task::retry);

@@ -39,6 +39,8 @@ fn row(task: &TaskStatus, commit: Option<&String>) -> Value {
         "attempts": task.attempts,
         "commit": commit,
         "unchecked": task.unchecked,
+        "cautions": task.cautions,
+        "proof": task.proof,
         "awaits_only_merge": task.awaits_only_merge,
         "is_for_pull_request": task.merge_strategy == MergeStrategy::Pr,
         "pull_request": task.pull_request,

@@ -48,6 +48,7 @@ mod places;
 mod plans;
 mod processes;
 mod programs;
+mod proof;
 mod pull_requests;
 mod recovery;
 mod release;

@@ -128,6 +128,10 @@ pub struct Submission {
     pub agent: String,
     /// The checks that ran on the commit's tree.
     pub checks: Vec<CheckResult>,
+    /// Whether `prove` found that `verify` fails without the change.
+    pub is_proved: bool,
+    /// What should make its reader careful.
+    pub cautions: Vec<crate::model::Caution>,
     /// The reviewing agent and its reason, if one has passed the work.
     pub review: Option<(String, String)>,
     /// What the task has cost so far.

@@ -262,6 +262,16 @@ pub enum EventKind {
         /// The shell command.
         command: String,
     },
+    /// For `prove`, `verify` has run on the starting tree with only the result's tests.
+    #[non_exhaustive]
+    Proved {
+        /// The shell command.
+        command: String,
+        /// Whether it failed there, as it should.
+        failed_before: bool,
+        /// The end of its output, if it failed.
+        output: String,
+    },
     /// A reviewer gave its verdict.
     #[non_exhaustive]
     Reviewed {

@@ -96,6 +96,8 @@ pub enum Step {
     Person,
     /// CI or the reviewers of its pull request.
     PullRequest,
+    /// `prove`: its `verify` passes without the change too.
+    Prove,
 }
 
 /// Why a result was turned down. The next attempt is told all of it, except what the reason says

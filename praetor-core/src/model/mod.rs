@@ -1,5 +1,6 @@
 //! The data that every other folder exchanges. Nothing here does I/O.
 
+mod caution;
 mod delivered;
 mod entry;
 mod event;
@@ -18,6 +19,8 @@ mod status;
 mod step;
 mod task;
 
+pub use caution::Caution;
+pub(crate) use caution::{Doubt, Paths};
 pub(crate) use delivered::{Arrival, Delivered};
 pub(crate) use entry::Entry;
 pub use entry::Listed;

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Pull, Reason, Released, RemoteBranch, Revision, SpentBranch, Superseded};
+use super::{Doubt, Pull, Reason, Released, RemoteBranch, Revision, SpentBranch, Superseded};
 use crate::model::{Evidence, Feedback, Gate, Id, Status, Task};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -307,6 +307,12 @@ pub(crate) struct Candidate {
     /// Whether no check was required of it.
     #[serde(default, skip_serializing_if = "is_false")]
     pub(crate) unchecked: bool,
+    /// What else should make its reader careful.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) doubts: Vec<Doubt>,
+    /// Whether its `verify` failed without the change.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub(crate) is_proved: bool,
     /// Set if it changes nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) unchanged: Option<Unchanged>,
@@ -343,6 +349,8 @@ impl Candidate {
             gates,
             setup,
             unchecked,
+            doubts: Vec::new(),
+            is_proved: false,
             unchanged,
             published,
             is_cleared: false,

@@ -244,6 +244,8 @@ pub(crate) struct Check {
     pub(crate) has_failed: bool,
     /// Whether it runs even if it has passed on this tree before.
     pub(crate) is_fresh: bool,
+    /// Whether its runs leave no events, since its failure is no fault.
+    pub(crate) is_quiet: bool,
 }
 
 impl Check {

@@ -97,6 +97,7 @@ pub struct Task {
     pub(crate) priority: Priority,
     pub(crate) run: Option<String>,
     pub(crate) verify: Option<String>,
+    pub(crate) prove: Option<bool>,
     pub(crate) agent: Option<String>,
     pub(crate) model: Option<String>,
     pub(crate) reviewer: Option<String>,
@@ -148,6 +149,7 @@ impl Task {
             priority: Priority::Normal,
             run: None,
             verify: None,
+            prove: None,
             agent: None,
             model: None,
             reviewer: None,
@@ -213,6 +215,14 @@ impl Task {
         )
     }
 
+    pub(crate) fn require_verify_to_prove(&self) -> Result<()> {
+        match (self.prove, &self.verify) {
+            (Some(true), None) => Err(Error::invalid("`prove` needs a `verify` command to try")
+                .with_hint("give the task one, or leave `prove` out")),
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn path(&self) -> Option<&Path> {
         self.file.as_ref().map(|file| file.path.as_path())
     }
@@ -241,6 +251,11 @@ impl Task {
     /// Accepts a result only if this shell command succeeds on it.
     pub fn verify(self, command: impl Into<String>) -> Self {
         Self { verify: Some(command.into()), ..self }
+    }
+
+    /// With `true`, its `verify` must also fail on the starting tree with only the result's tests.
+    pub fn prove(self, prove: bool) -> Self {
+        Self { prove: Some(prove), ..self }
     }
 
     /// Names the registered agent that does the work.

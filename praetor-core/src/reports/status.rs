@@ -12,7 +12,8 @@ use crate::config::{Settings, keys};
 use crate::delivery::Unpushed;
 use crate::git::Git;
 use crate::model::{
-    Entry, Halt, MergeStrategy, Origin, Outcome, Priority, Reason, Review, Status, Target, TaskId,
+    Caution, Entry, Halt, MergeStrategy, Origin, Outcome, Priority, Reason, Review, Status, Target,
+    TaskId,
 };
 
 /// A task and where it stands. It serializes as one element of `praetor status --json`.
@@ -66,6 +67,12 @@ pub struct TaskStatus {
     /// Whether it has a result of which no check was required: no `verify`, and no gate.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unchecked: bool,
+    /// What should make the reader of its result careful.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cautions: Vec<Caution>,
+    /// The words "failed before, passes now", if `prove` has found that of its result's `verify`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proof: Option<&'static str>,
     /// Whether it has landed on a branch whose remote lacks it. A [`Summary`] does not say.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unpushed: bool,
@@ -223,6 +230,8 @@ pub(crate) fn describe(board: &Board<'_>, key: Key, settings: &Settings) -> Task
     let needs_consent =
         settings.merge_strategy() == MergeStrategy::Pr && !settings.allows_pull_requests();
     let reason = reason(board, key, status).filter(|it| needs_consent || !lacks_consent(it));
+    let has_result = matches!(status, Status::Done | Status::PendingMerge | Status::MergeFailed);
+    let result = board.entry(key).record.progress.candidate.as_deref().filter(|_| has_result);
     TaskStatus {
         id: task.id.clone(),
         status,
@@ -258,9 +267,9 @@ pub(crate) fn describe(board: &Board<'_>, key: Key, settings: &Settings) -> Task
         reason: reason.as_ref().map(Reason::to_string),
         held: held(board, key, status),
         attempts: board.entry(key).record.attempts,
-        unchecked: matches!(status, Status::Done | Status::PendingMerge | Status::MergeFailed)
-            && (board.entry(key).record.progress.candidate.as_ref())
-                .is_some_and(|result| result.unchecked && result.unchanged.is_none()),
+        unchecked: result.is_some_and(|result| result.unchecked && result.unchanged.is_none()),
+        cautions: result.map(|result| result.cautions()).unwrap_or_default(),
+        proof: result.filter(|result| result.is_proved).map(|_| "failed before, passes now"),
     }
 }
 

@@ -189,7 +189,8 @@ fn reject(
         true => (&mut progress.merge_attempts_used, MERGE_ATTEMPTS.into()),
         false => (&mut progress.retries_used, retries),
     };
-    match resume.filter(|_| u64::from(*used) < allowed) {
+    // `prove` objects only if the result is to go back; otherwise it holds it.
+    match resume.filter(|_| u64::from(*used) < allowed || feedback.step == Step::Prove) {
         Some(from) => {
             *used += 1;
             rework(progress, Some(feedback), from);

@@ -101,7 +101,13 @@ pub(crate) fn for_executor(
         feedback: all[if continuing { all.len().saturating_sub(1) } else { 0 }..].to_vec(),
     };
     let gates = gates.iter().filter(|gate| gate.required);
-    let checks = task.verify.iter().map(|verify| format!("Verify command: {verify}"));
+    let proof = match briefing.settings.is_on(&keys::PROVE) {
+        true => {
+            "\nIt must fail without your change. If it passes already, add a test that it runs."
+        }
+        false => "",
+    };
+    let checks = task.verify.iter().map(|verify| format!("Verify command: {verify}{proof}"));
     let checks =
         checks.chain(gates.map(|gate| format!("Required check `{}`: {}", gate.name, gate.command)));
     let mut data = variables(briefing);

@@ -50,6 +50,9 @@ pub(super) fn body(submission: &Submission) -> String {
     }
     let rows = checks.iter().map(|check| {
         let result = match (check.passed(), check.flaky) {
+            (true, _) if check.name == "verify" && submission.is_proved => {
+                "failed before, passes now"
+            }
             (true, false) => "passed",
             (true, true) => "passed when it ran again",
             (false, _) => "failed, and is optional",
@@ -65,6 +68,13 @@ pub(super) fn body(submission: &Submission) -> String {
             "### Checks\n\nOn {commit:.10}:\n\n| Check | Command | Result |\n|---|---|---|{rows}"
         ),
     });
+    // The table of checks has said the others.
+    let cautions =
+        submission.cautions.iter().filter(|it| !matches!(it.kind, "unchecked" | "flaky"));
+    let cautions: String = cautions.map(|it| format!("\n- {}", line(&it.text))).collect();
+    if !cautions.is_empty() {
+        parts.push(format!("### Read with care\n{cautions}"));
+    }
     if let Some((reviewer, reason)) = review {
         parts.push(format!(
             "### Review\n\nPassed by the agent {}:\n\n{}",

@@ -2,6 +2,7 @@
 //!
 //! Nothing here or below may print on stdout, which carries the protocol.
 
+mod background;
 mod call;
 mod general;
 mod plans;

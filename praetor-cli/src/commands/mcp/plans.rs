@@ -1,16 +1,16 @@
 //! The tools for plans.
 
 use praetor_core::{
-    DiagnoseQuery, Error, ErrorKind, EventKind, Plan, PlanDraft, Project, Result, Runtime, Source,
+    DiagnoseQuery, Error, ErrorKind, Plan, PlanDraft, Project, Result, Runtime, Source,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::background;
 use super::call::{Call, flags};
 use super::queue;
 use super::tool::{Answer, NoArguments, Tool, explain};
-use crate::terminal;
 
 pub(super) fn tools() -> Vec<Tool> {
     vec![
@@ -127,34 +127,10 @@ async fn run(call: Call, run: Run) -> Result<Answer> {
     if run.wait {
         return queue::run_answer(call.drain(&runtime, &source).await);
     }
-    let (call, mut events) = (call.detached(), runtime.subscribe());
-    let mut work =
-        tokio::spawn(
-            async move { call.drain(&runtime, &source).await.inspect_err(terminal::report) },
-        );
-    // Wait for the first attempt, so that the client hears of a held lock or an agent that cannot run.
-    let began = async {
-        while let Some(event) = events.next().await {
-            if matches!(event.kind, EventKind::AttemptStarted { .. }) {
-                return;
-            }
-        }
-        std::future::pending().await
-    };
-    let message = tokio::select! {
-        biased;
-        () = began => "It runs in the background; plan_status says how far it is.",
-        () = tokio::time::sleep(START_TIMEOUT) => "No task has begun yet; see plan_status.",
-        ended = &mut work => {
-            return queue::run_answer(ended.map_err(|why| Error::new(ErrorKind::Host, why.to_string()))?);
-        }
-    };
-    let pid = std::process::id();
-    Answer::json(json!({"slug": plan.slug(), "pid": pid, "status": "started", "message": message}))
+    let events = runtime.subscribe();
+    let work = async move { call.detached().drain(&runtime, &source).await };
+    background::start(events, work, "plan_status", json!({"slug": plan.slug()})).await
 }
-
-/// A run may wait for a rate limit before it starts anything.
-const START_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(20);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::background;
 use super::call::{Call, flags};
 use super::tool::{Answer, NoArguments, Tool, explain};
 use crate::commands::task_flags::TaskFlags;
@@ -33,7 +34,8 @@ pub(super) fn tools() -> Vec<Tool> {
             "start_drain",
             drain,
             "Run every task that can run, and wait for the end. This starts agents, which takes \
-             time and money. `status` is completed, failed or interrupted.",
+             time and money. `status` is completed, failed or interrupted. With `wait: false` it \
+             answers `started` at once; use that unless the run is short.",
         ),
         Tool::new(
             "merge_task",
@@ -112,6 +114,9 @@ struct NewTask {
     depends_on: Vec<String>,
     /// A shell command that must succeed on the result
     verify: Option<String>,
+    /// Also require that `verify` fails without the change
+    #[serde(default)]
+    prove: bool,
     /// Whether it may run beside other tasks; true if left out
     parallel_ok: Option<bool>,
     /// The agent that does the work, if not the one in the settings
@@ -140,6 +145,7 @@ async fn add(call: Call, new: NewTask) -> Result<Answer> {
     let flags = TaskFlags {
         depends_on: new.depends_on,
         verify: new.verify,
+        prove: new.prove,
         agent: new.agent,
         priority: new.priority,
         retry: new.retry,
@@ -172,6 +178,8 @@ struct Drain {
     /// Run only the tasks with any of these labels, those of `task_ids`, and those that they need
     #[serde(default)]
     labels: Vec<String>,
+    /// With false, answer once the first task has begun, and go on in the background; true if left out
+    wait: Option<bool>,
 }
 
 /// A pull request is pushed with the user's credentials, which a client cannot decide.
@@ -199,8 +207,17 @@ async fn drain(call: Call, drain: Drain) -> Result<Answer> {
         ("merge-strategy", drain.merge_strategy),
     ]);
     let runtime = call.runtime_for_work(project(&call)?, &flags)?;
-    let work = run_queue(&runtime, filter(&drain.task_ids, &drain.labels));
-    run_answer(call.follow_run(&runtime, &Source::queue(), work).await)
+    let (waits, events) = (drain.wait != Some(false), runtime.subscribe());
+    let call = if waits { call } else { call.detached() };
+    let run = async move {
+        let work = run_queue(&runtime, filter(&drain.task_ids, &drain.labels));
+        call.follow_run(&runtime, &Source::queue(), work).await
+    };
+    if waits {
+        drop(events);
+        return run_answer(run.await);
+    }
+    background::start(events, run, "runtime_status", json!({})).await
 }
 
 /// How a run ended, and what became of each task that is not done.

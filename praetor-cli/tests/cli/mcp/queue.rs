@@ -91,6 +91,18 @@ fn a_long_log_comes_in_parts_that_a_client_accepts() {
 }
 
 #[test]
+fn a_drain_that_does_not_wait_goes_on_in_the_background() {
+    let project = Project::new();
+    project.task("a", json!({"run": project.pause("a")}));
+    let mut client = Client::of(&project);
+    assert_eq!(client.ok("start_drain", json!({"wait": false}))["status"], "started");
+    project.reached("a");
+    client.fails("start_drain", json!({"wait": false}), "process");
+    project.resume("a");
+    eventually("the task's end", || project.statuses() == "a=done");
+}
+
+#[test]
 fn a_drain_stops_when_it_is_cancelled_or_its_client_leaves() {
     let project = Project::new();
     project.task("a", json!({"run": project.pause("a")}));

@@ -124,6 +124,7 @@ fn other_flags(template: &Template<'_>, earlier: &[&Listed], items: &[Item]) -> 
     })?;
     let flags = [
         ("--verify", old.verify == new.verify),
+        ("--prove", old.prove == new.prove),
         ("--depends-on", new.depends_on.iter().all(|id| old.depends_on.contains(id))),
         ("--agent", old.agent == new.agent),
         ("--priority", old.priority == new.priority),

@@ -117,6 +117,7 @@ fn overlay(task: &mut Task, over: &Task) {
             *text = new.clone().filter(|new| !new.trim().is_empty());
         }
     }
+    task.prove = over.prove.or(task.prove);
     task.retry = over.retry.or(task.retry);
     task.review = over.review.or(task.review);
     task.merge_strategy = over.merge_strategy.or(task.merge_strategy);

@@ -1,20 +1,20 @@
 //! The flags that say how work is checked. They stay with work that has yet to pass, so that a later
 //! command without them does not land it unchecked.
 
-use super::key::Value;
+use super::key::{Kind, Value};
 use super::{Key, Settings, keys};
 use crate::model::{Gate, Layer};
 
-const KEPT: [Key; 5] =
-    [keys::SETUP, keys::REVIEW, keys::REVIEWER, keys::REVIEWER_MODEL, keys::PROTECT];
+const KEPT: [Key; 6] =
+    [keys::SETUP, keys::PROVE, keys::REVIEW, keys::REVIEWER, keys::REVIEWER_MODEL, keys::PROTECT];
 
 impl Settings {
     /// The gates that were given as flags, and the other such settings, each with a value as typed.
     pub(crate) fn check_flags(&self) -> (Vec<Gate>, Vec<(String, String)>) {
         let gates = self.gates().iter().filter(|gate| gate.layer == Layer::Flag).cloned();
         let flagged = KEPT.iter().filter(|key| self.layer(key) == Layer::Flag).flat_map(|key| {
-            let values =
-                self.text(key).into_iter().chain(self.list(key).iter().map(String::as_str));
+            let text = self.text(key).or(self.is_on(key).then_some("true"));
+            let values = text.into_iter().chain(self.list(key).iter().map(String::as_str));
             values.map(|value| (key.name.to_owned(), value.to_owned()))
         });
         (gates.collect(), flagged.collect())
@@ -41,7 +41,8 @@ impl Settings {
         let kept = renamed.filter(|gate| !is_dropped(&gate.name)).collect();
         self.assign(keys::GATES, Value::Gates(kept), Layer::Flag);
         for key in KEPT {
-            let is_given = self.text(&key).is_some() && self.layer(&key) == Layer::Flag;
+            let is_single = self.text(&key).is_some() || matches!(key.kind, Kind::Switch);
+            let is_given = is_single && self.layer(&key) == Layer::Flag;
             for (_, value) in flags.iter().filter(|(name, _)| name == key.name && !is_given) {
                 self.offer(key, value, Layer::Flag);
             }

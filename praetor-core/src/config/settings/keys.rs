@@ -57,6 +57,8 @@ keys! {
         "How often a failed check runs again on the same tree before it counts; a time-out never does");
     MAX_PARALLEL_CHECKS = Key::new(CHECKS, "max-parallel-checks", Count(0), "0",
         "How many checks run at once, over all sessions and the merge queue; 0 is no limit");
+    PROVE = Key::new(CHECKS, "prove", Switch, "false",
+        "Also run a task's `verify` with only the result's tests, and object if it passes without the change");
     HOOK = Key::new(CHECKS, "hook", Text, "",
         "A program that runs in the sandbox after the agent; its failure rejects the attempt");
     REVIEW = Key::new(CHECKS, "review", Choice(Review::NAMES), "off",

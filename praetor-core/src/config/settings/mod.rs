@@ -222,7 +222,9 @@ impl Settings {
         let retry = (keys::RETRY, task.retry.map(|retry| Value::Count(retry.into())));
         let protect = (!task.protect.is_empty()).then(|| Value::List(task.protect.clone()));
         let timeout = (keys::ATTEMPT_TIMEOUT, task.timeout.map(Value::Duration));
-        for (key, value) in values.into_iter().chain([retry, timeout, (keys::PROTECT, protect)]) {
+        let prove = (keys::PROVE, task.prove.map(Value::Switch));
+        let values = values.into_iter().chain([prove]);
+        for (key, value) in values.chain([retry, timeout, (keys::PROTECT, protect)]) {
             if let Some(value) = value {
                 settings.assign(key, value, Layer::Task);
             }

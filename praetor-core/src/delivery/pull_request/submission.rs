@@ -38,6 +38,8 @@ pub(super) fn of(
         origin: job.task.origin.clone(),
         summary: pull.summary.clone(),
         agent: result.agent.clone(),
+        is_proved: result.is_proved,
+        cautions: result.cautions(),
         checks,
         review,
         spent: spent.into_iter().sum(),

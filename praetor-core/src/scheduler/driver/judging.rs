@@ -7,6 +7,7 @@ use praetor_turn::{Point, Stage};
 
 use super::repair::kept_onto;
 use super::screening::screened;
+use super::{doubts, proof};
 use crate::agents;
 use crate::base::{Log, Result};
 use crate::delivery::{Gates, Job, red_base};
@@ -15,7 +16,7 @@ use crate::model::{
     ReviewSpec, Role, Setback, Step, Subject, Target, Unjudged, Work,
 };
 use crate::scheduler::outcome::Pass;
-use crate::steps::{Keeper, for_reviewer, hooks};
+use crate::steps::{Keeper, OwnTests, for_reviewer, hooks};
 
 pub(super) fn screen_and_judge(
     job: &Job<'_>,
@@ -135,7 +136,15 @@ fn check_and_review(
             },
         );
     }
-    held.extend(checked.held);
+    let objects = job.cx.repo()?.objects()?;
+    let changes = objects.changes(before, work.tree)?;
+    let tests = OwnTests::of(&objects, &changes, job.cx.project().prefix())?;
+    let doubts = doubts::of(job, &work, (&changes, &tests), &checked.results);
+    let mut judged = Candidate { held, doubts, ..result.clone() };
+    if let Some(feedback) = proof::prove(job, &mut judged, &tests, log)? {
+        return Ok(Pass::rejected(&work, feedback));
+    }
+    let mut held = [std::mem::take(&mut judged.held), checked.held].concat();
     if let Some(feedback) = hooks(&mut held, Some(Stage::Check), reviewed)? {
         return hook_objects(feedback);
     }
@@ -153,7 +162,7 @@ fn check_and_review(
     let unchecked = !job.settings.is_single_prompt && !is_checked;
     let checks = checked.results.into_iter().filter(|check| check.passed()).map(|check| check.name);
     Ok(Pass::new(
-        Ok(Box::new(Candidate { checks: checks.collect(), held, unchecked, ..result })),
+        Ok(Box::new(Candidate { checks: checks.collect(), held, unchecked, ..judged })),
         None,
     ))
 }

@@ -6,12 +6,14 @@
 mod admission;
 mod agent_choice;
 mod completion;
+mod doubts;
 mod following;
 mod judging;
 mod not_loaded;
 mod obstacles;
 mod pipeline;
 mod preflight;
+mod proof;
 mod rechecks;
 mod recording;
 mod repair;

@@ -126,7 +126,9 @@ fn attempt_and_judge(
                 ));
             }
             log.line(&format!("praetor: rejected: {}", feedback.reason));
-            pass.fingerprint = Some(stall::fingerprint(&answer, feedback));
+            // A result that lacks only proof ends with a person, and not as a stall.
+            let may_stall = feedback.step != Step::Prove;
+            pass.fingerprint = may_stall.then(|| stall::fingerprint(&answer, feedback));
         }
         Err(Setback::Paused(reason)) => log.line(&format!("praetor: paused: {reason}")),
         _ => {}

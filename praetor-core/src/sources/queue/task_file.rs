@@ -39,9 +39,9 @@ pub(super) const KEYS: &[&str] = &[
     "verify",
 ];
 
-/// Keys that files may have had as a person's own before praetor read them. So a value of another
-/// shape is ignored, and so is a key that only resembles one.
-const LENIENT_KEYS: &[&str] = &["canary", "each", "labels", "origin"];
+/// Keys that files may have had as a person's own before praetor read them. So a key that only
+/// resembles one is ignored, and so is a value of another shape, unless that would drop a check.
+const LENIENT_KEYS: &[&str] = &["canary", "each", "labels", "origin", "prove"];
 
 pub(super) fn is_key(name: &str) -> bool {
     KEYS.contains(&name) || LENIENT_KEYS.contains(&name)
@@ -51,6 +51,7 @@ pub(super) fn is_key(name: &str) -> bool {
 const SYNONYMS: &[(&str, &[&str])] = &[
     ("depends_on", &["after", "dependencies", "depends", "deps", "needs", "requires"]),
     ("verify", &["check", "test", "verification", "verify_cmd", "verify_command"]),
+    ("prove", &["proove", "prove"]),
     ("retry", &["max_retries", "retries"]),
     ("run", &["cmd", "command"]),
     ("env", &["environment"]),
@@ -101,6 +102,7 @@ pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
     task.title = fields.text("title");
     task.run = fields.text("run");
     task.verify = fields.text("verify");
+    task.prove = fields.read("prove", switch);
     task.agent = fields.text("agent");
     task.model = fields.text("model");
     task.acceptance = fields.texts("acceptance");
@@ -127,6 +129,8 @@ pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
     // A finished task no longer needs its keys, and must not stop the queue.
     if !matches!(status, Status::Done | Status::Cancelled) {
         fields.errors.extend(misplaced::find(source, &layout, &pairs, path));
+        let at = fields.get("prove").map_or(id_at, |node| node.at);
+        fields.keep(task.require_verify_to_prove(), at);
     }
     fields.errors.sort_by_key(|error| error.place().map(|place| place.line));
     Error::gather(fields.errors).map(|()| Listed::new(task, status))

@@ -82,6 +82,7 @@ pub(crate) fn read_back(source: &str) -> Result<Task> {
 
 /// The text of a task's file, once it is known to read back.
 fn checked_source(task: &Task, path: &Path) -> Result<String> {
+    task.require_verify_to_prove()?;
     let mut source = render(task);
     if let (Some(_), Some(at)) = (&task.origin, source.find("\ncreated: ")) {
         source.insert_str(at + 1, &format!("{STAMP}{}\n", digest_of_text(&source)));
@@ -111,6 +112,7 @@ pub(crate) fn render(task: &Task) -> String {
         ("model", json!(task.model)),
         ("run", json!(task.run)),
         ("verify", json!(task.verify)),
+        ("prove", json!(task.prove)),
         ("acceptance", json!(task.acceptance)),
         ("review", json!(task.review)),
         ("retry", json!(task.retry)),

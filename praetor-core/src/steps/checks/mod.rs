@@ -70,7 +70,11 @@ impl Checker<'_> {
     ) -> Result<(), Halted> {
         for check in checks {
             let step = self.step;
-            let report = |result: &CheckResult| step.emit(EventKind::Checked(result.clone()));
+            let report = |result: &CheckResult| {
+                if !check.is_quiet {
+                    step.emit(EventKind::Checked(result.clone()));
+                }
+            };
             let (result, failure) = self.run_with_reruns(subject, check, &report)?;
             outcome.results.push(result);
             match failure {

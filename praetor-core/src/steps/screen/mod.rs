@@ -2,6 +2,7 @@
 
 mod globs;
 mod may_change;
+mod own_tests;
 mod secrets;
 mod skips;
 mod test_code;
@@ -24,6 +25,7 @@ use crate::workspace::{Ignores, Machine, patterns};
 
 pub(crate) use self::globs::{Globs, expand_braces};
 pub(super) use self::may_change::MayChange;
+pub(crate) use self::own_tests::OwnTests;
 pub(super) use self::secrets::has_secret;
 pub(super) use self::test_code::TestFile;
 

@@ -9,7 +9,7 @@ const REACH: usize = 4096;
 const FILLER: u8 = b'~';
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Language {
+pub(in crate::steps) enum Language {
     Python,
     Ruby,
     Rust,
@@ -21,7 +21,7 @@ pub(super) enum Language {
 }
 
 impl Language {
-    pub(super) fn of(path: &Path) -> Self {
+    pub(in crate::steps) fn of(path: &Path) -> Self {
         match path.extension().and_then(|end| end.to_str()).unwrap_or_default() {
             "py" => Self::Python,
             "rb" => Self::Ruby,
@@ -42,7 +42,7 @@ pub(super) struct Statement {
     pub(super) is_attribute: bool,
 }
 
-pub(super) struct Code<'a> {
+pub(in crate::steps) struct Code<'a> {
     pub(super) language: Language,
     written: &'a str,
     /// The same bytes, with comments blanked and strings filled.
@@ -54,7 +54,7 @@ pub(super) fn is_word(c: char) -> bool {
 }
 
 impl<'a> Code<'a> {
-    pub(super) fn new(written: &'a str, language: Language) -> Self {
+    pub(in crate::steps) fn new(written: &'a str, language: Language) -> Self {
         let written = written.trim_start_matches('\u{feff}');
         let (mut bare, mut at) = (written.as_bytes().to_vec(), 0);
         while at < bare.len() {
@@ -75,7 +75,7 @@ impl<'a> Code<'a> {
         Self { language, written, bare: String::from_utf8(bare).unwrap_or_default() }
     }
 
-    pub(super) fn bare(&self, span: Range<usize>) -> &str {
+    pub(in crate::steps) fn bare(&self, span: Range<usize>) -> &str {
         self.bare.get(span).unwrap_or_default()
     }
 
@@ -89,7 +89,7 @@ impl<'a> Code<'a> {
         String::from_utf8_lossy(&kept.map(|(byte, _)| byte).collect::<Vec<_>>()).into_owned()
     }
 
-    pub(super) fn all(&self) -> Range<usize> {
+    pub(in crate::steps) fn all(&self) -> Range<usize> {
         0..self.bare.len()
     }
 

@@ -11,7 +11,7 @@ use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
-use self::code::Language;
+pub(super) use self::code::{Code, Language};
 use self::markers::Skip;
 pub(super) use self::markers::may_hold_marker;
 use self::outline::{Kind, Outline};
