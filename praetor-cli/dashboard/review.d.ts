@@ -33,7 +33,7 @@ interface ResultDiff {
   review: LastReview | null;
   /** Sentences to show above the files: that the base moved, which tasks have no result, and the like. */
   notes: string[];
-  /** Every changed file, by path. In a `combined` diff, a path comes again for a task whose change of it overlaps another's. */
+  /** Every changed file, by path. A path comes again if a link took a file's place, or two tasks' changes of it overlap. */
   files: ChangedFile[];
 }
 
@@ -76,8 +76,8 @@ interface ChangedFile {
    */
   patch: string;
   /**
-   * How many bytes of the patch are not here. Generated files and long patches are left out whole, as
-   * are the rest once the answer has 2 MiB. Ask again with `path`, which gives up to 4 MiB.
+   * How many bytes of the patch are not here. Those of generated files are left out whole, and so are the
+   * longest until the answer fits in 2 MiB. Ask again with `path`, which gives up to 4 MiB.
    */
   left_out: number;
 }

@@ -1,6 +1,5 @@
 //! The list of commands. A command with many arguments declares them in its own module.
 
-use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Parser, Subcommand};
 
 use crate::commands;
@@ -77,6 +76,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         flags: Flags<flags::Merge>,
     },
+    /// Read each waiting result in the terminal, and merge, reject or skip it
+    Review(commands::review::ReviewCommand),
     /// Look at each pull request once: mend failed CI, answer reviews, and note what was merged
     Sync {
         /// Look at this plan's pull requests, in place of the queue's
@@ -151,7 +152,7 @@ pub(crate) enum QueueCommand {
     Add(Box<commands::add::Add>),
     /// Show what the runtime is doing, the tasks, and why each one waits
     Status(commands::status::Status),
-    /// Show a task's attempts, checks, verdicts and cost
+    /// Show a task's summary, changed files, attempts, checks, verdicts and cost
     Show {
         /// The task
         id: String,
@@ -167,14 +168,8 @@ pub(crate) enum QueueCommand {
         #[arg(long)]
         json: bool,
     },
-    /// Print a task's latest result as a diff
-    Diff {
-        /// The task
-        id: String,
-        /// Leave control codes and line ends as they are, for `git apply`
-        #[arg(long)]
-        raw: bool,
-    },
+    /// Print a result, an attempt or several tasks' work as a diff
+    Diff(commands::diff::DiffCommand),
     /// Print what a task's agent and checks printed
     Logs {
         /// The task
@@ -189,15 +184,7 @@ pub(crate) enum QueueCommand {
         id: String,
     },
     /// Send a result back to its agent, for the next run
-    Reject {
-        /// The task
-        id: String,
-        /// What the agent should change
-        #[arg(short, long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
-        message: String,
-        #[command(flatten)]
-        flags: Flags<flags::Forge>,
-    },
+    Reject(commands::reject::Reject),
     /// Make tasks pending again, and unblock their dependents
     #[command(group = ArgGroup::new("which").required(true).multiple(true))]
     Reset {
@@ -233,7 +220,8 @@ impl QueueCommand {
     /// The settings that the command was given as flags.
     pub(crate) fn flags(&self) -> &[(&'static str, String)] {
         match self {
-            Self::Reject { flags, .. } | Self::Reset { flags, .. } => &flags.0,
+            Self::Reject(reject) => &reject.flags.0,
+            Self::Reset { flags, .. } => &flags.0,
             _ => &[],
         }
     }
@@ -241,11 +229,11 @@ impl QueueCommand {
     /// The ids of the tasks that the command names.
     pub(crate) fn task_ids(&mut self) -> &mut [String] {
         match self {
-            Self::Show { id, .. }
-            | Self::Diff { id, .. }
-            | Self::Logs { id, .. }
-            | Self::Open { id }
-            | Self::Reject { id, .. } => std::slice::from_mut(id),
+            Self::Show { id, .. } | Self::Logs { id, .. } | Self::Open { id } => {
+                std::slice::from_mut(id)
+            }
+            Self::Reject(reject) => std::slice::from_mut(&mut reject.id),
+            Self::Diff(diff) => &mut diff.ids,
             Self::Reset { ids, .. } => ids,
             _ => &mut [],
         }

@@ -66,6 +66,7 @@ pub(crate) async fn execute(
             merge::merge(wiring, source_name.project(environment)?, &source_name, &flags.0, merge)
                 .await
         }
+        Command::Review(review) => review.execute(wiring, environment).await,
         Command::Sync { plan, flags } => {
             let project =
                 if plan.is_some() { Project::repository(environment)? } else { project()? };
@@ -127,18 +128,17 @@ async fn execute_on_queue(runtime: &Runtime, source: &Source, command: QueueComm
                 false => queue::reset_labelled(runtime, source, reset, &labels, if_none).await,
             }
         }
-        QueueCommand::Reject { id, message, .. } => {
-            queue::reject(runtime, source, &id, &message).await
-        }
+        QueueCommand::Reject(reject) => reject.execute(runtime, source).await,
         QueueCommand::Gc { unmerged } => queue::gc(runtime, unmerged).await,
         QueueCommand::Status(status) => status.execute(runtime).await,
-        QueueCommand::Show { id, feedback } => show::show(runtime, source, &id, feedback).await,
+        QueueCommand::Show { id, feedback: true } => inspect::rejections(runtime, source, &id),
+        QueueCommand::Show { id, .. } => show::show(runtime, source, &id).await,
         QueueCommand::Diagnose(diagnose) => diagnose.execute(runtime, source),
         QueueCommand::Costs { json } => costs::costs(runtime, json),
         QueueCommand::Unpark => {
             runtime.unpark().and_then(|()| terminal::say("No agent is parked now"))
         }
-        QueueCommand::Diff { id, raw } => inspect::diff(runtime, source, &id, raw).await,
+        QueueCommand::Diff(diff) => diff.execute(runtime, source).await,
         QueueCommand::Logs { id, follow } => inspect::logs(runtime, source, &id, follow).await,
         QueueCommand::Open { id } => inspect::open(runtime, source, &id).await,
     }

@@ -9,7 +9,10 @@ const GROUPS: &[(&str, &str)] = &[
     ("Set up", "demo init doctor config sandbox hooks"),
     ("Give it work", "add import check run loop plan exec"),
     ("Watch and steer", "status logs graph tell answer pause resume cancel unpark"),
-    ("Review and land", "ui show diff open merge sync reject reset proposals accept dismiss"),
+    (
+        "Review and land",
+        "ui review show diff open merge sync reject reset proposals accept dismiss",
+    ),
     ("Look back and clear up", "report costs diagnose eval events gc"),
     ("Use it from other programs", "mcp show-completion install-completion"),
 ];

@@ -27,6 +27,7 @@ mod commands;
 #[cfg(feature = "dashboard")]
 mod dashboard;
 mod demo;
+mod diff_text;
 mod dispatch;
 mod editor;
 mod exit;
@@ -37,6 +38,7 @@ mod locate;
 mod log_tail;
 mod menu;
 mod notify;
+mod pager;
 mod process;
 mod progress;
 mod providers;

@@ -65,6 +65,11 @@ impl Text {
         text.lines().fold(self, |all, line| all.styled(DIM, format!("  {line}")).line(""))
     }
 
+    pub(crate) fn note(self, message: impl Display) -> Self {
+        let message = printable(&message.to_string()).replace('\n', "\n  ");
+        self.styled(BOLD, "note: ").line(message)
+    }
+
     /// Prints a command's answer. A reader that has gone away is no error.
     pub(crate) fn print(self) -> Result<()> {
         let mut stdout = anstream::stdout().lock();
@@ -179,8 +184,7 @@ pub(crate) fn warn(warning: &Error) {
 }
 
 pub(crate) fn note(message: impl Display) {
-    let message = printable(&message.to_string()).replace('\n', "\n  ");
-    Text::new().styled(BOLD, "note: ").line(message).eprint();
+    Text::new().note(message).eprint();
 }
 
 fn diagnostic(label: Text, error: &Error) -> Text {

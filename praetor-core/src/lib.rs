@@ -63,6 +63,10 @@ pub use api::{
     Added, AgentProbe, CreatedPlan, Diff, Executor, History, Merge, Merged, PlanDraft, Reset,
     Reviewer, Runtime, RuntimeBuilder, Session,
 };
+pub use api::{
+    Attempt, Blob, ChangedFile, DiffKind, DiffQuery, DiffedTask, FileKind, FileSide, FileStatus,
+    LastReview, Rejected, Rejection,
+};
 pub use base::{Error, ErrorKind, Place, Result, printable};
 pub use compat::{PlanStatus, PlanTaskStatus};
 pub use config::{Environment, Project, Settings};
@@ -72,6 +76,7 @@ pub use model::{
     MergeStrategy, Outcome, Priority, Proposal, Review, Role, Runner, Spending, StallAction,
     Status, Step, Task, TaskFilter, TaskId,
 };
+pub use model::{LineComment, Side};
 /// Sandbox levels and the self-test.
 pub use praetor_sandbox as sandbox;
 /// Everything that an agent, a tool or a hook is made of.

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
-use praetor_core::{Diff, Result, Runtime, Source, Status, printable};
+use praetor_core::{Result, Runtime, Source, Status, printable};
 
 use crate::terminal::{self, say};
 
@@ -74,30 +74,9 @@ fn print_rest(log: &mut BufReader<File>, piece: &mut Vec<u8>, grows: bool) -> Re
     }
 }
 
-pub(crate) async fn diff(runtime: &Runtime, source: &Source, name: &str, raw: bool) -> Result<()> {
-    let Diff { commit, text: diff, .. } = runtime.result(source, name).await?;
-    if raw {
-        return terminal::print_raw(diff.as_bytes()).map(drop);
-    }
-    let lines = diff.lines().fold(terminal::Text::new(), |text, line| {
-        let style = match line.as_bytes() {
-            [b'd', ..] | [b'@', b'@', ..] => terminal::BOLD,
-            [b'+', ..] => terminal::GOOD,
-            [b'-', ..] => terminal::BAD,
-            _ => anstyle::Style::new(),
-        };
-        // A reviewer must see every byte that is there, colour codes and bare returns included.
-        text.styled(style, line.replace('\x1b', r"\x1b").replace('\r', r"\x0d")).line("")
-    });
-    lines.print()?;
-    let task = runtime.history(source, name)?.task;
-    if matches!(task.status, Status::PendingMerge | Status::MergeFailed) {
-        let name = source.qualify(&task.id);
-        terminal::note(format!("`praetor merge {name}@{commit:.10}` lands exactly this"));
-    } else if diff.is_empty() {
-        terminal::note("no changes");
-    }
-    Ok(())
+/// `praetor show --feedback`.
+pub(crate) fn rejections(runtime: &Runtime, source: &Source, name: &str) -> Result<()> {
+    terminal::print_json(&runtime.history(source, name)?.feedback())
 }
 
 pub(crate) async fn open(runtime: &Runtime, source: &Source, name: &str) -> Result<()> {

@@ -54,19 +54,7 @@ pub(super) fn list_changed(verb: &str, changed: &[(TaskId, Status)], if_none: &s
     }
 }
 
-pub(crate) async fn reject(
-    runtime: &Runtime,
-    source: &Source,
-    id: &str,
-    message: &str,
-) -> Result<()> {
-    let changed = runtime.reject(source, id, message).await?;
-    let Some(((id, _), descendants)) = changed.split_first() else { return Ok(()) };
-    say(format!("Rejected {id}; the next run hands it back to its agent"))?;
-    list_reset(descendants)
-}
-
-fn list_reset(changed: &[(TaskId, Status)]) -> Result<()> {
+pub(super) fn list_reset(changed: &[(TaskId, Status)]) -> Result<()> {
     changed.iter().try_for_each(|(id, was)| say(format!("Reset {id} (was: {was})")))
 }
 

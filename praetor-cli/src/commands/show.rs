@@ -2,24 +2,28 @@
 
 use anstyle::Style;
 use praetor_core::{
-    CheckOutcome, CheckResult, EventKind, History, Result, Runtime, Source, Spending, Status,
+    CheckOutcome, CheckResult, DiffKind, DiffQuery, EventKind, History, Result, Runtime, Source,
+    Spending, Status,
 };
 
-use crate::progress;
 use crate::table::cell;
 use crate::terminal::{self, BAD, BOLD, GOOD, Text, WARNING};
+use crate::{diff_text, progress};
 
-pub(crate) async fn show(
+/// `praetor diff --stat` lists all.
+const FILES_LISTED: usize = 40;
+
+pub(crate) async fn show(runtime: &Runtime, source: &Source, name: &str) -> Result<()> {
+    describe(runtime, source, &runtime.history(source, name)?).await?.print()
+}
+
+/// All that `show` says of a task.
+pub(crate) async fn describe(
     runtime: &Runtime,
     source: &Source,
-    name: &str,
-    feedback: bool,
-) -> Result<()> {
-    let history = runtime.history(source, name)?;
-    if feedback {
-        return terminal::print_json(&history.feedback());
-    }
-    let History { task, branch, events, .. } = &history;
+    history: &History,
+) -> Result<Text> {
+    let History { task, branch, events, .. } = history;
     let mut text = Text::new().styled(BOLD, &task.id).line(format!(": {}", cell(&task.title, 200)));
     text = text.plain("Status  ").styled(terminal::colour(task.status), task.status).line("");
     text = text.detail(task.reason.as_deref().unwrap_or_default());
@@ -44,7 +48,27 @@ pub(crate) async fn show(
     for caution in &task.cautions {
         text = text.styled(WARNING, "Careful").line(format!(" {}", cell(&caution.text, 400)));
     }
-    events.iter().fold(text, |text, event| step(text, &event.kind)).print()
+    if !history.summary.is_empty() {
+        text = text.line("").styled(BOLD, "The agent's summary").line("").detail(&history.summary);
+    }
+    // A task that has left nothing has no diff, which is no error here.
+    if let Ok(diff) = runtime.changes(source, DiffQuery::task(task.id.as_str()).limit(0)).await {
+        let title = if diff.kind == DiffKind::Landed { "What landed" } else { "Changed files" };
+        text =
+            text.line("").styled(BOLD, title).line("").then(diff_text::stat(&diff, FILES_LISTED));
+    }
+    Ok(events.iter().fold(text, |text, event| step(text, &event.kind)))
+}
+
+/// The checks and reviews from the start of an attempt on.
+pub(super) fn evidence(history: &History, attempt: Option<u32>) -> Text {
+    let kinds = history.events.iter().map(|event| &event.kind);
+    let own = kinds.skip_while(|kind| {
+        !matches!(kind, EventKind::AttemptStarted { attempt: it, .. } if Some(*it) == attempt)
+    });
+    let verdicts =
+        own.filter(|it| matches!(it, EventKind::Checked(_) | EventKind::Reviewed { .. }));
+    verdicts.fold(Text::new(), step)
 }
 
 fn item(text: Text, style: Style, word: &str, rest: &str) -> Text {
@@ -82,8 +106,9 @@ fn step(text: Text, event: &EventKind) -> Text {
         }
         EventKind::Rejected(feedback) => {
             let hints = feedback.hints.iter().map(|hint| format!("\nhint: {hint}"));
-            let rest =
-                format!("{}{}\n{}", feedback.reason, hints.collect::<String>(), feedback.output);
+            let comments = feedback.comments.iter().map(|comment| format!("\n{comment}"));
+            let advice: String = comments.chain(hints).collect();
+            let rest = format!("{}{advice}\n{}", feedback.reason, feedback.output);
             item(text, BAD, "rejected", &rest)
         }
         EventKind::Merged { branch, commit, checked_as, .. } => {

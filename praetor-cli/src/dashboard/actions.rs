@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use praetor_core::{Cancel, Merge, Reset, Result, Runtime, Source, Status, Summary, TaskStatus};
+use praetor_core::{
+    Cancel, LineComment, Merge, Rejection, Reset, Result, Runtime, Source, Status, Summary,
+    TaskStatus,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
@@ -18,13 +21,37 @@ const KEPT_OUTCOMES: usize = 100;
 #[derive(Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case", deny_unknown_fields)]
 pub(super) enum Action {
-    Reject { id: String, text: String },
-    Answer { id: String, text: String },
-    Tell { id: String, text: String },
-    Retry { id: String },
-    Cancel { id: String },
-    Accept { id: String },
-    Dismiss { id: String },
+    Reject {
+        id: String,
+        text: String,
+        commit: Option<String>,
+        #[serde(default)]
+        comments: Vec<LineComment>,
+    },
+    Read {
+        id: String,
+        commit: String,
+    },
+    Answer {
+        id: String,
+        text: String,
+    },
+    Tell {
+        id: String,
+        text: String,
+    },
+    Retry {
+        id: String,
+    },
+    Cancel {
+        id: String,
+    },
+    Accept {
+        id: String,
+    },
+    Dismiss {
+        id: String,
+    },
     Pause {},
     Resume {},
 }
@@ -34,9 +61,15 @@ impl Action {
     pub(super) async fn apply(self, runtime: &Runtime, source: &Source) -> Result<String> {
         let when = if runtime.is_running(source)? { "in this run" } else { "in the next run" };
         Ok(match self {
-            Self::Reject { id, text } => {
-                runtime.reject(source, &id, &text).await?;
-                format!("{id} goes back to work {when}")
+            Self::Reject { id, text, commit, comments } => {
+                let rejection = commit.into_iter().fold(Rejection::new(text), Rejection::commit);
+                match runtime.reject_with(source, &id, rejection.comments(comments)).await? {
+                    it if it.starts_afresh => format!("The command of {id} starts afresh {when}"),
+                    _ => format!("{id} goes back to work {when}"),
+                }
+            }
+            Self::Read { id, commit } => {
+                runtime.mark_read(source, [(id, commit)]).await.map(|()| String::new())?
             }
             Self::Answer { id, text } => {
                 format!("{} gets your answer {when}", runtime.answer(source, &id, &text).await?)

@@ -5,6 +5,7 @@ mod actions;
 mod browser;
 mod guard;
 mod page;
+mod reading;
 mod report;
 mod server;
 mod sources;

@@ -7,15 +7,15 @@ use praetor_core::{Diff, Environment, Error, ErrorKind, History, Result};
 use serde_json::json;
 
 use super::sources::Sources;
-use super::{page, views};
+use super::{page, reading, views};
 use crate::terminal;
 use crate::wiring::Wiring;
 
-/// How much of one task's log and diff a report holds.
+/// How much of one task's log, prompt and patches a report holds.
 const LOG_BYTES: usize = 64 << 10;
 const DIFF_BYTES: usize = 512 << 10;
 
-/// How much of all logs together, and of all diffs. A browser must be able to open the file.
+/// How much of all logs together, of all prompts, and of all diffs. A browser must be able to open the file.
 const ALL_BYTES: usize = 32 << 20;
 
 #[derive(Args)]
@@ -41,9 +41,12 @@ impl Report {
         let share = ALL_BYTES / status["tasks"].as_array().map_or(0, Vec::len).max(1);
         let keep = move |history: History, diff: Result<Diff>| {
             let log = views::log(&history.log, LOG_BYTES.min(share));
-            let diff = diff.map(|diff| views::diff(&diff, DIFF_BYTES.min(share)));
-            let [log, diff] = [log, diff].map(|it| it.unwrap_or_else(|why| views::fault(&why)));
-            let task = json!({"task": views::history(&history), "log": log, "diff": diff});
+            let diff = diff.map(|diff| json!(diff.limit(DIFF_BYTES.min(share))));
+            let prompt = reading::prompt(&history, None, LOG_BYTES.min(share));
+            let [log, diff, prompt] =
+                [log, diff, prompt].map(|it| it.unwrap_or_else(|why| views::fault(&why)));
+            let task = views::history(&history);
+            let task = json!({"task": task, "log": log, "diff": diff, "prompt": prompt});
             (history.task.id, task)
         };
         let tasks: BTreeMap<_, _> =

@@ -19,15 +19,15 @@ use tokio::net::TcpListener;
 
 use super::actions::{Action, MergeRequest, Merges};
 use super::guard::{self, Guard};
+use super::reading::Asked;
 use super::sources::Sources;
 use super::{browser, page, views};
 use crate::flags::{self, Flags};
 use crate::wiring::Wiring;
 use crate::{progress, terminal};
 
-/// How much of a log and of a diff the page gets.
+/// How much of a log the page gets.
 const LOG_BYTES: usize = 256 << 10;
-const DIFF_BYTES: usize = 4 << 20;
 
 /// How often the store is checked for changes, while a page is open.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -98,6 +98,9 @@ fn routes(server: Server) -> Router {
         .route("/api/task", get(task))
         .route("/api/log", get(log))
         .route("/api/diff", get(diff))
+        .route("/api/lines", get(lines))
+        .route("/api/image", get(image))
+        .route("/api/prompt", get(prompt))
         .route("/api/act", post(act))
         .route("/api/merge", post(merge))
         .with_state(Arc::new(server))
@@ -199,11 +202,41 @@ async fn log(State(server): Shared, Query(target): Query<RequestTarget>) -> Answ
         .await
 }
 
-async fn diff(State(server): Shared, Query(target): Query<RequestTarget>) -> Answer {
+async fn diff(
+    State(server): Shared,
+    Query(target): Query<RequestTarget>,
+    Query(asked): Query<Asked>,
+) -> Answer {
     server
-        .query(target, async |_, runtime, source, target| {
-            Ok(Json(views::diff(&runtime.result(&source, &target.id).await?, DIFF_BYTES)))
+        .query(target, async move |_, runtime, source, _| {
+            asked.diff(&runtime, &source).await.map(Json)
         })
+        .await
+}
+
+async fn lines(
+    State(server): Shared,
+    Query(target): Query<RequestTarget>,
+    Query(asked): Query<Asked>,
+) -> Answer {
+    server.query(target, async move |_, runtime, _, _| asked.lines(&runtime).await.map(Json)).await
+}
+
+async fn image(
+    State(server): Shared,
+    Query(target): Query<RequestTarget>,
+    Query(asked): Query<Asked>,
+) -> Answer {
+    server.query(target, async move |_, runtime, _, _| asked.image(&runtime).await.map(Json)).await
+}
+
+async fn prompt(
+    State(server): Shared,
+    Query(target): Query<RequestTarget>,
+    Query(asked): Query<Asked>,
+) -> Answer {
+    server
+        .query(target, async move |_, runtime, source, _| asked.prompt(&runtime, &source).map(Json))
         .await
 }
 

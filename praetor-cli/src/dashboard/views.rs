@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use praetor_core::{
-    Diff, Error, Event, EventKind, History, MergeStrategy, Result, Runtime, Source, Spending,
-    TaskStatus,
+    Error, Event, EventKind, History, MergeStrategy, Result, Runtime, Source, Spending, TaskStatus,
 };
 use serde_json::{Value, json};
 
@@ -50,6 +49,9 @@ fn row(task: &TaskStatus, commit: Option<&String>) -> Value {
 
 pub(super) fn history(history: &History) -> Value {
     let (task, spent) = (&history.task, history.charges().into_iter().map(|it| it.spent));
+    let attempts = history.attempts.iter().map(|it| {
+        json!({"number": it.number, "agent": it.agent, "commit": it.commit, "has_prompt": it.prompt.is_some()})
+    });
     json!({
         "body": history.body,
         "acceptance": history.acceptance,
@@ -58,6 +60,8 @@ pub(super) fn history(history: &History) -> Value {
         "agent": task.agent,
         "branch": history.branch,
         "spent": spent.sum::<Spending>(),
+        "summary": history.summary,
+        "attempts": attempts.collect::<Value>(),
         "events": history.events.iter().filter_map(event).collect::<Value>(),
     })
 }
@@ -73,6 +77,11 @@ fn event(Event { time, kind, .. }: &Event) -> Option<Value> {
         | EventKind::Merged { .. } => json!(kind),
         other => json!({"type": "note", "message": progress::history_note(other)?}),
     };
+    match kind {
+        EventKind::Checked(check) => value["failure_line"] = check.failure_line().into(),
+        EventKind::Rejected(feedback) => value["failure_line"] = feedback.failure_line().into(),
+        _ => {}
+    }
     value["time"] = format!("{:.3}", jiff::Timestamp::try_from(*time).ok()?).into();
     Some(value)
 }
@@ -81,15 +90,6 @@ fn event(Event { time, kind, .. }: &Event) -> Option<Value> {
 pub(super) fn log(path: &Path, limit: usize) -> Result<Value> {
     let (left_out, text) = log_tail::read(path, None, limit as u64)?;
     Ok(json!({"text": text, "left_out": left_out}))
-}
-
-/// The start of a diff, in whole lines.
-pub(super) fn diff(Diff { commit, text: diff, .. }: &Diff, limit: usize) -> Value {
-    let kept = match diff.len() > limit {
-        true => diff[..diff.floor_char_boundary(limit)].rfind('\n').map_or(0, |end| end + 1),
-        false => diff.len(),
-    };
-    json!({"text": diff[..kept], "left_out": diff.len() - kept, "commit": commit})
 }
 
 pub(super) fn fault(error: &Error) -> Value {

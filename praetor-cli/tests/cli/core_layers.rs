@@ -28,8 +28,16 @@ const FOLDERS: [(&str, &[&str]); 15] = [
 /// All of these but the scheduler's driver and recovery do no I/O.
 const PURE: [&str; 2] = ["model", "scheduler"];
 /// What such code may take from `base`.
-const PURE_BASE: [&str; 7] =
-    ["Cannot", "Error", "Result", "digest", "format_instant", "format_time", "text"];
+const PURE_BASE: [&str; 8] = [
+    "Cannot",
+    "Error",
+    "Result",
+    "digest",
+    "failure_line",
+    "format_instant",
+    "format_time",
+    "text",
+];
 const IO: [&str; 9] =
     ["fs", "io", "net", "process", "thread", "env", "tokio", "rusqlite", "rustix"];
 

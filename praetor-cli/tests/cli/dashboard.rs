@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use crate::fixture::*;
 use crate::plans;
 
+mod reading;
+
 /// Every route, with a body for those that take one. Each succeeds on [`with_a_result`].
 const ROUTES: [(&str, &str); 8] = [
     ("GET /api/changes?", ""),
@@ -147,8 +149,10 @@ fn every_route_refuses_a_request_without_the_token_or_from_elsewhere() {
         (403, with(format!("Origin: http://{}.site.invalid", ui.host))),
         (403, with("Origin: null".into())),
     ];
+    let others =
+        ["GET /api/unknown?", "GET /api/lines?", "GET /api/image?", "GET /api/prompt?id=a"];
     for (code, headers) in &refused {
-        for (route, body) in ROUTES.into_iter().chain([("GET /api/unknown?", "")]) {
+        for (route, body) in ROUTES.into_iter().chain(others.map(|route| (route, ""))) {
             assert_eq!(ui.raw(route, headers, body).code, *code, "{route} {headers:?}");
         }
         // The page itself needs no token.
@@ -297,8 +301,9 @@ fn a_report_holds_the_run_as_data_and_no_variable_of_a_task() {
     let page = project.read("praetor-report.html");
     assert!(page.contains("connect-src 'none'") && !page.contains("canary"));
     let report = written_in(&page);
-    for part in ["log", "diff"] {
-        assert!(report["tasks"]["a"][part]["text"].as_str().unwrap().contains("</script><!--"));
+    let task = &report["tasks"]["a"];
+    for text in [&task["log"]["text"], &task["diff"]["files"][0]["patch"]] {
+        assert!(text.as_str().unwrap().contains("</script><!--"));
     }
     assert_eq!(report["timeline"]["sessions"], json!(["session-01"]));
     project.praetor(&["report", "--run-id", "x"]).exits(2).says("there is no run `x`");
@@ -321,7 +326,7 @@ fn a_merge_is_refused_once_the_branch_has_moved_on_from_the_diff() {
         assert!(dashboard.merge("", order).contains("nothing was merged"));
     }
     let (row, diff) = (&dashboard.get("status")["tasks"][0], dashboard.get("diff?id=a"));
-    assert!(diff["text"].as_str().unwrap().contains(".envrc") && row["unchecked"] == true);
+    assert!(diff["files"][0]["path"] == ".envrc" && row["unchecked"] == true);
     assert_eq!((project.merges(), &row["commit"]), (String::new(), &diff["commit"]));
     dashboard.merge("", json!({"seen": {"a": 1}, "commits": {"a": diff["commit"]}}));
     assert_eq!(project.merges(), "a");

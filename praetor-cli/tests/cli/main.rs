@@ -50,6 +50,7 @@ mod processes;
 mod programs;
 mod proof;
 mod pull_requests;
+mod reading;
 mod recovery;
 mod release;
 mod remote;

@@ -48,7 +48,7 @@ fn rejecting_a_parent_sends_its_descendants_back() {
     );
     project.ok(STACK);
     project.ok(&["merge", "--all"]);
-    assert_eq!((project.landed("end"), project.signal_count("other")), ("top\n".repeat(4), 1));
+    assert_eq!((project.landed("end"), project.signal_count("other")), ("top\n".repeat(2), 1));
 }
 
 #[test]

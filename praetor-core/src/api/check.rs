@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use praetor_graph::Key;
 
-use super::queries::latest_result;
+use super::diff::latest_result;
 use super::run::dispatch;
 use crate::api::Runtime;
 use crate::base::{Error, Log, Result, text};

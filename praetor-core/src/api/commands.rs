@@ -8,9 +8,8 @@ use super::run::dispatch;
 use crate::api::Runtime;
 use crate::base::{Error, Result, files};
 use crate::board::Board;
-use crate::compat;
 use crate::config::keys;
-use crate::delivery::Branches;
+use crate::delivery::{Branches, SentPrompts};
 use crate::git::Git;
 use crate::model::{Status, TaskFilter, TaskId};
 use crate::reports::{Estimate, Summary};
@@ -160,28 +159,6 @@ impl Runtime {
         .await
     }
 
-    /// Sends a waiting result back to its agent with `feedback`, for the next run. Tasks that were
-    /// stacked on it start again. Returns each task that changed, with the status that it had.
-    pub async fn reject(
-        &self,
-        source: &Source,
-        name: &str,
-        feedback: &str,
-    ) -> Result<Vec<(TaskId, Status)>> {
-        let (source, name, feedback) = (source.clone(), name.to_owned(), feedback.to_owned());
-        self.command(&self.settings_for(&source), move |cx| {
-            let changed = scheduler::reject(&cx, &source, &name, &feedback)?;
-            scheduler::withdraw_now(&cx, &source)?;
-            if let Some((id, _)) = changed.first() {
-                compat::feedback::export(&cx, &source, id)?;
-            }
-            cx.store().ring(source.name())?;
-            write_back(&cx, &source);
-            Ok(changed)
-        })
-        .await
-    }
-
     /// Checks a task's latest result out in `.praetor/worktrees/`, and returns that folder.
     #[doc(hidden)]
     pub async fn open_worktree(&self, source: &Source, name: &str) -> Result<PathBuf> {
@@ -189,7 +166,7 @@ impl Runtime {
         self.command(&self.settings_for(&source), move |cx| {
             let board = Board::load(&cx.shared, &source)?;
             let key = board.find(&name)?;
-            let result = crate::api::queries::latest_result(&cx, &board, key)?;
+            let result = super::diff::latest_result(&cx, &board, key)?;
             let revision = result.branch.unwrap_or_else(|| result.commit.to_string());
             Branches::new(&cx, &source, &board.entry(key).task.id)?.open(&revision, result.start)
         })
@@ -217,6 +194,7 @@ impl Runtime {
                         unmerged,
                         entry.record.progress.candidate.as_ref().map(|result| result.kept),
                     )?);
+                    SentPrompts::of(cx.project(), source.name(), &entry.task.id).forget()?;
                     scheduler::forget_conversation(&cx, &mut board, key)?;
                 }
             }

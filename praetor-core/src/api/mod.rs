@@ -4,6 +4,7 @@ mod add;
 mod check;
 mod commands;
 mod create_plan;
+mod diff;
 mod dry_run;
 mod exec;
 mod import;
@@ -12,6 +13,7 @@ mod plans;
 mod proposals;
 mod pull_requests;
 mod queries;
+mod reject;
 mod reports;
 mod reviewer;
 mod roles;
@@ -26,11 +28,16 @@ pub use add::{Added, AddedEach, Each};
 pub use check::{Rechecked, Verdicts};
 pub use commands::Reset;
 pub use create_plan::{CreatedPlan, PlanDraft};
+pub use diff::{
+    Blob, ChangedFile, Diff, DiffKind, DiffQuery, DiffedTask, FileKind, FileSide, FileStatus,
+    LastReview,
+};
 pub use dry_run::DryRun;
 pub use exec::AgentProbe;
 pub use import::{Import, ImportAction, Imported, ImportedItem};
 pub use merge::{Merge, Merged};
-pub use queries::{Diff, History};
+pub use queries::{Attempt, History};
+pub use reject::{Rejected, Rejection};
 pub use reviewer::Reviewer;
 pub use roles::Executor;
 pub use runtime::{Runtime, RuntimeBuilder};

@@ -5,15 +5,17 @@ use std::path::PathBuf;
 
 use praetor_graph::Key;
 
+use super::diff::{self, Diff, waits};
 use crate::api::Runtime;
-use crate::base::{Error, Result};
+use crate::base::{Cannot, Error, Result};
 use crate::board::Board;
 use crate::compat::feedback;
 use crate::config::{Settings, keys};
-use crate::delivery::{self, Context};
-use crate::model::{Charge, Entry, Event, EventKind, Id, Status, TaskId, ledger};
+use crate::delivery::{self, SentPrompts};
+use crate::model::{Charge, Entry, Event, EventKind, Record, Status, TaskId, ledger};
 use crate::reports::{TaskStatus, describe, describe_all, mark_unpushed};
 use crate::sources::Source;
+use crate::steps::verdict;
 use crate::store::Made;
 
 /// Everything that is known about one task.
@@ -32,12 +34,48 @@ pub struct History {
     pub log: PathBuf,
     /// The branch on which its result waits, if it does.
     pub branch: Option<String>,
+    /// What the agent said of its latest result. It is the agent's text, and proves nothing.
+    pub summary: String,
+    /// Its attempts, oldest first.
+    pub attempts: Vec<Attempt>,
     /// Its events, oldest first. Where an attempt no longer has a ref of its own, the id of its
     /// commit stands in for that.
     pub events: Vec<Event>,
 }
 
+/// One of a task's attempts.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// Counts every attempt that the task ever had, from 1.
+    pub number: u32,
+    /// The agent's name; `run` for a task that runs a command.
+    pub agent: String,
+    /// The commit that keeps what it left, which [`DiffQuery::attempt`](crate::DiffQuery::attempt) shows.
+    pub commit: Option<String>,
+    /// The file with the prompt that its agent was sent, until [`Runtime::gc`] removes that.
+    pub prompt: Option<PathBuf>,
+}
+
 impl History {
+    /// The prompt that the agent was sent in an attempt, or else in the latest that sent one, with
+    /// that attempt's number. Hooks have had their say in it.
+    pub fn prompt(&self, attempt: Option<u32>) -> Result<(u32, String)> {
+        let mut asked = self.attempts.iter().filter(|it| attempt.is_none_or(|n| n == it.number));
+        let Some((number, Some(path))) =
+            asked.rfind(|it| it.prompt.is_some()).map(|it| (it.number, &it.prompt))
+        else {
+            let of = attempt.map(|number| format!(" of attempt {number}")).unwrap_or_default();
+            let hint = match self.run {
+                Some(_) => "it runs a command, which gets none",
+                None => "no agent was sent one, or `praetor gc` has removed it",
+            };
+            let message = format!("task `{}` has no prompt{of}", self.task.id);
+            return Err(Error::invalid(message).with_hint(hint));
+        };
+        Ok((number, std::fs::read_to_string(path).cannot_at("read", path)?))
+    }
+
     /// What it has cost, by role and agent.
     pub fn charges(&self) -> Vec<Charge> {
         ledger::charges(&self.events)
@@ -48,16 +86,6 @@ impl History {
     pub fn feedback(&self) -> String {
         feedback::lines(&self.events)
     }
-}
-
-/// A task's latest result.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Diff {
-    /// The id of the commit that holds it, by which [`Merge::tasks`](crate::Merge::tasks) approves it.
-    pub commit: String,
-    /// Its changes, as a unified diff.
-    pub text: String,
 }
 
 impl Runtime {
@@ -104,7 +132,8 @@ impl Runtime {
         let source = source.clone();
         self.command(&self.settings_for(&source), move |cx| {
             let board = Board::load(&cx.shared, &source)?;
-            let each = |key| Ok(map(history(&board, key, &cx.settings)?, diff(&cx, &board, key)));
+            let each =
+                |key| Ok(map(history(&board, key, &cx.settings)?, diff::of_task(&cx, &board, key)));
             board.graph.keys().map(each).collect()
         })
         .await
@@ -123,11 +152,6 @@ impl Runtime {
         }
         let board = Board::load(&self.shared, source)?;
         Ok(located(board.entry(board.find(name)?).task.id.clone()))
-    }
-
-    /// A task's latest result as a unified diff, whether or not it was accepted.
-    pub async fn diff(&self, source: &Source, name: &str) -> Result<String> {
-        self.result(source, name).await.map(|diff| diff.text)
     }
 
     /// The commit of each result that waits for a merge, by its task's id.
@@ -151,31 +175,56 @@ impl Runtime {
         })
         .await
     }
-
-    /// The same as [`Runtime::diff`], with the commit that it shows.
-    pub async fn result(&self, source: &Source, name: &str) -> Result<Diff> {
-        let (source, name) = (source.clone(), name.to_owned());
-        self.command(&self.settings_for(&source), move |cx| {
-            let board = Board::load(&cx.shared, &source)?;
-            diff(&cx, &board, board.find(&name)?)
-        })
-        .await
-    }
 }
 
 fn history(board: &Board<'_>, key: Key, settings: &Settings) -> Result<History> {
     let Entry { task, record, .. } = board.entry(key);
     let waiting =
         record.progress.candidate.as_ref().filter(|_| record.status != crate::model::Status::Done);
+    let events = events(board, &task.id)?;
     Ok(History {
+        summary: summary(record, &events),
+        attempts: attempts(board, &task.id, &events),
         task: describe(board, key, settings),
         body: task.body.clone(),
         acceptance: task.acceptance.clone(),
         run: task.run.clone(),
         log: board.source.log_path(&board.shared.project, &task.id),
         branch: waiting.and_then(|result| result.published.clone()).map(|(name, _)| name),
-        events: events(board, &task.id)?,
+        events,
     })
+}
+
+fn summary(record: &Record, events: &[Event]) -> String {
+    let progress = &record.progress;
+    if let Some(failed) = &progress.failed_with {
+        return verdict::summary(&failed.evidence.answer);
+    }
+    if let Some(result) = progress.candidate.as_ref().filter(|_| record.status != Status::Done) {
+        return result.summary.clone();
+    }
+    // The record of a task that is done or was sent back keeps none.
+    let latest = events.iter().rev().find_map(|event| match &event.kind {
+        EventKind::Accepted { summary, .. } => Some(summary.as_str()),
+        EventKind::AttemptStarted { .. } => Some(""),
+        _ => None,
+    });
+    latest.unwrap_or_default().into()
+}
+
+fn attempts(board: &Board<'_>, id: &TaskId, events: &[Event]) -> Vec<Attempt> {
+    let prompts = SentPrompts::of(&board.shared.project, board.source.name(), id);
+    let started = events.iter().filter_map(|event| match &event.kind {
+        EventKind::AttemptStarted { attempt, agent, .. } => Some((*attempt, agent)),
+        _ => None,
+    });
+    let describe = |(number, agent): (u32, &String)| Attempt {
+        number,
+        agent: agent.clone(),
+        commit: diff::left_by(events, number).map(String::from),
+        prompt: Some(prompts.path(number)).filter(|path| agent != "run" && path.is_file()),
+    };
+    started.collect::<BTreeMap<_, _>>().into_iter().map(describe).collect()
 }
 
 fn events(board: &Board<'_>, id: &TaskId) -> Result<Vec<Event>> {
@@ -190,61 +239,4 @@ fn events(board: &Board<'_>, id: &TaskId) -> Result<Vec<Event>> {
         }
     }
     Ok(events)
-}
-
-fn diff(cx: &Context, board: &Board<'_>, key: Key) -> Result<Diff> {
-    let (result, objects) = (latest_result(cx, board, key)?, cx.repo()?.objects()?);
-    let text = objects.patch(objects.tree_of(result.start)?, objects.tree_of(result.commit)?)?;
-    Ok(Diff { commit: result.commit.into(), text })
-}
-
-fn waits(entry: &Entry) -> bool {
-    matches!(entry.record.status, Status::PendingMerge | Status::MergeFailed)
-        || entry.record.is_queued()
-}
-
-pub(crate) struct LatestResult {
-    pub(crate) start: Id,
-    pub(crate) commit: Id,
-    pub(crate) branch: Option<String>,
-}
-
-/// The tip of the task's branch if a result waits there, else its last import.
-pub(crate) fn latest_result(cx: &Context, board: &Board<'_>, key: Key) -> Result<LatestResult> {
-    let (repo, entry) = (cx.repo()?, board.entry(key));
-    let (objects, candidate) = (repo.objects()?, entry.record.progress.candidate.as_ref());
-    if waits(entry)
-        && let Some(branch) = delivery::branch_of(cx, board.source, entry)?
-    {
-        let base = entry.record.progress.target.as_ref().and_then(|target| target.branch());
-        let base = base.map_or_else(|| cx.base(), |base| Ok(base.into()))?;
-        let start = delivery::fork(repo, &base, candidate.map(|it| &**it), branch.tip)?;
-        return Ok(LatestResult {
-            start: start.unwrap_or(branch.tip),
-            commit: branch.tip,
-            branch: Some(branch.name),
-        });
-    }
-    // A later attempt that failed is not what a merge would deliver.
-    if let Some(result) =
-        candidate.filter(|result| waits(entry) && objects.has_commit(result.commit()))
-    {
-        return Ok(LatestResult {
-            start: result.work.start,
-            commit: result.commit(),
-            branch: None,
-        });
-    }
-    let events = cx.store().events(board.source.name(), entry.task.id.as_str())?;
-    let imported = events.iter().rev().find_map(|event| match &event.kind {
-        EventKind::Imported { commit, .. } => commit.parse::<Id>().ok(),
-        _ => None,
-    });
-    let found = imported.and_then(|commit| {
-        Some(LatestResult { start: objects.parent_of(commit)?, commit, branch: None })
-    });
-    found.ok_or_else(|| {
-        Error::invalid(format!("task `{}` has no result", entry.task.id))
-            .with_hint("it has not run, or `praetor gc` has removed what it left")
-    })
 }

@@ -1,5 +1,6 @@
 //! A task's log: what its agent and its checks printed.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::Write;
@@ -33,8 +34,12 @@ impl Tail {
         self.dropped += excess as u64;
     }
 
-    pub(crate) fn last_lines(mut self, count: usize) -> String {
-        let text = String::from_utf8_lossy(self.kept.make_contiguous());
+    pub(super) fn text(&mut self) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.kept.make_contiguous())
+    }
+
+    pub(crate) fn last_lines(&mut self, count: usize) -> String {
+        let text = self.text();
         let lines: Vec<_> = text.trim_end().lines().collect();
         crate::base::printable(&lines[lines.len().saturating_sub(count)..].join("\n"))
     }

@@ -3,6 +3,7 @@
 pub(crate) mod beside;
 mod digest;
 mod error;
+mod excerpt;
 pub(crate) mod files;
 pub(crate) mod front_matter;
 mod lock;
@@ -18,6 +19,7 @@ pub(crate) mod watch;
 pub(crate) use digest::{digest, hex};
 pub(crate) use error::{Cannot, Cause};
 pub use error::{Error, ErrorKind, Place, Result};
+pub(crate) use excerpt::{Excerpt, failure_line};
 pub(crate) use files::path_of;
 pub(crate) use lock::{Lock, locked};
 pub use log::Log;

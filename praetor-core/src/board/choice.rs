@@ -1,6 +1,6 @@
 //! The tasks that a [`TaskFilter`] chooses.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use praetor_graph::Key;
 
@@ -22,6 +22,28 @@ impl Board<'_> {
         let is_chosen =
             |key: &Key| named.contains(key) || filter.has_any_of(&self.entry(*key).task.labels);
         self.graph.keys().filter(is_chosen).collect()
+    }
+
+    /// Every task, after all those that it depends on.
+    pub(crate) fn parents_first(&self) -> Vec<Key> {
+        let graph = &self.graph;
+        let mut waiting: HashMap<_, _> =
+            graph.keys().map(|key| (key, graph.dependencies(key).count())).collect();
+        // Depth first, so that a chain stays together.
+        let mut free: Vec<_> = graph.keys().filter(|key| waiting.get(key) == Some(&0)).collect();
+        free.reverse();
+        let mut order = Vec::new();
+        while let Some(key) = free.pop() {
+            order.push(key);
+            let freed = graph.dependents(key).filter(|child| {
+                waiting.get_mut(child).is_some_and(|left| {
+                    *left -= 1;
+                    *left == 0
+                })
+            });
+            free.extend(freed);
+        }
+        order
     }
 
     /// The chosen tasks, and all that are not done and that those wait for, at any depth.

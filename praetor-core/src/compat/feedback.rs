@@ -20,7 +20,7 @@ pub(crate) fn lines(events: &[Event]) -> String {
                 actor = json!({"role": "reviewer", "agent": reviewer})
             }
             EventKind::Rejected(feedback) => {
-                let line = json!({
+                let mut line = json!({
                     "task_id": task,
                     "attempt": feedback.attempt,
                     "phase": feedback.step,
@@ -31,6 +31,9 @@ pub(crate) fn lines(events: &[Event]) -> String {
                     "gate_output": feedback.output,
                     "timestamp": jiff::Timestamp::try_from(*time).ok().map(|time| format!("{time:.0}")),
                 });
+                if !feedback.comments.is_empty() {
+                    line["comments"] = json!(feedback.comments);
+                }
                 lines += &format!("{line}\n");
             }
             _ => {}

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use praetor_turn::{Cancel, Journal, Recorder};
 
 use super::step_journal::StepJournal;
-use super::{Context, Job};
+use super::{Context, Job, SentPrompts};
 use crate::base::{Log, Result};
 use crate::model::{AttemptId, EventKind, Id, Proposal, Record, TaskId};
 use crate::sources::Source;
@@ -77,6 +77,14 @@ impl Port for TaskPort {
 
     fn log(&self) -> &Log {
         &self.log
+    }
+
+    fn note_prompt(&self, attempt: u32, prompt: &str) {
+        let prompts = SentPrompts::of(self.keeper.machine.project(), &self.source, &self.task);
+        // Like a line of the log, it is not worth losing the work for.
+        if let Err(error) = prompts.save(attempt, prompt) {
+            self.log.line(&format!("praetor: the prompt was not saved: {}", error.brief()));
+        }
     }
 
     fn cancel(&self) -> &Cancel {

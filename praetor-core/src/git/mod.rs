@@ -2,6 +2,7 @@
 //! configuration or on the repository's format.
 
 mod checkout;
+mod diff;
 mod filters;
 mod history;
 mod layout;
@@ -27,6 +28,7 @@ use crate::config::{Environment, Project};
 use crate::model::Id;
 
 pub(crate) use checkout::{Advance, obstacles};
+pub(crate) use diff::FileDiff;
 pub(crate) use filters::Filters;
 pub(crate) use history::{CHECKS_TRAILER, TASK_TRAILER};
 pub(crate) use layout::{check_repository, layout_warnings};

@@ -120,7 +120,7 @@ impl Objects {
     /// The size of a regular file in a tree, without reading its contents.
     pub(crate) fn file_size(&self, tree: Id, path: &Path) -> Option<u64> {
         let entry = self.entry(tree, path).filter(|entry| entry.is_file())?;
-        Some(self.0.odb().ok()?.read_header(entry.id.0).ok()?.0 as u64)
+        self.blob_size(entry.id).map(|size| size as u64)
     }
 
     /// The contents of a regular file in a tree.
@@ -238,25 +238,6 @@ impl Objects {
         }
         changes.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(changes)
-    }
-
-    /// A unified diff. No attribute in either tree can hide a change from it.
-    pub(crate) fn patch(&self, old: Id, new: Id) -> Result<String> {
-        let (old, new) = (self.tree(old)?, self.tree(new)?);
-        let mut text = Vec::new();
-        let mut print = || {
-            let mut diff = self.0.diff_tree_to_tree(Some(&old), Some(&new), None)?;
-            diff.find_similar(Some(git2::DiffFindOptions::new().renames(true)))?;
-            diff.print(git2::DiffFormat::Patch, |_, _, line| {
-                if matches!(line.origin(), '+' | '-' | ' ') {
-                    text.push(line.origin() as u8);
-                }
-                text.extend(line.content());
-                true
-            })
-        };
-        print().cannot("make a diff")?;
-        Ok(String::from_utf8_lossy(&text).into_owned())
     }
 }
 

@@ -289,6 +289,19 @@ pub enum EventKind {
     Accepted {
         /// The attempt.
         attempt: u32,
+        /// What its agent said of it.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        summary: String,
+    },
+    /// A person has read a waiting result, or is rejecting it.
+    #[non_exhaustive]
+    Read {
+        /// The attempt that made it.
+        attempt: u32,
+        /// The commit that it builds on.
+        start: String,
+        /// Its own commit.
+        commit: String,
     },
     /// A result was turned down.
     Rejected(Feedback),

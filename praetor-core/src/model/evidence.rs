@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Subject};
+use super::{Check, LineComment, Subject};
+use crate::base::failure_line;
 
 /// How a check ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,7 +38,7 @@ pub struct CheckResult {
     pub exit_code: Option<i32>,
     /// How long it took.
     pub millis: u64,
-    /// The end of its output, if it did not pass.
+    /// If it did not pass: the first failures in its output and the end, with a line for each gap.
     pub output: String,
     /// Whether it failed, and so runs again on the same tree. Only the last run counts.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -65,6 +66,11 @@ impl CheckResult {
             flaky: false,
             batch: Some(subject.batch).filter(|results| *results > 1),
         }
+    }
+
+    /// The index of the first line of its output that looks like a failure.
+    pub fn failure_line(&self) -> Option<usize> {
+        failure_line(&self.output)
     }
 
     /// Whether it passed, now or before.
@@ -113,11 +119,14 @@ pub struct Feedback {
     pub reason: String,
     /// Advice from a reviewer.
     pub hints: Vec<String>,
-    /// The end of a failed command's output.
+    /// A failed command's output, cut as that of a [`CheckResult`] is.
     pub output: String,
     /// The files in which it conflicts with the base branch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conflicts: Vec<String>,
+    /// A person's comments on lines.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub comments: Vec<LineComment>,
     /// The part of the reason that only a person is told.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) private: Option<String>,
@@ -157,8 +166,14 @@ impl Feedback {
             hints: Vec::new(),
             output: String::new(),
             conflicts: Vec::new(),
+            comments: Vec::new(),
             private: None,
         }
+    }
+
+    /// The index of the first line of its output that looks like a failure.
+    pub fn failure_line(&self) -> Option<usize> {
+        failure_line(&self.output)
     }
 
     pub(crate) fn with_output(self, output: String) -> Self {
@@ -171,7 +186,8 @@ impl Feedback {
 
     /// The reason as an agent, or a script that may pass it on, is told it.
     pub(crate) fn reason_for_agent(&self) -> String {
-        without(&self.reason, self.private.as_deref())
+        let reason = without(&self.reason, self.private.as_deref());
+        self.comments.iter().fold(reason, |all, comment| format!("{all}\n\n{comment}"))
     }
 
     /// Appends the remedy, if there is one.

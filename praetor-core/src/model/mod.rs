@@ -1,6 +1,7 @@
 //! The data that every other folder exchanges. Nothing here does I/O.
 
 mod caution;
+mod comment;
 mod delivered;
 mod entry;
 mod event;
@@ -21,6 +22,7 @@ mod task;
 
 pub use caution::Caution;
 pub(crate) use caution::{Doubt, Paths};
+pub use comment::{LineComment, Side};
 pub(crate) use delivered::{Arrival, Delivered};
 pub(crate) use entry::Entry;
 pub use entry::Listed;

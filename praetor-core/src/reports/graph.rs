@@ -24,14 +24,9 @@ pub(crate) fn graph(shared: &Shared, source: &Source) -> Result<TaskGraph> {
     let (board, settings) =
         (Board::load(shared, source)?, source.settings(&shared.project, &shared.settings));
     let graph = &board.graph;
-    let mut waiting: HashMap<_, _> =
-        graph.keys().map(|key| (key, graph.dependencies(key).count())).collect();
-    // Depth first, so that a chain stays together.
-    let mut free: Vec<_> = graph.keys().filter(|key| waiting.get(key) == Some(&0)).collect();
-    free.reverse();
     // For each task, the length of the longest unfinished chain that ends in it, and its last link.
-    let (mut order, mut chains) = (Vec::new(), HashMap::new());
-    while let Some(key) = free.pop() {
+    let (order, mut chains) = (board.parents_first(), HashMap::new());
+    for &key in &order {
         let is_open = !matches!(board.status(key), Status::Done | Status::Cancelled);
         let links =
             graph.dependencies(key).filter_map(|parent| Some((*chains.get(&parent)?, parent)));
@@ -40,14 +35,6 @@ pub(crate) fn graph(shared: &Shared, source: &Source) -> Result<TaskGraph> {
             let length = link.map_or(1, |((length, _), _)| length + 1);
             chains.insert(key, (length, link.map(|(_, parent)| parent)));
         }
-        order.push(key);
-        let freed = graph.dependents(key).filter(|child| {
-            waiting.get_mut(child).is_some_and(|left| {
-                *left -= 1;
-                *left == 0
-            })
-        });
-        free.extend(freed);
     }
     let end = order
         .iter()

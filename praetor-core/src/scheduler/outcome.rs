@@ -107,7 +107,7 @@ pub(super) fn after_attempt(
         Ok(candidate) => {
             progress.first_start.get_or_insert(candidate.work.start);
             entry.record.taken_back = false;
-            events.push(EventKind::Accepted { attempt });
+            events.push(EventKind::Accepted { attempt, summary: candidate.summary.clone() });
             if candidate.unchecked && candidate.unchanged.is_none() {
                 events.push(EventKind::Notice { message: UNCHECKED.into() });
             }

@@ -82,7 +82,7 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         let feedback =
             Feedback::new(Step::Setup, format!("the setup command {}", failed.describe()));
         let feedback = feedback.with_hint(sandbox.hint(machine, &failed.tail));
-        return unready(Check::setup(), feedback.with_output(failed.tail));
+        return unready(Check::setup(), feedback.with_output(failed.excerpt));
     }
     let wanted_servers = if setback.is_none() { &wanted_servers[..] } else { &[] };
     let around = Surroundings { workspace: &workspace, sandbox: &sandbox, shown, has_new_home };
@@ -251,7 +251,7 @@ fn after_answer(
     let ran = hook.map(|hook| sandbox.run(machine, Command::new(hook), log)).transpose()?;
     Ok(ran.filter(|ran| !ran.succeeded()).map(|ran| {
         let feedback = Feedback::new(Step::Hook, format!("the hook {}", ran.describe()));
-        feedback.with_hint(sandbox.hint(machine, &ran.tail)).with_output(ran.tail)
+        feedback.with_hint(sandbox.hint(machine, &ran.tail)).with_output(ran.excerpt)
     }))
 }
 
@@ -276,7 +276,7 @@ impl Agent for Shell<'_> {
         }
         let kind = if ran.end == End::Cancelled { ErrorKind::Cancelled } else { ErrorKind::Failed };
         let error = AgentError::new(kind, format!("the command {}", ran.describe()));
-        let _ = self.output.set(ran.tail);
+        let _ = self.output.set(ran.excerpt);
         Err(error)
     }
 }

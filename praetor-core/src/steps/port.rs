@@ -16,6 +16,9 @@ pub trait Port: Send + Sync {
     /// The task's log.
     fn log(&self) -> &Log;
 
+    /// Keeps the prompt that an attempt's executor is sent.
+    fn note_prompt(&self, attempt: u32, prompt: &str);
+
     /// Asks the step to stop.
     fn cancel(&self) -> &Cancel;
 

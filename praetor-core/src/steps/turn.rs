@@ -144,6 +144,9 @@ impl<'a> TurnRunner<'a> {
             tools.extend(servers.tools());
         }
         let prompt = [prompt].into_iter().chain(self.interject()).collect::<Vec<_>>().join("\n\n");
+        if self.executor.is_some() && !is_command {
+            step.port.note_prompt(step.spec.attempt.number, &prompt);
+        }
         let mut conversation = self.conversation_dir.load(&self.speaker());
         let turn = TurnBuilder::new(prompt)
             .subject(step.subject())

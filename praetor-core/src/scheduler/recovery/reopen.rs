@@ -9,8 +9,8 @@ use crate::base::{Error, ErrorKind, Result};
 use crate::board::Board;
 use crate::delivery::{self, Branches, Context};
 use crate::model::{
-    Entry, EventKind, Feedback, Progress, Resume, Revision, Rework, Status, Step, Target,
-    TaskFilter, TaskId, Work,
+    Entry, EventKind, Feedback, Id, Progress, Resume, Revision, Rework, Status, Target, TaskFilter,
+    TaskId, Work,
 };
 use crate::sources::Source;
 use crate::steps::ConversationDir;
@@ -103,15 +103,16 @@ fn is_running(board: &Board<'_>, key: Key) -> Error {
         .with_hint("stop the run first, or wait for the task to end")
 }
 
-/// Hands a waiting result back to its agent. Returns what changed, as [`reset`] does.
+/// Hands a waiting result back to its agent, provided that its commit's id starts with `read`. A
+/// command starts afresh, since it would only do its work twice. Returns what changed, as [`reset`] does.
 pub(crate) fn reject(
     cx: &Context,
-    source: &Source,
-    name: &str,
-    message: &str,
+    mut board: Board<'_>,
+    key: Key,
+    feedback: Feedback,
+    read: &str,
 ) -> Result<Vec<(TaskId, Status)>> {
-    let mut board = Board::load(&cx.shared, source)?;
-    let key = board.find(name)?;
+    let source = board.source;
     let before: Vec<_> = board.graph.keys().map(|key| (key, board.status(key))).collect();
     let (id, live) = (board.entry(key).task.id.clone(), live_on_top(&board, key));
     let is_on_remote = change_settled(cx, &mut board, key, |entry, events| {
@@ -126,21 +127,36 @@ pub(crate) fn reject(
         let status = entry.record.status;
         let waits = matches!(status, Status::PendingMerge | Status::MergeFailed)
             || entry.record.is_queued();
-        let Some(work) = work.filter(|_| waits) else {
+        let Some((work, commit)) = work.filter(|_| waits) else {
             return Err(Error::invalid(format!(
                 "task `{id}` is {status}, with no result that waits for a merge"
             ))
             .with_hint("`praetor reset` starts a task again"));
         };
-        let feedback =
-            Feedback { attempt: entry.record.attempts, ..Feedback::new(Step::Person, message) };
+        if !commit.to_string().starts_with(read) {
+            let name = source.qualify(&id);
+            return Err(Error::invalid(format!(
+                "the result of `{name}` is {commit:.10} now, not {read:.10}"
+            ))
+            .with_hint(format!("`praetor diff {name}` shows it; nothing was rejected")));
+        }
+        let start = work.start.into();
+        events.push(EventKind::Read { attempt: feedback.attempt, start, commit: commit.into() });
         events.push(EventKind::Rejected(feedback.clone()));
         entry.record.taken_back = true;
-        if revise(entry, feedback.clone()) {
+        let is_command = entry.task.run.is_some();
+        let untouched =
+            is_command.then(|| cx.repo()?.objects()?.tree_of(work.start)).transpose()?;
+        if revise(entry, feedback.clone(), untouched) {
             return Ok(true);
         }
         let stacked_on = std::mem::take(&mut entry.record.progress.stacked_on);
-        let rework = Some(Rework { feedback: vec![feedback], from: Resume::Tree(work) });
+        let (stacked_on, rework) = match is_command {
+            true => (Vec::new(), None),
+            false => {
+                (stacked_on, Some(Rework { feedback: vec![feedback], from: Resume::Tree(work) }))
+            }
+        };
         let Progress { began, steps, scratch, told, heard, .. } =
             std::mem::take(&mut entry.record.progress);
         entry.record.progress = Progress {
@@ -165,8 +181,8 @@ pub(crate) fn reject(
 }
 
 /// Sends a task back that has commits on the remote. Its pull request stays open, and the next result
-/// goes on top. Returns false if it has none.
-fn revise(entry: &mut Entry, feedback: Feedback) -> bool {
+/// goes on top. It starts from the tree `untouched`, if given. Returns false if it has no such commits.
+fn revise(entry: &mut Entry, feedback: Feedback, untouched: Option<Id>) -> bool {
     let (attempts, progress) = (entry.record.attempts, &mut entry.record.progress);
     let pull = progress.pull.as_mut().filter(|pull| !pull.passed.is_empty());
     let (Some(pull), Some(result)) = (pull, &mut progress.candidate) else { return false };
@@ -177,6 +193,7 @@ fn revise(entry: &mut Entry, feedback: Feedback) -> bool {
     if resolves == Some(result.commit()) {
         pull.rejected = Some(work.tree);
     }
+    let work = Work { tree: untouched.unwrap_or(work.tree), ..work };
     (result.is_cleared, pull.is_rejected, pull.published) = (false, true, None);
     progress.rework = Some(Box::new(Rework { feedback: vec![feedback], from: Resume::Tree(work) }));
     progress.revision = Some(Box::new(Revision { attempts, ..Revision::default() }));
@@ -186,23 +203,24 @@ fn revise(entry: &mut Entry, feedback: Feedback) -> bool {
     true
 }
 
-/// The task's result, with any commits that a person has added to its branch.
+/// The task's result and its commit, with any that a person has added to its branch.
 fn waiting_work(
     cx: &Context,
     source: &Source,
     entry: &Entry,
     target: &Target,
-) -> Result<Option<Work>> {
+) -> Result<Option<(Work, Id)>> {
     let (repo, result) = (cx.repo()?, entry.record.progress.candidate.as_deref());
     let (Target::Branch(base), Some(branch)) = (target, delivery::branch_of(cx, source, entry)?)
     else {
-        return Ok(result.map(|result| result.work.clone()));
+        return Ok(result.map(|result| (result.work.clone(), result.commit())));
     };
     if let Some(result) = result.filter(|result| result.commit() == branch.tip) {
-        return Ok(Some(result.work.clone()));
+        return Ok(Some((result.work.clone(), branch.tip)));
     }
     let start = delivery::fork(repo, base, result, branch.tip)?;
-    Ok(Some(Work::new(start.unwrap_or(branch.tip), repo.objects()?.tree_of(branch.tip)?)))
+    let tree = repo.objects()?.tree_of(branch.tip)?;
+    Ok(Some((Work::new(start.unwrap_or(branch.tip), tree), branch.tip)))
 }
 
 /// Gives every failed task its attempts again.

@@ -204,10 +204,10 @@ impl Checker<'_> {
             }
             return Ok((result, None));
         };
-        result.output = outcome.ran.tail.clone();
+        result.output = outcome.ran.excerpt.clone();
         let feedback =
             Feedback::new(Step::Check, format!("{} (`{}`) {how}", check.name, check.command));
-        let feedback = feedback.with_output(outcome.ran.tail).with_hint(outcome.hint);
+        let feedback = feedback.with_output(outcome.ran.excerpt).with_hint(outcome.hint);
         let failure = Failure {
             feedback: feedback.with_remedy(check.origin.clone()),
             check: check.clone(),

@@ -152,7 +152,8 @@ fn run_in(
         let reason = format!("the setup command {}{on}", failed.describe());
         let timed_out = matches!(failed.end, End::TimedOut(_));
         let hint = sandbox.hint(machine, &failed.tail);
-        let feedback = Feedback::new(Step::Check, reason).with_output(failed.tail).with_hint(hint);
+        let feedback =
+            Feedback::new(Step::Check, reason).with_output(failed.excerpt).with_hint(hint);
         let failure = Failure { feedback, check: Check::setup(), timed_out, judges_change: false };
         return Err(Halted::Setup(Box::new(failure)));
     }

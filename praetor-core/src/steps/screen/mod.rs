@@ -126,6 +126,8 @@ pub(crate) struct Screened {
     pub(crate) refused: Vec<String>,
     /// Findings that make the result wait for a person.
     pub(crate) held: Vec<String>,
+    /// The same, each with all its paths.
+    pub(crate) held_paths: Vec<(String, Vec<String>)>,
     /// Findings that are only logged.
     pub(crate) noted: Vec<String>,
 }
@@ -243,6 +245,7 @@ pub(crate) fn screen(
     for (what, path) in secrets::added(&objects, &changes)? {
         held.add(&format!("adds a likely secret ({what})"), path);
     }
+    screened.held_paths = held.0.clone();
     Ok(Screened { refused: refused.lines(), held: held.lines(), ..screened })
 }
 

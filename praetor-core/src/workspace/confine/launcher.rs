@@ -17,7 +17,7 @@ use tokio::io::AsyncReadExt;
 use tokio::sync::OnceCell;
 
 use super::services::Running;
-use crate::base::{Error, Log, Result, Tail, locked};
+use crate::base::{Error, Excerpt, Log, Result, locked};
 use crate::config::Environment;
 
 /// How long processes that outlive their attempt get between SIGTERM and SIGKILL.
@@ -38,6 +38,8 @@ pub(crate) struct Ran {
     pub(crate) end: End,
     /// The last lines of the command's output.
     pub(crate) tail: String,
+    /// What people and agents are shown of it. That has any earlier failures too.
+    pub(crate) excerpt: String,
 }
 
 impl Ran {
@@ -144,7 +146,7 @@ impl Confined {
         log: &Log,
         cancel: &Cancel,
     ) -> Result<Ran> {
-        let mut tail = Tail::new(16 << 10);
+        let mut printed = Excerpt::new();
         let mut command = self.translate(command).merge_stderr();
         if self.on_terminal {
             // A pager would wait for a key that nobody presses.
@@ -157,7 +159,8 @@ impl Confined {
             Err(error @ (sandbox::Error::Spawn { .. } | sandbox::Error::Workdir { .. })) => {
                 let status = std::os::unix::process::ExitStatusExt::from_raw(127 << 8);
                 log.line(&error.to_string());
-                return Ok(Ran { end: End::Exited(status), tail: error.to_string() });
+                let (end, tail) = (End::Exited(status), error.to_string());
+                return Ok(Ran { end, excerpt: tail.clone(), tail });
             }
             Err(error) => return Err(error.into()),
         };
@@ -166,7 +169,7 @@ impl Confined {
             child.stdout.take().ok_or_else(|| Error::host("a command has no output"))?;
         let mut take = |bytes: &[u8]| {
             log.write(bytes);
-            tail.push(bytes);
+            printed.push(bytes);
         };
         let deadline = countdown::timeout(limit.unwrap_or(Duration::MAX), pending::<()>());
         tokio::pin!(deadline);
@@ -186,7 +189,8 @@ impl Confined {
             let Ok(count @ 1..) = rustix::io::read(&output, &mut buffer[..]) else { break };
             take(&buffer[..count]);
         }
-        Ok(Ran { end, tail: tail.last_lines(60) })
+        let (tail, has_passed) = (printed.end(), matches!(end, End::Exited(it) if it.success()));
+        Ok(Ran { end, excerpt: if has_passed { tail.clone() } else { printed.text() }, tail })
     }
 
     pub(super) async fn start(

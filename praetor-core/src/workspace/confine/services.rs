@@ -79,7 +79,7 @@ impl Confined {
                 locked(&self.services).push(running);
                 continue;
             };
-            let output = std::mem::replace(&mut *locked(&running.output), Tail::new(0));
+            let mut output = std::mem::replace(&mut *locked(&running.output), Tail::new(0));
             let mut output = output.last_lines(LOG_LINES).trim_end().to_owned();
             if let Some(ready) = service.ready.as_ref().filter(|_| !last_check.trim().is_empty()) {
                 output = format!("{output}\n`{ready}`: {}", last_check.trim_end());

@@ -1,0 +1,100 @@
+//! The differences between two trees, file by file. No attribute in either tree can hide a change.
+
+use std::path::PathBuf;
+
+use super::{Entry, Objects};
+use crate::base::{Cannot, Result, path_of};
+use crate::model::Id;
+
+/// One file's part of a unified diff.
+#[derive(Default)]
+pub(crate) struct FileDiff {
+    pub(crate) old: Option<(PathBuf, Entry)>,
+    pub(crate) new: Option<(PathBuf, Entry)>,
+    /// From `diff --git` up to the first hunk.
+    pub(crate) header: String,
+    pub(crate) hunks: String,
+    pub(crate) added: usize,
+    pub(crate) removed: usize,
+    pub(crate) is_binary: bool,
+}
+
+impl Objects {
+    /// A unified diff.
+    pub(crate) fn patch(&self, old: Id, new: Id) -> Result<String> {
+        let files = self.diff(old, new, |_| true)?;
+        Ok(files.into_iter().flat_map(|file| [file.header, file.hunks]).collect())
+    }
+
+    /// Every file that differs, with renames found. Only those that `is_compared` accepts get more
+    /// than their two sides.
+    pub(crate) fn diff(
+        &self,
+        old: Id,
+        new: Id,
+        is_compared: impl Fn(&FileDiff) -> bool,
+    ) -> Result<Vec<FileDiff>> {
+        let (old, new) = (self.tree(old)?, self.tree(new)?);
+        // `DiffFile::mode` panics on the odd modes that old repositories have.
+        let side = |tree: &git2::Tree<'_>, file: git2::DiffFile<'_>| {
+            let path = path_of(file.path_bytes().filter(|_| file.exists())?);
+            Some((path.to_owned(), Entry::of(&tree.get_path(path).ok()?)))
+        };
+        let list = || {
+            let mut diff = self.0.diff_tree_to_tree(Some(&old), Some(&new), None)?;
+            diff.find_similar(Some(git2::DiffFindOptions::new().renames(true)))?;
+            let mut files = Vec::new();
+            for (index, delta) in diff.deltas().enumerate() {
+                let (old, new) = (side(&old, delta.old_file()), side(&new, delta.new_file()));
+                let mut file = FileDiff { old, new, ..FileDiff::default() };
+                if is_compared(&file)
+                    && let Some(patch) = git2::Patch::from_diff(&diff, index)?
+                {
+                    file.fill(patch)?;
+                }
+                files.push(file);
+            }
+            Ok::<_, git2::Error>(files)
+        };
+        list().cannot("make a diff")
+    }
+
+    /// The size of a blob, without reading its contents.
+    pub(crate) fn blob_size(&self, id: Id) -> Option<usize> {
+        let (size, kind) = self.0.odb().ok()?.read_header(id.0).ok()?;
+        (kind == git2::ObjectType::Blob).then_some(size)
+    }
+
+    /// Makes the change from `ancestor` to `theirs` in `ours`. `None` if the two conflict.
+    pub(crate) fn merge_file(&self, versions: [Entry; 3]) -> Result<Option<Entry>> {
+        if !versions.iter().all(|entry| entry.is_file()) {
+            return Ok(None);
+        }
+        let [ancestor, ours, theirs] = versions.map(|entry| entry.indexed_at("file".as_ref()));
+        let merged =
+            self.0.merge_file_from_index(&ancestor, &ours, &theirs, None).cannot("merge a file")?;
+        if !merged.is_automergeable() {
+            return Ok(None);
+        }
+        Ok(Some(Entry { id: self.write_blob(merged.content())?, mode: merged.mode() }))
+    }
+}
+
+impl FileDiff {
+    fn fill(&mut self, mut patch: git2::Patch<'_>) -> Result<(), git2::Error> {
+        let (mut header, mut hunks) = (Vec::new(), Vec::new());
+        patch.print(&mut |_, _, line| {
+            match line.origin() {
+                'F' | 'B' => header.extend(line.content()),
+                mark @ ('+' | '-' | ' ') => hunks.extend([mark as u8].iter().chain(line.content())),
+                _ => hunks.extend(line.content()),
+            }
+            self.is_binary |= line.origin() == 'B';
+            true
+        })?;
+        (_, self.added, self.removed) = patch.line_stats()?;
+        self.header = String::from_utf8_lossy(&header).into_owned();
+        self.hunks = String::from_utf8_lossy(&hunks).into_owned();
+        Ok(())
+    }
+}
