@@ -159,11 +159,17 @@ pub(crate) enum QueueCommand {
         /// Print every rejection as a line of JSON
         #[arg(long)]
         feedback: bool,
+        /// Print its status, its summary and its candidates as one line of JSON
+        #[arg(long, conflicts_with = "feedback")]
+        json: bool,
     },
     /// Show what went on in one of the queue's runs
     Diagnose(commands::plan::reports::Diagnose),
     /// List what was spent, by task, role and agent
     Costs {
+        /// List only each agent's wins, landed tasks and cost for each of those
+        #[arg(long)]
+        by_agent: bool,
         /// Print one line of JSON
         #[arg(long)]
         json: bool,
@@ -182,6 +188,16 @@ pub(crate) enum QueueCommand {
     Open {
         /// The task
         id: String,
+    },
+    /// Make another of a task's candidates its result, before the merge
+    Pick {
+        /// The task
+        id: String,
+        /// The candidate's number, as `praetor show` lists it
+        #[arg(value_name = "N")]
+        number: u32,
+        #[command(flatten)]
+        flags: Flags<flags::Forge>,
     },
     /// Send a result back to its agent, for the next run
     Reject(commands::reject::Reject),
@@ -221,7 +237,7 @@ impl QueueCommand {
     pub(crate) fn flags(&self) -> &[(&'static str, String)] {
         match self {
             Self::Reject(reject) => &reject.flags.0,
-            Self::Reset { flags, .. } => &flags.0,
+            Self::Pick { flags, .. } | Self::Reset { flags, .. } => &flags.0,
             _ => &[],
         }
     }
@@ -229,9 +245,10 @@ impl QueueCommand {
     /// The ids of the tasks that the command names.
     pub(crate) fn task_ids(&mut self) -> &mut [String] {
         match self {
-            Self::Show { id, .. } | Self::Logs { id, .. } | Self::Open { id } => {
-                std::slice::from_mut(id)
-            }
+            Self::Show { id, .. }
+            | Self::Logs { id, .. }
+            | Self::Open { id }
+            | Self::Pick { id, .. } => std::slice::from_mut(id),
             Self::Reject(reject) => std::slice::from_mut(&mut reject.id),
             Self::Diff(diff) => &mut diff.ids,
             Self::Reset { ids, .. } => ids,

@@ -129,12 +129,17 @@ async fn execute_on_queue(runtime: &Runtime, source: &Source, command: QueueComm
             }
         }
         QueueCommand::Reject(reject) => reject.execute(runtime, source).await,
+        QueueCommand::Pick { id, number, .. } => {
+            crate::commands::candidates::pick(runtime, source, &id, number).await
+        }
         QueueCommand::Gc { unmerged } => queue::gc(runtime, unmerged).await,
         QueueCommand::Status(status) => status.execute(runtime).await,
-        QueueCommand::Show { id, feedback: true } => inspect::rejections(runtime, source, &id),
+        QueueCommand::Show { id, feedback: true, .. } => inspect::rejections(runtime, source, &id),
+        QueueCommand::Show { id, json: true, .. } => show::as_json(runtime, source, &id),
         QueueCommand::Show { id, .. } => show::show(runtime, source, &id).await,
         QueueCommand::Diagnose(diagnose) => diagnose.execute(runtime, source),
-        QueueCommand::Costs { json } => costs::costs(runtime, json),
+        QueueCommand::Costs { by_agent: false, json } => costs::costs(runtime, json),
+        QueueCommand::Costs { by_agent: true, json } => costs::by_agent(runtime, json),
         QueueCommand::Unpark => {
             runtime.unpark().and_then(|()| terminal::say("No agent is parked now"))
         }

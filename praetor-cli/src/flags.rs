@@ -31,7 +31,7 @@ selections! {
     Planning = |key| matches!(key.group, providers::AGENTS | "Sandbox") || key.name.starts_with("planner")
         || key.name.starts_with("provider-")
         || matches!(key.name, "agent" | "model" | "reviewer" | "reviewer-model" | "max-wait");
-    Merge = |key| Run::has(key) && !matches!(key.name, "max-parallel" | "retry" | "isolation" | "merge-strategy" | "stack" | "max-pending" | "fetch-interval");
+    Merge = |key| Run::has(key) && !matches!(key.name, "max-parallel" | "retry" | "pick" | "isolation" | "merge-strategy" | "stack" | "max-pending" | "fetch-interval");
     Demo = |key| key.group == providers::AGENTS || matches!(key.name, "agent" | "model" | "sandbox");
     Confinement = |key| key.group == "Sandbox"
         || matches!(key.name, "setup" | "copy" | "isolation" | "base-branch");

@@ -11,7 +11,7 @@ const GROUPS: &[(&str, &str)] = &[
     ("Watch and steer", "status logs graph tell answer pause resume cancel unpark"),
     (
         "Review and land",
-        "ui review show diff open merge sync reject reset proposals accept dismiss",
+        "ui review show diff open pick merge sync reject reset proposals accept dismiss",
     ),
     ("Look back and clear up", "report costs diagnose eval events gc"),
     ("Use it from other programs", "mcp show-completion install-completion"),

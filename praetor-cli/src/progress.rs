@@ -86,7 +86,9 @@ pub(crate) fn print_event(event: &Event) {
     };
     let task = event.task.as_ref().map(|id| format!(" {id}")).unwrap_or_default();
     let line = Text::new().styled(style, format!("[{name}]")).line(task);
-    line.detail(detail.map_or("", String::as_str)).eprint();
+    let candidate = event.candidate.map(|number| format!("candidate {number}"));
+    let detail = candidate.into_iter().chain(detail.cloned()).collect::<Vec<_>>();
+    line.detail(&detail.join(": ")).eprint();
 }
 
 /// Prints an event if it is something that a person should know.
@@ -121,6 +123,9 @@ pub(crate) fn notice(kind: &EventKind) -> Option<String> {
         EventKind::Obstructed { reason, .. } => reason.clone(),
         EventKind::Budget { message, .. } => format!("{message}, and is spent"),
         EventKind::Unchanged { reason, .. } => reason.clone(),
+        EventKind::Chosen { number, agent, reason, .. } => {
+            format!("candidate {number}, by {agent}, is its result: {reason}")
+        }
         EventKind::Told { text, .. } => format!("was told: {text}"),
         EventKind::Asked { question, .. } => format!("asks: {question}"),
         EventKind::Proposed(proposal) => {

@@ -72,9 +72,9 @@ pub use compat::{PlanStatus, PlanTaskStatus};
 pub use config::{Environment, Project, Settings};
 pub use delivery::Unpushed;
 pub use model::{
-    Caution, Charge, CheckOutcome, CheckResult, Event, EventKind, Feedback, Halt, Limits,
-    MergeStrategy, Outcome, Priority, Proposal, Review, Role, Runner, Spending, StallAction,
-    Status, Step, Task, TaskFilter, TaskId,
+    Candidates, Caution, ChangeSize, Charge, CheckOutcome, CheckResult, Event, EventKind, Feedback,
+    Halt, Limits, MergeStrategy, Outcome, PickRule, Priority, Proposal, Review, Role, Runner,
+    Spending, StallAction, Status, Step, Task, TaskFilter, TaskId,
 };
 pub use model::{LineComment, Side};
 /// Sandbox levels and the self-test.
@@ -83,8 +83,8 @@ pub use praetor_sandbox as sandbox;
 pub use praetor_turn as turn;
 pub use praetor_turn::{Agent, AgentError, Cancel, Reply, Turn, Urgency, async_trait};
 pub use reports::{
-    DiagnoseQuery, LiveRun, Overview, RunOutcome, SessionStatus, Stretch, Summary, TaskGraph,
-    TaskStatus, Timeline,
+    AgentTally, CandidateStatus, CandidateVerdict, DiagnoseQuery, LiveRun, Overview, RunOutcome,
+    SessionStatus, Stretch, Summary, TaskGraph, TaskStatus, Timeline,
 };
 pub use sources::{Plan, Source};
 pub use store::Events;

@@ -147,6 +147,11 @@ impl<T> Graph<T> {
         Some(key)
     }
 
+    /// How many tasks are running.
+    pub fn running(&self) -> usize {
+        self.running
+    }
+
     /// Changes a task's state, and returns the other tasks that this blocked or unblocked.
     pub fn set(&mut self, key: Key, state: State) -> Vec<Key> {
         let was_done = self.state(key) == State::Done;

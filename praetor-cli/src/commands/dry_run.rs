@@ -18,8 +18,12 @@ pub(crate) async fn dry_run(runtime: &Runtime, only: Option<TaskFilter>, all: bo
     let is_long = !all && tasks.len() > LISTED && std::io::stdout().is_terminal();
     let (listed, shown) = if is_long { (LISTED, SHOWN) } else { (usize::MAX, usize::MAX) };
     for (task, number) in tasks.iter().take(listed).zip(1..) {
+        let agents = match task.candidates.len() {
+            0 => task.agent.clone(),
+            count => format!("{}: {}", counted(count, "candidate"), task.candidates.join(", ")),
+        };
         let mut text =
-            Text::new().line(format!("{number}. {} ({}): {}", task.id, task.agent, task.title));
+            Text::new().line(format!("{number}. {} ({agents}): {}", task.id, task.title));
         if number <= shown {
             let prompt = task.prompt.lines().map(|line| format!("| {line}"));
             let lines = prompt.chain(task.script.iter().cloned());

@@ -1,6 +1,7 @@
 //! Each command: what it asks of the runtime, and how it shows the answer.
 
 pub(crate) mod add;
+pub(crate) mod candidates;
 pub(crate) mod check;
 pub(crate) mod completion;
 pub(crate) mod config;

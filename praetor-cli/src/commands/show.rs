@@ -2,8 +2,8 @@
 
 use anstyle::Style;
 use praetor_core::{
-    CheckOutcome, CheckResult, DiffKind, DiffQuery, EventKind, History, Result, Runtime, Source,
-    Spending, Status,
+    CheckOutcome, CheckResult, DiffKind, DiffQuery, Event, EventKind, History, Result, Runtime,
+    Source, Spending, Status,
 };
 
 use crate::table::cell;
@@ -15,6 +15,14 @@ const FILES_LISTED: usize = 40;
 
 pub(crate) async fn show(runtime: &Runtime, source: &Source, name: &str) -> Result<()> {
     describe(runtime, source, &runtime.history(source, name)?).await?.print()
+}
+
+pub(crate) fn as_json(runtime: &Runtime, source: &Source, name: &str) -> Result<()> {
+    let History { task, summary, candidates, .. } = runtime.history(source, name)?;
+    let mut value = serde_json::json!(task);
+    (value["title"], value["reason"]) = (task.title.into(), task.reason.into());
+    (value["summary"], value["candidates"]) = (summary.into(), serde_json::json!(candidates));
+    terminal::print_serialized(&value)
 }
 
 /// All that `show` says of a task.
@@ -48,6 +56,9 @@ pub(crate) async fn describe(
     for caution in &task.cautions {
         text = text.styled(WARNING, "Careful").line(format!(" {}", cell(&caution.text, 400)));
     }
+    if !history.candidates.is_empty() {
+        text = text.line("").then(super::candidates::table(&history.candidates));
+    }
     if !history.summary.is_empty() {
         text = text.line("").styled(BOLD, "The agent's summary").line("").detail(&history.summary);
     }
@@ -57,17 +68,18 @@ pub(crate) async fn describe(
         text =
             text.line("").styled(BOLD, title).line("").then(diff_text::stat(&diff, FILES_LISTED));
     }
-    Ok(events.iter().fold(text, |text, event| step(text, &event.kind)))
+    Ok(Event::by_attempt(events).into_iter().fold(text, step))
 }
 
-/// The checks and reviews from the start of an attempt on.
+/// The checks and reviews from the start of an attempt on, without those of other candidates.
 pub(super) fn evidence(history: &History, attempt: Option<u32>) -> Text {
-    let kinds = history.events.iter().map(|event| &event.kind);
-    let own = kinds.skip_while(|kind| {
-        !matches!(kind, EventKind::AttemptStarted { attempt: it, .. } if Some(*it) == attempt)
+    let mut later = history.events.iter().skip_while(|event| {
+        !matches!(event.kind, EventKind::AttemptStarted { attempt: it, .. } if Some(it) == attempt)
     });
+    let candidate = later.next().and_then(|start| start.candidate);
+    let own = later.filter(|it| it.candidate.is_none() || it.candidate == candidate);
     let verdicts =
-        own.filter(|it| matches!(it, EventKind::Checked(_) | EventKind::Reviewed { .. }));
+        own.filter(|it| matches!(it.kind, EventKind::Checked(_) | EventKind::Reviewed { .. }));
     verdicts.fold(Text::new(), step)
 }
 
@@ -86,17 +98,22 @@ pub(super) fn check_line(text: Text, check: &CheckResult) -> Text {
     }
 }
 
-fn step(text: Text, event: &EventKind) -> Text {
-    match event {
+fn step(text: Text, event: &Event) -> Text {
+    let candidate = event.candidate.map(|it| format!(", as candidate {it}")).unwrap_or_default();
+    match &event.kind {
+        EventKind::Chosen { number, reason, .. } => {
+            let text = text.line("").styled(BOLD, "Choice").line("");
+            item(text, GOOD, "chosen", &format!("candidate {number}: {reason}"))
+        }
         EventKind::AttemptStarted { attempt, session, agent, .. } => text
             .line("")
             .styled(BOLD, format!("Attempt {attempt}"))
-            .line(format!(" by {agent} in {session}")),
+            .line(format!(" by {agent} in {session}{candidate}")),
         EventKind::MergeStarted => text.line("").styled(BOLD, "Merge").line(""),
         EventKind::Imported { reference, .. } => item(text, BOLD, "saved", reference),
         EventKind::Checked(check) => check_line(text, check),
         EventKind::Proved { failed_before: true, .. } => {
-            item(text, GOOD, "proved", &progress::history_note(event).unwrap_or_default())
+            item(text, GOOD, "proved", &progress::history_note(&event.kind).unwrap_or_default())
         }
         EventKind::Reviewed { reviewer, passed: true, reason, .. } => {
             item(text, GOOD, "passed", &format!("review by {reviewer}: {reason}"))

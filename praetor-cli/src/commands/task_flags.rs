@@ -2,7 +2,7 @@
 
 use clap::Args;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
-use praetor_core::{Error, ErrorKind, MergeStrategy, Priority, Result, Review, Task};
+use praetor_core::{Error, ErrorKind, MergeStrategy, PickRule, Priority, Result, Review, Task};
 
 #[derive(Args, Default, Clone)]
 pub(crate) struct TaskFlags {
@@ -27,6 +27,12 @@ pub(crate) struct TaskFlags {
     /// Further attempts after one that fails
     #[arg(long, value_name = "N")]
     pub(crate) retry: Option<u32>,
+    /// Several tries side by side, of which one lands: a number, or agents separated by commas
+    #[arg(long, value_name = "N|AGENTS")]
+    pub(crate) candidates: Option<String>,
+    /// Whether the best candidate becomes the result, or the first that passes
+    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(PickRule::NAMES))]
+    pub(crate) pick: Option<String>,
     /// Whether an agent reviews the result, and how strictly
     #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(Review::NAMES))]
     pub(crate) review: Option<String>,
@@ -77,6 +83,12 @@ impl TaskFlags {
         task = self.labels.iter().fold(task, Task::label);
         if let Some(word) = &self.priority {
             task = task.priority(word.parse()?);
+        }
+        if let Some(text) = &self.candidates {
+            task = task.candidates(text.parse()?);
+        }
+        if let Some(word) = &self.pick {
+            task = task.pick(word.parse()?);
         }
         if let Some(word) = &self.review {
             task = task.review(word.parse()?);

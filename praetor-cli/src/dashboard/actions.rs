@@ -40,6 +40,10 @@ pub(super) enum Action {
         id: String,
         text: String,
     },
+    Pick {
+        id: String,
+        candidate: u32,
+    },
     Retry {
         id: String,
     },
@@ -76,6 +80,10 @@ impl Action {
             }
             Self::Tell { id, text } => {
                 format!("{} gets your message {when}", runtime.tell(source, &id, &text).await?)
+            }
+            Self::Pick { id, candidate } => {
+                let is_new = !runtime.pick(source, &id, candidate).await?.is_empty();
+                crate::commands::candidates::outcome(runtime, source, &id, candidate, is_new)?
             }
             Self::Retry { id } => {
                 runtime.reset(source, Reset::tasks([&id])).await?;

@@ -62,12 +62,13 @@ pub(super) fn history(history: &History) -> Value {
         "spent": spent.sum::<Spending>(),
         "summary": history.summary,
         "attempts": attempts.collect::<Value>(),
-        "events": history.events.iter().filter_map(event).collect::<Value>(),
+        "candidates": history.candidates,
+        "events": Event::by_attempt(&history.events).into_iter().filter_map(event).collect::<Value>(),
     })
 }
 
 /// The steps of an attempt as they are, and other news in the words that the terminal has for it.
-fn event(Event { time, kind, .. }: &Event) -> Option<Value> {
+fn event(Event { time, kind, candidate, .. }: &Event) -> Option<Value> {
     let mut value = match kind {
         EventKind::AttemptStarted { .. }
         | EventKind::Checked(_)
@@ -83,6 +84,9 @@ fn event(Event { time, kind, .. }: &Event) -> Option<Value> {
         _ => {}
     }
     value["time"] = format!("{:.3}", jiff::Timestamp::try_from(*time).ok()?).into();
+    if let Some(number) = candidate {
+        value["candidate"] = (*number).into();
+    }
     Some(value)
 }
 

@@ -9,6 +9,7 @@ mod approvals;
 mod batches;
 mod blame;
 mod build_output;
+mod candidates;
 mod check_view;
 mod cli_modules;
 mod commands;

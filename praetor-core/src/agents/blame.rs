@@ -14,9 +14,12 @@ pub(super) const MOST_ALONE: u32 = 3;
 /// request brings the server down each time.
 const MOST_IN_ALL: u32 = 10;
 
-/// The faults of each task since its agent last finished a turn for it.
+/// The faults of each task, or of each of its candidates, since its agent last finished a turn for it.
 #[derive(Default)]
-pub(crate) struct Blame(Mutex<BTreeMap<(String, TaskId), Faults>>);
+pub(crate) struct Blame(Mutex<BTreeMap<Key, Faults>>);
+
+/// A source, a task and a candidate.
+type Key = (String, TaskId, Option<u32>);
 
 #[derive(Default)]
 struct Faults {
@@ -38,7 +41,7 @@ pub(crate) struct Fault {
 impl Blame {
     /// Records a fault. Returns whether the task is to answer for it.
     pub(crate) fn is_tasks_own(&self, attempt: &AttemptId, fault: Fault) -> bool {
-        let (mut all, task) = (locked(&self.0), (attempt.source.clone(), attempt.task.clone()));
+        let (mut all, task) = (locked(&self.0), key(attempt));
         let faults = all.entry(task.clone()).or_default();
         let has_progressed = fault.progress > faults.progress;
         if has_progressed {
@@ -57,8 +60,12 @@ impl Blame {
     }
 
     pub(crate) fn clear(&self, attempt: &AttemptId) {
-        locked(&self.0).remove(&(attempt.source.clone(), attempt.task.clone()));
+        locked(&self.0).remove(&key(attempt));
     }
+}
+
+fn key(attempt: &AttemptId) -> Key {
+    (attempt.source.clone(), attempt.task.clone(), attempt.candidate)
 }
 
 #[cfg(test)]
@@ -68,7 +75,12 @@ mod tests {
     /// The number of the fault for which the task is blamed. Each is its progress, and whether the
     /// probe failed too.
     fn blamed_at(faults: impl Iterator<Item = (usize, bool)>) -> Option<usize> {
-        let attempt = AttemptId { source: "queue".into(), task: "a".parse().unwrap(), number: 1 };
+        let attempt = AttemptId {
+            source: "queue".into(),
+            task: "a".parse().unwrap(),
+            number: 1,
+            candidate: None,
+        };
         let (blame, kind) = (Blame::default(), ErrorKind::Transient);
         let mut faults = faults.map(|(progress, is_outage)| Fault { kind, progress, is_outage });
         faults.position(|fault| blame.is_tasks_own(&attempt, fault)).map(|index| index + 1)

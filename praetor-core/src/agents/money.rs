@@ -1,14 +1,18 @@
 //! Budgets and prices, as the settings give them.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, Weak};
 
 use praetor_turn::{Budget, Price, Prices, Usage, Usd};
 
 use super::AgentPool;
-use crate::base::Result;
+use crate::base::{Result, locked};
 use crate::config::{Key, Settings, keys};
-use crate::model::EventKind;
+use crate::model::{EventKind, StepSpec, TaskId};
 use crate::sources::Source;
+
+/// The budgets of the tasks whose candidates have a step under way, by source and task.
+pub(super) type TaskBudgets = Mutex<BTreeMap<(String, TaskId), Weak<Budget>>>;
 
 /// The budget of each task, if the settings give one.
 pub(crate) fn task_budget(settings: &Settings) -> Option<Budget> {
@@ -46,6 +50,22 @@ impl AgentPool {
             governed(&self.machine.settings, "plan").dollars(Some(Usd::from_dollars(dollars)));
         let _ = self.plan_budget.set(budget.after(spent.chain([adopted])));
         Ok(())
+    }
+
+    /// What is left of a task's budget for one step. The steps of candidates that run side by side
+    /// share it for as long as any of them holds it.
+    pub(crate) fn budget_of(&self, settings: &Settings, step: &StepSpec) -> Option<Arc<Budget>> {
+        let own = Arc::new(task_budget(settings)?.after(step.spent.iter().copied()));
+        if step.attempt.candidate.is_none() {
+            return Some(own);
+        }
+        let mut shared = locked(&self.task_budgets);
+        shared.retain(|_, budget| budget.strong_count() > 0);
+        let known =
+            shared.entry((step.attempt.source.clone(), step.attempt.task.clone())).or_default();
+        let budget = known.upgrade().unwrap_or(own);
+        *known = Arc::downgrade(&budget);
+        Some(budget)
     }
 
     /// The budgets that all tasks share.

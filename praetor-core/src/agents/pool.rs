@@ -48,6 +48,7 @@ pub(crate) struct AgentPool {
     pub(super) caps: OnceLock<Result<limits::Caps>>,
     pub(super) budget: OnceLock<Option<Budget>>,
     pub(super) plan_budget: OnceLock<Budget>,
+    pub(super) task_budgets: super::money::TaskBudgets,
 }
 
 /// Who can do a piece of work now.
@@ -122,6 +123,7 @@ impl AgentPool {
             caps: OnceLock::new(),
             budget: OnceLock::new(),
             plan_budget: OnceLock::new(),
+            task_budgets: Default::default(),
         }
     }
 

@@ -96,7 +96,10 @@ fn name_of(target: &Target, commit: Id) -> String {
 fn resume(entry: &mut Entry, source: &Source) -> Result<bool> {
     let (status, name) = (entry.record.status, source.qualify(&entry.task.id));
     let (is_obstructed, progress) = (entry.record.obstacle().is_some(), &mut entry.record.progress);
+    let is_open = matches!(status, Status::Failed | Status::Pending);
+    let has_candidates = is_open && crate::scheduler::judge_again(progress);
     match (status, progress.failed_with.take_if(|_| status == Status::Failed)) {
+        _ if has_candidates => {}
         (_, Some(kept)) => {
             let feedback = progress.rework.take().map(|it| it.feedback).unwrap_or_default();
             progress.rework = Some(Box::new(Rework { feedback, from: Resume::Check(kept) }));

@@ -25,6 +25,8 @@ pub struct DryRun {
     pub title: String,
     /// The agent that it would get, or `run`.
     pub agent: String,
+    /// The agent of each of its candidates, if it would have several tries.
+    pub candidates: Vec<String>,
     /// What that agent would be sent, or the command.
     pub prompt: String,
     /// The effects that hooks would fire, each after its place, and what else they did.
@@ -60,7 +62,10 @@ pub(super) fn dry_run(
         all.push(of_task(Job::new(cx, source, task, record, target.clone()), start)?);
         keys.push(key);
     }
-    let planned = keys.into_iter().zip(&all).map(|(key, task)| Planned { key, agent: &task.agent });
+    let planned = keys.into_iter().zip(&all).flat_map(|(key, task)| {
+        let alone = task.candidates.is_empty().then_some(&task.agent);
+        task.candidates.iter().chain(alone).map(move |agent| Planned { key, agent })
+    });
     let estimate = estimate(&board, &cx.settings, &target, &planned.collect::<Vec<_>>())?;
     Ok((all, estimate))
 }
@@ -88,7 +93,22 @@ fn of_task(mut job: Job<'_>, start: Id) -> Result<DryRun> {
         job.task.run.is_some(),
         &mut prompt,
     );
+    let progress = &job.record.progress;
+    let tries = job
+        .task
+        .candidates
+        .iter()
+        .filter(|_| progress.identity.is_none())
+        .flat_map(|it| it.agents());
+    let tries =
+        tries.map(|own| job.settings.unless_flagged(own).unwrap_or(job.agent_name()).to_owned());
+    let candidates: Vec<_> = tries.collect();
+    candidates
+        .iter()
+        .filter(|_| job.task.run.is_none())
+        .try_for_each(|it| job.cx.shared.registry.agent(it).map(drop))?;
     Ok(DryRun {
+        candidates,
         id: job.task.id.clone(),
         title: job.task.title().into(),
         agent: job.agent_name().into(),

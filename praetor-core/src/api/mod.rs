@@ -1,6 +1,7 @@
 //! The public interface: [`Runtime`], [`Session`] and the two roles. Every front end is a client of it.
 
 mod add;
+mod candidates;
 mod check;
 mod commands;
 mod create_plan;

@@ -13,7 +13,9 @@ use crate::compat::feedback;
 use crate::config::{Settings, keys};
 use crate::delivery::{self, SentPrompts};
 use crate::model::{Charge, Entry, Event, EventKind, Record, Status, TaskId, ledger};
-use crate::reports::{TaskStatus, describe, describe_all, mark_unpushed};
+use crate::reports::{
+    CandidateStatus, TaskStatus, candidates, describe, describe_all, mark_unpushed,
+};
 use crate::sources::Source;
 use crate::steps::verdict;
 use crate::store::Made;
@@ -41,6 +43,8 @@ pub struct History {
     /// Its events, oldest first. Where an attempt no longer has a ref of its own, the id of its
     /// commit stands in for that.
     pub events: Vec<Event>,
+    /// Its candidates, if it has had several tries since it was last reset.
+    pub candidates: Vec<CandidateStatus>,
 }
 
 /// One of a task's attempts.
@@ -59,8 +63,9 @@ pub struct Attempt {
 
 impl History {
     /// The prompt that the agent was sent in an attempt, or else in the latest that sent one, with
-    /// that attempt's number. Hooks have had their say in it.
+    /// that attempt's number. Among candidates, that is the chosen one's. Hooks have had their say in it.
     pub fn prompt(&self, attempt: Option<u32>) -> Result<(u32, String)> {
+        let attempt = attempt.or_else(|| self.candidates.iter().find(|it| it.chosen)?.attempt);
         let mut asked = self.attempts.iter().filter(|it| attempt.is_none_or(|n| n == it.number));
         let Some((number, Some(path))) =
             asked.rfind(|it| it.prompt.is_some()).map(|it| (it.number, &it.prompt))
@@ -185,6 +190,7 @@ fn history(board: &Board<'_>, key: Key, settings: &Settings) -> Result<History> 
     Ok(History {
         summary: summary(record, &events),
         attempts: attempts(board, &task.id, &events),
+        candidates: candidates(board, key, settings, &events),
         task: describe(board, key, settings),
         body: task.body.clone(),
         acceptance: task.acceptance.clone(),
@@ -206,6 +212,10 @@ fn summary(record: &Record, events: &[Event]) -> String {
     // The record of a task that is done or was sent back keeps none.
     let latest = events.iter().rev().find_map(|event| match &event.kind {
         EventKind::Accepted { summary, .. } => Some(summary.as_str()),
+        EventKind::Chosen { number, .. } => {
+            let result = progress.contest.as_ref()?.entrant(*number)?.progress.candidate.as_ref();
+            result.map(|it| it.summary.as_str())
+        }
         EventKind::AttemptStarted { .. } => Some(""),
         _ => None,
     });

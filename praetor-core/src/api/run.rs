@@ -101,9 +101,11 @@ fn run_in_scope(
     let entries = board.graph.keys().map(|key| board.entry(key));
     let results =
         entries.filter_map(|it| Some((&it.task.id, it.record.progress.candidate.as_deref()?)));
-    let kept = board.graph.keys().filter_map(|key| {
+    let kept = board.graph.keys().flat_map(|key| {
         let progress = &board.entry(key).record.progress;
-        progress.unjudged().or(progress.failed_with.as_deref())
+        let entrants = progress.open_contest().into_iter().flat_map(|it| &it.entrants);
+        let all = entrants.map(|it| &it.progress).chain([progress]);
+        all.filter_map(|it| it.unjudged().or(it.failed_with.as_deref()))
     });
     require_known_drops(cx, source, || revision(cx, &target), results, kept)?;
 

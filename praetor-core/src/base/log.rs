@@ -14,6 +14,8 @@ use crate::base::{Cannot, Result, files};
 /// One attempt's log keeps its first `HEAD_BYTES` and its last `TAIL_BYTES`.
 const HEAD_BYTES: u64 = 255 << 20;
 const TAIL_BYTES: usize = 1 << 20;
+/// A prefixed line is broken once it is this long.
+const LINE_BYTES: usize = 64 << 10;
 
 /// The last bytes of a stream.
 pub(crate) struct Tail {
@@ -57,6 +59,10 @@ struct Writer {
     tail: Tail,
     mid_line: bool,
     meter: Option<Meter>,
+    /// What stands before each line, if others write to the same file at the same time.
+    prefix: Option<String>,
+    /// The start of a line that is to get the prefix.
+    unfinished: Vec<u8>,
 }
 
 impl Log {
@@ -81,7 +87,15 @@ impl Log {
             tail: Tail::new(TAIL_BYTES),
             mid_line: false,
             meter: None,
+            prefix: None,
+            unfinished: Vec::new(),
         }))
+    }
+
+    /// Writes only whole lines, each after `prefix`.
+    pub(crate) fn prefixed(self, prefix: String) -> Self {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).prefix = Some(prefix);
+        self
     }
 
     /// From now on, each write resets the idle timer of the turn that owns `meter`.
@@ -103,22 +117,39 @@ impl Log {
 
 impl Writer {
     fn write(&mut self, bytes: &[u8]) {
+        if let Some(meter) = &self.meter {
+            meter.touch();
+        }
+        self.mid_line = bytes.last().map_or(self.mid_line, |last| *last != b'\n');
+        let Some(prefix) = &self.prefix else { return self.append(bytes) };
+        let mut lines = Vec::new();
+        for part in bytes.split_inclusive(|byte| *byte == b'\n') {
+            self.unfinished.extend(part);
+            if self.unfinished.pop_if(|last| *last == b'\n').is_some()
+                || self.unfinished.len() >= LINE_BYTES
+            {
+                lines.extend(prefix.bytes().chain(self.unfinished.drain(..)).chain([b'\n']));
+            }
+        }
+        self.append(&lines);
+    }
+
+    fn append(&mut self, bytes: &[u8]) {
         let (head, rest) =
             bytes.split_at(bytes.len().min(self.room.try_into().unwrap_or(usize::MAX)));
         if let Some(file) = &mut self.file {
             let _ = file.write_all(head);
         }
-        if let Some(meter) = &self.meter {
-            meter.touch();
-        }
         self.room -= head.len() as u64;
         self.tail.push(rest);
-        self.mid_line = bytes.last().map_or(self.mid_line, |last| *last != b'\n');
     }
 }
 
 impl Drop for Writer {
     fn drop(&mut self) {
+        if !self.unfinished.is_empty() {
+            self.write(b"\n");
+        }
         let Some(file) = &mut self.file else { return };
         if self.tail.dropped > 0 {
             let _ = write!(file, "\npraetor: {} bytes of output left out\n", self.tail.dropped);

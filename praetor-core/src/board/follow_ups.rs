@@ -57,7 +57,7 @@ pub(crate) fn admit(
                 || added.iter().any(|known| known.id == id)
         };
         let sound = Task::from_json(object).and_then(|task| {
-            task.agent.as_deref().map(|name| board.shared.registry.agent(name)).transpose()?;
+            task.named_agents().try_for_each(|name| board.shared.registry.agent(name).map(drop))?;
             match task.depends_on.iter().find(|id| !exists(id)) {
                 _ if exists(task.id.as_str()) => {
                     Err(Error::invalid(format!("there is a task `{}` already", task.id)))

@@ -73,9 +73,19 @@ impl Board<'_> {
         durability: Durability,
         change: impl FnOnce(&mut Entry, &mut Vec<EventKind>) -> T,
     ) -> Result<T> {
+        self.update_about((key, None), durability, change)
+    }
+
+    /// The same for a change whose events are those of one candidate.
+    pub(crate) fn update_about<T>(
+        &mut self,
+        about @ (key, _): (Key, Option<u32>),
+        durability: Durability,
+        change: impl FnOnce(&mut Entry, &mut Vec<EventKind>) -> T,
+    ) -> Result<T> {
         let _lock = self.shared.store.lock(LockName::Update(self.source.name()))?;
         let before = self.entry(key).state();
-        let value = self.write(key, durability, change)?;
+        let value = self.write(about, durability, change)?;
         let state = self.entry(key).state();
         let mut affected = if state == before { Vec::new() } else { self.graph.set(key, state) };
         affected.push(key);
@@ -84,7 +94,7 @@ impl Board<'_> {
             if status != self.entry(key).record.status {
                 let reason = (status == Status::Blocked).then_some(Reason::DependencyFailed);
                 // Derived from the graph, so it can be derived again after a power cut.
-                self.write(key, Durability::Deferred, |entry, _| {
+                self.write((key, None), Durability::Deferred, |entry, _| {
                     if entry.state() == State::Pending {
                         entry.set(status, reason);
                     }
@@ -96,7 +106,7 @@ impl Board<'_> {
 
     fn write<T>(
         &mut self,
-        key: Key,
+        (key, candidate): (Key, Option<u32>),
         durability: Durability,
         change: impl FnOnce(&mut Entry, &mut Vec<EventKind>) -> T,
     ) -> Result<T> {
@@ -124,9 +134,9 @@ impl Board<'_> {
             events.insert(at, EventKind::Status { from, to, reason });
         }
         if entry.outdated || entry.record != before || !events.is_empty() {
-            shared.store.commit(
+            shared.store.commit_about(
                 source,
-                Some(id.as_str()),
+                (Some(id.as_str()), candidate),
                 Some(&entry.record),
                 events,
                 durability,

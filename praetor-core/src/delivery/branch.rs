@@ -91,6 +91,14 @@ pub(super) fn conclude(
     delivered
 }
 
+/// Puts a result that has no commit yet on the task's branch, and takes it no further.
+pub(crate) fn present(job: &Job<'_>, base: &str, candidate: &mut Candidate) -> Result<()> {
+    if let ResultCommit::Found(commit) = commit_of(job, base, candidate)? {
+        conclude(job, candidate, commit, Ok(Delivered::Waits(None)))?;
+    }
+    Ok(())
+}
+
 /// The commit to land: the tip of the result's branch, or else a new one. A result with no changes
 /// gets no commit of its own.
 pub(super) fn commit_of(job: &Job<'_>, base: &str, candidate: &Candidate) -> Result<ResultCommit> {

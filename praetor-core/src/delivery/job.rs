@@ -96,7 +96,8 @@ impl<'a> Job<'a> {
 
     pub(crate) fn emit(&self, kind: EventKind) {
         if !self.is_silent {
-            self.cx.store().emit(self.source.name(), Some(self.task.id.as_str()), kind);
+            let about = (Some(self.task.id.as_str()), self.record.progress.competing_as());
+            self.cx.store().emit_about(self.source.name(), about, kind);
         }
     }
 
@@ -109,9 +110,13 @@ impl<'a> Job<'a> {
         self.handle.cancel.is(Urgency::NextPhase)
     }
 
+    /// Candidates share the task's log, so none of them starts it anew.
     pub(crate) fn log(&self, from_scratch: bool) -> Result<Arc<Log>> {
-        Log::open(&self.source.log_path(self.cx.project(), &self.task.id), from_scratch)
-            .map(Arc::new)
+        let path = self.source.log_path(self.cx.project(), &self.task.id);
+        Ok(Arc::new(match self.record.progress.competing_as() {
+            Some(number) => Log::open(&path, false)?.prefixed(format!("[{number}] ")),
+            None => Log::open(&path, from_scratch)?,
+        }))
     }
 
     pub(crate) fn agent_name(&self) -> &str {
@@ -145,7 +150,8 @@ impl<'a> Job<'a> {
         AttemptId {
             source: self.source.name().into(),
             task: self.task.id.clone(),
-            number: self.record.attempts,
+            number: self.record.present_attempt(),
+            candidate: self.record.progress.identity.as_ref().map(|it| it.number),
         }
     }
 
@@ -231,7 +237,11 @@ impl<'a> Job<'a> {
 
     /// Asks hooks which agent is to make the next attempt.
     pub(crate) fn ask_for_choice(&self) -> Result<Choice> {
-        if self.task.run.is_some() || self.record.progress.needs_only_judging() {
+        let progress = &self.record.progress;
+        if self.task.run.is_some()
+            || progress.needs_only_judging()
+            || progress.open_contest().is_some()
+        {
             return Ok(Choice::default());
         }
         Choice::ask(&self.step(&Arc::new(Log::discard()))?, &self.record.progress.scratch)
@@ -246,6 +256,7 @@ impl<'a> Job<'a> {
             task: &self.task,
             settings: &self.settings,
             progress: &self.record.progress,
+            attempt: self.attempt_id(),
             executor: self.agent_name(),
             done_in_plan: done.transpose()?.unwrap_or(0),
         })

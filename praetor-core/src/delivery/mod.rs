@@ -35,6 +35,7 @@ mod trusted;
 mod upkeep;
 
 pub(crate) use self::archive::release_archive;
+pub(crate) use self::branch::present;
 pub(crate) use self::branches::{Branches, branch_name, branch_of};
 pub(crate) use self::conflicts::conflict_hints;
 pub(crate) use self::context::{Context, Seams};

@@ -18,6 +18,8 @@ use crate::workspace::Machine;
 pub(crate) struct StepHandle {
     pub(crate) cancel: Cancel,
     pub(crate) journal: Arc<StepJournal>,
+    /// Whether the job is that of one candidate, before the choice.
+    pub(crate) is_competing: bool,
     pub(super) delivery_lock: Mutex<Option<Held>>,
     /// The task's count of attempts, and when the first since a reset began, as the job has them.
     attempts: u32,
@@ -30,6 +32,7 @@ impl StepHandle {
         Arc::new(Self {
             cancel: cx.cancel.child(),
             journal,
+            is_competing: record.progress.competing_as().is_some(),
             delivery_lock: Mutex::default(),
             attempts: record.attempts,
             began: record.progress.began,
@@ -46,6 +49,7 @@ pub(super) struct TaskPort {
     store: Arc<Store>,
     source: String,
     task: TaskId,
+    candidate: Option<u32>,
     is_silent: bool,
     log: Arc<Log>,
     handle: Arc<StepHandle>,
@@ -59,6 +63,7 @@ impl TaskPort {
             store: Arc::clone(&job.cx.shared.store),
             source: job.source.name().into(),
             task: job.task.id.clone(),
+            candidate: job.record.progress.competing_as(),
             is_silent: job.is_silent,
             log: Arc::clone(log),
             handle: Arc::clone(&job.handle),
@@ -71,7 +76,7 @@ impl TaskPort {
 impl Port for TaskPort {
     fn emit(&self, kind: EventKind) {
         if !self.is_silent {
-            self.store.emit(&self.source, Some(self.task.as_str()), kind);
+            self.store.emit_about(&self.source, (Some(self.task.as_str()), self.candidate), kind);
         }
     }
 
@@ -132,7 +137,7 @@ pub(crate) struct RefKeeper {
 impl Keeper for RefKeeper {
     fn keep(
         &self,
-        AttemptId { source, task, number }: &AttemptId,
+        AttemptId { source, task, number, candidate }: &AttemptId,
         start: Id,
         tree: Id,
     ) -> Result<Id> {
@@ -144,11 +149,14 @@ impl Keeper for RefKeeper {
         repo.keep(&reference, commit)?;
         let imported =
             EventKind::Imported { attempt: *number, reference, commit: commit.to_string() };
-        self.store.emit(source, Some(task.as_str()), imported);
+        let record = candidate.and_then(|_| self.store.record(source, task.as_str()).ok()?);
+        let is_competing = record.is_some_and(|it| it.progress.open_contest().is_some());
+        let about = (Some(task.as_str()), candidate.filter(|_| is_competing));
+        self.store.emit_about(source, about, imported);
         Ok(commit)
     }
 
-    fn report_rescue(&self, AttemptId { source, task, number }: &AttemptId, place: &str) {
+    fn report_rescue(&self, AttemptId { source, task, number, .. }: &AttemptId, place: &str) {
         let message = format!("the edits of interrupted attempt {number} are saved in {place}");
         self.store.notice(source, Some(task.as_str()), message);
     }

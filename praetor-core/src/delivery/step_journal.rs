@@ -32,7 +32,10 @@ pub(crate) struct StepJournal {
 
 fn step_name(progress: &Progress) -> String {
     let began = progress.began.and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
-    format!("{}-{}-{}", began.unwrap_or_default().as_micros(), progress.retries(), progress.steps)
+    let candidate =
+        progress.identity.as_ref().map(|it| format!("-{}", it.number)).unwrap_or_default();
+    let began = began.unwrap_or_default().as_micros();
+    format!("{began}-{}-{}{candidate}", progress.retries(), progress.steps)
 }
 
 impl StepJournal {

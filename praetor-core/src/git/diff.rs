@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{Entry, Objects};
 use crate::base::{Cannot, Result, path_of};
-use crate::model::Id;
+use crate::model::{ChangeSize, Id};
 
 /// One file's part of a unified diff.
 #[derive(Default)]
@@ -24,6 +24,17 @@ impl Objects {
     pub(crate) fn patch(&self, old: Id, new: Id) -> Result<String> {
         let files = self.diff(old, new, |_| true)?;
         Ok(files.into_iter().flat_map(|file| [file.header, file.hunks]).collect())
+    }
+
+    /// How much one tree changes in another. A renamed file counts once, with only its edits.
+    pub(crate) fn change_size(&self, old: Id, new: Id) -> Result<ChangeSize> {
+        let files = self.diff(old, new, |_| true)?;
+        let sum = |part: fn(&FileDiff) -> usize| files.iter().map(part).sum::<usize>() as u64;
+        Ok(ChangeSize {
+            files: sum(|_| 1),
+            added: sum(|it| it.added),
+            removed: sum(|it| it.removed),
+        })
     }
 
     /// Every file that differs, with renames found. Only those that `is_compared` accepts get more

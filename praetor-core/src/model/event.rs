@@ -22,6 +22,10 @@ pub struct Event {
     pub source: String,
     /// The id of the task that it concerns, if any.
     pub task: Option<String>,
+    /// The [candidate](crate::Candidates) of that task that it concerns, from 1. The events of a
+    /// task's candidates are interleaved. Those after the choice have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<u32>,
     /// What happened.
     #[serde(flatten)]
     pub kind: EventKind,
@@ -305,6 +309,24 @@ pub enum EventKind {
     },
     /// A result was turned down.
     Rejected(Feedback),
+    /// A candidate has given its session up.
+    #[non_exhaustive]
+    CandidateEnded {
+        /// Whether it passed every check, and so can be chosen.
+        passed: bool,
+    },
+    /// One of a task's candidates has become its result.
+    #[non_exhaustive]
+    Chosen {
+        /// The candidate, from 1.
+        number: u32,
+        /// The attempt that made its result.
+        attempt: u32,
+        /// The agent that made it; `run` for a command.
+        agent: String,
+        /// Why it was chosen.
+        reason: String,
+    },
     /// A task's pull request is open, or has a new commit that passed.
     #[non_exhaustive]
     Published {
@@ -387,6 +409,24 @@ pub enum StallAction {
     BudgetReduced,
     /// The task fails.
     MarkFailed,
+}
+
+impl Event {
+    /// Reorders events so that those of each attempt by a candidate stand together, where it began.
+    pub fn by_attempt(events: &[Self]) -> Vec<&Self> {
+        let mut began = std::collections::HashMap::new();
+        let places = events.iter().enumerate().map(|(place, event)| {
+            let Some(number) = event.candidate else { return (place, event) };
+            let start = began.entry((&event.task, number)).or_insert(place);
+            if matches!(event.kind, EventKind::AttemptStarted { .. }) {
+                *start = place;
+            }
+            (*start, event)
+        });
+        let mut placed: Vec<_> = places.collect();
+        placed.sort_by_key(|(place, _)| *place);
+        placed.into_iter().map(|(_, event)| event).collect()
+    }
 }
 
 impl EventKind {

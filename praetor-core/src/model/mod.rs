@@ -1,7 +1,9 @@
 //! The data that every other folder exchanges. Nothing here does I/O.
 
+mod candidates;
 mod caution;
 mod comment;
+mod contest;
 mod delivered;
 mod entry;
 mod event;
@@ -20,9 +22,12 @@ mod status;
 mod step;
 mod task;
 
+pub use candidates::Candidates;
 pub use caution::Caution;
 pub(crate) use caution::{Doubt, Paths};
 pub use comment::{LineComment, Side};
+pub use contest::ChangeSize;
+pub(crate) use contest::{Contest, Decision, Entrant, EntrantStage, Identity, Why};
 pub(crate) use delivered::{Arrival, Delivered};
 pub(crate) use entry::Entry;
 pub use entry::Listed;
@@ -45,10 +50,10 @@ pub(crate) use record::{
     Approval, FollowUp, Landing, Progress, Resume, Rework, Stall, Target, Unchanged, Unjudged, Work,
 };
 pub(crate) use record::{Candidate, Record};
-pub use status::{MergeStrategy, Outcome, Priority, Review, Status};
+pub use status::{MergeStrategy, Outcome, PickRule, Priority, Review, Status};
 pub(crate) use step::{
-    AgentSpec, Check, Evidence, Failure, JobSettings, Performer, Picked, Setback, StepSpec,
-    Subject, Talk,
+    AgentSpec, Check, Evidence, Failure, JobSettings, Performer, Picked, Preference, Setback,
+    StepSpec, Subject, Talk,
 };
 pub use step::{
     AttemptId, AttemptOutcome, AttemptSpec, ChecksOutcome, ChecksSpec, ReviewOutcome, ReviewSpec,

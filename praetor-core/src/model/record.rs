@@ -8,7 +8,10 @@ use std::time::SystemTime;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Doubt, Pull, Reason, Released, RemoteBranch, Revision, SpentBranch, Superseded};
+use super::{
+    Contest, Doubt, Identity, Pull, Reason, Released, RemoteBranch, Revision, SpentBranch,
+    Superseded,
+};
 use crate::model::{Evidence, Feedback, Gate, Id, Status, Task};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -145,6 +148,12 @@ pub(crate) struct Progress {
     /// Whether it ran with `stack`, so that the pull requests on top of its own can go on in any run.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) stacks: bool,
+    /// Its candidates, if it has had several tries.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) contest: Option<Box<Contest>>,
+    /// Which of those all the rest describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) identity: Option<Identity>,
 }
 
 impl Progress {

@@ -129,6 +129,32 @@ pub enum Review {
     Strict,
 }
 
+/// Which of a task's [candidates](crate::Candidates) becomes its result.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    Display,
+    IntoStaticStr,
+    VariantArray,
+    VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum PickRule {
+    /// Of all that pass, the reviewer's choice, or else the smallest change.
+    #[default]
+    Best,
+    /// The first that passes, which stops the others.
+    First,
+}
+
 /// How a run left its source.
 #[derive(
     Clone,
@@ -198,6 +224,7 @@ impl_names! {
     Priority: "priority",
     MergeStrategy: "merge strategy",
     Review: "review mode",
+    PickRule: "way to pick",
     Outcome: "outcome",
 }
 
@@ -223,6 +250,7 @@ mod tests {
         check::<Priority>("low normal high");
         check::<MergeStrategy>("manual auto pr");
         check::<Review>("off lenient strict");
+        check::<PickRule>("best first");
         check::<Outcome>("success partial failed canceled");
         assert_eq!(format!("{:6}|", Status::Done), "done  |");
     }

@@ -24,6 +24,9 @@ pub struct AttemptId {
     pub task: TaskId,
     /// Counts every attempt that the task ever had, from 1.
     pub number: u32,
+    /// The candidate whose work it makes or reworks, if the task has had several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<u32>,
 }
 
 fn task_id<'de, D: Deserializer<'de>>(text: D) -> Result<TaskId, D::Error> {
@@ -303,14 +306,28 @@ pub struct ReviewSpec {
     pub(crate) trusted: Id,
     pub(crate) reviewer: AgentSpec,
     pub(crate) prompt: String,
+    /// The labels of the changes in the prompt, if it is to choose one in place of giving a verdict.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) choices: Vec<String>,
 }
 
 /// How a review ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[doc(hidden)]
 pub struct ReviewOutcome {
-    /// `None` for a clear pass.
+    /// `None` for a clear pass, or a clear choice.
     pub(crate) setback: Option<Setback>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) preference: Option<Preference>,
+}
+
+/// A reviewer's choice among changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Preference {
+    /// The change's label.
+    pub(crate) choice: String,
+    #[serde(default)]
+    pub(crate) reason: String,
 }
 
 /// The agent that is to do a piece of work.

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::base::{Error, Result, format_time};
-use crate::model::{MergeStrategy, Origin, Priority, Review};
+use crate::model::{Candidates, MergeStrategy, Origin, PickRule, Priority, Review};
 
 /// A task's name. It is safe as a file name and as part of a branch name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -70,6 +70,7 @@ impl fmt::Display for TaskId {
 pub(crate) struct KeyPlaces {
     pub(crate) path: PathBuf,
     pub(crate) id: (usize, usize),
+    /// That of `agent`, or of the `candidates` that name agents.
     pub(crate) agent: (usize, usize),
     pub(crate) depends_on: Vec<(usize, usize)>,
 }
@@ -105,6 +106,8 @@ pub struct Task {
     pub(crate) merge_strategy: Option<MergeStrategy>,
     pub(crate) review: Option<Review>,
     pub(crate) retry: Option<u32>,
+    pub(crate) candidates: Option<Candidates>,
+    pub(crate) pick: Option<PickRule>,
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) context_files: Vec<String>,
     pub(crate) paths: Vec<String>,
@@ -157,6 +160,8 @@ impl Task {
             merge_strategy: None,
             review: None,
             retry: None,
+            candidates: None,
+            pick: None,
             env: BTreeMap::new(),
             context_files: Vec::new(),
             paths: Vec::new(),
@@ -219,6 +224,23 @@ impl Task {
         match (self.prove, &self.verify) {
             (Some(true), None) => Err(Error::invalid("`prove` needs a `verify` command to try")
                 .with_hint("give the task one, or leave `prove` out")),
+            _ => Ok(()),
+        }
+    }
+
+    /// The agents that it names for its work.
+    pub(crate) fn named_agents(&self) -> impl Iterator<Item = &str> {
+        self.agent.as_deref().into_iter().chain(self.candidates.iter().flat_map(Candidates::names))
+    }
+
+    /// Fails if its candidates name agents, and another key says who does the work.
+    pub(crate) fn check_candidates(&self) -> Result<()> {
+        let names_agents = self.candidates.as_ref().is_some_and(|it| it.names().next().is_some());
+        match [("run", &self.run), ("agent", &self.agent)].iter().find(|(_, it)| it.is_some()) {
+            Some((key, _)) if names_agents => {
+                Err(Error::invalid(format!("`candidates` names agents, but the task has `{key}`"))
+                    .with_hint(format!("give a number of candidates, or remove `{key}`")))
+            }
             _ => Ok(()),
         }
     }
@@ -287,6 +309,16 @@ impl Task {
     /// Allows this many attempts after the first.
     pub fn retry(self, retries: u32) -> Self {
         Self { retry: Some(retries), ..self }
+    }
+
+    /// Gives it several tries side by side, of which one lands.
+    pub fn candidates(self, candidates: Candidates) -> Self {
+        Self { candidates: Some(candidates), ..self }
+    }
+
+    /// Says which of its candidates becomes its result.
+    pub fn pick(self, rule: PickRule) -> Self {
+        Self { pick: Some(rule), ..self }
     }
 
     /// Sets a variable for the agent and the checks.
@@ -444,6 +476,16 @@ impl Task {
     /// How many attempts it has after the first.
     pub fn get_retry(&self) -> Option<u32> {
         self.retry
+    }
+
+    /// Its tries, if it has several.
+    pub fn get_candidates(&self) -> Option<&Candidates> {
+        self.candidates.as_ref()
+    }
+
+    /// Which of its candidates becomes its result.
+    pub fn get_pick(&self) -> Option<PickRule> {
+        self.pick
     }
 
     /// The variables for its agent and its checks.

@@ -1,5 +1,6 @@
 //! What queries answer with. All of it is derived from the records and the event log.
 
+mod candidates;
 mod diagnose;
 mod estimate;
 mod eval;
@@ -10,6 +11,8 @@ mod status;
 mod stream;
 mod timeline;
 
+pub use candidates::{AgentTally, CandidateStatus, CandidateVerdict};
+pub(crate) use candidates::{candidates, tallies};
 pub use diagnose::DiagnoseQuery;
 pub(crate) use diagnose::diagnose;
 pub use estimate::Estimate;

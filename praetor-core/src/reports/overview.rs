@@ -223,10 +223,15 @@ fn live(board: &Board<'_>) -> Result<Option<LiveRun>> {
     let (mut sessions, mut deliveries) = (Vec::new(), Vec::new());
     for entry in board.graph.keys().map(|key| board.entry(key)) {
         if entry.record.owner.as_ref() == Some(&runner.id) {
-            match activity(&entry.task.id, &store.events(source, entry.task.id.as_str())?) {
-                Activity::Attempt(session) => sessions.push(session),
-                Activity::Delivery(since) => deliveries.push((since, entry.task.id.clone())),
-                Activity::Between => {}
+            let events = store.events(source, entry.task.id.as_str())?;
+            let entrants =
+                entry.record.progress.open_contest().into_iter().flat_map(|it| &it.entrants);
+            for candidate in entrants.map(|it| Some(it.number())).chain([None]) {
+                match activity((&entry.task.id, candidate), &events) {
+                    Activity::Attempt(session) => sessions.push(session),
+                    Activity::Delivery(since) => deliveries.push((since, entry.task.id.clone())),
+                    Activity::Between => {}
+                }
             }
         }
     }
@@ -265,7 +270,7 @@ fn age(time: SystemTime) -> Duration {
     time.elapsed().unwrap_or_default()
 }
 
-/// What a task is doing, going by its events.
+/// What a task or one of its candidates is doing, going by its events.
 #[derive(Default)]
 pub(crate) enum Activity {
     Attempt(SessionStatus),
@@ -274,13 +279,15 @@ pub(crate) enum Activity {
     Between,
 }
 
-fn activity(task: &TaskId, events: &[Event]) -> Activity {
+fn activity(of: (&TaskId, Option<u32>), events: &[Event]) -> Activity {
     let mut now = Activity::Between;
-    events.iter().for_each(|event| now.advance(task, event));
-    let pause = events.iter().rev().find_map(|event| match event.kind {
-        EventKind::Retrying { until, .. } => Some(Some(until)),
-        EventKind::Phase { .. } => Some(None),
-        _ => None,
+    events.iter().for_each(|event| now.advance(of, event));
+    let pause = events.iter().rev().filter(|event| event.candidate == of.1).find_map(|event| {
+        match event.kind {
+            EventKind::Retrying { until, .. } => Some(Some(until)),
+            EventKind::Phase { .. } => Some(None),
+            _ => None,
+        }
     });
     if let (Activity::Attempt(session), Some(until)) = (&mut now, pause.flatten())
         && until > SystemTime::now()
@@ -291,7 +298,15 @@ fn activity(task: &TaskId, events: &[Event]) -> Activity {
 }
 
 impl Activity {
-    pub(crate) fn advance(&mut self, task: &TaskId, event: &Event) {
+    /// `event` may be any of the task's.
+    pub(crate) fn advance(&mut self, (task, candidate): (&TaskId, Option<u32>), event: &Event) {
+        if event.candidate != candidate {
+            // The task itself does nothing while its candidates work.
+            if candidate.is_none() || matches!(event.kind, EventKind::Status { .. }) {
+                *self = Self::Between;
+            }
+            return;
+        }
         match (&event.kind, &mut *self) {
             (EventKind::AttemptStarted { session, agent, .. }, _) => {
                 *self = Self::Attempt(SessionStatus {
@@ -306,7 +321,12 @@ impl Activity {
             (EventKind::Accepted { .. } | EventKind::Status { to: Status::Running, .. }, _) => {
                 *self = Self::Delivery(event.time)
             }
-            (EventKind::Rejected(_) | EventKind::Status { .. }, _) => *self = Self::Between,
+            (
+                EventKind::Rejected(_)
+                | EventKind::CandidateEnded { .. }
+                | EventKind::Status { .. },
+                _,
+            ) => *self = Self::Between,
             (kind, Self::Attempt(session)) => match kind {
                 EventKind::Phase { .. } if session.phase == "review" => {}
                 // A command has no phases that mean anything to a person.

@@ -35,8 +35,10 @@ struct Translator<'a> {
     run: &'a str,
     limits: &'a Limits,
     stream: Stream,
-    /// Each task's latest call, and whether it is still open.
-    calls: HashMap<&'a str, (usize, bool)>,
+    /// The latest call of each task and candidate, and whether it is still open.
+    calls: HashMap<(&'a str, Option<u32>), (usize, bool)>,
+    /// The candidate of the event that is being translated.
+    candidate: Option<u32>,
     /// Each task's latest `task_failed` line.
     failures: HashMap<&'a str, usize>,
     attempts: u64,
@@ -51,8 +53,23 @@ impl Stream {
             .map(|(id, label)| (id.as_str(), label))
             .collect();
         let (stream, calls, failures) = Default::default();
-        let mut translator = Translator { run, limits, stream, calls, failures, attempts: 0 };
-        for event in events {
+        let mut translator =
+            Translator { run, limits, stream, calls, candidate: None, failures, attempts: 0 };
+        let chosen =
+            HashMap::<_, _>::from_iter(events.iter().filter_map(|event| match event.kind {
+                EventKind::Chosen { number, .. } => Some((&event.task, number)),
+                _ => None,
+            }));
+        // A task's gates are those of its result.
+        let is_losers_check = |event: &&Event| {
+            matches!(event.kind, EventKind::Checked(_))
+                && event
+                    .candidate
+                    .zip(chosen.get(&event.task))
+                    .is_some_and(|(own, won)| own != *won)
+        };
+        for event in events.iter().filter(|it| !is_losers_check(it)) {
+            translator.candidate = event.candidate;
             if let Some(id) = event.task.as_deref() {
                 translator.translate(labels.get(id).unwrap_or(&id), event);
             }
@@ -188,7 +205,7 @@ impl<'a> Translator<'a> {
         self.push(task, time, name, fields);
     }
 
-    fn push(&mut self, task: &str, time: SystemTime, name: &str, fields: Value) {
+    fn push(&mut self, task: &'a str, time: SystemTime, name: &str, fields: Value) {
         let mut line = json!({
             "schema_version": 1, "timestamp": format_instant(time), "type": name, "event_type": name,
             "run_id": self.run, "task_id": task,
@@ -201,12 +218,12 @@ impl<'a> Translator<'a> {
         self.stream.lines.push(line);
     }
 
-    fn call(&mut self, task: &str) -> Option<&mut Call> {
-        self.stream.calls.get_mut(self.calls.get(task)?.0)
+    fn call(&mut self, task: &'a str) -> Option<&mut Call> {
+        self.stream.calls.get_mut(self.calls.get(&(task, self.candidate))?.0)
     }
 
     fn open(&mut self, task: &'a str, began: SystemTime, agent: &str, role: Role) {
-        self.calls.insert(task, (self.stream.calls.len(), true));
+        self.calls.insert((task, self.candidate), (self.stream.calls.len(), true));
         let (task, agent) = (task.into(), agent.into());
         self.stream.calls.push(Call {
             began,
@@ -220,15 +237,15 @@ impl<'a> Translator<'a> {
     }
 
     /// Returns the call if it was open.
-    fn end(&mut self, task: &str, time: SystemTime, failed: bool) -> Option<Call> {
-        std::mem::take(&mut self.calls.get_mut(task)?.1).then_some(())?;
+    fn end(&mut self, task: &'a str, time: SystemTime, failed: bool) -> Option<Call> {
+        std::mem::take(&mut self.calls.get_mut(&(task, self.candidate))?.1).then_some(())?;
         let call = self.call(task)?;
         (call.seconds, call.failed) =
             (time.duration_since(call.began).unwrap_or_default().as_secs_f64(), failed);
         Some(call.clone())
     }
 
-    fn close(&mut self, task: &str, time: SystemTime, error: Option<(&String, Value)>) {
+    fn close(&mut self, task: &'a str, time: SystemTime, error: Option<(&String, Value)>) {
         let Some(Call { role, seconds, dollars, failed, .. }) =
             self.end(task, time, error.is_some())
         else {

@@ -1,6 +1,6 @@
 //! Where a run's time and money went.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::SystemTime;
 
 use praetor_turn::Phase;
@@ -109,7 +109,8 @@ struct Tracer {
     finished: bool,
     max_sessions: u64,
     budget: f64,
-    tasks: HashMap<TaskId, Track>,
+    /// Each task's own track, and those of its candidates.
+    tasks: HashMap<TaskId, BTreeMap<Option<u32>, Track>>,
     stretches: Vec<Stretch>,
     checks: Vec<Stretch>,
     cost: Vec<(u64, u64)>,
@@ -153,14 +154,18 @@ impl Tracer {
         ) {
             self.worked = now;
         }
-        if let Some(task) = event.task.as_ref().and_then(|id| id.parse().ok()) {
-            self.follow(task, event, now);
+        if let Some(task) = event.task.as_ref().and_then(|id| id.parse::<TaskId>().ok()) {
+            let tracks = self.tasks.entry(task.clone()).or_default();
+            tracks.entry(event.candidate).or_default();
+            for candidate in Vec::from_iter(tracks.keys().copied()) {
+                self.follow((task.clone(), candidate), event, now);
+            }
         }
     }
 
-    fn follow(&mut self, task: TaskId, event: &Event, now: u64) {
-        let track = self.tasks.entry(task.clone()).or_default();
-        track.activity.advance(&task, event);
+    fn follow(&mut self, (task, candidate): (TaskId, Option<u32>), event: &Event, now: u64) {
+        let track = self.tasks.entry(task.clone()).or_default().entry(candidate).or_default();
+        track.activity.advance((&task, candidate), event);
         let was = track.open.as_ref().map(|open| (open.session.as_deref(), open.phase.as_str()));
         let is_merging = event.kind == EventKind::MergeStarted || was == Some((None, "merge"));
         let is = match &track.activity {
@@ -172,7 +177,7 @@ impl Tracer {
             let (task, session, phase) = (task.clone(), session.map(Into::into), phase.into());
             Stretch { task, session, phase, from: now, to: now, failed: false }
         };
-        if let EventKind::Checked(check) = &event.kind {
+        if let (EventKind::Checked(check), true) = (&event.kind, event.candidate == candidate) {
             let ran = stretch(is.and_then(|(session, _)| session), &check.name);
             let from = now.saturating_sub(check.millis);
             self.checks.push(Stretch { from, failed: !check.passed(), ..ran });
@@ -199,7 +204,8 @@ impl Tracer {
     ) -> Timeline {
         let now = now.filter(|_| !self.finished);
         let millis = now.map_or(0, |now| self.clock(now)).max(self.worked);
-        let open = self.tasks.into_values().filter_map(|track| track.open);
+        let open =
+            self.tasks.into_values().flat_map(BTreeMap::into_values).filter_map(|track| track.open);
         self.stretches.extend(open.map(|open| Stretch { to: millis, ..open }));
         self.stretches.retain(|stretch| stretch.from <= millis);
         self.stretches.iter_mut().for_each(|stretch| stretch.to = stretch.to.min(millis));
@@ -246,13 +252,15 @@ fn thinned(stretches: Vec<Stretch>) -> Vec<Stretch> {
         stretches.iter().filter(|it| is_turn(it)).map(length).sum::<u64>() / STRETCHES as u64;
     let (mut kept, mut latest) = (Vec::<Stretch>::new(), HashMap::new());
     for stretch in stretches {
-        let before = latest.get(&stretch.task).and_then(|place: &usize| kept.get_mut(*place));
+        let before = latest
+            .get(&(stretch.task.clone(), stretch.session.clone()))
+            .and_then(|place: &usize| kept.get_mut(*place));
         match before.filter(|before| is_turn(before) && is_turn(&stretch)) {
             Some(before) if before.phase == stretch.phase || length(&stretch) <= least => {
                 (before.to, before.failed) = (stretch.to, stretch.failed)
             }
             _ => {
-                latest.insert(stretch.task.clone(), kept.len());
+                latest.insert((stretch.task.clone(), stretch.session.clone()), kept.len());
                 kept.push(stretch);
             }
         }
@@ -281,6 +289,7 @@ mod tests {
                 time,
                 source: "queue".into(),
                 task: Some("a".into()),
+                candidate: None,
                 kind,
             });
         }

@@ -101,7 +101,7 @@ pub(super) fn after_attempt(
     {
         stall::watch(&mut entry.record.progress.stall, rules, fingerprint, setback, events);
     }
-    let (attempt, progress) = (entry.record.attempts, &mut entry.record.progress);
+    let (attempt, progress) = (entry.record.present_attempt(), &mut entry.record.progress);
     let for_merge = progress.is_being_repaired();
     let next = match result {
         Ok(candidate) => {
@@ -140,7 +140,9 @@ pub(super) fn after_attempt(
     };
     let (status, progress) = (entry.record.status, &mut entry.record.progress);
     let is_kept = status == Status::Pending
-        && (progress.needs_only_judging() || progress.unjudged().is_some());
+        && (progress.needs_only_judging()
+            || progress.unjudged().is_some()
+            || progress.open_contest().is_some());
     let made_for = progress.made_for.take();
     progress.made_for = is_kept.then(|| made_for.unwrap_or_else(|| entry.task.fingerprint("")));
     progress.failed_with = judged.filter(|_| status == Status::Failed);
@@ -209,7 +211,7 @@ pub(super) fn after_delivery(
     delivered: Delivered,
     events: &mut Vec<EventKind>,
 ) -> Next {
-    let (attempt, progress) = (entry.record.attempts, &mut entry.record.progress);
+    let (attempt, progress) = (entry.record.present_attempt(), &mut entry.record.progress);
     match delivered {
         Delivered::Arrived(arrival) => arrive(entry, arrival, events),
         Delivered::Queued(_) => {
@@ -288,6 +290,13 @@ pub(super) fn arrive(entry: &mut Entry, arrival: Arrival, events: &mut Vec<Event
     progress.rework = None;
     (progress.contested, progress.has_lost_turn) = (Vec::new(), false);
     let mut reason = None;
+    let entrants = progress.contest.iter_mut().flat_map(|contest| &mut contest.entrants);
+    for entrant in entrants {
+        let Progress { identity, candidate, .. } = std::mem::take(&mut entrant.progress);
+        let brief = |it: Box<Candidate>| Box::new(Candidate { gates: Vec::new(), ..*it });
+        entrant.progress =
+            Progress { identity, candidate: candidate.map(brief), ..Progress::default() };
+    }
     if let Some(result) = &mut progress.candidate {
         result.gates.clear();
         result.summary.clear();
@@ -309,7 +318,7 @@ pub(super) fn arrive(entry: &mut Entry, arrival: Arrival, events: &mut Vec<Event
     release(entry, Status::Done, reason.map(|answer| Reason::Unchanged { answer }))
 }
 
-fn rework(progress: &mut Progress, latest: Option<Feedback>, from: Resume) {
+pub(super) fn rework(progress: &mut Progress, latest: Option<Feedback>, from: Resume) {
     let mut feedback = progress.rework.take().map(|earlier| earlier.feedback).unwrap_or_default();
     feedback.extend(latest);
     feedback.drain(..feedback.len().saturating_sub(FEEDBACK_KEPT));
@@ -323,7 +332,7 @@ fn stuck(entry: &mut Entry, reason: Reason) -> Next {
     release(entry, Status::MergeFailed, Some(reason))
 }
 
-fn release(entry: &mut Entry, status: Status, reason: Option<Reason>) -> Next {
+pub(super) fn release(entry: &mut Entry, status: Status, reason: Option<Reason>) -> Next {
     entry.set(status, reason);
     Next::Release
 }

@@ -28,7 +28,7 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
     let (machine, log, work, id) = (step.machine, step.log(), &spec.work, &step.spec.attempt);
     let conversation_dir = match spec.in_session_conversation {
         true => ConversationDir::of_session(machine.project(), &step.spec.session),
-        false => ConversationDir::of_task(machine.project(), &id.source, &id.task),
+        false => ConversationDir::of_attempt(machine.project(), id),
     };
     let (agent, command) = match &spec.performer {
         Performer::Agent(agent) => (Some(agent), None),

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use praetor_turn::Subject;
+use praetor_turn::{Budget, Subject};
 
 use super::Port;
-use crate::agents::{self, AgentPool, AgentStack};
+use crate::agents::{AgentPool, AgentStack};
 use crate::base::{Log, Result};
 use crate::config::Settings;
 use crate::model::{AttemptSpec, EventKind, StepSpec, TaskId};
@@ -20,6 +20,8 @@ pub(crate) struct StepContext<'a> {
     /// The job's settings. Those of the sandbox are the machine's.
     pub(super) settings: Settings,
     pub(super) port: Arc<dyn Port>,
+    /// What is left of the task's budget, if it has one.
+    budget: Option<Arc<Budget>>,
 }
 
 impl<'a> StepContext<'a> {
@@ -30,7 +32,8 @@ impl<'a> StepContext<'a> {
         port: Arc<dyn Port>,
     ) -> Result<Self> {
         let settings = machine.settings.with_job(&spec.settings)?;
-        Ok(Self { machine, agents, spec, settings, port })
+        let budget = agents.budget_of(&settings, &spec);
+        Ok(Self { machine, agents, spec, settings, port, budget })
     }
 
     pub(super) fn task(&self) -> &TaskId {
@@ -63,6 +66,9 @@ impl<'a> StepContext<'a> {
         let mut vars = spec.env.clone();
         vars.insert("PRAETOR_TASK".into(), self.task().to_string());
         vars.insert("PRAETOR_ATTEMPT".into(), self.spec.attempt.number.to_string());
+        vars.extend(
+            self.spec.attempt.candidate.map(|it| ("PRAETOR_CANDIDATE".into(), it.to_string())),
+        );
         vars
     }
 
@@ -80,8 +86,6 @@ impl<'a> StepContext<'a> {
 
     /// An agent in its layers, with what is left of the task's budget.
     pub(super) fn agent_stack(&self, name: &str) -> Result<AgentStack> {
-        let budget = agents::task_budget(&self.settings)
-            .map(|budget| budget.after(self.spec.spent.iter().copied()));
-        self.agents.agent_stack(&self.settings, name, budget)
+        self.agents.agent_stack(&self.settings, name, self.budget.as_deref().cloned())
     }
 }

@@ -7,7 +7,7 @@ use praetor_turn::Conversation;
 
 use crate::base::{Cannot, Result, files};
 use crate::config::Project;
-use crate::model::TaskId;
+use crate::model::{AttemptId, TaskId};
 
 #[derive(Clone, Debug)]
 pub(crate) struct ConversationDir(PathBuf);
@@ -15,6 +15,15 @@ pub(crate) struct ConversationDir(PathBuf);
 impl ConversationDir {
     pub(crate) fn of_task(project: &Project, source: &str, id: &TaskId) -> Self {
         Self(project.state("conversations").join(source).join(id.as_str()))
+    }
+
+    /// Each candidate of a task has its own, which goes when the task's does.
+    pub(crate) fn of_attempt(project: &Project, attempt: &AttemptId) -> Self {
+        let task = Self::of_task(project, &attempt.source, &attempt.task);
+        match attempt.candidate {
+            Some(number) => Self(task.0.join(format!("candidate-{number}"))),
+            None => task,
+        }
     }
 
     pub(crate) fn of_session(project: &Project, name: &str) -> Self {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::context_files::ContextFile;
 use crate::base::{Error, Result, text};
 use crate::config::{Settings, keys};
-use crate::model::{Check, EventKind, Feedback, Id, Progress, Role, Task};
+use crate::model::{AttemptId, Check, EventKind, Feedback, Id, Progress, Role, Task};
 use crate::sources::Source;
 use crate::workspace::Machine;
 
@@ -25,6 +25,7 @@ pub(crate) struct Briefing<'a> {
     pub(crate) task: &'a Task,
     pub(crate) settings: &'a Settings,
     pub(crate) progress: &'a Progress,
+    pub(crate) attempt: AttemptId,
     /// The name of the agent that does the work.
     pub(crate) executor: &'a str,
     /// How many tasks of its plan are done, if it has one.

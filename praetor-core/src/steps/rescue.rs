@@ -17,7 +17,7 @@ pub(crate) fn rescue(machine: &Machine, workspace: &Workspace, keeper: &dyn Keep
     else {
         return workspace.vacate();
     };
-    let id = AttemptId { source, task: task.parse()?, number: attempt };
+    let id = AttemptId { source, task: task.parse()?, number: attempt, candidate: None };
     let save = || {
         let repo = machine.repo()?;
         let trusted = repo.objects()?.tree_of(start)?;

@@ -44,12 +44,8 @@ pub(crate) fn for_reviewer(
     });
     let more =
         changes.len().checked_sub(LISTED_FILES + 1).map(|more| format!("and {} more", more + 1));
-    let conversation = ConversationDir::of_task(
-        briefing.machine.project(),
-        briefing.source.name(),
-        &briefing.task.id,
-    )
-    .load(briefing.executor);
+    let conversation = ConversationDir::of_attempt(briefing.machine.project(), &briefing.attempt)
+        .load(briefing.executor);
     let answer = conversation.messages().iter().rev().find_map(|message| match message {
         Message::Assistant(text) => {
             Some(&text[text.ceil_char_boundary(text.len().saturating_sub(ANSWER_BYTES))..])
@@ -69,12 +65,8 @@ pub(crate) fn for_reviewer(
         ))
     };
 
-    let budget = match briefing.settings.count(&keys::REVIEWER_PROMPT) {
-        0 => text::TEXT_LIMIT,
-        set => set.min(text::TEXT_LIMIT),
-    };
     let (diff, rest) = (objects.patch(before, work.tree)?, render(&data)?.len() + NOTICE_BYTES);
-    let shown = &diff[..diff.floor_char_boundary((budget as usize).saturating_sub(rest))];
+    let shown = &diff[..diff.floor_char_boundary(budget(briefing).saturating_sub(rest))];
     data["GitDiff"] = shown.into();
     let (mut text, mut cut) = (render(&data)?, Vec::new());
     // Outside the templates, so that no overlay can hide it.
@@ -86,4 +78,39 @@ pub(crate) fn for_reviewer(
         cut.push("git_diff".into());
     }
     Ok(Prompt { text, cut, ..Prompt::default() })
+}
+
+/// Asks which of several changes is the best. It has their labels and their diffs, and nothing of
+/// who made them: not even their summaries, in which agents may name themselves.
+pub(crate) fn for_choice(briefing: &Briefing<'_>, changes: &[(&str, &Work)]) -> Result<Prompt> {
+    let (objects, prompts) = (briefing.machine.repo()?.objects()?, briefing.machine.prompts()?);
+    let mut data = variables(briefing);
+    if let Some((_, work)) = changes.first() {
+        data["ProjectContext"] = super::guidance::context(briefing.machine, work.start)?.into();
+    }
+    let mut prompt =
+        Prompt { text: prompts.render("reviewer.choice", &data)?, ..Prompt::default() };
+    let room = budget(briefing).saturating_sub(prompt.text.len()) / changes.len().max(1);
+    for (label, work) in changes {
+        let diff = objects.patch(objects.tree_of(work.start)?, work.tree)?;
+        let shown = &diff[..diff.floor_char_boundary(room.saturating_sub(NOTICE_BYTES))];
+        prompt.text += &format!("\n\nChange {label}:\n{}", fenced(shown));
+        if let (shown, all) = (shown.len(), diff.len())
+            && shown < all
+        {
+            prompt.text += &format!("\nThis was cut: the diff shows {shown} of {all} bytes.");
+            prompt.cut = vec!["git_diff".into()];
+        }
+    }
+    // Outside the template, since no other answer can be read.
+    prompt.text += "\n\nEnd with your choice, once, as one line of JSON with the keys \"choice\" \
+        (the letter of one change) and \"reason\" (one or two sentences that name no letter).";
+    Ok(prompt)
+}
+
+fn budget(briefing: &Briefing<'_>) -> usize {
+    match briefing.settings.count(&keys::REVIEWER_PROMPT) {
+        0 => text::TEXT_LIMIT as usize,
+        set => set.min(text::TEXT_LIMIT) as usize,
+    }
 }

@@ -86,7 +86,7 @@ fn decision(word: &str) -> Option<bool> {
 }
 
 /// A line without the Markdown that models put around it.
-fn undecorated(line: &str) -> &str {
+pub(super) fn undecorated(line: &str) -> &str {
     line.trim_matches(|c: char| c.is_whitespace() || "*_`#".contains(c))
 }
 

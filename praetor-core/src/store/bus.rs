@@ -40,6 +40,18 @@ impl Store {
         kinds: Vec<EventKind>,
         durability: Durability,
     ) -> Result<()> {
+        self.commit_about(source, (task, None), record, kinds, durability)
+    }
+
+    /// The same for events of one candidate. A change of status is always the whole task's.
+    pub(crate) fn commit_about(
+        &self,
+        source: &str,
+        (task, candidate): (Option<&str>, Option<u32>),
+        record: Option<&Record>,
+        kinds: Vec<EventKind>,
+        durability: Durability,
+    ) -> Result<()> {
         let time = SystemTime::now();
         let mut events: Vec<_> = kinds
             .into_iter()
@@ -48,6 +60,7 @@ impl Store {
                 time,
                 source: source.into(),
                 task: task.map(Into::into),
+                candidate: candidate.filter(|_| !matches!(kind, EventKind::Status { .. })),
                 kind,
             })
             .collect();
@@ -63,14 +76,25 @@ impl Store {
     /// Records an event that changes no state. If the store fails, the next change will say so.
     /// A notice then reaches subscribers without a number, since it may tell of a full disk.
     pub(crate) fn emit(&self, source: &str, task: Option<&str>, kind: EventKind) {
+        self.emit_about(source, (task, None), kind);
+    }
+
+    /// The same for an event of one candidate.
+    pub(crate) fn emit_about(
+        &self,
+        source: &str,
+        about @ (task, candidate): (Option<&str>, Option<u32>),
+        kind: EventKind,
+    ) {
         let notice = matches!(kind, EventKind::Notice { .. }).then(|| kind.clone());
-        let Err(error) = self.commit(source, task, None, vec![kind], Durability::Deferred) else {
+        let Err(error) = self.commit_about(source, about, None, vec![kind], Durability::Deferred)
+        else {
             return;
         };
         tracing::warn!(%error, "an event was not stored");
         if let Some(kind) = notice {
             let (time, source, task) = (SystemTime::now(), source.into(), task.map(Into::into));
-            let event = Event { seq: 0, time, source, task, kind };
+            let event = Event { seq: 0, time, source, task, candidate, kind };
             locked(&self.subscribers).retain(|subscriber| subscriber.send(event.clone()).is_ok());
         }
     }

@@ -141,7 +141,8 @@ impl Store {
                 store.prepare_cached("INSERT INTO events VALUES (NULL, ?, ?, ?, ?)")?;
             events.iter_mut().try_for_each(|event| {
                 let micros = to_micros(event.time);
-                let row = params![micros, source, event.task, text(&event.kind)?];
+                let stored = StoredKind { candidate: event.candidate, kind: &event.kind };
+                let row = params![micros, source, event.task, text(&stored)?];
                 insert.insert(row).map(|seq| event.seq = seq.unsigned_abs())
             })
         })
@@ -187,7 +188,8 @@ impl Store {
     pub(crate) fn latest_work(&self, most: u32) -> Result<Vec<Event>> {
         let sql = "SELECT micros, task, kind, seq, source FROM events NOT INDEXED
                    WHERE task IS NOT NULL AND kind ->> 'type' IN
-                     ('attempt_started', 'spent', 'checked', 'accepted', 'rejected', 'merge_started', 'status')
+                     ('attempt_started', 'spent', 'checked', 'accepted', 'rejected', 'merge_started', 'status',
+                      'candidate_ended')
                    ORDER BY seq DESC LIMIT ?";
         let mut events = self.rows(sql, [most], event)?;
         events.reverse();
@@ -264,9 +266,19 @@ fn from_micros(micros: i64) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_micros(micros.unsigned_abs())
 }
 
+/// The column `kind` of an event.
+#[derive(Serialize, serde::Deserialize)]
+struct StoredKind<K> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    candidate: Option<u32>,
+    #[serde(flatten)]
+    kind: K,
+}
+
 fn event(row: &Row<'_>) -> rusqlite::Result<Event> {
-    let (time, task, kind) = (from_micros(row.get(0)?), row.get(1)?, json(row, 2)?);
-    Ok(Event { seq: row.get::<_, i64>(3)?.unsigned_abs(), time, source: row.get(4)?, task, kind })
+    let (time, task, seq) = (from_micros(row.get(0)?), row.get(1)?, row.get::<_, i64>(3)?);
+    let StoredKind { candidate, kind } = json(row, 2)?;
+    Ok(Event { seq: seq.unsigned_abs(), time, source: row.get(4)?, task, candidate, kind })
 }
 
 fn text(value: &impl Serialize) -> rusqlite::Result<String> {

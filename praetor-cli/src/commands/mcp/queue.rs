@@ -87,8 +87,11 @@ struct Named {
 }
 
 async fn describe_task(runtime: &Runtime, name: &str) -> Result<Answer> {
-    let task = runtime.history(&Source::queue(), name)?.task;
+    let praetor_core::History { task, candidates, .. } = runtime.history(&Source::queue(), name)?;
     let mut value = json!(task);
+    if !candidates.is_empty() {
+        value["candidates"] = json!(candidates);
+    }
     if matches!(task.status, Status::PendingMerge | Status::MergeFailed) {
         value["commit"] = runtime.waiting_commits(&Source::queue()).await?.remove(&task.id).into();
     }
@@ -135,9 +138,23 @@ struct NewTask {
     review: Option<String>,
     /// Further attempts after one that fails
     retry: Option<u32>,
+    /// Several tries side by side, of which one lands: how many, or the agent of each
+    candidates: Option<Tries>,
+    /// Whether the best candidate becomes the result, or the first that passes
+    #[schemars(with = "String", extend("enum" = praetor_core::PickRule::NAMES))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pick: Option<String>,
     /// Words by which a run or a merge can choose it
     #[serde(default)]
     labels: Vec<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+enum Tries {
+    Count(u32),
+    Agents(Vec<String>),
 }
 
 async fn add(call: Call, new: NewTask) -> Result<Answer> {
@@ -149,6 +166,11 @@ async fn add(call: Call, new: NewTask) -> Result<Answer> {
         agent: new.agent,
         priority: new.priority,
         retry: new.retry,
+        candidates: new.candidates.map(|tries| match tries {
+            Tries::Count(count) => count.to_string(),
+            Tries::Agents(names) => names.join(","),
+        }),
+        pick: new.pick,
         labels: new.labels,
         review: new.review,
         merge_strategy: new.merge_strategy,

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::call::Call;
 use super::tool::{Answer, Tool};
+use crate::commands::candidates;
 use crate::locate::SourceName;
 
 pub(super) fn tools() -> Vec<Tool> {
@@ -20,6 +21,11 @@ pub(super) fn tools() -> Vec<Tool> {
         Tool::new("cancel_task", cancel, "Stop a task, and keep its result from landing."),
         Tool::new("tell_task", tell, "Give a task's agent a message."),
         Tool::new("answer_task", answer, "Answer the question that a task waits with."),
+        Tool::new(
+            "pick_candidate",
+            pick,
+            "Make another of a task's candidates its result, before the merge. get_task lists them.",
+        ),
         Tool::new("pause_dispatch", pause, "Keep the live run from starting attempts."),
         Tool::new("resume_dispatch", resume, "Let the live run start attempts again."),
     ]
@@ -48,6 +54,15 @@ struct Message {
     text: String,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Pick {
+    /// The task's id, or the start of it; SLUG/ID for a plan's task
+    task_id: String,
+    /// The number of a candidate that passed, from 1
+    candidate: u32,
+}
+
 fn open(call: &Call, source_name: SourceName) -> Result<(Runtime, Source)> {
     let runtime = call.runtime(source_name.project(call.environment.clone())?, &[])?;
     source_name.source(&runtime).map(|source| (runtime, source))
@@ -72,6 +87,14 @@ async fn tell(call: Call, Message { mut task_id, text }: Message) -> Result<Answ
 async fn answer(call: Call, Message { mut task_id, text }: Message) -> Result<Answer> {
     let (runtime, source) = open(&call, SourceName::strip_from([&mut task_id])?)?;
     Ok(Answer::text(format!("Answered {}", runtime.answer(&source, &task_id, &text).await?)))
+}
+
+async fn pick(call: Call, Pick { mut task_id, candidate }: Pick) -> Result<Answer> {
+    let (runtime, source) = open(&call, SourceName::strip_from([&mut task_id])?)?;
+    let changed = runtime.pick(&source, &task_id, candidate).await?;
+    let message = candidates::outcome(&runtime, &source, &task_id, candidate, !changed.is_empty())?;
+    let reset: Vec<_> = changed.iter().skip(1).map(|(id, _)| id).collect();
+    Answer::json(json!({"message": message, "reset": reset}))
 }
 
 async fn pause(call: Call, Run { slug }: Run) -> Result<Answer> {

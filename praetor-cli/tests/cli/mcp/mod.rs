@@ -32,7 +32,7 @@ fn every_version_of_the_protocol_gets_the_same_tools() {
             format!("{} {} of: {}\n", tool["name"], schema["required"], keys(&schema["properties"]))
         });
         let tools = lines.collect::<String>().replace('"', "");
-        assert_eq!(tools.lines().count(), 30);
+        assert_eq!(tools.lines().count(), 31);
         for name in tools.lines().filter_map(|line| line.split(' ').next()) {
             assert!(manual.contains(&format!("`{name}`")), "docs/mcp.md lacks `{name}`");
         }

@@ -164,3 +164,19 @@ fn a_client_labels_tasks_and_keeps_a_drain_and_a_merge_to_a_label() {
     let added = client.ok("add_task", json!({"title": "One", "labels": ["web"]}));
     assert_eq!(added["labels"], json!(["web"]));
 }
+
+#[test]
+fn a_client_asks_for_candidates_and_picks_one() {
+    let project = Project::new();
+    project.task("a", json!({"candidates": 2, "run": "seq $PRAETOR_CANDIDATE > out"}));
+    project.ok(MANUAL);
+    let mut client = Client::of(&project);
+    let listed = client.ok("get_task", json!({"task_id": "a"}))["candidates"].take();
+    assert_eq!([&listed[0]["chosen"], &listed[1]["can_be_picked"]], [true, true]);
+    client.ok("pick_candidate", json!({"task_id": "a", "candidate": 2}));
+    client.ok("merge_task", json!({"task_id": "a"}));
+    assert_eq!(project.landed("out"), "1\n2\n");
+    client.ok("add_task", json!({"title": "Two", "candidates": ["claude", "codex"]}));
+    client.ok("add_task", json!({"title": "Three", "candidates": 3, "pick": "first"}));
+    project.ok(&["run", "--dry-run"]).says("2 candidates: claude, codex").says("3 candidates");
+}

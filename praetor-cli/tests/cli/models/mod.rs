@@ -17,7 +17,7 @@ use crate::fixture::{AUTO, Project, Ran, confining_levels};
 
 const PROVIDERS: [&str; 4] = ["openrouter", "lmstudio", "ollama", "mine"];
 const KEY: &str = "canary-key";
-const ROOMY: u64 = 1_000_000;
+pub(crate) const ROOMY: u64 = 1_000_000;
 
 /// A project in which every provider leads to `server`.
 pub(crate) fn project(server: &Server) -> Project {

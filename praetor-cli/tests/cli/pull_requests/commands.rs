@@ -11,6 +11,7 @@ fn a_persons_commands_reach_the_forge() {
     try_all(&[
         cancel_reset_and_gc,
         reject_and_merge,
+        picking_another_candidate,
         merging_only_when_asked,
         only_the_user_names_the_forge,
     ]);
@@ -41,6 +42,18 @@ fn cancel_reset_and_gc(team: &Team<'_>) {
     );
     team.ok(&["gc", "--unmerged"]).says("praetor/a");
     assert_eq!(team.shell("git branch --list 'praetor/*' | xargs"), "praetor/c praetor/d\n");
+}
+
+fn picking_another_candidate(team: &Team<'_>) {
+    team.task("a", json!({"candidates": 2, "run": "seq $PRAETOR_CANDIDATE > out"}));
+    team.ok(RUN);
+    assert_eq!((team.pulls(), team.file("praetor/a", "out")), ("a>main open".into(), "1".into()));
+    team.ok(&["pick", "a", "2"]).says("opens its pull request");
+    assert_eq!(team.pulls(), "a>main closed");
+    team.sync();
+    team.merge("a", "merge");
+    team.sync();
+    assert_eq!((team.statuses(), team.file("main", "out")), ("a=done".into(), "1\n2".into()));
 }
 
 fn reject_and_merge(team: &Team<'_>) {

@@ -129,6 +129,8 @@ fn other_flags(template: &Template<'_>, earlier: &[&Listed], items: &[Item]) -> 
         ("--agent", old.agent == new.agent),
         ("--priority", old.priority == new.priority),
         ("--retry", old.retry == new.retry),
+        ("--candidates", old.candidates == new.candidates),
+        ("--pick", old.pick == new.pick),
         ("--review", old.review == new.review),
         ("--merge-strategy", old.merge_strategy == new.merge_strategy),
         ("--may-change", old.may_change == new.may_change),

@@ -97,7 +97,8 @@ impl Runtime {
         task: &mut Task,
         known: impl Iterator<Item = &'t Task> + Clone,
     ) -> Result<Vec<Error>> {
-        task.agent.as_deref().map(|name| self.shared.registry.agent(name)).transpose()?;
+        task.check_candidates()?;
+        task.named_agents().try_for_each(|name| self.shared.registry.agent(name).map(drop))?;
         let mut unknown = Vec::new();
         for name in &mut task.depends_on {
             match board::complete(name, || known.clone().map(|task| task.id.as_str())) {

@@ -98,7 +98,7 @@ impl<'a> Versions<'a> {
         Ok(match waits(self.entry) || is_done {
             true => (DiffKind::Result, Version { start, commit, attempt }),
             false => {
-                let attempt = imports(&self.events).next().map(|(number, _)| number);
+                let attempt = self.last_import().map(|(number, _)| number);
                 (DiffKind::Attempt, Version { start, commit, attempt })
             }
         })
@@ -183,10 +183,17 @@ impl<'a> Versions<'a> {
         Some(Version { start, commit, attempt })
     }
 
+    /// Candidates that lost may have been imported later than the chosen one.
+    fn last_import(&self) -> Option<(u32, Id)> {
+        let present = self.entry.record.present_attempt();
+        let own = imports(&self.events).find(|(number, _)| *number == present);
+        own.or_else(|| imports(&self.events).next())
+    }
+
     fn result_attempt(&self) -> u32 {
         let kept = self.entry.record.progress.candidate.as_ref().map(|result| result.kept);
         let found = imports(&self.events).find(|(_, commit)| Some(*commit) == kept);
-        found.map_or(self.entry.record.attempts, |(number, _)| number)
+        found.map_or(self.entry.record.present_attempt(), |(number, _)| number)
     }
 
     fn result(&self) -> Result<LatestResult> {
@@ -207,7 +214,7 @@ impl<'a> Versions<'a> {
             let (start, commit) = (result.work.start, result.commit());
             return Ok(LatestResult { start, commit, branch: None });
         }
-        let last = imports(&self.events).next().and_then(|(_, commit)| self.kept(commit, None));
+        let last = self.last_import().and_then(|(_, commit)| self.kept(commit, None));
         let Some(Version { start, commit, .. }) = last else {
             return Err(Error::invalid(format!("task `{}` has no result", entry.task.id))
                 .with_hint("it has not run, or `praetor gc` has removed what it left"));

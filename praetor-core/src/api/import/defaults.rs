@@ -119,6 +119,14 @@ fn overlay(task: &mut Task, over: &Task) {
     }
     task.prove = over.prove.or(task.prove);
     task.retry = over.retry.or(task.retry);
+    task.pick = over.pick.or(task.pick);
+    task.candidates = over.candidates.clone().or(task.candidates.take());
+    // Of two words on who does the work, the later counts.
+    match (task.check_candidates().is_err(), over.candidates.is_some()) {
+        (true, true) => (task.run, task.agent) = (over.run.clone(), over.agent.clone()),
+        (true, false) => task.candidates = None,
+        (false, _) => {}
+    }
     task.review = over.review.or(task.review);
     task.merge_strategy = over.merge_strategy.or(task.merge_strategy);
 }

@@ -22,6 +22,7 @@ const STOCK: &[(&str, &str)] = stock![
     "executor.task",
     "reviewer.system",
     "reviewer.task",
+    "reviewer.choice",
     "planner.system",
     "planner.task",
     "adapter.plan",

@@ -2,7 +2,7 @@
 
 use super::Key;
 use super::Kind::{Choice, Count, Duration, Gates, List, Number, Switch, Table, Text};
-use crate::model::{MergeStrategy, Review};
+use crate::model::{MergeStrategy, PickRule, Review};
 
 macro_rules! keys {
     ($($constant:ident = $key:expr;)*) => {
@@ -45,6 +45,8 @@ keys! {
     MCP_SERVERS = Key::new(WORK, "mcp-servers", Table, "",
         "MCP servers whose tools executors get, as NAME.command or NAME.url").user_only();
     RETRY = Key::new(WORK, "retry", Count(0), "0", "Further attempts after one that fails");
+    PICK = Key::new(WORK, "pick", Choice(PickRule::NAMES), "best",
+        "Whether the best of a task's `candidates` becomes its result, or the first that passes");
 
     GATES = Key::new(CHECKS, "gates", Gates, "", "A check that every result must pass")
         .aliases(&["gate"]);

@@ -23,7 +23,7 @@ use key::Value;
 
 use crate::base::{Error, Result, text};
 use crate::config::Project;
-use crate::model::{Gate, Layer, MergeStrategy, Review, Task};
+use crate::model::{Gate, Layer, MergeStrategy, PickRule, Review, Task};
 
 pub use effective::{Effective, Origin};
 pub use field::Field;
@@ -217,6 +217,7 @@ impl Settings {
             ),
             (keys::MERGE_STRATEGY, task.merge_strategy.map(MergeStrategy::name)),
             (keys::REVIEW, task.review.map(Review::name)),
+            (keys::PICK, task.pick.map(PickRule::name)),
         ];
         let values = texts.map(|(key, text)| (key, text.map(|text| Value::Text(text.into()))));
         let retry = (keys::RETRY, task.retry.map(|retry| Value::Count(retry.into())));
@@ -229,7 +230,30 @@ impl Settings {
                 settings.assign(key, value, Layer::Task);
             }
         }
+        // The usual agent reviews by default, but it may be none that this task's user has.
+        if let Some(first) = settings.executors(task).next().filter(|_| task.candidates.is_some())
+            && settings.text(&keys::REVIEWER).is_none()
+            && settings.executors(task).all(|it| !it.eq_ignore_ascii_case(settings.agent()))
+        {
+            settings.assign(keys::REVIEWER, Value::Text(first.into()), Layer::Task);
+        }
         settings
+    }
+
+    /// The agent of each of the task's candidates, or else its one agent.
+    pub(crate) fn executors<'a>(&'a self, task: &'a Task) -> std::vec::IntoIter<&'a str> {
+        let named = task.candidates.as_ref().map_or(vec![None], |it| it.agents().collect());
+        let all = named.into_iter().map(|own| self.unless_flagged(own).unwrap_or(self.agent()));
+        all.collect::<Vec<_>>().into_iter()
+    }
+
+    /// A candidate's own agent, unless a flag replaces it as it does any task's.
+    pub(crate) fn unless_flagged<'a>(&self, agent: Option<&'a str>) -> Option<&'a str> {
+        agent.filter(|_| self.layer(&keys::AGENT) != Layer::Flag)
+    }
+
+    pub(crate) fn pick(&self) -> PickRule {
+        self.text(&keys::PICK).and_then(|word| word.parse().ok()).unwrap_or_default()
     }
 
     /// The model that the user chose, if any.

@@ -1,6 +1,6 @@
 //! What past tasks took and cost, as the event log has it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, SystemTime};
 
 use crate::model::{Event, EventKind, Spending, Status};
@@ -43,14 +43,19 @@ struct Track {
     attempt_began: Option<SystemTime>,
     accepted: Option<SystemTime>,
     merge_began: Option<SystemTime>,
+    /// Each of these counts as a past task of its own.
+    candidates: BTreeMap<u32, Track>,
 }
 
 impl History {
     pub(super) fn of(events: Vec<Event>) -> Self {
         let (mut history, mut tracks) = (Self::default(), HashMap::<_, Track>::new());
-        for Event { time, source, task, kind, .. } in events {
+        for Event { time, source, task, candidate, kind, .. } in events {
             let name = (source, task.unwrap_or_default());
-            let track = tracks.entry(name.clone()).or_default();
+            let mut track = tracks.entry(name.clone()).or_default();
+            if let Some(number) = candidate {
+                track = track.candidates.entry(number).or_default();
+            }
             let since = |began: SystemTime| time.duration_since(began).unwrap_or_default();
             match kind {
                 EventKind::AttemptStarted { agent, .. } => {
@@ -68,7 +73,9 @@ impl History {
                         track.task.verify = took;
                     }
                 }
-                EventKind::Accepted { .. } | EventKind::Rejected(_) => {
+                EventKind::Accepted { .. }
+                | EventKind::Rejected(_)
+                | EventKind::CandidateEnded { passed: true } => {
                     if let Some(began) = track.attempt_began.take() {
                         let spent = std::mem::take(&mut track.spent);
                         track.task.attempts.push(Attempt { time: since(began), spent });
@@ -82,9 +89,17 @@ impl History {
                     (track.attempt_began, track.accepted, track.merge_began) = Default::default();
                 }
                 EventKind::Status { to, .. } => {
-                    let Track { mut task, accepted, merge_began, .. } = std::mem::take(track);
+                    let Track { mut task, accepted, merge_began, candidates, .. } =
+                        std::mem::take(track);
                     history.rounds.extend(merge_began.filter(|_| to == Status::Done).map(since));
                     let has_ended = !matches!(to, Status::Cancelled | Status::Blocked);
+                    let tries = candidates.into_values().map(|it| it.task);
+                    history.tasks.extend(
+                        tries.filter(|it| has_ended && !it.attempts.is_empty()).map(|it| {
+                            let ((source, id), has_failed) = (name.clone(), to == Status::Failed);
+                            PastTask { source, id, has_failed, ..it }
+                        }),
+                    );
                     if let Some(last) = task.attempts.last_mut().filter(|_| has_ended) {
                         // A delivery outside the merge queue is part of the task's own time.
                         last.time += accepted.map(since).unwrap_or_default();
@@ -124,6 +139,7 @@ mod tests {
             time: SystemTime::UNIX_EPOCH + Duration::from_secs(seconds),
             source: "queue".into(),
             task: Some("a".into()),
+            candidate: None,
             kind: serde_json::from_value(kind).unwrap(),
         });
         let History { tasks, rounds } = History::of(events.into());

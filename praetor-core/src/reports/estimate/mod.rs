@@ -9,7 +9,7 @@ mod schedule;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use praetor_graph::{Graph, Key, State};
+use praetor_graph::{Graph, Key, Node, State};
 use praetor_turn::Usd;
 
 use self::history::{History, PastTask};
@@ -47,7 +47,7 @@ pub struct Estimate {
     pub budget: Option<Usd>,
 }
 
-/// A task that would start.
+/// A task that would start, or one of its candidates.
 pub(crate) struct Planned<'a> {
     pub(crate) key: Key,
     /// `run` for a command.
@@ -121,7 +121,21 @@ fn duration(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
 }
 
-/// `planned` has each task after its dependencies.
+/// A node for each of a task's candidates, and the task's own, which lands one of them.
+fn side_by_side(task: &Task, loads: impl Iterator<Item = Load>) -> Vec<Node<Load>> {
+    let (mut nodes, mut names, mut landing) = (Vec::new(), Vec::new(), None);
+    for (load, number) in loads.zip(1..) {
+        // No task's id has a space.
+        let name = format!("{} {number}", task.id);
+        nodes.push(Node::new(&name, Load { landing: None, ..load }).after(&task.depends_on));
+        names.push(name);
+        landing = landing.or(load.landing);
+    }
+    nodes.push(task.node(Load { session: Duration::ZERO, landing }).after(names));
+    nodes
+}
+
+/// `planned` has each task after its dependencies, and once for each of its candidates.
 pub(crate) fn estimate(
     board: &Board<'_>,
     settings: &Settings,
@@ -153,6 +167,7 @@ pub(crate) fn estimate(
     let (mut forecasts, mut loads, mut dollars) = (HashMap::new(), HashMap::new(), None);
     // The tasks whose dependents cannot start before a person has merged something.
     let mut need_person = HashSet::new();
+    let (mut without_time, mut without_cost) = (HashSet::new(), HashSet::new());
     for (Planned { key, .. }, kind) in planned.iter().zip(kinds) {
         let task = &board.entry(*key).task;
         let own = settings.for_task(task);
@@ -161,7 +176,7 @@ pub(crate) fn estimate(
             let forecast = || Forecast::new(&alike[&kind], counts[&kind], attempts);
             &*forecasts.entry((kind, attempts)).or_insert_with(forecast)
         });
-        estimate.without_time += usize::from(forecast.is_none());
+        without_time.extend(forecast.is_none().then_some(*key));
         if task.run.is_none() || own.review() != Review::Off {
             estimate.is_free = false;
             match forecast.and_then(|it| it.dollars) {
@@ -169,7 +184,7 @@ pub(crate) fn estimate(
                     let [lows, highs] = dollars.unwrap_or([0.0; 2]);
                     dollars = Some([lows + low, highs + high]);
                 }
-                None => estimate.without_cost += 1,
+                None => _ = without_cost.insert(*key),
             }
         }
 
@@ -177,7 +192,7 @@ pub(crate) fn estimate(
         let is_applied = *target == Target::Checkout && strategy != MergeStrategy::Pr;
         let lands = !is_applied && strategy == MergeStrategy::Auto;
         let waits = board.graph.dependencies(*key).any(|parent| need_person.contains(&parent));
-        estimate.after_merge += usize::from(waits);
+        estimate.after_merge += usize::from(waits && !loads.contains_key(key));
         if waits || !is_applied && !lands && (task.canary || !settings.is_on(&keys::STACK)) {
             need_person.insert(*key);
         }
@@ -190,14 +205,18 @@ pub(crate) fn estimate(
                 }),
             })
         };
-        loads.insert(*key, [load(0), load(1)]);
+        loads.entry(*key).or_insert_with(Vec::new).push([load(0), load(1)]);
     }
+    (estimate.without_time, estimate.without_cost) = (without_time.len(), without_cost.len());
 
     let length = |end: usize| {
-        let nodes = board.graph.keys().map(|key| {
-            let (task, load) = (&board.entry(key).task, loads.get(&key));
-            let state = if load.is_some() { State::Pending } else { State::Done };
-            task.node(load.map_or_else(Load::default, |load| load[end])).state(state)
+        let nodes = board.graph.keys().flat_map(|key| {
+            let task = &board.entry(key).task;
+            match loads.get(&key).map(Vec::as_slice) {
+                None => vec![task.node(Load::default()).state(State::Done)],
+                Some([load]) => vec![task.node(load[end])],
+                Some(several) => side_by_side(task, several.iter().map(|load| load[end])),
+            }
         });
         let graph = Graph::new(nodes).map_err(|invalid| Error::invalid(invalid.to_string()))?;
         let batch = settings.count(&keys::MERGE_BATCH);

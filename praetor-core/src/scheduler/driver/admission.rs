@@ -6,22 +6,25 @@ use std::time::SystemTime;
 use praetor_graph::Key;
 
 use super::agent_choice::{self, AgentChoice};
+use super::candidates::{self, Due};
 use super::threads::{Message, Report, guarded};
-use super::{Driver, obstacles, pipeline};
-use crate::base::Result;
+use super::{Driver, choosing, obstacles, pipeline};
+use crate::base::{Result, files};
 use crate::config::keys;
 use crate::delivery::pull_request::missing_consent;
 use crate::delivery::{Job, SessionInfo, keep_gates};
-use crate::model::{EventKind, MergeStrategy, Picked, Reason, Setback, Status, Target, Task};
+use crate::model::{
+    EventKind, MergeStrategy, PickRule, Picked, Reason, Setback, Status, Target, Task,
+};
 use crate::scheduler::outcome::{Next, Pass};
 use crate::scheduler::state::{Flight, Input, Start};
-use crate::scheduler::{Scope, recovery};
+use crate::scheduler::{Scope, contest, recovery};
 use crate::store::Durability;
 use crate::workspace::{Room, target_of};
 
 /// The parts of a task on which its admission depends.
-fn needs(task: &Task) -> impl PartialEq {
-    (&task.depends_on, &task.agent, task.run.is_some(), task.merge_strategy)
+pub(super) fn needs(task: &Task) -> impl PartialEq {
+    (&task.depends_on, &task.agent, task.run.is_some(), task.merge_strategy, &task.candidates)
 }
 
 impl Driver<'_, '_> {
@@ -33,6 +36,9 @@ impl Driver<'_, '_> {
     }
 
     pub(super) fn pick_agent(&mut self, key: Key) -> Result<Option<Input>> {
+        if let Some(record) = self.contest_record(key) {
+            return self.pick_for_candidates(key, record);
+        }
         let (job, id, is_merge) = (self.job(key), self.id(key), self.run.is_merge());
         // Hooks are asked once for an attempt, however often it is put off.
         let choice = self.choices.get(&id).cloned();
@@ -59,6 +65,7 @@ impl Driver<'_, '_> {
         if let Some(choice) = choice {
             self.choices.insert(task.id.clone(), choice);
         }
+        self.due = None;
         Ok(Some(Input::AgentPicked { task: task.id.clone(), availability }))
     }
 
@@ -114,7 +121,8 @@ impl Driver<'_, '_> {
             self.cx.store().emit(source, None, EventKind::Woke);
         }
         let session = self.run.session.clone().unwrap_or_else(|| SessionInfo::numbered(session));
-        let next = self.claim(key, &session.name, picked.as_ref())?;
+        let due = self.due.take().filter(|(of, _)| *of == task).map(|(_, due)| due);
+        let next = self.claim(key, &session.name, picked.as_ref(), due)?;
         if matches!(self.run.scope, Scope::Merge(_) | Scope::Task(_)) {
             // A loop beside this merge takes the task back if the merge dies, so it must know of it.
             let _ = self.cx.store().ring(source);
@@ -123,22 +131,32 @@ impl Driver<'_, '_> {
             Next::Deliver | Next::Queue => Start::Delivery(self.standing(key)),
             Next::Postpone | Next::Release => Start::Changed(self.standing(key)),
             Next::Attempt => {
-                let mut job =
-                    Job { agent: picked.map(|picked| picked.name), session, ..self.job(key) };
+                let job = self.job_for(key, due);
+                // Only an attempt of the whole task can go on in a session's conversation.
+                let has_conversation =
+                    session.has_conversation && job.attempt_id().candidate.is_none();
+                let session = SessionInfo { has_conversation, ..session };
+                let mut job = Job { agent: picked.map(|picked| picked.name), session, ..job };
                 let (attempt, choice) =
                     (job.attempt_id(), self.choices.remove(&task).unwrap_or_default());
                 let (sender, id) = (self.sender.clone(), attempt.clone());
                 let on_finished =
                     move |it| drop(sender.send(Message::Finished(id.clone(), Box::new(it))));
                 let spawned = choice.apply(&mut job.settings).and_then(|()| {
-                    self.spawn_step(Flight::Attempt(attempt.clone()), job, move |job| {
-                        pipeline::run(job, &on_finished).map(Report::Attempted)
+                    self.spawn_step(Flight::Attempt(attempt.clone()), job, move |job| match due {
+                        None => pipeline::run(job, &on_finished).map(Report::Attempted),
+                        Some(Due::Candidate(_)) => pipeline::run(job, &on_finished)
+                            .map(|pass| candidates::report(job, pass)),
+                        Some(Due::Choice) => choosing::run(job),
                     })
                 });
                 if let Err(error) = spawned {
                     return self.hand_back(key).and(Err(error));
                 }
-                Start::Attempt(attempt, self.standing(key))
+                match due {
+                    Some(Due::Candidate(_)) => Start::Candidate(attempt, self.standing(key)),
+                    _ => Start::Attempt(attempt, self.standing(key)),
+                }
             }
         };
         Ok(Some(Input::Started { task, start }))
@@ -163,16 +181,28 @@ impl Driver<'_, '_> {
     }
 
     /// Claims a task, if it is still as the board has it. Returns what it needs next.
-    fn claim(&mut self, key: Key, session: &str, picked: Option<&Picked>) -> Result<Next> {
+    fn claim(
+        &mut self,
+        key: Key,
+        session: &str,
+        picked: Option<&Picked>,
+        due: Option<Due>,
+    ) -> Result<Next> {
         let listed = Arc::clone(&self.board.entry(key).task);
         let (cx, scope, owner, target) =
             (self.cx, &self.run.scope, self.run.owner, &self.run.target);
         let (source, needed_attempt) =
             (self.board.source, scope.needs_attempt(self.board.entry(key)));
         let was_only_judged = self.board.entry(key).record.progress.needs_only_judging();
-        self.board.update(key, |entry, events| {
+        let (has_rivals, candidate) =
+            (self.attempts_at(key).next().is_some(), due.and_then(Due::number));
+        self.board.update_about((key, candidate), Durability::Synced, |entry, events| {
             let ours = entry.record.owner.as_deref() == Some(owner);
-            let as_listed = entry.unreadable.is_none() && needs(&entry.task) == needs(&listed);
+            if has_rivals && !ours {
+                return Ok(Next::Release);
+            }
+            let as_listed =
+                has_rivals || entry.unreadable.is_none() && needs(&entry.task) == needs(&listed);
             if ours && !as_listed && entry.unreadable.is_none() {
                 entry.set(Status::Pending, None);
                 return Ok(Next::Release);
@@ -191,6 +221,18 @@ impl Driver<'_, '_> {
                 return Ok(Next::Release);
             }
             let settings = cx.settings.for_task(&entry.task);
+            if !ours {
+                contest::resume(&mut entry.record.progress);
+            }
+            if attempt && contest::open(entry, settings.pick() == PickRule::First) {
+                files::remove(&source.log_path(cx.project(), &entry.task.id))?;
+            }
+            if attempt && !Due::still_holds(due, &entry.record.progress) {
+                if ours && !has_rivals {
+                    entry.set(Status::Pending, None);
+                }
+                return Ok(Next::Release);
+            }
             if let (Scope::Merge(order), false) = (scope, ours) {
                 let (id, progress) = (&entry.task.id, &mut entry.record.progress);
                 progress.candidate.iter_mut().try_for_each(|it| keep_gates(cx, source, id, it))?;
@@ -224,18 +266,21 @@ impl Driver<'_, '_> {
             if !attempt {
                 return Ok(Next::Deliver);
             }
-            if entry.record.progress.needs_only_judging() {
-                return Ok(Next::Attempt);
-            }
-            entry.record.attempts += 1;
-            entry.record.progress.began.get_or_insert_with(SystemTime::now);
-            let agent = picked.map_or("run", |picked| &picked.name).into();
+            let (agent, record) = (picked.map_or("run", |picked| &picked.name), &mut entry.record);
+            let attempt = match due {
+                Some(Due::Candidate(number)) => contest::start(record, number, agent),
+                Some(Due::Choice) => None,
+                None if record.progress.needs_only_judging() => None,
+                None => {
+                    record.attempts += 1;
+                    Some(record.attempts)
+                }
+            };
+            let Some(attempt) = attempt else { return Ok(Next::Attempt) };
+            record.progress.began.get_or_insert_with(SystemTime::now);
             events.extend(picked.and_then(|picked| picked.switch.clone()));
-            events.push(EventKind::AttemptStarted {
-                attempt: entry.record.attempts,
-                session: session.into(),
-                agent,
-            });
+            let (session, agent) = (session.into(), agent.into());
+            events.push(EventKind::AttemptStarted { attempt, session, agent });
             Ok(Next::Attempt)
         })?
     }

@@ -74,7 +74,10 @@ struct Needed {
 
 impl Needed {
     fn by(job: &Job<'_>, choice: &Choice, is_merge: bool) -> Result<Self> {
-        let is_only_review_left = job.record.progress.needs_only_judging();
+        let progress = &job.record.progress;
+        // The job of a whole contest is its choice.
+        let is_only_review_left =
+            progress.needs_only_judging() || progress.open_contest().is_some();
         let mut chosen = job.settings.clone();
         choice.apply(&mut chosen)?;
         let executor = executor(job, choice, is_merge).filter(|_| !is_only_review_left);
@@ -106,7 +109,9 @@ fn executor<'a>(job: &'a Job<'_>, choice: &'a Choice, is_merge: bool) -> Option<
                 .iter()
                 .all(|(_, spare)| spare != author)
     });
-    let executor = progress.stall.agent.as_deref().or(choice.agent.as_deref()).or(author);
+    let named =
+        settings.unless_flagged(progress.identity.as_ref().and_then(|it| it.agent.as_deref()));
+    let executor = progress.stall.agent.as_deref().or(named).or(choice.agent.as_deref()).or(author);
     job.task.run.is_none().then(|| executor.unwrap_or(settings.agent()))
 }
 

@@ -195,6 +195,7 @@ fn review(
         trusted: crate::delivery::trusted_start(job, work)?,
         reviewer: AgentSpec { name, model },
         prompt: prompt.text,
+        choices: Vec::new(),
     };
     job.cx.worker.review(spec, job.port(log)).map(|outcome| outcome.setback)
 }

@@ -5,6 +5,8 @@
 
 mod admission;
 mod agent_choice;
+mod candidates;
+mod choosing;
 mod completion;
 mod doubts;
 mod following;
@@ -33,6 +35,7 @@ use std::time::Instant;
 use praetor_graph::Key;
 use praetor_turn::Urgency;
 
+use self::candidates::Due;
 use self::following::Looks;
 use self::rechecks::Obstacles;
 use self::rounds::Rounds;
@@ -42,7 +45,7 @@ use super::state::{Action, Flight, Input, Scheduler, Standing, Stop};
 use crate::base::{Change, Error, Result};
 use crate::board::Board;
 use crate::delivery::{Context, Job, StepHandle, landed_parents};
-use crate::model::{Entry, Halt, Id, Status, Target, TaskId};
+use crate::model::{Entry, Halt, Id, Record, Status, Target, TaskId};
 use crate::steps::hooks::{Choice, Watched};
 use crate::workspace::target_of;
 
@@ -64,6 +67,8 @@ struct Driver<'scope, 'env> {
     looks: Looks,
     /// What hooks chose for attempts that have yet to start.
     choices: HashMap<TaskId, Choice>,
+    /// The step of a contest for which an agent was last picked, until it starts.
+    due: Option<(TaskId, Due)>,
     watched: Watched,
     /// The faults of the last look, so that each is reported once.
     complaints: HashSet<String>,
@@ -103,6 +108,7 @@ pub(crate) fn drive<'env>(
             obstacles: Obstacles::default(),
             looks: Looks::new(),
             choices: HashMap::new(),
+            due: None,
             watched: Watched::by(&cx.shared.registry.hooks),
             complaints: HashSet::new(),
             committed_ancestry: HashSet::new(),
@@ -235,6 +241,10 @@ impl<'scope, 'env> Driver<'scope, 'env> {
                 .advance(Flight::Admission(id), |driver, key| {
                     driver.on_agent_picked(key, (*chosen)?)
                 }),
+            Message::CandidatesPicked(id, picks) => self
+                .advance(Flight::Admission(id), |driver, key| {
+                    driver.on_candidates_picked(key, (*picks)?)
+                }),
             Message::Listed(listing, took) => self.on_listed(listing, took),
             Message::Polled { bell, source, took } => self.on_polled(bell, source, took),
             Message::Pushed => self.end_without_outcome(Flight::Push),
@@ -312,7 +322,12 @@ impl<'scope, 'env> Driver<'scope, 'env> {
     }
 
     fn job(&self, key: Key) -> Job<'env> {
-        let Entry { task, record, .. } = self.board.entry(key);
+        self.job_with(key, &self.board.entry(key).record)
+    }
+
+    /// A job with a record other than the task's own, such as a candidate's.
+    fn job_with(&self, key: Key, record: &Record) -> Job<'env> {
+        let task = &self.board.entry(key).task;
         let parents = self.board.graph.dependencies(key).map(|parent| self.board.entry(parent));
         let is_unmerged = |it: &&Entry| {
             it.record.status != Status::Done && it.record.progress.candidate.is_some()

@@ -181,7 +181,7 @@ fn attempt(
     log: &Arc<Log>,
 ) -> Result<AttemptOutcome> {
     let (project, task, progress) = (job.cx.project(), &job.task, &job.record.progress);
-    let mut conversation_dir = ConversationDir::of_task(project, job.source.name(), &task.id);
+    let mut conversation_dir = ConversationDir::of_attempt(project, &job.attempt_id());
     if feedback.is_none() || progress.stall.afresh {
         conversation_dir.forget()?;
     }

@@ -64,13 +64,17 @@ pub(crate) fn preflight(cx: &Context, board: &mut Board<'_>, scope: &Scope) -> R
     for entry in wanted {
         let settings = cx.settings.for_task(&entry.task);
         let has_executor = entry.task.run.is_none() && !entry.record.progress.needs_only_judging();
-        let executor = Some(settings.agent()).filter(|_| has_executor && !is_chosen);
-        let needed = executor.into_iter().chain(agents::reviewer(&settings));
-        let mut can_start = true;
+        let executors =
+            Vec::from_iter(settings.executors(&entry.task).filter(|_| has_executor && !is_chosen));
+        let needed = executors.iter().copied().chain(agents::reviewer(&settings));
+        let mut refused = Vec::new();
         for name in needed.filter(|_| scope.needs_attempt(entry)) {
             if !refusals.contains_key(name) {
-                let origin =
-                    entry.task.file.as_ref().filter(|_| entry.task.agent.as_deref() == Some(name));
+                let origin = entry
+                    .task
+                    .file
+                    .as_ref()
+                    .filter(|_| entry.task.named_agents().any(|it| it == name));
                 let checked = check(cx, board.source, &settings, name);
                 let checked = checked.map_err(|error| match (origin, error.kind()) {
                     (Some(origin), ErrorKind::Usage) => error.at(&origin.path, origin.agent),
@@ -80,10 +84,13 @@ pub(crate) fn preflight(cx: &Context, board: &mut Board<'_>, scope: &Scope) -> R
             }
             if let Some(Some(error)) = refusals.get(name) {
                 refusal.get_or_insert_with(|| error.clone());
-                can_start = false;
+                refused.push(name);
             }
         }
-        has_other_work |= can_start;
+        // One candidate that can work is enough.
+        let lacks = |name: &&str| refused.contains(name);
+        has_other_work |= !agents::reviewer(&settings).iter().any(lacks)
+            && (executors.is_empty() || !executors.iter().all(lacks));
     }
     refusal.filter(|_| !has_other_work).map_or(Ok(()), Err)
 }

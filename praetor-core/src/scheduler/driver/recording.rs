@@ -13,6 +13,7 @@ use crate::delivery::StepHandle;
 use crate::model::{
     AttemptId, Candidate, Delivered, Entry, EventKind, Feedback, Reason, Setback, Status, Step,
 };
+use crate::scheduler::contest;
 use crate::scheduler::outcome::{self, Finished, Next, Pass};
 use crate::scheduler::stall::StallRules;
 use crate::scheduler::state::{Flight, Input};
@@ -28,24 +29,37 @@ impl Driver<'_, '_> {
     ) -> Result<Input> {
         let (owned, mut is_progress) = (handle, false);
         let handle = owned.as_deref();
-        let next = match report {
-            Report::Attempted(mut pass) => {
-                self.fault = self.fault.take().or(pass.shortage.take());
-                // `max-wait` counts from the start of an outage, however long the attempt had run.
-                is_progress = match &pass.result {
-                    Err(Setback::Paused(reason)) => matches!(
-                        reason,
-                        Reason::ProviderDown { .. } | Reason::ToolServerDown { .. }
-                    ),
-                    _ => true,
-                };
-                Some(self.conclude(key, pass, handle)?)
+        let attempt = match &flight {
+            Flight::Attempt(attempt) => Some(attempt.number),
+            _ => None,
+        };
+        let competing = attempt.filter(|_| handle.is_some_and(|it| it.is_competing));
+        let mut ended = |driver: &mut Self, mut pass: Pass, size| {
+            driver.fault = driver.fault.take().or(pass.shortage.take());
+            // `max-wait` counts from the start of an outage, however long the attempt had run.
+            is_progress = match &pass.result {
+                Err(Setback::Paused(reason)) => {
+                    matches!(reason, Reason::ProviderDown { .. } | Reason::ToolServerDown { .. })
+                }
+                _ => true,
+            };
+            match competing {
+                Some(attempt) => driver.record_candidate(key, (attempt, size), pass, handle),
+                None => driver.conclude(key, pass, handle),
             }
-            Report::Failed(error) if matches!(flight, Flight::Attempt(_)) => {
-                is_progress = true;
+        };
+        let next = match report {
+            Report::Attempted(pass) => Some(ended(self, pass, None)?),
+            Report::Competed(pass, size) => Some(ended(self, pass, size)?),
+            Report::Failed(error) if attempt.is_some() => {
                 let failed = |reason| Setback::Fatal(Feedback::new(Step::Setup, reason));
                 let setback = self.absorb(error).map_or(Setback::Interrupted, failed);
-                Some(self.conclude(key, Pass::stopped(setback), handle)?)
+                Some(ended(self, Pass::stopped(setback), None)?)
+            }
+            Report::Chose(verdict) => {
+                Some(self.record(key, false, handle, Durability::Synced, |entry, events| {
+                    contest::conclude(entry, verdict, events)
+                })?)
             }
             Report::Delivered(candidate, Ok(Delivered::Queued(commit))) => {
                 Some(self.enqueue(key, candidate, commit, owned.clone())?)
@@ -78,12 +92,14 @@ impl Driver<'_, '_> {
 
     /// A failure to store this costs nothing unless the run dies too, so the attempt goes on.
     pub(super) fn record_finished(&mut self, attempt: AttemptId, finished: Finished) {
-        let (key, owner) = (self.key(&attempt.task), self.run.owner);
+        let (key, owner, number) = (self.key(&attempt.task), self.run.owner, attempt.number);
         let Some((key, handle)) = key.zip(self.handles.get(&Flight::Attempt(attempt))) else {
             return;
         };
         let _ = self.board.update_as(key, Durability::Deferred, |entry, _| {
-            if entry.record.owner.as_deref() == Some(owner)
+            if handle.is_competing {
+                contest::change(entry, number, |own| outcome::after_executor(own, finished));
+            } else if entry.record.owner.as_deref() == Some(owner)
                 && !handle.is_superseded_in(&entry.record)
             {
                 outcome::after_executor(entry, finished);
@@ -118,21 +134,32 @@ impl Driver<'_, '_> {
         pass: Pass,
         handle: Option<&StepHandle>,
     ) -> Result<Next> {
-        let task = &self.board.entry(key).task;
-        let settings = self.cx.settings.for_task(task);
-        let stall_rules = settings.is_on(&keys::STALL).then(|| {
-            let mut spares = agents::fallbacks(&settings, settings.agent()).into_iter();
-            StallRules {
-                window: settings.count(&keys::STALL_WINDOW),
-                threshold: settings.number(&keys::STALL_THRESHOLD),
-                agent: settings.agent().into(),
-                spare: spares
-                    .find(|(kind, _)| kind.is_none() && task.run.is_none())
-                    .map(|(_, name)| name),
-            }
-        });
-        self.record(key, false, handle, Durability::Synced, |entry, events| {
-            let progress = &entry.record.progress;
+        let rule = self.rule_for(key, pass);
+        self.record(key, false, handle, Durability::Synced, rule)
+    }
+
+    /// What `pass` does to the task, or to one of its candidates.
+    pub(super) fn rule_for(
+        &self,
+        key: Key,
+        pass: Pass,
+    ) -> impl FnOnce(&mut Entry, &mut Vec<EventKind>) -> Next + use<> {
+        let settings = self.cx.settings.for_task(&self.board.entry(key).task);
+        move |entry, events| {
+            let (task, progress) = (&entry.task, &entry.record.progress);
+            let named = progress.identity.as_ref().and_then(|it| it.agent.as_deref());
+            let agent = settings.unless_flagged(named).unwrap_or(settings.agent());
+            let stall_rules = settings.is_on(&keys::STALL).then(|| {
+                let mut spares = agents::fallbacks(&settings, agent).into_iter();
+                StallRules {
+                    window: settings.count(&keys::STALL_WINDOW),
+                    threshold: settings.number(&keys::STALL_THRESHOLD),
+                    agent: agent.into(),
+                    spare: spares
+                        .find(|(kind, _)| kind.is_none() && task.run.is_none())
+                        .map(|(_, name)| name),
+                }
+            });
             let is_revision = progress.is_for_pull_request() && progress.is_being_repaired();
             outcome::after_attempt(
                 entry,
@@ -141,7 +168,7 @@ impl Driver<'_, '_> {
                 stall_rules.as_ref(),
                 events,
             )
-        })
+        }
     }
 
     /// Makes a task pending that was between two steps when the run stopped. A result that a merge

@@ -9,8 +9,8 @@ use crate::config::{Settings, keys};
 use crate::delivery::merge_queue::MergeQueue;
 use crate::delivery::{Context, SessionInfo};
 use crate::model::{Entry, Record, Status, Target, Task, TaskId};
-use crate::scheduler::Scope;
 use crate::scheduler::state::{Mode, Rules, Standing, StepLimit};
+use crate::scheduler::{Scope, contest};
 use crate::sources::Source;
 
 /// What one run or merge is to do.
@@ -74,7 +74,15 @@ impl Run<'_> {
         };
         let is_stackable = is_stackable || progress.stacks && *status == Status::PendingMerge;
         let is_stackable = is_stackable && (self.is_merge() || !entry.task.canary);
+        let (is_ours, has_idle) = (
+            entry.record.owner.as_deref() == Some(self.owner),
+            !contest::startable(progress).is_empty(),
+        );
         Standing {
+            has_idle_candidate: is_ours && has_idle,
+            needs_only_choice: is_ours
+                && !has_idle
+                && progress.open_contest().is_some_and(|it| !it.is_running()),
             status: *status,
             state: entry.state(),
             is_wanted: self.scope.covers(entry),

@@ -9,12 +9,13 @@ use praetor_graph::Key;
 
 use super::Driver;
 use super::agent_choice::AgentChoice;
+use super::candidates::Picks;
 use super::completion::Completion;
 use super::following::Look;
 use super::rounds::RoundReport;
 use crate::base::{Cannot, Change, Error, Result};
 use crate::delivery::{self, Job};
-use crate::model::{AttemptId, Candidate, Delivered, Reason, TaskId};
+use crate::model::{AttemptId, Candidate, ChangeSize, Delivered, Reason, TaskId, Why};
 use crate::scheduler::outcome::{Finished, Pass};
 use crate::scheduler::state::{Flight, Input};
 use crate::sources::Listing;
@@ -32,6 +33,7 @@ pub(super) enum Message {
     Rechecked(Vec<(TaskId, Reason)>, Duration),
     Followed(Box<Look>),
     AgentPicked(TaskId, Box<Result<AgentChoice>>),
+    CandidatesPicked(TaskId, Box<Result<Picks>>),
     Listed(Result<Listing>, Duration),
     Polled {
         bell: u64,
@@ -47,6 +49,10 @@ pub(super) enum Message {
 
 pub(super) enum Report {
     Attempted(Pass),
+    /// A candidate's pass, with the size of what it left.
+    Competed(Pass, Option<ChangeSize>),
+    /// The candidate that a reviewer's answer has led to, if one was asked.
+    Chose(Option<(u32, Why)>),
     /// With the result as the delivery left it.
     Delivered(Option<Box<Candidate>>, Result<Delivered>),
     Completed(Option<Completion>),

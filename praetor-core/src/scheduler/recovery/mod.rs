@@ -1,5 +1,6 @@
 //! Puts right what a dead process left, and takes tasks back for people.
 
+mod pick;
 mod reopen;
 mod settle;
 mod waiting;
@@ -13,6 +14,7 @@ use crate::delivery::Context;
 use crate::model::{EventKind, Record, Status, Target};
 use crate::steps::rescue_all;
 
+pub(crate) use pick::pick;
 pub(crate) use reopen::{Selection, forget_conversation, reject, reset, retry_failed};
 pub(crate) use settle::change_settled;
 pub(super) use settle::recognise;

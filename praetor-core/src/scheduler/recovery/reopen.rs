@@ -157,7 +157,7 @@ pub(crate) fn reject(
                 (stacked_on, Some(Rework { feedback: vec![feedback], from: Resume::Tree(work) }))
             }
         };
-        let Progress { began, steps, scratch, told, heard, .. } =
+        let Progress { began, steps, scratch, told, heard, contest, identity, .. } =
             std::mem::take(&mut entry.record.progress);
         entry.record.progress = Progress {
             target: Some(target),
@@ -167,6 +167,8 @@ pub(crate) fn reject(
             told,
             heard,
             stacked_on,
+            contest,
+            identity,
             rework: rework.map(Box::new),
             ..Progress::default()
         };
@@ -262,7 +264,7 @@ pub(crate) fn forget_conversation(cx: &Context, board: &mut Board<'_>, key: Key)
 
 /// The tasks that are running on top of this one's unmerged result, or on top of one that is. Their
 /// records say so only once their attempts have ended.
-fn live_on_top(board: &Board<'_>, key: Key) -> Vec<Key> {
+pub(super) fn live_on_top(board: &Board<'_>, key: Key) -> Vec<Key> {
     let (mut open, mut seen, mut live) = (vec![key], HashSet::new(), Vec::new());
     while let Some(task) = open.pop() {
         if board.status(task) == Status::PendingMerge || board.entry(task).record.is_queued() {
@@ -276,7 +278,12 @@ fn live_on_top(board: &Board<'_>, key: Key) -> Vec<Key> {
 }
 
 /// Unblocks what the task blocked, and restarts what was built on the result that it gave up.
-fn release_descendants(cx: &Context, board: &mut Board<'_>, key: Key, live: &[Key]) -> Result<()> {
+pub(super) fn release_descendants(
+    cx: &Context,
+    board: &mut Board<'_>,
+    key: Key,
+    live: &[Key],
+) -> Result<()> {
     let descendants = board.descendants(key);
     for &child in &descendants {
         let entry = board.entry(child);
@@ -300,7 +307,7 @@ fn release_descendants(cx: &Context, board: &mut Board<'_>, key: Key, live: &[Ke
 }
 
 /// The named tasks, then any others whose status is no longer what it was.
-fn changes(
+pub(super) fn changes(
     board: &Board<'_>,
     named: &[Key],
     mut before: Vec<(Key, Status)>,

@@ -45,6 +45,28 @@ pub(crate) enum Availability {
     Down(Reason),
 }
 
+impl Availability {
+    /// Why nobody can, if that is so.
+    pub(crate) fn reason(&self) -> Option<&Reason> {
+        match self {
+            Self::RateLimited { reason, .. }
+            | Self::AwaitsProbe { reason, .. }
+            | Self::BudgetSpent { reason, .. }
+            | Self::Down(reason) => Some(reason),
+            Self::Nobody | Self::Agent { .. } | Self::BeingProbed => None,
+        }
+    }
+
+    /// Sorts the wait first that is the first to end by itself.
+    pub(crate) fn patience(&self) -> (u8, Option<Instant>) {
+        match self {
+            Self::AwaitsProbe { cause: Halt::AgentDown, until, .. } => (1, Some(*until)),
+            Self::RateLimited { until, .. } | Self::AwaitsProbe { until, .. } => (0, Some(*until)),
+            _ => (2, None),
+        }
+    }
+}
+
 impl Scheduler {
     /// Whether a ready task waits for a rate limit or an outage that may end soon enough. A run does
     /// not wait for a person to mend an account.
@@ -157,6 +179,10 @@ impl Scheduler {
                 return self.defer(id, reason, false);
             }
             Availability::BeingProbed => return self.defer(id, Reason::AwaitsAgent, false),
+            // The end of the others decides what becomes of the task.
+            Availability::Down(reason) if self.tasks.candidates(&id) > 0 => {
+                return self.defer(id, reason, false);
+            }
             Availability::Down(reason) => {
                 let is_claimed = self.tasks.is_claimed(&id);
                 if !is_claimed && self.halt.is_none() {
@@ -198,11 +224,16 @@ impl Scheduler {
         if !matches!(start, Start::Obstacle(_)) {
             self.changes.is_drained = false;
         }
+        if matches!(start, Start::Candidate(..)) {
+            self.tasks.set_candidates(&id, self.tasks.candidates(&id) + 1);
+            self.tasks.set_stage(&id, Stage::Idle);
+        }
+        let is_choice = matches!(start, Start::Attempt(_, it) if it.needs_only_choice);
         match start {
-            Start::Attempt(attempt, standing) => {
+            Start::Attempt(attempt, standing) | Start::Candidate(attempt, standing) => {
                 self.tasks.set_claimed(&id, true);
                 self.tasks.set_standing(&id, standing);
-                self.attempts += 1;
+                self.attempts += u64::from(!is_choice);
                 self.transitions += 1;
                 if let Some(lease) = self.in_flight.remove(&admission) {
                     self.in_flight.insert(Flight::Attempt(attempt), lease);
@@ -231,6 +262,9 @@ impl Scheduler {
         if self.is_being_written(task) {
             return Some(Reason::BeingWritten);
         }
+        if standing.needs_only_choice {
+            return None;
+        }
         let most = self.rules.max_pending;
         if standing.status == Status::Pending && (1..=self.tasks.awaiting_merge()).contains(&most) {
             return Some(Reason::MaxPending { most });
@@ -246,7 +280,7 @@ impl Scheduler {
         Some(reason)
     }
 
-    fn sessions_of(&self, agent: &str) -> usize {
+    pub(crate) fn sessions_of(&self, agent: &str) -> usize {
         self.in_flight.values().filter(|lease| lease.agent.as_deref() == Some(agent)).count()
     }
 
@@ -265,7 +299,9 @@ impl Scheduler {
         let is_other_step = |flight: &Flight| {
             *flight == Flight::Round || flight.task().is_some_and(|other| *other != id)
         };
-        let can_wait_for_room = self.stays_up() || self.in_flight.keys().any(is_other_step);
+        let can_wait_for_room = self.stays_up()
+            || self.tasks.candidates(&id) > 0
+            || self.in_flight.keys().any(is_other_step);
         self.actions.push(Action::Start {
             task: id,
             session,

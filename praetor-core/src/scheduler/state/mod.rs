@@ -259,13 +259,27 @@ impl Scheduler {
             self.changes.is_stale = true;
             return;
         }
+        if matches!(flight, Flight::Attempt(_)) {
+            self.tasks.set_candidates(id, self.tasks.candidates(id).saturating_sub(1));
+        }
         self.on_outcome(id, outcome);
         // A retry goes before any task that has not started.
         if matches!((flight, outcome), (Flight::Attempt(_), Some((Next::Attempt, _))))
+            && !self.has_flights(id)
             && self.may_start()
         {
             self.admit(id.clone(), now);
         }
+    }
+
+    /// Whether the task's next step, or its next candidate's, is being admitted.
+    pub(super) fn is_admitting(&self, id: &TaskId) -> bool {
+        self.in_flight.contains_key(&Flight::Admission(id.clone()))
+    }
+
+    /// Whether any of the task's candidates is under way, or being admitted.
+    fn has_flights(&self, id: &TaskId) -> bool {
+        self.tasks.candidates(id) > 0 || self.is_admitting(id)
     }
 
     fn after_step(&mut self) {
@@ -277,7 +291,10 @@ impl Scheduler {
         let Some((next, standing)) = outcome else {
             self.turns.leave(id);
             self.are_waits_stale = true;
-            return self.tasks.set_stage(id, Stage::Outdated);
+            if !self.is_admitting(id) {
+                self.tasks.set_stage(id, Stage::Outdated);
+            }
+            return;
         };
         if standing.hooks_due {
             self.hooks_queued.insert(id.clone());
@@ -292,6 +309,14 @@ impl Scheduler {
     }
 
     fn proceed(&mut self, id: &TaskId, next: Next, standing: Standing) {
+        // A task goes on only when the last of its flights has ended.
+        if self.has_flights(id) {
+            self.tasks.set_standing(id, standing);
+            if !self.is_admitting(id) {
+                self.tasks.set_stage(id, Stage::Idle);
+            }
+            return self.reconsider();
+        }
         let (was_claimed, is_merge) = (self.tasks.is_claimed(id), self.rules.mode == Mode::Merge);
         let stage = match next {
             Next::Attempt => {

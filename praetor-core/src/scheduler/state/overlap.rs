@@ -14,7 +14,10 @@ impl Scheduler {
             lease.session.is_some() || matches!(flight, Flight::Delivery(_))
         });
         let under_way = started.filter_map(|(flight, _)| flight.task()).chain(&self.deliveries);
-        let others = under_way.chain(self.mergeable()).filter_map(|other| self.tasks.get(other));
+        let others = under_way
+            .chain(self.mergeable())
+            .filter(|other| *other != id)
+            .filter_map(|other| self.tasks.get(other));
         let declared =
             others.flat_map(|(other, _)| other.paths.iter().map(|path| (&other.id, path)));
         let mut taken = declared.chain(self.turns.held());

@@ -56,6 +56,10 @@ pub(crate) struct Standing {
     pub(crate) is_wanted: bool,
     /// Whether it needs an attempt, and not just a delivery.
     pub(crate) needs_attempt: bool,
+    /// Whether this run has it, and one of its candidates could start beside any that are under way.
+    pub(crate) has_idle_candidate: bool,
+    /// Whether its next step only chooses among its candidates, which is no attempt.
+    pub(crate) needs_only_choice: bool,
     /// Whether its dependents may start on its unmerged result.
     pub(crate) is_stackable: bool,
     /// Whether it waits for something outside the run, which the run is to keep an eye on.
@@ -205,6 +209,8 @@ pub(crate) enum News {
 pub(crate) enum Start {
     /// The task is claimed, and this attempt is under way.
     Attempt(AttemptId, Standing),
+    /// The same for a candidate's attempt, beside which those of the task's others may start.
+    Candidate(AttemptId, Standing),
     /// The task is claimed, and has a result to deliver.
     Delivery(Standing),
     /// The task is no longer as it was read, and this run does not have it.

@@ -1,6 +1,6 @@
 //! The graph as one run sees it: each task's record, and what this run is doing with the task.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use praetor_graph::{Graph, State, Wait};
@@ -37,6 +37,9 @@ struct Slot {
     stage: Stage,
     /// Whether its record names this run as the owner.
     is_claimed: bool,
+    /// How many of its candidates have a session. While any has, `stage` is that of the next one's
+    /// admission.
+    candidates: usize,
 }
 
 struct Known {
@@ -49,13 +52,16 @@ pub(super) struct Tasks {
     slots: BTreeMap<TaskId, Slot>,
     /// Those at [`Stage::Deferred`].
     deferred: Vec<TaskId>,
+    /// Those that have candidates in session.
+    contests: BTreeSet<TaskId>,
     /// How many results wait for a merge, or will in a moment.
     awaiting_merge: u64,
 }
 
 impl Tasks {
     pub(super) fn new() -> Self {
-        Self { graph: None, slots: BTreeMap::new(), deferred: Vec::new(), awaiting_merge: 0 }
+        let (slots, deferred, contests) = Default::default();
+        Self { graph: None, slots, deferred, contests, awaiting_merge: 0 }
     }
 
     /// Replaces the graph, unless the tasks make no sound one. What this run is doing with each stays.
@@ -168,13 +174,38 @@ impl Tasks {
         self.slots.iter().filter(|(_, slot)| slot.is_claimed).map(|(id, _)| id)
     }
 
-    /// Gives the next ready task a session, unless all `sessions` are taken.
+    /// Gives a session to the next candidate of a task under way, or else to the next ready task,
+    /// unless all `sessions` are taken.
     pub(super) fn start_next(&mut self, sessions: usize) -> Option<TaskId> {
-        let graph = self.graph.as_mut()?;
-        let key = graph.start_next(sessions)?;
-        let id = graph.payload(key).task.id.clone();
+        // The graph counts one session for each task that runs.
+        let slots = self.contests.iter().map(|id| self.slot(id));
+        let further = slots.map(|it| it.candidates - usize::from(it.stage != Stage::InSession));
+        let sessions = sessions.saturating_sub(further.sum());
+        let has_more = |id: &&TaskId| {
+            self.stage(id) == Stage::Idle
+                && self.get(id).is_some_and(|(_, it)| it.has_idle_candidate)
+        };
+        let (under_way, graph) =
+            (self.contests.iter().find(has_more).cloned(), self.graph.as_mut()?);
+        let id = match under_way {
+            Some(id) => Some(id).filter(|_| graph.running() < sessions)?,
+            None => graph.start_next(sessions).map(|key| graph.payload(key).task.id.clone())?,
+        };
         self.set_stage(&id, Stage::InSession);
         Some(id)
+    }
+
+    /// How many of the task's candidates have a session.
+    pub(super) fn candidates(&self, id: &TaskId) -> usize {
+        self.slot(id).candidates
+    }
+
+    pub(super) fn set_candidates(&mut self, id: &TaskId, candidates: usize) {
+        match candidates {
+            0 => self.contests.remove(id),
+            _ => self.contests.insert(id.clone()),
+        };
+        self.update(id, Slot { candidates, ..self.slot(id) }, None);
     }
 
     pub(super) fn set_stage(&mut self, id: &TaskId, stage: Stage) {
@@ -239,6 +270,7 @@ impl Tasks {
 
 fn state_of(slot: Slot, standing: &Standing) -> State {
     match (slot.stage, standing.state) {
+        _ if slot.candidates > 0 => State::Running,
         (Stage::InSession | Stage::Delivering { keeps_session: true }, _) => State::Running,
         (Stage::Queued { .. }, _) if standing.is_stackable => State::Done,
         (Stage::Delivering { .. } | Stage::Queued { is_waiting: false }, _) => State::Settling,

@@ -130,6 +130,9 @@ fn conform(node: &Node<'_>, rule: &Value, name: &str, faults: &mut Faults) -> Op
         faults.add(node.start(), || Error::invalid(format!("{name} {message}")).with_hint(hint));
         None
     };
+    // Of two shapes, the second is a list.
+    let shape = rule["anyOf"].get(usize::from(matches!(node, Node::Array(_))));
+    let rule = shape.unwrap_or(rule);
     match (rule["type"].as_str().unwrap_or_default(), node) {
         ("boolean", Node::BooleanLit(switch)) => Some(switch.value.into()),
         ("string", Node::StringLit(text)) => match text.value.trim() {
@@ -254,6 +257,10 @@ mod tests {
                 match keyword.as_str() {
                     "properties" | "$defs" => value.as_object().unwrap().values().for_each(visit),
                     "items" => visit(value),
+                    "anyOf" => {
+                        assert!(value[1]["type"] == "array" && value[2].is_null());
+                        value.as_array().unwrap().iter().for_each(visit);
+                    }
                     "additionalProperties" if *value != false => visit(value),
                     "$ref" => assert!(RULES.pointer(&value.as_str().unwrap()[1..]).is_some()),
                     "pattern" => assert_eq!(value, r"\S"),

@@ -7,7 +7,7 @@ use super::document::Document;
 use super::{list, text, texts};
 use crate::base::{Error, Result, digest};
 use crate::config::settings;
-use crate::model::{Listed, Task, TaskId};
+use crate::model::{Candidates, Listed, PickRule, Task, TaskId};
 use crate::sources::CYCLE_HINT;
 
 /// The task id for an id in a plan. A plan's ids may hold anything, while a task's must be safe in
@@ -39,6 +39,17 @@ pub(super) fn read(
         }
     }
     for (n, entry) in entries() {
+        for (place, name) in list(&entry["candidates"]).enumerate() {
+            known(&format!("tasks/{n}/candidates/{place}"), text(name));
+        }
+    }
+    for (n, entry) in entries() {
+        if let Some(Err(fault)) = candidates(entry) {
+            document.fault(&format!("tasks/{n}/candidates"), fault);
+        }
+        if let Some(Err(fault)) = text(&entry["pick"]).map(str::parse::<PickRule>) {
+            document.fault(&format!("tasks/{n}/pick"), fault);
+        }
         if list(&entry["acceptance"]).any(Value::is_string)
             && texts(&entry["acceptance"]).next().is_none()
         {
@@ -51,12 +62,26 @@ pub(super) fn read(
     entries().map(|(_, entry)| Listed::pending(task(entry, agents))).collect()
 }
 
+fn candidates(entry: &Value) -> Option<Result<Candidates>> {
+    Some(match &entry["candidates"] {
+        Value::Number(count) => count.to_string().parse(),
+        Value::Array(_) if entry["agents"]["executor"].is_string() => {
+            Err(Error::invalid("`candidates` names agents, but the task has `agents.executor`")
+                .with_hint("give a number of candidates, or remove `agents.executor`"))
+        }
+        Value::Array(names) => Candidates::by(names.iter().filter_map(Value::as_str)),
+        _ => return None,
+    })
+}
+
 fn task(entry: &Value, agents: &Value) -> Task {
     let body = text(&entry["description"]).unwrap_or_default().into();
     let mut task = Task::with_id(id(text(&entry["id"]).unwrap_or_default()), body);
     task.title = text(&entry["title"]).map(Into::into);
     task.depends_on = texts(&entry["depends_on"]).map(|parent| id(parent).to_string()).collect();
     task.acceptance = texts(&entry["acceptance"]).map(Into::into).collect();
+    task.candidates = candidates(entry).and_then(Result::ok);
+    task.pick = text(&entry["pick"]).and_then(|word| word.parse().ok());
     let constraints = &entry["constraints"];
     // A pattern such as `Bash(rm:*)` cannot be enforced, so it stands for its whole tool.
     let tools =

@@ -10,13 +10,14 @@ use super::misplaced;
 use crate::base::front_matter::{self, Node, Value};
 use crate::base::{Error, Result, text};
 use crate::config::settings;
-use crate::model::{KeyPlaces, Listed, Origin, Review, Share, Status, Task, TaskId};
+use crate::model::{Candidates, KeyPlaces, Listed, Origin, Review, Share, Status, Task, TaskId};
 use crate::sources::MAX_TASKS;
 
 pub(super) const KEYS: &[&str] = &[
     "acceptance",
     "agent",
     "allowed_tools",
+    "candidates",
     "context_files",
     "created",
     "denied_tools",
@@ -28,6 +29,7 @@ pub(super) const KEYS: &[&str] = &[
     "model",
     "parallel_ok",
     "paths",
+    "pick",
     "priority",
     "protect",
     "retry",
@@ -97,7 +99,7 @@ pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
             places.push(at);
         }
     }
-    let agent = fields.get("agent").map_or(id_at, |node| node.at);
+    let agent = fields.get("agent").or(fields.get("candidates")).map_or(id_at, |node| node.at);
     task.file = Some(KeyPlaces { path: path.to_owned(), id: id_at, agent, depends_on: places });
     task.title = fields.text("title");
     task.run = fields.text("run");
@@ -121,6 +123,9 @@ pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
         fields.get("canary").and_then(Node::text).and_then(settings::switch) == Some(true);
     task.created = fields.read("created", time);
     task.retry = fields.read("retry", count);
+    task.candidates = fields.candidates();
+    fields.keep(task.check_candidates(), fields.get("candidates").map_or(id_at, |node| node.at));
+    task.pick = fields.read("pick", FromStr::from_str);
     task.parallel_ok = fields.read("parallel_ok", switch).unwrap_or(true);
     task.priority = fields.read("priority", FromStr::from_str).unwrap_or_default();
     task.merge_strategy = fields.read("merge_strategy", FromStr::from_str);
@@ -231,6 +236,14 @@ impl<'a> Fields<'a> {
             }
         });
         self.keep(names.collect(), at).unwrap_or_default()
+    }
+
+    fn candidates(&mut self) -> Option<Candidates> {
+        let Node { value: Value::List(_), at, .. } = self.get("candidates")? else {
+            return self.read("candidates", FromStr::from_str);
+        };
+        let names = self.list("candidates").into_iter().map(|(name, _)| name);
+        self.keep(Candidates::by(names), *at)
     }
 
     fn labels(&self) -> impl Iterator<Item = &'a str> {

@@ -116,6 +116,8 @@ pub(crate) fn render(task: &Task) -> String {
         ("acceptance", json!(task.acceptance)),
         ("review", json!(task.review)),
         ("retry", json!(task.retry)),
+        ("candidates", json!(task.candidates)),
+        ("pick", json!(task.pick)),
         ("merge_strategy", json!(task.merge_strategy)),
         ("env", json!(Some(&task.env).filter(|env| !env.is_empty()))),
         ("context_files", json!(task.context_files)),

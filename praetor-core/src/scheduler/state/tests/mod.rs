@@ -1,5 +1,6 @@
 //! The scheduler against a simulated driver, under random reports, commands and time.
 
+mod candidates;
 mod merging;
 mod rules;
 mod world;
@@ -14,8 +15,10 @@ use super::{Mode, Rules, StepLimit};
 fn sketch() -> impl Strategy<Value = Sketch> {
     let rarely = || proptest::bool::weighted(0.15);
     let parents = (any::<u8>(), any::<u8>()).prop_map(|(one, other)| one & other);
-    (parents, rarely(), 0..6_usize, 0..3_usize, rarely(), any::<bool>()).prop_map(
-        |(parents, is_alone, path, agent, goes_to_checkout, lands)| Sketch {
+    let candidates = prop_oneof![2 => Just(0), 1 => 1..5_usize];
+    (parents, rarely(), 0..6_usize, 0..3_usize, rarely(), any::<bool>(), candidates).prop_map(
+        |(parents, is_alone, path, agent, goes_to_checkout, lands, candidates)| Sketch {
+            candidates,
             parents,
             is_alone,
             path,

@@ -33,6 +33,12 @@ impl World {
             .any(|other| other == task)
     }
 
+    /// Whether the task has candidates under way, and no further one is being admitted.
+    fn has_only_candidates(&self, task: usize) -> bool {
+        let mut admitting = self.tasks_in(|flight| matches!(flight, Flight::Admission(_)));
+        self.items[task].has_running_candidates() && admitting.all(|other| other != task)
+    }
+
     fn delivering(&self) -> impl Iterator<Item = usize> {
         self.tasks_in(|flight| matches!(flight, Flight::Delivery(_)))
             .chain(self.line.iter().copied())
@@ -106,7 +112,7 @@ impl World {
     fn is_overlapped(&self, task: usize) -> bool {
         let path = self.items[task].sketch.path;
         let mut others = self.attempting().chain(self.delivering());
-        path < 2 && others.any(|other| self.items[other].sketch.path == path)
+        path < 2 && others.any(|other| other != task && self.items[other].sketch.path == path)
     }
 
     fn is_at_max_pending(&self) -> bool {
@@ -124,18 +130,28 @@ impl World {
         match action {
             Action::Examine(task) => {
                 let task = index(task);
-                assert!(!self.is_in_flight(task), "it is under way already");
+                assert!(
+                    !self.is_in_flight(task) || self.has_only_candidates(task),
+                    "it is under way already"
+                );
                 assert!(self.sessions_taken() < self.rules.sessions, "no session is free");
                 assert!(self.has_parents_done(task), "a parent is not done");
                 let is_alone = |task: usize| self.items[task].sketch.is_alone;
-                assert!(self.under_way().all(|other| !is_alone(task) && !is_alone(other)));
+                let mut others = self.under_way().filter(|other| *other != task);
+                assert!(others.all(|other| !is_alone(task) && !is_alone(other)));
             }
             Action::Start { task, session, agent, wakes, .. } => {
                 let (task, item) = (index(task), &self.items[index(task)]);
                 assert!(!self.is_paused && self.stop == Stop::No, "the run may not start tasks");
                 assert!(self.sessions_taken() < self.rules.sessions, "no session is free");
                 assert!((1..=self.rules.sessions).contains(session));
-                assert!(self.items.iter().all(|other| other.session != Some(*session)));
+                assert!(
+                    self.items.iter().flat_map(|it| it.sessions.values()).all(|it| it != session)
+                );
+                assert!(
+                    item.sessions.is_empty() || item.contest.is_some() && !item.needs_only_choice(),
+                    "only candidates run side by side"
+                );
                 assert_eq!(*wakes, self.is_drained);
                 if item.needs_attempt() {
                     assert_eq!(agent.is_some(), item.sketch.agent > 0);
@@ -149,12 +165,15 @@ impl World {
                         !item.has_conflicted || !self.may_round_change(task),
                         "the round can overtake a repair"
                     );
+                }
+                if item.needs_attempt() && !item.needs_only_choice() {
                     assert!(!self.is_out_of_attempts(), "the run has had its attempts");
                     assert!(item.told != Some(Status::Pending) || !self.is_at_max_pending());
                 }
             }
             Action::Deliver(task) => {
                 assert!(!self.is_line_busy() && self.stop < Stop::Now);
+                assert!(self.items[index(task)].sessions.is_empty(), "a candidate still runs");
                 assert_eq!(self.line.front(), Some(&index(task)), "it is not its turn");
             }
             Action::Round(members) => {
@@ -197,7 +216,8 @@ impl World {
                 let item = &self.items[task];
                 (item.is_claimed || item.told == Some(Status::Pending))
                     && self.has_parents_done(task)
-                    && !self.is_in_flight(task)
+                    && (!self.is_in_flight(task)
+                        || self.has_only_candidates(task) && item.has_idle_candidate())
             })
             .collect();
         let has_loner =
@@ -206,12 +226,17 @@ impl World {
             || self.stop != Stop::No
             || is_admitting
             || self.sessions_taken() == self.rules.sessions
-            || has_loner && self.under_way().count() > 0
-            || self.has_doubtful_result()
         {
             return;
         }
-        for task in ready.into_iter().filter(|task| !self.items[*task].was_given_up) {
+        // A further candidate of a task that is under way waits for neither.
+        let may_wait = has_loner && self.under_way().count() > 0 || self.has_doubtful_result();
+        let is_due = |task: &usize| {
+            let item = &self.items[*task];
+            !item.was_given_up
+                && (!may_wait || item.has_running_candidates() && self.queue.is_empty())
+        };
+        for task in ready.into_iter().filter(is_due) {
             let is_true = match &self.items[task].deferred {
                 Some(Reason::AgentAtCap { .. }) => self.is_at_cap(task),
                 Some(Reason::PathsOverlap { .. }) => self.is_overlapped(task),
@@ -220,6 +245,7 @@ impl World {
                 Some(Reason::StepLimit { .. }) => self.is_out_of_attempts(),
                 // Its end is found by the clock, and `assert_at_rest` holds the run to that.
                 Some(Reason::RateLimited { .. }) => true,
+                Some(Reason::AgentDown { .. }) => self.items[task].has_running_candidates(),
                 _ => false,
             };
             assert!(is_true, "task {task} waits for {:?}", self.items[task].deferred);

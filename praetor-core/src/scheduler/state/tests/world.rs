@@ -1,11 +1,12 @@
 //! A driver with no store and no threads. It keeps records of its own, and answers when told to.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use praetor_graph::State;
 
+use super::candidates::Contest;
 use crate::model::{AttemptId, EventKind, Picked, Reason, Status, Task, TaskId};
 use crate::scheduler::outcome::Next;
 use crate::scheduler::state::{
@@ -25,6 +26,8 @@ pub(super) struct Sketch {
     pub(super) agent: usize,
     pub(super) goes_to_checkout: bool,
     pub(super) lands: bool,
+    /// How many tries it gets side by side; 0 for the usual one.
+    pub(super) candidates: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -59,8 +62,10 @@ pub(super) struct Item {
     /// Why it was last deferred, until it is admitted again.
     pub(super) deferred: Option<Reason>,
     pub(super) was_given_up: bool,
-    /// Its session, during an attempt.
-    pub(super) session: Option<usize>,
+    /// The session of each attempt under way, by the attempt's number.
+    pub(super) sessions: BTreeMap<u32, usize>,
+    /// Its candidates, until one is chosen.
+    pub(super) contest: Option<Contest>,
     pub(super) is_obstructed: bool,
     /// Whether a result of it has conflicted in its file, and whether the repair of that has begun.
     pub(super) has_conflicted: bool,
@@ -83,6 +88,8 @@ pub(super) struct World {
     pub(super) round: Vec<(TaskId, Vec<String>)>,
     pub(super) parked_until: [Option<Instant>; 3],
     pub(super) attempts: u64,
+    /// The attempts and the choices so far.
+    steps: u32,
     pub(super) is_paused: bool,
     pub(super) stop: Stop,
     pub(super) is_drained: bool,
@@ -109,7 +116,8 @@ impl Item {
             hooks_due: false,
             deferred: None,
             was_given_up: false,
-            session: None,
+            sessions: BTreeMap::new(),
+            contest: Contest::of(sketch),
             is_obstructed: false,
             has_conflicted: false,
             holds_file: false,
@@ -135,6 +143,8 @@ impl Item {
             },
             is_wanted: self.status == Status::Pending,
             needs_attempt: self.needs_attempt(),
+            has_idle_candidate: self.has_idle_candidate(),
+            needs_only_choice: self.needs_only_choice(),
             is_stackable: false,
             is_obstructed: self.is_obstructed && self.status == Status::PendingMerge,
             is_followed: self.status == Status::PendingMerge && !self.sketch.lands,
@@ -171,6 +181,7 @@ impl World {
             round: Vec::new(),
             parked_until: [None; 3],
             attempts: 0,
+            steps: 0,
             is_paused: false,
             stop: Stop::No,
             is_drained: false,
@@ -245,6 +256,9 @@ impl World {
         if may(item.status) && !(item.is_claimed && status == Status::Pending) {
             item.status = status;
             item.has_result &= item.is_claimed;
+            if status == Status::Pending {
+                item.contest = Contest::of(item.sketch).filter(|_| !item.has_conflicted);
+            }
             self.feed(Input::Bell);
         }
     }
@@ -323,8 +337,9 @@ impl World {
 
     fn claim(&mut self, task: &TaskId, session: usize) -> Start {
         let item = &mut self.items[index(task)];
-        item.is_claimed = matches!(item.status, Status::Pending | Status::Running);
-        if !item.is_claimed {
+        let is_open = matches!(item.status, Status::Pending | Status::Running);
+        item.is_claimed = is_open || !item.sessions.is_empty();
+        if !is_open {
             return Start::Changed(item.tell());
         }
         item.status = Status::Running;
@@ -332,13 +347,17 @@ impl World {
             self.line.push_back(index(task));
             return Start::Delivery(item.tell());
         }
-        item.session = Some(session);
+        self.steps += 1;
+        self.attempts += u64::from(!item.needs_only_choice());
+        let (number, candidate) = (self.steps, item.contest.as_mut().and_then(Contest::start));
+        item.sessions.insert(number, session);
         item.holds_file = item.has_conflicted;
-        self.attempts += 1;
-        let id =
-            AttemptId { source: "test".into(), task: task.clone(), number: self.attempts as u32 };
+        let id = AttemptId { source: "test".into(), task: task.clone(), number, candidate };
         self.flights.push((Flight::Attempt(id.clone()), self.now));
-        Start::Attempt(id, item.tell())
+        match candidate {
+            Some(_) => Start::Candidate(id, item.tell()),
+            None => Start::Attempt(id, item.tell()),
+        }
     }
 
     fn answer(&mut self, flight: Flight, how: u8) {
@@ -347,6 +366,9 @@ impl World {
                 let availability =
                     self.availability(self.items[index(task)].sketch.agent, how == 11);
                 self.feed(Input::AgentPicked { task: task.clone(), availability });
+            }
+            (Flight::Attempt(attempt), _) if attempt.candidate.is_some() => {
+                self.end_candidate(attempt.clone(), how)
             }
             (Flight::Attempt(_), 0..6) => self.end(flight, Next::Deliver, Status::Running),
             (Flight::Attempt(_), 6..9) | (Flight::Delivery(_), 9..11) => {
@@ -408,7 +430,7 @@ impl World {
         }
     }
 
-    fn end(&mut self, flight: Flight, next: Next, status: Status) {
+    pub(super) fn end(&mut self, flight: Flight, next: Next, status: Status) {
         let outcome = Some(self.record(index(flight.task().unwrap()), next, status));
         self.feed(Input::Ended { flight, outcome, is_progress: true });
     }
@@ -420,7 +442,8 @@ impl World {
             Status::Cancelled => next = Next::Release,
             _ => item.status = status,
         }
-        (item.session, item.was_held_back) = (None, false);
+        (item.sessions, item.was_held_back) = (BTreeMap::new(), false);
+        item.contest.take_if(|_| next == Next::Deliver);
         item.is_claimed = matches!(next, Next::Attempt | Next::Deliver | Next::Queue);
         item.holds_file &= matches!(next, Next::Deliver | Next::Queue);
         item.has_result = next == Next::Deliver || item.has_result && next != Next::Attempt;
