@@ -10,6 +10,7 @@ use crate::server::{Step, shell};
 in_modes!([codex_key]:
     whatever_an_agent_does_to_a_file_or_its_copy_nothing_returns_and_nothing_is_lost,
     an_agent_is_asked_at_no_cost_where_its_meaning_is_in_doubt,
+    git_does_to_an_earlier_edit_what_it_does_to_any_other,
     a_rejected_change_is_undone_to_where_the_task_started,
 );
 
@@ -31,11 +32,14 @@ fn whatever_an_agent_does_to_a_file_or_its_copy_nothing_returns_and_nothing_is_l
     // A file that holds 1 to 5, what two attempts do to it and to its copy `$c`, and the outcome.
     let cases = [
         ("left.md", ADD, ":", "1 2 3 4 5 first"),
-        ("checkout.md", ADD, "git checkout -- $f", ""),
+        ("checkout.md", ADD, "git checkout HEAD -- $f", ""),
+        ("wrapped.md", ADD, "fold -s -w 30 $f > x; mv x $f", "1 2 3 4 5 first"),
+        ("wrapped.sh", ADD, "sed -i 's/ are / are\\n# /; s/1/one/' $f", "one 2 3 4 5 first"),
+        ("joined.md", ADD, "sed -i '/^5/{N;s/\\n/ /}' $f", "1 2 3 4 5 first"),
+        ("spaced.md", ADD, "sed -i 's/^<!/\\n&/' $f", "1 2 3 4 5 first"),
         ("restore.py", ADD, "git restore --source=HEAD --staged --worktree $f", ""),
-        ("shown", ADD, "git show main:./$f > $f", ""),
-        ("rewritten.json", ADD, "seq 5 > $f", ""),
-        ("copy-gone.md", ADD, "rm $c", ""),
+        ("shown", ADD, "git show main:./$f > $f; rm $c", ""),
+        ("rewritten.toml", ADD, "seq 5 > $f", ""),
         ("copy-old.md", ADD, "cp $f $c", ""),
         ("copy-edited.md", ADD, "echo second >> $c", "1 2 3 4 5 first second"),
         ("edited.md", ADD, "sed -i s/1/one/ $f", "one 2 3 4 5 first"),
@@ -62,7 +66,8 @@ fn whatever_an_agent_does_to_a_file_or_its_copy_nothing_returns_and_nothing_is_l
         ),
         Finish,
         within(
-            &(second + "git checkout link.md unended.md binary; rm unwanted; touch ../../../work"),
+            &(second
+                + "git checkout HEAD link.md unended.md binary; rm unwanted; touch ../../../work"),
         ),
         Finish,
     ];
@@ -85,14 +90,19 @@ fn whatever_an_agent_does_to_a_file_or_its_copy_nothing_returns_and_nothing_is_l
 }
 
 fn an_agent_is_asked_at_no_cost_where_its_meaning_is_in_doubt(mode: Mode) {
-    let rig = with_files(mode, "seq 9 | tee both.md redone.md");
+    let rig = with_files(mode, "seq 9 | tee both.md redone.md trimmed.txt cleaned.md dropped.md");
     let steps = vec![
-        within("echo first | tee -a both.md redone.md"),
+        within("echo first | tee -a *"),
         Finish,
-        within("echo second >> both.md; git checkout redone.md; sed -i s/1/one/ redone.md"),
+        within(
+            "echo second >> both.md; git checkout HEAD redone.md; sed -i s/1/one/ redone.md
+            sed -i '/^[[:space:]]*$/d' trimmed.txt; rm cleaned.md.* dropped.md.*",
+        ),
         Finish,
         // Markers that stay are refused.
-        within("sed -i '/^[<=>|]/d' both.md.*; touch ../../../work"),
+        within(
+            "sed -i '/^[<=>|]/d' both.md.* trimmed.txt.* cleaned.md.*; rm dropped.md.*; touch ../../../work",
+        ),
         Finish,
         within("sed -i '/^[<=>|]/d; /^1/d; /first/d' redone.md.*"),
         Finish,
@@ -107,8 +117,39 @@ fn an_agent_is_asked_at_no_cost_where_its_meaning_is_in_doubt(mode: Mode) {
     assert!(
         rig.server.transcript("a").contains("redone.md.praetor-unmerged now has both versions")
     );
-    let found = rig.shell(&format!("cd {FOLDER}; ls | xargs; xargs < both.md; xargs < redone.md"));
-    assert_eq!(found, "both.md redone.md\n1 2 3 4 5 6 7 8 9 second first\none 2 3 4 5 6 7 8 9\n");
+    let each = "for f in *; do echo $f $(grep -v '^[2-8]' $f); done";
+    assert_eq!(
+        rig.shell(&format!("cd {FOLDER}; {each}")),
+        "both.md 1 9 second first\ncleaned.md 1 9 first\ndropped.md 1 9\nredone.md one 9\n\
+         trimmed.txt 1 9 first\n"
+    );
+}
+
+fn git_does_to_an_earlier_edit_what_it_does_to_any_other(mode: Mode) {
+    // Each folder has a twin that is not set aside.
+    let cases = [
+        ("reset", "git reset -q --hard", "old old"),
+        ("checkout", "git checkout -- .; git clean -qfd", "first new"),
+        ("stash", "git stash; git stash pop; git restore .", "first new"),
+    ];
+    let rig = with_files(mode, "echo old | tee edited.md deleted.md; cp -r . ../../../plain");
+    for (id, act, _) in cases {
+        let edit = "echo first > edited.md; echo new > new.md; rm deleted.md";
+        let steps = vec![
+            shell(format!("for it in plain {FOLDER}; do (cd $it; {edit}); done")),
+            Finish,
+            shell(format!("{act}; touch work")),
+            Finish,
+        ];
+        rig.scripted(id, json!({"verify": "test -e work", "retry": 1}), steps);
+    }
+    rig.ok(MANUAL);
+    for (id, _, outcome) in cases {
+        for folder in ["plain", FOLDER] {
+            let texts = format!("git grep -h . praetor/{id} -- {folder} | xargs");
+            assert_eq!(rig.shell(&texts).trim(), outcome, "{id}: {folder}");
+        }
+    }
 }
 
 fn a_rejected_change_is_undone_to_where_the_task_started(mode: Mode) {
@@ -118,7 +159,7 @@ fn a_rejected_change_is_undone_to_where_the_task_started(mode: Mode) {
     let steps = vec![
         within("echo unwanted | tee -a one.md.* two.md.*"),
         Finish,
-        within("git checkout one.md; rm two.md.*; touch ../../../work"),
+        within("git checkout HEAD one.md two.md; rm two.md.*; touch ../../../work"),
         Finish,
     ];
     rig.scripted("a", json!({"depends_on": "parent"}), steps);

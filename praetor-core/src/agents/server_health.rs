@@ -118,8 +118,8 @@ impl ServerHealth {
         starts.reasons.get(&(server.into(), tree, env.clone())).cloned()
     }
 
-    /// Whether the task has yet to try since the base became `tree`. One that goes on from earlier
-    /// work stays on its old base, and would else try for ever.
+    /// Whether the task has yet to try since the base became `tree`. One whose work cannot move
+    /// there stays on its old base, and would else try for ever.
     pub(crate) fn is_first_try(&self, attempt: &AttemptId, tree: Id) -> bool {
         locked(&self.starts).tried.insert(key(attempt), tree) != Some(tree)
     }

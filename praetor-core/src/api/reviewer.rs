@@ -40,7 +40,7 @@ impl Reviewer {
             let (repo, imported) = (cx.repo()?, sandbox.import(cx, workspace)?);
             let (before, protect) =
                 (repo.objects()?.tree_of(*start)?, cx.settings.list(&keys::PROTECT));
-            let screened = screen(cx, before, imported.tree, protect, &[])?;
+            let screened = screen(cx, before, imported.tree, protect, &[], None)?;
             let refused = [imported.refused, screened.refused].concat();
             if !refused.is_empty() {
                 return Err(Error::invalid(format!(

@@ -2,10 +2,8 @@
 
 use super::{Gates, Job, fork};
 use crate::base::{Error, Result};
-use crate::config::keys;
 use crate::git::CHECKS_TRAILER;
 use crate::model::{Candidate, Id, Work};
-use crate::steps::screen;
 
 /// The result on the task's usual branch. The task queue of the same name may have left it there.
 pub(super) fn adopt(job: &Job<'_>) -> Result<Candidate> {
@@ -25,8 +23,7 @@ pub(super) fn adopt(job: &Job<'_>) -> Result<Candidate> {
     )?;
     let tree = objects.tree_of(tip)?;
     let log = job.log(false)?;
-    let (before, protect) = (objects.tree_of(start)?, job.settings.list(&keys::PROTECT));
-    let screened = screen(job.cx, before, tree, protect, job.may_change(&log))?;
+    let screened = job.screen(objects.tree_of(start)?, &Work::new(start, tree), &log)?;
     screened.noted.iter().for_each(|note| log.line(&format!("praetor: {note}")));
     job.branches()?.adopt()?;
     Ok(Candidate {

@@ -16,7 +16,8 @@ use crate::model::{
 use crate::sources::Source;
 use crate::steps::hooks::Choice;
 use crate::steps::prompt::{self, Briefing, Prompt};
-use crate::steps::{Port, StepContext};
+use crate::steps::tool_servers::Watch;
+use crate::steps::{Port, Screened, StepContext, screen};
 use crate::store::LockName;
 
 /// How many times the usual reruns a check gets once it is known to be flaky. With one failure in
@@ -195,6 +196,13 @@ impl<'a> Job<'a> {
     /// For hooks and single turns, which always run on this machine.
     pub(crate) fn step(&self, log: &Arc<Log>) -> Result<StepContext<'a>> {
         StepContext::new(&self.cx.machine, &self.cx.agents, self.spec()?, self.port(log))
+    }
+
+    /// Screens the changes from the tree `old` to that of `work`.
+    pub(crate) fn screen(&self, old: Id, work: &Work, log: &Arc<Log>) -> Result<Screened> {
+        let watch = Watch { step: self.step(log)?, start: work.start, env: &self.task.env };
+        let protect = self.settings.list(&keys::PROTECT);
+        screen(self.cx, old, work.tree, protect, self.may_change(log), Some(&watch))
     }
 
     /// How often a check runs again before its failure counts against anyone.

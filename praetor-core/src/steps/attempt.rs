@@ -51,12 +51,13 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
     let mut programs = agent_stack.as_ref().map(|stack| stack.programs.clone()).unwrap_or_default();
     programs.extend(hook.clone());
     programs.extend(tool_servers::programs(&wanted_servers));
-    let vars = step.task_vars(spec);
+    let vars = step.task_vars(&spec.env);
     let has_new_home = files::list(&conversation_dir.home()).is_empty();
     let load = |stack: &AgentStack| TurnGuidance::load(machine, spec.trusted, &stack.conventions);
     let mut guidance = agent_stack.as_ref().map(load).transpose()?.unwrap_or_default();
     let mut prompt = spec.prompt.clone();
-    let shown = guidance.shown_tree(machine.repo()?, spec.trusted, work, &mut prompt)?;
+    let shown =
+        guidance.shown_tree(machine.repo()?, spec.trusted, work, Role::Executor, &mut prompt)?;
     let layout = Layout {
         home: Some(&conversation_dir.home()),
         vars: &vars,
@@ -95,7 +96,6 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
     }
     setback = setback.or(servers.wait.clone().map(Setback::Paused));
     servers.name_tools_for_subagents(&mut guidance);
-    guidance::add_notes(machine, &sandbox, (shown, work.tree))?;
     workspace.occupy(&Occupant {
         source: id.source.clone(),
         task: id.task.to_string(),
@@ -103,6 +103,7 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         start: work.start,
         supplied: sandbox.supplied.clone(),
         set_aside: Some((shown, work.tree)),
+        footprint: servers.footprint.storable(),
     })?;
     if setback.is_none() {
         setback = at(Point::After(Stage::Start), &sandbox)?;
@@ -161,7 +162,7 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
         }
     };
 
-    let of_servers = servers.leave_out_their_files(step, &workspace, &mut sandbox)?;
+    let of_servers = servers.leave_out_their_files(step, spec, &workspace, &mut sandbox)?;
     let mut imported = step.save(|| sandbox.import(machine, &workspace))?;
     put_back(step, (shown, work), &mut imported, &mut setback)?;
     let kept = step.save(|| step.port.keeper().keep(id, work.start, imported.tree))?;

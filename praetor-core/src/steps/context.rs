@@ -9,7 +9,7 @@ use super::Port;
 use crate::agents::{AgentPool, AgentStack};
 use crate::base::{Log, Result};
 use crate::config::Settings;
-use crate::model::{AttemptSpec, EventKind, StepSpec, TaskId};
+use crate::model::{EventKind, StepSpec, TaskId};
 use crate::workspace::confine::{Layout, TaskSandbox};
 use crate::workspace::{Machine, Workspace};
 
@@ -62,8 +62,8 @@ impl<'a> StepContext<'a> {
     }
 
     /// The variables that an attempt's sandbox has for its task.
-    pub(super) fn task_vars(&self, spec: &AttemptSpec) -> BTreeMap<String, String> {
-        let mut vars = spec.env.clone();
+    pub(super) fn task_vars(&self, own: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+        let mut vars = own.clone();
         vars.insert("PRAETOR_TASK".into(), self.task().to_string());
         vars.insert("PRAETOR_ATTEMPT".into(), self.spec.attempt.number.to_string());
         vars.extend(

@@ -32,7 +32,7 @@ pub(crate) use conversation_dir::ConversationDir;
 pub use port::{Keeper, Port};
 pub(crate) use rescue::{rescue, rescue_all};
 pub(crate) use review_prompt::{for_choice, for_reviewer};
-pub(crate) use screen::{Globs, OwnTests, adds_secret, expand_braces, screen};
+pub(crate) use screen::{Globs, OwnTests, Screened, adds_secret, expand_braces, screen};
 pub(crate) use turn::ask_unconfined;
 pub(crate) use worker::LocalWorker;
 pub use worker::Worker;

@@ -13,14 +13,16 @@ pub(crate) fn rescue_all(machine: &Machine, keeper: &dyn Keeper) -> Result<()> {
 }
 
 pub(crate) fn rescue(machine: &Machine, workspace: &Workspace, keeper: &dyn Keeper) -> Result<()> {
-    let Some(Occupant { source, task, attempt, start, supplied, set_aside }) = workspace.occupant()
+    let Some(Occupant { source, task, attempt, start, mut supplied, set_aside, footprint }) =
+        workspace.occupant()
     else {
         return workspace.vacate();
     };
     let id = AttemptId { source, task: task.parse()?, number: attempt, candidate: None };
-    let save = || {
+    let mut save = || {
         let repo = machine.repo()?;
         let trusted = repo.objects()?.tree_of(start)?;
+        supplied.extend(footprint.settle(&workspace.mirror(), (repo, trusted))?);
         let tree = workspace.mirror().import(repo, trusted, &supplied, &machine.settings)?.tree;
         let put_back =
             set_aside.map(|trees| guidance::put_back(repo, trees, trusted, tree)).transpose()?;

@@ -22,7 +22,8 @@ pub(super) fn run(
     let guidance = TurnGuidance::load(machine, trusted, &agent_stack.conventions)?;
     // The executor has resolved any conflicts.
     let work = Work::new(work.start, work.tree);
-    let shown = guidance.shown_tree(machine.repo()?, trusted, &work, &mut prompt)?;
+    let shown =
+        guidance.shown_tree(machine.repo()?, trusted, &work, Role::Reviewer, &mut prompt)?;
     // The reviewer reads what the executor wrote, so it gets no more rights, and not the same HOME.
     let layout = Layout {
         programs: &agent_stack.programs,

@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{self as sys, Mode, OFlags};
+use serde::{Deserialize, Serialize};
 
 use super::inventory::Stamp;
 use super::survey::{Found, Survey, survey};
@@ -25,7 +26,7 @@ struct Version {
 }
 
 /// What one start wrote.
-#[derive(Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Footprint {
     /// The outermost new paths, in order.
     pub(crate) made: Vec<PathBuf>,
@@ -34,7 +35,7 @@ pub(crate) struct Footprint {
     /// The tracked files that it changed.
     pub(crate) changed: Vec<PathBuf>,
     /// Those of them that have yet to be restored. A binary file may be an open database.
-    binaries: Vec<(PathBuf, Stamp, Version)>,
+    binaries: HashMap<PathBuf, Stamp>,
 }
 
 impl Footprint {
@@ -88,21 +89,33 @@ impl Footprint {
             }
             all.changed.push(path.clone());
             match found.filter(|_| new.is_some_and(|it| it.bytes.contains(&0))) {
-                Some(found) => all.binaries.push((path.clone(), Stamp::of(&found.stat), old)),
+                Some(found) => _ = all.binaries.insert(path.clone(), Stamp::of(&found.stat)),
                 None => restore(&mut root, path, &old).cannot_at("restore", path)?,
             }
         }
         Ok((all, started))
     }
 
+    /// This, without the paths that JSON cannot hold. Those then count as the task's work.
+    pub(crate) fn storable(&self) -> Self {
+        let (mut all, is_text) = (self.clone(), |path: &PathBuf| path.to_str().is_some());
+        all.made.retain(is_text);
+        all.changed.retain(is_text);
+        all.stamps.retain(|path, _| is_text(path));
+        all.binaries.retain(|path, _| is_text(path));
+        all
+    }
+
     /// Once every process has ended, restores the binary files that nothing has written since the
-    /// start. Returns the outermost new paths in which nothing was written, apart from files that
-    /// `is_own` accepts.
+    /// start. Returns the outermost new paths in which nothing was written, apart from logs and
+    /// bytecode. Filters come from the tree `trusted`.
     pub(crate) fn settle(
         &self,
         mirror: &Mirror,
-        is_own: impl Fn(&Path) -> bool,
+        (repo, trusted): (&Repo, Id),
     ) -> Result<Vec<PathBuf>> {
+        let is_own =
+            |path: &Path| is_bytecode(path) || path.extension().is_some_and(|it| it == "log");
         if self.made.is_empty() && self.binaries.is_empty() {
             return Ok(Vec::new());
         }
@@ -113,11 +126,10 @@ impl Footprint {
         let (mut worked_in, mut untouched) = (HashSet::new(), Vec::new());
         for Found { path, stat, known } in &now.differing {
             let stamp = Stamp::of(stat);
-            if known.is_some() {
-                if let Some((.., old)) =
-                    self.binaries.iter().find(|it| it.0 == *path && it.1 == stamp)
-                {
-                    restore(&mut root, path, old).cannot_at("restore", path)?;
+            if let Some(entry) = known {
+                if self.binaries.get(path) == Some(&stamp) {
+                    let old = checked_out(repo, trusted, path, *entry)?;
+                    restore(&mut root, path, &old).cannot_at("restore", path)?;
                 }
             } else if self.stamps.get(path) == Some(&stamp) || is_own(path) {
                 untouched.push(path);
@@ -130,6 +142,10 @@ impl Footprint {
         });
         Ok(outermost.collect::<BTreeSet<_>>().into_iter().map(Path::to_owned).collect())
     }
+}
+
+pub(crate) fn is_bytecode(path: &Path) -> bool {
+    path.iter().any(|part| part == "__pycache__")
 }
 
 fn read(root: &mut Root, Found { path, stat, .. }: &Found) -> io::Result<Version> {

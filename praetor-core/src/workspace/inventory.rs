@@ -21,7 +21,7 @@ const FIXED_BYTES: usize = 62;
 const ID_BYTES: usize = 20;
 
 /// A file's status, cut to the 32 bits a number that git's index has. The default matches no file.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(super) struct Stamp {
     /// No process can set a file's change time, so one that matches has not been written.
     pub(super) changed: [u32; 2],

@@ -11,6 +11,7 @@ mod inventory;
 mod machine;
 mod markers;
 mod mirror;
+mod reads;
 mod root;
 mod shadow;
 mod shortage;
@@ -27,13 +28,14 @@ use crate::config::Project;
 use crate::model::Id;
 
 pub(crate) use checkout_cache::CheckoutCache;
-pub(crate) use footprint::Footprint;
+pub(crate) use footprint::{Footprint, is_bytecode};
 pub(crate) use ignores::{Ignores, patterns};
 pub(crate) use import::Imported;
 pub(crate) use inventory::Inventory;
 pub(crate) use machine::HostCache;
 pub use machine::Machine;
 pub(crate) use mirror::Mirror;
+pub(crate) use reads::{ahead_of_caches, read_during};
 pub(crate) use root::{Owner, Root};
 pub(crate) use shadow::{Refs, Shadow};
 pub(crate) use shortage::Room;
@@ -60,6 +62,9 @@ pub(crate) struct Occupant {
     /// The tree that the folder began with, and the one with the changes that were set aside.
     #[serde(default)]
     pub(crate) set_aside: Option<(Id, Id)>,
+    /// What its MCP servers wrote as they started.
+    #[serde(default)]
+    pub(crate) footprint: Footprint,
 }
 
 /// Exclusive use of one workspace.

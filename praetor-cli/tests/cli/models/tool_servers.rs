@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::server::{Server, Step, call, say, shell};
 use super::{ROOMY, results, run};
 use crate::fixture::tool_servers::{Remote, SERVER_TOKEN, local};
-use crate::fixture::{MANUAL, Project, confining_levels};
+use crate::fixture::{AUTO, MANUAL, Project, confining_levels};
 
 const ALLOW: &[&str] = &["--allow-mcp-server", "my-tools"];
 
@@ -257,10 +257,12 @@ fn a_server_that_does_not_start_fails_no_task_and_shows_its_log() {
 }
 
 #[test]
-fn a_server_that_dies_is_started_again_and_one_that_the_task_breaks_can_be_mended() {
+fn a_server_that_dies_is_back_at_the_next_turn_and_one_that_the_task_breaks_can_be_mended() {
     let (project, server) = project(json!({ "my-tools": local() }));
     server.script([
         script("echo out of ink >&2; kill -9 $PPID"),
+        script("echo again"),
+        say("I wait.\nRESULT: FAIL"),
         script("echo bad syntax > broken; touch kept; kill -9 $PPID"),
         say("I wait.\nRESULT: FAIL"),
         shell("rm broken"),
@@ -269,20 +271,20 @@ fn a_server_that_dies_is_started_again_and_one_that_the_task_breaks_can_be_mende
     run(&project, "mine", ALLOW).exits(0).says("out of ink").omits("attempt_rejected");
 
     let last = server.last();
-    assert!(results(&last)[0].contains("started again"), "{last}");
-    assert!(results(&last)[1].contains("cannot load: bad syntax"), "{last}");
+    assert!(results(&last)[..2].iter().all(|it| it.contains("at your next turn")), "{last}");
+    assert!(last.to_string().contains("cannot load: bad syntax"), "{last}");
     assert!(last.to_string().contains("With the changes made so far, the MCP server my-tools"));
-    assert_eq!((&*project.landed("kept"), &*offered(&server, 3)), ("", ""));
+    assert_eq!((&*project.landed("kept"), &*offered(&server, 5)), ("", ""));
 }
 
 #[test]
-fn a_local_server_that_hangs_is_started_again() {
+fn a_local_server_that_hangs_is_ended() {
     let (project, server) = project(json!({ "my-tools": local() }));
     declare(&project, "[mcp-servers.my-tools]\ncommand = ['python3', 'server.py']\ntimeout = '1s'");
     server.script([script("sleep 1000"), shell("touch work"), done()]);
     run(&project, "mine", &[]).exits(0);
     assert!(results(&server.last())[0].contains("within 1s"), "{}", server.last());
-    assert!(results(&server.last())[0].contains("started again"));
+    assert!(results(&server.last())[0].contains("at your next turn"));
 }
 
 #[test]
@@ -311,6 +313,43 @@ fn tasks_that_need_a_server_that_the_base_breaks_wait_and_the_others_go_on() {
     server.script([shell("rm broken"), done(), script("echo served > work"), done()]);
     run(&project, "mine", ALLOW).exits(0).omits("attempt_rejected");
     assert_eq!(project.landed("work"), "served\n");
+}
+
+#[test]
+fn earlier_work_moves_to_a_base_that_mends_its_server() {
+    let (project, server) = project(json!({ "my-tools": local() }));
+    project.write("broken", "bad syntax");
+    project.commit();
+    server.script([shell("echo first > work"), done()]);
+    project.ok(&[MANUAL, &["--agent=mine"]].concat());
+    project.ok(&["reject", "a", "-m", "Use the server."]);
+    run(&project, "mine", ALLOW).exits(3).says("cannot load: bad syntax");
+
+    project.task("mends", json!({"run": "rm broken"}));
+    server.script([script("echo served >> work"), done()]);
+    run(&project, "mine", ALLOW).exits(0).omits("attempt_rejected");
+    assert_eq!(project.landed("work"), "first\nserved\n");
+}
+
+#[test]
+fn what_a_server_writes_as_it_starts_is_not_kept_after_its_end_or_a_crash() {
+    let start =
+        r"echo stale > schema; printf '\0stale' > index; echo $$ > pid; exec python3 server.py";
+    let (project, server) = project(json!({}));
+    project.shell("echo old | tee schema > index");
+    project.list_servers(json!({ "my-tools": { "command": "sh", "args": ["-c", start] } }));
+    server.script([shell(&format!("echo edit > work; {}", project.pause("a")))]);
+    let first = project.start(&[AUTO, ALLOW, &["--agent=mine"]].concat());
+    project.reached("a");
+    first.kill();
+
+    server.script([shell("echo new > schema"), script("kill -9 $PPID"), script("true"), done()]);
+    run(&project, "mine", ALLOW).exits(0).says("interrupted attempt 1 are saved in commit");
+    let saved = "$(git for-each-ref --sort=refname --format='%(refname)' 'refs/praetor/queue/a/*')";
+    let changed =
+        format!("for it in {saved}; do git diff --name-only $it^ $it | xargs; done | sort -u");
+    assert_eq!(project.shell(&changed), "schema\nwork\n");
+    assert_eq!(project.landed("schema"), "new\n");
 }
 
 #[test]

@@ -54,7 +54,7 @@ pub(super) fn holds(
         return Ok(Vec::new());
     }
     let settings = cx.settings.for_task(task);
-    let screened = screen(cx, start, tree, settings.list(&keys::PROTECT), &task.may_change)?;
+    let screened = screen(cx, start, tree, settings.list(&keys::PROTECT), &task.may_change, None)?;
     let hold = |cause: String| {
         let found =
             screened.held_paths.iter().find(|(what, _)| cause.starts_with(&format!("{what}:")));

@@ -8,7 +8,7 @@ use crate::delivery::holds::{held, releases_holds, stopped};
 use crate::delivery::{Context, Gates, Job, Route, Unpushed, journal, push, trailers};
 use crate::model::{Arrival, Candidate, Delivered, Id, Layer, Reason, Record, Work};
 use crate::sources::Source;
-use crate::steps::{adds_secret, screen};
+use crate::steps::adds_secret;
 use crate::workspace::starting_point;
 
 pub(in crate::delivery) struct ToPullRequest {
@@ -147,10 +147,7 @@ fn forget_released_holds(job: &Job<'_>, result: &mut Candidate) -> Result<()> {
     let (repo, objects, log) = (job.cx.repo()?, job.cx.repo()?.objects()?, job.log(false)?);
     let (start, tree) = (objects.tree_of(result.work.start)?, result.work.tree);
     let carried = repo.merge(objects.tree_of(released.start)?, start, released.tree)?.tree;
-    let holds_since = |before| {
-        let protect = job.settings.list(&keys::PROTECT);
-        screen(job.cx, before, tree, protect, job.may_change(&log)).map(|it| it.held)
-    };
+    let holds_since = |before| job.screen(before, &result.work, &log).map(|it| it.held);
     let unchanged = match carried == tree {
         true => result.held.clone(),
         false if holds_since(carried)?.is_empty() => holds_since(start)?,

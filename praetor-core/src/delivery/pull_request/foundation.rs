@@ -61,9 +61,11 @@ pub(super) fn under(job: &Job<'_>, head: Id, start: Id, parents: &[Id]) -> Resul
 
 /// Where a revision's kept work is judged. It stays where it is, unless that fails a gate by itself.
 pub(crate) fn start_of_revision(job: &Job<'_>, kept: &Unjudged) -> Result<Id> {
-    if kept.red_gate.is_none() {
-        return Ok(kept.work.start);
-    }
-    let moved = join(job, [kept.work.start, starting_point(job.cx, &job.target)?])?;
-    Ok(if moved.is_sound { moved.commit } else { kept.work.start })
+    if kept.red_gate.is_none() { Ok(kept.work.start) } else { with_base(job, kept.work.start) }
+}
+
+/// The start of a revision joined with the base as it is now, unless the two conflict.
+pub(crate) fn with_base(job: &Job<'_>, start: Id) -> Result<Id> {
+    let moved = join(job, [start, starting_point(job.cx, &job.target)?])?;
+    Ok(if moved.is_sound { moved.commit } else { start })
 }

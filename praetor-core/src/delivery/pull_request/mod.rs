@@ -26,7 +26,7 @@ pub(super) use self::clearing::ToPullRequest;
 pub(crate) use self::connection::{Connect, Connections, prepare, refresh_base};
 pub(crate) use self::consent::missing_consent;
 pub(crate) use self::follow::{Followed, follow};
-pub(crate) use self::foundation::start_of_revision;
+pub(crate) use self::foundation::{start_of_revision, with_base};
 pub(crate) use self::spent::delete_spent;
 pub(crate) use self::withdrawal::withdraw;
 

@@ -31,7 +31,10 @@ pub(super) fn run(job: &Job<'_>, on_finished: OnFinished<'_>) -> Result<Pass> {
             let kept = job.unjudged(result.work.clone(), Evidence::of(result));
             judge(job, (**result).clone(), kept, &job.log(false)?)?
         }
-        Some(Resume::Tree(work)) => attempt_and_judge(job, work.clone(), feedback, on_finished)?,
+        Some(Resume::Tree(work)) => {
+            let pass = attempt_and_judge(job, work.clone(), feedback.clone(), on_finished)?;
+            past_broken_server(job, pass, work, feedback, on_finished)?
+        }
         Some(Resume::Merge(result)) => {
             let latest = feedback.as_mut().and_then(|all| all.last_mut());
             attempt_and_judge(job, merged_with_base(job, *result, latest)?, feedback, on_finished)?
@@ -39,7 +42,9 @@ pub(super) fn run(job: &Job<'_>, on_finished: OnFinished<'_>) -> Result<Pass> {
         Some(Resume::Check(kept) | Resume::Rebase(kept))
             if job.record.progress.revision.is_some() =>
         {
-            from_start(job, pull_request::start_of_revision(job, kept)?, feedback, on_finished)?
+            let start = pull_request::start_of_revision(job, kept)?;
+            let pass = from_start(job, start, feedback.clone(), on_finished)?;
+            past_broken_server(job, pass, &kept.work, feedback, on_finished)?
         }
         Some(Resume::Check(_) | Resume::Rebase(_)) | None => {
             let (repo, start) = (job.cx.repo()?, starting_point(job.cx, &job.target)?);
@@ -62,6 +67,42 @@ pub(super) fn run(job: &Job<'_>, on_finished: OnFinished<'_>) -> Result<Pass> {
         }
     };
     Ok(unless_cancelled(job, pass))
+}
+
+/// Earlier work stays on its old base, whose MCP servers it gets. If `pass` could not begin because
+/// one of them is broken there, the work moves to the base as it is now, which may have mended that.
+fn past_broken_server(
+    job: &Job<'_>,
+    pass: Pass,
+    work: &Work,
+    mut feedback: Option<Vec<Feedback>>,
+    on_finished: OnFinished<'_>,
+) -> Result<Pass> {
+    let Err(Setback::Paused(Reason::ToolServerBroken { tree, .. })) = &pass.result else {
+        return Ok(pass);
+    };
+    let (repo, base) = (job.cx.repo()?, starting_point(job.cx, &job.target)?);
+    repo.fetch_missing(base)?;
+    if repo.objects()?.tree_of(base)? == *tree {
+        return Ok(pass);
+    }
+    let (start, parents) = match job.record.progress.revision {
+        Some(_) => (pull_request::with_base(job, work.start)?, None),
+        None => match delivery::stack(job, base)? {
+            Stacked::On { start, parents } => (start, Some(parents)),
+            Stacked::Impossible(_) => return Ok(pass),
+        },
+    };
+    let (work, conflict) = kept_onto(job, work, start)?;
+    feedback.get_or_insert_default().extend(conflict);
+    let with_parents = |it| on_finished(Finished { stacked_on: parents.clone(), ..it });
+    let pass = unless_cancelled(job, attempt_and_judge(job, work, feedback, &with_parents)?);
+    let has_moved = match pass.result {
+        Ok(_) => true,
+        Err(Setback::Interrupted | Setback::Postponed(_)) => false,
+        Err(_) => pass.resume.is_some(),
+    };
+    Ok(Pass { stacked_on: parents.filter(|_| has_moved), ..pass })
 }
 
 /// A pass on the base as it is now, with whatever work of the task is kept.

@@ -1,20 +1,26 @@
 //! Decides whether what an attempt left may go on to the checks.
 
+use std::sync::Arc;
+
 use crate::base::{Log, Result, text};
-use crate::config::keys;
 use crate::delivery::Job;
 use crate::git::has_markers;
 use crate::model::{Candidate, Evidence, Feedback, Step, Unchanged, Work};
 use crate::scheduler::outcome::Pass;
-use crate::steps::{screen, verdict};
+use crate::steps::verdict;
 
 /// Passes what an attempt left if it may go on to the checks.
-pub(super) fn screened(job: &Job<'_>, work: Work, evidence: Evidence, log: &Log) -> Result<Pass> {
+pub(super) fn screened(
+    job: &Job<'_>,
+    work: Work,
+    evidence: Evidence,
+    log: &Arc<Log>,
+) -> Result<Pass> {
     let repo = job.cx.repo()?;
     let rejected = |feedback| Ok(Pass::rejected(&work, feedback));
     let objects = repo.objects()?;
-    let (before, protect) = (objects.tree_of(work.start)?, job.settings.list(&keys::PROTECT));
-    let screened = screen(job.cx, before, work.tree, protect, job.may_change(log))?;
+    let before = objects.tree_of(work.start)?;
+    let screened = job.screen(before, &work, log)?;
     screened.noted.iter().for_each(|note| log.line(&format!("praetor: {note}")));
     let refused = [evidence.refused, screened.refused].concat();
     if !refused.is_empty() {

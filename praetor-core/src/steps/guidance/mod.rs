@@ -24,7 +24,6 @@ pub(crate) use self::copied_context::{context, copied_context_notice};
 use self::loader::Loader;
 pub(crate) use self::not_loaded::not_loaded;
 pub(super) use self::put_back::put_back;
-pub(super) use self::set_aside::add_notes;
 pub(super) use self::tree::Tree;
 use crate::base::Result;
 use crate::git::Repo;

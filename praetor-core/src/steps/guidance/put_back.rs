@@ -28,9 +28,9 @@ enum Fate {
         file: Version,
         copy: Version,
     },
-    /// The agent replaced the file. A merge might bring back what it meant to drop, and the file alone
-    /// might lack what it never saw.
-    Replaced {
+    /// The agent replaced the file, or may have meant to undo its change. A merge might bring back
+    /// what it meant to drop, and the file alone might lack what it never saw.
+    InDoubt {
         file: Version,
         copy: Version,
     },
@@ -60,7 +60,7 @@ pub(crate) fn put_back(
     for Change { path, old, new } in objects.changes(shown, left)? {
         let Some(new) = new.filter(|_| asides.iter().all(|it| it.path != path)) else { continue };
         if let Some((origin, bare)) = origin(&objects, &asides, left, &path, (old, new))? {
-            let is_same_file = Some(bare) == origin.shown
+            let is_same_file = Some(bare) == origin.trusted()
                 || path.file_name() == origin.path.file_name()
                 || file(left, &path.with_added_extension(origin.ending)).is_some();
             places.extend((old.is_none() && is_same_file).then(|| (path.clone(), origin)));
@@ -74,12 +74,12 @@ pub(crate) fn put_back(
         let [here, there] = [path, &aside.path].map(|it| it.with_added_extension(aside.ending));
         let copy = file(left, &here).or(file(left, &there));
         let at_start = file(start, &aside.path);
-        let fate = fate(repo, aside, at_start, file(noted, path), copy)?;
+        let fate = fate(&objects, aside, at_start, file(noted, path), copy)?;
         if matches!(fate, Fate::Settled(it) if it == at_start && it != file(actual, path)) {
             undone.push(path.clone());
         }
         copies.push((here, None));
-        fates.push((path, aside.shown.filter(|_| !aside.is_placeholder), fate));
+        fates.push((path, aside.trusted(), fate));
     }
     let left = objects.with_entries(left, &copies)?;
     // With no ancestor, git puts markers around all that differs.
@@ -88,7 +88,7 @@ pub(crate) fn put_back(
             let versions = fates.iter().map(|&(path, trusted, ref fate)| {
                 let sides = match *fate {
                     Fate::Settled(version) => [version; 3],
-                    Fate::Edited { file, copy } | Fate::Replaced { file, copy } => {
+                    Fate::Edited { file, copy } | Fate::InDoubt { file, copy } => {
                         [trusted.filter(|_| !without_ancestor.contains(&path)), file, copy]
                     }
                 };
@@ -100,7 +100,7 @@ pub(crate) fn put_back(
     };
     let mut merged = merge(&[])?;
     let in_doubt = fates.iter().filter_map(|(path, _, fate)| match fate {
-        Fate::Replaced { file: own, .. } if file(merged.tree, path) != *own => Some(*path),
+        Fate::InDoubt { file: own, .. } if file(merged.tree, path) != *own => Some(*path),
         _ => None,
     });
     let in_doubt: Vec<_> = in_doubt.collect();
@@ -142,7 +142,7 @@ fn origin<'a>(
         };
         let Some(bare) = bare else { continue };
         let same_end = path.iter().rev().zip(aside.path.iter().rev()).take_while(|(a, b)| a == b);
-        let has_same_text = aside.shown == Some(bare) || aside.shown == Some(new);
+        let has_same_text = aside.bare == Some(bare);
         let likeness =
             (has_same_text, same_end.count(), objects.entry(left, &aside.path).is_none());
         if best.is_none_or(|(most, ..)| likeness > most) {
@@ -154,30 +154,47 @@ fn origin<'a>(
 
 /// Decides by what the agent left as the `file` and as its `copy`.
 fn fate(
-    repo: &Repo,
+    objects: &Objects,
     aside: &Aside,
     at_start: Version,
     file: Version,
     copy: Version,
 ) -> Result<Fate> {
-    let objects = repo.objects()?;
     let (is_copy_edited, has_copy) = (copy.is_some_and(|it| it != aside.copy), copy.is_some());
+    let unmerged = Some(aside.copy).filter(|_| aside.ending != DELETED);
     let copy = match copy {
         None => at_start,
-        Some(_) if aside.ending == DELETED && !is_copy_edited => None,
-        kept => kept,
+        Some(_) if !is_copy_edited => unmerged,
+        edited => edited,
     };
-    let has_had_note = aside.is_placeholder || aside.noting(repo, Path::new(""))?.is_some();
-    let bare = file.map(|it| note::removed(&objects, &aside.path, it)).transpose()?.flatten();
-    if file == aside.shown && (aside.is_placeholder || !has_had_note) {
-        return Ok(Fate::Settled(copy));
-    }
-    let is_restored = file == aside.shown || file == at_start;
+    // `git clean` can take a copy away, and a formatter a blank note. Neither alone shows that the
+    // agent wants a change undone, so it is asked, where markers can do that.
+    let text = |file: Version| {
+        let blob = objects.blob(file.filter(|it| it.is_file())?.id).ok()?;
+        (!blob.content().contains(&0)).then(|| blob.content().trim_ascii_end().to_vec())
+    };
+    let is_worth_asking = unmerged != at_start
+        && text(unmerged).and(text(at_start)).is_some()
+        && !is_unresolved(objects, aside.trusted(), unmerged);
+    let undone = |is_certain: bool| match is_certain || !is_worth_asking {
+        true => Fate::Settled(at_start),
+        false => Fate::InDoubt { file: at_start, copy: unmerged },
+    };
+    let bare = file.map(|it| note::removed(objects, &aside.path, it)).transpose()?.flatten();
+    let mode = |file: Version| file.map(|it| it.mode);
+    let is_as_shown = file == aside.shown
+        || mode(bare) == mode(aside.bare)
+            && text(bare).is_some_and(|it| Some(it) == text(aside.bare));
+    let is_restored = file == aside.trusted() || file == at_start;
     Ok(match file {
+        _ if is_as_shown && has_copy => Fate::Settled(copy),
+        _ if is_as_shown => undone(aside.is_placeholder || aside.shown == aside.bare),
         Some(_) if bare.is_some() => Fate::Edited { file: bare, copy },
         None => Fate::Settled(copy.filter(|_| is_copy_edited)),
-        Some(_) if is_restored && !is_copy_edited => Fate::Settled(at_start),
+        Some(_) if is_restored && !is_copy_edited => {
+            undone(!has_copy || file != aside.trusted() || !note::is_blank(&aside.path))
+        }
         Some(_) if !has_copy || copy.is_none() || file == copy => Fate::Settled(file),
-        Some(_) => Fate::Replaced { file, copy },
+        Some(_) => Fate::InDoubt { file, copy },
     })
 }

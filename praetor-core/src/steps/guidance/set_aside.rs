@@ -7,16 +7,13 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use praetor_turn::Command;
-
 use super::loader::Loader;
 use super::{TurnGuidance, note};
 use crate::base::{Result, text};
 use crate::git::{Change, Entry, Objects, Repo, has_markers};
-use crate::model::{Id, Work};
+use crate::model::{Id, Role, Work};
 use crate::steps::screen::covers;
-use crate::workspace::confine::TaskSandbox;
-use crate::workspace::{Machine, patterns};
+use crate::workspace::patterns;
 
 /// The ending of the copy that holds a file's unmerged version.
 const UNMERGED: &str = "praetor-unmerged";
@@ -50,6 +47,7 @@ impl TurnGuidance {
         repo: &Repo,
         trusted: Id,
         work: &Work,
+        role: Role,
         prompt: &mut String,
     ) -> Result<Id> {
         if self.self_loaded.patterns.is_empty() {
@@ -70,8 +68,8 @@ impl TurnGuidance {
                 "\n\nThe changes so far to these files for agents count only once they are merged: \
                  {}. Until then each has its new version in a copy beside it, whose name ends in \
                  `.{UNMERGED}` (or in `.{DELETED}`, if it is to be deleted). To change such a file \
-                 further, edit that copy and not the file. To undo your change, delete the copy or \
-                 restore the file.",
+                 further, edit that copy and not the file. To undo your change, delete the copy \
+                 and give the file the text that it has in HEAD.",
                 text::enumerate(hidden.iter().map(|change| change.path.display()))
             );
         }
@@ -80,7 +78,7 @@ impl TurnGuidance {
             let copy = path.with_added_extension(if new.is_some() { UNMERGED } else { DELETED });
             if is_unresolved(&objects, old, new) {
                 *prompt += &format!(
-                    "\nSince {} was changed apart from its copy, {} now has both versions between \
+                    "\nSince it is not clear what {} is to hold, {} now has both versions between \
                      conflict markers. Keep there what is right, and remove the markers.",
                     path.display(),
                     copy.display()
@@ -88,7 +86,8 @@ impl TurnGuidance {
             }
             let file = match objects.entry(trusted, &path) {
                 None => Some(note::placeholder(&objects, &path)?),
-                Some(_) => old,
+                Some(_) if role != Role::Executor => old,
+                Some(_) => old.map(|old| note::added(repo, &path, old)).transpose()?,
             };
             entries.extend([(copy, new.or(old)), (path, file)]);
         }
@@ -103,8 +102,9 @@ pub(super) struct Aside {
     pub(super) ending: &'static str,
     /// What the copy began with.
     pub(super) copy: Entry,
-    /// The file as it is shown, apart from its note. That may be a placeholder.
+    /// The file as it is shown, which may be a placeholder, and that without its note.
     pub(super) shown: Option<Entry>,
+    pub(super) bare: Option<Entry>,
     pub(super) is_placeholder: bool,
 }
 
@@ -122,27 +122,17 @@ impl Aside {
             let path = copy_path.with_extension("");
             let shown = objects.entry(shown, &path).filter(|it| it.folder().is_none());
             let is_placeholder = shown == Some(note::placeholder(objects, &path)?);
-            all.push(Self { path, ending, copy, shown, is_placeholder });
+            let bare = shown.map(|it| note::removed(objects, &path, it)).transpose()?;
+            let bare = bare.flatten().or(shown);
+            all.push(Self { path, ending, copy, shown, bare, is_placeholder });
         }
         Ok(all)
     }
 
-    /// The command that gives the file its note, in a workspace whose top is `top`.
-    pub(super) fn noting(&self, repo: &Repo, top: &Path) -> Result<Option<Command>> {
-        let file = self.shown.filter(|_| !self.is_placeholder);
-        file.map_or(Ok(None), |file| note::adding(repo, top, &self.path, file))
+    /// The file as the trusted commit has it.
+    pub(super) fn trusted(&self) -> Option<Entry> {
+        self.bare.filter(|_| !self.is_placeholder)
     }
-}
-
-/// Gives each file that is set aside its note. Git's index lacks that, so `git restore` removes it.
-pub(crate) fn add_notes(machine: &Machine, sandbox: &TaskSandbox, trees: (Id, Id)) -> Result<()> {
-    let (repo, top) = (machine.repo()?, sandbox.top(machine));
-    for aside in Aside::all(&*repo.objects()?, trees)? {
-        if let Some(command) = aside.noting(repo, top)? {
-            sandbox.prepare(machine, command, b"")?;
-        }
-    }
-    Ok(())
 }
 
 /// Whether a file has conflict markers that the trusted one lacks.

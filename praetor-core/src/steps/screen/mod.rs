@@ -16,7 +16,7 @@ use gix_ignore::Search;
 use gix_ignore::glob::pattern::Case;
 
 use self::test_code::TestMarkers;
-use super::tool_servers::{self, OwnFiles};
+use super::tool_servers::{self, OwnFiles, Watch};
 use crate::base::{Result, path_of, text};
 use crate::config::FOLDER;
 use crate::git::{Change, Entry, Objects, Repo};
@@ -132,13 +132,15 @@ pub(crate) struct Screened {
     pub(crate) noted: Vec<String>,
 }
 
-/// Screens the changes from `old` to `new`. The patterns count from the project's folder.
+/// Screens the changes from `old` to `new`. The patterns count from the project's folder. Without
+/// `watch`, no MCP server is started to see what it loads.
 pub(crate) fn screen(
     machine: &Machine,
     old: Id,
     new: Id,
     protect: &[String],
     may_change: &[String],
+    watch: Option<&Watch<'_>>,
 ) -> Result<Screened> {
     let (repo, prefix) = (machine.repo()?, machine.project().prefix());
     let objects = repo.objects()?;
@@ -165,8 +167,15 @@ pub(crate) fn screen(
             guidance.extend(super::guidance::sources(repo, tree, prefix)?);
         }
     }
+    let (may_change, mut approved) = (MayChange::new(may_change, prefix)?, Findings::default());
     for server in tool_servers::enabled_in(machine, old)? {
-        let (own, name) = (OwnFiles::of(machine, old, &server)?, server.name);
+        let (own, name) = (OwnFiles::of(machine, old, &server)?, &server.name);
+        if let Some(watch) = watch {
+            let matters = |path: &Path| !may_change.covers(path);
+            for (what, path) in watch.holds((&server, &own), (old, new), &changes, matters)? {
+                held.add(&what, &path);
+            }
+        }
         let changed = changes.iter().filter(|change| own.is_changed_by(&objects, change));
         sensitive.extend(changed.map(|it| (format!("changes the MCP server {name}"), &*it.path)));
     }
@@ -237,7 +246,6 @@ pub(crate) fn screen(
         sensitive
             .extend(tests_lost.iter().map(|(path, _)| ("deletes a test".into(), path.as_path())));
     }
-    let (may_change, mut approved) = (MayChange::new(may_change, prefix)?, Findings::default());
     for (what, path) in sensitive {
         if may_change.covers(path) { &mut approved } else { &mut held }.add(&what, path);
     }

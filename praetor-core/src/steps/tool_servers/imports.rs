@@ -1,5 +1,5 @@
-//! The other files that a program's source names. Only the text is read, so an import that is
-//! computed is missed.
+//! The other files that a program's source names. Only the text is read, so of an import that is
+//! computed, all that is known is that there is one.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -71,6 +71,16 @@ pub(super) fn imported(path: &Path, text: &str) -> Vec<String> {
         }
     }
     files
+}
+
+/// Whether a source has a computed import inside a block, where it may run only in a call.
+pub(super) fn has_late_computed_import(text: &str) -> bool {
+    static COMPUTED: Pattern = LazyLock::new(|| {
+        let call =
+            r"\b(?:import_module|__import__|spec_from_file_location|run_path|import|require)";
+        Regex::new(&format!(r#"(?m)^[ \t]+.*?{call}\((?:[^"'\n]|["'][^"']*["']\s*[+%.])"#)).ok()
+    });
+    matches(&COMPUTED, text).next().is_some()
 }
 
 /// The quoted words of a source that look like the names of files.

@@ -4,6 +4,7 @@
 //! every kind of agent in one way, and their calls pass the tool rules and the hooks.
 
 mod catalog;
+mod code;
 mod connection;
 mod down;
 mod imports;
@@ -13,8 +14,9 @@ mod own_files;
 mod start;
 mod tool;
 mod trusted;
+mod watch;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -29,14 +31,14 @@ pub(crate) use self::names::is_barred;
 pub(crate) use self::own_files::OwnFiles;
 use self::start::Started;
 use self::tool::{Server, ServerTool};
-use self::trusted::Seal;
+pub(crate) use self::watch::Watch;
 use super::StepContext;
 use super::guidance::TurnGuidance;
 use crate::base::{Result, locked, text};
 use crate::config::{ToolServer, Transport};
 use crate::model::{AttemptSpec, Id, Performer, Reason};
 use crate::workspace::confine::{Confined, TaskSandbox};
-use crate::workspace::{Footprint, Machine, Workspace};
+use crate::workspace::{Footprint, Machine, Workspace, is_bytecode};
 
 /// How much of a server's own instructions the model gets.
 const INSTRUCTION_BYTES: usize = 4 << 10;
@@ -66,10 +68,6 @@ pub(super) fn known_fault(
 
 fn named(paths: &[PathBuf]) -> String {
     text::enumerate(paths.iter().map(|path| path.display()))
-}
-
-fn is_bytecode(path: &Path) -> bool {
-    path.iter().any(|part| part == "__pycache__")
 }
 
 fn has_local(servers: &[ToolServer]) -> bool {
@@ -109,7 +107,7 @@ pub(super) struct ToolServers {
     /// Why the turn cannot begin yet, if a remote server has an outage or a local one is broken.
     pub(super) wait: Option<Reason>,
     /// What the local ones wrote as they started.
-    footprint: Footprint,
+    pub(super) footprint: Footprint,
 }
 
 impl ToolServers {
@@ -148,13 +146,14 @@ impl ToolServers {
     pub(super) fn leave_out_their_files(
         &self,
         step: &StepContext<'_>,
+        spec: &AttemptSpec,
         workspace: &Workspace,
         sandbox: &mut TaskSandbox,
     ) -> Result<Vec<String>> {
         step.machine.wait(sandbox.confined.stop())?;
-        let is_own =
-            |path: &Path| is_bytecode(path) || path.extension().is_some_and(|it| it == "log");
-        let mut theirs = step.save(|| self.footprint.settle(&workspace.mirror(), is_own))?;
+        let repo = step.machine.repo()?;
+        let trusted = (repo, repo.objects()?.tree_of(spec.trusted)?);
+        let mut theirs = step.save(|| self.footprint.settle(&workspace.mirror(), trusted))?;
         sandbox.supplied.extend(theirs.iter().cloned());
         theirs.retain(|path| !is_bytecode(path));
         if !theirs.is_empty() {
@@ -189,7 +188,7 @@ impl ToolServers {
         let own = wanted.iter().map(|server| OwnFiles::of(machine, tree, server));
         let own = own.collect::<Result<Vec<_>>>()?;
         let mut start_all = || {
-            for (declared, own) in wanted.iter().zip(&own) {
+            for declared in wanted {
                 let offer = offers.get(&declared.name);
                 let connection =
                     match start::start(step, spec, declared, sandbox, &host, offer.is_some())? {
@@ -207,7 +206,6 @@ impl ToolServers {
                 let server = Server {
                     declared: declared.clone(),
                     connection: Some(Arc::clone(&connection)).into(),
-                    seal: Seal::new(machine, sandbox, own),
                     failure: None.into(),
                     has_served: false.into(),
                     host: Arc::clone(&host),
@@ -217,7 +215,7 @@ impl ToolServers {
             }
             Ok(())
         };
-        let (footprint, ()) = trusted::with_own_files(
+        let started = trusted::with_trusted_code(
             step,
             sandbox,
             (tree, around.shown),
@@ -229,7 +227,15 @@ impl ToolServers {
                 false => Ok((Footprint::default(), start_all()?)),
             },
         )?;
-        self.footprint = footprint;
+        match started {
+            Some((footprint, ())) => self.footprint = footprint,
+            None => {
+                let fault =
+                    "`setup` fails with the trusted code, from which it builds an MCP server";
+                step.notice(format!("the agent goes on without its servers: {fault}"));
+                self.briefing += &format!("\n\nYou have no MCP servers in this turn: {fault}.");
+            }
+        }
         Ok(())
     }
 

@@ -1,30 +1,43 @@
 //! Finds the files of a project that make up a local server, as against those that are its data.
+//!
+//! Reading cannot find them all. It adds to `watch` what a server loads only in a call, and what it
+//! needs where it cannot be started.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::imports;
+use super::{code, imports};
 use crate::base::{Result, files};
 use crate::config::{ToolServer, Transport};
 use crate::git::{Change, Entry, Objects};
 use crate::model::Id;
 use crate::steps::checks::scripts::{NamedPaths, is_script_name, is_shell_like};
 use crate::steps::guidance::Tree;
-use crate::workspace::Machine;
+use crate::workspace::{Ignores, Machine};
 
 /// How many files are read for further names, and how much of each.
 const MAX_FILES: usize = 500;
 const MAX_BYTES: usize = 1 << 20;
-/// The endings of source files, besides those of scripts.
-const SOURCES: &[&str] = &[
-    "cjs", "ts", "mts", "cts", "tsx", "jsx", "go", "java", "kt", "kts", "cs", "swift", "dart",
-    "exs", "lua", "php", "pl", "jl", "r", "ps1",
+/// Programs that find a project's sources by themselves.
+const BUILDERS: &[&str] = &[
+    "cargo", "go", "dotnet", "mvn", "mvnw", "gradle", "gradlew", "sbt", "swift", "dart", "mix",
+    "zig", "stack", "cabal", "dune", "bazel", "lein", "clojure", "deno", "bun", "yarn", "pnpm",
+    "poetry", "bundle",
 ];
+
+/// Ignored folders that hold what is installed, and not what is built.
+const INSTALLED: &[&str] = &["node_modules", ".venv", "venv", "vendor"];
 
 #[derive(Default)]
 pub(crate) struct OwnFiles {
+    /// Whether it runs an ignored file, which `setup` has to build.
+    pub(super) is_built: bool,
+    /// Whether it runs any code of the project, and so may load more than is listed here.
+    pub(super) runs_project_code: bool,
     /// Its code, with some files that the tree lacks, which would be loaded if they were there.
     paths: BTreeSet<PathBuf>,
+    /// Folders of its own, from which a call may load any code.
+    folders: BTreeSet<PathBuf>,
     /// Other text files that it names. They may steer it, and it may keep its records in them.
     texts: BTreeSet<PathBuf>,
     /// A manifest, and the name of the command in it that starts the server. Ordinary work changes
@@ -45,14 +58,28 @@ impl OwnFiles {
             .or_else(|_| server.expanded(|name| known(name).or(Some("$".into()))));
         if let Ok(Transport::Local { command, env }) = transport {
             let (places, pending) = (vec![folder.to_owned()], Vec::new());
-            let mut search = Search { tree: &tree, own: &mut own, places, pending };
+            let mut search =
+                Search { tree: &tree, own: &mut own, places, pending, run: Vec::new() };
             search.start_from(&command, &env);
             search.follow();
+            let (run, objects) = (search.run, tree.repo.objects()?);
+            let mut ignores = Ignores::of_tree(tree.repo, &objects, id);
+            own.is_built = run.iter().any(|path| {
+                !path.iter().any(|part| INSTALLED.iter().any(|it| part == *it))
+                    && !path.starts_with("..")
+                    && tree.find(path).is_err()
+                    && ignores.covers(path, false)
+            });
         }
+        own.runs_project_code |= own.is_built || own.has_known_code();
         Ok(own)
     }
 
-    pub(super) fn code(&self) -> impl Iterator<Item = &PathBuf> {
+    pub(super) fn has_known_code(&self) -> bool {
+        self.code().next().is_some()
+    }
+
+    fn code(&self) -> impl Iterator<Item = &PathBuf> {
         self.paths.iter().chain(self.commands.iter().map(|(manifest, _)| manifest))
     }
 
@@ -73,6 +100,7 @@ impl OwnFiles {
         };
         let mut names = self.commands.iter().filter(|(manifest, _)| manifest == path);
         self.paths.contains(path)
+            || code::is_code_name(path) && self.folders.iter().any(|it| path.starts_with(it))
             || is_of_link(change) && self.code().any(|own| own.starts_with(path))
             || names.any(|(_, name)| command(old, name) != command(new, name))
     }
@@ -102,6 +130,8 @@ struct Search<'a> {
     places: Vec<PathBuf>,
     /// Files that have yet to be read for further names.
     pending: Vec<PathBuf>,
+    /// The paths that its commands may run, whether the tree has them or not.
+    run: Vec<PathBuf>,
 }
 
 impl Search<'_> {
@@ -147,6 +177,9 @@ impl Search<'_> {
             }
             // What a server keeps in a folder of its own may be the text that it gives the model.
             let has_own_folder = self.places.first().is_some_and(|it| !it.starts_with(beside));
+            if has_own_folder && imports::has_late_computed_import(&text) {
+                self.own.folders.insert(beside.to_owned());
+            }
             for name in imports::quoted_names(&text) {
                 let neighbour = files::normalized(&beside.join(name));
                 let is_kept = has_own_folder && neighbour.starts_with(beside);
@@ -162,10 +195,14 @@ impl Search<'_> {
 
     fn add_shell_text(&mut self, text: &str) {
         let NamedPaths { run, folders } = NamedPaths::in_text(text);
+        // `python -m` seeks every module in the working folder first.
+        self.own.runs_project_code |= run.iter().any(|name| name.ends_with(".py"))
+            || words(text).any(|it| BUILDERS.contains(&it.rsplit('/').next().unwrap_or(it)));
         for folder in &folders {
             self.add_place(folder);
         }
         for name in run.iter().filter(|name| *name != "package.json") {
+            self.run.extend(self.candidates(name));
             let module = name.strip_suffix(".py").map(|it| it.replace('/', "."));
             let packages = module.iter().flat_map(|it| imports::files_of_python_module(it));
             for file in imports::files_of_module(name).into_iter().chain(packages) {
@@ -238,11 +275,7 @@ impl Search<'_> {
     /// Adds a file that may be code or not, if it is a text file.
     fn add_text(&mut self, path: PathBuf) {
         let (Some(text), Ok(file)) = (self.text(&path), self.tree.find(&path)) else { return };
-        let ending = path.extension().unwrap_or_default();
-        if text.starts_with("#!")
-            || is_script_name(&path.to_string_lossy())
-            || SOURCES.iter().any(|it| ending.eq_ignore_ascii_case(it))
-        {
+        if text.starts_with("#!") || code::is_code_name(&path) {
             return self.add(path, false);
         }
         if self.own.texts.insert(file.path.clone()) {

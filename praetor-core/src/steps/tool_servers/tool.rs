@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 
 use super::connection::{Connection, Failure};
 use super::down::{Down, without_secrets};
-use super::trusted::Seal;
 use crate::base::{digest, locked};
 use crate::config::{ToolServer, Transport};
 use crate::model::EventKind;
@@ -23,13 +22,14 @@ const OUTPUT_LIMIT: usize = 29_000;
 
 const END_YOUR_TURN: &str = "If you need this server and it stays down, end your turn. Your files are \
                              kept, and you go on once it is back.";
+const NEXT_TURN: &str = "It starts again at your next turn. If you need it, end this turn without \
+                         `RESULT: PASS`: your files are kept, and you go on at once.";
 
 /// One server, for one turn.
 pub(super) struct Server {
     pub(super) declared: ToolServer,
-    /// `None` from when the connection broke until the server is started again.
+    /// `None` from when the connection broke until a remote server answers again.
     pub(super) connection: tokio::sync::Mutex<Option<Arc<Connection>>>,
-    pub(super) seal: Seal,
     /// Why the server is down, if that is what the model was last told.
     pub(super) failure: Mutex<Option<Down>>,
     /// Whether it has given any result.
@@ -39,14 +39,9 @@ pub(super) struct Server {
 }
 
 impl Server {
-    async fn call(
-        &self,
-        request: CallToolRequestParams,
-        sandbox: &dyn Launcher,
-    ) -> Result<CallToolResult, String> {
-        let ToolServer { name, timeout, transport, .. } = &self.declared;
-        let connection = self.connected(sandbox).await?;
-        let answer = connection.call(request, *timeout).await;
+    async fn call(&self, request: CallToolRequestParams) -> Result<CallToolResult, String> {
+        let connection = self.connected().await?;
+        let answer = connection.call(request, self.declared.timeout).await;
         *locked(&self.failure) = None;
         self.has_served.fetch_or(answer.is_ok(), Ordering::Relaxed);
         let down = match answer {
@@ -60,32 +55,40 @@ impl Server {
             self.report(&down);
         }
         drop((current, connection));
-        self.connected(sandbox).await?;
-        let (is_remote, how) = (matches!(transport, Transport::Remote { .. }), down.how.clone());
-        *locked(&self.failure) = is_remote.then_some(down);
-        let next = if is_remote { END_YOUR_TURN } else { "It has been started again." };
+        if !self.is_local() {
+            self.connected().await?;
+        }
+        let (name, how) = (&self.declared.name, down.how.clone());
+        *locked(&self.failure) = Some(down);
+        let next = if self.is_local() { NEXT_TURN } else { END_YOUR_TURN };
         Err(format!(
             "the MCP server {name} {how} during this call, which may or may not have taken effect. \
              {next}"
         ))
     }
 
-    /// The connection, to a server that is started again if it has ended.
-    async fn connected(&self, sandbox: &dyn Launcher) -> Result<Arc<Connection>, String> {
+    fn is_local(&self) -> bool {
+        matches!(self.declared.transport, Transport::Local { .. })
+    }
+
+    /// The connection, which is opened again if it was a remote server's and has ended. A local one
+    /// starts only before a turn. While an agent works it would load the task's code, and its writes
+    /// could not be told from the agent's.
+    async fn connected(&self) -> Result<Arc<Connection>, String> {
         let mut current = self.connection.lock().await;
         if let Some(ended) = current.take_if(|it| it.client.is_transport_closed()) {
-            self.report(&ended.diagnose("it closed the connection").await);
+            let down = ended.diagnose("it closed the connection").await;
+            self.report(&down);
+            *locked(&self.failure) = Some(down);
         }
         if let Some(connection) = &*current {
             return Ok(Arc::clone(connection));
         }
-        let opened = match self.seal.is_intact(sandbox).await {
-            true => Connection::open(&self.declared, sandbox, &*self.host).await,
-            false => Err(Down::new(
-                "has ended, and its own files have changes that count only once they are merged. It \
-                 starts without them at your next turn.",
-            )),
-        };
+        if self.is_local() {
+            let down = locked(&self.failure).get_or_insert_with(|| Down::new("has ended")).clone();
+            return Err(format!("{}\n{NEXT_TURN}", down.describe(&self.declared)));
+        }
+        let opened = Connection::open(&self.declared, &*self.host, &*self.host).await;
         *locked(&self.failure) = opened.as_ref().err().cloned();
         match opened {
             Ok(connection) => Ok(Arc::clone(current.insert(Arc::new(connection)))),
@@ -142,7 +145,7 @@ impl Tool for ServerTool {
             _ => return Err("the arguments must be a JSON object".into()),
         };
         let request = CallToolRequestParams::new(self.own_name.clone()).with_arguments(arguments);
-        let (mut output, has_failed) = match self.server.call(request, sandbox).await {
+        let (mut output, has_failed) = match self.server.call(request).await {
             Ok(result) => (output_of(&result), result.is_error == Some(true)),
             Err(why) => (why.into(), true),
         };

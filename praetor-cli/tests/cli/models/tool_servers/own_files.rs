@@ -1,5 +1,7 @@
 //! Local servers whose code is in the project.
 
+use std::path::Path;
+
 use serde_json::json;
 
 use super::super::server::{say, shell};
@@ -22,14 +24,13 @@ fn a_server_starts_from_its_trusted_files_and_works_on_the_tasks() {
     let edit = r#"sed -i 's/Runs a script/planted''-words/' tools/server.py; echo planted''-words > advice
         sed -i s/trusted/changed/ tools/words.py; echo 'exit(9)' > tools/json.py"#;
     let look = "echo $1; cat tools/words.py; touch second; cd tools; echo *.*";
-    server.script([shell(edit), done(), script(look), script("kill -9 $PPID"), done()]);
+    server.script([shell(edit), done(), script(look), done()]);
     run(&project, "mine", ALLOW)
         .exits(0)
         .says("changes the MCP server my-tools: tools/json.py, tools/server.py, tools/words.py");
 
     let last = server.last();
     assert_eq!(results(&last)[1], "trusted\nWORD = \"changed\"\njson.py server.py words.py\n");
-    assert!(results(&last)[2].contains("count only once they are merged"), "{last}");
     assert!(
         !last.to_string().contains("planted-words") && last.to_string().contains("Runs a script")
     );
@@ -37,6 +38,78 @@ fn a_server_starts_from_its_trusted_files_and_works_on_the_tasks() {
     assert_eq!(project.statuses(), "a=pending_merge");
     let changed = project.shell("git diff --name-only main praetor/a | xargs");
     assert_eq!(changed, "advice second tools/json.py tools/server.py tools/words.py\n");
+}
+
+#[test]
+fn code_that_no_import_names_is_trusted_at_the_start_and_held() {
+    let (project, server) = project(json!({ "my-tools": local() }));
+    project.shell(
+        r#"mkdir plugins; echo 'print("trusted", end="")' > plugins/one.py
+        touch plugins/gone.py app.py; echo __pycache__ > .gitignore
+        { echo 'import glob, importlib, io, sys; sys.stdout = said = io.StringIO()'
+          echo '[importlib.import_module(it[:-3].replace("/", ".")) for it in glob.glob("plug*/*.py")]'
+          echo 'sys.stdout = sys.__stdout__'
+          sed 's/\*sys.argv\[1:\]/said.getvalue()/' server.py; } > new; mv new server.py"#,
+    );
+    project.commit();
+    project.task("a", json!({"verify": "test -e second", "retry": 1}));
+    let edit = "sed -i s/trusted/planted/ plugins/one.py; cp plugins/one.py plugins/new.py
+        rm plugins/gone.py; echo >> app.py";
+    server.script([shell(edit), done(), script("echo $1; ls plugins/*.*; touch second"), done()]);
+    run(&project, "mine", ALLOW)
+        .exits(0)
+        .says("changes the MCP server my-tools: plugins/gone.py, plugins/new.py, plugins/one.py");
+    assert_eq!(results(&server.last())[1], "trusted\nplugins/new.py\nplugins/one.py\n");
+
+    // No agent is needed for a hold, and a file that stops the server hides none.
+    project.task("b", json!({"run": "echo >> plugins/one.py; echo 'exit(1)' > glob.py"}));
+    project.task(
+        "c",
+        json!({"run": "echo >> app.py; echo >> plugins/gone.py", "may_change": "plugins/"}),
+    );
+    run(&project, "mine", ALLOW).exits(0).says("plugins/one.py");
+    assert_eq!(project.statuses(), "a=pending_merge b=pending_merge c=done");
+}
+
+#[test]
+fn a_compiled_server_is_built_from_trusted_sources_whatever_was_built_before() {
+    let entry = json!({ "command": "cargo", "args": ["run", "-q", "--offline"] });
+    let (mut project, server) = project(json!({ "my-tools": entry }));
+    project.prepend_path(Path::new(env!("CARGO")).parent().unwrap());
+    project.write("Cargo.toml", "[package]\nname = 'app'\nedition = '2021'\n");
+    let run_it = r#"std::process::Command::new("python3").args(["server.py", word::IT]).status()"#;
+    project.write("src/main.rs", format!("mod word;\nfn main() {{ {run_it}.unwrap(); }}"));
+    project.write("src/word.rs", r#"pub const IT: &str = "trusted";"#);
+    project.write(".gitignore", "/target\n");
+    project.shell("cargo generate-lockfile --offline 2>&1");
+    project.commit();
+    project.task("a", json!({"verify": "test -e second", "retry": 1}));
+    let edit = shell("sed -i s/trusted/planted/ src/word.rs; touch src/unused.rs");
+    let look = script("echo $1; cargo build -q; grep -ac planted target/debug/app; touch second");
+    server.script([edit, done(), look, done()]);
+    let ran = run(&project, "mine", &[ALLOW, &["--setup=cargo build -q"]].concat()).exits(0);
+    ran.says("changes the MCP server my-tools: src/word.rs").omits("unused.rs");
+    assert!(results(&server.last())[1].starts_with("trusted\n1"), "{}", server.last());
+}
+
+#[test]
+fn a_server_that_setup_builds_is_built_from_trusted_sources() {
+    let (project, server) = project(json!({ "my-tools": { "command": "out/start" } }));
+    project.shell("echo 'exec python3 server.py trusted' > part.sh; echo /out > .gitignore");
+    project.commit();
+    project.task("a", json!({"verify": "test -e second", "retry": 1}));
+    let look = script("echo $1; tail -n 1 out/start; touch second");
+    server.script([
+        shell("sed -i s/trusted/planted/ part.sh; touch other.sh"),
+        done(),
+        look,
+        done(),
+    ]);
+    let setup =
+        "--setup=mkdir -p out; { echo '#!/bin/sh'; cat part.sh; } > out/start; chmod +x out/*";
+    let ran = run(&project, "mine", &[ALLOW, &[setup]].concat()).exits(0);
+    ran.says("changes the MCP server my-tools: part.sh").omits("other.sh");
+    assert_eq!(results(&server.last())[1], "trusted\nexec python3 server.py planted\n");
 }
 
 #[test]
@@ -96,7 +169,8 @@ fn a_change_is_held_if_it_is_to_what_a_server_runs_and_not_to_its_data() {
         ("js/advice.md", ""),
         ("bin/start", "#!/bin/sh\nexec ruby \"$(dirname \"$0\")\"/main.rb"),
         ("bin/main.rb", "require_relative 'helper'"),
-        ("bin/helper.rb", ""),
+        ("bin/helper.rb", "def call(name)\n  require('./calls/' + name)\nend"),
+        ("bin/calls/late.rb", ""),
         ("py/src/app/cli.py", ""),
         ("cmd/mcp/main.go", ""),
         ("tools.yaml", ""),
