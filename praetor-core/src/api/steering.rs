@@ -69,21 +69,24 @@ impl Runtime {
             // Those under way are the nearest to landing.
             keys.sort_by_key(|key| board.status(*key) != Status::Running);
             let mut cancelled = Vec::new();
-            for key in keys {
-                let was = change_settled(&cx, &mut board, key, |entry, events| {
-                    let was = entry.record.status;
-                    let outcome = is_open(was).then(|| call_off(entry));
-                    if let Some(Err(error)) = &outcome {
-                        let message = format!("it is not cancelled: {}", error.brief());
-                        events.push(EventKind::Notice { message });
+            board.in_bulk(keys.len(), |board| {
+                keys.iter().try_for_each(|&key| {
+                    let was = change_settled(&cx, board, key, |entry, events| {
+                        let was = entry.record.status;
+                        let outcome = is_open(was).then(|| call_off(entry));
+                        if let Some(Err(error)) = &outcome {
+                            let message = format!("it is not cancelled: {}", error.brief());
+                            events.push(EventKind::Notice { message });
+                        }
+                        Ok(matches!(outcome, Some(Ok(()))).then_some(was))
+                    })?;
+                    if was == Some(Status::Running) {
+                        cx.store().ring(source.name())?;
                     }
-                    Ok(matches!(outcome, Some(Ok(()))).then_some(was))
-                })?;
-                if was == Some(Status::Running) {
-                    cx.store().ring(source.name())?;
-                }
-                cancelled.extend(was.map(|was| (board.entry(key).task.id.clone(), was)));
-            }
+                    cancelled.extend(was.map(|was| (board.entry(key).task.id.clone(), was)));
+                    Ok(())
+                })
+            })?;
             if board.graph.keys().any(|key| board.entry(key).record.owes_withdrawal()) {
                 withdraw_now(&cx, &source)?;
             }

@@ -33,6 +33,8 @@ pub(crate) struct Board<'a> {
     /// The edition of the store that the entries agree with. `None` if the graph may lack something.
     edition: Option<Edition>,
     outbox: update::Outbox,
+    /// See [`Board::in_bulk`].
+    is_in_bulk: bool,
 }
 
 /// What a source has, and for the queue also the tasks that hooks define. It may take long.
@@ -104,7 +106,16 @@ impl<'a> Board<'a> {
                     let (edition, listed) = (faults.is_empty().then_some(edition), first_added);
                     let outbox = update::Outbox::default();
                     return Ok((
-                        Self { shared, source, graph, entries, listed, edition, outbox },
+                        Self {
+                            shared,
+                            source,
+                            graph,
+                            entries,
+                            listed,
+                            edition,
+                            outbox,
+                            is_in_bulk: false,
+                        },
                         faults,
                     ));
                 }

@@ -6,10 +6,13 @@ use std::sync::Arc;
 use praetor_graph::{Key, State};
 
 use super::Board;
-use crate::base::Result;
+use crate::base::{Result, files};
 use crate::model::{Entry, EventKind, Listed, Reason, Status, Task, TaskId};
 use crate::sources::{Source, StatusUpdate};
 use crate::store::{Durability, Edition, LockName};
+
+/// Up to so many changes are quicker flushed one by one than with the whole file system.
+const FEW: usize = 200;
 
 /// The statuses that are on their way to the source. The records hold the same, so this may be lost.
 #[derive(Default)]
@@ -64,7 +67,23 @@ impl Board<'_> {
         key: Key,
         change: impl FnOnce(&mut Entry, &mut Vec<EventKind>) -> T,
     ) -> Result<T> {
-        self.update_as(key, Durability::Synced, change)
+        let durability = if self.is_in_bulk { Durability::Deferred } else { Durability::Synced };
+        self.update_as(key, durability, change)
+    }
+
+    /// Runs `work`, which changes about `count` tasks for a person. Beyond a few, the store reaches the
+    /// disk once, at the end.
+    pub(crate) fn in_bulk<T>(
+        &mut self,
+        count: usize,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.is_in_bulk = count > FEW;
+        let outcome = work(self);
+        if std::mem::take(&mut self.is_in_bulk) {
+            files::sync_disk_of(&self.shared.store.path())?;
+        }
+        outcome
     }
 
     pub(crate) fn update_as<T>(

@@ -97,6 +97,19 @@ fn merge_cancel_reset_and_status_keep_to_a_label_and_leave_done_work_alone() {
 }
 
 #[test]
+fn a_long_chain_is_cancelled_and_reset_as_a_whole_and_frees_what_is_blocked_below_it() {
+    let project = Project::new();
+    project.write("TODO.md", (1..=210).map(|it| format!("1. [ ] n{it}\n")).collect::<String>());
+    project.ok(&["import", "TODO.md", "--run", "true", "--label", "web"]);
+    project.task("below", json!({"run": "true", "depends_on": ["n210"], "status": "blocked"}));
+    project.ok(&["cancel", "--label", "web"]);
+    assert_eq!(project.statuses().matches("=cancelled").count(), 210);
+    assert!(project.read(".praetor/tasks/n210.md").contains("status: cancelled"));
+    project.ok(&["reset", "--label", "web"]);
+    assert_eq!(project.statuses().matches("=pending").count(), 211);
+}
+
+#[test]
 fn cancelling_a_label_ends_what_is_under_way_and_starts_no_more_of_it() {
     let project = Project::new();
     project.task("a", json!({"run": project.pause("a"), "labels": "web"}));

@@ -9,8 +9,8 @@ use crate::base::{Error, ErrorKind, Result};
 use crate::board::Board;
 use crate::delivery::{self, Branches, Context};
 use crate::model::{
-    Entry, EventKind, Feedback, Id, Progress, Resume, Revision, Rework, Status, Target, TaskFilter,
-    TaskId, Work,
+    Entry, EventKind, Feedback, Id, Progress, Record, Resume, Revision, Rework, Status, Target,
+    TaskFilter, TaskId, Work,
 };
 use crate::sources::Source;
 use crate::steps::ConversationDir;
@@ -70,29 +70,35 @@ pub(crate) fn reset(
     let (keeps_stale, is_by_label) =
         (matches!(which, Selection::Stale | Selection::Stopped) && !clean, labels.is_some());
     let mut left_alone = HashSet::new();
-    for &key in &keys {
-        // A stale task's result may be halfway to the base branch, and must not be made again.
-        if keeps_stale && board.status(key) == Status::Running {
-            super::take_back(&mut board, key)?;
-            continue;
-        }
-        let live = live_on_top(&board, key);
-        match restart(cx, &mut board, key, !is_by_label)? {
-            true => {}
-            // It has turned out to be done, or a run has taken it meanwhile.
-            false if is_by_label => {
-                left_alone.insert(key);
+    let holding_up = with_descendants_to_release(&board);
+    board.in_bulk(keys.len(), |board| {
+        for &key in &keys {
+            // A stale task's result may be halfway to the base branch, and must not be made again.
+            if keeps_stale && board.status(key) == Status::Running {
+                super::take_back(board, key)?;
                 continue;
             }
-            false => return Err(is_running(&board, key)),
+            let live = live_on_top(board, key);
+            match restart(cx, board, key, !is_by_label)? {
+                true => {}
+                // It has turned out to be done, or a run has taken it meanwhile.
+                false if is_by_label => {
+                    left_alone.insert(key);
+                    continue;
+                }
+                false => return Err(is_running(board, key)),
+            }
+            if clean {
+                let branches = Branches::new(cx, source, &board.entry(key).task.id)?;
+                branches.adopt()?;
+                branches.clear(false, true)?;
+            }
+            if holding_up.contains(&key) || !live.is_empty() {
+                release_descendants(cx, board, key, &live)?;
+            }
         }
-        if clean {
-            let branches = Branches::new(cx, source, &board.entry(key).task.id)?;
-            branches.adopt()?;
-            branches.clear(false, true)?;
-        }
-        release_descendants(cx, &mut board, key, &live)?;
-    }
+        Ok(())
+    })?;
     keys.retain(|key| !left_alone.contains(key));
     let before = before.into_iter().filter(|(key, _)| !left_alone.contains(key));
     Ok(changes(&board, &keys, before.collect()))
@@ -277,6 +283,25 @@ pub(super) fn live_on_top(board: &Board<'_>, key: Key) -> Vec<Key> {
     live
 }
 
+/// The tasks below which [`release_descendants`] may find anything. One walk finds them all, where a
+/// walk from each task of a long chain would be quadratic.
+fn with_descendants_to_release(board: &Board<'_>) -> HashSet<Key> {
+    let is_held = |key: &Key| {
+        let record = &board.entry(*key).record;
+        is_marked_blocked(record) || !record.progress.stacked_on.is_empty()
+    };
+    let (mut open, mut found): (Vec<_>, HashSet<_>) =
+        (board.graph.keys().filter(is_held).collect(), HashSet::new());
+    while let Some(key) = open.pop() {
+        open.extend(board.graph.dependencies(key).filter(|parent| found.insert(*parent)));
+    }
+    found
+}
+
+fn is_marked_blocked(record: &Record) -> bool {
+    record.status == Status::Blocked && record.reason.is_none()
+}
+
 /// Unblocks what the task blocked, and restarts what was built on the result that it gave up.
 pub(super) fn release_descendants(
     cx: &Context,
@@ -297,9 +322,7 @@ pub(super) fn release_descendants(
         let is_open = !matches!(entry.record.status, Status::Done | Status::Cancelled)
             && !board.is_live(entry);
         // The graph blocks it again if something else still fails.
-        let marked_blocked =
-            entry.record.status == Status::Blocked && entry.record.reason.is_none();
-        if marked_blocked || built_on_it && is_open || live.contains(&child) {
+        if is_marked_blocked(&entry.record) || built_on_it && is_open || live.contains(&child) {
             restart(cx, board, child, false)?;
         }
     }

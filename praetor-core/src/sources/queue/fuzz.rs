@@ -17,7 +17,9 @@ pub(crate) fn task(bytes: &[u8]) {
         Ok(listed) => listed.task,
         Err(error) => return check_faults(&error, &source),
     };
-    if let Ok(rewritten) = status_line::rewrite(&source, path, Status::MergeFailed) {
+    if let Ok(rewritten) =
+        status_line::rewrite(&source, Arc::clone(&task), path, Status::MergeFailed)
+    {
         assert!(
             task_file::parse(&rewritten, path).is_ok_and(|it| it.status == Status::MergeFailed)
         );

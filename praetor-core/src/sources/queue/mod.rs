@@ -23,7 +23,7 @@ use serde_json::Value;
 
 use crate::base::{Cannot, Error, Result, files, parallel, text};
 use crate::config::{Project, prompts};
-use crate::model::{Listed, MergeStrategy, Status, Task};
+use crate::model::{Listed, MergeStrategy, Task};
 use crate::sources::{Listing, MAX_TASKS};
 
 /// Creates whatever is missing of a queue.
@@ -116,16 +116,4 @@ fn from_json(object: &serde_json::Value) -> Result<Task> {
             })
         }
     }
-}
-
-/// Writes `status` into a task's file if the file still says `expected`.
-/// Returns whether the file now says `status`.
-fn write_status(path: &Path, expected: Status, status: Status) -> Result<bool> {
-    let (source, encoding) = text::read_exact(path)?;
-    let current = task_file::parse(&source, path)?.status;
-    if current == status || current != expected {
-        return Ok(current == status);
-    }
-    let rewritten = status_line::rewrite(&source, path, status)?;
-    files::replace(path, &encoding.encode(&rewritten), true).map(|()| true)
 }

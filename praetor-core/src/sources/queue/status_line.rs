@@ -10,15 +10,25 @@ use crate::base::{Error, Result};
 use crate::model::{Status, Task};
 
 /// `source` with its status replaced or added.
-pub(super) fn rewrite(source: &str, path: &Path, status: Status) -> Result<String> {
+pub(super) fn replace(source: &str, path: &Path, status: Status) -> Result<String> {
     let (range, replacement) = edit(source, path, status)?;
     let mut rewritten = source.to_owned();
     rewritten.replace_range(range, &replacement);
+    Ok(rewritten)
+}
 
+/// The same for a person's text, which reads as `task`.
+pub(super) fn rewrite(
+    source: &str,
+    task: Arc<Task>,
+    path: &Path,
+    status: Status,
+) -> Result<String> {
+    let rewritten = replace(source, path, status)?;
     // YAML has more forms than `edit` handles, so check the result: an outdated status is better
     // than a damaged task.
     let unplaced = |task| Task { file: None, ..Arc::unwrap_or_clone(task) };
-    let before = unplaced(task_file::parse(source, path)?.task);
+    let before = unplaced(task);
     let after = task_file::parse(&rewritten, path).map(|new| (new.status, unplaced(new.task)));
     if after.is_ok_and(|after| after == (status, before)) {
         return Ok(rewritten);
@@ -75,6 +85,10 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    fn rewrite(source: &str, path: &Path, status: Status) -> Result<String> {
+        super::rewrite(source, task_file::parse(source, path)?.task, path, status)
+    }
 
     #[test]
     fn only_the_status_changes() {

@@ -162,13 +162,15 @@ impl<'a> Fields<'a> {
         } else if is_ours {
             self.values.push((name, value));
             return;
+        } else if name.starts_with("x-") {
+            return;
         } else {
             // Text copied from a terminal may bring its colour codes along.
             let bare = crate::base::printable(name);
             let folded = bare.to_lowercase().replace('-', "_");
             let synonym = SYNONYMS.iter().find(|(_, others)| others.contains(&folded.as_str()));
             let meant = synonym.map(|(key, _)| *key).or(text::nearest(&bare, KEYS.iter().copied()));
-            let Some(meant) = meant.filter(|_| !name.starts_with("x-")) else { return };
+            let Some(meant) = meant else { return };
             Error::invalid(format!("unknown key `{name}`")).with_hint(format!(
                 "did you mean `{meant}`? A key of your own can be named `x-{name}`"
             ))

@@ -57,7 +57,14 @@ pub(crate) struct Digests {
 
 impl Digests {
     pub(crate) fn of_file(path: &Path) -> Option<Self> {
-        let source = status_line::rewrite(&text::read(path).ok()?, path, Status::Pending).ok()?;
+        let source = text::read(path).ok()?;
+        // Most files are just as they were written, and need no parsing.
+        let untouched = Self::of_text(&source).filter(|file| file.present == file.written);
+        untouched
+            .or_else(|| Self::of_text(&status_line::replace(&source, path, Status::Pending).ok()?))
+    }
+
+    fn of_text(source: &str) -> Option<Self> {
         let (before, stamp) = source.split_once(STAMP)?;
         let (written, after) = stamp.split_once('\n')?;
         Some(Self { written: written.into(), present: digest_of_text(&[before, after].concat()) })
@@ -71,7 +78,10 @@ pub(crate) fn is_unedited(path: &Path) -> bool {
 /// Replaces an imported task's file with `task` and its `status`, unless a person has edited it.
 /// Returns whether it did.
 pub(crate) fn rewrite(path: &Path, task: &Task, status: Status) -> Result<bool> {
-    let source = status_line::rewrite(&checked_source(task, path)?, path, status)?;
+    let mut source = checked_source(task, path)?;
+    if status != Status::Pending {
+        source = status_line::replace(&source, path, status)?;
+    }
     files::replace_if(path, source.as_bytes(), true, || is_unedited(path))
 }
 
