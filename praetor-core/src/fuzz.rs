@@ -8,6 +8,7 @@ pub const TARGETS: &[Target] = &[
     ("task", crate::sources::queue::fuzz::task),
     ("plan", crate::sources::plan::fuzz::plan),
     ("config", crate::config::settings::fuzz::config),
+    ("shell", crate::sources::each::fuzz),
     ("verdict", crate::steps::verdict::fuzz),
 ];
 

@@ -18,14 +18,12 @@
 mod connection;
 #[doc(hidden)]
 pub mod forge;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 pub mod imports;
 mod issues;
 mod pull_requests;
 mod trackers;
 
-pub use issues::Issues;
 pub use pull_requests::PullRequests;
-pub use trackers::Tracker;
-#[cfg(any(test, fuzzing))]
-#[doc(hidden)]
-pub use trackers::fuzz;

@@ -4,7 +4,7 @@
 //! In a project: `cargo run -p praetor-examples --bin importing -- FOLDER COMMAND`
 #![allow(clippy::print_stdout)]
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use praetor_core::task_sources::{
@@ -32,6 +32,10 @@ impl TaskSource for Wishes {
         }
         listing.tasks.sort_by(|a, b| a.task.id().cmp(b.task.id()));
         Ok(listing)
+    }
+
+    fn path(&self) -> Option<&Path> {
+        Some(&self.0)
     }
 
     fn write_status(&self, _: &Project, update: &StatusUpdate) -> Result<bool> {

@@ -166,7 +166,7 @@ fn queries_read_an_older_store_as_it_is_and_the_first_write_updates_it() {
     assert_eq!((project.statuses(), state_files(&project)), ("a=done".into(), before));
     project.ok(&["reset", "a"]);
     let version = store(&project).pragma_query_value(None, "user_version", |row| row.get(0));
-    assert_eq!(version, Ok(3));
+    assert_eq!(version, Ok(4));
 }
 
 #[test]

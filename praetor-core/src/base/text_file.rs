@@ -24,6 +24,7 @@ impl TextFile {
     }
 
     /// The file that `path` would be if it held these bytes.
+    #[doc(hidden)]
     pub fn from_bytes(path: &Path, bytes: &[u8]) -> Result<Self> {
         let (text, encoding) = text::decode(bytes, path)?;
         Ok(Self { path: path.into(), text: text.into(), encoding })

@@ -43,7 +43,7 @@ pub(crate) use self::elsewhere::{landed_as, note_copy};
 pub(crate) use self::gates::{Gates, keep_gates, require_known_drops};
 pub(crate) use self::job::{Job, SessionInfo};
 pub(crate) use self::own_change::{OwnChange, fork};
-pub(crate) use self::parents::{Parent, landed_parents, missing_parent};
+pub(crate) use self::parents::{Parent, landed_parents, missing_parent, survives};
 pub(crate) use self::port::StepHandle;
 pub use self::push::Unpushed;
 pub(crate) use self::push::{fetch_first, mention_hook};

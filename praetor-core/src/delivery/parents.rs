@@ -8,7 +8,7 @@ use crate::base::{Error, Result};
 use crate::board::Board;
 use crate::delivery::Context;
 use crate::git::{Change, Entry, Objects, TASK_TRAILER};
-use crate::model::{Candidate, Id, Reason, Status, Target, Work};
+use crate::model::{Candidate, Id, Reason, Record, Status, Target, Work};
 use crate::sources::Source;
 
 /// A dependency whose result has landed on a branch.
@@ -17,6 +17,14 @@ pub(crate) struct Parent {
     pub(crate) result: Box<Candidate>,
     /// The commit by which a forge has merged it.
     merged_as: Option<Id>,
+}
+
+impl Parent {
+    pub(crate) fn new(id: &str, record: &Record, result: &Candidate) -> Self {
+        let merged_as =
+            record.progress.pull.as_ref().and_then(|it| Some(it.merged.as_ref()?.commit));
+        Self { id: id.into(), result: Box::new(result.clone()), merged_as }
+    }
 }
 
 /// The task's dependencies that have landed. One that changed nothing stands for its own.
@@ -31,15 +39,7 @@ pub(crate) fn landed_parents(board: &Board<'_>, key: Key) -> Vec<Parent> {
             Some(result) if result.unchanged.is_some() => {
                 pending.extend(board.graph.dependencies(parent))
             }
-            Some(result) => {
-                let merged_as =
-                    record.progress.pull.as_ref().and_then(|it| Some(it.merged.as_ref()?.commit));
-                parents.push(Parent {
-                    id: board.graph.id(parent).into(),
-                    result: result.clone(),
-                    merged_as,
-                })
-            }
+            Some(result) => parents.push(Parent::new(board.graph.id(parent), record, result)),
             None => {}
         }
     }
@@ -167,7 +167,7 @@ fn lines(objects: &Objects, entry: Option<Entry>) -> HashSet<Vec<u8>> {
 }
 
 /// Whether a tree shows most of a change to one file. A person may have squashed and edited it.
-pub(super) fn survives(objects: &Objects, Change { path, old, new }: &Change, tree: Id) -> bool {
+pub(crate) fn survives(objects: &Objects, Change { path, old, new }: &Change, tree: Id) -> bool {
     let now = objects.entry(tree, path);
     if now == *new || now == *old {
         return now == *new;

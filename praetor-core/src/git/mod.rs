@@ -35,7 +35,7 @@ pub(crate) use layout::{check_repository, layout_warnings};
 pub(crate) use merge::{Merged, has_markers};
 pub(crate) use objects::{Change, Entry, Objects};
 pub(crate) use program::Git;
-pub(crate) use refs::Branch;
+pub(crate) use refs::{Branch, is_of_task};
 pub(crate) use remote::{Pushed, Remote};
 
 /// Who commits when the user's configuration names nobody.

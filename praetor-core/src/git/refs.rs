@@ -23,6 +23,12 @@ pub(crate) struct Branch {
     pub(crate) worktree: Option<PathBuf>,
 }
 
+/// Whether praetor gives a task's branch such a name.
+pub(crate) fn is_of_task(branch: &str) -> bool {
+    let starts = ["/", "-plan-", "-submitted/", "-tasks-"];
+    branch.strip_prefix("praetor").is_some_and(|rest| starts.iter().any(|it| rest.starts_with(it)))
+}
+
 impl Repo {
     /// Keeps a commit from being collected, under `refs/praetor/`.
     pub(crate) fn keep(&self, name: &str, commit: Id) -> Result<()> {
@@ -79,10 +85,8 @@ impl Repo {
         }
         let call = git.call(["for-each-ref", "--format=%(objectname) %(refname)"]);
         let all = call.args(["refs/heads", "refs/remotes", "refs/tags"]).text()?;
-        let of_tasks = ["/", "-plan-", "-submitted/", "-tasks-"];
         let lines = all.lines().filter(|line| {
-            let rest = line.split_once(" refs/heads/praetor").map(|(_, rest)| rest);
-            !rest.is_some_and(|rest| of_tasks.iter().any(|start| rest.starts_with(start)))
+            !line.split_once(" refs/heads/").is_some_and(|(_, branch)| is_of_task(branch))
         });
         let listed: Arc<str> = lines.flat_map(|line| [line, "\n"]).collect::<String>().into();
         *known = Some((Instant::now(), Arc::clone(&listed)));

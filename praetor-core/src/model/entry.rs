@@ -17,12 +17,16 @@ pub struct Listed {
     pub status: Status,
     /// Why it is not to be run, if it is [withheld](Listed::withheld).
     pub why_withheld: Option<String>,
+    /// For an item whose id may come to mean another: digests by which an import knows it again, the
+    /// surest first. No two items of one location share one. [Write-back gets
+    /// them](crate::task_sources::StatusUpdate::fingerprints) too.
+    pub fingerprints: Vec<String>,
 }
 
 impl Listed {
     /// A task with a status. One that is `Done` satisfies its dependents.
     pub fn new(task: impl Into<Arc<Task>>, status: Status) -> Self {
-        Self { task: task.into(), status, why_withheld: None }
+        Self { task: task.into(), status, why_withheld: None, fingerprints: Vec::new() }
     }
 
     /// A task that is to be done.

@@ -55,6 +55,8 @@ pub struct StatusUpdate {
     pub reason: Option<String>,
     /// The address of its pull request, once it has one.
     pub pull_request: Option<String>,
+    /// The [fingerprints](Listed::fingerprints) that its item had at the last import.
+    pub fingerprints: Vec<String>,
     /// What the source has changed for it.
     pub(crate) edit: OnceLock<TrackerEdit>,
 }
@@ -68,6 +70,7 @@ impl StatusUpdate {
             to,
             reason: None,
             pull_request: None,
+            fingerprints: Vec::new(),
             edit: OnceLock::new(),
         }
     }
@@ -111,6 +114,13 @@ pub trait TaskSource: Debug + Send + Sync + RefUnwindSafe {
     /// A number that changes when it is worth listing again. A run that stays up asks often.
     fn stamp(&self, _project: &Project) -> u64 {
         0
+    }
+
+    /// The file or folder that holds the items, if one does. If git tracks it, an imported task shows
+    /// as done only while the checkout has its work. Without one, that work must be on the base branch.
+    /// Until then the task shows as waiting for a merge.
+    fn path(&self) -> Option<&Path> {
+        None
     }
 
     /// Shows a status, unless a person has changed it meanwhile. Returns whether the source now

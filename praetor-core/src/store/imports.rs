@@ -31,6 +31,21 @@ pub(crate) struct ItemRow {
     pub(crate) digest: String,
     /// The item's title at the last import.
     pub(crate) title: String,
+    pub(crate) traits: Traits,
+}
+
+/// What else is remembered of an item. A stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Traits {
+    /// The item's fingerprints at the last import.
+    pub(crate) fingerprints: Vec<String>,
+    /// The branch on which an import last wrote the task's file because only another one had it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) copied_to: Option<String>,
+    /// Whether an import has found that a person deleted the task's file.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_deleted: bool,
 }
 
 /// The last status that was sent to a tracker. A stored format.
@@ -48,6 +63,8 @@ pub(crate) struct Shown {
 type ItemState = (ItemRow, Option<Shown>, Option<Record>);
 
 fn item(row: &Row<'_>) -> rusqlite::Result<ItemRow> {
+    // Reading does not migrate, so an older store may lack the column.
+    let has_traits = row.as_ref().column_name(8).is_ok_and(|name| name == "traits");
     Ok(ItemRow {
         origin: json(row, 0)?,
         import: row.get(1)?,
@@ -55,6 +72,7 @@ fn item(row: &Row<'_>) -> rusqlite::Result<ItemRow> {
         created: json(row, 3)?,
         digest: row.get(4)?,
         title: row.get(5)?,
+        traits: if has_traits { json(row, 8)? } else { Traits::default() },
     })
 }
 
@@ -83,7 +101,7 @@ impl Store {
         if !self.has_imports()? {
             return Ok(Vec::new());
         }
-        self.rows("SELECT origin, import, task, created, digest, title FROM imported", [], item)
+        self.rows("SELECT * FROM imported", [], item)
     }
 
     pub(crate) fn imported_with_records(
@@ -91,10 +109,13 @@ impl Store {
         import: &str,
         source: &str,
     ) -> Result<Vec<ItemState>> {
-        let sql = "SELECT origin, import, task, created, digest, title, ifnull(shown, 'null'), ifnull(record, 'null')
+        let sql = "SELECT imported.*, ifnull(shown, 'null'), ifnull(record, 'null')
                    FROM imported LEFT JOIN tasks ON (source, id) = (?, task)
                    WHERE import = ? ORDER BY created";
-        self.rows(sql, [source, import], |row| Ok((item(row)?, json(row, 6)?, json(row, 7)?)))
+        self.rows(sql, [source, import], |row| {
+            let last = row.as_ref().column_count() - 1;
+            Ok((item(row)?, json(row, last - 1)?, json(row, last)?))
+        })
     }
 
     /// Stores an import and those of its `items` that changed, and forgets the `moved` origins.
@@ -112,12 +133,13 @@ impl Store {
                 store.execute("DELETE FROM imported WHERE origin = ?", [text(origin)?])?;
             }
             let mut save = store.prepare_cached(
-                "INSERT INTO imported VALUES (?1, ?2, ?3, ?4, ?5, ?6, NULL, NULL) ON CONFLICT (origin)
-                 DO UPDATE SET import = ?2, task = ?3, created = ?4, digest = ?5, title = ?6,
+                "INSERT INTO imported VALUES (?1, ?2, ?3, ?4, ?5, ?6, NULL, NULL, ?7) ON CONFLICT (origin)
+                 DO UPDATE SET import = ?2, task = ?3, created = ?4, digest = ?5, title = ?6, traits = ?7,
                     shown = iif((task, created) = (?3, ?4), shown, NULL)",
             )?;
-            items.iter().try_for_each(|ItemRow { origin, import, task, created, digest, title }| {
-                save.execute([&text(origin)?, import, task, &text(created)?, digest, title]).map(drop)
+            items.iter().try_for_each(|ItemRow { origin, import, task, created, digest, title, traits }| {
+                let (origin, created, traits) = (text(origin)?, text(created)?, text(traits)?);
+                save.execute([&origin, import, task, &created, digest, title, &traits]).map(drop)
             })
         })
     }

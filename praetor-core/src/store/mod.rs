@@ -34,7 +34,7 @@ use crate::model::{Event, Listed, Record};
 pub use bus::Events;
 pub(crate) use edition::Edition;
 pub(crate) use effects::StepKey;
-pub(crate) use imports::{ImportRow, ItemRow, Shown};
+pub(crate) use imports::{ImportRow, ItemRow, Shown, Traits};
 pub(crate) use locks::{Held, LockName};
 pub(crate) use made::Made;
 

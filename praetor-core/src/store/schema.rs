@@ -74,6 +74,7 @@ const MIGRATIONS: &[&str] = &[
         edit TEXT
     ) WITHOUT ROWID;
 ",
+    "ALTER TABLE imported ADD COLUMN traits TEXT NOT NULL DEFAULT '{}';",
 ];
 
 /// The store's schema version, which is 0 until it has tables. A newer one than ours is refused.

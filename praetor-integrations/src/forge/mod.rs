@@ -39,6 +39,8 @@ pub use model::{
 pub use text::{Place, inert};
 pub(crate) use text::{cut, pattern};
 pub use token::Token;
+#[cfg(any(test, fuzzing))]
+pub(crate) use visible::fuzz as fuzz_hidden_text;
 
 /// The pull requests and issues of one repository.
 ///

@@ -193,6 +193,23 @@ impl Page {
     }
 }
 
+/// No invisible character comes through, and no text keeps a comment or a fold from hiding.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn fuzz(bytes: &[u8]) {
+    const CANARY: &str = "CANARY";
+    let text = String::from_utf8_lossy(bytes);
+    let shown = markdown(&text);
+    assert!(!INVISIBLE.is_match(&shown), "{text:?}");
+    // A fence that is left open shows all that follows it.
+    if shown.contains(CANARY) || [CANARY, "```", "~~~"].iter().any(|it| text.contains(it)) {
+        return;
+    }
+    assert!(!markdown(&format!("{text}\n\n<!-- {CANARY} -->")).contains(CANARY), "{text:?}");
+    if !text.to_ascii_lowercase().contains("</details") {
+        assert_eq!(markdown(&format!("<details>\n\n{text}")), LEFT_OUT, "{text:?}");
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -248,9 +265,15 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
         #[test]
-        fn no_text_panics(text in "(<|>|!--|/|details|\"|=|\\[|\\]|`|\\$|\\||- |\n| |é|a){0,40}") {
-            prop_assert!(!INVISIBLE.is_match(&markdown(&text)));
+        fn no_text_brings_hidden_text_to_light(text in "(<|>|!--|--|/|details|pre|\\?|\u{200b}|\"|=|\\[|\\]|`|\\$|\\||- |\n| |é|a){0,40}") {
+            fuzz(text.as_bytes());
         }
     }
 }

@@ -47,8 +47,8 @@ fn explain(distrust: Distrust, label: &str) -> String {
         Distrust::Edited => {
             format!("someone without write access edited it after it was labelled; {again}")
         }
-        Distrust::EditsHidden => "someone without write access opened it, and Gitea shows whether \
-            they have edited it only where no login is needed; describe the work in an issue of \
+        Distrust::EditsHidden => "someone without write access opened it, and Gitea shows when \
+            it was edited only where no login is needed; describe the work in an issue of \
             your own, and label that"
             .to_owned(),
     }

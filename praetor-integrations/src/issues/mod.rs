@@ -20,16 +20,8 @@ const GITEA: &str = "gitea";
 const COMMENT_KEY: &str = "status";
 
 /// The open issues that have a label, on the GitHub or Gitea behind a project's remote.
-///
-/// Number N becomes the task `issue-N` if someone with write access applied the label, and nobody
-/// else has edited the issue since. Any other is withheld, without its text. A status is shown in
-/// one comment on the issue, which is closed when the task is done.
-///
-/// Calls block. They fail with [`ErrorKind::Unavailable`] while the forge is down or limits the
-/// rate, with [`ErrorKind::Invalid`] if the token or the settings must change, and with
-/// [`ErrorKind::Host`] if the forge refuses one request.
 #[derive(Debug)]
-pub struct Issues {
+pub(crate) struct Issues {
     connection: Connection,
     label: String,
     poll: Option<Duration>,
@@ -39,7 +31,7 @@ pub struct Issues {
 impl Issues {
     /// Finds the forge and its token as [`PullRequests`](crate::PullRequests) does, and sends
     /// nothing yet.
-    pub fn connect(project: &Project, settings: &Settings, label: &str) -> Result<Self> {
+    pub(crate) fn connect(project: &Project, settings: &Settings, label: &str) -> Result<Self> {
         let label = label.trim();
         // A forge reads a comma as "and".
         if label.is_empty() || label.contains(',') {
@@ -79,6 +71,13 @@ impl Issues {
     fn show(&self, number: u64, project: &Project, update: &StatusUpdate) -> forge::Result<bool> {
         let Connection { forge, token, .. } = &self.connection;
         let Some(issue) = forge.issue(number)? else { return Ok(false) };
+        match (issue.state, update.from, update.to) {
+            (IssueState::Open, ..) | (_, _, Status::Done | Status::Cancelled) => {}
+            // A person has reset the task, so the work is no longer done.
+            (IssueState::Completed, Status::Done, _) => forge.reopen(number)?,
+            // Whoever closed it has no use for news of its task.
+            _ => return Ok(true),
+        }
         forge.keep_comment(number, COMMENT_KEY, &comment::text(update, project, token))?;
         if update.to == Status::Done && issue.state == IssueState::Open {
             forge.complete(number)?;

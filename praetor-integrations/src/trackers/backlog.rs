@@ -267,6 +267,8 @@ fn read_task(file: Document, statuses: &Statuses, reading: &mut Reading) -> Resu
     let id = id.ok_or_else(|| incomplete("this task has no `id`"))?;
     let mut item = Item::new(&file, id.at, &id.text, fields.text("title")?);
     item.id = canonical(&id.text);
+    // Backlog.md gives the id of a deleted task to the next.
+    item.setting = fields.text("created_date").unwrap_or_default().into();
     item.state = statuses.state(fields.text("status")?);
     item.finish =
         fields.get("status")?.and_then(|status| status_edit(&file, status, &statuses.done));

@@ -30,6 +30,13 @@ pub(super) fn read(file: &Rc<Document>) -> Result<Reading> {
         let mut item = Item::new(file, bullet.content, &id, outline.line(bullet));
         (item.text, item.state) = (outline.details(bullet, is_item), outline.state(bullet));
         item.finish = bullet.tick();
+        item.plain_title = Some(words(&outline, bullet));
+        for heading in outline.above(bullet.heading) {
+            item.setting += &format!("#{:.500}\n", outline.headings[heading].text);
+        }
+        for &parent in &parents {
+            item.setting += &format!("{:.500}\n", words(&outline, &outline.bullets[parent]));
+        }
         let section =
             sections.entry(bullet.heading).or_insert_with(|| section(&outline, bullet.heading));
         item.context.clone_from(section);
@@ -89,18 +96,12 @@ struct Ids {
 
 impl Ids {
     fn next(&mut self, outline: &Outline, bullet: &Bullet, parents: &[usize]) -> String {
-        let words = |bullet: &Bullet| {
-            let line = outline.line(bullet);
-            let line =
-                line[written_number(line).map_or(0, |(length, _)| length)..].trim_matches('~');
-            one_line(line).to_lowercase()
-        };
-        let own = words(bullet);
+        let own = words(outline, bullet);
         let slug = format!("{:.MAX_SLUG$}", TaskId::slug(&own));
         let slug = slug.trim_end_matches('-');
         let mut description = own;
         for parent in parents {
-            description += &format!("\n{:.500}", words(&outline.bullets[*parent]));
+            description += &format!("\n{:.500}", words(outline, &outline.bullets[*parent]));
         }
         // Only a repeat depends on its heading, so that an item can move to another section.
         if self.uses.contains_key(&description) {
@@ -120,6 +121,13 @@ impl Ids {
             }
         }
     }
+}
+
+/// A bullet's first line without its number, its case and any striking out.
+fn words(outline: &Outline, bullet: &Bullet) -> String {
+    let line = outline.line(bullet);
+    let line = line[written_number(line).map_or(0, |(length, _)| length)..].trim_matches('~');
+    one_line(line).to_lowercase()
 }
 
 /// The length and the last part of a number that follows the checkbox, as in `- [ ] 2.1 Text`.

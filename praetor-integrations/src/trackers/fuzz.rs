@@ -1,4 +1,4 @@
-//! What `benches/fuzz` calls. An ordinary build has none of it.
+//! The rules that hold for any tracker's file.
 #![allow(clippy::unwrap_used)]
 
 use std::collections::{HashMap, HashSet};
@@ -10,21 +10,27 @@ use praetor_core::{Error, Status};
 use super::document::Document;
 use super::item::Item;
 use super::task_master::Tag;
-use super::{Format, find};
+use super::{Format, find, identity};
 
-/// A name, and a function that panics if this input breaks a rule.
-pub type Target = (&'static str, fn(&[u8]));
+pub(crate) fn beads(bytes: &[u8]) {
+    check(&Format::Beads, bytes);
+}
 
-/// The parsers of this crate.
-pub const TARGETS: &[Target] = &[
-    ("beads", |bytes| check(&Format::Beads, bytes)),
-    ("task-master", |bytes| {
-        check(&Format::TaskMaster(Tag { name: "master".into(), is_named: false }), bytes)
-    }),
-    ("spec-kit", |bytes| check(&Format::SpecKit, bytes)),
-    ("backlog-md", |bytes| check(&Format::Backlog, bytes)),
-    ("checklist", |bytes| check(&Format::Checklist, bytes)),
-];
+pub(crate) fn task_master(bytes: &[u8]) {
+    check(&Format::TaskMaster(Tag { name: "master".into(), is_named: false }), bytes);
+}
+
+pub(crate) fn spec_kit(bytes: &[u8]) {
+    check(&Format::SpecKit, bytes);
+}
+
+pub(crate) fn backlog(bytes: &[u8]) {
+    check(&Format::Backlog, bytes);
+}
+
+pub(crate) fn checklist(bytes: &[u8]) {
+    check(&Format::Checklist, bytes);
+}
 
 fn text_file(bytes: &[u8]) -> Option<TextFile> {
     TextFile::from_bytes(Path::new("/nowhere/list"), bytes).ok()
@@ -48,7 +54,7 @@ fn check(format: &Format, bytes: &[u8]) {
     if let Some(chosen) = bytes.len().checked_rem(unfinished.len()) {
         check_write_back(format, &file, &reading.items, unfinished[chosen]);
     }
-    let listing = reading.into_listing(format.kind()).unwrap();
+    let listing = reading.into_listing(format).unwrap();
     check_listing(&listing);
     if matches!(format, Format::Checklist) {
         assert!(!has_cycle(&listing));
@@ -70,6 +76,9 @@ fn check_write_back(format: &Format, file: &TextFile, items: &[Item], chosen: us
     let Some(changed) = text_file(text.as_bytes()) else { return };
     let after = format.read(document(&changed)).unwrap().items;
     assert_eq!(items.len(), after.len());
+    let fingerprints = identity::fingerprints(items, format).swap_remove(chosen);
+    let found = identity::find(&after, format, &items[chosen].location, &fingerprints);
+    assert!(found.is_some_and(|found| std::ptr::eq(found, &after[chosen])));
     for (index, (old, new)) in items.iter().zip(&after).enumerate() {
         assert_eq!(
             (&old.key, &old.title, &old.text, &old.labels),
@@ -110,57 +119,10 @@ fn has_cycle(listing: &Listing) -> bool {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::sample::{Index, select};
+    use proptest::sample::Index;
     use proptest::test_runner::RngSeed;
 
     use super::*;
-
-    const PIECES: &[&str] = &[
-        "\n",
-        "\r",
-        "\r\n",
-        "\t",
-        "  ",
-        "\u{a0}",
-        "\u{feff}",
-        "é",
-        "\"",
-        "'",
-        ":",
-        ",",
-        "[",
-        "]",
-        "{",
-        "}",
-        "x",
-        "1",
-        ".",
-        "#",
-        "~~",
-        "```\n",
-        "---\n",
-        "> ",
-        "\n- [ ] ",
-        "\n  1. [ ] a",
-        "T002",
-        "[P] ",
-        "null",
-        "",
-    ];
-
-    fn seeds(name: &str) -> Vec<String> {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../benches/fuzz/seeds").join(name);
-        let paths = crate::trackers::paths_in(&folder).unwrap();
-        paths.iter().map(|path| std::fs::read_to_string(path).unwrap()).collect()
-    }
-
-    #[test]
-    fn the_seeds_pass() {
-        for (name, target) in TARGETS {
-            assert!(!seeds(name).is_empty());
-            seeds(name).iter().for_each(|seed| target(seed.as_bytes()));
-        }
-    }
 
     proptest! {
         #![proptest_config(ProptestConfig {
@@ -168,21 +130,6 @@ mod tests {
             failure_persistence: None,
             ..ProptestConfig::default()
         })]
-
-        #[test]
-        fn a_damaged_seed_is_read_soundly_or_refused(
-            seed: Index,
-            changes in prop::collection::vec((any::<Index>(), 0..3_usize, select(PIECES)), 1..4),
-        ) {
-            for (name, target) in TARGETS {
-                let mut text = seed.get(&seeds(name)).clone();
-                for (at, length, piece) in &changes {
-                    let start = text.floor_char_boundary(at.index(text.len()));
-                    text.replace_range(start..text.floor_char_boundary(start + length), piece);
-                }
-                target(text.as_bytes());
-            }
-        }
 
         /// A task depends only on tasks of a lower rank, so the stated edges have no cycle.
         #[test]
@@ -203,7 +150,7 @@ mod tests {
                 text += "\n";
             }
             let reading = Format::SpecKit.read(document(&text_file(text.as_bytes()).unwrap())).unwrap();
-            let listing = reading.into_listing("spec-kit").unwrap();
+            let listing = reading.into_listing(&Format::SpecKit).unwrap();
             prop_assert!(!has_cycle(&listing), "{text}");
             for (this, other) in stated {
                 prop_assert!(listing.tasks[this].task.get_depends_on().contains(&other), "{text}");

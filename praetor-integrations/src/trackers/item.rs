@@ -46,6 +46,11 @@ pub(super) struct Item {
     /// The id for its task, which may yet be invalid or taken.
     pub(super) id: String,
     pub(super) title: String,
+    /// Its title without what changes while it stays the same item, where the two differ.
+    pub(super) plain_title: Option<String>,
+    /// What tells it from another that has its title or once had its id: the headings and items above
+    /// it, or when it was made.
+    pub(super) setting: String,
     /// What the item itself says, below its title.
     pub(super) text: String,
     /// What an agent should know of the item's surroundings.
@@ -69,6 +74,8 @@ impl Item {
             location: file.name.clone(),
             id: key.into(),
             title: one_line(if title.trim().is_empty() { key } else { title }),
+            plain_title: None,
+            setting: String::new(),
             text: String::new(),
             context: String::new(),
             acceptance: Vec::new(),

@@ -16,7 +16,8 @@ mod checklist;
 mod document;
 mod find;
 #[cfg(any(test, fuzzing))]
-pub mod fuzz;
+pub(crate) mod fuzz;
+mod identity;
 mod item;
 mod json;
 mod markdown;
@@ -43,25 +44,8 @@ use self::reading::Reading;
 const WRITE_ATTEMPTS: usize = 5;
 
 /// The tasks in the files of beads, Task Master, spec-kit or Backlog.md, or in a Markdown checklist.
-///
-/// ```
-/// use praetor_core::task_sources::TaskSource;
-/// use praetor_core::{Environment, Project};
-/// use praetor_integrations::Tracker;
-///
-/// # fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// # let (folder, home) = (tempfile::tempdir()?, tempfile::tempdir()?);
-/// # let environment = Environment::new(folder.path()).with_var("PRAETOR_HOME", home.path());
-/// let project = Project::here(environment)?;
-/// std::fs::write(project.root().join("TODO.md"), "1. [ ] Build\n2. [ ] Ship\n")?;
-///
-/// let tracker = Tracker::find(&project, project.root())?;
-/// assert_eq!((tracker.kind(), tracker.name()), ("checklist", "TODO.md"));
-/// assert_eq!(tracker.list(&project)?.tasks[1].task.get_depends_on(), ["build"]);
-/// # Ok(()) }
-/// ```
 #[derive(Debug)]
-pub struct Tracker {
+pub(crate) struct Tracker {
     format: Format,
     /// The file or folder, with links resolved.
     path: PathBuf,
@@ -90,6 +74,10 @@ impl Format {
         }
     }
 
+    fn ids_may_shift(&self) -> bool {
+        !matches!(self, Self::Beads | Self::Backlog)
+    }
+
     /// Reads a file that stands alone.
     fn read(&self, file: Document) -> Result<Reading> {
         match self {
@@ -105,7 +93,7 @@ impl Format {
 impl Tracker {
     /// Recognises the tracker at an absolute path: a file, a tracker's own folder, or a project's
     /// folder that holds just one tracker. A path to Task Master's tasks may end in `#tag`.
-    pub fn find(project: &Project, path: &Path) -> Result<Self> {
+    pub(crate) fn find(project: &Project, path: &Path) -> Result<Self> {
         let (format, path) = find::find(project.root(), path)?;
         let mut name = document::name(project.root(), &path);
         if let Format::TaskMaster(tag) = &format {
@@ -116,12 +104,12 @@ impl Tracker {
 
     /// Its path, from the project's root if it is inside the project, with `#tag` for Task Master.
     /// Every way to name one tracker gives the same name, and [`Tracker::find`] opens it again.
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         &self.name
     }
 
     /// `beads`, `task-master`, `spec-kit`, `backlog-md` or `checklist`: the `source` of each origin.
-    pub fn kind(&self) -> &'static str {
+    pub(crate) fn kind(&self) -> &'static str {
         self.format.kind()
     }
 
@@ -143,16 +131,14 @@ impl Tracker {
 
     fn mark_done(&self, project: &Project, origin: &Origin, update: &StatusUpdate) -> Result<bool> {
         let reading = self.read(project)?;
-        let mut item = reading.item(origin)?;
-        // The list may have been numbered anew since it was imported.
-        if matches!(self.format, Format::TaskMaster(_) | Format::SpecKit) {
-            let title = update.task.title();
-            let is_it =
-                |item: &&item::Item| item.location == origin.location && item.has_title(title);
-            let mut alike = reading.items.iter().filter(is_it);
-            item = item.filter(is_it).or_else(|| alike.next().filter(|_| alike.next().is_none()));
-        }
-        let Some(item) = item else { return Ok(false) };
+        let item = match &*update.fingerprints {
+            [] => identity::find_by_title(&reading.items, origin, update.task.title()),
+            known => identity::find(&reading.items, &self.format, &origin.location, known),
+        };
+        let Some(item) = item else {
+            // A fault may hide it.
+            return reading.faults.first().cloned().map_or(Ok(false), Err);
+        };
         if item.state == State::Finished {
             return Ok(true);
         }
@@ -174,8 +160,7 @@ impl TaskSource for Tracker {
         let reading = self.read(project)?;
         let expires = reading.expires.map_or(i64::MAX, |time| time.as_second());
         self.expires.store(expires, Ordering::Relaxed);
-        let mut listing = reading.into_listing(self.kind())?;
-        listing.ids_may_shift = !matches!(self.format, Format::Beads | Format::Backlog);
+        let mut listing = reading.into_listing(&self.format)?;
         if listing.tasks.is_empty() && listing.faults.is_empty() {
             let warning = Error::new(ErrorKind::Invalid, format!("{} has no items", self.name));
             listing.warnings.push(warning);
@@ -192,6 +177,10 @@ impl TaskSource for Tracker {
             (path, state).hash(&mut hasher);
         }
         hasher.finish()
+    }
+
+    fn path(&self) -> Option<&Path> {
+        Some(&self.path)
     }
 
     fn write_status(&self, project: &Project, update: &StatusUpdate) -> Result<bool> {

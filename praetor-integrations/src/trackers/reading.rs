@@ -10,6 +10,7 @@ use praetor_core::{Error, ErrorKind, Result, Status, Task, TaskId};
 
 use super::document::Document;
 use super::item::{self, Item, State, add_paragraph};
+use super::{Format, identity};
 
 /// How many warnings of one kind are shown with their place.
 const SHOWN: usize = 5;
@@ -135,19 +136,12 @@ impl Reading {
         false
     }
 
-    /// The item with this origin. Fails if a fault may hide it.
-    pub(super) fn item(&self, origin: &Origin) -> Result<Option<&Item>> {
-        let is_it = |item: &&Item| item.key == origin.id && item.location == origin.location;
-        match (self.items.iter().find(is_it), self.faults.first()) {
-            (None, Some(fault)) => Err(fault.clone()),
-            (found, _) => Ok(found),
-        }
-    }
-
-    pub(super) fn into_listing(self, kind: &str) -> Result<Listing> {
+    pub(super) fn into_listing(self, format: &Format) -> Result<Listing> {
+        let fingerprints = identity::fingerprints(&self.items, format);
         let ids = task_ids(&self.items);
         let mut listing = Listing::default();
-        for (mut item, id) in self.items.into_iter().zip(&ids) {
+        listing.ids_may_shift = format.ids_may_shift();
+        for ((mut item, id), fingerprints) in self.items.into_iter().zip(&ids).zip(fingerprints) {
             let protected = match &self.protected_folder {
                 Some(folder) => protection(&item, folder, folder).map(|folder| folder + "/**"),
                 None => protection(&item, &item.file.name, super::file_name(item.file.path())),
@@ -162,7 +156,7 @@ impl Reading {
             let clean = |text: &str| {
                 text.replace("\r\n", "\n").replace('\r', "\n").replace('\0', "\u{fffd}")
             };
-            let origin = Origin::new(kind, item.key, item.location);
+            let origin = Origin::new(format.kind(), item.key, item.location);
             let mut task = Task::new(id, clean(&body))?.priority(item.priority).origin(origin);
             item.after.sort_unstable();
             item.after.dedup();
@@ -171,11 +165,12 @@ impl Reading {
             task =
                 item.labels.iter().map(|text| clean(&item::one_line(text))).fold(task, Task::label);
             task = protected.into_iter().fold(task, Task::protect);
-            let listed = match item.state {
+            let mut listed = match item.state {
                 State::Open => Listed::pending(task),
                 State::Finished => Listed::new(task, Status::Done),
                 State::Withheld(why) => Listed::withheld(task, why),
             };
+            listed.fingerprints = fingerprints;
             item.file.list(&mut listing, listed, item.at);
         }
         (listing.faults, listing.warnings) = (self.faults, self.warnings.into_errors());

@@ -1,11 +1,11 @@
-//! `Issues` in a project of its own, for the tests of both forges.
+//! The source of issues in a project of its own, for the tests of both forges.
 
 use std::process::Command;
 use std::sync::Arc;
 
 use praetor_core::task_sources::{Listing, Origin, StatusUpdate, TaskSource};
 use praetor_core::{Environment, Project, Result, Settings, Status, Task};
-use praetor_integrations::Issues;
+use praetor_integrations::imports;
 use tempfile::TempDir;
 
 pub(crate) const LABEL: &str = "praetor";
@@ -38,8 +38,8 @@ impl Source {
         Self { project, settings, _folder: folder }
     }
 
-    pub(crate) fn connect(&self, label: &str) -> Result<Issues> {
-        Issues::connect(&self.project, &self.settings, label)
+    pub(crate) fn connect(&self, label: &str) -> Result<Box<dyn TaskSource>> {
+        Ok(imports::open(&format!("issues:{label}"), &self.project, &self.settings)?.unwrap())
     }
 
     /// Lists with a new connection, as a first import does.

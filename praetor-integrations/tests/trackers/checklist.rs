@@ -67,7 +67,7 @@ fn of_two_items_with_one_text_the_right_one_is_ticked() {
     for (task, expected) in
         [(1, "- [ ] Test\n- [x] Test\n- [ ] Test\n"), (2, "- [ ] Test\n- [x] Test\n- [x] Test\n")]
     {
-        assert!(folder.finish(".", &tasks[task].task).unwrap());
+        assert!(folder.finish_item(&tasks[task]));
         assert_eq!(folder.read("TODO.md"), expected);
     }
 }

@@ -1,7 +1,7 @@
 //! What holds for every format: how it is found, named, decoded, watched and written.
 
 use praetor_core::Status;
-use praetor_core::task_sources::{StatusUpdate, TaskSource};
+use praetor_core::task_sources::StatusUpdate;
 
 use crate::Folder;
 
@@ -42,7 +42,7 @@ fn each_spelling_of_a_tracker_has_one_name() {
         ("TODO.md", ["link", "./TODO.md"]),
     ] {
         for spelling in spellings.into_iter().chain([name]) {
-            assert_eq!(folder.find(spelling).unwrap().name(), name);
+            assert_eq!(folder.named(spelling).unwrap().1, name);
         }
     }
     let several = ": .beads/issues.jsonl, .taskmaster/tasks/tasks.json, backlog, specs";
@@ -60,10 +60,10 @@ fn a_format_is_known_by_its_folder_or_its_content() {
             ("TODO.md", FORMATS[4].2),
         ]);
         for path in [".", "a [b]#c", "../outside"] {
-            assert_eq!(folder.find(path).unwrap().kind(), kind, "{path}");
+            assert_eq!(folder.named(path).unwrap().0, kind, "{path}");
         }
         assert_eq!(folder.list("a [b]#c").tasks[0].task.get_protect(), [r"/a\ \[b\]#c"]);
-        assert!(folder.find("../outside").unwrap().name().starts_with('/'));
+        assert!(folder.named("../outside").unwrap().1.starts_with('/'));
         assert!(folder.list("../outside").tasks[0].task.get_protect().is_empty());
     }
     assert!(

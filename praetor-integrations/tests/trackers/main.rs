@@ -5,15 +5,16 @@ mod backlog;
 mod beads;
 mod checklist;
 mod files;
+mod identity;
 mod spec_kit;
 mod task_master;
 
 use std::fs;
 use std::path::PathBuf;
 
-use praetor_core::task_sources::{Listing, StatusUpdate, TaskSource};
-use praetor_core::{Environment, Error, Project, Result, Status, Task};
-use praetor_integrations::Tracker;
+use praetor_core::task_sources::{Listed, Listing, StatusUpdate, TaskSource};
+use praetor_core::{Environment, Error, Project, Result, Settings, Status, Task};
+use praetor_integrations::imports;
 
 struct Folder {
     project: Project,
@@ -44,8 +45,17 @@ impl Folder {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    fn find(&self, name: &str) -> Result<Tracker> {
-        Tracker::find(&self.project, &self.path(name))
+    /// The kind and the name of the tracker at a path.
+    fn named(&self, path: &str) -> Result<(String, String)> {
+        let import = imports::of_path(&self.project, &self.path(path))?;
+        let (kind, name) = import.name().split_once(':').unwrap();
+        Ok((kind.into(), name.into()))
+    }
+
+    /// A name spells out Task Master's tag, so the tracker is opened by the path as it is given.
+    fn find(&self, name: &str) -> Result<Box<dyn TaskSource>> {
+        let name = format!("{}:{name}", self.named(name)?.0);
+        Ok(imports::open(&name, &self.project, &Settings::load(&self.project)?)?.unwrap())
     }
 
     fn try_list(&self, name: &str) -> Result<Listing> {
@@ -80,6 +90,13 @@ impl Folder {
     fn finish(&self, name: &str, task: &Task) -> Result<bool> {
         let update = StatusUpdate::new(task.clone(), Status::Pending, Status::Done);
         self.find(name)?.write_status(&self.project, &update)
+    }
+
+    /// Marks an item done, by what an import would have stored of it.
+    fn finish_item(&self, item: &Listed) -> bool {
+        let mut update = StatusUpdate::new(item.task.clone(), Status::Pending, Status::Done);
+        update.fingerprints.clone_from(&item.fingerprints);
+        self.find(".").unwrap().write_status(&self.project, &update).unwrap()
     }
 
     /// A line for each task: its id, what it waits for, and its state unless it is pending.

@@ -8,7 +8,7 @@ use crate::fixture::eventually;
 
 #[test]
 fn a_labelled_issue_ends_merged_and_closed_unless_a_stranger_edited_it() {
-    try_all(&[a_loop_takes_what_is_labelled]);
+    try_all(&[a_loop_takes_what_is_labelled, work_in_the_checkout_closes_its_issue_once_committed]);
 }
 
 /// What praetor has said on an issue.
@@ -80,4 +80,30 @@ fn a_loop_takes_what_is_labelled(team: &Team<'_>) {
     let prompt = team.prompt("issue-1", 1);
     assert!(prompt.contains("Count to one") && prompt.contains("Use digits."), "{prompt}");
     assert!(!prompt.contains("CANARY"), "{prompt}");
+}
+
+fn work_in_the_checkout_closes_its_issue_once_committed(team: &Team<'_>) {
+    let repo = &team.repo;
+    let label = repo.api("owner", "POST /labels", json!({"name": "agent", "color": "#336699"}));
+    // The second rewrites the line of the first, and the third leaves a file that git does not know.
+    for title in ["One", "Two", "Three"] {
+        repo.api("owner", "POST /issues", json!({"title": title, "labels": [label["id"]]}));
+    }
+    let states = || [1, 2, 3].map(|it| repo.get(&format!("/issues/{it}"))["state"].clone());
+    let run =
+        "case $PRAETOR_TASK in *3) echo 3 | tee new > three;; *) echo $PRAETOR_TASK > line;; esac";
+    team.shell("echo 0 | tee line > three; git add line three; git commit -qm Begin");
+    team.ok(&["import", "--issues", "agent", "--run", run]);
+    let plain = ["run", "--max-parallel", "1"];
+    team.ok(&plain).says("once its work is committed to main");
+    assert_eq!(states(), ["open"; 3]);
+    assert!(comments(team, 1).concat().contains("waits for a merge"));
+
+    team.shell("git commit -qm Most line three");
+    team.ok(&plain);
+    assert_eq!(states(), ["closed", "closed", "open"]);
+    team.shell("git add new; git commit -qm Rest");
+    team.ok(&["reset", "issue-1"]);
+    assert_eq!(states(), ["open", "closed", "closed"]);
+    assert!(comments(team, 1).concat().contains("queued"));
 }

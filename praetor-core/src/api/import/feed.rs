@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::branches::Followed;
 use super::{Import, ImportAction, Imported};
 use crate::base::beside::{Working, beside};
-use crate::base::{Error, Result, text};
+use crate::base::{Error, ErrorKind, Result, text};
 use crate::delivery::Context;
 use crate::sources::Source;
 
@@ -24,20 +25,27 @@ pub(super) fn during<T>(
     work: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
     let look = rescan.min(LOOK);
-    beside(
-        imports.iter().map(|it| move |working: &Working| feed(cx, it.clone(), look, working)),
-        work,
-    )
+    let chores = imports.iter().map(|import| {
+        let branch = Followed::now(cx, &*import.source);
+        move |working: &Working| feed(cx, import.clone(), branch.as_ref(), look, working)
+    });
+    beside(chores, work)
 }
 
-fn feed(cx: &Context, mut import: Import, look: Duration, working: &Working) {
+fn feed(
+    cx: &Context,
+    mut import: Import,
+    branch: Option<&Followed>,
+    look: Duration,
+    working: &Working,
+) {
     let (mut seen, mut said, mut failures) = (None, HashSet::new(), 0);
     let mut retry_at = None;
     loop {
         let stamp = import.source.stamp(cx.project());
         if seen != Some(stamp) || retry_at.is_some_and(|at| Instant::now() >= at) {
             seen = Some(rested(cx, &import, stamp));
-            let (mut news, standing) = match super::run(cx, &import) {
+            let (mut news, standing) = match super::run(cx, &import, branch) {
                 Ok(imported) => {
                     // These choices are stored now, and a person may change them meanwhile.
                     import = import.again();
@@ -45,7 +53,8 @@ fn feed(cx: &Context, mut import: Import, look: Duration, working: &Working) {
                     (changes(&imported), complaints(&imported))
                 }
                 Err(error) => {
-                    failures += 1;
+                    // A return to the branch need not change the tracker's files, so that wait stays short.
+                    failures = if error.kind() == ErrorKind::Busy { 1 } else { failures + 1 };
                     retry_at = Some(Instant::now() + LOOK.saturating_mul(1 << failures.min(8)));
                     (Vec::new(), vec![format!("it is not imported: {}", error.brief())])
                 }

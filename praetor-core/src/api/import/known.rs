@@ -4,8 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use praetor_graph::{Key, State};
 
+use super::branches;
 use crate::base::{Result, files};
 use crate::board::Board;
+use crate::delivery::Context;
 use crate::model::{Entry, Origin, Reason, Record, Status};
 use crate::store::ItemRow;
 
@@ -13,6 +15,8 @@ pub(super) struct Known<'b> {
     pub(super) board: &'b Board<'b>,
     /// Those that the store has come first.
     pub(super) earlier: Vec<Earlier>,
+    /// The branch that is checked out, if any task is [`Found::OnBranch`].
+    pub(super) branch: String,
     /// The tasks whose trackers have been told that they are done.
     pub(super) shown_done: HashSet<String>,
 }
@@ -26,7 +30,7 @@ pub(super) struct Earlier {
 }
 
 /// What has become of an item's task.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Found {
     Nothing,
     Task(Key),
@@ -34,10 +38,19 @@ pub(super) enum Found {
     Deleted {
         was_done: bool,
     },
+    /// Its file is committed on another branch, and this one has never had it.
+    OnBranch {
+        name: String,
+        has_started: bool,
+    },
 }
 
 impl<'b> Known<'b> {
-    pub(super) fn read(board: &'b Board<'b>, shown_done: Vec<String>) -> Result<Self> {
+    pub(super) fn read(
+        cx: &Context,
+        board: &'b Board<'b>,
+        shown_done: Vec<String>,
+    ) -> Result<Self> {
         let (store, mut earlier, mut seen) = (&board.shared.store, Vec::new(), HashSet::new());
         let origin_of = |key| board.entry(key).task.origin.as_ref();
         let by_origin: HashMap<_, _> =
@@ -51,6 +64,7 @@ impl<'b> Known<'b> {
                 .filter(|key| created(key).is_none_or(|it| Some(it) == row.created))
         };
         seen.extend(rows.iter().filter_map(by_id));
+        let mut missing = Vec::new();
         for row in rows {
             // A person may have given the task another id.
             let renamed = || {
@@ -66,9 +80,19 @@ impl<'b> Known<'b> {
                     .filter(|it| it.created == row.created)
                 {
                     Some(record) if is_set_by_import(&record) => Found::Nothing,
-                    record => Found::Deleted {
-                        was_done: record.is_some_and(|it| it.status == Status::Done),
-                    },
+                    Some(record) if record.status == Status::Done => {
+                        Found::Deleted { was_done: true }
+                    }
+                    record => {
+                        let has_started = record.is_some_and(|it| {
+                            it.progress.began.is_some()
+                                || !matches!(it.status, Status::Pending | Status::Blocked)
+                        });
+                        missing.extend(
+                            (!row.traits.is_deleted).then_some((earlier.len(), has_started)),
+                        );
+                        Found::Deleted { was_done: false }
+                    }
                 },
             };
             earlier.push(Earlier {
@@ -77,6 +101,13 @@ impl<'b> Known<'b> {
                 row: Some(row),
                 found,
             });
+        }
+        let rows: Vec<_> = missing.iter().filter_map(|(at, _)| earlier[*at].row.as_ref()).collect();
+        let (branch, elsewhere) = branches::with_task_files(cx, &rows)?;
+        for ((at, has_started), name) in missing.into_iter().zip(elsewhere) {
+            if let Some(name) = name {
+                earlier[at].found = Found::OnBranch { name, has_started };
+            }
         }
         for key in board.graph.keys().filter(|key| !seen.contains(key)) {
             let (title, found) = (board.entry(key).task.title().to_owned(), Found::Task(key));
@@ -87,7 +118,7 @@ impl<'b> Known<'b> {
                 found,
             }));
         }
-        Ok(Self { board, earlier, shown_done: shown_done.into_iter().collect() })
+        Ok(Self { board, earlier, branch, shown_done: shown_done.into_iter().collect() })
     }
 
     /// The ids and file names that a new task must not have. Some file systems ignore case.

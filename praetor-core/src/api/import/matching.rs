@@ -2,75 +2,131 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use super::known::{Earlier, Known, is_unstarted};
-use crate::model::Origin;
+use super::known::{Earlier, Found, Known, is_unstarted};
+use crate::model::{Origin, Status};
 use crate::sources::Listing;
 
 /// From how alike two titles are, one is taken for a rewording of the other.
 const ALIKE: f64 = 0.6;
+
+/// A listed item's earlier self.
+#[derive(Clone, Copy)]
+pub(super) struct Pair<'k> {
+    pub(super) earlier: &'k Earlier,
+    /// Whether the two only look alike. That is enough not to double a task, but not to mark the item.
+    pub(super) is_guess: bool,
+}
 
 /// What a rule can compare. A deleted task has no `body`.
 struct Item<'i> {
     origin: &'i Origin,
     title: &'i str,
     body: Option<&'i str>,
+    fingerprints: &'i [String],
+    is_done: bool,
+    /// Whether its task can simply be rewritten for whatever item it is paired with.
+    is_unstarted: bool,
+}
+
+impl Item<'_> {
+    /// Whether the fingerprints say that this earlier item is not the `new` one, where that matters.
+    fn differs_from(&self, new: &Item<'_>) -> bool {
+        let can_tell = !self.fingerprints.is_empty() && !new.fingerprints.is_empty();
+        let shares_one = self.fingerprints.iter().any(|it| new.fingerprints.contains(it));
+        can_tell && !shares_one && !self.is_unstarted
+    }
 }
 
 /// What two items must have in common, beside their source.
-type Rule = for<'i> fn(&Item<'i>) -> Option<[&'i str; 3]>;
-
-const BY_ORIGIN: Rule = |it| Some([&it.origin.location, &it.origin.id, ""]);
-const BY_ID_AND_TITLE: Rule = |it| Some(["", &it.origin.id, it.title]);
-/// The surest first.
-const BY_TEXT: [Rule; 4] = [
-    |it| Some([&it.origin.location, &it.origin.id, it.body?]),
-    |it| Some([&it.origin.location, "", it.body?]),
-    |it| Some([&it.origin.location, &it.origin.id, it.title]),
-    |it| Some([&it.origin.location, "", it.title]),
-];
+type Rule<'r, 'i> = &'r dyn Fn(&Item<'i>) -> Option<[&'i str; 3]>;
 
 /// For each listed item, with these origins, what is known of it. No two get the same.
 pub(super) fn pair<'k>(
     known: &'k Known<'_>,
     listing: &Listing,
     origins: &[Origin],
-) -> Vec<Option<&'k Earlier>> {
-    let mut pairs = vec![None; origins.len()];
-    let mut is_taken = vec![false; known.earlier.len()];
-    let mut apply = |rule: Rule, fits: &dyn Fn(&Earlier, &Item<'_>) -> bool| {
+) -> Vec<Option<Pair<'k>>> {
+    let old = known.earlier.iter().map(|old| {
+        let entry = known.entry(old);
+        Item {
+            origin: &old.origin,
+            title: &old.title,
+            body: entry.map(|entry| entry.task.body.trim()),
+            fingerprints: old.row.as_ref().map_or(&[], |row| &row.traits.fingerprints),
+            is_done: entry.is_some_and(|entry| entry.record.status == Status::Done),
+            is_unstarted: entry.map_or(old.found == Found::Nothing, is_unstarted),
+        }
+    });
+    let new = listing.tasks.iter().zip(origins).map(|(listed, origin)| Item {
+        origin,
+        title: listed.task.title(),
+        body: Some(listed.task.body.trim()),
+        fingerprints: &listed.fingerprints,
+        is_done: listed.status == Status::Done,
+        is_unstarted: true,
+    });
+    let (old, new): (Vec<_>, Vec<_>) = (old.collect(), new.collect());
+    let is_gone = |origin: &Origin| {
+        let file = origin.location.split('#').next().unwrap_or_default();
+        !known.board.shared.project.root().join(file).exists()
+    };
+    let places = places(&old, &new, listing.ids_may_shift, &is_gone);
+    let pair = |(place, new): (Option<usize>, &Item<'_>)| {
+        let (earlier, old) = (&known.earlier[place?], &old[place?]);
+        Some(Pair { earlier, is_guess: old.differs_from(new) && old.body != new.body })
+    };
+    places.into_iter().zip(&new).map(pair).collect()
+}
+
+/// For each of `new`, its place in `old`. The surest rules come first.
+fn places<'i>(
+    old: &[Item<'i>],
+    new: &[Item<'i>],
+    ids_may_shift: bool,
+    is_gone: &dyn Fn(&Origin) -> bool,
+) -> Vec<Option<usize>> {
+    let (mut places, mut is_taken) = (vec![None; new.len()], vec![false; old.len()]);
+    let mut apply = |rule: Rule<'_, 'i>, fits: &dyn Fn(&Item<'_>, &Item<'_>) -> bool| {
         let mut free = HashMap::<_, VecDeque<_>>::new();
-        for (place, old) in known.earlier.iter().enumerate().filter(|(place, _)| !is_taken[*place])
-        {
-            let body = known.entry(old).map(|entry| entry.task.body.trim());
-            if let Some(key) = rule(&Item { origin: &old.origin, title: &old.title, body }) {
+        for (place, old) in old.iter().enumerate().filter(|(place, _)| !is_taken[*place]) {
+            if let Some(key) = rule(old) {
                 free.entry((&old.origin.source, key)).or_default().push_back(place);
             }
         }
-        let items = listing.tasks.iter().zip(origins).zip(&mut pairs);
-        for ((listed, origin), pair) in items.filter(|(_, pair)| pair.is_none()) {
-            let new =
-                Item { origin, title: listed.task.title(), body: Some(listed.task.body.trim()) };
-            if let Some(alike) = rule(&new).and_then(|key| free.get_mut(&(&origin.source, key)))
-                && let Some(at) = alike.iter().position(|old| fits(&known.earlier[*old], &new))
-                && let Some(old) = alike.remove(at)
+        for (new, place) in new.iter().zip(&mut places).filter(|(_, place)| place.is_none()) {
+            if let Some(alike) = rule(new).and_then(|key| free.get_mut(&(&new.origin.source, key)))
+                && let Some(at) = alike.iter().position(|place| fits(&old[*place], new))
+                && let Some(found) = alike.remove(at)
             {
-                (*pair, is_taken[old]) = (Some(&known.earlier[old]), true);
+                (*place, is_taken[found]) = (Some(found), true);
             }
         }
     };
-    if listing.ids_may_shift {
-        BY_TEXT.into_iter().for_each(|rule| apply(rule, &|_, _| true));
+    for rank in 0..new.iter().map(|it| it.fingerprints.len()).max().unwrap_or(0) {
+        apply(&|it| Some([&it.origin.location, it.fingerprints.get(rank)?, ""]), &|_, _| true);
     }
-    // A task that has not started can simply be rewritten for whatever its id now means.
-    apply(BY_ORIGIN, &|old, new| {
-        !listing.ids_may_shift
-            || known.entry(old).is_some_and(is_unstarted)
-            || strsim::normalized_levenshtein(&old.title, new.title) >= ALIKE
+    if ids_may_shift {
+        // Of several with one text, the finished ones are those that a person clears away.
+        let by_body: Rule<'_, 'i> = &|it| Some([&it.origin.location, "", it.body?]);
+        let by_id_and_body: Rule<'_, 'i> =
+            &|it| Some([&it.origin.location, &it.origin.id, it.body?]);
+        for rule in [by_id_and_body, by_body] {
+            apply(rule, &|old, new| old.is_done == new.is_done);
+        }
+        apply(by_id_and_body, &|_, _| true);
+        apply(by_body, &|_, _| true);
+        let may_be = |old: &Item<'_>, new: &Item<'_>| !old.differs_from(new);
+        apply(&|it| Some([&it.origin.location, &it.origin.id, it.title]), &may_be);
+        apply(&|it| Some([&it.origin.location, "", it.title]), &may_be);
+    }
+    apply(&|it| Some([&it.origin.location, &it.origin.id, ""]), &|old, new| {
+        let is_alike = || strsim::normalized_levenshtein(old.title, new.title) >= ALIKE;
+        match ids_may_shift {
+            true => old.is_unstarted || old.title != new.title && is_alike(),
+            false => !old.differs_from(new),
+        }
     });
     // The tracker's file may have moved.
-    apply(BY_ID_AND_TITLE, &|old, _| {
-        let file = old.origin.location.split('#').next().unwrap_or_default();
-        !known.board.shared.project.root().join(file).exists()
-    });
-    pairs
+    apply(&|it| Some(["", &it.origin.id, it.title]), &|old, _| is_gone(old.origin));
+    places
 }

@@ -4,9 +4,11 @@
 //! crash has left.
 
 mod apply;
+mod branches;
 mod defaults;
 mod feed;
 mod known;
+mod landed;
 mod matching;
 mod order;
 mod plan;
@@ -17,6 +19,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use self::branches::Followed;
 use self::defaults::Defaults;
 use self::known::Known;
 pub(super) use self::write_back::{with_write_back, write_back};
@@ -171,7 +174,7 @@ impl Runtime {
     /// the graph that they would make has a fault, it writes nothing.
     pub async fn import(&self, import: Import) -> Result<Imported> {
         self.command(self.settings(), move |cx| {
-            let imported = run(&cx, &import)?;
+            let imported = run(&cx, &import, None)?;
             if !import.dry_run {
                 write_back(&cx, &Source::queue());
             }
@@ -182,6 +185,7 @@ impl Runtime {
 
     /// Like [`Runtime::serve`], and imports each source at the start and whenever its
     /// [stamp](TaskSource::stamp) changes. An import that fails is a notice, and is tried again.
+    /// Files that git tracks are imported only while the branch is checked out that was at the start.
     pub async fn serve_importing(&self, rescan: Duration, imports: Vec<Import>) -> Result<Summary> {
         self.serve_only(rescan, imports, None).await
     }
@@ -209,23 +213,26 @@ impl Runtime {
     }
 }
 
-fn run(cx: &Context, import: &Import) -> Result<Imported> {
+fn run(cx: &Context, import: &Import, followed: Option<&Followed>) -> Result<Imported> {
     let (queue, store) = (Source::queue(), cx.store());
     // Before the listing, so that an item that is marked meanwhile is not taken for one opened again.
     let shown_done = store.shown_done()?;
-    let listing = import.source.list(cx.project())?;
+    let require_branch = || followed.map_or(Ok(()), |it| it.require(cx, &*import.source));
+    let listing = require_branch().and_then(|()| import.source.list(cx.project()))?;
+    require_branch()?;
     Error::gather(listing.faults.clone())?;
     let lock = || cx.project().create_state().and_then(|()| store.lock(LockName::Import));
     let _lock = (!import.dry_run).then(lock).transpose()?;
 
     let mut board = Board::load(&cx.shared, &queue)?;
-    let known = Known::read(&board, shown_done)?;
+    let known = Known::read(cx, &board, shown_done)?;
     let origins: Vec<_> =
         listing.tasks.iter().map(|it| order::origin_of(import, &it.task)).collect();
     let pairs = matching::pair(&known, &listing, &origins);
     // A part of a tracker, or one that has moved, begins with the choices that its items had.
     let rows = pairs.iter().zip(&listing.tasks).filter(|(_, listed)| listed.why_withheld.is_none());
-    let other = rows.filter_map(|(pair, _)| (*pair)?.row.as_ref()).map(|row| &row.import).next();
+    let other =
+        rows.filter_map(|(pair, _)| (*pair)?.earlier.row.as_ref()).map(|row| &row.import).next();
     let imports = store.imports()?;
     let named = |name: &String| imports.iter().find(|row| row.name == *name).cloned();
     let earlier = named(&import.name).or_else(|| named(other?));

@@ -6,14 +6,15 @@ use jiff::{SignedDuration, Timestamp};
 use praetor_graph::{Graph, Key};
 
 use super::defaults::Defaults;
-use super::known::{Earlier, Found, Known, is_set_by_import, is_unstarted, may_become};
+use super::known::{Found, Known, is_set_by_import, is_unstarted, may_become};
+use super::matching::Pair;
 use super::order::{in_order, origin_of};
 use super::{Import, ImportAction, ImportedItem};
 use crate::base::{Error, Result, digest};
 use crate::model::{Listed, Origin, Status, Task, TaskId};
 use crate::sources::queue::{self, Digests};
 use crate::sources::{Listing, MAX_TASKS};
-use crate::store::ItemRow;
+use crate::store::{ItemRow, Traits};
 
 const FINISHED: &str = "it is finished";
 const GONE: &str = "it is no longer listed";
@@ -66,6 +67,8 @@ struct Planner<'p> {
     /// The queue's tasks that stand for an item of the listing.
     matched: HashSet<Key>,
     now: Timestamp,
+    /// The title and the traits to store for the item at hand.
+    to_store: (String, Traits),
     plan: Plan,
 }
 
@@ -74,13 +77,14 @@ pub(super) fn make(
     import: &Import,
     defaults: &Defaults,
     listing: &Listing,
-    pairs: &[Option<&Earlier>],
+    pairs: &[Option<Pair<'_>>],
 ) -> Result<Plan> {
     let listed = &listing.tasks;
     let now = Timestamp::now();
     let now = Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now);
     let (taken, matched, plan) = (known.taken_names(), HashSet::new(), Plan::default());
-    let mut planner = Planner { known, import, defaults, taken, matched, now, plan };
+    let to_store = Default::default();
+    let mut planner = Planner { known, import, defaults, taken, matched, now, to_store, plan };
     let (mut parents, mut origins) = (HashMap::new(), HashSet::new());
     for place in in_order(import, listing)? {
         let task = &listed[place].task;
@@ -98,17 +102,30 @@ pub(super) fn make(
     planner.require_sound_queue().map(|()| planner.plan)
 }
 
+/// The title and the traits by which later imports, and write-back, are to know an item.
+fn to_store(listed: &Listed, pair: Option<Pair<'_>>) -> (String, Traits) {
+    let row = pair.and_then(|pair| pair.earlier.row.as_ref());
+    let (title, fingerprints) = match row.filter(|_| pair.is_some_and(|pair| pair.is_guess)) {
+        Some(row) => (row.title.clone(), row.traits.fingerprints.clone()),
+        None => (listed.task.title().to_owned(), listed.fingerprints.clone()),
+    };
+    let copied_to = row.and_then(|row| row.traits.copied_to.clone());
+    let is_deleted = pair.is_some_and(|it| it.earlier.found == Found::Deleted { was_done: false });
+    (title, Traits { fingerprints, copied_to, is_deleted })
+}
+
 impl Planner<'_> {
     fn item(
         &mut self,
         listed: &Listed,
         place: usize,
         origin: Origin,
-        earlier: Option<&Earlier>,
+        pair: Option<Pair<'_>>,
         parents: &[&AsParent],
     ) -> AsParent {
-        let found = earlier.map_or(Found::Nothing, |earlier| earlier.found);
-        let row = earlier.and_then(|earlier| earlier.row.as_ref());
+        let found = pair.map_or(&Found::Nothing, |pair| &pair.earlier.found);
+        let row = pair.and_then(|pair| pair.earlier.row.as_ref());
+        self.to_store = to_store(listed, pair);
         let (mut depends_on, mut inherited) = (Vec::new(), None);
         for parent in parents {
             match parent {
@@ -117,30 +134,38 @@ impl Planner<'_> {
                 AsParent::Obstacle(why) => inherited = inherited.or(Some(why.clone())),
             }
         }
-        let is_deleted = found == Found::Deleted { was_done: false } && !self.import.restore;
+        let is_deleted = *found == Found::Deleted { was_done: false } && !self.import.restore;
         let own = match (listed.status, &listed.why_withheld) {
             (_, Some(why)) => Some(why.clone()),
             (Status::Pending, _) if is_deleted => {
                 Some("its task's file was removed; `--restore` brings it back".into())
             }
-            (Status::Pending | Status::Done, _) => None,
+            (Status::Pending, _) => match found {
+                Found::OnBranch { name, has_started: true } if !self.import.restore => {
+                    Some(format!("its task is on the branch {name}"))
+                }
+                _ => None,
+            },
+            (Status::Done, _) => None,
             (other, _) => Some(format!("it is {other}")),
         };
         let obstacle = own.as_ref().map(|why| format!("it waits for {}, and {why}", origin.id));
         let (obstacle, why_not) = (obstacle.or(inherited.clone()), own.or(inherited));
         let item = self.report(origin, listed.task.title());
 
-        let Found::Task(key) = found else {
+        let Found::Task(key) = *found else {
             // A deleted task is remembered under its item's present origin.
-            if let (Found::Deleted { .. }, Some(row)) = (found, row) {
+            if let (Found::Deleted { .. } | Found::OnBranch { .. }, Some(row)) = (found, row) {
                 self.remember(item, row.clone(), Some(row));
             }
-            if listed.status == Status::Done || found == (Found::Deleted { was_done: true }) {
+            if listed.status == Status::Done || *found == (Found::Deleted { was_done: true }) {
                 self.decide(item, ImportAction::Finished, None);
                 return AsParent::Satisfied;
             }
             let Some(obstacle) = obstacle else {
-                return AsParent::Task(self.add(item, &listed.task, place, depends_on));
+                let is_copy = matches!(found, Found::OnBranch { has_started: false, .. });
+                let same = row.filter(|_| is_copy);
+                return AsParent::Task(self.add(item, &listed.task, place, depends_on, same));
             };
             self.decide(item, ImportAction::LeftOut, why_not.as_deref());
             return AsParent::Obstacle(obstacle);
@@ -193,28 +218,42 @@ impl Planner<'_> {
         (reported.task, reported.depends_on) = (Some(task.id.clone()), task.depends_on.clone());
         let (origin, import, title) = (reported.origin.clone(), String::new(), String::new());
         let (task, created) = (task.id.to_string(), task.created);
-        self.remember(item, ItemRow { origin, import, task, created, digest, title }, old);
+        let traits = Traits::default();
+        self.remember(item, ItemRow { origin, import, task, created, digest, title, traits }, old);
     }
 
     /// Has a row stored with the item's present origin and title, in place of the `old` one.
     fn remember(&mut self, item: usize, row: ItemRow, old: Option<&ItemRow>) {
-        let ImportedItem { origin, title, .. } = self.plan.items[item].clone();
-        let row = ItemRow { origin, title, import: self.import.name.clone(), ..row };
+        let (origin, (title, traits)) =
+            (self.plan.items[item].origin.clone(), self.to_store.clone());
+        let row = ItemRow { origin, title, traits, import: self.import.name.clone(), ..row };
         self.plan.moved.extend(old.map(|old| old.origin.clone()).filter(|old| *old != row.origin));
         if old != Some(&row) {
             self.plan.rows.insert(item, row);
         }
     }
 
-    fn add(&mut self, item: usize, wanted: &Task, place: usize, depends_on: Vec<String>) -> TaskId {
+    /// With `same`, it is the task of that row once more, so that both branches have one task.
+    fn add(
+        &mut self,
+        item: usize,
+        wanted: &Task,
+        place: usize,
+        depends_on: Vec<String>,
+        same: Option<&ItemRow>,
+    ) -> TaskId {
         let origin = self.plan.items[item].origin.clone();
-        let mut id = wanted.id.clone();
+        let mut id =
+            same.and_then(|row| row.task.parse().ok()).unwrap_or_else(|| wanted.id.clone());
         while !self.taken.insert(id.as_str().to_lowercase()) {
             let mark = format!("{origin:?} {id} {}", self.taken.len());
             id = TaskId::like(wanted.id.as_str(), &digest(mark.as_bytes()));
         }
         // Among equals, the queue starts the oldest first.
         let created = self.now.checked_add(SignedDuration::from_micros(place as i64)).ok();
+        let created = same.map_or(created, |row| row.created);
+        let traits = &mut self.to_store.1;
+        (traits.copied_to, traits.is_deleted) = (same.map(|_| self.known.branch.clone()), false);
         let task = self.defaults.task_for(wanted, id.clone(), created, depends_on).origin(origin);
         self.link(item, &task, queue::digest_of(&task), None);
         self.decide(item, ImportAction::Added, None);
@@ -300,10 +339,13 @@ impl Planner<'_> {
     /// Stops the tasks whose items the source no longer lists, and removes those that nothing needs.
     fn withdraw_lost(&mut self) {
         let (known, board) = (self.known, self.known.board);
-        let lost = known.earlier.iter().filter_map(|earlier| match (earlier.found, &earlier.row) {
-            (Found::Task(key), Some(row)) if row.import == self.import.name => Some((key, row)),
-            _ => None,
-        });
+        let lost =
+            known.earlier.iter().filter_map(|earlier| match (&earlier.found, &earlier.row) {
+                (Found::Task(key), Some(row)) if row.import == self.import.name => {
+                    Some((*key, row))
+                }
+                _ => None,
+            });
         let mut lost: Vec<_> = lost.filter(|(key, _)| !self.matched.contains(key)).collect();
         lost.sort_by_key(|(_, row)| row.created);
         let mut removable = Vec::new();

@@ -3,6 +3,9 @@
 mod ids;
 mod shell;
 
+#[cfg(any(test, fuzzing))]
+pub(crate) use shell::fuzz;
+
 use std::ops::Range;
 
 pub(crate) use self::ids::Ids;

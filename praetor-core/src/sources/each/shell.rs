@@ -378,6 +378,25 @@ fn is_read_again(earlier: &[String], whole: bool) -> bool {
     }
 }
 
+/// Filling a command changes it only if it names the item, and the item leaves no quote or bracket
+/// open: what follows the command is read the same after any item.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn fuzz(bytes: &[u8]) {
+    const AWKWARD: &str = "% ' \" $(x ` ${x ;#\n<<x ) } \\";
+    let template = String::from_utf8_lossy(bytes);
+    for count in [1, 2] {
+        let Ok(command) = Command::parse("run", &template, count > 1) else { continue };
+        let [plain, awkward] = ["%", AWKWARD].map(|text| {
+            let item = |_| Item { text: text.into(), is_file: true };
+            let filled = command.fill(&(0..count).map(item).collect::<Vec<_>>());
+            assert_eq!(filled != template, command.names_item());
+            let words = Reader::new(&format!("{filled}\nx {PLACEHOLDER}")).read();
+            words.map(|words| words.len()).map_err(|refusal| refusal.place)
+        });
+        assert_eq!(plain, awkward, "{template:?}");
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -464,15 +483,10 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn no_command_is_a_panic(
+        fn no_item_changes_how_the_rest_of_a_command_is_read(
             template in r##"(\{item\}|\$\(|\$\{|<<|case |sh -c |[ -$'();<>=\\`{}\n語a]){0,14}"##,
         ) {
-            for texts in [&["a"][..], &["a", "b"]] {
-                if let Ok(command) = Command::parse("run", &template, texts.len() > 1) {
-                    let is_filled = command.fill(&items(texts)) != template;
-                    prop_assert_eq!(is_filled, command.names_item());
-                }
-            }
+            fuzz(template.as_bytes());
         }
     }
 }

@@ -1,7 +1,8 @@
 //! When the author of an issue on Gitea edited its body.
 //!
-//! The API cannot tell: an edit leaves no event, and any later comment overwrites `updated_at`. The
-//! list behind the page's "edited" menu can. It takes no token, so only public repositories show it.
+//! The API cannot tell: an edit leaves no event, any later comment overwrites `updated_at`, and an edit
+//! in the label's own second leaves that as it is. The list behind the page's "edited" menu can. It
+//! takes no token, so only public repositories show it.
 
 use jiff::Timestamp;
 use serde::Deserialize;

@@ -27,6 +27,8 @@ struct Fields {
     assignees: Option<Vec<User>>,
     comments: u64,
     updated_at: Timestamp,
+    /// How often the body was edited. Gitea 1.25 does not say.
+    content_version: Option<u64>,
     pull_request: Value,
     repository: Value,
 }
@@ -63,6 +65,7 @@ impl IssueApi for Gitea {
             title: it.title,
             body: it.body,
             updated: it.updated_at,
+            is_unedited: it.content_version == Some(0),
             comments: it.comments,
             may_have_blockers: true,
             may_have_sub_issues: false,
@@ -88,8 +91,11 @@ impl IssueApi for Gitea {
         });
         let of_title = events.iter().filter(|event| event.kind == "change_title").map(act);
         // Apart from its author, only those who may write to issues can edit a body.
-        let of_body =
-            if by_writer { Some(Vec::new()) } else { edits::by_author(self, issue.number)? };
+        let of_body = if by_writer || issue.is_unedited {
+            Some(Vec::new())
+        } else {
+            edits::by_author(self, issue.number)?
+        };
         let by_author = |at| Act { by: issue.author.clone(), at };
         Ok(History {
             title: issue.title.clone(),

@@ -120,6 +120,7 @@ impl IssueApi for GitHub {
         let mut path: Vec<_> = it.repository_url.rsplit('/').take(2).collect();
         path.reverse();
         Ok(Issue {
+            is_unedited: false,
             number: it.number,
             state: match (it.state.as_str(), it.state_reason.as_deref()) {
                 ("closed", None | Some("completed")) => IssueState::Completed,

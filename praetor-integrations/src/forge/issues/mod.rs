@@ -45,6 +45,9 @@ pub trait IssueTracker {
 
     /// Closes an open issue as completed. Gitea refuses while one of its blockers is open.
     fn complete(&self, number: u64) -> Result<()>;
+
+    /// Opens a closed issue again.
+    fn reopen(&self, number: u64) -> Result<()>;
 }
 
 /// The calls on issues in which forges differ. Those that [`IssueTracker`] has too mean the same.
@@ -172,10 +175,21 @@ impl<A: Api> IssueTracker for Client<A> {
     }
 
     fn complete(&self, number: u64) -> Result<()> {
+        self.set_open(number, false)
+    }
+
+    fn reopen(&self, number: u64) -> Result<()> {
+        self.set_open(number, true)
+    }
+}
+
+impl<A: Api> Client<A> {
+    fn set_open(&self, number: u64, is_open: bool) -> Result<()> {
         let http = self.api.http();
         let url = http.repo(&["issues", &number.to_string()]);
-        let closed = http.write(Method::PATCH, url, Some(self.api.completion())).map(drop);
-        let is_closed = |issue: &Issue| issue.state != IssueState::Open;
-        unless_done(closed, || Ok(self.issue(number)?.filter(is_closed).map(drop)))
+        let fields = if is_open { json!({ "state": "open" }) } else { self.api.completion() };
+        let changed = http.write(Method::PATCH, url, Some(fields)).map(drop);
+        let is_so = |issue: &Issue| (issue.state == IssueState::Open) == is_open;
+        unless_done(changed, || Ok(self.issue(number)?.filter(is_so).map(drop)))
     }
 }

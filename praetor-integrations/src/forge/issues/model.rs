@@ -24,6 +24,8 @@ pub struct Issue {
     pub(in crate::forge) title: String,
     pub(in crate::forge) body: String,
     pub(in crate::forge) updated: Timestamp,
+    /// Whether the list says that its body was never edited.
+    pub(in crate::forge) is_unedited: bool,
     /// How many comments it has.
     pub(in crate::forge) comments: u64,
     /// These two are false if the forge says that there are none.

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use praetor_core::task_sources::{Origin, TaskSource};
+use praetor_core::task_sources::Origin;
 use praetor_core::{ErrorKind, Status};
 use serde_json::{Value, json};
 
 use crate::fixture::gitea::{Gitea, Repo};
 use crate::fixture::host::eventually;
+use crate::fixture::http::{Listener, Response};
+use crate::fixture::isolation::offline;
 use crate::source::{LABEL, Source, lines, update};
 
 const EDITED: &str = "someone without write access edited it after it was labelled";
@@ -196,7 +198,18 @@ pub(super) fn blockers_are_listed_and_hold_up_the_closing(gitea: &Gitea) {
     assert_eq!(repo.get("/issues/2")["state"], "open");
     assert!([1, 2, 2].into_iter().all(|number| show(number, Status::Done).unwrap()));
     assert_eq!(repo.get("/issues/2")["state"], "closed");
-    assert_eq!(comments(), [forged, marked("bot", "praetor's task for this issue is done.")]);
+    let done = [forged.clone(), marked("bot", "praetor's task for this issue is done.")];
+    assert_eq!(comments(), done);
+
+    // A closed issue hears of a queued task only if that was done, and is then opened again.
+    let mut queued = update(origin(&repo, 2), Status::Pending);
+    queued.from = Status::Cancelled;
+    assert!(source.write(&queued).unwrap());
+    assert_eq!((comments(), &repo.get("/issues/2")["state"]), (done.into(), &json!("closed")));
+    queued.from = Status::Done;
+    assert!(source.write(&queued).unwrap());
+    assert_eq!(comments(), [forged, marked("bot", "praetor has queued this issue.")]);
+    assert_eq!(repo.get("/issues/2")["state"], "open");
 
     assert!(!source.write(&update(origin(&other, 4), Status::Done)).unwrap());
     assert!(!show(99, Status::Done).unwrap());
@@ -205,4 +218,34 @@ pub(super) fn blockers_are_listed_and_hold_up_the_closing(gitea: &Gitea) {
     let error = refused.connect(LABEL).unwrap().list(&refused.project).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Invalid);
     assert!(error.hint().unwrap().contains("GITEA_TOKEN"), "{error}");
+}
+
+/// The Gitea that tests start has no `content_version`, so this one is scripted.
+#[test]
+fn a_private_issue_is_taken_if_gitea_says_that_it_was_never_edited() {
+    offline(|| {
+        let (at, writer) = ("2020-01-01T00:00:00Z", json!({ "id": 1, "login": "writer" }));
+        let issue = |(version, number): (Option<u64>, u64)| {
+            json!({
+                "number": number, "title": "Work", "state": "open", "updated_at": at,
+                "user": { "id": 2, "login": "stranger" }, "labels": [{ "name": LABEL }],
+                "content_version": version,
+            })
+        };
+        let issues = Value::from_iter([Some(0), Some(1), None].into_iter().zip(1..).map(issue));
+        let labelled = json!({
+            "id": 1, "type": "label", "body": "1", "label": { "name": LABEL }, "user": writer, "created_at": at,
+        });
+        let server = Listener::start(move |request| match request.path.rsplit('/').next() {
+            Some("issues") => Response::json(200, issues.clone()),
+            Some("timeline") => Response::json(200, json!([labelled])),
+            Some("assignees") => Response::json(200, json!([writer])),
+            Some("teams") => Response::json(200, json!([])),
+            _ => Response::json(404, json!({ "message": "not found" })),
+        });
+        let url = format!("http://{}", server.address);
+        let source = Source::new("gitea", &url, &format!("{url}/o/r"), "made-up");
+        let hidden = |number| format!("issue-{number}: someone without write access opened it");
+        assert_eq!(lines(&source.list()), ["issue-1: pending".into(), hidden(2), hidden(3)]);
+    });
 }

@@ -1,6 +1,6 @@
 //! Issues as tasks.
 
-use praetor_core::task_sources::{Origin, TaskSource};
+use praetor_core::task_sources::Origin;
 use praetor_core::{ErrorKind, Status};
 use serde_json::{Value, json};
 

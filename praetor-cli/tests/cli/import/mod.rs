@@ -1,5 +1,8 @@
 //! `praetor import` and `loop --import`. The formats themselves are tested in `praetor-integrations`.
 
+mod branches;
+mod identity;
+
 use std::fs;
 
 use serde_json::{Value, json};
@@ -248,6 +251,26 @@ fn a_loop_is_fed_as_the_tracker_changes_and_outlasts_a_broken_one() {
     assert_eq!(project.merges(), "x-a x-b");
     running.interrupt();
     running.finish().exits(0);
+}
+
+#[test]
+fn a_loop_for_a_label_imports_every_item_and_runs_only_those_that_have_it() {
+    let labelled = |id, after| open(id, after).replacen('{', r#"{"labels":["night"],"#, 1);
+    // The label is not there yet, which is no mistake where an import may bring it.
+    let project = with_beads(&[open("x-other", &[]), open("x-needed", &[])]);
+    let feed = ["loop", "--label", "night", "--import", ".", "--run", TOUCH];
+    let running = project.start(&[&feed, &AUTO[1..]].concat());
+    running.reached("[waiting]");
+    project.write(BEADS, project.read(BEADS) + &labelled("x-a", &["x-needed"]));
+    eventually("the labelled one is done", || project.statuses().contains("x-a=done"));
+    running.interrupt();
+    running.finish().exits(0);
+    assert_eq!(project.statuses(), "x-a=done x-needed=done x-other=pending");
+
+    project.write(BEADS, project.read(BEADS) + &labelled("x-b", &[]) + &open("x-c", &[]));
+    project.ok(&[&feed, &AUTO[1..], &["--once"]].concat());
+    assert_eq!(project.merges(), "x-needed x-a x-b");
+    assert!(project.statuses().contains("x-c=pending"));
 }
 
 #[test]
