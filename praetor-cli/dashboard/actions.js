@@ -8,7 +8,11 @@
  * @property {string} question The dialog's heading.
  * @property {Child} explanation
  * @property {string} [textLabel] The label of a text that the person must write.
+ * @property {() => boolean} [isTextOptional]
+ * @property {() => Child} [attachment] What the dialog shows of the comments on lines.
  * @property {(text: string) => ["act" | "merge", object]} request
+ * @property {() => void} [done]
+ * @property {() => void} [refused]
  * @property {boolean} [keepsSelection] Whether the inbox stays on this item afterwards.
  */
 
@@ -38,7 +42,7 @@ function taskActions(task) {
   const is = (/** @type {Label[]} */ ...labels) => labels.includes(status);
   /** @type {(action: string) => Action["request"]} */
   const act = (action) => (text) => ["act", text ? { action, id, text } : { action, id }];
-  const waits = is("pending_merge", "merge_failed") && !state.status?.merges?.open.includes(id);
+  const waits = waitsForVerdict(task);
   const agent = state.status?.runtime?.sessions.find((session) => session.task === id)?.agent;
   /** @type {(Action | false)[]} */
   const offered = [
@@ -51,6 +55,7 @@ function taskActions(task) {
       label: is("merge_failed") ? "Merge again" : "Merge", key: "m", weight: "primary",
       question: `Merge ${id}?`,
       explanation: "praetor checks the merged result, and lands it only if that passes.",
+      attachment: () => unsentComments([task]),
       request: () => mergeRequest([task]),
     },
     waits && task.held.length > 0 && {
@@ -58,13 +63,10 @@ function taskActions(task) {
       label: task.is_for_pull_request ? "Release and push" : "Release and merge", key: "h", weight: "danger",
       question: `Release the held change of ${id}?`,
       explanation: ["A task may not make such a change alone. Release it only if you have read it.", heldCauses(task)],
+      attachment: () => unsentComments([task]),
       request: () => mergeRequest([task], true),
     },
-    waits && {
-      label: "Reject", key: "r", question: `Send ${id} back?`, textLabel: "What should change?",
-      explanation: "Its agent goes on from this result, with your comment.",
-      request: act("reject"),
-    },
+    waits && rejection(task),
     is("asking") && {
       label: "Answer", key: "a", weight: "primary", question: `Answer ${id}`, textLabel: "Your answer",
       explanation: task.question, request: act("answer"),
@@ -115,7 +117,7 @@ function mergeAll(tasks) {
 /** The actions for the selected task or proposal. */
 function offeredActions() {
   const [task, proposal] = [chosenTask(), chosenProposal()];
-  return report ? [] : task ? taskActions(task) : proposal ? proposalActions(proposal) : [];
+  return report ? [] : task ? taskActions(task) : proposal ? proposalActions(proposal) : combinedActions(tasksInReview());
 }
 
 /** @param {Action} action @param {() => Action | undefined} current The same, as of the click. */
@@ -132,28 +134,36 @@ function openDialog(title, ...children) {
   return dialog;
 }
 
+/** What was typed into a dialog and not sent, by the dialog's question. */
+const unsentTexts = new Saved("text", "");
+
 /** Every action is confirmed, so that neither a stray key nor a row that has moved can take one. @param {Action} [action] */
 function confirmAction(action) {
   if (!action) return;
   const { plan } = state.route;
-  const text = el("textarea", { rows: 4, required: true, autofocus: true, "aria-label": action.textLabel, placeholder: action.textLabel });
+  const text = el("textarea", { rows: 4, autofocus: true, "aria-label": action.textLabel, placeholder: action.textLabel });
   const hint = el("kbd", { "aria-hidden": "true" }, action.textLabel ? "Ctrl ↵" : "↵");
   const confirm = el("button", { class: `button ${action.weight ?? "primary"}`, autofocus: !action.textLabel }, action.label, hint);
   const problem = el("div", { role: "alert" });
   const buttons = el("div", "buttons", button("Back", () => dialog.close()), confirm);
-  const form = el("form", {}, el("div", "explanation", action.explanation), action.textLabel && text, problem, buttons);
+  const form = el("form", {}, el("div", "explanation", action.explanation), action.attachment?.(), action.textLabel && text, problem, buttons);
+  text.value = unsentTexts.get(action.question);
+  text.addEventListener("input", () => unsentTexts.set(action.question, text.value));
   const dialog = openDialog(action.question, form);
   text.addEventListener("keydown", (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit());
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    if (confirm.disabled || (action.textLabel && !text.value.trim())) return;
+    if (confirm.disabled) return;
+    if (action.textLabel && !text.value.trim() && !action.isTextOptional?.()) return void draw(problem, "empty", () => callout("held", "note", "Write something first."));
     confirm.disabled = true;
     const [[name, body], next] = [action.request(text.value.trim()), inbox.next()];
     const outcome = await send(name, plan, body);
     confirm.disabled = false;
     // The dialog stays, and with it what was typed.
-    if (isFault(outcome)) return void draw(problem, outcome, () => faultNote(outcome));
+    if (isFault(outcome)) return draw(problem, outcome, () => faultNote(outcome)), action.refused?.();
     dialog.close();
+    unsentTexts.set(action.question);
+    action.done?.();
     if (outcome.message) toast({ message: outcome.message });
     if (state.route.view === "inbox" && !action.keepsSelection) go(next);
     refresh();

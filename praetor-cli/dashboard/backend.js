@@ -23,9 +23,9 @@ function isFault(answer) {
   return typeof answer === "object" && answer !== null && "error" in answer;
 }
 
-/** @param {string} name @param {Record<string, string | null>} about */
+/** @param {string} name @param {Record<string, string | null | undefined>} about */
 function addressOf(name, about) {
-  const given = Object.entries(about).flatMap(([key, value]) => (value === null ? [] : [[key, value]]));
+  const given = Object.entries(about).flatMap(([key, value]) => (value == null ? [] : [[key, value]]));
   return `/api/${name}?${new URLSearchParams(given)}`;
 }
 
@@ -48,7 +48,7 @@ async function request(address, body) {
 /**
  * @template {keyof Answers} Name
  * @param {Name} name
- * @param {{id?: string, run?: string | null}} about
+ * @param {DiffQuery & {run?: string | null, blob?: string, from?: string}} about
  */
 async function query(name, about = {}) {
   /** @type {Record<string, unknown> | undefined} */

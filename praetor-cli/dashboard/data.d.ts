@@ -18,6 +18,8 @@ interface Task {
   cautions: { kind: string; text: string }[];
   proof: string | null;
   awaits_only_merge: boolean;
+  /** Whether it has `run` in place of an agent. */
+  is_command: boolean;
   is_for_pull_request: boolean;
   pull_request: string | null;
   depends_on: string[];
@@ -93,7 +95,7 @@ type Step = { time: string } & (
   | Checked
   | { type: "attempt_started"; attempt: number; session: string; agent: string }
   | { type: "reviewed"; reviewer: string; passed: boolean; reason: string }
-  | { type: "rejected"; step: string; reason: string; hints: string[]; output: string }
+  | ({ type: "rejected"; step: string; reason: string; hints: string[]; output: string } & RejectedStep)
   | { type: "merge_started" }
   | { type: "merged"; branch: string; commit: string }
   | { type: "note"; message: string }
@@ -143,12 +145,15 @@ interface Timeline {
 interface TaskAnswers {
   task: TaskHistory;
   log: Excerpt;
-  diff: Excerpt & { commit: string };
+  diff: ResultDiff;
+  prompt: SentPrompt;
 }
 
 interface Answers extends TaskAnswers {
   status: Status;
   timeline: Timeline | null;
+  lines: FileLines;
+  image: FileImage;
 }
 
 /** What `praetor report` writes into the page. */
@@ -161,8 +166,19 @@ interface Written {
 
 // Types that only the page uses.
 
+/** Where a person is in the details. Each is empty for the default. */
+interface ReadingPlace {
+  /** The tasks in the full-width reading view, with commas between them. */
+  review: string;
+  tab: string;
+  /** An attempt's number, `review` or `start`. */
+  since: string;
+  attempt: string;
+  file: string;
+}
+
 /** What is shown. It is kept in the address. */
-interface Route {
+interface Route extends ReadingPlace {
   view: string;
   /** Empty for the queue; `null` for whichever the server was started with. */
   plan: string | null;

@@ -1,104 +1,158 @@
-// A unified diff, file by file.
+// A diff: the list of its files, the files, and a reader's place among them.
 
-/** How many lines are drawn before a person asks for more. */
-const LINES_AT_ONCE = 2000;
+/**
+ * @typedef {object} DiffOptions
+ * @property {DiffQuery} about What the diff was asked for with, to ask for one file of it.
+ * @property {() => boolean} isSplit Whether the old and the new lines stand side by side.
+ * @property {boolean} [isCombined] Whether each file names its tasks.
+ * @property {LineComment[]} [earlier] Comments that were made on its old side.
+ * @property {Child} [tools] More for its toolbar.
+ * @property {(path: string) => void} [moved] Hears which file the reader is at; none above the first.
+ */
 
-/** @typedef {{path: string, notes: string[], lines: string[], added: number, removed: number}} FileChange */
+/** @typedef {ReturnType<typeof fileView>} FileView */
 
-/** git puts an unusual name in quotes, with C's escapes. @param {string} name */
-function unquoted(name) {
-  if (!name.startsWith('"')) return name;
-  const bytes = [...name.slice(1, -1).matchAll(/\\([0-7]{3})|\\(.)|./gsu)].flatMap(([plain, octal, letter]) => {
-    const escaped = letter && ("\x07\b\t\n\v\f\r"["abtnvfr".indexOf(letter)] ?? letter);
-    return octal ? [parseInt(octal, 8)] : [...new TextEncoder().encode(escaped ?? plain)];
-  });
-  return new TextDecoder().decode(new Uint8Array(bytes));
+/** @param {ChangedFile} file */
+function folderOf({ path }) {
+  return path.slice(0, path.lastIndexOf("/") + 1);
 }
 
-/** Every line of a file's contents has a prefix, so none can be mistaken for a heading. @param {string} text */
-function parseDiff(text) {
-  /** @type {FileChange[]} */
-  const files = [];
-  for (const line of text.split("\n")) {
-    const file = files.at(-1);
-    if (line.startsWith("diff --git ")) {
-      // The two names are alike, unless a later line says otherwise.
-      const names = line.slice("diff --git ".length);
-      files.push({ path: unquoted(names.slice((names.length + 1) / 2)).slice(2), notes: [], lines: [], added: 0, removed: 0 });
-    } else if (!file || !line) {
-      continue;
-    } else if (file.lines.length || line.startsWith("@@")) {
-      file.lines.push(line);
-      file.added += Number(line[0] === "+");
-      file.removed += Number(line[0] === "-");
-    } else if (line.startsWith("rename to ")) {
-      file.path = unquoted(line.slice("rename to ".length));
-    } else {
-      file.notes.push(...headingNote(line));
-    }
-  }
-  return files;
+/** Held files first, generated ones last, and each folder's files together. @param {ChangedFile[]} files */
+function inReadingOrder(files) {
+  const rank = (/** @type {ChangedFile} */ file) => (file.held.length ? 0 : file.generated ? 2 : 1);
+  const { compare } = new Intl.Collator("en", { numeric: true });
+  return files.toSorted((a, b) => rank(a) - rank(b) || compare(folderOf(a), folderOf(b)) || compare(a.path, b.path));
 }
 
-/** What a line of a file's heading says to a reviewer. @param {string} line */
-function headingNote(line) {
-  const kind = { 100644: "", 100755: "executable", 120000: "link", 160000: "submodule" }[line.slice(-6)];
-  if (line.startsWith("rename from ")) return [`was ${unquoted(line.slice("rename from ".length))}`];
-  if (line.startsWith("new file ")) return [`new ${kind || "file"}`];
-  if (line.startsWith("deleted file ")) return ["deleted"];
-  if (line.startsWith("new mode ")) return [`now ${kind || "not executable"}`];
-  if (line.startsWith("Binary files ")) return ["binary, not shown"];
-  return line.startsWith("index ") && kind === "link" ? [kind] : [];
-}
+/** @param {FileView[]} views @param {(place: number) => void} choose */
+function fileList(views, choose) {
+  const entries = views.map(({ file }, n) => button(null, () => choose(n), { class: "file-entry", title: file.path, "data-status": file.status, "data-generated": file.generated }));
+  const root = el("nav", { class: "file-list", "aria-label": "Files" }, views.map(({ file }, n) => {
+    const before = views[n - 1]?.file;
+    return [folderOf(file) !== (before ? folderOf(before) : "") && el("h3", {}, oneLine(folderOf(file)) || "/"), entries[n]];
+  }));
 
-/** @param {{added: number, removed: number}} counts */
-function tally({ added, removed }) {
-  return el("span", "tally", el("ins", {}, `+${added.toLocaleString()}`), el("del", {}, `−${removed.toLocaleString()}`));
-}
-
-/** @param {FileChange} file @param {boolean} isHeld @param {boolean} isOpen */
-function fileView(file, isHeld, isOpen) {
-  const lines = el("div", "lines");
-  let [shown, before, after] = [0, 0, 0];
-  const lineView = (/** @type {string} */ line) => {
-    const hunk = /^@@ -(\d+)\S* \+(\d+)/.exec(line);
-    if (hunk) [before, after] = [Number(hunk[1]), Number(hunk[2])];
-    const kind = { "+": "added", "-": "removed", " ": "same" }[line.charAt(0)];
-    if (!kind) return el("div", "line hunk", el("span", {}, line));
-    const numbers = [kind !== "added" && before++, kind !== "removed" && after++];
-    return el("div", `line ${kind}`, numbers.map((n) => el("i", { "data-number": n })), el("span", {}, line.slice(1)));
-  };
-  const showMore = () => {
-    more.remove();
-    const rows = file.lines.slice(shown, (shown += LINES_AT_ONCE)).map(lineView);
-    more.textContent = `Show more: ${plural(file.lines.length - shown, "line")} left`;
-    fill(lines, {}, rows, shown < file.lines.length && more);
-  };
-  const more = button("", showMore, { class: "button more" });
-  const notes = file.notes.map((note) => el("span", "tag", note));
-  const name = el("span", "path", file.path.replaceAll("\n", "\\n"));
-  const summary = el("summary", {}, name, isHeld && chip("held"), notes, tally(file));
-  if (isOpen) showMore();
-  const toggle = () => shown || showMore();
-  return el("details", { class: "file", open: isOpen, "data-held": isHeld, toggle }, summary, lines);
-}
-
-/** @param {Excerpt} diff @param {Task} task */
-function diffView({ text, left_out }, task) {
-  // Each reason for a hold ends in a list of files or folders.
-  const isHeld = (/** @type {FileChange} */ { path }) =>
-    task.held.some((cause) => {
-      const names = cause.replace(/ and \d+ more$/, "");
-      return `${names}, `.includes(` ${path}, `) || names.split(/[:,] /).some((name) => path.startsWith(`${name}/`));
+  /** @param {number} place */
+  function update(place) {
+    views.forEach(({ file, isViewed }, n) => {
+      const [entry, viewed] = [entries[n], isViewed()];
+      const count = listenersOf(file).flatMap((id) => drafts.get(id)).filter(({ path }) => path === file.path).length;
+      if (!entry) return;
+      // The list is one stop for Tab, and the arrow keys move within it.
+      fill(entry, { "aria-current": n === place, "data-viewed": viewed, tabindex: n === Math.max(0, place) ? 0 : -1 });
+      draw(entry, [viewed, count], () => [
+        viewed ? icon("done") : file.held.length ? icon("held") : el("b", { "aria-hidden": "true" }, file.status.charAt(0).toUpperCase()),
+        el("span", "name", oneLine(file.path.slice(folderOf(file).length))),
+        el("span", "unseen", [file.status, file.held.length > 0 && "held", viewed && "viewed"].filter(Boolean).join(", ")),
+        count > 0 && el("span", { class: "count strong", title: plural(count, "comment") }, String(count)),
+        tally(file),
+      ]);
     });
-  const files = parseDiff(text).toSorted((a, b) => Number(isHeld(b)) - Number(isHeld(a)));
-  const sum = (/** @type {"added" | "removed"} */ kind) => files.reduce((total, file) => total + file[kind], 0);
+  }
+
+  /** Scrolls the list alone, which `scrollIntoView` would not. @param {number} place */
+  function reveal(place) {
+    const top = entries[place]?.offsetTop ?? 0;
+    root.scrollTop = Math.min(Math.max(root.scrollTop, top + 80 - root.clientHeight), top - 50);
+  }
+
+  return { root, entries, update, reveal };
+}
+
+/** Its owner calls `update` when marks, drafts or the layout may have changed. @param {ResultDiff} diff @param {DiffOptions} options */
+function diffView(diff, options) {
+  const views = inReadingOrder(diff.files).map((file) => fileView(file, options));
+  const [list, files, progress] = [fileList(views, goTo), el("div", "files", views.map((view) => view.root)), el("span", "progress")];
+  const sum = (/** @type {"added" | "removed"} */ kind) => diff.files.reduce((total, file) => total + file[kind], 0);
+  const count = plural(views.length, "file");
+  const opener = button(count, () => showList(opener.ariaExpanded !== "true"), { class: "button list-opener", "aria-expanded": "false" });
+  const bar = el("div", "diff-bar", opener, el("strong", {}, count), tally({ added: sum("added"), removed: sum("removed") }), progress, options.tools);
+  const root = el("div", { class: "diff", "data-single": views.length < 2 }, bar, el("div", "diff-body", list.root, files));
+  /** The file that the reader is at, or -1 above the first. */
+  let place = -1;
+  let drawnFor = "";
+
+  // The first files are there at once, for the browser's search too; the others as they come near.
   let room = LINES_AT_ONCE;
-  const fits = (/** @type {FileChange} */ file) => room > 0 && (room -= file.lines.length + 1) < LINES_AT_ONCE;
-  const cut = `This is not the whole change: ${plural(left_out, "byte")} are left out. \`praetor diff ${qualified(task.id)}\` shows all of it.`;
-  return [
-    left_out > 0 && callout("held", "held", withCodeSpans(cut)),
-    text ? el("p", "summary", plural(files.length, "file"), tally({ added: sum("added"), removed: sum("removed") })) : !left_out && el("p", "summary", "It changes no file."),
-    files.map((file) => fileView(file, isHeld(file), fits(file))),
-  ];
+  for (const view of views) if (view.root.open && (room -= view.file.added + view.file.removed + 20) > 0) view.drawBody();
+  const viewOf = (/** @type {EventTarget | null} */ target) => views.findIndex((view) => target instanceof Node && view.root.contains(target));
+  const nearness = new IntersectionObserver((changes) => changes.forEach((it) => it.isIntersecting && void views[viewOf(it.target)]?.see()), { rootMargin: "600px", scrollMargin: "600px" });
+  for (const view of views) nearness.observe(view.body);
+
+  /** @param {boolean} isOpen */
+  function showList(isOpen) {
+    fill(opener, { "aria-expanded": String(isOpen) });
+    if (isOpen) list.entries[Math.max(0, place)]?.focus({ preventScroll: true });
+    list.reveal(place);
+  }
+
+  /** @param {number} next */
+  function setPlace(next) {
+    if (next === place) return;
+    views[place]?.root.removeAttribute("aria-current");
+    views[(place = next)]?.root.setAttribute("aria-current", "true");
+    list.update(place);
+    list.reveal(place);
+    options.moved?.(views[place]?.file.path ?? "");
+  }
+
+  /** @param {number} next */
+  function goTo(next) {
+    const view = views[next];
+    if (!view) return;
+    showList(false);
+    void view.see();
+    view.root.focus({ preventScroll: true });
+    view.root.scrollIntoView();
+    setPlace(next);
+  }
+
+  /** Follows the scrolling. The file with the focus stays the place for as long as it is in sight. */
+  function scrolled() {
+    const [top, box] = [bar.getBoundingClientRect().bottom, views[place]?.root.getBoundingClientRect()];
+    if (box && viewOf(document.activeElement) === place && box.bottom > top && box.top < innerHeight) return;
+    setPlace(files.getBoundingClientRect().top > top ? -1 : views.findIndex((view) => view.root.getBoundingClientRect().bottom > top + 8));
+  }
+
+  function markViewed() {
+    const [from, view] = [Math.max(0, place), views[Math.max(0, place)]];
+    view?.setViewed(!view.isViewed());
+    const next = view?.isViewed() ? [...views.slice(from), ...views].find((it) => !it.isViewed()) : view;
+    goTo(next ? views.indexOf(next) : from);
+  }
+
+  function update() {
+    const ids = diff.tasks.map(({ id }) => id);
+    const viewed = views.map((view) => view.isViewed());
+    const key = JSON.stringify([viewed, ids.map((id) => drafts.get(id)), diff.files.map(listenersOf), options.isSplit()]);
+    if (key === drawnFor) return;
+    drawnFor = key;
+    const done = viewed.filter(Boolean).length;
+    draw(progress, done, () => [el("progress", { value: done, max: views.length, "aria-hidden": "true" }), `${done} of ${views.length} viewed`]);
+    list.update(place);
+    for (const view of views) view.update();
+  }
+
+  files.addEventListener("focusin", ({ target }) => setPlace(viewOf(target)));
+  root.addEventListener("keydown", (event) => {
+    const { key, target } = event;
+    if (!(target instanceof HTMLElement) || target.closest("textarea, select") || event.ctrlKey || event.metaKey || event.altKey) return;
+    const stops = list.root.contains(target) ? list.entries : [...files.querySelectorAll(".file, .file[open] :is(.line:not(.pair > .same:first-child), .unfold, .more)")];
+    const [from, direction] = [stops.indexOf(target), { ArrowDown: 1, ArrowUp: -1 }[key]];
+    const next = direction && from >= 0 && stops[from + direction];
+    if (next instanceof HTMLElement) next.focus({ preventScroll: true }), (next.matches(".file") ? next.firstElementChild : next)?.scrollIntoView({ block: "nearest" });
+    else if (key === "Enter" && target instanceof HTMLDetailsElement) target.open = !target.open;
+    else if (key === "Enter" && target.matches(".line")) views[place]?.comment();
+    else if (key === "Escape" && opener.ariaExpanded === "true") showList(false), opener.focus();
+    else return;
+    event.preventDefault();
+    event.stopPropagation();
+  });
+  update();
+  return {
+    root, update, scrolled,
+    /** @param {string} path */
+    open: (path) => goTo(views.findIndex(({ file }) => file.path === path)),
+    keys: { n: () => goTo(place + 1), b: () => goTo(Math.max(0, place - 1)), v: markViewed, c: () => views[Math.max(0, place)]?.comment() },
+  };
 }

@@ -129,6 +129,24 @@ function button(label, click, attributes = {}) {
 }
 
 /**
+ * One choice among a few.
+ * @param {string} label
+ * @param {[value: string, words: string][]} choices
+ * @param {string} chosen
+ * @param {(value: string) => void} change
+ */
+function picker(label, choices, chosen, change) {
+  const select = el("select", { "aria-label": label }, choices.map(([value, words]) => el("option", { value, selected: value === chosen }, words)));
+  let isByPointer = false;
+  return fill(select, {
+    pointerdown: () => (isByPointer = true),
+    keydown: () => (isByPointer = false),
+    // With the focus, it would take the page's keys.
+    change: () => (isByPointer && select.blur(), change(select.value)),
+  });
+}
+
+/**
  * What a view shows when it has nothing to show.
  * @param {keyof typeof ICONS} shape
  * @param {string} title

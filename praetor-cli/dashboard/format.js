@@ -69,6 +69,11 @@ function plural(count, noun) {
   return `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+/** Text in which CRLF is only a line ending. @param {string} text */
+function plainLines(text) {
+  return text.replaceAll("\r\n", "\n");
+}
+
 /** A task's name on the command line, which for a plan's task is `slug/id`. @param {string} id */
 function qualified(id) {
   return state.status?.plan ? `${state.status.plan}/${id}` : id;

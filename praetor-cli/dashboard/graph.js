@@ -9,18 +9,13 @@ const READABLE = 0.42;
 const MOST_CARDS = 3000;
 const LAYOUT_MILLIS = 30_000;
 
-const layoutScript = (() => {
-  const address = URL.createObjectURL(new Blob([document.getElementById("layout")?.textContent ?? ""], { type: "text/javascript" }));
-  return window.trustedTypes?.createPolicy("layout", { createScriptURL: () => address }).createScriptURL("") ?? address;
-})();
-
 /**
  * Calls `done` with the layout, or without one if that fails. Returns a function that calls it off.
  * @param {Shape} shape
  * @param {(layout?: Layout) => void} done
  */
 function startLayout(shape, done) {
-  const worker = new Worker(layoutScript);
+  const worker = startWorker("layout");
   const stop = () => (worker.terminate(), clearTimeout(timer));
   /** @type {typeof done} */
   const end = (layout) => (stop(), done(layout));

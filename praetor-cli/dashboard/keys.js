@@ -3,6 +3,7 @@
 /** @type {Record<string, [keys: string, meaning: string][]>} */
 const KEY_HELP = {
   "Go to": [["1 2 3 4", "Inbox, graph, timeline, tasks"], ["j k", "The next task, or the one before"], ["d e l p", "Its diff, attempts, transcript, prompt"], ["Space", "Scroll its details"], ["/", "Find a task"], ["Esc", "Close"]],
+  "In a diff": [["o", "Full width, and back"], ["n b", "The next file, or the one before"], ["v", "Mark as viewed, and go on"], ["↓ ↑", "From line to line"], ["c", "Comment on the line"], ["↵", "Open or close the file"], ["s", "Side by side"]],
   Decide: [["m", "Merge"], ["M", "Merge all that is not held"], ["h", "Release a held change, and merge"], ["r", "Reject, with a comment"], ["a", "Answer, tell or accept"], ["t", "Retry"], ["x", "Cancel or dismiss"]],
   "In the graph": [["← →", "A parent, or a child"], ["+ -", "Zoom"], ["f", "Fit"], ["c", "The critical path alone"]],
 };
@@ -25,6 +26,7 @@ function step(direction) {
 }
 
 function startSearch() {
+  if (state.route.review) go({ review: "" });
   if (!currentView().root.querySelector("input")) go({ view: "tasks", task: "", proposal: "" });
   currentView().root.querySelector("input")?.select();
 }
@@ -42,11 +44,13 @@ function onKeyDown(event) {
     k: () => step(-1),
     "/": startSearch,
     "?": showKeys,
-    Escape: () => (panel.root.hidden ? filter({ look: "", words: "" }) : go({ task: "", proposal: "" })),
+    Escape: () => (panel.root.hidden ? filter({ look: "", words: "" }) : panel.close()),
     ...Object.fromEntries(Object.keys(VIEWS).map((view, n) => [n + 1, () => showView(view)])),
     ...Object.fromEntries(TAB_NAMES.map((tab) => [TABS[tab].key, () => panel.choose(tab)])),
     ...Object.fromEntries(offeredActions().map((action) => [action.key, () => confirmAction(action)])),
-    ...currentView().keys,
+    ...panel.keys(),
+    // The reading view covers the view, and so its keys.
+    ...(state.route.review ? {} : currentView().keys),
   };
   if (!Object.hasOwn(keys, key)) return;
   event.preventDefault();

@@ -18,8 +18,8 @@ const stage = el("div", "stage-area");
 const main = el("main", {}, stage, panel.root);
 
 const currentView = () => VIEWS[state.route.view] ?? inbox;
-const chosenTask = () => state.tasks.get(state.route.task);
-const chosenProposal = () => state.status?.proposals.find(({ id }) => id === state.route.proposal);
+const chosenTask = () => (tasksInReview().length === 1 ? tasksInReview()[0] : undefined);
+const chosenProposal = () => state.status?.proposals.find(({ id }) => id === state.route.proposal && !state.route.review);
 
 /** Whether the inbox has room for an item beside its list. */
 const isWide = () => matchMedia("(min-width: 861px)").matches;
@@ -28,16 +28,21 @@ const isWide = () => matchMedia("(min-width: 861px)").matches;
 function routeInAddress() {
   const given = new URLSearchParams(location.hash.slice(1));
   const [view = "", task = "", proposal = "", run = ""] = ["view", "task", "proposal", "run"].map((name) => given.get(name) ?? "");
-  return { view: Object.hasOwn(VIEWS, view) ? view : "", plan: report ? null : given.get("plan"), task, proposal, run };
+  return { view: Object.hasOwn(VIEWS, view) ? view : "", plan: report ? null : given.get("plan"), task, proposal, run, ...placeIn(given) };
+}
+
+/** @param {Route} route */
+function addressFor(route) {
+  const given = Object.entries(route).flatMap(([name, value]) => (value || (name === "plan" && value === "") ? [[name, value]] : []));
+  return `#${new URLSearchParams(given)}`;
 }
 
 /** @param {Partial<Route>} change @param {"pushState" | "replaceState"} [how] */
 function go(change, how) {
-  const route = { ...state.route, ...change };
-  const given = Object.entries(route).flatMap(([name, value]) => (value || (name === "plan" && value === "") ? [[name, value]] : []));
+  const route = { ...state.route, ...placeAfter(state.route, change), ...change };
   // Stepping through tasks adds no history entries, but on a phone, Back closes the details.
-  const isNewPlace = route.view !== state.route.view || route.plan !== state.route.plan || (panel.root.hidden && !isWide());
-  history[how ?? (isNewPlace ? "pushState" : "replaceState")](null, "", `#${new URLSearchParams(given)}`);
+  const isNewPlace = route.view !== state.route.view || route.plan !== state.route.plan || (panel.root.hidden && !isWide()) || (route.review && !state.route.review);
+  history[how ?? (isNewPlace ? "pushState" : "replaceState")](null, "", addressFor(route));
   applyRoute(route);
 }
 
@@ -95,7 +100,7 @@ function receive(status) {
   const endings = status.merges?.endings ?? [];
   const news = endings.filter(({ number }) => number > (lastMergeOutcome ?? Infinity));
   news.forEach(toast);
-  if (news.some(isFault)) panel.reread();
+  if (news.some(isFault)) reader.reset();
   lastMergeOutcome = endings.at(-1)?.number ?? 0;
   if (!state.route.view) go({ view: inboxOf(status).length ? "inbox" : "graph" }, "replaceState");
   render();
@@ -130,6 +135,8 @@ async function refresh() {
 document.body.append(header.root, main, toasts);
 addEventListener("keydown", onKeyDown);
 addEventListener("popstate", () => applyRoute({ ...routeInAddress(), view: routeInAddress().view || state.route.view }));
+// Another window may have changed a draft or a mark, and the width decides the layout of a diff.
+for (const event of ["storage", "resize"]) addEventListener(event, render);
 document.addEventListener("visibilitychange", () => listen(refresh));
 render();
 listen(refresh);

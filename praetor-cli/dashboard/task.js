@@ -1,4 +1,4 @@
-// The panel that shows one task, or one proposal.
+// The panel that shows one task, several as one diff, or one proposal. As the reading view, it takes the whole width.
 
 const TABS = /** @type {const} */ ({
   diff: { title: "Diff", key: "d" },
@@ -18,89 +18,54 @@ function firstTab({ status }) {
   return status === "running" || status === "asking" ? "log" : "prompt";
 }
 
-/** @type {(check: Checked) => boolean} */
-const hasPassed = ({ outcome }) => outcome === "passed" || outcome === "remembered";
-
-/** @param {boolean} passed @param {Child[]} children */
-function verdict(passed, ...children) {
-  return el("span", { class: "verdict", "data-tone": passed ? "done" : "failed" }, icon(passed ? "done" : "failed"), el("span", "unseen", passed ? "Passed: " : "Failed: "), children);
+/** Says why an answer is not there, which is seldom anybody's mistake. @param {Fault} fault */
+function missingNote({ error, hint }) {
+  return callout("pending", "note", el("p", {}, withCodeSpans(error)), hint && el("p", {}, withCodeSpans(hint)));
 }
 
-/** The checks and the review of the latest attempt, in one line. @param {Step[]} steps */
-function evidence(steps) {
-  const latest = steps.slice(Math.max(0, steps.findLastIndex((step) => step.type === "attempt_started")));
-  const checks = new Map(latest.flatMap((step) => (step.type === "checked" ? [[step.name, step]] : [])));
-  const review = latest.findLast((step) => step.type === "reviewed");
-  return [
-    [...checks.values()].map((check) => verdict(hasPassed(check), check.name, !check.required && " (optional)")),
-    review && verdict(review.passed, "review", el("span", "quote", review.reason)),
-  ];
-}
-
-/** @param {Step} step @param {Step | undefined} before */
-function stepView(step, before) {
-  const time = el("time", { datetime: step.time, title: formatTime(step.time) }, new Date(step.time).toLocaleTimeString());
-  /** @type {(tone: string, shape: keyof typeof ICONS, title: Child, ...more: Child[]) => HTMLElement} */
-  const item = (tone, shape, title, ...more) =>
-    el("li", { "data-tone": tone }, icon(shape), el("div", {}, el("div", "step", el("strong", {}, title), time), more));
-  const output = (/** @type {string} */ text) => text && el("pre", "output", text);
-  switch (step.type) {
-    case "attempt_started":
-      return el("li", "stage", el("h3", {}, `Attempt ${step.attempt}`), `${step.agent === "run" ? "its command" : step.agent} in ${step.session}`, time);
-    case "merge_started":
-      return el("li", "stage", el("h3", {}, "Merge"), time);
-    case "checked": {
-      const took = duration(step.millis);
-      const how = { passed: `passed in ${took}`, remembered: "passed earlier, on the same tree", failed: `failed in ${took}`, timed_out: `was stopped after ${took}` }[step.outcome];
-      const look = hasPassed(step) ? "done" : "failed";
-      return item(look, look, `${step.name} ${how}${step.required ? "" : " (optional)"}`, el("p", {}, el("code", {}, step.command)), output(step.output));
-    }
-    case "reviewed": {
-      const look = step.passed ? "done" : "failed";
-      return item(look, look, `Review by ${step.reviewer} ${step.passed ? "passed" : "failed"}`, el("p", {}, step.reason));
-    }
-    case "rejected": {
-      const isRepeated = before?.type === "checked" && before.output === step.output;
-      const hints = step.hints.map((hint) => el("p", {}, `Hint: ${hint}`));
-      return item("failed", "blocked", step.step === "person" ? "Sent back by a person" : "Rejected", el("p", {}, withCodeSpans(step.reason)), hints, !isRepeated && output(step.output));
-    }
-    case "merged":
-      return item("done", "merge", `Landed on ${step.branch}`, el("p", {}, el("code", {}, step.commit.slice(0, 10))));
-    default:
-      return item("pending", "note", "Note", el("p", {}, withCodeSpans(step.message)));
-  }
-}
-
-/** @param {TaskHistory} history */
-function promptView({ body, acceptance, run, verify }) {
-  /** @type {(title: string, content: Child) => Child} */
-  const part = (title, content) => content && [el("h3", {}, title), content];
-  return [
-    el("div", "prompt", body.trim() || "It has no text."),
-    part("Acceptance criteria", acceptance.length > 0 && el("ul", {}, acceptance.map((it) => el("li", {}, it)))),
-    part("Runs, in place of an agent", run && el("pre", "output", run)),
-    part("Verified by", verify && el("pre", "output", verify)),
-  ];
-}
-
-/** Styles a log's lines. A style proves nothing, since an agent can print any line. @param {string[]} lines */
-function logLines(lines) {
-  return lines.map((line) => el("div", line.startsWith("praetor: ") ? "own" : line.startsWith("> ") ? "call" : {}, line));
+/** @template T @param {T | Fault | undefined} answer @param {(answer: T) => Child} view */
+function answerView(answer, view) {
+  return !answer ? el("p", "summary", "Loading…") : isFault(answer) ? missingNote(answer) : view(answer);
 }
 
 const panel = (() => {
   const [head, facts, notes, actions] = [el("div", "panel-head"), el("div", "facts"), el("div", "notes"), el("div", "buttons")];
   const [tabs, body] = [el("div", { class: "tabs", role: "tablist" }), el("div", { class: "panel-body", role: "tabpanel" })];
-  const root = el("aside", { class: "panel", "aria-label": "Details", tabindex: -1 }, head, facts, notes, actions, tabs, body);
-  /** @type {{key: string, tab: Tab, answers: {[Name in keyof TaskAnswers]?: TaskAnswers[Name] | Fault}, stage: string}} */
-  let shown = { key: "", tab: "prompt", answers: {}, stage: "" };
-  /** The transcript as it is drawn. */
-  let drawn = { text: "", lines: el("div", "log") };
+  const root = el("aside", { class: "panel", "aria-label": "Details", tabindex: -1, scroll: () => reader.scrolled() }, head, facts, notes, actions, tabs, body);
+  let shown = opened("");
+
+  /** What is known of the tasks that are shown. @param {string} key @param {Task} [task] If there is only one. */
+  function opened(key, task) {
+    return {
+      key,
+      firstTab: task ? firstTab(task) : "diff",
+      attempts: task?.attempts,
+      /** @type {Map<string, {stage: string, answer: TaskHistory | Fault}>} */
+      histories: new Map(),
+      /** @type {Excerpt | Fault | undefined} */
+      log: undefined,
+      views: { attempts: attemptsView(), log: transcriptView(task?.id ?? "") },
+      /** The tab that is drawn, and how far each was scrolled when it was left. @type {{tab?: Tab} & Partial<Record<Tab, number>>} */
+      scrolled: {},
+    };
+  }
+
+  const currentTab = () => (chosenTask() && TAB_NAMES.find((tab) => tab === state.route.tab)) || shown.firstTab;
+
+  /** @param {Task} task */
+  function historyOf({ id }) {
+    const answer = shown.histories.get(id)?.answer;
+    return isFault(answer) ? undefined : answer;
+  }
+
+  function close() {
+    if (state.route.review) toggleReadingView();
+    else go({ task: "", proposal: "" });
+  }
 
   /** @param {string} title @param {Child} look */
   function heading(title, look) {
-    const close = button(icon("close"), () => go({ task: "", proposal: "" }), { class: "button quiet close", "aria-label": "Close the details" });
-    return [el("h2", {}, title), look, close];
+    return [el("h2", {}, title), look, button(icon("close"), close, { class: "button quiet close", "aria-label": "Close the details" })];
   }
 
   /** @param {string} id */
@@ -112,20 +77,22 @@ const panel = (() => {
 
   /** @param {Status} status */
   function update(status) {
-    const [task, proposal] = [chosenTask(), chosenProposal()];
-    const key = JSON.stringify([status.plan, task?.id, proposal?.id]);
-    root.hidden = !task && !proposal;
+    const [tasks, task, proposal] = [tasksInReview(), chosenTask(), chosenProposal()];
+    const key = JSON.stringify([status.plan, tasks.map(({ id }) => id), proposal?.id]);
+    root.hidden = !tasks.length && !proposal;
     tabs.hidden = !task;
+    fill(root, { "data-reading": Boolean(state.route.review) && tasks.length > 0 });
     if (key !== shown.key) {
-      // Reopening a task forgets which commit was reviewed before.
-      if (task) reviewedCommits.delete(qualified(task.id));
-      shown = { key, tab: task ? firstTab(task) : "prompt", answers: {}, stage: "" };
+      reader.reset();
+      shown = opened(key, task);
       root.scrollTop = 0;
     }
+    for (const { id, commit } of tasks) if (!commit) reviewedCommits.delete(qualified(id));
     const offered = offeredActions();
     const current = (/** @type {Action} */ { key }) => () => offeredActions().find((it) => it.key === key);
     draw(actions, offered.map((it) => [it.label, it.weight]), () => offered.map((it) => actionButton(it, current(it))));
     if (task) return showTask(task, status);
+    if (tasks.length) return showSeveral(tasks);
     if (!proposal) return;
     draw(head, proposal, () => heading(titleOf(proposal), el("span", { class: "chip", "data-tone": "proposed" }, icon("proposed"), "Proposed")));
     draw(facts, proposal, () => [el("code", {}, proposal.id), el("span", {}, "proposed by ", link(proposal.after))]);
@@ -133,13 +100,21 @@ const panel = (() => {
     draw(body, proposal, () => el("div", "prompt", proposal.body));
   }
 
+  /** @param {Task[]} tasks */
+  function showSeveral(tasks) {
+    draw(head, tasks.length, () => heading(`${plural(tasks.length, "task")} as one diff`, null));
+    draw(facts, null, () => null);
+    draw(notes, tasks.map((task) => [task, historyOf(task), isOutdated(task), waitsForVerdict(task)]), () => el("ol", "combined", tasks.map((task) => combinedRow(task, historyOf(task)))));
+    draw(body, "diff", () => reader.root);
+    reader.update([]);
+  }
+
   /** @param {Task} task @param {Status} status */
   function showTask(task, status) {
-    const stage = `${task.attempts} ${task.status} ${task.commit}`;
-    // The diff of an earlier commit must not stand beside the button that merges this one.
-    if (stage !== shown.stage) shown = { ...shown, stage, answers: { ...shown.answers, diff: undefined } };
-    if (!task.commit) reviewedCommits.delete(qualified(task.id));
-    const history = isFault(shown.answers.task) ? undefined : shown.answers.task;
+    // A new attempt is read from the last review, whatever was compared before it.
+    if (task.attempts !== shown.attempts) keepPlace({ since: "", attempt: "", file: "" });
+    shown.attempts = task.attempts;
+    const history = historyOf(task);
     const [look, reason] = [displayStatusOf(task), taskReason(task, status)];
     draw(head, [task.title, look], () => heading(task.title, chip(look)));
     const parents = task.depends_on.map((id) => state.tasks.get(id)?.status);
@@ -155,51 +130,53 @@ const panel = (() => {
     ]);
     const isPlain = task.awaits_only_merge && !status.merges?.open.includes(task.id);
     const hasMoved = isOutdated(task);
-    draw(notes, [look, reason, task.held, task.reason, task.unchecked, hasMoved, history?.events], () => [
-      hasMoved && callout("held", "held", el("p", {}, "It has changed since you opened its diff. Read it again before you merge it.")),
-      task.unchecked && callout("held", "note", el("p", {}, withCodeSpans("Nothing checked this result: it has no `verify`, and no gate is required."))),
-      task.held.length > 0 && callout("held", "held", el("strong", {}, "Held for a person to read"), heldCauses(task)),
+    draw(notes, [look, reason, task, hasMoved, history?.events, history?.summary], () => [
+      hasMoved && outdatedNote(),
       reason && !isPlain && reason !== task.held.join("; ") && callout(look, DISPLAY_STATUSES[look].shape, el("p", {}, withCodeSpans(reason))),
-      history && el("div", "evidence", evidence(history.events)),
+      history && [summaryView(history), evidence(task, history.events)],
+      cautionsView(task),
+      task.held.length > 0 && callout("held", "held", el("strong", {}, "Held for a person to read"), heldCauses(task)),
     ]);
     if (!tabs.children.length) fill(tabs, {}, TAB_NAMES.map((tab) => button(TABS[tab].title, () => choose(tab), { class: "tab", role: "tab" })));
-    TAB_NAMES.forEach((tab, n) => tabs.children[n]?.setAttribute("aria-selected", String(tab === shown.tab)));
-    showTab(task);
+    const [tab, { scrolled }] = [currentTab(), shown];
+    TAB_NAMES.forEach((it, n) => tabs.children[n]?.setAttribute("aria-selected", String(it === tab)));
+    const left = scrolled.tab !== tab && scrolled.tab;
+    if (left) scrolled[left] = root.scrollTop;
+    scrolled.tab = tab;
+    showTab(task, tab);
+    if (!left) return;
+    root.scrollTop = scrolled[tab] ?? 0;
+    if (tab === "attempts") revealFailures(body);
+    // What had the focus may have gone with its tab.
+    if (document.activeElement === document.body) root.focus({ preventScroll: true });
   }
 
-  /** @param {Task} task */
-  function showTab(task) {
-    const { key, tab, answers } = shown;
-    /** @type {<T>(answer: T | Fault | undefined, view: (answer: T) => Child, inputs?: unknown) => boolean} */
-    const show = (answer, view, inputs = answer) =>
-      draw(body, [key, tab, inputs], () => (!answer ? el("p", "summary", "Loading…") : isFault(answer) ? callout("pending", "note", el("p", {}, withCodeSpans(answer.error)), answer.hint && el("p", {}, withCodeSpans(answer.hint))) : view(answer)));
-    if (tab === "diff") show(answers.diff, (diff) => diffView(diff, task), [isFault(answers.diff) || !answers.diff ? answers.diff : shown.stage, task.held]);
-    if (tab === "prompt") show(answers.task, promptView);
-    if (tab === "attempts") {
-      show(answers.task, ({ events }) => (events.length ? el("ol", "steps", events.map((step, n) => stepView(step, events[n - 1]))) : el("p", "summary", "It has not run.")));
+  /** @param {Task} task @param {Tab} tab */
+  function showTab(task, tab) {
+    const { key, log, views } = shown;
+    const [answer, history] = [shown.histories.get(task.id)?.answer, historyOf(task)];
+    /** @type {<T>(answer: T | Fault | undefined, view: (answer: T) => Child, inputs?: unknown) => void} */
+    const show = (answer, view, inputs) => void draw(body, [key, tab, isFault(answer) ? answer : Boolean(answer), inputs], () => answerView(answer, view));
+    if (tab === "diff") {
+      // The summary above the diff comes first, or it would move the reader's place.
+      show(answer, () => reader.root);
+      if (history) reader.update(history.attempts);
+    } else if (tab === "prompt") {
+      show(answer, (it) => promptView(task.id, it), history && [history.body, history.acceptance, history.run, history.verify, history.attempts]);
+    } else if (tab === "attempts") {
+      show(answer, ({ events }) => (events.length ? views.attempts.root : el("p", "summary", "It has not run.")), !history?.events.length);
+      if (history) views.attempts.update(history);
+    } else {
+      const isAtEnd = root.scrollHeight - root.scrollTop - root.clientHeight < 40;
+      show(log, () => views.log.root);
+      if (log && !isFault(log) && views.log.update(log) && isAtEnd && task.status === "running") root.scrollTop = root.scrollHeight;
     }
-    if (tab !== "log") return;
-    const log = isFault(answers.log) ? undefined : answers.log;
-    const isAtEnd = root.scrollHeight - root.scrollTop - root.clientHeight < 40;
-    const start = (/** @type {Excerpt} */ { text, left_out }) => {
-      drawn = { text: "", lines: el("div", { class: "log", role: "log", "aria-live": "off" }) };
-      const cut = left_out > 0 && `This is the end of the log. \`praetor logs ${qualified(task.id)}\` prints all of it.`;
-      return text ? [cut && el("p", "summary", withCodeSpans(cut)), drawn.lines] : el("p", "summary", "Nothing was printed yet.");
-    };
-    show(answers.log, start, log ? [!log.text, !log.left_out] : answers.log);
-    if (!log || log.text === drawn.text) return;
-    // Lines that are there stay, and so does a selection in them.
-    const whole = log.text.startsWith(drawn.text) ? drawn.text.lastIndexOf("\n") + 1 : 0;
-    if (!whole) drawn.lines.replaceChildren();
-    else if (whole < drawn.text.length) drawn.lines.lastChild?.remove();
-    fill(drawn.lines, {}, logLines(log.text.slice(whole).replace(/\n$/, "").split("\n")));
-    drawn.text = log.text;
-    if (isAtEnd && task.status === "running") root.scrollTop = root.scrollHeight;
   }
 
   /** @param {Tab} tab */
   function choose(tab) {
-    shown.tab = tab;
+    if (!chosenTask()) return;
+    keepPlace({ tab });
     render();
     void load();
   }
@@ -207,26 +184,25 @@ const panel = (() => {
   let asked = 0;
 
   async function load() {
-    const [task, { tab, answers }, turn] = [chosenTask(), shown, ++asked];
-    if (!task) return;
-    const about = { id: task.id };
-    // The diff is fetched again only when the task's attempt, status or commit changes.
-    const needsDiff = tab === "diff" && (!answers.diff || isFault(answers.diff));
-    const [history, log, diff] = await Promise.all([query("task", about), tab === "log" ? query("log", about) : answers.log, needsDiff ? query("diff", about) : answers.diff]);
-    if (turn !== asked || answers !== shown.answers) return;
-    Object.assign(answers, { task: history, log, diff });
-    if (diff && !isFault(diff) && task.commit && !reviewedCommits.has(qualified(task.id))) reviewedCommits.set(qualified(task.id), diff.commit);
-    render();
+    const [tasks, task, own, tab, turn] = [tasksInReview(), chosenTask(), shown, currentTab(), ++asked];
+    if (!tasks.length) return;
+    const diff = tab === "diff" && reader.load();
+    const stageOf = (/** @type {Task} */ { attempts, status }) => `${attempts} ${status}`;
+    // Of several tasks, only those that have moved on are asked for again.
+    const due = tasks.filter((it) => task || own.histories.get(it.id)?.stage !== stageOf(it));
+    const asking = due.map(async (it) => /** @type {const} */ ([it.id, { stage: stageOf(it), answer: await query("task", { id: it.id }) }]));
+    const [histories, log] = await Promise.all([Promise.all(asking), task && tab === "log" ? query("log", { id: task.id }) : own.log]);
+    if (turn === asked && own === shown) {
+      for (const [id, history] of histories) own.histories.set(id, history);
+      own.log = log;
+      render();
+    }
+    await diff;
   }
 
-  /** Reloads the open diff, after a merge was refused because the result had changed. */
-  function reread() {
-    const task = chosenTask();
-    if (task) reviewedCommits.delete(qualified(task.id));
-    shown.answers.diff = undefined;
-  }
-
-  return { root, update, load, choose, reread };
+  /** The keys of what is shown. @returns {Record<string, () => void>} */
+  const keys = () => (root.hidden ? {} : { ...reader.keys(), ...(chosenTask() && { o: toggleReadingView }) });
+  return { root, update, load, choose, close, keys };
 })();
 
 /** @param {Proposal} proposal */

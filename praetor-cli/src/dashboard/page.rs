@@ -10,7 +10,7 @@ macro_rules! assets {
     };
 }
 
-const STYLE: &str = assets!("page.css");
+const STYLE: &str = assets!("page.css", "review.css");
 
 /// The page's scripts share one scope, as they do for the type checker.
 const SCRIPT: &str = concat!(
@@ -19,8 +19,21 @@ const SCRIPT: &str = concat!(
         "dom.js",
         "format.js",
         "backend.js",
+        "storage.js",
+        "workers.js",
         "actions.js",
+        "patch.js",
+        "colours.js",
+        "comments.js",
+        "lines.js",
+        "file.js",
         "diff.js",
+        "reader.js",
+        "evidence.js",
+        "combined.js",
+        "attempts.js",
+        "transcript.js",
+        "prompt.js",
         "task.js",
         "inbox.js",
         "list.js",
@@ -37,9 +50,17 @@ const SCRIPT: &str = concat!(
 /// What the worker that lays the graph out runs. The library's licence goes wherever it does.
 const LAYOUT: &str = concat!(
     "/* dagre and graphlib:\n",
-    assets!("vendor/LICENSE"),
+    assets!("vendor/dagre.LICENSE"),
     "*/\n",
     assets!("vendor/dagre.min.js", "layout/layout.js")
+);
+
+/// What the worker that colours diffs runs.
+const COLOURS: &str = concat!(
+    "/* highlight.js, then jsdiff:\n",
+    assets!("vendor/highlight.LICENSE", "vendor/diff.LICENSE"),
+    "*/\n",
+    assets!("vendor/highlight.min.js", "vendor/diff.min.js", "colours/colours.js")
 );
 
 const ICON: &str = include_str!("../../dashboard/icon.svg");
@@ -51,7 +72,7 @@ pub(super) fn policy(connect: &str) -> String {
     format!(
         "default-src 'none'; script-src 'sha256-{}'; style-src 'sha256-{}'; img-src data:; \
          worker-src blob:; connect-src {connect}; base-uri 'none'; form-action 'none'; \
-         require-trusted-types-for 'script'; trusted-types layout",
+         require-trusted-types-for 'script'; trusted-types workers",
         hash(SCRIPT),
         hash(STYLE)
     )
@@ -76,6 +97,7 @@ pub(super) fn html(report: Option<&Value>) -> String {
 <noscript>This page needs JavaScript.</noscript>
 <script type="application/json" id="report">{report}</script>
 <script type="text/plain" id="layout">{LAYOUT}</script>
+<script type="text/plain" id="colours">{COLOURS}</script>
 <script>{SCRIPT}</script>
 </html>
 "#
@@ -88,7 +110,7 @@ mod tests {
 
     #[test]
     fn no_asset_ends_its_own_element_or_is_changed_by_the_parser() {
-        for asset in [STYLE, SCRIPT, LAYOUT].map(str::to_lowercase) {
+        for asset in [STYLE, SCRIPT, LAYOUT, COLOURS].map(str::to_lowercase) {
             for text in ["</script", "</style", "<!--", "\r", "\0"] {
                 assert!(!asset.contains(text), "{text:?}");
             }

@@ -41,6 +41,7 @@ fn row(task: &TaskStatus, commit: Option<&String>) -> Value {
         "cautions": task.cautions,
         "proof": task.proof,
         "awaits_only_merge": task.awaits_only_merge,
+        "is_command": task.is_command,
         "is_for_pull_request": task.merge_strategy == MergeStrategy::Pr,
         "pull_request": task.pull_request,
         "depends_on": task.depends_on,

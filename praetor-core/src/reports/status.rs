@@ -94,6 +94,9 @@ pub struct TaskStatus {
     /// Whether it waits for something outside the run, such as a red base, and then goes on by itself.
     #[serde(skip)]
     pub obstructed: bool,
+    /// Whether it has `run` in place of an agent.
+    #[serde(skip)]
+    pub is_command: bool,
 }
 
 impl TaskStatus {
@@ -258,6 +261,7 @@ pub(crate) fn describe(board: &Board<'_>, key: Key, settings: &Settings) -> Task
         title: task.title().into(),
         labels: task.labels.clone(),
         canary: task.canary,
+        is_command: task.run.is_some(),
         origin: task.origin.clone(),
         unpushed: false,
         obstructed: board.entry(key).record.obstacle().is_some_and(|it| {
