@@ -73,6 +73,19 @@ export class Project {
     return project;
   }
 
+  /** Lets tasks have the real Claude Code as their agent, with the scripted model behind it. */
+  useClaude() {
+    Object.assign(this.env, { ANTHROPIC_API_KEY: "canary", ANTHROPIC_BASE_URL: `http://127.0.0.1:${this.model.address().port}` });
+    fs.appendFileSync(`${this.env.HOME}/.praetor/config.toml`, lines({ "claude-bin": process.env.CLAUDE }, " = "));
+  }
+
+  /** Writes files and commits them. */
+  commit(files) {
+    for (const [file, text] of Object.entries(files)) this.write(file, text);
+    this.git("add", "--", ...Object.keys(files));
+    this.git("commit", "-qm", "Add files");
+  }
+
   write(name, text) {
     const file = path.resolve(this.folder, name);
     fs.mkdirSync(path.dirname(file), { recursive: true });
@@ -135,22 +148,40 @@ export class Project {
     const body = Buffer.concat(await request.toArray()).toString();
     if (!body) return response.end(JSON.stringify({ data: [{ id: "scripted", context_length: 1e6 }] }));
     this.heard.push(body);
-    const { messages } = JSON.parse(body);
-    const prompt = messages.find(({ role }) => role === "user").content;
+    const { messages, model, tools } = JSON.parse(body);
+    const { content } = messages.find(({ role }) => role === "user");
+    const prompt = Array.isArray(content) ? content.map(({ text }) => text).join("\n") : content;
     const [, script = []] = [...this.#scripts].find(([title]) => `${prompt}\n`.includes(`# ${title}\n`)) ?? [];
     const review = say(JSON.stringify({ decision: "PASS", reason: this.verdict, hints: [] }), { millis: this.reviewMillis });
     const turn = messages.filter(({ role }) => role === "assistant").length;
     const { text = "", tool, input, millis = 0, dollars = 0.02 } = prompt.includes("decision") ? review : (script[turn] ?? say("Done.\nRESULT: PASS"));
     await sleep(millis);
+    response.setHeader("content-type", "text/event-stream");
+    if (request.url.startsWith("/v1/messages")) return response.end(asAnthropic({ text, tool, input }, turn, model, tools));
     const calls = tool && [{ index: 0, id: `c${turn}`, function: { name: tool, arguments: JSON.stringify(input) } }];
     const chunks = [
       { choices: [{ delta: { content: text, tool_calls: calls } }] },
       { choices: [{ delta: {}, finish_reason: "stop" }] },
       { choices: [], usage: { prompt_tokens: 4000, completion_tokens: 300, cost: dollars } },
     ];
-    response.setHeader("content-type", "text/event-stream");
     response.end([...chunks.map((chunk) => JSON.stringify(chunk)), "[DONE]"].map((data) => `data: ${data}\n\n`).join(""));
   }
+}
+
+/** A reply as Anthropic streams it. `offered` is the tools of the request. */
+function asAnthropic({ text, tool, input }, turn, model, offered = []) {
+  const name = tool === "shell" && offered.some(({ name }) => name === "Bash") ? "Bash" : `mcp__praetor__${tool}`;
+  const [content_block, delta] = tool
+    ? [{ type: "tool_use", id: `c${turn}`, name, input: {} }, { type: "input_json_delta", partial_json: JSON.stringify(input) }]
+    : [{ type: "text", text: "" }, { type: "text_delta", text }];
+  return Object.entries({
+    message_start: { message: { id: `m${turn}`, type: "message", role: "assistant", model, content: [], usage: { input_tokens: 4000, output_tokens: 0 } } },
+    content_block_start: { index: 0, content_block },
+    content_block_delta: { index: 0, delta },
+    content_block_stop: { index: 0 },
+    message_delta: { delta: { stop_reason: tool ? "tool_use" : "end_turn" }, usage: { output_tokens: 300 } },
+    message_stop: {},
+  }).map(([type, event]) => `event: ${type}\ndata: ${JSON.stringify({ type, ...event })}\n\n`).join("");
 }
 
 function lines(keys, sign) {

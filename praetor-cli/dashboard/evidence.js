@@ -24,7 +24,7 @@ function evidence({ proof }, steps) {
 function cautionsView({ unchecked, cautions }) {
   const others = cautions.filter(({ kind }) => kind !== "unchecked").map(({ text }) => `${text.charAt(0).toUpperCase()}${text.slice(1)}`);
   const all = [...(unchecked ? ["Nothing checked this result: it has no `verify`, and no gate is required."] : []), ...others];
-  return all.length > 0 && callout("pending_merge", "held", el("span", "unseen", "Read with care: "), all.map((text) => el("p", "caution", withCodeSpans(text))));
+  return all.length > 0 && callout("pending_merge", "held", el("span", "unseen", "Read with care: "), all.map((text) => el("p", {}, withCodeSpans(text))));
 }
 
 /** It is set apart, since it is the agent's claim and no finding. @param {TaskHistory} history */
