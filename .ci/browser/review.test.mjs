@@ -186,6 +186,7 @@ scenario("held files, a long failure, a command sent back and a merge mended by 
   await sees(page, ".failure", "FAILED test_41");
   assert.deepEqual(await page.locator(".attempt[open] h3").allInnerTexts(), ["Attempt 2"]);
   assert.ok(await isInSight(page.locator(".attempt[open] .failure").first()));
+  await sees(page, ".evidence", "FAILED test_41: expected 2");
   await sees(page, ".attempt[open] .cut", "lines left out");
   await click(page, "What changed since attempt 1");
   await sees(page, ".line.removed", "1");
@@ -226,7 +227,7 @@ scenario("several results are read as one diff, with their evidence first", asyn
   await sees(page, ".combined li", /failed before, passes now.*I made the model/);
   await sees(page, ".combined li", /Task view.*strayed from its paths: other.txt/);
   await sees(page, ".file");
-  assert.deepEqual(await page.locator(".file .owner").allInnerTexts(), ["apart", "model", "view", "view", "model"]);
+  assert.deepEqual(await page.locator(".file .owner").allInnerTexts(), ["by apart", "by model", "by view", "by view", "by model"]);
 
   await press(page, "c");
   await page.keyboard.type("Not four.");

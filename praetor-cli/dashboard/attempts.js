@@ -11,7 +11,7 @@ function outputView({ output, failure_line }) {
 function revealFailures(parent) {
   for (const output of parent.querySelectorAll(".output.scrolls")) {
     const failure = output.querySelector(".failure");
-    output.scrollTop = failure instanceof HTMLElement ? failure.offsetTop - 70 : output.scrollHeight;
+    output.scrollTop = failure instanceof HTMLElement ? failure.offsetTop - 110 : output.scrollHeight;
   }
 }
 
@@ -59,7 +59,7 @@ function stepView(step, before) {
 function attemptView(steps, attempts) {
   const start = steps[0]?.type === "attempt_started" ? steps[0] : undefined;
   const last = steps.findLast((step) => step.type === "rejected" || step.type === "merged");
-  const outcome = last && el("span", "tag", last.type === "merged" ? "landed" : last.step === "person" ? "sent back" : `rejected: ${last.step.replaceAll("_", " ")}`);
+  const outcome = last && el("span", "tag", last.type === "merged" ? "landed" : last.step === "person" ? "sent back" : "failed");
   const heading = start ? [el("h3", {}, `Attempt ${start.attempt}`), el("span", {}, `${start.agent === "run" ? "its command" : start.agent} in ${start.session}`), outcome, timeView(start.time)] : el("h3", {}, "Before it ran");
   const readable = report ? [] : attempts.filter(({ commit }) => commit).map(({ number }) => number);
   const place = readable.indexOf(start?.attempt ?? 0);

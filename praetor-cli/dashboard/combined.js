@@ -17,10 +17,11 @@ function combinedRow(task, history) {
   const { id, title, held } = task;
   const open = button(title, () => go({ task: id, proposal: "", review: id }, "pushState"), { class: "title" });
   const reject = !report && waitsForVerdict(task) && button("Reject", () => confirmAction({ ...rejection(state.tasks.get(id) ?? task), keepsSelection: true }), { "aria-label": `Reject ${id}` });
-  return el("li", {}, el("div", "combined-head", chip(displayStatusOf(task)), open, el("code", {}, id), history && evidence(task, history.events), reject),
+  return el("li", {}, el("div", "combined-head", chip(displayStatusOf(task)), open, el("code", {}, id), history && evidence(task, history.events)),
+    reject,
     history?.summary && el("p", { class: "summary", title: history.summary }, withCodeSpans(history.summary)),
     isOutdated(task) && outdatedNote(),
-    held.length > 0 && callout("held", "held", el("strong", {}, "Held: open it by itself to release it"), heldCauses(task)),
+    held.length > 0 && callout("held", "held", `It ${held.join("; ")}. Open it by itself to release it.`),
     cautionsView(task),
   );
 }

@@ -28,6 +28,11 @@ function listenersOf(file) {
   });
 }
 
+/** @param {ChangedFile} file */
+function draftsOn(file) {
+  return listenersOf(file).flatMap((id) => drafts.get(id).filter(({ path }) => path === file.path).map((draft) => ({ id, draft })));
+}
+
 /**
  * A comment being written. Each key saves it, so that there is no way to lose it.
  * @param {Draft} draft
@@ -77,7 +82,7 @@ function unsentComments(tasks) {
 function rejection(task) {
   const { id } = task;
   const commit = reviewedCommits.get(qualified(id)) ?? task.commit ?? undefined;
-  const common = { label: "Reject", key: "r", question: `Send ${id} back?`, refused: () => (reader.reset(), refresh()) };
+  const common = { label: "Reject", key: "r", question: `Send ${id} back?`, refused: () => (reader.reread(), refresh()) };
   if (task.is_command) {
     return {
       ...common, explanation: "This task is a command, with no agent to read a comment. Its result is set aside, and the command runs afresh.",
@@ -88,7 +93,7 @@ function rejection(task) {
   const remove = (/** @type {Draft} */ draft) => button("Delete", () => (saveDraft(id, { ...draft, text: "" }), showList()), { class: "link" });
   const showList = () => (draw(list, drafts.get(id), () => commentList(drafts.get(id), remove)), list);
   return {
-    ...common, explanation: "Its agent goes on from this result, with what you write here and on lines.", textLabel: "What should change?",
+    ...common, explanation: "Its agent goes on from this result, with your comments.", textLabel: "What should change?",
     attachment: showList,
     isTextOptional: () => drafts.get(id).length > 0,
     request: (text) => ["act", { action: "reject", id, text, commit, comments: drafts.get(id).map(({ quote, ...comment }) => comment) }],

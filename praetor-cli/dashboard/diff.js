@@ -24,19 +24,24 @@ function inReadingOrder(files) {
   return files.toSorted((a, b) => rank(a) - rank(b) || compare(folderOf(a), folderOf(b)) || compare(a.path, b.path));
 }
 
+/** The heading that a file is listed under. @param {ChangedFile} file */
+function groupOf(file) {
+  return [file.held.length ? "held" : file.generated && "generated", oneLine(folderOf(file))].filter(Boolean).join(" · ");
+}
+
 /** @param {FileView[]} views @param {(place: number) => void} choose */
 function fileList(views, choose) {
   const entries = views.map(({ file }, n) => button(null, () => choose(n), { class: "file-entry", title: file.path, "data-status": file.status, "data-generated": file.generated }));
   const root = el("nav", { class: "file-list", "aria-label": "Files" }, views.map(({ file }, n) => {
     const before = views[n - 1]?.file;
-    return [folderOf(file) !== (before ? folderOf(before) : "") && el("h3", {}, oneLine(folderOf(file)) || "/"), entries[n]];
+    return [groupOf(file) !== (before ? groupOf(before) : "") && el("h3", {}, groupOf(file) || "./"), entries[n]];
   }));
 
   /** @param {number} place */
   function update(place) {
     views.forEach(({ file, isViewed }, n) => {
       const [entry, viewed] = [entries[n], isViewed()];
-      const count = listenersOf(file).flatMap((id) => drafts.get(id)).filter(({ path }) => path === file.path).length;
+      const count = draftsOn(file).length;
       if (!entry) return;
       // The list is one stop for Tab, and the arrow keys move within it.
       fill(entry, { "aria-current": n === place, "data-viewed": viewed, tabindex: n === Math.max(0, place) ? 0 : -1 });

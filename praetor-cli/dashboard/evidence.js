@@ -8,13 +8,19 @@ function verdict(passed, ...children) {
   return el("span", { class: "verdict", "data-tone": passed ? "done" : "failed" }, icon(passed ? "done" : "failed"), el("span", "unseen", passed ? "Passed: " : "Failed: "), children);
 }
 
+/** The line of a failed check's output that says most. @param {Checked} check */
+function failureOf(check) {
+  const line = !hasPassed(check) && check.failure_line !== null && check.output.split("\n")[check.failure_line]?.trim();
+  return line && el("code", { class: "quote", title: line }, line);
+}
+
 /** The checks, the proof and the review of the latest attempt, in one line. @param {Task} task @param {Step[]} steps */
 function evidence({ proof }, steps) {
   const latest = steps.slice(Math.max(0, steps.findLastIndex((step) => step.type === "attempt_started")));
   const checks = new Map(latest.flatMap((step) => (step.type === "checked" ? [[step.name, step]] : [])));
   const review = latest.findLast((step) => step.type === "reviewed");
   return el("div", "evidence",
-    [...checks.values()].map((check) => verdict(hasPassed(check), check.name, !check.required && " (optional)")),
+    [...checks.values()].map((check) => verdict(hasPassed(check), check.name, !check.required && " (optional)", failureOf(check))),
     proof && verdict(true, proof),
     review && verdict(review.passed, "review", el("span", { class: "quote", title: review.reason }, review.reason)),
   );

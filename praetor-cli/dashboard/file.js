@@ -50,8 +50,8 @@ function fileView(file, options) {
   const [name, version] = [`${file.tasks} ${file.path}`, `${file.new?.kind} ${file.new?.blob}`];
   const isViewed = () => viewedVersions.get(name) === version;
   const isHeld = file.held.length > 0;
-  const mark = button([icon("done"), el("span", {}, "Viewed")], () => setViewed(!isViewed()), { class: "button viewed", "aria-label": `Viewed: ${file.path}` });
-  const owners = options.isCombined && file.tasks.map((id) => el("span", "tag owner", id));
+  const mark = button(null, () => setViewed(!isViewed()), { class: "button viewed", "aria-label": `Viewed: ${file.path}` });
+  const owners = options.isCombined && file.tasks.map((id) => el("span", "tag owner", `by ${id}`));
   const about = el("span", "about", el("span", "path", oneLine(file.path)), isHeld && chip("held"), fileTags(file), owners);
   const body = el("div", "file-body");
   const root = el("details", { class: "file", tabindex: -1, "data-held": isHeld, open: !isViewed() && (isHeld || !file.generated) }, el("summary", {}, about, tally(file), mark), body);
@@ -60,7 +60,7 @@ function fileView(file, options) {
   /** @type {ReturnType<typeof linesView> | undefined} */
   let lines;
   const pictures = el("div", "pictures");
-  let [isDrawn, isSeen] = [false, false];
+  let [isDrawn, isSeen, drawnFor] = [false, false, ""];
 
   /** @param {ChangedFile} known @param {Child} [problem] */
   function show(known, problem) {
@@ -113,8 +113,11 @@ function fileView(file, options) {
   }
 
   function update() {
-    fill(mark, { "aria-pressed": String(isViewed()) });
-    lines?.update();
+    const viewed = isViewed();
+    draw(fill(mark, { "aria-pressed": String(viewed) }), viewed, () => [icon(viewed ? "done" : "pending"), el("span", {}, "Viewed")]);
+    const key = JSON.stringify([options.isSplit(), listenersOf(file), draftsOn(file)]);
+    if (key !== drawnFor) lines?.update();
+    drawnFor = key;
   }
 
   function comment() {

@@ -121,8 +121,7 @@ function linesView(file, options) {
   }
 
   function update() {
-    const [ids, earlier] = [listenersOf(file), earlierComments()];
-    const written = ids.flatMap((id) => drafts.get(id).filter(({ path }) => path === file.path).map((draft) => ({ id, draft })));
+    const [ids, written, earlier] = [listenersOf(file), draftsOn(file), earlierComments()];
     const draftOn = (/** @type {DiffLine} */ line) => written.find(({ draft }) => isSameLine(draft, blankDraft(line)));
     /** @type {(key: string, make: () => HTMLElement, update?: (row: HTMLElement) => void) => Parameters<Rows["show"]>[0][number]} */
     const row = (key, make, update = () => {}) => ({ key, make, update });
@@ -163,6 +162,11 @@ function linesView(file, options) {
   root.addEventListener("click", ({ target }) => {
     const line = target instanceof Element && target.matches(".line > i") && target.parentElement && lineIn.get(target.parentElement);
     if (line) edit(line);
+  });
+  // Side by side, a selection stays on the side where it began.
+  root.addEventListener("pointerdown", ({ target }) => {
+    const line = target instanceof Element && target.closest(".pair > *");
+    fill(root, { "data-selecting": line && (line.previousSibling ? "new" : "old") });
   });
   update();
   return { root, update, colour, comment };

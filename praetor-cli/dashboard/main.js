@@ -100,7 +100,7 @@ function receive(status) {
   const endings = status.merges?.endings ?? [];
   const news = endings.filter(({ number }) => number > (lastMergeOutcome ?? Infinity));
   news.forEach(toast);
-  if (news.some(isFault)) reader.reset();
+  if (news.some(isFault)) reader.reread();
   lastMergeOutcome = endings.at(-1)?.number ?? 0;
   if (!state.route.view) go({ view: inboxOf(status).length ? "inbox" : "graph" }, "replaceState");
   render();

@@ -44,19 +44,21 @@ function toggleReadingView() {
 function lastRejection({ text, comments }, { files }, open) {
   const more = (/** @type {LineComment} */ { path }) => {
     const file = files.find((it) => it.path === path || it.renamed_from === path);
-    return file ? button("Show", () => open(file.path), { class: "link" }) : el("span", { class: "chip", "data-tone": "held" }, icon("held"), "File not changed");
+    return file ? button("Show", () => open(file.path), { class: "link" }) : el("span", "unchanged", "File not changed");
   };
   return el("figure", "said asked", el("figcaption", {}, "You asked for"), text && el("blockquote", {}, withCodeSpans(text)), commentList(comments, more));
 }
 
 const reader = (() => {
-  const [range, content, tools] = [el("div", "range"), el("div", "reading"), el("div", "tools")];
+  const [range, scope, content, tools] = [el("div", "range"), el("div"), el("div", "reading"), el("div", "tools")];
   const root = el("div", "reading", range, content);
   /** @type {{key: string, answer?: ResultDiff | Fault, isLoading?: boolean, view?: ReturnType<typeof diffView>}} */
   let shown = { key: "" };
   /** It outlasts a change of the range, so that the choices do not flicker. @type {LastReview | null} */
   let review = null;
   const isSplit = () => isWide() && layoutChoice.get("");
+  /** A comment box must not vanish under a person's fingers: the next keys would be commands. */
+  const isWriting = () => root.querySelector("textarea:focus") !== null;
   const toggleLayout = () => (layoutChoice.set("", !isSplit()), render(), returnToPlace());
 
   /** @returns {DiffQuery} */
@@ -71,7 +73,7 @@ const reader = (() => {
   /** The diff of an earlier commit must not stand beside the button that merges this one. */
   function dropOutdated() {
     const key = JSON.stringify([wanted(), tasksInReview().map(({ attempts, status, commit }) => [attempts, status, commit])]);
-    if (key !== shown.key) shown = { key };
+    if (key !== shown.key && !isWriting()) shown = { key };
   }
 
   async function load() {
@@ -115,11 +117,12 @@ const reader = (() => {
     const choices = numbers.length > 1 || state.route.attempt ? numbers.map((it) => [it, `attempt ${it}`]) : [];
     const [since, attempt] = [wanted().since ?? FROM_THE_START, state.route.attempt];
     const lastRead = !report && review && `${review.rejected ? "your rejection" : "your last reading"} (attempt ${review.attempt})`;
+    /** @type {[string, string][]} */
+    const starts = lastRead ? [[FROM_THE_START, "the start"], ["review", lastRead]] : [[FROM_THE_START, "the start"]];
     draw(range, [choices, lastRead], () => (choices.length > 0 || lastRead) && [
-      "Changes from",
-      picker("Compare from", [[FROM_THE_START, "the start"], ...(lastRead ? [/** @type {[string, string]} */ (["review", lastRead])] : []), ...choices], "", (since) => chooseRange({ since })),
-      "to",
-      picker("Compare to", [["", "the result"], ...choices], "", (attempt) => chooseRange({ attempt })),
+      el("label", {}, "From", picker("Compare from", [...starts, ...choices], "", (since) => chooseRange({ since }))),
+      el("label", {}, "to", picker("Compare to", [["", "the result"], ...choices], "", (attempt) => chooseRange({ attempt }))),
+      scope,
     ]);
     const [from, to] = range.querySelectorAll("select");
     if (from && to) [from.value, to.value] = [since === "review" && !lastRead ? FROM_THE_START : since, attempt];
@@ -131,16 +134,22 @@ const reader = (() => {
     const last = diff.kind === "since" && (about.since === "review" || about.since === String(diff.review?.attempt)) ? diff.review : null;
     const options = { about, isSplit, tools, isCombined: diff.kind === "combined", earlier: last?.comments, moved: (/** @type {string} */ file) => keepPlace({ file }) };
     const view = (shown.view = diff.files.length ? diffView(diff, options) : undefined);
-    const whole = button("Show the whole change", () => chooseRange({ since: FROM_THE_START }), { class: "link" });
-    const isOther = about.attempt && tasksInReview().some(({ commit }) => commit && commit !== diff.commit);
     return [
-      last && callout("proposed", "note", `This is only what changed since you ${last.rejected ? "sent it back" : "last read it"}. `, whole),
-      isOther && callout("held", "held", `This is attempt ${about.attempt}, and not the result that a merge would land.`),
       last?.rejected && (last.text || last.comments.length > 0) && lastRejection(last, diff, (path) => view?.open(path)),
       diff.notes.map((note) => el("p", "summary", withCodeSpans(note))),
       diff.kind === "landed" && el("p", "summary", el("span", {}, "What landed, as ", el("code", {}, diff.commit.slice(0, 10)))),
       view?.root ?? el("p", "summary", diff.kind === "since" ? "Nothing has changed between the two." : "It changes no file."),
     ];
+  }
+
+  /** Warns whenever the diff is not all that a merge would land. @param {ResultDiff} [diff] */
+  function showScope(diff) {
+    const { attempt } = state.route;
+    const isOther = diff && attempt && tasksInReview().some(({ commit }) => commit && commit !== diff.commit);
+    const whole = () => button("Show the whole change", () => chooseRange({ since: FROM_THE_START, attempt: "" }), { class: "link" });
+    draw(scope, [isOther, diff?.kind], () => (isOther
+      ? callout("held", "held", "This is not the result that a merge would land. ", whole())
+      : diff?.kind === "since" && callout("proposed", "note", "Only what is new. ", whole())));
   }
 
   function showTools() {
@@ -162,6 +171,7 @@ const reader = (() => {
     dropOutdated();
     const { key, answer } = shown;
     showRange(attempts);
+    showScope(isFault(answer) ? undefined : answer);
     showTools();
     const isNew = draw(content, [key, isFault(answer) ? answer : Boolean(answer)], () => answerView(answer, resultView));
     if (isNew) returnToPlace();
@@ -179,7 +189,14 @@ const reader = (() => {
     draw(content, null, () => null);
   }
 
+  /** Fetches the diff again, after a decision was refused. The result may have changed. */
+  function reread() {
+    if (!isWriting()) reset();
+  }
+
+  root.addEventListener("focusout", ({ target }) => target instanceof HTMLTextAreaElement && setTimeout(() => root.isConnected && void load()));
+
   /** @returns {Record<string, () => void>} */
   const keys = () => (root.isConnected && shown.view ? { ...shown.view.keys, s: toggleLayout } : {});
-  return { root, update, load, reset, keys, returnToPlace, scrolled: () => root.isConnected && shown.view?.scrolled() };
+  return { root, update, load, reset, reread, keys, returnToPlace, scrolled: () => root.isConnected && shown.view?.scrolled() };
 })();
