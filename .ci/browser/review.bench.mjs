@@ -12,26 +12,25 @@ scenario("a diff of 300 files and 24,000 changed lines", async (project, open, c
   await project.praetor("run", "--max-parallel", "2");
   const page = await open(`${await project.ui()}#view=tasks`);
   await sees(page, ".row");
-  await page.evaluate(() => {
-    window.longest = 0;
-    new PerformanceObserver((list) => (window.longest = Math.max(window.longest, ...list.getEntries().map((it) => it.duration)))).observe({ type: "longtask" });
-  });
+  // The page's own processor time depends less on what else the machine does.
+  const tools = await page.context().newCDPSession(page);
+  await tools.send("Performance.enable", { timeDomain: "threadTicks" });
+  const busy = async () => (await tools.send("Performance.getMetrics")).metrics.find(({ name }) => name === "ThreadTime").value * 1000;
   async function timed(what, steps, times = 1) {
-    const began = performance.now();
+    const [wasBusy, began] = [await busy(), performance.now()];
     for (let n = 0; n < times; n++) await steps();
     await page.evaluate(() => new Promise(requestAnimationFrame));
-    context.diagnostic(`${what}: ${Math.round((performance.now() - began) / times)} ms`);
+    const [took, used] = [performance.now() - began, (await busy()) - wasBusy].map((millis) => Math.round(millis / times));
+    context.diagnostic(`${what}: ${took} ms, and ${used} ms on the page's thread`);
   }
   await timed("opening it", async () => (await page.click(".row"), await sees(page, ".line.added")));
-  context.diagnostic(await page.locator(".diff-bar > .tally").textContent());
+  await sees(page, ".diff-bar", "+12,000−12,000");
   await timed("its first colours", () => sees(page, ".line mark"));
   await timed("full width", () => page.keyboard.press("o"));
-  await timed("the next file", () => page.keyboard.press("n"), 30);
-  await timed("marking a file as viewed", () => page.keyboard.press("v"), 30);
+  await timed("the next file", () => page.keyboard.press("n"), 20);
+  await timed("marking a file as viewed", () => page.keyboard.press("v"), 20);
   await timed("the last file, with its colours", async () => (await page.click(".file-entry:last-child"), await sees(page, ".file:last-child mark")));
   await timed("side by side", async () => (await page.keyboard.press("s"), await sees(page, ".file:last-child .pair")));
   await page.keyboard.press("c");
-  await timed("a key in a comment", () => page.keyboard.press("x"), 30);
-  context.diagnostic(`the longest freeze: ${await page.evaluate(() => window.longest)} ms`);
-  await timed("a reload, back to the last file", async () => (await page.reload(), await sees(page, ".file:last-child .comment")));
+  await timed("a key in a comment", () => page.keyboard.press("x"), 20);
 });

@@ -39,7 +39,7 @@ scenario("a large result is read file by file, and the place outlasts tabs and r
   await sees(page, ".notes .said", "I raised every limit.");
   await sees(page, ".notes .verdict", "verify");
   await sees(page, ".file");
-  assert.deepEqual(await page.locator(".file:not([open]) .path").allInnerTexts(), ["Cargo.lock"]);
+  assert.deepEqual(await page.locator(".file:not([open]) .path").allTextContents(), ["Cargo.lock"]);
   assert.equal(await page.locator(".file-entry").count(), 34);
 
   await press(page, "o", "n");
@@ -51,14 +51,14 @@ scenario("a large result is read file by file, and the place outlasts tabs and r
   await press(page, "v", "v");
   await isAt(page, "lib/dos.txt");
   await sees(page, ".progress", "2 of 34 viewed");
-  assert.deepEqual(await fileNamed(page, "lib/dos.txt").locator(".code:not([data-ending])").allInnerTexts(), ["one", "two", "three"]);
-  assert.deepEqual(await fileNamed(page, "lib/mixed.txt").locator('.code[data-ending="CR"]').allInnerTexts(), ["two"]);
+  assert.deepEqual(await fileNamed(page, "lib/dos.txt").locator(".code:not([data-ending])").allTextContents(), ["one", "two", "three"]);
+  assert.deepEqual(await fileNamed(page, "lib/mixed.txt").locator('.code[data-ending="CR"]').allTextContents(), ["two"]);
 
   // The hunk starts inside a string, which only the whole file shows.
   await press(page, "n");
   const long = fileNamed(page, "lib/long.py");
-  await sees(long, '.same [data-scope="string"]', "while line 37");
-  assert.deepEqual(await long.locator("mark").allInnerTexts(), ["line", "row"]);
+  await sees(long, '.same .syntax-string', "while line 37");
+  assert.deepEqual(await long.locator("mark").allTextContents(), ["line", "row"]);
   await long.getByRole("button", { name: "Show the previous 20 lines" }).click();
   await sees(long, '.line:has([data-number="17"])', "while line 17");
   await sees(long, ".fold", "16 unchanged lines");
@@ -68,7 +68,7 @@ scenario("a large result is read file by file, and the place outlasts tabs and r
   await page.locator(".file-entry", { hasText: "m12.js" }).click();
   await press(page, "n", "n", "b", "s");
   const chosen = fileNamed(page, "src/m13.js");
-  await sees(chosen, '[data-scope="keyword"]', "export");
+  await sees(chosen, '.syntax-keyword', "export");
   await sees(chosen, "mark", "20");
   const [left, right] = await Promise.all([".removed", ".added"].map((kind) => chosen.locator(kind).boundingBox()));
   assert.ok(left.y === right.y && left.x < right.x);
@@ -80,7 +80,7 @@ scenario("a large result is read file by file, and the place outlasts tabs and r
   await isAt(page, "src/m13.js");
   assert.ok(await isInSight(chosen.locator(".pair .added")));
   assert.ok(await page.locator(".stage-area").isHidden());
-  assert.deepEqual(await page.locator(".file:not([open]) .path").allInnerTexts(), ["art/dot.png", "art/logo.svg", "Cargo.lock"]);
+  assert.deepEqual(await page.locator(".file:not([open]) .path").allTextContents(), ["art/dot.png", "art/logo.svg", "Cargo.lock"]);
 
   await page.setViewportSize({ width: 390, height: 760 });
   await click(page, "34 files");
@@ -95,7 +95,7 @@ scenario("a large result is read file by file, and the place outlasts tabs and r
   const report = await open(pathToFileURL(`${project.folder}/praetor-report.html`).href, { offline: true });
   await sees(report, ".said", "I raised every limit.");
   await report.locator(".file-entry", { hasText: "m3.js" }).click();
-  await sees(fileNamed(report, "src/m3.js"), 'mark[data-scope="number"]', "20");
+  await sees(fileNamed(report, "src/m3.js"), 'mark.syntax-number', "20");
   await press(report, "c", "p");
   await sees(report, "pre.prompt", "Task big");
 });
@@ -131,7 +131,7 @@ scenario("comments on lines reach the real Claude Code, and its answer opens on 
   await page.locator("dialog").waitFor({ state: "detached" });
   await click(page, "Send 3 comments");
   assert.equal(await page.getByLabel("What should change?").inputValue(), "Mind the rates.");
-  assert.deepEqual(await page.locator("dialog .comment-head code").allInnerTexts(), ["notes.txt:2", "rates.py:3", "rates.py:200"]);
+  assert.deepEqual(await page.locator("dialog .comment-head code").allTextContents(), ["notes.txt:2", "rates.py:3", "rates.py:200"]);
   await press(page, "Control+Enter");
   await sees(page, ".toasts", "rates goes back to work");
 
@@ -142,7 +142,7 @@ scenario("comments on lines reach the real Claude Code, and its answer opens on 
   await sees(page, ".said", "Two rates are zero now.");
   await sees(page, ".asked", "Mind the rates.");
   await sees(page, ".asked li", /notes.txt:2.*File not changed/);
-  assert.deepEqual(await page.locator(".line.added").allInnerTexts(), ["rate_3 = 0", "rate_200 = 0"]);
+  assert.deepEqual(await page.locator(".line.added").allTextContents(), ["rate_3 = 0", "rate_200 = 0"]);
   await sees(page, '.line.removed:has([data-number="200"]) + .comment', "So is this.");
   assert.equal(await page.locator(".comment:not([data-sent])").count(), 0);
 
@@ -184,7 +184,7 @@ scenario("held files, a long failure, a command sent back and a merge mended by 
 
   await page.click('[data-id="fails"]');
   await sees(page, ".failure", "FAILED test_41");
-  assert.deepEqual(await page.locator(".attempt[open] h3").allInnerTexts(), ["Attempt 2"]);
+  assert.deepEqual(await page.locator(".attempt[open] h3").allTextContents(), ["Attempt 2"]);
   assert.ok(await isInSight(page.locator(".attempt[open] .failure").first()));
   await sees(page, ".evidence", "FAILED test_41: expected 2");
   await sees(page, ".attempt[open] .cut", "lines left out");
@@ -203,7 +203,7 @@ scenario("held files, a long failure, a command sent back and a merge mended by 
   await sees(page, ".panel-body", "Nothing has changed between the two.");
   await click(page, "Show the whole change");
   await sees(page, ".line.added");
-  assert.deepEqual(await page.locator(".line.added").allInnerTexts(), ["appended"]);
+  assert.deepEqual(await page.locator(".line.added").allTextContents(), ["appended"]);
 
   project.commit({ "list.txt": "start\nby a person\n" });
   await decide(page, "m");
@@ -215,7 +215,7 @@ scenario("held files, a long failure, a command sent back and a merge mended by 
   await page.goto("about:blank");
   await page.goto(`${address}#view=tasks&task=append`);
   await sees(page, ".panel-body", "What landed");
-  assert.deepEqual(await page.locator(".line:not(.same)").allInnerTexts(), ["mended"]);
+  assert.deepEqual(await page.locator(".line:not(.same)").allTextContents(), ["mended"]);
 });
 
 scenario("several results are read as one diff, with their evidence first", async (project, open) => {
@@ -227,7 +227,7 @@ scenario("several results are read as one diff, with their evidence first", asyn
   await sees(page, ".combined li", /failed before, passes now.*I made the model/);
   await sees(page, ".combined li", /Task view.*strayed from its paths: other.txt/);
   await sees(page, ".file");
-  assert.deepEqual(await page.locator(".file .owner").allInnerTexts(), ["by apart", "by model", "by view", "by view", "by model"]);
+  assert.deepEqual(await page.locator(".file .owner").allTextContents(), ["by apart", "by model", "by view", "by view", "by model"]);
 
   await press(page, "c");
   await page.keyboard.type("Not four.");

@@ -31,20 +31,17 @@ function groupOf(file) {
 
 /** @param {FileView[]} views @param {(place: number) => void} choose */
 function fileList(views, choose) {
-  const entries = views.map(({ file }, n) => button(null, () => choose(n), { class: "file-entry", title: file.path, "data-status": file.status, "data-generated": file.generated }));
+  const entries = views.map(({ file }, n) => button(null, () => choose(n), { class: "file-entry", title: file.path, "data-status": file.status, "data-generated": file.generated, tabindex: n ? -1 : 0 }));
   const root = el("nav", { class: "file-list", "aria-label": "Files" }, views.map(({ file }, n) => {
     const before = views[n - 1]?.file;
     return [groupOf(file) !== (before ? groupOf(before) : "") && el("h3", {}, groupOf(file) || "./"), entries[n]];
   }));
 
-  /** @param {number} place */
-  function update(place) {
+  function update() {
     views.forEach(({ file, isViewed }, n) => {
       const [entry, viewed] = [entries[n], isViewed()];
       const count = draftsOn(file).length;
       if (!entry) return;
-      // The list is one stop for Tab, and the arrow keys move within it.
-      fill(entry, { "aria-current": n === place, "data-viewed": viewed, tabindex: n === Math.max(0, place) ? 0 : -1 });
       draw(entry, [viewed, count], () => [
         viewed ? icon("done") : file.held.length ? icon("held") : el("b", { "aria-hidden": "true" }, file.status.charAt(0).toUpperCase()),
         el("span", "name", oneLine(file.path.slice(folderOf(file).length))),
@@ -55,13 +52,17 @@ function fileList(views, choose) {
     });
   }
 
-  /** Scrolls the list alone, which `scrollIntoView` would not. @param {number} place */
-  function reveal(place) {
+  /** The list is one stop for Tab, and the arrow keys move within it. @param {number} place */
+  function select(place) {
+    for (const entry of root.querySelectorAll('[tabindex="0"]')) fill(entry, { "aria-current": false, tabindex: -1 });
+    const entry = entries[Math.max(0, place)];
+    if (entry) fill(entry, { "aria-current": place >= 0, tabindex: 0 });
+    // `scrollIntoView` would scroll the files too.
     const top = entries[place]?.offsetTop ?? 0;
     root.scrollTop = Math.min(Math.max(root.scrollTop, top + 80 - root.clientHeight), top - 50);
   }
 
-  return { root, entries, update, reveal };
+  return { root, entries, update, select };
 }
 
 /** Its owner calls `update` when marks, drafts or the layout may have changed. @param {ResultDiff} diff @param {DiffOptions} options */
@@ -81,14 +82,17 @@ function diffView(diff, options) {
   let room = LINES_AT_ONCE;
   for (const view of views) if (view.root.open && (room -= view.file.added + view.file.removed + 20) > 0) view.drawBody();
   const viewOf = (/** @type {EventTarget | null} */ target) => views.findIndex((view) => target instanceof Node && view.root.contains(target));
-  const nearness = new IntersectionObserver((changes) => changes.forEach((it) => it.isIntersecting && void views[viewOf(it.target)]?.see()), { rootMargin: "600px", scrollMargin: "600px" });
+  const nearness = new IntersectionObserver((changes) => {
+    for (const { target, isIntersecting } of changes) void views[viewOf(target)]?.[isIntersecting ? "see" : "leave"]();
+  }, { rootMargin: "600px", scrollMargin: "600px" });
   for (const view of views) nearness.observe(view.body);
 
   /** @param {boolean} isOpen */
   function showList(isOpen) {
     fill(opener, { "aria-expanded": String(isOpen) });
-    if (isOpen) list.entries[Math.max(0, place)]?.focus({ preventScroll: true });
-    list.reveal(place);
+    if (!isOpen) return;
+    list.select(place);
+    list.entries[Math.max(0, place)]?.focus({ preventScroll: true });
   }
 
   /** @param {number} next */
@@ -96,8 +100,8 @@ function diffView(diff, options) {
     if (next === place) return;
     views[place]?.root.removeAttribute("aria-current");
     views[(place = next)]?.root.setAttribute("aria-current", "true");
-    list.update(place);
-    list.reveal(place);
+    files.classList.toggle("begun", place >= 0);
+    list.select(place);
     options.moved?.(views[place]?.file.path ?? "");
   }
 
@@ -134,7 +138,7 @@ function diffView(diff, options) {
     drawnFor = key;
     const done = viewed.filter(Boolean).length;
     draw(progress, done, () => [el("progress", { value: done, max: views.length, "aria-hidden": "true" }), `${done} of ${views.length} viewed`]);
-    list.update(place);
+    list.update();
     for (const view of views) view.update();
   }
 

@@ -56,7 +56,7 @@ function fileView(file, options) {
   const body = el("div", "file-body");
   const root = el("details", { class: "file", tabindex: -1, "data-held": isHeld, open: !isViewed() && (isHeld || !file.generated) }, el("summary", {}, about, tally(file), mark), body);
   // Until it is drawn, it takes about the room that it will need.
-  body.style.minHeight = `${Math.min(file.patch.split("\n").length, LINES_AT_ONCE) * 20}px`;
+  root.style.setProperty("--height", `${Math.min(Math.max(file.patch.split("\n").length, file.added + file.removed), LINES_AT_ONCE) * 20}px`);
   /** @type {ReturnType<typeof linesView> | undefined} */
   let lines;
   const pictures = el("div", "pictures");
@@ -70,7 +70,6 @@ function fileView(file, options) {
     const sizes = [file.old, file.new].flatMap((side) => (side ? [fileSize(side.bytes)] : [])).join(" → ");
     const canAsk = known === file && !report;
     lines = patch ? linesView(known, options) : undefined;
-    body.style.minHeight = "";
     body.replaceChildren();
     fill(body, {}, isHeld && el("p", "file-hold", file.held.map((cause) => `It ${cause}.`).join(" ")), pictures, lines?.root, problem);
     if (too_large) fill(body, {}, note(`It is too large to show: ${sizes}.`, command));
@@ -85,7 +84,7 @@ function fileView(file, options) {
     if (isFault(answer)) return show(file, faultNote(answer));
     const same = answer.files.find((it) => it.old?.blob === file.old?.blob && it.new?.blob === file.new?.blob);
     show(same ?? file, !same && faultNote({ error: "The file has changed since this diff was opened", hint: "Open the task again." }));
-    await lines?.colour();
+    lines?.colour();
   }
 
   /** Draws its lines, if it is open. */
@@ -96,11 +95,13 @@ function fileView(file, options) {
   /** Also fetches what only a file in sight is worth: colours, pictures, a patch that was left out. */
   async function see() {
     drawBody();
-    if (!root.open || isSeen) return;
+    if (!root.open) return;
+    lines?.colour();
+    if (isSeen) return;
     isSeen = true;
     const sides = /** @type {const} */ ([["Before", file.old?.blob !== file.new?.blob && file.old], [file.old ? "After" : "New", file.new]]);
     const shown = sides.map(([title, side]) => !report && side && side.image && pictureView(title, side, file.path));
-    void (file.left_out && !report && file.left_out <= UNASKED_BYTES ? fetchPatch() : lines?.colour());
+    if (file.left_out && !report && file.left_out <= UNASKED_BYTES) void fetchPatch();
     fill(pictures, {}, await Promise.all(shown));
   }
 
@@ -126,5 +127,5 @@ function fileView(file, options) {
     lines?.comment();
   }
 
-  return { file, root, body, drawBody, see, update, comment, isViewed, setViewed };
+  return { file, root, body, drawBody, see, leave: () => lines?.colour(false), update, comment, isViewed, setViewed };
 }

@@ -59,7 +59,11 @@ function linesView(file, options) {
 
   const isSmall = (file.new?.bytes ?? 0) <= WHOLE_FILE_BYTES;
 
-  async function colour() {
+  let isColoured = false;
+
+  async function findColours() {
+    if (isColoured) return;
+    isColoured = true;
     if (!report && isSmall) await readWhole();
     await colourLines(file.path, lines.filter((line) => isSmall || !line.isFolded));
     update();
@@ -74,7 +78,8 @@ function linesView(file, options) {
     limit += Math.min(opened.length, LINES_AT_ONCE);
     update();
     elementOf(opened[0] ?? lines.at(-1))?.focus({ preventScroll: true });
-    if (opened.some((line) => !line.pieces)) await colour();
+    isColoured &&= opened.every((line) => line.pieces);
+    await queueColouring(findColours);
   }
 
   /** @param {DiffLine | undefined} line */
@@ -169,5 +174,5 @@ function linesView(file, options) {
     fill(root, { "data-selecting": line && (line.previousSibling ? "new" : "old") });
   });
   update();
-  return { root, update, colour, comment };
+  return { root, update, comment, colour: (isWanted = true) => void queueColouring(findColours, isWanted) };
 }
