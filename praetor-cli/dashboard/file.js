@@ -56,7 +56,7 @@ function fileView(file, options) {
   const body = el("div", "file-body");
   const root = el("details", { class: "file", tabindex: -1, "data-held": isHeld, open: !isViewed() && (isHeld || !file.generated) }, el("summary", {}, about, tally(file), mark), body);
   // Until it is drawn, it takes about the room that it will need.
-  root.style.setProperty("--height", `${Math.min(Math.max(file.patch.split("\n").length, file.added + file.removed), LINES_AT_ONCE) * 20}px`);
+  body.style.setProperty("--height", `${Math.min(Math.max(file.patch.split("\n").length, file.added + file.removed), LINES_AT_ONCE) * 20}px`);
   /** @type {ReturnType<typeof linesView> | undefined} */
   let lines;
   const pictures = el("div", "pictures");
