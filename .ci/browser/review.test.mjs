@@ -10,11 +10,13 @@ const fileNamed = (page, path) => page.locator(".file", { has: page.locator(`.pa
 const isAt = (page, path) => page.locator(`.file[aria-current] .path:text-is("${path}")`).waitFor();
 const press = async (page, ...keys) => { for (const key of keys) await page.keyboard.press(key); };
 
-/** Whether the middle of an element is on the screen, with nothing over it. */
-const isInSight = (locator) => locator.evaluate((element) => {
-  const { x, y, width, height } = element.getBoundingClientRect();
-  return element.contains(document.elementFromPoint(x + width / 2, y + height / 2));
-});
+/** Waits until the middle of an element is on the screen, with nothing over it. */
+async function isInSight(locator) {
+  await locator.page().waitForFunction((element) => {
+    const { x, y, width, height } = element.getBoundingClientRect();
+    return element.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+  }, await locator.elementHandle());
+}
 
 /** A PNG of one pixel. */
 const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
@@ -75,10 +77,10 @@ scenario("a large result is read file by file, and the place outlasts tabs and r
   await press(page, "e");
   await sees(page, ".attempt");
   await press(page, "d");
-  assert.ok(await isInSight(chosen.locator(".added")));
+  await isInSight(chosen.locator(".added"));
   await page.reload();
   await isAt(page, "src/m13.js");
-  assert.ok(await isInSight(chosen.locator(".pair .added")));
+  await isInSight(chosen.locator(".pair .added"));
   assert.ok(await page.locator(".stage-area").isHidden());
   assert.deepEqual(await page.locator(".file:not([open]) .path").allTextContents(), ["art/dot.png", "art/logo.svg", "Cargo.lock"]);
 
@@ -185,7 +187,7 @@ scenario("held files, a long failure, a command sent back and a merge mended by 
   await page.click('[data-id="fails"]');
   await sees(page, ".failure", "FAILED test_41");
   assert.deepEqual(await page.locator(".attempt[open] h3").allTextContents(), ["Attempt 2"]);
-  assert.ok(await isInSight(page.locator(".attempt[open] .failure").first()));
+  await isInSight(page.locator(".attempt[open] .failure").first());
   await sees(page, ".evidence", "FAILED test_41: expected 2");
   await sees(page, ".attempt[open] .cut", "lines left out");
   await click(page, "What changed since attempt 1");

@@ -65,8 +65,8 @@ function attemptView(steps, attempts) {
   const place = readable.indexOf(start?.attempt ?? 0);
   const [own, earlier] = [readable[place], readable[place - 1]];
   const diffs = own !== undefined && el("div", "buttons",
-    button("Its diff", () => go({ tab: "diff", since: FROM_THE_START, attempt: String(own) })),
-    earlier !== undefined && button(`What changed since attempt ${earlier}`, () => go({ tab: "diff", since: String(earlier), attempt: String(own) })),
+    button("Its diff", () => go({ tab: "diff", since: FROM_THE_START, attempt: String(own), file: "" })),
+    earlier !== undefined && button(`What changed since attempt ${earlier}`, () => go({ tab: "diff", since: String(earlier), attempt: String(own), file: "" })),
   );
   return [el("summary", {}, heading), el("ol", "steps", steps.map((step, n) => stepView(step, steps[n - 1]))), diffs];
 }

@@ -45,8 +45,10 @@ const panel = (() => {
       /** @type {Excerpt | Fault | undefined} */
       log: undefined,
       views: { attempts: attemptsView(), log: transcriptView(task?.id ?? "") },
-      /** The tab that is drawn, and how far each was scrolled when it was left. @type {{tab?: Tab} & Partial<Record<Tab, number>>} */
-      scrolled: {},
+      /** @type {Tab | undefined} */
+      drawnTab: undefined,
+      /** Where something stood on the screen when each tab was left. @type {Map<Tab, {landmark: Element, top: number}>} */
+      places: new Map(),
     };
   }
 
@@ -138,14 +140,21 @@ const panel = (() => {
       task.held.length > 0 && callout("held", "held", el("strong", {}, "Held for a person to read"), heldCauses(task)),
     ]);
     if (!tabs.children.length) fill(tabs, {}, TAB_NAMES.map((tab) => button(TABS[tab].title, () => choose(tab), { class: "tab", role: "tab" })));
-    const [tab, { scrolled }] = [currentTab(), shown];
+    const [tab, left] = [currentTab(), shown.drawnTab];
     TAB_NAMES.forEach((it, n) => tabs.children[n]?.setAttribute("aria-selected", String(it === tab)));
-    const left = scrolled.tab !== tab && scrolled.tab;
-    if (left) scrolled[left] = root.scrollTop;
-    scrolled.tab = tab;
+    shown.drawnTab = tab;
+    if (left && left !== tab) switchTab(task, left, tab);
+    else showTab(task, tab);
+  }
+
+  /** Each tab comes back as it was left. @param {Task} task @param {Tab} left @param {Tab} tab */
+  function switchTab(task, left, tab) {
+    const landmark = body.querySelector(".file[aria-current]") ?? body;
+    shown.places.set(left, { landmark, top: landmark.getBoundingClientRect().top });
+    root.scrollTop = 0;
     showTab(task, tab);
-    if (!left) return;
-    root.scrollTop = scrolled[tab] ?? 0;
+    const before = shown.places.get(tab);
+    if (before?.landmark.isConnected) root.scrollTop += before.landmark.getBoundingClientRect().top - before.top;
     if (tab === "attempts") revealFailures(body);
     // What had the focus may have gone with its tab.
     if (document.activeElement === document.body) root.focus({ preventScroll: true });
