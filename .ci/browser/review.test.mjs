@@ -177,6 +177,7 @@ scenario("held files, a long failure, a command sent back and a merge mended by 
   const check = "for n in $(seq 400); do [ $n = 41 ] && echo 'FAILED test_41: expected 2' || echo \"ok $n\"; done; exit 1";
   project.task("fails", { retry: 1, verify: check, script: [write("a", "1\n"), say("Done."), write("a", "2\n")] });
   project.task("append", { run: "echo appended >> list.txt" });
+  project.task("clash", { verify: "true", script: [shell("echo by the agent >> list.txt")] });
   await project.praetor("run", "--max-parallel", "3");
   const address = await project.ui();
   const page = await open(`${address}#view=tasks&task=held`);
@@ -207,15 +208,17 @@ scenario("held files, a long failure, a command sent back and a merge mended by 
   await sees(page, ".line.added");
   assert.deepEqual(await page.locator(".line.added").allTextContents(), ["appended"]);
 
+  // The agent leaves the conflict as it is.
   project.commit({ "list.txt": "start\nby a person\n" });
+  await page.click('[data-id="clash"]');
+  await sees(page, ".line.added", "by the agent");
   await decide(page, "m");
   await sees(page, ".panel .chip", "Merge failed");
-  const worktree = (await project.praetor("open", "append")).trim().split("\n").at(-1);
+  const worktree = (await project.praetor("open", "clash")).trim().split("\n").at(-1);
+  project.git("-C", worktree, "merge", "--strategy=ours", "--no-edit", "main");
   project.write(`${worktree}/list.txt`, "start\nby a person\nmended\n");
   project.git("-C", worktree, "commit", "-am", "Mend");
-  await project.praetor("merge", "append");
-  await page.goto("about:blank");
-  await page.goto(`${address}#view=tasks&task=append`);
+  await project.praetor("merge", "--retry", "clash");
   await sees(page, ".panel-body", "What landed");
   assert.deepEqual(await page.locator(".line:not(.same)").allTextContents(), ["mended"]);
 });

@@ -13,9 +13,10 @@ async function shoot(address, shots) {
   for (const [size, viewport] of Object.entries(SIZES)) {
     await page.setViewportSize(viewport);
     for (const [name, [route, ...keys]] of Object.entries(shots)) {
+      await page.evaluate(() => Object.keys(localStorage).forEach((key) => key === "token" || localStorage.removeItem(key)));
       await page.goto("about:blank");
       await page.goto(`${address}#${route}`);
-      await page.locator(route.includes("graph") ? ".card, .blank:not(:has(.icon-running))" : "main").first().waitFor();
+      await page.locator(route.includes("graph") ? ".card, .blank:not(:has(.icon-running))" : route.includes("review") ? ".line" : "main").first().waitFor();
       for (const key of keys) await page.keyboard.press(key, { delay: 150 });
       await sleep(900);
       for (const colorScheme of ["light", "dark"]) {
@@ -94,6 +95,9 @@ async function shop() {
   await shoot(address, {
     timeline: ["view=timeline"],
     inbox: ["view=inbox&task=coupons"],
+    reading: ["view=inbox&task=coupons&review=coupons", "n", "c", ..."Round?", "Escape"],
+    "side-by-side": ["view=inbox&task=coupons&review=coupons", "n", "s"],
+    several: ["view=inbox&review=coupons,search,history"],
     items: ["view=inbox"],
     held: ["view=inbox&task=ci", "h"],
     attempts: ["view=tasks&task=coupons", "e"],

@@ -135,7 +135,7 @@ const reader = (() => {
     const options = { about, isSplit, tools, isCombined: diff.kind === "combined", earlier: last?.comments, moved: (/** @type {string} */ file) => keepPlace({ file }) };
     const view = (shown.view = diff.files.length ? diffView(diff, options) : undefined);
     return [
-      last?.rejected && (last.text || last.comments.length > 0) && lastRejection(last, diff, (path) => view?.open(path)),
+      last?.rejected && !chosenTask()?.is_command && lastRejection(last, diff, (path) => view?.open(path)),
       diff.notes.map((note) => el("p", "summary", withCodeSpans(note))),
       diff.kind === "landed" && el("p", "summary", el("span", {}, "What landed, as ", el("code", {}, diff.commit.slice(0, 10)))),
       view?.root ?? el("p", "summary", diff.kind === "since" ? "Nothing has changed between the two." : "It changes no file."),
