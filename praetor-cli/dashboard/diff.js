@@ -151,7 +151,7 @@ function diffView(diff, options) {
     const next = direction && from >= 0 && stops[from + direction];
     if (next instanceof HTMLElement) next.focus({ preventScroll: true }), (next.matches(".file") ? next.firstElementChild : next)?.scrollIntoView({ block: "nearest" });
     else if (key === "Enter" && target instanceof HTMLDetailsElement) target.open = !target.open;
-    else if (key === "Enter" && target.matches(".line")) views[place]?.comment();
+    else if (key === "c" ? files.contains(target) : key === "Enter" && target.matches(".line")) views[place]?.comment();
     else if (key === "Escape" && opener.ariaExpanded === "true") showList(false), opener.focus();
     else return;
     event.preventDefault();
