@@ -60,7 +60,7 @@ function attemptView(steps, attempts) {
   const start = steps[0]?.type === "attempt_started" ? steps[0] : undefined;
   const last = steps.findLast((step) => step.type === "rejected" || step.type === "merged");
   const outcome = last && el("span", "tag", last.type === "merged" ? "landed" : last.step === "person" ? "sent back" : "failed");
-  const heading = start ? [el("h3", {}, `Attempt ${start.attempt}`), el("span", {}, `${start.agent === "run" ? "its command" : start.agent} in ${start.session}`), outcome, timeView(start.time)] : el("h3", {}, "Before it ran");
+  const heading = start ? [el("h3", {}, `Attempt ${start.attempt}`), el("span", {}, `${start.agent === "run" ? "its command" : start.agent} in ${start.session}`), start.candidate !== undefined && el("span", "tag", `candidate ${start.candidate}`), outcome, timeView(start.time)] : el("h3", {}, "Before it ran");
   const readable = report ? [] : attempts.filter(({ commit }) => commit).map(({ number }) => number);
   const place = readable.indexOf(start?.attempt ?? 0);
   const [own, earlier] = [readable[place], readable[place - 1]];

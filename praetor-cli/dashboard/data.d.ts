@@ -91,7 +91,7 @@ interface Checked {
   output: string;
 }
 
-type Step = { time: string } & (
+type Step = { time: string; candidate?: number } & (
   | Checked
   | { type: "attempt_started"; attempt: number; session: string; agent: string }
   | { type: "reviewed"; reviewer: string; passed: boolean; reason: string }
@@ -109,7 +109,24 @@ interface TaskHistory {
   agent: string;
   branch: string | null;
   spent: Spending;
+  /** Those of each attempt stand together. */
   events: Step[];
+  candidates: CandidateStatus[];
+}
+
+interface CandidateStatus {
+  number: number;
+  agent: string;
+  verdict: "waiting" | "running" | "passed" | "failed" | "stopped";
+  attempt: number | null;
+  chosen: boolean;
+  /** Why it was chosen, failed, waits or was stopped. */
+  reason: string | null;
+  summary: string;
+  held: string[];
+  size: { files: number; added: number; removed: number } | null;
+  spent: Spending;
+  can_be_picked: boolean;
 }
 
 /** Part of a log or a diff, and how many bytes are not in it. */

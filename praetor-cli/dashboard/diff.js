@@ -5,6 +5,7 @@
  * @property {DiffQuery} about What the diff was asked for with, to ask for one file of it.
  * @property {() => boolean} isSplit Whether the old and the new lines stand side by side.
  * @property {boolean} [isCombined] Whether each file names its tasks.
+ * @property {boolean} [isReadOnly] Whether it is no result, and so takes neither comments nor viewed marks.
  * @property {LineComment[]} [earlier] Comments that were made on its old side.
  * @property {Child} [tools] More for its toolbar.
  * @property {(path: string) => void} [moved] Hears which file the reader is at; none above the first.

@@ -48,13 +48,13 @@ async function pictureView(title, { blob, bytes }, path) {
 /** @param {ChangedFile} file @param {DiffOptions} options */
 function fileView(file, options) {
   const [name, version] = [`${file.tasks} ${file.path}`, `${file.new?.kind} ${file.new?.blob}`];
-  const isViewed = () => viewedVersions.get(name) === version;
+  const isViewed = () => !options.isReadOnly && viewedVersions.get(name) === version;
   const isHeld = file.held.length > 0;
   const mark = button(null, () => setViewed(!isViewed()), { class: "button viewed", "aria-label": `Viewed: ${file.path}` });
   const owners = options.isCombined && file.tasks.map((id) => el("span", "tag owner", `by ${id}`));
   const about = el("span", "about", el("span", "path", oneLine(file.path)), isHeld && chip("held"), fileTags(file), owners);
   const body = el("div", "file-body");
-  const root = el("details", { class: "file", tabindex: -1, "data-held": isHeld, open: !isViewed() && (isHeld || !file.generated) }, el("summary", {}, about, tally(file), mark), body);
+  const root = el("details", { class: "file", tabindex: -1, "data-held": isHeld, open: !isViewed() && (isHeld || !file.generated) }, el("summary", {}, about, tally(file), !options.isReadOnly && mark), body);
   // Until it is drawn, it takes about the room that it will need.
   body.style.setProperty("--height", `${Math.min(Math.max(file.patch.split("\n").length, file.added + file.removed), LINES_AT_ONCE) * 20}px`);
   /** @type {ReturnType<typeof linesView> | undefined} */

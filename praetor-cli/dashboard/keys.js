@@ -2,7 +2,7 @@
 
 /** @type {Record<string, [keys: string, meaning: string][]>} */
 const KEY_HELP = {
-  "Go to": [["1 2 3 4", "Inbox, graph, timeline, tasks"], ["j k", "The next task, or the one before"], ["d e l p", "Its diff, attempts, transcript, prompt"], ["Space", "Scroll its details"], ["/", "Find a task"], ["Esc", "Close"]],
+  "Go to": [["1 2 3 4", "Inbox, graph, timeline, tasks"], ["j k", "The next task, or the one before"], ["d e l p g", "Its diff, attempts, transcript, prompt, candidates"], ["Space", "Scroll its details"], ["/", "Find a task"], ["Esc", "Close"]],
   "In a diff": [["o", "Full width, and back"], ["n b", "The next file, or the one before"], ["v", "Mark as viewed, and go on"], ["↓ ↑", "From line to line"], ["c", "Comment on the line"], ["↵", "Open or close the file"], ["s", "Side by side"]],
   Decide: [["m", "Merge"], ["M", "Merge all that is not held"], ["h", "Release a held change, and merge"], ["r", "Reject, with a comment"], ["a", "Answer, tell or accept"], ["t", "Retry"], ["x", "Cancel or dismiss"]],
   "In the graph": [["← →", "A parent, or a child"], ["+ -", "Zoom"], ["f", "Fit"], ["c", "The critical path alone"]],

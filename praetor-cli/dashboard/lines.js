@@ -95,7 +95,7 @@ function linesView(file, options) {
 
   /** Opens the comment on a line, or closes the open one. @param {DiffLine} [line] */
   function edit(line) {
-    if (line && !listenersOf(file).length) return;
+    if (line && (options.isReadOnly || !listenersOf(file).length)) return;
     const before = editing;
     editing = line;
     update();
@@ -126,7 +126,7 @@ function linesView(file, options) {
   }
 
   function update() {
-    const [ids, written, earlier] = [listenersOf(file), draftsOn(file), earlierComments()];
+    const [ids, written, earlier] = options.isReadOnly ? [[], [], []] : [listenersOf(file), draftsOn(file), earlierComments()];
     const draftOn = (/** @type {DiffLine} */ line) => written.find(({ draft }) => isSameLine(draft, blankDraft(line)));
     /** @type {(key: string, make: () => HTMLElement, update?: (row: HTMLElement) => void) => Parameters<Rows["show"]>[0][number]} */
     const row = (key, make, update = () => {}) => ({ key, make, update });

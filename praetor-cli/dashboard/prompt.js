@@ -15,7 +15,8 @@ function taskText({ body, acceptance, run, verify }) {
 /** @param {string} id @param {TaskHistory} history */
 function promptView(id, history) {
   const numbers = history.attempts.filter((it) => it.has_prompt).map(({ number }) => String(number));
-  const latest = numbers.at(-1);
+  const chosen = history.candidates.find((it) => it.chosen);
+  const latest = numbers.find((it) => it === String(chosen?.attempt)) ?? numbers.at(-1);
   if (!latest) return [!history.run && el("p", "summary", "No prompt is on record. This is the task as it is written."), taskText(history)];
   const sent = el("div");
   let wanted = latest;

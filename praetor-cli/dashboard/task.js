@@ -5,6 +5,7 @@ const TABS = /** @type {const} */ ({
   attempts: { title: "Attempts", key: "e" },
   log: { title: "Transcript", key: "l" },
   prompt: { title: "Prompt", key: "p" },
+  candidates: { title: "Candidates", key: "g" },
 });
 
 /** @typedef {keyof typeof TABS} Tab */
@@ -44,7 +45,7 @@ const panel = (() => {
       histories: new Map(),
       /** @type {Excerpt | Fault | undefined} */
       log: undefined,
-      views: { attempts: attemptsView(), log: transcriptView(task?.id ?? "") },
+      views: { attempts: attemptsView(), candidates: candidatesView(), log: transcriptView(task?.id ?? "") },
       /** @type {Tab | undefined} */
       drawnTab: undefined,
       /** Where something stood on the screen when each tab was left. @type {Map<Tab, {landmark: Element, top: number}>} */
@@ -120,10 +121,10 @@ const panel = (() => {
     const [look, reason] = [displayStatusOf(task), taskReason(task, status)];
     draw(head, [task.title, look], () => heading(task.title, chip(look)));
     const parents = task.depends_on.map((id) => state.tasks.get(id)?.status);
-    draw(facts, [task.id, task.attempts, task.depends_on, parents, history?.spent, history?.agent, history?.branch, task.pull_request], () => [
+    draw(facts, [task.id, task.attempts, task.depends_on, parents, history?.spent, history?.agent, history?.branch, history?.candidates.length, task.pull_request], () => [
       el("code", {}, task.id),
       history && !history.run && el("span", {}, history.agent),
-      task.attempts > 0 && el("span", {}, plural(task.attempts, "attempt")),
+      history?.candidates.length ? el("span", {}, plural(history.candidates.length, "candidate")) : task.attempts > 0 && el("span", {}, plural(task.attempts, "attempt")),
       history && cost(history.spent) && el("span", {}, cost(history.spent)),
       history?.branch && el("span", {}, "on ", el("code", {}, history.branch)),
       // The address is the forge's word, so it may be anything.
@@ -142,6 +143,7 @@ const panel = (() => {
     if (!tabs.children.length) fill(tabs, {}, TAB_NAMES.map((tab) => button(TABS[tab].title, () => choose(tab), { class: "tab", role: "tab" })));
     const [tab, left] = [currentTab(), shown.drawnTab];
     TAB_NAMES.forEach((it, n) => tabs.children[n]?.setAttribute("aria-selected", String(it === tab)));
+    tabs.children[TAB_NAMES.indexOf("candidates")]?.toggleAttribute("hidden", tab !== "candidates" && !history?.candidates.length);
     shown.drawnTab = tab;
     if (left && left !== tab) switchTab(task, left, tab);
     else showTab(task, tab);
@@ -172,6 +174,9 @@ const panel = (() => {
       if (history) reader.update(history.attempts);
     } else if (tab === "prompt") {
       show(answer, (it) => promptView(task.id, it), history && [history.body, history.acceptance, history.run, history.verify, history.attempts]);
+    } else if (tab === "candidates") {
+      show(answer, ({ candidates }) => (candidates.length ? views.candidates.root : el("p", "summary", "It has had no candidates.")), !history?.candidates.length);
+      if (history) views.candidates.update(task, history);
     } else if (tab === "attempts") {
       show(answer, ({ events }) => (events.length ? views.attempts.root : el("p", "summary", "It has not run.")), !history?.events.length);
       if (history) views.attempts.update(history);
@@ -199,7 +204,7 @@ const panel = (() => {
     const stageOf = (/** @type {Task} */ { attempts, status }) => `${attempts} ${status}`;
     // Of several tasks, only those that have moved on are asked for again.
     const due = tasks.filter((it) => task || own.histories.get(it.id)?.stage !== stageOf(it));
-    const asking = due.map(async (it) => /** @type {const} */ ([it.id, { stage: stageOf(it), answer: await query("task", { id: it.id }) }]));
+    const asking = due.map(async (it) => /** @type {const} */ ([it.id, { stage: stageOf(it), answer: asOfChosen(await query("task", { id: it.id })) }]));
     const [histories, log] = await Promise.all([Promise.all(asking), task && tab === "log" ? query("log", { id: task.id }) : own.log]);
     if (turn === asked && own === shown) {
       for (const [id, history] of histories) own.histories.set(id, history);

@@ -10,7 +10,7 @@ macro_rules! assets {
     };
 }
 
-const STYLE: &str = assets!("page.css", "review.css");
+const STYLE: &str = assets!("page.css", "review.css", "candidates.css");
 
 /// The page's scripts share one scope, as they do for the type checker.
 const SCRIPT: &str = concat!(
@@ -34,6 +34,7 @@ const SCRIPT: &str = concat!(
         "attempts.js",
         "transcript.js",
         "prompt.js",
+        "candidates.js",
         "task.js",
         "inbox.js",
         "list.js",

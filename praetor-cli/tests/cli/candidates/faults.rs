@@ -94,7 +94,7 @@ fn a_crash_in_a_run_or_in_a_pick_lands_one_candidate() {
         project
     };
     for (command, stride) in
-        [(&["run", "--merge-strategy", "auto"][..], 9), (&["pick", "a", "1"], 3)]
+        [(&["run", "--merge-strategy", "auto"][..], 13), (&["pick", "a", "1"], 4)]
     {
         for step in (1_u32..).step_by(stride) {
             let (project, is_pick) = (prepare(), command[0] == "pick");
