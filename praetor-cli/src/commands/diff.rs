@@ -93,7 +93,11 @@ impl DiffCommand {
         }
         if !names.is_empty() {
             let is_part = self.since_review || self.since_attempt.is_some();
-            let what = if is_part { "all of this version" } else { "exactly this" };
+            let what = match is_part {
+                _ if names.len() < diff.tasks.len() => "those of them that wait",
+                true => "all of this version",
+                false => "exactly this",
+            };
             terminal::note(format!("`praetor merge {}` lands {what}", names.join(" ")));
         }
         Ok(())

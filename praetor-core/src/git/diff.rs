@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Entry, Objects};
+use super::{Change, Entry, Objects};
 use crate::base::{Cannot, Result, path_of};
 use crate::model::{ChangeSize, Id};
 
@@ -45,18 +45,21 @@ impl Objects {
         new: Id,
         is_compared: impl Fn(&FileDiff) -> bool,
     ) -> Result<Vec<FileDiff>> {
-        let (old, new) = (self.tree(old)?, self.tree(new)?);
         // `DiffFile::mode` panics on the odd modes that old repositories have.
-        let side = |tree: &git2::Tree<'_>, file: git2::DiffFile<'_>| {
+        let changes = self.changes(old, new)?;
+        let side = |file: git2::DiffFile<'_>, entry: fn(&Change) -> Option<Entry>| {
             let path = path_of(file.path_bytes().filter(|_| file.exists())?);
-            Some((path.to_owned(), Entry::of(&tree.get_path(path).ok()?)))
+            let at = changes.binary_search_by(|change| change.path.as_path().cmp(path)).ok()?;
+            Some((path.to_owned(), entry(&changes[at])?))
         };
+        let (old, new) = (self.tree(old)?, self.tree(new)?);
         let list = || {
             let mut diff = self.0.diff_tree_to_tree(Some(&old), Some(&new), None)?;
             diff.find_similar(Some(git2::DiffFindOptions::new().renames(true)))?;
             let mut files = Vec::new();
             for (index, delta) in diff.deltas().enumerate() {
-                let (old, new) = (side(&old, delta.old_file()), side(&new, delta.new_file()));
+                let (old, new) =
+                    (side(delta.old_file(), |it| it.old), side(delta.new_file(), |it| it.new));
                 let mut file = FileDiff { old, new, ..FileDiff::default() };
                 if is_compared(&file)
                     && let Some(patch) = git2::Patch::from_diff(&diff, index)?
