@@ -2,13 +2,13 @@
 //!
 //! Nothing here or below may print on stdout, which carries the protocol.
 
-mod background;
 mod call;
 mod general;
 mod plans;
 mod queue;
 mod reading;
 mod resources;
+mod runs;
 mod steering;
 mod tool;
 

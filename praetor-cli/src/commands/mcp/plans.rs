@@ -7,9 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::background;
 use super::call::{Call, flags};
-use super::queue;
+use super::runs;
 use super::tool::{Answer, NoArguments, Tool, explain};
 
 pub(super) fn tools() -> Vec<Tool> {
@@ -125,11 +124,11 @@ async fn run(call: Call, run: Run) -> Result<Answer> {
     }
     let source = plan.source();
     if run.wait {
-        return queue::run_answer(call.drain(&runtime, &source).await);
+        return runs::answer(call.drain(&runtime, &source).await);
     }
     let events = runtime.subscribe();
     let work = async move { call.detached().drain(&runtime, &source).await };
-    background::start(events, work, "plan_status", json!({"slug": plan.slug()})).await
+    runs::start(events, work, "plan_status", json!({"slug": plan.slug()})).await
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use praetor_core::{
     Error, ErrorKind, Event, EventKind, Merge, MergeStrategy, Priority, Project, Result, Review,
-    RunOutcome, Runtime, Settings, Source, Status, Summary, TaskStatus, printable,
+    Runtime, Settings, Source, Status, TaskStatus, printable,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::background;
 use super::call::{Call, flags};
+use super::runs;
 use super::tool::{Answer, NoArguments, Tool, explain};
 use crate::commands::task_flags::TaskFlags;
 use crate::locate::{filter, project_in, run_queue};
@@ -237,31 +237,9 @@ async fn drain(call: Call, drain: Drain) -> Result<Answer> {
     };
     if waits {
         drop(events);
-        return run_answer(run.await);
+        return runs::answer(run.await);
     }
-    background::start(events, run, "runtime_status", json!({})).await
-}
-
-/// How a run ended, and what became of each task that is not done.
-pub(super) fn run_answer(ran: Result<Summary>) -> Result<Answer> {
-    let summary = ran.as_ref().or_else(|error| Summary::before(error).ok_or(error.clone()))?;
-    let status = match summary.outcome() {
-        RunOutcome::Interrupted => "interrupted",
-        outcome if outcome.is_success() && ran.is_ok() => "completed",
-        _ => "failed",
-    };
-    let (done, open): (Vec<_>, Vec<_>) =
-        summary.tasks.iter().partition(|task| task.status == Status::Done);
-    let open = open.iter().filter(|task| task.status != Status::Cancelled);
-    let open: Vec<_> = open
-        .map(|task| json!({"task_id": task.id, "status": task.status, "reason": task.reason}))
-        .collect();
-    let halted = summary.halted.as_ref().map(|(_, why)| why);
-    let mut answer = json!({"status": status, "done": done.len(), "open": open, "halted": halted});
-    if let Err(error) = &ran {
-        answer["push_error"] = explain(error).into();
-    }
-    Ok(Answer::json(answer)?.failed(status != "completed"))
+    runs::start(events, run, "runtime_status", json!({})).await
 }
 
 #[derive(Serialize)]
