@@ -1,10 +1,14 @@
 //! Columns of text.
 
+use std::borrow::Borrow;
+
 use anstyle::Style;
 use praetor_core::printable;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::terminal::{BOLD, Text};
+
+const MOST_NAMES: usize = 5;
 
 /// One line of a table, and what to say beneath it.
 pub(crate) struct Row<const N: usize> {
@@ -37,6 +41,14 @@ pub(crate) fn render<const N: usize>(headings: [&str; N], rows: Vec<Row<N>>) -> 
 /// A number of things, as in `1 task` or `2 tasks`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The first few names, and how many more there are.
+pub(crate) fn some_of(names: &[impl Borrow<str>]) -> String {
+    match names.split_at_checked(MOST_NAMES) {
+        Some((first, more @ [_, ..])) => format!("{} and {} more", first.join(", "), more.len()),
+        _ => names.join(", "),
+    }
 }
 
 /// The text on one line of at most `columns`.

@@ -83,8 +83,9 @@ pub use praetor_sandbox as sandbox;
 pub use praetor_turn as turn;
 pub use praetor_turn::{Agent, AgentError, Cancel, Reply, Turn, Urgency, async_trait};
 pub use reports::{
-    AgentTally, CandidateStatus, CandidateVerdict, DiagnoseQuery, LiveRun, Overview, RunOutcome,
-    SessionStatus, Stretch, Summary, TaskGraph, TaskStatus, Timeline,
+    AgentTally, CandidateStatus, CandidateVerdict, DiagnoseQuery, InboxItem, InboxKind, InboxTask,
+    LiveRun, Overview, RunOutcome, SessionStatus, Stretch, Summary, TaskGraph, TaskStatus,
+    Timeline,
 };
 pub use sources::{Plan, Source};
 pub use store::Events;

@@ -129,7 +129,8 @@ fn describe(added: &AddedEach, is_dry_run: bool) -> Text {
     });
     match canaries.is_empty() {
         true => text,
-        false => text
-            .line(format!("To land before the rest start: {}", super::status::some_of(canaries))),
+        false => {
+            text.line(format!("To land before the rest start: {}", crate::table::some_of(canaries)))
+        }
     }
 }

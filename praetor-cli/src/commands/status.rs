@@ -1,6 +1,8 @@
 //! `praetor status`.
 
-use std::borrow::Borrow;
+mod inbox;
+
+use std::cmp::Reverse;
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -8,17 +10,16 @@ use anstyle::Style;
 use clap::Args;
 use praetor_core::{Overview, Result, Runtime, Source, TaskStatus, Unpushed};
 
-use crate::table::{self, Row, cell};
+use crate::table::{self, Row, cell, some_of};
 use crate::terminal::{self, Text};
 use crate::{footer, screen};
 
-/// The widest that a list of dependencies or a command is shown.
+/// The widest that a title, a list of dependencies or a command is shown.
 const CELL_COLUMNS: usize = 40;
 const LABEL_COLUMNS: usize = 24;
 /// A list of more than `LONG_LIST` tasks is cut to `ROWS_SHOWN` rows.
 const LONG_LIST: usize = 200;
 const ROWS_SHOWN: usize = 30;
-const MOST_NAMES: usize = 5;
 const REDRAW: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
@@ -114,7 +115,11 @@ impl Status {
         let lines =
             lines.chain(parked.map(|(agent, until)| format!("{agent} is parked until {until}")));
         let lines = lines.chain(overview.unpushed.iter().flat_map(unpushed));
-        let text = text.then(self.table(&overview.tasks, columns)).line("");
+        let table = self.table(&overview.tasks, columns).line("");
+        let first = inbox::first_items(overview, source);
+        // A screen that is redrawn loses its end, and any other its start.
+        let text =
+            if self.watch { text.then(first).then(table) } else { text.then(table).then(first) };
         Ok(text.then(lines.fold(status_counts(&overview.tasks), Text::line)))
     }
 
@@ -124,7 +129,8 @@ impl Status {
         // A screen that is redrawn cannot scroll.
         if is_long || self.watch {
             shown.sort_by_key(|task| {
-                LABELS_BY_URGENCY.iter().position(|label| *label == task.label())
+                let urgency = LABELS_BY_URGENCY.iter().position(|label| *label == task.label());
+                (urgency, Reverse(task.blocks))
             });
         }
         shown.truncate(if is_long { ROWS_SHOWN } else { usize::MAX });
@@ -138,31 +144,45 @@ impl Status {
             label_columns,
         ];
         let room = columns.saturating_sub(taken.into_iter().flatten().sum::<usize>() + 6);
+        // The title comes first, then the dependencies, and the check only where there is room.
+        let has_title = |task: &TaskStatus| task.title != task.id.as_str();
+        let titles =
+            shown.iter().filter(|task| has_title(task)).map(|task| task.title.len().max(5));
+        let title_columns = titles.max().map(|most| most.min((room / 2).clamp(10, CELL_COLUMNS)));
+        let room = room.saturating_sub(title_columns.map_or(0, |columns| columns + 2));
         let is_narrow = room < 24;
         let room = (if is_narrow { room } else { room / 2 }).clamp(10, CELL_COLUMNS);
+        let title =
+            |task: &TaskStatus| Some(cell(&task.title, title_columns?)).filter(|_| has_title(task));
         let verify = |task: &TaskStatus| task.verify.clone().filter(|_| !is_narrow);
+        let statuses = tasks.iter().map(|task| (task.id.as_str(), task.status)).collect();
+        let detail = |task: &TaskStatus| {
+            let url =
+                task.pull_request.clone().filter(|_| task.status != praetor_core::Status::Done);
+            let lines = task.reason.clone().into_iter().chain(url);
+            lines.chain(inbox::relations(task, &statuses)).collect::<Vec<_>>().join("\n")
+        };
         let rows = shown.iter().map(|task| Row {
             cells: [
                 (task.id.to_string(), Style::new()),
                 (task.label().into(), terminal::colour(task.status)),
+                (title(task).unwrap_or_default(), Style::new()),
                 (labels(task), Style::new()),
                 (cell(&task.depends_on.join(", "), room), Style::new()),
                 (cell(&verify(task).unwrap_or_default(), room), Style::new()),
             ],
-            detail: match task
-                .pull_request
-                .as_ref()
-                .filter(|_| task.status != praetor_core::Status::Done)
-            {
-                Some(url) => {
-                    Some(task.reason.iter().chain([url]).cloned().collect::<Vec<_>>().join("\n"))
-                }
-                None => task.reason.clone(),
-            },
+            detail: Some(detail(task)),
         });
-        let last = if is_narrow { "" } else { "Verify" };
-        let third = if label_columns.is_some() { "Labels" } else { "" };
-        let table = table::render(["ID", "Status", third, "Depends On", last], rows.collect());
+        let heading = |name, is_shown| if is_shown { name } else { "" };
+        let headings = [
+            "ID",
+            "Status",
+            heading("Title", title_columns.is_some()),
+            heading("Labels", label_columns.is_some()),
+            "Depends On",
+            heading("Verify", !is_narrow),
+        ];
+        let table = table::render(headings, rows.collect());
         match tasks.len() - shown.len() {
             0 => table,
             more => table.line(format!("… and {more} more; --all lists them")),
@@ -173,14 +193,6 @@ impl Status {
 fn unpushed(Unpushed { branch, remote, tasks, error, .. }: &Unpushed) -> Vec<String> {
     let left = format!("Not pushed to {remote}/{branch}: {}", some_of(tasks));
     [left].into_iter().chain(error.iter().map(|it| format!("The last push failed: {it}"))).collect()
-}
-
-/// The first few names, and how many more there are.
-pub(super) fn some_of(names: &[impl Borrow<str>]) -> String {
-    match names.split_at_checked(MOST_NAMES) {
-        Some((first, more @ [_, ..])) => format!("{} and {} more", first.join(", "), more.len()),
-        _ => names.join(", "),
-    }
 }
 
 /// Labels, by how much their tasks need a person.

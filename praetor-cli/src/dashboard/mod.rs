@@ -4,6 +4,7 @@
 mod actions;
 mod browser;
 mod guard;
+mod merges;
 mod page;
 mod reading;
 mod report;

@@ -26,7 +26,7 @@ pub(crate) struct Report {
     /// A plan's slug or path, in place of the queue
     #[arg(long)]
     plan: Option<String>,
-    /// The run that the timeline shows, in place of the latest
+    /// The id or number of the run that the timeline shows, in place of the last that did work
     #[arg(long, value_name = "ID")]
     run_id: Option<String>,
 }

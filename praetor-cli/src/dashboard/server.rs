@@ -17,8 +17,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use super::actions::{Action, MergeRequest, Merges};
+use super::actions::Action;
 use super::guard::{self, Guard};
+use super::merges::{MergeRequest, Merges};
 use super::reading::Asked;
 use super::sources::Sources;
 use super::{browser, page, views};
@@ -151,31 +152,46 @@ impl Server {
 
 struct ErrorResponse(Error);
 
-impl IntoResponse for ErrorResponse {
-    fn into_response(self) -> Response {
+impl ErrorResponse {
+    fn parts(self) -> (StatusCode, Json<Value>) {
         let status = match self.0.kind() {
             ErrorKind::Usage | ErrorKind::Invalid => StatusCode::BAD_REQUEST,
             ErrorKind::Busy => StatusCode::CONFLICT,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        (status, Json(views::fault(self.0.all().next().unwrap_or(&self.0)))).into_response()
+        (status, Json(views::fault(self.0.all().next().unwrap_or(&self.0))))
+    }
+}
+
+impl IntoResponse for ErrorResponse {
+    fn into_response(self) -> Response {
+        self.parts().into_response()
     }
 }
 
 type Shared = State<Arc<Server>>;
 type Answer = Result<Json<Value>, ErrorResponse>;
 
-async fn status(State(server): Shared, Query(target): Query<RequestTarget>) -> Answer {
+/// Even a refusal names the other sources, so that a broken one is no dead end.
+async fn status(State(server): Shared, Query(target): Query<RequestTarget>) -> Response {
     let query = async |server: &Server, runtime, source, target| {
         // Read before the tasks, so that a task whose merge has ended shows its new status.
         let merges = server.merges.view(&server.plan(&target)?);
         let mut status = views::status(&runtime, &source).await?;
         status["merges"] = merges;
-        status["has_queue"] = server.sources.project(None).is_ok().into();
-        status["plans"] = server.sources.plans().into();
-        Ok(Json(status))
+        Ok(status)
     };
-    server.query(target, query).await
+    let (sources, plan) = (server.sources.clone(), server.plan(&target).unwrap_or_default());
+    let sources = tokio::task::spawn_blocking(move || sources.view());
+    let (code, Json(mut answer)) = match server.query(target, query).await {
+        Ok(status) => (StatusCode::OK, Json(status)),
+        Err(refusal) => refusal.parts(),
+    };
+    if let (Some(answer), Ok(Value::Object(sources))) = (answer.as_object_mut(), sources.await) {
+        answer.extend(sources);
+        answer.entry("plan").or_insert(plan.into());
+    }
+    (code, Json(answer)).into_response()
 }
 
 async fn timeline(State(server): Shared, Query(target): Query<RequestTarget>) -> Answer {
@@ -257,7 +273,10 @@ async fn merge(
     Query(target): Query<RequestTarget>,
     Json(order): Json<MergeRequest>,
 ) -> Result<impl IntoResponse, ErrorResponse> {
-    server.merges.enqueue(server.plan(&target).map_err(ErrorResponse)?, order);
+    server
+        .merges
+        .enqueue(server.plan(&target).map_err(ErrorResponse)?, order)
+        .map_err(ErrorResponse)?;
     Ok((StatusCode::ACCEPTED, Json(json!({}))))
 }
 

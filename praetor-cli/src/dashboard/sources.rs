@@ -1,6 +1,7 @@
 //! The queue and the plans that the page can show.
 
 use praetor_core::{Environment, Project, Result, Runtime, Source};
+use serde_json::{Value, json};
 
 use crate::locate::SourceName;
 use crate::wiring::Wiring;
@@ -22,16 +23,31 @@ impl Sources {
         SourceName(plan.map(Into::into)).source(&runtime).map(|source| (runtime, source))
     }
 
-    /// The plans that the page can switch to.
-    pub(super) fn plans(&self) -> Vec<String> {
-        let project = Project::repository(self.environment.clone());
-        let runtime = project.and_then(|project| self.wiring.runtime(project, &[]));
-        runtime.map(|runtime| runtime.plans()).unwrap_or_default()
+    fn of_plans(&self) -> Result<Runtime> {
+        self.wiring.runtime(Project::repository(self.environment.clone())?, &[])
+    }
+
+    /// What the page can switch to, and which of those have a run up. An empty slug is the queue.
+    pub(super) fn view(&self) -> Value {
+        let (queue, plans) = (self.open(None).ok(), self.of_plans().ok());
+        let mut running = Vec::new();
+        if queue.is_some_and(|(runtime, queue)| runtime.is_running(&queue).unwrap_or(false)) {
+            running.push(String::new());
+        }
+        if let Some(runtime) = &plans {
+            let all = runtime.sources().into_iter().flatten();
+            let live = all.filter(|source| runtime.is_running(source).unwrap_or(false));
+            running.extend(live.filter_map(|source| Some(source.plan()?.slug().to_owned())));
+        }
+        let plans = plans.map(|runtime| runtime.plans()).unwrap_or_default();
+        json!({"has_queue": self.project(None).is_ok(), "plans": plans, "running": running})
     }
 
     /// The plan to show first: the one that was asked for, or the first plan of a project that has
     /// no queue. `None` stands for the queue.
     pub(super) fn first_shown(&self, plan: Option<String>) -> Option<String> {
-        plan.or_else(|| self.project(None).err().and(self.plans().into_iter().next()))
+        plan.or_else(|| {
+            self.project(None).err().and(self.of_plans().ok()?.plans().into_iter().next())
+        })
     }
 }

@@ -12,16 +12,15 @@ use crate::progress;
 
 /// The tasks, and the live run if there is one.
 pub(super) async fn status(runtime: &Runtime, source: &Source) -> Result<Value> {
-    let overview = runtime.overview(source)?;
+    let overview = runtime.overview_despite_faults(source)?;
     let mut status = json!(overview);
     status["project"] = runtime.project().root().file_name().map(|it| it.to_string_lossy()).into();
     status["plan"] = source.plan().map(|plan| plan.slug()).into();
     let commits = runtime.waiting_commits(source).await.unwrap_or_default();
     status["tasks"] = overview.tasks.iter().map(|task| row(task, commits.get(&task.id))).collect();
     status["faults"] = overview.faults.iter().flat_map(Error::all).map(fault).collect();
-    // A graph with a fault has no critical path.
-    status["critical_path"] =
-        json!(runtime.graph(source).map(|task_graph| task_graph.critical_path).unwrap_or_default());
+    status["critical_path"] = json!(overview.critical_path);
+    status["inbox"] = json!(overview.inbox);
     status["spent"] = json!(runtime.ledger(source)?.iter().map(|it| it.spent).sum::<Spending>());
     Ok(status)
 }
@@ -45,6 +44,11 @@ fn row(task: &TaskStatus, commit: Option<&String>) -> Value {
         "is_for_pull_request": task.merge_strategy == MergeStrategy::Pr,
         "pull_request": task.pull_request,
         "depends_on": task.depends_on,
+        "children": task.children,
+        "stacked": task.stacked,
+        "blocks": task.blocks,
+        "blocked_by": task.blocked_by,
+        "labels": task.labels,
     })
 }
 

@@ -261,9 +261,15 @@ fn bad_requests_are_refused_and_a_broken_task_file_is_shown_until_it_is_mended()
     changes.next().unwrap();
     project.task("c", json!({"priority": "never"}));
     changes.next().unwrap();
-    assert_eq!(ui.json("GET /api/status", &Value::Null, 400)["place"], ".praetor/tasks/c.md:2:11");
+    let status = ui.get("status");
+    assert_eq!(status["faults"][0]["place"], ".praetor/tasks/c.md:2:11");
+    assert_eq!(
+        [&status["tasks"][2]["title"], &status["tasks"][2]["status"]],
+        ["Task c", "pending"]
+    );
+    assert_eq!(ui.get("task?id=a")["run"], "echo printed; echo written > a");
     project.task("c", json!({}));
-    assert_eq!(ui.get("status")["tasks"][2]["id"], "c");
+    assert_eq!(ui.get("status")["tasks"][2]["status"], "ready");
 }
 
 #[test]

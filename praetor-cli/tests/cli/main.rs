@@ -30,6 +30,7 @@ mod git_rules;
 mod guide;
 mod history;
 mod import;
+mod inbox;
 mod init;
 mod kept_gates;
 mod layering;

@@ -123,8 +123,8 @@ impl Runtime {
 
     /// One task, named by its id or the start of it.
     pub fn history(&self, source: &Source, name: &str) -> Result<History> {
-        let board = Board::load(&self.shared, source)?;
-        history(&board, board.find(name)?, &self.settings_for(source))
+        let (board, key) = Board::load_for(&self.shared, source, name)?;
+        history(&board, key, &self.settings_for(source))
     }
 
     /// Calls `map` with every task's [history](Runtime::history) and [result](Runtime::result),
@@ -155,15 +155,15 @@ impl Runtime {
         if let Some(exact) = name.parse().ok().map(located).filter(|(_, path)| path.is_file()) {
             return Ok(exact);
         }
-        let board = Board::load(&self.shared, source)?;
-        Ok(located(board.entry(board.find(name)?).task.id.clone()))
+        let (board, key) = Board::load_for(&self.shared, source, name)?;
+        Ok(located(board.entry(key).task.id.clone()))
     }
 
     /// The commit of each result that waits for a merge, by its task's id.
     pub async fn waiting_commits(&self, source: &Source) -> Result<BTreeMap<TaskId, String>> {
         let source = source.clone();
         self.command(&self.settings_for(&source), move |cx| {
-            let board = Board::load_sound(&cx.shared, &source)?.0;
+            let board = Board::load_despite_faults(&cx.shared, &source)?.0;
             let entries = board.graph.keys().map(|key| board.entry(key));
             let waiting: Vec<_> = entries.filter(|entry| waits(entry)).collect();
             let git = if waiting.is_empty() { None } else { cx.repo()?.git() };

@@ -34,7 +34,8 @@ impl Runtime {
         reports::evaluate_project(&self.shared, self.sources(), window)
     }
 
-    /// The run with this id, or else the latest. `None` if the source has never run.
+    /// The run with this id or number, from 1, or else the last that did any work. `None` if the source
+    /// has never run.
     pub fn timeline(&self, source: &Source, run: Option<&str>) -> Result<Option<Timeline>> {
         reports::timeline(&self.shared, source, run)
     }
@@ -59,6 +60,12 @@ impl Runtime {
 
     /// The tasks, and what a live run is doing with them.
     pub fn overview(&self, source: &Source) -> Result<Overview> {
+        self.overview_despite_faults(source)?.sound()
+    }
+
+    /// Like [`Runtime::overview`], but a fault in a task's file is never an error, and hides no task.
+    /// That task is shown as far as it can be read, and the fault is in [`Overview::faults`].
+    pub fn overview_despite_faults(&self, source: &Source) -> Result<Overview> {
         reports::overview(&self.shared, source)
     }
 

@@ -1,6 +1,7 @@
 //! A source's tasks with their state: what the source lists, what the store knows, and the graph.
 
 mod choice;
+mod despite_faults;
 mod faults;
 pub(crate) mod follow_ups;
 mod refresh;
@@ -11,16 +12,19 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use praetor_graph::{Graph, Invalid, Key, State};
+use praetor_graph::{Graph, Invalid, Key, Problem, State};
 
 use self::faults::{NO_SUGGESTION, explain, unsound};
 use crate::base::{Error, Result};
-use crate::model::{Entry, Listed, Status};
+use crate::model::{Entry, Listed, Status, Task};
 use crate::sources::{Listing, Source};
 use crate::store::{Edition, LockName};
 
 pub(crate) use self::faults::complete;
 pub(crate) use self::shared::Shared;
+
+/// How many faults of a graph are put into words.
+const MOST_FAULTS: usize = 100;
 
 pub(crate) struct Board<'a> {
     pub(crate) shared: &'a Shared,
@@ -87,6 +91,16 @@ impl<'a> Board<'a> {
         source: &'a Source,
         listed: Vec<Listed>,
     ) -> Result<(Self, Vec<Error>)> {
+        Self::mending(shared, source, listed, |_, _, _| ())
+    }
+
+    /// The same, but `mend` has one try at the graph's problems before any task is left out.
+    fn mending(
+        shared: &'a Shared,
+        source: &'a Source,
+        listed: Vec<Listed>,
+        mend: fn(&mut Vec<Entry>, &[Problem], &[Arc<Task>]),
+    ) -> Result<(Self, Vec<Error>)> {
         let edition = shared.store.edition()?;
         let mut records = shared.store.records(source.name(), &listed)?;
         let first_added = listed.len();
@@ -99,6 +113,7 @@ impl<'a> Board<'a> {
             Entry::new(listed, stored)
         });
         let (mut entries, mut faults) = (entries.collect::<Vec<_>>(), Vec::new());
+        let mut mend = Some(mend);
         loop {
             let invalid = match Self::graph_of(&entries) {
                 Ok(graph) => {
@@ -122,8 +137,11 @@ impl<'a> Board<'a> {
                 Err(invalid) => invalid,
             };
             let tasks: Vec<_> = entries.iter().map(|entry| Arc::clone(&entry.task)).collect();
-            if faults.is_empty() {
-                faults.extend(invalid.problems.iter().take(100).map(|it| explain(it, &tasks)));
+            if let Some(mend) = mend.take() {
+                let problems = invalid.problems.iter().take(MOST_FAULTS);
+                faults.extend(problems.map(|it| explain(it, &tasks)));
+                mend(&mut entries, &invalid.problems, &tasks);
+                continue;
             }
             let unsound = unsound(&invalid.problems, &tasks);
             if unsound.is_empty() {

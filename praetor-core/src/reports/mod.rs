@@ -1,10 +1,13 @@
 //! What queries answer with. All of it is derived from the records and the event log.
 
+mod blocking;
 mod candidates;
+mod cause;
 mod diagnose;
 mod estimate;
 mod eval;
 mod graph;
+mod inbox;
 mod overview;
 mod runs;
 mod status;
@@ -20,6 +23,7 @@ pub(crate) use estimate::{Planned, estimate};
 pub(crate) use eval::{evaluate, evaluate_project, status_word};
 pub use graph::TaskGraph;
 pub(crate) use graph::graph;
+pub use inbox::{InboxItem, InboxKind, InboxTask};
 pub(crate) use overview::{Activity, choice_of_live_run, live_run, overview};
 pub use overview::{LiveRun, Overview, SessionStatus};
 pub(crate) use runs::{Run, last_ending, spans};

@@ -1,11 +1,13 @@
 //! The state of a source and of its live run, as any process can read it from the store.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, SystemTime};
 
 use praetor_turn::Phase;
 use serde::Serialize;
 
+use super::graph::critical_path;
+use super::inbox::{InboxItem, inbox};
 use super::{describe_all, mark_unpushed};
 use crate::base::{Error, Result, format_instant};
 use crate::board::{Board, Shared, follow_ups};
@@ -42,21 +44,42 @@ pub struct Overview {
     /// What has landed and is not on the remote, for each branch that has any.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unpushed: Vec<Unpushed>,
+    /// What needs a person, with what holds up most work first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inbox: Vec<InboxItem>,
+    /// The longest chain of unfinished tasks, first to last.
+    #[serde(skip)]
+    pub critical_path: Vec<TaskId>,
     /// Every task, oldest first.
     #[serde(skip)]
     pub tasks: Vec<TaskStatus>,
     /// What keeps other tasks out of a live run.
     #[serde(skip)]
     pub faults: Vec<Error>,
+    /// The tasks that those faults keep from starting.
+    #[serde(skip)]
+    left_out: HashSet<TaskId>,
 }
 
 impl Overview {
-    /// Keeps only the tasks that have any of these labels, in [`Overview::tasks`] and in the counts.
-    /// Fails if no task has one of the labels.
+    /// Keeps only the tasks that have any of these labels, in [`Overview::tasks`] and in the counts,
+    /// and the items of the inbox that have such a task. Fails if no task has one of the labels.
     pub fn labelled(mut self, labels: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
         let filter = TaskFilter::of_labels(labels);
         filter.require_labels(self.tasks.iter().flat_map(|task| &task.labels))?;
         self.tasks.retain(|task| filter.has_any_of(&task.labels));
+        let kept: HashSet<_> = self.tasks.iter().map(|task| &task.id).collect();
+        self.inbox.retain(|item| item.tasks.iter().any(|task| kept.contains(&task.id)));
+        self.counts = counts(&self.tasks);
+        Ok(self)
+    }
+
+    /// Keeps to the tasks that a live run has. Without one, any fault is an error.
+    pub(crate) fn sound(mut self) -> Result<Self> {
+        if self.runtime.is_none() {
+            Error::gather(self.faults.clone())?;
+        }
+        self.tasks.retain(|task| !self.left_out.contains(&task.id));
         self.counts = counts(&self.tasks);
         Ok(self)
     }
@@ -131,14 +154,15 @@ pub(crate) fn choice_of_live_run(shared: &Shared, source: &Source) -> Result<Opt
     }))
 }
 
-/// The tasks, and what a live run is doing with them.
+/// The tasks, those with faults too, and what a live run is doing with them.
 pub(crate) fn overview(shared: &Shared, source: &Source) -> Result<Overview> {
-    let (mut board, faults) = Board::load_sound(shared, source)?;
+    let (mut board, faults) = Board::load_despite_faults(shared, source)?;
     let runtime = live(&board)?;
-    if runtime.is_none() {
-        Error::gather(faults.clone())?;
-    }
     let mut tasks = describe_all(&board, &source.settings(&shared.project, &shared.settings));
+    let order = board.parents_first();
+    let (inbox, critical_path) =
+        (inbox(&board, &order, &mut tasks)?, critical_path(&board, &order));
+    let left_out = mark_left_out(&mut board, &mut tasks);
     if let Some(only) = choice_of_live_run(shared, source)? {
         let (taken, reason) =
             (board.chosen_and_needed(&only), format!("the live run takes only `{only:.200}`"));
@@ -176,9 +200,31 @@ pub(crate) fn overview(shared: &Shared, source: &Source) -> Result<Overview> {
         questions,
         proposals: follow_ups::open_proposals(shared, source)?,
         unpushed,
+        inbox,
+        critical_path,
         tasks,
         faults,
+        left_out,
     })
+}
+
+/// Gives the tasks that a fault keeps from starting their reason, and returns them.
+fn mark_left_out(board: &mut Board<'_>, tasks: &mut [TaskStatus]) -> HashSet<TaskId> {
+    let (causes, mut left_out) = (board.left_out(), HashSet::new());
+    for (key, task) in board.graph.keys().zip(tasks) {
+        let Some(&cause) = causes.get(&key).filter(|_| task.status == Status::Pending) else {
+            continue;
+        };
+        if let Some(fault) = &board.entry(key).unreadable {
+            task.reason = Some(format!("its file has a fault: {}", fault.message()));
+        } else if task.ready {
+            task.reason = Some(format!("the file of {} has a fault", board.graph.id(cause)));
+        }
+        task.ready = false;
+        board.graph.set(key, praetor_graph::State::Parked);
+        left_out.insert(task.id.clone());
+    }
+    left_out
 }
 
 /// The results that are claimed by a live process other than the source's run.

@@ -42,10 +42,16 @@ pub(crate) fn spans(store: &Store, source: &Source) -> Result<Vec<Span>> {
     Ok(starts.iter().zip(ends).filter_map(span).collect())
 }
 
-/// The run with this id, or else the latest, unless there has been none.
+/// The run with this id or number, from 1, or else the latest, unless there has been none.
 pub(super) fn choose(mut spans: Vec<Span>, id: Option<&str>) -> Result<Option<Span>> {
-    let latest = spans.last().map(|span| format!("the latest is {}", span.id));
-    spans.retain(|span| id.is_none_or(|id| span.id == id));
+    let hint = |last: &Span| {
+        format!("the latest is {}; a number from 1 to {} names a run too", last.id, spans.len())
+    };
+    let (latest, mut numbers) = (spans.last().map(hint), 1_usize..);
+    spans.retain(|span| {
+        let number = numbers.next();
+        id.is_none_or(|id| span.id == id || id.parse().ok() == number)
+    });
     match (spans.pop(), id.zip(latest)) {
         (None, Some((id, latest))) => {
             Err(Error::usage(format!("there is no run `{id}`")).with_hint(latest))

@@ -1,6 +1,6 @@
 //! What queries and commands give back.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
 use praetor_graph::{Key, Wait};
@@ -97,6 +97,20 @@ pub struct TaskStatus {
     /// Whether it has `run` in place of an agent.
     #[serde(skip)]
     pub is_command: bool,
+    /// The tasks that name it in their `depends_on`, oldest first.
+    #[serde(skip)]
+    pub children: Vec<TaskId>,
+    /// Whether its work builds on a result that has not landed, and so is made again if that is.
+    #[serde(skip)]
+    pub stacked: bool,
+    /// How many unfinished tasks wait for it at any depth, if it goes no further without a person.
+    /// Only an [`Overview`](crate::Overview) says.
+    #[serde(skip)]
+    pub blocks: usize,
+    /// The nearest such tasks that it waits for, at any depth: the failures if there are any, and at
+    /// most the ten that block most. Only an [`Overview`](crate::Overview) says.
+    #[serde(skip)]
+    pub blocked_by: Vec<TaskId>,
 }
 
 impl TaskStatus {
@@ -235,6 +249,7 @@ pub(crate) fn describe(board: &Board<'_>, key: Key, settings: &Settings) -> Task
     let reason = reason(board, key, status).filter(|it| needs_consent || !lacks_consent(it));
     let has_result = matches!(status, Status::Done | Status::PendingMerge | Status::MergeFailed);
     let result = board.entry(key).record.progress.candidate.as_deref().filter(|_| has_result);
+    let children: BTreeSet<_> = board.graph.dependents(key).collect();
     TaskStatus {
         id: task.id.clone(),
         status,
@@ -264,6 +279,10 @@ pub(crate) fn describe(board: &Board<'_>, key: Key, settings: &Settings) -> Task
         is_command: task.run.is_some(),
         origin: task.origin.clone(),
         unpushed: false,
+        children: children.into_iter().map(|child| board.entry(child).task.id.clone()).collect(),
+        stacked: is_stacked(board, key, status),
+        blocks: 0,
+        blocked_by: Vec::new(),
         obstructed: board.entry(key).record.obstacle().is_some_and(|it| {
             reason.as_ref() == Some(it) && !matches!(it, Reason::BuildsOn { .. })
         }),
@@ -275,6 +294,16 @@ pub(crate) fn describe(board: &Board<'_>, key: Key, settings: &Settings) -> Task
         cautions: result.map(|result| result.cautions()).unwrap_or_default(),
         proof: result.filter(|result| result.is_proved).map(|_| "failed before, passes now"),
     }
+}
+
+fn is_stacked(board: &Board<'_>, key: Key, status: Status) -> bool {
+    // A record names the results beneath an attempt only once that has ended.
+    let has_begun = match status {
+        Status::Done | Status::Cancelled => false,
+        Status::Running => true,
+        _ => !board.entry(key).record.progress.stacked_on.is_empty(),
+    };
+    has_begun && board.graph.dependencies(key).any(|parent| board.status(parent) != Status::Done)
 }
 
 fn held(board: &Board<'_>, key: Key, status: Status) -> Vec<String> {

@@ -10,7 +10,7 @@ use super::runs::{Span, choose};
 use super::spans;
 use crate::base::Result;
 use crate::board::Shared;
-use crate::model::{Event, EventKind, Spending, TaskId};
+use crate::model::{Event, EventKind, Spending, Status, TaskId};
 use crate::reports::{Activity, live_run};
 use crate::sources::Source;
 
@@ -39,6 +39,10 @@ pub struct Timeline {
     pub stretches: Vec<Stretch>,
     /// Each check that ran. They lie within the stretches of the phases `check` and `merge`.
     pub checks: Vec<Stretch>,
+    /// When tasks waited for a person, by time of beginning. The phase is `approval` or `answer`.
+    pub waits: Vec<Stretch>,
+    /// When each pause of the run began and ended.
+    pub pauses: Vec<(u64, u64)>,
     /// Times, each with what had been spent by then in millionths of a dollar. A plan starts from
     /// what its earlier runs cost, as its budget does.
     pub cost: Vec<(u64, u64)>,
@@ -67,15 +71,18 @@ pub struct Stretch {
     pub failed: bool,
 }
 
-/// The run with this id, or else the latest. `None` if the source has never run.
+/// The run with this id or number, or else the last that did any work. `None` if the source has never run.
 pub(crate) fn timeline(
     shared: &Shared,
     source: &Source,
     run: Option<&str>,
 ) -> Result<Option<Timeline>> {
     let store = &shared.store;
-    let all = spans(store, source)?;
+    let mut all = spans(store, source)?;
     let runs = all.iter().map(|span| span.id.clone()).collect();
+    if run.is_none() {
+        drop_idle_runs(shared, source, &mut all)?;
+    }
     let Some(Span { id, first, last }) = choose(all, run)? else { return Ok(None) };
     // Asked first, so that a run which ends meanwhile is not taken for one that was killed.
     let is_up = live_run(shared, source)?.is_some_and(|(start, _)| start == first);
@@ -100,6 +107,17 @@ pub(crate) fn timeline(
     Ok(Some(tracer.finish(id, runs, before, is_up.then(SystemTime::now))))
 }
 
+/// Drops the runs after the last that did any work, if one did.
+fn drop_idle_runs(shared: &Shared, source: &Source, runs: &mut Vec<Span>) -> Result<()> {
+    for (place, run) in runs.iter().enumerate().rev() {
+        if shared.store.has_worked(source.name(), run.first, run.last)? {
+            runs.truncate(place + 1);
+            break;
+        }
+    }
+    Ok(())
+}
+
 /// Makes a timeline of one run's events.
 #[derive(Default)]
 struct Tracer {
@@ -113,9 +131,16 @@ struct Tracer {
     tasks: HashMap<TaskId, BTreeMap<Option<u32>, Track>>,
     stretches: Vec<Stretch>,
     checks: Vec<Stretch>,
+    waits: Vec<Stretch>,
+    /// The place in `waits` of each wait that goes on.
+    waiting: HashMap<TaskId, usize>,
+    pauses: Vec<(u64, u64)>,
     cost: Vec<(u64, u64)>,
     spent: Spending,
 }
+
+/// The end of a wait or a pause that goes on.
+const OPEN: u64 = u64::MAX;
 
 #[derive(Default)]
 struct Track {
@@ -141,6 +166,12 @@ impl Tracer {
                 (self.max_sessions, self.budget) = (runner.sessions, limits.plan_dollars)
             }
             EventKind::RunFinished { .. } => self.finished = true,
+            EventKind::Paused if self.pauses.last().is_none_or(|(_, to)| *to != OPEN) => {
+                self.pauses.push((now, OPEN))
+            }
+            EventKind::Resumed => {
+                self.pauses.last_mut().into_iter().for_each(|(_, to)| *to = now.min(*to))
+            }
             EventKind::Spent { usage, .. } => {
                 self.spent = [self.spent, (*usage).into()].into_iter().sum();
                 self.cost.extend(self.spent.cost.map(|total| (now, total.micros())));
@@ -155,11 +186,39 @@ impl Tracer {
             self.worked = now;
         }
         if let Some(task) = event.task.as_ref().and_then(|id| id.parse::<TaskId>().ok()) {
+            self.follow_waits(&task, event, now);
             let tracks = self.tasks.entry(task.clone()).or_default();
             tracks.entry(event.candidate).or_default();
             for candidate in Vec::from_iter(tracks.keys().copied()) {
                 self.follow((task.clone(), candidate), event, now);
             }
+        }
+    }
+
+    fn follow_waits(&mut self, task: &TaskId, event: &Event, now: u64) {
+        let wait = |phase: &str, from, to| {
+            let (task, phase) = (task.clone(), phase.into());
+            Stretch { task, session: None, phase, from, to, failed: false }
+        };
+        let begins = match &event.kind {
+            EventKind::Status { to: Status::PendingMerge, .. } => Some("approval"),
+            EventKind::Asked { .. } => Some("answer"),
+            // This follows a question at once.
+            EventKind::Status { from: Status::Running, to: Status::Pending, .. } => return,
+            EventKind::Status { .. } | EventKind::Told { .. } => None,
+            _ => return,
+        };
+        match self.waiting.remove(task).and_then(|place| self.waits.get_mut(place)) {
+            Some(open) => open.to = now,
+            // The result is from an earlier run.
+            None if matches!(event.kind, EventKind::Status { from: Status::PendingMerge, .. }) => {
+                self.waits.push(wait("approval", 0, now))
+            }
+            None => {}
+        }
+        if let Some(phase) = begins {
+            self.waiting.insert(task.clone(), self.waits.len());
+            self.waits.push(wait(phase, now, OPEN));
         }
     }
 
@@ -207,9 +266,11 @@ impl Tracer {
         let open =
             self.tasks.into_values().flat_map(BTreeMap::into_values).filter_map(|track| track.open);
         self.stretches.extend(open.map(|open| Stretch { to: millis, ..open }));
-        self.stretches.retain(|stretch| stretch.from <= millis);
-        self.stretches.iter_mut().for_each(|stretch| stretch.to = stretch.to.min(millis));
-        self.stretches.sort_by_key(|stretch| stretch.from);
+        for stretches in [&mut self.stretches, &mut self.waits] {
+            stretches.retain(|stretch| stretch.from <= millis);
+            stretches.iter_mut().for_each(|stretch| stretch.to = stretch.to.min(millis));
+            stretches.sort_by_key(|stretch| stretch.from);
+        }
         let named = self.stretches.iter().filter_map(|stretch| stretch.session.as_ref());
         let sessions: BTreeSet<_> = named.map(|name| (name.len(), name)).collect();
         let sessions = sessions.into_iter().map(|(_, name)| name.clone()).collect();
@@ -225,6 +286,8 @@ impl Tracer {
             sessions,
             stretches: thinned(self.stretches),
             checks: self.checks,
+            waits: self.waits,
+            pauses: self.pauses.into_iter().map(|(from, to)| (from, to.min(millis))).collect(),
             cost: cost.map(|(time, total)| (time, total.saturating_add(spent_before))).collect(),
             spent: self.spent,
             budget_usd: Some(self.budget).filter(|dollars| *dollars > 0.0),
@@ -333,6 +396,27 @@ mod tests {
         ]);
         let expected = "setup 1-2, model 2-4, tools 4-5, check 5-6, queued 6-7, merge 7-8!";
         assert_eq!((&*told(&timeline.stretches), timeline.millis), (expected, 9));
+    }
+
+    #[test]
+    fn waits_for_a_person_and_pauses_last_until_they_end_or_the_run_does() {
+        let timeline = trace([
+            (1, json!({"type": "asked", "question": "Which?"})),
+            (1, status("running", "pending")),
+            (3, json!({"type": "told", "text": "That."})),
+            (4, status("pending", "running")),
+            (5, status("running", "pending_merge")),
+            (6, json!({"type": "paused"})),
+            (7, json!({"type": "paused"})),
+            (8, json!({"type": "resumed"})),
+            (9, json!({"type": "resumed"})),
+            (20, status("pending_merge", "running")),
+            (21, status("running", "pending_merge")),
+            (22, json!({"type": "paused"})),
+            (30, json!({"type": "run_finished", "outcome": "partial"})),
+        ]);
+        assert_eq!(told(&timeline.waits), "answer 1-3, approval 5-20, approval 21-30");
+        assert_eq!(timeline.pauses, [(6, 8), (22, 30)]);
     }
 
     #[test]

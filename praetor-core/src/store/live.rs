@@ -14,6 +14,23 @@ impl Store {
         Ok(self.rows(sql, params![source, name], |row| Ok((row.get(3)?, event(row)?)))?.pop())
     }
 
+    /// A task's last few checks and rejections, latest first.
+    pub(crate) fn last_verdicts(&self, source: &str, task: &str) -> Result<Vec<Event>> {
+        let sql = "SELECT micros, task, kind, seq, source FROM events INDEXED BY events_of_task
+                   WHERE source = ? AND task = ? AND kind ->> 'type' IN ('checked', 'rejected')
+                   ORDER BY seq DESC LIMIT 16";
+        self.rows(sql, [source, task], event)
+    }
+
+    /// Whether the run between two places in the log began an attempt or a merge.
+    pub(crate) fn has_worked(&self, source: &str, first: i64, last: i64) -> Result<bool> {
+        let sql = "SELECT kind ->> 'type' != 'run_finished' FROM events NOT INDEXED
+                   WHERE seq BETWEEN ? AND ? AND source = ?
+                     AND kind ->> 'type' IN ('attempt_started', 'merge_started', 'run_finished')
+                   ORDER BY seq LIMIT 1";
+        Ok(self.rows(sql, params![first, last, source], |row| row.get(0))?.pop() == Some(true))
+    }
+
     /// The place of the latest event of any source.
     pub(crate) fn last_place(&self) -> Result<i64> {
         let sql = "SELECT seq FROM events ORDER BY seq DESC LIMIT 1";

@@ -25,7 +25,7 @@ pub(super) fn tools() -> Vec<Tool> {
     vec![
         Tool::new("init_workspace", init, "Create the task queue in .praetor/, if it is missing."),
         Tool::new("list_tasks", list, "List the queue's tasks, oldest first.").read_only(),
-        Tool::new("get_task", get, "Get one task, with the reason why it failed or waits, and the commit of a waiting result.")
+        Tool::new("get_task", get, "Get one task, with the reason why it failed or waits, what it blocks, and the commit of a waiting result.")
             .read_only(),
         Tool::new("next_ready", ready, "List the ids of the tasks that could start now.")
             .read_only(),
@@ -94,6 +94,15 @@ async fn describe_task(runtime: &Runtime, name: &str) -> Result<Answer> {
     }
     if matches!(task.status, Status::PendingMerge | Status::MergeFailed) {
         value["commit"] = runtime.waiting_commits(&Source::queue()).await?.remove(&task.id).into();
+    }
+    let overview = runtime.overview_despite_faults(&Source::queue())?;
+    if let Some(task) = overview.tasks.iter().find(|it| it.id == task.id) {
+        let relations = [
+            (task.blocks > 0).then(|| ("blocks", json!(task.blocks))),
+            (!task.blocked_by.is_empty()).then(|| ("blocked_by", json!(task.blocked_by))),
+            (!task.children.is_empty()).then(|| ("children", json!(task.children))),
+        ];
+        relations.into_iter().flatten().for_each(|(key, relation)| value[key] = relation);
     }
     value.as_object_mut().map(|keys| keys.remove("ready"));
     (value["title"], value["reason"]) = (task.title.into(), task.reason.into());

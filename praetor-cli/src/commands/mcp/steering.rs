@@ -15,7 +15,7 @@ pub(super) fn tools() -> Vec<Tool> {
         Tool::new(
             "runtime_status",
             status,
-            "Say whether a run is up, what its sessions do and cost, and what agents have asked.",
+            "Say whether a run is up, what its sessions do and cost, and what needs a person first.",
         )
         .read_only(),
         Tool::new("cancel_task", cancel, "Stop a task, and keep its result from landing."),

@@ -180,3 +180,18 @@ fn a_client_asks_for_candidates_and_picks_one() {
     client.ok("add_task", json!({"title": "Three", "candidates": 3, "pick": "first"}));
     project.ok(&["run", "--dry-run"]).says("2 candidates: claude, codex").says("3 candidates");
 }
+
+#[test]
+fn a_task_names_its_cause_and_its_children_and_a_failure_what_it_blocks() {
+    let project = Project::new();
+    project.task("a", json!({"status": "failed"}));
+    for (id, parent) in [("b", "a"), ("c", "b"), ("d", "c")] {
+        project.task(id, json!({"depends_on": [parent]}));
+    }
+    let mut client = Client::of(&project);
+    let task = client.ok("get_task", json!({"task_id": "c"}));
+    assert_eq!([&task["blocked_by"], &task["children"]], [&json!(["a"]), &json!(["d"])]);
+    assert_eq!(client.ok("get_task", json!({"task_id": "a"}))["blocks"], 3);
+    let first = &client.ok("runtime_status", json!({}))["inbox"][0];
+    assert_eq!(first["tasks"], json!([{"id": "a", "title": "Task a", "blocks": 3}]));
+}

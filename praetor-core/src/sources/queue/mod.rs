@@ -4,11 +4,13 @@
 pub(crate) mod fuzz;
 mod known;
 mod misplaced;
+mod outline;
 mod source;
 mod status_line;
 mod task_file;
 mod write;
 
+pub(crate) use outline::outline;
 pub(super) use source::Queue;
 pub(crate) use write::{
     Digests, add, add_all, digest_of, is_unedited, path_of, read_back, render, rewrite,
