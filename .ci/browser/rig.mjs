@@ -46,6 +46,8 @@ export class Project {
   /** The body of each request that the model got. */
   heard = [];
   verdict = "It does what the task asks.";
+  /** What the model waits for before each answer. */
+  beforeAnswer = Promise.resolve();
 
   static async create(name = "shop", files = { "README.md": "A project.\n" }) {
     const project = new Project();
@@ -147,6 +149,7 @@ export class Project {
   async #answer(request, response) {
     const body = Buffer.concat(await request.toArray()).toString();
     if (!body) return response.end(JSON.stringify({ data: [{ id: "scripted", context_length: 1e6 }] }));
+    await this.beforeAnswer;
     this.heard.push(body);
     const { messages, model, tools } = JSON.parse(body);
     const { content } = messages.find(({ role }) => role === "user");

@@ -108,6 +108,38 @@ async function shop() {
   await project.remove();
 }
 
+/** The morning after a night with failures and stacked results. */
+async function morning() {
+  const project = await Project.create("shop", { "tests/cart.test.ts": "test(\"total\", () => {});\n" });
+  const add = (id, title, depends_on, keys) => project.task(id, { title, depends_on, run: `sleep 0.3; echo > ${id}.ts`, verify: "true", ...keys });
+  const fails = (line) => ({ verify: `echo "${line}"; exit 1` });
+  add("schema", "Migrate the orders schema", [], fails("error: column total_cents does not exist"));
+  for (let n = 1; n <= 24; n++) add(`report-${n}`, `Port the monthly report to the new schema, part ${n}`, [n % 6 === 1 ? "schema" : `report-${n - 1}`]);
+  const sizes = ["avatars", "banners", "icons", "previews", "thumbnails"];
+  for (const id of sizes) add(id, `Resize the uploaded images that serve as ${id}`, [], fails("Error: Cannot find module 'sharp'"));
+  add("gallery", "Show a product gallery", sizes);
+  add("cents", "Keep money in cents", [], { labels: ["checkout"], run: "echo > cents.ts; echo >> tests/cart.test.ts" });
+  add("coupons", "Apply coupons to the cart", ["cents"], { labels: ["checkout"] });
+  add("receipts", "Send receipts by email", ["coupons"], { labels: ["checkout"], verify: "" });
+  add("direnv", "Load the shop's settings with direnv", [], { run: "echo > .envrc" });
+  add("search", "Search the catalog", [], { paths: ["src/search/"] });
+  project.start("loop", "--max-parallel", "4", "--stack");
+  const address = await project.ui();
+  const status = async () => (await fetch(address.replace("/?", "/api/status?"))).json();
+  for (let now; (now = await status()).counts.pending_merge !== 5 || now.counts.failed !== 6; ) await sleep(500);
+  for (const command of ["pause", "resume"]) await project.praetor(command).then(() => sleep(1500));
+  await shoot(address, {
+    morning: ["view=inbox"],
+    selected: ["view=inbox&task=coupons", "i"],
+    together: ["view=inbox&task=receipts", "i", "k", "k", "k", "i", "M"],
+    alike: ["view=inbox&task=avatars", "T"],
+    cause: ["view=graph&task=report-12"],
+    behind: ["view=tasks"],
+    waits: ["view=timeline"],
+  });
+  await project.remove();
+}
+
 async function empty() {
   const project = await Project.create();
   await shoot(await project.ui(), { empty: ["view=inbox"], "empty-timeline": ["view=timeline"] });
@@ -132,5 +164,5 @@ async function crowded() {
   await project.remove();
 }
 
-for (const scene of [shop, empty, crowded]) await scene();
+for (const scene of [shop, morning, empty, crowded]) await scene();
 await browser.close();

@@ -14,6 +14,8 @@
  * @property {() => void} [done]
  * @property {() => void} [refused]
  * @property {boolean} [keepsSelection] Whether the inbox stays on this item afterwards.
+ * @property {boolean} [isForItem] Whether it deals with all the tasks of an item of the inbox.
+ * @property {boolean} [isRefused] Whether the dialog only says why this cannot be done.
  */
 
 /** The commit that each diff had when it was opened. A merge approves that one, and no later one. @type {Map<string, string>} */
@@ -43,6 +45,7 @@ function taskActions(task) {
   /** @type {(action: string) => Action["request"]} */
   const act = (action) => (text) => ["act", text ? { action, id, text } : { action, id }];
   const waits = waitsForVerdict(task);
+  const isOnTop = waits && !task.is_for_pull_request && unmergedParents(task).some((parent) => !isBeingMerged(parent));
   const agent = state.status?.runtime?.sessions.find((session) => session.task === id)?.agent;
   /** @type {(Action | false)[]} */
   const offered = [
@@ -51,14 +54,15 @@ function taskActions(task) {
       explanation: "Its agent gets all its rounds again.",
       request: () => mergeRequest([task]),
     },
-    waits && !task.held.length && !task.is_for_pull_request && {
+    isOnTop && mergeWithParents(task),
+    waits && !task.held.length && !task.is_for_pull_request && !isOnTop && {
       label: is("merge_failed") ? "Merge again" : "Merge", key: "m", weight: "primary",
       question: `Merge ${id}?`,
       explanation: "praetor checks the merged result, and lands it only if that passes.",
       attachment: () => unsentComments([task]),
       request: () => mergeRequest([task]),
     },
-    waits && task.held.length > 0 && {
+    waits && task.held.length > 0 && !isOnTop && {
       // A different key from a plain merge, so that nobody releases a held change out of habit.
       label: task.is_for_pull_request ? "Release and push" : "Release and merge", key: "h", weight: "danger",
       question: `Release the held change of ${id}?`,
@@ -78,12 +82,13 @@ function taskActions(task) {
     },
     is("failed", "merge_failed", "cancelled") && {
       label: "Retry", key: "t", weight: is("failed") ? "primary" : undefined, question: `Start ${id} afresh?`,
-      explanation: "It gets all its attempts again and a new conversation, and what it blocked goes on.",
+      explanation: [sentBackWith(task), "It gets all its attempts again and a new conversation, and what it blocked goes on."],
       request: act("retry"),
     },
+    is("failed", "merge_failed") && retryTogether(itemOf(id)),
     !is("done", "cancelled") && {
       label: "Cancel task", key: "x", question: `Cancel ${id}?`,
-      explanation: "Its processes are killed and no result of it lands. Its work is kept, and its dependents wait.",
+      explanation: [heldUpBy(task), "Its processes are killed and no result of it lands. Its work is kept."],
       request: act("cancel"),
     },
   ];
@@ -103,15 +108,6 @@ function proposalActions({ id, after }) {
       request: () => ["act", { action: "dismiss", id }],
     },
   ];
-}
-
-/** @param {Task[]} tasks @returns {Action} */
-function mergeAll(tasks) {
-  return {
-    label: "Merge all", key: "M", weight: "primary", question: `Merge ${plural(tasks.length, "result")}?`,
-    explanation: "They are checked and landed one at a time, parents first. Held changes are not among them.",
-    request: () => mergeRequest(tasks), keepsSelection: true,
-  };
 }
 
 /** The actions for the selected task or proposal. */
@@ -143,7 +139,7 @@ function confirmAction(action) {
   const { plan } = state.route;
   const text = el("textarea", { rows: 4, autofocus: true, "aria-label": action.textLabel, placeholder: action.textLabel });
   const hint = el("kbd", { "aria-hidden": "true" }, action.textLabel ? "Ctrl ↵" : "↵");
-  const confirm = el("button", { class: `button ${action.weight ?? "primary"}`, autofocus: !action.textLabel }, action.label, hint);
+  const confirm = el("button", { class: `button ${action.weight ?? "primary"}`, autofocus: !action.textLabel, hidden: action.isRefused, disabled: action.isRefused }, action.label, hint);
   const problem = el("div", { role: "alert" });
   const buttons = el("div", "buttons", button("Back", () => dialog.close()), confirm);
   const form = el("form", {}, el("div", "explanation", action.explanation), action.attachment?.(), action.textLabel && text, problem, buttons);
@@ -156,7 +152,7 @@ function confirmAction(action) {
     if (confirm.disabled) return;
     if (action.textLabel && !text.value.trim() && !action.isTextOptional?.()) return void draw(problem, "empty", () => callout("held", "note", "Write something first."));
     confirm.disabled = true;
-    const [[name, body], next] = [action.request(text.value.trim()), inbox.next()];
+    const [[name, body], next] = [action.request(text.value.trim()), inbox.next(action.isForItem)];
     const outcome = await send(name, plan, body);
     confirm.disabled = false;
     // The dialog stays, and with it what was typed.
@@ -168,14 +164,4 @@ function confirmAction(action) {
     if (state.route.view === "inbox" && !action.keepsSelection) go(next);
     refresh();
   });
-}
-
-const toasts = el("div", { class: "toasts", role: "status" });
-
-/** Shows a message. A success disappears by itself; an error stays until it is closed. @param {Outcome} outcome */
-function toast(outcome) {
-  const close = button(icon("close"), () => note.remove(), { class: "button quiet", "aria-label": "Close" });
-  const note = fill(isFault(outcome) ? faultNote(outcome) : callout("done", "done", outcome.message), {}, close);
-  toasts.append(note);
-  if (!isFault(outcome)) setTimeout(() => note.remove(), 5000);
 }

@@ -4,10 +4,11 @@
 function combinedActions(tasks) {
   const waiting = tasks.filter(waitsForVerdict);
   // Only what the diff has shown is merged from it.
-  const mergeable = waiting.filter((task) => !task.held.length && reviewedCommits.has(qualified(task.id)));
+  const shown = tasks.filter((task) => awaitsMerge(task) && reviewedCommits.has(qualified(task.id)));
+  const mergeable = mergePlan(shown).landing;
   const commented = waiting.find(({ id }) => drafts.get(id).length);
   return [
-    ...(mergeable.length ? [{ ...mergeAll(mergeable), label: `Merge ${plural(mergeable.length, "result")}`, key: "m", attachment: () => unsentComments(mergeable), done: () => go({ review: "" }) }] : []),
+    ...(mergeable.length ? [{ ...mergeTogether(shown), label: `Merge ${plural(mergeable.length, "result")}`, key: "m", done: () => go({ review: "" }) }] : []),
     ...(commented ? [{ ...rejection(commented), label: `Reject ${commented.id}`, keepsSelection: true }] : []),
   ];
 }

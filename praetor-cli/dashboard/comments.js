@@ -85,7 +85,7 @@ function rejection(task) {
   const common = { label: "Reject", key: "r", question: `Send ${id} back?`, refused: () => (reader.reread(), refresh()) };
   if (task.is_command) {
     return {
-      ...common, explanation: "This task is a command, with no agent to read a comment. Its result is set aside, and the command runs afresh.",
+      ...common, explanation: [sentBackWith(task), "This task is a command, with no agent to read a comment. Its result is set aside, and the command runs afresh."],
       request: () => ["act", { action: "reject", id, text: "", commit }],
     };
   }
@@ -93,7 +93,7 @@ function rejection(task) {
   const remove = (/** @type {Draft} */ draft) => button("Delete", () => (saveDraft(id, { ...draft, text: "" }), showList()), { class: "link" });
   const showList = () => (draw(list, drafts.get(id), () => commentList(drafts.get(id), remove)), list);
   return {
-    ...common, explanation: "Its agent goes on from this result, with your comments.", textLabel: "What should change?",
+    ...common, explanation: [sentBackWith(task), "Its agent goes on from this result, with your comments."], textLabel: "What should change?",
     attachment: showList,
     isTextOptional: () => drafts.get(id).length > 0,
     request: (text) => ["act", { action: "reject", id, text, commit, comments: drafts.get(id).map(({ quote, ...comment }) => comment) }],

@@ -23,6 +23,23 @@ interface Task {
   is_for_pull_request: boolean;
   pull_request: string | null;
   depends_on: string[];
+  children: string[];
+  /** Whether its work builds on a result that has not landed. */
+  stacked: boolean;
+  /** How many tasks wait for it at any depth, if it needs a person. */
+  blocks: number;
+  /** The nearest such tasks that it waits for. */
+  blocked_by: string[];
+  labels: string[];
+}
+
+/** A stack of results, the tasks that have one cause, or one task. */
+interface InboxItem {
+  kind: "question" | "held" | "result" | "failure" | "obstacle" | "cancelled";
+  /** Parents first. */
+  tasks: { id: string }[];
+  cause: string | null;
+  blocks: number;
 }
 
 interface Proposal {
@@ -64,20 +81,31 @@ interface Fault {
 
 type Outcome = { message: string } | Fault;
 
-interface Status {
+type MergeEnding = Outcome & { number: number; task?: string };
+
+/** The server tells these even if it cannot give the status. A report has only `plan`. */
+interface Sources {
+  plan?: string | null;
+  plans?: string[];
+  has_queue?: boolean;
+  /** The plans that have a run up. An empty one is the queue. */
+  running?: string[];
+}
+
+interface Status extends Sources {
   project: string | null;
   plan: string | null;
   runtime: Live | null;
   tasks: Task[];
+  /** What blocks most comes first. */
+  inbox: InboxItem[];
   critical_path: string[];
   proposals: Proposal[];
   parked: Record<string, string>;
   faults: Fault[];
   spent: Spending;
-  // A report has none of these.
-  plans?: string[];
-  has_queue?: boolean;
-  merges?: { open: string[]; endings: (Outcome & { number: number })[] };
+  /** Not in a report. */
+  merges?: { open: string[]; endings: MergeEnding[] };
 }
 
 interface Checked {
@@ -144,6 +172,8 @@ interface Stretch {
   failed: boolean;
 }
 
+type TimeRange = [from: number, to: number];
+
 interface Timeline {
   run: string;
   runs: string[];
@@ -154,6 +184,9 @@ interface Timeline {
   sessions: string[];
   stretches: Stretch[];
   checks: Stretch[];
+  /** For a person's `approval` or `answer`. */
+  waits: Stretch[];
+  pauses: TimeRange[];
   cost: [millis: number, micros: number][];
   spent: Spending;
   budget_usd: number | null;
@@ -205,6 +238,21 @@ interface Route extends ReadingPlace {
 }
 
 type Choice = Pick<Route, "task" | "proposal">;
+
+/** Where a card is in the graph's frame, and how large. */
+interface Anchor extends Point {
+  id: string;
+  scale: number;
+}
+
+/** What a reload keeps beyond the route. */
+interface Kept {
+  filter: { look: DisplayStatus | ""; words: string };
+  ticked: [name: string, commit: string | null][];
+  graph: { onlyCritical: boolean; hidesDone: boolean };
+  anchor: Anchor;
+  zoom: { run: string; range: TimeRange };
+}
 
 interface View {
   title: string;

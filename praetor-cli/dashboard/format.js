@@ -32,9 +32,11 @@ function taskReason(task, { runtime, merges }) {
   if (runtime?.merge_queue.includes(task.id) || merges?.open.includes(task.id)) return "in the merge queue";
   if (displayStatusOf(task) === "held") return task.held.join("; ");
   // The page has a merge button, so the hint to run a command is left out.
-  if (task.awaits_only_merge) return "passed, and waits for your merge";
+  const parents = task.awaits_only_merge ? unmergedParents(task).map((parent) => parent.id) : [];
+  if (task.awaits_only_merge) return parents.length ? `passed, and lands after ${someOf(parents)}` : "passed, and waits for your merge";
+  if (task.status === "blocked" && task.blocked_by.length) return `held up by ${someOf(task.blocked_by)}`;
   if (task.status === "ready" && !runtime) return task.reason ?? "starts with the next run";
-  return task.question ?? task.reason?.replaceAll("(pending_merge)", "(to merge)").replaceAll(" (pending)", "") ?? "";
+  return task.question ?? task.reason?.replaceAll("(pending_merge)", "(to merge)").replaceAll(" (pending)", "").replace(/^waits for `praetor merge`/, "waits for your merge") ?? "";
 }
 
 /** @param {number} millis */

@@ -45,7 +45,8 @@ const graph = (() => {
     cards.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
     frame.classList.toggle("far", scale < READABLE);
   });
-  const options = { onlyCritical: false, hidesDone: false };
+  /** @type {Kept["graph"]} */
+  const options = acrossReloads("graph", () => options) ?? { onlyCritical: false, hidesDone: false };
   const toggle = (/** @type {keyof typeof options} */ name) => () => ((options[name] = !options[name]), render());
   const [box, pathButton, doneButton] = [searchBox(), button(null, toggle("onlyCritical")), button("Hide done", toggle("hidesDone"))];
   const keys = { "+": () => camera.zoom(1.5), "=": () => camera.zoom(1.5), "-": () => camera.zoom(1 / 1.5), f: () => camera.fit(), c: toggle("onlyCritical"), ArrowLeft: () => follow("from"), ArrowRight: () => follow("to") };
@@ -54,16 +55,34 @@ const graph = (() => {
   const rows = new Rows(cards);
 
   /** What is drawn, which lags behind the tasks while the worker is busy. */
-  let drawn = { key: "", ids: /** @type {string[]} */ ([]), layout: /** @type {Layout | undefined} */ (undefined) };
+  let drawn = { key: "", source: "", ids: /** @type {string[]} */ ([]), layout: /** @type {Layout | undefined} */ (undefined) };
   let wanted = { key: "", stop: () => {} };
   let marked = "";
   /** The tasks that are not dimmed, from left to right. @type {Task[]} */
   let lit = [];
+  /** Where the camera was before a reload, until the first layout. */
+  let restored = acrossReloads("anchor", () => anchorAmong(drawn.ids));
 
   /** @param {string} id @returns {Box | undefined} */
   function boxOf(id) {
-    const place = drawn.layout?.places[drawn.ids.indexOf(id)];
-    return place && { ...place, ...CARD };
+    const corner = drawn.layout?.places[drawn.ids.indexOf(id)];
+    return corner && { ...corner, ...CARD };
+  }
+
+  /**
+   * The card that is to stay where it is: the chosen one if it is in sight, or else the nearest to the middle.
+   * There is none while the camera fits the graph.
+   * @param {string[]} ids
+   * @returns {Anchor | undefined}
+   */
+  function anchorAmong(ids) {
+    const [{ scale, isFitted }, kept] = [camera, new Set(ids)];
+    const all = drawn.layout?.places.flatMap((corner, n) => {
+      const [id = "", x, y] = [drawn.ids[n], camera.x + corner.x * scale, camera.y + corner.y * scale];
+      const distance = id === state.route.task && camera.sees({ ...corner, ...CARD }) ? -1 : Math.hypot(x - frame.clientWidth / 2, y - frame.clientHeight / 2);
+      return kept.has(id) && !isFitted ? [{ id, x, y, scale, distance }] : [];
+    });
+    return all?.sort((a, b) => a.distance - b.distance)[0];
   }
 
   /** Goes to a parent or to a child. @param {"from" | "to"} side */
@@ -102,15 +121,19 @@ const graph = (() => {
     if (key === wanted.key) return;
     wanted.stop();
     wanted = { key, stop() {} };
-    if (!ids.length || ids.length > MOST_CARDS) return void (drawn = { key, ids: [], layout: undefined });
+    if (!ids.length || ids.length > MOST_CARDS) return void (drawn = { key, source, ids: [], layout: undefined });
+    // A hidden task that a search has found is not drawn yet.
+    const isSought = drawn.ids.length > 0 && !drawn.ids.includes(state.route.task);
     const aspect = frame.clientWidth / frame.clientHeight || 1.6;
     wanted.stop = startLayout({ parents, card: CARD, aspect }, (layout) => {
-      const kept = ids.filter((id) => rows.known.has(id)).length;
-      const isNew = kept < Math.max(ids.length, drawn.ids.length) / 2;
-      drawn = { key, ids: layout ? ids : [], layout };
+      const anchor = restored ?? (source === drawn.source ? anchorAmong(ids) : undefined);
+      [drawn, restored] = [{ key, source, ids: layout ? ids : [], layout }, undefined];
       camera.world = layout ?? CARD;
       render();
-      if (camera.isFitted || isNew) frameGraph();
+      const card = anchor && boxOf(anchor.id);
+      if (!card) return frameGraph();
+      camera.move(anchor.x - card.x * anchor.scale, anchor.y - card.y * anchor.scale, anchor.scale);
+      if (isSought) reveal();
     });
   }
 
@@ -133,26 +156,27 @@ const graph = (() => {
 
   /** @param {Status} status */
   function update(status) {
-    const tasks = status.tasks.filter((task) => !options.hidesDone || task.status !== "done");
+    const tasks = status.tasks.filter((task) => !options.hidesDone || task.status !== "done" || task.id === state.route.task);
     layOut(tasks, status.plan ?? "");
     // A critical path of a single task is not highlighted.
     const path = status.critical_path.length > 1 ? status.critical_path : [];
     const onPath = new Set(path);
     const placed = drawn.ids.flatMap((id, n) => {
       const [task, place] = [state.tasks.get(id), drawn.layout?.places[n]];
-      return task && place ? [{ task, place, isLit: matchesFilter(task) && (!options.onlyCritical || !path.length || onPath.has(id)) }] : [];
+      return task && place ? [{ task, place, isLit: matchRank(task) !== undefined && (!options.onlyCritical || !path.length || onPath.has(id)) }] : [];
     });
     lit = placed.filter((it) => it.isLit).sort((a, b) => a.place.x - b.place.x || a.place.y - b.place.y).map((it) => it.task);
     rows.show(placed.map(({ task, place, isLit }) => ({
       key: task.id,
       make: () => button(null, () => go(choiceOf(task)), { class: "card", "data-id": task.id, tabindex: -1 }),
       update(card) {
-        const [look, reason] = [displayStatusOf(task), taskReason(task, status).replaceAll("`", "")];
+        const [look, reason] = [displayStatusOf(task), briefReason(task, status)];
         const marks = { "data-tone": look, "data-dim": !isLit, "data-critical": onPath.has(task.id), "aria-current": task.id === state.route.task };
-        draw(card, [task.title, reason, place, marks], () => {
-          fill(card, { ...marks, title: [task.title, `${task.id}: ${DISPLAY_STATUSES[look].word}`, reason].join("\n").trim() });
+        const [title, word] = [titleParts(task, status), DISPLAY_STATUSES[look].word + (task.blocks ? `, blocks ${task.blocks.toLocaleString()}` : "")];
+        draw(card, [title, word, reason, place, marks], () => {
+          fill(card, { ...marks, title: [task.title, `${task.id}: ${word}`, reason].join("\n").trim() });
           card.style.translate = `${place.x}px ${place.y}px`;
-          return [icon(DISPLAY_STATUSES[look].shape), el("strong", {}, task.title), el("span", {}, el("b", {}, DISPLAY_STATUSES[look].word), reason && ` · ${reason}`)];
+          return [icon(DISPLAY_STATUSES[look].shape), titleView(title), el("span", {}, el("b", {}, word), reason && ` · ${reason}`)];
         });
       },
     })));
@@ -169,5 +193,5 @@ const graph = (() => {
     });
   }
 
-  return { title: "Graph", root, update, order: () => lit.map(choiceOf), reveal, keys };
+  return { title: "Graph", root, update, order: () => bestMatches(lit).map(choiceOf), reveal, keys };
 })();

@@ -2,14 +2,15 @@
 
 /** @type {Record<string, [keys: string, meaning: string][]>} */
 const KEY_HELP = {
-  "Go to": [["1 2 3 4", "Inbox, graph, timeline, tasks"], ["j k", "The next task, or the one before"], ["d e l p g", "Its diff, attempts, transcript, prompt, candidates"], ["Space", "Scroll its details"], ["/", "Find a task"], ["Esc", "Close"]],
+  "Go to": [["1 2 3 4", "Inbox, graph, timeline, tasks"], ["j k", "The next task, or the one before"], ["d e l p g", "Its diff, attempts, transcript, prompt, candidates"], ["Space", "Scroll its details"], ["u", "What holds it up"], ["/", "Find a task"], ["Esc", "Close"]],
   "In a diff": [["o", "Full width, and back"], ["n b", "The next file, or the one before"], ["v", "Mark as viewed, and go on"], ["↓ ↑", "From line to line"], ["c", "Comment on the line"], ["↵", "Open or close the file"], ["s", "Side by side"]],
-  Decide: [["m", "Merge"], ["M", "Merge all that is not held"], ["h", "Release a held change, and merge"], ["r", "Reject, with a comment"], ["a", "Answer, tell or accept"], ["t", "Retry"], ["x", "Cancel or dismiss"]],
-  "In the graph": [["← →", "A parent, or a child"], ["+ -", "Zoom"], ["f", "Fit"], ["c", "The critical path alone"]],
+  Decide: [["m", "Merge"], ["h", "Release a held change, and merge"], ["r", "Reject, with a comment"], ["a", "Answer, tell or accept"], ["t T", "Retry it, or all with its cause"], ["x", "Cancel or dismiss"]],
+  "In the inbox": [["i I", "Select a result, or all"], ["D", "Read those, or its stack, as one diff"], ["M", "Merge those, or else all"]],
+  "In the graph and the timeline": [["← →", "A parent or a child; earlier or later"], ["+ -", "Zoom"], ["f", "Fit"], ["c", "The critical path alone"]],
 };
 
 function showKeys() {
-  const groups = Object.entries(KEY_HELP).filter(([title]) => !report || title !== "Decide");
+  const groups = Object.entries(KEY_HELP).filter(([title]) => !report || !["Decide", "In the inbox"].includes(title));
   const lists = groups.map(([title, keys]) => [
     el("h3", {}, title),
     el("dl", {}, keys.map(([keys, meaning]) => [el("dt", {}, keys.split(" ").map((key) => el("kbd", {}, key))), el("dd", {}, meaning)])),
@@ -44,7 +45,8 @@ function onKeyDown(event) {
     k: () => step(-1),
     "/": startSearch,
     "?": showKeys,
-    Escape: () => (panel.root.hidden ? filter({ look: "", words: "" }) : panel.close()),
+    u: relations.showCause,
+    Escape: () => closeErrors(() => true) || (panel.root.hidden ? filter({ look: "", words: "" }) : panel.close()),
     ...Object.fromEntries(Object.keys(VIEWS).map((view, n) => [n + 1, () => showView(view)])),
     ...Object.fromEntries(TAB_NAMES.map((tab) => [TABS[tab].key, () => panel.choose(tab)])),
     ...Object.fromEntries(offeredActions().map((action) => [action.key, () => confirmAction(action)])),

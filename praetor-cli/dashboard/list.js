@@ -1,34 +1,19 @@
-// Every task as a row, and the filter that the list and the graph share.
+// Every task as a row.
 
 /** How many rows are drawn before a person asks for more. */
 const ROWS_AT_ONCE = 300;
-
-/** @param {Task} task */
-function matchesFilter(task) {
-  const { look, words } = state.filter;
-  const text = words ? `${task.id} ${task.title}`.toLowerCase() : "";
-  return (!look || displayStatusOf(task) === look) && words.toLowerCase().split(" ").every((word) => text.includes(word));
-}
 
 /** @param {Task} task @returns {Choice} */
 function choiceOf(task) {
   return { task: task.id, proposal: "" };
 }
 
-function searchBox() {
-  const box = el("input", { type: "search", placeholder: "Find a task  /", "aria-label": "Find a task" });
-  box.addEventListener("input", () => filter({ words: box.value }));
-  box.addEventListener("keydown", ({ key }) => {
-    if (key === "Enter") step(1);
-    if (key === "Enter" || key === "Escape") box.blur();
-  });
-  return box;
-}
-
 /** @type {View} */
 const list = (() => {
   const [box, found, table, end] = [searchBox(), el("span", "summary"), el("div", "table"), el("div", "fill")];
-  const [root, rows] = [el("section", "list", el("div", "toolbar", box, found), el("div", "scroll", table, end)), new Rows(table)];
+  const results = () => tasks.filter((task) => task.commit || (task.status === "done" && task.attempts > 0));
+  const read = button(["Read as one diff", el("kbd", { "aria-hidden": "true" }, "D")], () => readAsOne(results()), { "aria-keyshortcuts": "D" });
+  const [root, rows] = [el("section", "list", el("div", "toolbar", box, found, read), el("div", "scroll", table, end)), new Rows(table)];
   let limit = ROWS_AT_ONCE;
   /** @type {Task[]} */
   let tasks = [];
@@ -40,7 +25,8 @@ const list = (() => {
 
   /** @param {Status} status */
   function update(status) {
-    tasks = status.tasks.filter(matchesFilter);
+    tasks = bestMatches(status.tasks);
+    read.hidden = Boolean(report) || tasks.length === status.tasks.length || results().length < 2;
     box.value = state.filter.words;
     const shown = tasks.filter((task, n) => n < limit || task.id === state.route.task);
     draw(found, [tasks.length, status.tasks.length], () => `${tasks.length < status.tasks.length ? `${tasks.length.toLocaleString()} of ` : ""}${plural(status.tasks.length, "task")}`);
@@ -48,9 +34,9 @@ const list = (() => {
       key: task.id,
       make: () => button(null, () => go(choiceOf(task)), { class: "row", "data-id": task.id }),
       update(row) {
-        const [look, reason] = [displayStatusOf(task), taskReason(task, status)];
+        const [look, reason, title] = [displayStatusOf(task), briefReason(task, status), titleParts(task, status)];
         fill(row, { "aria-current": task.id === state.route.task });
-        draw(row, [task.title, look, reason], () => [chip(look), el("strong", {}, task.title), el("code", {}, task.id), el("span", "why", reason.replaceAll("`", ""))]);
+        draw(row, [title, look, reason, task.blocks], () => [chip(look), el("span", "head", titleView(title), blocksTag(task.blocks)), el("code", {}, task.id), el("span", "why", reason)]);
       },
     })));
     const left = tasks.length - shown.length;
@@ -61,5 +47,5 @@ const list = (() => {
   }
 
   const reveal = () => table.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
-  return { title: "Tasks", root, update, order: () => tasks.map(choiceOf), reveal };
+  return { title: "Tasks", root, update, order: () => tasks.map(choiceOf), reveal, keys: { D: () => read.hidden || readAsOne(results()) } };
 })();

@@ -9,10 +9,12 @@ const state = {
   status: undefined,
   /** @type {Map<string, Task>} */
   tasks: new Map(),
-  /** Why the status could not be had at the last try. @type {Fault | undefined} */
+  /** Why the status could not be had at the last try. @type {(Fault & Sources) | undefined} */
   fault: undefined,
-  filter: { look: /** @type {DisplayStatus | ""} */ (""), words: "" },
+  /** @type {Kept["filter"]} */
+  filter: { look: "", words: "" },
 };
+Object.assign(state.filter, acrossReloads("filter", () => state.filter));
 
 const stage = el("div", "stage-area");
 const main = el("main", {}, stage, panel.root);
@@ -95,16 +97,19 @@ let lastMergeOutcome;
 
 /** @param {Status} status */
 function receive(status) {
-  const hadItems = state.status && inboxOf(state.status).length > 0;
+  const [isFirst, hadItems] = [!state.status, state.status && inboxSize(state.status) > 0];
   Object.assign(state, { status, tasks: new Map(status.tasks.map((task) => [task.id, task])), fault: undefined });
   const endings = status.merges?.endings ?? [];
   const news = endings.filter(({ number }) => number > (lastMergeOutcome ?? Infinity));
-  news.forEach(toast);
+  // An error about results is over once none of them waits any more.
+  closeErrors((ids) => ids.length > 0 && !tasksOf(ids).some(awaitsMerge));
+  toastMerges(news);
   if (news.some(isFault)) reader.reread();
   lastMergeOutcome = endings.at(-1)?.number ?? 0;
-  if (!state.route.view) go({ view: inboxOf(status).length ? "inbox" : "graph" }, "replaceState");
+  if (!state.route.view) go({ view: inboxSize(status) ? "inbox" : "graph" }, "replaceState");
   render();
   if (!hadItems) openFirstItem();
+  if (isFirst) currentView().reveal?.();
 }
 
 const polling = { isBusy: false, isDue: false, timer: 0 };
@@ -127,7 +132,7 @@ async function refresh() {
     polling.isBusy = false;
     // No event tells of a log that grows, a run that is killed, or a rate limit that ends.
     const isWorking = state.status?.tasks.some((task) => task.status === "running");
-    const rest = polling.isDue ? 0 : isWorking ? 700 : state.status?.runtime || state.fault ? 5000 : 60_000;
+    const rest = polling.isDue ? 0 : isWorking ? 700 : state.status?.runtime || state.status?.running?.length || state.fault ? 5000 : 60_000;
     if (!report && !document.hidden) polling.timer = setTimeout(refresh, rest);
   }
 }

@@ -32,7 +32,7 @@ function answerView(answer, view) {
 const panel = (() => {
   const [head, facts, notes, actions] = [el("div", "panel-head"), el("div", "facts"), el("div", "notes"), el("div", "buttons")];
   const [tabs, body] = [el("div", { class: "tabs", role: "tablist" }), el("div", { class: "panel-body", role: "tabpanel" })];
-  const root = el("aside", { class: "panel", "aria-label": "Details", tabindex: -1, scroll: () => reader.scrolled() }, head, facts, notes, actions, tabs, body);
+  const root = el("aside", { class: "panel", "aria-label": "Details", tabindex: -1, scroll: () => reader.scrolled() }, head, facts, relations.root, notes, actions, tabs, body);
   let shown = opened("");
 
   /** What is known of the tasks that are shown. @param {string} key @param {Task} [task] If there is only one. */
@@ -85,6 +85,7 @@ const panel = (() => {
     root.hidden = !tasks.length && !proposal;
     tabs.hidden = !task;
     fill(root, { "data-reading": Boolean(state.route.review) && tasks.length > 0 });
+    relations.update(task, status);
     if (key !== shown.key) {
       reader.reset();
       shown = opened(key, task);
@@ -131,7 +132,8 @@ const panel = (() => {
       task.pull_request && /^https?:\/\//.test(task.pull_request) && el("a", { class: "link", href: task.pull_request, target: "_blank", rel: "noreferrer" }, "Pull request"),
       parents.length > 0 && el("span", {}, "after ", task.depends_on.slice(0, 8).map(link), parents.length > 8 && `and ${parents.length - 8} more`),
     ]);
-    const isPlain = task.awaits_only_merge && !status.merges?.open.includes(task.id);
+    // The relations say what a blocked task waits for.
+    const isPlain = (task.awaits_only_merge && !isBeingMerged(task)) || (task.status === "blocked" && task.blocked_by.length > 0);
     const hasMoved = isOutdated(task);
     draw(notes, [look, reason, task, hasMoved, history?.events, history?.summary], () => [
       hasMoved && outdatedNote(),

@@ -1,7 +1,7 @@
 // One run in time: a lane for each session and for the merge queue, and its cost beneath.
 
 /** @type {Record<string, string>} */
-const PHASES = { setup: "Set-up", model: "Model", tools: "Tools, commands", check: "Checks", review: "Review", queued: "In line", merge: "Merge" };
+const PHASES = { setup: "Set-up", model: "Model", tools: "Tools, commands", check: "Checks", review: "Review", answer: "Awaits your answer", approval: "Awaits your merge", queued: "In line", merge: "Merge" };
 
 const LANE = { height: 50, bar: 18, top: 20 };
 const AXIS_HEIGHT = 26;
@@ -9,100 +9,85 @@ const COST_HEIGHT = 130;
 
 /** @typedef {{name: string, note: string, stretches: Stretch[], checks: Stretch[]}} Lane */
 
-/** @param {Stretch[]} stretches Sorted. They may overlap. */
-function busyMillis(stretches) {
-  let [total, until] = [0, 0];
-  for (const { from, to } of stretches) [total, until] = [total + Math.max(0, to - Math.max(from, until)), Math.max(until, to)];
-  return total;
-}
-
-/** @param {number} part @param {number} whole */
-function percent(part, whole) {
-  return `${Math.round((100 * part) / (whole || 1))}%`;
-}
-
-/** @param {Timeline} run @returns {Lane[]} */
-function lanesOf({ sessions, max_sessions, stretches, checks, millis }) {
+/** @param {Timeline} run @param {TimeRange} range @returns {Lane[]} */
+function lanesOf({ sessions, max_sessions, stretches, checks, waits }, range) {
   /** @type {(name: string, word: string, own: Stretch[], checks?: Stretch[]) => Lane[]} */
-  const lane = (name, word, own, checks = []) => (own.length ? [{ name, note: `${percent(busyMillis(own), millis)} ${word}`, stretches: own, checks }] : []);
+  const lane = (name, word, own, checks = []) => (own.length ? [{ name, note: `${percent(busyMillis(own, range), range[1] - range[0])} ${word}`, stretches: own, checks }] : []);
   const of = (/** @type {Stretch[]} */ all, /** @type {string | null} */ session) => all.filter((it) => it.session === session);
   const unused = max_sessions - sessions.length;
   return [
     ...sessions.flatMap((name) => lane(name, "busy", of(stretches, name), of(checks, name))),
     ...(unused > 0 ? [{ name: `${unused} more`, note: "never used", stretches: [], checks: [] }] : []),
-    ...lane("In line", "of the time", stretches.filter((it) => it.phase === "queued")),
+    ...lane("For you", "waiting", waits),
+    ...lane("In line", "waiting", stretches.filter((it) => it.phase === "queued")),
     ...lane("Merges", "busy", stretches.filter((it) => it.phase === "merge"), of(checks, null)),
   ];
 }
 
-/** Joins the stretches of each attempt. @param {Stretch[]} stretches */
-function attemptsOf(stretches) {
-  /** @type {Stretch[]} */
-  const attempts = [];
-  for (const stretch of stretches) {
-    const last = attempts.at(-1);
-    if (last?.task === stretch.task && stretch.session && stretch.phase !== "setup") Object.assign(last, { to: stretch.to, failed: stretch.failed });
-    else attempts.push({ ...stretch });
-  }
-  return attempts;
-}
-
-/** Round times for the axis's ticks, between `from` and `to`. @param {number} from @param {number} to @param {number} most */
+/** Round times for the axis's ticks, between `from` and `to`, with their labels. @param {number} from @param {number} to @param {number} most */
 function ticks(from, to, most) {
-  const steps = [0.01, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200].map((seconds) => seconds * 1000);
+  const steps = [0.001, 0.005, 0.01, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200].map((seconds) => seconds * 1000);
   const step = steps.find((it) => (to - from) / it <= most) ?? Math.ceil((to - from) / most / 864e5) * 864e5;
   const first = Math.ceil(from / step);
-  return Array.from({ length: Math.floor(to / step) - first + 1 }, (_, n) => (first + n) * step);
+  return Array.from({ length: Math.floor(to / step) - first + 1 }, (_, n) => (first + n) * step).map((time) => ({ time, label: tickLabel(time) }));
 }
 
-/** @param {Timeline} run */
-function runFigures(run) {
-  const inSessions = run.stretches.filter((it) => it.session);
-  const busy = inSessions.reduce((sum, it) => sum + it.to - it.from, 0);
-  const longest = (/** @type {Stretch[]} */ all) => all.reduce((/** @type {Stretch | undefined} */ most, it) => (most && most.to - most.from >= it.to - it.from ? most : it), undefined);
-  const attempt = longest(run.sessions.flatMap((name) => attemptsOf(inSessions.filter((it) => it.session === name))));
-  const wait = longest(run.stretches.filter((it) => it.phase === "queued"));
-  const total = run.cost.at(-1)?.[1] ?? 0;
-  /** @type {(name: string, value: string, note: string) => HTMLElement} */
-  const figure = (name, value, note) => el("div", "figure", el("span", {}, name), el("strong", {}, value), el("span", {}, note));
-  const tokens = plural(run.spent.input_tokens + run.spent.output_tokens, "token");
-  return [
-    figure(run.live ? "Running for" : "Took", duration(run.millis), `from ${formatTime(run.began)}`),
-    figure("Sessions busy", percent(busy, run.millis * Math.max(run.max_sessions, run.sessions.length)), `of ${plural(run.max_sessions, "session")}`),
-    attempt && figure("Longest attempt", duration(attempt.to - attempt.from), attempt.task),
-    wait && figure("Longest wait to merge", duration(wait.to - wait.from), wait.task),
-    (total > 0 || cost(run.spent)) && figure("Cost", total ? dollars(total) : "unknown", run.spent.unpriced_tokens ? plural(run.spent.unpriced_tokens, "unpriced token") : run.budget_usd ? `${percent(total, run.budget_usd * 1e6)} of ${dollars(run.budget_usd * 1e6)}` : tokens),
-  ];
+/** A time with nothing rounded away, so that no two ticks read the same. @param {number} millis */
+function tickLabel(millis) {
+  /** @type {[number, string][]} */
+  const parts = [[Math.floor(millis / 36e5), "h"], [Math.floor(millis / 6e4) % 60, "min"], [(millis % 6e4) / 1000, "s"]];
+  return parts.filter(([count]) => count).map((part) => part.join(" ")).join(" ") || "0";
+}
+
+/** An id in so many letters. Ids that are alike mostly differ at their end. @param {string} id @param {number} letters */
+function shortId(id, letters) {
+  const start = Math.floor((letters - 1) / 3);
+  return id.length > letters ? `${id.slice(0, start)}…${id.slice(start + 1 - letters)}` : id;
 }
 
 /** @type {View} */
 const timeline = (() => {
   const [picker, figures, legend, chart, tip, empty] = [el("span"), el("div", "figures"), el("div", "legend"), el("div", "chart"), el("div", { class: "tip", hidden: true }), el("div", "fill")];
   const [brush, zoomOut] = [el("div", { class: "brush", hidden: true }), button("Whole run", () => zoomTo())];
+  const keys = { "+": () => shift(0, 0.5), "=": () => shift(0, 0.5), "-": () => shift(0, 2), ArrowLeft: () => shift(-0.25, 1), ArrowRight: () => shift(0.25, 1), f: () => zoomTo() };
+  const zoom = el("div", "joined", button("−", keys["-"], { "aria-label": "Zoom out" }), button("+", keys["+"], { "aria-label": "Zoom in" }), zoomOut);
   const plot = el("div", "plot", chart, brush);
   const content = el("div", "scroll", figures, legend, plot);
-  const toolbar = el("div", "toolbar", picker, el("span", "summary", "Drag across the lanes to zoom in"), zoomOut);
+  const toolbar = el("div", "toolbar", picker, el("span", "summary", "Drag across the lanes to zoom in"), zoom);
   const root = el("section", "timeline", toolbar, content, empty, tip);
   /** @type {{key: string, answer?: Timeline | Fault | null}} */
   let known = { key: "" };
-  /** @type {[number, number] | undefined} */
-  let zoomed;
+  /** @type {Kept["zoom"] | undefined} */
+  let zoomed = acrossReloads("zoom", () => zoomed);
   /** What turns a place in the chart into a lane and a time. */
   let scale = { lanes: /** @type {Lane[]} */ ([]), left: 0, from: 0, perPixel: 1 };
   let version = 0;
   const keyNow = () => JSON.stringify([state.route.plan, state.route.run]);
   const current = () => (known.key === keyNow() && !isFault(known.answer) && known.answer) || undefined;
 
-  /** @param {[number, number]} [range] */
+  /** @type {(run: Timeline) => TimeRange} */
+  const inView = (run) => zoomed?.range ?? activeRange(run);
+
+  /** @param {TimeRange} [range] */
   function zoomTo(range) {
-    zoomed = range;
+    zoomed = range && { run: current()?.run ?? "", range };
     render();
+  }
+
+  /** Moves the range in view by a part of its length, and stretches it by a factor. @param {number} part @param {number} factor */
+  function shift(part, factor) {
+    const run = current();
+    if (!run) return;
+    const [from, to] = inView(run);
+    const length = Math.max(10, Math.min(run.millis, (to - from) * factor));
+    const start = Math.max(0, Math.min(run.millis - length, (from + to - length) / 2 + part * length));
+    zoomTo([start, start + length]);
   }
 
   /** @param {Timeline} run @param {number} width */
   function drawing(run, width) {
-    const [from, to] = zoomed ?? [0, Math.max(run.millis, 10)];
-    const [lanes, left] = [lanesOf(run), width < 600 ? 78 : 104];
+    const [from, to] = inView(run);
+    const [lanes, left] = [lanesOf(run, [from, to]), width < 600 ? 78 : 104];
     scale = { lanes, left, from, perPixel: (to - from) / Math.max(1, width - left - 4) };
     const x = (/** @type {number} */ time) => Math.round(10 * (left + (Math.min(to, Math.max(from, time)) - from) / scale.perPixel)) / 10;
     const inSight = (/** @type {Stretch[]} */ all) => all.filter((it) => it.to >= from && it.from <= to);
@@ -113,9 +98,12 @@ const timeline = (() => {
     /** @param {Lane} lane @param {number} n */
     function laneView({ name, note, stretches, checks }, n) {
       const [own, attempts] = [inSight(stretches), inSight(attemptsOf(stretches))];
+      let labelled = "";
       const labels = attempts.map(({ task, from, to }, n) => {
         const letters = Math.floor((x(Math.min(to, attempts[n + 1]?.from ?? to)) - x(from) - 4) / 6.7);
-        return letters >= Math.min(5, task.length) && svg("text", { class: "label", x: x(from) + 1, y: LANE.top - 5 }, task.length > letters ? `${task.slice(0, letters - 1)}…` : task);
+        if (letters < Math.min(5, task.length) || task === labelled) return null;
+        labelled = task;
+        return svg("text", { class: "label", x: x(from) + 1, y: LANE.top - 5 }, shortId(task, letters));
       });
       const ends = attempts.filter((it) => it.to <= to).map((it) => ({ ...it, from: it.to - 2 * scale.perPixel }));
       return svg("g", { class: "lane", transform: `translate(0 ${AXIS_HEIGHT + n * LANE.height})` },
@@ -124,7 +112,7 @@ const timeline = (() => {
         svg("rect", { class: "idle", x: left, y: LANE.top, width: Math.max(0, width - left - 4), height: LANE.bar }),
         Object.keys(PHASES).map((phase) => bars(own.filter((it) => it.phase === phase), `phase-${phase}`, LANE.top, LANE.bar)),
         // Results wait side by side, so no gap is drawn where one wait ends.
-        bars(ends.filter((it) => it.phase !== "queued" && x(it.to) - left > 2 && attempts.length < width / 12), "gap", LANE.top, LANE.bar),
+        bars(ends.filter((it) => (it.session || it.phase === "merge") && x(it.to) - left > 2 && attempts.length < width / 12), "gap", LANE.top, LANE.bar),
         bars(ends.filter((it) => it.failed), "check-failed", LANE.top - 3, LANE.bar + 3, 3),
         [false, true].map((failed) => bars(inSight(checks).filter((it) => it.failed === failed), failed ? "check-failed" : "check-passed", LANE.top + LANE.bar + 2, 3, 3)),
         bars(attempts.filter((it) => it.task === state.route.task), "chosen", LANE.top - 1, LANE.bar + 2),
@@ -140,7 +128,8 @@ const timeline = (() => {
       const line = `M${left} ${steps.get(left) ?? y(0)}${[...steps].map(([x, y]) => `H${x}V${y.toFixed(1)}`).join("")}H${x(to)}`;
       return svg("g", { class: "cost", transform: `translate(0 ${top})` },
         svg("text", { class: "name", y: COST_HEIGHT / 2 + 8 }, "Cost"),
-        svg("text", { y: COST_HEIGHT / 2 + 22 }, dollars(total)),
+        svg("text", { y: COST_HEIGHT / 2 + 22 }, dollars(spentBy(run, to) - spentBy(run, from))),
+        spentBy(run, 0) > 0 && svg("text", { x: left + 6, y: y(0) - 6 }, `On top of ${dollars(spentBy(run, 0))} from earlier runs`),
         svg("path", { class: "area", d: `${line}V${y(0)}H${left}z` }),
         svg("path", { class: "spent", d: line }),
         budget > 0 && [svg("path", { class: "budget", d: `M${left} ${y(budget)}H${x(to)}` }), svg("text", { class: "limit", x: left + 6, y: y(budget) - 6 }, `Budget ${dollars(budget)}`)],
@@ -148,12 +137,16 @@ const timeline = (() => {
     }
 
     const [end, hasCost] = [AXIS_HEIGHT + lanes.length * LANE.height, run.budget_usd || run.cost.at(-1)?.[1]];
-    const height = end + (hasCost ? COST_HEIGHT + 12 : 0);
-    const axis = ticks(from, to, (width - left) / 90).map((time) => [
+    const height = end + (hasCost ? COST_HEIGHT : 0) + 12;
+    const axis = ticks(from, to, (width - left) / (to > 6e4 ? 130 : 90)).map(({ time, label }) => [
       svg("path", { class: "tick", d: `M${x(time)} 4V${height - 4}` }),
-      x(time) < width - 56 && svg("text", { x: x(time) + 5, y: 14 }, duration(time)),
+      x(time) + label.length * 6 < width - 8 && svg("text", { class: "time", x: x(time) + 5, y: 14 }, label),
     ]);
-    return svg("svg", { width, height, role: "img", "aria-label": `What ${plural(run.sessions.length, "session")} did over ${duration(run.millis)}` }, axis, lanes.map(laneView), hasCost ? costView(end + 8) : null);
+    const pauses = run.pauses.filter(([start, stop]) => stop >= from && start <= to).map(([start, stop]) => [
+      svg("rect", { class: "paused", x: x(start), y: AXIS_HEIGHT - 6, width: Math.max(1, x(stop) - x(start)), height: end - AXIS_HEIGHT + 14 }),
+      x(stop) - x(start) > 50 && svg("text", { x: x(start) + 5, y: end + 4 }, "Paused"),
+    ]);
+    return svg("svg", { width, height, role: "img", "aria-label": `What ${plural(run.sessions.length, "session")} did over ${duration(run.millis)}` }, pauses, axis, lanes.map(laneView), hasCost ? costView(end + 8) : null);
   }
 
   /** @param {MouseEvent} event */
@@ -203,8 +196,9 @@ const timeline = (() => {
     const name = (/** @type {string} */ id) => `Run ${runs.indexOf(id) + 1} of ${runs.length}`;
     if (report || runs.length < 2) return el("strong", { title: run }, name(run));
     const when = (/** @type {string} */ id) => formatTime(id.replace(/^(....)(..)(..)-(..)(..)(..).*/, "$1-$2-$3T$4:$5:$6Z"));
-    const choices = runs.slice(-200).toReversed().map((id, n) => el("option", { value: n ? id : "", selected: id === run }, `${name(id)} · ${when(id)}`));
-    const select = el("select", { "aria-label": "Run", change: () => go({ run: select.value }) }, choices);
+    const choices = [...new Set([...runs.slice(-200).toReversed(), run])].map((id) => el("option", { value: id, selected: id === state.route.run }, `${name(id)} · ${when(id)}`));
+    const usual = el("option", { value: "" }, state.route.run ? "The last run that did work" : `${name(run)} · the last that did work`);
+    const select = el("select", { "aria-label": "Run", change: () => go({ run: select.value }) }, usual, choices);
     return select;
   }
 
@@ -214,11 +208,11 @@ const timeline = (() => {
     draw(empty, run ? 0 : [answer === null, answer], () => (isFault(answer) ? faultNote(answer) : answer === null && emptyState("ready", "Nothing has run yet", "Once a run starts, this shows where its time and money go.")));
     if (!run) return;
     zoomOut.disabled = !zoomed;
-    draw(picker, [run.run, run.runs], () => runPicker(run));
-    draw(figures, version, () => runFigures(run));
+    draw(picker, [run.run, run.runs, state.route.run], () => runPicker(run));
+    draw(figures, [version, zoomed], () => runFigures(run, inView(run), Boolean(zoomed)));
     draw(legend, version, () => {
-      const seen = new Set(run.stretches.map((it) => it.phase));
-      const entries = [...Object.entries(PHASES).flatMap(([phase, word]) => (seen.has(phase) ? [[`phase-${phase}`, word]] : [])), ["idle", "Idle"], ["check-passed", "Check passed"], ["check-failed", "Failed or rejected"]];
+      const seen = new Set([...run.stretches, ...run.waits].map((it) => it.phase));
+      const entries = [...Object.entries(PHASES).flatMap(([phase, word]) => (seen.has(phase) ? [[`phase-${phase}`, word]] : [])), ...(run.pauses.length ? [["paused", "Paused"]] : []), ["idle", "Idle"], ["check-passed", "Check passed"], ["check-failed", "Failed or rejected"]];
       return entries.map(([name, word]) => el("span", {}, el("i", `swatch ${name}`), word));
     });
     draw(chart, [version, zoomed, plot.clientWidth, state.route.task], () => drawing(run, plot.clientWidth));
@@ -228,11 +222,11 @@ const timeline = (() => {
     const key = keyNow();
     const answer = await query("timeline", { run: state.route.run || null });
     if (key !== keyNow()) return;
-    if (isFault(answer) || answer?.run !== current()?.run) zoomed = undefined;
+    if (!isFault(answer) && answer?.run !== zoomed?.run) zoomed = undefined;
     [known, version] = [{ key, answer }, version + 1];
     render();
   }
 
   const order = () => [...new Set(current()?.stretches.map((it) => it.task))].map((task) => ({ task, proposal: "" }));
-  return { title: "Timeline", root, update, load, order, keys: { f: () => zoomTo() } };
+  return { title: "Timeline", root, update, load, order, keys };
 })();

@@ -43,7 +43,7 @@ impl Runtime {
     pub async fn changes(&self, source: &Source, query: DiffQuery) -> Result<Diff> {
         let source = source.clone();
         self.command(&self.settings_for(&source), move |cx| {
-            let board = Board::load(&cx.shared, &source)?;
+            let board = Board::load_despite_faults(&cx.shared, &source)?.0;
             match query.only_task() {
                 Some(name) => one(&cx, &board, board.find(name)?, &query),
                 None => several(&cx, &board, &query),
@@ -69,7 +69,7 @@ impl Runtime {
         let named = results.into_iter().map(|(name, commit)| (name.into(), commit.into()));
         let (source, results): (_, Vec<(String, String)>) = (source.clone(), named.collect());
         self.command(&self.settings_for(&source), move |cx| {
-            let board = Board::load(&cx.shared, &source)?;
+            let board = Board::load_despite_faults(&cx.shared, &source)?.0;
             for (name, commit) in results {
                 let key = board.find(&name)?;
                 if !waits(board.entry(key)) {
