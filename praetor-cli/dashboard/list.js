@@ -12,7 +12,7 @@ function choiceOf(task) {
 const list = (() => {
   const [box, found, table, end] = [searchBox(), el("span", "summary"), el("div", "table"), el("div", "fill")];
   const results = () => tasks.filter((task) => task.commit || (task.status === "done" && task.attempts > 0));
-  const read = button(["Read as one diff", el("kbd", { "aria-hidden": "true" }, "D")], () => readAsOne(results()), { "aria-keyshortcuts": "D" });
+  const read = button(["Read as one diff", el("kbd", { "aria-hidden": "true" }, "D")], () => readAsOne(results()), { "aria-keyshortcuts": !report && "D" });
   const [root, rows] = [el("section", "list", el("div", "toolbar", box, found, read), el("div", "scroll", table, end)), new Rows(table)];
   let limit = ROWS_AT_ONCE;
   /** @type {Task[]} */

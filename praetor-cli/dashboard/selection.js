@@ -5,8 +5,8 @@ const selection = (() => {
   const ticked = new Map(acrossReloads("ticked", () => [...ticked]));
   const all = checkbox("Select all results", toggleAll);
   const [count, labels] = [el("span", "summary"), el("span")];
-  const read = button(["Read as one", el("kbd", { "aria-hidden": "true" }, "D")], readSelected, { "aria-keyshortcuts": "D" });
-  const merge = button(null, mergeSelected, { "aria-keyshortcuts": "M" });
+  const read = button(["Read as one", el("kbd", { "aria-hidden": "true" }, "D")], readSelected, { "aria-keyshortcuts": !report && "D" });
+  const merge = button(null, mergeSelected, { "aria-keyshortcuts": !report && "M" });
   const toolbar = el("div", "selection", all, count, labels, el("div", "buttons", read, merge));
   /** The results that can be ticked, in the inbox's order. @type {Task[]} */
   let results = [];
