@@ -97,6 +97,8 @@ const relations = (() => {
     const [item, causes, children] = [itemOf(task.id), causesOf(task), tasksOf(task.children)];
     const together = item && item.tasks.length > 1 ? tasksOf(item.tasks.map((it) => it.id)) : [];
     const isStack = item?.kind === "result" || item?.kind === "held";
+    // The stack's own row names what is in it.
+    const isAllInStack = isStack && !item.blocks && together.length > 0;
     const whyOf = (/** @type {Task} */ cause) => briefReason(cause, status);
     const looks = [causes, children, together].map((tasks) => tasks.map((it) => [it.id, it.title, displayStatusOf(it)]));
     /** @type {(name: string, ...content: Child[]) => Child} */
@@ -104,10 +106,10 @@ const relations = (() => {
     /** @type {(words: string, click: () => void) => Child} */
     const more = (words, click) => button(words, click, { class: "link words" });
     const below = () => showSearch(`after:${task.id}`);
-    draw(root, [task.id, task.blocks, task.labels, isStack, looks, causes.map(whyOf)], () => [
+    draw(root, [task.id, task.blocks, task.labels, isStack, isAllInStack, looks, causes.map(whyOf)], () => [
       causes.length > 0 && row("Held up by", causes.map((cause) => el("div", "cause", link(cause, cause.title), el("span", {}, whyOf(cause))))),
-      task.blocks > 0 && row("Blocks", more(plural(task.blocks, "task"), below)),
-      children.length > 0 && row("Needed by", links(children), children.length > MOST_NAMED && !task.blocks && more("List those that wait", below)),
+      task.blocks > 0 && !isAllInStack && row("Blocks", more(plural(task.blocks, "task"), below)),
+      children.length > 0 && !(isAllInStack && together.length <= MOST_NAMED) && row("Needed by", links(children), children.length > MOST_NAMED && !task.blocks && more("List those that wait", below)),
       together.length > 0 && (isStack
         ? row("Stack", links(together), !report && more("Read as one diff", () => readAsOne(together)))
         : row("Same cause", links(together.filter((other) => other !== task)))),

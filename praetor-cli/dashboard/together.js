@@ -76,10 +76,11 @@ function mergeExplanation({ landing, added, leftOut, culprits }) {
 /** @param {Task[]} chosen @returns {Action} */
 function mergeTogether(chosen) {
   const plan = mergePlan(chosen);
-  const count = plan.landing.length;
+  // The request is made now, so that it names the commits that the dialog lists.
+  const [count, request] = [plan.landing.length, mergeRequest(plan.landing)];
   return {
     label: `Merge ${count.toLocaleString()}`, key: "M", weight: "primary", question: count ? `Merge ${plural(count, "result")}?` : "None of these can be merged",
-    explanation: mergeExplanation(plan), request: () => mergeRequest(plan.landing), attachment: () => unsentComments(plan.landing), keepsSelection: true, isRefused: !count,
+    explanation: mergeExplanation(plan), request: () => request, attachment: () => unsentComments(plan.landing), keepsSelection: true, isRefused: !count,
   };
 }
 
