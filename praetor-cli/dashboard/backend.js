@@ -53,7 +53,8 @@ async function request(address, body) {
 async function query(name, about = {}) {
   /** @type {Record<string, unknown> | undefined} */
   const written = report ? { ...report, ...(about.id ? report.tasks[about.id] : {}) } : undefined;
-  const answer = written ? written[name] : await request(addressOf(name, { plan: state.route.plan, ...about }));
+  const only = name === "diff" ? { text: "false" } : {};
+  const answer = written ? written[name] : await request(addressOf(name, { plan: state.route.plan, ...only, ...about }));
   return /** @type {Answers[Name] | Fault} */ (answer === undefined ? { error: "This is not in the report" } : answer);
 }
 

@@ -20,6 +20,8 @@ interface DiffQuery {
   since?: string;
   /** Only this file, with its patch even if that is long or generated. */
   path?: string;
+  /** Without this, the answer is also an `Excerpt` of the whole diff, which the page has no use for. */
+  text?: "false";
 }
 
 interface ResultDiff {

@@ -19,6 +19,7 @@ pub(super) struct Asked {
     attempt: Option<String>,
     since: Option<String>,
     path: Option<String>,
+    text: String,
     blob: String,
     from: Option<String>,
     count: Option<String>,
@@ -44,7 +45,13 @@ impl Asked {
             Some(path) => query.path(path).limit(FILE_BYTES),
             None => query.limit(DIFF_BYTES),
         };
-        Ok(json!(runtime.changes(source, query).await?))
+        let diff = runtime.changes(source, query).await?;
+        let mut answer = json!(diff);
+        if self.text != "false" {
+            answer["left_out"] = diff.files.iter().map(|file| file.left_out).sum::<usize>().into();
+            answer["text"] = diff.text.into();
+        }
+        Ok(answer)
     }
 
     pub(super) async fn lines(self, runtime: &Runtime) -> Result<Value> {

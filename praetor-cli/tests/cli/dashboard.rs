@@ -332,7 +332,8 @@ fn a_merge_is_refused_once_the_branch_has_moved_on_from_the_diff() {
         assert!(dashboard.merge("", order).contains("nothing was merged"));
     }
     let (row, diff) = (&dashboard.get("status")["tasks"][0], dashboard.get("diff?id=a"));
-    assert!(diff["files"][0]["path"] == ".envrc" && row["unchecked"] == true);
+    assert!(diff["text"].as_str().unwrap().contains(".envrc") && row["unchecked"] == true);
+    assert!(diff["files"][0]["path"] == ".envrc" && diff["left_out"] == 0);
     assert_eq!((project.merges(), &row["commit"]), (String::new(), &diff["commit"]));
     dashboard.merge("", json!({"seen": {"a": 1}, "commits": {"a": diff["commit"]}}));
     assert_eq!(project.merges(), "a");
