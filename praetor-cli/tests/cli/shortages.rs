@@ -190,6 +190,24 @@ fn a_check_that_fills_the_disk_itself_fails_only_its_task() {
 }
 
 #[test]
+fn a_ctrl_c_that_reaches_git_as_it_starts_fails_nothing() {
+    let mut project = Project::new();
+    let (git, once) = (has_program("git").unwrap().join("git"), project.signal_path("hit"));
+    let script = format!(
+        r#"#!/bin/sh
+        case "$*" in *for-each-ref*) mkdir {} 2>&- && kill -INT $$ ;; esac; exec {} "$@""#,
+        once.display(),
+        git.display()
+    );
+    project.write("../bin/git", script);
+    project.shell("chmod +x ../bin/git");
+    project.prepend_path(project.outside("bin"));
+    project.task("a", json!({"run": "touch made"}));
+    project.ok(AUTO).omits("failed");
+    assert!(once.exists() && project.merges() == "a");
+}
+
+#[test]
 fn a_disk_that_is_full_only_while_git_writes_fails_nothing() {
     let mut project = Project::new();
     let (git, ballast) = (has_program("git").unwrap().join("git"), project.outside("disk/ballast"));

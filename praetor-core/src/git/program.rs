@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use praetor_turn::countdown::Countdown;
@@ -307,8 +307,17 @@ impl Call {
 
     /// Runs the command, and returns its output whatever its exit code.
     pub(crate) fn output(&mut self) -> Result<Output> {
+        let input = Arc::new(std::mem::take(&mut self.input));
+        let output = self.output_for(Arc::clone(&input))?;
+        // Ctrl-C reaches git only in the instant before it has a process group of its own. It has
+        // done nothing by then, and the run needs it to wind down.
+        let was_hit = output.status.signal() == Some(Signal::INT.as_raw());
+        if was_hit { self.output_for(input) } else { Ok(output) }
+    }
+
+    fn output_for(&mut self, input: Arc<Vec<u8>>) -> Result<Output> {
         let mut child = self.spawn()?;
-        let (stdin, input) = (child.stdin.take(), std::mem::take(&mut self.input));
+        let stdin = child.stdin.take();
         let fits_the_pipe = input.len() <= 4096;
         // If git stops reading, its exit code says why.
         let feed = move || drop(stdin.map(|mut stdin| stdin.write_all(&input)));
