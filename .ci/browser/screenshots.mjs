@@ -68,13 +68,13 @@ async function shop() {
   const pace = () => ({ millis: 300 + ((seed = (seed * 73) % 101) % 10) * 150, dollars: 0.03 + (seed % 7) / 100 });
   const write = (path, content) => call("write", { path, content }, pace());
   const look = () => [call("read", { path: "src/cart.ts" }, { ...pace(), text: "I will read the cart first." }), shell("sleep 0.6; ls src", pace())];
-  const add = (id, title, depends_on, keys = {}, steps = [write(`src/${id}.ts`, "export {};\n")]) =>
-    project.task(id, { title, depends_on, verify: "sleep 0.7", script: [...look(), ...steps, say("That is done.", pace())], ...keys });
+  const add = (id, title, depends_on, { summary = "That is done.", ...keys } = {}, steps = [write(`src/${id}.ts`, "export {};\n")]) =>
+    project.task(id, { title, depends_on, verify: "sleep 0.7", script: [...look(), ...steps, say(summary, pace())], ...keys });
   const auto = { merge_strategy: "auto" };
   add("schema", "Add the orders schema", [], { ...auto, priority: "high" });
   add("money", "Keep money in cents", [], { ...auto, priority: "high" });
   add("orders", "Serve orders over REST", ["schema"], auto);
-  add("coupons", "Apply coupons to the cart", ["schema", "money"], { retry: 1, body: "A coupon takes off a percentage or a fixed sum.\nThe total must never be negative.", verify: "sleep 0.7; grep -q Math.max src/cart.ts || { echo 'cart: expected 0, got -250'; exit 1; }" }, [
+  add("coupons", "Apply coupons to the cart", ["schema", "money"], { retry: 1, prove: true, summary: "The cart takes a coupon for a percentage or a fixed sum, and its total stops at zero.", body: "A coupon takes off a percentage or a fixed sum.\nThe total must never be negative.", verify: "sleep 0.7; grep -q Math.max src/cart.ts || { echo 'cart: expected 0, got -250'; exit 1; }" }, [
     write("src/coupons.ts", COUPONS), say("Coupons are in.", pace()), write("src/cart.ts", DISCOUNTED),
     call("propose_task", { title: "Expire coupons by date", body: "A coupon has no end date yet. Add one, and refuse a coupon after it." }),
   ]);
