@@ -18,6 +18,31 @@ async function isInSight(locator) {
   }, await locator.elementHandle());
 }
 
+/** Notes the page's actions from now on, and puts its clock in the test's hands. */
+async function watch(page) {
+  const acts = [];
+  page.on("request", (request) => request.url().includes("/api/act") && acts.push(request.postDataJSON()));
+  await page.clock.install();
+  await page.reload();
+  const sent = (kind) => acts.filter(({ action }) => action === kind);
+  /** The tasks that count as read after a long look at the screen as it is. */
+  async function read() {
+    await page.clock.runFor(5000);
+    await page.evaluate(() => fetch("/").then(() => {}));
+    return sent("read").map(({ id }) => id);
+  }
+  async function untilRead(id) {
+    for (let looks = 0; !(await read()).includes(id); looks++) assert.ok(looks < 300, `${id} never counts as read`);
+  }
+  return { sent, read, untilRead };
+}
+
+async function commentOn(page, line, text) {
+  await page.locator(`.line.added:has(.code:text-is("${line}")) > i`).last().click();
+  await page.locator(".comment textarea").fill(text);
+  await press(page, "Escape");
+}
+
 /** A PNG of one pixel. */
 const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
 const picture = (width) => `<svg xmlns="http://www.w3.org/2000/svg" width="${width}" height="20" onload="alert(1)"/>\n`;
@@ -115,7 +140,12 @@ scenario("comments on lines reach the real Claude Code, and its answer opens on 
   await project.praetor("run", "--max-parallel", "2");
   const page = await open(await project.ui());
   await sees(page, ".said", "I listed 240 rates.");
+  const { read, untilRead } = await watch(page);
   await sees(page, ".line.added", "rate_240");
+  assert.deepEqual(await read(), [], "most of rates.py has not been on the screen");
+  await page.setViewportSize({ width: 1400, height: 6000 });
+  await untilRead("rates");
+  await page.setViewportSize({ width: 1400, height: 860 });
 
   await press(page, "n", "c");
   await page.keyboard.type("Why drop this?");
@@ -172,7 +202,8 @@ scenario("comments on lines reach the real Claude Code, and its answer opens on 
 });
 
 scenario("held files, a long failure, a command sent back and a merge mended by hand show as they are", async (project, open) => {
-  project.commit({ ".github/workflows/ci.yml": numbered(9, (n) => `# step ${n}`), "list.txt": "start\n" });
+  project.commit({ ".github/workflows/ci.yml": numbered(9, (n) => `# step ${n}`), "list.txt": "start\n", "conf.txt": "plain\n" });
+  project.task("copy", { run: "echo copied > conf.txt" });
   project.task("held", { run: "mv .github/workflows/ci.yml moved.yml; for n in $(seq 12); do mkdir d$n; echo x > d$n/.envrc; done; echo x > a-plain" });
   const check = "for n in $(seq 400); do [ $n = 41 ] && echo 'FAILED test_41: expected 2' || echo \"ok $n\"; done; exit 1";
   project.task("fails", { retry: 1, verify: check, script: [write("a", "1\n"), say("Done."), write("a", "2\n")] });
@@ -221,28 +252,82 @@ scenario("held files, a long failure, a command sent back and a merge mended by 
   await project.praetor("merge", "--retry", "clash");
   await sees(page, ".panel-body", "What landed");
   assert.deepEqual(await page.locator(".line:not(.same)").allTextContents(), ["mended"]);
+
+  // The same file comes back, but now it also takes a person's line away.
+  await page.click('[data-id="copy"]');
+  await sees(page, ".line.added", "copied");
+  await press(page, "v");
+  await sees(page, ".progress", "1 of 1 viewed");
+  project.commit({ "conf.txt": "plain\nby a person\n" });
+  await project.praetor("reject", "copy");
+  await project.praetor("run", "--max-parallel", "3");
+  await sees(page, ".facts", "2 attempts");
+  await page.getByLabel("Compare from").selectOption("1");
+  const { read, untilRead } = await watch(page);
+  await sees(page, ".callout", "Only what is new");
+  await page.locator(".file").scrollIntoViewIfNeeded();
+  assert.deepEqual(await read(), [], "only a comparison with the last review counts");
+  await click(page, "Show the whole change");
+  await page.locator(".callout", { hasText: "Only what is new" }).waitFor({ state: "detached" });
+  assert.equal(await page.locator(".progress").innerText(), "0 of 1 viewed");
+  await press(page, "v");
+  await untilRead("copy");
 });
 
 scenario("several results are read as one diff, with their evidence first", async (project, open) => {
-  project.task("model", { prove: true, verify: "sh tests/model.sh", script: [shell("echo 1 > model.txt; mkdir tests; echo 'test -e model.txt' > tests/model.sh"), say("I made the model.")] });
-  project.task("view", { depends_on: ["model"], paths: ["view.txt"], verify: "true", script: [shell("echo 2 > view.txt; echo 3 > other.txt")] });
-  project.task("apart", { verify: "true", script: [write("apart.txt", "4\n")] });
+  project.commit({ "auth.txt": "on\n", "shared.txt": numbered(30, (n) => `line ${n}`) });
+  project.task("model", { prove: true, verify: "sh tests/model.sh", script: [shell("echo 1 > model.txt; echo OFF > auth.txt; mkdir tests; echo 'test -e model.txt' > tests/model.sh"), say("I made the model.")] });
+  project.task("view", { depends_on: ["model"], paths: ["view.txt", "auth.txt"], verify: "true", script: [shell("echo 2 > view.txt; echo 3 > other.txt; echo on > auth.txt")] });
+  project.task("apart", { verify: "true", script: [shell("sed -i '1i top\\nsecond' shared.txt")] });
+  project.task("below", { verify: "true", script: [shell("sed -i 's/line 20/twenty/' shared.txt")] });
+  project.task("zone", { depends_on: ["below"], verify: "true", script: [write("zone.txt", "far\n")] });
   await project.praetor("run", "--max-parallel", "2", "--stack");
-  const page = await open(`${await project.ui()}#view=inbox&review=model,view,apart`);
+  const page = await open(`${await project.ui()}#view=inbox&review=model,view,apart,below,zone`, { viewport: { width: 1400, height: 2400 } });
+  const { sent, read, untilRead } = await watch(page);
   await sees(page, ".combined li", /failed before, passes now.*I made the model/);
   await sees(page, ".combined li", /Task view.*strayed from its paths: other.txt/);
   await sees(page, ".file");
-  assert.deepEqual(await page.locator(".file .owner").allTextContents(), ["by apart", "by model", "by view", "by view", "by model"]);
+  assert.deepEqual(await page.locator(".file .owner").allTextContents(), ["by model", "by view", "by apart", "by below", "by view", "by zone", "by model"]);
+  await untilRead("zone");
+  assert.deepEqual(await read(), ["zone"], "the others' changes are undone or mixed");
 
-  await press(page, "c");
-  await page.keyboard.type("Not four.");
-  await press(page, "Escape");
-  await decide(page, "r", " ");
-  await sees(page, ".toasts", "apart goes back to work");
+  await commentOn(page, "twenty", "Not in words.");
+  await commentOn(page, "top", "No heading.");
+  await commentOn(page, "far", "Too far.");
+  await page.reload();
+  await sees(page, '.line:has([data-number="20"]) + .comment', /Draft for below.*Not in words/);
+  await click(page, "Send 3 comments");
+  await press(page, "Control+Enter");
+  await sees(page, ".toasts", "below goes back to work");
+  const places = sent("reject").map(({ id, comments }) => `${id} ${comments.map(({ path, line }) => `${path}:${line}`)}`);
+  assert.deepEqual(places, ["apart shared.txt:1", "zone zone.txt:1", "below shared.txt:20"]);
+
+  // What was sent back is still in this diff, so nothing is merged from it.
+  await sees(page, ".panel .button", "Read the 2 that can be merged");
+  await press(page, "m");
   await sees(page, ".panel .button", "Merge 2 results");
+  assert.equal(await page.locator('.path:text-is("auth.txt")').count(), 0);
+
+  // A parent's rejection takes the comments on its child along.
+  await commentOn(page, "3", "Not three.");
+  await click(page, "Reject model");
+  await sees(page, "dialog .comments", /for view.*Not three/);
+  await press(page, "Escape");
+  await page.locator("dialog").waitFor({ state: "detached" });
+
+  // Without the child that undid it, the parent's change is shown before it can land.
+  await decide(page, "r", " ");
+  await sees(page, ".panel .button", "Read the 1 that can be merged");
+  await press(page, "m");
+  await sees(page, ".line.added", "OFF");
   await decide(page, "m");
-  await sees(page, ".counter", "2 done");
-  assert.equal(project.git("ls-tree", "--name-only", "main"), "README.md\nmodel.txt\nother.txt\ntests\nview.txt\n");
-  await project.praetor("run", "--max-parallel", "2");
-  assert.match(project.heard.at(-1), /apart.txt:1.*Not four/);
+  await sees(page, ".counter", "1 done");
+  await project.praetor("run", "--max-parallel", "2", "--stack");
+  for (const words of [/shared.txt:1\\n> top\\nNo heading/, /shared.txt:20\\n> twenty\\nNot in words/]) assert.match(project.heard.join("\n"), words);
+
+  const again = await open(`${page.asked[0]}#view=inbox&review=apart,below,zone`);
+  await sees(again, ".panel .button", "Merge 3 results");
+  await decide(again, "m");
+  await sees(again, ".counter", "4 done");
+  assert.match(project.git("show", "main:shared.txt"), /^top$[^]*^twenty$/m);
 });

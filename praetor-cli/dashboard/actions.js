@@ -11,6 +11,8 @@
  * @property {() => boolean} [isTextOptional]
  * @property {() => Child} [attachment] What the dialog shows of the comments on lines.
  * @property {(text: string) => ["act" | "merge", object]} request
+ * @property {() => Pick<Action, "request" | "done">[]} [first] What must succeed before the request, and has not yet.
+ * @property {() => void} [instead] A step that decides nothing, and takes the place of the dialog.
  * @property {() => void} [done]
  * @property {() => void} [refused]
  * @property {boolean} [keepsSelection] Whether the inbox stays on this item afterwards.
@@ -136,6 +138,7 @@ const unsentTexts = new Saved("text", "");
 /** Every action is confirmed, so that neither a stray key nor a row that has moved can take one. @param {Action} [action] */
 function confirmAction(action) {
   if (!action) return;
+  if (action.instead) return action.instead();
   const { plan } = state.route;
   const text = el("textarea", { rows: 4, autofocus: true, "aria-label": action.textLabel, placeholder: action.textLabel });
   const hint = el("kbd", { "aria-hidden": "true" }, action.textLabel ? "Ctrl ↵" : "↵");
@@ -152,15 +155,19 @@ function confirmAction(action) {
     if (confirm.disabled) return;
     if (action.textLabel && !text.value.trim() && !action.isTextOptional?.()) return void draw(problem, "empty", () => callout("held", "note", "Write something first."));
     confirm.disabled = true;
-    const [[name, body], next] = [action.request(text.value.trim()), inbox.next(action.isForItem)];
-    const outcome = await send(name, plan, body);
-    confirm.disabled = false;
-    // The dialog stays, and with it what was typed.
-    if (isFault(outcome)) return draw(problem, outcome, () => faultNote(outcome)), action.refused?.();
-    dialog.close();
-    unsentTexts.set(action.question);
-    action.done?.();
-    if (outcome.message) toast({ message: outcome.message });
+    const [words, next] = [text.value.trim(), inbox.next(action.isForItem)];
+    const steps = [...(action.first?.() ?? []), action].map((step) => ({ step, request: step.request(words) }));
+    for (const { step, request: [name, body] } of steps) {
+      const outcome = await send(name, plan, body);
+      if (isFault(outcome)) {
+        // The dialog stays, and with it what was typed.
+        confirm.disabled = false;
+        return draw(problem, outcome, () => faultNote(outcome)), action.refused?.();
+      }
+      if (step === action) dialog.close(), unsentTexts.set(action.question);
+      step.done?.();
+      if (outcome.message) toast({ message: outcome.message });
+    }
     if (state.route.view === "inbox" && !action.keepsSelection) go(next);
     refresh();
   });

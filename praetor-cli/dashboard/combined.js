@@ -2,15 +2,31 @@
 
 /** @param {Task[]} tasks @returns {Action[]} */
 function combinedActions(tasks) {
-  const waiting = tasks.filter(waitsForVerdict);
-  // Only what the diff has shown is merged from it.
-  const shown = tasks.filter((task) => awaitsMerge(task) && reviewedCommits.has(qualified(task.id)));
-  const mergeable = mergePlan(shown).landing;
-  const commented = waiting.find(({ id }) => drafts.get(id).length);
-  return [
-    ...(mergeable.length ? [{ ...mergeTogether(shown), label: `Merge ${plural(mergeable.length, "result")}`, key: "m", done: () => go({ review: "" }) }] : []),
-    ...(commented ? [{ ...rejection(commented), label: `Reject ${commented.id}`, keepsSelection: true }] : []),
+  const shown = tasksOf(reader.taskIds());
+  const [chosen, commented] = [shown.filter(awaitsMerge), childrenFirst(tasks.filter(hasDrafts))];
+  const [{ landing }, last] = [mergePlan(chosen), commented.pop()];
+  // One result may undo what another does, so only the diff of exactly those that land shows what lands.
+  const isExact = landing.length === shown.length && landing.every((task) => shown.includes(task));
+  const merge = mergeTogether(chosen);
+  /** @type {(Action | false | undefined)[]} */
+  const offered = [
+    landing.length > 0 && (isExact
+      ? { ...merge, label: `Merge ${plural(landing.length, "result")}`, key: "m", done: () => go({ review: "" }) }
+      : { ...merge, label: `Read the ${landing.length.toLocaleString()} that can be merged`, key: "m", instead: () => readAsOne(landing) }),
+    last && { ...rejection(last, commented), label: `Reject ${commented.length ? plural(commented.length + 1, "result") : last.id}`, keepsSelection: true },
   ];
+  return offered.flatMap((action) => action || []);
+}
+
+/** Those of a combined diff's tasks whose own changes are all in it, just as they made them. @param {ResultDiff} diff */
+async function shownUnmixed({ tasks, files }) {
+  const shown = new Set(files.map(changeOf));
+  const unmixed = [];
+  for (const task of tasks.filter(({ id }) => state.tasks.get(id)?.commit)) {
+    const own = await query("diff", { id: task.id });
+    if (!isFault(own) && own.files.every((file) => shown.has(changeOf(file)))) unmixed.push(task);
+  }
+  return unmixed;
 }
 
 /** @param {Task} task @param {TaskHistory | undefined} history */

@@ -30,17 +30,16 @@ function listenersOf(file) {
 
 /** @param {ChangedFile} file */
 function draftsOn(file) {
-  return listenersOf(file).flatMap((id) => drafts.get(id).filter(({ path }) => path === file.path).map((draft) => ({ id, draft })));
+  return listenersOf(file).flatMap((id) => drafts.get(id).filter(({ path }) => path === file.path || path === file.renamed_from).map((draft) => ({ id, draft })));
 }
 
 /**
  * A comment being written. Each key saves it, so that there is no way to lose it.
  * @param {Draft} draft
- * @param {string[]} ids The tasks that it could be for.
- * @param {string} id The one that it is for.
+ * @param {string} id The task that it is for.
  * @param {() => void} close
  */
-function commentEditor(draft, ids, id, close) {
+function commentEditor(draft, id, close) {
   const label = `Comment on ${draft.side === "old" ? "removed " : ""}line ${draft.line}`;
   const box = el("textarea", { rows: 2, "aria-label": label, placeholder: label, input: () => save(box.value) });
   const save = (/** @type {string} */ text) => saveDraft(id, { ...draft, text });
@@ -50,12 +49,11 @@ function commentEditor(draft, ids, id, close) {
     event.preventDefault();
     close();
   });
-  const owner = picker("For the task", ids.map((it) => [it, `for ${it}`]), id, (chosen) => (save(""), (id = chosen), save(box.value)));
   const buttons = [
     button(["Done", el("kbd", { "aria-hidden": "true" }, "Ctrl ↵")], close, { class: "button primary" }),
     button("Delete", () => (save(""), close())),
   ];
-  return el("div", "comment editing", box, el("div", "buttons", buttons, ids.length > 1 && owner, el("span", "summary", "Sent when you reject the result.")));
+  return el("div", "comment editing", box, el("div", "buttons", buttons, el("span", "summary", "Sent when you reject the result.")));
 }
 
 /** @param {string} title @param {string} text @param {Child} [action] */
@@ -78,25 +76,52 @@ function unsentComments(tasks) {
   return count > 0 && callout("held", "note", `You wrote ${plural(count, "comment")} on lines. Only a rejection sends comments.`);
 }
 
-/** @param {Task} task @returns {Action} */
-function rejection(task) {
-  const { id } = task;
-  const commit = reviewedCommits.get(qualified(id)) ?? task.commit ?? undefined;
-  const common = { label: "Reject", key: "r", question: `Send ${id} back?`, refused: () => (reader.reread(), refresh()) };
-  if (task.is_command) {
-    return {
-      ...common, explanation: [sentBackWith(task), "This task is a command, with no agent to read a comment. Its result is set aside, and the command runs afresh."],
-      request: () => ["act", { action: "reject", id, text: "", commit }],
-    };
-  }
-  const list = el("div");
-  const remove = (/** @type {Draft} */ draft) => button("Delete", () => (saveDraft(id, { ...draft, text: "" }), showList()), { class: "link" });
-  const showList = () => (draw(list, drafts.get(id), () => commentList(drafts.get(id), remove)), list);
-  return {
-    ...common, explanation: [sentBackWith(task), "Its agent goes on from this result, with your comments."], textLabel: "What should change?",
-    attachment: showList,
-    isTextOptional: () => drafts.get(id).length > 0,
-    request: (text) => ["act", { action: "reject", id, text, commit, comments: drafts.get(id).map(({ quote, ...comment }) => comment) }],
-    done: () => drafts.set(id),
+/** @param {Task} task */
+function hasDrafts(task) {
+  return waitsForVerdict(task) && drafts.get(task.id).length > 0;
+}
+
+/** A child can be rejected only before its parent, which has it made again. @param {Task[]} tasks */
+function childrenFirst(tasks) {
+  const counted = tasks.map((task) => ({ task, below: descendantsOf(task.id, () => true).length }));
+  return counted.sort((a, b) => a.below - b.below).map(({ task }) => task);
+}
+
+/** @param {Task} task @returns {Pick<Action, "request" | "done">} */
+function rejectionRequest({ id, commit: latest, is_command }) {
+  const commit = reviewedCommits.get(qualified(id)) ?? latest ?? undefined;
+  const comments = () => (is_command ? [] : drafts.get(id).map(({ quote, ...comment }) => comment));
+  return { request: (text) => ["act", { action: "reject", id, text: is_command ? "" : text, commit, comments: comments() }], done: () => drafts.set(id) };
+}
+
+/**
+ * Also sends the comments on the results that are made again because of it.
+ * @param {Task} task
+ * @param {Task[]} others More tasks with comments, which get the same words. `task` builds on none of them.
+ * @returns {Action}
+ */
+function rejection(task, others = []) {
+  const named = [...others, task];
+  const built = named.flatMap(({ id, pull_request }) => (pull_request ? [] : descendantsOf(id, (it) => it.stacked)));
+  const earlier = childrenFirst([...new Set([...others, ...built])].filter(hasDrafts));
+  const steps = new Map(earlier.map((it) => {
+    const step = rejectionRequest(it);
+    return [it, others.includes(it) ? step : { ...step, request: () => step.request("") }];
+  }));
+  const [list, all] = [el("div"), [task, ...earlier.toReversed()]];
+  const commentsFor = (/** @type {Task} */ { id }) => commentList(drafts.get(id), (draft) => [
+    earlier.length > 0 && el("span", "tag", `for ${id}`),
+    button("Delete", () => (saveDraft(id, { ...draft, text: "" }), showList()), { class: "link" }),
+  ]);
+  const showList = () => (draw(list, all.map(({ id }) => drafts.get(id)), () => all.map(commentsFor)), list);
+  const common = {
+    ...rejectionRequest(task), label: "Reject", key: "r", question: `Send ${someOf(named.map(({ id }) => id).reverse())} back?`, attachment: showList,
+    first: () => [...steps].flatMap(([{ id }, step]) => (drafts.get(id).length ? [step] : [])),
+    refused: () => (reader.reread(), refresh()),
   };
+  if (task.is_command) {
+    return { ...common, explanation: [sentBackWith(task), "This task is a command, with no agent to read a comment. Its result is set aside, and the command runs afresh."] };
+  }
+  const words = others.length ? "Each agent gets the comments on its own lines, and what you write here." : "Its agent goes on from this result, with your comments.";
+  return { ...common, explanation: [sentBackWith(...named), words], textLabel: "What should change?", isTextOptional: () => drafts.get(task.id).length > 0 };
 }

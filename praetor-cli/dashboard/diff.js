@@ -83,8 +83,14 @@ function diffView(diff, options) {
   let room = LINES_AT_ONCE;
   for (const view of views) if (view.root.open && (room -= view.file.added + view.file.removed + 20) > 0) view.drawBody();
   const viewOf = (/** @type {EventTarget | null} */ target) => views.findIndex((view) => target instanceof Node && view.root.contains(target));
+  /** @type {Set<FileView>} */
+  const near = new Set();
   const nearness = new IntersectionObserver((changes) => {
-    for (const { target, isIntersecting } of changes) void views[viewOf(target)]?.[isIntersecting ? "see" : "leave"]();
+    for (const { target, isIntersecting } of changes) {
+      const view = views[viewOf(target)];
+      if (view && isIntersecting) near.add(view), void view.see();
+      else if (view) near.delete(view), view.leave();
+    }
   }, { rootMargin: "600px", scrollMargin: "600px" });
   for (const view of views) nearness.observe(view.body);
 
@@ -161,6 +167,8 @@ function diffView(diff, options) {
   update();
   return {
     root, update, scrolled,
+    noteShown: () => near.forEach((view) => view.noteShown()),
+    isRead: () => views.every((view) => view.isRead()),
     /** @param {string} path */
     open: (path) => goTo(views.findIndex(({ file }) => file.path === path)),
     keys: { n: () => goTo(place + 1), b: () => goTo(Math.max(0, place - 1)), v: markViewed, c: () => views[Math.max(0, place)]?.comment() },

@@ -6,6 +6,14 @@ const UNASKED_BYTES = 512 << 10;
 /** The version of each file that a person marked as viewed, by its tasks and its path. */
 const viewedVersions = new Saved("viewed", "");
 
+/** How much of a file is noted at a time as having been on the screen. */
+const STRIP_PIXELS = 60;
+
+/** What tells one change of a file from any other. @param {ChangedFile} file */
+function changeOf({ path, renamed_from, old, new: now }) {
+  return JSON.stringify([renamed_from, old?.kind, old?.blob, path, now?.kind, now?.blob]);
+}
+
 /** @param {{added: number, removed: number}} counts */
 function tally({ added, removed }) {
   return el("span", "tally", added > 0 && el("ins", {}, `+${added.toLocaleString()}`), removed > 0 && el("del", {}, `−${removed.toLocaleString()}`));
@@ -47,7 +55,7 @@ async function pictureView(title, { blob, bytes }, path) {
 
 /** @param {ChangedFile} file @param {DiffOptions} options */
 function fileView(file, options) {
-  const [name, version] = [`${file.tasks} ${file.path}`, `${file.new?.kind} ${file.new?.blob}`];
+  const [name, version] = [`${file.tasks} ${file.path}`, changeOf(file)];
   const isViewed = () => !options.isReadOnly && viewedVersions.get(name) === version;
   const isHeld = file.held.length > 0;
   const mark = button(null, () => setViewed(!isViewed()), { class: "button viewed", "aria-label": `Viewed: ${file.path}` });
@@ -57,10 +65,13 @@ function fileView(file, options) {
   const root = el("details", { class: "file", tabindex: -1, "data-held": isHeld, open: !isViewed() && (isHeld || !file.generated) }, el("summary", {}, about, tally(file), !options.isReadOnly && mark), body);
   // Until it is drawn, it takes about the room that it will need.
   body.style.setProperty("--height", `${Math.min(Math.max(file.patch.split("\n").length, file.added + file.removed), LINES_AT_ONCE) * 20}px`);
-  /** @type {ReturnType<typeof linesView> | undefined} */
+  /** @type {ReturnType<typeof sharedLinesView> | undefined} */
   let lines;
   const pictures = el("div", "pictures");
   let [isDrawn, isSeen, drawnFor] = [false, false, ""];
+  /** The strips of its body that have been on the screen. @type {Set<number>} */
+  const strips = new Set();
+  let [hasPatch, hasPictures, wasShown] = [false, false, false];
 
   /** @param {ChangedFile} known @param {Child} [problem] */
   function show(known, problem) {
@@ -69,7 +80,8 @@ function fileView(file, options) {
     const command = withCodeSpans(` \`praetor diff ${file.tasks.map(qualified).join(" ")}\` prints it.`);
     const sizes = [file.old, file.new].flatMap((side) => (side ? [fileSize(side.bytes)] : [])).join(" → ");
     const canAsk = known === file && !report;
-    lines = patch ? linesView(known, options) : undefined;
+    lines = patch ? (file.tasks.length > 1 ? sharedLinesView : linesView)(known, options) : undefined;
+    hasPatch = !left_out && !too_large;
     body.replaceChildren();
     fill(body, {}, isHeld && el("p", "file-hold", file.held.map((cause) => `It ${cause}.`).join(" ")), pictures, lines?.root, problem);
     if (too_large) fill(body, {}, note(`It is too large to show: ${sizes}.`, command));
@@ -103,7 +115,21 @@ function fileView(file, options) {
     const shown = sides.map(([title, side]) => !report && side && side.image && pictureView(title, side, file.path));
     if (file.left_out && !report && file.left_out <= UNASKED_BYTES) void fetchPatch();
     fill(pictures, {}, await Promise.all(shown));
+    hasPictures = true;
   }
+
+  /** Notes which part of it is on the screen now. */
+  function noteShown() {
+    if (wasShown || !root.open || !hasPatch || !hasPictures) return;
+    const { top, height } = body.getBoundingClientRect();
+    const [from, to] = [Math.max(0, -top), Math.min(height, innerHeight - top)];
+    if (from >= to) return;
+    for (let strip = Math.floor(from / STRIP_PIXELS); strip * STRIP_PIXELS < to; strip++) strips.add(strip);
+    const all = Array.from({ length: Math.ceil(height / STRIP_PIXELS) }, (_, strip) => strip);
+    wasShown = all.every((strip) => strips.has(strip)) && !body.querySelector(".more");
+  }
+
+  const isRead = () => wasShown || (file.generated && !isHeld) || isViewed();
 
   /** @param {boolean} isOn */
   function setViewed(isOn) {
@@ -127,5 +153,5 @@ function fileView(file, options) {
     lines?.comment();
   }
 
-  return { file, root, body, drawBody, see, leave: () => lines?.colour(false), update, comment, isViewed, setViewed };
+  return { file, root, body, drawBody, see, leave: () => lines?.colour(false), update, comment, isViewed, setViewed, noteShown, isRead };
 }

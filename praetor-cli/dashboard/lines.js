@@ -27,8 +27,19 @@ function gapView({ from, to, heading, isFirst, isLast }, unfold) {
   return el("div", "fold", steps, offer(all, `Show ${all.toLowerCase()}`, from, end) ?? el("span", {}, all), el("code", {}, heading));
 }
 
-/** @param {ChangedFile} file With as much of its patch as there is. @param {DiffOptions} options */
-function linesView(file, options) {
+/** A line, and those around it. @typedef {{line: DiffLine, around: (DiffLine | undefined)[]}} Passage */
+
+/** @param {DiffLine[]} lines @param {DiffLine} line @returns {Passage} */
+function passageAt(lines, line, place = lines.indexOf(line)) {
+  return { line, around: [-3, -2, -1, 1, 2, 3].map((offset) => lines[place + offset]) };
+}
+
+/**
+ * @param {ChangedFile} file With as much of its patch as there is.
+ * @param {DiffOptions} options
+ * @param {(passage: Passage) => void} [redirect] Takes the wish to comment, if the lines are no one task's.
+ */
+function linesView(file, options, redirect) {
   const root = el("div", "lines");
   const rows = new Rows(root);
   let [lines, limit] = [parsePatch(file), LINES_AT_ONCE];
@@ -96,8 +107,10 @@ function linesView(file, options) {
   /** Opens the comment on a line, or closes the open one. @param {DiffLine} [line] */
   function edit(line) {
     if (line && (options.isReadOnly || !listenersOf(file).length)) return;
+    if (line && redirect) return redirect(passageAt(lines, line));
     const before = editing;
     editing = line;
+    if (line) (line.isFolded = false), (limit = Math.max(limit, lines.filter((it) => !it.isFolded).indexOf(line) + 1));
     update();
     (line ? root.querySelector("textarea") : elementOf(before))?.focus();
   }
@@ -136,7 +149,7 @@ function linesView(file, options) {
       const aside = (/** @type {HTMLElement} */ row) => void fill(row, { "data-side": draft.side });
       return [
         ...earlier.flatMap((it, n) => (it.line === line ? [row(`earlier ${n}`, () => fill(commentCard("You wrote", it.comment.text), { "data-sent": true }))] : [])),
-        ...(line === editing ? [row(`editor ${keyOf(line)}`, () => commentEditor(draft, ids, id, () => edit()), aside)] : []),
+        ...(line === editing ? [row(`editor ${keyOf(line)}`, () => commentEditor(draft, id, () => edit()), aside)] : []),
         ...(line !== editing && draft.text ? [row(`draft ${keyOf(line)} ${id} ${draft.text}`, () => commentCard(title, draft.text, button("Edit", () => edit(line), { class: "link" })), aside)] : []),
       ];
     };
@@ -157,6 +170,15 @@ function linesView(file, options) {
     ]);
   }
 
+  /** Its lines that read as the passage's does, each with how many of its neighbours do too. @param {Passage} passage */
+  function matches({ line, around }) {
+    return lines.flatMap((own, place) => {
+      if (own.kind !== line.kind || own.text !== line.text) return [];
+      const alike = passageAt(lines, own, place).around.filter((it, n) => it && it.text === around[n]?.text).length;
+      return line.kind === "same" && alike < 2 ? [] : [{ alike, distance: Math.abs(own.new - line.new), file, edit: () => edit(own) }];
+    });
+  }
+
   /** Opens a comment on the line that has the focus, or else on the first change. */
   function comment() {
     const focused = document.activeElement && lineIn.get(document.activeElement);
@@ -174,5 +196,64 @@ function linesView(file, options) {
     fill(root, { "data-selecting": line && (line.previousSibling ? "new" : "old") });
   });
   update();
-  return { root, update, comment, colour: (isWanted = true) => void queueColouring(findColours, isWanted) };
+  return { root, update, comment, matches, colour: (isWanted = true) => void queueColouring(findColours, isWanted) };
+}
+
+/**
+ * The lines of a file that several tasks changed. Their sum has neither one author nor any task's numbers,
+ * so each task's own change takes its place once there is a comment.
+ * @param {ChangedFile} file @param {DiffOptions} options
+ */
+function sharedLinesView(file, options) {
+  const sum = linesView(file, options, (passage) => void commentOn(passage));
+  const root = el("div", {}, sum.root);
+  let views = [sum];
+  /** @type {Promise<ChangedFile[]> | undefined} */
+  let asked;
+
+  /** @param {string} id */
+  async function changeBy(id) {
+    for (const path of new Set([file.path, file.renamed_from ?? file.path])) {
+      const answer = await query("diff", { id, path });
+      if (!isFault(answer)) return answer.files;
+    }
+    return [];
+  }
+
+  const ownChanges = () => (asked ??= Promise.all(file.tasks.map(changeBy)).then((all) => (all.every((it) => it.length && !it.some(({ left_out }) => left_out)) ? all.flat() : [])));
+
+  /** Whether that could be done. */
+  async function takeApart() {
+    const changes = await ownChanges();
+    if (!changes.length) return (asked = undefined), false;
+    if (views[0] !== sum) return true;
+    views = changes.map((own) => linesView(own, options));
+    draw(root, "apart", () => changes.map((own, n) => [el("p", "file-note", el("span", "tag owner", `by ${own.tasks}`)), views[n]?.root]));
+    for (const view of views) view.colour();
+    return true;
+  }
+
+  /** @param {Passage} passage */
+  async function commentOn(passage) {
+    if (!(await takeApart())) return toast({ error: "This file's changes could not be shown by task", hint: "Open a task by itself to comment on it." });
+    // Of two tasks that wrote the same line, the later has the last word.
+    const [best] = views.toReversed().flatMap((view) => view.matches(passage)).sort((a, b) => b.alike - a.alike || a.distance - b.distance);
+    if (!best) toast({ message: "Several tasks changed this file. Choose the line in the change of one." });
+    else if (!listenersOf(best.file).length) toast({ message: `That line is by ${best.file.tasks}, which takes no comments` });
+    else best.edit();
+  }
+
+  function update() {
+    if (views[0] === sum && draftsOn(file).length) void takeApart();
+    for (const view of views) view.update();
+  }
+
+  /** A file in sight also fetches its parts, so that a comment's box is there before the first key. */
+  function colour(isWanted = true) {
+    if (isWanted && listenersOf(file).length) void ownChanges();
+    for (const view of views) view.colour(isWanted);
+  }
+
+  update();
+  return { root, update, colour, comment: () => (views.find((view) => view.root.contains(document.activeElement)) ?? views[0])?.comment() };
 }

@@ -6,6 +6,9 @@ const FROM_THE_START = "start";
 /** A diff that a person only steps past has not been read. */
 const READ_AFTER_MILLIS = 2000;
 
+/** How often the page notes what is on the screen, besides at each scroll. */
+const LOOK_MILLIS = 250;
+
 const layoutChoice = new Saved("side by side", false);
 
 /** The tasks in the reading view, or else the chosen one. */
@@ -88,19 +91,28 @@ const reader = (() => {
       review = answer.review;
       const waiting = answer.tasks.filter(({ id }) => state.tasks.get(id)?.commit);
       for (const { id, commit } of waiting) if (!reviewedCommits.has(qualified(id))) reviewedCommits.set(qualified(id), commit);
-      if (!report) noteAsRead(own, waiting);
+      // A comparison completes a reading only if its old side was read.
+      if (!report && waiting.length && (answer.kind !== "since" || about.since === "review")) void noteOnceRead(own, answer);
     }
     render();
   }
 
-  /** @param {typeof shown} own @param {ResultDiff["tasks"]} tasks */
-  function noteAsRead(own, tasks) {
+  /** Notes what of the diff is before the person now, and returns whether any of it is. */
+  function look() {
+    if (document.hidden || !root.checkVisibility() || document.querySelector("dialog")) return false;
+    shown.view?.noteShown();
+    return content.getBoundingClientRect().top < innerHeight;
+  }
+
+  /** Tells the server once every file has been read, unless the person leaves first. @param {typeof shown} own @param {ResultDiff} diff */
+  async function noteOnceRead(own, diff) {
     const { plan } = state.route;
-    setTimeout(async () => {
+    for (let millis = 0; millis < READ_AFTER_MILLIS || (diff.files.length && !own.view?.isRead()); ) {
+      await new Promise((resume) => setTimeout(resume, LOOK_MILLIS));
       if (own !== shown) return;
-      if (!root.checkVisibility() || document.hidden) return noteAsRead(own, tasks);
-      for (const { id, commit } of tasks) await send("act", plan, { action: "read", id, commit });
-    }, READ_AFTER_MILLIS);
+      if (look()) millis += LOOK_MILLIS;
+    }
+    for (const { id, commit } of diff.kind === "combined" ? await shownUnmixed(diff) : diff.tasks) await send("act", plan, { action: "read", id, commit });
   }
 
   /** @param {Partial<Route>} change */
@@ -198,5 +210,11 @@ const reader = (() => {
 
   /** @returns {Record<string, () => void>} */
   const keys = () => (root.isConnected && shown.view ? { ...shown.view.keys, s: toggleLayout } : {});
-  return { root, update, load, reset, reread, keys, returnToPlace, scrolled: () => root.isConnected && shown.view?.scrolled() };
+  /** The tasks whose changes are in the diff. */
+  function taskIds() {
+    dropOutdated();
+    return shown.answer && !isFault(shown.answer) ? shown.answer.tasks.map(({ id }) => id) : [];
+  }
+
+  return { root, update, load, reset, reread, keys, taskIds, returnToPlace, scrolled: () => root.isConnected && (look(), shown.view?.scrolled()) };
 })();

@@ -55,7 +55,7 @@ interface ChangedFile {
   path: string;
   status: "added" | "deleted" | "modified" | "renamed";
   renamed_from: string | null;
-  /** `null` where the file is not there. A viewed mark holds for as long as `new?.blob` stays the same. */
+  /** `null` where the file is not there. A viewed mark holds for as long as both sides stay the same. */
   old: FileSide | null;
   new: FileSide | null;
   added: number;
@@ -172,7 +172,7 @@ interface RejectAction {
 }
 
 /**
- * `POST /api/act`, once a person has had a waiting result's diff before them. It becomes the `review`
+ * `POST /api/act`, once a person has had all of a waiting result's diff before them. It becomes the `review`
  * when the result next changes, here and in the terminal. Its answer's `message` is empty.
  */
 interface ReadAction {
