@@ -79,6 +79,7 @@ fn only_the_tests_of_a_result_are_tried_on_the_starting_tree() {
         ("deletes", "touch b; rm tests/red".into(), SUITE),
         ("inline", inline, "! grep -q wants_2 lib.rs || grep -q '{ 2 }' lib.rs"),
         ("chance", "touch c".into(), &flaky),
+        ("empty", "true".into(), "true"),
     ] {
         project.task(id, json!({"run": run, "verify": verify}));
     }
@@ -92,6 +93,7 @@ fn only_the_tests_of_a_result_are_tried_on_the_starting_tree() {
         ("deletes", false, "tests_changed unproved"),
         ("inline", true, "tests_changed"),
         ("chance", false, "unproved"),
+        ("empty", false, "unproved"),
         ("exempt", false, ""),
         ("no-verify", false, "unchecked"),
     ] {
@@ -147,7 +149,25 @@ fn a_result_says_what_should_make_its_reader_careful() {
     assert_eq!(cautions(&project, "careless"), "flaky tests_changed strayed");
     project.ok(&["show", "careless"]).says("it strayed from its paths: web/src/b\n");
     assert_eq!(cautions(&project, "sound") + &cautions(&project, "late"), "");
+    project.ok(&["reject", "careless", "-m", "Again"]);
+    project.ok(MANUAL);
+    assert!(cautions(&project, "careless").starts_with("flaky"), "a remembered pass hid the flake");
     project.shell("echo user >> README.md; git commit -qam user");
     project.praetor(&["merge", "late"]);
     project.ok(&["show", "late"]).says("it was repaired after a conflict in README.md");
+}
+
+#[test]
+fn a_repair_is_proved_again_without_the_flag_of_its_run() {
+    let project = with_tests();
+    let run = format!("test $PRAETOR_ATTEMPT != 1 || {REAL_TEST}; {FIX}");
+    project.task("a", json!({"run": run, "verify": SUITE}));
+    project.ok(&[MANUAL, &["--prove"]].concat());
+    assert!(status(&project, "a")["proof"].is_string());
+    project.shell("echo other > answer; git commit -qam user");
+    project.praetor(&["merge", "a", "--accept-repairs"]);
+    assert_eq!(
+        (cautions(&project, "a"), project.merges()),
+        ("repaired unproved".into(), "".into())
+    );
 }

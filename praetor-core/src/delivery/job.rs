@@ -74,15 +74,11 @@ impl<'a> Job<'a> {
         record: &Record,
         target: Target,
     ) -> Self {
-        let mut settings = cx.settings.for_task(task);
-        if let Some(kept) = record.progress.unjudged() {
-            settings.restore_check_flags(&kept.flagged_gates, &kept.flags);
-        }
         Self {
             cx,
             source,
             task: Arc::clone(task),
-            settings,
+            settings: Self::settings_for(cx, task, record),
             record: record.clone(),
             target,
             agent: None,
@@ -93,6 +89,17 @@ impl<'a> Job<'a> {
             handle: StepHandle::new(cx, source, &task.id, record),
             is_silent: cx.is_dry_run,
         }
+    }
+
+    /// The task's settings, with the flags that work which has yet to be judged was made under.
+    pub(crate) fn settings_for(cx: &Context, task: &Task, record: &Record) -> Settings {
+        let mut settings = cx.settings.for_task(task);
+        if let Some(kept) = record.progress.unjudged() {
+            settings.restore_check_flags(&kept.flagged_gates, &kept.flags);
+        } else if let Some(contest) = record.progress.open_contest() {
+            settings.restore_check_flags(&[], &contest.flags);
+        }
+        settings
     }
 
     pub(crate) fn emit(&self, kind: EventKind) {

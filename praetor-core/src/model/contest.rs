@@ -15,6 +15,8 @@ pub(crate) struct Contest {
     pub(crate) entrants: Vec<Entrant>,
     /// Whether the first to pass stops the others.
     pub(crate) takes_first: bool,
+    /// The flags of its run that say how work is checked, and so who chooses.
+    pub(crate) flags: Vec<(String, String)>,
     /// The number of the one that passed first.
     pub(crate) first: Option<u32>,
     pub(crate) decision: Option<Decision>,
@@ -88,6 +90,7 @@ pub(crate) struct Decision {
 pub(crate) enum Why {
     OnlyPass,
     OnlyUnheld,
+    OnlyChange,
     First,
     Smallest,
     /// Those that could be chosen all make one change.
@@ -106,6 +109,7 @@ impl std::fmt::Display for Why {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::OnlyPass => write!(f, "it is the only one that passed"),
+            Self::OnlyChange => f.write_str("the others that passed change nothing"),
             Self::OnlyUnheld => write!(f, "it is the only one that passed and is not held"),
             Self::First => write!(f, "it was the first to pass"),
             Self::Smallest => write!(f, "it is the smallest change"),

@@ -9,12 +9,12 @@ use crate::model::{
 };
 
 /// Opens a contest, if the task asks for one and has no work yet. Returns whether it did.
-pub(super) fn open(entry: &mut Entry, takes_first: bool) -> bool {
+pub(super) fn open(entry: &mut Entry, takes_first: bool, flags: Vec<(String, String)>) -> bool {
     let (task, progress) = (&entry.task, &mut entry.record.progress);
     let is_new =
         progress.contest.is_none() && progress.candidate.is_none() && progress.rework.is_none();
     let Some(candidates) = task.candidates.as_ref().filter(|_| is_new) else { return false };
-    progress.contest = Some(Box::new(Contest::new(candidates, takes_first)));
+    progress.contest = Some(Box::new(Contest { flags, ..Contest::new(candidates, takes_first) }));
     progress.made_for = Some(task.fingerprint(""));
     true
 }
@@ -42,9 +42,19 @@ pub(super) fn passed(progress: &Progress) -> impl Iterator<Item = &Entrant> {
     entrants(progress).filter(|it| it.stage == Stage::Passed && has_heard_all(it, progress))
 }
 
+fn has_change(entrant: &Entrant) -> bool {
+    entrant.progress.candidate.as_ref().is_some_and(|result| result.unchanged.is_none())
+}
+
+/// Whether one has passed that the others need not be waited for. No change at all is no such pass:
+/// it would be the quickest and the smallest, and a weak check would let it win.
+pub(super) fn has_pass(progress: &Progress) -> bool {
+    passed(progress).any(has_change)
+}
+
 /// Whether `pick = "first"` has its result, so that all others are to stop.
 pub(super) fn has_first(progress: &Progress) -> bool {
-    progress.open_contest().is_some_and(|it| it.takes_first) && passed(progress).next().is_some()
+    progress.open_contest().is_some_and(|it| it.takes_first) && has_pass(progress)
 }
 
 fn question<'e>(entrant: &'e Entrant, progress: &Progress) -> Option<&'e str> {
@@ -56,7 +66,7 @@ fn question<'e>(entrant: &'e Entrant, progress: &Progress) -> Option<&'e str> {
 pub(super) fn startable(progress: &Progress) -> Vec<&Entrant> {
     let running = entrants(progress).filter(|it| it.is_running);
     let round = running.map(|it| it.progress.retries_used).min().unwrap_or(u32::MAX);
-    let has_pass = passed(progress).next().is_some();
+    let has_pass = has_pass(progress);
     let idle = entrants(progress).filter(|it| !it.is_running && !has_first(progress));
     let mut due = Vec::from_iter(idle.filter(|it| match it.stage {
         Stage::Open => question(it, progress).is_none(),
@@ -138,7 +148,8 @@ pub(super) fn after_attempt(
     entrant.author = candidate.as_ref().map(|it| it.agent.clone()).or(entrant.author.take());
     (entrant.is_running, entrant.size) = (false, size.or(entrant.size));
     let (number, passed) = (entrant.number(), entrant.stage == Stage::Passed);
-    if let Some(contest) = entry.record.progress.contest.as_mut().filter(|_| passed) {
+    let can_be_first = passed && has_change(entrant);
+    if let Some(contest) = entry.record.progress.contest.as_mut().filter(|_| can_be_first) {
         contest.first.get_or_insert(number);
     }
     // These are for the task to say, once it knows its result or that it has none.
@@ -165,10 +176,13 @@ pub(crate) fn judge_again(progress: &mut Progress) -> bool {
     entrants(progress).any(|it| it.progress.needs_only_judging())
 }
 
-/// Those among which the choice is made, each with its result, the smallest change first. A held
-/// result is one only if all are held, and of several alike only the first is.
+/// Those among which the choice is made, each with its result, the smallest change first. An empty
+/// one counts only once no other can pass, a held one only if all are held, and of several alike the first.
 pub(super) fn finalists(progress: &Progress) -> Vec<(u32, &Candidate)> {
-    let mut all = Vec::from_iter(passed(progress).filter_map(|it| {
+    let is_undecided = |it: &Entrant| matches!(it.stage, Stage::Open | Stage::Obstructed);
+    let takes_empty = !has_pass(progress) && !entrants(progress).any(is_undecided);
+    let eligible = passed(progress).filter(|it| takes_empty || has_change(it));
+    let mut all = Vec::from_iter(eligible.filter_map(|it| {
         Some((it.size.unwrap_or_default(), it.number(), it.progress.candidate.as_deref()?))
     }));
     let first = progress.open_contest().filter(|it| it.takes_first).and_then(|it| it.first);
@@ -177,8 +191,7 @@ pub(super) fn finalists(progress: &Progress) -> Vec<(u32, &Candidate)> {
     } else if all.iter().any(|(.., result)| result.held.is_empty()) {
         all.retain(|(.., result)| result.held.is_empty());
     }
-    // No change at all would always be the smallest, and the weakest check would let it win.
-    all.sort_by_key(|(size, ..)| (size.files == 0, size.added + size.removed, size.files));
+    all.sort_by_key(|(size, ..)| (size.added + size.removed, size.files));
     let mut trees = std::collections::HashSet::new();
     all.retain(|(.., result)| trees.insert(result.work.tree));
     all.into_iter().map(|(_, number, result)| (number, result)).collect()
@@ -197,6 +210,7 @@ pub(super) fn plain_choice(progress: &Progress) -> Option<(u32, Why)> {
         2.. => Why::Smallest,
         _ if rivals.is_empty() => Why::OnlyPass,
         _ if rivals.iter().any(is_alike) => Why::Alike,
+        _ if !rivals.iter().any(|it| has_change(it)) => Why::OnlyChange,
         _ => Why::OnlyUnheld,
     };
     Some((number, why))

@@ -88,10 +88,29 @@ async fn a_useless_answer_leaves_the_choice_to_size_and_an_absent_reviewer_is_wa
         if is_limited {
             assert_eq!(verdicts(&project, id), "1=passed 2=passed");
             project.ok(&["unpark"]);
-            project.run_team(&[("judge", judge)], &flags).await;
+            // The choice keeps the review flags of the run that made the candidates.
+            project.run_team(&[("judge", judge)], LANDING).await;
         }
         project.ok(&["show", id]).says(words);
         assert_eq!(project.landed(id), if is_limited { "1\n2\n" } else { "2\n" });
     }
     assert_eq!([project.signal_count("ran1"), project.signal_count("ran2")], [3, 3]);
+}
+
+#[test]
+fn no_change_at_all_beats_no_real_work() {
+    let project = Project::new();
+    for (id, work, pick) in [
+        ("held", "echo > .envrc", "best"),
+        ("later", "touch later", "first"),
+        ("retried", "touch retried; test $PRAETOR_ATTEMPT -gt 2", "best"),
+    ] {
+        let run = format!("test $PRAETOR_CANDIDATE = 1 || {{ {work}; }}");
+        project.task(id, json!({"candidates": 2, "pick": pick, "retry": 1, "run": run}));
+    }
+    project.ok(&["run", "--isolation", "worktree", "--merge-strategy", "auto"]);
+    for id in ["held", "later", "retried"] {
+        assert_eq!(verdicts(&project, id), "1=passed 2=passed*", "{id}");
+    }
+    assert_eq!(project.statuses(), "held=pending_merge later=done retried=done");
 }

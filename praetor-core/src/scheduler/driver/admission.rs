@@ -224,7 +224,8 @@ impl Driver<'_, '_> {
             if !ours {
                 contest::resume(&mut entry.record.progress);
             }
-            if attempt && contest::open(entry, settings.pick() == PickRule::First) {
+            let takes_first = settings.pick() == PickRule::First;
+            if attempt && contest::open(entry, takes_first, settings.check_flags().1) {
                 files::remove(&source.log_path(cx.project(), &entry.task.id))?;
             }
             if attempt && !Due::still_holds(due, &entry.record.progress) {

@@ -70,10 +70,8 @@ impl<'env> Driver<'_, 'env> {
         if !self.owns(entry) {
             contest::resume(&mut claimed.record.progress);
         }
-        contest::open(
-            &mut claimed,
-            self.cx.settings.for_task(&entry.task).pick() == PickRule::First,
-        );
+        let settings = self.cx.settings.for_task(&entry.task);
+        contest::open(&mut claimed, settings.pick() == PickRule::First, settings.check_flags().1);
         Some(claimed.record).filter(|it| it.progress.open_contest().is_some())
     }
 
@@ -213,7 +211,8 @@ impl<'env> Driver<'_, 'env> {
     }
 
     fn has_reviewer(&self, key: Key) -> bool {
-        agents::reviewer(&self.cx.settings.for_task(&self.board.entry(key).task)).is_some()
+        let entry = self.board.entry(key);
+        agents::reviewer(&Job::settings_for(self.cx, &entry.task, &entry.record)).is_some()
     }
 
     /// Records the end of a candidate's pass, and what follows for the task if it was the last.
@@ -264,7 +263,7 @@ fn may_choose_without(progress: &Progress, steps: &[(Due, Availability)]) -> boo
     let left_out =
         steps.iter().filter_map(|(due, _)| progress.open_contest()?.entrant(due.number()?));
     steps.is_empty()
-        || contest::passed(progress).next().is_some()
+        || contest::has_pass(progress)
             && left_out.into_iter().all(|it| !it.progress.needs_only_judging())
 }
 

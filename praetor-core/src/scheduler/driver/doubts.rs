@@ -2,25 +2,36 @@
 
 use std::collections::BTreeSet;
 
+use crate::base::Result;
 use crate::delivery::Job;
 use crate::git::Change;
-use crate::model::{CheckResult, Doubt, Paths, Step, Work};
+use crate::model::{Doubt, EventKind, Paths, Step, Work};
 use crate::steps::{Globs, OwnTests};
 
 pub(super) fn of(
     job: &Job<'_>,
     work: &Work,
-    (changes, tests): (&[Change], &OwnTests),
-    checks: &[CheckResult],
-) -> Vec<Doubt> {
-    let flaky: Vec<_> = checks.iter().filter(|it| it.flaky).map(|it| it.name.clone()).collect();
+    changes: &[Change],
+    tests: &OwnTests,
+) -> Result<Vec<Doubt>> {
     let doubts = [
-        (!flaky.is_empty()).then_some(Doubt::Flaky(flaky)),
+        flaky(job, work)?,
         repaired(job, work),
         Paths::of(tests.changed.iter().map(|path| path.display())).map(Doubt::TestsChanged),
         strayed(job, changes).map(Doubt::Strayed),
     ];
-    doubts.into_iter().flatten().collect()
+    Ok(doubts.into_iter().flatten().collect())
+}
+
+/// A pass may be remembered from an earlier judging of this tree, so the task's events decide.
+fn flaky(job: &Job<'_>, work: &Work) -> Result<Option<Doubt>> {
+    let events = job.cx.store().events(job.source.name(), job.task.id.as_str())?;
+    let tree = work.tree.to_string();
+    let names = BTreeSet::from_iter(events.into_iter().filter_map(|event| match event.kind {
+        EventKind::Checked(check) if check.flaky && check.tree == tree => Some(check.name),
+        _ => None,
+    }));
+    Ok((!names.is_empty()).then(|| Doubt::Flaky(names.into_iter().collect())))
 }
 
 /// A repair stays in whatever is later made of that result.

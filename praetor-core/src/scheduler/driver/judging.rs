@@ -139,7 +139,7 @@ fn check_and_review(
     let objects = job.cx.repo()?.objects()?;
     let changes = objects.changes(before, work.tree)?;
     let tests = OwnTests::of(&objects, &changes, job.cx.project().prefix())?;
-    let doubts = doubts::of(job, &work, (&changes, &tests), &checked.results);
+    let doubts = doubts::of(job, &work, &changes, &tests)?;
     let mut judged = Candidate { held, doubts, ..result.clone() };
     if let Some(feedback) = proof::prove(job, &mut judged, &tests, log)? {
         return Ok(Pass::rejected(&work, feedback));

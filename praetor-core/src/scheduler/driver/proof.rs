@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::base::{Log, Result, text};
 use crate::config::keys;
 use crate::delivery::Job;
-use crate::model::{Candidate, Check, Doubt, EventKind, Feedback, Step, Subject};
+use crate::model::{Candidate, Check, Doubt, EventKind, Feedback, Layer, Step, Subject};
 use crate::steps::OwnTests;
 
 const NAME: &str = "verify without the change";
@@ -23,8 +23,11 @@ pub(super) fn prove(
         result.is_proved = job.record.progress.candidate.as_ref().is_some_and(|it| it.is_proved);
         return Ok(None);
     }
-    let is_asked = job.settings.is_on(&keys::PROVE) && result.unchanged.is_none();
-    let Some(command) = job.task.verify.clone().filter(|_| is_asked) else { return Ok(None) };
+    // A repair is empty if the base has gained the same change meanwhile.
+    let is_moot = result.unchanged.is_some() && job.record.progress.is_being_repaired();
+    let Some(command) = job.task.verify.clone().filter(|_| is_asked(job) && !is_moot) else {
+        return Ok(None);
+    };
     let (objects, start) = (job.cx.repo()?.objects()?, result.work.start);
     let tree = tests.onto(&objects, objects.tree_of(start)?)?;
     let commit = objects.keep_tree(tree, &[start], &format!("praetor: task {}\n", job.task.id))?;
@@ -63,6 +66,14 @@ pub(super) fn prove(
         .push("has a check that proves nothing: verify passes without the change too".into());
     result.doubts.push(Doubt::Unproved { was_tried: true });
     Ok(None)
+}
+
+/// What is made of a result that was tried is tried too, unless the task or this command says no.
+fn is_asked(job: &Job<'_>) -> bool {
+    let was_tried = job.record.progress.candidate.as_ref().is_some_and(|earlier| {
+        earlier.is_proved || earlier.doubts.iter().any(|it| matches!(it, Doubt::Unproved { .. }))
+    });
+    job.settings.is_on(&keys::PROVE) || was_tried && job.settings.layer(&keys::PROVE) < Layer::Task
 }
 
 /// Whether `retry` has an attempt left. An agent is told once in any case.
