@@ -33,7 +33,7 @@ pub(crate) struct DiffCommand {
     /// Show only what changed since this attempt
     #[arg(long, value_name = "N", conflicts_with = "since_review")]
     since_attempt: Option<u32>,
-    /// Leave control codes and line ends as they are, for `git apply`
+    /// Print the exact bytes, binary files included, for `git apply`
     #[arg(long, conflicts_with = "stat")]
     raw: bool,
     /// Print straight to the terminal, without PRAETOR_PAGER, PAGER or less
@@ -47,7 +47,7 @@ impl DiffCommand {
         let notes = diff_text::notes(&diff, self.since_review);
         if self.raw {
             notes.iter().for_each(terminal::note);
-            return terminal::print_raw(diff.text.as_bytes()).map(drop);
+            return terminal::print_raw(&diff.raw.unwrap_or_default()).map(drop);
         }
         let is_terminal = io::stdout().is_terminal();
         let mut text = match self.stat {
@@ -59,19 +59,30 @@ impl DiffCommand {
             true => text = notes.iter().fold(Text::new(), |all, note| all.note(note)).then(text),
             false => notes.iter().for_each(terminal::note),
         }
-        match self.no_pager {
-            true => text.print()?,
+        let was_shown = match self.no_pager {
+            true => text.print().map(|()| true)?,
             false => pager::page(runtime.project().environment(), text)?,
-        }
-        if self.attempt.is_none() && is_terminal && !self.stat {
+        };
+        if is_terminal && was_shown && self.leaves_nothing_unread(&diff) {
             let shown = diff.tasks.iter().map(|task| (task.id.as_str(), &task.commit));
             runtime.mark_read(source, shown).await?;
         }
         self.conclude(runtime, source, &diff)
     }
 
+    /// Whether a reader of this diff has seen all of a result. In a diff of several, one task's change
+    /// can hide another's.
+    fn leaves_nothing_unread(&self, diff: &Diff) -> bool {
+        let last_read = diff.review.as_ref().map(|review| review.attempt);
+        diff.tasks.len() == 1
+            && !self.stat
+            && self.attempt.is_none()
+            && (self.since_attempt.is_none() || self.since_attempt == last_read)
+    }
+
     fn query(&self) -> DiffQuery {
-        let query = DiffQuery::tasks(filter(&self.ids, &self.labels).unwrap_or_default());
+        let query =
+            DiffQuery::tasks(filter(&self.ids, &self.labels).unwrap_or_default()).raw(self.raw);
         let query = self.attempt.into_iter().fold(query.stack(self.stack), DiffQuery::attempt);
         let query = self.since_attempt.into_iter().fold(query, DiffQuery::since_attempt);
         if self.since_review { query.since_review() } else { query }

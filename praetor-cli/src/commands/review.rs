@@ -1,13 +1,14 @@
 //! `praetor review`: a person reads each result that waits, and decides.
 
 use std::collections::HashSet;
-use std::io::{self, IsTerminal};
+use std::io::{self, BufRead, IsTerminal};
 
 use clap::Args;
 use praetor_core::{
     Diff, DiffKind, DiffQuery, Environment, Error, ErrorKind, History, LineComment, Merge,
     Rejection, Result, Runtime, Side, Source, Status, TaskId, TaskStatus,
 };
+use rustix::termios::{QueueSelector, tcflush};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{merge, reject, show};
@@ -83,16 +84,22 @@ impl ReviewCommand {
             return say("Nothing waits for a review").map(|()| Exit::SUCCESS);
         }
         let mut review = Review { runtime, source, approved: Vec::new() };
+        let mut exit = Exit::SUCCESS;
         for (number, task) in (1..).zip(&tasks) {
             match review.decide(&task.id, &format!("{number} of {}", tasks.len())).await {
                 Ok(Next::Result) => {}
                 Ok(Next::Merge) => break,
                 Ok(Next::Stop) => return review.leave().map(|()| Exit::INTERRUPTED),
                 // One result that cannot be read must not undo the decisions on the others.
-                Err(error) => terminal::report(&error),
+                Err(error) => {
+                    terminal::report(&error);
+                    exit = Exit::ERROR;
+                }
             }
         }
-        let mut exit = review.drop_outdated().await?;
+        if review.drop_outdated().await? {
+            exit = Exit::ERROR;
+        }
         while let Some(batch) = review.batches().into_iter().next() {
             let names = batch.iter().map(|it| format!("{}@{}", it.id, it.commit));
             let order = Merge::tasks(names).retry(true).accept_held(batch[0].releases_hold);
@@ -123,7 +130,8 @@ impl Review {
                 .map(|()| Next::Result);
         }
         let whole = DiffQuery::task(id.as_str());
-        let mut diff = self.show(&history, place, whole.clone().since_review()).await?;
+        let (mut diff, mut was_shown) =
+            self.show(&history, place, whole.clone().since_review()).await?;
         let (unmerged, is_held) = (self.unmerged_parents(task)?, !task.held.is_empty());
         if !unmerged.is_empty() {
             terminal::note(format!("{id} cannot be merged before {}", unmerged.join(", ")));
@@ -134,7 +142,10 @@ impl Review {
             false => Some(("m", "m merge, ")),
         };
         loop {
-            let (key, offer) = approval.unzip();
+            if !was_shown {
+                terminal::note("the pager was interrupted, so the diff does not count as read");
+            }
+            let (key, offer) = approval.filter(|_| was_shown).unzip();
             let again = if diff.kind == DiffKind::Since { "d whole diff" } else { "d diff again" };
             let question =
                 format!("{id}: {}r reject, s skip, {again}, q quit? ", offer.unwrap_or(""));
@@ -149,7 +160,7 @@ impl Review {
                 "d" | "diff" => {
                     let now = self.runtime.history(&self.source, id.as_str())?;
                     let commit = diff.commit;
-                    diff = self.show(&now, place, whole.clone()).await?;
+                    (diff, was_shown) = self.show(&now, place, whole.clone()).await?;
                     // The offer above was for the holds of the earlier commit.
                     if diff.commit != commit {
                         say(format!("Skipping {id}: its result has changed meanwhile"))?;
@@ -172,8 +183,8 @@ impl Review {
         }
     }
 
-    /// Pages the summary, the evidence and the diff.
-    async fn show(&self, history: &History, place: &str, query: DiffQuery) -> Result<Diff> {
+    /// Pages the summary, the evidence and the diff. Returns also whether the pager showed them.
+    async fn show(&self, history: &History, place: &str, query: DiffQuery) -> Result<(Diff, bool)> {
         let (diff, task) = (self.runtime.changes(&self.source, query).await?, &history.task);
         let title = format!("[{place}] {}: {}", task.id, cell(&task.title, 200));
         let mut text = Text::new().line("").styled(BOLD, title).line("").detail(&history.summary);
@@ -188,14 +199,14 @@ impl Review {
         text = text.then(show::evidence(history, diff.tasks.first().and_then(|it| it.attempt)));
         text = diff_text::notes(&diff, diff.kind == DiffKind::Since).iter().fold(text, Text::note);
         let text = text.line("").then(diff_text::stat(&diff, usize::MAX)).line("");
-        pager::page(
+        let was_shown = pager::page(
             self.runtime.project().environment(),
             text.then(diff_text::patches(&diff, true)),
         )?;
-        self.runtime
-            .mark_read(&self.source, [(task.id.as_str(), &diff.commit)])
-            .await
-            .map(|()| diff)
+        if was_shown {
+            self.runtime.mark_read(&self.source, [(task.id.as_str(), &diff.commit)]).await?;
+        }
+        Ok((diff, was_shown))
     }
 
     fn unmerged_parents(&self, task: &TaskStatus) -> Result<Vec<String>> {
@@ -237,26 +248,33 @@ impl Review {
                 _ => return Ok(None),
             }
         } else {
-            say("What should change? FILE:LINE: TEXT comments on a line. An empty line ends.")?;
+            // An empty line cannot end the text, since a pasted one has paragraphs.
+            say("What should change? FILE:LINE: TEXT comments on a line.")?;
+            say("End with a line that has only a dot, or with Ctrl-D.")?;
             loop {
-                match ask("> ").await? {
-                    Typed::Line(line) if !line.trim().is_empty() => typed.push(line),
+                match read_line("> ").await? {
+                    Typed::Line(line) if line.trim_end() != "." => typed.push(line),
                     Typed::Interrupt => return Ok(Some(Next::Stop)),
-                    _ if typed.is_empty() => return Ok(None),
+                    _ if typed.iter().all(|line| line.trim().is_empty()) => return Ok(None),
                     _ => break,
                 }
             }
         }
         let (mut text, mut comments) = (Vec::new(), Vec::new());
-        for line in typed {
-            match self.comment(diff, &line).await {
+        for line in &typed {
+            match self.comment(diff, line).await {
                 Some(comment) => comments.push(comment),
-                None => text.push(line),
+                None => text.push(line.as_str()),
             }
         }
-        let rejection = Rejection::new(text.join("\n")).comments(comments).commit(&diff.commit);
-        reject::send_back(&self.runtime, &self.source, id.as_str(), rejection).await?;
-        Ok(Some(Next::Result))
+        let rejection = Rejection::new(text.join("\n").trim_matches('\n'));
+        let rejection = rejection.comments(comments).commit(&diff.commit);
+        let sent = reject::send_back(&self.runtime, &self.source, id.as_str(), rejection).await;
+        if sent.is_err() && !typed.is_empty() {
+            let (name, quoted) = (self.source.qualify(id), typed.join("\n").replace('\'', r"'\''"));
+            say(format!("To send what you typed: praetor reject {name} --message='{quoted}'"))?;
+        }
+        sent.map(|()| Some(Next::Result))
     }
 
     /// The comment in a typed line, if that names a line of the diff. Anything else reaches the agent as typed.
@@ -272,14 +290,14 @@ impl Review {
     }
 
     /// Gives up the approvals of results that have changed, which would keep the others from landing.
-    async fn drop_outdated(&mut self) -> Result<Exit> {
-        let (now, mut exit) = (self.runtime.waiting_commits(&self.source).await?, Exit::SUCCESS);
+    /// Returns whether there were any.
+    async fn drop_outdated(&mut self) -> Result<bool> {
+        let (now, count) = (self.runtime.waiting_commits(&self.source).await?, self.approved.len());
         let is_outdated = |it: &mut Approved| now.get(&it.id).is_some_and(|now| *now != it.commit);
         for Approved { id, .. } in self.approved.extract_if(.., is_outdated) {
             say(format!("Skipping {id}: its result has changed since you read it"))?;
-            exit = Exit::ERROR;
         }
-        Ok(exit)
+        Ok(self.approved.len() < count)
     }
 
     /// The approvals in their order. A merge releases the holds of all its results or of none.
@@ -302,15 +320,21 @@ impl Review {
     }
 }
 
-/// Once a pager or a merge has watched for Ctrl-C, it no longer ends the process by itself.
+/// Asks for a decision. What was typed before the question was shown is no answer to it.
 async fn ask(question: &str) -> Result<Typed> {
+    tcflush(io::stdin(), QueueSelector::IFlush).map_err(io::Error::from)?;
+    read_line(question).await
+}
+
+/// Once a pager or a merge has watched for Ctrl-C, it no longer ends the process by itself.
+async fn read_line(prompt: &str) -> Result<Typed> {
     let mut interrupts = signal(SignalKind::interrupt())?;
-    Text::new().styled(BOLD, question).print()?;
-    let read = tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose());
+    Text::new().styled(BOLD, prompt).print()?;
+    let read = tokio::task::spawn_blocking(|| io::stdin().lock().split(b'\n').next().transpose());
     let typed = tokio::select! {
         _ = interrupts.recv() => Typed::Interrupt,
         line = read => match line.map_err(io::Error::other)?? {
-            Some(line) => return Ok(Typed::Line(line)),
+            Some(line) => return Ok(Typed::Line(String::from_utf8_lossy(&line).into_owned())),
             None => Typed::End,
         },
     };

@@ -1,10 +1,14 @@
 //! Reading results in a terminal: `diff`, `show`, `reject` and `review`.
 
+use std::io::{Read, Write};
+use std::process::Stdio;
+
 use serde_json::json;
 
 use crate::fixture::*;
 
 const SESSIONS: &[(&str, &str)] = &[("max-parallel", "2")];
+const STACKING: &[(&str, &str)] = &[("max-parallel", "2"), ("stack", "true")];
 const STACK: &[&str] = &["run", "--max-parallel", "4", "--stack"];
 
 /// The lines that a diff adds and removes.
@@ -16,10 +20,24 @@ fn changed(project: &Project, args: &[&str]) -> String {
     diff.lines().filter(is_change).collect::<Vec<_>>().join(" ")
 }
 
-/// What a command prints on a terminal on which `keys` are typed.
+/// What a command prints on a terminal, and then its exit code. Each answer is typed once a further
+/// question has appeared.
 #[track_caller]
-fn on_terminal(project: &Project, command: &str, keys: &str) -> String {
-    project.shell(&format!("printf '{keys}' | script -qec '{PRAETOR} {command}' /dev/null"))
+fn on_terminal(project: &Project, command: &str, answers: &[&str]) -> String {
+    let mut script = project.command("script");
+    script.args(["-qec", &format!("{PRAETOR} {command}"), "/dev/null"]);
+    let mut child = script.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let (mut keys, mut screen) = (child.stdin.take().unwrap(), child.stdout.take().unwrap());
+    let (mut said, mut byte, mut answers) = (Vec::new(), [0], answers.iter());
+    while screen.read(&mut byte).unwrap() == 1 {
+        said.extend(byte);
+        if ["q quit? ", "y/n ", "with Ctrl-D."].iter().any(|it| said.ends_with(it.as_bytes())) {
+            keys.write_all(answers.next().unwrap_or(&"q\n").as_bytes()).unwrap();
+        }
+    }
+    let said = String::from_utf8_lossy(&said);
+    assert!(answers.next().is_none(), "{said}");
+    format!("{said}exit {}", child.wait().unwrap().code().unwrap())
 }
 
 #[tokio::test]
@@ -53,7 +71,7 @@ async fn attempts_are_compared_without_what_the_base_gained_and_survive_gc() {
     let shown = project.ok(&["show", "a"]).says("Painted and counted.").says("A list    +241 -0");
     shown.says("3 files changed, +243 -1").says("One more.");
 
-    let paged = on_terminal(&project, "diff a", "");
+    let paged = on_terminal(&project, "diff a", &[]);
     assert!(paged.contains("paged:\x1b[32m+two\x1b[0m") && !paged.contains(r"\x0d"), "{paged}");
     project.write("colour", "blue\n");
     project.write("other", "theirs\n");
@@ -145,13 +163,15 @@ fn review_goes_through_parents_first_and_merges_only_what_was_shown() {
     project.ok(STACK);
     project.praetor(&["review"]).exits(2).says("needs a terminal").says("praetor diff ID");
 
-    let said = on_terminal(&project, "review --label x", r"s\nm\nq\n");
+    let said = on_terminal(&project, "review --label x", &["s\n", "m\n", "q\n"]);
     assert!(
         said.contains("held cannot be merged before top") && project.merges().is_empty(),
         "{said}"
     );
+    // Two keys come before their questions, and the pasted text has paragraphs.
+    let pasted = "Shorter.\n\nasked:1: Not this.\n\nAnd plainer.\n.\n";
     let said =
-        on_terminal(&project, "review --label x", r"m\nm\nh\nr\nShorter.\nasked:1: Not this.\n\n");
+        on_terminal(&project, "review --label x", &["m\ns\n", "m\n", "h\nm\n", "r\n", pasted]);
     for text in [
         "[1 of 4] top",
         "test -s top",
@@ -163,9 +183,10 @@ fn review_goes_through_parents_first_and_merges_only_what_was_shown() {
         assert!(said.contains(text), "{text}: {said}");
     }
     assert_eq!(project.merges(), "top held");
-    project.ok(&["show", "agent", "--feedback"]).says("Shorter.").says(r#""text":"Not this.""#);
+    let feedback = project.ok(&["show", "agent", "--feedback"]).says("Shorter.");
+    feedback.says(r#""text":"Not this.""#).says("And plainer.");
 
-    let said = on_terminal(&project, "review --label y", r"r\ny\n");
+    let said = on_terminal(&project, "review --label y", &["r\n", "y\n"]);
     assert!(said.contains("starts its command afresh"), "{said}");
     project.ok(&["run", "twice", "--max-parallel", "2"]);
     assert_eq!(changed(&project, &["twice"]), "+line");
@@ -173,10 +194,103 @@ fn review_goes_through_parents_first_and_merges_only_what_was_shown() {
     // The branch gains a commit while its diff is in the pager.
     project.ok(&["open", "twice"]);
     project.set("PAGER", "cat; git -C .praetor/worktrees/twice commit -q --allow-empty -m More");
-    let command =
-        format!("printf 'm\\n' | script -qec '{PRAETOR} review --label y' /dev/null; true");
-    assert!(
-        project.shell(&command).contains("has changed since you read it")
-            && project.merges() == "top held"
+    let said = on_terminal(&project, "review --label y", &["m\n"]);
+    assert!(said.contains("has changed since you read it") && said.ends_with("exit 1"), "{said}");
+    assert_eq!(project.merges(), "top held");
+
+    project.ok(&["run", "agent", "--max-parallel", "2"]);
+    project.ok(&["open", "agent"]);
+    project.set("PAGER", "cat; git -C .praetor/worktrees/agent commit -q --allow-empty -m More");
+    let said = on_terminal(&project, "review --label x", &["r\n", "It's long.\n.\n"]);
+    let kept = r"praetor reject agent --message='It'\''s long.'";
+    assert!(said.contains(kept) && said.ends_with("exit 1"), "{said}");
+}
+
+#[tokio::test]
+async fn only_a_whole_result_that_was_shown_counts_as_read() {
+    let Some(_) = has_program("script") else { return };
+    let mut project = Project::new();
+    project.task("parent", json!({"run": "echo first > parent", "labels": ["x"]}));
+    project.task("child", json!({"depends_on": ["parent"], "retry": 1, "verify": "test -e ok"}));
+    let agent = Scripted::new(|asked| match asked.turn {
+        1 => "echo unseen > big",
+        _ => "echo > ok",
+    });
+    project.run_with(&agent, STACKING).await;
+    let readings = |project: &Project| {
+        let history = project.runtime(&[]).history(&praetor_core::Source::queue(), "child");
+        let events = history.unwrap().events;
+        events.iter().filter(|it| matches!(it.kind, praetor_core::EventKind::Read { .. })).count()
+    };
+    project.set("PAGER", "cat");
+    assert!(on_terminal(&project, "diff child --since-attempt 1", &[]).contains("b/ok"));
+    assert!(on_terminal(&project, "diff child --stack", &[]).contains("+unseen"));
+    project.set("PAGER", "exit 130");
+    assert!(!on_terminal(&project, "diff child", &[]).contains("+unseen"));
+    let said = on_terminal(&project, "review --label x", &["m\n", "q\n"]);
+    assert!(!said.contains("m merge") && project.merges().is_empty(), "{said}");
+    assert_eq!(readings(&project), 0);
+
+    project.set("PAGER", "cat --no-such-option");
+    let said = on_terminal(&project, "diff child", &[]);
+    assert!(said.contains("the pager `cat") && said.contains("+unseen"), "{said}");
+    assert_eq!(readings(&project), 1);
+}
+
+#[tokio::test]
+async fn a_persons_words_outlast_the_restart_of_a_stacked_task() {
+    let project = Project::new();
+    project.task("parent", json!({"run": "echo $$ > parent"}));
+    project.task("child", json!({"depends_on": ["parent"]}));
+    let agent = Scripted::new(|_| "echo line >> child");
+    let heard_after = async |commands: &[&[&str]]| {
+        for command in commands {
+            project.ok(command);
+        }
+        let before = agent.turns("child").len();
+        project.run_with(&agent, STACKING).await;
+        assert_eq!(changed(&project, &["child"]), "+line");
+        agent.turns("child")[before..].iter().map(|it| it.prompt.clone()).collect::<String>()
+    };
+    heard_after(&[]).await;
+    let heard = heard_after(&[
+        &["reject", "child", "-m", "Too plain.", "-c", "child:1: Rhyme."],
+        &["tell", "child", "In French."],
+        &["reject", "parent"],
+    ])
+    .await;
+    for words in ["Too plain.", "child:1\n> line\nRhyme.", "In French."] {
+        assert_eq!(heard.matches(words).count(), 1, "{words}: {heard}");
+    }
+
+    // The work that answered a rejection is lost with the parent's, so the rejection counts again.
+    project.ok(&["reject", "child", "-m", "Too short."]);
+    project.run_with(&agent, STACKING).await;
+    let heard = heard_after(&[&["reset", "parent"]]).await;
+    assert!(heard.contains("Too plain.") && heard.contains("Too short."), "{heard}");
+    let heard = heard_after(&[&["reset", "child"]]).await;
+    assert!(!heard.is_empty() && !heard.contains("Too "), "{heard}");
+}
+
+#[test]
+fn a_raw_diff_makes_exactly_the_result() {
+    let project = Project::new();
+    project.shell(
+        r"printf 'caf\351\nold\n' > latin; for name in edited moved gone tool; do printf '%s\0' $name > $name; done",
     );
+    project.commit();
+    let binary = r"printf 'a\0b' > 'new one'; printf '\377' >> edited; mv moved there; rm gone; chmod +x tool";
+    project.task("binary", json!({"run": binary}));
+    let text = r"printf 'caf\351\nna\357ve\r\nend' > latin; : > empty";
+    project.task("text", json!({"run": text}));
+    project.ok(MANUAL);
+    let tree_after = |command: &str| {
+        project.shell(&format!("{command} && git write-tree && git read-tree --reset HEAD"))
+    };
+    let applied = |ids| tree_after(&format!("{PRAETOR} diff {ids} --raw | git apply --cached"));
+    for id in ["binary", "text"] {
+        assert_eq!(applied(id), tree_after(&format!("git read-tree praetor/{id}")), "{id}");
+    }
+    let both = "git read-tree $(git merge-tree --write-tree praetor/binary praetor/text)";
+    assert_eq!(applied("binary text"), tree_after(both));
 }

@@ -26,6 +26,34 @@ impl Objects {
         Ok(files.into_iter().flat_map(|file| [file.header, file.hunks]).collect())
     }
 
+    /// A patch from which `git apply` makes exactly the new tree, binary files included.
+    pub(crate) fn exact_patch(&self, old: Id, new: Id) -> Result<Vec<u8>> {
+        let (old, new, mut bytes) = (self.tree(old)?, self.tree(new)?, Vec::new());
+        let diff = self.compare(&old, &new, git2::DiffOptions::new().show_binary(true));
+        let printed = diff.and_then(|diff| {
+            diff.print(git2::DiffFormat::Patch, |delta, _, line| {
+                // libgit2 gives a binary file that only moved or changed mode a hunk, which git refuses.
+                if line.origin() != 'B' || delta.old_file().id() != delta.new_file().id() {
+                    append(&mut bytes, &line);
+                }
+                true
+            })
+        });
+        printed.cannot("make a diff")?;
+        Ok(bytes)
+    }
+
+    fn compare(
+        &self,
+        old: &git2::Tree<'_>,
+        new: &git2::Tree<'_>,
+        options: &mut git2::DiffOptions,
+    ) -> Result<git2::Diff<'_>, git2::Error> {
+        let mut diff = self.0.diff_tree_to_tree(Some(old), Some(new), Some(options))?;
+        diff.find_similar(Some(git2::DiffFindOptions::new().renames(true)))?;
+        Ok(diff)
+    }
+
     /// How much one tree changes in another. A renamed file counts once, with only its edits.
     pub(crate) fn change_size(&self, old: Id, new: Id) -> Result<ChangeSize> {
         let files = self.diff(old, new, |_| true)?;
@@ -54,8 +82,7 @@ impl Objects {
         };
         let (old, new) = (self.tree(old)?, self.tree(new)?);
         let list = || {
-            let mut diff = self.0.diff_tree_to_tree(Some(&old), Some(&new), None)?;
-            diff.find_similar(Some(git2::DiffFindOptions::new().renames(true)))?;
+            let diff = self.compare(&old, &new, &mut git2::DiffOptions::new())?;
             let mut files = Vec::new();
             for (index, delta) in diff.deltas().enumerate() {
                 let (old, new) =
@@ -94,15 +121,19 @@ impl Objects {
     }
 }
 
+fn append(patch: &mut Vec<u8>, line: &git2::DiffLine<'_>) {
+    if let mark @ ('+' | '-' | ' ') = line.origin() {
+        patch.push(mark as u8);
+    }
+    patch.extend(line.content());
+}
+
 impl FileDiff {
     fn fill(&mut self, mut patch: git2::Patch<'_>) -> Result<(), git2::Error> {
         let (mut header, mut hunks) = (Vec::new(), Vec::new());
         patch.print(&mut |_, _, line| {
-            match line.origin() {
-                'F' | 'B' => header.extend(line.content()),
-                mark @ ('+' | '-' | ' ') => hunks.extend([mark as u8].iter().chain(line.content())),
-                _ => hunks.extend(line.content()),
-            }
+            let is_header = matches!(line.origin(), 'F' | 'B');
+            append(if is_header { &mut header } else { &mut hunks }, &line);
             self.is_binary |= line.origin() == 'B';
             true
         })?;

@@ -169,6 +169,7 @@ impl Progress {
             land: self.automatic,
             automatic: self.automatic,
             told: self.told.clone(),
+            rejections: self.rejections.clone(),
             stacks: self.stacks,
             ..entrant.progress.clone()
         }
@@ -178,7 +179,8 @@ impl Progress {
     pub(crate) fn own_part(self) -> Self {
         let (began, target, land, automatic, told, stacks, approval, redone, contest) =
             Default::default();
-        Self { began, target, land, automatic, told, stacks, approval, redone, contest, ..self }
+        let own = Self { rejections: Vec::new(), ..self };
+        Self { began, target, land, automatic, told, stacks, approval, redone, contest, ..own }
     }
 }
 

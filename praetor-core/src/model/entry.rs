@@ -79,7 +79,8 @@ impl Entry {
         let made_for =
             record.progress.made_for.as_ref().filter(|_| record.status == Status::Pending);
         if made_for.is_some_and(|then| *then != task.fingerprint("")) {
-            (record.progress, record.reason, record.taken_back) = (Progress::default(), None, true);
+            record.progress.start_afresh(&task);
+            (record.reason, record.taken_back) = (None, true);
         }
         (record.mirrored, record.created) = (filed, task.created);
         let is_finished = matches!(filed, Status::Done | Status::Cancelled);

@@ -112,6 +112,9 @@ pub(crate) struct Progress {
     pub(crate) told: Vec<String>,
     /// How much of that its conversation holds.
     pub(crate) heard: usize,
+    /// People's rejections of its present work, also those that a later attempt has answered.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) rejections: Vec<Feedback>,
     /// What its agent needs to know before it can go on.
     pub(crate) question: Option<String>,
     /// The last result that passed.
@@ -157,6 +160,22 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
+    /// Gives up the task's work. What people have said about it goes to the next attempt, as messages.
+    pub(crate) fn start_afresh(&mut self, task: &Task) {
+        let Self { mut told, rejections, .. } = std::mem::take(self);
+        told.extend(rejections.iter().map(|rejection| {
+            format!(
+                "I sent attempt {} back. Its work has been discarded since, but this still holds:\n{}",
+                rejection.attempt,
+                rejection.reason_for_agent()
+            )
+        }));
+        // A command hears no messages, and no result passes while one is unheard.
+        if task.run.is_none() {
+            self.told = told;
+        }
+    }
+
     /// Whatever lands after this needs a person's word again, unless the task is automatic.
     pub(crate) fn end_approval(&mut self) {
         (self.land, self.approval, self.redone) = (self.automatic, None, None);

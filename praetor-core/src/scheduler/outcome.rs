@@ -247,7 +247,7 @@ pub(super) fn after_delivery(
         }
         Delivered::Interrupted => release(entry, Status::Pending, None),
         Delivered::Outdated(reason) => {
-            *progress = Progress::default();
+            progress.start_afresh(&entry.task);
             release(entry, Status::Pending, Some(reason))
         }
         Delivered::Bounced(feedback, commit) => {
@@ -288,6 +288,7 @@ pub(super) fn arrive(entry: &mut Entry, arrival: Arrival, events: &mut Vec<Event
     let progress = &mut entry.record.progress;
     progress.end_approval();
     progress.rework = None;
+    progress.rejections.clear();
     (progress.contested, progress.has_lost_turn) = (Vec::new(), false);
     let mut reason = None;
     let entrants = progress.contest.iter_mut().flat_map(|contest| &mut contest.entrants);

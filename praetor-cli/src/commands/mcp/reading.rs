@@ -24,7 +24,8 @@ pub(super) fn tools() -> Vec<Tool> {
             "get_diff",
             diff,
             "Read what one or several tasks changed: the list of files, then the patches. Those of \
-             generated files are left out unless `path` names one. Pass `commit` to merge_task.",
+             generated files are left out unless `path` names one. Pass each task's `commit` to \
+             merge_task. One task's change can hide another's, so read a task alone to merge it alone.",
         )
         .read_only(),
         Tool::new(
@@ -52,9 +53,10 @@ fn paged(mut answer: Value, text: Text, offset: usize) -> Result<Answer> {
         Error::new(ErrorKind::Usage, format!("the text has no offset {offset}"))
             .with_hint("pass a `next_offset`, or start again without one")
     })?;
-    let mut page = &rest[..rest.floor_char_boundary(PAGE_BYTES)];
+    let room = PAGE_BYTES.saturating_sub(answer.to_string().len()).max(PAGE_BYTES / 4);
+    let mut page = &rest[..rest.floor_char_boundary(room)];
     // Escapes make the text longer.
-    while json!(page).to_string().len() > PAGE_BYTES + 2 {
+    while json!(page).to_string().len() > room + 2 {
         page = &page[..page.floor_char_boundary(page.len() * 9 / 10)];
     }
     if page.len() < rest.len() {
@@ -115,7 +117,13 @@ async fn diff(call: Call, asked: DiffArguments) -> Result<Answer> {
         text = text.line("").then(diff_text::patches(&diff, true));
     }
     let commit = Some(&diff.commit).filter(|it| !it.is_empty());
-    paged(json!({"kind": diff.kind, "commit": commit}), text, asked.offset)
+    let tasks =
+        diff.tasks.iter().map(|it| json!({"id": source.qualify(&it.id), "commit": it.commit}));
+    paged(
+        json!({"kind": diff.kind, "commit": commit, "tasks": Vec::from_iter(tasks)}),
+        text,
+        asked.offset,
+    )
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -9,6 +9,7 @@ use crate::fixture::*;
 async fn a_client_reads_a_long_diff_in_pages_and_the_summary_and_the_prompt() {
     let project = Project::new();
     project.task("a", json!({}));
+    project.task("b", json!({"run": "echo > b"}));
     let agent = Scripted::new(|_| "seq 9000 > list; echo pinned > uv.lock; echo Counted.");
     project.run_with(&agent, &[("max-parallel", "2")]).await;
     let mut client = Client::of(&project);
@@ -27,5 +28,11 @@ async fn a_client_reads_a_long_diff_in_pages_and_the_summary_and_the_prompt() {
     let history = read("get_history", json!({"task_id": "a"}));
     assert!(history.contains("Counted.") && history.contains("+1 -0  generated"), "{history}");
     assert_eq!(read("get_prompt", json!({"task_id": "a"})), agent.turns("a")[0].prompt);
+    let task = |id| {
+        let commit = project.shell(&format!("git rev-parse praetor/{id}"));
+        json!({"id": id, "commit": commit.trim()})
+    };
+    let both = client.ok("get_diff", json!({"task_ids": ["a", "b"], "stat": true}));
+    assert_eq!(both["tasks"], json!([task("a"), task("b")]));
     client.fails("get_diff", json!({"task_id": "a", "offset": 1 << 30}), "no offset");
 }

@@ -14,6 +14,9 @@ pub struct Diff {
     /// Its changes, as a unified diff, without any patch that is [left out](ChangedFile::left_out).
     #[serde(skip)]
     pub text: String,
+    /// The exact bytes of its changes, binary files included, if [asked for](crate::DiffQuery::raw).
+    #[serde(skip)]
+    pub raw: Option<Vec<u8>>,
     /// What it shows.
     pub kind: DiffKind,
     /// The tasks that are in it: those that have landed in that order, and then parents first.

@@ -77,14 +77,17 @@ pub(super) fn assemble(
     query: &DiffQuery,
 ) -> Result<Diff> {
     let objects = cx.repo()?.objects()?;
-    let (mut files, mut notes) = (Vec::new(), Vec::new());
+    let (mut files, mut notes, mut compared) = (Vec::new(), Vec::new(), Vec::new());
     if let [part] = parts {
         files = list(&objects, (part.old, part.new), query, parts, |_| vec![0])?;
+        compared.push((part.old, part.new));
     } else {
         let changes: Vec<_> = parts.iter().map(|part| (part.old, part.new)).collect();
         for (index, layer) in combine::layers(&objects, &changes)?.iter().enumerate() {
             let changes_of = |path: &Path| layer.changes_of(path).to_vec();
-            let more = list(&objects, layer.trees(&objects)?, query, parts, changes_of)?;
+            let trees = layer.trees(&objects)?;
+            let more = list(&objects, trees, query, parts, changes_of)?;
+            compared.push(trees);
             if index > 0 && !more.is_empty() {
                 notes.push(format!(
                     "Changes that overlap earlier ones are shown apart: {}.",
@@ -101,7 +104,10 @@ pub(super) fn assemble(
     }
     let (tasks, commit, text) =
         (parts.iter().map(|part| part.task.clone()).collect(), String::new(), String::new());
-    let diff = Diff { commit, text, kind, tasks, review: None, notes, files };
+    let patches = compared.into_iter().map(|(old, new)| objects.exact_patch(old, new));
+    let raw = query.raw.then(|| patches.collect::<Result<Vec<_>>>()).transpose()?;
+    let raw = raw.map(|patches| patches.concat());
+    let diff = Diff { commit, text, raw, kind, tasks, review: None, notes, files };
     Ok(match query.limit.filter(|_| query.path.is_none()) {
         Some(bytes) => diff.limit(bytes),
         None => diff.with_text(),

@@ -12,6 +12,7 @@ pub struct DiffQuery {
     pub(super) since: Option<Since>,
     pub(super) path: Option<String>,
     pub(super) limit: Option<usize>,
+    pub(super) raw: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -60,6 +61,11 @@ impl DiffQuery {
     /// 8 MiB. With a [path](DiffQuery::path), that file's patch is cut instead of being left out.
     pub fn limit(self, bytes: usize) -> Self {
         Self { limit: Some(bytes), ..self }
+    }
+
+    /// Adds the [patch for `git apply`](crate::Diff::raw), which no path or limit narrows.
+    pub fn raw(self, raw: bool) -> Self {
+        Self { raw, ..self }
     }
 
     pub(super) fn only_task(&self) -> Option<&str> {

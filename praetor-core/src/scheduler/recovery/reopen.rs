@@ -79,7 +79,7 @@ pub(crate) fn reset(
                 continue;
             }
             let live = live_on_top(board, key);
-            match restart(cx, board, key, !is_by_label)? {
+            match restart(cx, board, key, Cause::Reset { named: !is_by_label })? {
                 true => {}
                 // It has turned out to be done, or a run has taken it meanwhile.
                 false if is_by_label => {
@@ -151,6 +151,7 @@ pub(crate) fn reject(
         events.push(EventKind::Rejected(feedback.clone()));
         entry.record.taken_back = true;
         let is_command = entry.task.run.is_some();
+        entry.record.progress.rejections.extend((!is_command).then(|| feedback.clone()));
         let untouched =
             is_command.then(|| cx.repo()?.objects()?.tree_of(work.start)).transpose()?;
         if revise(entry, feedback.clone(), untouched) {
@@ -163,7 +164,7 @@ pub(crate) fn reject(
                 (stacked_on, Some(Rework { feedback: vec![feedback], from: Resume::Tree(work) }))
             }
         };
-        let Progress { began, steps, scratch, told, heard, contest, identity, .. } =
+        let Progress { began, steps, scratch, told, heard, rejections, contest, identity, .. } =
             std::mem::take(&mut entry.record.progress);
         entry.record.progress = Progress {
             target: Some(target),
@@ -172,6 +173,7 @@ pub(crate) fn reject(
             scratch,
             told,
             heard,
+            rejections,
             stacked_on,
             contest,
             identity,
@@ -235,12 +237,22 @@ fn waiting_work(
 pub(crate) fn retry_failed(cx: &Context, board: &mut Board<'_>) -> Result<()> {
     let failed: Vec<_> =
         board.graph.keys().filter(|key| board.status(*key) == Status::Failed).collect();
-    failed.into_iter().try_for_each(|key| restart(cx, board, key, false).map(drop))
+    failed.into_iter().try_for_each(|key| restart(cx, board, key, Cause::Automatic).map(drop))
+}
+
+/// Why a task starts again.
+#[derive(Clone, Copy)]
+enum Cause {
+    /// A person has asked for it, so their rejections and messages are forgotten too.
+    Reset { named: bool },
+    /// Its parent's result is gone, or its plan runs again.
+    Automatic,
 }
 
 /// Returns false if a run has claimed the task since the board was read. Only one that a person
-/// `named` is made again if its result has arrived.
-fn restart(cx: &Context, board: &mut Board<'_>, key: Key, named: bool) -> Result<bool> {
+/// named is made again if its result has arrived.
+fn restart(cx: &Context, board: &mut Board<'_>, key: Key, cause: Cause) -> Result<bool> {
+    let named = matches!(cause, Cause::Reset { named: true });
     let (source, owner) = (board.source, board.entry(key).record.owner.clone());
     change_settled(cx, board, key, |entry, _| {
         let is_claimed = entry.record.owner.is_some() && entry.record.owner != owner;
@@ -251,7 +263,10 @@ fn restart(cx: &Context, board: &mut Board<'_>, key: Key, named: bool) -> Result
         ConversationDir::of_task(cx.project(), source.name(), &entry.task.id).forget()?;
         entry.record.was_reset |= named;
         entry.record.taken_back = true;
-        entry.record.progress = Progress::default();
+        match cause {
+            Cause::Reset { .. } => entry.record.progress = Progress::default(),
+            Cause::Automatic => entry.record.progress.start_afresh(&entry.task),
+        }
         entry.set(Status::Pending, None);
         Ok(true)
     })
@@ -323,7 +338,7 @@ pub(super) fn release_descendants(
             && !board.is_live(entry);
         // The graph blocks it again if something else still fails.
         if is_marked_blocked(&entry.record) || built_on_it && is_open || live.contains(&child) {
-            restart(cx, board, child, false)?;
+            restart(cx, board, child, Cause::Automatic)?;
         }
     }
     Ok(())
