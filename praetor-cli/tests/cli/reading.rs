@@ -147,6 +147,9 @@ fn several_tasks_are_one_diff_without_what_others_did_between_them() {
         .says("+draft")
         .says("+rival");
     project.praetor(&["diff", "parent", "rival", "--attempt", "1"]).exits(2).says("one task");
+    project.task("undo", json!({"run": edit("rival", "30"), "depends_on": ["rival"]}));
+    project.praetor(STACK);
+    project.ok(&["diff", "rival", "undo"]).says("puts them back, so they are not shown: list.");
 }
 
 #[test]

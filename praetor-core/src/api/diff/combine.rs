@@ -87,6 +87,11 @@ impl Layer {
         Ok((tree(|sum| sum.old)?, tree(|sum| sum.new)?))
     }
 
+    /// The files whose changes add up to none.
+    pub(super) fn undone(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().filter(|(_, sum)| sum.old == sum.new).map(|(path, _)| path.as_path())
+    }
+
     /// The indexes of the changes that touch a path.
     pub(super) fn changes_of(&self, path: &Path) -> &[usize] {
         self.0.get(path).map_or(&[], |sum| &sum.of)

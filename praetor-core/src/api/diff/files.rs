@@ -94,6 +94,13 @@ pub(super) fn assemble(
                     text::enumerate(more.iter().map(|file| &file.path))
                 ));
             }
+            let undone = text::enumerate(layer.undone().map(Path::display));
+            if !undone.is_empty() {
+                notes.push(format!(
+                    "One task changes these and a later one puts them back, so they are not \
+                     shown: {undone}. The change lands if only the earlier task does."
+                ));
+            }
             files.extend(more);
         }
         files.sort_by(|one, other| one.path.cmp(&other.path));
