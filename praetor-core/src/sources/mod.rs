@@ -83,8 +83,7 @@ impl Source {
         self.plan().map_or(&self.name, Plan::slug)
     }
 
-    /// What the queue's commands call one of its tasks.
-    #[doc(hidden)]
+    /// What the queue's commands call one of its tasks: the id, or `SLUG/ID` in a plan.
     pub fn qualify(&self, id: &TaskId) -> String {
         self.plan().map_or_else(|| id.to_string(), |plan| format!("{}/{id}", plan.slug()))
     }
