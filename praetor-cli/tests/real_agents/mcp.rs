@@ -47,7 +47,7 @@ fn the_official_sdk_adds_a_task_and_runs_it() {
         let modules = installed().join("node_modules");
         let said =
             rig.shell(&format!("ln -s {} ../sdk; node ../sdk/client.mjs", modules.display()));
-        assert_eq!(said, "2025-11-25 27 3 completed true\n2026-07-28 27 3 completed true\n");
+        assert_eq!(said, "2025-11-25 31 3 completed true\n2026-07-28 31 3 completed true\n");
         assert_eq!(rig.statuses().matches("=done").count(), 2);
     });
 }
