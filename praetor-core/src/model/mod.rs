@@ -21,6 +21,7 @@ mod record;
 mod status;
 mod step;
 mod task;
+mod task_id;
 
 pub use candidates::Candidates;
 pub use caution::Caution;
@@ -58,5 +59,6 @@ pub(crate) use step::{
 pub use step::{
     AttemptId, AttemptOutcome, AttemptSpec, ChecksOutcome, ChecksSpec, ReviewOutcome, ReviewSpec,
 };
+pub use task::Task;
 pub(crate) use task::{KeyPlaces, Share};
-pub use task::{Task, TaskId};
+pub use task_id::TaskId;
