@@ -170,6 +170,13 @@ interface Stretch {
   from: number;
   to: number;
   failed: boolean;
+  worker?: string;
+}
+
+interface WorkerStatus {
+  name: string;
+  /** Why it gets no jobs. */
+  misfit?: string;
 }
 
 type TimeRange = [from: number, to: number];
@@ -182,6 +189,8 @@ interface Timeline {
   live: boolean;
   max_sessions: number;
   sessions: string[];
+  /** Absent if the run used none. */
+  workers?: WorkerStatus[];
   stretches: Stretch[];
   checks: Stretch[];
   /** For a person's `approval` or `answer`. */

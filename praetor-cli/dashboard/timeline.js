@@ -1,7 +1,7 @@
-// One run in time: a lane for each session and for the merge queue, and its cost beneath.
+// One run in time: a lane for each session, each worker and the merge queue, and its cost beneath.
 
 /** @type {Record<string, string>} */
-const PHASES = { setup: "Set-up", model: "Model", tools: "Tools, commands", check: "Checks", review: "Review", answer: "Awaits your answer", approval: "Awaits your merge", queued: "In line", merge: "Merge" };
+const PHASES = { setup: "Set-up", model: "Model", tools: "Tools, commands", check: "Checks", review: "Review", answer: "Awaits your answer", approval: "Awaits your merge", waiting: "Awaits a worker", queued: "In line", merge: "Merge" };
 
 const LANE = { height: 50, bar: 18, top: 20 };
 const AXIS_HEIGHT = 26;
@@ -10,18 +10,27 @@ const COST_HEIGHT = 130;
 /** @typedef {{name: string, note: string, stretches: Stretch[], checks: Stretch[]}} Lane */
 
 /** @param {Timeline} run @param {TimeRange} range @returns {Lane[]} */
-function lanesOf({ sessions, max_sessions, stretches, checks, waits }, range) {
+function lanesOf({ sessions, max_sessions, stretches, checks, waits, workers }, range) {
   /** @type {(name: string, word: string, own: Stretch[], checks?: Stretch[]) => Lane[]} */
   const lane = (name, word, own, checks = []) => (own.length ? [{ name, note: `${percent(busyMillis(own, range), range[1] - range[0])} ${word}`, stretches: own, checks }] : []);
   const of = (/** @type {Stretch[]} */ all, /** @type {string | null} */ session) => all.filter((it) => it.session === session);
   const unused = max_sessions - sessions.length;
+  const on = (/** @type {Stretch[]} */ all, /** @type {string} */ worker) => all.filter((it) => it.worker === worker);
+  const ofWorker = (/** @type {WorkerStatus} */ { name, misfit }) => lane(name, "busy", on(stretches, name), on(checks, name))[0] ?? { name, note: misfit ? "does not fit" : "never used", stretches: [], checks: [] };
   return [
     ...sessions.flatMap((name) => lane(name, "busy", of(stretches, name), of(checks, name))),
     ...(unused > 0 ? [{ name: `${unused} more`, note: "never used", stretches: [], checks: [] }] : []),
+    ...(workers ?? []).map(ofWorker),
     ...lane("For you", "waiting", waits),
     ...lane("In line", "waiting", stretches.filter((it) => it.phase === "queued")),
     ...lane("Merges", "busy", stretches.filter((it) => it.phase === "merge"), of(checks, null)),
   ];
+}
+
+/** What kept workers from a run that asked for them. @param {Timeline} run */
+function workerNotes({ workers }) {
+  if (workers?.length === 0) return ["This run has seen no worker."];
+  return (workers ?? []).flatMap(({ name, misfit }) => (misfit ? [`${name} gets no jobs: ${misfit}.`] : []));
 }
 
 /** Round times for the axis's ticks, between `from` and `to`, with their labels. @param {number} from @param {number} to @param {number} most */
@@ -52,7 +61,8 @@ const timeline = (() => {
   const keys = { "+": () => shift(0, 0.5), "=": () => shift(0, 0.5), "-": () => shift(0, 2), ArrowLeft: () => shift(-0.25, 1), ArrowRight: () => shift(0.25, 1), f: () => zoomTo() };
   const zoom = el("div", "joined", button("−", keys["-"], { "aria-label": "Zoom out" }), button("+", keys["+"], { "aria-label": "Zoom in" }), zoomOut);
   const plot = el("div", "plot", chart, brush);
-  const content = el("div", "scroll", figures, legend, plot);
+  const misfits = el("div", "workers");
+  const content = el("div", "scroll", figures, misfits, legend, plot);
   const toolbar = el("div", "toolbar", picker, el("span", "summary", "Drag across the lanes to zoom in"), zoom);
   const root = el("section", "timeline", toolbar, content, empty, tip);
   /** @type {{key: string, answer?: Timeline | Fault | null}} */
@@ -107,7 +117,7 @@ const timeline = (() => {
       });
       const ends = attempts.filter((it) => it.to <= to).map((it) => ({ ...it, from: it.to - 2 * scale.perPixel }));
       return svg("g", { class: "lane", transform: `translate(0 ${AXIS_HEIGHT + n * LANE.height})` },
-        svg("text", { class: "name", y: LANE.top + 6 }, name),
+        svg("text", { class: "name", y: LANE.top + 6 }, shortId(name, Math.floor(left / 7.4))),
         svg("text", { y: LANE.top + 20 }, note),
         svg("rect", { class: "idle", x: left, y: LANE.top, width: Math.max(0, width - left - 4), height: LANE.bar }),
         Object.keys(PHASES).map((phase) => bars(own.filter((it) => it.phase === phase), `phase-${phase}`, LANE.top, LANE.bar)),
@@ -173,7 +183,7 @@ const timeline = (() => {
     const spent = isCost && current()?.cost.findLast(([when]) => when <= time);
     tip.hidden = Boolean(dragged) || !(stretch || spent);
     draw(tip, [stretch, check, spent && [spent, duration(time)]], () => [
-      stretch && [el("strong", {}, state.tasks.get(stretch.task)?.title ?? stretch.task), el("div", {}, `${PHASES[stretch.phase]}: ${duration(stretch.to - stretch.from)}${stretch.failed ? ", then rejected" : ""}`)],
+      stretch && [el("strong", {}, state.tasks.get(stretch.task)?.title ?? stretch.task), el("div", {}, `${PHASES[stretch.phase]}: ${duration(stretch.to - stretch.from)}${stretch.worker ? ` on ${stretch.worker}` : ""}${stretch.failed ? ", then rejected" : ""}`)],
       check && verdict(!check.failed, `${check.phase}: ${duration(check.to - check.from)}`),
       spent && `${dollars(spent[1])} after ${duration(time)}`,
     ]);
@@ -210,6 +220,7 @@ const timeline = (() => {
     zoomOut.disabled = !zoomed;
     draw(picker, [run.run, run.runs, state.route.run], () => runPicker(run));
     draw(figures, [version, zoomed], () => runFigures(run, inView(run), Boolean(zoomed)));
+    draw(misfits, version, () => workerNotes(run).map((note) => el("p", "summary", note)));
     draw(legend, version, () => {
       const seen = new Set([...run.stretches, ...run.waits].map((it) => it.phase));
       const entries = [...Object.entries(PHASES).flatMap(([phase, word]) => (seen.has(phase) ? [[`phase-${phase}`, word]] : [])), ...(run.pauses.length ? [["paused", "Paused"]] : []), ["idle", "Idle"], ["check-passed", "Check passed"], ["check-failed", "Failed or rejected"]];

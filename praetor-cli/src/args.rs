@@ -95,6 +95,8 @@ pub(crate) enum Command {
     },
     /// Work through the tasks, then stay up for new and edited ones
     Loop(commands::serve::Loop),
+    /// Take attempts, checks and reviews from runs on other machines
+    Worker(commands::worker::Worker),
     #[command(flatten)]
     Steer(commands::steer::Steer),
     #[command(flatten)]

@@ -52,6 +52,7 @@ pub(crate) async fn execute(
             import::import(wiring, project()?, command).await.map(|()| Exit::SUCCESS)
         }
         Command::Loop(command) => serve::serve(wiring, project()?, command).await,
+        Command::Worker(worker) => worker.serve(wiring, environment).await,
         Command::Steer(command) => {
             steer::steer(wiring, environment, command).await.map(|()| Exit::SUCCESS)
         }

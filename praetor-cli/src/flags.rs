@@ -6,7 +6,7 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use praetor_core::Settings;
 use praetor_core::settings::{Key, Kind};
 
-use crate::providers;
+use crate::{providers, workers};
 
 /// Selects the settings that a command takes as flags.
 pub(crate) trait Selection {
@@ -39,7 +39,10 @@ selections! {
         && !key.name.starts_with("stall-")
         && !matches!(key.name, "max-wait" | "attempt-timeout" | "reviewer-prompt-chars")
         || matches!(key.name, "agent" | "model" | "setup" | "copy" | "allow-mcp-server" | "mcp-servers");
-    Doctor = |key| key.group == providers::AGENTS || matches!(key.name, "sandbox" | "forge" | "forge-url");
+    Doctor = |key| matches!(key.group, providers::AGENTS | workers::GROUP)
+        || matches!(key.name, "sandbox" | "forge" | "forge-url");
+    Worker = |key| matches!(key.group, providers::AGENTS | "Sandbox" | workers::GROUP) && key.user_only
+        || matches!(key.name, "pool" | "min-free-mib" | "prices" | "script-memory-mib" | "script-time-limit");
     Forge = |key| matches!(key.name, "forge" | "forge-url");
     Level = |key| key.name == "sandbox";
 }
@@ -52,7 +55,16 @@ const SHORT_HELP_KEYS: &str = "agent model max-parallel retry gates drop-gate re
 pub(crate) struct Flags<S>(pub(crate) Vec<(&'static str, String)>, PhantomData<S>);
 
 fn keys<S: Selection>() -> impl Iterator<Item = &'static Key> {
-    Settings::KEYS.iter().chain(providers::keys()).filter(|key| S::has(key))
+    declared().filter(|key| S::has(key))
+}
+
+/// Every setting that a flag can give: the runtime's, and then this program's.
+pub(crate) fn declared() -> impl Iterator<Item = &'static Key> {
+    Settings::KEYS.iter().chain(own_keys())
+}
+
+pub(crate) fn own_keys() -> impl Iterator<Item = &'static Key> {
+    providers::keys().chain(workers::KEYS)
 }
 
 fn flag(key: &Key) -> Arg {

@@ -7,7 +7,7 @@ use clap::Command;
 /// Each heading, and its commands in the order in which a person meets them.
 const GROUPS: &[(&str, &str)] = &[
     ("Set up", "demo init doctor config sandbox hooks"),
-    ("Give it work", "add import check run loop plan exec"),
+    ("Give it work", "add import check run loop plan exec worker"),
     ("Watch and steer", "status logs graph tell answer pause resume cancel unpark"),
     (
         "Review and land",

@@ -52,6 +52,7 @@ mod table;
 mod terminal;
 mod trace;
 mod wiring;
+mod workers;
 
 use std::process::ExitCode;
 use std::sync::Arc;

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use praetor_core::workers::WorkerStatus;
 use praetor_core::{
     Cancel, Error, ErrorKind, Event, EventKind, Events, Result, StallAction, Status, Urgency,
 };
@@ -22,6 +23,25 @@ pub(crate) async fn follow<T>(
     mut show: impl FnMut(&Event),
     work: impl Future<Output = Result<T>>,
 ) -> Result<T> {
+    let work = until_stopped(cancel, first, work);
+    tokio::pin!(work);
+    let outcome = loop {
+        tokio::select! {
+            biased;
+            outcome = &mut work => break outcome,
+            Some(event) = events.next() => show(&event),
+        }
+    };
+    std::iter::from_fn(|| events.try_next()).for_each(|event| show(&event));
+    outcome
+}
+
+/// Drives `work` to its end, and turns signals into requests to stop, beginning with `first`.
+pub(crate) async fn until_stopped<T>(
+    cancel: &Cancel,
+    first: Urgency,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
     let listen = |kind| {
         signal(kind)
             .map_err(|why| Error::new(ErrorKind::Host, format!("cannot watch signals: {why}")))
@@ -33,19 +53,16 @@ pub(crate) async fn follow<T>(
         tokio::time::sleep(SHUTDOWN_GRACE).await;
     };
     tokio::pin!(work, overdue);
-    let outcome = loop {
+    loop {
         tokio::select! {
             biased;
             _ = interrupt.recv() => escalate(cancel, first),
             // The sender of SIGTERM will not wait for an agent to finish.
             _ = terminate.recv() => escalate(cancel, Urgency::NextPhase),
-            Some(event) = events.next() => show(&event),
-            outcome = &mut work => break outcome,
+            outcome = &mut work => return outcome,
             () = &mut overdue => std::process::exit(Exit::INTERRUPTED.0.into()),
         }
-    };
-    std::iter::from_fn(|| events.try_next()).for_each(|event| show(&event));
-    outcome
+    }
 }
 
 fn escalate(cancel: &Cancel, least: Urgency) {
@@ -103,6 +120,9 @@ pub(crate) fn history_note(kind: &EventKind) -> Option<String> {
         let found = if *failed_before { "failed before, passes now" } else { "passed before too" };
         return Some(format!("verify {found}"));
     }
+    if let EventKind::Assigned { worker, .. } = kind {
+        return Some(format!("on the worker {worker}"));
+    }
     let EventKind::LeftOut { paths, more, .. } = kind else { return notice(kind) };
     let more = if *more > 0 { format!(" and {more} more") } else { String::new() };
     Some(format!("ignored, so left out of the result: {}{more}", paths.join(", ")))
@@ -126,6 +146,7 @@ pub(crate) fn notice(kind: &EventKind) -> Option<String> {
         EventKind::Chosen { number, agent, reason, .. } => {
             format!("candidate {number}, by {agent}, is its result: {reason}")
         }
+        EventKind::Workers { workers, .. } => workers_in_brief(workers),
         EventKind::Told { text, .. } => format!("was told: {text}"),
         EventKind::Asked { question, .. } => format!("asks: {question}"),
         EventKind::Proposed(proposal) => {
@@ -148,4 +169,20 @@ pub(crate) fn notice(kind: &EventKind) -> Option<String> {
         }
         _ => return None,
     })
+}
+
+/// The workers that fit, and a line for each that does not or has a weak sandbox.
+fn workers_in_brief(workers: &[WorkerStatus]) -> String {
+    let (fitting, misfits): (Vec<_>, Vec<_>) = workers.iter().partition(|it| it.misfit.is_none());
+    let names: Vec<_> = fitting.iter().map(|it| it.name.as_str()).collect();
+    let first = match names.len() {
+        0 => "no worker takes jobs now".into(),
+        _ => format!("workers: {}", crate::table::some_of(&names)),
+    };
+    let weak = fitting.iter().filter(|it| it.sandbox != "full");
+    let weak = weak.map(|it| format!("{} has the sandbox level {}", it.name, it.sandbox));
+    let misfits = misfits.iter().map(|it| {
+        format!("{} gets no jobs: {}", it.name, it.misfit.as_deref().unwrap_or_default())
+    });
+    [first].into_iter().chain(weak).chain(misfits).collect::<Vec<_>>().join("\n")
 }

@@ -25,7 +25,7 @@ fn check(page: &str, generated: &str) {
 }
 
 fn keys() -> impl Iterator<Item = &'static Key> {
-    Settings::KEYS.iter().chain(providers::keys())
+    crate::flags::declared()
 }
 
 fn describe(command: &Command, page: &mut String) {

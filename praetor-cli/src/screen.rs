@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use anstyle::{AnsiColor, Style};
+use praetor_core::workers::WorkerStatus;
 use praetor_core::{Event, EventKind, LiveRun, Overview, SessionStatus, Spending, Status};
 use unicode_width::UnicodeWidthStr;
 
@@ -72,7 +73,11 @@ pub(crate) fn runtime(overview: &Overview, columns: usize) -> Text {
     for (agent, until) in &overview.parked {
         text = labelled_line(text, "parked", format!("{agent} until {until}"));
     }
+    if let Some(all) = &live.workers {
+        text = workers(text, all, &live.sessions);
+    }
     let executor = match live.sandbox.as_str() {
+        _ if live.workers.is_some() => "each worker's own sandbox".into(),
         "off" => "host, no sandbox".into(),
         level => format!("sandbox: {level}"),
     };
@@ -86,6 +91,29 @@ pub(crate) fn runtime(overview: &Overview, columns: usize) -> Text {
         };
     }
     text.line("")
+}
+
+/// A line for each worker, with the tasks that it has of these sessions.
+pub(crate) fn workers(text: Text, workers: &[WorkerStatus], sessions: &[SessionStatus]) -> Text {
+    if workers.is_empty() {
+        return labelled_line(text, "workers", "none  ·  `praetor worker` starts one");
+    }
+    workers.iter().fold(text, |text, worker| {
+        let WorkerStatus { name, pool, slots, platform, sandbox, .. } = worker;
+        let own = sessions.iter().filter(|session| session.worker.as_ref() == Some(name));
+        let tasks = short_list(&Vec::from_iter(own.map(|session| &session.task)));
+        let about = match &worker.misfit {
+            Some(why) => format!("gets no jobs: {why}"),
+            None => format!("pool {pool} · slots {slots} · {platform} · sandbox {sandbox}"),
+        };
+        let tasks = if tasks.is_empty() { tasks } else { format!("  ←  {tasks}") };
+        labelled_line(text, "worker", format!("{name} · {about}{tasks}"))
+    })
+}
+
+/// What `status` shows in place of the workers, if they cannot be asked.
+pub(crate) fn workers_unknown(text: Text, why: &praetor_core::Error) -> Text {
+    labelled_line(text, "workers", format!("unknown  ·  {why}"))
 }
 
 fn questions_and_proposals(mut text: Text, overview: &Overview) -> Text {

@@ -85,6 +85,10 @@ impl HookFactory for ProjectScript {
         self.edition();
         Ok(self.state().good.as_ref().map(|(_, tasks)| tasks.clone()).unwrap_or_default())
     }
+
+    fn files(&self) -> Vec<(PathBuf, Vec<u8>)> {
+        self.state().good.as_ref().map(|(script, _)| script.files()).unwrap_or_default()
+    }
 }
 
 fn collect_stamps(folder: &Path, stamp: &mut Stamp) {

@@ -8,7 +8,7 @@ use praetor_core::{Cancel, Project, Result, Runtime, Settings};
 use praetor_integrations::{PullRequests, imports};
 
 use crate::script::ProjectScript;
-use crate::{providers, terminal};
+use crate::{flags, providers, terminal, workers};
 
 /// The `--no-color` flag is declared in `args`, since every command has it.
 pub(crate) const NO_COLOR: Key =
@@ -36,7 +36,7 @@ pub(crate) fn user_file(project: &Project) -> UserFile {
 
 /// The settings that this program adds to the runtime's.
 fn own_keys() -> Vec<Key> {
-    providers::keys().copied().chain([NO_COLOR]).collect()
+    flags::own_keys().copied().chain([NO_COLOR]).collect()
 }
 
 /// Makes every runtime of this program, each with what an embedder has added.
@@ -82,6 +82,14 @@ impl Wiring {
         self.build(project, settings, script, cancel)
     }
 
+    /// The runtime of a project that a worker has a job for.
+    #[cfg(feature = "temporal")]
+    pub(crate) fn runtime_for_job(&self, project: Project, settings: Settings) -> Result<Runtime> {
+        let script = ProjectScript::new(&project, &settings, terminal::warn);
+        script.refresh()?;
+        self.build(project, settings, script, Cancel::new())
+    }
+
     fn build(
         &self,
         project: Project,
@@ -89,7 +97,9 @@ impl Wiring {
         script: ProjectScript,
         cancel: Cancel,
     ) -> Result<Runtime> {
-        let builder = Runtime::builder(project).settings(settings).hooks(script).cancel(cancel);
+        let builder =
+            workers::add_to(Runtime::builder(project.clone()), &settings, project.environment());
+        let builder = builder.settings(settings).hooks(script).cancel(cancel);
         let builder = builder.delivery(PullRequests::connect).task_sources(imports::open);
         let builder = self.layers.iter().cloned().fold(builder, |all, layer| all.layer(layer));
         let runtime = builder.prices(praetor_agents::prices()).build()?;

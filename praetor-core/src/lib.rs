@@ -44,6 +44,8 @@ mod board;
 
 mod steps;
 
+mod farm;
+
 mod delivery;
 
 mod scheduler;
@@ -114,20 +116,18 @@ pub mod pull_requests {
 pub mod task_sources {
     pub use crate::api::{Import, ImportAction, Imported, ImportedItem};
     pub use crate::base::TextFile;
+    #[doc(hidden)]
+    pub use crate::base::{Change, Watch};
     pub use crate::model::{Listed, Origin};
     pub use crate::sources::{Listing, StatusUpdate, TaskSource};
 }
 
-/// The trait behind which steps run, and its types. Any release may change them.
-#[doc(hidden)]
-pub mod seams {
-    pub use crate::base::{Change, Log, Watch};
-    pub use crate::model::{
-        AttemptId, AttemptOutcome, AttemptSpec, ChecksOutcome, ChecksSpec, Id, Reason,
-        ReviewOutcome, ReviewSpec,
-    };
-    pub use crate::steps::{Keeper, Port, Worker};
-    pub use crate::workspace::Machine;
+/// The seam through which attempts, checks and reviews run on other machines. Start at
+/// [`Worker`](workers::Worker).
+pub mod workers {
+    pub use crate::api::Host;
+    pub use crate::farm::{Job, JobState, Storage, Stored, Worker};
+    pub use crate::model::WorkerStatus;
 }
 
 /// Property tests give the same cases on every run.

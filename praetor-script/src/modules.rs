@@ -24,6 +24,8 @@ pub(crate) struct Modules {
 struct State {
     /// Each file's JavaScript, by its path.
     code: BTreeMap<String, String>,
+    /// Each file as it was read, in that order.
+    sources: Vec<(PathBuf, String)>,
     /// The file that each import of each file leads to.
     links: BTreeMap<(String, String), String>,
     /// Once set, the disk is not read again.
@@ -40,6 +42,15 @@ impl Modules {
 
     pub(crate) fn seal(&self) {
         self.state().sealed = true;
+    }
+
+    /// Every file, with the entry first, by its path from the entry's folder.
+    pub(crate) fn files(&self) -> Vec<(PathBuf, Vec<u8>)> {
+        let (folder, state) = (self.entry.parent().unwrap_or(Path::new("")), self.state());
+        let file = |(path, source): &(PathBuf, String)| {
+            (path.strip_prefix(folder).unwrap_or(path).into(), source.clone().into())
+        };
+        state.sources.iter().map(file).collect()
     }
 
     pub(crate) fn take_import_error(&self) -> Option<ScriptError> {
@@ -68,6 +79,7 @@ impl Modules {
         if !self.state().code.contains_key(&name) {
             let is_typed = path.extension().is_some_and(|end| end == "ts" || end == "mts");
             let source = read(path)?;
+            self.state().sources.push((path.to_owned(), source.clone()));
             let compile = || {
                 nesting::check(path, &source, is_typed)?;
                 if is_typed { typescript::strip_types(path, source) } else { Ok(source) }

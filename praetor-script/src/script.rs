@@ -140,6 +140,13 @@ impl Script {
         &self.source.modules.entry
     }
 
+    /// The files that it was loaded from, as they were then: the entry first, and each by its path
+    /// from the entry's folder.
+    #[doc(hidden)]
+    pub fn files(&self) -> Vec<(PathBuf, Vec<u8>)> {
+        self.source.modules.files()
+    }
+
     /// Everything that the script registers, in order.
     pub fn registrations(&self) -> &[Registration] {
         &self.registrations

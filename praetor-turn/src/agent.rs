@@ -70,6 +70,9 @@ pub struct Needs {
     pub reports_result: bool,
     #[doc(hidden)]
     pub conventions: Option<&'static Conventions>,
+    /// Whether the agent copies a login into the sandbox's home folder.
+    #[doc(hidden)]
+    pub exposes_login: bool,
 }
 
 impl Needs {

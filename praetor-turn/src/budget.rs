@@ -21,6 +21,17 @@ pub struct Budget {
     threshold: f64,
     enforced: bool,
     totals: Arc<Mutex<Totals>>,
+    keeper: Option<Keeper>,
+}
+
+/// Decides on each request of a budget whose limit is kept elsewhere.
+#[derive(Clone)]
+struct Keeper(Arc<dyn Fn(Usage) -> Result<(), AgentError> + Send + Sync>);
+
+impl fmt::Debug for Keeper {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Keeper")
+    }
 }
 
 #[derive(Debug, Default)]
@@ -29,6 +40,8 @@ struct Totals {
     tokens: u64,
     /// The worst level that has been reported, so that each is reported once.
     worst_reported: BudgetLevel,
+    /// Whether its keeper has refused a request.
+    is_refused: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,8 +55,38 @@ pub(crate) enum BudgetLevel {
 impl Budget {
     /// A budget with no limit yet. Its name, such as "run", appears in messages.
     pub fn new(name: &str) -> Self {
-        let (name, totals) = (name.into(), Arc::default());
-        Self { name, dollars: None, tokens: None, threshold: 0.8, enforced: true, totals }
+        let (name, totals, keeper) = (name.into(), Arc::default(), None);
+        Self { name, dollars: None, tokens: None, threshold: 0.8, enforced: true, totals, keeper }
+    }
+
+    /// Has `permit` decide on each request, given all that was spent so far. It may block.
+    #[doc(hidden)]
+    pub fn kept_by(
+        self,
+        permit: impl Fn(Usage) -> Result<(), AgentError> + Send + Sync + 'static,
+    ) -> Self {
+        Self { keeper: Some(Keeper(Arc::new(permit))), ..self }
+    }
+
+    /// All that counts against it, with every token as input.
+    #[doc(hidden)]
+    pub fn total(&self) -> Usage {
+        let Totals { micros, tokens, .. } = *self.totals();
+        Usage { input_tokens: tokens, cost: Some(Usd::from_micros(micros)), ..Usage::default() }
+    }
+
+    /// The millionths of a dollar and the tokens that are left, of each limit that is enforced.
+    #[doc(hidden)]
+    pub fn left(&self) -> [Option<u64>; 2] {
+        let totals = self.totals();
+        [(self.dollars.map(Usd::micros), totals.micros), (self.tokens, totals.tokens)]
+            .map(|(limit, spent)| Some(limit.filter(|_| self.enforced)?.saturating_sub(spent)))
+    }
+
+    /// Counts `now` in place of `before`. If that makes it low or spent, returns whether it is spent.
+    #[doc(hidden)]
+    pub fn recount(&self, before: Usage, now: Usage) -> Option<bool> {
+        self.adjust(&[before], now).map(|level| level == BudgetLevel::Spent)
     }
 
     /// Limits the cost. Usage at an unknown price does not count against this.
@@ -81,7 +124,8 @@ impl Budget {
 
     /// Whether the budget refuses further requests.
     pub fn is_exhausted(&self) -> bool {
-        self.enforced && self.level(&self.totals()) == BudgetLevel::Spent
+        let totals = self.totals();
+        totals.is_refused || self.enforced && self.level(&totals) == BudgetLevel::Spent
     }
 
     pub(crate) fn is_same(&self, other: &Self) -> bool {
@@ -89,6 +133,9 @@ impl Budget {
     }
 
     pub(crate) fn permit(&self) -> Result<(), AgentError> {
+        if let Some(Keeper(permit)) = &self.keeper {
+            return permit(self.total()).inspect_err(|_| self.totals().is_refused = true);
+        }
         match self.is_exhausted() {
             true => Err(AgentError::new(ErrorKind::Budget, format!("{self}, and is spent"))),
             false => Ok(()),

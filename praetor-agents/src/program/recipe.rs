@@ -117,7 +117,8 @@ impl Recipe {
 
     /// Checks that the program and its key exist, without starting the program.
     pub(crate) async fn probe(&self, host: &dyn Launcher) -> Result<Needs, AgentError> {
-        let needs = Needs::new().program(locate(&self.program, host)?);
+        let mut needs = Needs::new().program(locate(&self.program, host)?);
+        needs.exposes_login = self.login.is_some();
         if let Some(provider) = &self.provider {
             provider.route(&self.name(), host).await?;
         }

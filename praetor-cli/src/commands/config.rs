@@ -3,14 +3,14 @@
 use anstyle::Style;
 use clap::Subcommand;
 use praetor_core::settings::{Effective, Kind, Origin};
-use praetor_core::{Environment, Project, Result, Settings};
+use praetor_core::{Environment, Project, Result};
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
 use crate::locate::project_in;
 use crate::table::{self, Row, cell};
 use crate::terminal::{self, BOLD, DIM, GOOD, say};
-use crate::{editor, providers, wiring};
+use crate::{editor, wiring};
 
 #[derive(Subcommand)]
 pub(crate) enum Config {
@@ -97,7 +97,7 @@ fn listed(project: &Project) -> Result<Vec<Effective>> {
     let settings = wiring::settings(project, &[])?;
     settings.warnings().iter().for_each(terminal::warn);
     let mut all = settings.effective();
-    let declared = || Settings::KEYS.iter().chain(providers::keys());
+    let declared = crate::flags::declared;
     all.sort_by_cached_key(|setting| {
         declared().take_while(|key| key.name != setting.key.name).count()
     });

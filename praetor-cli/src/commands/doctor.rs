@@ -3,6 +3,7 @@
 use anstyle::Style;
 use praetor_core::sandbox::{self, Level};
 use praetor_core::turn::{Description, ErrorKind};
+use praetor_core::workers::WorkerStatus;
 use praetor_core::{AgentProbe, Error, Result, Runtime};
 use serde::Serialize;
 
@@ -70,6 +71,7 @@ pub(super) async fn reports(runtime: &Runtime) -> Result<Vec<Report>> {
     let mut reports: Vec<_> = agents.map(of_agent).collect();
     reports.extend([of_git(runtime).await, of_sandbox(runtime.settings().sandbox()?).await]);
     reports.extend(runtime.probe_forge().await.map(of_forge));
+    reports.extend(runtime.workers().await.transpose().into_iter().flat_map(of_workers));
     Ok(reports)
 }
 
@@ -184,6 +186,33 @@ fn of_forge(checked: Result<Vec<String>>) -> Report {
         }
     }
     report
+}
+
+/// One report on the server and the store, and one for each worker.
+fn of_workers(found: Result<Vec<WorkerStatus>>) -> Vec<Report> {
+    let fault = |message: &str| Error::new(praetor_core::ErrorKind::Unavailable, message);
+    let mut all = Report::new("workers", "Workers", "rest");
+    let workers = found.inspect_err(|error| all.fault("workers_unreachable", true, error));
+    if let Ok(workers) = &workers {
+        all.note("workers_reachable", "the server and the store answer");
+        if workers.iter().all(|worker| worker.misfit.is_some()) {
+            let hint = "start one with `praetor worker`, for the same server and store";
+            all.fault("workers_missing", true, &fault("no worker takes jobs").with_hint(hint));
+        }
+    }
+    let each = workers.into_iter().flatten().map(|worker| {
+        let WorkerStatus { name, pool, slots, version, platform, sandbox, misfit, .. } = worker;
+        let mut report = Report::new(&format!("worker {name}"), &name, "rest");
+        report.version = version;
+        if !pool.is_empty() {
+            report.path = format!("pool {pool}, slots {slots}, {platform}, sandbox {sandbox}");
+        }
+        if let Some(why) = misfit {
+            report.fault("worker_misfit", false, &fault(&format!("it gets no jobs: {why}")));
+        }
+        report
+    });
+    [all].into_iter().chain(each).collect()
 }
 
 async fn of_sandbox(level: Level) -> Report {

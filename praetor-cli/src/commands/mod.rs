@@ -32,3 +32,4 @@ pub(crate) mod steer;
 pub(crate) mod summary;
 pub(crate) mod task_flags;
 mod tmux;
+pub(crate) mod worker;

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anstyle::Style;
 use clap::Args;
+use praetor_core::workers::WorkerStatus;
 use praetor_core::{Overview, Result, Runtime, Source, TaskStatus, Unpushed};
 
 use crate::table::{self, Row, cell, some_of};
@@ -56,12 +57,17 @@ impl Status {
             if !self.labels.is_empty() {
                 overview = overview.labelled(&self.labels)?;
             }
+            // A live run says which workers it sees. Without one, they are asked.
+            let workers = match overview.runtime.is_none() && !self.json {
+                true => runtime.workers().await.transpose(),
+                false => None,
+            };
             match (self.json, self.runtime) {
                 (true, true) => terminal::print_serialized(&overview)?,
                 (true, false) => terminal::print_serialized(&overview.tasks)?,
                 (false, _) => {
                     let (columns, rows) = size.unwrap_or((usize::MAX, usize::MAX));
-                    let mut text = self.text(runtime, &source, &overview, columns)?;
+                    let mut text = self.text(runtime, &source, (&overview, workers), columns)?;
                     if redraws {
                         text = text.fit(columns, rows.saturating_sub(1));
                     }
@@ -88,10 +94,15 @@ impl Status {
         &self,
         runtime: &Runtime,
         source: &Source,
-        overview: &Overview,
+        (overview, workers): (&Overview, Option<Result<Vec<WorkerStatus>>>),
         columns: usize,
     ) -> Result<Text> {
         let mut text = screen::runtime(overview, columns);
+        text = match workers {
+            Some(Ok(workers)) => screen::workers(text, &workers, &[]).line(""),
+            Some(Err(why)) => screen::workers_unknown(text, &why).line(""),
+            None => text,
+        };
         if self.plan.is_none() {
             for other in runtime.sources().into_iter().flatten() {
                 if let Some(plan) =

@@ -21,6 +21,9 @@ pub(crate) struct TaskFlags {
     /// The agent that does the work
     #[arg(long, value_name = "NAME")]
     pub(crate) agent: Option<String>,
+    /// The pool of workers for its attempts, its --verify and its review
+    #[arg(long, value_name = "NAME")]
+    pub(crate) pool: Option<String>,
     /// Its rank among ready tasks
     #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(Priority::NAMES))]
     pub(crate) priority: Option<String>,
@@ -78,6 +81,7 @@ impl TaskFlags {
         }
         task = self.run.iter().fold(task, Task::run);
         task = self.agent.iter().fold(task, Task::agent);
+        task = self.pool.iter().try_fold(task, |task, name| task.pool(name))?;
         task = self.retry.into_iter().fold(task, Task::retry);
         task = self.may_change.iter().fold(task, Task::may_change);
         task = self.labels.iter().fold(task, Task::label);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use syn::visit::{self, Visit};
 
 /// The folders from the bottom up. Each may use those before it, apart from the ones named here.
-const FOLDERS: [(&str, &[&str]); 15] = [
+const FOLDERS: [(&str, &[&str]); 16] = [
     ("base", &[]),
     ("model", &[]),
     ("config", &[]),
@@ -18,6 +18,7 @@ const FOLDERS: [(&str, &[&str]); 15] = [
     ("agents", &[]),
     ("board", &[]),
     ("steps", &["store", "board"]),
+    ("farm", &["board"]),
     ("delivery", &[]),
     ("scheduler", &[]),
     ("reports", &["scheduler"]),

@@ -7,14 +7,15 @@ use std::process::Command;
 use serde_json::Value;
 
 /// Each library, the layers below it, and the crates that it must do without.
-const LAYERS: [(&str, &str, &str); 7] = [
+const LAYERS: [(&str, &str, &str); 8] = [
     ("graph", "", "tokio git2 rusqlite"),
     ("turn", "", "git2 rquickjs reqwest"),
     ("sandbox", "", "git2 rquickjs"),
     ("script", "turn", "git2 reqwest"),
     ("agents", "turn", "git2 landlock rusqlite"),
-    ("core", "graph sandbox turn", "rquickjs clap anstream"),
+    ("core", "graph sandbox turn", "rquickjs clap anstream temporalio-client object_store"),
     ("integrations", "core", "git2 rusqlite rquickjs clap"),
+    ("temporal", "core", "git2 rusqlite rquickjs clap"),
 ];
 
 fn workspace() -> &'static Path {

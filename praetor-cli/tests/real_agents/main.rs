@@ -64,3 +64,5 @@ mod tool_rules;
 mod tool_servers;
 mod usage_limit;
 mod work;
+#[cfg(all(feature = "temporal", target_os = "linux"))]
+mod workers;

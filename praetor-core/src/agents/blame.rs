@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use praetor_turn::ErrorKind;
+use serde::{Deserialize, Serialize};
 
 use crate::base::locked;
 use crate::model::{AttemptId, TaskId};
@@ -21,8 +22,8 @@ pub(crate) struct Blame(Mutex<BTreeMap<Key, Faults>>);
 /// A source, a task and a candidate.
 type Key = (String, TaskId, Option<u32>);
 
-#[derive(Default)]
-struct Faults {
+#[derive(Clone, Serialize, Deserialize, Default)]
+pub(crate) struct Faults {
     /// The furthest that its conversation has got.
     progress: usize,
     alone: u32,
@@ -57,6 +58,18 @@ impl Blame {
             all.remove(&task);
         }
         is_own
+    }
+
+    /// The task's faults so far, for a turn that runs elsewhere.
+    pub(crate) fn of(&self, attempt: &AttemptId) -> Option<Faults> {
+        locked(&self.0).get(&key(attempt)).cloned()
+    }
+
+    pub(crate) fn set(&self, attempt: &AttemptId, faults: Option<Faults>) {
+        match faults {
+            Some(faults) => drop(locked(&self.0).insert(key(attempt), faults)),
+            None => self.clear(attempt),
+        }
     }
 
     pub(crate) fn clear(&self, attempt: &AttemptId) {

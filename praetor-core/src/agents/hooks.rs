@@ -1,6 +1,7 @@
 //! Where hooks come from, and which session has which.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use praetor_turn::Hooks;
@@ -22,6 +23,13 @@ pub trait HookFactory: Send + Sync {
     /// Tasks that join those of [the queue](crate::Source::queue).
     fn tasks(&self) -> Result<Vec<Task>> {
         Ok(Vec::new())
+    }
+
+    /// The files of the script of the present edition, with the entry first and with paths that
+    /// count from its folder. A [worker](crate::workers) gets them as its project's
+    /// [script](crate::Project::script). Without them, hooks cannot have a part in a turn there.
+    fn files(&self) -> Vec<(PathBuf, Vec<u8>)> {
+        Vec::new()
     }
 }
 
@@ -67,6 +75,10 @@ impl Hooking {
     /// A number that changes when the hooks do. Finding that out may mean loading a script.
     pub(crate) fn edition(&self) -> u64 {
         self.factory.as_ref().map_or(0, |factory| factory.edition())
+    }
+
+    pub(crate) fn files(&self) -> Vec<(PathBuf, Vec<u8>)> {
+        self.factory.as_ref().map(|factory| factory.files()).unwrap_or_default()
     }
 
     pub(crate) fn dismiss(&self, session: &str) {

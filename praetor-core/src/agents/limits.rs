@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use praetor_turn::layers::Layer;
 use praetor_turn::{Agent, AgentError, Reply, Turn, async_trait};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::AgentPool;
 use crate::base::{Error, Result};
@@ -23,6 +23,11 @@ pub(super) struct Cap(Arc<Semaphore>);
 impl Caps {
     pub(crate) fn of(&self, agent: &str) -> Option<usize> {
         self.0.get(agent).map(|(most, _)| *most)
+    }
+
+    /// Waits for a place under the agent's cap, for a turn that runs elsewhere.
+    pub(crate) async fn take(&self, agent: &str) -> Option<SemaphorePermit<'_>> {
+        self.0.get(agent)?.1.0.acquire().await.ok()
     }
 
     pub(super) fn layer(&self, agent: &str) -> Option<Cap> {

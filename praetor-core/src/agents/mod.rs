@@ -10,7 +10,7 @@ mod pool;
 mod registry;
 mod server_health;
 
-pub(crate) use blame::Fault;
+pub(crate) use blame::{Fault, Faults};
 pub use hooks::HookFactory;
 pub(crate) use hooks::Hooking;
 pub(crate) use money::task_budget;

@@ -74,7 +74,7 @@ impl super::Pick {
 
 impl AgentPool {
     /// Why the service gets no work now, if it is rate limited or has an outage.
-    pub(super) fn parked(&self, service: Service<'_>) -> Result<Option<Parked>> {
+    pub(crate) fn parked(&self, service: Service<'_>) -> Result<Option<Parked>> {
         let name = service.name();
         let limit = self.store.rate_limit(&name)?;
         Ok(limit.map(|until| Parked::rate_limited(&name, until)).or(self.outage(service)))

@@ -24,6 +24,8 @@ const DOWN_FOR: Duration = Duration::from_secs(60);
 
 type Health = Result<Needs, AgentError>;
 
+type LastProbe = Arc<Mutex<Option<Probe>>>;
+
 struct Probe {
     at: Instant,
     health: Health,
@@ -36,7 +38,9 @@ pub(crate) struct AgentPool {
     pub(super) store: Arc<Store>,
     /// Each agent's last probe. Its own mutex is held during a probe, so that only those who need
     /// that agent wait.
-    probed: Mutex<BTreeMap<String, Arc<Mutex<Option<Probe>>>>>,
+    probed: Arc<Mutex<BTreeMap<String, LastProbe>>>,
+    /// Whether the agents run on workers, so that only a job can tell how they are.
+    pub(crate) is_remote: bool,
     probing: Mutex<BTreeSet<String>>,
     /// How often each was parked since it last answered.
     pub(super) strikes: Mutex<BTreeMap<String, u32>>,
@@ -113,7 +117,8 @@ impl AgentPool {
             machine,
             registry,
             store,
-            probed: Mutex::default(),
+            probed: Arc::default(),
+            is_remote: false,
             probing: Mutex::default(),
             strikes: Mutex::default(),
             reported: Mutex::default(),
@@ -125,6 +130,14 @@ impl AgentPool {
             plan_budget: OnceLock::new(),
             task_budgets: Default::default(),
         }
+    }
+
+    /// For one job on a worker. It keeps only this pool's probes, and `share` is all that it has of
+    /// the run's budgets.
+    pub(crate) fn for_job(&self, share: Option<Budget>) -> Self {
+        let (machine, store) = (Arc::clone(&self.machine), Arc::clone(&self.store));
+        let fresh = Self::new(machine, Arc::clone(&self.registry), store);
+        Self { probed: Arc::clone(&self.probed), budget: share.into(), ..fresh }
     }
 
     /// Refuses settings that name an agent which does not exist, or that cannot be read.
@@ -150,7 +163,10 @@ impl AgentPool {
             }
             _ => {
                 locked(&self.probing).insert(name.into());
-                let health = self.machine.ask_host(async |host| agent.probe(host).await);
+                let health = match self.is_remote {
+                    true => Ok(Ok(Needs::new())),
+                    false => self.machine.ask_host(async |host| agent.probe(host).await),
+                };
                 locked(&self.probing).remove(name);
                 let health = health?;
                 *last = Some(Probe { at: Instant::now(), health: health.clone() });
@@ -188,7 +204,7 @@ impl AgentPool {
         locked(&self.probing).contains(&name.trim().to_lowercase())
     }
 
-    fn last_probe(&self, name: &str) -> Arc<Mutex<Option<Probe>>> {
+    fn last_probe(&self, name: &str) -> LastProbe {
         Arc::clone(locked(&self.probed).entry(name.into()).or_default())
     }
 

@@ -1,10 +1,10 @@
 //! The agents, layers and hooks that an embedder has given a runtime.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use praetor_turn::layers::{Layer, Layered};
-use praetor_turn::{Agent, Prices};
+use praetor_turn::{Agent, AgentError, ErrorKind, Prices, Reply, Turn, async_trait};
 
 use super::{HookFactory, Hooking};
 use crate::base::{Error, Result, locked, text};
@@ -16,6 +16,19 @@ pub(crate) struct Registry {
     pub(super) layers: Vec<Arc<dyn Layer>>,
     pub(super) prices: Prices,
     agents: Mutex<BTreeMap<String, Layered>>,
+    /// The names of the agents that workers have.
+    elsewhere: Mutex<BTreeSet<String>>,
+}
+
+/// Holds the place of an agent that only workers have.
+struct Elsewhere(String);
+
+#[async_trait]
+impl Agent for Elsewhere {
+    async fn stream(&self, _: &mut Turn<'_>) -> Result<Reply, AgentError> {
+        let message = format!("only workers have the agent {}", self.0);
+        Err(AgentError::new(ErrorKind::Unavailable, message))
+    }
 }
 
 impl Registry {
@@ -24,7 +37,18 @@ impl Registry {
         layers: Vec<Arc<dyn Layer>>,
         prices: Prices,
     ) -> Self {
-        Self { hooks: Hooking::new(hooks), layers, prices, agents: Mutex::default() }
+        Self {
+            hooks: Hooking::new(hooks),
+            layers,
+            prices,
+            agents: Mutex::default(),
+            elsewhere: Mutex::default(),
+        }
+    }
+
+    /// Lets tasks name agents that workers have and this runtime lacks.
+    pub(crate) fn learn_of(&self, names: impl IntoIterator<Item = String>) {
+        locked(&self.elsewhere).extend(names);
     }
 
     pub(crate) fn register(&self, name: &str, agent: impl Agent + 'static) -> Result<()> {
@@ -48,8 +72,10 @@ impl Registry {
     }
 
     pub(crate) fn agent(&self, name: &str) -> Result<Layered> {
-        let agents = locked(&self.agents);
-        agents.get(&name.trim().to_lowercase()).cloned().ok_or_else(|| {
+        let (agents, key) = (locked(&self.agents), name.trim().to_lowercase());
+        let of_workers =
+            || Some(Layered::new(Elsewhere(locked(&self.elsewhere).get(&key)?.clone())));
+        agents.get(&key).cloned().or_else(of_workers).ok_or_else(|| {
             let names: Vec<_> = agents.keys().map(String::as_str).collect();
             Error::usage(format!("unknown agent `{name}`")).with_hint(text::suggest(name, &names))
         })

@@ -101,7 +101,7 @@ pub struct CreatedPlan {
 impl Runtime {
     /// Makes a valid plan, or fails and saves none. A brief is saved before any agent is asked.
     pub async fn create_plan(&self, draft: PlanDraft) -> Result<CreatedPlan> {
-        self.command(self.settings(), move |cx| create(&cx, &draft)).await
+        self.without_workers().command(self.settings(), move |cx| create(&cx, &draft)).await
     }
 }
 

@@ -8,6 +8,7 @@ mod create_plan;
 mod diff;
 mod dry_run;
 mod exec;
+mod host;
 mod import;
 mod merge;
 mod plans;
@@ -35,6 +36,7 @@ pub use diff::{
 };
 pub use dry_run::DryRun;
 pub use exec::AgentProbe;
+pub use host::Host;
 pub use import::{Import, ImportAction, Imported, ImportedItem};
 pub use merge::{Merge, Merged};
 pub use queries::{Attempt, History};

@@ -11,8 +11,9 @@ use crate::base::{Error, Result};
 use crate::board::Shared;
 use crate::config::{Project, Settings};
 use crate::delivery::{Context, Delivery, Remote, Seams};
+use crate::farm::Worker;
+use crate::model::WorkerStatus;
 use crate::sources::{Source, TaskSource};
-use crate::steps::Worker;
 use crate::store::{Events, Store};
 
 /// Hosts agents, sessions and runs for one project. Clones share everything.
@@ -75,13 +76,13 @@ impl RuntimeBuilder {
         Self { cancel, ..self }
     }
 
-    /// Gives steps to the worker that `replace` makes of each command's local one.
-    #[doc(hidden)]
+    /// Has attempts, checks and reviews run on other machines. A command calls `connect` when it
+    /// first needs them, on a thread that may block. A single prompt and the planner stay here.
     pub fn worker(
         mut self,
-        replace: impl Fn(Arc<dyn Worker>) -> Arc<dyn Worker> + Send + Sync + 'static,
+        connect: impl Fn() -> Result<Box<dyn Worker>> + Send + Sync + 'static,
     ) -> Self {
-        self.seams.worker = Some(Arc::new(replace));
+        self.seams.worker = Some(Arc::new(connect));
         self
     }
 
@@ -174,6 +175,18 @@ impl Runtime {
     pub async fn outside_warnings(&self) -> Result<Vec<Error>> {
         self.command(self.settings(), |cx| Ok(crate::workspace::confine::outside_warnings(&cx)))
             .await
+    }
+
+    /// The [workers](RuntimeBuilder::worker) that are up, or `None` if this runtime uses none. Fails
+    /// if their queue or their store cannot be used.
+    pub async fn workers(&self) -> Result<Option<Vec<WorkerStatus>>> {
+        self.command(self.settings(), |cx| cx.farm.as_ref().map(|it| it.workers()).transpose())
+            .await
+    }
+
+    /// The same runtime, with every step on this machine.
+    pub(super) fn without_workers(&self) -> Self {
+        Self { seams: Seams { worker: None, ..self.seams.clone() }, ..self.clone() }
     }
 
     /// Every command that can land work calls this before it changes anything.

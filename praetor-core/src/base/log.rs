@@ -50,8 +50,7 @@ impl Tail {
 /// Appends to a log file, exactly as given. Past the limit, only the end is kept.
 ///
 /// A failed write is ignored: losing a line of the log must not lose the work.
-#[doc(hidden)]
-pub struct Log(Mutex<Writer>);
+pub(crate) struct Log(Mutex<Writer>);
 
 struct Writer {
     file: Option<File>,

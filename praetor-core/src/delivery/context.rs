@@ -15,29 +15,18 @@ use crate::agents::AgentPool;
 use crate::base::Result;
 use crate::board::Shared;
 use crate::config::{Settings, keys};
+use crate::farm::{self, Farm};
 use crate::model::Target;
 use crate::sources::Trackers;
-use crate::steps::{LocalWorker, Worker};
 use crate::store::Store;
 use crate::workspace::Machine;
 
-/// Given a built-in implementation of a seam, returns the one to use.
-pub(crate) type Replace<T> = Arc<dyn Fn(Arc<T>) -> Arc<T> + Send + Sync>;
-
-/// What an embedder has put in the place of the built-in worker, and given for pull requests
-/// and trackers.
+/// What an embedder has given for workers, pull requests and trackers.
 #[derive(Clone, Default)]
 pub(crate) struct Seams {
-    pub(crate) worker: Option<Replace<dyn Worker>>,
+    pub(crate) worker: Option<farm::Connect>,
     pub(crate) delivery: Option<Connect>,
     pub(crate) trackers: Trackers,
-}
-
-fn replaced<T: ?Sized>(built_in: Arc<T>, replace: Option<&Replace<T>>) -> Arc<T> {
-    match replace {
-        Some(replace) => replace(built_in),
-        None => built_in,
-    }
 }
 
 /// The store and the agents, on top of the [`Machine`] that it dereferences to.
@@ -45,7 +34,8 @@ pub(crate) struct Context {
     pub(crate) shared: Arc<Shared>,
     pub(crate) machine: Arc<Machine>,
     pub(crate) agents: Arc<AgentPool>,
-    pub(crate) worker: Arc<dyn Worker>,
+    /// The workers, unless steps run on this machine.
+    pub(crate) farm: Option<Farm>,
     pub(crate) seams: Seams,
     pub(crate) connections: Connections,
     /// Set for a dry run, whose tasks leave no events.
@@ -62,15 +52,20 @@ impl Context {
         let machine =
             Machine::new(project.clone(), settings, cancel.child(), Arc::clone(host_cache));
         let machine = Arc::new(machine);
-        let agents =
-            Arc::new(AgentPool::new(Arc::clone(&machine), Arc::clone(registry), Arc::clone(store)));
-        let local = LocalWorker { machine: Arc::clone(&machine), agents: Arc::clone(&agents) };
-        let worker = replaced::<dyn Worker>(Arc::new(local), seams.worker.as_ref());
+        // A person watches the answer to a single prompt as it comes.
+        let connect = seams.worker.clone().filter(|_| !machine.settings.is_single_prompt);
+        let mut agents =
+            AgentPool::new(Arc::clone(&machine), Arc::clone(registry), Arc::clone(store));
+        agents.is_remote = connect.is_some();
+        let agents = Arc::new(agents);
+        let farm = connect.map(|connect| {
+            Farm::new(Arc::clone(&machine), Arc::clone(&agents), Arc::clone(store), connect)
+        });
         Self {
             shared,
             machine,
             agents,
-            worker,
+            farm,
             seams,
             connections: Connections::default(),
             is_dry_run: false,

@@ -136,8 +136,7 @@ impl Gates {
 
     /// The task's `verify`, then the required gates, then the optional ones.
     pub(crate) fn with_verify(&self, task: &Task) -> Vec<Check> {
-        let verify =
-            task.verify.clone().map(|it| Check::verify("verify".into(), it, task.env.clone()));
+        let verify = Check::verify_of("verify".into(), task);
         let mut checks: Vec<_> = verify.into_iter().chain(self.checks()).collect();
         checks.sort_by_key(|check| !check.required);
         checks
@@ -154,6 +153,7 @@ impl Gates {
             timeout: gate.timeout,
             bash: gate.bash,
             view: gate.view,
+            pool: gate.pool.clone(),
             origin: origin.as_ref().map(|it| format!("{it}, and `--drop-gate {label}` drops it")),
             ..Check::default()
         })

@@ -10,8 +10,8 @@ use crate::agents;
 use crate::base::{Log, Result, locked, text};
 use crate::config::{Settings, keys};
 use crate::model::{
-    AgentSpec, AttemptId, Check, ChecksOutcome, ChecksSpec, EventKind, Evidence, Feedback, Id,
-    Reason, Record, Role, Status, StepSpec, Subject, Target, Task, Unjudged, Work,
+    AgentSpec, AttemptId, Check, EventKind, Evidence, Feedback, Id, Reason, Record, Role, Status,
+    StepSpec, Target, Task, Unjudged, Work,
 };
 use crate::sources::Source;
 use crate::steps::hooks::Choice;
@@ -200,7 +200,7 @@ impl<'a> Job<'a> {
         Arc::new(TaskPort::new(self, log))
     }
 
-    /// For hooks and single turns, which always run on this machine.
+    /// For whatever runs on this machine.
     pub(crate) fn step(&self, log: &Arc<Log>) -> Result<StepContext<'a>> {
         StepContext::new(&self.cx.machine, &self.cx.agents, self.spec()?, self.port(log))
     }
@@ -225,23 +225,6 @@ impl<'a> Job<'a> {
             .into_iter()
             .map(|check| Ok(Check { reruns: self.reruns(&check)?, ..check }))
             .collect()
-    }
-
-    /// Has the worker run `checks`, each after `setup`.
-    pub(crate) fn check(
-        &self,
-        subject: Subject,
-        checks: Vec<Check>,
-        setup: Option<String>,
-        log: &Arc<Log>,
-    ) -> Result<ChecksOutcome> {
-        if checks.is_empty() {
-            return Ok(ChecksOutcome::default());
-        }
-        // One task's approval must not cover what others of its batch have changed.
-        let may_change = if subject.batch > 1 { Vec::new() } else { self.may_change(log).to_vec() };
-        let spec = ChecksSpec { step: self.spec()?, subject, checks, setup, may_change };
-        self.cx.worker.check(spec, self.port(log))
     }
 
     /// Work with all that is needed to judge it, also in another run.

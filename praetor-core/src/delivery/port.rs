@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use praetor_turn::{Cancel, Journal, Recorder};
+use praetor_turn::{Cancel, Effect, Journal, Recorder};
 
 use super::step_journal::StepJournal;
 use super::{Context, Job, SentPrompts};
@@ -21,6 +21,8 @@ pub(crate) struct StepHandle {
     /// Whether the job is that of one candidate, before the choice.
     pub(crate) is_competing: bool,
     pub(super) delivery_lock: Mutex<Option<Held>>,
+    /// The unmerged parents on which its attempt starts, if that starts afresh.
+    pub(crate) stacked_on: Mutex<Option<Vec<(String, Id)>>>,
     /// The task's count of attempts, and when the first since a reset began, as the job has them.
     attempts: u32,
     began: Option<SystemTime>,
@@ -34,6 +36,7 @@ impl StepHandle {
             journal,
             is_competing: record.progress.competing_as().is_some(),
             delivery_lock: Mutex::default(),
+            stacked_on: Mutex::default(),
             attempts: record.attempts,
             began: record.progress.began,
         })
@@ -109,6 +112,10 @@ impl Port for TaskPort {
     fn journal(&self) -> Arc<dyn Journal> {
         self.handle.journal.open();
         self.handle.journal.clone()
+    }
+
+    fn effects(&self) -> Result<Vec<(String, Effect)>> {
+        self.handle.journal.effects()
     }
 
     fn has_passed(&self, fingerprint: &str) -> Result<bool> {

@@ -71,6 +71,10 @@ impl StepJournal {
         is_current
     }
 
+    pub(super) fn effects(&self) -> Result<Vec<(String, Effect)>> {
+        self.store.effects(&self.key)
+    }
+
     pub(crate) fn discard(&self) -> Result<()> {
         self.store.forget_effects(&self.key)
     }

@@ -32,7 +32,9 @@ pub(crate) fn with_upkeep<T>(cx: &Context, source: &Source, work: impl FnOnce() 
             round(cx, source, if was_due { 0 } else { DUE_AFTER });
         }
     };
-    beside([keep_up], work)
+    let for_workers =
+        cx.farm.as_ref().map(|farm| |working: &Working| farm.keep_up(source.name(), working));
+    beside([keep_up], || beside(for_workers, work))
 }
 
 /// Returns whether a round was due. No task depends on it, so an error is only reported.

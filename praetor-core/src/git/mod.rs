@@ -14,6 +14,7 @@ mod program;
 mod refs;
 mod remote;
 mod transaction;
+mod transfer;
 
 use std::collections::HashMap;
 use std::fs;
@@ -224,10 +225,7 @@ impl Repo {
     /// In a partial clone, fetches what is missing of a tree or commit. git2 cannot.
     pub(crate) fn fetch_missing(&self, object: Id) -> Result<()> {
         let Some(git) = self.git() else { return Ok(()) };
-        let mut promisors = git.config_keys().filter(|key| git.config_is_on(key));
-        let remote =
-            promisors.find_map(|key| key.strip_prefix("remote.")?.strip_suffix(".promisor"));
-        let Some(remote) = remote.or(git.config("extensions.partialclone")) else { return Ok(()) };
+        let Some(remote) = git.promisor() else { return Ok(()) };
         let mut asked = String::new();
         loop {
             let list = git.call(["rev-list", "--objects", "--no-walk", "--missing=print"]);

@@ -217,6 +217,14 @@ impl Git {
         self.config.keys().map(String::as_str)
     }
 
+    /// In a partial clone, the remote that has what is missing.
+    pub(crate) fn promisor(&self) -> Option<&str> {
+        let mut switches = self.config_keys().filter(|key| self.config_is_on(key));
+        let remote =
+            switches.find_map(|key| key.strip_prefix("remote.")?.strip_suffix(".promisor"));
+        remote.or(self.config("extensions.partialclone"))
+    }
+
     /// A git command that runs no hook and no file system monitor. Either could be, or could call,
     /// a file that a task wrote.
     pub(crate) fn call(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Call {
@@ -355,6 +363,12 @@ impl Call {
     pub(crate) fn run(mut self) -> Result<Vec<u8>> {
         let output = self.output()?;
         if output.status.success() { Ok(output.stdout) } else { Err(self.failure(&output)) }
+    }
+
+    /// Runs the command between two files, for data that may not fit in memory.
+    pub(super) fn between(mut self, from: impl Into<Stdio>, to: impl Into<Stdio>) -> Result<()> {
+        let output = self.command.stdin(from).stdout(to).output().cannot("run git")?;
+        if output.status.success() { Ok(()) } else { Err(self.failure(&output)) }
     }
 
     pub(crate) fn text(self) -> Result<String> {

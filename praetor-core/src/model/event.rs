@@ -6,7 +6,9 @@ use praetor_turn as turn;
 use praetor_turn::{AgentError, Phase, Usage};
 use serde::{Deserialize, Serialize};
 
-use crate::model::{CheckResult, Feedback, Outcome, Proposal, Role, Status, TaskFilter};
+use crate::model::{
+    CheckResult, Feedback, Outcome, Proposal, Role, Status, TaskFilter, WorkerStatus,
+};
 
 /// Something that happened, as it was committed to the store. Its JSON is a line of `praetor events`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -131,6 +133,24 @@ pub enum EventKind {
         session: String,
         /// The agent's name; `run` for a task that runs a command.
         agent: String,
+    },
+    /// The workers that a run knows of are now these.
+    #[non_exhaustive]
+    Workers {
+        /// All of them, by name.
+        workers: Vec<WorkerStatus>,
+    },
+    /// No worker has taken a task's next step yet.
+    #[non_exhaustive]
+    AwaitsWorker {
+        /// Why not.
+        reason: String,
+    },
+    /// A worker has taken a task's attempt, checks or review.
+    #[non_exhaustive]
+    Assigned {
+        /// The worker's name.
+        worker: String,
     },
     /// A turn entered a phase.
     #[non_exhaustive]

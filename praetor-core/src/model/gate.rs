@@ -23,6 +23,9 @@ pub(crate) struct Gate {
     /// Whether it runs only on the tree that will land.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) at_merge: bool,
+    /// The pool of workers that runs it, if not the run's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) pool: Option<String>,
     /// The layer of settings that gave it.
     #[serde(skip)]
     pub(crate) layer: Layer,
@@ -54,13 +57,14 @@ impl Gate {
             view: None,
             paths: Vec::new(),
             at_merge: false,
+            pool: None,
             layer: Layer::Default,
         })
     }
 
     /// Whether the two differ at most in how strictly they are applied.
     pub(crate) fn is_same_check(&self, other: &Self) -> bool {
-        (&self.name, &self.command) == (&other.name, &other.command)
+        (&self.name, &self.command, &self.pool) == (&other.name, &other.command, &other.pool)
     }
 
     /// Makes it apply wherever `other` does, and as strictly.

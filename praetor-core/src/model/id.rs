@@ -11,8 +11,7 @@ use crate::base::{Cannot, Error, Result};
 /// The id of a git object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-#[doc(hidden)]
-pub struct Id(pub(crate) Oid);
+pub(crate) struct Id(pub(crate) Oid);
 
 impl fmt::Display for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

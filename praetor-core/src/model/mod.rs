@@ -22,6 +22,7 @@ mod status;
 mod step;
 mod task;
 mod task_id;
+mod worker;
 
 pub use candidates::Candidates;
 pub use caution::Caution;
@@ -37,7 +38,7 @@ pub(crate) use evidence::Hint;
 pub use evidence::{CheckOutcome, CheckResult, Feedback, Step};
 pub use filter::TaskFilter;
 pub(crate) use gate::{Gate, Layer, View};
-pub use id::Id;
+pub(crate) use id::Id;
 pub use ledger::{Charge, Role, Spending};
 pub use origin::Origin;
 pub(crate) use origin::TrackerEdit;
@@ -45,8 +46,8 @@ pub use proposal::Proposal;
 pub(crate) use pull_request::{
     MergedAs, Pull, Released, RemoteBranch, Revise, Revision, SpentBranch, Superseded, Withdrawn,
 };
-pub(crate) use reason::RedGate;
-pub use reason::{Halt, Reason};
+pub use reason::Halt;
+pub(crate) use reason::{Reason, RedGate};
 pub(crate) use record::{
     Approval, FollowUp, Landing, Progress, Resume, Rework, Stall, Target, Unchanged, Unjudged, Work,
 };
@@ -56,9 +57,11 @@ pub(crate) use step::{
     AgentSpec, Check, Evidence, Failure, JobSettings, Performer, Picked, Preference, Setback,
     StepSpec, Subject, Talk,
 };
-pub use step::{
+pub(crate) use step::{
     AttemptId, AttemptOutcome, AttemptSpec, ChecksOutcome, ChecksSpec, ReviewOutcome, ReviewSpec,
 };
 pub use task::Task;
 pub(crate) use task::{KeyPlaces, Share};
 pub use task_id::TaskId;
+pub use worker::WorkerStatus;
+pub(crate) use worker::{DEFAULT_POOL, plain_name, pool_name};

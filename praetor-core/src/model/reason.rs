@@ -16,8 +16,7 @@ use super::{Feedback, Id, Status, Step};
 /// Why a task is where it is. A field called `name` is what commands call the task in question.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-#[doc(hidden)]
-pub enum Reason {
+pub(crate) enum Reason {
     /// An import has made it done or cancelled, and takes that back if its tracker does.
     ByTracker {
         why: String,
@@ -303,8 +302,7 @@ pub enum Reason {
 
 /// A base that fails a gate, `setup` or the start of a service, without any task's change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[doc(hidden)]
-pub struct RedGate {
+pub(crate) struct RedGate {
     /// What people call it.
     pub(crate) base: String,
     /// `None` if it is no commit that they know.

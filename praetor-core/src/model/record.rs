@@ -411,9 +411,18 @@ pub(crate) struct Landing {
     /// Later merges must not break this.
     pub(crate) verify: Option<String>,
     pub(crate) env: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) pool: Option<String>,
 }
 
 impl Landing {
+    /// Its task's `verify`, as a check of a later tree.
+    pub(crate) fn check(&self) -> Option<super::Check> {
+        let name = format!("verify of {}", self.task);
+        let verify = super::Check::verify(name, self.verify.clone()?, self.env.clone());
+        Some(super::Check { pool: self.pool.clone(), ..verify })
+    }
+
     pub(crate) fn of(source: &str, task: &Task, result: &Candidate, from: Id, merge: Id) -> Self {
         Self {
             from,
@@ -425,13 +434,15 @@ impl Landing {
             source: source.into(),
             verify: task.verify.clone(),
             env: task.env.clone(),
+            pool: task.pool.clone(),
         }
     }
 
     /// One that brings the commits of a remote in.
     pub(crate) fn of_no_task(source: &str, merge: Id) -> Self {
-        let ((batch, copy_of, task, verify, env), source) = (Default::default(), source.into());
-        Self { from: merge, merge, batch, kept: merge, copy_of, task, source, verify, env }
+        let ((batch, copy_of, task, verify, env, pool), source) =
+            (Default::default(), source.into());
+        Self { from: merge, merge, batch, kept: merge, copy_of, task, source, verify, env, pool }
     }
 }
 

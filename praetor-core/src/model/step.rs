@@ -13,20 +13,21 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::{Candidate, CheckResult, EventKind, Feedback, Id, Layer, Reason, TaskId, View, Work};
+use super::{
+    Candidate, CheckResult, EventKind, Feedback, Id, Layer, Reason, Task, TaskId, View, Work,
+};
 
 /// Names one attempt among all of a project.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[doc(hidden)]
-pub struct AttemptId {
-    pub source: String,
+pub(crate) struct AttemptId {
+    pub(crate) source: String,
     #[serde(deserialize_with = "task_id")]
-    pub task: TaskId,
+    pub(crate) task: TaskId,
     /// Counts every attempt that the task ever had, from 1.
-    pub number: u32,
+    pub(crate) number: u32,
     /// The candidate whose work it makes or reworks, if the task has had several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub candidate: Option<u32>,
+    pub(crate) candidate: Option<u32>,
 }
 
 fn task_id<'de, D: Deserializer<'de>>(text: D) -> Result<TaskId, D::Error> {
@@ -75,8 +76,7 @@ pub(crate) enum Performer {
 
 /// One attempt: an executor works on a tree.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[doc(hidden)]
-pub struct AttemptSpec {
+pub(crate) struct AttemptSpec {
     pub(crate) step: StepSpec,
     pub(crate) work: Work,
     /// The commit that holds the project's guidance and MCP servers for agents.
@@ -101,8 +101,7 @@ pub struct AttemptSpec {
 
 /// How an attempt ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[doc(hidden)]
-pub struct AttemptOutcome {
+pub(crate) struct AttemptOutcome {
     /// `None` if the attempt could not begin.
     pub(crate) evidence: Option<Evidence>,
     /// Set unless the executor and the hooks all succeeded.
@@ -125,6 +124,9 @@ pub(crate) struct Evidence {
     /// The agent that gave the final answer, and that answer.
     pub(crate) agent: String,
     pub(crate) answer: String,
+    /// Whether that agent says `RESULT: PASS` when asked to, if only a worker could tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) reports_result: Option<bool>,
 }
 
 impl Evidence {
@@ -140,6 +142,7 @@ impl Evidence {
             left_out,
             agent: result.agent.clone(),
             answer,
+            reports_result: result.unchanged.as_ref().map(|it| it.is_reported),
         }
     }
 }
@@ -195,8 +198,7 @@ impl fmt::Display for Setback {
 
 /// Checks to run on a tree, in order, up to the first required one that fails.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[doc(hidden)]
-pub struct ChecksSpec {
+pub(crate) struct ChecksSpec {
     pub(crate) step: StepSpec,
     pub(crate) subject: Subject,
     pub(crate) checks: Vec<Check>,
@@ -249,11 +251,19 @@ pub(crate) struct Check {
     pub(crate) is_fresh: bool,
     /// Whether its runs leave no events, since its failure is no fault.
     pub(crate) is_quiet: bool,
+    /// The pool of workers that runs it, if not the run's.
+    pub(crate) pool: Option<String>,
 }
 
 impl Check {
     pub(crate) fn verify(name: String, command: String, env: BTreeMap<String, String>) -> Self {
         Self { name, command, required: true, env, ..Self::default() }
+    }
+
+    /// The task's `verify`, if it has one.
+    pub(crate) fn verify_of(name: String, task: &Task) -> Option<Self> {
+        let verify = Self::verify(name, task.verify.clone()?, task.env.clone());
+        Some(Self { pool: task.pool.clone(), ..verify })
     }
 
     /// A check that passes if `setup` does.
@@ -268,21 +278,29 @@ impl Check {
 
     /// Whether the two run alike, whatever they are called.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
-        (&self.command, &self.env, self.bash, self.view, self.is_gate)
-            == (&other.command, &other.env, other.bash, other.view, other.is_gate)
+        (&self.command, &self.env, self.bash, self.view, self.is_gate, &self.pool)
+            == (&other.command, &other.env, other.bash, other.view, other.is_gate, &other.pool)
     }
 }
 
 /// What a list of checks made of a tree.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[doc(hidden)]
-pub struct ChecksOutcome {
+pub(crate) struct ChecksOutcome {
     /// The failure of a required check, or of the set-up.
     pub(crate) failure: Option<Failure>,
     /// The last run of each check that was reached.
     pub(crate) results: Vec<CheckResult>,
     /// Why a person must look at the tree all the same. Each completes the words "it …".
     pub(crate) held: Vec<String>,
+}
+
+impl ChecksOutcome {
+    pub(crate) fn cancelled() -> Self {
+        let feedback = Feedback::new(super::Step::Check, "the checks were cancelled");
+        let failure =
+            Failure { feedback, check: Check::default(), timed_out: false, judges_change: false };
+        Self { failure: Some(failure), ..Self::default() }
+    }
 }
 
 /// How a tree failed its checks.
@@ -298,8 +316,7 @@ pub(crate) struct Failure {
 
 /// One review: an agent judges a tree that it cannot change.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[doc(hidden)]
-pub struct ReviewSpec {
+pub(crate) struct ReviewSpec {
     pub(crate) step: StepSpec,
     pub(crate) work: Work,
     /// The commit that holds the project's guidance for agents.
@@ -313,8 +330,7 @@ pub struct ReviewSpec {
 
 /// How a review ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[doc(hidden)]
-pub struct ReviewOutcome {
+pub(crate) struct ReviewOutcome {
     /// `None` for a clear pass, or a clear choice.
     pub(crate) setback: Option<Setback>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

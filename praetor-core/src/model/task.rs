@@ -44,6 +44,7 @@ pub struct Task {
     pub(crate) run: Option<String>,
     pub(crate) verify: Option<String>,
     pub(crate) prove: Option<bool>,
+    pub(crate) pool: Option<String>,
     pub(crate) agent: Option<String>,
     pub(crate) model: Option<String>,
     pub(crate) reviewer: Option<String>,
@@ -98,6 +99,7 @@ impl Task {
             run: None,
             verify: None,
             prove: None,
+            pool: None,
             agent: None,
             model: None,
             reviewer: None,
@@ -223,6 +225,12 @@ impl Task {
     /// With `true`, its `verify` must also fail on the starting tree with only the result's tests.
     pub fn prove(self, prove: bool) -> Self {
         Self { prove: Some(prove), ..self }
+    }
+
+    /// Names the pool of [workers](crate::workers) for its attempts, its `verify` and its review.
+    /// Fails if no pool can have that name.
+    pub fn pool(self, name: &str) -> Result<Self> {
+        Ok(Self { pool: Some(super::pool_name(name)?), ..self })
     }
 
     /// Names the registered agent that does the work.

@@ -12,7 +12,9 @@ use super::{describe_all, mark_unpushed};
 use crate::base::{Error, Result, format_instant};
 use crate::board::{Board, Shared, follow_ups};
 use crate::delivery::Unpushed;
-use crate::model::{Event, EventKind, Proposal, Spending, Status, TaskFilter, TaskId};
+use crate::model::{
+    Event, EventKind, Proposal, Spending, Status, TaskFilter, TaskId, WorkerStatus,
+};
 use crate::reports::TaskStatus;
 use crate::sources::Source;
 use crate::store::LockName;
@@ -117,6 +119,9 @@ pub struct LiveRun {
     pub spent: Spending,
     /// The budget of the plan, or else of the run.
     pub budget_usd: Option<f64>,
+    /// The workers that it has last seen, if its steps run on workers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workers: Option<Vec<WorkerStatus>>,
 }
 
 /// A session at work.
@@ -130,12 +135,15 @@ pub struct SessionStatus {
     /// Its task.
     pub task: TaskId,
     /// The phase of its turn; `setup` before that, `check` and `review` after. It is `backoff`
-    /// in the pause before a failed request is repeated.
+    /// in the pause before a failed request is repeated, and `waiting` until a worker takes a step.
     pub phase: &'static str,
     /// Tool calls that have no result yet.
     pub pending_calls: u32,
     /// How long the attempt has taken.
     pub seconds: u64,
+    /// The worker that has taken its latest step, if one has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
 }
 
 /// The event with which the source's live run began, and its place in the log.
@@ -182,6 +190,16 @@ pub(crate) fn overview(shared: &Shared, source: &Source) -> Result<Overview> {
             }
             Some(_) if task.ready && task.reason.is_none() => {
                 task.reason = Some("waits for a session".into())
+            }
+            Some(LiveRun { workers: Some(_), .. }) if task.status == Status::Running => {
+                let events = shared.store.events(source.name(), task.id.as_str())?;
+                let latest = events
+                    .iter()
+                    .rev()
+                    .find(|it| matches!(it.kind, EventKind::AwaitsWorker { .. }));
+                if let Some(why) = latest.and_then(|it| awaited_worker(&events, it.candidate)) {
+                    task.reason = Some(why.into());
+                }
             }
             _ => {}
         }
@@ -309,6 +327,10 @@ fn live(board: &Board<'_>) -> Result<Option<LiveRun>> {
         tokens_per_second: within(WINDOW).tokens() / age(time).min(WINDOW).as_secs().max(1),
         spent: within(Duration::MAX),
         budget_usd: Some(limits.plan_dollars).filter(|dollars| *dollars > 0.0),
+        workers: store.latest(source, "workers")?.and_then(|(place, event)| match event.kind {
+            EventKind::Workers { workers } if place > start => Some(workers),
+            _ => None,
+        }),
     }))
 }
 
@@ -340,7 +362,22 @@ fn activity(of: (&TaskId, Option<u32>), events: &[Event]) -> Activity {
     {
         session.phase = "backoff";
     }
+    if let (Activity::Attempt(session), Some(_)) = (&mut now, awaited_worker(events, of.1)) {
+        session.phase = "waiting";
+    }
     now
+}
+
+/// Why no worker has the present step of a task or of one of its candidates, if none has.
+fn awaited_worker(events: &[Event], candidate: Option<u32>) -> Option<&str> {
+    let own = events.iter().rev().filter(|event| event.candidate == candidate);
+    own.map(|event| &event.kind).find_map(|kind| match kind {
+        EventKind::AwaitsWorker { reason } => Some(Some(&**reason)),
+        EventKind::Assigned { .. }
+        | EventKind::Status { .. }
+        | EventKind::AttemptStarted { .. } => Some(None),
+        _ => None,
+    })?
 }
 
 impl Activity {
@@ -362,6 +399,7 @@ impl Activity {
                     phase: "setup",
                     pending_calls: 0,
                     seconds: age(event.time).as_secs(),
+                    worker: None,
                 })
             }
             (EventKind::Accepted { .. } | EventKind::Status { to: Status::Running, .. }, _) => {
@@ -384,6 +422,8 @@ impl Activity {
                 EventKind::Prompted { role: crate::model::Role::Reviewer, agent, .. } => {
                     (session.phase, session.agent) = ("review", agent.clone())
                 }
+                EventKind::Assigned { worker } => session.worker = Some(worker.clone()),
+                EventKind::AwaitsWorker { .. } => session.worker = None,
                 EventKind::Switched { to, .. } => session.agent = to.clone(),
                 EventKind::ToolCalled { .. } => session.pending_calls += 1,
                 EventKind::ToolReturned => {

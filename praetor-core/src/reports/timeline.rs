@@ -10,7 +10,7 @@ use super::runs::{Span, choose};
 use super::spans;
 use crate::base::Result;
 use crate::board::Shared;
-use crate::model::{Event, EventKind, Spending, Status, TaskId};
+use crate::model::{Event, EventKind, Spending, Status, TaskId, WorkerStatus};
 use crate::reports::{Activity, live_run};
 use crate::sources::Source;
 
@@ -35,6 +35,9 @@ pub struct Timeline {
     pub max_sessions: u64,
     /// The names of those that had a task.
     pub sessions: Vec<String>,
+    /// Every worker that the run saw, as it was first seen, if its steps ran on workers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workers: Option<Vec<WorkerStatus>>,
     /// What each task was doing, by time of beginning.
     pub stretches: Vec<Stretch>,
     /// Each check that ran. They lie within the stretches of the phases `check` and `merge`.
@@ -60,7 +63,7 @@ pub struct Stretch {
     pub task: TaskId,
     /// Its session; `None` in the merge queue.
     pub session: Option<String>,
-    /// In a session `setup`, `model`, `tools`, `check` or `review`; after that `queued` or `merge`.
+    /// In a session `setup`, `model`, `tools`, `check`, `review`, or `waiting` for a worker; after that `queued` or `merge`.
     /// For a check, its name.
     pub phase: String,
     /// When it began.
@@ -69,6 +72,9 @@ pub struct Stretch {
     pub to: u64,
     /// Whether it ended with the result being turned down.
     pub failed: bool,
+    /// The worker that did it, if that was not this machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
 }
 
 /// The run with this id or number, or else the last that did any work. `None` if the source has never run.
@@ -137,6 +143,7 @@ struct Tracer {
     pauses: Vec<(u64, u64)>,
     cost: Vec<(u64, u64)>,
     spent: Spending,
+    workers: Option<BTreeMap<String, WorkerStatus>>,
 }
 
 /// The end of a wait or a pause that goes on.
@@ -146,6 +153,9 @@ const OPEN: u64 = u64::MAX;
 struct Track {
     activity: Activity,
     open: Option<Stretch>,
+    /// The worker that has its present step.
+    worker: Option<String>,
+    awaits_worker: bool,
 }
 
 impl Tracer {
@@ -166,6 +176,12 @@ impl Tracer {
                 (self.max_sessions, self.budget) = (runner.sessions, limits.plan_dollars)
             }
             EventKind::RunFinished { .. } => self.finished = true,
+            EventKind::Workers { workers } => {
+                let known = self.workers.get_or_insert_default();
+                for worker in workers {
+                    known.entry(worker.name.clone()).or_insert_with(|| worker.clone());
+                }
+            }
             EventKind::Paused if self.pauses.last().is_none_or(|(_, to)| *to != OPEN) => {
                 self.pauses.push((now, OPEN))
             }
@@ -198,7 +214,7 @@ impl Tracer {
     fn follow_waits(&mut self, task: &TaskId, event: &Event, now: u64) {
         let wait = |phase: &str, from, to| {
             let (task, phase) = (task.clone(), phase.into());
-            Stretch { task, session: None, phase, from, to, failed: false }
+            Stretch { task, session: None, phase, from, to, failed: false, worker: None }
         };
         let begins = match &event.kind {
             EventKind::Status { to: Status::PendingMerge, .. } => Some("approval"),
@@ -225,23 +241,53 @@ impl Tracer {
     fn follow(&mut self, (task, candidate): (TaskId, Option<u32>), event: &Event, now: u64) {
         let track = self.tasks.entry(task.clone()).or_default().entry(candidate).or_default();
         track.activity.advance((&task, candidate), event);
+        if event.candidate == candidate {
+            match &event.kind {
+                EventKind::Assigned { worker } => {
+                    (track.worker, track.awaits_worker) = (Some(worker.clone()), false)
+                }
+                EventKind::AwaitsWorker { .. } => {
+                    (track.worker, track.awaits_worker) = (None, true)
+                }
+                EventKind::AttemptStarted { .. }
+                | EventKind::Imported { .. }
+                | EventKind::Accepted { .. }
+                | EventKind::Status { .. } => (track.worker, track.awaits_worker) = (None, false),
+                _ => {}
+            }
+        }
+        let (worker, awaits_worker) = (track.worker.clone(), track.awaits_worker);
+        // A stretch belongs to the first worker that takes it. Another one begins a new stretch.
+        let has_moved = track.open.as_mut().is_some_and(|open| {
+            open.worker = open.worker.take().or(worker.clone().filter(|_| open.phase != "waiting"));
+            worker.is_some() && open.worker != worker
+        });
         let was = track.open.as_ref().map(|open| (open.session.as_deref(), open.phase.as_str()));
         let is_merging = event.kind == EventKind::MergeStarted || was == Some((None, "merge"));
         let is = match &track.activity {
+            Activity::Attempt(session) if awaits_worker => Some((Some(&*session.name), "waiting")),
             Activity::Attempt(session) => Some((Some(&*session.name), coarse(session.phase))),
             Activity::Delivery(_) => Some((None, if is_merging { "merge" } else { "queued" })),
             Activity::Between => None,
         };
         let stretch = |session: Option<&str>, phase: &str| {
             let (task, session, phase) = (task.clone(), session.map(Into::into), phase.into());
-            Stretch { task, session, phase, from: now, to: now, failed: false }
+            Stretch {
+                task,
+                session,
+                phase,
+                from: now,
+                to: now,
+                failed: false,
+                worker: worker.clone(),
+            }
         };
         if let (EventKind::Checked(check), true) = (&event.kind, event.candidate == candidate) {
             let ran = stretch(is.and_then(|(session, _)| session), &check.name);
             let from = now.saturating_sub(check.millis);
             self.checks.push(Stretch { from, failed: !check.passed(), ..ran });
         }
-        if is == was {
+        if is == was && !has_moved {
             return;
         }
         // Only a result that the merge queue then takes has stood in its line.
@@ -284,6 +330,7 @@ impl Tracer {
             live: now.is_some(),
             max_sessions: self.max_sessions,
             sessions,
+            workers: self.workers.map(|all| all.into_values().collect()),
             stretches: thinned(self.stretches),
             checks: self.checks,
             waits: self.waits,

@@ -26,10 +26,8 @@ const LEFT_OUT_NAMED: usize = 50;
 
 pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptOutcome> {
     let (machine, log, work, id) = (step.machine, step.log(), &spec.work, &step.spec.attempt);
-    let conversation_dir = match spec.in_session_conversation {
-        true => ConversationDir::of_session(machine.project(), &step.spec.session),
-        false => ConversationDir::of_attempt(machine.project(), id),
-    };
+    let own = || ConversationDir::of_spec(machine.project(), spec);
+    let conversation_dir = step.conversation_dir.clone().unwrap_or_else(own);
     let (agent, command) = match &spec.performer {
         Performer::Agent(agent) => (Some(agent), None),
         Performer::Command(command) => (None, Some(command.as_str())),
@@ -169,7 +167,8 @@ pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptO
     step.save(|| workspace.vacate())?;
     let left_out = [report_left_out(step, &imported.ignored), of_servers].concat();
     let (tree, refused, agent) = (imported.tree, imported.refused, turn.speaker());
-    let evidence = Some(Evidence { tree, kept, refused, left_out, agent, answer });
+    let evidence =
+        Some(Evidence { tree, kept, refused, left_out, agent, answer, reports_result: None });
     Ok(AttemptOutcome { evidence, setback, unready: None, talk: locked(&talk).clone() })
 }
 
@@ -201,7 +200,7 @@ fn put_back(
 }
 
 /// The attempt that repeats `last`. An agent goes on from what it left, and a command starts over.
-pub(super) fn repeated(spec: &AttemptSpec, last: Option<&AttemptOutcome>) -> AttemptSpec {
+pub(crate) fn repeated(spec: &AttemptSpec, last: Option<&AttemptOutcome>) -> AttemptSpec {
     let mut spec = spec.clone();
     if let (Performer::Agent(_), Some(left)) =
         (&spec.performer, last.and_then(|last| last.evidence.as_ref()))
@@ -282,6 +281,18 @@ impl Agent for Shell<'_> {
     }
 }
 
+fn hook_path(machine: &Machine, named: &str) -> PathBuf {
+    let project = machine.project();
+    project.environment().expand(named, project.root()).components().collect()
+}
+
+/// The contents of the `hook` program, if the commit `start` holds it.
+pub(crate) fn committed_hook(machine: &Machine, named: &str, start: Id) -> Result<Option<Vec<u8>>> {
+    let (path, objects) = (hook_path(machine, named), machine.repo()?.objects()?);
+    let (tree, inside) = (objects.tree_of(start)?, path.strip_prefix(machine.project().checkout()));
+    Ok(inside.ok().and_then(|inside| objects.file(tree, inside)))
+}
+
 /// Where the sandbox finds the `hook` program. One that the repository holds is taken from the
 /// starting commit, so that the executor cannot rewrite it.
 fn post_task_hook(
@@ -290,16 +301,12 @@ fn post_task_hook(
     start: Id,
 ) -> Result<Option<PathBuf>> {
     let Some(named) = step.settings.text(&keys::HOOK) else { return Ok(None) };
-    let (project, objects) = (step.machine.project(), step.machine.repo()?.objects()?);
-    let path: PathBuf = project.environment().expand(named, project.root()).components().collect();
-    let tree = objects.tree_of(start)?;
-    let contents = match path
-        .strip_prefix(project.checkout())
-        .ok()
-        .and_then(|inside| objects.file(tree, inside))
-    {
+    let project = step.machine.project();
+    let path = hook_path(step.machine, named);
+    let contents = match committed_hook(step.machine, named, start)? {
         Some(tracked) => tracked,
-        None if step.settings.layer(&keys::HOOK) == Layer::Repository => {
+        // Neither a clone nor a job may have a program of this machine shown to its sandbox.
+        None if step.settings.layer(&keys::HOOK) == Layer::Repository || project.is_replica() => {
             return Err(Error::invalid(format!("the hook `{named}` is not a committed file"))
                 .with_hint("commit it, or name it in your own config.toml or with --hook"));
         }

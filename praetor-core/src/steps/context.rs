@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use praetor_turn::{Budget, Subject};
 
-use super::Port;
+use super::{ConversationDir, Port};
 use crate::agents::{AgentPool, AgentStack};
 use crate::base::{Log, Result};
 use crate::config::Settings;
@@ -18,10 +18,12 @@ pub(crate) struct StepContext<'a> {
     pub(super) agents: &'a AgentPool,
     pub(super) spec: StepSpec,
     /// The job's settings. Those of the sandbox are the machine's.
-    pub(super) settings: Settings,
+    pub(crate) settings: Settings,
     pub(super) port: Arc<dyn Port>,
     /// What is left of the task's budget, if it has one.
     budget: Option<Arc<Budget>>,
+    /// Where an attempt's conversation is, if that has come from another machine.
+    pub(crate) conversation_dir: Option<ConversationDir>,
 }
 
 impl<'a> StepContext<'a> {
@@ -33,7 +35,7 @@ impl<'a> StepContext<'a> {
     ) -> Result<Self> {
         let settings = machine.settings.with_job(&spec.settings)?;
         let budget = agents.budget_of(&settings, &spec);
-        Ok(Self { machine, agents, spec, settings, port, budget })
+        Ok(Self { machine, agents, spec, settings, port, budget, conversation_dir: None })
     }
 
     pub(super) fn task(&self) -> &TaskId {

@@ -7,7 +7,7 @@ use praetor_turn::Conversation;
 
 use crate::base::{Cannot, Result, files};
 use crate::config::Project;
-use crate::model::{AttemptId, TaskId};
+use crate::model::{AttemptId, AttemptSpec, TaskId};
 
 #[derive(Clone, Debug)]
 pub(crate) struct ConversationDir(PathBuf);
@@ -30,7 +30,15 @@ impl ConversationDir {
         Self(project.state("conversations").join(name))
     }
 
-    pub(super) fn in_folder(folder: PathBuf) -> Self {
+    /// The one in which an attempt goes on.
+    pub(crate) fn of_spec(project: &Project, spec: &AttemptSpec) -> Self {
+        match spec.in_session_conversation {
+            true => Self::of_session(project, &spec.step.session),
+            false => Self::of_attempt(project, &spec.step.attempt),
+        }
+    }
+
+    pub(crate) fn in_folder(folder: PathBuf) -> Self {
         Self(folder)
     }
 
@@ -39,8 +47,13 @@ impl ConversationDir {
     }
 
     /// The sandbox's `HOME`.
-    pub(super) fn home(&self) -> PathBuf {
+    pub(crate) fn home(&self) -> PathBuf {
         self.0.join("home")
+    }
+
+    /// The file that holds the messages.
+    pub(crate) fn file(&self) -> PathBuf {
+        self.0.join("conversation.json")
     }
 
     /// An empty folder for a program that stays outside the sandbox.
@@ -51,7 +64,7 @@ impl ConversationDir {
 
     /// What was saved for this agent. Another's conversation, or a damaged one, is as good as none.
     pub(crate) fn load(&self, agent: &str) -> Conversation {
-        let saved = fs::read(self.0.join("conversation.json")).unwrap_or_default();
+        let saved = fs::read(self.file()).unwrap_or_default();
         let saved = serde_json::from_slice::<(String, Conversation)>(&saved).ok();
         saved
             .filter(|(owner, _)| owner == agent)
@@ -61,7 +74,7 @@ impl ConversationDir {
 
     pub(super) fn save(&self, agent: &str, conversation: &Conversation) -> Result<()> {
         let text = serde_json::to_vec(&(agent, conversation)).cannot("save a conversation")?;
-        files::replace(&self.0.join("conversation.json"), &text, false)
+        files::replace(&self.file(), &text, false)
     }
 
     pub(crate) fn forget(&self) -> Result<()> {

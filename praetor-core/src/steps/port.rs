@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use praetor_turn::{Cancel, Journal, Recorder};
+use praetor_turn::{Cancel, Effect, Journal, Recorder};
 
 use crate::base::{Log, Result};
 use crate::model::{AttemptId, EventKind, Id, Proposal};
 
 /// Connects one step with the run that it belongs to.
-#[doc(hidden)]
-pub trait Port: Send + Sync {
+pub(crate) trait Port: Send + Sync {
     /// Records an event of the step's task.
     fn emit(&self, kind: EventKind);
 
@@ -31,6 +30,9 @@ pub trait Port: Send + Sync {
     /// Where hooks record their effects, so that none fires twice.
     fn journal(&self) -> Arc<dyn Journal>;
 
+    /// The effects that the journal holds, each with its place.
+    fn effects(&self) -> Result<Vec<(String, Effect)>>;
+
     /// Whether a check with this fingerprint has passed before.
     fn has_passed(&self, fingerprint: &str) -> Result<bool>;
 
@@ -44,8 +46,7 @@ pub trait Port: Send + Sync {
 
 /// Saves what attempts leave. That includes the attempts of other tasks, whose process died in a
 /// workspace that is needed again.
-#[doc(hidden)]
-pub trait Keeper: Send + Sync {
+pub(crate) trait Keeper: Send + Sync {
     /// Puts a tree under a ref, and returns the commit on top of `start` that holds it.
     fn keep(&self, attempt: &AttemptId, start: Id, tree: Id) -> Result<Id>;
 

@@ -19,6 +19,11 @@ impl Store {
         Ok(self.rows(sql, [&*key.source, &key.task, &key.step, place], |row| json(row, 0))?.pop())
     }
 
+    pub(crate) fn effects(&self, key: &StepKey) -> Result<Vec<(String, Effect)>> {
+        let sql = "SELECT place, effect FROM effects WHERE source = ? AND task = ? AND step = ?";
+        self.rows(sql, [&key.source, &key.task, &key.step], |row| Ok((row.get(0)?, json(row, 1)?)))
+    }
+
     pub(crate) fn record_effect(&self, key: &StepKey, place: &str, effect: &Effect) -> Result<()> {
         // A lost result is reported. A lost beginning would let the effect fire twice.
         let durability =

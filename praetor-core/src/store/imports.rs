@@ -77,14 +77,8 @@ fn item(row: &Row<'_>) -> rusqlite::Result<ItemRow> {
 }
 
 impl Store {
-    /// Reading does not migrate, so an older store may lack the tables.
-    fn has_imports(&self) -> Result<bool> {
-        let sql = "SELECT 1 FROM sqlite_schema WHERE name = 'imports'";
-        Ok(!self.rows(sql, [], |_| Ok(()))?.is_empty())
-    }
-
     pub(crate) fn imports(&self) -> Result<Vec<ImportRow>> {
-        if !self.has_imports()? {
+        if !self.has_table("imports")? {
             return Ok(Vec::new());
         }
         self.rows("SELECT name, defaults, priority, write_back FROM imports", [], |row| {
@@ -98,7 +92,7 @@ impl Store {
     }
 
     pub(crate) fn imported(&self) -> Result<Vec<ItemRow>> {
-        if !self.has_imports()? {
+        if !self.has_table("imports")? {
             return Ok(Vec::new());
         }
         self.rows("SELECT * FROM imported", [], item)
@@ -157,7 +151,7 @@ impl Store {
 
     /// The tasks whose trackers have been told that they are done.
     pub(crate) fn shown_done(&self) -> Result<Vec<String>> {
-        if !self.has_imports()? {
+        if !self.has_table("imports")? {
             return Ok(Vec::new());
         }
         let sql = "SELECT task FROM imported WHERE shown ->> 'status' = 'done' AND NOT shown ->> 'is_missed'";
@@ -166,7 +160,7 @@ impl Store {
 
     /// What write-back has changed in the file at `path`, with each edit's item.
     pub(crate) fn tracker_edits(&self, path: &str) -> Result<Vec<(Origin, TrackerEdit)>> {
-        if !self.has_imports()? {
+        if !self.has_table("imports")? {
             return Ok(Vec::new());
         }
         let sql = "SELECT origin, edit FROM imported JOIN imports ON name = import

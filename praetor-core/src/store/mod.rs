@@ -7,6 +7,7 @@ mod edition;
 mod effects;
 mod flakes;
 mod imports;
+mod jobs;
 mod landings;
 mod live;
 mod locks;
@@ -225,6 +226,11 @@ impl Store {
 
     pub(crate) fn path(&self) -> PathBuf {
         self.project.state("store.sqlite")
+    }
+
+    /// Reading does not migrate, so an older store may lack a table.
+    fn has_table(&self, name: &str) -> Result<bool> {
+        Ok(!self.rows("SELECT 1 FROM sqlite_schema WHERE name = ?", [name], |_| Ok(()))?.is_empty())
     }
 
     fn rows<T>(

@@ -75,6 +75,15 @@ const MIGRATIONS: &[&str] = &[
     ) WITHOUT ROWID;
 ",
     "ALTER TABLE imported ADD COLUMN traits TEXT NOT NULL DEFAULT '{}';",
+    "
+    CREATE TABLE IF NOT EXISTS jobs (
+        id TEXT PRIMARY KEY,
+        source TEXT NOT NULL,
+        task TEXT NOT NULL,
+        record TEXT NOT NULL
+    ) WITHOUT ROWID;
+    CREATE INDEX IF NOT EXISTS jobs_of_task ON jobs (source, task);
+",
 ];
 
 /// The store's schema version, which is 0 until it has tables. A newer one than ours is refused.

@@ -83,32 +83,13 @@ impl Mirror {
             }
         };
         ignored.sort();
-        let too_many = found.differing.len() > most;
-        if too_many {
-            refused.push(format!("more than {most} files were written (max-changed-files)"));
-            found.differing.clear();
-        }
-        let largest = settings.count(&keys::MAX_FILE_MIB);
-        found.differing.retain(|Found { path, stat, .. }| {
-            let fits = stat.st_size as u64 <= largest.saturating_mul(1 << 20);
-            if !fits {
-                refused.push(format!("{} is over {largest} MiB (max-file-mib)", path.display()));
-            }
-            fits
+        let too_many = keep_within_limits(&mut found.differing, settings, &mut refused, |it| {
+            (&it.path, it.stat.st_size as u64)
         });
 
         let mut filters = Filters::new(repo, &objects, trusted);
         let mut stored = store(&mut root, &objects, &mut filters, &found.differing)?;
-        // An index takes only the names that git would check out.
-        let mut names = git2::Index::new().cannot("make an index")?;
-        stored.retain(|(Found { path, .. }, entry)| {
-            let is_allowed =
-                names.add(&entry.indexed_at(path)).and_then(|()| names.clear()).is_ok();
-            if !is_allowed {
-                refused.push(format!("{} is a name that git does not allow", path.display()));
-            }
-            is_allowed
-        });
+        keep_allowed_names(&mut stored, &mut refused, |(found, entry)| (&found.path, *entry))?;
         let removed = found.missing.iter().map(|(path, _)| (&**path, None));
         let written = stored.iter().map(|(found, entry)| (&*found.path, Some(*entry)));
         let tree = objects.edit(inventory.tree, removed.chain(written))?;
@@ -148,6 +129,76 @@ impl Mirror {
         }
         Ok(refused)
     }
+}
+
+/// Makes anew, on top of `from`, the changes of a tree that another machine has made of it. So the
+/// result is well formed, and within the limits that hold for a folder.
+pub(crate) fn import_tree(
+    objects: &Objects,
+    (from, tree): (Id, Id),
+    settings: &Settings,
+) -> Result<Imported> {
+    let (changes, mut refused, mut written) =
+        (objects.changes(from, tree)?, Vec::new(), Vec::new());
+    for change in &changes {
+        let (path, Some(entry)) = (&*change.path, change.new) else { continue };
+        let is_new = |path: &&Path| change.old.is_none() && objects.entry(from, path).is_none();
+        match path.ancestors().take_while(is_new).find_map(|it| Some((it, forbidden(it)?))) {
+            Some((path, why)) => refused.push(format!("{:.300} {why}", path.to_string_lossy())),
+            // The screen refuses a changed submodule.
+            None if entry.mode == Entry::SUBMODULE => written.push((path, entry, 0)),
+            None => written.push((path, entry, objects.blob(entry.id)?.size() as u64)),
+        }
+    }
+    let too_many = keep_within_limits(&mut written, settings, &mut refused, |it| (it.0, it.2));
+    keep_allowed_names(&mut written, &mut refused, |it| (it.0, it.1))?;
+    let removed = changes.iter().filter(|it| it.new.is_none()).map(|it| (&*it.path, None));
+    let written = written.into_iter().map(|(path, entry, _)| (path, Some(entry)));
+    let tree = objects.edit(Some(from), removed.chain(written))?;
+    Ok(Imported { tree, refused, too_many, ignored: Vec::new() })
+}
+
+/// Takes out the files that are too large, or all if they are too many. Returns whether they were.
+fn keep_within_limits<T>(
+    files: &mut Vec<T>,
+    settings: &Settings,
+    refused: &mut Vec<String>,
+    path_and_size: impl Fn(&T) -> (&Path, u64),
+) -> bool {
+    let most = settings.count(&keys::MAX_CHANGED_FILES) as usize;
+    let too_many = files.len() > most;
+    if too_many {
+        refused.push(format!("more than {most} files were written (max-changed-files)"));
+        files.clear();
+    }
+    let largest = settings.count(&keys::MAX_FILE_MIB);
+    files.retain(|file| {
+        let (path, size) = path_and_size(file);
+        let fits = size <= largest.saturating_mul(1 << 20);
+        if !fits {
+            refused.push(format!("{} is over {largest} MiB (max-file-mib)", path.display()));
+        }
+        fits
+    });
+    too_many
+}
+
+/// Takes out the files that git would not check out. An index takes only the others.
+fn keep_allowed_names<T>(
+    files: &mut Vec<T>,
+    refused: &mut Vec<String>,
+    path_and_entry: impl Fn(&T) -> (&Path, Entry),
+) -> Result<()> {
+    let mut names = git2::Index::new().cannot("make an index")?;
+    files.retain(|file| {
+        let (path, entry) = path_and_entry(file);
+        let is_allowed = names.add(&entry.indexed_at(path)).and_then(|()| names.clear()).is_ok();
+        if !is_allowed {
+            refused.push(format!("{} is a name that git does not allow", path.display()));
+        }
+        is_allowed
+    });
+    Ok(())
 }
 
 /// Why a new path is never imported, ignored or not.

@@ -19,6 +19,11 @@ use crate::config::registries::Registry;
 use crate::config::{FOLDER, Project, Settings, keys, registries};
 use crate::git::{self, Repo};
 
+/// This machine's system and processor.
+pub(crate) fn platform() -> String {
+    format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH)
+}
+
 /// What is looked up on the host once, and kept for as long as the runtime lives.
 #[derive(Default)]
 pub(crate) struct HostCache {
@@ -27,8 +32,7 @@ pub(crate) struct HostCache {
 }
 
 /// Lasts for one command. Its methods block, and run on the command's own threads.
-#[doc(hidden)]
-pub struct Machine {
+pub(crate) struct Machine {
     project: Project,
     pub(crate) settings: Settings,
     pub(crate) cancel: Cancel,
@@ -104,7 +108,8 @@ impl Machine {
                 .with_hint("point PRAETOR_HOME at a folder outside it")),
                 _ => {
                     let repo = Repo::open(project)?;
-                    repo.git().map(|git| git::check_repository(project, git)).transpose()?;
+                    let users = repo.git().filter(|_| !project.is_replica());
+                    users.map(|git| git::check_repository(project, git)).transpose()?;
                     Ok(repo)
                 }
             }

@@ -35,6 +35,11 @@ struct Drift {
     targets: Vec<PathBuf>,
 }
 
+pub(crate) fn lacks_commit(submodule: &Path, commit: Id) -> Error {
+    Error::unavailable(format!("the submodule {} lacks commit {commit:.10}", submodule.display()))
+        .with_hint("run `git submodule update --init --recursive`")
+}
+
 impl Mirror {
     pub(crate) fn new(folder: PathBuf, inventory: PathBuf, owner: Owner) -> Self {
         Self { folder, inventory, owner, has_pointer: true }
@@ -118,13 +123,7 @@ impl Mirror {
                 empty.reset_times().cannot_at("touch", &folder)?;
                 continue;
             };
-            let tree = module.objects()?.tree_of(commit).map_err(|_| {
-                Error::unavailable(format!(
-                    "the submodule {} lacks commit {commit:.10}",
-                    path.display()
-                ))
-                .with_hint("run `git submodule update --init --recursive`")
-            })?;
+            let tree = module.objects()?.tree_of(commit).map_err(|_| lacks_commit(path, commit))?;
             self.of_submodule(path).sync_with(&module, tree, tree, keep, builds)?;
         }
         if smudged {

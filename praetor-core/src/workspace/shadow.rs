@@ -15,7 +15,8 @@ use crate::git::{Git, Repo};
 use crate::model::Id;
 
 /// Settings that decide whether a file counts as changed.
-const CHECKOUT_SETTINGS: [&str; 5] = ["autocrlf", "eol", "filemode", "ignorecase", "symlinks"];
+pub(crate) const CHECKOUT_SETTINGS: [&str; 5] =
+    ["autocrlf", "eol", "filemode", "ignorecase", "symlinks"];
 
 /// The ref from which scripts learn the name of the default branch.
 const ORIGIN_HEAD: &str = "refs/remotes/origin/HEAD";
@@ -160,7 +161,7 @@ fn remote_settings(git: &Git, base: &str) -> String {
 
 /// The address of a repository on another machine, less any login but the customary `git@`. `None`
 /// for a local path, and where the rest has room for a token.
-fn without_login(url: &str) -> Option<String> {
+pub(crate) fn without_login(url: &str) -> Option<String> {
     let (scheme, rest) = url.split_at(url.find("://").map_or(0, |end| end + 3));
     let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
     let is_remote = match scheme {

@@ -127,6 +127,7 @@ fn other_flags(template: &Template<'_>, earlier: &[&Listed], items: &[Item]) -> 
         ("--prove", old.prove == new.prove),
         ("--depends-on", new.depends_on.iter().all(|id| old.depends_on.contains(id))),
         ("--agent", old.agent == new.agent),
+        ("--pool", old.pool == new.pool),
         ("--priority", old.priority == new.priority),
         ("--retry", old.retry == new.retry),
         ("--candidates", old.candidates == new.candidates),

@@ -112,6 +112,7 @@ fn overlay(task: &mut Task, over: &Task) {
         (&mut task.verify, &over.verify),
         (&mut task.agent, &over.agent),
         (&mut task.model, &over.model),
+        (&mut task.pool, &over.pool),
     ] {
         if new.is_some() {
             *text = new.clone().filter(|new| !new.trim().is_empty());

@@ -38,6 +38,16 @@ pub struct Project {
     home: PathBuf,
     /// The project's state folder, which is looked up on first use.
     state: Arc<OnceLock<State>>,
+    replica: Option<Arc<Replica>>,
+}
+
+/// What sets a worker's copy of a project apart from a checkout.
+struct Replica {
+    /// Where sandboxes show it. That is the same on every worker, since agent programs file their
+    /// conversations under it.
+    shown_at: PathBuf,
+    state: PathBuf,
+    script: Option<PathBuf>,
 }
 
 impl Project {
@@ -94,7 +104,38 @@ impl Project {
                     .with_hint("set HOME or PRAETOR_HOME")
             })?;
         let git_top = layout::git_top(&environment, &root);
-        Ok(Self { environment, root, git_top, home, state: Arc::default() })
+        Ok(Self { environment, root, git_top, home, state: Arc::default(), replica: None })
+    }
+
+    /// A worker's copy of another machine's project, in the repository `checkout`. Its state is in
+    /// the folder `state`, and sandboxes show it in a folder called `name`.
+    pub(crate) fn replica(
+        &self,
+        (checkout, prefix): (&Path, &Path),
+        state: PathBuf,
+        name: &Path,
+        script: Option<PathBuf>,
+    ) -> Self {
+        // How git treats the project's files is for the other machine to say.
+        let environment = self.environment.clone().with_var("GIT_CONFIG_GLOBAL", "/dev/null");
+        let shown_at = Path::new("/run/praetor/project").join(name);
+        Self {
+            environment: environment.with_var("GIT_CONFIG_NOSYSTEM", "1"),
+            root: checkout.join(prefix).components().collect(),
+            git_top: Some(checkout.into()),
+            home: self.home.clone(),
+            state: Arc::default(),
+            replica: Some(Arc::new(Replica { shown_at, state, script })),
+        }
+    }
+
+    pub(crate) fn is_replica(&self) -> bool {
+        self.replica.is_some()
+    }
+
+    /// The path at which a sandbox that remaps paths shows a workspace.
+    pub(crate) fn shown_at(&self) -> &Path {
+        self.replica.as_ref().map_or(self.checkout(), |replica| &replica.shown_at)
     }
 
     /// The folder that holds `.praetor/`.
@@ -109,6 +150,9 @@ impl Project {
 
     /// The project's script, if it has one: `.praetor/hooks.ts`, or else `.praetor/hooks.js`.
     pub fn script(&self) -> Option<PathBuf> {
+        if let Some(replica) = &self.replica {
+            return replica.script.clone();
+        }
         ["hooks.ts", "hooks.js"].into_iter().map(|name| self.file(name)).find(|path| path.exists())
     }
 
@@ -141,7 +185,11 @@ impl Project {
 
     /// A path in this project's part of the praetor home.
     pub(crate) fn state(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.found_state().folder.join(name)
+        self.state_folder().join(name)
+    }
+
+    fn state_folder(&self) -> &Path {
+        self.replica.as_ref().map_or_else(|| &self.found_state().folder, |replica| &replica.state)
     }
 
     fn found_state(&self) -> &State {
@@ -154,7 +202,7 @@ impl Project {
 
     /// Makes the state folder, for this user only: it holds source code and conversations.
     pub(crate) fn create_state(&self) -> Result<()> {
-        if self.found_state().needs_claim() {
+        if !self.is_replica() && self.found_state().needs_claim() {
             self.claim_state()
         } else {
             self.create_state_folder()
@@ -164,11 +212,12 @@ impl Project {
     /// Makes the state folder and records that it belongs to this project. For commands that change
     /// the state.
     pub(crate) fn claim_state(&self) -> Result<()> {
-        self.create_state_folder().and_then(|()| self.found_state().claim(self))
+        self.create_state_folder()?;
+        if self.is_replica() { Ok(()) } else { self.found_state().claim(self) }
     }
 
     fn create_state_folder(&self) -> Result<()> {
-        let folder = &self.found_state().folder;
+        let folder = self.state_folder();
         fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).cannot_at("create", folder)
     }
 

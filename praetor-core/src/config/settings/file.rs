@@ -231,12 +231,13 @@ fn pattern_fault(line: &str) -> Option<&'static str> {
     }
 }
 
-/// `name = "command"`, or a table with `run`, `required`, `timeout`, `view`, `paths` and `when`.
+/// `name = "command"`, or a table with `run`, `required`, `timeout`, `view`, `paths`, `when` and
+/// `pool`.
 fn gate(name: &str, item: &Item) -> Result<Gate> {
     let Some(table) = item.as_table_like() else {
         return Gate::new(name, &scalar(name, item.as_value())?);
     };
-    const FIELDS: &[&str] = &["run", "required", "timeout", "view", "paths", "when"];
+    const FIELDS: &[&str] = &["run", "required", "timeout", "view", "paths", "when", "pool"];
     if let Some((field, _)) = table.iter().find(|(field, _)| !FIELDS.contains(field)) {
         return Err(Error::invalid(format!("unknown key `{field}` in the gate `{name}`"))
             .with_hint(text::suggest(field, FIELDS)));
@@ -244,6 +245,7 @@ fn gate(name: &str, item: &Item) -> Result<Gate> {
     let field = |field| table.get(field).map(|item| scalar(field, item.as_value())).transpose();
     let mut gate = Gate::new(name, &field("run")?.unwrap_or_default())?;
     gate.timeout = field("timeout")?.as_deref().map(key::duration).transpose()?;
+    gate.pool = field("pool")?.as_deref().map(crate::model::pool_name).transpose()?;
     if let Some(word) = field("required")? {
         gate.required = key::switch(&word).ok_or_else(|| {
             Error::invalid(format!("`required` in the gate `{name}` must be true or false"))

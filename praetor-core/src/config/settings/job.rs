@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::{Setting, Settings, keys};
+use super::{Field, Setting, Settings, Value, keys};
 use crate::base::{Cannot, Result};
-use crate::model::JobSettings;
+use crate::config::Project;
+use crate::model::{JobSettings, Layer};
 
 impl Settings {
-    /// Without the gates, which a job lists as checks.
+    /// All that not only a user may set.
     pub(crate) fn for_job(&self) -> Result<JobSettings> {
-        let shared =
-            self.given.values().filter(|it| !it.key.user_only && it.key.name != keys::GATES.name);
+        let shared = self.given.values().filter(|it| !it.key.user_only);
         let values = shared.map(|setting| {
             let value = serde_json::to_value(&setting.value).cannot("describe the settings")?;
             Ok((setting.key.name.to_owned(), setting.layer, value))
@@ -34,12 +34,41 @@ impl Settings {
         let (warnings, is_single_prompt, user_wants_pull_requests) = Default::default();
         Ok(Self { defaults, given, warnings, is_single_prompt, user_wants_pull_requests })
     }
+
+    /// A worker's own settings, as they are for a run that has `run` and these `prices`.
+    pub(crate) fn for_run_elsewhere(&self, run: &JobSettings, prices: &[Field]) -> Result<Self> {
+        let mut settings = self.with_job(run)?;
+        // The first three would give a job more than the worker's sandbox. The run itself holds the
+        // limits on how much goes on at once.
+        let barred = [keys::SCRIPT_HOST_EFFECTS, keys::MCP_SERVERS, keys::ALLOW_MCP_SERVER];
+        let limits = [keys::MAX_PER_AGENT, keys::MAX_PARALLEL_CHECKS, keys::MIN_FREE_MIB];
+        for key in barred.iter().chain(&limits) {
+            settings.given.remove(key.name);
+        }
+        settings.given.extend(
+            self.given
+                .get_key_value(keys::MIN_FREE_MIB.name)
+                .map(|(name, own)| (*name, Arc::clone(own))),
+        );
+        settings.assign(keys::PRICES, Value::Table(prices.into()), Layer::Flag);
+        Ok(settings)
+    }
+
+    /// Makes the allowed paths absolute, so that they mean the same for every project.
+    pub(crate) fn anchor_paths(&mut self, project: &Project) {
+        for key in [keys::ALLOW_READ, keys::ALLOW_WRITE] {
+            let Some(setting) = self.given.get_mut(key.name).map(Arc::make_mut) else { continue };
+            let Value::List(paths) = &mut setting.value else { continue };
+            for path in paths {
+                *path = project.environment().expand(path, project.root()).display().to_string();
+            }
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Layer;
 
     #[test]
     fn a_job_brings_its_limits_and_cannot_widen_the_workers_sandbox() {

@@ -109,6 +109,9 @@ impl Key {
             Kind::Text if self.name == keys::COMMIT_MESSAGE.name => {
                 commit_message::check(typed).map(|()| Value::Text(typed.into()))
             }
+            Kind::Text if self.name == keys::POOL.name => {
+                crate::model::pool_name(typed).map(Value::Text)
+            }
             Kind::Text => Ok(Value::Text(typed.into())),
             Kind::List => Ok(Value::List(vec![typed.into()])),
             Kind::Switch => {

@@ -21,6 +21,7 @@ const PLANS: &str = "Plans";
 const NOTIFICATIONS: &str = "Notifications";
 const WORKSPACES: &str = "Workspaces";
 const SCRIPTS: &str = "Scripts";
+const WORKERS: &str = "Workers";
 const SANDBOXING: &str = "Sandbox";
 
 keys! {
@@ -209,6 +210,11 @@ keys! {
         "How long a script may compute in one call, not counting its effects").user_only();
     MAX_FOLLOW_UPS = Key::new(SCRIPTS, "max-follow-ups", Count(0), "10",
         "The most follow-up tasks that one task may lead to, counting follow-ups of follow-ups");
+
+    POOL = Key::new(WORKERS, "pool", Text, crate::model::DEFAULT_POOL,
+        "The pool that a worker serves, and that gets the work of tasks and gates which name none");
+    WORKER_TIMEOUT = Key::new(WORKERS, "worker-timeout", Duration, "30s",
+        "How long a worker may be silent before its jobs go to others; at least 5s");
 
     SANDBOX = Key::new(SANDBOXING, "sandbox", Choice(&["full", "landlock", "seatbelt", "off"]),
         if cfg!(target_os = "macos") { "seatbelt" } else { "full" },

@@ -182,8 +182,8 @@ impl Chain<'_> {
             } else {
                 format!("verify of {}", job.task.id)
             };
-            if let Some(command) = job.task.verify.clone() {
-                add(Check::verify(name, command, job.task.env.clone()));
+            if let Some(verify) = Check::verify_of(name, &job.task) {
+                add(verify);
             }
             let mut own = Gates::of(job, link.below, [&**candidate])?;
             own.narrow(cx, before, last.tree)?;
@@ -211,12 +211,12 @@ impl Chain<'_> {
             for merge in objects.commits_since(start, self.tip)? {
                 if !seen.contains(&merge)
                     && let Some(landing) = cx.store().landing(merge)?
-                    && let Some(command) = landing.verify.clone()
+                    && let Some(verify) = landing.check()
                 {
                     if is_off_base && was_there(&landing)? {
                         continue;
                     }
-                    add(Check::verify(format!("verify of {}", landing.task), command, landing.env));
+                    add(verify);
                 }
                 seen.insert(merge);
             }

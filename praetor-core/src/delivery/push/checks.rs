@@ -52,11 +52,7 @@ pub(super) fn pass(
     // As in the merge queue, nothing else would protect the tasks that have landed.
     if checks.is_empty() {
         for commit in objects.commits_since(theirs, ours)? {
-            if let Some(Landing { task, verify: Some(command), env, .. }) =
-                cx.store().landing(commit)?
-            {
-                checks.push(Check::verify(format!("verify of {task}"), command, env));
-            }
+            checks.extend(cx.store().landing(commit)?.as_ref().and_then(Landing::check));
         }
     }
     if checks.is_empty() {

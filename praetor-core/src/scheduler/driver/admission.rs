@@ -12,7 +12,7 @@ use super::{Driver, choosing, obstacles, pipeline};
 use crate::base::{Result, files};
 use crate::config::keys;
 use crate::delivery::pull_request::missing_consent;
-use crate::delivery::{Job, SessionInfo, keep_gates};
+use crate::delivery::{Job, SessionInfo, attempt_key, keep_gates};
 use crate::model::{
     EventKind, MergeStrategy, PickRule, Picked, Reason, Setback, Status, Target, Task,
 };
@@ -267,13 +267,18 @@ impl Driver<'_, '_> {
             if !attempt {
                 return Ok(Next::Deliver);
             }
+            // The attempt that a worker has gone on with is still the same one.
+            let key = || attempt_key(&entry.task, &entry.record.progress);
+            let begun =
+                cx.farm.as_ref().map(|it| it.begun(source.name(), entry.task.id.as_str(), &key()));
+            let is_begun = begun.transpose()?.flatten().is_some();
             let (agent, record) = (picked.map_or("run", |picked| &picked.name), &mut entry.record);
             let attempt = match due {
                 Some(Due::Candidate(number)) => contest::start(record, number, agent),
                 Some(Due::Choice) => None,
                 None if record.progress.needs_only_judging() => None,
                 None => {
-                    record.attempts += 1;
+                    record.attempts += u32::from(!is_begun);
                     Some(record.attempts)
                 }
             };

@@ -180,9 +180,8 @@ fn look_after_outage(job: &Job<'_>, agent: &AgentSpec, role: Role) -> Result<()>
         pool.begin_outage(source, Service::Agent(agent), cause)?;
     }
     pool.probe_if_due(source, Service::Agent(agent), || {
-        let step = job.step(&Arc::new(Log::discard()));
-        let probed =
-            step.and_then(|it| Ok(it.probe(agent, role, starting_point(job.cx, &job.target)?)));
+        let start = starting_point(job.cx, &job.target);
+        let probed = start.and_then(|start| job.probe(agent, role, start));
         probed.unwrap_or_else(|why| Err(AgentError::new(turn::ErrorKind::Failed, why.brief())))
     })
 }

@@ -69,5 +69,5 @@ fn ask(job: &Job<'_>, preferred: AgentSpec, changes: &[(&str, &Work)]) -> Result
         prompt: prompt.text,
         choices: changes.iter().map(|(label, _)| label.to_string()).collect(),
     };
-    job.cx.worker.review(spec, job.port(&log))
+    job.review(spec, &log)
 }

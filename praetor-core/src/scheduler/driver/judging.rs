@@ -167,7 +167,7 @@ fn check_and_review(
     ))
 }
 
-/// Has the worker get a review, if the settings ask for one. Returns the objection, if there is one.
+/// Gets a review, if the settings ask for one. Returns the objection, if there is one.
 fn review(
     job: &Job<'_>,
     work: &Work,
@@ -197,5 +197,5 @@ fn review(
         prompt: prompt.text,
         choices: Vec::new(),
     };
-    job.cx.worker.review(spec, job.port(log)).map(|outcome| outcome.setback)
+    job.review(spec, log).map(|outcome| outcome.setback)
 }

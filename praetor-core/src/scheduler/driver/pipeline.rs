@@ -1,5 +1,4 @@
-//! One pass through a task, from its starting tree up to delivery. It runs on a thread of its own,
-//! and gives the attempt, the checks and the review to the worker.
+//! One pass through a task, from its starting tree up to delivery. It runs on a thread of its own.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -8,9 +7,10 @@ use praetor_turn::Journal;
 
 use super::judging::{judge, judge_again, screen_and_judge};
 use super::repair::{kept_onto, merged_with_base, untouched};
-use crate::base::{Log, Result, text};
+use crate::base::{Log, Result, locked, text};
 use crate::config::keys;
 use crate::delivery::{self, Job, Stacked, pull_request, red_base};
+use crate::farm::Begun;
 use crate::model::{
     AttemptOutcome, AttemptSpec, Check, Evidence, Feedback, Id, Performer, Reason, Resume, Setback,
     Step, Talk, Unjudged, Work,
@@ -24,6 +24,13 @@ use crate::workspace::starting_point;
 type OnFinished<'a> = &'a dyn Fn(Finished);
 
 pub(super) fn run(job: &Job<'_>, on_finished: OnFinished<'_>) -> Result<Pass> {
+    if let Some(Begun { work, feedback, stacked_on }) = job.begun()? {
+        job.notice("its attempt has gone on at a worker, and is collected".into());
+        locked(&job.handle.stacked_on).clone_from(&stacked_on);
+        let with_parents = |it| on_finished(Finished { stacked_on: stacked_on.clone(), ..it });
+        let pass = attempt_and_judge(job, work, feedback, &with_parents)?;
+        return Ok(unless_cancelled(job, Pass { stacked_on, ..pass }));
+    }
     let rework = job.record.progress.rework.as_ref();
     let mut feedback = rework.map(|rework| rework.feedback.clone());
     let pass = match rework.map(|rework| &rework.from) {
@@ -51,6 +58,7 @@ pub(super) fn run(job: &Job<'_>, on_finished: OnFinished<'_>) -> Result<Pass> {
             repo.fetch_missing(start)?;
             match delivery::stack(job, start)? {
                 Stacked::On { start, parents } => {
+                    *locked(&job.handle.stacked_on) = Some(parents.clone());
                     let with_parents =
                         |it| on_finished(Finished { stacked_on: Some(parents.clone()), ..it });
                     let pass = from_start(job, start, feedback, &with_parents)?;
@@ -135,8 +143,11 @@ fn attempt_and_judge(
     feedback: Option<Vec<Feedback>>,
     on_finished: OnFinished<'_>,
 ) -> Result<Pass> {
-    let log = job.log(feedback.is_none())?;
-    log.line(&format!("praetor: attempt {} by {}", job.record.attempts, job.agent_name()));
+    let is_new = job.begun()?.is_none();
+    let log = job.log(is_new && feedback.is_none())?;
+    if is_new {
+        log.line(&format!("praetor: attempt {} by {}", job.record.attempts, job.agent_name()));
+    }
     if let Some(down) = red_base::find_again(job, work.start, &Check::services(), &log)? {
         return Ok(Pass::stopped(Setback::Paused(down)));
     }
@@ -213,7 +224,7 @@ fn unless_cancelled(job: &Job<'_>, pass: Pass) -> Pass {
     }
 }
 
-/// Has the worker make one attempt. `feedback` is `None` at the task's first.
+/// Makes one attempt. `feedback` is `None` at the task's first.
 fn attempt(
     job: &Job<'_>,
     work: &Work,
@@ -223,7 +234,7 @@ fn attempt(
 ) -> Result<AttemptOutcome> {
     let (project, task, progress) = (job.cx.project(), &job.task, &job.record.progress);
     let mut conversation_dir = ConversationDir::of_attempt(project, &job.attempt_id());
-    if feedback.is_none() || progress.stall.afresh {
+    if (feedback.is_none() || progress.stall.afresh) && job.begun()?.is_none() {
         conversation_dir.forget()?;
     }
     if job.session.has_conversation {
@@ -266,5 +277,5 @@ fn attempt(
         heard,
         may_lack_services,
     };
-    job.cx.worker.attempt(spec, job.port(log))
+    job.attempt(spec, feedback, log)
 }

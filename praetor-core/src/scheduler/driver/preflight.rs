@@ -5,18 +5,23 @@ use std::collections::HashMap;
 use praetor_turn as turn;
 
 use crate::agents;
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, text};
 use crate::board::Board;
 use crate::config::{Settings, keys};
 use crate::delivery::{Context, mention_hook, pull_request};
+use crate::farm::{Farm, stray_attempts};
 use crate::model::{Entry, EventKind, Layer, MergeStrategy, Status, Target};
 use crate::scheduler::Scope;
 use crate::sources::Source;
 use crate::steps::hooks::Choice;
-use crate::workspace::{confine, starting_point};
+use crate::workspace::{confine, default_target, starting_point};
 
 /// Refuses now what would otherwise fail every task, one after the other.
 pub(crate) fn preflight(cx: &Context, board: &mut Board<'_>, scope: &Scope) -> Result<()> {
+    // Workers may have agents that this machine has not. A `sync` needs them only for a revision.
+    if let (Some(farm), false) = (&cx.farm, matches!(scope, Scope::Sync)) {
+        farm.workers()?;
+    }
     if cx.settings.layer(&keys::AGENT) == Layer::Flag {
         cx.shared.registry.agent(cx.settings.agent())?;
     }
@@ -37,17 +42,9 @@ pub(crate) fn preflight(cx: &Context, board: &mut Board<'_>, scope: &Scope) -> R
     for warning in cx.layout_warnings()? {
         cx.store().notice(board.source.name(), None, warning.brief());
     }
-    let level = cx.settings.sandbox()?;
-    cx.wait(praetor_sandbox::probe(level))?;
-    confine::check_settings(cx)?;
-    if scope.is_run() {
-        for warning in confine::outside_warnings(cx) {
-            cx.store().notice(board.source.name(), None, warning.brief());
-        }
-    }
-    if level != praetor_sandbox::Level::Full {
-        let message = format!("the sandbox level is {level}. {}", level.gaps().join(" "));
-        cx.store().notice(board.source.name(), None, message);
+    match &cx.farm {
+        Some(farm) => prepare_workers(cx, farm, board, scope)?,
+        None => prepare_this_machine(cx, board, scope)?,
     }
     let has_agent = |entry: &Entry| {
         entry.task.run.is_none() && scope.covers(entry) && scope.needs_attempt(entry)
@@ -93,6 +90,49 @@ pub(crate) fn preflight(cx: &Context, board: &mut Board<'_>, scope: &Scope) -> R
             && (executors.is_empty() || !executors.iter().all(lacks));
     }
     refusal.filter(|_| !has_other_work).map_or(Ok(()), Err)
+}
+
+fn prepare_this_machine(cx: &Context, board: &Board<'_>, scope: &Scope) -> Result<()> {
+    let (level, source) = (cx.settings.sandbox()?, board.source.name());
+    cx.wait(praetor_sandbox::probe(level))?;
+    confine::check_settings(cx)?;
+    if scope.is_run() {
+        for warning in confine::outside_warnings(cx) {
+            cx.store().notice(source, None, warning.brief());
+        }
+    }
+    if level != praetor_sandbox::Level::Full {
+        let message = format!("the sandbox level is {level}. {}", level.gaps().join(" "));
+        cx.store().notice(source, None, message);
+    }
+    let strays = stray_attempts(cx.project(), cx.store(), source)?;
+    if !strays.is_empty() && scope.is_run() {
+        let message = format!(
+            "workers were still at work on {} when an earlier run ended; this run has no workers, \
+             so it does that work again",
+            text::enumerate(strays)
+        );
+        cx.store().notice(source, None, message);
+    }
+    Ok(())
+}
+
+fn prepare_workers(cx: &Context, farm: &Farm, board: &Board<'_>, scope: &Scope) -> Result<()> {
+    // The script's hooks on results run here.
+    if cx.shared.registry.hooks.fresh().is_some() {
+        cx.wait(praetor_sandbox::probe(cx.settings.sandbox()?))?;
+    }
+    // Whatever keeps the project from being read is reported by the first task.
+    let Ok(start) = default_target(cx).and_then(|it| starting_point(cx, &it)) else {
+        return Ok(());
+    };
+    let mut entries = board.graph.keys().map(|key| board.entry(key));
+    let has_attempts = matches!(scope, Scope::Loop { .. })
+        || entries.any(|entry| scope.covers(entry) && scope.needs_attempt(entry));
+    if let Some(message) = farm.prepare(start, has_attempts)? {
+        cx.store().notice(board.source.name(), None, message);
+    }
+    Ok(())
 }
 
 /// Fetches the base of the tasks that are to become pull requests, and says what a person should know.

@@ -33,6 +33,7 @@ pub(super) fn prove(
     let commit = objects.keep_tree(tree, &[start], &format!("praetor: task {}\n", job.task.id))?;
     let check = Check {
         is_quiet: true,
+        pool: job.task.pool.clone(),
         ..Check::verify(NAME.into(), command.clone(), job.task.env.clone())
     };
     log.line(&format!("praetor: {NAME}, and with only its tests"));

@@ -40,9 +40,9 @@ pub(super) fn screened(
             format!("conflict markers are left in {unresolved}"),
         ));
     }
-    let Evidence { kept, agent, answer, .. } = evidence;
+    let Evidence { kept, agent, answer, reports_result, .. } = evidence;
     let (quote, is_empty) = (verdict::quoted(&answer), before == work.tree);
-    let is_reported = is_empty && must_report(job, &agent)?;
+    let is_reported = is_empty && must_report(job, &agent, reports_result)?;
     let unchanged =
         is_empty.then(|| Unchanged { reason: format!("no changes{quote}"), is_reported });
     if is_reported && verdict::reported(&answer) != Some(true) {
@@ -82,11 +82,12 @@ pub(super) fn screened(
 }
 
 /// Whether an agent that changes nothing has to say that this is the task's result.
-fn must_report(job: &Job<'_>, agent: &str) -> Result<bool> {
+fn must_report(job: &Job<'_>, agent: &str, reports_result: Option<bool>) -> Result<bool> {
     // Kept work may have become empty only since, by the base's making the same change.
     let (progress, objects) = (&job.record.progress, job.cx.repo()?.objects()?);
     let kept = progress.unjudged().filter(|_| progress.needs_only_judging()).map(|it| &it.work);
     let had_changes = kept.is_some_and(|work| objects.tree_of(work.start).ok() != Some(work.tree));
     let is_task = job.task.run.is_none() && !job.settings.is_single_prompt && !had_changes;
-    Ok(is_task && job.cx.agents.health(agent)?.is_ok_and(|needs| needs.reports_result))
+    let ask = || Result::<_>::Ok(job.cx.agents.health(agent)?.is_ok_and(|it| it.reports_result));
+    Ok(is_task && reports_result.map_or_else(ask, Ok)?)
 }

@@ -10,7 +10,9 @@ use super::misplaced;
 use crate::base::front_matter::{self, Node, Value};
 use crate::base::{Error, Result, text};
 use crate::config::settings;
-use crate::model::{Candidates, KeyPlaces, Listed, Origin, Review, Share, Status, Task, TaskId};
+use crate::model::{
+    Candidates, KeyPlaces, Listed, Origin, Review, Share, Status, Task, TaskId, pool_name,
+};
 use crate::sources::MAX_TASKS;
 
 pub(super) const KEYS: &[&str] = &[
@@ -43,7 +45,7 @@ pub(super) const KEYS: &[&str] = &[
 
 /// Keys that files may have had as a person's own before praetor read them. So a key that only
 /// resembles one is ignored, and so is a value of another shape, unless that would drop a check.
-const LENIENT_KEYS: &[&str] = &["canary", "each", "labels", "origin", "prove"];
+const LENIENT_KEYS: &[&str] = &["canary", "each", "labels", "origin", "pool", "prove"];
 
 pub(super) fn is_key(name: &str) -> bool {
     KEYS.contains(&name) || LENIENT_KEYS.contains(&name)
@@ -105,6 +107,7 @@ pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
     task.run = fields.text("run");
     task.verify = fields.text("verify");
     task.prove = fields.read("prove", switch);
+    task.pool = fields.get("pool").and_then(Node::text).and_then(|it| pool_name(it).ok());
     task.agent = fields.text("agent");
     task.model = fields.text("model");
     task.acceptance = fields.texts("acceptance");

@@ -120,6 +120,7 @@ pub(crate) fn render(task: &Task) -> String {
         ("priority", json!(Some(task.priority).filter(|given| *given != Priority::Normal))),
         ("agent", json!(task.agent)),
         ("model", json!(task.model)),
+        ("pool", json!(task.pool)),
         ("run", json!(task.run)),
         ("verify", json!(task.verify)),
         ("prove", json!(task.prove)),

@@ -29,12 +29,7 @@ pub(super) fn run(step: &StepContext<'_>, spec: &ChecksSpec) -> Result<ChecksOut
     match checker.run_all(spec.subject, &spec.checks, &mut outcome) {
         Ok(()) => {}
         Err(Halted::Setup(failure)) => outcome.failure = Some(*failure),
-        Err(Halted::Cancelled) => {
-            let feedback = Feedback::new(Step::Check, "the checks were cancelled");
-            let check = Check::default();
-            outcome.failure =
-                Some(Failure { feedback, check, timed_out: false, judges_change: false });
-        }
+        Err(Halted::Cancelled) => outcome.failure = ChecksOutcome::cancelled().failure,
         Err(Halted::Error(error)) => return Err(error),
     }
     Ok(outcome)

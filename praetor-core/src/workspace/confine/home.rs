@@ -83,7 +83,8 @@ impl Home {
     }
 }
 
-fn is_agents(place: &Path) -> bool {
+/// Whether this place in a home folder is an agent program's own.
+pub(crate) fn is_agents(place: &Path) -> bool {
     let shared = SHARED.iter().rev().find_map(|folder| place.strip_prefix(folder).ok());
     let Some(name) = shared.and_then(|rest| rest.iter().next()?.to_str()) else { return false };
     let is_hidden = place.as_os_str().as_encoded_bytes().starts_with(b".");

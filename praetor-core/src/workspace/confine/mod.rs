@@ -34,6 +34,7 @@ use crate::workspace::{Imported, Machine, Refs, Workspace};
 
 pub(crate) use git_trace::{GitQueries, GitTrace};
 pub(crate) use hints::{any_refusal, outside_warnings};
+pub(crate) use home::is_agents;
 pub(crate) use installs::{FailedInstalls, remove_idle_installs};
 pub(crate) use launcher::{Confined, End, Ran};
 pub(crate) use surroundings::surroundings;

@@ -80,7 +80,7 @@ impl Opening<'_> {
     /// and absolute paths lead into the workspace.
     pub(super) fn inside(&self) -> PathBuf {
         match self.level.remaps_paths() {
-            true => self.machine.project().checkout().to_owned(),
+            true => self.machine.project().shown_at().to_owned(),
             false => self.workspace.mirror().folder,
         }
     }
@@ -97,7 +97,7 @@ impl Opening<'_> {
         let (project, settings, repo) = (machine.project(), &machine.settings, machine.repo()?);
         let (objects, mirror, remaps) = (repo.objects()?, workspace.mirror(), level.remaps_paths());
         let shadow =
-            Shadow::create(repo, project.checkout(), workspace, inventory, level, layout.refs)?;
+            Shadow::create(repo, project.shown_at(), workspace, inventory, level, layout.refs)?;
         let scratch = workspace.fresh_folder("scratch")?;
         let home = layout.home.map_or_else(|| scratch.join("home"), Path::to_owned);
         let home = Home::open(home, layout.home.is_some(), remaps)?;

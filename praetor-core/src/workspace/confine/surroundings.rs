@@ -27,8 +27,8 @@ const INSTALL_FOLDERS: &[&str] =
 const SYSTEM: &[&str] =
     &["/var/lib/dpkg/status", "/var/lib/rpm", "/var/lib/pacman/local", "/usr/local/lib"];
 
-/// A digest of the sandbox's settings, the variables that are passed in, installed dependencies,
-/// copied and readable files, and programs. `None` if there are too many files to look at.
+/// A digest of the platform, the sandbox's settings, the variables that are passed in, installed
+/// dependencies, copied and readable files, and programs. `None` if there are too many files to look at.
 ///
 /// The contents of `allow-write` folders and of package caches are left out, since checks
 /// themselves write there.
@@ -42,6 +42,7 @@ pub(crate) fn surroundings(machine: &Machine, tree: Id) -> Result<Option<String>
     let (passed, toolchains) = (passed.collect::<Vec<_>>(), machine.toolchains());
     let mut stamps = Stamps { hash: Sha256::new(), room: MAX_FILES };
     stamps.hash.update(settings.services()?.iter().map(|it| format!("{it:?}")).collect::<String>());
+    stamps.hash.update(crate::workspace::platform());
     stamps.hash.update(format!("{lists:?} {texts:?} {passed:?} {:?}", toolchains.vars));
 
     let installing = || ECOSYSTEMS.iter().filter(|ecosystem| !ecosystem.folders.is_empty());

@@ -204,7 +204,7 @@ impl Opening<'_> {
             unwanted,
         };
         let install = match self.kept(&wanted.key)? {
-            None if self.layout.writable && (by_hand.is_some() || self.is_worth_making(set)) => {
+            None if self.layout.writable && (by_hand.is_some() || self.is_worth_making(set)?) => {
                 self.install_once(&wanted)?
             }
             kept => kept,
@@ -213,7 +213,7 @@ impl Opening<'_> {
     }
 
     /// Whether to install a set for which the checkout has no folder.
-    fn is_worth_making(&self, set: &Set) -> bool {
+    fn is_worth_making(&self, set: &Set) -> Result<bool> {
         let (machine, settings) = (self.machine, &self.machine.settings);
         let gates = settings.gates().iter().map(|gate| gate.command.as_str());
         let mut commands = gates.chain(settings.text(&keys::SETUP));
@@ -225,11 +225,20 @@ impl Opening<'_> {
                 !machine.is_offline() && commands.any(|command| command.contains(word))
             }
         };
-        // Deeper manifests are often only fixtures.
-        let prefix = machine.project().prefix();
-        is_usual
-            && (set.packages.iter().any(|package| package == prefix)
-                || checkout::digest_of(machine, set) != set.digest)
+        if !is_usual || set.packages.iter().any(|package| package == machine.project().prefix()) {
+            return Ok(is_usual);
+        }
+        // Deeper manifests are often only fixtures. A worker has no checkout to tell by, and takes a
+        // lock file for the sign of a real package.
+        Ok(match machine.project().is_replica() {
+            true => {
+                let is_lock =
+                    |file: &PathBuf| set.ecosystem.locks.iter().any(|it| file.ends_with(it));
+                set.files.iter().any(is_lock)
+                    || self.layout.tree != self.trusted && !self.is_trusted(set)?
+            }
+            false => checkout::digest_of(machine, set) != set.digest,
+        })
     }
 
     /// The whole install with this key, or a failed one that is not to be tried again yet.

@@ -1,0 +1,104 @@
+//! Which worker gets what, what it is sent, and what people are told of workers.
+
+use serde_json::json;
+
+use super::farm::Farm;
+use crate::rig::{KEY, Mode};
+use crate::server::Step::Finish;
+use crate::server::shell;
+
+in_modes!([claude_key]:
+    tasks_and_gates_go_to_their_pools_and_misfits_are_named,
+    a_worker_without_the_agent_leaves_its_tasks_to_others,
+    a_worker_has_the_history_and_is_sent_only_what_changes,
+);
+
+fn tasks_and_gates_go_to_their_pools_and_misfits_are_named(mode: Mode) {
+    let farm = Farm::new(mode);
+    farm.ok(&["status"]).says("none  ·  `praetor worker` starts one");
+    farm.ok(&["doctor"]).says("no worker takes jobs");
+    let _workers = [
+        farm.worker("usual", &[]),
+        farm.worker("big", &["--pool", "GPU"]),
+        farm.worker("bare", &["--sandbox", "off"]),
+    ];
+    for command in ["status", "doctor"] {
+        farm.ok(&[command])
+            .says("usual")
+            .says("pool gpu")
+            .says("it has no sandbox, and this run asks for one");
+    }
+    let note = |name: &str| format!("echo $WORKER >> {}", farm.signal_path(name).display());
+    let gates = format!(
+        "[gates]\nany = {:?}\nspecial = {{ run = {:?}, pool = 'gpu' }}\n",
+        note("any"),
+        note("special")
+    );
+    farm.write(".praetor/config.toml", gates);
+    farm.ok(&[
+        "add",
+        "--title",
+        "a",
+        "--pool",
+        "gpu",
+        "--run",
+        "echo $WORKER > a",
+        "--verify",
+        &note("verify"),
+    ]);
+    farm.task("b", json!({"run": "echo $WORKER > b"}));
+    farm.run(&[]).exits(0).says("bare gets no jobs");
+
+    assert_eq!([farm.landed("a"), farm.landed("b")], ["big\n", "usual\n"]);
+    for (check, worker) in [("any", "usual"), ("special", "big"), ("verify", "big")] {
+        assert!(farm.visits(check).iter().all(|it| it == worker), "{check}");
+    }
+    // Each pass of a tree is remembered, by the worker that has run it.
+    assert!(farm.events("checked").iter().any(|event| event["outcome"] == "remembered"));
+    farm.task("c", json!({"run": "true", "pool": "mac"}));
+    farm.run(&["--max-wait", "3s"])
+        .says("no worker serves the pool mac")
+        .says("praetor worker --pool mac");
+}
+
+fn a_worker_without_the_agent_leaves_its_tasks_to_others(mode: Mode) {
+    let farm = Farm::new(mode);
+    let _keyless = farm.worker_with("keyless", &["--slots", "3"], &[("ANTHROPIC_API_KEY", "")]);
+    farm.scripted("a", json!({}), vec![shell("touch a"), Finish]);
+    farm.run(&["--max-wait", "2s"]).says("claude cannot work: on keyless");
+    assert_eq!(farm.statuses(), "a=pending");
+
+    let _able = farm.worker("able", &[]);
+    farm.scripted("b", json!({}), vec![shell("touch b"), Finish]);
+    farm.run(&[]).exits(0).omits("attempt_rejected");
+    assert_eq!(farm.server.requests("b")[0].credential(), format!("{KEY}-able"));
+}
+
+fn a_worker_has_the_history_and_is_sent_only_what_changes(mode: Mode) {
+    let farm = Farm::new(mode);
+    let _worker = farm.worker("w1", &[]);
+    farm.shell(
+        "git init -q -b main ../module && (cd ../module && echo inner > file && git add . && git commit -qm one)
+        git -c protocol.file.allow=always submodule -q add ../module vendor/module
+        head -c 1000000 /dev/urandom > large; git add large; git commit -qm large; git tag -am 'a tag' v1.0
+        echo local > .git/info/exclude; git commit -q --allow-empty -m later",
+    );
+    let look = "git describe | cut -d- -f1,2; git log --oneline | wc -l; cat vendor/module/file";
+    farm.task("a", json!({"run": format!("({look}) > seen; touch local")}));
+    farm.run(&[]).exits(0);
+    assert_eq!(farm.landed("seen"), "v1.0-1\n3\ninner\n");
+    farm.shell("! git cat-file -e main:local");
+
+    // With the first pack spoilt, a worker that has it works on. A new one finds the damage.
+    let size = |name: &String| farm.read_stored(name).len();
+    let (before, large) = (farm.stored(), farm.stored().into_iter().max_by_key(size).unwrap());
+    farm.write_stored(&large, "spoilt");
+    farm.task("b", json!({"run": "touch b", "verify": "test -s large"}));
+    farm.run(&[]).exits(0).omits("got lost");
+    let sent: usize = farm.stored().iter().filter(|name| !before.contains(name)).map(size).sum();
+    assert!((1..10_000).contains(&sent), "{sent}");
+    let _new = farm.worker("w2", &["--pool", "new"]);
+    farm.task("c", json!({"run": "cp large copy", "pool": "new"}));
+    farm.run(&[]).exits(0).says("does not match its hash");
+    farm.shell("test $(git rev-parse main:copy) = $(git rev-parse main:large)");
+}
