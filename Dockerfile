@@ -2,7 +2,7 @@
 FROM rust:1.95-slim-trixie AS build
 WORKDIR /source
 COPY . .
-RUN cargo install --locked --path praetor-cli --root /out
+RUN cargo install --locked --features temporal --path praetor-cli --root /out
 
 FROM debian:trixie-slim
 RUN apt-get update \

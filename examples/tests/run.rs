@@ -44,6 +44,7 @@ fn each_library_has_a_program_that_needs_only_it_and_the_traits_below() {
         ("pipeline", &["core"]),
         ("delivering", &["core"]),
         ("importing", &["core"]),
+        ("dispatching", &["core"]),
     ] {
         let path = format!("{}/src/bin/{program}.rs", env!("CARGO_MANIFEST_DIR"));
         let source = fs::read_to_string(path).unwrap();
@@ -177,4 +178,23 @@ async fn importing_runs_each_wish_once_and_marks_it() {
     assert_eq!(import(), "A pony: Unchanged\nold: Finished\na-pony is done\n");
     assert!(wishes.join("A pony.done").exists());
     assert_eq!(fs::read_to_string(folder.path().join("granted")).unwrap(), "a-pony\n");
+}
+
+#[tokio::test]
+async fn dispatching_runs_each_step_as_a_job_of_its_own_queue() {
+    let (folder, home) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    if probe(Level::default()).await.is_err() {
+        fs::write(home.path().join("config.toml"), "sandbox = 'off'").unwrap();
+    }
+    assert!(
+        Command::new("git").args(["init", "-q"]).arg(folder.path()).status().unwrap().success()
+    );
+    let mut example = Command::new(env!("CARGO_BIN_EXE_dispatching"));
+    example.env_clear().env("PRAETOR_HOME", home.path()).env("PRAETOR_REMOTE_SECRET", "canary");
+    let output = example.current_dir(folder.path()).output().unwrap();
+    let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    for words in ["attempt of greet", "checks of greet", "greet is done"] {
+        assert!(said.contains(words), "{said}");
+    }
+    assert_eq!(fs::read_to_string(folder.path().join("greeting")).unwrap(), "hello\n");
 }

@@ -26,7 +26,7 @@ pub(crate) fn settings(project: &Project, flags: &[(&str, String)]) -> Result<Se
 fn load_settings(project: &Project, flags: &[(&str, impl AsRef<str>)]) -> Result<Settings> {
     let mut settings = Settings::load_with(project, &own_keys())?;
     flags.iter().try_for_each(|(name, value)| settings.set(name, value.as_ref()))?;
-    Ok(settings)
+    workers::check_flags(&settings, flags.iter().map(|(name, _)| name)).map(|()| settings)
 }
 
 /// The user's own settings file.

@@ -35,6 +35,18 @@ const MACHINE_CREDENTIALS: Key = Key::new(
 
 pub(crate) const KEYS: &[Key] = &[TEMPORAL, STORE, MACHINE_CREDENTIALS];
 
+/// A store that is named for one command, with no server, would leave that command on this machine.
+pub(crate) fn check_flags(
+    settings: &Settings,
+    mut flags: impl Iterator<Item = impl AsRef<str>>,
+) -> Result<()> {
+    match flags.any(|name| name.as_ref() == STORE.name) && !settings.is_set(TEMPORAL.name) {
+        true => Err(Error::new(ErrorKind::Usage, "`--remote-store` needs a Temporal server")
+            .with_hint("add `--temporal HOST:7233`")),
+        false => Ok(()),
+    }
+}
+
 /// Has the runtime use workers, if the settings ask for them.
 pub(crate) fn add_to(
     builder: RuntimeBuilder,
@@ -50,7 +62,11 @@ pub(crate) fn add_to(
 
 #[cfg(feature = "temporal")]
 fn worker(settings: &Settings, environment: &Environment) -> Result<Box<dyn Worker>> {
-    Ok(Box::new(connect(settings, environment)?))
+    let or_here = |error: Error| {
+        let hint = error.hint().map(|hint| format!("{hint}; ")).unwrap_or_default();
+        error.with_hint(format!("{hint}`--temporal=` runs everything on this machine"))
+    };
+    Ok(Box::new(connect(settings, environment).map_err(or_here)?))
 }
 
 #[cfg(not(feature = "temporal"))]

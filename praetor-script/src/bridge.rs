@@ -1,14 +1,13 @@
 //! A script's only way to the world: each request replays from the journal, or is recorded and fires.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path;
 use std::time::Instant;
 
 use praetor_turn::{Effect, Journal, Launcher, Subject};
 use serde_json::Value;
 
 use crate::Script;
-use crate::effect::Request;
+use crate::effect::{Request, TaskFile};
 use crate::engine::Answer;
 
 /// The most requests in one call. It stops a script that would request effects for ever.
@@ -21,7 +20,7 @@ pub(crate) struct Bridge<'a> {
     pub(crate) subject: &'a Subject,
     pub(crate) journal: &'a dyn Journal,
     /// The task's file, or else the script: the only file outside the sandbox that `load` may read.
-    pub(crate) task_file: &'a Path,
+    pub(crate) task_file: TaskFile<'a>,
     place: String,
     sandbox: Option<&'a dyn Launcher>,
     host: Option<&'a dyn Launcher>,
@@ -37,7 +36,8 @@ impl<'a> Bridge<'a> {
         subject: &'a Subject,
         journal: &'a dyn Journal,
     ) -> Self {
-        let task_file = subject.path.as_deref().unwrap_or(script.path());
+        let path = subject.path.as_deref().unwrap_or(script.path());
+        let task_file = TaskFile { path, contents: subject.file_contents.as_deref() };
         Self {
             subject,
             journal,

@@ -87,7 +87,7 @@ impl Request {
     pub(crate) async fn fire(
         &self,
         launcher: &dyn Launcher,
-        task_file: &Path,
+        task_file: TaskFile<'_>,
     ) -> Result<Value, String> {
         match self {
             Self::Shell { argv, stdin, env, timeout, .. } => {
@@ -99,7 +99,7 @@ impl Request {
                 let (stdout, stderr) = (text(&output.stdout)?, text(&output.stderr)?);
                 Ok(json!({ "code": code, "stdout": stdout, "stderr": stderr }))
             }
-            Self::Load { path } if *path == task_file.to_string_lossy() => {
+            Self::Load { path } if *path == task_file.path.to_string_lossy() => {
                 read_task_file(task_file).await
             }
             Self::Read { path, .. } | Self::Load { path } => {
@@ -147,10 +147,10 @@ impl Request {
     pub(crate) async fn dry_run(
         &self,
         launcher: &dyn Launcher,
-        task_file: &Path,
+        task_file: TaskFile<'_>,
     ) -> Result<Value, String> {
         Ok(match self {
-            Self::Load { path } if *path == task_file.to_string_lossy() => {
+            Self::Load { path } if *path == task_file.path.to_string_lossy() => {
                 read_task_file(task_file).await?
             }
             Self::Now {} | Self::Random {} => self.fire(launcher, task_file).await?,
@@ -198,7 +198,18 @@ async fn with_timeout<T>(
     ended.ok_or_else(|| format!("it did not end within {limit:?}"))?.map_err(|why| why.to_string())
 }
 
-async fn read_task_file(path: &Path) -> Result<Value, String> {
+/// The one file outside the sandbox that a script may load.
+#[derive(Clone, Copy)]
+pub(crate) struct TaskFile<'a> {
+    pub(crate) path: &'a Path,
+    /// Its contents, if it is on another machine.
+    pub(crate) contents: Option<&'a [u8]>,
+}
+
+async fn read_task_file(TaskFile { path, contents }: TaskFile<'_>) -> Result<Value, String> {
+    if let Some(contents) = contents {
+        return Ok(text(contents)?.into());
+    }
     let mut bytes = Vec::new();
     let read = async {
         let file = tokio::fs::File::open(path).await?;

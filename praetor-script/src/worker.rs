@@ -68,7 +68,7 @@ impl Worker {
         let mut thread = self.thread.lock().await;
         let Subject { task, title, session, retries, .. } = bridge.subject;
         context_json["task"] =
-            json!({ "id": task, "title": title, "path": bridge.task_file.to_string_lossy() });
+            json!({ "id": task, "title": title, "path": bridge.task_file.path.to_string_lossy() });
         context_json["session"] = json!(session);
         context_json["attempt"] = json!(retries.saturating_add(1));
         context_json["scratch"] = bridge.journal.scratch();

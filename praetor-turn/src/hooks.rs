@@ -174,6 +174,9 @@ pub struct Subject {
     pub title: String,
     /// The file that defines the task, if there is one.
     pub path: Option<PathBuf>,
+    /// What that file holds, if it is on another machine. `path` is then never read.
+    #[doc(hidden)]
+    pub file_contents: Option<Arc<[u8]>>,
     /// The session's name.
     pub session: String,
     /// How many attempts the task has ever begun, this one included.

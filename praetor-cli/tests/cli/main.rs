@@ -74,3 +74,4 @@ mod task_files;
 mod trust;
 mod unchanged;
 mod upkeep;
+mod without_workers;

@@ -199,8 +199,9 @@ fn run_in_scope(
 /// `max-parallel`, or as many sessions as have room for their open files.
 fn sessions(cx: &Context, source: &Source) -> u64 {
     let wanted = cx.settings.count(&keys::MAX_PARALLEL);
-    let Some((most, limit)) = cx.sessions_within_file_limit().filter(|(most, _)| *most < wanted)
-    else {
+    // A session whose steps run on workers has no sandbox here.
+    let fitting = cx.sessions_within_file_limit().filter(|_| cx.farm.is_none());
+    let Some((most, limit)) = fitting.filter(|(most, _)| *most < wanted) else {
         return wanted;
     };
     let message = format!(

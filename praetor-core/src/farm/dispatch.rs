@@ -14,7 +14,7 @@ use super::roster::{Placement, Roster};
 use super::waiting::Waiting;
 use super::{Exchange, Job, Worker, conversation};
 use crate::agents::{AgentPool, Service};
-use crate::base::{Error, ErrorKind, Lock, Result, locked};
+use crate::base::{Error, ErrorKind, Lock, Result, files, locked};
 use crate::config::keys;
 use crate::model::{AgentSpec, EventKind, Id, WorkerStatus};
 use crate::steps::{ConversationDir, Port};
@@ -30,6 +30,9 @@ const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 /// A worker announces itself more often than this.
 const LEAST_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Hooks can load no more than this.
+const TASK_FILE_BYTES: u64 = 8 << 20;
 
 /// Makes the embedder's [`Worker`].
 pub(crate) type Connect = Arc<dyn Fn() -> Result<Box<dyn Worker>> + Send + Sync>;
@@ -344,6 +347,7 @@ impl Farm {
     fn describe(&self, spec: &Spec, request: &Request, folder: &str) -> Result<Description> {
         let (repo, exchange) = (self.machine.repo()?, &self.connection()?.exchange);
         let script = self.script()?;
+        let has_last_tree = matches!((spec, &request.begun), (Spec::Attempt(now), Some(first)) if now.work != first.work);
         let (project, tip) = {
             let (mut publisher, mut reconciled) = (self.publisher()?, locked(&self.reconciled));
             if reconciled.is_none_or(|at| at.elapsed() > super::sweep::HOUR) {
@@ -369,12 +373,20 @@ impl Farm {
             _ => None,
         };
         let has_hooks = !script.is_empty() && matches!(spec, Spec::Attempt(_) | Spec::Review(_));
+        let mut effects = if has_hooks { request.port.effects()? } else { Vec::new() };
+        // What an effect of another attempt has written is written again, since its workspace is gone.
+        effects.iter_mut().filter(|_| !has_last_tree).for_each(|(_, effect)| effect.attempt = 0);
+        let task_file = spec.step().file.as_ref().filter(|_| has_hooks);
+        let task_file = task_file.and_then(|file| {
+            files::read_limited(&self.machine.project().root().join(file), TASK_FILE_BYTES).ok()
+        });
         Ok(Description {
             spec: spec.clone(),
             project,
             objects: objects.transpose()?,
             conversation,
-            effects: if has_hooks { request.port.effects()? } else { Vec::new() },
+            effects,
+            task_file: String::from_utf8_lossy(&task_file.unwrap_or_default()).into(),
             scratch: if has_hooks { request.port.journal().scratch() } else { Default::default() },
             faults: self.agents.blame.of(&spec.step().attempt),
             needs_sandbox: self.machine.settings.text(&keys::SANDBOX) != Some("off"),

@@ -17,7 +17,7 @@ use crate::agents::{self, AgentPool, Service};
 use crate::base::beside::beside;
 use crate::base::{Cannot, Error, ErrorKind, Lock, Log, Result, files, locked};
 use crate::model::{AgentSpec, AttemptOutcome, EventKind, Id};
-use crate::steps::{ConversationDir, StepContext, guidance};
+use crate::steps::{Brought, ConversationDir, StepContext, guidance};
 use crate::store::Store;
 use crate::workspace::Machine;
 
@@ -135,7 +135,8 @@ fn run(
     });
     let port = Arc::new(Relay { site: Arc::clone(&site), journal: Arc::clone(&journal), log });
     let mut step = StepContext::new(machine, &agents, spec.step().clone(), port)?;
-    step.conversation_dir = Some(conversation.clone());
+    let task_file = job.task_file.as_bytes().into();
+    step.brought = Some(Brought { conversation_dir: conversation.clone(), task_file });
     let mut outcome = match spec {
         Spec::Attempt(spec) => Outcome::Attempt(step.attempt(spec)?),
         Spec::Checks(spec) => Outcome::Checks(step.check(spec)?),

@@ -86,6 +86,8 @@ pub(crate) struct Description {
     /// What hooks have done in this step, and what they keep for the task.
     pub(super) effects: Vec<(String, Effect)>,
     pub(super) scratch: Value,
+    /// The text of the file that defines the task, which hooks may load.
+    pub(super) task_file: String,
     pub(super) faults: Option<Faults>,
     pub(super) needs_sandbox: bool,
 }

@@ -27,7 +27,7 @@ const LEFT_OUT_NAMED: usize = 50;
 pub(super) fn run(step: &StepContext<'_>, spec: &AttemptSpec) -> Result<AttemptOutcome> {
     let (machine, log, work, id) = (step.machine, step.log(), &spec.work, &step.spec.attempt);
     let own = || ConversationDir::of_spec(machine.project(), spec);
-    let conversation_dir = step.conversation_dir.clone().unwrap_or_else(own);
+    let conversation_dir = step.brought.as_ref().map_or_else(own, |it| it.conversation_dir.clone());
     let (agent, command) = match &spec.performer {
         Performer::Agent(agent) => (Some(agent), None),
         Performer::Command(command) => (None, Some(command.as_str())),

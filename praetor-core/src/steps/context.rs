@@ -22,8 +22,15 @@ pub(crate) struct StepContext<'a> {
     pub(super) port: Arc<dyn Port>,
     /// What is left of the task's budget, if it has one.
     budget: Option<Arc<Budget>>,
-    /// Where an attempt's conversation is, if that has come from another machine.
-    pub(crate) conversation_dir: Option<ConversationDir>,
+    /// Set if the step has come from another machine.
+    pub(crate) brought: Option<Brought>,
+}
+
+/// What a step has brought along from the machine that has the project.
+pub(crate) struct Brought {
+    pub(crate) conversation_dir: ConversationDir,
+    /// The contents of the file that defines the task.
+    pub(crate) task_file: Arc<[u8]>,
 }
 
 impl<'a> StepContext<'a> {
@@ -35,7 +42,7 @@ impl<'a> StepContext<'a> {
     ) -> Result<Self> {
         let settings = machine.settings.with_job(&spec.settings)?;
         let budget = agents.budget_of(&settings, &spec);
-        Ok(Self { machine, agents, spec, settings, port, budget, conversation_dir: None })
+        Ok(Self { machine, agents, spec, settings, port, budget, brought: None })
     }
 
     pub(super) fn task(&self) -> &TaskId {
@@ -79,7 +86,11 @@ impl<'a> StepContext<'a> {
         let mut subject = Subject::default();
         subject.task = self.task().to_string();
         subject.title = self.spec.title.clone();
-        subject.path = self.spec.file.as_ref().map(|file| self.machine.project().root().join(file));
+        let project = self.machine.project();
+        let root = project.shown_at().join(project.prefix());
+        subject.path = self.spec.file.as_ref().map(|file| root.join(file));
+        let brought = self.brought.as_ref().filter(|_| subject.path.is_some());
+        subject.file_contents = brought.map(|it| Arc::clone(&it.task_file));
         subject.session = self.spec.session.clone();
         subject.attempt = self.spec.attempt.number;
         subject.retries = self.spec.retries;

@@ -28,7 +28,7 @@ pub(crate) mod verdict;
 
 pub(crate) use attempt::{committed_hook, repeated};
 pub(crate) use checks::redefines;
-pub(crate) use context::StepContext;
+pub(crate) use context::{Brought, StepContext};
 pub(crate) use conversation_dir::ConversationDir;
 pub(crate) use port::{Keeper, Port};
 pub(crate) use rescue::{rescue, rescue_all};

@@ -45,6 +45,7 @@ fn the_late_result_of_a_worker_that_was_cut_off_is_ignored(mode: Mode) {
     lost.cut_off(true);
     farm.reached("check");
     farm.resume("attempt");
+    lost.process.reached("keeps trying");
     lost.cut_off(false);
     lost.process.reached("answer again");
     farm.resume("check");

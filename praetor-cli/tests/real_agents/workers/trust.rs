@@ -72,7 +72,7 @@ fn a_forged_job_or_result_counts_for_nothing(mode: Mode) {
         .says("stranger does not fit: its PRAETOR_REMOTE_SECRET is not this one");
     assert_eq!(farm.statuses(), "a=done b=pending");
     Ran::of(farm.praetor_command(&["worker"]).env_remove("PRAETOR_REMOTE_SECRET"))
-        .exits(1)
+        .exits(2)
         .says("PRAETOR_REMOTE_SECRET is not set");
 }
 
@@ -98,9 +98,9 @@ fn a_job_has_the_workers_sandbox_and_its_result_is_screened_at_home(mode: Mode) 
 
     // What does not work on a worker is refused before any job.
     farm.task("next", json!({"run": "touch next"}));
-    farm.run(&["--hook", "/bin/true"]).exits(1).says("workers do not have the hook `/bin/true`");
+    farm.run(&["--hook", "/bin/true"]).exits(2).says("workers do not have the hook `/bin/true`");
     farm.run(&["--mcp-servers", "notes.command=cat"])
-        .exits(1)
+        .exits(2)
         .says("no MCP servers, and these are enabled: notes");
     assert_eq!(farm.attempts("next"), [0; 0]);
 }

@@ -30,7 +30,7 @@ fn three_workers_take_a_diamond_with_their_own_keys(mode: Mode) {
     let pass = Answer(json!({"decision": "PASS", "reason": "fine", "hints": []}));
     farm.write(
         ".praetor/hooks.ts",
-        r#"prompts.define("reviewer", (ctx) => ctx.prompt + " [script review]");"#,
+        r#"prompts.define("reviewer", (text) => text + " [script review]");"#,
     );
     farm.server.script("review", vec![pass]);
     let running = farm.start_run(&["--gate", "where=test -n \"$WORKER\""]);
@@ -73,16 +73,13 @@ hooks.before("turn.prepare", (ctx: any) => {
   ctx.scratch.turns = (ctx.scratch.turns ?? 0) + 1;
   ctx.prompt += `\n${mark}-${ctx.scratch.turns}`;
 });
-hooks.before("task.check", (ctx: any) => console.log(`home counts ${ctx.scratch.turns}`));
+hooks.before("task.check", (ctx: any) => console.log(`home counts ${ctx.scratch.turns}, ${ctx.scratch.notes.match(/Task a/)}`));
 "#;
 
 fn a_conversation_with_a_person_and_the_script_go_on_at_another_worker(mode: Mode) {
     let farm = Farm::new(mode);
     let first = farm.worker("w1", &[]);
-    farm.write(
-        ".praetor/hooks.ts",
-        format!("{COUNTING}{DIFF_SCRIPT}").replace("await load(ctx.task.path)", "1"),
-    );
+    farm.write(".praetor/hooks.ts", format!("{COUNTING}{DIFF_SCRIPT}"));
     farm.write(".praetor/lib/mark.ts", "export const mark = 'turn-number';");
     let steps = vec![
         shell(format!("echo draft >> README.md; {}", farm.pause("tool"))),
@@ -107,7 +104,7 @@ fn a_conversation_with_a_person_and_the_script_go_on_at_another_worker(mode: Mod
     first.process.finish().exits(0);
     let _second = farm.worker("w2", &[]);
     farm.ok(&["answer", "a", "Bottle green."]);
-    farm.run(&["--ask-tools"]).exits(0).omits("attempt_rejected").says("home counts 3");
+    farm.run(&["--ask-tools"]).exits(0).omits("attempt_rejected").says("home counts 3, Task a");
     let last = farm.server.requests("a").pop().unwrap();
     assert_eq!(last.credential(), format!("{KEY}-w2"));
     for text in

@@ -1,6 +1,6 @@
 //! The refusals and notices that come before a run's first task.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use praetor_turn as turn;
 
@@ -10,7 +10,7 @@ use crate::board::Board;
 use crate::config::{Settings, keys};
 use crate::delivery::{Context, mention_hook, pull_request};
 use crate::farm::{Farm, stray_attempts};
-use crate::model::{Entry, EventKind, Layer, MergeStrategy, Status, Target};
+use crate::model::{Entry, EventKind, Layer, MergeStrategy, Status, Target, pool_name};
 use crate::scheduler::Scope;
 use crate::sources::Source;
 use crate::steps::hooks::Choice;
@@ -105,6 +105,14 @@ fn prepare_this_machine(cx: &Context, board: &Board<'_>, scope: &Scope) -> Resul
         let message = format!("the sandbox level is {level}. {}", level.gaps().join(" "));
         cx.store().notice(source, None, message);
     }
+    let entries = board.graph.keys().map(|key| board.entry(key));
+    let of_tasks = entries.filter(|it| scope.covers(it)).filter_map(|it| it.task.pool.as_ref());
+    let of_gates = cx.settings.gates().iter().filter_map(|gate| gate.pool.as_ref());
+    let pools = text::enumerate(of_tasks.chain(of_gates).collect::<BTreeSet<_>>());
+    if !pools.is_empty() {
+        let message = format!("there are no workers, so what is for the pool {pools} runs here");
+        cx.store().notice(source, None, message);
+    }
     let strays = stray_attempts(cx.project(), cx.store(), source)?;
     if !strays.is_empty() && scope.is_run() {
         let message = format!(
@@ -121,6 +129,15 @@ fn prepare_workers(cx: &Context, farm: &Farm, board: &Board<'_>, scope: &Scope) 
     // The script's hooks on results run here.
     if cx.shared.registry.hooks.fresh().is_some() {
         cx.wait(praetor_sandbox::probe(cx.settings.sandbox()?))?;
+    }
+    for entry in board.graph.keys().map(|key| board.entry(key)).filter(|it| scope.covers(it)) {
+        if let Some(Err(wrong)) = entry.task.pool.as_deref().map(pool_name) {
+            return Err(entry
+                .task
+                .file
+                .iter()
+                .fold(wrong, |wrong, file| wrong.at(&file.path, file.id)));
+        }
     }
     // Whatever keeps the project from being read is reported by the first task.
     let Ok(start) = default_target(cx).and_then(|it| starting_point(cx, &it)) else {

@@ -10,9 +10,7 @@ use super::misplaced;
 use crate::base::front_matter::{self, Node, Value};
 use crate::base::{Error, Result, text};
 use crate::config::settings;
-use crate::model::{
-    Candidates, KeyPlaces, Listed, Origin, Review, Share, Status, Task, TaskId, pool_name,
-};
+use crate::model::{Candidates, KeyPlaces, Listed, Origin, Review, Share, Status, Task, TaskId};
 use crate::sources::MAX_TASKS;
 
 pub(super) const KEYS: &[&str] = &[
@@ -107,7 +105,8 @@ pub(super) fn parse(source: &str, path: &Path) -> Result<Listed> {
     task.run = fields.text("run");
     task.verify = fields.text("verify");
     task.prove = fields.read("prove", switch);
-    task.pool = fields.get("pool").and_then(Node::text).and_then(|it| pool_name(it).ok());
+    let pool = fields.get("pool").and_then(Node::text).map(|name| name.trim().to_lowercase());
+    task.pool = pool.filter(|name| !name.is_empty());
     task.agent = fields.text("agent");
     task.model = fields.text("model");
     task.acceptance = fields.texts("acceptance");

@@ -80,7 +80,11 @@ pub(super) fn hint(machine: &Machine, refused: &[String], output: &str) -> Optio
     };
     let needed: Vec<_> = REGISTRIES.iter().filter(is_needed).map(|it| it.name).collect();
     (!needed.is_empty()).then(|| {
-        format!("tasks cannot reach the {} registry; {}", needed.join(" or the "), remedy(needed))
+        format!(
+            "tasks cannot reach the {} registry; {}",
+            needed.join(" or the "),
+            remedy(machine, needed)
+        )
     })
 }
 
@@ -91,7 +95,7 @@ pub(crate) fn any_refusal(machine: &Machine, refused: &[String]) -> Option<Strin
 
 fn describe(machine: &Machine, entries: &[String]) -> String {
     let words = entries.iter().map(|it| registry_of(machine, it).map_or(&**it, |it| it.name));
-    format!("the sandbox refused {}; {}", text::enumerate(entries), remedy(words))
+    format!("the sandbox refused {}; {}", text::enumerate(entries), remedy(machine, words))
 }
 
 /// The registry whose name would allow a host.

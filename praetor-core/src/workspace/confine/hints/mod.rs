@@ -46,14 +46,21 @@ impl Failed<'_> {
 }
 
 /// The end of every hint: the command that allows these hosts, registries or paths.
-fn remedy<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+fn remedy<'a>(machine: &Machine, words: impl IntoIterator<Item = &'a str>) -> String {
     let mut quoted = Vec::new();
     for word in words.into_iter().map(text::shell_word) {
         if !quoted.contains(&word) {
             quoted.push(word);
         }
     }
-    format!("to allow that, run `praetor sandbox allow {}`", quoted.join(" "))
+    if !machine.project().is_replica() {
+        return format!("to allow that, run `praetor sandbox allow {}`", quoted.join(" "));
+    }
+    let for_paths = if quoted.iter().any(|word| word == "--write") { "write" } else { "read" };
+    let flags = quoted.iter().filter(|word| *word != "--write").map(|word| {
+        format!("--allow-{} {word}", if word.contains('/') { for_paths } else { "host" })
+    });
+    format!("to allow that, start the workers with `{}`", flags.collect::<Vec<_>>().join(" "))
 }
 
 /// Whether a line, in lower case, has one of these texts.

@@ -73,7 +73,7 @@ impl Lead {
             Ok(level) if self.is_relative && !level.remaps_paths() => {
                 format!("at level {level}, only an absolute path can lead out of a workspace")
             }
-            _ => remedy([target.as_str()]),
+            _ => remedy(machine, [target.as_str()]),
         };
         Error::invalid(format!("{} leads to {target}, which the sandbox hides", self.origin))
             .with_hint(hint)

@@ -63,14 +63,18 @@ pub(super) fn hint(failed: &Failed<'_>) -> Option<String> {
         leads.iter().take(MOST_NAMED).map(|it| it.warning(machine).brief()).collect();
     if !hidden.is_empty() {
         let words = hidden.iter().map(String::as_str);
-        parts.push(format!("the sandbox hides {}; {}", text::enumerate(&hidden), remedy(words)));
+        parts.push(format!(
+            "the sandbox hides {}; {}",
+            text::enumerate(&hidden),
+            remedy(machine, words)
+        ));
     }
     if !read_only.is_empty() {
         let words = ["--write"].into_iter().chain(read_only.iter().map(String::as_str));
         parts.push(format!(
             "tasks cannot change {}; {}",
             text::enumerate(&read_only),
-            remedy(words)
+            remedy(machine, words)
         ));
     }
     parts.extend(ignored.iter().map(|name| {
