@@ -72,7 +72,8 @@ impl Budget {
     #[doc(hidden)]
     pub fn total(&self) -> Usage {
         let Totals { micros, tokens, .. } = *self.totals();
-        Usage { input_tokens: tokens, cost: Some(Usd::from_micros(micros)), ..Usage::default() }
+        let cost = (micros > 0).then(|| Usd::from_micros(micros));
+        Usage { input_tokens: tokens, cost, ..Usage::default() }
     }
 
     /// The millionths of a dollar and the tokens that are left, of each limit that is enforced.

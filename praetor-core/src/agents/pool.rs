@@ -134,10 +134,10 @@ impl AgentPool {
 
     /// For one job on a worker. It keeps only this pool's probes, and `share` is all that it has of
     /// the run's budgets.
-    pub(crate) fn for_job(&self, share: Option<Budget>) -> Self {
+    pub(crate) fn for_job(&self, share: Budget) -> Self {
         let (machine, store) = (Arc::clone(&self.machine), Arc::clone(&self.store));
         let fresh = Self::new(machine, Arc::clone(&self.registry), store);
-        Self { probed: Arc::clone(&self.probed), budget: share.into(), ..fresh }
+        Self { probed: Arc::clone(&self.probed), budget: Some(share).into(), ..fresh }
     }
 
     /// Refuses settings that name an agent which does not exist, or that cannot be read.

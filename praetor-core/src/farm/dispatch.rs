@@ -6,6 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use praetor_turn::{AgentError, Usage};
 
+use super::budgets::Shares;
 use super::follow::{End, Follower};
 use super::history::Publisher;
 use super::protocol::{Description, Outcome, Report, Spec, job_folder, queue_name};
@@ -50,6 +51,7 @@ pub(crate) struct Farm {
     connect: Connect,
     pub(super) connection: OnceLock<Result<Connection>>,
     pub(super) roster: Roster,
+    pub(super) shares: Shares,
     pub(super) timeout: Duration,
     /// Its name in the records of its jobs, and the lock that shows that it lives.
     pub(super) owner: String,
@@ -97,6 +99,7 @@ impl Farm {
             store,
             connect,
             connection: OnceLock::new(),
+            shares: Shares::default(),
             timeout,
             owner: uuid::Uuid::new_v4().simple().to_string(),
             alive: OnceLock::new(),

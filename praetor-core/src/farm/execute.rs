@@ -51,11 +51,10 @@ pub(crate) fn serve(
         return outbox.finish(Report::HandedBack, stopping);
     }
     outbox.flush()?;
-    let budget = outbox.order().ceiling.map(|_| {
-        let keeper = Arc::clone(&outbox);
-        Budget::new("run").kept_by(move |spent| keeper.permit(spent))
-    });
-    let note_spending = || budget.iter().for_each(|budget| outbox.note_spending(budget.total()));
+    // A run that collects the job may have a budget, though the one that started it had none.
+    let keeper = Arc::clone(&outbox);
+    let budget = Budget::new("run").kept_by(move |spent| keeper.permit(spent));
+    let note_spending = || outbox.note_spending(budget.total());
     let report = beside([|_: &_| outbox.pump(note_spending)], || {
         let work = std::panic::AssertUnwindSafe(|| run(&outbox, budget.clone(), stopping, &site));
         let report = std::panic::catch_unwind(work);
@@ -80,7 +79,7 @@ fn report_of(error: Error) -> Report {
 
 fn run(
     outbox: &Arc<Outbox>,
-    budget: Option<Budget>,
+    budget: Budget,
     stopping: &Cancel,
     site: &impl Fn(&Description) -> Result<Arc<Site>>,
 ) -> Result<Report> {

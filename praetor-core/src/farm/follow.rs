@@ -39,7 +39,7 @@ pub(super) struct Follower<'a> {
     spec: &'a Spec,
     request: &'a Request,
     record: &'a mut JobRecord,
-    account: Account,
+    account: Account<'a>,
     began: Instant,
     /// Whether an earlier run has followed it.
     is_adopted: bool,
@@ -63,16 +63,26 @@ impl<'a> Follower<'a> {
     ) -> Result<Self> {
         let (settings, pays) =
             (farm.machine.settings.with_job(&spec.step().settings)?, spec.agent().is_some());
-        let shared = farm.agents.budgets().filter(|_| pays).cloned().collect();
+        let budgets = farm.agents.budgets().filter(|_| pays).cloned().collect();
         let task = spec.step().attempt.candidate.filter(|_| pays);
         let task = task.and_then(|_| farm.agents.budget_of(&settings, spec.step()));
-        let sessions = farm.machine.settings.count(&keys::MAX_PARALLEL);
+        let account = Account {
+            shares: &farm.shares,
+            job: record.job.id.clone(),
+            task: record.attempt.task.clone(),
+            budgets,
+            of_task: task,
+            sessions: farm.machine.settings.count(&keys::MAX_PARALLEL),
+            counted: record.recorded,
+            ceiling: None,
+            promised: [0; 2],
+        };
         Ok(Self {
             farm,
             connection,
             spec,
             request,
-            account: Account::new(shared, task, sessions, record.recorded),
+            account,
             record,
             began: Instant::now(),
             is_adopted,
@@ -102,7 +112,7 @@ impl<'a> Follower<'a> {
     }
 
     fn look(&mut self, waiting: &mut Waiting<'_>) -> Result<Option<End>> {
-        let is_urgent = self.stopping.is_some() || self.account.ceiling().is_some();
+        let is_urgent = self.stopping.is_some() || self.account.has_budget();
         let (pause, worker) =
             (if is_urgent { SHORT_PAUSE } else { PAUSE }, &self.connection.worker);
         // Without the queue, a job that has begun still goes on through the store.
@@ -147,16 +157,12 @@ impl<'a> Follower<'a> {
     fn write_order(&mut self) -> Result<()> {
         let (port, record) = (&self.request.port, &self.record);
         let stops = [(Urgency::Kill, Stop::Kill), (Urgency::NextPhase, Stop::NextPhase)];
-        let before = self.written.as_ref().and_then(|order| order.ceiling.clone());
         let order = Order {
             queue: record.job.queue.clone(),
             description: record.description.clone(),
             avoid: record.avoid.clone(),
             told: if matches!(self.spec, Spec::Attempt(_)) { port.messages()? } else { Vec::new() },
-            ceiling: self
-                .account
-                .ceiling()
-                .map(|now| before.filter(|it| it.is_as_good_as(&now)).unwrap_or(now)),
+            ceiling: self.account.renew(),
             stop: stops
                 .into_iter()
                 .find(|(urgency, _)| port.cancel().is(*urgency))
@@ -179,7 +185,7 @@ impl<'a> Follower<'a> {
         while let Some((progress, log)) =
             exchange.read_with(&progress_file(&self.record.job.id, self.record.read))?
         {
-            let Progress { worker, entries, spent, report } = progress;
+            let Progress { worker, entries, spent, ceiling, report } = progress;
             if !matches!(report, Some(Report::HandedBack)) {
                 if self.record.worker.is_none() {
                     port.log()
@@ -190,7 +196,10 @@ impl<'a> Follower<'a> {
             self.record.worker = Some(worker);
             port.log().write(&log);
             entries.into_iter().try_for_each(|entry| self.act_on(entry))?;
-            self.account.count(spent).into_iter().for_each(|warning| port.emit(warning));
+            self.account
+                .count(spent, ceiling.as_ref())
+                .into_iter()
+                .for_each(|warning| port.emit(warning));
             if report.is_some() {
                 return Ok(report);
             }

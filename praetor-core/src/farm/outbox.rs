@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use praetor_turn::{AgentError, Cancel, Urgency, Usage};
 
 use super::Exchange;
+use super::budgets::Ceiling;
 use super::protocol::{
     Entry, Order, Progress, Report, Stop, job_folder, order_file, progress_file,
 };
@@ -50,6 +51,7 @@ struct Sender {
     next: u32,
     log: Option<File>,
     spent: Usage,
+    ceiling: Option<Ceiling>,
     /// A message whose writing has failed. Home may have read it, so it is sent again as it is.
     unsent: Option<(Progress, Vec<u8>)>,
 }
@@ -125,15 +127,18 @@ impl Outbox {
             }
             let is_whole = (log.len() as u64) < LOG_BYTES;
             let report = report.as_mut().filter(|_| is_whole).and_then(|it| it.take());
-            let (entries, spent) = {
+            let (entries, spent, ceiling) = {
                 let mut state = locked(&self.state);
-                (std::mem::take(&mut state.entries), state.spent)
+                (std::mem::take(&mut state.entries), state.spent, state.order.ceiling.clone())
             };
-            let is_news = !entries.is_empty() || !log.is_empty() || spent != sender.spent;
+            let is_news = !entries.is_empty()
+                || !log.is_empty()
+                || (spent, &ceiling) != (sender.spent, &sender.ceiling);
             if !is_news && report.is_none() && sender.next > 0 {
                 return Ok(());
             }
-            let progress = Progress { worker: self.worker.clone(), entries, spent, report };
+            let progress =
+                Progress { worker: self.worker.clone(), entries, spent, ceiling, report };
             sender.unsent = Some((progress, log));
             self.write_unsent(&mut sender)?;
             if is_whole {
@@ -146,6 +151,7 @@ impl Outbox {
         if let Some((progress, log)) = &sender.unsent {
             self.exchange.write_with(&progress_file(&self.id, sender.next), progress, log)?;
             (sender.spent, sender.next) = (progress.spent, sender.next + 1);
+            sender.ceiling.clone_from(&progress.ceiling);
             sender.unsent = None;
         }
         Ok(())
@@ -186,8 +192,11 @@ impl Outbox {
                 return;
             }
             drop(state);
-            before();
-            match self.send(None).and_then(|()| self.read_order()) {
+            let send = |()| {
+                before();
+                if self.is_withdrawn() { Ok(()) } else { self.send(None) }
+            };
+            match self.read_order().and_then(send) {
                 Ok(()) => reached = Instant::now(),
                 Err(_) if reached.elapsed() > CUT_OFF_LIMIT => {
                     self.cancel.request(Urgency::NextPhase)

@@ -200,8 +200,10 @@ impl Spec {
 pub(super) struct Progress {
     pub(super) worker: String,
     pub(super) entries: Vec<Entry>,
-    /// All that the job has spent so far, if it has a [`Ceiling`].
+    /// All that the job has spent so far.
     pub(super) spent: Usage,
+    /// The ceiling that it goes by.
+    pub(super) ceiling: Option<Ceiling>,
     /// The last message has it.
     pub(super) report: Option<Report>,
 }
