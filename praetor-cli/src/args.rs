@@ -34,7 +34,7 @@ pub(crate) enum Command {
     /// Create a task queue in .praetor/, and tell this project's coding agents about praetor
     Init(commands::init::Init),
     /// Make tasks of a checklist, a tracker's files or a forge's issues
-    Import(commands::import::ImportCommand),
+    Import(Box<commands::import::ImportCommand>),
     /// Work through every task that can run
     Run {
         /// Run only these tasks, and those that they need

@@ -49,7 +49,7 @@ pub(crate) async fn execute(
             run::run(wiring, project()?, filter(&ids, &labels), &flags.0).await
         }
         Command::Import(command) => {
-            import::import(wiring, project()?, command).await.map(|()| Exit::SUCCESS)
+            import::import(wiring, project()?, *command).await.map(|()| Exit::SUCCESS)
         }
         Command::Loop(command) => serve::serve(wiring, project()?, command).await,
         Command::Worker(worker) => worker.serve(wiring, environment).await,

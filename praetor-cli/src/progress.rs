@@ -120,8 +120,8 @@ pub(crate) fn history_note(kind: &EventKind) -> Option<String> {
         let found = if *failed_before { "failed before, passes now" } else { "passed before too" };
         return Some(format!("verify {found}"));
     }
-    if let EventKind::Assigned { worker, .. } = kind {
-        return Some(format!("on the worker {worker}"));
+    if let EventKind::Assigned { worker, step, .. } = kind {
+        return Some(format!("{step} on the worker {worker}"));
     }
     let EventKind::LeftOut { paths, more, .. } = kind else { return notice(kind) };
     let more = if *more > 0 { format!(" and {more} more") } else { String::new() };
@@ -146,7 +146,11 @@ pub(crate) fn notice(kind: &EventKind) -> Option<String> {
         EventKind::Chosen { number, agent, reason, .. } => {
             format!("candidate {number}, by {agent}, is its result: {reason}")
         }
-        EventKind::Workers { workers, .. } => workers_in_brief(workers),
+        // With none, the first task that waits for one says so.
+        EventKind::Workers { workers, .. } if !workers.is_empty() => workers_in_brief(workers),
+        EventKind::AttemptAdopted { attempt, .. } => {
+            format!("attempt {attempt} has gone on at a worker, and is collected")
+        }
         EventKind::Told { text, .. } => format!("was told: {text}"),
         EventKind::Asked { question, .. } => format!("asks: {question}"),
         EventKind::Proposed(proposal) => {
@@ -175,14 +179,11 @@ pub(crate) fn notice(kind: &EventKind) -> Option<String> {
 fn workers_in_brief(workers: &[WorkerStatus]) -> String {
     let (fitting, misfits): (Vec<_>, Vec<_>) = workers.iter().partition(|it| it.misfit.is_none());
     let names: Vec<_> = fitting.iter().map(|it| it.name.as_str()).collect();
-    let first = match names.len() {
-        0 => "no worker takes jobs now".into(),
-        _ => format!("workers: {}", crate::table::some_of(&names)),
-    };
+    let first = (!names.is_empty()).then(|| format!("workers: {}", crate::table::some_of(&names)));
     let weak = fitting.iter().filter(|it| it.sandbox != "full");
     let weak = weak.map(|it| format!("{} has the sandbox level {}", it.name, it.sandbox));
     let misfits = misfits.iter().map(|it| {
         format!("{} gets no jobs: {}", it.name, it.misfit.as_deref().unwrap_or_default())
     });
-    [first].into_iter().chain(weak).chain(misfits).collect::<Vec<_>>().join("\n")
+    first.into_iter().chain(weak).chain(misfits).collect::<Vec<_>>().join("\n")
 }

@@ -6,10 +6,9 @@ use std::fmt::Write;
 use std::path::Path;
 
 use clap::{Command, CommandFactory};
-use praetor_core::Settings;
 use praetor_core::settings::{Key, Kind};
 
-use crate::{args, providers};
+use crate::args;
 
 const MARKER: &str = "<!-- Generated from here on: see praetor-cli/src/reference.rs. -->\n";
 

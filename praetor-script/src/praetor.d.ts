@@ -120,7 +120,13 @@ declare namespace Praetor {
     model?: string;
     retry?: number;
     review?: "off" | "lenient" | "strict";
-    merge_strategy?: "manual" | "auto";
+    merge_strategy?: "manual" | "auto" | "pr";
+    prove?: boolean;
+    candidates?: number | string[];
+    pick?: "best" | "first";
+    pool?: string;
+    labels?: string[];
+    canary?: boolean;
     priority?: "low" | "normal" | "high";
     parallel_ok?: boolean;
     timeout?: string;

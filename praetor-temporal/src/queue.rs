@@ -14,7 +14,7 @@ use temporalio_client::tonic::{Code, IntoRequest};
 use temporalio_client::{
     ActivityCancelOptions, ActivityDescribeOptions, ActivityIdConflictPolicy,
     ActivityIdReusePolicy, ActivityStartOptions, Client, ClientOptions, Connection,
-    ConnectionOptions, RetryOptions, RetryPolicy,
+    ConnectionOptions, Priority, RetryOptions, RetryPolicy,
 };
 use temporalio_common::envconfig::{LoadClientConfigProfileOptions, load_client_config_profile};
 use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeNamespaceRequest;
@@ -143,6 +143,9 @@ impl Worker for Temporal {
         let options =
             ActivityStartOptions::with_schedule_to_close_timeout(&job.queue, &job.id, LONGEST_JOB)
                 .heartbeat_timeout(job.timeout)
+                .priority(
+                    Priority::builder().priority_key(if job.is_urgent { 2 } else { 3 }).build(),
+                )
                 .retry_policy(RetryPolicy::builder().maximum_attempts(1).build())
                 .id_conflict_policy(ActivityIdConflictPolicy::UseExisting)
                 .id_reuse_policy(ActivityIdReusePolicy::RejectDuplicate)

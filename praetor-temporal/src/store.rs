@@ -39,7 +39,7 @@ impl Store {
     /// Opens `s3://BUCKET/PREFIX` or `file:///FOLDER`. A bucket must exist; a folder is made.
     ///
     /// For a bucket, the environment gives `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, and may
-    /// give `AWS_SESSION_TOKEN`, `AWS_REGION` and `AWS_ENDPOINT_URL`. Nothing is asked of a cloud's
+    /// give `AWS_SESSION_TOKEN`, `AWS_REGION` and `AWS_ENDPOINT_URL_S3`. Nothing is asked of a cloud's
     /// metadata address.
     pub fn open(address: &str, environment: &Environment) -> Result<Self> {
         Self::at(address, environment, false)

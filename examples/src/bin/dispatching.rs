@@ -2,6 +2,7 @@
 //! and a map is the store.
 //!
 //! In a git repository: `PRAETOR_REMOTE_SECRET=any cargo run -p praetor-examples --bin dispatching`
+#![allow(clippy::print_stdout)]
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -7,9 +7,8 @@ use praetor_core::task_sources::*;
 use praetor_core::{
     Error, ErrorKind, Result, Runtime, RuntimeBuilder, Settings, Source, Status, Task,
 };
-use serde_json::json;
 
-use crate::fixture::{LANDING, Project, Scripted};
+use crate::fixture::{LANDING, Project};
 
 fn builder(project: &Project, flags: &[(&str, &str)]) -> RuntimeBuilder {
     let mut settings = Settings::load(&project.embedded()).unwrap();

@@ -78,7 +78,7 @@ impl Farm {
         let (outcome, scratch) =
             record.collected.clone().ok_or_else(|| Error::host("a job has no outcome"))?;
         scratch.into_iter().flatten().for_each(|scratch| port.journal().set_scratch(scratch));
-        self.close(record).map(|()| Ended::Done(Outcome::Attempt(outcome)))
+        self.close(record).map(|()| Ended::Done(Outcome::Attempt(outcome).into()))
     }
 
     /// Stores the tree and the conversation of an attempt here, and makes its evidence name them.

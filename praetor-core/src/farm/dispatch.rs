@@ -77,7 +77,7 @@ pub(crate) struct Request {
 }
 
 pub(super) enum Ended {
-    Done(Outcome),
+    Done(Box<Outcome>),
     Cancelled,
     /// No worker can run its agent now.
     AgentDown(AgentError),
@@ -174,7 +174,7 @@ impl Farm {
                 Report::Done(done) => {
                     match waiting.outlast(|| self.collect(&mut spec, request, &mut record, &done)) {
                         Ok(Some(Some(outcome))) => {
-                            return self.close(record).map(|()| Ended::Done(outcome));
+                            return self.close(record).map(|()| Ended::Done(outcome.into()));
                         }
                         Ok(Some(None)) => Report::HandedBack,
                         // The result stays for the next run.
@@ -328,7 +328,12 @@ impl Farm {
         };
         let queue = queue_name(&connection.exchange, &request.pool, &platform);
         let record = JobRecord {
-            job: Job { id, queue, timeout: self.timeout },
+            job: Job {
+                id,
+                queue,
+                timeout: self.timeout,
+                is_urgent: !matches!(spec, Spec::Attempt(_)),
+            },
             attempt: spec.step().attempt.clone(),
             owner: self.owner.clone(),
             kind: spec.name().into(),

@@ -22,6 +22,8 @@ const PAUSE: Duration = Duration::from_millis(500);
 const SHORT_PAUSE: Duration = Duration::from_millis(100);
 /// A job that is done sooner costs no look at the workers.
 const QUICK: Duration = Duration::from_secs(1);
+/// By then a worker has announced a job that it has taken.
+const ANNOUNCED: Duration = Duration::from_secs(3);
 /// How long workers get to find the queue again once it is back.
 const RECONNECTION: Duration = Duration::from_secs(15);
 /// How long a job that is to stop gets to send what it has.
@@ -46,8 +48,8 @@ pub(super) struct Follower<'a> {
     /// The order as this run has last written it.
     written: Option<Order>,
     is_started: bool,
-    /// Whether this run has had a message from it.
-    has_heard: bool,
+    /// When this run first knew that a worker has it.
+    taken: Option<Instant>,
     /// Since when the queue is done with it, and how.
     closed: Option<(Instant, String)>,
     stopping: Option<Instant>,
@@ -88,7 +90,7 @@ impl<'a> Follower<'a> {
             is_adopted,
             written: None,
             is_started: false,
-            has_heard: false,
+            taken: None,
             closed: None,
             stopping: None,
         })
@@ -191,7 +193,8 @@ impl<'a> Follower<'a> {
                     port.log()
                         .line(&format!("praetor: {} on the worker {worker}", self.spec.name()));
                 }
-                waiting.over(&worker, !std::mem::replace(&mut self.has_heard, true));
+                waiting.over(&worker, self.taken.is_none());
+                self.taken.get_or_insert_with(Instant::now);
             }
             self.record.worker = Some(worker);
             port.log().write(&log);
@@ -263,7 +266,8 @@ impl<'a> Follower<'a> {
             (Some((_, how)), None) => return Ok(Some(End::Lost(how.clone()))),
             // A queue that was down gives up on jobs that have gone on meanwhile.
             (Some((since, how)), Some(_))
-                if survey.began > *since && !survey.has_job(&record.job.id) =>
+                if survey.began > self.taken.map_or(*since, |at| (at + ANNOUNCED).max(*since))
+                    && !survey.has_job(&record.job.id) =>
             {
                 let doubt = roster.last_fault().max(self.is_adopted.then_some(self.began));
                 if doubt.is_none_or(|at| at.elapsed() > RECONNECTION) {
@@ -275,7 +279,8 @@ impl<'a> Follower<'a> {
                 }
             }
             (_, Some(worker)) => {
-                waiting.over(worker, !std::mem::replace(&mut self.has_heard, true))
+                waiting.over(worker, self.taken.is_none());
+                self.taken.get_or_insert_with(Instant::now);
             }
         }
         Ok(None)

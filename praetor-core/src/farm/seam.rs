@@ -47,6 +47,8 @@ pub struct Job {
     pub queue: String,
     /// The job is to be closed once the machine that took it has been silent for this long.
     pub timeout: Duration,
+    /// Whether finished work waits for it, so that it should go before new attempts.
+    pub is_urgent: bool,
 }
 
 /// Where a job stands in its queue.

@@ -38,7 +38,9 @@ impl Farm {
         let (machine, is_for_merge) = (&self.machine, spec.subject.batch > 0);
         let slot = machine.wait(machine.check_slots.take(is_for_merge, request.port.cancel()));
         Ok(match slot.as_ref().map(|_| self.run(Spec::Checks(spec), request)).transpose()? {
-            Some(Ended::Done(Outcome::Checks(outcome))) => outcome,
+            Some(Ended::Done(ref done)) if let Outcome::Checks(outcome) = &**done => {
+                outcome.clone()
+            }
             _ => ChecksOutcome::cancelled(),
         })
     }
@@ -51,7 +53,9 @@ impl Farm {
         request: &Request,
     ) -> Result<Probed> {
         Ok(match self.run(Spec::Probe { step, agent: agent.clone(), role, start }, request)? {
-            Ended::Done(Outcome::Probe(fault)) => fault.map_or(Ok(()), |it| Err(it.on("a worker"))),
+            Ended::Done(ref done) if let Outcome::Probe(fault) = &**done => {
+                fault.clone().map_or(Ok(()), |it| Err(it.on("a worker")))
+            }
             Ended::AgentDown(cause) => Err(cause),
             _ => {
                 Err(AgentError::new(praetor_turn::ErrorKind::Cancelled, "the probe was cancelled"))
@@ -71,7 +75,7 @@ impl Farm {
             }
         });
         Ok(match (self.run(spec, request)?, agent) {
-            (Ended::Done(outcome), _) => Ok(outcome),
+            (Ended::Done(outcome), _) => Ok(*outcome),
             (Ended::AgentDown(cause), Some(agent)) => {
                 Err(Setback::Paused(self.park(&source, &agent, cause)?))
             }

@@ -19,6 +19,7 @@ pub(super) struct Waiting<'a> {
     farm: &'a Farm,
     request: &'a Request,
     source: String,
+    step: &'static str,
     /// Whether no work is lost if it never begins.
     is_new_work: bool,
     pub(super) began: Instant,
@@ -32,7 +33,16 @@ impl<'a> Waiting<'a> {
     pub(super) fn new(farm: &'a Farm, request: &'a Request, spec: &Spec) -> Self {
         let is_new_work = matches!(spec, Spec::Attempt(_) | Spec::Probe { .. });
         let (source, began) = (spec.step().attempt.source.clone(), Instant::now());
-        Self { farm, request, source, is_new_work, began, obstructed: None, shown: None }
+        Self {
+            farm,
+            request,
+            source,
+            step: spec.name(),
+            is_new_work,
+            began,
+            obstructed: None,
+            shown: None,
+        }
     }
 
     /// Whether a step that no worker has taken is to be given up. A run that is to start nothing new
@@ -63,7 +73,9 @@ impl<'a> Waiting<'a> {
         self.obstructed = None;
         if self.shown.take().is_some() || is_news {
             locked(&self.farm.obstacles).remove(&self.request.pool);
-            self.request.port.emit(EventKind::Assigned { worker: worker.into() });
+            self.request
+                .port
+                .emit(EventKind::Assigned { worker: worker.into(), step: self.step.into() });
         }
     }
 

@@ -134,6 +134,16 @@ pub enum EventKind {
         /// The agent's name; `run` for a task that runs a command.
         agent: String,
     },
+    /// A session takes on an attempt that has gone on at a worker since an earlier run began it.
+    #[non_exhaustive]
+    AttemptAdopted {
+        /// The attempt.
+        attempt: u32,
+        /// The session's name.
+        session: String,
+        /// The agent's name; `run` for a task that runs a command.
+        agent: String,
+    },
     /// The workers that a run knows of are now these.
     #[non_exhaustive]
     Workers {
@@ -151,6 +161,8 @@ pub enum EventKind {
     Assigned {
         /// The worker's name.
         worker: String,
+        /// `attempt`, `checks`, `review`, or `probe` of an agent that was down.
+        step: String,
     },
     /// A turn entered a phase.
     #[non_exhaustive]

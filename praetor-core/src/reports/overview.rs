@@ -391,7 +391,11 @@ impl Activity {
             return;
         }
         match (&event.kind, &mut *self) {
-            (EventKind::AttemptStarted { session, agent, .. }, _) => {
+            (
+                EventKind::AttemptStarted { session, agent, .. }
+                | EventKind::AttemptAdopted { session, agent, .. },
+                _,
+            ) => {
                 *self = Self::Attempt(SessionStatus {
                     name: session.clone(),
                     agent: agent.clone(),
@@ -422,7 +426,7 @@ impl Activity {
                 EventKind::Prompted { role: crate::model::Role::Reviewer, agent, .. } => {
                     (session.phase, session.agent) = ("review", agent.clone())
                 }
-                EventKind::Assigned { worker } => session.worker = Some(worker.clone()),
+                EventKind::Assigned { worker, .. } => session.worker = Some(worker.clone()),
                 EventKind::AwaitsWorker { .. } => session.worker = None,
                 EventKind::Switched { to, .. } => session.agent = to.clone(),
                 EventKind::ToolCalled { .. } => session.pending_calls += 1,

@@ -243,7 +243,7 @@ impl Tracer {
         track.activity.advance((&task, candidate), event);
         if event.candidate == candidate {
             match &event.kind {
-                EventKind::Assigned { worker } => {
+                EventKind::Assigned { worker, .. } => {
                     (track.worker, track.awaits_worker) = (Some(worker.clone()), false)
                 }
                 EventKind::AwaitsWorker { .. } => {

@@ -26,7 +26,7 @@ impl Store {
     pub(crate) fn has_worked(&self, source: &str, first: i64, last: i64) -> Result<bool> {
         let sql = "SELECT kind ->> 'type' != 'run_finished' FROM events NOT INDEXED
                    WHERE seq BETWEEN ? AND ? AND source = ?
-                     AND kind ->> 'type' IN ('attempt_started', 'merge_started', 'run_finished')
+                     AND kind ->> 'type' IN ('attempt_started', 'attempt_adopted', 'merge_started', 'run_finished')
                    ORDER BY seq LIMIT 1";
         Ok(self.rows(sql, params![first, last, source], |row| row.get(0))?.pop() == Some(true))
     }

@@ -133,6 +133,8 @@ struct NewTask {
     parallel_ok: Option<bool>,
     /// The agent that does the work, if not the one in the settings
     agent: Option<String>,
+    /// The pool of workers that gets it, if the run uses workers
+    pool: Option<String>,
     /// Whether the result waits for merge_task, lands at once, or becomes a pull request
     #[schemars(with = "String", extend("enum" = MergeStrategy::NAMES))]
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -173,6 +175,7 @@ async fn add(call: Call, new: NewTask) -> Result<Answer> {
         verify: new.verify,
         prove: new.prove,
         agent: new.agent,
+        pool: new.pool,
         priority: new.priority,
         retry: new.retry,
         candidates: new.candidates.map(|tries| match tries {

@@ -59,7 +59,7 @@ impl Farm {
         rig.set("PRAETOR_REMOTE_SECRET", SECRET);
         rig.set("AWS_ACCESS_KEY_ID", "test");
         rig.set("AWS_SECRET_ACCESS_KEY", S3_KEY);
-        rig.set("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{S3}"));
+        rig.set("AWS_ENDPOINT_URL_S3", format!("http://127.0.0.1:{S3}"));
         let mut farm = Self { _s3: uses_s3().then(|| start_s3(&rig)), rig, temporal: None };
         farm.configure("");
         farm.start_temporal();
@@ -231,7 +231,11 @@ impl Farm {
 
     /// The workers on which it was reached, in order.
     pub(super) fn visits(&self, name: &str) -> Vec<String> {
-        fs::read_to_string(self.signal_path(name)).unwrap().lines().map(Into::into).collect()
+        fs::read_to_string(self.signal_path(name))
+            .unwrap_or_default()
+            .lines()
+            .map(Into::into)
+            .collect()
     }
 
     /// The events of one type, oldest first.
@@ -241,12 +245,10 @@ impl Farm {
         all.filter(|event| event["type"] == kind).collect()
     }
 
-    /// The numbers of a task's attempts, each once.
+    /// The numbers of a task's attempts.
     pub(super) fn attempts(&self, task: &str) -> Vec<u64> {
         let own = self.events("attempt_started").into_iter().filter(|event| event["task"] == task);
-        let mut numbers: Vec<_> = own.map(|event| event["attempt"].as_u64().unwrap()).collect();
-        numbers.dedup();
-        numbers
+        own.map(|event| event["attempt"].as_u64().unwrap()).collect()
     }
 }
 

@@ -3,12 +3,14 @@
 use serde_json::json;
 
 use super::farm::Farm;
+use crate::fixture::{MANUAL, eventually};
 use crate::rig::{KEY, Mode};
 use crate::server::Step::Finish;
 use crate::server::shell;
 
 in_modes!([claude_key]:
     tasks_and_gates_go_to_their_pools_and_misfits_are_named,
+    finished_work_is_checked_before_the_attempts_that_wait,
     a_worker_without_the_agent_leaves_its_tasks_to_others,
     a_worker_has_the_history_and_is_sent_only_what_changes,
 );
@@ -59,6 +61,32 @@ fn tasks_and_gates_go_to_their_pools_and_misfits_are_named(mode: Mode) {
     farm.run(&["--max-wait", "3s"])
         .says("no worker serves the pool mac")
         .says("praetor worker --pool mac");
+}
+
+fn finished_work_is_checked_before_the_attempts_that_wait(mode: Mode) {
+    let farm = Farm::new(mode);
+    let _worker = farm.worker("w1", &[]);
+    let note = |word: &str| format!("echo {word} >> {}", farm.signal_path("order").display());
+    for id in ["a", "b", "c", "d"] {
+        let run = format!("{}; {}; touch {id}", note("attempt"), farm.pause(id));
+        farm.task(id, json!({"run": run, "verify": note("check")}));
+    }
+    let running = farm.start(MANUAL);
+    // The first check comes into the line while the second attempt runs.
+    for (ran, waiting) in [(1, 3), (2, 4)] {
+        eventually("the line", || {
+            farm.events("awaits_worker").len() >= waiting && farm.visits("order").len() == ran
+        });
+        ["a", "b", "c", "d"]
+            .into_iter()
+            .filter(|id| farm.signal_count(id) > 0)
+            .for_each(|id| farm.resume(id));
+    }
+    eventually("a third job", || farm.visits("order").len() > 2);
+    farm.ok(&["status"]).says("every worker of the pool default is busy");
+    ["a", "b", "c", "d"].into_iter().for_each(|id| farm.resume(id));
+    running.finish().exits(0);
+    assert_eq!(farm.visits("order")[..3], ["attempt", "attempt", "check"]);
 }
 
 fn a_worker_without_the_agent_leaves_its_tasks_to_others(mode: Mode) {

@@ -286,7 +286,10 @@ impl Driver<'_, '_> {
             record.progress.began.get_or_insert_with(SystemTime::now);
             events.extend(picked.and_then(|picked| picked.switch.clone()));
             let (session, agent) = (session.into(), agent.into());
-            events.push(EventKind::AttemptStarted { attempt, session, agent });
+            events.push(match is_begun {
+                true => EventKind::AttemptAdopted { attempt, session, agent },
+                false => EventKind::AttemptStarted { attempt, session, agent },
+            });
             Ok(Next::Attempt)
         })?
     }

@@ -25,7 +25,6 @@ type OnFinished<'a> = &'a dyn Fn(Finished);
 
 pub(super) fn run(job: &Job<'_>, on_finished: OnFinished<'_>) -> Result<Pass> {
     if let Some(Begun { work, feedback, stacked_on }) = job.begun()? {
-        job.notice("its attempt has gone on at a worker, and is collected".into());
         locked(&job.handle.stacked_on).clone_from(&stacked_on);
         let with_parents = |it| on_finished(Finished { stacked_on: stacked_on.clone(), ..it });
         let pass = attempt_and_judge(job, work, feedback, &with_parents)?;
