@@ -149,7 +149,7 @@ pub(crate) fn notice(kind: &EventKind) -> Option<String> {
         // With none, the first task that waits for one says so.
         EventKind::Workers { workers, .. } if !workers.is_empty() => workers_in_brief(workers),
         EventKind::AttemptAdopted { attempt, .. } => {
-            format!("attempt {attempt} has gone on at a worker, and is collected")
+            format!("attempt {attempt} is taken up where workers have it")
         }
         EventKind::Told { text, .. } => format!("was told: {text}"),
         EventKind::Asked { question, .. } => format!("asks: {question}"),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use praetor_core::workers::{Job, JobState, Storage, Worker};
 use praetor_core::{Environment, Error, ErrorKind, Result};
 use temporalio_client::errors::{
-    ActivityInteractionError, ActivityResultError, StartActivityError,
+    ActivityInteractionError, ActivityResultError, ClientConnectError, StartActivityError,
 };
 use temporalio_client::grpc::WorkflowService;
 use temporalio_client::tonic::{Code, IntoRequest};
@@ -79,6 +79,22 @@ impl Temporal {
         });
         // The usual place of that file depends on the process's own environment.
         let has_file = environment.var("TEMPORAL_CONFIG_FILE").is_some();
+        for (variable, path) in environment.variables() {
+            let names_file = variable.to_str().is_some_and(|it| {
+                it == "TEMPORAL_CONFIG_FILE"
+                    || it.starts_with("TEMPORAL_TLS_") && it.ends_with("_PATH")
+            });
+            if names_file
+                && !path.is_empty()
+                && let Err(cause) = std::fs::File::open(path)
+            {
+                return Err(wrong(&format!(
+                    "{} names {}: {cause}",
+                    variable.display(),
+                    path.display()
+                )));
+            }
+        }
         let options = LoadClientConfigProfileOptions::builder().disable_file(!has_file).build();
         let mut profile = load_client_config_profile(options, Some(&variables.collect()))
             .map_err(|it| wrong(&it))?;
@@ -86,14 +102,33 @@ impl Temporal {
             || address.rsplit_once(':').is_some_and(|(_, it)| !it.ends_with(']'));
         profile.address = Some(if has_port { address.into() } else { format!("{address}:7233") });
         let namespace = profile.namespace.clone().unwrap_or("default".into());
+        if address.starts_with("https://") {
+            profile.tls.get_or_insert_default();
+        }
         let mut options = ConnectionOptions::try_from(profile).map_err(|it| wrong(&it))?;
+        // The client would go by the address, and send a key in the clear.
+        let has_tls = options.tls_options.is_some();
+        if has_tls && options.target.scheme() != "https" {
+            return Err(wrong(&"its variables ask for TLS, and its address for none"));
+        }
         // praetor repeats what fails, and says why meanwhile.
         options.retry_options = RetryOptions::builder().max_retries(2).build();
-        let hint = "start one with `temporal server start-dev`, or correct the address";
+        let hint = if has_tls {
+            "TLS is on, by a key or a TEMPORAL_TLS variable; see that the server has it too, and that \
+             the address, TEMPORAL_TLS_SERVER_CA_CERT_PATH and any client certificate fit it"
+        } else {
+            "start one with `temporal server start-dev`, or correct the address; for one with TLS, \
+             set TEMPORAL_TLS=true"
+        };
         let connected = store.threads.wait((&name, LIMIT), Connection::connect(options));
         let connection = connected
             .and_then(|it| {
-                it.map_err(|cause| unavailable(&format!("{name} cannot be reached"), &cause))
+                let what = format!("{name} cannot be reached");
+                it.map_err(|cause| match &cause {
+                    // This one does not give its status as its source.
+                    ClientConnectError::SystemInfoCallError(status) => unavailable(&what, status),
+                    _ => unavailable(&what, &cause),
+                })
             })
             .map_err(|error| error.with_hint(hint))?;
         let client = Client::new(connection, ClientOptions::new(&namespace).build())

@@ -104,6 +104,9 @@ impl Store {
                 | object_store::Error::Unauthenticated { .. } => {
                     error.with_hint("its keys must be able to list, read, write and delete there")
                 }
+                object_store::Error::Generic { store: "S3", .. } => error.with_hint(
+                    "look at AWS_ENDPOINT_URL_S3, with its scheme and port, and at the keys",
+                ),
                 _ => error,
             }
         })

@@ -8,7 +8,7 @@ use crate::rig::{Mode, Rig};
 use crate::server::Step::{Answer, Finish, GoDown, Refuse};
 use crate::server::{PROBE, Step, cue, shell};
 
-const QUICK: &[&str] = &["--provider-pause=10ms", "--provider-retries=0"];
+pub(crate) const QUICK: &[&str] = &["--provider-pause=10ms", "--provider-retries=0"];
 
 in_modes!(all:
     an_outage_is_waited_out_and_the_conversation_goes_on,
@@ -18,7 +18,7 @@ in_modes!(all:
 );
 in_modes!([claude_key, codex_key]: a_fault_that_follows_the_only_task_fails_it);
 
-fn overload() -> Step {
+pub(crate) fn overload() -> Step {
     let error = json!({"type": "overloaded_error", "message": "busy"});
     GoDown(Response::json(529, json!({ "type": "error", "error": error })))
 }

@@ -16,6 +16,7 @@ pub(crate) struct Registry {
     pub(super) layers: Vec<Arc<dyn Layer>>,
     pub(super) prices: Prices,
     agents: Mutex<BTreeMap<String, Layered>>,
+    has_workers: bool,
     /// The names of the agents that workers have.
     elsewhere: Mutex<BTreeSet<String>>,
 }
@@ -36,12 +37,14 @@ impl Registry {
         hooks: Option<Box<dyn HookFactory>>,
         layers: Vec<Arc<dyn Layer>>,
         prices: Prices,
+        has_workers: bool,
     ) -> Self {
         Self {
             hooks: Hooking::new(hooks),
             layers,
             prices,
             agents: Mutex::default(),
+            has_workers,
             elsewhere: Mutex::default(),
         }
     }
@@ -77,7 +80,16 @@ impl Registry {
             || Some(Layered::new(Elsewhere(locked(&self.elsewhere).get(&key)?.clone())));
         agents.get(&key).cloned().or_else(of_workers).ok_or_else(|| {
             let names: Vec<_> = agents.keys().map(String::as_str).collect();
-            Error::usage(format!("unknown agent `{name}`")).with_hint(text::suggest(name, &names))
+            let mut hint = text::suggest(name, &names);
+            if self.has_workers {
+                hint += "; for one that only workers have, start a worker first";
+            }
+            Error::usage(format!("unknown agent `{name}`")).with_hint(hint)
         })
+    }
+
+    /// Fails if a task may not name this agent. Which ones workers have shows only when a run starts.
+    pub(crate) fn admit(&self, name: &str) -> Result<()> {
+        if self.has_workers { Ok(()) } else { self.agent(name).map(drop) }
     }
 }

@@ -85,5 +85,5 @@ impl Runtime {
 }
 
 pub(super) fn parse_plan(shared: &Shared, slug: &str, path: &Path, text: &str) -> Result<Plan> {
-    Plan::parse(&|name| shared.registry.agent(name).map(drop), slug, path, text)
+    Plan::parse(&|name| shared.registry.admit(name), slug, path, text)
 }

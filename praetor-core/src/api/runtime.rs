@@ -120,7 +120,12 @@ impl RuntimeBuilder {
             store: Arc::new(Store::new(self.project.clone())),
             project: self.project,
             settings,
-            registry: Arc::new(Registry::new(hooks, self.layers, self.prices)),
+            registry: Arc::new(Registry::new(
+                hooks,
+                self.layers,
+                self.prices,
+                self.seams.worker.is_some(),
+            )),
             cancel: self.cancel,
             host_cache: Arc::default(),
         };

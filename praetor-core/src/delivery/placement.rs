@@ -34,7 +34,8 @@ impl Job<'_> {
 
     fn key(&self, asked: serde_json::Value) -> Option<String> {
         let candidate = self.record.progress.competing_as();
-        Some(digest(json!([asked, candidate, self.record.progress.began]).to_string().as_bytes()))
+        let (began, sandbox) = (self.record.progress.began, self.settings.text(&keys::SANDBOX));
+        Some(digest(json!([asked, candidate, began, sandbox]).to_string().as_bytes()))
     }
 
     /// What the task's attempt began with, if a worker has it from a run that is gone.

@@ -32,8 +32,10 @@ pub(crate) fn with_upkeep<T>(cx: &Context, source: &Source, work: impl FnOnce() 
             round(cx, source, if was_due { 0 } else { DUE_AFTER });
         }
     };
-    let for_workers =
-        cx.farm.as_ref().map(|farm| |working: &Working| farm.keep_up(source.name(), working));
+    let for_workers = cx
+        .farm
+        .as_ref()
+        .map(|farm| |working: &Working| farm.keep_up(source, &cx.keeper(), working));
     beside([keep_up], || beside(for_workers, work))
 }
 

@@ -8,9 +8,9 @@ use super::protocol::{Done, Outcome, Spec};
 use super::record::JobRecord;
 use super::{Farm, Request, conversation, replica};
 use crate::base::{Error, ErrorKind, Result};
-use crate::model::{AttemptOutcome, AttemptSpec, EventKind, Setback};
+use crate::model::{AttemptOutcome, AttemptSpec, EventKind, Id, Setback};
 use crate::steps::{ConversationDir, Port, repeated};
-use crate::workspace::import_tree;
+use crate::workspace::{Imported, import_tree};
 
 impl Farm {
     /// `None` if the worker was stopped before the end. `spec` then goes on from what it had done.
@@ -53,7 +53,7 @@ impl Farm {
         }
         if done.was_stopped && has_failed && !port.cancel().is(Urgency::NextPhase) {
             let message = format!(
-                "the {} on {worker} was stopped; it goes on, and costs no attempt",
+                "{worker} was stopped during the {}; another goes on, at no attempt",
                 spec.name()
             );
             port.emit(EventKind::Notice { message });
@@ -92,13 +92,8 @@ impl Farm {
         let (repo, exchange) = (self.machine.repo()?, &self.connection()?.exchange);
         let Some(evidence) = &mut outcome.evidence else { return Ok(()) };
         let import = || {
-            done.objects.iter().try_for_each(|pack| replica::fetch(exchange, repo, pack))?;
+            let imported = self.import(done, spec.work.tree, evidence.tree)?;
             let saved = ConversationDir::of_spec(self.machine.project(), spec);
-            let imported = import_tree(
-                &*repo.objects()?,
-                (spec.work.tree, evidence.tree),
-                &self.machine.settings,
-            )?;
             done.conversation
                 .iter()
                 .try_for_each(|it| conversation::receive(exchange, repo, it, &saved))?;
@@ -112,5 +107,12 @@ impl Farm {
         evidence.tree = imported.tree;
         evidence.kept = port.keeper().keep(&spec.step.attempt, spec.work.start, imported.tree)?;
         Ok(())
+    }
+
+    /// Builds the tree that a job has `left` anew, from its changes to the one that it was `given`.
+    pub(super) fn import(&self, done: &Done, given: Id, left: Id) -> Result<Imported> {
+        let (repo, exchange) = (self.machine.repo()?, &self.connection()?.exchange);
+        done.objects.iter().try_for_each(|pack| replica::fetch(exchange, repo, pack))?;
+        import_tree(&*repo.objects()?, (given, left), &self.machine.settings)
     }
 }

@@ -9,16 +9,16 @@ use praetor_turn::{AgentError, Usage};
 use super::budgets::Shares;
 use super::follow::{End, Follower};
 use super::history::Publisher;
-use super::protocol::{Description, Outcome, Report, Spec, job_folder, queue_name};
-use super::record::{Begun, JobRecord, owner_lock};
-use super::roster::{Placement, Roster};
+use super::protocol::{AgentFault, Outcome, Report, Spec, job_folder, queue_name};
+use super::record::{Begun, JobRecord, beyond, owner_lock};
+use super::roster::{Doubt, Placement, Roster};
 use super::waiting::Waiting;
-use super::{Exchange, Job, Worker, conversation};
+use super::{Exchange, Job, Worker};
 use crate::agents::{AgentPool, Service};
-use crate::base::{Error, ErrorKind, Lock, Result, files, locked};
+use crate::base::{Error, ErrorKind, Lock, Result, locked};
 use crate::config::keys;
 use crate::model::{AgentSpec, EventKind, Id, WorkerStatus};
-use crate::steps::{ConversationDir, Port};
+use crate::steps::Port;
 use crate::store::{Durability, Store};
 use crate::workspace::Machine;
 
@@ -32,8 +32,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 /// A worker announces itself more often than this.
 const LEAST_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Hooks can load no more than this.
-const TASK_FILE_BYTES: u64 = 8 << 20;
+const PACKING_TRIES: u32 = 3;
 
 /// Makes the embedder's [`Worker`].
 pub(crate) type Connect = Arc<dyn Fn() -> Result<Box<dyn Worker>> + Send + Sync>;
@@ -61,10 +60,11 @@ pub(crate) struct Farm {
     /// The jobs whose objects are still to be removed, each with the time of its end.
     pub(super) over: Mutex<Vec<(JobRecord, Instant)>>,
     /// When the store was last compared with what this project has sent there.
-    reconciled: Mutex<Option<Instant>>,
+    pub(super) reconciled: Mutex<Option<Instant>>,
     /// By pool, what a person was last told to be in the way.
     pub(super) obstacles: Mutex<BTreeMap<String, String>>,
-    pub(super) supported: OnceLock<Result<()>>,
+    /// The last commit that workers were found able to start from.
+    pub(super) supported: Mutex<Option<Id>>,
 }
 
 /// What a step needs besides its spec.
@@ -107,7 +107,7 @@ impl Farm {
             over: Mutex::default(),
             reconciled: Mutex::default(),
             obstacles: Mutex::default(),
-            supported: OnceLock::new(),
+            supported: Mutex::default(),
         }
     }
 
@@ -137,7 +137,9 @@ impl Farm {
         self.require_repository(spec.shared_commits()[0])?;
         let show_life = || Lock::take(&owner_lock(self.machine.project(), &self.owner));
         self.alive.get_or_init(show_life).as_ref().map_err(Error::clone)?;
-        let (mut adopted, port) = (self.adopt(&spec, request)?, &*request.port);
+        let ([mut adopted, handover], port) = (self.adopt(&spec, request)?, &*request.port);
+        // It outlasts a step that ends without an outcome.
+        let mut handover = handover.map(|it| (Followed(self, it.job.id.clone()), it));
         let (mut losses, mut failed_on, mut pause) = (0, Vec::new(), FIRST_PAUSE);
         let mut waiting = Waiting::new(self, request, &spec);
         loop {
@@ -147,14 +149,24 @@ impl Farm {
                     return self.collect_again(record, port);
                 }
                 Some(record) => record,
-                None => match self.send(&spec, request, &failed_on, &mut waiting)? {
-                    Some(record) => record,
-                    None => return Ok(Ended::Cancelled),
-                },
+                None => {
+                    let goes_on = handover.is_some();
+                    match self.send((&spec, goes_on), request, &failed_on, &mut waiting)? {
+                        Some(record) => record,
+                        None => return Ok(Ended::Cancelled),
+                    }
+                }
             };
-            let _followed = Followed(self, record.job.id.clone());
+            let (_followed, recorded) = (Followed(self, record.job.id.clone()), record.recorded);
             let end = Follower::new(self, connection, (&spec, request), &mut record, is_adopted)?
                 .follow(&mut waiting)?;
+            if !matches!(end, End::Reported(_)) {
+                record.settle().into_iter().for_each(|spent| port.emit(spent));
+            }
+            // A job that repeats this one has only what is left of the task's budget.
+            if record.recorded != recorded {
+                spec.step_mut().spent.push(beyond(record.recorded, recorded));
+            }
             let worker = record.worker.clone().unwrap_or_default();
             let report = match end {
                 End::Reported(report) => report,
@@ -173,10 +185,25 @@ impl Farm {
             let report = match report {
                 Report::Done(done) => {
                     match waiting.outlast(|| self.collect(&mut spec, request, &mut record, &done)) {
-                        Ok(Some(Some(outcome))) => {
-                            return self.close(record).map(|()| Ended::Done(outcome.into()));
+                        Ok(Some(Some(Outcome::Probe(Some(fault))))) if fault.is_workers_own() => {
+                            Report::AgentDown(fault)
                         }
-                        Ok(Some(None)) => Report::HandedBack,
+                        Ok(Some(Some(outcome))) => {
+                            self.close(record)?;
+                            if let (Some((_, it)), true) = (handover, outcome.has_tree()) {
+                                self.close(it)?;
+                            }
+                            return Ok(Ended::Done(outcome.into()));
+                        }
+                        Ok(Some(None)) => {
+                            if let (Spec::Attempt(now), Some(_)) = (&spec, spec.agent()) {
+                                let followed = handover.take().map(|(followed, _)| followed);
+                                let it = self.hand_over(&record, &now.work)?;
+                                let follow = || Followed(self, it.job.id.clone());
+                                handover = Some((followed.unwrap_or_else(follow), it));
+                            }
+                            Report::HandedBack
+                        }
                         // The result stays for the next run.
                         Ok(None) => return Ok(Ended::Cancelled),
                         Err(error) if super::exchange::is_damage(&error) => {
@@ -195,7 +222,9 @@ impl Farm {
                         return Ok(Ended::AgentDown(cause));
                     }
                 }
-                (Report::Unfit(why), _) => self.roster.avoid(&worker, None, AVOIDED_FOR, why),
+                (Report::Unfit(why), _) => {
+                    self.roster.avoid(&worker, None, AVOIDED_FOR, (Doubt::Lacks, why))
+                }
                 (Report::Damaged(why), _) => {
                     waiting.outlast(|| self.publisher()?.reconcile(&why))?;
                     self.count_loss(
@@ -255,15 +284,16 @@ impl Farm {
     ) -> Result<bool> {
         let until_reset = cause.resets_at.and_then(|at| at.duration_since(SystemTime::now()).ok());
         let time = until_reset.unwrap_or(AVOIDED_FOR).max(AVOIDED_FOR);
-        self.roster.avoid(worker, Some(&agent.name), time, cause.message.clone());
+        let is_own = AgentFault::from(cause.clone()).is_workers_own();
+        let doubt = if is_own { Doubt::Lacks } else { Doubt::HasFailed };
+        self.roster.avoid(worker, Some(&agent.name), time, (doubt, cause.message.clone()));
         let survey = self.roster.survey(self.connection()?);
-        let (failed, others) = self.roster.count_for(&survey, &request.pool, &agent.name);
-        // A program or a key that one machine lacks says nothing about the next.
-        let is_own = matches!(
-            cause.kind,
-            praetor_turn::ErrorKind::Unavailable | praetor_turn::ErrorKind::Auth
-        );
-        let is_everywhere = others == 0 || failed > 1 && !is_own;
+        let count = |doubt| self.roster.count_for(&survey, (&request.pool, &agent.name), doubt);
+        // What one machine lacks is the reason only if no other has it.
+        let is_everywhere = match (count(None), count(Some(Doubt::HasFailed))) {
+            (others, failed) if is_own => others + failed == 0,
+            (others, failed) => others == 0 || failed > 1,
+        };
         let message = format!(
             "{} gets no work for {} for now: {}",
             worker,
@@ -291,7 +321,7 @@ impl Farm {
         }
     }
 
-    fn publisher(&self) -> Result<Publisher<'_>> {
+    pub(super) fn publisher(&self) -> Result<Publisher<'_>> {
         Publisher::open(&self.machine, &self.connection()?.exchange)
     }
 
@@ -299,14 +329,13 @@ impl Farm {
     /// `None` if the step is cancelled first.
     fn send(
         &self,
-        spec: &Spec,
+        (spec, goes_on): (&Spec, bool),
         request: &Request,
         shunned: &[String],
         waiting: &mut Waiting<'_>,
     ) -> Result<Option<JobRecord>> {
         let connection = self.connection()?;
-        let agent =
-            spec.agent().filter(|_| !matches!(spec, Spec::Probe { .. })).map(|it| &*it.name);
+        let agent = spec.agent().map(|it| &*it.name);
         let mut survey = self.roster.last().unwrap_or_else(|| self.roster.survey(connection));
         let Placement { platform, avoid } = loop {
             match self.roster.place(&survey, &request.pool, agent, shunned) {
@@ -320,13 +349,22 @@ impl Farm {
         };
         let id = uuid::Uuid::new_v4().simple().to_string();
         let Some(description) = waiting.outlast(|| {
-            let description = self.describe(spec, request, &job_folder(&id))?;
+            let describe = || self.describe((spec, goes_on), request, &job_folder(&id));
+            // The user's `gc` may take away a commit that was made only to be packed.
+            let description = (1..PACKING_TRIES).fold(describe(), |last, _| match last {
+                Err(error) if error.kind() == ErrorKind::Host => describe(),
+                last => last,
+            })?;
             connection.exchange.put_json(&job_folder(&id), &description)
         })?
         else {
             return Ok(None);
         };
         let queue = queue_name(&connection.exchange, &request.pool, &platform);
+        let stacked_on = request.begun.iter().flat_map(|it| it.stacked_on.iter().flatten());
+        let parents = stacked_on.map(|(parent, _)| {
+            Ok((parent.clone(), self.result_of(&spec.step().attempt.source, parent)?))
+        });
         let record = JobRecord {
             job: Job {
                 id,
@@ -342,75 +380,17 @@ impl Farm {
             avoid,
             worker: None,
             read: 0,
+            payer: spec.agent().map(|agent| (agent.name.clone(), spec.role())),
+            spent: Usage::default(),
             recorded: Usage::default(),
             begun: request.begun.clone(),
+            parents: parents.collect::<Result<_>>()?,
+            is_handover: false,
             is_over: false,
             collected: None,
         };
         locked(&self.followed).insert(record.job.id.clone());
         self.save(&record, Durability::Synced).map(|()| Some(record))
-    }
-
-    /// Puts all that the step needs into the store. What is the job's own goes to `folder`.
-    fn describe(&self, spec: &Spec, request: &Request, folder: &str) -> Result<Description> {
-        let (repo, exchange) = (self.machine.repo()?, &self.connection()?.exchange);
-        let script = self.script()?;
-        let has_last_tree = matches!((spec, &request.begun), (Spec::Attempt(now), Some(first)) if now.work != first.work);
-        let (project, tip) = {
-            let (mut publisher, mut reconciled) = (self.publisher()?, locked(&self.reconciled));
-            if reconciled.is_none_or(|at| at.elapsed() > super::sweep::HOUR) {
-                publisher.reconcile("")?;
-                *reconciled = Some(Instant::now());
-            }
-            publisher.publish(spec, &script)?
-        };
-        let objects = self.own_commit(spec)?.map(|commit| {
-            Result::<_>::Ok((exchange.put_blob(folder, repo.pack_for(&[commit], &[tip])?)?, commit))
-        });
-        let conversation = match spec {
-            Spec::Attempt(attempt) => {
-                let saved = ConversationDir::of_spec(self.machine.project(), attempt);
-                // An attempt on this machine may have left a login in the home folder.
-                conversation::send(
-                    (exchange, folder),
-                    repo,
-                    &saved,
-                    !conversation::has_travelled(&saved),
-                )?
-            }
-            _ => None,
-        };
-        let has_hooks = !script.is_empty() && matches!(spec, Spec::Attempt(_) | Spec::Review(_));
-        let mut effects = if has_hooks { request.port.effects()? } else { Vec::new() };
-        // What an effect of another attempt has written is written again, since its workspace is gone.
-        effects.iter_mut().filter(|_| !has_last_tree).for_each(|(_, effect)| effect.attempt = 0);
-        let task_file = spec.step().file.as_ref().filter(|_| has_hooks);
-        let task_file = task_file.and_then(|file| {
-            files::read_limited(&self.machine.project().root().join(file), TASK_FILE_BYTES).ok()
-        });
-        Ok(Description {
-            spec: spec.clone(),
-            project,
-            objects: objects.transpose()?,
-            conversation,
-            effects,
-            task_file: String::from_utf8_lossy(&task_file.unwrap_or_default()).into(),
-            scratch: if has_hooks { request.port.journal().scratch() } else { Default::default() },
-            faults: self.agents.blame.of(&spec.step().attempt),
-            needs_sandbox: self.machine.settings.text(&keys::SANDBOX) != Some("off"),
-        })
-    }
-
-    /// A commit that leads to all that the step needs beyond the shared history, if it needs anything.
-    fn own_commit(&self, spec: &Spec) -> Result<Option<Id>> {
-        let (objects, [start, _]) = (self.machine.repo()?.objects()?, spec.shared_commits());
-        let Some((tree, commit)) = spec.own_objects() else { return Ok(None) };
-        let commit = commit.unwrap_or(start);
-        if objects.tree_of(commit)? == tree {
-            return Ok(Some(commit).filter(|_| commit != start));
-        }
-        let parents = if commit == start { vec![start] } else { vec![start, commit] };
-        objects.keep_tree(tree, &parents, "praetor: a job's tree\n").map(Some)
     }
 }
 

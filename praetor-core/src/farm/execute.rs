@@ -85,11 +85,15 @@ fn run(
 ) -> Result<Report> {
     let (exchange, cancel) = (&outbox.exchange, &outbox.cancel);
     let job: Description =
-        outlast_outage(cancel, || exchange.get_json(&outbox.order().description))?;
-    let site = outlast_outage(cancel, || site(&job))?;
+        outbox.outlast(cancel, || exchange.get_json(&outbox.order().description))?;
+    let site = outbox.outlast(cancel, || site(&job))?;
     let (machine, spec, repo) = (&*site.machine, &job.spec, site.machine.repo()?);
     if job.needs_sandbox && machine.settings.sandbox()? == praetor_sandbox::Level::Off {
         return Ok(Report::Unfit(super::roster::NO_SANDBOX.into()));
+    }
+    // Home has refused every filter that it has itself.
+    if let Some(name) = repo.filters_at(spec.shared_commits()[0])?.first() {
+        return Ok(Report::Unfit(format!("its git has the filter {name}, which the run's lacks")));
     }
     let attempt = &spec.step().attempt;
     (site.say)(&format!(
@@ -118,7 +122,7 @@ fn run(
     let _in_use = Lock::take(&folder.with_extension("lock"))?;
     let folder = Scratch(folder);
     let conversation = ConversationDir::in_folder(folder.0.join("conversation"));
-    outlast_outage(cancel, || {
+    outbox.outlast(cancel, || {
         job.objects.as_ref().map(|(pack, _)| replica::fetch(exchange, repo, pack)).transpose()?;
         job.conversation
             .iter()
@@ -157,7 +161,7 @@ fn run(
         let known = job.objects.as_ref().map_or(spec.shared_commits()[0], |(_, commit)| *commit);
         let is_private = involved.iter().any(|agent| needs(&agent.name).exposes_login);
         evidence.reports_result = spec.agent().map(|_| needs(&evidence.agent).reports_result);
-        outlast_outage(stopping, || {
+        outbox.outlast(stopping, || {
             if repo.objects()?.tree_of(known)? != evidence.tree {
                 let left = repo.objects()?.keep_tree(
                     evidence.tree,

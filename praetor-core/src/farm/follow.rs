@@ -17,7 +17,7 @@ use crate::model::{EventKind, Proposal, TaskId};
 use crate::store::Durability;
 
 /// How often the store is asked for news. The queue tells of a job's end at once.
-const PAUSE: Duration = Duration::from_millis(500);
+pub(super) const PAUSE: Duration = Duration::from_millis(500);
 /// The same for a job that may be waiting for more of a budget, or is to stop.
 const SHORT_PAUSE: Duration = Duration::from_millis(100);
 /// A job that is done sooner costs no look at the workers.
@@ -27,7 +27,7 @@ const ANNOUNCED: Duration = Duration::from_secs(3);
 /// How long workers get to find the queue again once it is back.
 const RECONNECTION: Duration = Duration::from_secs(15);
 /// How long a job that is to stop gets to send what it has.
-const STOP_PATIENCE: Duration = Duration::from_secs(20);
+pub(super) const STOP_PATIENCE: Duration = Duration::from_secs(20);
 
 pub(super) enum End {
     Reported(Report),
@@ -53,6 +53,8 @@ pub(super) struct Follower<'a> {
     /// Since when the queue is done with it, and how.
     closed: Option<(Instant, String)>,
     stopping: Option<Instant>,
+    /// What its worker last said to be in the way.
+    obstacle: Option<String>,
 }
 
 impl<'a> Follower<'a> {
@@ -93,6 +95,7 @@ impl<'a> Follower<'a> {
             taken: None,
             closed: None,
             stopping: None,
+            obstacle: None,
         })
     }
 
@@ -187,7 +190,8 @@ impl<'a> Follower<'a> {
         while let Some((progress, log)) =
             exchange.read_with(&progress_file(&self.record.job.id, self.record.read))?
         {
-            let Progress { worker, entries, spent, ceiling, report } = progress;
+            let Progress { worker, entries, spent, ceiling, obstacle, report } = progress;
+            (self.record.spent, self.obstacle) = (spent, obstacle);
             if !matches!(report, Some(Report::HandedBack)) {
                 if self.record.worker.is_none() {
                     port.log()
@@ -217,7 +221,7 @@ impl<'a> Follower<'a> {
         let (port, attempt) = (&self.request.port, &self.spec.step().attempt);
         match entry {
             Entry::Event(EventKind::Spent { agent, role, usage }) => {
-                self.record.recorded = [self.record.recorded, usage].into_iter().sum();
+                self.record.note_recorded(usage);
                 port.emit(EventKind::Spent { agent, role, usage });
             }
             Entry::Event(
@@ -277,6 +281,9 @@ impl<'a> Follower<'a> {
                         self.read_progress(waiting)?.map_or(End::Lost(how), End::Reported),
                     ));
                 }
+            }
+            (_, Some(worker)) if let Some(why) = &self.obstacle => {
+                waiting.obstructed(format!("on {worker}: {why}"))?;
             }
             (_, Some(worker)) => {
                 waiting.over(worker, self.taken.is_none());

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Exchange;
 use super::exchange::Blob;
-use super::protocol::{Link, Setup, Snapshot, Spec};
+use super::protocol::{Link, Rules, Setup, Snapshot, Spec};
 use super::replica::GIT_SETTINGS;
 use crate::base::{Cannot, Lock, Result, digest, files};
 use crate::config::keys;
@@ -114,10 +114,9 @@ impl<'a> Publisher<'a> {
         let (machine, commits) = (self.machine, spec.shared_commits());
         let (project, repo) = (machine.project(), machine.repo()?);
         let git = repo.require_git()?;
-        let mut histories = Vec::new();
         let (refs, tags, tip) = self.share_with_refs(&spec.step().base, &commits)?;
-        histories.push(PathBuf::new());
-        self.share_submodules(repo, Path::new(""), commits[0], &mut histories)?;
+        let mut rules = Vec::from([(PathBuf::new(), Some(self.rules(repo, Path::new(""))))]);
+        self.share_submodules(repo, Path::new(""), commits[0], &mut rules)?;
         let script =
             match script {
                 [] => None,
@@ -137,9 +136,11 @@ impl<'a> Publisher<'a> {
             let value = if name.ends_with(".url") { without_login(value)? } else { value.into() };
             Some((name, value))
         });
-        let chains =
-            histories.into_iter().filter_map(|path| self.published.chains.get_key_value(&path));
-        let chains: Vec<_> = chains.collect();
+        let (present, absent): (Vec<_>, Vec<_>) =
+            rules.into_iter().partition(|(_, it)| it.is_some());
+        let history =
+            |path: &PathBuf| Some((path.clone(), self.published.chains.get(path)?.links.clone()));
+        let histories = present.iter().filter_map(|(path, _)| history(path)).collect();
         let setup = Setup {
             name: project
                 .checkout()
@@ -152,18 +153,27 @@ impl<'a> Publisher<'a> {
             settings: machine.settings.for_job()?,
             prices: machine.settings.table(&keys::PRICES).into(),
             git_config: git_config.collect(),
-            excludes: String::from_utf8_lossy(&repo.excludes()).into(),
-            shallow: chains
-                .iter()
-                .map(|(path, it)| ((*path).clone(), it.shallow.clone()))
-                .collect(),
+            rules: present.into_iter().filter_map(|(path, it)| Some((path, it?))).collect(),
+            absent: absent.into_iter().map(|(path, _)| path).collect(),
             refs,
             tags,
             script,
         };
-        let histories =
-            chains.iter().map(|(path, it)| ((*path).clone(), it.links.clone())).collect();
         Ok((Snapshot { id: self.published.id.clone(), setup, histories }, tip))
+    }
+
+    fn rules(&self, repo: &Repo, path: &Path) -> Rules {
+        let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
+        Rules {
+            excludes: text(repo.excludes()),
+            attributes: repo.outside_attributes().map(text),
+            shallow: self
+                .published
+                .chains
+                .get(path)
+                .map(|it| it.shallow.clone())
+                .unwrap_or_default(),
+        }
     }
 
     /// A blob that is sent again only when `source` changes.
@@ -224,25 +234,28 @@ impl<'a> Publisher<'a> {
         ))
     }
 
-    /// Those that the user has checked out, as far down as they go.
+    /// Those that the user has checked out, as far down as they go. Any other has no rules.
     fn share_submodules(
         &mut self,
         repo: &Repo,
         at: &Path,
         commit: Id,
-        paths: &mut Vec<PathBuf>,
+        found: &mut Vec<(PathBuf, Option<Rules>)>,
     ) -> Result<()> {
         let objects = repo.objects()?;
         for (path, commit) in objects.submodules(objects.tree_of(commit)?) {
-            let Some(module) = repo.submodule(&path)? else { continue };
-            let path = at.join(path);
+            let (module, path) = (repo.submodule(&path)?, at.join(path));
+            let Some(module) = module else {
+                found.push((path, None));
+                continue;
+            };
             if !module.objects()?.has_commit(commit) {
                 return Err(crate::workspace::lacks_commit(&path, commit));
             }
             self.drop_if_outdated(&module, &path)?;
             self.share(&module, &path, &[commit])?;
-            paths.push(path.clone());
-            self.share_submodules(&module, &path, commit, paths)?;
+            found.push((path.clone(), Some(self.rules(&module, &path))));
+            self.share_submodules(&module, &path, commit, found)?;
         }
         Ok(())
     }

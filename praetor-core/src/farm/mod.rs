@@ -8,6 +8,7 @@
 mod budgets;
 mod collect;
 mod conversation;
+mod describe;
 mod dispatch;
 mod exchange;
 mod execute;
@@ -21,6 +22,7 @@ mod replica;
 mod roster;
 mod seam;
 mod steps;
+mod strays;
 mod support;
 mod sweep;
 mod waiting;

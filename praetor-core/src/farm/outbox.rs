@@ -40,6 +40,7 @@ struct State {
     order: Order,
     entries: Vec<Entry>,
     spent: Usage,
+    obstacle: Option<String>,
     /// How many requests wait for a higher ceiling.
     waiting: usize,
     is_withdrawn: bool,
@@ -52,6 +53,7 @@ struct Sender {
     log: Option<File>,
     spent: Usage,
     ceiling: Option<Ceiling>,
+    obstacle: Option<String>,
     /// A message whose writing has failed. Home may have read it, so it is sent again as it is.
     unsent: Option<(Progress, Vec<u8>)>,
 }
@@ -63,13 +65,21 @@ impl Outbox {
         order: Order,
         cancel: Cancel,
     ) -> Self {
-        let (entries, spent, waiting, is_withdrawn, is_over) = Default::default();
+        let (entries, spent, obstacle, waiting, is_withdrawn, is_over) = Default::default();
         Self {
             exchange,
             id: id.into(),
             cancel,
             worker: worker.into(),
-            state: Mutex::new(State { order, entries, spent, waiting, is_withdrawn, is_over }),
+            state: Mutex::new(State {
+                order,
+                entries,
+                spent,
+                obstacle,
+                waiting,
+                is_withdrawn,
+                is_over,
+            }),
             changed: Condvar::new(),
             sender: Mutex::default(),
         }
@@ -127,18 +137,24 @@ impl Outbox {
             }
             let is_whole = (log.len() as u64) < LOG_BYTES;
             let report = report.as_mut().filter(|_| is_whole).and_then(|it| it.take());
-            let (entries, spent, ceiling) = {
+            let (entries, spent, ceiling, obstacle) = {
                 let mut state = locked(&self.state);
-                (std::mem::take(&mut state.entries), state.spent, state.order.ceiling.clone())
+                (
+                    std::mem::take(&mut state.entries),
+                    state.spent,
+                    state.order.ceiling.clone(),
+                    state.obstacle.clone(),
+                )
             };
             let is_news = !entries.is_empty()
                 || !log.is_empty()
-                || (spent, &ceiling) != (sender.spent, &sender.ceiling);
+                || (spent, &ceiling, &obstacle)
+                    != (sender.spent, &sender.ceiling, &sender.obstacle);
             if !is_news && report.is_none() && sender.next > 0 {
                 return Ok(());
             }
             let progress =
-                Progress { worker: self.worker.clone(), entries, spent, ceiling, report };
+                Progress { worker: self.worker.clone(), entries, spent, ceiling, obstacle, report };
             sender.unsent = Some((progress, log));
             self.write_unsent(&mut sender)?;
             if is_whole {
@@ -152,6 +168,7 @@ impl Outbox {
             self.exchange.write_with(&progress_file(&self.id, sender.next), progress, log)?;
             (sender.spent, sender.next) = (progress.spent, sender.next + 1);
             sender.ceiling.clone_from(&progress.ceiling);
+            sender.obstacle.clone_from(&progress.obstacle);
             sender.unsent = None;
         }
         Ok(())
@@ -160,6 +177,24 @@ impl Outbox {
     /// Sends all that is new, and waits for the store if need be.
     pub(super) fn flush(&self) -> Result<()> {
         outlast_outage(&self.cancel, || self.send(None))
+    }
+
+    /// Like [`outlast_outage`], and tells home why it waits. A withdrawn job waits no longer.
+    pub(super) fn outlast<T>(
+        &self,
+        cancel: &Cancel,
+        mut work: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        let done = outlast_outage(cancel, || match work() {
+            Err(error) if self.is_withdrawn() => Ok(Err(error)),
+            Err(error) => {
+                locked(&self.state).obstacle.get_or_insert_with(|| error.brief());
+                Err(error)
+            }
+            done => Ok(done),
+        });
+        locked(&self.state).obstacle = None;
+        done?
     }
 
     fn read_order(&self) -> Result<()> {

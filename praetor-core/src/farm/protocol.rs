@@ -111,14 +111,25 @@ pub(super) struct Setup {
     pub(super) settings: JobSettings,
     pub(super) prices: Vec<Field>,
     pub(super) git_config: BTreeMap<String, String>,
-    pub(super) excludes: String,
-    /// The commits at which a shallow repository ends, by its path.
-    pub(super) shallow: BTreeMap<PathBuf, Vec<Id>>,
+    /// By the path of each repository.
+    pub(super) rules: BTreeMap<PathBuf, Rules>,
+    /// The submodules that the user has not checked out.
+    pub(super) absent: Vec<PathBuf>,
     /// The lines of a `packed-refs` file, and a pack of the annotated tags among them.
     pub(super) refs: Blob,
     pub(super) tags: Option<Blob>,
     /// The script's files as JSON, with the entry first.
     pub(super) script: Option<Blob>,
+}
+
+/// What a repository has besides its objects and refs.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Rules {
+    pub(super) excludes: String,
+    /// The user's attributes for every repository, and those for this one.
+    pub(super) attributes: [String; 2],
+    /// The commits at which a shallow history ends.
+    pub(super) shallow: Vec<Id>,
 }
 
 /// A pack that brings a repository from the link before it to `tip`, which has all that was shared
@@ -151,6 +162,24 @@ impl Spec {
             | Self::Checks(ChecksSpec { step, .. })
             | Self::Review(ReviewSpec { step, .. })
             | Self::Probe { step, .. } => step,
+        }
+    }
+
+    pub(super) fn step_mut(&mut self) -> &mut StepSpec {
+        match self {
+            Self::Attempt(AttemptSpec { step, .. })
+            | Self::Checks(ChecksSpec { step, .. })
+            | Self::Review(ReviewSpec { step, .. })
+            | Self::Probe { step, .. } => step,
+        }
+    }
+
+    /// The role of its agent, if it has one.
+    pub(super) fn role(&self) -> Role {
+        match self {
+            Self::Review(_) => Role::Reviewer,
+            Self::Probe { role, .. } => *role,
+            Self::Attempt(_) | Self::Checks(_) => Role::Executor,
         }
     }
 
@@ -204,6 +233,8 @@ pub(super) struct Progress {
     pub(super) spent: Usage,
     /// The ceiling that it goes by.
     pub(super) ceiling: Option<Ceiling>,
+    /// Why the job cannot go on for now, though small messages get through.
+    pub(super) obstacle: Option<String>,
     /// The last message has it.
     pub(super) report: Option<Report>,
 }
@@ -263,6 +294,12 @@ pub(super) enum Outcome {
     Probe(Option<AgentFault>),
 }
 
+impl Outcome {
+    pub(super) fn has_tree(&self) -> bool {
+        matches!(self, Self::Attempt(AttemptOutcome { evidence: Some(_), .. }))
+    }
+}
+
 /// An [`AgentError`].
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct AgentFault {
@@ -279,6 +316,11 @@ impl From<AgentError> for AgentFault {
 }
 
 impl AgentFault {
+    /// A program or a key that one machine lacks says nothing about the next.
+    pub(super) fn is_workers_own(&self) -> bool {
+        matches!(self.kind, turn::ErrorKind::Unavailable | turn::ErrorKind::Auth)
+    }
+
     pub(super) fn on(self, worker: &str) -> AgentError {
         let mut error = AgentError::new(self.kind, format!("on {worker}: {}", self.message));
         (error.hint, error.resets_at) = (self.hint, self.resets_at);

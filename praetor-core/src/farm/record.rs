@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use praetor_turn::Usage;
+use praetor_turn::{Usage, Usd};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -12,7 +12,9 @@ use super::protocol::Spec;
 use super::{Farm, Job, Request};
 use crate::base::{Lock, Result, locked};
 use crate::config::Project;
-use crate::model::{AttemptId, AttemptOutcome, Feedback, Id, Status, TaskId, Work};
+use crate::model::{
+    AttemptId, AttemptOutcome, EventKind, Feedback, Id, Role, Status, TaskId, Work,
+};
 use crate::store::{Durability, Store};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -23,16 +25,24 @@ pub(super) struct JobRecord {
     pub(super) owner: String,
     /// The name of its kind of step.
     pub(super) kind: String,
-    /// The same for every job that asks for the same work. Without one, it is not stored.
+    /// The same for every job that asks for the same work. Without one, no later run collects it.
     pub(super) key: Option<String>,
     pub(super) description: Blob,
     pub(super) avoid: Vec<String>,
     /// The worker that has taken it.
     pub(super) worker: Option<String>,
-    /// How many of its messages have been acted on, and the spending that they told of.
+    /// How many of its messages have been acted on.
     pub(super) read: u32,
+    /// Its agent, all that it has spent as far as it has said, and how much of that events show.
+    pub(super) payer: Option<(String, Role)>,
+    pub(super) spent: Usage,
     pub(super) recorded: Usage,
     pub(super) begun: Option<Begun>,
+    /// The tasks that it is stacked on, each with the result that it had then.
+    pub(super) parents: Vec<(String, Option<Id>)>,
+    /// Whether it stands for no job, but for where a stopped one has left an attempt. The saved
+    /// conversation belongs to the files in `begun`, so every later job begins with those.
+    pub(super) is_handover: bool,
     /// Whether nothing more is wanted from the queue or the store.
     pub(super) is_over: bool,
     /// An attempt's outcome and its hooks' `scratch`, until the task's record surely has them.
@@ -52,9 +62,29 @@ pub(super) fn owner_lock(project: &Project, owner: &str) -> PathBuf {
 }
 
 impl JobRecord {
-    fn has_result_to_come(&self) -> bool {
+    pub(super) fn has_result_to_come(&self) -> bool {
         !self.is_over || self.collected.is_some()
     }
+
+    pub(super) fn note_recorded(&mut self, usage: Usage) {
+        let priced = |usage: Usage| usage.with_cost(usage.cost.unwrap_or_default());
+        self.recorded = [self.recorded, usage].into_iter().map(priced).sum();
+    }
+
+    /// The event for what it has spent in a turn that never ended.
+    pub(super) fn settle(&mut self) -> Option<EventKind> {
+        let (usage, (agent, role)) = (beyond(self.spent, self.recorded), self.payer.clone()?);
+        self.note_recorded(usage);
+        (usage.total_tokens() > 0).then_some(EventKind::Spent { agent, role, usage })
+    }
+}
+
+/// What `all` has more than its `part`. A budget does not tell kinds of tokens apart.
+pub(super) fn beyond(all: Usage, part: Usage) -> Usage {
+    let mut more = Usage::tokens(all.total_tokens().saturating_sub(part.total_tokens()), 0);
+    let [all, part] = [all, part].map(|it| it.cost.map_or(0, Usd::micros));
+    more.cost = (all > part).then(|| Usd::from_micros(all - part));
+    more
 }
 
 /// The pending tasks whose attempts workers have from a run that is gone.
@@ -82,12 +112,7 @@ pub(crate) fn stray_attempts(
 impl Farm {
     pub(super) fn save(&self, record: &JobRecord, durability: Durability) -> Result<()> {
         let AttemptId { source, task, .. } = &record.attempt;
-        match record.key {
-            Some(_) => {
-                self.store.save_job([&record.job.id, source, task.as_str()], record, durability)
-            }
-            None => Ok(()),
-        }
+        self.store.save_job([&record.job.id, source, task.as_str()], record, durability)
     }
 
     /// Whether nobody follows the job.
@@ -104,30 +129,56 @@ impl Farm {
         Ok(records)
     }
 
-    /// What the attempt with this key began with, if it waits to be collected.
-    pub(crate) fn begun(&self, source: &str, task: &str, key: &str) -> Result<Option<Begun>> {
-        let mut strays = self.strays(source, task)?.into_iter();
-        Ok(strays.find(|it| it.key.as_deref() == Some(key)).and_then(|it| it.begun))
+    /// The result that a task has now.
+    pub(super) fn result_of(&self, source: &str, task: &str) -> Result<Option<Id>> {
+        Ok(self.store.record(source, task)?.and_then(|it| Some(it.progress.candidate?.kept)))
     }
 
-    /// Takes over the job that an earlier run started for the same work. Any other that it started
-    /// for such a step of this task is withdrawn.
-    pub(super) fn adopt(&self, spec: &Spec, request: &Request) -> Result<Option<JobRecord>> {
-        let (attempt, mut found) = (&spec.step().attempt, None);
-        if request.key.is_none() {
-            return Ok(None);
-        }
+    /// Whether the job does the work that has this key, on results that still stand.
+    fn is_for(&self, record: &JobRecord, key: &str) -> bool {
+        let stands = |(parent, result): &(String, Option<Id>)| {
+            self.result_of(&record.attempt.source, parent).is_ok_and(|now| now == *result)
+        };
+        record.key.as_deref() == Some(key) && record.parents.iter().all(stands)
+    }
+
+    /// What the attempt with this key goes on from, if workers have had it before.
+    pub(crate) fn begun(&self, source: &str, task: &str, key: &str) -> Result<Option<Begun>> {
+        let own = self.strays(source, task)?.into_iter().filter(|it| self.is_for(it, key));
+        Ok(own.max_by_key(|it| it.is_handover).and_then(|it| it.begun))
+    }
+
+    /// Takes over what an earlier run left of the same work: its job, and its handover. Any other job
+    /// that it started for such a step of this task is given up.
+    pub(super) fn adopt(&self, spec: &Spec, request: &Request) -> Result<[Option<JobRecord>; 2]> {
+        let (attempt, mut found) = (&spec.step().attempt, [None, None]);
+        let Some(key) = &request.key else { return Ok(found) };
         for mut record in self.strays(&attempt.source, attempt.task.as_str())? {
-            if record.key == request.key && found.is_none() {
+            let place = &mut found[usize::from(record.is_handover)];
+            if self.is_for(&record, key) && place.is_none() {
                 locked(&self.followed).insert(record.job.id.clone());
                 record.owner.clone_from(&self.owner);
                 self.save(&record, Durability::Deferred)?;
-                found = Some(record);
+                *place = Some(record);
             } else if (&*record.kind, record.attempt.candidate) == (spec.name(), attempt.candidate)
             {
-                self.withdraw(record)?;
+                self.give_up(record, request.port.log(), request.port.keeper())?;
             }
         }
         Ok(found)
+    }
+
+    /// Writes down that the attempt of a stopped job goes on from `work`.
+    pub(super) fn hand_over(&self, stopped: &JobRecord, work: &Work) -> Result<JobRecord> {
+        let id = format!("{:.32}", stopped.key.as_deref().unwrap_or_default());
+        let handover = JobRecord {
+            job: Job { id, ..stopped.job.clone() },
+            begun: stopped.begun.clone().map(|it| Begun { work: work.clone(), ..it }),
+            payer: None,
+            is_handover: true,
+            ..stopped.clone()
+        };
+        locked(&self.followed).insert(handover.job.id.clone());
+        self.save(&handover, Durability::Synced).map(|()| handover)
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::Exchange;
 use super::exchange::Blob;
-use super::protocol::{Link, Setup, Snapshot};
+use super::protocol::{Link, Rules, Setup, Snapshot};
 use crate::base::{Cannot, Error, Lock, Result, digest, files};
 use crate::config::{Project, Settings};
 use crate::git::{Git, Repo};
@@ -18,6 +18,9 @@ use crate::workspace::CHECKOUT_SETTINGS;
 
 /// What a job may set in the replica's git configuration, besides the settings for line ends.
 pub(super) const GIT_SETTINGS: [&str; 2] = ["init.defaultbranch", "remote.origin.url"];
+/// It overrides whatever the worker's own user has set for ignore rules and line ends.
+const BASE_CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tbare = false\n\
+    \texcludesfile = /dev/null\n\tautocrlf = false\n\teol = native\n";
 /// How many of the tips that have arrived whole are remembered.
 const TIPS_KEPT: usize = 512;
 
@@ -62,8 +65,7 @@ fn update(path: &Path, contents: &[u8]) -> Result<()> {
 impl Snapshot {
     /// Differs whenever a worker needs another runtime for the project.
     pub(crate) fn edition(&self) -> Result<String> {
-        let modules: Vec<_> = self.histories.iter().map(|(path, _)| path).collect();
-        Ok(digest(&serde_json::to_vec(&(&self.setup, modules)).cannot("describe a project")?))
+        Ok(digest(&serde_json::to_vec(&self.setup).cannot("describe a project")?))
     }
 
     pub(crate) fn settings(&self, workers_own: &Settings) -> Result<Settings> {
@@ -113,12 +115,12 @@ impl Replica {
         worker: &Project,
         snapshot: &Snapshot,
     ) -> Result<Project> {
-        let Setup { name, prefix, git_config, excludes, shallow, script, .. } = &snapshot.setup;
+        let Setup { name, prefix, git_config, rules, absent, script, .. } = &snapshot.setup;
         let script = script.as_ref().map(|blob| self.write_script(exchange, blob)).transpose()?;
         let (checkout, state) = (self.checkout(), self.folder.join("state"));
         let project =
             worker.replica((&checkout, inside(prefix)?), state, inside(name)?, script.flatten());
-        let mut config = String::from("[core]\n\trepositoryformatversion = 0\n\tbare = false\n");
+        let mut config = String::from(BASE_CONFIG);
         // The disk of this machine decides the other settings that a sandbox is shown.
         let is_allowed = |name: &str| {
             GIT_SETTINGS.contains(&name)
@@ -132,14 +134,26 @@ impl Replica {
                 config += &format!("[{section}]\n\t{key} = \"{value}\"\n");
             }
         }
-        for (path, _) in &snapshot.histories {
+        for path in absent.iter().filter(|path| *path != "") {
+            files::remove(&checkout.join(inside(path)?))?;
+        }
+        for (path, Rules { excludes, attributes: [users, own], shallow }) in rules {
             let folder = checkout.join(inside(path)?);
             Git::create(project.environment(), &folder)?;
-            let ends = shallow.get(path).into_iter().flatten().map(|commit| format!("{commit}\n"));
-            update(&folder.join(".git/shallow"), ends.collect::<String>().as_bytes())?;
-            update(&folder.join(".git/config"), config.as_bytes())?;
+            let ends: String = shallow.iter().map(|commit| format!("{commit}\n")).collect();
+            let for_all = folder.join(".git/attributes").to_string_lossy().into_owned();
+            let for_all = for_all.replace('\\', "\\\\").replace('"', "\\\"");
+            let config = format!("{config}[core]\n\tattributesfile = \"{for_all}\"\n");
+            for (name, text) in [
+                ("shallow", &ends),
+                ("config", &config),
+                ("info/exclude", excludes),
+                ("info/attributes", own),
+                ("attributes", users),
+            ] {
+                update(&folder.join(".git").join(name), text.as_bytes())?;
+            }
         }
-        update(&checkout.join(".git/info/exclude"), excludes.as_bytes())?;
         files::create_folder(project.root())?;
         Ok(project)
     }

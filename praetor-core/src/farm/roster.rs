@@ -27,6 +27,17 @@ pub(super) struct Survey {
 /// A worker and an agent, or no agent for any job.
 type Unfit = (String, Option<String>);
 
+/// Why a worker is avoided, from the lesser reason to the greater.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Doubt {
+    /// With a provider, which may be back by now.
+    HasFailed,
+    Lacks,
+}
+
+/// A doubt, and the words for it.
+type Grounds = (Doubt, String);
+
 pub(super) struct Roster {
     /// A worker that has been silent for longer is gone.
     timeout: Duration,
@@ -39,7 +50,7 @@ pub(super) struct Roster {
     /// The platform of each pool. It stays for the whole command, so that all verdicts are alike.
     platforms: Mutex<BTreeMap<String, String>>,
     /// Until when each is avoided, and why.
-    unfit: Mutex<BTreeMap<Unfit, (Instant, String)>>,
+    unfit: Mutex<BTreeMap<Unfit, (Instant, Grounds)>>,
 }
 
 /// Where a job can go now.
@@ -149,7 +160,7 @@ impl Roster {
     }
 
     /// Keeps jobs from a worker for a while: those for `agent`, or else all.
-    pub(super) fn avoid(&self, worker: &str, agent: Option<&str>, time: Duration, why: String) {
+    pub(super) fn avoid(&self, worker: &str, agent: Option<&str>, time: Duration, why: Grounds) {
         let until = Instant::now().checked_add(time).unwrap_or_else(Instant::now);
         locked(&self.unfit).insert((worker.into(), agent.map(Into::into)), (until, why));
     }
@@ -158,17 +169,24 @@ impl Roster {
         locked(&self.unfit).remove(&(worker.into(), Some(agent.into())));
     }
 
-    fn why_avoided(&self, worker: &str, agent: Option<&str>) -> Option<String> {
+    fn why_avoided(&self, worker: &str, agent: Option<&str>) -> Option<Grounds> {
         let unfit = locked(&self.unfit);
         let (until, why) = unfit.get(&(worker.into(), agent.map(Into::into)))?;
         (Instant::now() < *until).then(|| why.clone())
     }
 
-    /// How many of the pool's workers have lately failed with this agent, and how many have not.
-    pub(super) fn count_for(&self, survey: &Survey, pool: &str, agent: &str) -> (usize, usize) {
-        let (failed, others): (Vec<_>, Vec<_>) =
-            survey.serving(pool).partition(|it| self.why_avoided(&it.name, Some(agent)).is_some());
-        (failed.len(), others.len())
+    fn doubt(&self, worker: &str, agent: Option<&str>) -> Option<Doubt> {
+        self.why_avoided(worker, agent).map(|(doubt, _)| doubt)
+    }
+
+    /// How many of a pool's workers stand like this with an agent.
+    pub(super) fn count_for(
+        &self,
+        survey: &Survey,
+        (pool, agent): (&str, &str),
+        doubt: Option<Doubt>,
+    ) -> usize {
+        survey.serving(pool).filter(|it| self.doubt(&it.name, Some(agent)) == doubt).count()
     }
 
     /// Where a job for `agent` goes, or else why it has nowhere to go. The workers in `shunned`, and
@@ -188,7 +206,7 @@ impl Roster {
         let Some(first) = able.first() else {
             let others = survey.workers.iter().map(|it| &it.status).map(|it| {
                 let other_pool = || format!("it serves the pool {}", it.pool);
-                let why = it.misfit.clone().or_else(|| self.why_avoided(&it.name, None));
+                let why = it.misfit.clone().or_else(|| Some(self.why_avoided(&it.name, None)?.1));
                 format!(
                     "{} does not fit: {}",
                     it.name,
@@ -207,12 +225,11 @@ impl Roster {
                 others.map(|others| format!(" ({others})")).unwrap_or_default()
             ));
         };
-        let is_doubtful = |it: &&&WorkerStatus| {
-            shunned.contains(&it.name)
-                || agent.is_some() && self.why_avoided(&it.name, agent).is_some()
+        let doubt = |it: &WorkerStatus| {
+            self.doubt(&it.name, agent).max(shunned.contains(&it.name).then_some(Doubt::HasFailed))
         };
-        let doubtful: Vec<_> = able.iter().filter(is_doubtful).collect();
-        let doubtful = doubtful.iter().copied().filter(|_| doubtful.len() < able.len());
+        let least = able.iter().map(|it| doubt(it)).min().flatten();
+        let doubtful = able.iter().filter(|it| doubt(it) > least);
         let avoid = unfit.iter().chain(doubtful).map(|it| it.name.clone()).collect();
         Ok(Placement { platform: first.platform.clone(), avoid })
     }

@@ -1,13 +1,14 @@
 //! Refuses, before any job, what would not work on a worker as it does here.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use praetor_turn::{Hooks, Journal, MemoryJournal, Point, Stage, Subject};
 
 use super::Farm;
-use crate::base::{Error, Result, text};
+use crate::base::{Error, Result, locked, text};
 use crate::config::keys;
+use crate::git::Repo;
 use crate::model::{Id, Role};
 use crate::steps::committed_hook;
 use crate::steps::tool_servers::Catalog;
@@ -29,6 +30,44 @@ fn has_part_in_turns(hooks: &dyn Hooks) -> bool {
         || !hooks.tools(&Subject::default(), &journal).is_empty()
 }
 
+fn require_unicode(path: &Path) -> Result<()> {
+    let what = || format!("workers cannot be told the path {}, which is not UTF-8", path.display());
+    path.to_str().map(drop).ok_or_else(|| refusal(what(), "rename it"))
+}
+
+/// Fails unless a worker can show a commit, and its submodules, as they are shown here.
+fn require_portable(repo: &Repo, commit: Id) -> Result<()> {
+    let git = repo
+        .git()
+        .ok_or_else(|| refusal("workers need a git repository", "run `git init` and commit"))?;
+    let (place, objects) = (git.checkout.display(), repo.objects()?);
+    if let Some(remote) = git.promisor() {
+        return Err(refusal(
+            format!(
+                "{place} is a partial clone, and workers cannot fetch what it lacks from {remote}"
+            ),
+            "work in a clone made without `--filter`; `--depth` is fine",
+        ));
+    }
+    if let Some(name) = repo.filters_at(commit)?.first() {
+        return Err(refusal(
+            format!(
+                "the files of {place} need git's filter {name}, which does not work on workers"
+            ),
+            "take it out of git's attributes",
+        ));
+    }
+    for (path, commit) in objects.submodules(objects.tree_of(commit)?) {
+        require_unicode(&path)?;
+        if let Some(module) = repo.submodule(&path)?
+            && module.objects()?.has_commit(commit)
+        {
+            require_portable(&module, commit)?;
+        }
+    }
+    Ok(())
+}
+
 impl Farm {
     /// Fails if a run from the commit `start` cannot work. Returns what a person should know if it can.
     pub(crate) fn prepare(&self, start: Id, has_attempts: bool) -> Result<Option<String>> {
@@ -48,38 +87,19 @@ impl Farm {
     }
 
     pub(super) fn require_repository(&self, start: Id) -> Result<()> {
-        let check = || {
-            let repo = self.machine.repo()?;
-            let git = repo.git().ok_or_else(|| {
-                refusal("workers need a git repository", "run `git init` and commit")
-            })?;
-            if let Some(remote) = git.promisor() {
-                let remedy = "work in a clone made without `--filter`; `--depth` is fine";
-                return Err(refusal(
-                    format!(
-                        "this is a partial clone, and workers cannot fetch what it lacks from {remote}"
-                    ),
-                    remedy,
-                ));
-            }
-            let objects = repo.objects()?;
-            match text::enumerate(objects.filters_in(git, objects.tree_of(start)?)?) {
-                none if none.is_empty() => Ok(()),
-                names => Err(refusal(
-                    format!(
-                        "the project's files need git's filter {names}, which does not work on workers"
-                    ),
-                    "take it out of .gitattributes",
-                )),
-            }
-        };
-        self.supported.get_or_init(check).clone()
+        let mut supported = locked(&self.supported);
+        if *supported != Some(start) {
+            require_unicode(self.machine.project().prefix())?;
+            require_portable(self.machine.repo()?, start)?;
+            *supported = Some(start);
+        }
+        Ok(())
     }
 
     pub(super) fn require_attempts(&self, start: Id) -> Result<()> {
         let settings = &self.machine.settings;
         if let Some(hook) = settings.text(&keys::HOOK)
-            && (!std::path::Path::new(hook).is_relative()
+            && (!Path::new(hook).is_relative()
                 || committed_hook(&self.machine, hook, start)?.is_none())
         {
             let what = format!("workers do not have the hook `{hook}`");

@@ -9,7 +9,9 @@ use super::record::JobRecord;
 use super::{Exchange, Farm};
 use crate::base::beside::Working;
 use crate::base::{Result, locked};
-use crate::model::{EventKind, Status};
+use crate::model::EventKind;
+use crate::sources::Source;
+use crate::steps::Keeper;
 use crate::store::Durability;
 
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
@@ -82,7 +84,7 @@ impl Farm {
         let cleared = loop {
             let Some((record, _)) = due.last() else { break Ok(()) };
             let id = &record.job.id;
-            let forget = |()| record.key.as_ref().map_or(Ok(()), |_| self.store.forget_job(id));
+            let forget = |()| self.store.forget_job(id);
             match connection.exchange.remove_folder(&job_folder(id)).and_then(forget) {
                 Ok(()) => due.pop(),
                 failed => break failed,
@@ -92,27 +94,10 @@ impl Farm {
         cleared
     }
 
-    /// Withdraws the jobs of dead commands that no task will ask for again.
-    fn withdraw_strays(&self, source: &str) -> Result<()> {
-        for record in self.store.jobs::<JobRecord>(source, None)? {
-            if !self.is_stray(&record) {
-                continue;
-            }
-            let task = self.store.record(source, record.attempt.task.as_str())?;
-            let is_wanted = task.is_some_and(|it| {
-                matches!(it.status, Status::Pending | Status::Running)
-                    && it.progress.target.is_some()
-            });
-            if !is_wanted || record.is_over && record.collected.is_none() {
-                self.withdraw(record)?;
-            }
-        }
-        Ok(())
-    }
-
     /// Beside a run: records which workers there are, and clears away what is over. No task depends
     /// on it, and what fails is tried again.
-    pub(crate) fn keep_up(&self, source: &str, working: &Working) {
+    pub(crate) fn keep_up(&self, of: &Source, keeper: &dyn Keeper, working: &Working) {
+        let (source, give_up_strays) = (of.name(), || self.give_up_strays(of, keeper));
         let (mut shown, mut searched, mut swept) = (None, None::<Instant>, None::<Instant>);
         let is_due = |last: &mut Option<Instant>, every| {
             last.take_if(|at| at.elapsed() > every);
@@ -135,12 +120,12 @@ impl Farm {
                 self.store.emit(source, None, EventKind::Workers { workers });
             }
             if survey.fault.is_none() {
-                let _ = is_due(&mut searched, STRAYS_EVERY).then(|| self.withdraw_strays(source));
+                let _ = is_due(&mut searched, STRAYS_EVERY).then(give_up_strays);
                 let _ = self.clear_away(RECORDED_AFTER);
                 let _ = is_due(&mut swept, DAY).then(|| sweep_store(&connection.exchange));
             }
             if !working.goes_on_after(PAUSE) {
-                let _ = survey.fault.is_none().then(|| self.withdraw_strays(source));
+                let _ = survey.fault.is_none().then(give_up_strays);
                 return;
             }
         }

@@ -182,6 +182,13 @@ impl Repo {
             .join(&b'\n')
     }
 
+    /// The attributes from outside the tree: the user's for every repository, and this one's own.
+    pub(crate) fn outside_attributes(&self) -> [Vec<u8>; 2] {
+        let own = self.git().map(|git| git.common_folder.join("info/attributes"));
+        [self.user_file("core.attributesfile", "attributes"), own]
+            .map(|path| path.and_then(|path| fs::read(path).ok()).unwrap_or_default())
+    }
+
     /// The folder that has the user's hooks.
     pub(crate) fn hook_folder(&self) -> Option<PathBuf> {
         let git = self.git()?;

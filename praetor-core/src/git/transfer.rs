@@ -46,6 +46,25 @@ impl Repo {
         }
         .between(pack, Stdio::null())
     }
+
+    /// The filters of the user's, such as `lfs`, that attributes ask for at a commit.
+    pub(crate) fn filters_at(&self, commit: Id) -> Result<BTreeSet<String>> {
+        let Some(git) = self.git().filter(|git| git.has_filters()) else {
+            return Ok(BTreeSet::new());
+        };
+        let (objects, mut texts) = (self.objects()?, Vec::from(self.outside_attributes()));
+        let tree = objects.tree_of(commit)?;
+        for folder in objects.folders_with(tree, &[".gitattributes"])? {
+            texts.extend(objects.file(tree, &folder.join(".gitattributes")));
+        }
+        let lines = texts.iter().flat_map(|text| gix_attributes::parse(text).flatten());
+        let assigned = lines.flat_map(|(_, assignments, _)| assignments.flatten());
+        let names = assigned.filter(|it| it.name.as_str() == "filter");
+        let names = names.filter_map(|it| Some(it.state.as_bstr()?.to_string()));
+        let is_defined =
+            |name: &String| git.config_keys().any(|it| it.starts_with(&format!("filter.{name}.")));
+        Ok(names.filter(is_defined).collect())
+    }
 }
 
 impl Git {
@@ -82,25 +101,5 @@ impl Objects {
         let entries = paths.filter_map(|path| Some((path, self.entry(tree, path)?)));
         let modules = entries.filter(|(_, entry)| entry.mode == super::Entry::SUBMODULE);
         modules.map(|(path, entry)| (path.to_owned(), entry.id)).collect()
-    }
-
-    /// The filters of the user's, such as `lfs`, that the attributes of a tree ask for.
-    pub(crate) fn filters_in(&self, git: &Git, tree: Id) -> Result<BTreeSet<String>> {
-        let mut names = BTreeSet::new();
-        if !git.has_filters() {
-            return Ok(names);
-        }
-        for folder in self.folders_with(tree, &[".gitattributes"])? {
-            let text = self.file(tree, &folder.join(".gitattributes")).unwrap_or_default();
-            let lines = gix_attributes::parse(&text).flatten();
-            for set in lines.flat_map(|(_, assignments, _)| assignments.flatten()) {
-                let name = set.state.as_bstr().filter(|_| set.name.as_str() == "filter");
-                names.extend(name.map(ToString::to_string));
-            }
-        }
-        names.retain(|name| {
-            git.config_keys().any(|key| key.starts_with(&format!("filter.{name}.")))
-        });
-        Ok(names)
     }
 }

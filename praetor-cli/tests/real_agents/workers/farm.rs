@@ -18,6 +18,8 @@ use crate::rig::{KEY, Mode, Rig};
 
 pub(super) const SECRET: &str = "canary-secret-of-the-whole-pool";
 pub(super) const S3_KEY: &str = "canary-secret-of-the-bucket";
+/// What the scripted server counts for each request.
+pub(super) const TOKENS: usize = 55;
 const TEMPORAL: u16 = 7233;
 const S3: u16 = 8333;
 
@@ -245,6 +247,15 @@ impl Farm {
         all.filter(|event| event["type"] == kind).collect()
     }
 
+    /// As the run's events have it.
+    pub(super) fn tokens_spent(&self) -> usize {
+        let tokens = |event: &Value| {
+            ["input_tokens", "output_tokens"]
+                .map(|it| event["usage"][it].as_u64().unwrap() as usize)
+        };
+        self.events("spent").iter().flat_map(tokens).sum()
+    }
+
     /// The numbers of a task's attempts.
     pub(super) fn attempts(&self, task: &str) -> Vec<u64> {
         let own = self.events("attempt_started").into_iter().filter(|event| event["task"] == task);
@@ -253,6 +264,14 @@ impl Farm {
 }
 
 impl Worker {
+    /// Presses Ctrl-C twice.
+    pub(super) fn stop(self) {
+        self.process.interrupt();
+        self.process.reached("Ctrl-C again");
+        self.process.interrupt();
+        self.process.finish();
+    }
+
     /// Holds back whatever goes between it and the server or the bucket, or lets that go on.
     pub(super) fn cut_off(&self, is_cut_off: bool) {
         self.is_cut_off.store(is_cut_off, Ordering::Relaxed);

@@ -91,7 +91,7 @@ fn the_next_run_collects_what_went_on_after_home_was_killed(mode: Mode) {
     let running = farm.start_run(&[]);
     running.reached("[merge_succeeded] ended");
     farm.resume("running");
-    running.finish().says("is collected").omits("attempt_rejected");
+    running.finish().says("is taken up").omits("attempt_rejected");
     assert_eq!(farm.statuses(), "dropped=cancelled ended=done running=done");
     for id in ["ended", "running"] {
         assert_eq!((farm.server.requests(id).len(), farm.attempts(id)), (2, vec![1]), "{id}");
@@ -153,12 +153,9 @@ fn ctrl_c_drains_a_worker_and_a_second_hands_its_work_on(mode: Mode) {
 
     let second = farm.worker("w2", &[]);
     farm.reached("b");
-    second.process.interrupt();
-    second.process.reached("Ctrl-C again");
-    second.process.interrupt();
-    second.process.finish();
+    second.stop();
     let _third = farm.worker("w3", &[]);
-    running.finish().exits(0).says("the attempt on w2 was stopped").omits("attempt_rejected");
+    running.finish().exits(0).says("w2 was stopped during the attempt").omits("attempt_rejected");
     assert_eq!(["a", "begun", "ended"].map(|name| farm.landed(name)), ["w1\n", "w2\n", "w3\n"]);
     assert_eq!(farm.attempts("b"), [1]);
 }

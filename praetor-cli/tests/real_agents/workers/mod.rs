@@ -5,5 +5,7 @@
 mod farm;
 mod faults;
 mod pools;
+mod repositories;
+mod strays;
 mod trust;
 mod work;

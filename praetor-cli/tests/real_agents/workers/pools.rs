@@ -4,14 +4,17 @@ use serde_json::json;
 
 use super::farm::Farm;
 use crate::fixture::{MANUAL, eventually};
+use crate::outages::{QUICK, overload};
 use crate::rig::{KEY, Mode};
 use crate::server::Step::Finish;
-use crate::server::shell;
+use crate::server::{PROBE, cue, shell};
 
 in_modes!([claude_key]:
     tasks_and_gates_go_to_their_pools_and_misfits_are_named,
     finished_work_is_checked_before_the_attempts_that_wait,
     a_worker_without_the_agent_leaves_its_tasks_to_others,
+    an_outage_is_waited_out_though_another_worker_lacks_its_key,
+    a_plan_may_name_an_agent_that_only_workers_have,
     a_worker_has_the_history_and_is_sent_only_what_changes,
 );
 
@@ -100,6 +103,36 @@ fn a_worker_without_the_agent_leaves_its_tasks_to_others(mode: Mode) {
     farm.scripted("b", json!({}), vec![shell("touch b"), Finish]);
     farm.run(&[]).exits(0).omits("attempt_rejected");
     assert_eq!(farm.server.requests("b")[0].credential(), format!("{KEY}-able"));
+}
+
+fn an_outage_is_waited_out_though_another_worker_lacks_its_key(mode: Mode) {
+    let farm = Farm::new(mode);
+    let keyless = [("ANTHROPIC_API_KEY", "")];
+    let _workers =
+        [farm.worker_with("keyless", &["--slots", "4"], &keyless), farm.worker("able", &[])];
+    farm.scripted("a", json!({}), vec![overload(), shell("touch a"), Finish]);
+    let running = farm.start_run(QUICK);
+    eventually("three probes", || farm.server.requests(PROBE).len() >= 3);
+    farm.server.recover();
+    running.finish().exits(0).omits("cannot work");
+}
+
+fn a_plan_may_name_an_agent_that_only_workers_have(mode: Mode) {
+    let farm = Farm::new(mode);
+    let tasks = json!([{"id": "a", "title": cue("a"), "acceptance": ["it is there"]}]);
+    let settings = json!({"agents": {"executor": {"agent": "lab"}, "reviewer": {"agent": "none"}}});
+    farm.write(
+        "../plan.json",
+        json!({"name": "plan", "settings": settings, "tasks": tasks}).to_string(),
+    );
+    farm.server.script("a", vec![shell("touch a"), Finish]);
+    let run = ["plan", "run", "../plan.json"];
+    farm.praetor(&run).says("unknown agent `lab`").says("start a worker first");
+    let endpoint = format!("[endpoints.lab]\nurl = '{}/v1'\nmodel = 'm'\n", farm.server.url());
+    farm.write("../w1/.praetor/config.toml", endpoint);
+    let _worker = farm.worker("w1", &[]);
+    farm.ok(&run);
+    assert_eq!(farm.server.requests("a").len(), 2);
 }
 
 fn a_worker_has_the_history_and_is_sent_only_what_changes(mode: Mode) {

@@ -1,8 +1,8 @@
 //! What a run does on this machine, it does on workers.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::farm::{Farm, S3_KEY, SECRET};
+use super::farm::{Farm, S3_KEY, SECRET, TOKENS};
 use crate::api_key::RANSACK;
 use crate::fixture::{DIFF_SCRIPT, eventually};
 use crate::rig::{KEY, Mode};
@@ -139,8 +139,6 @@ fn a_cancel_stops_the_worker_and_the_log_comes_as_it_is_written(mode: Mode) {
 }
 
 fn a_budget_holds_across_workers(mode: Mode) {
-    /// What the scripted server counts for each request.
-    const TOKENS: usize = 55;
     let farm = Farm::new(mode);
     let _workers = farm.three_workers();
     for id in ["a", "b", "c"] {
@@ -154,12 +152,8 @@ fn a_budget_holds_across_workers(mode: Mode) {
     // As on one machine, each session may have one request under way when the budget is spent.
     let made: usize = ["a", "b", "c"].map(|id| farm.server.requests(id).len()).iter().sum();
     assert!((20..=23).contains(&made), "{made}");
-    let tokens = |event: &Value| {
-        ["input_tokens", "output_tokens"].map(|it| event["usage"][it].as_u64().unwrap())
-    };
-    let recorded: u64 = farm.events("spent").iter().flat_map(tokens).sum();
     assert_eq!(
-        (recorded as usize, &*farm.statuses()),
+        (farm.tokens_spent(), &*farm.statuses()),
         (made * TOKENS, "a=pending b=pending c=pending")
     );
 }

@@ -98,7 +98,7 @@ impl Runtime {
         known: impl Iterator<Item = &'t Task> + Clone,
     ) -> Result<Vec<Error>> {
         task.check_candidates()?;
-        task.named_agents().try_for_each(|name| self.shared.registry.agent(name).map(drop))?;
+        task.named_agents().try_for_each(|name| self.shared.registry.admit(name))?;
         let mut unknown = Vec::new();
         for name in &mut task.depends_on {
             match board::complete(name, || known.clone().map(|task| task.id.as_str())) {

@@ -31,7 +31,7 @@ impl Defaults {
         // A person may have removed a task that is done.
         all.depends_on.retain(|id| board.graph.key(id).is_some());
         if let Some(given) = &import.defaults {
-            given.agent.as_deref().map(|name| board.shared.registry.agent(name)).transpose()?;
+            given.agent.as_deref().map(|name| board.shared.registry.admit(name)).transpose()?;
             overlay(&mut all, given);
             let full_id = |name: &String| Ok(board.graph.id(board.find(name)?).to_owned());
             let depends_on = given.depends_on.iter().map(full_id).collect::<Result<Vec<_>>>()?;
