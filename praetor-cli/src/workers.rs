@@ -6,7 +6,7 @@ use praetor_core::{Environment, Error, ErrorKind, Result, RuntimeBuilder, Settin
 #[cfg(feature = "temporal")]
 use praetor_temporal::{Store, Temporal};
 
-pub(crate) const GROUP: &str = "Workers";
+pub(crate) const GROUP: &str = "Reaching workers";
 
 const TEMPORAL: Key = Key::new(
     GROUP,

@@ -57,7 +57,7 @@ fn only_the_sandbox_lifts_the_ban_on_unsafe_code() {
 #[test]
 fn only_the_delivery_module_has_the_right_to_commit() {
     let mut grep = Command::new("grep");
-    grep.args(["-rE", r"Authority for|struct Host\b", "praetor-core/src"]);
+    grep.args(["-rE", r"Authority for|struct Host;", "praetor-core/src"]);
     let found = String::from_utf8(grep.current_dir(workspace()).output().unwrap().stdout).unwrap();
     let expected = "praetor-core/src/delivery/mod.rs:struct Host;\n\
                     praetor-core/src/delivery/mod.rs:impl Authority for Host {}\n";

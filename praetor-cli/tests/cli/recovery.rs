@@ -159,14 +159,15 @@ fn a_value_from_a_newer_version_is_refused_and_left_alone() {
 
 #[test]
 fn queries_read_an_older_store_as_it_is_and_the_first_write_updates_it() {
-    let project =
-        landed_and_then("DROP TABLE imports; DROP TABLE imported; PRAGMA user_version = 1");
+    let project = landed_and_then(
+        "DROP TABLE imports; DROP TABLE imported; DROP TABLE jobs; PRAGMA user_version = 1",
+    );
     let before = state_files(&project);
     QUERIES.iter().for_each(|query| drop(project.ok(query)));
     assert_eq!((project.statuses(), state_files(&project)), ("a=done".into(), before));
     project.ok(&["reset", "a"]);
     let version = store(&project).pragma_query_value(None, "user_version", |row| row.get(0));
-    assert_eq!(version, Ok(4));
+    assert_eq!(version, Ok(5));
 }
 
 #[test]
