@@ -115,7 +115,6 @@ impl Farm {
     pub(super) fn connection(&self) -> Result<&Connection> {
         let open = || {
             let environment = self.machine.project().environment();
-            super::exchange::secret(environment)?;
             let worker = (self.connect)()?;
             let connection =
                 Connection { exchange: Exchange::new(worker.storage(), environment)?, worker };
