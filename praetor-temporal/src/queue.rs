@@ -178,9 +178,7 @@ impl Worker for Temporal {
         let options =
             ActivityStartOptions::with_schedule_to_close_timeout(&job.queue, &job.id, LONGEST_JOB)
                 .heartbeat_timeout(job.timeout)
-                .priority(
-                    Priority::builder().priority_key(if job.is_urgent { 2 } else { 3 }).build(),
-                )
+                .priority(Priority::builder().priority_key(job.rank.into()).build())
                 .retry_policy(RetryPolicy::builder().maximum_attempts(1).build())
                 .id_conflict_policy(ActivityIdConflictPolicy::UseExisting)
                 .id_reuse_policy(ActivityIdReusePolicy::RejectDuplicate)

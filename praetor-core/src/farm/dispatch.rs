@@ -24,6 +24,8 @@ use crate::workspace::Machine;
 
 /// A step that has been lost this often is what ends its workers.
 const MOST_LOSSES: u32 = 5;
+/// The same for one that no worker has begun. An overloaded queue loses some as it hands them out.
+const MOST_UNBEGUN: u32 = 25;
 /// How long a worker gets no job of a kind that it could not do.
 const AVOIDED_FOR: Duration = Duration::from_secs(60);
 /// The pause after a worker has handed a job back. It doubles up to the longest.
@@ -139,7 +141,7 @@ impl Farm {
         let ([mut adopted, handover], port) = (self.adopt(&spec, request)?, &*request.port);
         // It outlasts a step that ends without an outcome.
         let mut handover = handover.map(|it| (Followed(self, it.job.id.clone()), it));
-        let (mut losses, mut failed_on, mut pause) = (0, Vec::new(), FIRST_PAUSE);
+        let (mut losses, mut unbegun, mut failed_on, mut pause) = (0, 0, Vec::new(), FIRST_PAUSE);
         let mut waiting = Waiting::new(self, request, &spec);
         loop {
             let is_adopted = adopted.is_some();
@@ -172,9 +174,12 @@ impl Farm {
                 End::Cancelled => return self.withdraw(record).map(|()| Ended::Cancelled),
                 End::Lost(why) => {
                     self.withdraw(record)?;
-                    let on = if worker.is_empty() { worker } else { format!(" on {worker}") };
+                    let (on, count) = match worker.is_empty() {
+                        true => (worker, (&mut unbegun, MOST_UNBEGUN)),
+                        false => (format!(" on {worker}"), (&mut losses, MOST_LOSSES)),
+                    };
                     self.count_loss(
-                        &mut losses,
+                        count,
                         port,
                         format!("the {}{on} got lost: {why}", spec.name()),
                     )?;
@@ -227,7 +232,7 @@ impl Farm {
                 (Report::Damaged(why), _) => {
                     waiting.outlast(|| self.publisher()?.reconcile(&why))?;
                     self.count_loss(
-                        &mut losses,
+                        (&mut losses, MOST_LOSSES),
                         port,
                         format!("the {} on {worker} got lost: {why}", spec.name()),
                     )?;
@@ -243,7 +248,7 @@ impl Farm {
                 }
                 (Report::Failed(why), _) => {
                     self.count_loss(
-                        &mut losses,
+                        (&mut losses, MOST_LOSSES),
                         port,
                         format!("the {} on {worker} broke off: {why}", spec.name()),
                     )?;
@@ -257,14 +262,16 @@ impl Farm {
         }
     }
 
-    fn count_loss(&self, losses: &mut u32, port: &dyn Port, what: String) -> Result<()> {
+    fn count_loss(
+        &self,
+        (losses, most): (&mut u32, u32),
+        port: &dyn Port,
+        what: String,
+    ) -> Result<()> {
         *losses += 1;
-        if *losses == MOST_LOSSES {
-            return Err(Error::new(
-                ErrorKind::Host,
-                format!("{what}, for the {MOST_LOSSES}th time"),
-            )
-            .with_hint("look at what the workers printed; the task may be what ends them"));
+        if *losses == most {
+            return Err(Error::new(ErrorKind::Host, format!("{what}, for the {most}th time"))
+                .with_hint("look at what the workers printed; the task may be what ends them"));
         }
         let message = format!("{what}; it is repeated, and costs no attempt");
         port.log().line(&format!("praetor: {message}"));
@@ -365,12 +372,7 @@ impl Farm {
             Ok((parent.clone(), self.result_of(&spec.step().attempt.source, parent)?))
         });
         let record = JobRecord {
-            job: Job {
-                id,
-                queue,
-                timeout: self.timeout,
-                is_urgent: !matches!(spec, Spec::Attempt(_)),
-            },
+            job: Job { id, queue, timeout: self.timeout, rank: spec.rank() },
             attempt: spec.step().attempt.clone(),
             owner: self.owner.clone(),
             kind: spec.name().into(),

@@ -192,6 +192,15 @@ impl Spec {
         }
     }
 
+    /// The more work waits for it, the lower.
+    pub(super) fn rank(&self) -> u8 {
+        match self {
+            Self::Checks(ChecksSpec { subject, .. }) if subject.batch > 0 => 1,
+            Self::Checks(_) | Self::Review(_) | Self::Probe { .. } => 2,
+            Self::Attempt(_) => 3,
+        }
+    }
+
     /// What people call it.
     pub(super) fn name(&self) -> &'static str {
         match self {

@@ -47,8 +47,9 @@ pub struct Job {
     pub queue: String,
     /// The job is to be closed once the machine that took it has been silent for this long.
     pub timeout: Duration,
-    /// Whether finished work waits for it, so that it should go before new attempts.
-    pub is_urgent: bool,
+    /// Jobs of a lower rank should go first: 1 for the merge queue's checks, 2 for other checks and
+    /// reviews, and 3 for attempts.
+    pub rank: u8,
 }
 
 /// Where a job stands in its queue.

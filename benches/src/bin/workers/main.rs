@@ -203,7 +203,7 @@ fn crowd(programs: &Programs, options: &Options) -> Result<()> {
         pool.add_workers(workers, true, &["--sandbox=off"])?;
         add_tasks(scratch, 0..tasks, FILES)?;
         let sizes = [format!("--max-parallel={workers}"), format!("--merge-batch={merge_batch}")];
-        let flags = [&sizes[0], &sizes[1], "--gate=test=sleep 1", "--sandbox=off", "--worker-timeout=5m"];
+        let flags = [&sizes[0], &sizes[1], "--gate=test=sleep 1", "--sandbox=off", "--worker-timeout=1m"];
         let (seconds, home) = run(scratch, pool.praetor("run"), &flags, tasks)?;
         let (count, server) = (tasks as f64, cpu_seconds(&pool.server)?);
         let of_workers = pool.workers.iter().map(cpu_seconds).sum::<Result<f64>>()?;

@@ -103,7 +103,7 @@ impl<'a> Pool<'a> {
             "--port",
             &port.to_string(),
         ]);
-        let server = quietly(temporal.arg("--db-filename").arg(scratch.path("temporal.db")))?;
+        let server = quietly(&mut temporal)?;
         let ask = format!(
             "{:?} operator namespace describe -n default --address 127.0.0.1:{port}",
             programs.temporal
