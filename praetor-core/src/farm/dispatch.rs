@@ -200,7 +200,9 @@ impl Farm {
                             return Ok(Ended::Done(outcome.into()));
                         }
                         Ok(Some(None)) => {
-                            if let (Spec::Attempt(now), Some(_)) = (&spec, spec.agent()) {
+                            if let (Spec::Attempt(now), Some(_)) = (&spec, spec.agent())
+                                && done.outcome.has_tree()
+                            {
                                 let followed = handover.take().map(|(followed, _)| followed);
                                 let it = self.hand_over(&record, &now.work)?;
                                 let follow = || Followed(self, it.job.id.clone());
