@@ -85,7 +85,7 @@ declare namespace Praetor {
     /** The paths that the task changed, if it is done. */
     readonly changed: readonly string[] | undefined;
     /** What its agent proposed, in the agent's own words. `workflow.followUp` accepts those that it returns. */
-    readonly proposals: Task[];
+    readonly proposals: (Task & { merge_strategy?: "manual" | "auto" })[];
   }
 
   interface Around extends Record<`turn.${Phase}`, TurnContext> {

@@ -1,6 +1,7 @@
 //! A limit on spending, which many turns can share.
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
@@ -27,6 +28,10 @@ pub struct Budget {
 /// Decides on each request of a budget whose limit is kept elsewhere.
 #[derive(Clone)]
 struct Keeper(Arc<dyn Fn(Usage) -> Result<(), AgentError> + Send + Sync>);
+
+// A budget changes nothing of its own while it asks its keeper.
+impl UnwindSafe for Keeper {}
+impl RefUnwindSafe for Keeper {}
 
 impl fmt::Debug for Keeper {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,5 +1,6 @@
 //! Cancellation, which only escalates.
 
+use std::panic::RefUnwindSafe;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use tokio::sync::watch;
@@ -25,6 +26,9 @@ struct Token {
     urgency: watch::Sender<Option<Urgency>>,
     children: Mutex<Vec<Weak<Token>>>,
 }
+
+// tokio's locks are so only while no crate of the build turns on its feature `parking_lot`.
+impl RefUnwindSafe for Token {}
 
 impl Cancel {
     /// A token on which nothing has been requested.

@@ -1,6 +1,7 @@
 //! Finding a program on the host and deciding how it signs in.
 
 use std::os::unix::fs::PermissionsExt;
+use std::panic::UnwindSafe;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -68,6 +69,9 @@ pub(crate) struct Program {
     /// The program's path, and whether it uses its login.
     found: Mutex<Option<(PathBuf, bool)>>,
 }
+
+// tokio's lock is so only while no crate of the build turns on its feature `parking_lot`.
+impl UnwindSafe for Program {}
 
 impl Program {
     pub(crate) fn new(vendor: &'static Vendor) -> Self {
