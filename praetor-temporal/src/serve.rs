@@ -76,7 +76,7 @@ impl Temporal {
         let host = Arc::new(host);
         let joined = |cause: tokio::task::JoinError| Error::new(ErrorKind::Host, cause.to_string());
         let first = Arc::clone(&host);
-        spawn_blocking(move || first.announce()).await.map_err(joined)??;
+        spawn_blocking(move || first.join()).await.map_err(joined)??;
         let (temporal, jobs) =
             (self.clone(), Jobs { host: Arc::clone(&host), runtime: Handle::current() });
         // The SDK's worker cannot move between threads.

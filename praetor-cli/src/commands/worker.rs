@@ -47,11 +47,6 @@ impl Worker {
             .slots(self.slots.into())
             .cancel(cancel.clone())
             .on_notice(|line| terminal::note(line));
-        let status = host.status();
-        terminal::note(format!(
-            "the worker {} serves the pool {} on {}, with {} at once, at the sandbox level {}",
-            status.name, status.pool, status.platform, status.slots, status.sandbox
-        ));
         progress::until_stopped(&cancel, Urgency::Drain, temporal.serve(host)).await?;
         Ok(if cancel.is(Urgency::NextPhase) { Exit::INTERRUPTED } else { Exit::SUCCESS })
     }

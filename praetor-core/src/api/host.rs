@@ -19,6 +19,8 @@ use crate::workspace::{Machine, confine, platform};
 
 /// How long what was set up for a run is kept without a job.
 const SITE_KEPT: Duration = Duration::from_secs(600);
+/// A worker that is up announces itself again within this time.
+const RENEWED_WITHIN: Duration = Duration::from_secs(5);
 
 struct Kept {
     site: Arc<Site>,
@@ -34,9 +36,9 @@ type MakeRuntime = Box<dyn Fn(Project, Settings) -> Result<Runtime> + Send + Syn
 /// It needs no checkout: it keeps a copy of each project in the praetor home. Its sandbox, agents
 /// and keys come from its own settings and environment, and no job can add to them.
 ///
-/// Call [`Host::run`] for each job of the [queue](Host::queue), [`Host::announce`] every two seconds
-/// while the queue can be reached, and [`Host::tidy`] now and then. They block, and need a thread of
-/// a tokio runtime that may, such as one of `spawn_blocking`.
+/// Call [`Host::join`] first. Then call [`Host::run`] for each job of the [queue](Host::queue),
+/// [`Host::announce`] every two seconds while the queue can be reached, and [`Host::tidy`] now and then.
+/// They block, and need a thread of a tokio runtime that may, such as one of `spawn_blocking`.
 pub struct Host {
     project: Project,
     settings: Settings,
@@ -205,6 +207,32 @@ impl Host {
         let kept = Kept { site: Arc::clone(&site), edition, used: Instant::now() };
         locked(&self.sites).insert(snapshot.id.clone(), kept);
         Ok(site)
+    }
+
+    /// Announces it for the first time. Fails if a worker that is up has its name, which takes some
+    /// seconds to tell from one that was just killed.
+    pub fn join(&self) -> Result<()> {
+        let WorkerStatus { name, pool, platform, slots, sandbox, .. } = &self.status;
+        let announced = || {
+            let (now, workers) = self.exchange.now_and_workers()?;
+            let namesake = workers.into_iter().find(|it| it.name == worker_file(name));
+            Result::<_>::Ok(
+                namesake.filter(|it| it.age(now) < RENEWED_WITHIN).map(|it| it.modified),
+            )
+        };
+        if let Some(before) = announced()? {
+            std::thread::sleep(RENEWED_WITHIN);
+            if announced()?.is_some_and(|now| now > before) {
+                return Err(Error::usage(format!("a worker named {name} is up already"))
+                    .with_hint("stop that one, or give this one another name with --name"));
+            }
+        }
+        self.announce()?;
+        self.say(&format!(
+            "the worker {name} serves the pool {pool} on {platform}, with {slots} at once, at the \
+             sandbox level {sandbox}"
+        ));
+        Ok(())
     }
 
     /// Tells runs that this worker is up, and which jobs it has.

@@ -172,7 +172,7 @@ impl Exchange {
     }
 
     /// The storage's own time, since machines' clocks differ, and the workers' announcements.
-    pub(super) fn now_and_workers(&self) -> Result<(SystemTime, Vec<Stored>)> {
+    pub(crate) fn now_and_workers(&self) -> Result<(SystemTime, Vec<Stored>)> {
         of_the_seam(self.storage.put(CLOCK, b"\n".into()))?;
         let mut workers = self.list("workers")?;
         let now = workers.iter().map(|it| it.modified).max().unwrap_or_else(SystemTime::now);
@@ -182,7 +182,7 @@ impl Exchange {
 }
 
 impl Stored {
-    pub(super) fn age(&self, now: SystemTime) -> Duration {
+    pub(crate) fn age(&self, now: SystemTime) -> Duration {
         now.duration_since(self.modified).unwrap_or_default()
     }
 }

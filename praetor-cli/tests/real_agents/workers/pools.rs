@@ -11,6 +11,7 @@ use crate::server::{PROBE, cue, shell};
 
 in_modes!([claude_key]:
     tasks_and_gates_go_to_their_pools_and_misfits_are_named,
+    a_name_is_free_only_once_its_worker_has_ended,
     finished_work_is_checked_before_the_attempts_that_wait,
     a_worker_without_the_agent_leaves_its_tasks_to_others,
     an_outage_is_waited_out_though_another_worker_lacks_its_key,
@@ -64,6 +65,16 @@ fn tasks_and_gates_go_to_their_pools_and_misfits_are_named(mode: Mode) {
     farm.run(&["--max-wait", "3s"])
         .says("no worker serves the pool mac")
         .says("praetor worker --pool mac");
+}
+
+fn a_name_is_free_only_once_its_worker_has_ended(mode: Mode) {
+    let farm = Farm::new(mode);
+    let first = farm.worker("w1", &[]);
+    let second = farm.start(&["worker", "--name", "w1"]);
+    second.reached("a worker named w1 is up already");
+    second.finish().exits(2).omits("serves the pool");
+    first.process.kill();
+    farm.worker("w1", &[]).process.reached("w1 serves the pool default");
 }
 
 fn finished_work_is_checked_before_the_attempts_that_wait(mode: Mode) {
