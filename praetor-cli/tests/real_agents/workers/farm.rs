@@ -282,7 +282,10 @@ fn start_s3(rig: &Rig) -> Running {
     let identity = serde_json::json!({"name": "test", "actions": ["Admin", "Read", "Write", "List"],
         "credentials": [{"accessKey": "test", "secretKey": S3_KEY}]});
     rig.write("../s3/users.json", serde_json::json!({"identities": [identity]}).to_string());
-    let mut command = rig.command(program("s3/bin/weed"));
+    // SeaweedFS puts sockets of fixed names in /tmp, so each server gets its own.
+    let mut command = rig.command("/usr/bin/unshare");
+    let apart = r#"exec 3<"$0"; mount --bind . /tmp && cd /tmp && exec /proc/self/fd/3 "$@""#;
+    command.arg("--mount").args(privileges()).args(["sh", "-c", apart]).arg(program("s3/bin/weed"));
     command.current_dir(rig.outside("s3")).args([
         "server",
         "-dir=.",

@@ -81,26 +81,32 @@ fn finished_work_is_checked_before_the_attempts_that_wait(mode: Mode) {
     let farm = Farm::new(mode);
     let _worker = farm.worker("w1", &[]);
     let note = |word: &str| format!("echo {word} >> {}", farm.signal_path("order").display());
-    for id in ["a", "b", "c", "d"] {
+    let ids = ["a", "b", "c", "d"];
+    for id in ids {
         let run = format!("{}; {}; touch {id}", note("attempt"), farm.pause(id));
         farm.task(id, json!({"run": run, "verify": note("check")}));
     }
+    let count = |kind, id| farm.events(kind).iter().filter(|it| it["task"] == id).count();
+    let begun = || Vec::from_iter(ids.into_iter().filter(|id| farm.signal_count(id) > 0));
     let running = farm.start(MANUAL);
-    // The first check comes into the line while the second attempt runs.
-    for (ran, waiting) in [(1, 3), (2, 4)] {
-        eventually("the line", || {
-            farm.events("awaits_worker").len() >= waiting && farm.visits("order").len() == ran
-        });
-        ["a", "b", "c", "d"]
-            .into_iter()
-            .filter(|id| farm.signal_count(id) > 0)
-            .for_each(|id| farm.resume(id));
-    }
-    eventually("a third job", || farm.visits("order").len() > 2);
+    eventually("the first attempt", || !begun().is_empty());
+    let first = begun()[0];
+    eventually("the line", || {
+        ids.into_iter()
+            .all(|id| count(if id == first { "assigned" } else { "awaits_worker" }, id) > 0)
+    });
     farm.ok(&["status"]).says("every worker of the pool default is busy");
-    ["a", "b", "c", "d"].into_iter().for_each(|id| farm.resume(id));
+
+    // Its check joins the line behind two attempts, unless it is there before the worker asks again.
+    let waits = count("awaits_worker", first);
+    farm.resume(first);
+    eventually("its check", || {
+        count("awaits_worker", first) > waits || count("assigned", first) > 1
+    });
+    ids.into_iter().for_each(|id| farm.resume(id));
     running.finish().exits(0);
-    assert_eq!(farm.visits("order")[..3], ["attempt", "attempt", "check"]);
+    let order = farm.visits("order");
+    assert!(order[..3].contains(&"check".into()), "{order:?}");
 }
 
 fn a_worker_without_the_agent_leaves_its_tasks_to_others(mode: Mode) {
